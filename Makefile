@@ -1,0 +1,59 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
+
+BIN := $(VENV)/bin
+NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt
+
+.PHONY: install demo test test-real test-full-size test-install lint format bench clean
+
+install: $(VENV)/.built
+
+$(VENV)/.tools: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt scikit-build-core cmake ninja
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-build-isolation --editable '.[dev]' \
+		--config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
+	touch $@
+
+demo: install
+	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
+	$(BIN)/quantize q8_0 build/demo/unity_tiny.ggml
+	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
+
+test: install
+	$(BIN)/pytest
+
+# Downloads published weights.
+test-real: install
+	$(BIN)/pytest -m real_weights
+
+# Needs about 15 GB of disk.
+test-full-size: install
+	$(BIN)/pytest -m full_size
+
+test-install: install
+	$(BIN)/pytest -m install
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE)
+
+bench: install
+	$(BIN)/python -m benchmarks.conversion
+
+clean:
+	rm -rf build dist $(VENV)

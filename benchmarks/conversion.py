@@ -1,0 +1,61 @@
+"""Time, memory and size of converting `seamlessM4T_medium`'s shapes, with random weights.
+
+Needs about 15 GB of disk. Every command runs once a round, beside a `cp` of the checkpoint.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import Run, cpu_name, run, spread
+from benchmarks.random_models import write_card_model
+from unity_ggml.formats.storage import available_cores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        checkpoint = write_card_model("seamlessM4T_medium", folder)
+        tool: list[str | Path] = [sys.executable, "-m", "unity_ggml"]
+        convert, f32 = [*tool, "convert", checkpoint], folder / "f32.ggml"
+        to_q8 = [*convert, "--type", "q8_0"]
+        jobs: dict[str, list[str | Path]] = {
+            "cp": ["cp", checkpoint, folder / "copy.pt"],
+            "convert to q8_0 GGUF": [*to_q8, "-o", folder / "q8.gguf"],
+            "the same, speech and text": [*to_q8, "--parts=speech,text", "-o", folder / "st.gguf"],
+            "convert to f32 .ggml": [*convert, "-o", f32],
+            "quantize that to q8_0": [*tool, "quantize", "q8_0", f32, "-o", folder / "q8.ggml"],
+        }
+        runs: dict[str, list[Run]] = {job: [] for job in jobs}
+        sizes = {}
+        for _ in range(rounds):
+            for job, command in jobs.items():
+                os.sync()  # So that no job pays for writing out the one before.
+                runs[job].append(run(command))
+                output = Path(command[-1])
+                sizes[job] = output.stat().st_size
+                if output != f32:
+                    output.unlink()
+            f32.unlink()
+
+    print(f"{cpu_name()}, {available_cores()} cores, medians (and ranges) of {rounds}\n")
+    print("| Job | Time | Times `cp` | Peak memory | Output |\n|---|---|---|---|---|")
+    copy_seconds = statistics.median(each.seconds for each in runs["cp"])
+    for job, results in runs.items():
+        seconds = [each.seconds for each in results]
+        ratio = statistics.median(seconds) / copy_seconds
+        peak = max(each.peak_bytes for each in results) / 2**20
+        size = sizes[job] / 1e9
+        print(f"| {job} | {spread(seconds)} | {ratio:.2f} | {peak:.0f} MiB | {size:.3f} GB |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Full-size checkpoints and tokenizers with random contents, for benchmarks and tests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from sentencepiece import sentencepiece_model_pb2
+
+from unity_ggml.converter import cards, fairseq
+from unity_ggml.formats import Role
+
+TINY_TOKENIZER = Path(__file__).parents[1] / "examples" / "unity_tiny" / "tokenizer.model"
+
+
+def write_tokenizer(path: Path, num_pieces: int = 256000) -> None:
+    """The tiny model's tokenizer, padded with made-up pieces."""
+    model = sentencepiece_model_pb2.ModelProto.FromString(TINY_TOKENIZER.read_bytes())
+    for index in range(len(model.pieces), num_pieces):
+        model.pieces.add(piece=f"▁w{index:x}", score=-index)
+    path.write_bytes(model.SerializeToString())
+
+
+def random_tensor(key: str, shape: Sequence[int]) -> torch.Tensor:
+    if key.endswith("num_batches_tracked"):
+        return torch.tensor(1)
+    is_gain = key.endswith("running_var") or (len(shape) == 1 and key.endswith(".weight"))
+    return torch.empty(tuple(shape)).uniform_(*((0.8, 1.2) if is_gain else (-0.04, 0.04)))
+
+
+def write_checkpoint(path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+    torch.manual_seed(0)
+    torch.save({"model": {key: random_tensor(key, shape) for key, shape in shapes.items()}}, path)
+
+
+def write_card_model(card_name: str, folder: Path) -> Path:
+    """A built-in card's model in f32 under fairseq's keys, with each tied table stored once."""
+    declared = cards.declare(cards.built_in_cards()[card_name].config)
+    rules = fairseq.rules_for(declared)
+    shapes = {
+        rules.keys_for(name)[0]: spec.shape
+        for name, spec in declared.specs.items()
+        if name not in declared.ties and spec.role is not Role.POSITIONS
+    }
+    write_tokenizer(folder / "tokenizer.model")
+    write_checkpoint(folder / f"{card_name}.pt", shapes)
+    return folder / f"{card_name}.pt"

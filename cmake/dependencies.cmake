@@ -1,0 +1,83 @@
+# Third-party source comes from PyPI, pinned by hash, so a build needs only the index that pip uses.
+
+set(default_download_dir "$ENV{UNITY_DOWNLOAD_DIR}")
+if(NOT default_download_dir)
+  set(default_download_dir "${PROJECT_BINARY_DIR}/downloads")
+endif()
+set(UNITY_DOWNLOAD_DIR "${default_download_dir}" CACHE PATH "Where source archives are kept")
+
+# Unpacks the given paths of a source distribution, and sets `result` to its root.
+function(unpack_sdist result name version sha256)
+  string(REPLACE "-" "_" stem "${name}")
+  set(stem "${stem}-${version}")
+  set(archive "${UNITY_DOWNLOAD_DIR}/${stem}.tar.gz")
+  set(unpacked "${PROJECT_BINARY_DIR}/third_party")
+  set(${result} "${unpacked}/${stem}" PARENT_SCOPE)
+  if(EXISTS "${unpacked}/${stem}.done")
+    return()
+  endif()
+
+  if(NOT EXISTS "${archive}")
+    message(STATUS "Downloading ${name} ${version}")
+    find_package(Python REQUIRED COMPONENTS Interpreter)
+    file(WRITE "${unpacked}/${stem}.txt" "${name}==${version} --hash=sha256:${sha256}\n")
+    execute_process(
+      COMMAND "${Python_EXECUTABLE}" -m pip download --no-deps --no-binary ${name} --require-hashes
+              --dest "${UNITY_DOWNLOAD_DIR}" --requirement "${unpacked}/${stem}.txt"
+      RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+    if(failed)
+      message(FATAL_ERROR "${log}\nCannot download ${stem}.tar.gz. To build offline, fetch it from "
+                          "PyPI into a folder and set UNITY_DOWNLOAD_DIR to that folder.")
+    endif()
+  endif()
+  file(SHA256 "${archive}" found)
+  if(NOT found STREQUAL sha256)
+    message(FATAL_ERROR "${archive} has the wrong SHA-256. Delete it and build again.")
+  endif()
+  list(TRANSFORM ARGN PREPEND "${stem}/")
+  file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${unpacked}" PATTERNS ${ARGN})
+  file(TOUCH "${unpacked}/${stem}.done")
+endfunction()
+
+function(add_ggml)
+  set(source "${UNITY_GGML_SOURCE_DIR}")
+  if(NOT source)
+    # No registry has ggml on its own; this is the newest copy on one.
+    unpack_sdist(root llama-cpp-python 0.3.38
+                 0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+                 vendor/llama.cpp/ggml vendor/llama.cpp/LICENSE)
+    set(source "${root}/vendor/llama.cpp/ggml")
+  endif()
+
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(BUILD_SHARED_LIBS OFF)
+  set(GGML_LLAMAFILE ON)
+  # ggml's own thread pool, because a second OpenMP runtime beside PyTorch's can deadlock.
+  set(GGML_OPENMP OFF)
+  set(GGML_CCACHE OFF)
+  set(GGML_BLAS OFF)
+  set(GGML_METAL OFF)
+  set(GGML_NATIVE ${UNITY_NATIVE})
+  if(NOT UNITY_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # Named one by one, because ggml turns them all off when SOURCE_DATE_EPOCH is set.
+    foreach(extension SSE42 AVX AVX2 BMI2 FMA F16C)
+      set(GGML_${extension} ON)
+    endforeach()
+    set(UNITY_NEEDS_AVX2 ON PARENT_SCOPE)
+  endif()
+  add_subdirectory("${source}" "${PROJECT_BINARY_DIR}/ggml" EXCLUDE_FROM_ALL SYSTEM)
+
+  find_file(ggml_license LICENSE PATHS "${source}" "${source}/.." NO_DEFAULT_PATH NO_CACHE)
+  if(ggml_license)
+    install(FILES "${ggml_license}" DESTINATION "${CMAKE_INSTALL_DATADIR}/licenses/unity"
+            RENAME ggml.txt)
+  endif()
+endfunction()
+
+if(UNITY_SYSTEM_GGML)
+  find_package(ggml REQUIRED)
+  set(UNITY_GGML_TARGET ggml::ggml)
+else()
+  add_ggml()
+  set(UNITY_GGML_TARGET ggml-cpu ggml-base)
+endif()

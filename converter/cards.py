@@ -1,0 +1,158 @@
+"""Asset cards: fairseq2's description of a model's architecture, languages and files."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from unity_ggml.converter.documents import read_mappings
+from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats.architectures import nllb, unity
+from unity_ggml.formats.architectures.config import updated
+from unity_ggml.formats.architectures.nllb import NllbConfig
+from unity_ggml.formats.architectures.unity import UnitYConfig
+
+SUFFIXES = (".json", ".yaml", ".yml")
+_PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
+    "unity": unity.PRESETS,
+    "nllb": nllb.PRESETS,
+}
+_TEXT_FIELDS = (
+    *("name", "base", "model_type", "model_arch", "license"),
+    *("checkpoint", "tokenizer", "tokenizer_type", "default_lang"),
+)
+
+Location = Path | str
+"""A local file, or a URL."""
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    config: UnitYConfig | NllbConfig
+    langs: tuple[str, ...]
+    default_lang: str
+    plain_tokenizer: bool
+    """The SentencePiece ids are the token ids, and sources have no language token."""
+    checkpoint: Location | None
+    tokenizer: Location | None
+    license: str
+
+
+def declare(config: UnitYConfig | NllbConfig) -> Model:
+    return unity.declare(config) if isinstance(config, UnitYConfig) else nllb.declare(config)
+
+
+@cache
+def _built_in_fields() -> dict[str, dict[str, Any]]:
+    return {card["name"]: card for card in read_mappings(Path(__file__).with_name("cards.yaml"))}
+
+
+@cache
+def built_in_cards() -> dict[str, Card]:
+    known = _built_in_fields()
+    return {
+        name: _card(fields, known, Path())
+        for name, fields in known.items()
+        if "checkpoint" in fields
+    }
+
+
+def suggest_cards(name: str) -> str:
+    by_lower_case = {each.lower(): each for each in built_in_cards()}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
+    listed = f"the built-in cards are {', '.join(built_in_cards())}"
+    return f"did you mean {by_lower_case[close[0]]}? ({listed})" if close else listed
+
+
+def load_card(card: str | Path) -> Card:
+    """A built-in card by name, or a card file."""
+    path = Path(card)
+    if not path.is_file():
+        if str(card) in built_in_cards():
+            return built_in_cards()[str(card)]
+        raise UnityError(f"{card}: no such card or file; {suggest_cards(str(card))}")
+    documents = read_mappings(path)
+    try:
+        for document in documents:
+            _check_types(document)
+        bases = {document.get("base") for document in documents}
+        leaves = [document for document in documents if document.get("name", "") not in bases]
+        if len(leaves) > 1:
+            raise UnityError(f"it describes {len(leaves)} models; keep one card and its bases")
+        card_fields = (leaves or documents)[0]
+        others = {each.get("name", ""): each for each in documents if each is not card_fields}
+        name = path.resolve().parent.name if path.stem == "card" else path.stem
+        return _card({"name": name} | card_fields, _built_in_fields() | others, path.parent)
+    except UnityError as error:
+        raise UnityError(f"{path}: {error}") from None
+
+
+def find_card(folder: Path, stem: str = "card") -> Path | None:
+    """`STEM.yaml` or `card.json` and their like, or else the folder's only YAML card."""
+    for name in f"{stem}.yaml", f"{stem}.yml", *(f"card{suffix}" for suffix in SUFFIXES):
+        if (folder / name).is_file():
+            return folder / name
+    files = [*folder.glob("*.yaml"), *folder.glob("*.yml")]
+    cards = [path for path in files if path.is_file() and b"model_arch" in path.read_bytes()]
+    return cards[0] if len(cards) == 1 else None
+
+
+def _check_types(fields: Mapping[str, Any]) -> None:
+    for key in _TEXT_FIELDS:
+        if not isinstance(fields.get(key) or "", str):
+            raise UnityError(f"`{key}` must be text, not {fields[key]!r}; put it in quotes")
+    langs = fields.get("langs", [])
+    if not isinstance(langs, list) or not all(isinstance(lang, str) and lang for lang in langs):
+        raise UnityError('`langs` must be a list of codes; in YAML, put a code like "no" in quotes')
+    if not isinstance(fields.get("model_config") or {}, dict):
+        raise UnityError("`model_config` must have keys and values")
+
+
+def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: Path) -> Card:
+    lineage, unused = [fields], dict(known)
+    while base := lineage[0].get("base"):
+        if base not in unused:
+            raise UnityError(f"its base {base!r} is not built in or in this file, or is circular")
+        lineage.insert(0, unused.pop(base))
+    merged = {key: value for each in lineage for key, value in each.items()}
+
+    def choose(key: str, choices: Mapping[str, Any]) -> Any:
+        if merged.get(key) not in choices:
+            raise UnityError(f"`{key}` is {merged.get(key)!r}, not one of {', '.join(choices)}")
+        return choices[merged[key]]
+
+    config = choose("model_arch", choose("model_type", _PRESETS))
+    for each in lineage:
+        config = updated(config, each.get("model_config") or {})
+    langs = tuple(merged.get("langs", ()))
+    if not langs:
+        raise UnityError("it has no `langs`, the list of languages in the order of their tokens")
+    if repeated := [lang for lang, count in Counter(langs).items() if count > 1]:
+        raise UnityError(f"`langs` has {repeated[0]} twice")
+    default_lang = merged.get("default_lang") or ""
+    if default_lang and default_lang not in langs:
+        raise UnityError(f"its `default_lang`, {default_lang}, is not in `langs`")
+    return Card(
+        name=merged["name"] or "model",
+        config=config,
+        langs=langs,
+        default_lang=default_lang,
+        plain_tokenizer=merged.get("tokenizer_type") == "plain_spm",
+        checkpoint=_locate(merged.get("checkpoint"), folder),
+        tokenizer=_locate(merged.get("tokenizer"), folder),
+        license=merged.get("license") or "",
+    )
+
+
+def _locate(value: str | None, folder: Path) -> Location | None:
+    if not value or value.startswith(("http://", "https://")):
+        return value or None
+    path = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
+    return folder / Path(path).expanduser()

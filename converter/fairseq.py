@@ -1,0 +1,100 @@
+"""Key rules for fairseq, the layout of Meta's published v1 and NLLB checkpoints."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from unity_ggml.converter.keys import KeyRules, Rule
+from unity_ggml.formats import Model, Tensor
+from unity_ggml.formats.tensor import Bytes
+
+_W2V = "speech_encoder.w2v_encoder.w2v_model"
+
+_CONFORMER: list[Rule] = [
+    (r"^speech_encoder_frontend\.post_extract_layer_norm", f"{_W2V}.layer_norm"),
+    (r"^speech_encoder_frontend\.model_dim_proj", f"{_W2V}.post_extract_proj"),
+    (r"(\.inner\..*\.self_attn)\.([qkv])_proj", r"\1.linear_\2", r"\1.\2_proj"),
+    (r"(\.inner\..*\.self_attn)\.output_proj", r"\1.linear_out", r"\1.out_proj"),
+    (r"\.sdpa\.([uv])_bias", r".pos_bias_\1"),
+    (r"\.sdpa\.r_proj", ".linear_pos"),
+    (r"\.(ffn[12])\.inner_proj", r".\1.w_1"),
+    (r"\.(ffn[12])\.output_proj", r".\1.w_2"),
+    (r"(\.inner\.layers\.\d+)\.layer_norm", r"\1.final_layer_norm"),
+    (r"\.(ffn[12])_layer_norm", r".\1.layer_norm"),
+    (r"\.conv\.", ".conv_module."),
+    (r"\.conv_layer_norm", ".conv_module.layer_norm"),
+    (r"^speech_encoder\.inner\.", f"{_W2V}.encoder."),
+    (r"^speech_encoder\.inner_layer_norm", f"{_W2V}.encoder.layer_norm"),
+]
+
+_ADAPTOR: list[Rule] = [
+    (r"^speech_encoder\.proj1", "speech_encoder.adaptor.proj.0"),
+    (r"^speech_encoder\.proj2", "speech_encoder.adaptor.proj.2"),
+    (r"^speech_encoder\.layer_norm", "speech_encoder.adaptor.out_ln"),
+    (r"\.adaptor_layers\.", ".adaptor.layers."),
+    (r"\.residual_conv", ".residual_pool.1"),
+    (r"\.self_attn_conv", ".attn_pool.1"),
+]
+
+_TRANSFORMER: list[Rule] = [
+    (r"_attn\.output_proj", "_attn.out_proj"),
+    (r"\.encoder_decoder_attn", ".encoder_attn"),
+    (r"\.ffn\.inner_proj", ".fc1"),
+    (r"\.ffn\.output_proj", ".fc2"),
+    (r"\.ffn_layer_norm", ".final_layer_norm"),
+    (r"^final_proj", "text_decoder.output_projection"),
+    (r"^t2u_model\.final_proj", "t2u_model.decoder.output_projection"),
+]
+
+_DROP = [
+    r"\w+\.version",
+    r"\w+\.embed_positions\._float_tensor",
+    # Copies of `output_projection`, which replaces them in fairseq2's loader too.
+    r"(text_encoder|encoder|(\w+_)?decoder)\.embed_tokens\.weight",
+    # Used in training only.
+    r"\w+\.w2v_encoder\.w2v_model\.mask_emb",
+    r"decoder_target_letter_decoder\.proj\.(weight|bias)",
+    r"decoder\.alignment_encoder\..*",
+    r"decoder\.char_upsampler\.(embed_positions\._float_tensor|embed_tokens_char\.weight)",
+]
+
+# fairseq has BOS, PAD, EOS, UNK where fairseq2 has PAD, UNK, BOS, EOS.
+_SPECIAL_ROWS = [1, 3, 0, 2]
+# A bug in fairseq gave NLLB-100's table one row too many.
+_NLLB_100_ROWS = 256103
+
+
+def rules_for(declared: Model) -> KeyRules:
+    """The top-level names depend on which parts the model has."""
+    parts = declared.root.children
+    if "speech_encoder" not in parts:
+        prefixes = {"text_encoder": "encoder", "text_decoder": "decoder"}
+    elif "t2u_model" in parts:
+        prefixes = {
+            "speech_encoder": "encoder",
+            "text_decoder": "target_letter_decoder",
+            r"t2u_model\.encoder": "synthesizer_encoder",
+            r"t2u_model\.decoder": "decoder",
+        }
+    elif "text_encoder" in parts:
+        prefixes = {"text_decoder": "shared_decoder"}
+    else:
+        prefixes = {"speech_encoder": "encoder", "text_decoder": "decoder"}
+    top_level = [(rf"^{ours}\.", f"{theirs}.") for ours, theirs in prefixes.items()]
+    rename = [*_CONFORMER, *_ADAPTOR, *_TRANSFORMER, *top_level]
+    return KeyRules(rename, _DROP, {"final_proj.weight": _to_fairseq2_ids})
+
+
+def _to_fairseq2_ids(table: Tensor) -> Tensor:
+    if len(table.shape) != 2 or table.num_rows < len(_SPECIAL_ROWS):
+        return table
+
+    def read(start: int, stop: int) -> Bytes:
+        rows = table.read(start, stop)
+        if moved := _SPECIAL_ROWS[start:stop]:
+            rows = rows.copy()
+            rows[: len(moved)] = table.read(0, len(_SPECIAL_ROWS))[moved]
+        return rows
+
+    num_rows = table.num_rows - (table.num_rows == _NLLB_100_ROWS)
+    return replace(table, shape=(num_rows, table.row_size), read=read)

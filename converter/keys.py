@@ -1,0 +1,99 @@
+"""Finds each declared tensor in a checkpoint, by the key rules of the checkpoint's layout."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from unity_ggml.converter.checkpoint import Checkpoint
+from unity_ggml.converter.positions import position_tables
+from unity_ggml.formats import Model, Role, Tensor, TensorType
+from unity_ggml.formats.tensor import NUMPY_TYPES, same_weights
+
+Rule = tuple[str, ...]
+"""A regular expression, then its replacement and any other spellings of that."""
+
+
+@dataclass(frozen=True)
+class KeyRules:
+    """How a layout names and stores the tensors of a declaration."""
+
+    rename: Sequence[Rule] = ()
+    """Applied one after another to a declared name, to get the checkpoint's key."""
+    drop: Sequence[str] = ()
+    """Regular expressions for whole keys that inference does not need."""
+    fix: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
+    """Repairs, by declared name."""
+
+    def keys_for(self, name: str) -> list[str]:
+        keys = [name]
+        for pattern, *spellings in self.rename:
+            if re.search(pattern, keys[0]):
+                keys = [re.sub(pattern, spelling, key) for key in keys for spelling in spellings]
+        return keys
+
+
+@dataclass(frozen=True)
+class Match:
+    """A declaration with the tensors that a checkpoint has for it, not yet checked."""
+
+    model: Model
+    keys: Mapping[str, str]
+    unexpected: Sequence[str]
+
+    @property
+    def agreement(self) -> float:
+        """The share of tensors, declared or found, that are present and in shape."""
+        model = self.model
+        present = [name for name in model.specs if model.has_tensor(name)]
+        good = sum(model.tensor(name).shape == model.specs[name].shape for name in present)
+        return good / (len(model.specs) + len(self.unexpected))
+
+
+def match(declared: Model, checkpoint: Checkpoint, rules: KeyRules) -> Match:
+    found, keys = position_tables(declared), {}
+    for name, spec in declared.specs.items():
+        if spec.role is Role.POSITIONS:
+            continue
+        candidates = rules.keys_for(name)
+        keys[name] = next((key for key in candidates if key in checkpoint), candidates[0])
+        if keys[name] in checkpoint:
+            tensor = checkpoint[keys[name]]
+            if tensor.shape != spec.shape and tensor.fits(spec.shape):
+                tensor = replace(tensor, shape=spec.shape)
+            if spec.role is Role.COUNTER and tensor.shape == spec.shape:
+                tensor = _as_int32(tensor)
+            found[name] = rules.fix[name](tensor) if name in rules.fix else tensor
+
+    claimed = set(keys.values())
+    unexpected = [
+        key
+        for key in checkpoint
+        if key not in claimed and not any(re.fullmatch(pattern, key) for pattern in rules.drop)
+    ]
+    tensors = {name: found[name] for name in declared.specs if name in found}
+    return Match(replace(declared, tensors=tensors), keys, unexpected)
+
+
+def settle_ties(model: Model) -> Model:
+    """Keeps one copy of each tied table, and unties a copy whose values differ."""
+    tensors, ties = dict(model.tensors), dict(model.ties)
+    for alias, owner in model.ties.items():
+        if alias in tensors and owner in tensors:
+            if tensors[alias] is tensors[owner] or same_weights(tensors[alias], tensors[owner]):
+                del tensors[alias]
+            else:
+                del ties[alias]
+    return replace(model, tensors=tensors, ties=ties)
+
+
+def _as_int32(counter: Tensor) -> Tensor:
+    """The old ggml has no int64, and a checkpoint cast to half may hold a counter as a float."""
+    if counter.type is TensorType.I64:
+        values = counter.read(0, 1).view(NUMPY_TYPES[counter.type])
+    else:
+        values = np.nan_to_num(counter.floats(), posinf=0, neginf=0)
+    return Tensor.from_array(values.astype(np.int32).reshape(counter.shape))

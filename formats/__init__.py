@@ -1,0 +1,28 @@
+"""The in-memory model, its architectures, and the containers that store it."""
+
+from unity_ggml.formats.containers import GGML, GGUF, container_for, read_file, sniff_container
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import Layer, Role, TensorSpec, Value
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.storage import Container, ModelFile
+from unity_ggml.formats.tensor import Tensor, TensorType
+from unity_ggml.formats.vocabulary import Vocabulary
+
+__all__ = [
+    "GGML",
+    "GGUF",
+    "Container",
+    "Layer",
+    "Model",
+    "ModelFile",
+    "Role",
+    "Tensor",
+    "TensorSpec",
+    "TensorType",
+    "UnityError",
+    "Value",
+    "Vocabulary",
+    "container_for",
+    "read_file",
+    "sniff_container",
+]

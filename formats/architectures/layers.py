@@ -1,0 +1,134 @@
+"""Declarations of the layers that architectures share.
+
+Names, attributes and their order are those of fairseq2 0.2's modules, so that a tree built from
+these gives the layer config and the tensor order of Meta's converter.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from unity_ggml.formats.architectures.config import NormOrder
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import GROUP, Config, Layer, Value
+
+EPS = 1e-5
+
+
+def module(
+    kind: str, config: Config, options: Config | None = None, **children: Layer | None
+) -> Layer:
+    present = {name: child for name, child in children.items() if child}
+    return Layer(kind, config, present, options or {})
+
+
+def layer_list(layers: Sequence[Layer], drop_p: float = 0.0) -> Layer:
+    return Layer(GROUP, {"drop_p": drop_p}, {str(i): layer for i, layer in enumerate(layers)})
+
+
+def dropout(p: float) -> Layer | None:
+    return module(GROUP, {"p": p, "inplace": False}) if p > 0 else None
+
+
+def activation(kind: str) -> Layer:
+    return module(kind, {"approximate": "none"} if kind == "GELU" else {"inplace": False})
+
+
+def linear(input_dim: int, output_dim: int, *, bias: bool = True) -> Layer:
+    return module("Linear", {"input_dim": input_dim, "output_dim": output_dim}, {"bias": bias})
+
+
+def layer_norm(dim: int, eps: float = EPS) -> Layer:
+    return module("LayerNorm", {"normalized_shape": dim, "eps": eps, "elementwise_affine": True})
+
+
+def feed_forward(model_dim: int, inner_dim: int, activation_kind: str) -> Layer:
+    return module(
+        "StandardFeedForwardNetwork",
+        {"model_dim": model_dim},
+        inner_proj=linear(model_dim, inner_dim),
+        inner_activation=activation(activation_kind),
+        output_proj=linear(inner_dim, model_dim),
+    )
+
+
+def plain_sdpa(dropout_p: float) -> Layer:
+    return module(GROUP, {"attn_dropout_p": dropout_p})
+
+
+def attention(model_dim: int, num_heads: int, sdpa: Layer, *, causal: bool = False) -> Layer:
+    if model_dim % num_heads:
+        raise UnityError(f"a width of {model_dim} cannot be split into {num_heads} heads")
+    return module(
+        "MultiheadAttention",
+        {"model_dim": model_dim, "num_heads": num_heads, "num_key_value_heads": num_heads},
+        {"causal": causal},
+        q_proj=linear(model_dim, model_dim),
+        k_proj=linear(model_dim, model_dim),
+        v_proj=linear(model_dim, model_dim),
+        sdpa=sdpa,
+        output_proj=linear(model_dim, model_dim),
+    )
+
+
+def transformer_layer(
+    model_dim: int,
+    num_heads: int,
+    ffn: Layer,
+    dropout_p: float,
+    *,
+    decoder: bool,
+    norm_order: NormOrder = NormOrder.PRE,
+) -> Layer:
+    sdpa = plain_sdpa(dropout_p)
+    blocks = {"self_attn": attention(model_dim, num_heads, sdpa, causal=decoder)}
+    if decoder:
+        blocks["encoder_decoder_attn"] = attention(model_dim, num_heads, sdpa)
+    children: dict[str, Layer | None] = {}
+    for name, block in {**blocks, "ffn": ffn}.items():
+        children[f"{name}_layer_norm"] = layer_norm(model_dim)
+        children[name] = block
+        children[f"{name}_dropout"] = dropout(dropout_p)
+    kind = "StandardTransformerDecoderLayer" if decoder else "StandardTransformerEncoderLayer"
+    return module(kind, {"model_dim": model_dim, "norm_order": int(norm_order)}, None, **children)
+
+
+def stack(
+    layer: Layer, num_layers: int, norm_order: NormOrder = NormOrder.PRE, drop_p: float = 0.0
+) -> Layer:
+    """`num_layers` of `layer`, and the final norm that pre-norm layers need."""
+    model_dim = int(layer.config["model_dim"])
+    decoder = "encoder_decoder_attn" in layer.children
+    return module(
+        "StandardTransformerDecoder" if decoder else "StandardTransformerEncoder",
+        {"model_dim": model_dim, "norm_order": int(norm_order)},
+        layers=layer_list([layer] * num_layers, drop_p),
+        layer_norm=layer_norm(model_dim) if norm_order is NormOrder.PRE else None,
+    )
+
+
+def embedding_frontend(
+    model_dim: int,
+    vocab_size: int,
+    pad_idx: int | None,
+    max_seq_len: int,
+    first_position: int,
+    dropout_p: float,
+) -> Layer:
+    if model_dim % 2 or model_dim < 4:
+        raise UnityError(f"sinusoidal positions need an even width of 4 or more, not {model_dim}")
+    embed: dict[str, Value] = {"num_embeddings": vocab_size, "embedding_dim": model_dim}
+    if pad_idx is not None:
+        embed |= {"pad_idx": pad_idx, "padding_idx": pad_idx}
+    return module(
+        "TransformerEmbeddingFrontend",
+        {"model_dim": model_dim, "scale": math.sqrt(model_dim)},
+        embed=module("Embedding", embed),
+        pos_encoder=module(
+            "SinusoidalPositionEncoder",
+            {"encoding_dim": model_dim, "max_seq_len": max_seq_len},
+            {"first_position": first_position},
+        ),
+        dropout=dropout(dropout_p),
+    )

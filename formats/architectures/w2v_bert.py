@@ -1,0 +1,66 @@
+"""w2v-BERT 2.0: the speech encoder of SeamlessM4T v2, without the adaptor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from unity_ggml.formats.architectures import layers, speech_layers
+from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import GROUP
+from unity_ggml.formats.model import Model
+
+ACTIVATIONS = {"swish": "SiLU", "silu": "SiLU", "relu": "ReLU", "gelu": "GELU"}
+
+
+@dataclass(frozen=True)
+class W2vBertConfig:
+    """The fields of transformers' config and feature extractor that affect inference."""
+
+    hidden_size: int = size(1024)
+    num_hidden_layers: int = size(24)
+    num_attention_heads: int = size(16)
+    intermediate_size: int = size(4096)
+    hidden_act: str = "swish"
+    layer_norm_eps: float = 1e-5
+    conv_depthwise_kernel_size: int = size(31)
+    position_embeddings_type: str = fixed("relative_key")
+    left_max_position_embeddings: int = 64
+    right_max_position_embeddings: int = 8
+    add_adapter: bool = fixed(False)
+    use_intermediate_ffn_before_adapter: bool = fixed(False)
+    sampling_rate: int = fixed(16000)
+    num_mel_bins: int = size(80)
+    stride: int = size(2)
+    pad_last_frame: bool = option(True)
+
+
+def declare(c: W2vBertConfig) -> Model:
+    if c.hidden_act not in ACTIVATIONS:
+        raise UnityError(f"hidden_act = {c.hidden_act!r} is not one of {', '.join(ACTIVATIONS)}")
+    dim, heads, eps = c.hidden_size, c.num_attention_heads, c.layer_norm_eps
+    activation = ACTIVATIONS[c.hidden_act]
+    sdpa = speech_layers.shaw_sdpa(
+        dim, heads, c.left_max_position_embeddings, c.right_max_position_embeddings
+    )
+    block = speech_layers.conformer_block(
+        layers.feed_forward(dim, c.intermediate_size, activation),
+        layers.attention(dim, heads, sdpa),
+        speech_layers.conformer_convolution(
+            dim, c.conv_depthwise_kernel_size, activation, causal=True, eps=eps
+        ),
+        eps=eps,
+    )
+    root = layers.module(
+        GROUP,
+        {"model_dim": dim},
+        speech_encoder_frontend=speech_layers.fbank_frontend(
+            dim, c.num_mel_bins, c.stride, pad_last_frame=c.pad_last_frame, eps=eps
+        ),
+        speech_encoder=layers.module(
+            "SpeechEncoder",
+            {"model_dim": dim},
+            inner=layers.stack(block, c.num_hidden_layers, NormOrder.POST),
+        ),
+    )
+    return Model("w2vbert", to_hparams(c), root)

@@ -1,0 +1,125 @@
+"""Bounds-checked access to files that are not trusted."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
+
+MAX_NAME_BYTES = 1024
+_COPY_BELOW_BYTES = 1 << 16
+
+
+class MappedFile:
+    """A read-only file that is mapped one window at a time, so that memory use stays flat."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.stream = path.open("rb")
+        weakref.finalize(self, self.stream.close)
+        self.size = os.fstat(self.stream.fileno()).st_size
+
+    def error(self, message: str) -> UnityError:
+        return UnityError(f"{self.path}: {message}")
+
+    def require(self, offset: int, nbytes: int, what: str) -> None:
+        if offset < 0 or nbytes < 0:
+            raise self.error(f"the file is damaged: {what} has a negative size or offset")
+        if offset + nbytes > self.size:
+            raise self.error(
+                f"the file is truncated or damaged: {what} ends at byte {offset + nbytes:,},"
+                f" but the file has {self.size:,}"
+            )
+
+    def window(self, offset: int, nbytes: int) -> Bytes:
+        """A view of the file, unmapped when the last reference to it goes. Thread-safe."""
+        if nbytes == 0:
+            return np.empty(0, np.uint8)
+        skip = offset % mmap.ALLOCATIONGRANULARITY
+        mapping = mmap.mmap(
+            self.stream.fileno(), skip + nbytes, access=mmap.ACCESS_READ, offset=offset - skip
+        )
+        view = np.frombuffer(mapping, np.uint8, nbytes, skip)
+        # A live mapping holds a file descriptor, and callers keep small tensors by the hundred.
+        return view.copy() if nbytes < _COPY_BELOW_BYTES else view
+
+    def tensor(self, name: str, shape: Shape, tensor_type: TensorType, offset: int) -> Tensor:
+        """The contiguous tensor at `offset`, checked against the file's size."""
+
+        def read(start: int, stop: int) -> Bytes:
+            rows = self.window(offset + start * row_bytes, (stop - start) * row_bytes)
+            return rows.reshape(stop - start, row_bytes)
+
+        tensor = Tensor(shape, tensor_type, read)
+        if any(n < 0 for n in shape) or tensor.row_size % tensor_type.block_size:
+            raise self.error(f"the file is damaged: {name} cannot be {tensor_type} of {shape}")
+        row_bytes = tensor.row_bytes
+        self.require(offset, tensor.nbytes, name)
+        return tensor
+
+
+class Cursor:
+    """Reads little-endian values in sequence. Each read says what it is for, for errors."""
+
+    def __init__(self, file: MappedFile, offset: int = 0) -> None:
+        self.file = file
+        self.offset = offset
+
+    @property
+    def remaining(self) -> int:
+        return self.file.size - self.offset
+
+    def take(self, nbytes: int, what: str) -> bytes:
+        self.file.require(self.offset, nbytes, what)
+        self.file.stream.seek(self.offset)
+        self.offset += nbytes
+        return self.file.stream.read(nbytes)
+
+    def number(self, code: str, what: str) -> Any:
+        return struct.unpack(f"<{code}", self.take(struct.calcsize(f"<{code}"), what))[0]
+
+    def count(self, what: str, min_item_bytes: int) -> int:
+        """A 64-bit count of items that must all fit in the rest of the file."""
+        count: int = self.number("q", what)
+        self.file.require(self.offset, count * min_item_bytes, what)
+        return count
+
+    def text(self, nbytes: int, what: str) -> str:
+        return decode(self.file, self.take(nbytes, what), what)
+
+    def name(self, length_code: str, what: str) -> str:
+        nbytes = self.number(length_code, what)
+        if not 0 < nbytes <= MAX_NAME_BYTES:
+            raise self.file.error(f"the file is damaged: {what} claims {nbytes:,} bytes")
+        return self.text(nbytes, what)
+
+
+def decode(file: MappedFile, data: bytes, what: str) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise file.error(f"the file is damaged: {what} is not UTF-8") from None
+
+
+def describe_impostor(path: Path) -> str | None:
+    """Says what a file is, if it is one of the things that a failed download leaves behind."""
+    with path.open("rb") as stream:
+        head = stream.read(512)
+    if not head:
+        return "the file is empty"
+    if head.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the file itself; run `git lfs pull`"
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        return (
+            "this is an HTML page, not the file itself; download it again"
+            " (on the hub, from a /resolve/ address rather than /blob/)"
+        )
+    return None

@@ -1,0 +1,39 @@
+"""Picks the container of a file, by its contents when reading and by its suffix when writing."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from unity_ggml.formats.binary import MappedFile, describe_impostor
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.ggml_file import GGML
+from unity_ggml.formats.gguf_file import GGUF
+from unity_ggml.formats.storage import Container, ModelFile
+
+__all__ = ["GGML", "GGUF", "container_for", "read_file", "sniff_container"]
+
+CONTAINERS = (GGML, GGUF)
+
+
+def container_for(path: Path) -> Container:
+    for container in CONTAINERS:
+        if path.suffix.lower() == container.suffix:
+            return container
+    raise UnityError(f"{path}: the output's name must end in .ggml or .gguf")
+
+
+def sniff_container(path: Path) -> Container | None:
+    with path.open("rb") as stream:
+        magic = stream.read(4)
+    return next((container for container in CONTAINERS if container.magic == magic), None)
+
+
+def read_file(path: Path, *, check_tensors: bool = True) -> ModelFile:
+    """Opens a model file and checks its structure. Checksums are left to `ModelFile`."""
+    container = sniff_container(path)
+    if container is None:
+        raise UnityError(f"{path}: {describe_impostor(path) or 'not a .ggml or GGUF model file'}")
+    opened = container.read(MappedFile(path))
+    if check_tensors:
+        opened.model.check_tensors(str(path))
+    return opened

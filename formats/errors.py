@@ -1,0 +1,17 @@
+"""The error that bad input raises."""
+
+from collections.abc import Sequence
+
+
+class UnityError(ValueError):
+    """Bad input. The message names the cause and is fit to show to a user."""
+
+
+def listing(title: str, items: Sequence[str], limit: int = 40) -> list[str]:
+    """Lines of an error message: a counted title and the items under it, or nothing."""
+    if not items:
+        return []
+    lines = [f"  {title} ({len(items)}):", *(f"    {item}" for item in items[:limit])]
+    if len(items) > limit:
+        lines.append(f"    and {len(items) - limit} more")
+    return lines

@@ -1,0 +1,215 @@
+"""Meta's `.ggml`, followed by a trailer that holds what that container loses."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from unity_ggml.formats import meta_files, metadata
+from unity_ggml.formats.binary import Cursor, MappedFile
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import Config, Role, Value, join
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.storage import Container, Layout, ModelFile, checksum_table_bytes
+from unity_ggml.formats.tensor import Shape, Tensor, TensorType
+from unity_ggml.formats.vocabulary import Vocabulary
+
+MAGIC = b"lmgg"
+TRAILER_MAGIC = b"UNITYEXT"
+
+# ggml's ids of 2023. Today 16 and 18 mean IQ2_XXS and IQ3_XXS.
+_TYPE_IDS = {t: t.value for t in TensorType if t.value < 16} | {
+    TensorType.I8: 16,
+    TensorType.I32: 18,
+}
+_TYPES = {type_id: tensor_type for tensor_type, type_id in _TYPE_IDS.items()}
+_VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
+
+
+def refusal(model: Model) -> str | None:
+    if any(layer.kind == "ShawRelativePositionSDPA" for layer in model.layers.values()):
+        return "Meta's format has no Shaw relative positions"
+    return None
+
+
+def allows(role: Role, tensor_type: TensorType) -> bool:
+    """Meta's runtime handles quantized data only as the weight of a matrix product."""
+    return role is Role.MATRIX or not tensor_type.is_quantized
+
+
+def _embedding_scales(model: Model) -> dict[str, float]:
+    """Meta's runtime expects each frontend's scale to be baked into its table."""
+    return {
+        join(name, "embed.weight"): scale
+        for name, layer in model.layers.items()
+        if "embed" in layer.children and isinstance(scale := layer.config.get("scale"), float)
+    }
+
+
+def arrange(model: Model) -> Model:
+    scales = _embedding_scales(model)
+    tensors = {name: model.tensor(name).with_scale(scales.get(name, 1.0)) for name in model.specs}
+    return replace(model, tensors=tensors)
+
+
+def layout(model: Model) -> Layout:
+    trailer: dict[str, Value | bytes] = {**metadata.describe(model)}
+    items: list[bytes | Tensor] = [MAGIC]
+    for section, config in ("hparams", model.hparams), ("layer_config", model.root.flat_config()):
+        short = {key: value for key, value in config.items() if _fits_eight_bytes(value)}
+        items.append(_pack_config(short))
+        trailer[f"unity.types.{section}"] = "".join(_VALUE_CODES[type(v)] for v in short.values())
+        trailer |= metadata.prefixed(section, {k: v for k, v in config.items() if k not in short})
+    for field in metadata.VOCABULARIES:
+        if (vocabulary := getattr(model, field)) and vocabulary.sentencepiece:
+            trailer[f"unity.{field}.sentencepiece"] = vocabulary.sentencepiece
+
+    # Meta's runtime sizes its arena from this total. It counts f32, and a counter as an int64.
+    arena_bytes = sum(t.size * (8 if t.type.is_integer else 4) for t in model.tensors.values())
+    items += [
+        _pack_vocabulary(model.vocabulary),
+        struct.pack("<qq", len(model.tensors), arena_bytes),
+    ]
+    for name, tensor in model.tensors.items():
+        is_row = name.endswith(".bias") and len(tensor.shape) == 1 and "adaptor" not in name
+        shape = (1, *tensor.shape) if is_row else tensor.shape
+        items += [_pack_string(name.encode()) + _pack_tensor_header(shape, tensor.type), tensor]
+    items.append(_pack_vocabulary(model.target_vocabulary))
+    return [*items, TRAILER_MAGIC, struct.pack("<q", len(trailer)), metadata.pack_values(trailer)]
+
+
+def _fits_eight_bytes(value: Value) -> bool:
+    return not isinstance(value, str) or (len(value) < 8 and value.isascii())
+
+
+def _pack_string(data: bytes) -> bytes:
+    return struct.pack("<i", len(data)) + data
+
+
+def _pack_config(config: Config) -> bytes:
+    def pack(value: Value) -> bytes:
+        if isinstance(value, str):
+            return struct.pack("8s", value.encode())
+        return struct.pack("<d" if isinstance(value, float) else "<q", value)
+
+    entries = (_pack_string(key.encode()) + pack(value) for key, value in config.items())
+    return struct.pack("<q", len(config)) + b"".join(entries)
+
+
+def _pack_tensor_header(shape: Shape, tensor_type: TensorType) -> bytes:
+    return struct.pack(f"<ii{len(shape)}q", len(shape), _TYPE_IDS[tensor_type], *shape[::-1])
+
+
+def _pack_vocabulary(vocabulary: Vocabulary | None) -> bytes:
+    if vocabulary is None:
+        return struct.pack("<q", 0)
+    pieces = [piece.replace("▁", " ").encode() for piece in vocabulary.pieces]
+    if len(longest := max(pieces, key=len)) > 127:
+        raise UnityError(f".ggml cannot hold the {len(longest)}-byte token {longest!r}; use .gguf")
+    return b"".join([
+        struct.pack("<q", len(pieces)),
+        _pack_string(b"\0".join(pieces)),
+        _pack_tensor_header((len(pieces),), TensorType.I8),
+        bytes(map(len, pieces)),
+        _pack_tensor_header((len(pieces),), TensorType.F32),
+        vocabulary.scores.tobytes(),
+    ])  # fmt: skip
+
+
+def read(file: MappedFile) -> ModelFile:
+    cursor = Cursor(file, len(MAGIC))
+    raw = {section: _read_config(cursor, section) for section in ("hparams", "layer_config")}
+    vocabulary = _read_vocabulary(cursor)
+    num_tensors = cursor.count("the list of tensors", 20)
+    cursor.number("q", "the size of the tensors")
+    tensors, offsets = {}, {}
+    for _ in range(num_tensors):
+        name = cursor.name("i", "a tensor's name")
+        if name in tensors:
+            raise file.error(f"the file is damaged: it has {name} twice")
+        tensors[name] = _read_tensor(cursor, name)
+        offsets[name] = cursor.offset - tensors[name].nbytes
+    # Files from before January 2024 end without a target vocabulary.
+    target_vocabulary = _read_vocabulary(cursor) if cursor.remaining else None
+
+    values: metadata.Metadata = _read_trailer(cursor, num_tensors) if cursor.remaining else {}
+    version = values.get("unity.format_version")
+    hparams, layer_config = (_typed(file, raw[section], values, section) for section in raw)
+    if version is None:
+        values = meta_files.infer_metadata(hparams, layer_config)
+    vocabularies = {
+        field: replace(found, sentencepiece=values.get(f"unity.{field}.sentencepiece", b""))
+        for field, found in zip(metadata.VOCABULARIES, (vocabulary, target_vocabulary), strict=True)
+        if found
+    }
+    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
+    scales = _embedding_scales(model)
+    tensors = {name: replace(t, scale=scales.get(name, 1.0)) for name, t in model.tensors.items()}
+    model = replace(model, tensors=tensors)
+    if version is None:
+        model = replace(model, ties=meta_files.infer_ties(model))
+    return ModelFile(file, GGML, model, offsets, version)
+
+
+def _read_config(cursor: Cursor, what: str) -> dict[str, bytes]:
+    count = cursor.count(f"the {what}", 13)
+    return {cursor.name("i", f"a key of the {what}"): cursor.take(8, what) for _ in range(count)}
+
+
+def _typed(
+    file: MappedFile, raw: dict[str, bytes], values: metadata.Metadata, section: str
+) -> dict[str, Value]:
+    """Gives the untyped values of one of Meta's sections their types."""
+    if not values:
+        codes = "".join(meta_files.infer_type(key, data) for key, data in raw.items())
+    else:
+        codes = str(values.get(f"unity.types.{section}"))
+    if len(codes) != len(raw) or not set(codes) <= set(_VALUE_CODES.values()):
+        raise file.error(f"the file is damaged: the trailer does not describe its {section}")
+    config = {
+        key: data.rstrip(b"\0").decode(errors="replace")
+        if code == "s"
+        else struct.unpack_from(f"<{code}", data)[0]
+        for (key, data), code in zip(raw.items(), codes, strict=True)
+    }
+    return config | metadata.section(values, section)
+
+
+def _read_tensor(cursor: Cursor, name: str) -> Tensor:
+    rank, type_id = cursor.number("i", name), cursor.number("i", name)
+    if not 1 <= rank <= 4:
+        raise cursor.file.error(f"the file is damaged: {name} has {rank} dimensions")
+    if type_id not in _TYPES:
+        raise cursor.file.error(f"{name} has the unsupported ggml type {type_id}")
+    shape = tuple(cursor.number("q", name) for _ in range(rank))[::-1]
+    tensor = cursor.file.tensor(name, shape, _TYPES[type_id], cursor.offset)
+    cursor.offset += tensor.nbytes
+    return tensor
+
+
+def _read_vocabulary(cursor: Cursor) -> Vocabulary | None:
+    what = "the vocabulary"
+    size = cursor.count(what, 5)
+    if size == 0:
+        return None
+    pieces = cursor.text(cursor.number("i", what), what).replace(" ", "▁").split("\0")
+    lengths, scores = _read_tensor(cursor, what), _read_tensor(cursor, what)
+    if not len(pieces) == lengths.size == scores.size == size:
+        raise cursor.file.error(f"the file is damaged: {what} does not have {size:,} entries")
+    return Vocabulary(tuple(pieces), np.array(scores.numpy()).reshape(size))
+
+
+def _read_trailer(cursor: Cursor, num_tensors: int) -> metadata.Metadata:
+    if cursor.take(len(TRAILER_MAGIC), "the trailer") != TRAILER_MAGIC:
+        raise cursor.file.error("the file is damaged: unknown data follows its tensors")
+    values = metadata.read_values(cursor, cursor.count("the trailer", 13))
+    metadata.check_version(cursor.file, values)
+    cursor.take(checksum_table_bytes(num_tensors), "the table of checksums")
+    if cursor.remaining:
+        raise cursor.file.error("the file is damaged: unknown data follows its checksums")
+    return values
+
+
+GGML = Container(".ggml", MAGIC, read, arrange, layout, refusal, allows)

@@ -1,0 +1,160 @@
+"""The tree of layers that describes a model, and the tensors that each kind of layer owns."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from unity_ggml.formats.tensor import Shape
+
+Value = bool | int | float | str
+Config = Mapping[str, Value]
+
+GROUP = "Module"
+"""The kind of a layer that only holds config or other layers, and cannot be run."""
+
+RELATIVE_POSITIONS = "speech_encoder.pos_enc"
+"""The one table that every `RelativePositionalEncoding` reads."""
+
+
+class Role(Enum):
+    """What a tensor is for, which decides how it may be stored."""
+
+    MATRIX = "matrix"
+    EMBEDDING = "embedding"
+    CONVOLUTION = "convolution"
+    POSITIONS = "positions"
+    VECTOR = "vector"
+    COUNTER = "counter"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: Shape
+    role: Role
+
+
+def join(*names: str) -> str:
+    return ".".join(name for name in names if name)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer and the layers inside it, under fairseq2's names."""
+
+    kind: str = GROUP
+    config: Config = field(default_factory=dict)
+    """The attributes of fairseq2's module: what Meta's converter records as the layer config."""
+    children: Mapping[str, Layer] = field(default_factory=dict)
+    options: Config = field(default_factory=dict)
+    """What a runtime needs beyond `config`, such as whether attention is causal."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """`config` and `options` together."""
+        return ChainMap(dict(self.config), dict(self.options))
+
+    def walk(self, name: str = "") -> Iterator[tuple[str, Layer]]:
+        """Yields every layer with its full name, parents first, in the order of execution."""
+        yield name, self
+        for key, child in self.children.items():
+            yield from child.walk(join(name, key))
+
+    def own_tensors(self, name: str) -> dict[str, TensorSpec]:
+        """The tensors that this layer reads itself, given its full name."""
+        if self.kind == "SinusoidalPositionEncoder":
+            s = self.settings
+            return {name: TensorSpec((s["max_seq_len"], s["encoding_dim"]), Role.POSITIONS)}
+        if self.kind == "RelativePositionalEncoding":
+            s = self.settings
+            shape = (2 * s["max_seq_len"] - 1, s["encoding_dim"])
+            return {RELATIVE_POSITIONS: TensorSpec(shape, Role.POSITIONS)}
+        weights = _weights(self.kind, self.settings)
+        return {join(name, key): spec for key, spec in weights.items()}
+
+    def tensor_specs(self) -> dict[str, TensorSpec]:
+        """Every tensor under this layer in Meta's order: weights, then position tables."""
+        specs = {}
+        for name, layer in self.walk():
+            specs.update(layer.own_tensors(name))
+        tables = [name for name, spec in specs.items() if spec.role is Role.POSITIONS]
+        for name in reversed(tables):
+            specs[name] = specs.pop(name)
+        return specs
+
+    def flat_config(self, name: str = "") -> dict[str, Value]:
+        """`config` under dotted keys, in the order of Meta's converter: last child first."""
+        flat = {join(name, key): value for key, value in self.config.items()}
+        for key, child in reversed(list(self.children.items())):
+            flat.update(child.flat_config(join(name, key)))
+        return flat
+
+    def flat_options(self) -> dict[str, Value]:
+        """Kinds and `options` under dotted keys."""
+        flat: dict[str, Value] = {}
+        for name, layer in self.walk():
+            if layer.kind != GROUP:
+                flat[join(name, "kind")] = layer.kind
+            flat.update({join(name, key): value for key, value in layer.options.items()})
+        return flat
+
+    @staticmethod
+    def from_flat(config: Config, options: Config) -> Layer:
+        """The inverse of `flat_config` and `flat_options`."""
+        configs, all_options = group_by_layer(config), group_by_layer(options)
+        children: dict[str, dict[str, str]] = {}
+        for name in [*reversed(configs), *all_options]:
+            while name:
+                parent, _, key = name.rpartition(".")
+                children.setdefault(parent, {}).setdefault(key, name)
+                name = parent
+
+        def build(name: str) -> Layer:
+            own = all_options.get(name, {})
+            inner = {key: build(child) for key, child in children.get(name, {}).items()}
+            return Layer(str(own.pop("kind", GROUP)), configs.get(name, {}), inner, own)
+
+        return build("")
+
+
+def group_by_layer(flat: Config) -> dict[str, dict[str, Value]]:
+    groups: dict[str, dict[str, Value]] = {}
+    for dotted, value in flat.items():
+        name, _, key = dotted.rpartition(".")
+        groups.setdefault(name, {})[key] = value
+    return groups
+
+
+def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
+    def vectors(shape: Shape, *names: str) -> dict[str, TensorSpec]:
+        return dict.fromkeys(names, TensorSpec(shape, Role.VECTOR))
+
+    def affine(shape: Shape, role: Role) -> dict[str, TensorSpec]:
+        bias = vectors(shape[:1], "bias") if s["bias"] else {}
+        return {"weight": TensorSpec(shape, role), **bias}
+
+    match kind:
+        case "Linear":
+            return affine((s["output_dim"], s["input_dim"]), Role.MATRIX)
+        case "Conv1d" if s["groups"] > 1:
+            return affine((s["out_channels"], s["kernel_size"]), Role.CONVOLUTION)
+        case "Conv1d" if s["kernel_size"] == 1:
+            return affine((s["out_channels"], s["in_channels"]), Role.MATRIX)
+        case "Conv1d":
+            return affine((s["out_channels"], s["in_channels"], s["kernel_size"]), Role.CONVOLUTION)
+        case "LayerNorm":
+            return vectors((s["normalized_shape"],), "weight", "bias")
+        case "BatchNorm1d":
+            stats = vectors((s["num_features"],), "weight", "bias", "running_mean", "running_var")
+            return {**stats, "num_batches_tracked": TensorSpec((1,), Role.COUNTER)}
+        case "Embedding":
+            return {"weight": TensorSpec((s["num_embeddings"], s["embedding_dim"]), Role.EMBEDDING)}
+        case "RelativeKeyEmbedding":
+            return vectors((s["num_embeddings"], s["embedding_dim"]), "weight")
+        case "RelativePositionSDPA":
+            return vectors((s["num_heads"], s["model_dim"] // s["num_heads"]), "u_bias", "v_bias")
+        case _:
+            return {}

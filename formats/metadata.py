@@ -1,0 +1,171 @@
+"""Everything in a model but its tensors, as typed keys and values.
+
+GGUF holds all of these in its header. A `.ggml` file holds in its trailer, in GGUF's encoding,
+those that Meta's sections have no place for.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gguf import GGUFValueType
+
+from unity_ggml.formats.binary import Cursor, MappedFile
+from unity_ggml.formats.layer import Config, Layer, Value
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.tensor import Tensor, TensorType
+from unity_ggml.formats.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+VOCABULARIES = ("vocabulary", "target_vocabulary")
+"""The fields of `Model` that hold one, and their names in a file."""
+
+Metadata = Mapping[str, Any]
+
+VALUE_TYPES: dict[type, GGUFValueType] = {
+    bool: GGUFValueType.BOOL,
+    int: GGUFValueType.INT64,
+    float: GGUFValueType.FLOAT64,
+    str: GGUFValueType.STRING,
+}
+_STRUCT_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+
+
+def prefixed(prefix: str, values: Config) -> dict[str, Value]:
+    return {f"unity.{prefix}.{key}": value for key, value in values.items()}
+
+
+def section(metadata: Metadata, prefix: str) -> dict[str, Any]:
+    start = f"unity.{prefix}."
+    return {key[len(start) :]: value for key, value in metadata.items() if key.startswith(start)}
+
+
+def describe(model: Model) -> dict[str, Value]:
+    """The keys that both containers store in the same way."""
+    # Recorded only where the tensor's own type would not account for its error.
+    rounded = {
+        name: str(earlier)
+        for name, tensor in model.tensors.items()
+        if (earlier := tensor.rounded_to or tensor.type) is not tensor.type
+        and (earlier.is_quantized or earlier.bits < tensor.type.bits)
+    }
+    values: dict[str, Value] = {
+        "general.architecture": model.architecture,
+        "general.name": model.name,
+        "general.license": model.license,
+        "unity.format_version": FORMAT_VERSION,
+        **prefixed("layer_options", model.root.flat_options()),
+        **prefixed("ties", model.ties),
+        **prefixed("rounded_to", rounded),
+    }
+    for field in VOCABULARIES:
+        if vocabulary := getattr(model, field):
+            values[f"unity.{field}.default_language"] = vocabulary.default_language
+            values[f"unity.{field}.source_language_token"] = vocabulary.source_language_token
+    return {key: value for key, value in values.items() if value != ""}
+
+
+def check_version(file: MappedFile, metadata: Metadata) -> int:
+    version = metadata.get("unity.format_version")
+    if not isinstance(version, int):
+        architecture = metadata.get("general.architecture")
+        raise file.error(f"not a unity-ggml model (its architecture is {architecture!r})")
+    if version > FORMAT_VERSION:
+        raise file.error(
+            f"format version {version} is newer than this release reads ({FORMAT_VERSION});"
+            " upgrade unity-ggml"
+        )
+    return version
+
+
+def restore(
+    file: MappedFile,
+    metadata: Metadata,
+    hparams: Config,
+    layer_config: Config,
+    tensors: Mapping[str, Tensor],
+    vocabularies: Mapping[str, Vocabulary],
+) -> Model:
+    """The inverse of `describe`, given the parts that each container stores in its own way."""
+    try:
+        root = Layer.from_flat(layer_config, section(metadata, "layer_options"))
+        specs = root.tensor_specs()
+        rounded = section(metadata, "rounded_to")
+        tensors = dict(tensors)
+        for name, tensor in tensors.items():
+            fits = name in specs and tensor.fits(specs[name].shape)
+            earlier = TensorType[rounded[name].upper()] if name in rounded else tensor.type
+            shape = specs[name].shape if fits else tensor.shape
+            tensors[name] = replace(tensor, shape=shape, rounded_to=earlier)
+    except KeyError as error:
+        raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
+    except (TypeError, AttributeError, ZeroDivisionError, RecursionError):
+        raise file.error("the file is damaged: its layer config is not usable") from None
+
+    def completed(field: str) -> Vocabulary | None:
+        if field not in vocabularies:
+            return None
+        keys = section(metadata, field)
+        return replace(
+            vocabularies[field],
+            default_language=str(keys.get("default_language", "")),
+            source_language_token=bool(keys.get("source_language_token", True)),
+        )
+
+    return Model(
+        architecture=str(metadata.get("general.architecture", "")),
+        hparams=hparams,
+        root=root,
+        tensors=tensors,
+        ties=section(metadata, "ties"),
+        vocabulary=completed("vocabulary"),
+        target_vocabulary=completed("target_vocabulary"),
+        name=str(metadata.get("general.name", "")),
+        license=str(metadata.get("general.license", "")),
+    )
+
+
+def pack_values(values: Mapping[str, Value | bytes]) -> bytes:
+    """GGUF's encoding of keys and values. `bytes` become an array of uint8."""
+
+    def string(data: bytes) -> bytes:
+        return struct.pack("<Q", len(data)) + data
+
+    def pack(value: Value | bytes) -> bytes:
+        if isinstance(value, bytes):
+            return struct.pack("<II", GGUFValueType.ARRAY, GGUFValueType.UINT8) + string(value)
+        value_type = VALUE_TYPES[type(value)]
+        if isinstance(value, str):
+            return struct.pack("<I", value_type) + string(value.encode())
+        return struct.pack(f"<I{_STRUCT_CODES[value_type]}", value_type, value)
+
+    return b"".join(string(key.encode()) + pack(value) for key, value in values.items())
+
+
+def read_values(cursor: Cursor, count: int) -> dict[str, Any]:
+    """Reads GGUF keys and values. An array of numbers is returned as its bytes."""
+
+    def read(value_type: int, key: str) -> Any:
+        if value_type == GGUFValueType.STRING:
+            return cursor.text(cursor.number("Q", key), key)
+        if value_type not in _STRUCT_CODES:
+            raise cursor.file.error(f"the file is damaged: {key} has the type {value_type}")
+        return cursor.number(_STRUCT_CODES[value_type], key)
+
+    def read_array(key: str) -> Any:
+        item_type = cursor.number("I", key)
+        if code := _STRUCT_CODES.get(item_type):
+            return cursor.take(cursor.number("Q", key) * struct.calcsize(f"<{code}"), key)
+        return [read(item_type, key) for _ in range(cursor.count(key, 8))]
+
+    values = {}
+    for _ in range(count):
+        key = cursor.name("Q", "a key")
+        value_type = cursor.number("I", key)
+        values[key] = (
+            read_array(key) if value_type == GGUFValueType.ARRAY else read(value_type, key)
+        )
+    return values

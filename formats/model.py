@@ -1,0 +1,83 @@
+"""The one data type that every stage takes and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from unity_ggml.formats.errors import UnityError, listing
+from unity_ggml.formats.layer import Config, Layer, Role, TensorSpec
+from unity_ggml.formats.tensor import Tensor
+from unity_ggml.formats.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """An immutable model. A declaration is a `Model` that has no tensors yet."""
+
+    architecture: str
+    hparams: Config
+    root: Layer
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    ties: Mapping[str, str] = field(default_factory=dict)
+    """Maps a tensor to the one whose values it shares. `tensors` need not hold the first."""
+    vocabulary: Vocabulary | None = None
+    target_vocabulary: Vocabulary | None = None
+    name: str = ""
+    license: str = ""
+
+    @cached_property
+    def layers(self) -> dict[str, Layer]:
+        return dict(self.root.walk())
+
+    @cached_property
+    def specs(self) -> dict[str, TensorSpec]:
+        return self.root.tensor_specs()
+
+    @property
+    def num_parameters(self) -> int:
+        """Trained weights, counting a tied table once."""
+        computed = (Role.POSITIONS, Role.COUNTER)
+        return sum(
+            tensor.size
+            for name, tensor in self.tensors.items()
+            if name not in self.ties
+            and self.specs[name].role not in computed
+            and ".running_" not in name
+        )
+
+    def tensor(self, name: str) -> Tensor:
+        """The tensor that a runtime reads for `name`: its own, or the one it is tied to."""
+        return self.tensors[name if name in self.tensors else self.ties[name]]
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self.tensors or self.ties.get(name) in self.tensors
+
+    def check_tensors(
+        self, where: str, unexpected: Collection[str] = (), keys: Mapping[str, str] | None = None
+    ) -> None:
+        """Raises one error that lists every missing, unexpected and misshapen tensor.
+
+        `keys` gives what the source calls each tensor.
+        """
+        missing, misshapen = [], []
+        for name, spec in self.specs.items():
+            key = keys.get(name, name) if keys else name
+            label = name if key == name else f"{key} ({name})"
+            if (tensor := self.tensors.get(name)) is None:
+                if self.ties.get(name) not in self.specs:
+                    missing.append(label)
+            elif tensor.shape != spec.shape:
+                misshapen.append(f"{label}: expected {spec.shape}, found {tensor.shape}")
+            elif tensor.type.is_integer and spec.role is not Role.COUNTER:
+                misshapen.append(f"{label}: expected floating point, found {tensor.type}")
+        extra = [*unexpected, *(name for name in self.tensors if name not in self.specs)]
+        problems = [
+            *listing("missing", missing),
+            *listing("unexpected", extra),
+            *listing("misshapen", misshapen),
+        ]
+        if problems:
+            title = f"{where}: the tensors do not match the model's config"
+            raise UnityError("\n".join([title, *problems]))

@@ -1,0 +1,77 @@
+"""The parts of a model, and cutting a model down to some of its layers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import GROUP, Layer, join
+from unity_ggml.formats.model import Model
+
+# Name prefixes. The first three divide a model; the others divide `text`.
+PARTS = {
+    "speech": ("speech_encoder",),
+    "text": ("text_", "final_proj"),
+    "t2u": ("t2u_model",),
+    "text_encoder": ("text_encoder",),
+    "text_decoder": ("text_decoder", "final_proj"),
+}
+
+
+def part_of(name: str) -> str:
+    return next((part for part, prefixes in PARTS.items() if name.startswith(prefixes)), "other")
+
+
+def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model:
+    """Keeps the layers that are in one of `parts` and have a tensor whose name `layers` matches.
+
+    An empty `parts` or `layers` keeps everything. A layer that loses anything inside it becomes a
+    plain group, which cannot be run.
+    """
+    if not parts and not layers:
+        return model
+    try:
+        pattern = re.compile(layers)
+    except re.error as error:
+        raise UnityError(f"--layers {layers!r} is not a regular expression: {error}") from None
+    present = [p for p in PARTS if any(name.startswith(PARTS[p]) for name in model.specs)]
+    if absent := [part for part in parts if part not in present]:
+        raise UnityError(f"the model has no part {absent[0]!r}; it has {', '.join(present)}")
+    prefixes = tuple(prefix for part in parts for prefix in PARTS[part]) or ("",)
+
+    root = _prune(model.root, "", lambda n: n.startswith(prefixes) and bool(pattern.match(n)))
+    if root is None:
+        example = next(iter(model.specs))
+        raise UnityError(f"--layers {layers!r} matches no tensor; names look like {example}")
+
+    kept = root.tensor_specs()
+    tensors = {name: tensor for name, tensor in model.tensors.items() if name in kept}
+    ties, heirs = {}, dict[str, str]()
+    for alias, owner in model.ties.items():
+        if alias not in kept:
+            continue
+        heir = owner if owner in kept else heirs.setdefault(owner, alias)
+        if heir != alias:
+            ties[alias] = heir
+        elif model.has_tensor(alias):
+            tensors[alias] = model.tensor(alias)
+    ordered = {name: tensors[name] for name in kept if name in tensors}
+    return replace(model, root=root, tensors=ordered, ties=ties)
+
+
+def _prune(layer: Layer, name: str, wanted: Callable[[str], bool]) -> Layer | None:
+    if own := layer.own_tensors(name):
+        inner = (tensor for n, each in layer.walk(name) for tensor in each.own_tensors(n))
+        return layer if wanted(name) or any(map(wanted, [*own, *inner])) else None
+    weighted = {key: child for key, child in layer.children.items() if child.tensor_specs()}
+    pruned = {key: _prune(child, join(name, key), wanted) for key, child in weighted.items()}
+    if not any(pruned.values()):
+        return None
+    if all(pruned[key] is child for key, child in weighted.items()):
+        return layer
+    children = {
+        key: kept for key, child in layer.children.items() if (kept := pruned.get(key, child))
+    }
+    return replace(layer, kind=GROUP, children=children)

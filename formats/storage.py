@@ -1,0 +1,165 @@
+"""What both containers share: streamed writing, checksums, and files that appear whole or not."""
+
+from __future__ import annotations
+
+import errno
+import os
+import struct
+import uuid
+import zlib
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from unity_ggml.formats.binary import MappedFile
+from unity_ggml.formats.errors import UnityError, listing
+from unity_ggml.formats.layer import Role
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
+
+Layout = Sequence[bytes | Tensor]
+"""A file's contents in order, up to the checksum table that ends it."""
+
+Progress = Callable[[int, int], None]
+"""Called with the work done so far and the total."""
+
+METADATA = "metadata"
+_CHECKSUM_WINDOW_BYTES = 1 << 23
+
+
+def checksum_table_bytes(num_tensors: int) -> int:
+    """One CRC-32 for the metadata and one for each tensor, padded to GGUF's alignment."""
+    return -(-4 * (1 + num_tensors) // 32) * 32
+
+
+def _checksum_table(checksums: Sequence[int]) -> bytes:
+    table = struct.pack(f"<{len(checksums)}I", *checksums)
+    return table.ljust(checksum_table_bytes(len(checksums) - 1), b"\0")
+
+
+def available_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Container:
+    """A file format."""
+
+    suffix: str
+    magic: bytes
+    read: Callable[[MappedFile], ModelFile]
+    arrange: Callable[[Model], Model]
+    """Gives a model the tensors that this format stores. It comes before quantization."""
+    layout: Callable[[Model], Layout]
+    refusal: Callable[[Model], str | None]
+    """Says why the format cannot hold a model, if it cannot."""
+    allows: Callable[[Role, TensorType], bool]
+
+    def size_of(self, model: Model) -> int:
+        """The exact size of the file that `write` would make, without reading any weights."""
+        return _size_of(self.layout(model))
+
+    def write(
+        self, model: Model, path: Path, threads: int | None = None, progress: Progress | None = None
+    ) -> None:
+        """Streams an arranged model to `path`, preparing rows on `threads` threads."""
+        layout = self.layout(model)
+        tensors = [item for item in layout if isinstance(item, Tensor)]
+        total, checksums = _size_of(layout), [0]
+        chunks = _read_ahead(tensors, threads or available_cores())
+        with closing(chunks), path.open("wb") as stream:
+            for item in layout:
+                if isinstance(item, bytes):
+                    checksums[0] = zlib.crc32(item, checksums[0])
+                    stream.write(item)
+                    continue
+                checksums.append(0)
+                for _ in item.chunks():
+                    rows = next(chunks).data
+                    checksums[-1] = zlib.crc32(rows, checksums[-1])
+                    stream.write(rows)
+                    if progress:
+                        progress(stream.tell(), total)
+            stream.write(_checksum_table(checksums))
+
+
+def _size_of(layout: Layout) -> int:
+    tensor_bytes = [item.nbytes for item in layout if isinstance(item, Tensor)]
+    other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
+    return sum(tensor_bytes) + other_bytes + checksum_table_bytes(len(tensor_bytes))
+
+
+def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, None, None]:
+    """Yields every chunk in order, with a bounded number in preparation."""
+    pending: deque[Future[Bytes]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for tensor in tensors:
+            for start, stop in tensor.chunks():
+                pending.append(pool.submit(tensor.read, start, stop))
+                if len(pending) > min(4 * threads, 64):
+                    yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[Path]:
+    """Yields a name beside `path`, which replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".unity-{uuid.uuid4().hex[:12]}.partial")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UnityError(f"{path}: the disk is full; nothing was written") from None
+        if error.filename in (None, str(temporary)):
+            raise UnityError(f"{path}: cannot write: {error.strerror}") from None
+        raise
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """An open file whose structure is sound. Its model reads from the file on demand."""
+
+    file: MappedFile
+    container: Container
+    model: Model
+    offsets: Mapping[str, int]
+    """Where each stored tensor's data starts, in file order."""
+    format_version: int | None
+    """None for a file of Meta's converter, which has no checksums."""
+
+    def damaged(self) -> list[str]:
+        """Reads the whole file, and names the tensors (or `METADATA`) whose checksum is wrong."""
+        if self.format_version is None:
+            return []
+        table_bytes = checksum_table_bytes(len(self.offsets))
+        table_offset = self.file.size - table_bytes
+        found, position = {METADATA: 0}, 0
+        for name, offset in self.offsets.items():
+            found[METADATA] = self._crc(position, offset, found[METADATA])
+            position = offset + self.model.tensors[name].nbytes
+            found[name] = self._crc(offset, position, 0)
+        found[METADATA] = self._crc(position, table_offset, found[METADATA])
+        stored = self.file.window(table_offset, table_bytes).view("<u4")
+        names = [name for name, crc in zip(found, stored, strict=False) if found[name] != crc]
+        return names or ([METADATA] if stored[len(found) :].any() else [])
+
+    def check_checksums(self) -> None:
+        if damaged := self.damaged():
+            lines = ["the file is damaged", *listing("wrong checksum", damaged)]
+            raise self.file.error("\n".join(lines))
+
+    def _crc(self, start: int, stop: int, crc: int) -> int:
+        for offset in range(start, stop, _CHECKSUM_WINDOW_BYTES):
+            window = self.file.window(offset, min(_CHECKSUM_WINDOW_BYTES, stop - offset))
+            crc = zlib.crc32(window.data, crc)
+        return crc

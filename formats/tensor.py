@@ -1,0 +1,165 @@
+"""Tensors whose shape and type are known at once and whose rows are read on demand."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Shape = tuple[int, ...]
+
+# Large enough to hide Python's overhead, small enough to stay near the cache.
+CHUNK_ELEMENTS = 1 << 20
+
+
+class TensorType(Enum):
+    """Element types, under the ids of today's ggml."""
+
+    F32 = 0
+    F16 = 1
+    Q4_0 = 2
+    Q4_1 = 3
+    Q5_0 = 6
+    Q5_1 = 7
+    Q8_0 = 8
+    I8 = 24
+    I32 = 26
+    I64 = 27
+    F64 = 28
+    BF16 = 30
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    @property
+    def block_size(self) -> int:
+        return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][0]
+
+    @property
+    def block_bytes(self) -> int:
+        return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][1]
+
+    @property
+    def bits(self) -> float:
+        """Bits per element, block scales included."""
+        return 8 * self.block_bytes / self.block_size
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.block_size > 1
+
+    @property
+    def is_integer(self) -> bool:
+        return self in (TensorType.I8, TensorType.I32, TensorType.I64)
+
+
+NUMPY_TYPES: dict[TensorType, np.dtype[Any]] = {
+    TensorType.F32: np.dtype("<f4"),
+    TensorType.F16: np.dtype("<f2"),
+    TensorType.F64: np.dtype("<f8"),
+    TensorType.I8: np.dtype("i1"),
+    TensorType.I32: np.dtype("<i4"),
+    TensorType.I64: np.dtype("<i8"),
+}
+
+
+def count_rows(shape: Shape) -> int:
+    """A row is one index of the first axis. A vector is a single row."""
+    return shape[0] if len(shape) > 1 else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A shape in PyTorch order, a type, and a thread-safe way to get rows."""
+
+    shape: Shape
+    type: TensorType
+    read: Callable[[int, int], Bytes]
+    """Returns rows `[start, stop)` as a `(rows, row_bytes)` array, which must not be changed."""
+    scale: float = 1.0
+    """A factor that is baked into the stored values, as in the embeddings of a `.ggml` file."""
+    rounded_to: TensorType | None = None
+    """The coarsest type that a model file has held the values in; None for a checkpoint's."""
+
+    @staticmethod
+    def from_array(array: NDArray[Any]) -> Tensor:
+        (tensor_type,) = (key for key, dtype in NUMPY_TYPES.items() if dtype == array.dtype)
+        rows = np.ascontiguousarray(array).reshape(count_rows(array.shape), -1).view(np.uint8)
+        return Tensor(array.shape, tensor_type, lambda start, stop: rows[start:stop])
+
+    @staticmethod
+    def computed(shape: Shape, floats: Callable[[int, int], Floats]) -> Tensor:
+        """An f32 tensor whose rows `[start, stop)` come from `floats`."""
+        return Tensor(shape, TensorType.F32, lambda start, stop: floats(start, stop).view(np.uint8))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def num_rows(self) -> int:
+        return count_rows(self.shape)
+
+    @property
+    def row_size(self) -> int:
+        return math.prod(self.shape[1:] if len(self.shape) > 1 else self.shape)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.row_size // self.type.block_size * self.type.block_bytes
+
+    @property
+    def nbytes(self) -> int:
+        return self.num_rows * self.row_bytes
+
+    def chunks(self) -> Iterator[tuple[int, int]]:
+        """Row ranges that cover the tensor in pieces of bounded size."""
+        step = max(1, CHUNK_ELEMENTS // max(1, self.row_size))
+        for start in range(0, self.num_rows, step):
+            yield start, min(start + step, self.num_rows)
+
+    def floats(self, start: int = 0, stop: int | None = None) -> Floats:
+        """Rows `[start, stop)` decoded to f32, as a `(rows, row_size)` array."""
+        rows = self.read(start, self.num_rows if stop is None else stop)
+        if self.type in NUMPY_TYPES:
+            return rows.view(NUMPY_TYPES[self.type]).astype(np.float32, copy=False)
+        return gguf.quants.dequantize(rows, gguf.GGMLQuantizationType(self.type.value))
+
+    def numpy(self) -> Floats:
+        """The whole tensor, decoded to f32."""
+        return self.floats().reshape(self.shape)
+
+    def fits(self, shape: Shape) -> bool:
+        """Whether `shape` differs from this tensor's only in axes of size one."""
+        same_axes = [n for n in self.shape if n != 1] == [n for n in shape if n != 1]
+        return same_axes and self.num_rows == count_rows(shape)
+
+    def with_scale(self, scale: float) -> Tensor:
+        """The same weights with `scale` baked in, in place of the present factor."""
+        if scale == self.scale:
+            return self
+        factor = np.float32(scale / self.scale)
+        scaled = Tensor.computed(self.shape, lambda start, stop: self.floats(start, stop) * factor)
+        return replace(scaled, scale=scale, rounded_to=self.rounded_to)
+
+
+def same_weights(copy: Tensor, original: Tensor) -> bool:
+    """Whether `copy` holds `original`, exactly unless one was rounded with a scale baked in."""
+    if copy.shape != original.shape:
+        return False
+    expected = original.with_scale(copy.scale)
+    rounded = copy.scale != original.scale and copy.type is TensorType.F16
+    # Each of the two was rounded once, by 2**-11 or, when subnormal, by 2**-25 before scaling.
+    rtol, atol = (2**-9, 2**-24 * copy.scale) if rounded else (0.0, 0.0)
+    return all(
+        np.allclose(copy.floats(*rows), expected.floats(*rows), rtol, atol)
+        for rows in copy.chunks()
+    )

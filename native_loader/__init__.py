@@ -1,0 +1,7 @@
+"""The C++ runtime, bound with ctypes. It needs NumPy and no other part of the project."""
+
+from unity_ggml.native_loader.encode import EncodedRows, encode_rows
+from unity_ggml.native_loader.library import NativeError, install_prefix
+from unity_ggml.native_loader.model import NativeModel, State
+
+__all__ = ["EncodedRows", "NativeError", "NativeModel", "State", "encode_rows", "install_prefix"]

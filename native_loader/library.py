@@ -1,0 +1,113 @@
+"""Finds the shared library and declares the types of `unity.h`."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+class NativeError(ValueError):
+    """The runtime refused a file or an input. The message names the cause."""
+
+
+class Array(ctypes.Structure):
+    _fields_ = (
+        ("dtype", c_int),
+        ("rank", c_int32),
+        ("shape", c_int64 * 4),
+        ("data", c_void_p),
+        ("seq_lens", c_void_p),
+    )
+
+
+class ConfigEntry(ctypes.Structure):
+    _fields_ = (
+        ("key", c_char_p),
+        ("type", c_int),
+        ("integer", c_int64),
+        ("real", c_double),
+        ("text", c_char_p),
+    )
+
+
+class EncodeStats(ctypes.Structure):
+    _fields_ = (("largest", c_double), ("error_squares", c_double), ("value_squares", c_double))
+
+
+_STATUS = object()
+_OUT = POINTER(c_void_p)
+
+# The result, then the arguments. A status other than zero raises.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "model_load": (_STATUS, c_char_p, _OUT),
+    "model_free": (None, c_void_p),
+    "model_num_layers": (c_size_t, c_void_p),
+    "model_layer_name": (c_char_p, c_void_p, c_size_t),
+    "model_layer_kind": (c_char_p, c_void_p, c_size_t),
+    "model_config_size": (c_size_t, c_void_p, c_int),
+    "model_config_entry": (_STATUS, c_void_p, c_int, c_size_t, POINTER(ConfigEntry)),
+    "context_new": (_STATUS, c_void_p, c_int32, _OUT),
+    "context_free": (None, c_void_p),
+    "state_new": (_STATUS, _OUT),
+    "state_free": (None, c_void_p),
+    "state_reorder": (_STATUS, c_void_p, c_void_p, c_size_t),
+    "forward": (
+        _STATUS,
+        *(c_void_p, c_char_p, POINTER(Array), c_size_t, c_void_p, c_char_p, POINTER(Array)),
+    ),
+    "row_bytes": (c_size_t, c_int32, c_int64),
+    "encode_rows": (_STATUS, c_int32, c_void_p, c_int64, c_int64, c_void_p, POINTER(EncodeStats)),
+}
+
+
+def install_prefix() -> Path:
+    """The folder that has the C library's `lib` and `include`, for CMAKE_PREFIX_PATH."""
+    # An editable install keeps built files apart from the package's source.
+    for folder in (Path(__file__).parents[2], *sys.path):
+        if (prefix := Path(str(folder), "unity_ggml", "_native")).is_dir():
+            return prefix
+    raise ImportError("unity-ggml's native library is not built; install the package with pip")
+
+
+@cache
+def library() -> ctypes.CDLL:
+    name = "libunity.dylib" if sys.platform == "darwin" else "libunity.so"
+    lib = ctypes.CDLL(str(install_prefix() / "lib" / name))
+
+    def check(status: Any, *_: Any) -> Any:
+        if status:
+            raise NativeError(text(lib.unity_last_error()))
+        return status
+
+    for function_name, (result, *arguments) in _FUNCTIONS.items():
+        function = getattr(lib, f"unity_{function_name}")
+        function.argtypes = arguments
+        function.restype = c_int if result is _STATUS else result
+        if result is _STATUS:
+            function.errcheck = check
+    return lib
+
+
+def text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+class Handle:
+    """Owns an object of the C API, and frees it when the last reference goes."""
+
+    def __init__(self, kind: str, create: str, *arguments: Any) -> None:
+        self._free = getattr(library(), f"unity_{kind}_free")
+        self._as_parameter_ = c_void_p()
+        getattr(library(), f"unity_{kind}_{create}")(*arguments, ctypes.byref(self._as_parameter_))
+
+    def __del__(self) -> None:
+        if pointer := getattr(self, "_as_parameter_", None):
+            self._free(pointer)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a loaded model cannot be copied or pickled; load it in each process")

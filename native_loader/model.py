@@ -1,0 +1,142 @@
+"""A loaded model."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from unity_ggml.native_loader.library import Array, ConfigEntry, Handle, NativeError, library, text
+
+Config = dict[str, bool | int | float | str]
+
+
+class State:
+    """The caches and position of a batch that goes through one layer a few steps at a time."""
+
+    def __init__(self) -> None:
+        self.handle = Handle("state", "new")
+
+    def reorder(self, order: ArrayLike) -> None:
+        """Makes sequence `i` continue the old sequence `order[i]`."""
+        indices = _int32(order, "order").ravel()
+        library().unity_state_reorder(self.handle, indices.ctypes.data, indices.size)
+
+
+class NativeModel:
+    """A `.ggml` or GGUF file, ready to run. Several threads may use one at the same time."""
+
+    def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+        self._threads = threads or 0
+        self._model = Handle("model", "load", os.fsencode(path))
+        self._idle_contexts = [Handle("context", "new", self._model, self._threads)]
+
+    @cached_property
+    def hparams(self) -> Config:
+        return self._config(0)
+
+    @cached_property
+    def layer_config(self) -> Config:
+        return self._config(1)
+
+    @cached_property
+    def layer_kinds(self) -> dict[str, str]:
+        lib, model = library(), self._model
+        return {
+            text(lib.unity_model_layer_name(model, i)): text(lib.unity_model_layer_kind(model, i))
+            for i in range(lib.unity_model_num_layers(model))
+        }
+
+    @property
+    def layers(self) -> list[str]:
+        """The names that `forward` runs, each after the layers inside it."""
+        return list(self.layer_kinds)
+
+    def forward(
+        self,
+        name: str,
+        x: ArrayLike,
+        encoder_output: ArrayLike | None = None,
+        *,
+        seq_lens: ArrayLike | None = None,
+        encoder_seq_lens: ArrayLike | None = None,
+        state: State | None = None,
+        output: str | None = None,
+    ) -> NDArray[np.float32]:
+        """Runs one layer on features `(batch, time, dim)`, token ids or 16 kHz samples.
+
+        `encoder_output` is what attention looks at. The lengths mark padding, at whose positions
+        the result means nothing. With a `state`, `x` holds only the new steps. `output` picks
+        "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank".
+        """
+        arguments = [_Argument(x, seq_lens, is_flat=name == "fbank")]
+        if encoder_output is not None:
+            arguments.append(_Argument(encoder_output, encoder_seq_lens))
+        inputs = (Array * len(arguments))(*(argument.array for argument in arguments))
+        result = Array()
+        with self._context() as context:
+            library().unity_forward(
+                context,
+                name.encode(),
+                inputs,
+                len(inputs),
+                state.handle if state else None,
+                output.encode() if output else None,
+                result,
+            )
+            pointer = ctypes.cast(result.data, ctypes.POINTER(ctypes.c_float))
+            return np.ctypeslib.as_array(pointer, tuple(result.shape[: result.rank])).copy()
+
+    @contextmanager
+    def _context(self) -> Iterator[Handle]:
+        """A context that no other thread is using."""
+        try:
+            context = self._idle_contexts.pop()
+        except IndexError:
+            context = Handle("context", "new", self._model, self._threads)
+        try:
+            yield context
+        finally:
+            self._idle_contexts.append(context)
+
+    def _config(self, section: int) -> Config:
+        config, entry = {}, ConfigEntry()
+        for index in range(library().unity_model_config_size(self._model, section)):
+            library().unity_model_config_entry(self._model, section, index, entry)
+            values = bool(entry.integer), entry.integer, entry.real, text(entry.text or b"")
+            config[text(entry.key)] = values[entry.type]
+        return config
+
+
+class _Argument:
+    """A `unity_array`, and the memory that it points to."""
+
+    def __init__(self, values: ArrayLike, lens: ArrayLike | None, *, is_flat: bool = False) -> None:
+        given = np.asarray(values)
+        if given.dtype.kind not in "fiu" or not 1 <= given.ndim <= 3:
+            raise NativeError(f"expected 1 to 3 axes of numbers, not {given.ndim} of {given.dtype}")
+        is_ids = given.dtype.kind != "f"
+        self._values = (
+            _int32(given, "token ids") if is_ids else np.require(given, np.float32, ("C", "A"))
+        )
+        self.array = Array(is_ids, given.ndim, given.shape, self._values.ctypes.data)
+        if lens is not None:
+            self._lens = _int32(lens, "lengths").ravel()
+            batch_size = len(given) if given.ndim == (2 if is_ids or is_flat else 3) else 1
+            if self._lens.size != batch_size:
+                raise NativeError(f"expected {batch_size} lengths, but got {self._lens.size}")
+            self.array.seq_lens = self._lens.ctypes.data
+
+
+def _int32(values: ArrayLike, what: str) -> NDArray[Any]:
+    given = np.asarray(values)
+    narrowed = np.require(given, np.int32, ("C", "A")) if given.dtype.kind in "iu" else None
+    if narrowed is None or not np.array_equal(narrowed, given):
+        raise NativeError(f"{what} must be 32-bit integers")
+    return narrowed

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "api/handles.h"
+
+using namespace unity;
+
+namespace {
+
+// Compares bit patterns, under which NaN is the largest of all.
+float largest_magnitude(const float* values, int64_t size) {
+    int32_t largest = 0;
+    for (int64_t i = 0; i < size; ++i) {
+        int32_t bits;
+        std::memcpy(&bits, values + i, sizeof(bits));
+        largest = std::max(largest, bits & 0x7fffffff);
+    }
+    float magnitude;
+    std::memcpy(&magnitude, &largest, sizeof(magnitude));
+    return magnitude;
+}
+
+void add_squares(const float* values, const float* decoded, int64_t size,
+                 unity_encode_stats& stats) {
+    // Separate sums let the compiler use vector instructions.
+    constexpr int64_t lanes = 16;
+    float errors[lanes] = {}, squares[lanes] = {};
+    const auto add = [&](int64_t lane, int64_t i) {
+        errors[lane] += (values[i] - decoded[i]) * (values[i] - decoded[i]);
+        squares[lane] += values[i] * values[i];
+    };
+    const int64_t whole = size - size % lanes;
+    for (int64_t i = 0; i < whole; i += lanes) {
+        for (int64_t lane = 0; lane < lanes; ++lane) add(lane, i + lane);
+    }
+    for (int64_t i = whole; i < size; ++i) add(0, i);
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+        stats.error_squares += errors[lane];
+        stats.value_squares += squares[lane];
+    }
+}
+
+void encode_row(ggml_type type, const float* row, int64_t size, void* encoded, float* decoded) {
+    if (type == GGML_TYPE_F16) {  // The same values as `ggml_quantize_chunk`, with F16C.
+        ggml_cpu_fp32_to_fp16(row, static_cast<ggml_fp16_t*>(encoded), size);
+        ggml_cpu_fp16_to_fp32(static_cast<ggml_fp16_t*>(encoded), decoded, size);
+    } else {
+        ggml_quantize_chunk(type, row, encoded, 0, 1, size, nullptr);
+        ggml_get_type_traits(type)->to_float(encoded, decoded, size);
+    }
+}
+
+}  // namespace
+
+size_t unity_row_bytes(int32_t type_id, int64_t row_size) {
+    if (!is_weight_type(type_id) || row_size < 1) return 0;
+    const auto type = static_cast<ggml_type>(type_id);
+    return row_size % ggml_blck_size(type) ? 0 : ggml_row_size(type, row_size);
+}
+
+unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num_rows,
+                               int64_t row_size, void* encoded, unity_encode_stats* stats) {
+    return guarded([&] {
+        check_cpu();
+        ggml_cpu_init();
+        const size_t row_bytes = unity_row_bytes(type_id, row_size);
+        if (!row_bytes)
+            bad_input("cannot encode rows of ", row_size, " as the ggml type ", type_id);
+        required(values, "values");
+        required(encoded, "encoded");
+        *required(stats, "stats") = {};
+        const auto type = static_cast<ggml_type>(type_id);
+        std::vector<float> decoded(row_size);
+        for (int64_t i = 0; i < num_rows; ++i) {
+            const float* row = values + i * row_size;
+            void* target = static_cast<char*>(encoded) + i * row_bytes;
+            const double largest = largest_magnitude(row, row_size);
+            stats->largest = std::max(largest, stats->largest);
+            if (!std::isfinite(largest)) return;
+            if (type == GGML_TYPE_F32) {
+                std::memcpy(target, row, row_bytes);
+            } else {
+                encode_row(type, row, row_size, target, decoded.data());
+                add_squares(row, decoded.data(), row_size, *stats);
+            }
+        }
+    });
+}

@@ -1,0 +1,81 @@
+#include <algorithm>
+
+#include "api/handles.h"
+#include "forward.h"
+
+using namespace unity;
+
+struct unity_state {
+    State state;
+    // Caches belong to one way of calling one layer. The model is held so that no other layer can
+    // come to have this address.
+    std::shared_ptr<const Model> model;
+    const Layer* layer = nullptr;
+    size_t num_inputs = 0;
+};
+
+namespace {
+
+State* bind_state(unity_state* handle, const unity_context& context, const Layer& layer,
+                  size_t num_inputs) {
+    if (!handle) return nullptr;
+    if (handle->state.num_steps() == 0) {
+        *handle = {State(), context.model, &layer, num_inputs};
+    } else if (handle->layer != &layer || handle->num_inputs != num_inputs) {
+        bad_input("the state was started with another layer or other inputs; use one for each");
+    }
+    return &handle->state;
+}
+
+}  // namespace
+
+unity_status unity_context_new(const unity_model* model, int32_t num_threads,
+                               unity_context** context) {
+    return guarded([&] {
+        *required(context, "context") = nullptr;
+        const auto& shared = required(model, "model")->model;
+        *context = new unity_context{shared, Executor(num_threads, shared->max_nodes()), {}};
+    });
+}
+
+void unity_context_free(unity_context* context) {
+    delete context;
+}
+
+unity_status unity_state_new(unity_state** state) {
+    return guarded([&] {
+        required(state, "state");
+        *state = new unity_state;
+    });
+}
+
+void unity_state_free(unity_state* state) {
+    delete state;
+}
+
+unity_status unity_state_reorder(unity_state* state, const int32_t* order, size_t size) {
+    return guarded([&] {
+        required(order, "order");
+        required(state, "state")->state.reorder({order, order + size});
+    });
+}
+
+unity_status unity_forward(unity_context* context, const char* name, const unity_array* inputs,
+                           size_t num_inputs, unity_state* state, const char* output_name,
+                           unity_array* output) {
+    return guarded([&] {
+        required(inputs, "inputs");
+        required(output, "output");
+        const Layer& layer = required(context, "context")->model->layer(required(name, "name"));
+        ForwardResult result = within(name, [&] {
+            return forward(layer, context->executor, {inputs, inputs + num_inputs},
+                           bind_state(state, *context, layer, num_inputs),
+                           output_name ? output_name : "");
+        });
+        context->output_lens = std::move(result.lens);
+        const int32_t* lens = context->output_lens.empty() ? nullptr : context->output_lens.data();
+        const auto rank = static_cast<int32_t>(result.shape.size());
+        *output = {UNITY_FLOAT32, rank, {}, result.values->data, lens};
+        std::copy(result.shape.begin(), result.shape.end(), output->shape);
+    });
+}

@@ -1,0 +1,89 @@
+#include <mutex>
+
+#include "api/handles.h"
+
+using namespace unity;
+
+namespace {
+
+thread_local std::string last_error;
+
+const Config* find_section(const unity_model* model, unity_section section) {
+    if (!model) return nullptr;
+    const ModelFile& file = model->model->file();
+    return section == UNITY_HPARAMS        ? &file.hparams
+           : section == UNITY_LAYER_CONFIG ? &file.layer_config
+                                           : nullptr;
+}
+
+const Model::Entry* find_entry(const unity_model* model, size_t index) {
+    return index < unity_model_num_layers(model) ? &model->model->entries()[index] : nullptr;
+}
+
+}  // namespace
+
+unity_status unity::set_last_error(unity_status status, const char* message) noexcept {
+    try {
+        last_error = message;
+    } catch (const std::bad_alloc&) {
+        last_error.clear();
+    }
+    return status;
+}
+
+const char* unity_version(void) {
+    return UNITY_VERSION;
+}
+
+const char* unity_last_error(void) {
+    return last_error.c_str();
+}
+
+unity_status unity_model_load(const char* path, unity_model** model) {
+    return guarded([&] {
+        *required(model, "model") = nullptr;
+        static std::once_flag quiet;
+        std::call_once(quiet, ggml_log_set, [](ggml_log_level, const char*, void*) {}, nullptr);
+        *model = new unity_model{
+            within(required(path, "path"), [&] { return std::make_shared<const Model>(path); })};
+    });
+}
+
+void unity_model_free(unity_model* model) {
+    delete model;
+}
+
+size_t unity_model_num_layers(const unity_model* model) {
+    return model ? model->model->entries().size() : 0;
+}
+
+const char* unity_model_layer_name(const unity_model* model, size_t index) {
+    const Model::Entry* entry = find_entry(model, index);
+    return entry ? entry->name.c_str() : nullptr;
+}
+
+const char* unity_model_layer_kind(const unity_model* model, size_t index) {
+    const Model::Entry* entry = find_entry(model, index);
+    return entry ? entry->kind.c_str() : nullptr;
+}
+
+size_t unity_model_config_size(const unity_model* model, unity_section section) {
+    const Config* config = find_section(model, section);
+    return config ? config->entries().size() : 0;
+}
+
+unity_status unity_model_config_entry(const unity_model* model, unity_section section, size_t index,
+                                      unity_config_entry* entry) {
+    return guarded([&] {
+        if (index >= unity_model_config_size(model, section))
+            bad_input("there is no entry ", index);
+        const auto& [key, value] = find_section(model, section)->entries()[index];
+        // `Value` lists its alternatives in the order of `unity_value_type`.
+        *required(entry, "entry") = {key.c_str(), static_cast<unity_value_type>(value.index()), 0,
+                                     0, nullptr};
+        if (const auto* flag = std::get_if<bool>(&value)) entry->integer = *flag;
+        if (const auto* integer = std::get_if<int64_t>(&value)) entry->integer = *integer;
+        if (const auto* real = std::get_if<double>(&value)) entry->real = *real;
+        if (const auto* text = std::get_if<std::string>(&value)) entry->text = text->c_str();
+    });
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "unity.h"
+
+namespace unity {
+
+class Error : public std::runtime_error {
+  public:
+    Error(unity_status code, const std::string& message)
+        : std::runtime_error(message), status(code) {}
+
+    unity_status status;
+};
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+    std::ostringstream text;
+    (text << ... << parts);
+    return text.str();
+}
+
+template <class... Parts>
+[[noreturn]] void bad_file(const Parts&... parts) {
+    throw Error(UNITY_ERROR_FILE, concat(parts...));
+}
+
+template <class... Parts>
+[[noreturn]] void bad_input(const Parts&... parts) {
+    throw Error(UNITY_ERROR_INPUT, concat(parts...));
+}
+
+}  // namespace unity

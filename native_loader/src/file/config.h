@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace unity {
+
+using Value = std::variant<bool, int64_t, double, std::string>;
+
+// Keys and values in the order of the file.
+class Config {
+  public:
+    using Entry = std::pair<std::string, Value>;
+
+    void set(std::string key, Value value) {
+        const auto [slot, is_new] = index_.try_emplace(key, entries_.size());
+        if (is_new) entries_.emplace_back();
+        entries_[slot->second] = {std::move(key), std::move(value)};
+    }
+
+    const Value* find(const std::string& key) const {
+        const auto slot = index_.find(key);
+        return slot == index_.end() ? nullptr : &entries_[slot->second].second;
+    }
+
+    // Null if the key is absent or holds another type.
+    template <class T>
+    const T* get(const std::string& key) const {
+        return std::get_if<T>(find(key));
+    }
+
+    // Copies the entries whose keys start with `prefix` into `target`, without it.
+    void copy_section(std::string_view prefix, Config& target) const {
+        for (const auto& [key, value] : entries_) {
+            if (key.compare(0, prefix.size(), prefix) == 0) {
+                target.set(key.substr(prefix.size()), value);
+            }
+        }
+    }
+
+    const std::vector<Entry>& entries() const { return entries_; }
+
+  private:
+    std::vector<Entry> entries_;
+    std::unordered_map<std::string, size_t> index_;
+};
+
+inline bool ends_with(std::string_view text, std::string_view end) {
+    return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
+}
+
+inline std::string join(const std::string& parent, const std::string& child) {
+    return parent.empty() ? child : parent + "." + child;
+}
+
+inline std::string parent_of(const std::string& name) {
+    const size_t dot = name.rfind('.');
+    return dot == std::string::npos ? "" : name.substr(0, dot);
+}
+
+}  // namespace unity

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "error.h"
+
+namespace unity {
+
+// Reads little-endian values in sequence, never past the end. `what` names the value in errors.
+class Cursor {
+  public:
+    explicit Cursor(std::string_view bytes) : bytes_(bytes) {}
+
+    size_t offset() const { return offset_; }
+    size_t remaining() const { return bytes_.size() - offset_; }
+
+    std::string_view take(uint64_t size_bytes, std::string_view what) {
+        if (size_bytes > remaining()) truncated(what);
+        offset_ += size_bytes;
+        return bytes_.substr(offset_ - size_bytes, size_bytes);
+    }
+
+    template <class T>
+    T read(std::string_view what) {
+        T value;
+        std::memcpy(&value, take(sizeof(T), what).data(), sizeof(T));
+        return value;
+    }
+
+    // A count of items that must all fit in the rest of the file.
+    size_t count(std::string_view what, size_t min_item_bytes) {
+        const auto items = read<uint64_t>(what);
+        if (items > remaining() / min_item_bytes) truncated(what);
+        return items;
+    }
+
+    template <class Length>
+    std::string name(std::string_view what) {
+        constexpr Length max_name_bytes = 1024;
+        const auto length = read<Length>(what);
+        if (length == 0 || length > max_name_bytes) {
+            bad_file("the file is damaged: ", what, " claims ", length, " bytes");
+        }
+        return std::string(take(length, what));
+    }
+
+  private:
+    [[noreturn]] void truncated(std::string_view what) const {
+        bad_file("the file is truncated or damaged: ", what, " does not fit in its ", bytes_.size(),
+                 " bytes");
+    }
+
+    std::string_view bytes_;
+    size_t offset_ = 0;
+};
+
+}  // namespace unity

@@ -1,0 +1,63 @@
+// Applies `formats/meta_layers.txt`, which explains its own format.
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
+#include "file/model_file.h"
+
+namespace unity {
+namespace {
+
+constexpr const char* table =
+#include "meta_layers.inc"
+    ;
+
+using Row = std::vector<std::string>;
+
+std::vector<Row> applicable_rows(const Config& hparams) {
+    const auto is_unmet = [&](const std::string& word) {
+        if (word.rfind("if:", 0) != 0) return false;
+        const auto* value = hparams.get<int64_t>(word.substr(3));
+        return !value || *value == 0;
+    };
+    std::vector<Row> rows;
+    std::istringstream lines(table);
+    for (std::string line; std::getline(lines, line);) {
+        std::istringstream words(line.substr(0, line.find('#')));
+        Row row(std::istream_iterator<std::string>{words}, {});
+        if (!row.empty() && std::none_of(row.begin(), row.end(), is_unmet)) rows.push_back(row);
+    }
+    return rows;
+}
+
+std::string with_numbers_as_n(std::string name) {
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+        const size_t end = std::min(name.find_first_not_of("0123456789", dot + 1), name.size());
+        if (end > dot + 1) name.replace(dot + 1, end - dot - 1, "N");
+    }
+    return name;
+}
+
+}  // namespace
+
+void infer_layer_options(ModelFile& file) {
+    const std::vector<Row> rows = applicable_rows(file.hparams);
+    const auto& entries = file.layer_config.entries();
+    // Meta's converter lists the last layer first.
+    for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+        const std::string name = parent_of(entry->first);
+        const std::string generic = with_numbers_as_n(name);
+        const auto row = std::find_if(rows.begin(), rows.end(), [&](const Row& each) {
+            return each[0][0] == '*' ? ends_with(generic, each[0].substr(1)) : generic == each[0];
+        });
+        if (row == rows.end()) continue;
+        if ((*row)[1] != "Module") file.layer_options.set(join(name, "kind"), (*row)[1]);
+        for (const std::string& word : *row) {
+            if (const size_t equals = word.find('='); equals != std::string::npos) {
+                file.layer_options.set(join(name, word.substr(0, equals)), word.back() == '1');
+            }
+        }
+    }
+}
+
+}  // namespace unity

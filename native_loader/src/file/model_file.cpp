@@ -1,0 +1,161 @@
+#include "file/model_file.h"
+
+#include <gguf.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace unity {
+namespace {
+
+constexpr int64_t format_version = 1;
+
+// By gguf_type. Strings and arrays have no fixed size.
+constexpr size_t value_bytes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+
+Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
+    switch (type) {
+        case GGUF_TYPE_BOOL:
+            return cursor.read<uint8_t>(key) != 0;
+        case GGUF_TYPE_UINT8:
+            return int64_t{cursor.read<uint8_t>(key)};
+        case GGUF_TYPE_INT8:
+            return int64_t{cursor.read<int8_t>(key)};
+        case GGUF_TYPE_UINT16:
+            return int64_t{cursor.read<uint16_t>(key)};
+        case GGUF_TYPE_INT16:
+            return int64_t{cursor.read<int16_t>(key)};
+        case GGUF_TYPE_UINT32:
+            return int64_t{cursor.read<uint32_t>(key)};
+        case GGUF_TYPE_INT32:
+            return int64_t{cursor.read<int32_t>(key)};
+        case GGUF_TYPE_UINT64:
+        case GGUF_TYPE_INT64:
+            return cursor.read<int64_t>(key);
+        case GGUF_TYPE_FLOAT32:
+            return double{cursor.read<float>(key)};
+        case GGUF_TYPE_FLOAT64:
+            return cursor.read<double>(key);
+        case GGUF_TYPE_STRING:
+            return std::string(cursor.take(cursor.read<uint64_t>(key), key));
+        default:
+            bad_file("the file is damaged: ", key, " has the type ", type);
+    }
+}
+
+// An array of numbers is kept as a blob. We write no arrays of strings, so those are skipped.
+void read_array(Cursor& cursor, const std::string& key, ModelFile& file) {
+    const auto type = cursor.read<uint32_t>(key);
+    if (type < std::size(value_bytes) && value_bytes[type]) {
+        file.blobs[key] =
+            cursor.take(cursor.count(key, value_bytes[type]) * value_bytes[type], key);
+        return;
+    }
+    for (size_t left = cursor.count(key, 8); left > 0; --left) read_value(cursor, type, key);
+}
+
+void check_version(const Config& metadata) {
+    const auto* version = metadata.get<int64_t>("unity.format_version");
+    if (!version) {
+        const auto* architecture = metadata.get<std::string>("general.architecture");
+        bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
+                 "')");
+    }
+    if (*version > format_version) {
+        bad_file("format version ", *version, " is newer than this release reads (", format_version,
+                 "); upgrade unity-ggml");
+    }
+}
+
+void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabulary& vocabulary) {
+    const auto attach = [&](const char* key, std::string_view& field) {
+        if (const auto blob = file.blobs.find(prefix + key); blob != file.blobs.end()) {
+            field = blob->second;
+        }
+    };
+    attach("pieces", vocabulary.pieces);
+    attach("scores", vocabulary.scores);
+    attach("sentencepiece", vocabulary.sentencepiece);
+}
+
+}  // namespace
+
+ModelFile::ModelFile(const std::string& path) : mapping(path) {
+    const std::string_view bytes = mapping.bytes();
+    const std::string_view magic = bytes.substr(0, 4);
+    Cursor cursor(bytes);
+    cursor.take(magic.size(), "the header");
+    if (magic == "lmgg") {
+        read_ggml(cursor, *this);
+    } else if (magic == "GGUF") {
+        read_gguf(cursor, *this);
+    } else if (bytes.substr(0, 23) == "version https://git-lfs") {
+        bad_file("this is a Git LFS pointer, not the file itself; run `git lfs pull`");
+    } else {
+        bad_file(bytes.empty() ? "the file is empty" : "not a .ggml or GGUF model file");
+    }
+    metadata.copy_section("unity.hparams.", hparams);
+    metadata.copy_section("unity.layer_config.", layer_config);
+    metadata.copy_section("unity.layer_options.", layer_options);
+    attach_blobs(*this, "unity.vocabulary.", vocabulary);
+    attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
+}
+
+void read_metadata(Cursor& cursor, size_t count, ModelFile& file) {
+    for (size_t i = 0; i < count; ++i) {
+        const std::string key = cursor.name<uint64_t>("a key");
+        if (const auto type = cursor.read<uint32_t>(key); type == GGUF_TYPE_ARRAY) {
+            read_array(cursor, key, file);
+        } else {
+            file.metadata.set(key, read_value(cursor, type, key));
+        }
+    }
+    check_version(file.metadata);
+}
+
+Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name) {
+    if (rank < 1 || rank > GGML_MAX_DIMS) {
+        bad_file("the file is damaged: ", name, " has ", rank, " dimensions");
+    }
+    Shape shape(rank);
+    std::generate(shape.rbegin(), shape.rend(), [&] { return cursor.read<int64_t>(name); });
+    return shape;
+}
+
+StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape) {
+    if (!is_weight_type(type_id) && type_id != GGML_TYPE_I8 && type_id != GGML_TYPE_I32) {
+        bad_file(name, " has the unsupported ggml type ", type_id);
+    }
+    const auto type = static_cast<ggml_type>(type_id);
+    constexpr int64_t max_elements = std::numeric_limits<int64_t>::max() / sizeof(float);
+    int64_t elements = 1;
+    for (const int64_t extent : shape) {
+        if (extent < 1 || extent > max_elements / elements) {
+            bad_file("the file is damaged: ", name, " has a dimension of ", extent);
+        }
+        elements *= extent;
+    }
+    if (shape.back() % ggml_blck_size(type) != 0) {
+        bad_file("the file is damaged: rows of ", name, " do not fit ", ggml_type_name(type));
+    }
+    const uint64_t size_bytes = elements / ggml_blck_size(type) * ggml_type_size(type);
+    return {type, std::move(shape), cursor.take(size_bytes, name)};
+}
+
+void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
+    if (!file.tensors.emplace(name, std::move(tensor)).second) {
+        bad_file("the file is damaged: it has ", name, " twice");
+    }
+}
+
+size_t checksum_table_bytes(size_t num_tensors) {
+    return GGML_PAD(4 * (1 + num_tensors), 32);
+}
+
+bool is_weight_type(int32_t type_id) {
+    constexpr int32_t types[] = {GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,
+                                 GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_Q8_0};
+    return std::find(std::begin(types), std::end(types), type_id) != std::end(types);
+}
+
+}  // namespace unity

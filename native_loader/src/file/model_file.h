@@ -1,0 +1,63 @@
+// What a container holds, checked against the file's size but not yet against any layer.
+#pragma once
+
+#include <ggml.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "file/config.h"
+#include "file/cursor.h"
+#include "system.h"
+
+namespace unity {
+
+using Shape = std::vector<int64_t>;  // In PyTorch order.
+
+struct StoredTensor {
+    ggml_type type;
+    Shape shape;
+    std::string_view data;
+};
+
+struct StoredVocabulary {
+    std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
+    std::string_view scores;  // Unaligned f32, or empty for minus the token id.
+    std::string_view sentencepiece;
+};
+
+struct ModelFile {
+    explicit ModelFile(const std::string& path);
+
+    MappedFile mapping;
+    Config metadata;  // Every typed key, under its name in GGUF.
+    Config hparams;
+    Config layer_config;
+    Config layer_options;
+    std::map<std::string, StoredTensor> tensors;
+    std::map<std::string, std::string_view> blobs;
+    StoredVocabulary vocabulary;
+    StoredVocabulary target_vocabulary;
+    bool is_aligned = false;
+    bool has_scaled_embeddings = false;
+};
+
+void read_ggml(Cursor& cursor, ModelFile& file);
+void read_gguf(Cursor& cursor, ModelFile& file);
+
+// Fills in `layer_options` for a file of Meta's converter, from `formats/meta_layers.txt`.
+void infer_layer_options(ModelFile& file);
+
+// The pieces that both containers are made of.
+void read_metadata(Cursor& cursor, size_t count, ModelFile& file);
+Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
+StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
+void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);
+size_t checksum_table_bytes(size_t num_tensors);
+
+// Whether `type_id` is a ggml type that weights may have.
+bool is_weight_type(int32_t type_id);
+
+}  // namespace unity

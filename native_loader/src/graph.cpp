@@ -1,0 +1,114 @@
+#include "graph.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "error.h"
+#include "system.h"
+
+namespace unity {
+
+Executor::Executor(int num_threads, size_t max_nodes)
+    : pool_(nullptr, ggml_threadpool_free), max_nodes_(max_nodes) {
+    check_cpu();
+    if (num_threads < 0 || num_threads > GGML_MAX_N_THREADS) {
+        bad_input("the number of threads must be from 0 to ", GGML_MAX_N_THREADS, ", not ",
+                  num_threads);
+    }
+    // ggml's threads spin while they wait, so more threads than cores is far slower.
+    const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
+    num_threads = num_threads ? std::min(num_threads, cores) : cores;
+    backend_.reset(ggml_backend_cpu_init());
+    ggml_threadpool_params params = ggml_threadpool_params_default(num_threads);
+    params.poll = 1;
+    pool_.reset(ggml_threadpool_new(&params));
+    ggml_backend_cpu_set_n_threads(backend_.get(), num_threads);
+    ggml_backend_cpu_set_threadpool(backend_.get(), pool_.get());
+    allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get())));
+    const size_t size_bytes =
+        max_nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(max_nodes, false);
+    nodes_.reset(ggml_init({size_bytes, nullptr, true}));
+}
+
+Graph::Graph(Executor& executor, State* state) : executor_(executor), state_(state) {
+    ggml_reset(*this);
+    graph_ = ggml_new_graph_custom(*this, executor.max_nodes_, false);
+}
+
+ggml_tensor* Graph::input(ggml_type type, const void* data, int64_t ne0, int64_t ne1, int64_t ne2,
+                          int64_t ne3) {
+    ggml_tensor* tensor = ggml_new_tensor_4d(*this, type, ne0, ne1, ne2, ne3);
+    ggml_set_input(tensor);
+    inputs_.emplace_back(tensor, std::string(static_cast<const char*>(data), ggml_nbytes(tensor)));
+    return tensor;
+}
+
+ggml_tensor* Graph::indices(const std::vector<int32_t>& values) {
+    return input(GGML_TYPE_I32, values.data(), values.size());
+}
+
+ggml_tensor* Graph::range(int32_t start, int64_t size) {
+    std::vector<int32_t> values(size);
+    std::iota(values.begin(), values.end(), start);
+    return indices(values);
+}
+
+ggml_tensor* Graph::shared(Key key, const std::function<ggml_tensor*()>& build) {
+    ggml_tensor*& tensor = shared_[std::move(key)];
+    if (!tensor) tensor = build();
+    return tensor;
+}
+
+ggml_tensor* Graph::attention_mask(int64_t num_queries, int64_t num_keys, bool causal,
+                                   const std::vector<int32_t>& key_lens) {
+    if (key_lens.empty() && (!causal || num_queries == 1)) return nullptr;
+    return shared({"mask", {num_queries, num_keys, causal}, key_lens}, [&] {
+        const int64_t batch = std::max<int64_t>(1, key_lens.size());
+        std::vector<float> mask(batch * num_queries * num_keys, -INFINITY);
+        for (int64_t b = 0; b < batch; ++b) {
+            for (int64_t query = 0; query < num_queries; ++query) {
+                int64_t visible = key_lens.empty() ? num_keys : key_lens[b];
+                if (causal) visible = std::min(visible, num_keys - num_queries + query + 1);
+                std::fill_n(&mask[(b * num_queries + query) * num_keys], visible, 0.0f);
+            }
+        }
+        return input(GGML_TYPE_F32, mask.data(), num_keys, num_queries, 1, batch);
+    });
+}
+
+ggml_tensor* Graph::zero_padding(const Seqs& x) {
+    if (x.lens.empty()) return x.values;
+    ggml_tensor* keep = shared({"keep", {x.time()}, x.lens}, [&] {
+        std::vector<float> ones(x.batch() * x.time());
+        for (int64_t b = 0; b < x.batch(); ++b) std::fill_n(&ones[b * x.time()], x.lens[b], 1.0f);
+        return input(GGML_TYPE_F32, ones.data(), 1, x.time(), x.batch());
+    });
+    return ggml_mul(*this, x.values, keep);
+}
+
+void Graph::schedule(ggml_tensor* node) {
+    ggml_build_forward_expand(graph_, node);
+}
+
+ggml_tensor* Graph::compute(ggml_tensor* output) {
+    if (output->view_src || output->op == GGML_OP_NONE) output = ggml_cont(*this, output);
+    ggml_set_output(output);
+    schedule(output);
+    // Reserving afresh matters: the allocator would reuse its plan for any graph of the same sizes.
+    ggml_gallocr_t allocator = executor_.allocator_.get();
+    if (!ggml_gallocr_reserve(allocator, graph_) || !ggml_gallocr_alloc_graph(allocator, graph_)) {
+        // The allocator keeps a plan for the buffer that it failed to get.
+        executor_.allocator_.reset(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
+        throw std::bad_alloc();
+    }
+    for (const auto& [tensor, data] : inputs_) {
+        if (tensor->data) ggml_backend_tensor_set(tensor, data.data(), 0, data.size());
+    }
+    if (ggml_backend_graph_compute(executor_.backend_.get(), graph_) != GGML_STATUS_SUCCESS) {
+        throw std::bad_alloc();
+    }
+    return output;
+}
+
+}  // namespace unity

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <ggml-cpp.h>
+#include <ggml-cpu.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "state.h"
+
+namespace unity {
+
+// A batch of sequences: f32 `[dim, time, batch]`, or i32 token ids `[time, batch]`.
+struct Seqs {
+    ggml_tensor* values = nullptr;
+    std::vector<int32_t> lens;  // Empty if no sequence is padded.
+
+    int64_t dim() const { return values->ne[0]; }
+    int64_t time() const { return values->ne[1]; }
+    int64_t batch() const { return values->ne[2]; }
+    Seqs with(ggml_tensor* other) const { return {other, lens}; }
+};
+
+// Threads and scratch memory, for one graph at a time.
+class Executor {
+  public:
+    Executor(int num_threads, size_t max_nodes);
+
+  private:
+    friend class Graph;
+
+    std::unique_ptr<ggml_threadpool, void (*)(ggml_threadpool*)> pool_;
+    ggml_backend_ptr backend_;
+    ggml_gallocr_ptr allocator_;
+    size_t max_nodes_;
+    ggml_context_ptr nodes_;
+};
+
+// One computation. Layers add nodes to it, and `compute` runs them.
+class Graph {
+  public:
+    explicit Graph(Executor& executor, State* state = nullptr);
+
+    // So that a graph can be passed to ggml's functions.
+    operator ggml_context*() const { return executor_.nodes_.get(); }
+
+    State* state() const { return state_; }
+    int64_t first_step() const { return state_ ? state_->num_steps() : 0; }
+
+    // These copy their data.
+    ggml_tensor* input(ggml_type type, const void* data, int64_t ne0, int64_t ne1 = 1,
+                       int64_t ne2 = 1, int64_t ne3 = 1);
+    ggml_tensor* indices(const std::vector<int32_t>& values);
+    ggml_tensor* range(int32_t start, int64_t size);
+
+    // Builds a tensor once for all the layers that ask for it by the same key.
+    using Key = std::tuple<std::string, std::vector<int64_t>, std::vector<int32_t>>;
+    ggml_tensor* shared(Key key, const std::function<ggml_tensor*()>& build);
+
+    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen. Under a causal
+    // mask, the last query sees the last key.
+    ggml_tensor* attention_mask(int64_t num_queries, int64_t num_keys, bool causal,
+                                const std::vector<int32_t>& key_lens);
+    ggml_tensor* zero_padding(const Seqs& x);
+
+    // Schedules a node that the output does not depend on, before any added later.
+    void schedule(ggml_tensor* node);
+
+    // Returns `output`, contiguous, with data that lasts until the executor's next graph.
+    ggml_tensor* compute(ggml_tensor* output);
+
+  private:
+    Executor& executor_;
+    State* state_;
+    ggml_cgraph* graph_;
+    std::vector<std::pair<ggml_tensor*, std::string>> inputs_;
+    std::map<Key, ggml_tensor*> shared_;
+};
+
+}  // namespace unity

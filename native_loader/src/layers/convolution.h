@@ -1,0 +1,33 @@
+#pragma once
+
+#include "scope.h"
+
+namespace unity {
+
+// A convolution over time: pointwise, depthwise or dense. Unlike PyTorch's, it takes channels as
+// the innermost axis, like every other layer. Padded positions count as zero.
+class Conv1d : public Layer {
+  public:
+    explicit Conv1d(const Scope& scope);
+
+    // `extra_left` more zeros go before each sequence, which makes the convolution causal.
+    Seqs forward(Graph& graph, const Seqs& x, int64_t extra_left = 0) const;
+    bool keeps_length(int64_t extra_left = 0) const;
+    bool pools_like(const Conv1d& other) const;
+    int64_t kernel_size() const { return kernel_size_; }
+
+    Seqs run(Graph& graph, const Call& call) const override { return forward(graph, call.x); }
+
+  private:
+    ggml_tensor* depthwise(Graph& graph, ggml_tensor* x) const;
+    ggml_tensor* unfold(Graph& graph, ggml_tensor* x) const;
+
+    int64_t kernel_size_;
+    int64_t stride_;
+    int64_t padding_;
+    bool is_depthwise_;
+    ggml_tensor* weight_;
+    ggml_tensor* bias_;
+};
+
+}  // namespace unity

@@ -1,0 +1,55 @@
+// From token ids to the input of a stack.
+#pragma once
+
+#include "scope.h"
+
+namespace unity {
+
+class Embedding : public Layer {
+  public:
+    explicit Embedding(const Scope& scope);
+
+    // `[dim, time, batch]`, multiplied by `scale`.
+    ggml_tensor* forward(Graph& graph, const Seqs& tokens, float scale) const;
+    void check_ids(const int32_t* ids, int64_t count) const;
+    int64_t num_embeddings() const { return num_embeddings_; }
+
+    Seqs run(Graph& graph, const Call& call) const override;
+    Input input() const override { return Input::tokens; }
+
+  private:
+    int64_t num_embeddings_;
+    ggml_tensor* weight_;
+    float stored_scale_ = 1;
+};
+
+// Adds a row of a table to each position.
+class PositionEncoder : public Pointwise {
+  public:
+    explicit PositionEncoder(const Scope& scope);
+    ggml_tensor* forward(Graph& graph, ggml_tensor* x) const override;
+    int64_t max_seq_len() const { return max_seq_len_; }
+
+  private:
+    int64_t max_seq_len_;
+    ggml_tensor* table_;
+};
+
+class EmbeddingFrontend : public Layer {
+  public:
+    explicit EmbeddingFrontend(const Scope& scope);
+
+    // The ids must be valid.
+    Seqs forward(Graph& graph, const Seqs& tokens) const;
+
+    Seqs run(Graph& graph, const Call& call) const override;
+    Input input() const override { return Input::tokens; }
+
+    const Embedding& embed;
+    const PositionEncoder& pos_encoder;
+
+  private:
+    float scale_;
+};
+
+}  // namespace unity

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "layers/attention.h"
+
+namespace unity {
+
+// An encoder layer or, if it has `encoder_decoder_attn`, a decoder layer.
+class TransformerLayer : public Block {
+  public:
+    explicit TransformerLayer(const Scope& scope);
+    Seqs forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
+    Memory memory() const override;
+
+  private:
+    int64_t model_dim_;
+    bool is_pre_norm_;
+    const LayerNorm& self_attn_layer_norm_;
+    const MultiheadAttention& self_attn_;
+    const LayerNorm* encoder_decoder_attn_layer_norm_;
+    const MultiheadAttention* encoder_decoder_attn_;
+    const LayerNorm& ffn_layer_norm_;
+    const FeedForward& ffn_;
+};
+
+// An encoder or a decoder.
+class Stack : public Layer {
+  public:
+    explicit Stack(const Scope& scope);
+    Seqs forward(Graph& graph, Seqs x, const Seqs* memory = nullptr) const;
+
+    Seqs run(Graph& graph, const Call& call) const override;
+    Memory memory() const override { return layers_[0]->memory(); }
+
+  private:
+    std::vector<const Block*> layers_;
+    const LayerNorm* layer_norm_;
+};
+
+}  // namespace unity

@@ -1,0 +1,64 @@
+#include "system.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <thread>
+
+#include "error.h"
+
+namespace unity {
+
+MappedFile::MappedFile(const std::string& path) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status{};
+    int error = descriptor < 0 || fstat(descriptor, &status) != 0 ? errno : 0;
+    if (!error && !S_ISREG(status.st_mode)) error = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+    if (!error && status.st_size > 0) {
+        void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        if (data == MAP_FAILED) {
+            error = errno;
+        } else {
+            data_ = static_cast<char*>(data);
+            size_ = status.st_size;
+        }
+    }
+    if (descriptor >= 0) close(descriptor);
+    if (error) throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
+}
+
+MappedFile::~MappedFile() {
+    if (data_) munmap(data_, size_);
+}
+
+void MappedFile::release(std::string_view range) const {
+    const size_t page = sysconf(_SC_PAGESIZE);
+    const size_t offset = range.data() - data_;
+    madvise(data_ + offset - offset % page, range.size() + offset % page, MADV_DONTNEED);
+}
+
+int available_cores() {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    return std::max(1u, std::thread::hardware_concurrency());
+}
+
+void check_cpu() {
+#ifdef UNITY_NEEDS_AVX2
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+        throw Error(UNITY_ERROR_SYSTEM,
+                    "this build needs a CPU with AVX2; build on this machine with UNITY_NATIVE=ON");
+    }
+#endif
+}
+
+}  // namespace unity

@@ -1,0 +1,148 @@
+#include "weights.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <numeric>
+
+namespace unity {
+namespace {
+
+constexpr size_t tensors_per_context = 256;
+constexpr size_t copy_step_bytes = 16 << 20;
+constexpr size_t max_listed = 40;
+
+Shape squeezed(Shape shape) {
+    shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end());
+    return shape;
+}
+
+int64_t count_elements(const Shape& shape) {
+    return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+std::string to_text(const Shape& shape) {
+    std::string text;
+    for (const int64_t extent : shape) text += concat(text.empty() ? "" : ", ", extent);
+    return "(" + text + ")";
+}
+
+std::string listing(const char* title, const std::set<std::string>& items) {
+    if (items.empty()) return "";
+    std::string text = concat("\n  ", title, " (", items.size(), "):");
+    size_t listed = 0;
+    for (const std::string& item : items) {
+        if (listed++ == max_listed)
+            return concat(text, "\n    and ", items.size() - max_listed, " more");
+        text += "\n    " + item;
+    }
+    return text;
+}
+
+}  // namespace
+
+Weights::Weights(const ModelFile& file) : file_(file) {
+    const std::string_view bytes = file.mapping.bytes();
+    // ggml's interface is not const, but a graph never writes to a weight.
+    mapping_.reset(ggml_backend_cpu_buffer_from_ptr(const_cast<char*>(bytes.data()), bytes.size()));
+}
+
+const StoredTensor* Weights::claim(const std::string& name, const Shape& shape, bool is_weight) {
+    auto found = file_.tensors.find(name);
+    const auto* owner = file_.metadata.get<std::string>("unity.ties." + name);
+    if (found == file_.tensors.end() && owner) found = file_.tensors.find(*owner);
+    if (found == file_.tensors.end()) {
+        missing_.insert(name);
+        return nullptr;
+    }
+    const StoredTensor& stored = found->second;
+    claimed_.insert(&stored);
+    if (squeezed(stored.shape) != squeezed(shape)) {
+        misshapen_.insert(
+            concat(name, ": expected ", to_text(shape), ", found ", to_text(stored.shape)));
+        return nullptr;
+    }
+    if (is_weight && (!is_weight_type(stored.type) || shape.back() % ggml_blck_size(stored.type))) {
+        misshapen_.insert(concat(name, ": cannot be of type ", ggml_type_name(stored.type)));
+        return nullptr;
+    }
+    return &stored;
+}
+
+ggml_tensor* Weights::allocate(ggml_type type, int64_t row_size, int64_t num_rows,
+                               const char* mapped) {
+    const size_t context_bytes = tensors_per_context * ggml_tensor_overhead();
+    if (contexts_.empty() || ggml_used_mem(contexts_.back().get()) == context_bytes) {
+        contexts_.emplace_back(ggml_init({context_bytes, nullptr, true}));
+    }
+    ggml_tensor* tensor = ggml_new_tensor_2d(contexts_.back().get(), type, row_size, num_rows);
+    if (mapped) {
+        ggml_backend_tensor_alloc(mapping_.get(), tensor, const_cast<char*>(mapped));
+        return tensor;
+    }
+    auto* buffer =
+        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), ggml_nbytes(tensor));
+    if (!buffer) throw std::bad_alloc();
+    buffers_.emplace_back(buffer);
+    ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
+    return tensor;
+}
+
+ggml_tensor* Weights::matrix(const std::string& name, const Shape& shape) {
+    const StoredTensor* stored = claim(name, shape, true);
+    if (!stored) return nullptr;
+    ggml_tensor*& tensor = matrices_[stored];
+    if (tensor && tensor->ne[1] == shape[0]) return tensor;
+
+    const std::string_view data = stored->data;
+    const char* mapped = file_.is_aligned ? data.data() : nullptr;
+    tensor = allocate(stored->type, count_elements(shape) / shape[0], shape[0], mapped);
+    for (size_t offset = 0; !mapped && offset < data.size(); offset += copy_step_bytes) {
+        const std::string_view step = data.substr(offset, copy_step_bytes);
+        ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
+        file_.mapping.release(step);
+    }
+    return tensor;
+}
+
+std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
+    const StoredTensor* stored = claim(name, shape, true);
+    if (!stored) return {};
+    std::vector<float> aligned(count_elements(shape));
+    std::memcpy(aligned.data(), stored->data.data(), stored->data.size());
+    if (stored->type == GGML_TYPE_F32) return aligned;
+    std::vector<float> widened(aligned.size());
+    ggml_get_type_traits(stored->type)->to_float(aligned.data(), widened.data(), widened.size());
+    return widened;
+}
+
+ggml_tensor* Weights::constant(const std::vector<float>& values) {
+    if (values.empty()) return nullptr;
+    ggml_tensor* tensor = allocate(GGML_TYPE_F32, values.size(), 1, nullptr);
+    ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+    return tensor;
+}
+
+void Weights::ignore(const std::string& name, const Shape& shape) {
+    claim(name, shape, false);
+}
+
+void Weights::ignore_all_under(const std::string& layer) {
+    // '/' is the character after '.'.
+    const auto end = file_.tensors.lower_bound(layer + "/");
+    for (auto each = file_.tensors.lower_bound(layer + "."); each != end; ++each) {
+        claimed_.insert(&each->second);
+    }
+}
+
+void Weights::check() const {
+    std::set<std::string> unexpected;
+    for (const auto& [name, stored] : file_.tensors) {
+        if (!claimed_.count(&stored)) unexpected.insert(name);
+    }
+    const std::string problems = listing("missing", missing_) + listing("unexpected", unexpected) +
+                                 listing("misshapen", misshapen_);
+    if (!problems.empty()) bad_file("the tensors do not match the model's config", problems);
+}
+
+}  // namespace unity

@@ -1,0 +1,63 @@
+"""Encodes tensors in their planned types as they are read, and measures what that costs."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+from unity_ggml.formats import Model, Tensor, TensorType, UnityError
+from unity_ggml.formats.tensor import Bytes
+from unity_ggml.native_loader import encode_rows
+from unity_ggml.quantize.recipes import Plan
+
+
+class ErrorReport:
+    """Rounding errors, which are known once the encoded tensors have been read."""
+
+    def __init__(self) -> None:
+        self._squares: defaultdict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
+
+    def record(self, name: str, first_row: int, error_squares: float, value_squares: float) -> None:
+        self._squares[name][first_row] = error_squares, value_squares
+
+    def relative_errors(self) -> dict[str, float]:
+        """The norm of each rounded tensor's error over the tensor's own, worst first."""
+        errors = {}
+        for name, chunks in self._squares.items():
+            error, value = map(math.fsum, zip(*chunks.values(), strict=True))
+            if error > 0 and value > 0:
+                errors[name] = math.sqrt(error / value)
+        return dict(sorted(errors.items(), key=lambda item: (-item[1], item[0])))
+
+
+def encode(model: Model, plan: Plan, report: ErrorReport | None = None) -> Model:
+    """Reading a tensor of the result raises `UnityError` if its values cannot be stored."""
+    report = report or ErrorReport()
+    tensors = {
+        name: _encoded(name, tensor, plan.types[name], report)
+        for name, tensor in model.tensors.items()
+    }
+    return replace(model, tensors=tensors)
+
+
+def _encoded(name: str, tensor: Tensor, target: TensorType, report: ErrorReport) -> Tensor:
+    if tensor.type is target and (target.is_integer or target.is_quantized):
+        return tensor
+
+    def read(start: int, stop: int) -> Bytes:
+        result = encode_rows(tensor.floats(start, stop), target.value)
+        if not math.isfinite(result.largest):
+            found = "NaN" if math.isnan(result.largest) else "infinity"
+            raise UnityError(f"{name} contains {found}; the weights are damaged")
+        if result.overflowed:
+            scaled = f" after scaling by {tensor.scale:g}" if tensor.scale != 1 else ""
+            scales = " scales" if target.is_quantized else ""
+            raise UnityError(
+                f"{name} reaches {result.largest:g}{scaled}, which overflows f16{scales}"
+                f" (at most 65504); this model cannot be stored as {target}"
+            )
+        report.record(name, start, result.error_squares, result.value_squares)
+        return result.data
+
+    return replace(tensor, type=target, read=read)

@@ -1,0 +1,3 @@
+from unity_ggml.cli import main
+
+main(prog_name="unity-ggml")

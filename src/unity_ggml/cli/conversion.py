@@ -1,0 +1,99 @@
+"""`convert` and `quantize`."""
+
+from __future__ import annotations
+
+import shlex
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    format_bytes,
+    print_table,
+    progress_bar,
+    source_options,
+    threads_option,
+)
+from unity_ggml.cli.verification import print_report
+from unity_ggml.conversion import Summary, convert_model, find_unquantized, quantize_model
+from unity_ggml.quantize import RECIPES
+from unity_ggml.verify import VerificationError
+
+_TYPE = click.Choice(list(RECIPES), case_sensitive=False)
+_MAX_LISTED = 5
+
+_out_option = click.option(
+    "-o", "--out", metavar="PATH", help="A .ggml or .gguf file to write, or a folder to write in."
+)
+_force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
+
+
+@click.command(cls=Command)
+@click.argument("source")
+@_out_option
+@click.option("--type", type=_TYPE, help="[default: f32, or a model file's own types]")
+@click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
+@click.option("--layers", default="", metavar="REGEX", help="Keep only the layers that match.")
+@click.option("--verify", is_flag=True, help="Keep the file only if every layer is right.")
+@source_options
+@_force_option
+@threads_option
+def convert(source: str, out: str | None, **options: Any) -> None:
+    """Convert a model to .ggml or GGUF.
+
+    SOURCE is a card name such as seamlessM4T_medium, a hub id, a folder, a checkpoint, or a model
+    file to repack.
+    """
+    if options["audio"] and not options["verify"]:
+        raise click.UsageError("--audio is for --verify")
+    try:
+        with progress_bar("Converting", "B") as progress:
+            summary = convert_model(source, out, progress=progress, **options)
+    except VerificationError as error:
+        print_report(error.report)
+        raise
+    if summary.verification:
+        print_report(summary.verification)
+    _print_summary(summary, "Wrote")
+
+
+@click.command(cls=Command)
+@click.argument("type", type=_TYPE)
+@click.argument("file", type=PATH, required=False)
+@_out_option
+@click.option("--dry-run", is_flag=True, help="Print the size, and write nothing.")
+@_force_option
+@threads_option
+def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> None:
+    """Write a model file in a smaller type, as NAME.TYPE.EXT.
+
+    FILE defaults to the one unquantized model file in this folder.
+    """
+    with progress_bar("Quantizing", "B") as progress:
+        summary = quantize_model(
+            file or find_unquantized(Path()), type, out, progress=progress, **options
+        )
+    _print_summary(summary, "Would write" if options["dry_run"] else "Wrote")
+
+
+def _print_summary(summary: Summary, verb: str) -> None:
+    before = f"{format_bytes(summary.input_size_bytes)} -> " if summary.input_size_bytes else ""
+    click.echo(
+        f"{verb} {click.format_filename(summary.path)}: {before}{format_bytes(summary.size_bytes)},"
+        f" {summary.bits_per_weight:.2f} bits per weight"
+    )
+    for reason in dict.fromkeys(summary.fallbacks.values()):
+        names = [name for name, why in summary.fallbacks.items() if why == reason]
+        more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+        click.echo(f"Fell back to f16, as {reason}: {', '.join(names[:_MAX_LISTED])}{more}")
+    if summary.errors:
+        click.echo("Worst tensors, by relative error:")
+        worst = islice(summary.errors.items(), _MAX_LISTED)
+        print_table([("", f"{error:.2e}", name) for name, error in worst], "<><")
+    if summary.gguf_size_bytes:
+        name = shlex.quote(click.format_filename(summary.path.with_suffix(".gguf")))
+        click.echo(f"With -o {name} it would take {format_bytes(summary.gguf_size_bytes)}.")

@@ -1,0 +1,50 @@
+"""`inspect`."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+import click
+
+from unity_ggml.cli.shared import PATH, Command, format_bytes, json_option, print_json, print_table
+from unity_ggml.inspection import inspect_model
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.option("--tensors", "show_tensors", is_flag=True, help="List every tensor too.")
+@json_option
+def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
+    """Show a model file's config, languages, and sizes by part and type."""
+    info = inspect_model(file)
+    if as_json:
+        print_json(info)
+        return
+    version = info["format_version"]
+    origin = f"format version {version}" if version else "from Meta's converter"
+    facts = {
+        "file": f"{click.format_filename(file)} ({info['container']}, {origin})",
+        "name": info["name"],
+        "architecture": info["architecture"],
+        "licence": info["license"],
+        "size": f"{format_bytes(info['bytes'])}, {info['bits_per_weight']:.2f} bits per weight",
+        "parameters": f"{info['parameters']:,}",
+        "vocabulary": info["vocabulary_size"] and f"{info['vocabulary_size']:,} tokens",
+        "default language": info["default_language"],
+    }
+    print_table([(key, value) for key, value in facts.items() if value], "<<")
+    if languages := info["languages"]:
+        click.echo("\n" + textwrap.fill(f"{len(languages)} languages: {' '.join(languages)}", 100))
+    for title, groups in ("part", info["parts"]), ("type", info["types"]):
+        rows = [
+            (name, f"{size['tensors']:,}", f"{size['elements']:,}", format_bytes(size["bytes"]))
+            for name, size in groups.items()
+        ]
+        click.echo()
+        print_table([(title, "tensors", "elements", "size"), *rows], "<>>>")
+    click.echo()
+    print_table([("hparam", "value"), *((k, str(v)) for k, v in info["hparams"].items())], "<<")
+    if show_tensors:
+        click.echo()
+        print_table([(t["name"], t["type"], str(t["shape"])) for t in info["tensors"]], "<<<")

@@ -1,0 +1,133 @@
+"""What the commands share: options, progress bars, tables, and errors as one message."""
+
+from __future__ import annotations
+
+import json
+import logging
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from unity_ggml.formats import UnityError, Value
+from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import NativeError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+HELP = {"help_option_names": ["-h", "--help"]}
+# Not checked by click, for which a missing file is a usage error.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("context_settings", HELP)
+        super().__init__(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        log, notes = logging.getLogger("unity_ggml"), logging.StreamHandler()
+        notes.setFormatter(logging.Formatter("Warning: %(message)s"))
+        log.addHandler(notes)
+        # Being terminated then unwinds like Ctrl-C, which removes a partial file.
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except (UnityError, NativeError) as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click exits quietly.
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+            log.removeHandler(notes)
+
+
+def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[str, Any]:
+    def parse(text: str) -> Value | None:
+        try:
+            value = json.loads(text.lower())
+        except ValueError:
+            return text
+        return text if isinstance(value, str | list | dict) else value
+
+    if wrong := [pair for pair in pairs if not pair.partition("=")[0] or "=" not in pair]:
+        raise click.BadParameter(f"expected KEY=VALUE, not {wrong[0]!r}")
+    return {
+        key.strip(): parse(value.strip()) for key, _, value in (p.partition("=") for p in pairs)
+    }
+
+
+def source_options(command: F) -> F:
+    options = [
+        click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
+        click.option("--tokenizer", type=PATH, help="The SentencePiece model."),
+        click.option(
+            "--hparams",
+            metavar="KEY=VALUE",
+            multiple=True,
+            callback=_parse_hparams,
+            help="Override an hparam. Can be repeated.",
+        ),
+        click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+threads_option = click.option(
+    "-t", "--threads", type=click.IntRange(1, 512), help="[default: every core]"
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@contextmanager
+def progress_bar(label: str, unit: str) -> Iterator[Progress | None]:
+    """A bar that appears with the first progress, and only on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    bars: list[tqdm[Any]] = []
+
+    def update(done: int, total: int) -> None:
+        if not bars:
+            bars.append(tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False))
+        bars[0].update(done - bars[0].n)
+
+    try:
+        yield update
+    finally:
+        for bar in bars:
+            bar.close()
+
+
+def format_bytes(count: int) -> str:
+    for unit, size in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if count >= size:
+            return f"{count / size:.2f} {unit}"
+    return f"{count} B"
+
+
+def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
+    """`align` has `<` or `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True)
+        )
+        click.echo("  ".join(cells).rstrip())
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value))

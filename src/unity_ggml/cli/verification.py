@@ -1,0 +1,77 @@
+"""`verify`."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    json_option,
+    print_json,
+    print_table,
+    progress_bar,
+    source_options,
+    threads_option,
+)
+from unity_ggml.verify import Report, VerificationError, verify_model
+from unity_ggml.verify.report import Check
+
+# A numbered block, or else a top-level layer.
+_BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.option("--source", required=True, help="What FILE was converted from.")
+@source_options
+@click.option("--all", "show_all", is_flag=True, help="Print every layer, not one row a block.")
+@json_option
+@threads_option
+def verify(file: Path, source: str, show_all: bool, as_json: bool, **options: Any) -> None:
+    """Prove that every layer of FILE computes what its source does."""
+    with progress_bar("Verifying", " tensors") as progress:
+        report = verify_model(file, source, progress=progress, **options)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_report(report, show_all)
+    if not report.ok:
+        raise VerificationError(report, f"{file} failed")
+
+
+def print_report(report: Report, show_all: bool = False) -> None:
+    """One row for each block, with its largest errors, and one for each wrong layer."""
+    rows: dict[str, list[Check]] = {}
+    for layer in report.layers:
+        block = _BLOCK.match(layer.name)
+        name = block[0] if block and layer.ok and not show_all else layer.name
+        rows.setdefault(name, []).extend(layer.checks)
+
+    def cells(checks: list[Check], what: str) -> tuple[str, str]:
+        found = (check for check in checks if check.what == what)
+        worst = max(found, key=lambda check: (not check.ok, check.error), default=None)
+        if worst is None:
+            return "-", "-"
+        return f"{worst.error:.1e}", f"{worst.limit:.1e}" if worst.limit else "exact"
+
+    def result(checks: list[Check]) -> str:
+        failed = dict.fromkeys(check.what for check in checks if not check.ok)
+        return f"WRONG ({', '.join(failed)})" if failed else "ok"
+
+    header = "layer", "weights", "limit", "forward", "limit", ""
+    body = [(n, *cells(c, "weights"), *cells(c, "forward"), result(c)) for n, c in rows.items()]
+    print_table([header, *body], "<>>>><")
+    for note in report.notes:
+        click.echo(note)
+    if report.quality:
+        click.echo("End to end, against the source in f32:")
+        quality = report.quality.items()
+        print_table(
+            [("", name.replace("_", " "), f"{value:.3g}") for name, value in quality], "<<>"
+        )
+    click.echo(f"{'Passed' if report.ok else 'Failed'}: {report.verdict()}.")

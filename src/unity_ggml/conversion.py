@@ -1,0 +1,212 @@
+"""Convert, quantize and repack, which are all `write(encode(arrange(read(x))))`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unity_ggml.converter import Source, load_source
+from unity_ggml.formats import (
+    GGML,
+    GGUF,
+    Container,
+    Model,
+    UnityError,
+    Value,
+    container_for,
+    read_file,
+    sniff_container,
+)
+from unity_ggml.formats.storage import Progress, atomic_output
+from unity_ggml.quantize import RECIPES, ErrorReport, Recipe, encode, plan_types, recipe_named
+from unity_ggml.verify import Report, VerificationError, verify_file
+from unity_ggml.verify.inputs import Inputs
+
+PathLike = str | os.PathLike[str]
+
+_TYPE_SUFFIX = re.compile(rf"\.({'|'.join(RECIPES)})$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What was written. It can be used as the file's path."""
+
+    path: Path
+    size_bytes: int
+    num_parameters: int
+    fallbacks: Mapping[str, str]
+    """The tensors that got a wider type than was asked for, and why."""
+    errors: Mapping[str, float]
+    """The relative error of each rounded tensor, worst first. Empty for a dry run."""
+    gguf_size_bytes: int | None = None
+    """For a quantized `.ggml`, the size that the same model has in GGUF."""
+    input_size_bytes: int | None = None
+    verification: Report | None = None
+
+    @property
+    def bits_per_weight(self) -> float:
+        """Counts the whole file against the trained weights, a tied table once."""
+        return 8 * self.size_bytes / max(1, self.num_parameters)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def convert_model(
+    source: PathLike,
+    out: PathLike | None = None,
+    *,
+    type: str | None = None,
+    card: PathLike | None = None,
+    tokenizer: PathLike | None = None,
+    parts: str | Collection[str] = (),
+    layers: str = "",
+    hparams: Mapping[str, Value] | None = None,
+    force: bool = False,
+    verify: bool = False,
+    audio: PathLike | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Converts a card name, hub id, folder or checkpoint, or repacks a model file.
+
+    `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
+    that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    """
+    request = Source.of(source, card, tokenizer, hparams, parts, layers)
+    is_repack = request.is_model_file
+    recipe = recipe_named(type or "f32") if type or not is_repack else None
+    if out is not None and not _is_folder(out):
+        container_for(Path(out))
+    inputs = Inputs.read(audio) if verify else None
+    model = load_source(request)
+
+    if is_repack:
+        _check_requantizing(model, Path(source), recipe, force)
+        container = GGUF if sniff_container(Path(source)) is GGML else GGML
+        stem = _TYPE_SUFFIX.sub("", Path(source).stem) if recipe else Path(source).stem
+    else:
+        container, stem = GGML, Path(model.name).name or "model"
+    if container.refusal(model):
+        container = GGUF
+    infix = f".{recipe.name}" if recipe and (is_repack or recipe.name != "f32") else ""
+    path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), Path(source))
+
+    def check(written: Path) -> Report | None:
+        if inputs is None:
+            return None
+        report = verify_file(written, model, inputs, threads=threads)
+        if not report.ok:
+            raise VerificationError(report, f"{path} was not written")
+        return report
+
+    return write_model(model, path, recipe, threads=threads, progress=progress, check=check)
+
+
+def quantize_model(
+    path: PathLike,
+    type: str,
+    out: PathLike | None = None,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it."""
+    path, recipe = Path(path), recipe_named(type)
+    opened = read_file(path)
+    _check_requantizing(opened.model, path, recipe, force)
+    name = f"{_TYPE_SUFFIX.sub('', path.stem)}.{recipe.name}{opened.container.suffix}"
+    target = _output_path(out, path.with_name(name), path)
+    if dry_run:
+        summary = _prepare(opened.model, target, recipe, ErrorReport())[1]
+    else:
+        opened.check_checksums()
+        summary = write_model(opened.model, target, recipe, threads=threads, progress=progress)
+    return replace(summary, input_size_bytes=opened.file.size)
+
+
+def find_unquantized(folder: Path) -> Path:
+    """The one model file in `folder` that `quantize` takes when it is given none."""
+    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in (GGML.suffix, GGUF.suffix))
+    found, skipped = [], []
+    for path in files:
+        try:
+            if not _is_quantized(read_file(path).model):
+                found.append(path)
+        except (UnityError, OSError) as error:
+            skipped.append(f"\n  skipped {error}")
+    # `X.f16.ggml` beside `X.ggml` is an earlier result of `quantize`.
+    stems = {path.stem.removesuffix(".f32") for path in found}
+    found = [p for p in found if not (p.stem.endswith(".f16") and p.stem[:-4] in stems)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(path.name for path in found)
+        raise UnityError(f"this folder has several unquantized models ({names}); name one")
+    advice = "convert one first, or name the file"
+    raise UnityError(f"this folder has no unquantized model; {advice}{''.join(skipped)}")
+
+
+def write_model(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    check: Callable[[Path], Report | None] = lambda written: None,
+) -> Summary:
+    """Writes `path` whole or not at all. `check` sees the file before it takes that name."""
+    errors = ErrorReport()
+    encoded, summary = _prepare(model, path, recipe, errors)
+    with atomic_output(path) as temporary:
+        container_for(path).write(encoded, temporary, threads, progress)
+        verification = check(temporary)
+    return replace(summary, errors=errors.relative_errors(), verification=verification)
+
+
+def _prepare(
+    model: Model, path: Path, recipe: Recipe | None, errors: ErrorReport
+) -> tuple[Model, Summary]:
+    container = container_for(path)
+    if reason := container.refusal(model):
+        raise UnityError(f"{path}: {reason}; write this model as {GGUF.suffix}")
+
+    def encoded_for(target: Container) -> tuple[Model, Mapping[str, str]]:
+        plan, arranged = plan_types(model, recipe, target), target.arrange(model)
+        stored = {name: why for name, why in plan.fallbacks.items() if name in arranged.tensors}
+        return encode(arranged, plan, errors), stored
+
+    encoded, fallbacks = encoded_for(container)
+    summary = Summary(path, container.size_of(encoded), model.num_parameters, fallbacks, {})
+    if container is GGML and _is_quantized(encoded):
+        summary = replace(summary, gguf_size_bytes=GGUF.size_of(encoded_for(GGUF)[0]))
+    return encoded, summary
+
+
+def _is_quantized(model: Model) -> bool:
+    return any(tensor.type.is_quantized for tensor in model.tensors.values())
+
+
+def _check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
+    if recipe and not force and _is_quantized(model):
+        raise UnityError(
+            f"{path} is quantized already, and its errors would carry over;"
+            " start from the f32 or f16 file, or pass --force"
+        )
+
+
+def _is_folder(out: PathLike) -> bool:
+    return Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
+
+
+def _output_path(out: PathLike | None, default: Path, source: Path) -> Path:
+    path = default if out is None else Path(out, default.name) if _is_folder(out) else Path(out)
+    if path.exists() and source.exists() and path.samefile(source):
+        raise UnityError(f"{path} is the input, which would be lost; choose another name with -o")
+    return path

@@ -1,0 +1,50 @@
+"""What is in a model file."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import Model, read_file
+from unity_ggml.formats.parts import part_of
+
+
+def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The file's config, languages and sizes, as the object that `inspect --json` prints."""
+    opened = read_file(Path(path))
+    model, vocabulary = opened.model, opened.model.vocabulary
+    return {
+        "path": str(path),
+        "container": opened.container.suffix.lstrip("."),
+        "format_version": opened.format_version,
+        "name": model.name,
+        "architecture": model.architecture,
+        "license": model.license,
+        "bytes": opened.file.size,
+        "parameters": model.num_parameters,
+        "bits_per_weight": 8 * opened.file.size / max(1, model.num_parameters),
+        "vocabulary_size": len(vocabulary.pieces) if vocabulary else 0,
+        "has_sentencepiece": bool(vocabulary and vocabulary.sentencepiece),
+        "languages": vocabulary.languages if vocabulary else [],
+        "default_language": vocabulary.default_language if vocabulary else "",
+        "parts": _sizes(model, part_of),
+        "types": _sizes(model, lambda name: str(model.tensors[name].type)),
+        "hparams": dict(model.hparams),
+        "layer_config": model.root.flat_config(),
+        "ties": dict(model.ties),
+        "tensors": [
+            {"name": name, "type": str(tensor.type), "shape": tensor.shape, "bytes": tensor.nbytes}
+            for name, tensor in model.tensors.items()
+        ],
+    }
+
+
+def _sizes(model: Model, group_of: Callable[[str], str]) -> dict[str, dict[str, int]]:
+    groups: dict[str, Counter[str]] = {}
+    for name, tensor in model.tensors.items():
+        totals = groups.setdefault(group_of(name), Counter())
+        totals.update(tensors=1, elements=tensor.size, bytes=tensor.nbytes)
+    return {group: dict(totals) for group, totals in groups.items()}

@@ -1,0 +1,76 @@
+"""Proves, layer by layer, that a file computes what its source does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from unity_ggml.converter import Source, load_source
+from unity_ggml.formats import Model, Value, read_file
+from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.verify.inputs import Inputs
+from unity_ggml.verify.report import Check, Report, VerificationError
+from unity_ggml.verify.structure import check_checksums, check_config, check_vocabulary
+from unity_ggml.verify.weights import check_weights
+
+__all__ = ["Report", "VerificationError", "verify_file", "verify_model"]
+
+
+def verify_model(
+    path: str | os.PathLike[str],
+    source: str | os.PathLike[str],
+    *,
+    card: str | os.PathLike[str] | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    hparams: Mapping[str, Value] | None = None,
+    audio: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
+    read_file(Path(path), check_tensors=False)  # A wrong path should not wait for a download.
+    inputs = Inputs.read(audio)
+    original = load_source(Source.of(source, card, tokenizer, hparams))
+    return verify_file(Path(path), original, inputs, threads=threads, progress=progress)
+
+
+def verify_file(
+    path: Path,
+    source: Model,
+    inputs: Inputs,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    from unity_ggml.verify.forward import check_forward, measure_quality  # These import torch.
+
+    opened = read_file(path, check_tensors=False)
+    model = opened.model
+    checks = [
+        *check_config(model, source),
+        *check_vocabulary(model, source),
+        *check_weights(model, source, threads, progress),
+        *check_checksums(opened),
+    ]
+    notes = [
+        f"{name} is carried but not run, so only its weights and config were checked."
+        for name, layer in model.layers.items()
+        if layer.options.get("carried")
+    ]
+    if absent := [name for name in source.root.children if name not in model.layers]:
+        notes.append(f"The file does not have {', '.join(absent)}.")
+    if inputs.samples is not None and "speech_encoder" not in model.layers:
+        notes.append("The file has no speech encoder, so the audio was not used.")
+
+    try:
+        native = NativeModel(path, threads)
+    except NativeError as error:
+        checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
+        return Report.of(checks, source, notes)
+    checks += check_forward(native, model, source, inputs)
+    sound = all(check.ok for check in checks)
+    return Report.of(
+        checks, source, notes, measure_quality(native, source, inputs) if sound else {}
+    )

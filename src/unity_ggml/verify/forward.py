@@ -1,0 +1,169 @@
+"""Runs each layer natively on the reference's own input, and the whole model end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from unity_ggml.formats import Model, Role, TensorType
+from unity_ggml.formats.layer import GROUP
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.verify.inputs import Inputs
+from unity_ggml.verify.reference import Array, Reference
+from unity_ggml.verify.report import Check
+
+Run = Callable[..., Array]
+"""Takes a layer's name and its inputs."""
+
+# A single layer gets the same input on both sides, so only the order of summation differs.
+_SINGLE_LIMITS = {"Linear": 3e-4, "Conv1d": 3e-4, "LayerNorm": 1e-6}
+_ELEMENTWISE_LIMIT = 1e-5
+# Inside a block, a last-bit difference can round an activation the other way. So these go by how
+# activations are rounded: not at all, to f16, or to 8 bits (for every quantized weight type).
+# docs/verification.md has the measurements behind them.
+_BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
+_STACK_LIMITS = (1e-4, 3e-3, 0.05)
+_STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
+
+
+def relative_error(found: Floats, expected: Floats) -> float:
+    difference = np.linalg.norm(found.astype(np.float64) - expected)
+    return float(difference / max(float(np.linalg.norm(expected.astype(np.float64))), 1e-30))
+
+
+def median_frame_error(found: Floats, expected: Floats) -> float:
+    """Deep in a model, a few frames can hold most of the squared error."""
+    frames = zip(*(a.reshape(-1, a.shape[-1]) for a in (found, expected)), strict=True)
+    return float(np.median([relative_error(*pair) for pair in frames]))
+
+
+def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
+    """The reference has the source's config and, where the file has them, the file's weights."""
+    checks = []
+
+    def compare(name: str, arguments: tuple[Array, ...], output: Array) -> None:
+        if name not in native.layer_kinds:
+            return
+        try:
+            found = native.forward(name, *(argument.numpy() for argument in arguments))
+        except NativeError as error:
+            checks.append(Check.mismatch(name, "forward", str(error)))
+            return
+        if found.shape != output.shape:
+            detail = f"its output has the shape {found.shape}, not {tuple(output.shape)}"
+            checks.append(Check.mismatch(name, "forward", detail))
+            return
+        metric = median_frame_error if source.layers[name].kind in _STACKS else relative_error
+        checks.append(Check(name, "forward", metric(found, output.numpy()), _limit(stored, name)))
+
+    tensors = {
+        name: model.tensor(name)
+        if model.has_tensor(name) and model.tensor(name).shape == spec.shape
+        else source.tensor(name)
+        for name, spec in source.specs.items()
+    }
+    stored = replace(source, tensors=tensors)
+    wanted = {name.partition(".")[0] for name in native.layer_kinds}
+    reference = Reference(stored, rounds_activations=True, observer=compare)
+    with np.errstate(all="ignore"):
+        _run_model(reference, native, source, inputs, wanted)
+    return checks
+
+
+def _limit(model: Model, name: str) -> float:
+    layer = model.layers[name]
+    if not layer.children:
+        return _SINGLE_LIMITS.get(layer.kind, _ELEMENTWISE_LIMIT)
+    types = {
+        model.tensor(tensor).type
+        for inner_name, inner in layer.walk(name)
+        for tensor, spec in inner.own_tensors(inner_name).items()
+        if spec.role in (Role.MATRIX, Role.CONVOLUTION)
+    }
+    rounding = 2 if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
+    return (_STACK_LIMITS if layer.kind in _STACKS else _BLOCK_LIMITS)[rounding]
+
+
+def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
+    """How far the file's outputs are from those of the source's own weights, in f32."""
+    reference = Reference(source)
+
+    def run_native(name: str, *arguments: Array) -> Array:
+        if name not in native.layer_kinds:
+            return reference(name, *arguments)
+        return torch.tensor(native.forward(name, *(argument.numpy() for argument in arguments)))
+
+    wanted = {name for name in source.root.children if name in native.layer_kinds}
+    found, expected = (
+        _run_model(run, native, source, inputs, wanted) for run in (run_native, reference)
+    )
+    quality = {
+        f"{name}_median_frame_error": median_frame_error(found[name].numpy(), output.numpy())
+        for name, output in expected.items()
+        if name in wanted - {"final_proj"}
+    }
+    if "final_proj" in wanted:
+        q, p = (outputs["final_proj"].double().log_softmax(-1) for outputs in (found, expected))
+        quality["mean_kl"] = max(0.0, float((p.exp() * (p - q)).sum(-1).mean()))
+        quality["top1_agreement"] = float((p.argmax(-1) == q.argmax(-1)).double().mean())
+    return quality
+
+
+def _run_model(
+    run: Run, native: NativeModel, source: Model, inputs: Inputs, wanted: set[str]
+) -> dict[str, Array]:
+    """Runs the top-level layers in `wanted`, and those that feed them."""
+
+    def embed(frontend: str, length: int) -> Array:
+        size = source.layers[f"{frontend}.embed"].settings["num_embeddings"]
+        length = min(length, source.layers[f"{frontend}.pos_encoder"].settings["max_seq_len"])
+        return run(frontend, torch.tensor(inputs.tokens(size, length)))
+
+    def wants(*prefixes: str) -> bool:
+        return any(name.startswith(prefixes) and name in source.layers for name in wanted)
+
+    def can_run(name: str) -> bool:
+        return name in source.layers and source.layers[name].kind != GROUP
+
+    def made_up(length: int) -> Array:
+        width = source.root.settings["model_dim"]
+        return torch.randn(1, length, width, generator=torch.Generator().manual_seed(length))
+
+    outputs = {}
+    if wants("speech_encoder"):
+        x = made_up(50)
+        if can_run("speech_encoder_frontend"):
+            x = run("speech_encoder_frontend", _filterbank(native, source, inputs))
+        if can_run("speech_encoder"):
+            outputs["speech_encoder"] = run("speech_encoder", x)
+    if wants("text_encoder"):
+        x = embed("text_encoder_frontend", 24) if can_run("text_encoder_frontend") else made_up(24)
+        if can_run("text_encoder"):
+            outputs["text_encoder"] = run("text_encoder", x)
+    if wants("text_decoder", "final_proj"):
+        x = embed("text_decoder_frontend", 20) if can_run("text_decoder_frontend") else made_up(20)
+        if can_run("text_decoder"):
+            memory = [made_up(24), *outputs.values()][-1]
+            x = outputs["text_decoder"] = run("text_decoder", x, memory)
+        if can_run("final_proj"):
+            outputs["final_proj"] = run("final_proj", x)
+    return outputs
+
+
+def _filterbank(native: NativeModel, source: Model, inputs: Inputs) -> Array:
+    """Whole groups of frames, no more than the encoder has positions for."""
+    extractor = source.layers["speech_encoder_frontend.feature_extractor"].settings
+    channels, stride = extractor["num_fbank_channels"], extractor["stride"]
+    frames = native.forward("fbank", inputs.waveform()) if "fbank" in native.layer_kinds else None
+    if frames is None or frames.shape[1] != channels:
+        frames = np.random.default_rng(0).normal(size=(100, channels)).astype(np.float32)
+    limits = [
+        layer.settings["max_seq_len"]
+        for layer in source.layers.values()
+        if layer.kind == "RelativePositionalEncoding"
+    ]
+    return torch.tensor(frames[None, : min([len(frames) // stride, *limits]) * stride])

@@ -1,0 +1,48 @@
+"""What the layers are run on."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.tensor import Floats
+
+MIN_AUDIO_SECONDS = 0.1
+MAX_AUDIO_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Inputs:
+    samples: Floats | None = None
+
+    @staticmethod
+    def read(audio: str | os.PathLike[str] | None) -> Inputs:
+        if audio is None:
+            return Inputs()
+        samples = read_audio(Path(audio), MAX_AUDIO_SECONDS)
+        if len(samples) < MIN_AUDIO_SECONDS * SAMPLE_RATE:
+            raise UnityError(f"{audio}: verifying needs at least {MIN_AUDIO_SECONDS} s of audio")
+        return Inputs(samples)
+
+    def waveform(self) -> Floats:
+        """The user's audio, or three seconds of a gliding, pulsing tone in noise."""
+        if self.samples is not None:
+            return self.samples
+        time = np.arange(3 * SAMPLE_RATE) / SAMPLE_RATE
+        phase = 2 * np.pi * (140 * time + 8 * np.sin(4 * time))
+        voice = sum(np.sin(n * phase) * np.sin(n * time + n) / n for n in range(1, 30))
+        noise = np.random.default_rng(0).normal(0, 0.003, len(time))
+        return np.asarray(0.1 * voice * np.sin(9 * time) ** 2 + noise, np.float32)
+
+    @staticmethod
+    def tokens(vocabulary_size: int, length: int) -> NDArray[np.int32]:
+        """Seeded ids, with the last and the first four, which fairseq orders differently."""
+        random = np.random.default_rng(length).integers(vocabulary_size, size=length)
+        ids = np.concatenate([[3, 2, 1, 0, -1], random])[:length] % vocabulary_size
+        return np.asarray(ids[None], np.int32)

@@ -1,0 +1,258 @@
+"""The layers in plain PyTorch, reading one weight at a time.
+
+The tests hold this to the outputs of fairseq2 and transformers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from unity_ggml.formats import Model, Tensor, TensorType
+from unity_ggml.formats.layer import RELATIVE_POSITIONS, join
+
+Array = torch.Tensor
+Observer = Callable[[str, tuple[Array, ...], Array], None]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One layer of `model`. Calling it runs a layer inside."""
+
+    model: Model
+    name: str = ""
+    rounds_activations: bool = False
+    """Whether the input of a product is rounded as ggml's kernel for that weight rounds it."""
+    observer: Observer | None = None
+    """Sees the name, inputs and output of each layer that is run."""
+
+    def __call__(self, key: str, *inputs: Array) -> Array:
+        inner = self.inner(key)
+        output = _KINDS[inner.kind](inner, *inputs)
+        if self.observer:
+            self.observer(inner.name, inputs, output)
+        return output
+
+    def inner(self, key: str) -> Reference:
+        return Reference(self.model, join(self.name, key), self.rounds_activations, self.observer)
+
+    def has(self, key: str) -> bool:
+        return join(self.name, key) in self.model.layers
+
+    def each(self, key: str) -> list[str]:
+        return [join(key, n) for n in self.model.layers[join(self.name, key)].children]
+
+    @property
+    def kind(self) -> str:
+        return self.model.layers[self.name].kind
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.model.layers[self.name].settings
+
+    def tensor(self, key: str) -> Tensor:
+        return self.model.tensor(join(self.name, key))
+
+    def weight(self, key: str = "weight") -> Array:
+        return torch.tensor(self.tensor(key).numpy())
+
+
+def _rows(tensor: Tensor, start: int, stop: int) -> Array:
+    return torch.tensor(tensor.floats(start, stop)) / tensor.scale
+
+
+def _round_like_ggml(x: Array, weight_type: TensorType) -> tuple[Array, Array | None]:
+    """The rounded input and, for the types with a minimum, the error in each block's sum."""
+    if not weight_type.is_quantized:
+        return (x.half().float() if weight_type is TensorType.F16 else x), None
+    blocks = torch.unflatten(x, -1, (-1, 32))
+    peak = blocks.abs().amax(-1, keepdim=True)
+    levels = torch.round(blocks * torch.where(peak > 0, torch.tensor(127.0) / peak, 0))
+    rounded = levels * (peak / 127).half().float()
+    if weight_type not in (TensorType.Q4_1, TensorType.Q5_1):
+        return rounded.flatten(-2), None
+    stored_sums = (levels.sum(-1) * (peak[..., 0] / 127)).half().float()
+    return rounded.flatten(-2), stored_sums - rounded.sum(-1)
+
+
+def _linear(m: Reference, x: Array) -> Array:
+    weight = m.tensor("weight")
+    x, sum_errors = _round_like_ggml(x, weight.type if m.rounds_activations else TensorType.F32)
+    columns = []
+    for start, stop in weight.chunks():
+        columns.append(x @ _rows(weight, start, stop).T)
+        if sum_errors is not None:  # A block's minimum is its second f16.
+            blocks = weight.read(start, stop).reshape(stop - start, -1, weight.type.block_bytes)
+            minimums = blocks[..., 2:4].copy().view(np.float16)[..., 0]
+            columns[-1] += sum_errors @ torch.tensor(minimums).float().T
+    y = torch.cat(columns, -1)
+    return y + m.weight("bias") if m.settings["bias"] else y
+
+
+def _conv1d(m: Reference, x: Array) -> Array:
+    """Takes `(batch, time, channels)`, as the native layer does."""
+    s = m.settings
+    padding = s["kernel_size"] // 2 if s["padding"] == "same" else s["padding"]
+    windows = functional.pad(x, (0, 0, padding, padding)).unfold(1, s["kernel_size"], s["stride"])
+    if s["groups"] == 1:
+        return _linear(m, windows.flatten(-2))
+    y = torch.einsum("btck,ck->btc", windows, m.weight())
+    return y + m.weight("bias") if s["bias"] else y
+
+
+def _layer_norm(m: Reference, x: Array) -> Array:
+    weight, bias = m.weight().double(), m.weight("bias").double()
+    return functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"]).float()
+
+
+def _batch_norm(m: Reference, x: Array) -> Array:
+    deviation = torch.sqrt(m.weight("running_var") + m.settings["eps"])
+    return (x - m.weight("running_mean")) / deviation * m.weight() + m.weight("bias")
+
+
+def _embedding(m: Reference, tokens: Array) -> Array:
+    rows = [_rows(m.tensor("weight"), token, token + 1) for token in tokens.flatten().tolist()]
+    return torch.cat(rows).reshape(*tokens.shape, -1)
+
+
+def _position_encoder(m: Reference, x: Array) -> Array:
+    return x + _rows(m.model.tensor(m.name), 0, x.shape[1])
+
+
+def _embedding_frontend(m: Reference, tokens: Array) -> Array:
+    return m("pos_encoder", m("embed", tokens) * m.settings["scale"])
+
+
+def _feed_forward(m: Reference, x: Array) -> Array:
+    return m("output_proj", m("inner_activation", m("inner_proj", x)))
+
+
+def _relative_encoding(m: Reference, x: Array) -> Array:
+    centre, time = m.settings["max_seq_len"] - 1, x.shape[1]
+    return _rows(m.model.tensor(RELATIVE_POSITIONS), centre - time + 1, centre + time)
+
+
+def _split_heads(x: Array, num_heads: int) -> Array:
+    return torch.unflatten(x, -1, (num_heads, -1)).transpose(-3, -2)
+
+
+def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
+    """Queries and keys are `(batch, heads, time, head_dim)`."""
+    distance = torch.arange(k.shape[2]) - torch.arange(q.shape[2])[:, None]
+    if sdpa.kind == "RelativePositionSDPA":
+        r = _split_heads(sdpa("r_proj", sdpa("pos_encoding", x)), q.shape[1])
+        content = (q + sdpa.weight("u_bias")[:, None]) @ k.mT
+        by_distance = (q + sdpa.weight("v_bias")[:, None]) @ r.mT
+        return content + by_distance.gather(-1, (distance + q.shape[2] - 1).expand_as(content))
+    content = q @ k.mT
+    if sdpa.kind == "ShawRelativePositionSDPA":
+        left, right = sdpa.settings["max_left_rel_pos"], sdpa.settings["max_right_rel_pos"]
+        by_distance = q @ sdpa.weight("rel_k_embed.weight").T
+        content += by_distance.gather(-1, (distance.clamp(-left, right) + left).expand_as(content))
+    return content
+
+
+def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
+    source = x if memory is None else memory
+    q, k, v = (
+        _split_heads(m(key, given), m.settings["num_heads"])
+        for key, given in (("q_proj", x), ("k_proj", source), ("v_proj", source))
+    )
+    scores = _scores(m.inner("sdpa"), x, q, k) * q.shape[-1] ** -0.5
+    if m.settings["causal"]:
+        scores += torch.full(scores.shape[-2:], -torch.inf).triu(1)
+    return m("output_proj", (scores.softmax(-1) @ v).transpose(1, 2).flatten(-2))
+
+
+def _transformer_layer(m: Reference, x: Array, *memory: Array) -> Array:
+    for key, extra in ("self_attn", ()), ("encoder_decoder_attn", memory), ("ffn", ()):
+        if not m.has(key):
+            continue
+        if m.settings["norm_order"]:
+            x = x + m(key, m(f"{key}_layer_norm", x), *extra)
+        else:
+            x = m(f"{key}_layer_norm", x + m(key, x, *extra))
+    return x
+
+
+def _stack(m: Reference, x: Array, *memory: Array) -> Array:
+    for key in m.each("layers"):
+        x = m(key, x, *memory)
+    return m("layer_norm", x) if m.has("layer_norm") else x
+
+
+def _stack_frames(m: Reference, frames: Array) -> Array:
+    stride = m.settings["stride"]
+    time = frames.shape[1] // stride
+    return frames[:, : time * stride].reshape(len(frames), time, -1)
+
+
+def _speech_frontend(m: Reference, frames: Array) -> Array:
+    return m("model_dim_proj", m("post_extract_layer_norm", m("feature_extractor", frames)))
+
+
+def _conformer_convolution(m: Reference, x: Array) -> Array:
+    x = functional.glu(m("pointwise_conv1", x))
+    if m.settings["causal_depthwise_conv"]:
+        x = functional.pad(x, (0, 0, m.inner("depthwise_conv").settings["kernel_size"] - 1, 0))
+    x = m("batch_norm" if m.has("batch_norm") else "layer_norm", m("depthwise_conv", x))
+    return m("pointwise_conv2", m("depthwise_activation", x))
+
+
+def _conformer_block(m: Reference, x: Array) -> Array:
+    for key, factor in ("ffn1", 0.5), ("self_attn", 1.0), ("conv", 1.0), ("ffn2", 0.5):
+        x = x + factor * m(key, m(f"{key}_layer_norm", x))
+    return m("layer_norm", x)
+
+
+def _adaptor_layer(m: Reference, x: Array) -> Array:
+    residual, pooled = (
+        functional.glu(m(f"{key}_conv", m(f"{key}_layer_norm", x)))
+        for key in ("residual", "self_attn")
+    )
+    x = residual + m("self_attn", pooled)
+    return x + m("ffn", m("ffn_layer_norm", x))
+
+
+def _speech_encoder(m: Reference, x: Array) -> Array:
+    x = m("inner", x)
+    if not m.has("adaptor_layers"):
+        return x
+    if m.has("inner_layer_norm"):
+        x = m("inner_layer_norm", x)
+    x = x + 0.5 * m("proj2", m("activation", m("proj1", x)))
+    for key in m.each("adaptor_layers"):
+        x = m(key, x)
+    return m("layer_norm", x)
+
+
+_KINDS: dict[str, Callable[..., Array]] = {
+    "BatchNorm1d": _batch_norm,
+    "ConformerBlock": _conformer_block,
+    "ConformerConvolution": _conformer_convolution,
+    "Conv1d": _conv1d,
+    "Embedding": _embedding,
+    "GELU": lambda m, x: functional.gelu(x),
+    "LayerNorm": _layer_norm,
+    "Linear": _linear,
+    "MultiheadAttention": _attention,
+    "ReLU": lambda m, x: functional.relu(x),
+    "RelativePositionalEncoding": _relative_encoding,
+    "SiLU": lambda m, x: functional.silu(x),
+    "SinusoidalPositionEncoder": _position_encoder,
+    "SpeechEncoder": _speech_encoder,
+    "StandardFeedForwardNetwork": _feed_forward,
+    "StandardTransformerDecoder": _stack,
+    "StandardTransformerDecoderLayer": _transformer_layer,
+    "StandardTransformerEncoder": _stack,
+    "StandardTransformerEncoderLayer": _transformer_layer,
+    "TransformerEmbeddingFrontend": _embedding_frontend,
+    "UnitYTransformerAdaptorLayer": _adaptor_layer,
+    "Wav2Vec2FbankFeatureExtractor": _stack_frames,
+    "Wav2Vec2Frontend": _speech_frontend,
+}

@@ -1,0 +1,82 @@
+"""Checks of everything that must match exactly: config, vocabulary and checksums."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from unity_ggml.formats import Model, ModelFile, Vocabulary
+from unity_ggml.formats.layer import GROUP, Config, Layer
+from unity_ggml.formats.metadata import VOCABULARIES
+from unity_ggml.verify.report import Check
+
+
+def owner_of(model: Model, tensor: str) -> str:
+    """The layer under which a tensor is reported."""
+    parent = tensor.rpartition(".")[0]
+    is_weight = parent in model.layers and tensor in model.layers[parent].own_tensors(parent)
+    if is_weight or tensor in model.layers:
+        return parent if is_weight else tensor
+    return next((n for n, layer in model.layers.items() if tensor in layer.own_tensors(n)), tensor)
+
+
+def check_config(model: Model, source: Model) -> Iterator[Check]:
+    yield Check.mismatch(
+        "hparams", "config", _differences(model.hparams, source.hparams, source.hparams)
+    )
+    for name, layer in model.layers.items():
+        if name not in source.layers:
+            yield Check.mismatch(name, "config", "the source has no such layer")
+        elif (detail := _layer_difference(layer, source.layers[name])) or layer.kind != GROUP:
+            yield Check.mismatch(name, "config", detail)
+
+
+def _layer_difference(found: Layer, expected: Layer) -> str:
+    present = dict(found.walk())
+    absent = [name for name, _ in expected.walk() if name not in present]
+    # A layer that was cut down with --parts or --layers is a plain group.
+    if found.kind != expected.kind and not (found.kind == GROUP and absent):
+        return f"it is a {found.kind}, but the source has a {expected.kind}"
+    if absent and found.kind != GROUP:
+        return f"it lacks {absent[0]}"
+    # Meta's files do not have every option.
+    keys = [*expected.config, *(key for key in expected.options if key in found.options)]
+    return _differences(found.settings, expected.settings, keys)
+
+
+def _differences(found: Config, expected: Config, keys: Iterable[str]) -> str:
+    return "; ".join(
+        f"{key} is {found.get(key)!r}, but the source has {expected[key]!r}"
+        for key in keys
+        if found.get(key) != expected[key]
+    )
+
+
+def check_vocabulary(model: Model, source: Model) -> Iterator[Check]:
+    for field in VOCABULARIES:
+        found, expected = getattr(model, field), getattr(source, field)
+        needed = any(
+            layer.kind == "Embedding" for n, layer in model.layers.items() if n.startswith("text_")
+        )
+        if found or (expected and needed):
+            yield Check.mismatch(field, "config", _vocabulary_difference(found, expected))
+
+
+def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None) -> str:
+    sizes = [len(each.pieces) if each else 0 for each in (found, expected)]
+    if not found or not expected or sizes[0] != sizes[1]:
+        return f"it has {sizes[0]:,} tokens, but the source has {sizes[1]:,}"
+    for index, (ours, theirs) in enumerate(zip(found.pieces, expected.pieces, strict=True)):
+        if ours != theirs:
+            return f"token {index} is {ours!r}, but the source has {theirs!r}"
+    if not np.array_equal(found.scores, expected.scores):
+        return "its scores differ from the source's"
+    if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
+        return "its SentencePiece model differs from the source's"
+    return ""
+
+
+def check_checksums(opened: ModelFile) -> Iterator[Check]:
+    for name in opened.damaged():
+        yield Check.mismatch(owner_of(opened.model, name), "checksum", f"{name} is damaged")

@@ -1,0 +1,114 @@
+"""Compares each stored tensor with the source's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from unity_ggml.formats import Model, Role, Tensor, TensorType
+from unity_ggml.formats.storage import Progress, available_cores
+from unity_ggml.verify.report import Check
+from unity_ggml.verify.structure import owner_of
+
+_BLOCK = 32
+
+
+class Bounds(NamedTuple):
+    """The most that rounding to a type can change any weights, so that no sound file fails."""
+
+    row: float
+    """The norm of a row's error over the row's. The worst case is a block with one outlier."""
+    element: float
+    """An error over the largest magnitude in its block: a step of the grid, or half of one.
+
+    This sees a zeroed block in a row too long for `row` to.
+    """
+    underflow: float
+    """An absolute error that is excused, because f16 values and scales lose precision near 0."""
+
+
+EXACT = Bounds(0.0, 0.0, 0.0)
+BOUNDS = {
+    TensorType.F16: Bounds(1e-3, 1e-3, 2**-24),
+    TensorType.Q8_0: Bounds(0.03, 0.005, 2**-17),
+    TensorType.Q5_1: Bounds(0.13, 0.035, 2**-19),
+    TensorType.Q5_0: Bounds(0.18, 0.064, 2**-20),
+    TensorType.Q4_1: Bounds(0.27, 0.07, 2**-20),
+    TensorType.Q4_0: Bounds(0.35, 0.127, 2**-21),
+}
+_COMPUTED = {
+    # Baking a scale in and taking it out again rounds twice.
+    Role.EMBEDDING: Bounds(3e-7, 3e-7, 2**-126),
+    # An angle of 4096 is off by 2**-12 if another library's `exp` differs in its last bit.
+    Role.POSITIONS: Bounds(2e-4, 0.0, 5e-4),
+}
+
+
+def check_weights(
+    model: Model, source: Model, threads: int | None, progress: Progress | None
+) -> Iterator[Check]:
+    declared = [name for name in source.specs if owner_of(source, name) in model.layers]
+    names = list(dict.fromkeys([*declared, *model.specs, *model.tensors]))
+    with ThreadPoolExecutor(threads or available_cores()) as pool:
+
+        @cache  # A tied table is measured once.
+        def measure(found: Tensor, expected: Tensor, underflow: float) -> tuple[float, float]:
+            scaled = expected.with_scale(found.scale)
+            errors = pool.map(lambda rows: _errors(found, scaled, rows, underflow), found.chunks())
+            row, element = np.max(list(errors), axis=0)
+            return row, element
+
+        for done, name in enumerate(names, 1):
+            layer = owner_of(source if name in source.specs else model, name)
+            if problem := _incomparable(name, model, source):
+                yield Check.mismatch(layer, "weights", f"{name} {problem}")
+            else:
+                found = model.tensor(name)
+                bounds = _bounds(found, source.specs[name].role)
+                row, element = measure(found, source.tensor(name), bounds.underflow)
+                yield Check(layer, "weights", row, bounds.row, f"worst row of {name}")
+                if bounds.element:
+                    yield Check(layer, "weights", element, bounds.element, f"worst block of {name}")
+            if progress:
+                progress(done, len(names))
+
+
+def _incomparable(name: str, model: Model, source: Model) -> str:
+    if name not in source.specs:
+        return "is not in the source"
+    if not model.has_tensor(name):
+        return "is missing"
+    found, expected = model.tensor(name).shape, source.tensor(name).shape
+    return "" if found == expected else f"has the shape {found}, but the source has {expected}"
+
+
+def _bounds(tensor: Tensor, role: Role) -> Bounds:
+    steps = [BOUNDS.get(each, EXACT) for each in {tensor.type, tensor.rounded_to or tensor.type}]
+    row, element, underflow = map(sum, zip(*steps, _COMPUTED.get(role, EXACT), strict=True))
+    return Bounds(row, element, underflow * max(1.0, tensor.scale))
+
+
+def _errors(
+    found: Tensor, expected: Tensor, rows: tuple[int, int], underflow: float
+) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        values, truth = found.floats(*rows), expected.floats(*rows)
+        if np.array_equal(values, truth):
+            return 0.0, 0.0
+        error = np.maximum(np.abs(values - truth) - np.float32(underflow), 0)
+        block = _BLOCK if found.row_size % _BLOCK == 0 else found.row_size
+
+        def worst(errors: np.ndarray, sizes: np.ndarray) -> float:
+            return float(np.max(np.where(errors == 0, 0, errors / sizes)))
+
+        def norms(array: np.ndarray) -> np.ndarray:
+            return np.asarray(np.einsum("ij,ij->i", array, array, dtype=np.float64) ** 0.5)
+
+        def peaks(array: np.ndarray) -> np.ndarray:
+            return np.asarray(array.reshape(-1, block).max(axis=1))
+
+        return worst(norms(error), norms(truth)), worst(peaks(error), peaks(np.abs(truth)))

@@ -1,0 +1,71 @@
+"""A hub on loopback, which serves files by their path and can drop connections."""
+
+import hashlib
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+COMMIT = "c0ffee" * 6 + "0000"
+
+
+class StandInHub(ThreadingHTTPServer):
+    def __init__(self, cache):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {}
+        self.refusal = None  # A status to answer everything with.
+        self.cut = None  # The path whose next download stops halfway.
+        self.stays_down = False  # Whether everything after the cut is refused.
+        self.downloads = []  # The path and first byte of each GET.
+        self.num_requests = 0
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        self.environment = inherited | {
+            "HF_ENDPOINT": self.url,
+            "HF_HOME": str(cache),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "NO_PROXY": "127.0.0.1",
+        }
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def publish(self, repo, filename, path):
+        self.files[f"/{repo}/resolve/main/{filename}"] = path
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.answer()
+
+    def do_GET(self):
+        if found := self.answer():
+            key, start, size = found
+            hub = self.server
+            hub.downloads.append((key, start))
+            if hub.cut == key:
+                size, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
+            with hub.files[key].open("rb") as stream:
+                self.connection.sendfile(stream, start, size - start)
+
+    def answer(self):
+        hub, key = self.server, urlsplit(self.path).path.replace(COMMIT, "main")
+        hub.num_requests += 1
+        if hub.refusal or key not in hub.files:
+            self.send_response(hub.refusal or 404)
+            if not hub.refusal:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return None
+        size = hub.files[key].stat().st_size
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(size - start))
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
+        self.send_header("ETag", f'"{hashlib.sha256(key.encode()).hexdigest()}"')
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        return key, start, size
+
+    def log_message(self, *arguments):
+        pass

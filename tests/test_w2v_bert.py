@@ -1,0 +1,112 @@
+"""w2v-BERT against transformers, on seeded random models and on the published weights."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+import transformers
+
+import unity_ggml
+from tests.support import assert_close, cli, installed, refusal, run, shared
+from unity_ggml.converter import Source, load_source
+from unity_ggml.verify.reference import Reference
+
+
+def save_random_model(folder, **options):
+    torch.manual_seed(0)
+    sizes = {
+        "hidden_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 3,
+        "intermediate_size": 72,
+        "conv_depthwise_kernel_size": 7,
+        "left_max_position_embeddings": 9,
+        "right_max_position_embeddings": 4,
+    }
+    model = transformers.Wav2Vec2BertModel(transformers.Wav2Vec2BertConfig(**sizes | options))
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    transformers.SeamlessM4TFeatureExtractor().save_pretrained(folder)
+    return model.eval()
+
+
+def encode_with_transformers(model, samples):
+    extractor = transformers.SeamlessM4TFeatureExtractor()
+    features = extractor(samples, sampling_rate=16000, return_tensors="pt")
+    with torch.no_grad():
+        return model(**features).last_hidden_state.numpy()
+
+
+def encode(path, samples):
+    model = unity_ggml.load(path)
+    return model.forward("speech_encoder", model.forward("fbank", samples[None]))
+
+
+@pytest.mark.parametrize("parity", ["odd", "even"])
+@pytest.mark.parametrize("options", [{}, {"hidden_act": "gelu", "layer_norm_eps": 1e-2}])
+def test_matches_transformers(options, parity, goldens):
+    expected_model = save_random_model("w2v", **options)
+    samples = goldens[f"fbank_{parity}.waveform"]
+    cli("convert", "w2v", "--verify")
+    assert_close(
+        encode("w2v.gguf", samples), encode_with_transformers(expected_model, samples), 1e-3
+    )
+
+
+def test_layers_match_transformers_on_the_same_features():
+    expected_model = save_random_model("w2v")
+    features = torch.randn(2, 33, 160)
+    mask = torch.arange(33) < torch.tensor([[33], [20]])
+    with torch.no_grad():
+        expected = expected_model(features, mask).last_hidden_state.numpy()
+    native = unity_ggml.load(unity_ggml.convert_model("w2v"))
+    assert_close(native.forward("speech_encoder", features, seq_lens=[33, 20]), expected, 1e-5)
+    reference = Reference(load_source(Source.of("w2v")))
+    found = reference(
+        "speech_encoder", reference("speech_encoder_frontend", features[:1].view(1, 66, 80))
+    )
+    assert_close(found.numpy(), expected[:1], 1e-5)
+
+
+def test_what_cannot_be_converted_is_named():
+    save_random_model("w2v")
+    assert "write this model as .gguf" in refusal("convert", "w2v", "-o", "x.ggml")
+    save_random_model("rotary", position_embeddings_type="rotary")
+    assert "position_embeddings_type = 'rotary'" in refusal("convert", "rotary")
+    Path("w2v/config.json").write_text(json.dumps({"model_type": "whisper"}))
+    assert "'whisper' is not supported" in refusal("convert", "w2v")
+
+
+def test_a_hub_id(hub):
+    save_random_model("published")
+    Path("published/README.md").write_text("---\nlicense: mit\n---\nlicense: other\n")
+    for path in Path("published").resolve().iterdir():
+        hub.publish("someone/w2v-2.0", path.name, path)
+    run(installed("convert-unity"), "someone/w2v-2.0", env=hub.environment)
+    assert unity_ggml.inspect_model("w2v-2.0.gguf")["license"] == "mit"
+    assert unity_ggml.verify_model("w2v-2.0.gguf", "published").ok
+
+
+@pytest.mark.real_weights
+def test_published_weights():
+    name, audio = "facebook/w2v-bert-2.0", shared("real/audio/jfk.wav")
+    samples = soundfile.read(audio, dtype="float32")[0]
+    expected = encode_with_transformers(
+        transformers.Wav2Vec2BertModel.from_pretrained(name), samples
+    )
+    try:
+        cli("convert", name)
+        cli("quantize", "q8_0")
+        for path, limit in ("w2v-bert-2.0.gguf", 1e-3), ("w2v-bert-2.0.q8_0.gguf", 0.02):
+            cli("verify", path, "--source", name, "--audio", audio)
+            errors = np.linalg.norm(encode(path, samples) - expected, axis=-1)
+            median = np.median(errors / np.linalg.norm(expected, axis=-1))
+            print(f"{path}: median frame error {median:.3g}")
+            assert median < limit
+    finally:
+        for path in Path().glob("*.gguf"):
+            path.unlink()
