@@ -34,7 +34,7 @@ test: install
 test-real: install
 	$(BIN)/pytest -m real_weights
 
-# Needs about 15 GB of disk.
+# Needs about 20 GB of disk.
 test-full-size: install
 	$(BIN)/pytest -m full_size
 

@@ -36,7 +36,7 @@ def refusal(model: Model) -> str | None:
 
 def allows(role: Role, tensor_type: TensorType) -> bool:
     """Meta's runtime handles quantized data only as the weight of a matrix product."""
-    return role is Role.MATRIX or not tensor_type.is_quantized
+    return role in (Role.MATRIX, Role.FEATURE_PROJECTION) or not tensor_type.is_quantized
 
 
 def _embedding_scales(model: Model) -> dict[str, float]:

@@ -24,6 +24,7 @@ class Role(Enum):
     """What a tensor is for, which decides how it may be stored."""
 
     MATRIX = "matrix"
+    FEATURE_PROJECTION = "feature_projection"
     EMBEDDING = "embedding"
     CONVOLUTION = "convolution"
     POSITIONS = "positions"
@@ -138,7 +139,8 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
 
     match kind:
         case "Linear":
-            return affine((s["output_dim"], s["input_dim"]), Role.MATRIX)
+            role = Role.FEATURE_PROJECTION if s.get("reads_features") else Role.MATRIX
+            return affine((s["output_dim"], s["input_dim"]), role)
         case "Conv1d" if s["groups"] > 1:
             return affine((s["out_channels"], s["kernel_size"]), Role.CONVOLUTION)
         case "Conv1d" if s["kernel_size"] == 1:

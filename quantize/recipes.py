@@ -22,6 +22,8 @@ def _plain(weights: TensorType) -> Recipe:
     types = {
         Role.MATRIX: weights,
         Role.EMBEDDING: weights,
+        # In q8_0, this one small matrix nearly doubles the error of w2v-BERT's output.
+        Role.FEATURE_PROJECTION: tables,
         Role.CONVOLUTION: tables,
         Role.POSITIONS: tables,
         Role.VECTOR: F32,

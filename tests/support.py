@@ -69,7 +69,7 @@ def assert_close(found, expected, tolerance):
 
 def parse_ggml(path):
     """Meta's five sections, read without the project's code. Tensors are mapped."""
-    data, offset = np.memmap(path, np.uint8, "r"), 4
+    data, offset = np.memmap(os.fspath(path), np.uint8, "r"), 4
 
     def take(size):
         nonlocal offset

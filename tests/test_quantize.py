@@ -32,7 +32,7 @@ def test_ggml_quantizes_only_what_metas_runtime_can_read(tiny_file):
         expected = (
             "q4_0" if is_product else "f16" if is_table else "i32" if "tracked" in name else "f32"
         )
-        assert str(tensor.type) == expected, name
+        assert str(tensor.type) == ("f16" if "model_dim_proj.w" in name else expected), name
 
 
 def test_summary(tiny_file):

@@ -31,7 +31,7 @@ def test_a_sound_file_passes(type, suffix, tiny_file):
     assert {name for name, done in checks.items() if "forward" in done} == runnable
     assert checks["t2u_model.final_proj"] == {"config", "weights"}
     assert "t2u_model is carried but not run" in report["notes"][0]
-    assert (report["quality"]["speech_encoder_median_frame_error"] < 1e-4) == (type == "f32")
+    assert (report["quality"]["speech_encoder_median_frame_error"] < 1e-5) == (type == "f32")
 
 
 @pytest.mark.parametrize("name", ["unity_tiny.f32", "unity_tiny.f16", "nllb_tiny.f32"])

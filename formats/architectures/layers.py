@@ -35,8 +35,9 @@ def activation(kind: str) -> Layer:
     return module(kind, {"approximate": "none"} if kind == "GELU" else {"inplace": False})
 
 
-def linear(input_dim: int, output_dim: int, *, bias: bool = True) -> Layer:
-    return module("Linear", {"input_dim": input_dim, "output_dim": output_dim}, {"bias": bias})
+def linear(input_dim: int, output_dim: int, *, bias: bool = True, **options: Value) -> Layer:
+    config = {"input_dim": input_dim, "output_dim": output_dim}
+    return module("Linear", config, {"bias": bias, **options})
 
 
 def layer_norm(dim: int, eps: float = EPS) -> Layer:

@@ -77,7 +77,7 @@ def fbank_frontend(
             {"pad_last_frame": pad_last_frame},
         ),
         post_extract_layer_norm=layer_norm(feature_dim, eps),
-        model_dim_proj=linear(feature_dim, model_dim),
+        model_dim_proj=linear(feature_dim, model_dim, reads_features=True),
     )
 
 

@@ -6,8 +6,10 @@ namespace unity {
 
 ggml_tensor* project(Graph& graph, ggml_tensor* weight, ggml_tensor* bias, ggml_tensor* x) {
     // As one matrix, so that the weights are read once and not once for each sequence.
-    ggml_tensor* y =
-        ggml_mul_mat(graph, weight, ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x)));
+    ggml_tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
+    // Left alone, ggml rounds to f16 or not by the shape, so a batch would change the result.
+    if (weight->type == GGML_TYPE_F16) columns = ggml_cast(graph, columns, GGML_TYPE_F16);
+    ggml_tensor* y = ggml_mul_mat(graph, weight, columns);
     if (bias) y = ggml_add(graph, y, bias);
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -30,15 +31,30 @@ _STACK_LIMITS = (1e-4, 3e-3, 0.05)
 _STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
 
 
+def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
+    error = np.square(found - expected, dtype=np.float64).sum(axis)
+    size = np.square(expected, dtype=np.float64).sum(axis)
+    return np.asarray(np.sqrt(error / np.maximum(size, 1e-60)))
+
+
 def relative_error(found: Floats, expected: Floats) -> float:
-    difference = np.linalg.norm(found.astype(np.float64) - expected)
-    return float(difference / max(float(np.linalg.norm(expected.astype(np.float64))), 1e-30))
+    return float(_errors(found, expected, None))
 
 
 def median_frame_error(found: Floats, expected: Floats) -> float:
     """Deep in a model, a few frames can hold most of the squared error."""
-    frames = zip(*(a.reshape(-1, a.shape[-1]) for a in (found, expected)), strict=True)
-    return float(np.median([relative_error(*pair) for pair in frames]))
+    return float(np.median(_errors(found, expected, -1)))
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """PyTorch's idle threads spin, which stalls ggml's when the two take turns."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
 
 
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
@@ -69,7 +85,7 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
     stored = replace(source, tensors=tensors)
     wanted = {name.partition(".")[0] for name in native.layer_kinds}
     reference = Reference(stored, rounds_activations=True, observer=compare)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _one_torch_thread():
         _run_model(reference, native, source, inputs, wanted)
     return checks
 
@@ -82,7 +98,7 @@ def _limit(model: Model, name: str) -> float:
         model.tensor(tensor).type
         for inner_name, inner in layer.walk(name)
         for tensor, spec in inner.own_tensors(inner_name).items()
-        if spec.role in (Role.MATRIX, Role.CONVOLUTION)
+        if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
     rounding = 2 if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
     return (_STACK_LIMITS if layer.kind in _STACKS else _BLOCK_LIMITS)[rounding]

@@ -36,7 +36,7 @@ class Inputs:
             return self.samples
         time = np.arange(3 * SAMPLE_RATE) / SAMPLE_RATE
         phase = 2 * np.pi * (140 * time + 8 * np.sin(4 * time))
-        voice = sum(np.sin(n * phase) * np.sin(n * time + n) / n for n in range(1, 30))
+        voice = sum(np.sin(n * phase) * np.sin(n * time + n) / n for n in range(1, 12))
         noise = np.random.default_rng(0).normal(0, 0.003, len(time))
         return np.asarray(0.1 * voice * np.sin(9 * time) ** 2 + noise, np.float32)
 
