@@ -6,7 +6,8 @@ export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
-BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
+	$(wildcard native_loader/src/*/*.inc)
 
 .PHONY: install demo test test-real test-full-size test-install lint format bench clean
 
@@ -26,6 +27,8 @@ demo: install
 	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
 	$(BIN)/quantize q8_0 build/demo/unity_tiny.ggml
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
+	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
+	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
 
 test: install
 	$(BIN)/pytest

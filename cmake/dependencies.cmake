@@ -39,6 +39,10 @@ function(unpack_sdist result name version sha256)
   file(TOUCH "${unpacked}/${stem}.done")
 endfunction()
 
+function(install_license name path)
+  install(FILES "${path}" DESTINATION "${CMAKE_INSTALL_DATADIR}/licenses/unity" RENAME ${name}.txt)
+endfunction()
+
 function(add_ggml)
   set(source "${UNITY_GGML_SOURCE_DIR}")
   if(NOT source)
@@ -69,10 +73,29 @@ function(add_ggml)
 
   find_file(ggml_license LICENSE PATHS "${source}" "${source}/.." NO_DEFAULT_PATH NO_CACHE)
   if(ggml_license)
-    install(FILES "${ggml_license}" DESTINATION "${CMAKE_INSTALL_DATADIR}/licenses/unity"
-            RENAME ggml.txt)
+    install_license(ggml "${ggml_license}")
   endif()
 endfunction()
+
+function(add_sentencepiece)
+  # Later archives download more while they build.
+  unpack_sdist(root sentencepiece 0.2.1
+               8138cec27c2f2282f4a34d9a016e3374cd40e5c6e9cb335063db66a0a3b71fad sentencepiece)
+  set(source "${root}/sentencepiece")
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(CMAKE_WARN_DEPRECATED OFF)
+  set(SPM_ENABLE_SHARED OFF)
+  set(SPM_ENABLE_TCMALLOC OFF)
+  add_subdirectory("${source}" "${PROJECT_BINARY_DIR}/sentencepiece" EXCLUDE_FROM_ALL SYSTEM)
+  target_include_directories(sentencepiece-static INTERFACE "${source}/src")
+  target_compile_options(sentencepiece-static PRIVATE -w)
+  install_license(sentencepiece "${source}/LICENSE")
+  foreach(part darts_clone protobuf-lite)
+    install_license(${part} "${source}/third_party/${part}/LICENSE")
+  endforeach()
+endfunction()
+
+add_sentencepiece()
 
 if(UNITY_SYSTEM_GGML)
   find_package(ggml REQUIRED)

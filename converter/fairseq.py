@@ -36,12 +36,15 @@ _ADAPTOR: list[Rule] = [
     (r"\.self_attn_conv", ".attn_pool.1"),
 ]
 
-_TRANSFORMER: list[Rule] = [
+TRANSFORMER_LAYER: list[Rule] = [
     (r"_attn\.output_proj", "_attn.out_proj"),
     (r"\.encoder_decoder_attn", ".encoder_attn"),
     (r"\.ffn\.inner_proj", ".fc1"),
     (r"\.ffn\.output_proj", ".fc2"),
     (r"\.ffn_layer_norm", ".final_layer_norm"),
+]
+
+_OUTPUTS: list[Rule] = [
     (r"^final_proj", "text_decoder.output_projection"),
     (r"^t2u_model\.final_proj", "t2u_model.decoder.output_projection"),
 ]
@@ -81,7 +84,7 @@ def rules_for(declared: Model) -> KeyRules:
     else:
         prefixes = {"speech_encoder": "encoder", "text_decoder": "decoder"}
     top_level = [(rf"^{ours}\.", f"{theirs}.") for ours, theirs in prefixes.items()]
-    rename = [*_CONFORMER, *_ADAPTOR, *_TRANSFORMER, *top_level]
+    rename = [*_CONFORMER, *_ADAPTOR, *TRANSFORMER_LAYER, *_OUTPUTS, *top_level]
     return KeyRules(rename, _DROP, {"final_proj.weight": _to_fairseq2_ids})
 
 

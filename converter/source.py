@@ -136,8 +136,8 @@ def _from_hub(source: Source, repo: str) -> Model:
         return download.download(download.hub_url(repo, filename), advice)
 
     folder = fetch(huggingface.CONFIG).parent
-    huggingface.read_config(folder, repo)  # Refuses an unsupported model before its weights come.
-    for filename in huggingface.OPTIONAL_FILES:
+    model_type, _ = huggingface.read_config(folder, repo)
+    for filename in huggingface.MODEL_CARD, *model_type.optional_files:
         with suppress(download.NotFoundError):
             fetch(filename)
     try:
@@ -151,9 +151,11 @@ def _from_transformers(source: Source, folder: Path, weights: Path) -> Model:
     if source.card or source.tokenizer:
         raise UnityError(f"{source.location} has its own config; leave out --card and --tokenizer")
     model_type, config = huggingface.read_config(folder, str(source.location))
-    declared = _declare(model_type.declare, _overridden(config, source), source)
-    matched = match(declared, read_checkpoint(weights), model_type.rules)
-    model = _checked(matched, weights, source)
+    checkpoint = read_checkpoint(weights)
+    config = _overridden(updated(config, model_type.from_weights(checkpoint)), source)
+    declared = _declare(model_type.declare, config, source)
+    model = _checked(match(declared, checkpoint, model_type.rules), weights, source)
+    model = replace(model, vocabulary=model_type.read_vocabulary(folder, config))
     return replace(model, name=folder.resolve().name, license=huggingface.read_license(folder))
 
 

@@ -29,9 +29,9 @@ _VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
 
 
 def refusal(model: Model) -> str | None:
-    if any(layer.kind == "ShawRelativePositionSDPA" for layer in model.layers.values()):
-        return "Meta's format has no Shaw relative positions"
-    return None
+    lacking = {"ShawRelativePositionSDPA": "Shaw relative", "LearnedPositionEncoder": "learned"}
+    found = [lacking[layer.kind] for layer in model.layers.values() if layer.kind in lacking]
+    return f"Meta's format has no {found[0]} positions" if found else None
 
 
 def allows(role: Role, tensor_type: TensorType) -> bool:
@@ -63,8 +63,8 @@ def layout(model: Model) -> Layout:
         trailer[f"unity.types.{section}"] = "".join(_VALUE_CODES[type(v)] for v in short.values())
         trailer |= metadata.prefixed(section, {k: v for k, v in config.items() if k not in short})
     for field in metadata.VOCABULARIES:
-        if (vocabulary := getattr(model, field)) and vocabulary.sentencepiece:
-            trailer[f"unity.{field}.sentencepiece"] = vocabulary.sentencepiece
+        if vocabulary := getattr(model, field):
+            trailer |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
 
     # Meta's runtime sizes its arena from this total. It counts f32, and a counter as an int64.
     arena_bytes = sum(t.size * (8 if t.type.is_integer else 4) for t in model.tensors.values())
@@ -140,7 +140,7 @@ def read(file: MappedFile) -> ModelFile:
     if version is None:
         values = meta_files.infer_metadata(hparams, layer_config)
     vocabularies = {
-        field: replace(found, sentencepiece=values.get(f"unity.{field}.sentencepiece", b""))
+        field: found
         for field, found in zip(metadata.VOCABULARIES, (vocabulary, target_vocabulary), strict=True)
         if found
     }

@@ -108,8 +108,7 @@ def _vocabulary_blobs(model: Model) -> dict[str, bytes]:
                 vocabulary.scores, Vocabulary.rank_scores(len(vocabulary.pieces))
             ):
                 blobs[f"unity.{field}.scores"] = vocabulary.scores.tobytes()
-            if vocabulary.sentencepiece:
-                blobs[f"unity.{field}.sentencepiece"] = vocabulary.sentencepiece
+            blobs |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
     return blobs
 
 
@@ -168,7 +167,7 @@ def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
     scores = blobs.get("scores", Vocabulary.rank_scores(len(pieces)).tobytes())
     if len(scores) != 4 * len(pieces):
         raise file.error("the file is damaged: the vocabulary and its scores differ in length")
-    return Vocabulary(pieces, np.frombuffer(scores, np.float32), blobs.get("sentencepiece", b""))
+    return Vocabulary(pieces, np.frombuffer(scores, np.float32)).updated(blobs)
 
 
 GGUF = Container(

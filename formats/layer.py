@@ -28,6 +28,7 @@ class Role(Enum):
     EMBEDDING = "embedding"
     CONVOLUTION = "convolution"
     POSITIONS = "positions"
+    LEARNED_POSITIONS = "learned_positions"
     VECTOR = "vector"
     COUNTER = "counter"
 
@@ -154,6 +155,9 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
             return {**stats, "num_batches_tracked": TensorSpec((1,), Role.COUNTER)}
         case "Embedding":
             return {"weight": TensorSpec((s["num_embeddings"], s["embedding_dim"]), Role.EMBEDDING)}
+        case "LearnedPositionEncoder":
+            shape = (s["max_seq_len"], s["encoding_dim"])
+            return {"weight": TensorSpec(shape, Role.LEARNED_POSITIONS)}
         case "RelativeKeyEmbedding":
             return vectors((s["num_embeddings"], s["embedding_dim"]), "weight")
         case "RelativePositionSDPA":

@@ -63,8 +63,7 @@ def describe(model: Model) -> dict[str, Value]:
     }
     for field in VOCABULARIES:
         if vocabulary := getattr(model, field):
-            values[f"unity.{field}.default_language"] = vocabulary.default_language
-            values[f"unity.{field}.source_language_token"] = vocabulary.source_language_token
+            values |= prefixed(field, vocabulary.settings)
     return {key: value for key, value in values.items() if value != ""}
 
 
@@ -106,14 +105,8 @@ def restore(
         raise file.error("the file is damaged: its layer config is not usable") from None
 
     def completed(field: str) -> Vocabulary | None:
-        if field not in vocabularies:
-            return None
-        keys = section(metadata, field)
-        return replace(
-            vocabularies[field],
-            default_language=str(keys.get("default_language", "")),
-            source_language_token=bool(keys.get("source_language_token", True)),
-        )
+        stored = vocabularies.get(field)
+        return stored.updated(section(metadata, field)) if stored else None
 
     return Model(
         architecture=str(metadata.get("general.architecture", "")),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,30 @@ class Vocabulary:
     default_language: str = ""
     source_language_token: bool = True
     """Whether a source sentence starts with its language's token."""
+    merges: bytes = b""
+    """For byte-level BPE, one pair of pieces to a line, in order of priority."""
+    source_start: str = ""
+    """A piece that starts every source. `target_start` follows the EOS that starts a target."""
+    target_start: str = ""
+    sentence_level: bool = True
+    """Whether the model takes one sentence at a time, and not a whole document."""
+
+    @property
+    def settings(self) -> dict[str, str | bool]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, str | bool)}
+
+    @property
+    def blobs(self) -> dict[str, bytes]:
+        both = {"sentencepiece": self.sentencepiece, "merges": self.merges}
+        return {name: data for name, data in both.items() if data}
+
+    def updated(self, stored: Mapping[str, Any]) -> Vocabulary:
+        """With the settings and blobs that a file has."""
+        types = {
+            name: type(getattr(self, name)) for name in (*self.settings, "sentencepiece", "merges")
+        }
+        return replace(self, **{k: v for k, v in stored.items() if type(v) is types.get(k)})
 
     @staticmethod
     def rank_scores(size: int) -> Floats:

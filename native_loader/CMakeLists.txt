@@ -4,18 +4,27 @@ file(READ "${meta_layers}" meta_layers_text)
 file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})table\"\n" @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(unity SHARED ${sources})
-target_compile_features(unity PRIVATE cxx_std_17)
-target_compile_definitions(unity PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}"
+add_library(unity_objects OBJECT ${sources})
+target_compile_definitions(unity_objects PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${UNITY_NEEDS_AVX2}>:UNITY_NEEDS_AVX2>)
-target_include_directories(unity
-  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
-  PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(unity PRIVATE ${UNITY_GGML_TARGET})
-if(NOT MSVC)
-  target_compile_options(unity PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
+
+# The program has its own copy of the runtime, so it can be moved anywhere.
+add_executable(unity_cli cli/main.cpp cli/wav.cpp)
+set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity)
+target_link_libraries(unity_cli PRIVATE unity_objects)
+
+foreach(target unity_objects unity_cli)
+  target_compile_features(${target} PRIVATE cxx_std_17)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<BOOL:${UNITY_WERROR}>:-Werror>)
-endif()
+endforeach()
+
+add_library(unity SHARED)
+target_include_directories(unity PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                        $<INSTALL_INTERFACE:include>)
+target_link_libraries(unity PRIVATE unity_objects)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Another copy of ggml in the same process must not see ours.
   file(CONFIGURE OUTPUT exports.map CONTENT "{ global: unity_*; local: *; };\n")
@@ -23,6 +32,11 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 
 install(TARGETS unity EXPORT unity)
+if(SKBUILD)
+  install(TARGETS unity_cli DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+else()
+  install(TARGETS unity_cli)
+endif()
 install(FILES include/unity.h TYPE INCLUDE)
 install(EXPORT unity NAMESPACE unity:: FILE unityConfig.cmake
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/unity")

@@ -3,5 +3,16 @@
 from unity_ggml.native_loader.encode import EncodedRows, encode_rows
 from unity_ggml.native_loader.library import NativeError, install_prefix
 from unity_ggml.native_loader.model import NativeModel, State
+from unity_ggml.native_loader.results import Translation
+from unity_ggml.native_loader.translation import beam_search
 
-__all__ = ["EncodedRows", "NativeError", "NativeModel", "State", "encode_rows", "install_prefix"]
+__all__ = [
+    "EncodedRows",
+    "NativeError",
+    "NativeModel",
+    "State",
+    "Translation",
+    "beam_search",
+    "encode_rows",
+    "install_prefix",
+]

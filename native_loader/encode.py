@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unity_ggml.native_loader.library import EncodeStats, library
+from unity_ggml.native_loader.library import library
+from unity_ggml.native_loader.structures import EncodeStats
 
 
 class EncodedRows(NamedTuple):

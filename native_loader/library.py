@@ -1,45 +1,24 @@
-"""Finds the shared library and declares the types of `unity.h`."""
+"""Finds the shared library and declares the functions of `unity.h`."""
 
 from __future__ import annotations
 
 import ctypes
 import sys
-from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from unity_ggml.native_loader import structures as c
 
 
 class NativeError(ValueError):
     """The runtime refused a file or an input. The message names the cause."""
 
 
-class Array(ctypes.Structure):
-    _fields_ = (
-        ("dtype", c_int),
-        ("rank", c_int32),
-        ("shape", c_int64 * 4),
-        ("data", c_void_p),
-        ("seq_lens", c_void_p),
-    )
-
-
-class ConfigEntry(ctypes.Structure):
-    _fields_ = (
-        ("key", c_char_p),
-        ("type", c_int),
-        ("integer", c_int64),
-        ("real", c_double),
-        ("text", c_char_p),
-    )
-
-
-class EncodeStats(ctypes.Structure):
-    _fields_ = (("largest", c_double), ("error_squares", c_double), ("value_squares", c_double))
-
-
 _STATUS = object()
 _OUT = POINTER(c_void_p)
+_OPTIONS = POINTER(c.Options)
 
 # The result, then the arguments. A status other than zero raises.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -50,7 +29,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "model_layer_name": (c_char_p, c_void_p, c_size_t),
     "model_layer_kind": (c_char_p, c_void_p, c_size_t),
     "model_config_size": (c_size_t, c_void_p, c_int),
-    "model_config_entry": (_STATUS, c_void_p, c_int, c_size_t, POINTER(ConfigEntry)),
+    "model_config_entry": (_STATUS, c_void_p, c_int, c_size_t, POINTER(c.ConfigEntry)),
     "context_new": (_STATUS, c_void_p, c_int32, _OUT),
     "context_free": (None, c_void_p),
     "state_new": (_STATUS, _OUT),
@@ -58,10 +37,30 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "state_reorder": (_STATUS, c_void_p, c_void_p, c_size_t),
     "forward": (
         _STATUS,
-        *(c_void_p, c_char_p, POINTER(Array), c_size_t, c_void_p, c_char_p, POINTER(Array)),
+        *(c_void_p, c_char_p, POINTER(c.Array), c_size_t, c_void_p, c_char_p, POINTER(c.Array)),
     ),
+    "context_cancel": (None, c_void_p),
+    "default_options": (c.Options,),
+    "stop_reason_name": (c_char_p, c_int),
+    "translate_text": (_STATUS, c_void_p, POINTER(c_char_p), c_size_t, _OPTIONS, _OUT),
+    "translate_audio": (_STATUS, c_void_p, c_void_p, c_size_t, _OPTIONS, _OUT),
+    "translate_stream": (_STATUS, c_void_p, c.ReadSamples, c_void_p, _OPTIONS, _OUT),
+    "result_size": (c_size_t, c_void_p),
+    "result_get": (POINTER(c.Translation), c_void_p, c_size_t),
+    "result_free": (None, c_void_p),
+    "model_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
+    "tokenize": (
+        _STATUS,
+        c_void_p,
+        c_char_p,
+        c_char_p,
+        POINTER(POINTER(c_int32)),
+        POINTER(c_size_t),
+    ),
+    "detokenize": (_STATUS, c_void_p, c_void_p, c_size_t, POINTER(c_char_p)),
+    "search": (_STATUS, POINTER(c.Scorer), POINTER(c.Prompt), c_size_t, _OPTIONS, _OUT),
     "row_bytes": (c_size_t, c_int32, c_int64),
-    "encode_rows": (_STATUS, c_int32, c_void_p, c_int64, c_int64, c_void_p, POINTER(EncodeStats)),
+    "encode_rows": (_STATUS, c_int32, c_void_p, c_int64, c_int64, c_void_p, POINTER(c.EncodeStats)),
 }
 
 
@@ -95,6 +94,11 @@ def library() -> ctypes.CDLL:
 
 def text(data: bytes) -> str:
     return data.decode(errors="replace")
+
+
+def c_text(value: str) -> bytes:
+    """A NUL would end the string early, so it becomes a space. The runtime refuses surrogates."""
+    return value.replace("\0", " ").encode(errors="surrogatepass")
 
 
 class Handle:

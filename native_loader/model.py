@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unity_ggml.native_loader.library import Array, ConfigEntry, Handle, NativeError, library, text
+from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
+from unity_ggml.native_loader.results import Translation
+from unity_ggml.native_loader.structures import Array, ConfigEntry
+from unity_ggml.native_loader.translation import make_options, translate_blocks, translate_texts
 
 Config = dict[str, bool | int | float | str]
 
@@ -58,6 +61,54 @@ class NativeModel:
         """The names that `forward` runs, each after the layers inside it."""
         return list(self.layer_kinds)
 
+    @cached_property
+    def languages(self) -> list[str]:
+        codes, code = list[str](), ctypes.c_char_p()
+        while True:
+            library().unity_model_language(self._model, len(codes), code)
+            if code.value is None:
+                return codes
+            codes.append(text(code.value))
+
+    @overload
+    def translate(self, texts: str, **options: Any) -> Translation: ...
+    @overload
+    def translate(self, texts: Iterable[str], **options: Any) -> list[Translation]: ...
+    def translate(
+        self, texts: str | Iterable[str], **options: Any
+    ) -> Translation | list[Translation]:
+        """Translates a text, or several in batches. The options are those of `unity_options`."""
+        batch = [texts] if isinstance(texts, str) else list(texts)
+        with self._context() as context:
+            translations = translate_texts(context, batch, make_options(options))
+        return translations[0] if isinstance(texts, str) else translations
+
+    def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
+        """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
+
+        def mono(block: ArrayLike) -> NDArray[np.float32]:
+            if (samples := np.asarray(block, np.float32)).ndim != 1:
+                raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
+            return samples
+
+        with self._context() as context:
+            return translate_blocks(context, map(mono, blocks), make_options(options))
+
+    def tokenize(self, source: str, lang: str | None = None) -> list[int]:
+        """The encoder's input for a text, special tokens included."""
+        tokens, size = ctypes.POINTER(ctypes.c_int32)(), ctypes.c_size_t()
+        with self._context() as context:
+            library().unity_tokenize(
+                context, c_text(source), c_text(lang) if lang else None, tokens, size
+            )
+            return tokens[: size.value]
+
+    def detokenize(self, tokens: ArrayLike) -> str:
+        ids, result = _int32(tokens, "token ids"), ctypes.c_char_p()
+        with self._context() as context:
+            library().unity_detokenize(context, ids.ctypes.data, ids.size, result)
+            return text(result.value or b"")
+
     def forward(
         self,
         name: str,
@@ -100,10 +151,9 @@ class NativeModel:
             context = self._idle_contexts.pop()
         except IndexError:
             context = Handle("context", "new", self._model, self._threads)
-        try:
-            yield context
-        finally:
-            self._idle_contexts.append(context)
+        # After an exception it is dropped, as a call that was interrupted may still be running.
+        yield context
+        self._idle_contexts.append(context)
 
     def _config(self, section: int) -> Config:
         config, entry = {}, ConfigEntry()
@@ -136,7 +186,11 @@ class _Argument:
 
 def _int32(values: ArrayLike, what: str) -> NDArray[Any]:
     given = np.asarray(values)
-    narrowed = np.require(given, np.int32, ("C", "A")) if given.dtype.kind in "iu" else None
+    narrowed = (
+        np.require(given, np.int32, ("C", "A"))
+        if given.dtype.kind in "iu" or not given.size
+        else None
+    )
     if narrowed is None or not np.array_equal(narrowed, given):
         raise NativeError(f"{what} must be 32-bit integers")
     return narrowed

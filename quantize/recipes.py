@@ -26,6 +26,7 @@ def _plain(weights: TensorType) -> Recipe:
         Role.FEATURE_PROJECTION: tables,
         Role.CONVOLUTION: tables,
         Role.POSITIONS: tables,
+        Role.LEARNED_POSITIONS: tables,
         Role.VECTOR: F32,
     }
     return Recipe(str(weights), types)

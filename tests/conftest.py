@@ -60,3 +60,8 @@ def hub(tmp_path_factory):
         yield server
         server.shutdown()
     shutil.rmtree(cache)
+
+
+@pytest.fixture(scope="session")
+def model(tiny_file):
+    return unity_ggml.load(tiny_file("f32", "gguf"), threads=2)

@@ -34,6 +34,14 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+TEXT_SAMPLES = read_json(GOLDENS / "text_samples.json")
+SPEECH_SAMPLES = read_json(GOLDENS / "speech_samples.json")
+
+
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
 def cli(*arguments, status=0, stdin=None):
     """Runs a command in this process. An exception that escapes it fails the test."""
     result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)

@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 
 import unity_ggml
-from tests.support import ROOT, installed, run
+from tests.support import GOLDENS, ROOT, SPEECH_SAMPLES, installed, run
 from unity_ggml.native_loader import install_prefix
-from unity_ggml.native_loader.library import library
+from unity_ggml.native_loader.library import Handle, library
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,68 @@ def test_run_layer(examples, tiny_file):
     np.testing.assert_allclose(np.array(values.split()[2:], float), expected, atol=1e-6)
     assert "final_proj Linear" in run(examples / "run_layer", path).stdout
     assert "last axis of 128" in run(examples / "run_layer", path, "final_proj", 5, status=1).stderr
+
+
+def test_translate(examples, tiny_file):
+    command = examples / "translate", tiny_file("q8_0"), "en"
+    found = run(*command, "French", "Three blue birds sing. Four white goats sleep.", "").stdout
+    assert found == "Trois oiseaux bleus chantent. Quatre chèvres blanches dorment.\n\n"
+    assert "no language 'xx'" in run(*command, "xx", "Red.", status=1).stderr
+
+
+def test_samples_in_memory(tiny_file):
+    lib, result = library(), ctypes.c_void_p()
+    model = Handle("model", "load", bytes(tiny_file()))
+    context = Handle("context", "new", model, 1)
+    del model  # The context keeps the weights.
+
+    def transcribe(samples):
+        lib.unity_translate_audio(context, samples.ctypes.data, len(samples), None, result)
+        text = lib.unity_result_get(result, 0).contents.text.decode()
+        lib.unity_result_free(result)
+        return text
+
+    samples = soundfile.read(GOLDENS / SPEECH_SAMPLES[0]["wav"], dtype="float32")[0]
+    lib.unity_context_cancel(context)
+    with pytest.raises(unity_ggml.NativeError, match="cancelled"):
+        transcribe(samples)
+    assert transcribe(samples) == SPEECH_SAMPLES[0]["transcript"]
+    assert transcribe(samples[:0]) == transcribe(samples[:160]) == transcribe(samples * 0) == ""
+    with pytest.raises(unity_ggml.NativeError, match="NaN"):
+        transcribe(samples * np.float32("nan"))
+
+
+def test_the_console_on_text(tiny_file):
+    command = installed("unity"), "-m", tiny_file(), "--text", "-t", 1, "-b", 1, "-M", 512
+    lines = f"Three blue birds sing. fra\r\n\n{'a' * 50000} fra\nexit\nRed. fra\n"
+    first, _ = run(*command, input=lines).stdout.splitlines()
+    assert first == "Translation: Trois oiseaux bleus chantent."
+    result = run(*command, "-v", input="Red. xx\nRed.\nThree blue birds sing. deu", status=1)
+    assert "no language 'xx'" in result.stderr
+    assert "needs a target language" in result.stderr
+    assert "Word: Vögel | Score: 0.9" in result.stdout
+    run(installed("unity"), "-b", "x", status=2)
+
+
+def test_the_console_on_speech(tiny_file):
+    sample = SPEECH_SAMPLES[1]
+    samples = soundfile.read(GOLDENS / sample["wav"])[0]
+    soundfile.write("two channels.wav", np.stack([samples] * 2, 1), 16000, "PCM_24", format="WAVEX")
+    soundfile.write("float.wav", samples, 16000, "FLOAT")
+    soundfile.write("blip.wav", samples[:160], 16000)
+    command = installed("unity"), "-m", tiny_file(), "--max-audio", 30
+    lines = (
+        f"two channels.wav {sample['tgt_lang']}\ntwo channels.wav\nfloat.wav unk\nblip.wav eng\n"
+    )
+    expected = [sample["reference"], sample["transcript"], sample["transcript"], ""]
+    assert run(*command, input=lines).stdout.splitlines() == expected
+    assert "LID scores:\nLanguage: fra" in run(*command, "-v", input="float.wav").stdout
+
+    soundfile.write("cd.wav", samples, 44100)
+    soundfile.write("nan.wav", samples * np.nan, 16000, "FLOAT")
+    lines = f"cd.wav eng\nnan.wav eng\n{ROOT / 'LICENSE'} eng\nabsent.wav eng\n"
+    errors = run(*command, input=lines, status=1).stderr
+    assert all(part in errors for part in ("44100 Hz", "NaN", "not a WAV file", "No such file"))
 
 
 def test_null_arguments_are_errors():

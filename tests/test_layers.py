@@ -23,11 +23,6 @@ def any_file(request, tiny_file):
     return unity_ggml.load(tiny_file("f32", request.param))
 
 
-@pytest.fixture(scope="module")
-def model(tiny_file):
-    return unity_ggml.load(tiny_file("f32", "gguf"), threads=2)
-
-
 def stepwise(forward, name, x, *rest, last_output=None):
     state, last = State(), x.shape[1] - 1
     steps = [

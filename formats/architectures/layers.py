@@ -31,6 +31,14 @@ def dropout(p: float) -> Layer | None:
     return module(GROUP, {"p": p, "inplace": False}) if p > 0 else None
 
 
+def activation_kind(name: str) -> str:
+    """From transformers' name for it."""
+    kinds = {"swish": "SiLU", "silu": "SiLU", "relu": "ReLU", "gelu": "GELU"}
+    if name not in kinds:
+        raise UnityError(f"the activation {name!r} is not one of {', '.join(kinds)}")
+    return kinds[name]
+
+
 def activation(kind: str) -> Layer:
     return module(kind, {"approximate": "none"} if kind == "GELU" else {"inplace": False})
 

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 from unity_ggml.formats.architectures import layers, speech_layers
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP
 from unity_ggml.formats.model import Model
-
-ACTIVATIONS = {"swish": "SiLU", "silu": "SiLU", "relu": "ReLU", "gelu": "GELU"}
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,8 @@ class W2vBertConfig:
 
 
 def declare(c: W2vBertConfig) -> Model:
-    if c.hidden_act not in ACTIVATIONS:
-        raise UnityError(f"hidden_act = {c.hidden_act!r} is not one of {', '.join(ACTIVATIONS)}")
     dim, heads, eps = c.hidden_size, c.num_attention_heads, c.layer_norm_eps
-    activation = ACTIVATIONS[c.hidden_act]
+    activation = layers.activation_kind(c.hidden_act)
     sdpa = speech_layers.shaw_sdpa(
         dim, heads, c.left_max_position_embeddings, c.right_max_position_embeddings
     )

@@ -7,6 +7,7 @@
 #ifndef UNITY_H
 #define UNITY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,12 +26,14 @@ extern "C" {
 typedef struct unity_model unity_model;
 typedef struct unity_context unity_context;
 typedef struct unity_state unity_state;
+typedef struct unity_result unity_result;
 
 typedef enum unity_status {
     UNITY_OK = 0,
     UNITY_ERROR_SYSTEM = 1, /* The file cannot be opened, or memory ran out. */
     UNITY_ERROR_FILE = 2,   /* The file is damaged, or not a model that this release runs. */
     UNITY_ERROR_INPUT = 3,  /* An argument is wrong. */
+    UNITY_CANCELLED = 4,    /* By unity_context_cancel(), or by a callback that failed. */
 } unity_status;
 
 UNITY_API const char* unity_version(void);
@@ -81,6 +84,10 @@ UNITY_API unity_status unity_context_new(const unity_model* model, int32_t num_t
                                          unity_context** context);
 UNITY_API void unity_context_free(unity_context* context);
 
+/* Makes the context's running call, or else its next, return UNITY_CANCELLED. This alone may be
+ * called from another thread or a signal handler. */
+UNITY_API void unity_context_cancel(unity_context* context);
+
 /* The keys, values and position of a batch that goes through one layer a few steps at a time. */
 UNITY_API unity_status unity_state_new(unity_state** state);
 UNITY_API void unity_state_free(unity_state* state);
@@ -111,6 +118,156 @@ UNITY_API unity_status unity_forward(unity_context* context, const char* name,
                                      const unity_array* inputs, size_t num_inputs,
                                      unity_state* state, const char* output_name,
                                      unity_array* output);
+
+/* ---- Translating ---- */
+
+/* Start from unity_default_options(), as later releases add fields. NULL means the defaults. */
+typedef struct unity_options {
+    /* A code of either model family, a two-letter code, or an English name. Text needs `tgt_lang`,
+     * and `src_lang` defaults to the model's. Speech with no `tgt_lang` is transcribed, in
+     * `src_lang` or else the likeliest language. */
+    const char* src_lang;
+    const char* tgt_lang;
+    const char* prefix; /* Text that each output must start with, or NULL. */
+    bool raw;           /* As fairseq2: no splitting, no guards and no catching of loops. */
+
+    int32_t beam_size;
+    int32_t n_best;
+    int32_t min_length; /* These two count generated tokens, the EOS included. */
+    int32_t max_length; /* If 0: soft_max_a * the source's tokens or frames + soft_max_b. */
+    float soft_max_a;
+    int32_t soft_max_b;
+    int32_t max_seq_len; /* The hard limit, which counts the prefix too. If 0, the model's. */
+    float len_penalty;
+    bool normalize_scores; /* Divides a score by (number of tokens - 1) ^ len_penalty. */
+    float unk_penalty;
+    bool forbid_unk;
+    int32_t no_repeat_ngram;    /* If not 0, no run of this many tokens occurs twice. */
+    int32_t early_stop_window;  /* If not 0, stops after this many tokens in a row... */
+    float early_stop_threshold; /* ...whose probabilities are above this. */
+
+    int32_t batch_size;        /* In sentences. */
+    float max_segment_seconds; /* Longer audio is split at its best pauses. */
+    float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
+} unity_options;
+
+UNITY_API unity_options unity_default_options(void);
+
+typedef enum unity_stop_reason {
+    UNITY_STOP_EOS = 0,
+    UNITY_STOP_LENGTH = 1,
+    UNITY_STOP_REPETITION = 2,
+    UNITY_STOP_NO_INPUT = 3, /* Blank text, text without letters, or silence. */
+} unity_stop_reason;
+
+/* "eos", "length", "repetition" or "no_input". */
+UNITY_API const char* unity_stop_reason_name(unity_stop_reason reason);
+
+typedef struct unity_word {
+    const char* text;
+    float confidence; /* The geometric mean of its tokens' probabilities. */
+} unity_word;
+
+typedef struct unity_hypothesis {
+    const char* text;
+    float score;
+    unity_stop_reason stop_reason;
+    const int32_t* tokens;    /* With the prefix, and the EOS unless it stopped on repetition. */
+    const float* step_scores; /* Each token's log-probability. The first is 0. */
+    size_t num_tokens;
+    const unity_word* words;
+    size_t num_words;
+} unity_hypothesis;
+
+/* A sentence of a text, or a stretch of a recording. */
+typedef struct unity_segment {
+    const char* source;
+    double start_seconds;
+    double end_seconds;
+    const char* language;
+    const unity_hypothesis* hypotheses; /* Best first. There is at least one. */
+    size_t num_hypotheses;
+} unity_segment;
+
+typedef struct unity_language_score {
+    const char* language;
+    float probability;
+} unity_language_score;
+
+/* No string is NULL. One that does not apply is empty. */
+typedef struct unity_translation {
+    const char* text;
+    float score;                   /* The mean over the segments. */
+    unity_stop_reason stop_reason; /* Length or repetition if any segment's is. */
+    const char* language;
+    const char* source_language;
+    const unity_language_score* language_scores; /* For speech, likeliest first. */
+    size_t num_language_scores;
+    const unity_segment* segments;
+    size_t num_segments;
+    const char* const* warnings;
+    size_t num_warnings;
+} unity_translation;
+
+/* The result has one translation for each text, in their order. */
+UNITY_API unity_status unity_translate_text(unity_context* context, const char* const* texts,
+                                            size_t num_texts, const unity_options* options,
+                                            unity_result** result);
+
+/* Takes 16 kHz mono samples in [-1, 1]. The result has one translation. */
+UNITY_API unity_status unity_translate_audio(unity_context* context, const float* samples,
+                                             size_t num_samples, const unity_options* options,
+                                             unity_result** result);
+
+/* Fills up to `capacity` samples. Returns how many: 0 at the end, and less than 0 on failure. */
+typedef int64_t (*unity_read_samples)(void* user, float* samples, size_t capacity);
+
+/* As unity_translate_audio(), for a recording too long to hold. */
+UNITY_API unity_status unity_translate_stream(unity_context* context, unity_read_samples read,
+                                              void* user, const unity_options* options,
+                                              unity_result** result);
+
+/* Everything reached from a result belongs to it. These three accept NULL. */
+UNITY_API size_t unity_result_size(const unity_result* result);
+UNITY_API const unity_translation* unity_result_get(const unity_result* result, size_t index);
+UNITY_API void unity_result_free(unity_result* result);
+
+/* Sets `code` to that of the model's language at `index`, or to NULL past the last. */
+UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
+                                            const char** code);
+
+/* The encoder's input for `text`, special tokens included. `language` may be NULL. The outputs of
+ * these two belong to the context, and last until it is next used. */
+UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
+                                      const char* language, const int32_t** tokens,
+                                      size_t* num_tokens);
+UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* tokens,
+                                        size_t num_tokens, const char** text);
+
+/* ---- Searching with your own scores ---- */
+
+typedef struct unity_scorer {
+    /* Fills one row of logits for each token. A parent is the row of the last call that the token
+     * continues or, in the first call, the index of its prompt. Returns false to give up. */
+    bool (*step)(void* user, const int32_t* parents, const int32_t* tokens, size_t num_rows,
+                 float* logits);
+    void* user;
+    int32_t vocabulary_size;
+    int32_t eos;
+    int32_t pad; /* -1 if there is none, as for `unk`. */
+    int32_t unk;
+} unity_scorer;
+
+typedef struct unity_prompt {
+    const int32_t* prefix;
+    size_t prefix_size;
+    int32_t source_length;
+} unity_prompt;
+
+/* The result has one translation for each prompt, of one segment and no text. */
+UNITY_API unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompts,
+                                    size_t num_prompts, const unity_options* options,
+                                    unity_result** result);
 
 /* ---- Quantization ---- */
 

@@ -33,4 +33,11 @@ template <class... Parts>
     throw Error(UNITY_ERROR_INPUT, concat(parts...));
 }
 
+template <class T>
+void check_range(const char* name, T value, T low, T high) {
+    if (!(value >= low && value <= high)) {
+        bad_input(name, " must be from ", low, " to ", high, ", not ", value);
+    }
+}
+
 }  // namespace unity

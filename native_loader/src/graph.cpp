@@ -12,10 +12,7 @@ namespace unity {
 Executor::Executor(int num_threads, size_t max_nodes)
     : pool_(nullptr, ggml_threadpool_free), max_nodes_(max_nodes) {
     check_cpu();
-    if (num_threads < 0 || num_threads > GGML_MAX_N_THREADS) {
-        bad_input("the number of threads must be from 0 to ", GGML_MAX_N_THREADS, ", not ",
-                  num_threads);
-    }
+    check_range("the number of threads", num_threads, 0, GGML_MAX_N_THREADS);
     // ggml's threads spin while they wait, so more threads than cores is far slower.
     const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
     num_threads = num_threads ? std::min(num_threads, cores) : cores;
@@ -25,10 +22,17 @@ Executor::Executor(int num_threads, size_t max_nodes)
     pool_.reset(ggml_threadpool_new(&params));
     ggml_backend_cpu_set_n_threads(backend_.get(), num_threads);
     ggml_backend_cpu_set_threadpool(backend_.get(), pool_.get());
+    ggml_backend_cpu_set_abort_callback(
+        backend_.get(),
+        [](void* self) { return static_cast<Executor*>(self)->is_cancelled_.load(); }, this);
     allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get())));
     const size_t size_bytes =
         max_nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(max_nodes, false);
     nodes_.reset(ggml_init({size_bytes, nullptr, true}));
+}
+
+void Executor::check_cancelled() {
+    if (is_cancelled_.exchange(false)) throw Error(UNITY_CANCELLED, "cancelled");
 }
 
 Graph::Graph(Executor& executor, State* state) : executor_(executor), state_(state) {
@@ -87,6 +91,24 @@ ggml_tensor* Graph::zero_padding(const Seqs& x) {
     return ggml_mul(*this, x.values, keep);
 }
 
+ggml_tensor* Graph::custom(std::vector<int64_t> ne, std::vector<ggml_tensor*> sources,
+                           Kernel kernel) {
+    kernels_.push_back(
+        [this, run = std::move(kernel)](ggml_tensor* result, int thread, int threads) {
+            try {
+                run(result, thread, threads);
+            } catch (const std::bad_alloc&) {  // An exception cannot pass through ggml's threads.
+                has_failed_ = true;
+            }
+        });
+    const auto call = [](ggml_tensor* result, int thread, int num_threads, void* function) {
+        (*static_cast<Kernel*>(function))(result, thread, num_threads);
+    };
+    ne.resize(GGML_MAX_DIMS, 1);
+    return ggml_custom_4d(*this, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
+                          sources.size(), call, GGML_N_TASKS_MAX, &kernels_.back());
+}
+
 void Graph::schedule(ggml_tensor* node) {
     ggml_build_forward_expand(graph_, node);
 }
@@ -105,9 +127,9 @@ ggml_tensor* Graph::compute(ggml_tensor* output) {
     for (const auto& [tensor, data] : inputs_) {
         if (tensor->data) ggml_backend_tensor_set(tensor, data.data(), 0, data.size());
     }
-    if (ggml_backend_graph_compute(executor_.backend_.get(), graph_) != GGML_STATUS_SUCCESS) {
-        throw std::bad_alloc();
-    }
+    const ggml_status status = ggml_backend_graph_compute(executor_.backend_.get(), graph_);
+    executor_.check_cancelled();
+    if (status != GGML_STATUS_SUCCESS || has_failed_) throw std::bad_alloc();
     return output;
 }
 

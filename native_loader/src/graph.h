@@ -3,6 +3,8 @@
 #include <ggml-cpp.h>
 #include <ggml-cpu.h>
 
+#include <atomic>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -30,6 +32,10 @@ class Executor {
   public:
     Executor(int num_threads, size_t max_nodes);
 
+    // From any thread. The running graph, or else the next, then throws.
+    void cancel() { is_cancelled_ = true; }
+    void check_cancelled();
+
   private:
     friend class Graph;
 
@@ -38,6 +44,7 @@ class Executor {
     ggml_gallocr_ptr allocator_;
     size_t max_nodes_;
     ggml_context_ptr nodes_;
+    std::atomic<bool> is_cancelled_ = false;
 };
 
 // One computation. Layers add nodes to it, and `compute` runs them.
@@ -67,6 +74,10 @@ class Graph {
                                 const std::vector<int32_t>& key_lens);
     ggml_tensor* zero_padding(const Seqs& x);
 
+    // An f32 node of this shape, which `kernel` computes on every thread at once.
+    using Kernel = std::function<void(ggml_tensor* result, int thread, int num_threads)>;
+    ggml_tensor* custom(std::vector<int64_t> ne, std::vector<ggml_tensor*> sources, Kernel kernel);
+
     // Schedules a node that the output does not depend on, before any added later.
     void schedule(ggml_tensor* node);
 
@@ -79,6 +90,8 @@ class Graph {
     ggml_cgraph* graph_;
     std::vector<std::pair<ggml_tensor*, std::string>> inputs_;
     std::map<Key, ggml_tensor*> shared_;
+    std::deque<Kernel> kernels_;
+    std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace unity

@@ -39,6 +39,7 @@ const std::map<std::string, Kind> kinds = {
     {"Embedding", {make<Embedding>}},
     {"GELU", {make_activation<ggml_gelu_erf>}},  // `ggml_gelu` rounds through f16.
     {"LayerNorm", {make<LayerNorm>}},
+    {"LearnedPositionEncoder", {make<PositionEncoder>}},
     {"Linear", {make<Linear>}},
     {"MultiheadAttention", {make<MultiheadAttention>}},
     {"ReLU", {make_activation<ggml_relu>}},

@@ -5,6 +5,14 @@
 #include <string>
 #include <string_view>
 
+// Compiles a function's loops for each vector width, and picks one when the library loads.
+#if defined(__x86_64__) && defined(__linux__)
+#define UNITY_VECTORIZED \
+    __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define UNITY_VECTORIZED
+#endif
+
 namespace unity {
 
 class MappedFile {

@@ -8,17 +8,20 @@ import os
 from unity_ggml.conversion import Summary, convert_model, quantize_model
 from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
-from unity_ggml.native_loader import NativeError, NativeModel, State
+from unity_ggml.native_loader import NativeError, State, Translation, beam_search
+from unity_ggml.runtime import Model
 from unity_ggml.verify import Report, VerificationError, verify_model
 
 __all__ = [
+    "Model",
     "NativeError",
-    "NativeModel",
     "Report",
     "State",
     "Summary",
+    "Translation",
     "UnityError",
     "VerificationError",
+    "beam_search",
     "convert_model",
     "inspect_model",
     "load",
@@ -29,6 +32,6 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> NativeModel:
+def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
     """Loads a `.ggml` or GGUF file in the native runtime, by default on every core."""
-    return NativeModel(path, threads)
+    return Model(path, threads)

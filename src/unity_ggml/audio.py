@@ -1,31 +1,78 @@
-"""Reads audio files as the 16 kHz mono samples that the runtime takes."""
+"""Turns audio files and arrays into the 16 kHz mono samples that the runtime takes."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 
 SAMPLE_RATE = 16000
+_BLOCK_FRAMES = 1 << 14
+_SAMPLE_RATES = range(1000, 768_001)
 
 
-def read_audio(path: Path, max_seconds: float) -> Floats:
+def stream_file(path: Path) -> Iterator[Floats]:
     import soundfile
+
+    def blocks(file: soundfile.SoundFile) -> Iterator[Floats]:
+        while len(block := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
+            yield block
+
+    # libsndfile closes a descriptor that it fails to read, so it gets one of its own.
+    with path.open("rb") as stream:
+        try:
+            with soundfile.SoundFile(os.dup(stream.fileno())) as file:
+                yield from _converted(blocks(file), file.samplerate, str(path))
+        except soundfile.SoundFileError:
+            raise UnityError(
+                f"{path}: damaged, or not an audio format that can be read (WAV, FLAC, Ogg and MP3"
+                " can); convert it with `ffmpeg -i INPUT output.wav`"
+            ) from None
+
+
+def stream_array(samples: ArrayLike, sample_rate: int) -> Iterator[Floats]:
+    """Takes floats in [-1, 1] or 16-bit integers, with the channels on the shorter axis."""
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype == np.int16):
+        raise UnityError(
+            f"audio must be 1 or 2 axes of floats or int16, not {array.dtype}{array.shape}"
+        )
+    frames = (
+        array[:, None] if array.ndim == 1 else array.T if len(array) < array.shape[1] else array
+    )
+    scale = np.float32(1 / 32768 if array.dtype == np.int16 else 1)
+    starts = range(0, len(frames) if frames.size else 0, _BLOCK_FRAMES)
+    blocks = (frames[start : start + _BLOCK_FRAMES].astype(np.float32) * scale for start in starts)
+    return _converted(blocks, sample_rate, "the audio")
+
+
+def read_audio(path: Path, max_seconds: int) -> Floats:
+    blocks, size = [np.empty(0, np.float32)], 0
+    for block in stream_file(path):
+        blocks.append(block)
+        if (size := size + len(block)) >= max_seconds * SAMPLE_RATE:
+            break
+    return np.concatenate(blocks)[: max_seconds * SAMPLE_RATE]
+
+
+def _converted(blocks: Iterable[Floats], rate: int, name: str) -> Iterator[Floats]:
     import soxr
 
-    try:
-        with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
-            channels = file.read(int(max_seconds * file.samplerate), "float32", always_2d=True)
-            rate = file.samplerate
-    except soundfile.SoundFileError:
-        raise UnityError(
-            f"{path}: not an audio format that can be read (WAV, FLAC, Ogg and MP3 can);"
-            " convert it with `ffmpeg -i INPUT output.wav`"
-        ) from None
-    if not np.isfinite(channels).all():
-        raise UnityError(f"{path}: the audio contains NaN or infinity")
-    samples: Floats = channels.mean(axis=1)
-    return samples if rate == SAMPLE_RATE else soxr.resample(samples, rate, SAMPLE_RATE)
+    if rate not in _SAMPLE_RATES:
+        raise UnityError(f"{name} has a sample rate of {rate} Hz; it must be from 1 to 768 kHz")
+    resampler = (
+        soxr.ResampleStream(rate, SAMPLE_RATE, 1, quality="VHQ") if rate != SAMPLE_RATE else None
+    )
+    for block in blocks:
+        if not np.isfinite(block).all():
+            raise UnityError(f"{name} contains NaN or infinity")
+        mono = block.mean(axis=1, dtype=np.float32)
+        yield resampler.resample_chunk(mono) if resampler else mono
+    if resampler:
+        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

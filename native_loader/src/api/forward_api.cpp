@@ -9,7 +9,7 @@ struct unity_state {
     State state;
     // Caches belong to one way of calling one layer. The model is held so that no other layer can
     // come to have this address.
-    std::shared_ptr<const Model> model;
+    std::shared_ptr<const LoadedModel> loaded;
     const Layer* layer = nullptr;
     size_t num_inputs = 0;
 };
@@ -20,7 +20,7 @@ State* bind_state(unity_state* handle, const unity_context& context, const Layer
                   size_t num_inputs) {
     if (!handle) return nullptr;
     if (handle->state.num_steps() == 0) {
-        *handle = {State(), context.model, &layer, num_inputs};
+        *handle = {State(), context.loaded, &layer, num_inputs};
     } else if (handle->layer != &layer || handle->num_inputs != num_inputs) {
         bad_input("the state was started with another layer or other inputs; use one for each");
     }
@@ -33,8 +33,9 @@ unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                unity_context** context) {
     return guarded([&] {
         *required(context, "context") = nullptr;
-        const auto& shared = required(model, "model")->model;
-        *context = new unity_context{shared, Executor(num_threads, shared->max_nodes()), {}};
+        const auto& shared = required(model, "model")->loaded;
+        *context =
+            new unity_context{shared, Executor(num_threads, shared->model.max_nodes()), {}, {}};
     });
 }
 
@@ -66,14 +67,15 @@ unity_status unity_forward(unity_context* context, const char* name, const unity
     return guarded([&] {
         required(inputs, "inputs");
         required(output, "output");
-        const Layer& layer = required(context, "context")->model->layer(required(name, "name"));
+        const Layer& layer =
+            required(context, "context")->loaded->model.layer(required(name, "name"));
         ForwardResult result = within(name, [&] {
             return forward(layer, context->executor, {inputs, inputs + num_inputs},
                            bind_state(state, *context, layer, num_inputs),
                            output_name ? output_name : "");
         });
-        context->output_lens = std::move(result.lens);
-        const int32_t* lens = context->output_lens.empty() ? nullptr : context->output_lens.data();
+        context->output_ids = std::move(result.lens);
+        const int32_t* lens = context->output_ids.empty() ? nullptr : context->output_ids.data();
         const auto rank = static_cast<int32_t>(result.shape.size());
         *output = {UNITY_FLOAT32, rank, {}, result.values->data, lens};
         std::copy(result.shape.begin(), result.shape.end(), output->shape);

@@ -2,22 +2,49 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <new>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graph.h"
 #include "model.h"
+#include "translate/translator.h"
 #include "unity.h"
 
+namespace unity {
+
+class LoadedModel {
+  public:
+    explicit LoadedModel(const std::string& path) : model(path) {}
+
+    // Built on first use, as running layers needs no tokenizer.
+    const Lexicon& lexicon() const {
+        const std::lock_guard lock(mutex_);
+        if (!lexicon_) lexicon_.emplace(model.file());
+        return *lexicon_;
+    }
+
+    const Model model;
+
+  private:
+    mutable std::mutex mutex_;
+    mutable std::optional<Lexicon> lexicon_;
+};
+
+}  // namespace unity
+
 struct unity_model {
-    std::shared_ptr<const unity::Model> model;
+    std::shared_ptr<const unity::LoadedModel> loaded;
 };
 
 struct unity_context {
-    std::shared_ptr<const unity::Model> model;
+    std::shared_ptr<const unity::LoadedModel> loaded;
     unity::Executor executor;
-    std::vector<int32_t> output_lens;
+    // What the last call's outputs point to.
+    std::vector<int32_t> output_ids;
+    std::string output_text;
 };
 
 namespace unity {

@@ -10,14 +10,14 @@ thread_local std::string last_error;
 
 const Config* find_section(const unity_model* model, unity_section section) {
     if (!model) return nullptr;
-    const ModelFile& file = model->model->file();
+    const ModelFile& file = model->loaded->model.file();
     return section == UNITY_HPARAMS        ? &file.hparams
            : section == UNITY_LAYER_CONFIG ? &file.layer_config
                                            : nullptr;
 }
 
 const Model::Entry* find_entry(const unity_model* model, size_t index) {
-    return index < unity_model_num_layers(model) ? &model->model->entries()[index] : nullptr;
+    return index < unity_model_num_layers(model) ? &model->loaded->model.entries()[index] : nullptr;
 }
 
 }  // namespace
@@ -44,8 +44,8 @@ unity_status unity_model_load(const char* path, unity_model** model) {
         *required(model, "model") = nullptr;
         static std::once_flag quiet;
         std::call_once(quiet, ggml_log_set, [](ggml_log_level, const char*, void*) {}, nullptr);
-        *model = new unity_model{
-            within(required(path, "path"), [&] { return std::make_shared<const Model>(path); })};
+        *model = new unity_model{within(required(path, "path"),
+                                        [&] { return std::make_shared<const LoadedModel>(path); })};
     });
 }
 
@@ -54,7 +54,7 @@ void unity_model_free(unity_model* model) {
 }
 
 size_t unity_model_num_layers(const unity_model* model) {
-    return model ? model->model->entries().size() : 0;
+    return model ? model->loaded->model.entries().size() : 0;
 }
 
 const char* unity_model_layer_name(const unity_model* model, size_t index) {

@@ -76,6 +76,7 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
     attach("pieces", vocabulary.pieces);
     attach("scores", vocabulary.scores);
     attach("sentencepiece", vocabulary.sentencepiece);
+    attach("merges", vocabulary.merges);
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ struct StoredVocabulary {
     std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
     std::string_view scores;  // Unaligned f32, or empty for minus the token id.
     std::string_view sentencepiece;
+    std::string_view merges;  // Of byte-level BPE, one pair to a line.
 };
 
 struct ModelFile {

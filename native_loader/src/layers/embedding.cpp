@@ -33,7 +33,10 @@ Seqs Embedding::run(Graph& graph, const Call& call) const {
 
 PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("max_seq_len")) {
     input_dim = output_dim = scope.size("encoding_dim");
-    table_ = scope.weights().matrix(scope.name(), {max_seq_len_, input_dim});
+    // A computed table has the layer's own name, as in Meta's files.
+    const bool is_learned = *scope.find("kind") == Value(std::string("LearnedPositionEncoder"));
+    const std::string name = is_learned ? join(scope.name(), "weight") : scope.name();
+    table_ = scope.weights().matrix(name, {max_seq_len_, input_dim});
 }
 
 ggml_tensor* PositionEncoder::forward(Graph& graph, ggml_tensor* x) const {
@@ -48,12 +51,14 @@ ggml_tensor* PositionEncoder::forward(Graph& graph, ggml_tensor* x) const {
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)
     : embed(scope.child<Embedding>("embed", scope.size("model_dim"))),
       pos_encoder(scope.child<PositionEncoder>("pos_encoder", embed.output_dim)),
+      layer_norm_(scope.optional<LayerNorm>("layer_norm", embed.output_dim)),
       scale_(scope.positive_real("scale")) {
     output_dim = embed.output_dim;
 }
 
 Seqs EmbeddingFrontend::forward(Graph& graph, const Seqs& tokens) const {
-    return tokens.with(pos_encoder.forward(graph, embed.forward(graph, tokens, scale_)));
+    ggml_tensor* x = pos_encoder.forward(graph, embed.forward(graph, tokens, scale_));
+    return tokens.with(layer_norm_ ? layer_norm_->forward(graph, x) : x);
 }
 
 Seqs EmbeddingFrontend::run(Graph& graph, const Call& call) const {

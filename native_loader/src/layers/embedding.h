@@ -1,7 +1,7 @@
 // From token ids to the input of a stack.
 #pragma once
 
-#include "scope.h"
+#include "layers/basic.h"
 
 namespace unity {
 
@@ -49,6 +49,7 @@ class EmbeddingFrontend : public Layer {
     const PositionEncoder& pos_encoder;
 
   private:
+    const LayerNorm* layer_norm_;
     float scale_;
 };
 

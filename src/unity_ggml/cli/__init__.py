@@ -5,12 +5,13 @@ import click
 from unity_ggml.cli.conversion import convert, quantize
 from unity_ggml.cli.inspection import inspect
 from unity_ggml.cli.shared import HELP
+from unity_ggml.cli.translation import translate
 from unity_ggml.cli.verification import verify
 
 __all__ = ["convert", "main", "quantize"]
 
 
-@click.group(commands=[convert, quantize, verify, inspect], context_settings=HELP)
+@click.group(commands=[convert, quantize, verify, inspect, translate], context_settings=HELP)
 @click.version_option(package_name="unity-ggml")
 def main() -> None:
-    """Convert, quantize and verify SeamlessM4T and NLLB as ggml files."""
+    """Convert, quantize, verify and run SeamlessM4T and NLLB as ggml files."""

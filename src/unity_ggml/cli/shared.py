@@ -102,7 +102,9 @@ def progress_bar(label: str, unit: str) -> Iterator[Progress | None]:
 
     def update(done: int, total: int) -> None:
         if not bars:
-            bars.append(tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False))
+            bars.append(
+                tqdm(desc=label, total=total or None, unit=unit, unit_scale=True, leave=False)
+            )
         bars[0].update(done - bars[0].n)
 
     try:

@@ -121,11 +121,13 @@ def _embedding(m: Reference, tokens: Array) -> Array:
 
 
 def _position_encoder(m: Reference, x: Array) -> Array:
-    return x + _rows(m.model.tensor(m.name), 0, x.shape[1])
+    (table,) = m.model.layers[m.name].own_tensors(m.name)
+    return x + _rows(m.model.tensor(table), 0, x.shape[1])
 
 
 def _embedding_frontend(m: Reference, tokens: Array) -> Array:
-    return m("pos_encoder", m("embed", tokens) * m.settings["scale"])
+    x = m("pos_encoder", m("embed", tokens) * m.settings["scale"])
+    return m("layer_norm", x) if m.has("layer_norm") else x
 
 
 def _feed_forward(m: Reference, x: Array) -> Array:
@@ -239,6 +241,7 @@ _KINDS: dict[str, Callable[..., Array]] = {
     "Embedding": _embedding,
     "GELU": lambda m, x: functional.gelu(x),
     "LayerNorm": _layer_norm,
+    "LearnedPositionEncoder": _position_encoder,
     "Linear": _linear,
     "MultiheadAttention": _attention,
     "ReLU": lambda m, x: functional.relu(x),

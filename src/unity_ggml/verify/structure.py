@@ -74,7 +74,12 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
         return "its scores differ from the source's"
     if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
         return "its SentencePiece model differs from the source's"
-    return ""
+    if found.merges != expected.merges:
+        return "its merges differ from the source's"
+    # Meta's files have no default language.
+    return _differences(
+        found.settings, expected.settings, found.settings.keys() - {"default_language"}
+    )
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:

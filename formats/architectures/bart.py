@@ -1,0 +1,71 @@
+"""BART: a post-norm Transformer with learned positions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from unity_ggml.formats.architectures import layers
+from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
+from unity_ggml.formats.layer import GROUP, Layer
+from unity_ggml.formats.model import Model
+
+TIES = {
+    "text_encoder_frontend.embed.weight": "final_proj.weight",
+    "text_decoder_frontend.embed.weight": "final_proj.weight",
+}
+
+
+@dataclass(frozen=True)
+class BartConfig:
+    """The fields of transformers' config that affect inference."""
+
+    vocab_size: int = size(50265)
+    d_model: int = size(1024)
+    max_position_embeddings: int = size(1024)
+    encoder_layers: int = size(12)
+    encoder_attention_heads: int = size(16)
+    encoder_ffn_dim: int = size(4096)
+    decoder_layers: int = size(12)
+    decoder_attention_heads: int = size(16)
+    decoder_ffn_dim: int = size(4096)
+    activation_function: str = "gelu"
+    scale_embedding: bool = False
+    decoder_start_token_id: int = fixed(2)
+    forced_bos_token_id: int | None = None
+    has_logits_bias: bool = option(False)
+
+
+def declare(c: BartConfig) -> Model:
+    dim, activation = c.d_model, layers.activation_kind(c.activation_function)
+    frontend = layers.module(
+        "TransformerEmbeddingFrontend",
+        {"model_dim": dim, "scale": math.sqrt(dim) if c.scale_embedding else 1.0},
+        embed=layers.module("Embedding", {"num_embeddings": c.vocab_size, "embedding_dim": dim}),
+        pos_encoder=layers.module(
+            "LearnedPositionEncoder",
+            {"encoding_dim": dim, "max_seq_len": c.max_position_embeddings},
+        ),
+        layer_norm=layers.layer_norm(dim),
+    )
+
+    def stack(num_layers: int, num_heads: int, ffn_dim: int, *, decoder: bool) -> Layer:
+        ffn = layers.feed_forward(dim, ffn_dim, activation)
+        post = NormOrder.POST
+        layer = layers.transformer_layer(dim, num_heads, ffn, 0, decoder=decoder, norm_order=post)
+        return layers.stack(layer, num_layers, post)
+
+    root = layers.module(
+        GROUP,
+        {"model_dim": dim},
+        text_encoder_frontend=frontend,
+        text_encoder=stack(
+            c.encoder_layers, c.encoder_attention_heads, c.encoder_ffn_dim, decoder=False
+        ),
+        text_decoder_frontend=frontend,
+        text_decoder=stack(
+            c.decoder_layers, c.decoder_attention_heads, c.decoder_ffn_dim, decoder=True
+        ),
+        final_proj=layers.linear(dim, c.vocab_size, bias=c.has_logits_bias),
+    )
+    return Model("bart", to_hparams(c), root, ties=TIES)

@@ -1,0 +1,192 @@
+// A console that takes the flags and lines of Meta's `unity` program, on the C API alone.
+#include <unity.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <iostream>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+#include "wav.h"
+
+namespace {
+
+constexpr const char* usage = R"(usage: unity -m MODEL [options]
+
+Reads lines from standard input until `exit` or its end:
+  WAV [LANG]   translates a 16 kHz WAV file into LANG, or transcribes it (no LANG, or `unk`)
+  TEXT LANG    with --text, translates TEXT into LANG
+
+  -m, --model FILE     a .ggml or GGUF file
+      --text           translate text instead of speech
+      --from LANG      the language of the input (default for text: the model's)
+  -b, --beam-size N    (default: 5)
+  -t, --threads N      (default: every core)
+  -v, --verbose        print word confidences and language scores
+      --max-audio N    the longest piece of audio, in seconds; longer audio is split (at most 15)
+  -M, --mem N          ignored: memory is sized by the input
+  -h, --help
+)";
+
+constexpr size_t max_languages_shown = 10;
+
+struct UsageError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+struct Arguments {
+    std::string model;
+    bool text = false;
+    bool verbose = false;
+    bool help = false;
+    int threads = 0;
+    unity_options options = unity_default_options();
+};
+
+Arguments parse(char** argv) {
+    Arguments arguments;
+    while (*++argv) {
+        const std::string flag = *argv;
+        const auto value = [&] {
+            if (!*++argv) throw UsageError(flag + " needs a value");
+            return *argv;
+        };
+        const auto number = [&] {
+            const std::string text = value();
+            int parsed = 0;
+            const char* end = std::from_chars(text.data(), text.data() + text.size(), parsed).ptr;
+            if (*end || parsed < 1)
+                throw UsageError(flag + " needs a positive number, not " + text);
+            return parsed;
+        };
+        if (flag == "-m" || flag == "--model") {
+            arguments.model = value();
+        } else if (flag == "--text") {
+            arguments.text = true;
+        } else if (flag == "--from") {
+            arguments.options.src_lang = value();
+        } else if (flag == "-b" || flag == "--beam-size") {
+            arguments.options.beam_size = number();
+        } else if (flag == "-t" || flag == "--threads") {
+            arguments.threads = number();
+        } else if (flag == "-v" || flag == "--verbose") {
+            arguments.verbose = true;
+        } else if (flag == "--max-audio") {
+            float& longest = arguments.options.max_segment_seconds;
+            longest = std::min<float>(longest, number());
+        } else if (flag == "-M" || flag == "--mem") {
+            number();
+        } else if (flag == "-h" || flag == "--help") {
+            arguments.help = true;
+        } else {
+            throw UsageError("unknown option " + flag);
+        }
+    }
+    if (arguments.model.empty() && !arguments.help) throw UsageError("no model; pass -m FILE");
+    return arguments;
+}
+
+void check(unity_status status) {
+    if (status != UNITY_OK) throw std::runtime_error(unity_last_error());
+}
+
+template <class T>
+auto owned(T* handle, void (*free)(T*)) {
+    return std::unique_ptr<T, void (*)(T*)>(handle, free);
+}
+
+std::string trimmed(std::string text) {
+    if (text.rfind("\xef\xbb\xbf", 0) == 0) text.erase(0, 3);
+    text.erase(0, text.find_first_not_of(" \t\r"));
+    return text.erase(text.find_last_not_of(" \t\r") + 1);
+}
+
+void print_details(const unity_translation& translation) {
+    std::cout << "\nWord level confidence score:\n";
+    for (size_t s = 0; s < translation.num_segments; ++s) {
+        const unity_hypothesis& best = translation.segments[s].hypotheses[0];
+        for (const unity_word* word = best.words; word != best.words + best.num_words; ++word) {
+            std::cout << "Word: " << word->text << " | Score: " << word->confidence << '\n';
+        }
+    }
+    if (translation.num_language_scores) std::cout << "\nLID scores:\n";
+    for (size_t i = 0; i < std::min(translation.num_language_scores, max_languages_shown); ++i) {
+        const unity_language_score& score = translation.language_scores[i];
+        std::cout << "Language: " << score.language << " | Score: " << score.probability << '\n';
+    }
+}
+
+void answer(unity_context* context, const Arguments& arguments, const std::string& line) {
+    const size_t space = line.find_last_of(" \t");
+    std::error_code ignored;
+    const bool is_whole =
+        space == std::string::npos || (!arguments.text && std::filesystem::exists(line, ignored));
+    const std::string input = is_whole ? line : trimmed(line.substr(0, space));
+    const std::string language = is_whole ? "" : line.substr(space + 1);
+    unity_options options = arguments.options;
+    options.tgt_lang = language.empty() || language == "unk" ? nullptr : language.c_str();
+
+    unity_result* handle;
+    if (arguments.text) {
+        const char* text = input.c_str();
+        check(unity_translate_text(context, &text, 1, &options, &handle));
+    } else {
+        WavReader wav(input);
+        const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
+            return static_cast<WavReader*>(reader)->read(samples, capacity);
+        };
+        check(unity_translate_stream(context, read, &wav, &options, &handle));
+    }
+    const auto result = owned(handle, unity_result_free);
+    const unity_translation& translation = *unity_result_get(handle, 0);
+    for (size_t i = 0; i < translation.num_warnings; ++i) {
+        std::cerr << "Warning: " << translation.warnings[i] << '\n';
+    }
+    if (!options.tgt_lang && *translation.language)
+        std::cerr << "Language: " << translation.language << '\n';
+    std::cout << (arguments.text      ? "Translation: "
+                  : arguments.verbose ? "Final transcription: "
+                                      : "")
+              << translation.text << '\n';
+    if (arguments.verbose) print_details(translation);
+}
+
+// A line that fails is reported and the rest are still answered. Returns whether none failed.
+bool run(const Arguments& arguments) {
+    unity_model* model;
+    check(unity_model_load(arguments.model.c_str(), &model));
+    const auto model_owner = owned(model, unity_model_free);
+    unity_context* context;
+    check(unity_context_new(model, arguments.threads, &context));
+    const auto context_owner = owned(context, unity_context_free);
+
+    std::cerr << "Enter " << (arguments.text ? "TEXT LANG" : "WAV [LANG]") << ", or `exit`.\n";
+    bool all_answered = true;
+    for (std::string line; std::getline(std::cin, line) && (line = trimmed(line)) != "exit";) {
+        try {
+            if (!line.empty()) answer(context, arguments, line);
+        } catch (const std::exception& error) {
+            std::cerr << "Error: " << error.what() << '\n';
+            all_answered = false;
+        }
+    }
+    return all_answered;
+}
+
+}  // namespace
+
+int main(int, char** argv) {
+    try {
+        const Arguments arguments = parse(argv);
+        if (arguments.help) std::cout << usage;
+        return arguments.help || run(arguments) ? 0 : 1;
+    } catch (const UsageError& error) {
+        std::cerr << "Error: " << error.what() << "\n\n" << usage;
+        return 2;
+    } catch (const std::exception& error) {
+        std::cerr << "Error: " << error.what() << '\n';
+        return 1;
+    }
+}

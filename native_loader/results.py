@@ -1,0 +1,85 @@
+"""What a translation returns."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    confidence: float
+    """The geometric mean of its tokens' probabilities."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    score: float
+    stop_reason: str
+    tokens: list[int]
+    """With the prefix, and the final EOS unless it stopped on repetition."""
+    step_scores: list[float]
+    """The log-probability of each token. The first is 0."""
+    words: list[Word]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A sentence of a text, or a stretch of a recording."""
+
+    source: str
+    start: float
+    """In seconds, like `end`. Both are 0 for text."""
+    end: float
+    language: str | None
+    hypotheses: list[Hypothesis]
+    """The `n_best`, best first."""
+
+    @property
+    def text(self) -> str:
+        return self.hypotheses[0].text
+
+    def to_json(self) -> dict[str, Any]:
+        place = {"start": self.start, "end": self.end} if self.end else {"source": self.source}
+        ranked = [asdict(hypothesis) for hypothesis in self.hypotheses]
+        return {**place, "language": self.language, **ranked[0], "hypotheses": ranked}
+
+
+class Translation(str):
+    """The translated text, with its details as attributes."""
+
+    score: float
+    """The mean of the segments' scores."""
+    stop_reason: str
+    """`length` or `repetition` if any segment's is; else `eos`, or `no_input` if none was run."""
+    language: str | None
+    source_language: str | None
+    language_scores: dict[str, float]
+    """For speech, each language's probability, likeliest first."""
+    segments: list[Segment]
+    warnings: list[str]
+
+    @property
+    def text(self) -> str:
+        return str(self)
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        """Those of the only segment. This is empty, like the next two, unless there is just one."""
+        return self.segments[0].hypotheses if len(self.segments) == 1 else []
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.hypotheses[0].tokens if self.hypotheses else []
+
+    @property
+    def step_scores(self) -> list[float]:
+        return self.hypotheses[0].step_scores if self.hypotheses else []
+
+    def to_json(self) -> dict[str, Any]:
+        segments = [segment.to_json() for segment in self.segments]
+        keys = ("tokens", "step_scores", "words", "hypotheses") if self.hypotheses else ()
+        only = {key: segments[0][key] for key in keys}
+        return {"text": self.text, **vars(self), **only, "segments": segments}

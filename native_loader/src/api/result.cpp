@@ -1,0 +1,58 @@
+#include "api/result.h"
+
+using namespace unity;
+
+template <class Item, class View>
+auto unity_result::viewed(const std::vector<Item>& items, const View& view) {
+    const auto array = std::make_shared<std::vector<decltype(view(items[0]))>>();
+    for (const Item& item : items) array->push_back(view(item));
+    arrays_.push_back(array);
+    return array->data();
+}
+
+unity_result::unity_result(std::vector<Translation> results) : translations(std::move(results)) {
+    const auto word = [](const Word& w) { return unity_word{w.text.c_str(), w.confidence}; };
+    const auto hypothesis = [&](const Output& o) {
+        const Hypothesis& h = o.hypothesis;
+        return unity_hypothesis{
+            o.text.c_str(),       h.score,         h.stop_reason,         h.tokens.data(),
+            h.step_scores.data(), h.tokens.size(), viewed(o.words, word), o.words.size()};
+    };
+    const auto segment = [&](const Segment& s) {
+        return unity_segment{s.source.c_str(),
+                             s.start_seconds,
+                             s.end_seconds,
+                             s.language.c_str(),
+                             viewed(s.outputs, hypothesis),
+                             s.outputs.size()};
+    };
+    const auto language = [](const LanguageScore& s) {
+        return unity_language_score{s.language.c_str(), s.probability};
+    };
+    const auto c_string = [](const std::string& text) { return text.c_str(); };
+    views = viewed(translations, [&](const Translation& t) {
+        return unity_translation{t.text.c_str(),
+                                 t.score,
+                                 t.stop_reason,
+                                 t.language.c_str(),
+                                 t.source_language.c_str(),
+                                 viewed(t.language_scores, language),
+                                 t.language_scores.size(),
+                                 viewed(t.segments, segment),
+                                 t.segments.size(),
+                                 viewed(t.warnings, c_string),
+                                 t.warnings.size()};
+    });
+}
+
+size_t unity_result_size(const unity_result* result) {
+    return result ? result->translations.size() : 0;
+}
+
+const unity_translation* unity_result_get(const unity_result* result, size_t index) {
+    return index < unity_result_size(result) ? &result->views[index] : nullptr;
+}
+
+void unity_result_free(unity_result* result) {
+    delete result;
+}

@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include "api/handles.h"
+#include "api/result.h"
+#include "text/unicode.h"
+
+using namespace unity;
+
+namespace {
+
+unity_options or_default(const unity_options* options) {
+    return options ? *options : unity_default_options();
+}
+
+void translate_from(unity_context* context, const SampleReader& read, const unity_options* options,
+                    unity_result** result) {
+    *required(result, "result") = nullptr;
+    const LoadedModel& loaded = *required(context, "context")->loaded;
+    std::vector<Translation> translations;
+    translations.push_back(translate_speech(loaded.model, loaded.lexicon(), context->executor, read,
+                                            or_default(options)));
+    *result = new unity_result(std::move(translations));
+}
+
+}  // namespace
+
+unity_options unity_default_options(void) {
+    unity_options options{};
+    options.beam_size = 5;
+    options.n_best = 1;
+    options.min_length = 1;
+    options.soft_max_a = 1;
+    options.soft_max_b = 200;
+    options.len_penalty = 1;
+    options.normalize_scores = true;
+    options.early_stop_threshold = 0.9f;
+    options.batch_size = 16;
+    options.max_segment_seconds = 15;
+    return options;
+}
+
+const char* unity_stop_reason_name(unity_stop_reason reason) {
+    constexpr const char* names[] = {"eos", "length", "repetition", "no_input"};
+    return static_cast<size_t>(reason) < std::size(names) ? names[reason] : nullptr;
+}
+
+void unity_context_cancel(unity_context* context) {
+    if (context) context->executor.cancel();
+}
+
+unity_status unity_translate_text(unity_context* context, const char* const* texts,
+                                  size_t num_texts, const unity_options* options,
+                                  unity_result** result) {
+    return guarded([&] {
+        *required(result, "result") = nullptr;
+        const LoadedModel& loaded = *required(context, "context")->loaded;
+        std::vector<std::string_view> views;
+        for (size_t i = 0; i < num_texts; ++i) {
+            views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
+        }
+        *result = new unity_result(translate_text(loaded.model, loaded.lexicon(), context->executor,
+                                                  views, or_default(options)));
+    });
+}
+
+unity_status unity_translate_audio(unity_context* context, const float* samples, size_t num_samples,
+                                   const unity_options* options, unity_result** result) {
+    return guarded([&] {
+        const auto read = [&](float* target, size_t capacity) {
+            const size_t count = std::min(capacity, num_samples);
+            if (count) std::copy_n(required(samples, "samples"), count, target);
+            samples += count;
+            num_samples -= count;
+            return count;
+        };
+        translate_from(context, read, options, result);
+    });
+}
+
+unity_status unity_translate_stream(unity_context* context, unity_read_samples read, void* user,
+                                    const unity_options* options, unity_result** result) {
+    return guarded([&] {
+        const auto checked_read = [&](float* target, size_t capacity) {
+            const int64_t count = required(read, "read")(user, target, capacity);
+            if (count < 0) throw Error(UNITY_CANCELLED, "the audio's reader failed");
+            return std::min<size_t>(count, capacity);
+        };
+        translate_from(context, checked_read, options, result);
+    });
+}
+
+unity_status unity_tokenize(unity_context* context, const char* text, const char* language,
+                            const int32_t** tokens, size_t* num_tokens) {
+    return guarded([&] {
+        const Lexicon& lexicon = required(context, "context")->loaded->lexicon();
+        to_code_points(required(text, "text"));
+        context->output_ids = lexicon.source_sequence(lexicon.tokenizer->encode(text),
+                                                      lexicon.source_language(language));
+        *required(tokens, "tokens") = context->output_ids.data();
+        *required(num_tokens, "num_tokens") = context->output_ids.size();
+    });
+}
+
+unity_status unity_detokenize(unity_context* context, const int32_t* tokens, size_t num_tokens,
+                              const char** text) {
+    return guarded([&] {
+        const Tokenizer& tokenizer = *required(context, "context")->loaded->lexicon().tokenizer;
+        if (num_tokens) required(tokens, "tokens");
+        const Tokens ids(tokens, tokens + num_tokens);
+        const auto last = static_cast<int32_t>(tokenizer.pieces().size() - 1);
+        for (const int32_t id : ids) check_range("a token id", id, 0, last);
+        context->output_text = tokenizer.decode(ids);
+        *required(text, "text") = context->output_text.c_str();
+    });
+}
+
+unity_status unity_model_language(const unity_model* model, size_t index, const char** code) {
+    return guarded([&] {
+        const auto& languages = required(model, "model")->loaded->lexicon().languages.all();
+        *required(code, "code") =
+            index < languages.size() ? languages[index].code.c_str() : nullptr;
+    });
+}

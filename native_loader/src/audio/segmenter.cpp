@@ -1,0 +1,185 @@
+#include "audio/segmenter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "audio/filterbank.h"
+#include "error.h"
+
+namespace unity {
+namespace {
+
+// All times here are in frames of 10 ms, and levels in dB relative to full scale.
+constexpr int64_t frame_samples = Filterbank::hop_samples;
+constexpr int64_t frames_per_second = Filterbank::sample_rate / frame_samples;
+constexpr int64_t min_speech = 10;  // Anything briefer is a click.
+constexpr int64_t lead_margin = 8;  // Kept around speech, for its soft edges.
+constexpr int64_t trail_margin = 12;
+constexpr int64_t min_useful_pause = 10;
+constexpr int64_t steady_length = 40;  // No speech stays within `steady_range` for this long.
+
+constexpr float digital_silence = -120;
+constexpr float speech_range = 9;  // Steady noise varies by 2 to 4 dB, and speech by over 20.
+constexpr float loud = -40;        // Sound this loud may be speech in noise, which varies less.
+constexpr float loud_speech_range = 4;
+constexpr float steady_range = 3.5;
+
+// The level of 30 ms around each frame. Taking differences keeps hum and rumble out of it.
+std::vector<float> frame_levels(const std::vector<float>& samples) {
+    std::vector<double> energies((samples.size() + frame_samples - 1) / frame_samples);
+    for (size_t i = 1; i < samples.size(); ++i) {
+        const double difference = double{samples[i]} - samples[i - 1];
+        energies[i / frame_samples] += difference * difference;
+    }
+    std::vector<float> levels;
+    for (size_t i = 0; i < energies.size(); ++i) {
+        const size_t first = std::max<size_t>(i, 1) - 1, end = std::min(i + 2, energies.size());
+        double sum = 0;
+        for (size_t j = first; j < end; ++j) sum += energies[j];
+        const size_t count = std::min(end * frame_samples, samples.size()) - first * frame_samples;
+        levels.push_back(std::max<float>(digital_silence, 10 * std::log10(sum / count + 1e-30)));
+    }
+    return levels;
+}
+
+bool has_speech(std::vector<float> levels) {
+    // Without this, noise beside digital silence would look as if it varied.
+    levels.erase(std::remove(levels.begin(), levels.end(), digital_silence), levels.end());
+    if (static_cast<int64_t>(levels.size()) < min_speech) return false;
+    std::sort(levels.begin(), levels.end());
+    const float peak = levels[levels.size() - min_speech];
+    const float range = peak - levels[levels.size() / 10];
+    return range >= (peak > loud ? loud_speech_range : speech_range);
+}
+
+// Digital silence is far below any real pause, and would skew the clip's standardised features.
+Clip without_silent_edges(Clip clip) {
+    std::vector<float>& samples = clip.samples;
+    const auto is_sound = [](float sample) { return std::abs(sample) > 1e-7f; };
+    const int64_t tail =
+        std::find_if(samples.rbegin(), samples.rend(), is_sound) - samples.rbegin();
+    if (tail >= frame_samples) samples.resize(samples.size() - tail);
+    const int64_t lead = std::find_if(samples.begin(), samples.end(), is_sound) - samples.begin();
+    if (lead >= frame_samples) {
+        samples.erase(samples.begin(), samples.begin() + lead);
+        clip.start_sample += lead;
+    }
+    return clip;
+}
+
+}  // namespace
+
+struct Segmenter::Loudness {
+    explicit Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
+        std::vector<float> sorted = levels;
+        std::sort(sorted.begin(), sorted.end());
+        const float floor = sorted[sorted.size() / 30];
+        const float peak = sorted[std::max<int64_t>(0, size() - min_speech)];
+        // Just above the noise. If there is next to none, as far below the peak as speech goes.
+        const float threshold = std::max(floor + std::min(5.f, (peak - floor) / 2), peak - 70);
+        for (const float level : levels) is_active.push_back(level > threshold);
+        // The noise may be louder in some pauses than in others, but it is steady in each.
+        for (int64_t start = 0; start + steady_length <= size(); ++start) {
+            const auto [low, high] =
+                std::minmax_element(&levels[start], &levels[start] + steady_length);
+            if (*high - *low < steady_range && *high < peak - speech_range) {
+                std::fill_n(is_active.begin() + start, steady_length, false);
+            }
+        }
+    }
+
+    int64_t size() const { return levels.size(); }
+
+    // The first frame from `start` on that is, or is not, part of speech.
+    int64_t find(bool active, int64_t start) const {
+        while (start < size() && is_active[start] != active) ++start;
+        return start;
+    }
+
+    std::vector<float> levels;
+    std::vector<bool> is_active;
+};
+
+bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
+    while (samples.size() < size) {
+        const size_t held = samples.size();
+        samples.resize(std::min<size_t>(size, held + Filterbank::sample_rate));
+        const size_t count = read(&samples[held], samples.size() - held);
+        samples.resize(held + count);
+        if (count == 0) return false;
+        if (!std::all_of(&samples[held], &samples[held] + count,
+                         [](float x) { return std::isfinite(x); })) {
+            bad_input("the audio contains NaN or infinity");
+        }
+    }
+    return true;
+}
+
+Segmenter::Segmenter(SampleReader read, double max_seconds, double min_pause_seconds)
+    : read_(std::move(read)),
+      max_frames_(std::lround(max_seconds * frames_per_second)),
+      // Measuring over 30 ms makes a pause look two frames shorter than it is.
+      min_pause_frames_(min_pause_seconds > 0
+                            ? std::max(1L, std::lround(min_pause_seconds * frames_per_second) - 2)
+                            : 0) {}
+
+std::optional<Clip> Segmenter::next() {
+    while (true) {
+        const size_t capacity = (2 * max_frames_ + min_pause_frames_) * frame_samples;
+        has_more_ = has_more_ && fill(read_, buffer_, capacity);
+        if (buffer_.empty()) return std::nullopt;
+        const Loudness loudness(buffer_);
+        const int64_t size = loudness.size();
+        const bool is_short = buffer_start_ == 0 && !has_more_ && size <= max_frames_;
+        const int64_t first = has_speech(loudness.levels) ? loudness.find(true, 0) : size;
+        if (first == size || (has_more_ && first > max_frames_ - trail_margin)) {
+            // Keeps enough that speech which has only just begun is seen whole next time.
+            const int64_t dropped = has_more_ ? std::min(first - lead_margin, max_frames_) : size;
+            take(dropped, dropped);
+            continue;
+        }
+        const int64_t end = find_end(loudness, first);
+        const int64_t next_speech = loudness.find(true, end);
+        if (is_short && next_speech == size) return without_silent_edges(take(0, size));
+        const int64_t pause = next_speech == size ? size - end : (next_speech - end) / 2;
+        Clip clip =
+            take(std::max<int64_t>(0, first - lead_margin), end + std::min(trail_margin, pause));
+        if (has_speech(frame_levels(clip.samples))) return without_silent_edges(std::move(clip));
+    }
+}
+
+// Where the speech that starts at `first` should stop.
+int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
+    const int64_t limit = first + max_frames_ - lead_margin - trail_margin;
+    const int64_t earliest = first + max_frames_ / 5;
+    int64_t best = 0, best_length = min_useful_pause - 1;
+    for (int64_t start = loudness.find(false, first); start <= limit;) {
+        const int64_t stop = loudness.find(true, start);
+        if (stop == loudness.size() || (min_pause_frames_ && stop - start >= min_pause_frames_)) {
+            return start;
+        }
+        if (stop >= earliest && stop - start >= best_length) {
+            best = start;
+            best_length = stop - start;
+        }
+        start = loudness.find(false, stop);
+    }
+    if (!has_more_ && loudness.size() - first <= max_frames_) return loudness.size();
+    if (best) return best;
+    // With no pause at all, the quietest moment of the second half.
+    const auto levels = loudness.levels.begin();
+    return std::min_element(levels + (first + limit) / 2, levels + limit) - levels;
+}
+
+// Drops the buffer up to `end_frame`.
+Clip Segmenter::take(int64_t start_frame, int64_t end_frame) {
+    const auto at = [&](int64_t frame) {
+        return buffer_.begin() + std::min<size_t>(frame * frame_samples, buffer_.size());
+    };
+    Clip clip{buffer_start_ + start_frame * frame_samples, {at(start_frame), at(end_frame)}};
+    buffer_start_ += at(end_frame) - buffer_.begin();
+    buffer_.erase(buffer_.begin(), at(end_frame));
+    return clip;
+}
+
+}  // namespace unity

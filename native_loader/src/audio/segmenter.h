@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+namespace unity {
+
+// Fills up to `capacity` 16 kHz samples and returns how many, or 0 at the end.
+using SampleReader = std::function<size_t(float* samples, size_t capacity)>;
+
+struct Clip {
+    int64_t start_sample;
+    std::vector<float> samples;
+};
+
+// Reads until `samples` has `size`, or the end. Throws on NaN and infinity.
+bool fill(const SampleReader& read, std::vector<float>& samples, size_t size);
+
+// Cuts a recording of any length into clips of speech, holding two clips' worth at a time.
+//
+// A recording that fits one clip is passed on whole. Speech is told from silence and noise by
+// how much its loudness varies, not by how loud it is, so quiet speech is kept.
+class Segmenter {
+  public:
+    // With a `min_pause_seconds` above 0, every pause that long ends a clip.
+    Segmenter(SampleReader read, double max_seconds, double min_pause_seconds);
+
+    std::optional<Clip> next();
+
+  private:
+    struct Loudness;
+
+    int64_t find_end(const Loudness& loudness, int64_t first) const;
+    Clip take(int64_t start_frame, int64_t end_frame);
+
+    SampleReader read_;
+    int64_t max_frames_;
+    int64_t min_pause_frames_;
+    std::vector<float> buffer_;
+    int64_t buffer_start_ = 0;
+    bool has_more_ = true;
+};
+
+}  // namespace unity

@@ -1,0 +1,248 @@
+#include "search/beam_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "error.h"
+#include "search/loops.h"
+
+namespace unity {
+namespace {
+
+constexpr int32_t max_beam_size = 1024;
+// A shorter loop may well be meant, as in "no, no, no, no".
+constexpr int64_t min_loop_length = 24;
+
+struct Beam {
+    Hypothesis so_far;  // Its score is the plain sum.
+    int32_t parent;
+    int64_t confident_steps = 0;  // How many of the last tokens were above the threshold.
+    LoopTracker loops;
+};
+
+struct Extension {
+    float score;
+    int32_t beam;
+    Candidate next;
+};
+
+// The search for one prompt.
+class Search {
+  public:
+    Search(const Prompt& prompt, int32_t index, const SpecialTokens& special,
+           const unity_options& options)
+        : prompt_(prompt), special_(special), options_(options) {
+        const int64_t prefix_size = prompt.prefix.size();
+        if (prefix_size >= options.max_seq_len) {
+            bad_input("a prefix of ", prefix_size, " tokens leaves no room within a length of ",
+                      options.max_seq_len);
+        }
+        const double soft = double{options.soft_max_a} * prompt.source_length + options.soft_max_b;
+        const double most = options.max_length ? options.max_length
+                                               : std::max({soft, 1.0, 1.0 * options.min_length});
+        max_size_ = static_cast<int64_t>(std::min<double>(options.max_seq_len, prefix_size + most));
+        min_size_ = std::min(max_size_, prefix_size + options.min_length);
+        beams_.push_back({{{prompt.prefix[0]}, {0}}, index, 0, {}});
+    }
+
+    void add_queries(std::vector<Query>& queries) {
+        first_query_ = queries.size();
+        for (const Beam& beam : beams_) {
+            const size_t size = beam.so_far.tokens.size();
+            Query query{beam.parent, beam.so_far.tokens.back(), 1, {}};
+            if (size == 1) query.wanted = prompt_.choices;
+            if (size < prompt_.prefix.size()) {
+                query.wanted.push_back(std::max(0, prompt_.prefix[size]));
+            } else {
+                // The three more make up for PAD, UNK and EOS, which are ruled on separately.
+                query.num_best = 2 * options_.beam_size + 3 + banned_tokens(beam).size();
+                query.wanted.insert(query.wanted.end(), {std::max(0, special_.unk), special_.eos});
+            }
+            queries.push_back(std::move(query));
+        }
+    }
+
+    void advance(const std::vector<Scores>& all_scores) {
+        if (beams_.empty()) return;
+        const Scores* scores = &all_scores[first_query_];
+        for (size_t b = 0; b < beams_.size(); ++b) {
+            if (std::isnan(scores[b].best[0].log_prob)) {
+                bad_file("the model's output is not finite; its weights may be damaged");
+            }
+        }
+        const size_t size = beams_[0].so_far.tokens.size();
+        if (size == 1) {
+            result.choice_log_probs = scores->wanted;
+            result.choice_log_probs.resize(prompt_.choices.size());
+        }
+        if (size < prompt_.prefix.size()) {
+            follow_prefix(prompt_.prefix[size], scores->wanted.back());
+        } else {
+            extend(scores);
+        }
+    }
+
+    SearchResult result;
+
+  private:
+    void follow_prefix(int32_t token, float log_prob) {
+        if (token == Prompt::best_choice) {
+            const auto& choices = result.choice_log_probs;
+            const auto best = std::max_element(choices.begin(), choices.end());
+            token = prompt_.choices[best - choices.begin()];
+            log_prob = *best;
+        }
+        Hypothesis& so_far = beams_[0].so_far;
+        so_far.tokens.push_back(token);
+        so_far.step_scores.push_back(log_prob);
+        so_far.score += log_prob;
+        beams_[0].parent = first_query_;
+    }
+
+    // The tokens that would complete an n-gram that the beam has already, sorted.
+    std::vector<int32_t> banned_tokens(const Beam& beam) const {
+        const std::vector<int32_t>& tokens = beam.so_far.tokens;
+        const int64_t n = options_.no_repeat_ngram, size = tokens.size();
+        std::vector<int32_t> banned;
+        for (int64_t start = 0; n > 0 && start + n <= size; ++start) {
+            if (std::equal(tokens.end() - (n - 1), tokens.end(), tokens.begin() + start)) {
+                banned.push_back(tokens[start + n - 1]);
+            }
+        }
+        std::sort(banned.begin(), banned.end());
+        return banned;
+    }
+
+    void add_extensions(int32_t b, const Scores& scores, std::vector<Extension>& extensions) const {
+        const Hypothesis& so_far = beams_[b].so_far;
+        const int64_t new_size = so_far.tokens.size() + 1;
+        const float eos = scores.wanted.back(), unk = scores.wanted[scores.wanted.size() - 2];
+        if (new_size == max_size_) {
+            extensions.push_back({so_far.score + eos, b, {special_.eos, eos}});
+            return;
+        }
+        const std::vector<int32_t> banned = banned_tokens(beams_[b]);
+        const auto add = [&](int32_t token, float log_prob) {
+            if (log_prob == -INFINITY || std::binary_search(banned.begin(), banned.end(), token))
+                return;
+            extensions.push_back({so_far.score + log_prob, b, {token, log_prob}});
+        };
+        for (const auto& [token, log_prob] : scores.best) {
+            if (token != special_.pad && token != special_.unk && token != special_.eos) {
+                add(token, log_prob);
+            }
+        }
+        if (special_.unk >= 0 && !options_.forbid_unk)
+            add(special_.unk, unk - options_.unk_penalty);
+        // EOS opens the prefix, so a ban on repeating single tokens must not cover it.
+        if (new_size >= min_size_ && eos > -INFINITY) {
+            extensions.push_back({so_far.score + eos, b, {special_.eos, eos}});
+        }
+    }
+
+    Beam extended(const Extension& extension) const {
+        Beam beam = beams_[extension.beam];
+        std::vector<int32_t>& tokens = beam.so_far.tokens;
+        tokens.push_back(extension.next.token);
+        beam.so_far.step_scores.push_back(extension.next.log_prob);
+        beam.so_far.score = extension.score;
+        beam.parent = first_query_ + extension.beam;
+        const bool is_confident = std::exp(extension.next.log_prob) > options_.early_stop_threshold;
+        beam.confident_steps = is_confident ? beam.confident_steps + 1 : 0;
+        beam.loops.push(&tokens[prompt_.prefix.size()], tokens.size() - prompt_.prefix.size());
+        return beam;
+    }
+
+    bool is_repeating(const Beam& beam) const {
+        if (options_.early_stop_window && beam.confident_steps >= options_.early_stop_window) {
+            return true;
+        }
+        return !options_.raw && static_cast<int64_t>(beam.so_far.tokens.size()) >= min_size_ &&
+               beam.loops.length() >= std::max(min_loop_length, 2 * prompt_.source_loop_length);
+    }
+
+    void extend(const Scores* scores) {
+        std::vector<Extension> extensions;
+        for (size_t b = 0; b < beams_.size(); ++b) add_extensions(b, scores[b], extensions);
+        std::stable_sort(extensions.begin(), extensions.end(),
+                         [](const Extension& a, const Extension& b) { return a.score > b.score; });
+        const size_t beam_size = options_.beam_size;
+        const bool is_last = static_cast<int64_t>(beams_[0].so_far.tokens.size()) + 1 == max_size_;
+        std::vector<Beam> next;
+        for (size_t rank = 0; rank < std::min(extensions.size(), 2 * beam_size); ++rank) {
+            if (next.size() == beam_size || result.hypotheses.size() == beam_size) break;
+            const Extension& extension = extensions[rank];
+            Beam beam = extended(extension);
+            const bool is_eos = extension.next.token == special_.eos;
+            if (!is_eos && !is_repeating(beam)) {
+                next.push_back(std::move(beam));
+            } else if (rank < beam_size) {  // An ending counts only among the best `beam_size`.
+                const bool is_cut = is_last && scores[extension.beam].best[0].token != special_.eos;
+                finish(std::move(beam.so_far), !is_eos  ? UNITY_STOP_REPETITION
+                                               : is_cut ? UNITY_STOP_LENGTH
+                                                        : UNITY_STOP_EOS);
+            }
+        }
+        if (result.hypotheses.empty() && next.empty()) {
+            bad_input("the options rule out every token after ", beams_[0].so_far.tokens.size());
+        }
+        beams_ = result.hypotheses.size() == beam_size ? std::vector<Beam>() : std::move(next);
+    }
+
+    void finish(Hypothesis hypothesis, unity_stop_reason reason) {
+        hypothesis.stop_reason = reason;
+        if (options_.normalize_scores) {
+            hypothesis.score /= std::pow(hypothesis.tokens.size() - 1.0f, options_.len_penalty);
+        }
+        auto& finished = result.hypotheses;
+        const auto place = std::find_if(finished.begin(), finished.end(), [&](const Hypothesis& h) {
+            return h.score < hypothesis.score;
+        });
+        finished.insert(place, std::move(hypothesis));
+    }
+
+    const Prompt& prompt_;
+    const SpecialTokens& special_;
+    const unity_options& options_;
+    int64_t min_size_;  // Both count the prefix and the EOS.
+    int64_t max_size_;
+    std::vector<Beam> beams_;
+    int32_t first_query_ = 0;
+};
+
+}  // namespace
+
+void check_search_options(const unity_options& o) {
+    check_range("beam_size", o.beam_size, 1, max_beam_size);
+    check_range("n_best", o.n_best, 1, o.beam_size);
+    check_range("max_length", o.max_length, 0, INT32_MAX);
+    check_range("min_length", o.min_length, 0, o.max_length ? o.max_length : INT32_MAX);
+    check_range("max_seq_len", o.max_seq_len, 0, INT32_MAX);
+    check_range("soft_max_a", o.soft_max_a, 0.f, 1e6f);
+    check_range("soft_max_b", o.soft_max_b, 0, INT32_MAX);
+    check_range("len_penalty", o.len_penalty, -10.f, 10.f);
+    check_range("unk_penalty", o.unk_penalty, -1e6f, INFINITY);
+    check_range("no_repeat_ngram", o.no_repeat_ngram, 0, INT32_MAX);
+    check_range("early_stop_window", o.early_stop_window, 0, INT32_MAX);
+    check_range("early_stop_threshold", o.early_stop_threshold, 0.f, 1.f);
+}
+
+std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,
+                                      const SpecialTokens& special, const unity_options& options) {
+    std::vector<Search> searches;
+    searches.reserve(prompts.size());
+    for (const Prompt& prompt : prompts)
+        searches.emplace_back(prompt, searches.size(), special, options);
+    while (true) {
+        std::vector<Query> queries;
+        for (Search& search : searches) search.add_queries(queries);
+        if (queries.empty()) break;
+        const std::vector<Scores> scores = scorer.step(queries);
+        for (Search& search : searches) search.advance(scores);
+    }
+    std::vector<SearchResult> results;
+    for (Search& search : searches) results.push_back(std::move(search.result));
+    return results;
+}
+
+}  // namespace unity

@@ -1,0 +1,48 @@
+// fairseq2's beam search. It knows nothing of the model behind its `Scorer`.
+#pragma once
+
+#include <vector>
+
+#include "search/scorer.h"
+#include "unity.h"
+
+namespace unity {
+
+struct SpecialTokens {
+    int32_t eos;
+    int32_t pad;  // -1 if there is none, as for `unk`.
+    int32_t unk;
+};
+
+struct Prompt {
+    // In a prefix, stands for the likeliest of `choices`.
+    static constexpr int32_t best_choice = -1;
+
+    std::vector<int32_t> prefix;
+    int64_t source_length = 0;
+    // How long a stretch of the source repeats itself, which its translation may then do too.
+    int64_t source_loop_length = 0;
+    // Tokens whose scores after the first token of the prefix are reported.
+    std::vector<int32_t> choices;
+};
+
+struct Hypothesis {
+    std::vector<int32_t> tokens;  // With the prefix, and the EOS unless it stopped on repetition.
+    std::vector<float> step_scores;
+    float score = 0;
+    unity_stop_reason stop_reason = UNITY_STOP_EOS;
+};
+
+struct SearchResult {
+    std::vector<Hypothesis> hypotheses;  // Best first, and never empty.
+    std::vector<float> choice_log_probs;
+};
+
+// Throws if an option is out of range.
+void check_search_options(const unity_options& options);
+
+// Each prompt gets the result that it would get alone. `options.max_seq_len` must be set.
+std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,
+                                      const SpecialTokens& special, const unity_options& options);
+
+}  // namespace unity

@@ -1,0 +1,51 @@
+// Finds sequences that say the same thing over and over.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace unity {
+
+// Follows a sequence, in constant time and space for each token.
+class LoopTracker {
+  public:
+    static constexpr int64_t max_period = 64;
+    static constexpr int64_t min_repeats = 4;
+
+    // Call with each longer start of the same sequence.
+    void push(const int32_t* tokens, int64_t size) {
+        for (int64_t period = 1; period <= std::min(max_period, size - 1); ++period) {
+            int32_t& matches = matches_[period - 1];
+            matches = tokens[size - 1] == tokens[size - 1 - period] ? matches + 1 : 0;
+        }
+    }
+
+    // The length of the longest ending that is one n-gram `repeats` times or more, or 0.
+    int64_t length(int64_t repeats = min_repeats) const {
+        int64_t longest = 0;
+        for (int64_t period = 1; period <= max_period; ++period) {
+            const int64_t span = matches_[period - 1] + period;
+            if (span >= repeats * period) longest = std::max(longest, span);
+        }
+        return longest;
+    }
+
+  private:
+    // How many tokens in a row have equalled the one `period` before them.
+    std::array<int32_t, max_period> matches_{};
+};
+
+// The longest stretch of `tokens` that is one n-gram several times over.
+inline int64_t longest_loop(const std::vector<int32_t>& tokens) {
+    LoopTracker tracker;
+    int64_t longest = 0;
+    for (size_t size = 1; size <= tokens.size(); ++size) {
+        tracker.push(tokens.data(), size);
+        longest = std::max(longest, tracker.length(LoopTracker::min_repeats - 1));
+    }
+    return longest;
+}
+
+}  // namespace unity

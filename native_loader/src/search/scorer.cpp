@@ -1,0 +1,102 @@
+#include "search/scorer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "system.h"
+
+namespace unity {
+namespace {
+
+constexpr int64_t lanes = 16;
+constexpr int64_t chunk_size = 256;
+
+// exp(x) for x <= 0, to 2e-7, in a form that compilers turn into vector instructions.
+inline float exp_nonpositive(float x) {
+    constexpr float rounder = 12582912;  // 1.5 * 2^23: adding it leaves an integer in the low bits.
+    const float shifted = x * 1.44269504f + rounder;
+    const float n = shifted - rounder;
+    const float r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    const float series =
+        1 +
+        r * (1 + r * (0.5f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
+    uint32_t bits, result_bits;
+    std::memcpy(&bits, &shifted, sizeof(bits));
+    std::memcpy(&result_bits, &series, sizeof(bits));
+    result_bits = (result_bits + (bits << 23)) & -static_cast<uint32_t>(x > -80);
+    std::memcpy(&x, &result_bits, sizeof(x));
+    return x;
+}
+
+// The largest value of each chunk. Returns whether any value is NaN.
+UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
+    int32_t largest_bits = 0;
+    for (int64_t start = 0; start < size; start += chunk_size) {
+        // Flipping the low bits of a negative float makes integers order as the floats do.
+        int32_t peak = INT32_MIN;
+        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+            int32_t bits;
+            std::memcpy(&bits, values + i, sizeof(bits));
+            largest_bits = std::max(largest_bits, bits & INT32_MAX);
+            peak = std::max(peak, bits ^ (bits >> 31 & INT32_MAX));
+        }
+        peak ^= peak >> 31 & INT32_MAX;
+        std::memcpy(peaks++, &peak, sizeof(peak));
+    }
+    return largest_bits > 0x7f800000;
+}
+
+UNITY_VECTORIZED double sum_of_exps(const float* values, int64_t size, float peak) {
+    double total = 0;
+    int64_t start = 0;
+    for (; start + chunk_size <= size; start += chunk_size) {
+        float exps[chunk_size], sums[lanes] = {};
+        for (int64_t i = 0; i < chunk_size; ++i)
+            exps[i] = exp_nonpositive(values[start + i] - peak);
+        for (int64_t i = 0; i < chunk_size; i += lanes) {
+            for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += exps[i + lane];
+        }
+        for (const float sum : sums) total += sum;
+    }
+    for (; start < size; ++start) total += exp_nonpositive(values[start] - peak);
+    return total;
+}
+
+}  // namespace
+
+Scores select_scores(const float* logits, int64_t size, const Query& query) {
+    std::vector<float> peaks((size + chunk_size - 1) / chunk_size);
+    const bool has_nan = chunk_peaks(logits, size, peaks.data());
+    const float peak = *std::max_element(peaks.begin(), peaks.end());
+    if (has_nan || !std::isfinite(peak)) {
+        return {{{0, NAN}}, std::vector<float>(query.wanted.size(), NAN)};
+    }
+    const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
+    const auto log_prob = [&](int32_t token) { return logits[token] - peak - log_sum; };
+
+    // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
+    const int64_t k = std::clamp<int64_t>(query.num_best, 1, size);
+    float threshold = -INFINITY;
+    if (std::vector<float> sorted = peaks; k <= static_cast<int64_t>(sorted.size())) {
+        std::nth_element(sorted.begin(), sorted.begin() + k - 1, sorted.end(), std::greater<>());
+        threshold = sorted[k - 1];
+    }
+    std::vector<int32_t> tokens;
+    for (int64_t start = 0; start < size; start += chunk_size) {
+        if (peaks[start / chunk_size] < threshold) continue;
+        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+            if (logits[i] >= threshold) tokens.push_back(i);
+        }
+    }
+    std::partial_sort(tokens.begin(), tokens.begin() + k, tokens.end(), [&](int32_t a, int32_t b) {
+        return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+    });
+
+    Scores scores;
+    for (int64_t i = 0; i < k; ++i) scores.best.push_back({tokens[i], log_prob(tokens[i])});
+    for (const int32_t token : query.wanted) scores.wanted.push_back(log_prob(token));
+    return scores;
+}
+
+}  // namespace unity

@@ -1,0 +1,37 @@
+// What search needs from a model. Search sees only the best tokens of each step, so a scorer need
+// not work out the others exactly.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace unity {
+
+struct Candidate {
+    int32_t token;
+    float log_prob;
+};
+
+struct Query {
+    int32_t parent;  // The query of the last step that this continues. At first, the input's index.
+    int32_t token;
+    int64_t num_best;
+    std::vector<int32_t> wanted;  // Tokens to score whether or not they are among the best.
+};
+
+struct Scores {
+    std::vector<Candidate> best;  // Best first.
+    std::vector<float> wanted;
+};
+
+class Scorer {
+  public:
+    virtual ~Scorer() = default;
+    virtual std::vector<Scores> step(const std::vector<Query>& queries) = 0;
+};
+
+// Log-softmax and top-k together, without writing the log-probabilities out. Never throws for bad
+// values: NaN among the logits gives NaN scores.
+Scores select_scores(const float* logits, int64_t size, const Query& query);
+
+}  // namespace unity

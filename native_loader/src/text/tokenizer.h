@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "file/model_file.h"
+
+namespace unity {
+
+using Tokens = std::vector<int32_t>;
+
+// Turns text into token ids and back. It adds no special tokens, and text that looks like one stays
+// text. Immutable.
+class Tokenizer {
+  public:
+    // The vocabulary's memory must outlive the tokenizer.
+    static std::unique_ptr<Tokenizer> open(const StoredVocabulary& vocabulary);
+    virtual ~Tokenizer() = default;
+
+    virtual Tokens encode(std::string_view text) const = 0;
+    // Leaves out special tokens. The ids must be valid.
+    virtual std::string decode(const Tokens& tokens) const = 0;
+    virtual bool starts_word(int32_t token) const = 0;
+
+    // The stretches of `text` that become `<unk>`.
+    virtual std::vector<std::string> unknown_parts(std::string_view) const { return {}; }
+
+    const std::vector<std::string_view>& pieces() const { return pieces_; }
+    // -1 if there is no such piece. Takes linear time.
+    int32_t find(std::string_view piece) const;
+
+  protected:
+    explicit Tokenizer(const StoredVocabulary& vocabulary);
+
+  private:
+    std::vector<std::string_view> pieces_;
+};
+
+std::unique_ptr<Tokenizer> open_sentencepiece(const StoredVocabulary& vocabulary);
+std::unique_ptr<Tokenizer> open_byte_pairs(const StoredVocabulary& vocabulary);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// "eng" for "__eng__", and empty for a piece that is not a language's.
+std::string_view language_of(std::string_view piece);
+
+}  // namespace unity

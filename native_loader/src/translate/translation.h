@@ -1,0 +1,50 @@
+// The results of a translation, as `unity.h` describes them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "search/beam_search.h"
+
+namespace unity {
+
+struct Word {
+    std::string text;
+    float confidence;
+};
+
+struct Output {
+    Hypothesis hypothesis;
+    std::string text;
+    std::vector<Word> words;
+};
+
+struct LanguageScore {
+    std::string language;
+    float probability;
+};
+
+struct Segment {
+    std::string source;
+    double start_seconds = 0;
+    double end_seconds = 0;
+    std::string language;
+    std::vector<Output> outputs;  // Best first, and never empty.
+    std::string separator;        // What goes before its text when segments are joined.
+};
+
+struct Translation {
+    std::string text;
+    float score = 0;
+    unity_stop_reason stop_reason = UNITY_STOP_NO_INPUT;
+    std::string language;
+    std::string source_language;
+    std::vector<LanguageScore> language_scores;
+    std::vector<Segment> segments;
+    std::vector<std::string> warnings;
+
+    // Sets the text, score and stop reason from the segments', and warns of any that were cut.
+    void join_segments();
+};
+
+}  // namespace unity

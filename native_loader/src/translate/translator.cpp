@@ -1,0 +1,120 @@
+#include "translate/translator.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "text/unicode.h"
+
+namespace unity {
+namespace {
+
+template <class T>
+T vocabulary_key(const ModelFile& file, const std::string& key, T fallback) {
+    const T* value = file.metadata.get<T>("unity.vocabulary." + key);
+    return value ? *value : fallback;
+}
+
+}  // namespace
+
+Lexicon::Lexicon(const ModelFile& file)
+    : tokenizer(Tokenizer::open(file.vocabulary)),
+      languages(*tokenizer),
+      special{tokenizer->find("</s>"), tokenizer->find("<pad>"), tokenizer->find("<unk>")},
+      // Meta's files name no default, and every published card has English.
+      default_language(vocabulary_key<std::string>(file, "default_language", "eng")),
+      has_source_language_token(vocabulary_key(file, "source_language_token", true)),
+      is_sentence_level(vocabulary_key(file, "sentence_level", true)) {
+    const auto start = [&](const char* key) {
+        const auto piece = vocabulary_key<std::string>(file, key, "");
+        return piece.empty() ? -1 : tokenizer->find(piece);
+    };
+    source_start = start("source_start");
+    target_start = start("target_start");
+    if (special.eos < 0) bad_file("the file's vocabulary has no </s>");
+    if (!file.target_vocabulary.pieces.empty()) {
+        bad_input("this release cannot translate with a model that has two vocabularies");
+    }
+}
+
+const Language* Lexicon::source_language(const char* requested) const {
+    if (requested) return &languages.resolve(requested);
+    return languages.all().empty() ? nullptr : &languages.resolve(default_language);
+}
+
+Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {
+    if (language && has_source_language_token) tokens.insert(tokens.begin(), language->token);
+    if (source_start >= 0) tokens.insert(tokens.begin(), source_start);
+    tokens.push_back(special.eos);
+    return tokens;
+}
+
+Generator::Generator(const Model& model, const Lexicon& lexicon, Executor& executor,
+                     const unity_options& options)
+    : lexicon_(lexicon),
+      executor_(executor),
+      options_(options),
+      decoder_{needed<EmbeddingFrontend>(model, "text_decoder_frontend", "translate"),
+               needed<Stack>(model, "text_decoder", "translate"),
+               needed<Linear>(model, "final_proj", "translate")} {
+    check_search_options(options);
+    if (options.prefix) to_code_points(options.prefix);
+    const int64_t size = lexicon.tokenizer->pieces().size(), dim = decoder_.stack.input_dim;
+    if (decoder_.frontend.embed.num_embeddings() != size ||
+        decoder_.final_proj.output_dim != size || decoder_.frontend.output_dim != dim ||
+        decoder_.final_proj.input_dim != dim) {
+        bad_file("the file's decoder does not fit its embedding, output or vocabulary");
+    }
+    const auto longest = static_cast<int32_t>(decoder_.frontend.pos_encoder.max_seq_len());
+    options_.max_seq_len = options.max_seq_len ? std::min(options.max_seq_len, longest) : longest;
+}
+
+Tokens Generator::prefix(const int32_t* language, bool is_first) const {
+    Tokens tokens = {lexicon_.special.eos};
+    if (language) tokens.push_back(*language);
+    if (lexicon_.target_start >= 0) tokens.push_back(lexicon_.target_start);
+    if (is_first && options_.prefix) {
+        const Tokens given = lexicon_.tokenizer->encode(options_.prefix);
+        tokens.insert(tokens.end(), given.begin(), given.end());
+    }
+    return tokens;
+}
+
+std::vector<SearchResult> Generator::search(Encoded source,
+                                            const std::vector<Prompt>& prompts) const {
+    if (source.dim != decoder_.stack.input_dim) {
+        bad_file("the file's encoder and decoder differ in width");
+    }
+    DecoderScorer scorer(decoder_, executor_, std::move(source));
+    return beam_search(scorer, prompts, lexicon_.special, options_);
+}
+
+std::vector<Output> Generator::outputs(SearchResult result) const {
+    std::vector<Output> best;
+    for (Hypothesis& hypothesis : result.hypotheses) {
+        if (static_cast<int32_t>(best.size()) == options_.n_best) break;
+        Output& output = best.emplace_back();
+        output.text = lexicon_.tokenizer->decode(hypothesis.tokens);
+        output.words = words(hypothesis);
+        output.hypothesis = std::move(hypothesis);
+    }
+    return best;
+}
+
+std::vector<Word> Generator::words(const Hypothesis& hypothesis) const {
+    const Tokens& tokens = hypothesis.tokens;
+    const size_t first = 1 + !lexicon_.languages.all().empty() + (lexicon_.target_start >= 0);
+    const size_t size = tokens.size() - (tokens.back() == lexicon_.special.eos);
+    std::vector<Word> found;
+    for (size_t start = first, end; start < size; start = end) {
+        for (end = start + 1; end < size && !lexicon_.tokenizer->starts_word(tokens[end]);) ++end;
+        std::string text =
+            lexicon_.tokenizer->decode({tokens.begin() + start, tokens.begin() + end});
+        text.erase(0, text.find_first_not_of(' ')).erase(text.find_last_not_of(' ') + 1);
+        const auto scores = hypothesis.step_scores.begin();
+        const float mean = std::accumulate(scores + start, scores + end, 0.f) / (end - start);
+        if (!text.empty()) found.push_back({std::move(text), std::min(1.f, std::exp(mean))});
+    }
+    return found;
+}
+
+}  // namespace unity

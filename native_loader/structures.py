@@ -1,0 +1,107 @@
+"""The structures of `unity.h`."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_void_p,
+)
+from typing import Any
+
+
+def _structure(name: str, /, **fields: Any) -> Any:
+    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+Array = _structure(
+    "Array", dtype=c_int, rank=c_int32, shape=c_int64 * 4, data=c_void_p, seq_lens=c_void_p
+)
+ConfigEntry = _structure(
+    "ConfigEntry", key=c_char_p, type=c_int, integer=c_int64, real=c_double, text=c_char_p
+)
+EncodeStats = _structure(
+    "EncodeStats", largest=c_double, error_squares=c_double, value_squares=c_double
+)
+Options = _structure(
+    "Options",
+    src_lang=c_char_p,
+    tgt_lang=c_char_p,
+    prefix=c_char_p,
+    raw=c_bool,
+    beam_size=c_int32,
+    n_best=c_int32,
+    min_length=c_int32,
+    max_length=c_int32,
+    soft_max_a=c_float,
+    soft_max_b=c_int32,
+    max_seq_len=c_int32,
+    len_penalty=c_float,
+    normalize_scores=c_bool,
+    unk_penalty=c_float,
+    forbid_unk=c_bool,
+    no_repeat_ngram=c_int32,
+    early_stop_window=c_int32,
+    early_stop_threshold=c_float,
+    batch_size=c_int32,
+    max_segment_seconds=c_float,
+    min_pause=c_float,
+)
+Word = _structure("Word", text=c_char_p, confidence=c_float)
+Hypothesis = _structure(
+    "Hypothesis",
+    text=c_char_p,
+    score=c_float,
+    stop_reason=c_int,
+    tokens=POINTER(c_int32),
+    step_scores=POINTER(c_float),
+    num_tokens=c_size_t,
+    words=POINTER(Word),
+    num_words=c_size_t,
+)
+Segment = _structure(
+    "Segment",
+    source=c_char_p,
+    start_seconds=c_double,
+    end_seconds=c_double,
+    language=c_char_p,
+    hypotheses=POINTER(Hypothesis),
+    num_hypotheses=c_size_t,
+)
+LanguageScore = _structure("LanguageScore", language=c_char_p, probability=c_float)
+Translation = _structure(
+    "Translation",
+    text=c_char_p,
+    score=c_float,
+    stop_reason=c_int,
+    language=c_char_p,
+    source_language=c_char_p,
+    language_scores=POINTER(LanguageScore),
+    num_language_scores=c_size_t,
+    segments=POINTER(Segment),
+    num_segments=c_size_t,
+    warnings=POINTER(c_char_p),
+    num_warnings=c_size_t,
+)
+
+ReadSamples = CFUNCTYPE(c_int64, c_void_p, POINTER(c_float), c_size_t)
+Step = CFUNCTYPE(c_bool, c_void_p, POINTER(c_int32), POINTER(c_int32), c_size_t, POINTER(c_float))
+Scorer = _structure(
+    "Scorer",
+    step=Step,
+    user=c_void_p,
+    vocabulary_size=c_int32,
+    eos=c_int32,
+    pad=c_int32,
+    unk=c_int32,
+)
+Prompt = _structure("Prompt", prefix=POINTER(c_int32), prefix_size=c_size_t, source_length=c_int32)

@@ -1,0 +1,150 @@
+"""`translate`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.lines import read_batches
+from unity_ggml.cli.shared import PATH, Command, json_option, progress_bar, threads_option
+from unity_ggml.formats import UnityError
+from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.runtime import Model
+from unity_ggml.subtitles import to_srt, to_vtt
+
+_POSITIVE = click.IntRange(1)
+_COUNT = click.IntRange(0)
+_SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@click.option("--input", "input_name", metavar="FILE|-", help="Translate each line of a file.")
+@click.option("--audio", type=PATH, multiple=True, help="Translate a recording. Can be repeated.")
+@click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
+@click.option("--to", "tgt_lang", metavar="LANG", help="Without it, speech is transcribed.")
+@click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
+@click.option("--format", "subtitles", type=click.Choice(list(_SUBTITLES)), help="Print subtitles.")
+@json_option
+@click.option("--raw", is_flag=True, help="Do as fairseq2 does: no splitting and no guards.")
+@click.option("--min-pause", type=float, metavar="SECONDS", help="Split audio at such pauses.")
+@click.option("--beam-size", type=_POSITIVE, metavar="N", help="Default: 5.")
+@click.option("--n-best", type=_POSITIVE, metavar="N", help="Hypotheses to give in --json.")
+@click.option("--prefix", help="Text that each output must start with.")
+@click.option("--min-length", type=_COUNT, metavar="N", help="In generated tokens, with the EOS.")
+@click.option("--max-length", type=_POSITIVE, metavar="N", help="Default: the soft limit.")
+@click.option("--soft-max-a", type=float, help="The soft limit is A * source + B. Default: 1.")
+@click.option("--soft-max-b", type=_COUNT, metavar="N", help="Default: 200.")
+@click.option("--max-seq-len", type=_POSITIVE, metavar="N", help="The hard limit, with the prefix.")
+@click.option("--len-penalty", type=float, help="Higher favours longer output. Default: 1.")
+@click.option("--normalize-scores/--no-normalize-scores", default=True, help="Divide by length.")
+@click.option("--unk-penalty", type=float, help="Taken from the score of <unk>. Default: 0.")
+@click.option("--forbid-unk", is_flag=True, help="Never output <unk>.")
+@click.option("--no-repeat-ngram", type=_COUNT, metavar="N", help="Never repeat N tokens.")
+@click.option("--early-stop-window", type=_COUNT, metavar="N", help="Stop after N sure tokens.")
+@click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
+@click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 16.")
+@threads_option
+def translate(
+    file: Path,
+    texts: Sequence[str],
+    input_name: str | None,
+    audio: Sequence[Path],
+    identify: bool,
+    subtitles: str | None,
+    as_json: bool,
+    threads: int | None,
+    **options: Any,
+) -> None:
+    """Translate text or speech, one output line for each input.
+
+    A language is a code of either model family, a two-letter code or an English name.
+    """
+    has_text = bool(texts) or input_name is not None
+    mistakes = {
+        "give TEXT, --input or --audio": not has_text and not audio,
+        "--identify needs --audio, and no text": identify and has_text,
+        "--format needs one --audio, and no text, --json or --identify": subtitles
+        and (has_text or len(audio) != 1 or as_json or identify),
+        "--n-best needs --json": (options["n_best"] or 1) > 1 and not as_json,
+        "--early-stop-threshold needs --early-stop-window": not options["early_stop_window"]
+        and options["early_stop_threshold"] is not None,
+    }
+    if mistake := next((message for message, made in mistakes.items() if made), None):
+        raise click.UsageError(mistake)
+
+    model = Model(file, threads)
+    if has_text:
+        if not options["tgt_lang"] and model.languages:
+            raise click.UsageError("translating text needs --to")
+        probe = model.translate("", **options | {"raw": False})  # Checks the options.
+        if probe.source_language and not options["src_lang"]:
+            _note(f"Translating from {probe.source_language}; use --from for another language.")
+        _translate_texts(model, [list(texts)], "TEXT", as_json, options)
+    if input_name is not None:
+        with progress_bar("Translating", "B") as progress:
+            _translate_texts(model, read_batches(input_name, progress), "line", as_json, options)
+    for path in audio:
+        if identify:
+            _print_languages(model.identify_language(path), as_json)
+        else:
+            _translate_audio(model, path, subtitles, as_json, options)
+
+
+def _translate_audio(
+    model: Model, path: Path, subtitles: str | None, as_json: bool, options: dict[str, Any]
+) -> None:
+    name, translation = click.format_filename(path), model.translate_audio(path, **options)
+    if translation.language and not (options["tgt_lang"] or options["src_lang"]):
+        chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
+        _note(f"{name}: transcribed as {', '.join(chosen)}")
+    if subtitles:
+        _warn(translation, name)
+        click.echo(_SUBTITLES[subtitles](translation.segments).encode(), nl=False)
+    else:
+        _print(translation, name, as_json)
+
+
+def _translate_texts(
+    model: Model, batches: Iterable[list[str]], label: str, as_json: bool, options: dict[str, Any]
+) -> None:
+    number = 0
+    for batch in batches:
+        try:
+            results: Iterable[Translation] = model.translate(batch, **options)
+        except NativeError:  # One at a time, to get as far as the bad text and name it.
+            results = (model.translate(text, **options) for text in batch)
+        try:
+            for translation in results:
+                number += 1
+                _print(translation, f"{label} {number}", as_json)
+        except NativeError as error:
+            raise UnityError(f"{label} {number + 1}: {error}") from None
+
+
+def _print(translation: Translation, where: str, as_json: bool) -> None:
+    _warn(translation, where)
+    line = json.dumps(translation.to_json()) if as_json else " ".join(translation.splitlines())
+    click.echo(line.encode())  # UTF-8, whatever the locale.
+
+
+def _print_languages(scores: dict[str, float], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps({"language": next(iter(scores), None), "language_scores": scores}))
+    else:
+        click.echo("  ".join(f"{code} {score:.3f}" for code, score in islice(scores.items(), 5)))
+
+
+def _warn(translation: Translation, where: str) -> None:
+    for warning in translation.warnings:
+        _note(f"Warning: {where}: {warning}")
+
+
+def _note(message: str) -> None:
+    click.echo(message, err=True)

@@ -1,0 +1,157 @@
+"""Speech in any form, of any length, or none at all."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from tests.support import GOLDENS, SPEECH_SAMPLES, cli, json_lines, refusal, shared
+from unity_ggml import NativeError
+from unity_ggml.native_loader.results import Hypothesis, Segment
+from unity_ggml.subtitles import to_srt, to_vtt
+
+RATE = 16000
+CLIPS = [soundfile.read(GOLDENS / sample["wav"], dtype="float32")[0] for sample in SPEECH_SAMPLES]
+TRANSCRIPTS = [sample["transcription"]["text"] for sample in SPEECH_SAMPLES]
+
+
+def noise(seconds, level):
+    return np.random.default_rng(0).normal(0, level, int(seconds * RATE)).astype(np.float32)
+
+
+def joined(clips, pause):
+    return np.concatenate([part for clip in clips for part in (clip, pause)])
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels"),
+    [("a.wav", 44100, 2), ("a b.flac", 48000, 6), ("ä.ogg", 22050, 1), ("a.mp3", 44100, 2)],
+)
+def test_any_rate_and_format(name, rate, channels, model):
+    samples = np.stack([soxr.resample(CLIPS[0], RATE, rate)] * channels, axis=1)
+    soundfile.write(name, samples, rate)
+    assert model.translate_audio(name) == TRANSCRIPTS[0]
+    assert model.translate_audio(samples.T, sample_rate=rate) == TRANSCRIPTS[0]
+
+
+def test_telephone_audio_equals_its_own_upsampling(model):
+    narrow = soxr.resample(CLIPS[0], RATE, 8000)
+    expected = model.translate_audio(soxr.resample(narrow, 8000, RATE, "VHQ"))
+    assert model.translate_audio(narrow, sample_rate=8000).tokens == expected.tokens
+
+
+@pytest.mark.parametrize("gain", [0.01, 1e-3])
+def test_quiet_speech_is_heard(gain, model):
+    assert [model.translate_audio(clip * gain) for clip in CLIPS] == TRANSCRIPTS
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        np.zeros(0),
+        CLIPS[0][8000:8160],
+        np.zeros(3 * RATE),
+        np.zeros(100 * RATE),
+        noise(3, 1e-3),
+        noise(40, 1e-4),
+        np.cumsum(noise(5, 1e-5)),
+        np.concatenate([np.zeros(RATE), noise(2, 1e-3), np.zeros(RATE)]),
+        0.01 * np.sin(np.arange(3 * RATE) * 2 * np.pi * 50 / RATE) + noise(3, 1e-4),
+        noise(3, 1e-4) + (np.arange(3 * RATE) == 20000),
+    ],
+    ids=[
+        "empty",
+        "10 ms",
+        "silence",
+        "long",
+        "hiss",
+        "long hiss",
+        "rumble",
+        "gated",
+        "hum",
+        "click",
+    ],
+)
+def test_no_speech_gives_no_text(samples, model):
+    found = model.translate_audio(samples, tgt_lang="eng")
+    assert (found, found.stop_reason) == ("", "no_input")
+
+
+@pytest.mark.parametrize("level", [0, 1e-4, 1e-3])
+def test_twelve_clips_with_pauses_give_twelve_sentences(level, model):
+    found = model.translate_audio(joined(CLIPS, noise(1, level)), min_pause=0.7)
+    assert [segment.text for segment in found.segments] == TRANSCRIPTS
+    assert [segment.language for segment in found.segments] == [
+        s["src_lang"] for s in SPEECH_SAMPLES
+    ]
+    starts = np.cumsum([0] + [len(clip) / RATE + 1 for clip in CLIPS[:-1]])
+    assert [segment.start for segment in found.segments] == pytest.approx(starts, abs=0.15)
+
+
+def test_quiet_speech_between_loud_speech_and_after_long_silence(model):
+    parts = [np.zeros(44 * RATE), CLIPS[0], CLIPS[1] * 0.02, np.zeros(70 * RATE), CLIPS[2]]
+    found = model.translate_audio(joined(parts, np.zeros(RATE)), min_pause=0.7)
+    assert [segment.text for segment in found.segments] == TRANSCRIPTS[:3]
+
+
+@pytest.mark.parametrize("source", ["pauses", "no pauses", "real"])
+def test_long_audio_is_split_and_no_speech_is_lost(source, model):
+    if source == "real":
+        clips = [soundfile.read(path)[0] for path in sorted(shared("real/audio").glob("*.wav"))]
+        samples = joined(clips * 2, noise(0.2, 1e-4))
+    else:
+        samples = joined(CLIPS * 3, noise(0.5 * (source == "pauses"), 1e-4))
+    segments = model.translate_audio(samples, beam_size=1, max_length=1).segments
+    covered = np.zeros(len(samples), int)
+    for segment in segments:
+        covered[round(segment.start * RATE) : round(segment.end * RATE)] += 1
+        assert segment.end - segment.start <= 15.01
+    assert covered.max() == 1
+    assert np.square(samples[covered == 0]).sum() < 1e-4 * np.square(samples).sum()
+    if source == "pauses":
+        assert max(abs(samples[round(segment.start * RATE)]) for segment in segments) < 0.01
+
+
+def test_bad_audio(model, tiny_file):
+    soundfile.write("nan.wav", CLIPS[0] * np.nan, RATE, "FLOAT")
+    assert "nan.wav contains NaN" in refusal("translate", tiny_file(), "--audio", "nan.wav")
+    Path("clip.m4a").write_bytes(b"\0\0\0 ftypM4A " * 100)
+    assert "ffmpeg" in refusal("translate", tiny_file(), "--audio", "clip.m4a")
+    assert "No such file" in refusal("translate", tiny_file(), "--audio", "absent.wav")
+    for samples, message in (CLIPS[0][:160], "too short"), (np.zeros(200 * RATE), "at most 120 s"):
+        with pytest.raises(NativeError, match=message):
+            model.translate_audio(samples, raw=True)
+
+
+def test_the_command(tiny_file):
+    french, german = (f"--audio={GOLDENS / sample['wav']}" for sample in SPEECH_SAMPLES[1:3])
+    result = cli("translate", tiny_file(), french, german)
+    assert result.stdout.splitlines() == TRANSCRIPTS[1:3]
+    assert "s01_fra.wav: transcribed as fra" in result.stderr
+    (found,) = json_lines(cli("translate", tiny_file(), french, "--to=spa", "--json"))
+    assert (found["language"], found["source_language"]) == ("spa", "fra")
+    assert found["segments"][0]["end"] == len(CLIPS[1]) / RATE
+    assert cli("translate", tiny_file(), german, "--identify").stdout.startswith("deu 0.9")
+
+
+def test_subtitles(tiny_file):
+    soundfile.write("two.wav", joined(CLIPS[:2], np.zeros(61 * RATE)), RATE)
+    command = "translate", tiny_file(), "--audio=two.wav", "--min-pause=1"
+    cues = [
+        rf"{t} --> 00:0\d:\d\d,\d{{3}}\n{TRANSCRIPTS[i]}\n\n"
+        for i, t in enumerate(["00:00:00,0..", "00:01:02,9.."])
+    ]
+    assert re.fullmatch(f"1\n{cues[0]}2\n{cues[1]}", cli(*command, "--format=srt").stdout)
+    assert re.fullmatch(
+        f"WEBVTT\n\n{''.join(cues)}".replace(",", r"\."), cli(*command, "--format=vtt").stdout
+    )
+
+
+def test_text_in_subtitles_stays_text():
+    segment = Segment("", 0, 1, "eng", [Hypothesis("<b>a\n\n--> b", 0, "eos", [], [], [])])
+    assert to_vtt([segment]).endswith("\n&lt;b&gt;a --&gt; b\n\n")
+    assert "<b>" not in to_srt([segment])
+    assert to_srt([segment]).count("-->") == 1
