@@ -4,18 +4,39 @@ file(READ "${meta_layers}" meta_layers_text)
 file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})table\"\n" @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/x86/")
 add_library(unity_objects OBJECT ${sources})
 target_compile_definitions(unity_objects PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${UNITY_NEEDS_AVX2}>:UNITY_NEEDS_AVX2>)
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
 
+set(our_targets unity_objects unity_cli)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx512_vnni ${avx512} -mavx512vnni)
+  foreach(variant avx2 avx512 avx512_vnni)
+    add_library(${variant} STATIC src/kernels/x86/variant.cpp)
+    target_include_directories(${variant} PRIVATE src)
+    target_compile_definitions(${variant} PRIVATE UNITY_VARIANT="${variant}"
+                               UNITY_VARIANT_KERNELS=${variant}_kernels)
+    # Fusing a multiply and an add where ggml does not would change how values round. The warning
+    # is a false one that GCC 12 gives in its own AVX-512 headers.
+    target_compile_options(${variant} PRIVATE ${${variant}} -ffp-contract=off
+                           $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+    target_link_libraries(unity_objects PUBLIC ${variant})
+    list(APPEND our_targets ${variant})
+  endforeach()
+  target_compile_definitions(unity_objects PRIVATE UNITY_X86_KERNELS)
+endif()
+
 # The program has its own copy of the runtime, so it can be moved anywhere.
 add_executable(unity_cli cli/main.cpp cli/wav.cpp)
 set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity)
 target_link_libraries(unity_cli PRIVATE unity_objects)
 
-foreach(target unity_objects unity_cli)
+foreach(target ${our_targets})
   target_compile_features(${target} PRIVATE cxx_std_17)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<BOOL:${UNITY_WERROR}>:-Werror>)

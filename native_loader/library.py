@@ -39,6 +39,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
         _STATUS,
         *(c_void_p, c_char_p, POINTER(c.Array), c_size_t, c_void_p, c_char_p, POINTER(c.Array)),
     ),
+    "context_kernels": (c_char_p, c_void_p),
     "context_cancel": (None, c_void_p),
     "default_options": (c.Options,),
     "stop_reason_name": (c_char_p, c_int),

@@ -61,6 +61,12 @@ class NativeModel:
         """The names that `forward` runs, each after the layers inside it."""
         return list(self.layer_kinds)
 
+    @property
+    def kernels(self) -> str:
+        """The instruction set that our own kernels use, or "ggml"."""
+        with self._context() as context:
+            return text(library().unity_context_kernels(context))
+
     @cached_property
     def languages(self) -> list[str]:
         codes, code = list[str](), ctypes.c_char_p()

@@ -55,6 +55,7 @@ Options = _structure(
     batch_size=c_int32,
     max_segment_seconds=c_float,
     min_pause=c_float,
+    exact=c_bool,
 )
 Word = _structure("Word", text=c_char_p, confidence=c_float)
 Hypothesis = _structure(

@@ -26,6 +26,8 @@ def make_options(given: Mapping[str, Any]) -> Any:
             raise TypeError(f"unknown option {name!r}; the options are {', '.join(_OPTION_TYPES)}")
         if value is None:
             continue
+        if (_OPTION_TYPES[name] is ctypes.c_char_p) != isinstance(value, str):
+            raise TypeError(f"{name} cannot be of type {type(value).__name__}")
         if _OPTION_TYPES[name] is ctypes.c_int32 and not -(2**31) <= value < 2**31:
             raise NativeError(f"{name} is out of range: {value}")
         setattr(options, name, c_text(value) if isinstance(value, str) else value)

@@ -230,7 +230,7 @@ X = np.ones((2, 3, 128), np.float32)
         ("text_decoder_frontend", [np.ones((1, 1025), int)], {}, "at most 1024"),
         ("speech_encoder", [np.ones((1, 4097, 128))], {}, "at most 4096"),
         ("speech_encoder", [np.ones((1, 1, 80))], {}, "at least 2 frames"),
-        ("speech_encoder", [X], {"state": State()}, "whole sequence"),
+        ("speech_encoder", [X], {"state": State()}, "takes? no state"),
         ("fbank", [np.ones(399)], {}, "at least 400 samples"),
     ],
 )

@@ -10,6 +10,7 @@ import soxr
 
 from tests.support import GOLDENS, SPEECH_SAMPLES, cli, json_lines, refusal, shared
 from unity_ggml import NativeError
+from unity_ggml.audio import stream_file
 from unity_ggml.native_loader.results import Hypothesis, Segment
 from unity_ggml.subtitles import to_srt, to_vtt
 
@@ -61,6 +62,7 @@ def test_quiet_speech_is_heard(gain, model):
         np.concatenate([np.zeros(RATE), noise(2, 1e-3), np.zeros(RATE)]),
         0.01 * np.sin(np.arange(3 * RATE) * 2 * np.pi * 50 / RATE) + noise(3, 1e-4),
         noise(3, 1e-4) + (np.arange(3 * RATE) == 20000),
+        np.concatenate([noise(5, 1e-4), noise(5, 1e-3)]),
     ],
     ids=[
         "empty",
@@ -73,6 +75,7 @@ def test_quiet_speech_is_heard(gain, model):
         "gated",
         "hum",
         "click",
+        "step",
     ],
 )
 def test_no_speech_gives_no_text(samples, model):
@@ -100,19 +103,51 @@ def test_quiet_speech_between_loud_speech_and_after_long_silence(model):
 @pytest.mark.parametrize("source", ["pauses", "no pauses", "real"])
 def test_long_audio_is_split_and_no_speech_is_lost(source, model):
     if source == "real":
-        clips = [soundfile.read(path)[0] for path in sorted(shared("real/audio").glob("*.wav"))]
-        samples = joined(clips * 2, noise(0.2, 1e-4))
+        paths = sorted(shared("real/audio").glob("*.wav")) * 2  # Some 45 dB quieter than others.
+        clips, pause = [soundfile.read(path)[0] for path in paths], noise(0.2, 1e-4)
     else:
-        samples = joined(CLIPS * 3, noise(0.5 * (source == "pauses"), 1e-4))
+        clips, pause = CLIPS * 3, noise(0.5 * (source == "pauses"), 1e-4)
+    samples = joined(clips, pause)
     segments = model.translate_audio(samples, beam_size=1, max_length=1).segments
     covered = np.zeros(len(samples), int)
     for segment in segments:
         covered[round(segment.start * RATE) : round(segment.end * RATE)] += 1
         assert segment.end - segment.start <= 15.01
     assert covered.max() == 1
-    assert np.square(samples[covered == 0]).sum() < 1e-4 * np.square(samples).sum()
+    ends = np.cumsum([len(clip) + len(pause) for clip in clips])
+    for clip, kept in zip(clips, np.split(covered, ends[:-1]), strict=True):
+        # The background noise in a real clip's pauses has under 1% of its energy.
+        lost = np.square(clip[kept[: len(clip)] == 0]).sum() / np.square(clip).sum()
+        assert lost < (1e-2 if source == "real" else 1e-4)
     if source == "pauses":
         assert max(abs(samples[round(segment.start * RATE)]) for segment in segments) < 0.01
+
+
+@pytest.mark.parametrize("snr_db", [10, 0])
+def test_real_speech_in_hiss_is_kept(snr_db, model):
+    clip = soundfile.read(shared("real/audio/fleurs_sonar_1.wav"))[0]
+    samples = np.tile(clip, 5)
+    noisy = samples + noise(30, samples.std() * 10 ** (-snr_db / 20))[: len(samples)]
+    segments = model.translate_audio(noisy, beam_size=1, max_length=1).segments
+    kept = sum(np.square(samples[int(s.start * RATE) : int(s.end * RATE)]).sum() for s in segments)
+    assert kept > 0.99 * np.square(samples).sum()
+
+
+def test_room_noise_around_a_short_clip_is_trimmed(model):
+    room = noise(1, 1e-4)
+    for clip in CLIPS:
+        (segment,) = model.translate_audio(np.concatenate([room, clip, room])).segments
+        assert (segment.start, segment.end) == pytest.approx((1, 1 + len(clip) / RATE), abs=0.15)
+
+
+def test_channels_in_opposite_phase(model):
+    assert model.translate_audio(np.stack([CLIPS[0], -CLIPS[0]])) == TRANSCRIPTS[0]
+
+
+def test_mp3_streams_as_it_reads_whole():
+    soundfile.write("a.mp3", np.concatenate(CLIPS), RATE)
+    streamed = np.concatenate(list(stream_file(Path("a.mp3"))))
+    np.testing.assert_allclose(streamed, soundfile.read("a.mp3")[0], atol=1e-6)
 
 
 def test_bad_audio(model, tiny_file):

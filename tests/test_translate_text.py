@@ -43,6 +43,7 @@ def sources(model, text):
         ['"Stop!" she said.', '"Go home."', "(He left.)", "Wait... what?"],
         ["Er kam am 3. Mai, z.B. mit Hrn. Meier.", "Übrigens: gut."],
         ["« Viens ici. »", "M. Dupont vient.", "¿Qué pasa?", "¡Nada!"],
+        ["We need plan B.", "Two cats left the U.S.", "They met Adm. Jones."],
         ["1. Open the door.", "यह ठीक है।", "هل أنت بخير؟", "Да.", "Нет."],
     ],
 )
@@ -51,7 +52,7 @@ def test_sentences(sentences, model):
 
 
 def test_sentences_without_spaces(model):
-    sentences = ["他说：“你好。”", "“价格是3.5元！”", "真的吗?", "猫と犬。"]
+    sentences = ["他说：“你好。”", "“价格是3.5元！”", "真的吗?", "很大.", "猫と犬。"]
     assert sources(model, "".join(sentences)) == sentences
 
 
@@ -75,8 +76,8 @@ def test_a_sentence_too_long_for_the_model_is_split_whole(text, model):
 
 
 def test_lines_without_letters_pass_through(model):
-    found = model.translate(["", " \t", "12,5 % — 🐈", "***"], tgt_lang="fra")
-    assert found == ["", "", "12,5 % — 🐈", "***"]
+    found = model.translate(["", " \t", "12,5 % — 🐈", "1.   2.\t3"], tgt_lang="fra")
+    assert found == ["", "", "12,5 % — 🐈", "1.   2.\t3"]
     assert {each.stop_reason for each in found} == {"no_input"}
 
 
@@ -96,8 +97,15 @@ def test_a_prefix_and_word_confidences(model):
     found = model.translate(BIRDS, tgt_lang="fra", prefix="Quatre")
     words = found.hypotheses[0].words
     assert found.startswith("Quatre oiseaux")
+    assert model.translate(f"... {BIRDS}", tgt_lang="fra", prefix="Quatre") == f"... {found}"
     assert [word.text for word in words] == found.split()
     assert words[0].confidence < 0.5 < 0.9 < words[-1].confidence
+
+
+def test_an_option_of_the_wrong_type(model):
+    for options in {"tgt_lang": 422}, {"raw": "no"}, {"beam_size": 1.5}:
+        with pytest.raises(TypeError):
+            model.translate(BIRDS, **options)
 
 
 def test_batches_equal_one_at_a_time(model):

@@ -43,7 +43,8 @@ UNITY_API const char* unity_last_error(void);
 
 /* ---- Models ---- */
 
-/* Loads a .ggml or GGUF file. GGUF is mapped, so it must not be changed in place while in use. */
+/* Loads a .ggml or GGUF file. The file is mapped, so it must not be changed in place while in use.
+ */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
 
 /* The weights are released once the model's contexts are freed too. Accepts NULL. */
@@ -83,6 +84,10 @@ UNITY_API unity_status unity_model_config_entry(const unity_model* model, unity_
 UNITY_API unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                          unity_context** context);
 UNITY_API void unity_context_free(unity_context* context);
+
+/* "avx512_vnni", "avx512", "avx2" or "ggml": the best for the CPU, unless UNITY_KERNELS named one
+ * in the environment when the context was made. */
+UNITY_API const char* unity_context_kernels(const unity_context* context);
 
 /* Makes the context's running call, or else its next, return UNITY_CANCELLED. This alone may be
  * called from another thread or a signal handler. */
@@ -149,6 +154,10 @@ typedef struct unity_options {
     int32_t batch_size;        /* In sentences. */
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
     float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
+
+    /* In q8_0, a large vocabulary is scored from four bits of each weight, and only its best tokens
+     * exactly. This scores them all exactly. */
+    bool exact;
 } unity_options;
 
 UNITY_API unity_options unity_default_options(void);
@@ -280,7 +289,7 @@ typedef struct unity_encode_stats {
 /* The size of an encoded row, or 0 if the ggml type is unsupported or its blocks do not fit. */
 UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
 
-/* Encodes rows with ggml's own routines. Thread-safe. */
+/* Encodes rows to the bytes that ggml_quantize_chunk() gives. Thread-safe. */
 UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values, int64_t num_rows,
                                          int64_t row_size, void* encoded,
                                          unity_encode_stats* stats);

@@ -15,7 +15,7 @@ Executor::Executor(int num_threads, size_t max_nodes)
     check_range("the number of threads", num_threads, 0, GGML_MAX_N_THREADS);
     // ggml's threads spin while they wait, so more threads than cores is far slower.
     const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
-    num_threads = num_threads ? std::min(num_threads, cores) : cores;
+    num_threads_ = num_threads = num_threads ? std::min(num_threads, cores) : cores;
     backend_.reset(ggml_backend_cpu_init());
     ggml_threadpool_params params = ggml_threadpool_params_default(num_threads);
     params.poll = 1;
@@ -91,22 +91,30 @@ ggml_tensor* Graph::zero_padding(const Seqs& x) {
     return ggml_mul(*this, x.values, keep);
 }
 
-ggml_tensor* Graph::custom(std::vector<int64_t> ne, std::vector<ggml_tensor*> sources,
-                           Kernel kernel) {
-    kernels_.push_back(
-        [this, run = std::move(kernel)](ggml_tensor* result, int thread, int threads) {
-            try {
-                run(result, thread, threads);
-            } catch (const std::bad_alloc&) {  // An exception cannot pass through ggml's threads.
-                has_failed_ = true;
-            }
-        });
-    const auto call = [](ggml_tensor* result, int thread, int num_threads, void* function) {
-        (*static_cast<Kernel*>(function))(result, thread, num_threads);
-    };
+ggml_tensor* Graph::for_each(int64_t count, std::vector<int64_t> ne,
+                             std::vector<ggml_tensor*> sources, Task task) {
+    Loop& loop = loops_.emplace_back();
+    loop.graph = this;
+    loop.count = count;
+    loop.task = std::move(task);
     ne.resize(GGML_MAX_DIMS, 1);
     return ggml_custom_4d(*this, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
-                          sources.size(), call, GGML_N_TASKS_MAX, &kernels_.back());
+                          sources.size(), run_loop, GGML_N_TASKS_MAX, &loop);
+}
+
+void Graph::run_loop(ggml_tensor* result, int, int num_threads, void* pointer) {
+    Loop& loop = *static_cast<Loop*>(pointer);
+    // Each thread takes a share of what is left: long runs at first, and short ones to end level.
+    int64_t first = loop.next.load(std::memory_order_relaxed);
+    while (first < loop.count && !loop.graph->executor_.is_cancelled_) {
+        const int64_t end = first + std::max<int64_t>(1, (loop.count - first) / (2 * num_threads));
+        if (!loop.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
+        try {
+            for (; first < end; ++first) loop.task(result, first);
+        } catch (const std::bad_alloc&) {  // An exception cannot pass through ggml's threads.
+            loop.graph->has_failed_ = true;
+        }
+    }
 }
 
 void Graph::schedule(ggml_tensor* node) {

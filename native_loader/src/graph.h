@@ -12,9 +12,14 @@
 #include <tuple>
 #include <vector>
 
+#include "kernels/kernels.h"
 #include "state.h"
 
 namespace unity {
+
+inline float* floats(const ggml_tensor* tensor) {
+    return static_cast<float*>(tensor->data);
+}
 
 // A batch of sequences: f32 `[dim, time, batch]`, or i32 token ids `[time, batch]`.
 struct Seqs {
@@ -36,6 +41,8 @@ class Executor {
     void cancel() { is_cancelled_ = true; }
     void check_cancelled();
 
+    const Kernels* const kernels = choose_kernels();
+
   private:
     friend class Graph;
 
@@ -43,6 +50,7 @@ class Executor {
     ggml_backend_ptr backend_;
     ggml_gallocr_ptr allocator_;
     size_t max_nodes_;
+    int num_threads_;
     ggml_context_ptr nodes_;
     std::atomic<bool> is_cancelled_ = false;
 };
@@ -55,6 +63,8 @@ class Graph {
     // So that a graph can be passed to ggml's functions.
     operator ggml_context*() const { return executor_.nodes_.get(); }
 
+    const Kernels* kernels() const { return executor_.kernels; }
+    int num_threads() const { return executor_.num_threads_; }
     State* state() const { return state_; }
     int64_t first_step() const { return state_ ? state_->num_steps() : 0; }
 
@@ -74,9 +84,10 @@ class Graph {
                                 const std::vector<int32_t>& key_lens);
     ggml_tensor* zero_padding(const Seqs& x);
 
-    // An f32 node of this shape, which `kernel` computes on every thread at once.
-    using Kernel = std::function<void(ggml_tensor* result, int thread, int num_threads)>;
-    ggml_tensor* custom(std::vector<int64_t> ne, std::vector<ggml_tensor*> sources, Kernel kernel);
+    // An f32 node of the shape `ne`, whose threads call `task` once for each number below `count`.
+    using Task = std::function<void(ggml_tensor* result, int64_t number)>;
+    ggml_tensor* for_each(int64_t count, std::vector<int64_t> ne, std::vector<ggml_tensor*> sources,
+                          Task task);
 
     // Schedules a node that the output does not depend on, before any added later.
     void schedule(ggml_tensor* node);
@@ -85,12 +96,21 @@ class Graph {
     ggml_tensor* compute(ggml_tensor* output);
 
   private:
+    struct Loop {
+        Graph* graph;
+        int64_t count;
+        Task task;
+        std::atomic<int64_t> next = 0;
+    };
+
+    static void run_loop(ggml_tensor* result, int thread, int num_threads, void* loop);
+
     Executor& executor_;
     State* state_;
     ggml_cgraph* graph_;
     std::vector<std::pair<ggml_tensor*, std::string>> inputs_;
     std::map<Key, ggml_tensor*> shared_;
-    std::deque<Kernel> kernels_;
+    std::deque<Loop> loops_;
     std::atomic<bool> has_failed_ = false;
 };
 

@@ -70,6 +70,7 @@ Model::Model(const std::string& path) : file_(path), weights_(file_) {
         if (key == join(name, "kind") && !is_carried(name)) build(name);
     }
     weights_.check();
+    file_.mapping.release(file_.mapping.bytes());  // Reading a vector maps the pages around it too.
 
     // Two layers that have neither weights nor config of their own.
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {

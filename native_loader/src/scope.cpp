@@ -45,7 +45,7 @@ void Scope::require(bool condition, const std::string& problem) const {
     if (!condition) bad_file(name_, ": ", problem);
 }
 
-ggml_tensor* Scope::matrix(const std::string& key, const Shape& shape) const {
+const Matrix* Scope::matrix(const std::string& key, const Shape& shape) const {
     return weights().matrix(join(name_, key), shape);
 }
 

@@ -29,7 +29,7 @@ class Scope {
     float positive_real(const std::string& key) const;
     void require(bool condition, const std::string& problem) const;
 
-    ggml_tensor* matrix(const std::string& key, const Shape& shape) const;
+    const Matrix* matrix(const std::string& key, const Shape& shape) const;
     std::vector<float> values(const std::string& key, const Shape& shape) const;
     ggml_tensor* vector(const std::string& key, const Shape& shape) const;
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <system_error>
 #include <thread>
 
@@ -44,12 +45,33 @@ void MappedFile::release(std::string_view range) const {
     madvise(data_ + offset - offset % page, range.size() + offset % page, MADV_DONTNEED);
 }
 
+PageBuffer::PageBuffer(size_t size_bytes)
+    : data_(mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      size_(size_bytes) {
+    if (data_ == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    madvise(data_, size_, MADV_HUGEPAGE);
+#endif
+}
+
+PageBuffer::~PageBuffer() {
+    munmap(data_, size_);
+}
+
 int available_cores() {
+    int cores = std::max(1u, std::thread::hardware_concurrency());
 #ifdef __linux__
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) cores = CPU_COUNT(&allowed);
+    // Control groups of version 2, then version 1. With no quota, these hold "max" or -1.
+    int64_t quota = 0, period = 0;
+    if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cores = std::clamp<int64_t>(quota / period, 1, cores);
 #endif
-    return std::max(1u, std::thread::hardware_concurrency());
+    return cores;
 }
 
 void check_cpu() {

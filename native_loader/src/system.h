@@ -32,6 +32,22 @@ class MappedFile {
     size_t size_ = 0;
 };
 
+// Page-aligned memory, in huge pages where the system has them.
+class PageBuffer {
+  public:
+    explicit PageBuffer(size_t size_bytes);
+    ~PageBuffer();
+    PageBuffer(const PageBuffer&) = delete;
+    PageBuffer& operator=(const PageBuffer&) = delete;
+
+    void* data() const { return data_; }
+
+  private:
+    void* data_;
+    size_t size_;
+};
+
+// Limited by the process's affinity and its container's CPU quota.
 int available_cores();
 
 // Throws if this build's ggml uses instructions that the CPU lacks.

@@ -9,7 +9,6 @@ namespace unity {
 namespace {
 
 constexpr size_t tensors_per_context = 256;
-constexpr size_t copy_step_bytes = 16 << 20;
 constexpr size_t max_listed = 40;
 
 Shape squeezed(Shape shape) {
@@ -41,12 +40,6 @@ std::string listing(const char* title, const std::set<std::string>& items) {
 
 }  // namespace
 
-Weights::Weights(const ModelFile& file) : file_(file) {
-    const std::string_view bytes = file.mapping.bytes();
-    // ggml's interface is not const, but a graph never writes to a weight.
-    mapping_.reset(ggml_backend_cpu_buffer_from_ptr(const_cast<char*>(bytes.data()), bytes.size()));
-}
-
 const StoredTensor* Weights::claim(const std::string& name, const Shape& shape, bool is_weight) {
     auto found = file_.tensors.find(name);
     const auto* owner = file_.metadata.get<std::string>("unity.ties." + name);
@@ -69,40 +62,12 @@ const StoredTensor* Weights::claim(const std::string& name, const Shape& shape, 
     return &stored;
 }
 
-ggml_tensor* Weights::allocate(ggml_type type, int64_t row_size, int64_t num_rows,
-                               const char* mapped) {
-    const size_t context_bytes = tensors_per_context * ggml_tensor_overhead();
-    if (contexts_.empty() || ggml_used_mem(contexts_.back().get()) == context_bytes) {
-        contexts_.emplace_back(ggml_init({context_bytes, nullptr, true}));
-    }
-    ggml_tensor* tensor = ggml_new_tensor_2d(contexts_.back().get(), type, row_size, num_rows);
-    if (mapped) {
-        ggml_backend_tensor_alloc(mapping_.get(), tensor, const_cast<char*>(mapped));
-        return tensor;
-    }
-    auto* buffer =
-        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), ggml_nbytes(tensor));
-    if (!buffer) throw std::bad_alloc();
-    buffers_.emplace_back(buffer);
-    ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
-    return tensor;
-}
-
-ggml_tensor* Weights::matrix(const std::string& name, const Shape& shape) {
+const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return nullptr;
-    ggml_tensor*& tensor = matrices_[stored];
-    if (tensor && tensor->ne[1] == shape[0]) return tensor;
-
-    const std::string_view data = stored->data;
-    const char* mapped = file_.is_aligned ? data.data() : nullptr;
-    tensor = allocate(stored->type, count_elements(shape) / shape[0], shape[0], mapped);
-    for (size_t offset = 0; !mapped && offset < data.size(); offset += copy_step_bytes) {
-        const std::string_view step = data.substr(offset, copy_step_bytes);
-        ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
-        file_.mapping.release(step);
-    }
-    return tensor;
+    const int64_t num_rows = shape[0], row_size = count_elements(shape) / num_rows;
+    return &matrices_.try_emplace({stored, num_rows}, file_, *stored, num_rows, row_size)
+                .first->second;
 }
 
 std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
@@ -118,7 +83,16 @@ std::vector<float> Weights::values(const std::string& name, const Shape& shape) 
 
 ggml_tensor* Weights::constant(const std::vector<float>& values) {
     if (values.empty()) return nullptr;
-    ggml_tensor* tensor = allocate(GGML_TYPE_F32, values.size(), 1, nullptr);
+    const size_t context_bytes = tensors_per_context * ggml_tensor_overhead();
+    if (contexts_.empty() || ggml_used_mem(contexts_.back().get()) == context_bytes) {
+        contexts_.emplace_back(ggml_init({context_bytes, nullptr, true}));
+    }
+    ggml_tensor* tensor = ggml_new_tensor_1d(contexts_.back().get(), GGML_TYPE_F32, values.size());
+    auto* buffer =
+        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), ggml_nbytes(tensor));
+    if (!buffer) throw std::bad_alloc();
+    buffers_.emplace_back(buffer);
+    ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
     ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
     return tensor;
 }

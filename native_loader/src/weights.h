@@ -2,12 +2,12 @@
 
 #include <ggml-cpp.h>
 
+#include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
-#include "file/model_file.h"
+#include "matrix.h"
 
 namespace unity {
 
@@ -17,10 +17,9 @@ namespace unity {
 // `check()` can list every problem together.
 class Weights {
   public:
-    explicit Weights(const ModelFile& file);
+    explicit Weights(const ModelFile& file) : file_(file) {}
 
-    // In its stored type, as `[row, rows]`. Mapped in place if the file is aligned.
-    ggml_tensor* matrix(const std::string& name, const Shape& shape);
+    const Matrix* matrix(const std::string& name, const Shape& shape);
 
     // Widened to f32.
     std::vector<float> values(const std::string& name, const Shape& shape);
@@ -34,13 +33,11 @@ class Weights {
 
   private:
     const StoredTensor* claim(const std::string& name, const Shape& shape, bool is_weight);
-    ggml_tensor* allocate(ggml_type type, int64_t row_size, int64_t num_rows, const char* mapped);
 
     const ModelFile& file_;
     std::vector<ggml_context_ptr> contexts_;
     std::vector<ggml_backend_buffer_ptr> buffers_;
-    ggml_backend_buffer_ptr mapping_;
-    std::unordered_map<const StoredTensor*, ggml_tensor*> matrices_;
+    std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;
     std::set<const StoredTensor*> claimed_;
     std::set<std::string> missing_, misshapen_;
 };

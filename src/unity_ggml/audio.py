@@ -20,6 +20,11 @@ _SAMPLE_RATES = range(1000, 768_001)
 def stream_file(path: Path) -> Iterator[Floats]:
     import soundfile
 
+    class Stream(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            """soundfile would seek after every read, which puts glitches into MP3."""
+            return False
+
     def blocks(file: soundfile.SoundFile) -> Iterator[Floats]:
         while len(block := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
             yield block
@@ -27,7 +32,7 @@ def stream_file(path: Path) -> Iterator[Floats]:
     # libsndfile closes a descriptor that it fails to read, so it gets one of its own.
     with path.open("rb") as stream:
         try:
-            with soundfile.SoundFile(os.dup(stream.fileno())) as file:
+            with Stream(os.dup(stream.fileno())) as file:
                 yield from _converted(blocks(file), file.samplerate, str(path))
         except soundfile.SoundFileError:
             raise UnityError(
@@ -61,6 +66,13 @@ def read_audio(path: Path, max_seconds: int) -> Floats:
     return np.concatenate(blocks)[: max_seconds * SAMPLE_RATE]
 
 
+def _mixed(block: Floats) -> Floats:
+    """The mean of the channels, or the loudest if they are in opposite phase and cancel."""
+    mean: Floats = block.mean(axis=1, dtype=np.float32)
+    peaks = np.abs(block).max(axis=0)
+    return block[:, peaks.argmax()].copy() if np.abs(mean).max() < 0.05 * peaks.max() else mean
+
+
 def _converted(blocks: Iterable[Floats], rate: int, name: str) -> Iterator[Floats]:
     import soxr
 
@@ -72,7 +84,7 @@ def _converted(blocks: Iterable[Floats], rate: int, name: str) -> Iterator[Float
     for block in blocks:
         if not np.isfinite(block).all():
             raise UnityError(f"{name} contains NaN or infinity")
-        mono = block.mean(axis=1, dtype=np.float32)
+        mono = _mixed(block)
         yield resampler.resample_chunk(mono) if resampler else mono
     if resampler:
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

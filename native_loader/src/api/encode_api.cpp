@@ -9,7 +9,7 @@ using namespace unity;
 namespace {
 
 // Compares bit patterns, under which NaN is the largest of all.
-float largest_magnitude(const float* values, int64_t size) {
+UNITY_VECTORIZED float largest_magnitude(const float* values, int64_t size) {
     int32_t largest = 0;
     for (int64_t i = 0; i < size; ++i) {
         int32_t bits;
@@ -21,8 +21,8 @@ float largest_magnitude(const float* values, int64_t size) {
     return magnitude;
 }
 
-void add_squares(const float* values, const float* decoded, int64_t size,
-                 unity_encode_stats& stats) {
+UNITY_VECTORIZED void add_squares(const float* values, const float* decoded, int64_t size,
+                                  unity_encode_stats& stats) {
     // Separate sums let the compiler use vector instructions.
     constexpr int64_t lanes = 16;
     float errors[lanes] = {}, squares[lanes] = {};
@@ -41,14 +41,19 @@ void add_squares(const float* values, const float* decoded, int64_t size,
     }
 }
 
-void encode_row(ggml_type type, const float* row, int64_t size, void* encoded, float* decoded) {
+void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_t size,
+                void* encoded, float* decoded) {
     if (type == GGML_TYPE_F16) {  // The same values as `ggml_quantize_chunk`, with F16C.
         ggml_cpu_fp32_to_fp16(row, static_cast<ggml_fp16_t*>(encoded), size);
         ggml_cpu_fp16_to_fp32(static_cast<ggml_fp16_t*>(encoded), decoded, size);
+        return;
+    }
+    if (type == GGML_TYPE_Q8_0 && kernels) {
+        kernels->encode_q8(row, size / block_size, static_cast<Q8Block*>(encoded));
     } else {
         ggml_quantize_chunk(type, row, encoded, 0, 1, size, nullptr);
-        ggml_get_type_traits(type)->to_float(encoded, decoded, size);
     }
+    ggml_get_type_traits(type)->to_float(encoded, decoded, size);
 }
 
 }  // namespace
@@ -71,6 +76,7 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
         required(encoded, "encoded");
         *required(stats, "stats") = {};
         const auto type = static_cast<ggml_type>(type_id);
+        const Kernels* kernels = choose_kernels();
         std::vector<float> decoded(row_size);
         for (int64_t i = 0; i < num_rows; ++i) {
             const float* row = values + i * row_size;
@@ -81,7 +87,7 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
             if (type == GGML_TYPE_F32) {
                 std::memcpy(target, row, row_bytes);
             } else {
-                encode_row(type, row, row_size, target, decoded.data());
+                encode_row(kernels, type, row, row_size, target, decoded.data());
                 add_squares(row, decoded.data(), row_size, *stats);
             }
         }

@@ -43,6 +43,10 @@ void unity_context_free(unity_context* context) {
     delete context;
 }
 
+const char* unity_context_kernels(const unity_context* context) {
+    return context && context->executor.kernels ? context->executor.kernels->name : "ggml";
+}
+
 unity_status unity_state_new(unity_state** state) {
     return guarded([&] {
         required(state, "state");

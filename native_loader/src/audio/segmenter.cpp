@@ -12,24 +12,52 @@ namespace {
 // All times here are in frames of 10 ms, and levels in dB relative to full scale.
 constexpr int64_t frame_samples = Filterbank::hop_samples;
 constexpr int64_t frames_per_second = Filterbank::sample_rate / frame_samples;
-constexpr int64_t min_speech = 10;  // Anything briefer is a click.
+constexpr int64_t min_speech = 16;  // Anything briefer is a click.
 constexpr int64_t lead_margin = 8;  // Kept around speech, for its soft edges.
 constexpr int64_t trail_margin = 12;
+constexpr int64_t max_untrimmed = 25;  // The most quiet at either end of a recording left whole.
 constexpr int64_t min_useful_pause = 10;
 constexpr int64_t steady_length = 40;  // No speech stays within `steady_range` for this long.
 
 constexpr float digital_silence = -120;
 constexpr float speech_range = 9;  // Steady noise varies by 2 to 4 dB, and speech by over 20.
-constexpr float loud = -40;        // Sound this loud may be speech in noise, which varies less.
-constexpr float loud_speech_range = 4;
+constexpr float loud = -30;        // Sound this loud may be speech in noise, which varies less.
+constexpr float loud_speech_range = 5;
+constexpr float clear_range = 25;
 constexpr float steady_range = 3.5;
 
-// The level of 30 ms around each frame. Taking differences keeps hum and rumble out of it.
+// A second-order Butterworth filter.
+class Biquad {
+  public:
+    Biquad(double cutoff_hz, bool is_high_pass) {
+        const double k = std::tan(3.141592653589793 * cutoff_hz / Filterbank::sample_rate);
+        const double norm = 1 / (1 + std::sqrt(2) * k + k * k);
+        b0_ = is_high_pass ? norm : k * k * norm;
+        b1_ = is_high_pass ? -2 * b0_ : 2 * b0_;
+        a1_ = 2 * (k * k - 1) * norm;
+        a2_ = (1 - std::sqrt(2) * k + k * k) * norm;
+    }
+
+    double operator()(double x) {
+        double y = b0_ * x + z1_;
+        if (std::abs(y) < 1e-20) y = 0;  // Subnormal numbers are slow.
+        z1_ = b1_ * x - a1_ * y + z2_;
+        z2_ = b0_ * x - a2_ * y;
+        return y;
+    }
+
+  private:
+    double b0_, b1_, a1_, a2_;
+    double z1_ = 0, z2_ = 0;
+};
+
+// The level of 30 ms around each frame, in the band where speech outweighs both hum and hiss.
 std::vector<float> frame_levels(const std::vector<float>& samples) {
     std::vector<double> energies((samples.size() + frame_samples - 1) / frame_samples);
-    for (size_t i = 1; i < samples.size(); ++i) {
-        const double difference = double{samples[i]} - samples[i - 1];
-        energies[i / frame_samples] += difference * difference;
+    Biquad high_pass(300, true), low_pass(3000, false);
+    for (size_t i = 0; i < samples.size(); ++i) {
+        const double filtered = low_pass(high_pass(double{samples[i]} - samples[0]));
+        energies[i / frame_samples] += filtered * filtered;
     }
     std::vector<float> levels;
     for (size_t i = 0; i < energies.size(); ++i) {
@@ -42,14 +70,37 @@ std::vector<float> frame_levels(const std::vector<float>& samples) {
     return levels;
 }
 
+// The levels with every steady stretch, which is noise or a tone however loud, made silent.
+std::vector<float> varying_levels(const std::vector<float>& levels) {
+    std::vector<float> varying = levels;
+    for (size_t start = 0; start + steady_length <= levels.size(); ++start) {
+        const auto [low, high] =
+            std::minmax_element(&levels[start], &levels[start] + steady_length);
+        if (*high - *low < steady_range)
+            std::fill_n(&varying[start], steady_length, digital_silence);
+    }
+    return varying;
+}
+
+float nth_lowest(std::vector<float> levels, int64_t n) {
+    const auto nth = levels.begin() + std::max<int64_t>(0, n);
+    std::nth_element(levels.begin(), nth, levels.end());
+    return *nth;
+}
+
+// The level that sound long enough to be speech reaches.
+float speech_peak(const std::vector<float>& varying) {
+    return nth_lowest(varying, static_cast<int64_t>(varying.size()) - min_speech);
+}
+
 bool has_speech(std::vector<float> levels) {
+    if (static_cast<int64_t>(levels.size()) < min_speech) return false;
+    const float peak = speech_peak(varying_levels(levels));
     // Without this, noise beside digital silence would look as if it varied.
     levels.erase(std::remove(levels.begin(), levels.end(), digital_silence), levels.end());
-    if (static_cast<int64_t>(levels.size()) < min_speech) return false;
-    std::sort(levels.begin(), levels.end());
-    const float peak = levels[levels.size() - min_speech];
-    const float range = peak - levels[levels.size() / 10];
-    return range >= (peak > loud ? loud_speech_range : speech_range);
+    if (levels.empty()) return false;
+    return peak - nth_lowest(levels, levels.size() / 10) >=
+           (peak > loud ? loud_speech_range : speech_range);
 }
 
 // Digital silence is far below any real pause, and would skew the clip's standardised features.
@@ -71,21 +122,16 @@ Clip without_silent_edges(Clip clip) {
 
 struct Segmenter::Loudness {
     explicit Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
-        std::vector<float> sorted = levels;
-        std::sort(sorted.begin(), sorted.end());
-        const float floor = sorted[sorted.size() / 30];
-        const float peak = sorted[std::max<int64_t>(0, size() - min_speech)];
+        const std::vector<float> varying = varying_levels(levels);
+        const float floor = nth_lowest(levels, size() / 30), peak = speech_peak(varying);
         // Just above the noise. If there is next to none, as far below the peak as speech goes.
-        const float threshold = std::max(floor + std::min(5.f, (peak - floor) / 2), peak - 70);
-        for (const float level : levels) is_active.push_back(level > threshold);
-        // The noise may be louder in some pauses than in others, but it is steady in each.
-        for (int64_t start = 0; start + steady_length <= size(); ++start) {
-            const auto [low, high] =
-                std::minmax_element(&levels[start], &levels[start] + steady_length);
-            if (*high - *low < steady_range && *high < peak - speech_range) {
-                std::fill_n(is_active.begin() + start, steady_length, false);
-            }
-        }
+        const float threshold =
+            std::max(floor + std::clamp((peak - floor) / 2, 0.f, 5.f), peak - 70);
+        for (const float level : varying) is_active.push_back(level > threshold);
+        // Noise hides more of those edges.
+        const int64_t factor = peak - floor < clear_range ? 3 : 1;
+        lead = factor * lead_margin;
+        trail = factor * trail_margin;
     }
 
     int64_t size() const { return levels.size(); }
@@ -98,6 +144,7 @@ struct Segmenter::Loudness {
 
     std::vector<float> levels;
     std::vector<bool> is_active;
+    int64_t lead, trail;
 };
 
 bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
@@ -132,25 +179,26 @@ std::optional<Clip> Segmenter::next() {
         const int64_t size = loudness.size();
         const bool is_short = buffer_start_ == 0 && !has_more_ && size <= max_frames_;
         const int64_t first = has_speech(loudness.levels) ? loudness.find(true, 0) : size;
-        if (first == size || (has_more_ && first > max_frames_ - trail_margin)) {
+        if (first == size || (has_more_ && first > max_frames_ - loudness.trail)) {
             // Keeps enough that speech which has only just begun is seen whole next time.
-            const int64_t dropped = has_more_ ? std::min(first - lead_margin, max_frames_) : size;
+            const int64_t dropped = has_more_ ? std::min(first - loudness.lead, max_frames_) : size;
             take(dropped, dropped);
             continue;
         }
         const int64_t end = find_end(loudness, first);
         const int64_t next_speech = loudness.find(true, end);
-        if (is_short && next_speech == size) return without_silent_edges(take(0, size));
+        const bool is_tight = first <= max_untrimmed && size - end <= max_untrimmed;
+        if (is_short && next_speech == size && is_tight) return without_silent_edges(take(0, size));
         const int64_t pause = next_speech == size ? size - end : (next_speech - end) / 2;
-        Clip clip =
-            take(std::max<int64_t>(0, first - lead_margin), end + std::min(trail_margin, pause));
+        Clip clip = take(std::max<int64_t>(0, first - loudness.lead),
+                         end + std::min(loudness.trail, pause));
         if (has_speech(frame_levels(clip.samples))) return without_silent_edges(std::move(clip));
     }
 }
 
 // Where the speech that starts at `first` should stop.
 int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
-    const int64_t limit = first + max_frames_ - lead_margin - trail_margin;
+    const int64_t limit = first + max_frames_ - loudness.lead - loudness.trail;
     const int64_t earliest = first + max_frames_ / 5;
     int64_t best = 0, best_length = min_useful_pause - 1;
     for (int64_t start = loudness.find(false, first); start <= limit;) {

@@ -20,7 +20,7 @@ bool fill(const SampleReader& read, std::vector<float>& samples, size_t size);
 
 // Cuts a recording of any length into clips of speech, holding two clips' worth at a time.
 //
-// A recording that fits one clip is passed on whole. Speech is told from silence and noise by
+// A recording that is one tight clip is passed on whole. Speech is told from silence and noise by
 // how much its loudness varies, not by how loud it is, so quiet speech is kept.
 class Segmenter {
   public:

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "layers/fused_attention.h"
+
 namespace unity {
 namespace {
 
@@ -52,23 +54,36 @@ void MultiheadAttention::append_to_cache(Graph& graph, const Seqs& source,
     append(v_proj_, cache.values);
 }
 
+// Appends this step's keys and values, and returns the rows that each sequence attends to.
+ggml_tensor* MultiheadAttention::update_cache(Graph& graph, const Seqs& x,
+                                              const Seqs* memory) const {
+    State& state = *graph.state();
+    if (positions_) bad_input("relative positions need the whole sequence, and take no state");
+    if (!memory) {
+        append_to_cache(graph, x, state.num_rows());
+    } else if (state.num_steps() == 0) {
+        state.set_sources(memory->batch(), memory->time(), memory->lens);
+        append_to_cache(graph, *memory, 0);
+    }
+    return graph.shared({memory ? "source rows" : "self rows", {}, {}}, [&] {
+        return graph.indices(memory ? state.source_rows() : state.self_rows(x.batch(), x.time()));
+    });
+}
+
 MultiheadAttention::KeysAndValues MultiheadAttention::keys_and_values(Graph& graph, const Seqs& x,
                                                                       const Seqs* memory) const {
     State* state = graph.state();
     if (!state) {
         const Seqs& source = memory ? *memory : x;
+        check_size(x.time(), source.time(), num_heads_ * x.batch());
+        if (positions_ && source.time() != x.time()) {
+            bad_input("relative positions need as many keys as queries");
+        }
         return {source.with(k_proj_.forward(graph, source.values)),
                 v_proj_.forward(graph, source.values)};
     }
-    if (!memory) {
-        append_to_cache(graph, x, state->num_rows());
-    } else if (state->num_steps() == 0) {
-        state->set_sources(memory->batch(), memory->time(), memory->lens);
-        append_to_cache(graph, *memory, 0);
-    }
-    ggml_tensor* rows = graph.shared({memory ? "source rows" : "self rows", {}, {}}, [&] {
-        return graph.indices(memory ? state->source_rows() : state->self_rows(x.batch(), x.time()));
-    });
+    ggml_tensor* rows = update_cache(graph, x, memory);
+    check_size(x.time(), rows->ne[0] / x.batch(), num_heads_ * x.batch());
     const auto gather = [&](ggml_tensor* cached) {
         return ggml_reshape_3d(graph, ggml_get_rows(graph, cached, rows), model_dim_,
                                rows->ne[0] / x.batch(), x.batch());
@@ -81,10 +96,6 @@ MultiheadAttention::KeysAndValues MultiheadAttention::keys_and_values(Graph& gra
 // [keys, queries, heads, batch]
 ggml_tensor* MultiheadAttention::weights(Graph& graph, const Seqs& x, const Seqs& keys,
                                          bool is_self) const {
-    check_size(x.time(), keys.time(), num_heads_ * x.batch());
-    if (positions_ && keys.time() != x.time()) {
-        bad_input("relative positions need the whole sequence, as both queries and keys");
-    }
     ggml_tensor* q = ggml_cont(graph, split_heads(graph, q_proj_.forward(graph, x.values)));
     ggml_tensor* k = split_heads(graph, keys.values);
     ggml_tensor* scores = positions_ ? positions_->scores(graph, q, k) : ggml_mul_mat(graph, k, q);
@@ -94,7 +105,20 @@ ggml_tensor* MultiheadAttention::weights(Graph& graph, const Seqs& x, const Seqs
 }
 
 ggml_tensor* MultiheadAttention::forward(Graph& graph, const Seqs& x, const Seqs* memory) const {
+    if (State* state = graph.state(); state && graph.kernels() && x.time() == 1) {
+        ggml_tensor* rows = update_cache(graph, x, memory);
+        return output_proj_.forward(
+            graph,
+            cached_attention(graph, q_proj_.forward(graph, x.values), state->cache(this), rows,
+                             memory ? state->source_lens() : std::vector<int32_t>(), num_heads_));
+    }
     const auto [keys, values] = keys_and_values(graph, x, memory);
+    if (graph.kernels() && !graph.state()) {
+        const bool causal = causal_ && keys.time() == x.time();
+        return output_proj_.forward(
+            graph, fused_attention(graph, q_proj_.forward(graph, x.values), keys, values,
+                                   num_heads_, causal, positions_));
+    }
     // [keys, head_dim, heads, batch]
     ggml_tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(graph, values)));
     ggml_tensor* heads = ggml_mul_mat(graph, v, weights(graph, x, keys, !memory));

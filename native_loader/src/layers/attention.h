@@ -25,6 +25,7 @@ class MultiheadAttention : public Layer {
     };
 
     KeysAndValues keys_and_values(Graph& graph, const Seqs& x, const Seqs* memory) const;
+    ggml_tensor* update_cache(Graph& graph, const Seqs& x, const Seqs* memory) const;
     void append_to_cache(Graph& graph, const Seqs& source, int64_t first_row) const;
     ggml_tensor* weights(Graph& graph, const Seqs& x, const Seqs& keys, bool is_self) const;
     ggml_tensor* split_heads(Graph& graph, ggml_tensor* x) const;

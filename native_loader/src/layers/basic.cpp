@@ -4,16 +4,6 @@
 
 namespace unity {
 
-ggml_tensor* project(Graph& graph, ggml_tensor* weight, ggml_tensor* bias, ggml_tensor* x) {
-    // As one matrix, so that the weights are read once and not once for each sequence.
-    ggml_tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
-    // Left alone, ggml rounds to f16 or not by the shape, so a batch would change the result.
-    if (weight->type == GGML_TYPE_F16) columns = ggml_cast(graph, columns, GGML_TYPE_F16);
-    ggml_tensor* y = ggml_mul_mat(graph, weight, columns);
-    if (bias) y = ggml_add(graph, y, bias);
-    return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
-}
-
 ggml_tensor* glu(Graph& graph, ggml_tensor* x) {
     const int64_t dim = x->ne[0] / 2;
     const auto half = [&](size_t offset_bytes) {
@@ -26,12 +16,12 @@ ggml_tensor* glu(Graph& graph, ggml_tensor* x) {
 Linear::Linear(const Scope& scope) {
     input_dim = scope.size("input_dim");
     output_dim = scope.size("output_dim");
-    weight_ = scope.matrix("weight", {output_dim, input_dim});
-    bias_ = scope.flag("bias") ? scope.vector("bias", {output_dim}) : nullptr;
+    weight = scope.matrix("weight", {output_dim, input_dim});
+    bias = scope.flag("bias") ? scope.vector("bias", {output_dim}) : nullptr;
 }
 
 ggml_tensor* Linear::forward(Graph& graph, ggml_tensor* x) const {
-    return project(graph, weight_, bias_, x);
+    return weight->project(graph, x, bias);
 }
 
 LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {

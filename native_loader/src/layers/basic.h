@@ -10,9 +10,8 @@ class Linear : public Pointwise {
     explicit Linear(const Scope& scope);
     ggml_tensor* forward(Graph& graph, ggml_tensor* x) const override;
 
-  private:
-    ggml_tensor* weight_;
-    ggml_tensor* bias_;
+    const Matrix* weight;
+    ggml_tensor* bias;  // Or null.
 };
 
 class LayerNorm : public Pointwise {
@@ -61,9 +60,6 @@ class FeedForward : public Pointwise {
     const Activation& activation_;
     const Linear& output_proj_;
 };
-
-// `weight` times each position of `x`, plus `bias` if it is not null.
-ggml_tensor* project(Graph& graph, ggml_tensor* weight, ggml_tensor* bias, ggml_tensor* x);
 
 // The first half of each position, gated by the sigmoid of the second.
 ggml_tensor* glu(Graph& graph, ggml_tensor* x);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "layers/basic.h"
-
 namespace unity {
 
 Conv1d::Conv1d(const Scope& scope)
@@ -32,7 +30,7 @@ Conv1d::Conv1d(const Scope& scope)
     for (size_t i = 0; i < taps.size(); ++i) {
         transposed[i % kernel_size_ * output_dim + i / kernel_size_] = taps[i];
     }
-    weight_ = scope.weights().constant(transposed);
+    taps_ = scope.weights().constant(transposed);
 }
 
 bool Conv1d::keeps_length(int64_t extra_left) const {
@@ -46,7 +44,7 @@ bool Conv1d::pools_like(const Conv1d& other) const {
 
 ggml_tensor* Conv1d::depthwise(Graph& graph, ggml_tensor* x) const {
     // Both as views: [taps, 1, 1, channels] and [time, 1, channels, batch].
-    ggml_tensor* kernel = ggml_reshape_3d(graph, weight_, 1, input_dim, kernel_size_);
+    ggml_tensor* kernel = ggml_reshape_3d(graph, taps_, 1, input_dim, kernel_size_);
     kernel = ggml_permute(graph, kernel, 2, 3, 0, 1);
     ggml_tensor* image = ggml_reshape_4d(graph, x, input_dim, x->ne[1], 1, x->ne[2]);
     image = ggml_permute(graph, image, 2, 0, 1, 3);
@@ -81,7 +79,7 @@ Seqs Conv1d::forward(Graph& graph, const Seqs& x, int64_t extra_left) const {
         if (graph.state()) bad_input("a convolution needs the whole sequence, and takes no state");
         padded = ggml_pad_ext(graph, graph.zero_padding(x), 0, 0, left, padding_, 0, 0, 0, 0);
     }
-    if (!is_depthwise_) return {project(graph, weight_, bias_, unfold(graph, padded)), lens};
+    if (!is_depthwise_) return {weight_->project(graph, unfold(graph, padded), bias_), lens};
     ggml_tensor* y = depthwise(graph, padded);
     return {bias_ ? ggml_add(graph, y, bias_) : y, lens};
 }

@@ -26,7 +26,8 @@ class Conv1d : public Layer {
     int64_t stride_;
     int64_t padding_;
     bool is_depthwise_;
-    ggml_tensor* weight_;
+    const Matrix* weight_ = nullptr;
+    ggml_tensor* taps_ = nullptr;  // In place of `weight_`, if depthwise.
     ggml_tensor* bias_;
 };
 

@@ -12,8 +12,7 @@ Embedding::Embedding(const Scope& scope) : num_embeddings_(scope.size("num_embed
 }
 
 ggml_tensor* Embedding::forward(Graph& graph, const Seqs& tokens, float scale) const {
-    ggml_tensor* ids = ggml_reshape_1d(graph, tokens.values, ggml_nelements(tokens.values));
-    ggml_tensor* rows = ggml_get_rows(graph, weight_, ids);
+    ggml_tensor* rows = weight_->rows(graph, tokens.values);
     if (scale != stored_scale_) rows = ggml_scale(graph, rows, scale / stored_scale_);
     return ggml_reshape_3d(graph, rows, output_dim, tokens.time(), tokens.batch());
 }
@@ -44,8 +43,7 @@ ggml_tensor* PositionEncoder::forward(Graph& graph, ggml_tensor* x) const {
     if (end > max_seq_len_) {
         bad_input("the sequence has ", end, " positions, but the model has at most ", max_seq_len_);
     }
-    return ggml_add(graph, x,
-                    ggml_get_rows(graph, table_, graph.range(graph.first_step(), x->ne[1])));
+    return ggml_add(graph, x, table_->rows(graph, graph.range(graph.first_step(), x->ne[1])));
 }
 
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)

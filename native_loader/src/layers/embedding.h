@@ -19,7 +19,7 @@ class Embedding : public Layer {
 
   private:
     int64_t num_embeddings_;
-    ggml_tensor* weight_;
+    const Matrix* weight_;
     float stored_scale_ = 1;
 };
 
@@ -32,7 +32,7 @@ class PositionEncoder : public Pointwise {
 
   private:
     int64_t max_seq_len_;
-    ggml_tensor* table_;
+    const Matrix* table_;
 };
 
 class EmbeddingFrontend : public Layer {

@@ -21,6 +21,26 @@ RelativePositions::RelativePositions(const Scope& scope) : num_heads(scope.size(
     scope.require(input_dim % num_heads == 0, "num_heads must divide model_dim");
 }
 
+ggml_tensor* RelativePositions::scores(Graph& graph, ggml_tensor* queries,
+                                       ggml_tensor* keys) const {
+    const int64_t head_dim = queries->ne[0], time = queries->ne[1];
+    const DistanceKeys table = distance_keys(graph, time);
+    std::vector<int32_t> rows;
+    for (int64_t distance = 1 - time; distance < time; ++distance) {
+        rows.push_back(std::clamp<int64_t>(table.zero_row + distance, 0, table.keys->ne[1] - 1));
+    }
+    ggml_tensor* r = ggml_get_rows(graph, table.keys, graph.indices(rows));
+    // [head_dim, distances, heads or 1]
+    r = ggml_permute(graph, ggml_reshape_3d(graph, r, head_dim, r->ne[0] / head_dim, r->ne[1]), 0,
+                     2, 1, 3);
+    const auto biased = [&](ggml_tensor* bias) {
+        return bias ? ggml_add(graph, queries, ggml_reshape_3d(graph, bias, head_dim, 1, num_heads))
+                    : queries;
+    };
+    return ggml_add(graph, ggml_mul_mat(graph, keys, biased(table.content_bias)),
+                    by_key(graph, ggml_mul_mat(graph, r, biased(table.distance_bias))));
+}
+
 RelativePositionalEncoding::RelativePositionalEncoding(const Scope& scope)
     : max_seq_len_(scope.size("max_seq_len")) {
     output_dim = scope.size("encoding_dim");
@@ -33,7 +53,7 @@ ggml_tensor* RelativePositionalEncoding::forward(Graph& graph, int64_t time) con
                   max_seq_len_);
     }
     return graph.shared({"relative", {time}, {}}, [&] {
-        return ggml_get_rows(graph, table_, graph.range(max_seq_len_ - time, 2 * time - 1));
+        return table_->rows(graph, graph.range(max_seq_len_ - time, 2 * time - 1));
     });
 }
 
@@ -48,18 +68,8 @@ TransformerXlPositions::TransformerXlPositions(const Scope& scope)
       u_bias_(scope.vector("u_bias", {num_heads, input_dim / num_heads})),
       v_bias_(scope.vector("v_bias", {num_heads, input_dim / num_heads})) {}
 
-ggml_tensor* TransformerXlPositions::scores(Graph& graph, ggml_tensor* queries,
-                                            ggml_tensor* keys) const {
-    const int64_t head_dim = queries->ne[0], time = queries->ne[1];
-    const auto biased = [&](ggml_tensor* bias) {
-        return ggml_add(graph, queries, ggml_reshape_3d(graph, bias, head_dim, 1, num_heads));
-    };
-    ggml_tensor* r = r_proj_.forward(graph, pos_encoding_.forward(graph, time));
-    // [head_dim, distances, heads]
-    r = ggml_permute(graph, ggml_reshape_3d(graph, r, head_dim, num_heads, 2 * time - 1), 0, 2, 1,
-                     3);
-    return ggml_add(graph, ggml_mul_mat(graph, keys, biased(u_bias_)),
-                    by_key(graph, ggml_mul_mat(graph, r, biased(v_bias_))));
+DistanceKeys TransformerXlPositions::distance_keys(Graph& graph, int64_t time) const {
+    return {r_proj_.forward(graph, pos_encoding_.forward(graph, time)), time - 1, u_bias_, v_bias_};
 }
 
 RelativeKeyEmbedding::RelativeKeyEmbedding(const Scope& scope)
@@ -77,15 +87,10 @@ ShawPositions::ShawPositions(const Scope& scope)
                   "rel_k_embed must have one row for each distance");
 }
 
-ggml_tensor* ShawPositions::scores(Graph& graph, ggml_tensor* queries, ggml_tensor* keys) const {
-    const int64_t time = queries->ne[1];
-    std::vector<int32_t> rows;
-    for (int64_t distance = 1 - time; distance < time; ++distance) {
-        rows.push_back(std::clamp(distance, -max_left_, max_right_) + max_left_);
-    }
-    ggml_tensor* r = ggml_get_rows(graph, rel_k_embed_.weight, graph.indices(rows));
-    return ggml_add(graph, ggml_mul_mat(graph, keys, queries),
-                    by_key(graph, ggml_mul_mat(graph, r, queries)));
+DistanceKeys ShawPositions::distance_keys(Graph& graph, int64_t) const {
+    ggml_tensor* keys =
+        rel_k_embed_.weight->rows(graph, graph.range(0, rel_k_embed_.num_embeddings));
+    return {keys, max_left_, nullptr, nullptr};
 }
 
 }  // namespace unity

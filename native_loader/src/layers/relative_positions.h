@@ -13,11 +13,22 @@ class Component : public Layer {
     }
 };
 
+// A key for each distance from a query to a key. Distances beyond the table use its nearest row.
+struct DistanceKeys {
+    ggml_tensor* keys;  // `[model_dim, distances]`, or `[head_dim, distances]` if heads share them.
+    int64_t zero_row;
+    // If not null, added to a query for its products with ordinary keys and with these.
+    ggml_tensor* content_bias;
+    ggml_tensor* distance_bias;
+};
+
 class RelativePositions : public Component {
   public:
+    virtual DistanceKeys distance_keys(Graph& graph, int64_t time) const = 0;
+
     // Queries and keys are `[head_dim, time, heads, batch]`. Returns unscaled scores,
     // `[keys, queries, heads, batch]`.
-    virtual ggml_tensor* scores(Graph& graph, ggml_tensor* queries, ggml_tensor* keys) const = 0;
+    ggml_tensor* scores(Graph& graph, ggml_tensor* queries, ggml_tensor* keys) const;
 
     int64_t num_heads;
 
@@ -38,13 +49,13 @@ class RelativePositionalEncoding : public Layer {
 
   private:
     int64_t max_seq_len_;
-    ggml_tensor* table_;
+    const Matrix* table_;
 };
 
 class TransformerXlPositions : public RelativePositions {
   public:
     explicit TransformerXlPositions(const Scope& scope);
-    ggml_tensor* scores(Graph& graph, ggml_tensor* queries, ggml_tensor* keys) const override;
+    DistanceKeys distance_keys(Graph& graph, int64_t time) const override;
 
   private:
     const RelativePositionalEncoding& pos_encoding_;
@@ -58,14 +69,14 @@ class RelativeKeyEmbedding : public Component {
     explicit RelativeKeyEmbedding(const Scope& scope);
 
     int64_t num_embeddings;
-    ggml_tensor* weight;
+    const Matrix* weight;
 };
 
 // One learned key for each distance, clipped on both sides.
 class ShawPositions : public RelativePositions {
   public:
     explicit ShawPositions(const Scope& scope);
-    ggml_tensor* scores(Graph& graph, ggml_tensor* queries, ggml_tensor* keys) const override;
+    DistanceKeys distance_keys(Graph& graph, int64_t time) const override;
 
   private:
     const RelativeKeyEmbedding& rel_k_embed_;

@@ -99,4 +99,42 @@ Scores select_scores(const float* logits, int64_t size, const Query& query) {
     return scores;
 }
 
+Scores rescore(const float* rough_logits, int64_t size, const Query& query,
+               const ExactLogits& exact_logits) {
+    // With 4-bit weights, the true best 10 are within the approximate best 32.
+    const Scores rough = select_scores(
+        rough_logits, size, {0, 0, std::max<int64_t>(32, 3 * query.num_best), query.wanted});
+    const Candidate top = rough.best[0];
+    if (std::isnan(top.log_prob)) return rough;
+    std::vector<int32_t> tokens;
+    for (const Candidate& candidate : rough.best) tokens.push_back(candidate.token);
+    tokens.insert(tokens.end(), query.wanted.begin(), query.wanted.end());
+    std::sort(tokens.begin(), tokens.end());
+    tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+    const std::vector<float> exact = exact_logits(tokens);
+
+    // As shares of the approximate normaliser.
+    const double rough_log_sum = double{rough_logits[top.token]} - top.log_prob;
+    double tail = 1, head = 0;
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        tail -= std::exp(rough_logits[tokens[i]] - rough_log_sum);
+        head += std::exp(exact[i] - rough_log_sum);
+    }
+    const double log_sum = rough_log_sum + std::log(head + std::max(0.0, tail));
+
+    Scores scores;
+    for (size_t i = 0; i < tokens.size(); ++i)
+        scores.best.push_back({tokens[i], static_cast<float>(exact[i] - log_sum)});
+    for (const int32_t token : query.wanted) {
+        scores.wanted.push_back(
+            scores.best[std::lower_bound(tokens.begin(), tokens.end(), token) - tokens.begin()]
+                .log_prob);
+    }
+    std::stable_sort(
+        scores.best.begin(), scores.best.end(),
+        [](const Candidate& a, const Candidate& b) { return a.log_prob > b.log_prob; });
+    scores.best.resize(std::min<size_t>(scores.best.size(), query.num_best));
+    return scores;
+}
+
 }  // namespace unity

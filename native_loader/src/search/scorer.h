@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace unity {
@@ -33,5 +34,11 @@ class Scorer {
 // Log-softmax and top-k together, without writing the log-probabilities out. Never throws for bad
 // values: NaN among the logits gives NaN scores.
 Scores select_scores(const float* logits, int64_t size, const Query& query);
+
+// As `select_scores`, from logits that are only approximate. The best of them and the wanted ones
+// are replaced by `exact_logits`, and the rest stay in the normaliser as they are.
+using ExactLogits = std::function<std::vector<float>(const std::vector<int32_t>& tokens)>;
+Scores rescore(const float* rough_logits, int64_t size, const Query& query,
+               const ExactLogits& exact_logits);
 
 }  // namespace unity

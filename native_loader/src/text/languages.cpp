@@ -107,8 +107,8 @@ const Language& Languages::resolve(const std::string& query) const {
     if (languages_.empty()) bad_input("this model has no languages to choose from; leave them out");
     const std::string key = key_of(query.substr(0, max_query_bytes));
     std::vector<const Language*> found = matches(key);
-    // A region makes no difference, as in "pt-BR".
-    if (const size_t last = key.rfind('_'); found.empty() && last == 2 && key.size() == 5) {
+    // A region makes no difference, as in "pt-BR" and "es-419".
+    if (const size_t last = key.rfind('_'); found.empty() && last == 2 && key.size() <= 6) {
         found = matches(key.substr(0, last));
     }
     if (found.size() == 1) return *found[0];

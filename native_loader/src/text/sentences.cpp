@@ -22,12 +22,19 @@ constexpr View line_breaks = U"\n\r\u2028\u2029";
 // Words that are followed by a name, or are otherwise never last in a sentence.
 constexpr View abbreviations =
     U" Mr Mrs Ms Mx Dr Dra Drs Prof Profa St Ste Sr Sra Srta Sres Jr Mt Ft Gen Col Capt Lt Sgt Maj"
-    U" Rev Hon Gov Sen Rep Pres Messrs Mme Mmes Mlle MM Me Pr Hr Hrn Fr Frl Sig Dott Ing Lic Ud Uds"
-    U" Dña Av Avda Dept Univ vs cf viz approx ca bzw vgl ggf evtl inkl sog Str им ул проф тов ";
+    U" Rev Hon Gov Sen Rep Pres Messrs Mme Mmes Mlle MM Adm Pr Hr Hrn Fr Frl Sig Dott Ing Lic Ud "
+    U"Uds"
+    U" Dña Av Avda Dept Univ vs cf viz approx ca bzw vgl ggf evtl inkl sog Str им ул проф тов डॉ ";
 // Words that are abbreviations before a number.
 constexpr View numbered =
     U" No Nos no Nr Fig fig Vol vol Art art Ch ch Sec Eq Tab pp Abs Bd pág núm Tel Jan Feb Mar Apr"
     U" Jun Jul Aug Sep Sept Oct Nov Dec Inc Ltd Co Corp etc ";
+
+// Words that show a sentence has begun, where a name might have gone on.
+constexpr View sentence_openers =
+    U" The This That These Those There Then It He She We They You His Her Its Our Their In On At By"
+    U" As If But And When What After Since Two Three Le La Les Il Elle Nous Der Die Das Er Sie Es"
+    U" Wir El Los Las ";
 
 bool is_listed(View word, View list) {
     return word.size() <= 6 && list.find(U' ' + std::u32string(word) + U' ') != View::npos;
@@ -51,13 +58,18 @@ bool is_abbreviation(View sentence, View following) {
     }
     // An initial, or letters with stops between them: "J.", "U.S.", "e.g.", "Ph.D.".
     const size_t last_part = word.size() - (word.rfind('.') + 1);
-    if (last_part == 1 && is_cased(word.back()) && word != U"I") return true;
+    if (last_part == 1 && is_cased(word.back()) && word != U"I") {
+        const View next = following.substr(0, 8);
+        return word == U"e.g" || word == U"i.e" ||
+               !is_listed(next.substr(0, next.find_first_of(U" ,")), sentence_openers);
+    }
     if (word.size() > 2 || !std::all_of(word.begin(), word.end(), is_number)) return false;
     // The number of a list item, or a German ordinal: "am 3. Mai".
     if (start == 0) return true;
     const View before = sentence.substr(0, start - 1);
-    return is_listed(before.substr(before.rfind(' ') + 1),
-                     U" am Am im Im vom Vom zum Zum zur der Der den dem des die Die das Das ");
+    return is_listed(
+        before.substr(before.rfind(' ') + 1),
+        U" am Am im Im vom Vom zum Zum zur der Der den dem des die Die das Das und bis ");
 }
 
 // The length of the sentence that starts `text`.
@@ -84,7 +96,8 @@ size_t sentence_length(View text) {
         i = end - 1;
         if (end == text.size()) break;
         // Chinese and Japanese are often typed with ASCII marks and no space.
-        if (text[stop] != '.' && text[end] >= 0x3040 && is_letter(text[end])) return end;
+        const auto is_cjk = [&](size_t at) { return text[at] >= 0x3040 && is_letter(text[at]); };
+        if (is_cjk(end) && (text[stop] != '.' || (stop > 0 && is_cjk(stop - 1)))) return end;
         if (!is_space(text[end])) continue;
         const size_t next =
             skip(end, [](char32_t c) { return is_space(c) || is_one_of(c, openers); });

@@ -1,6 +1,12 @@
 #include "translate/decoder_scorer.h"
 
 namespace unity {
+namespace {
+
+// Below this, the output projection is too small a part of a step to be worth approximating.
+constexpr int64_t min_rough_vocabulary = 8192;
+
+}  // namespace
 
 Encoded::Encoded(Graph& graph, const Seqs& output)
     : dim(output.dim()), time(output.time()), batch(output.batch()), lens(output.lens) {
@@ -27,15 +33,27 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     const Seqs ids{graph.input(GGML_TYPE_I32, tokens.data(), 1, 1, batch), {}};
     const Seqs hidden =
         decoder_.stack.forward(graph, decoder_.frontend.forward(graph, ids), &memory);
-    ggml_tensor* logits = decoder_.final_proj.forward(graph, hidden.values);
+    const Linear& output = decoder_.final_proj;
+    const bool is_rough =
+        !exact_ && output.output_dim >= min_rough_vocabulary && output.weight->has_tiles(graph);
+    ggml_tensor* logits = is_rough
+                              ? output.weight->project_roughly(graph, hidden.values, output.bias)
+                              : output.forward(graph, hidden.values);
 
     std::vector<Scores> scores(batch);
-    graph.compute(graph.custom({1}, {logits}, [&](ggml_tensor*, int thread, int num_threads) {
-        for (int64_t row = thread; row < batch; row += num_threads) {
-            const float* values = static_cast<const float*>(logits->data) + row * logits->ne[0];
-            scores[row] = select_scores(values, logits->ne[0], queries[row]);
-        }
-    }));
+    graph.compute(
+        graph.for_each(batch, {1}, {logits, hidden.values}, [&](ggml_tensor*, int64_t row) {
+            const float* values = floats(logits) + row * logits->ne[0];
+            const auto exact_logits = [&](const std::vector<int32_t>& rows) {
+                std::vector<float> products = output.weight->project_rows(
+                    *graph.kernels(), floats(hidden.values) + row * hidden.dim(), rows);
+                for (size_t i = 0; output.bias && i < rows.size(); ++i)
+                    products[i] += floats(output.bias)[rows[i]];
+                return products;
+            };
+            scores[row] = is_rough ? rescore(values, logits->ne[0], queries[row], exact_logits)
+                                   : select_scores(values, logits->ne[0], queries[row]);
+        }));
     state_.advance(batch, 1);
     return scores;
 }

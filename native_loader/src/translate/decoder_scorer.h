@@ -24,8 +24,8 @@ struct TextDecoder {
 // Scores tokens with the text decoder, one cached step at a time.
 class DecoderScorer : public Scorer {
   public:
-    DecoderScorer(const TextDecoder& decoder, Executor& executor, Encoded source)
-        : decoder_(decoder), executor_(executor), source_(std::move(source)) {}
+    DecoderScorer(const TextDecoder& decoder, Executor& executor, Encoded source, bool exact)
+        : decoder_(decoder), executor_(executor), source_(std::move(source)), exact_(exact) {}
 
     std::vector<Scores> step(const std::vector<Query>& queries) override;
 
@@ -33,6 +33,7 @@ class DecoderScorer : public Scorer {
     const TextDecoder& decoder_;
     Executor& executor_;
     Encoded source_;
+    bool exact_;
     State state_;
 };
 

@@ -72,6 +72,7 @@ class SpeechTranslator {
                                        : scores.empty() ? ""
                                                         : scores[0].language;
         translation_.language = target_ ? target_->code : translation_.source_language;
+        if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
         translation_.join_segments();
         return std::move(translation_);
     }

@@ -27,6 +27,7 @@ constexpr Respelling respellings[] = {
 struct Job {
     size_t translation;
     size_t segment;
+    bool is_first;  // Of its translation.
     Tokens tokens;
 };
 
@@ -77,7 +78,11 @@ class TextTranslator {
         if (!lexicon_.is_sentence_level)
             return add_job(std::string(text), tokenizer_.encode(text), "");
 
+        if (std::none_of(characters.begin(), characters.end(), is_letter))
+            return add_sentence(characters, "");
+
         unknown_.clear();
+        if (options_.prefix) note_unknown(options_.prefix);
         const char32_t* previous_end = characters.data();
         for (const std::u32string_view sentence : split_sentences(characters)) {
             const size_t num_breaks = std::count(previous_end, sentence.data(), U'\n');
@@ -139,12 +144,16 @@ class TextTranslator {
             respelled += spelling;
         }
         const std::string text = to_utf8(respelled);
+        note_unknown(text);
+        return tokenizer_.encode(text);
+    }
+
+    void note_unknown(std::string_view text) {
         for (const std::string& part : tokenizer_.unknown_parts(text)) {
             for (const char32_t c : to_code_points(part)) {
                 if (unknown_.size() < max_unknown_listed) unknown_.insert(c);
             }
         }
-        return tokenizer_.encode(text);
     }
 
     Segment& add_segment(std::string source, std::string separator) {
@@ -160,7 +169,9 @@ class TextTranslator {
             bad_input("a text has ", size, " tokens, but the model takes at most ",
                       frontend_.pos_encoder.max_seq_len(), "; split it");
         }
-        jobs_.push_back({translations_.size() - 1, translations_.back().segments.size(), tokens});
+        const size_t translation = translations_.size() - 1;
+        const bool is_first = jobs_.empty() || jobs_.back().translation != translation;
+        jobs_.push_back({translation, translations_.back().segments.size(), is_first, tokens});
         add_segment(std::move(source), std::move(separator));
     }
 
@@ -172,7 +183,7 @@ class TextTranslator {
             Tokens sequence = lexicon_.source_sequence(job->tokens, source_);
             lens.push_back(sequence.size());
             const Tokens prefix =
-                generator_.prefix(target_ ? &target_->token : nullptr, job->segment == 0);
+                generator_.prefix(target_ ? &target_->token : nullptr, job->is_first);
             prompts.push_back({prefix, lens.back(), longest_loop(job->tokens), {}});
             sequence.resize(lens[0], lexicon_.special.eos);
             ids.insert(ids.end(), sequence.begin(), sequence.end());

@@ -84,7 +84,7 @@ std::vector<SearchResult> Generator::search(Encoded source,
     if (source.dim != decoder_.stack.input_dim) {
         bad_file("the file's encoder and decoder differ in width");
     }
-    DecoderScorer scorer(decoder_, executor_, std::move(source));
+    DecoderScorer scorer(decoder_, executor_, std::move(source), options_.exact);
     return beam_search(scorer, prompts, lexicon_.special, options_);
 }
 

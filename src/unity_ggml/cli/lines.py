@@ -44,7 +44,7 @@ def read_batches(name: str, progress: Progress | None) -> Iterator[list[str]]:
 
 def _problem(line: str) -> str | None:
     if _NOT_TEXT.search(line):
-        return "this is not UTF-8 text; save the file as UTF-8"
+        return "this is not UTF-8 text, or has a NUL character; save the file as UTF-8"
     if len(line) > MAX_LINE_CHARACTERS:
         return f"a line may have at most {MAX_LINE_CHARACTERS:,} characters"
     return None

@@ -50,6 +50,7 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.option("--early-stop-window", type=_COUNT, metavar="N", help="Stop after N sure tokens.")
 @click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
 @click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 16.")
+@click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @threads_option
 def translate(
     file: Path,

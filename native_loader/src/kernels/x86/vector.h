@@ -1,0 +1,97 @@
+// The widest vectors of the instruction set that this file is being compiled for.
+//
+// Everything in this folder has internal linkage and calls no template of the standard library.
+// Otherwise the linker could give one variant another's instructions.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+#include <cstring>
+
+namespace unity {
+namespace {
+
+#ifdef __AVX512F__
+#define UNITY_INTRINSIC(name) _mm512_##name
+constexpr int lanes = 16;
+using Ints = __m512i;
+using Floats = __m512;
+inline Floats load_halves(const uint16_t* p) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
+}
+#else
+#define UNITY_INTRINSIC(name) _mm256_##name
+constexpr int lanes = 8;
+using Ints = __m256i;
+using Floats = __m256;
+inline Floats load_halves(const uint16_t* p) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
+}
+#endif
+
+template <class T>
+inline T load(const void* p) {
+    T value;
+    std::memcpy(&value, p, sizeof(T));
+    return value;
+}
+
+template <class T>
+inline void store(void* p, T value) {
+    std::memcpy(p, &value, sizeof(T));
+}
+
+inline int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+inline int64_t round_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step * step;
+}
+
+inline Floats splat(float value) {
+    return UNITY_INTRINSIC(set1_ps)(value);
+}
+
+inline Floats multiply_add(Floats a, Floats b, Floats c) {
+    return UNITY_INTRINSIC(fmadd_ps)(a, b, c);
+}
+
+inline Floats larger(Floats a, Floats b) {
+    return UNITY_INTRINSIC(max_ps)(a, b);
+}
+
+template <class Combine>
+inline float reduce(Floats v, Combine combine) {
+    const auto quarter = [&](int i) { return load<__m128>(reinterpret_cast<float*>(&v) + 4 * i); };
+    __m128 x = combine(quarter(0), quarter(1));
+    if constexpr (lanes == 16) x = combine(x, combine(quarter(2), quarter(3)));
+    x = combine(x, _mm_movehl_ps(x, x));
+    return combine(x, _mm_movehdup_ps(x))[0];
+}
+
+inline float sum_of(Floats v) {
+    return reduce(v, [](__m128 a, __m128 b) { return a + b; });
+}
+
+inline float largest_of(Floats v) {
+    return reduce(v, [](__m128 a, __m128 b) { return _mm_max_ps(a, b); });
+}
+
+// exp(x) for x <= 0, to 2e-7. Anything below -80 gives exp(-80), which is not yet subnormal.
+inline Floats exp_nonpositive(Floats x) {
+    x = larger(splat(-80), x);
+    const Ints whole = UNITY_INTRINSIC(cvtps_epi32)(x * 1.44269504f);
+    const Floats n = UNITY_INTRINSIC(cvtepi32_ps)(whole);
+    const Floats r =
+        multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
+    Floats series = splat(1 / 720.f);
+    constexpr float coefficients[] = {1 / 120.f, 1 / 24.f, 1 / 6.f, 0.5f, 1, 1};
+    for (const float c : coefficients) series = multiply_add(series, r, splat(c));
+    const Ints power = UNITY_INTRINSIC(add_epi32)(whole, UNITY_INTRINSIC(set1_epi32)(127));
+    return series * reinterpret_cast<Floats>(UNITY_INTRINSIC(slli_epi32)(power, 23));
+}
+
+}  // namespace
+}  // namespace unity

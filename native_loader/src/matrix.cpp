@@ -1,0 +1,167 @@
+#include "matrix.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace unity {
+namespace {
+
+// How much of the file is read before its pages are released.
+constexpr int64_t step_bytes = 8 << 20;
+// The inputs that each tile of weights meets in turn should stay in the level 2 cache.
+constexpr int64_t input_chunk_bytes = 400 << 10;
+// Enough weights for a thread to stream, and few enough that the threads finish together.
+constexpr int64_t task_bytes = 128 << 10;
+
+int64_t divide_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step;
+}
+
+// `x` as `InputBlock`s. Several projections of one input share this.
+ggml_tensor* rounded_inputs(Graph& graph, ggml_tensor* x, float offset) {
+    const int64_t num_blocks = x->ne[0] / block_size, num_columns = ggml_nrows(x);
+    const Graph::Key key{
+        "rounded", {reinterpret_cast<intptr_t>(x), static_cast<int64_t>(offset)}, {}};
+    return graph.shared(key, [&] {
+        const int64_t column_floats = num_blocks * sizeof(InputBlock) / sizeof(float);
+        const auto round = [=, kernels = graph.kernels()](ggml_tensor* result, int64_t column) {
+            kernels->round_inputs(floats(x) + column * x->ne[0], num_blocks, offset,
+                                  static_cast<InputBlock*>(result->data) + column * num_blocks);
+        };
+        return graph.for_each(num_columns, {column_floats, num_columns}, {x}, round);
+    });
+}
+
+}  // namespace
+
+Matrix::Matrix(const ModelFile& file, const StoredTensor& stored, int64_t num_rows,
+               int64_t row_size)
+    : file_(file), stored_(stored), num_rows_(num_rows), row_size_(row_size) {}
+
+std::string_view Matrix::stored_rows(int64_t first, int64_t count) const {
+    const size_t row_bytes = stored_.data.size() / num_rows_;
+    return stored_.data.substr(first * row_bytes, count * row_bytes);
+}
+
+ggml_tensor* Matrix::rows(Graph& graph, ggml_tensor* indices) const {
+    const int64_t count = ggml_nelements(indices);
+    return graph.for_each(
+        count, {row_size_, count}, {indices}, [=](ggml_tensor* result, int64_t i) {
+            const std::string_view row =
+                stored_rows(static_cast<const int32_t*>(indices->data)[i], 1);
+            float* target = floats(result) + i * row_size_;
+            if (stored_.type == GGML_TYPE_F32) {
+                std::memcpy(target, row.data(), row.size());
+            } else {
+                const std::string aligned(row);
+                ggml_get_type_traits(stored_.type)->to_float(aligned.data(), target, row_size_);
+            }
+        });
+}
+
+std::unique_ptr<Matrix::Plain> Matrix::make_plain() const {
+    auto plain = std::make_unique<Plain>();
+    plain->context.reset(ggml_init({ggml_tensor_overhead(), nullptr, true}));
+    plain->tensor = ggml_new_tensor_2d(plain->context.get(), stored_.type, row_size_, num_rows_);
+    const std::string_view data = stored_.data;
+    // ggml's interface is not const, but a graph never writes to a weight.
+    plain->buffer.reset(
+        file_.is_aligned
+            ? ggml_backend_cpu_buffer_from_ptr(const_cast<char*>(data.data()), data.size())
+            : ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), data.size()));
+    if (!plain->buffer) throw std::bad_alloc();
+    ggml_backend_tensor_alloc(plain->buffer.get(), plain->tensor,
+                              ggml_backend_buffer_get_base(plain->buffer.get()));
+    for (size_t offset = 0; !file_.is_aligned && offset < data.size(); offset += step_bytes) {
+        const std::string_view step = data.substr(offset, step_bytes);
+        ggml_backend_tensor_set(plain->tensor, step.data(), offset, step.size());
+        file_.mapping.release(step);
+    }
+    return plain;
+}
+
+template <class Tile, class Pack>
+ggml_tensor* Matrix::project_tiled(Graph& graph, ggml_tensor* x, ggml_tensor* bias,
+                                   const Lazy<PageBuffer>& form, Pack pack,
+                                   void (*multiply)(const TileProduct&)) const {
+    const int64_t num_blocks = row_size_ / block_size, num_strips = divide_up(num_rows_, tile_rows);
+    const int64_t strip_bytes = num_blocks * sizeof(Tile);
+    const PageBuffer& packed = form.get([&] {
+        auto buffer = std::make_unique<PageBuffer>(num_strips * strip_bytes);
+        const int64_t step = divide_up(step_bytes, strip_bytes);
+        for (int64_t first = 0; first < num_strips; first += step) {
+            for (int64_t strip = first; strip < std::min(first + step, num_strips); ++strip) {
+                pack(stored_rows(strip * tile_rows, 1).data(), num_rows_ - strip * tile_rows,
+                     num_blocks, static_cast<Tile*>(buffer->data()) + strip * num_blocks);
+            }
+            file_.mapping.release(stored_rows(first * tile_rows, step * tile_rows));
+        }
+        return buffer;
+    });
+
+    ggml_tensor* inputs = rounded_inputs(graph, x, Tile::offset);
+    const int64_t num_columns = ggml_nrows(x);
+    const int64_t chunk = divide_up(num_columns, divide_up(ggml_nbytes(inputs), input_chunk_bytes));
+    const int64_t task_strips = divide_up(task_bytes, strip_bytes);
+    const int64_t tasks_per_chunk = divide_up(num_strips, task_strips);
+    const auto* tiles = static_cast<const Tile*>(packed.data());
+    const auto run = [=](ggml_tensor* result, int64_t task) {
+        const int64_t column = task / tasks_per_chunk * chunk;
+        const int64_t first = task % tasks_per_chunk * task_strips;
+        for (int64_t strip = first; strip < std::min(first + task_strips, num_strips); ++strip) {
+            const int64_t row = strip * tile_rows;
+            multiply({tiles + strip * num_blocks,
+                      static_cast<const InputBlock*>(inputs->data) + column * num_blocks,
+                      num_blocks, std::min(chunk, num_columns - column),
+                      bias ? floats(bias) + row : nullptr,
+                      floats(result) + column * num_rows_ + row, num_rows_,
+                      std::min(tile_rows, num_rows_ - row)});
+        }
+    };
+    return graph.for_each(tasks_per_chunk * divide_up(num_columns, chunk),
+                          {num_rows_, x->ne[1], x->ne[2]}, {inputs}, run);
+}
+
+bool Matrix::has_tiles(const Graph& graph) const {
+    return stored_.type == GGML_TYPE_Q8_0 && graph.kernels();
+}
+
+ggml_tensor* Matrix::project(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const {
+    if (has_tiles(graph)) {
+        const Kernels& kernels = *graph.kernels();
+        return project_tiled<Tile8>(graph, x, bias, tiles8_, kernels.pack8, kernels.multiply8);
+    }
+    // As one matrix, so that the weights are read once and not once for each sequence.
+    ggml_tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
+    // Left alone, ggml rounds to f16 or not by the shape, so a batch would change the result.
+    if (stored_.type == GGML_TYPE_F16) columns = ggml_cast(graph, columns, GGML_TYPE_F16);
+    ggml_tensor* y = ggml_mul_mat(graph, plain_.get([&] { return make_plain(); }).tensor, columns);
+    if (bias) y = ggml_add(graph, y, bias);
+    return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
+}
+
+ggml_tensor* Matrix::project_roughly(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const {
+    const Kernels& kernels = *graph.kernels();
+    return project_tiled<Tile4>(graph, x, bias, tiles4_, kernels.pack4, kernels.multiply4);
+}
+
+std::vector<float> Matrix::project_rows(const Kernels& kernels, const float* x,
+                                        const std::vector<int32_t>& rows) const {
+    const int64_t num_blocks = row_size_ / block_size, count = rows.size();
+    std::vector<InputBlock> inputs(num_blocks);
+    kernels.round_inputs(x, num_blocks, Tile8::offset, inputs.data());
+    std::vector<Tile8> tiles(num_blocks);
+    std::vector<float> products(count);
+    std::string gathered;
+    for (int64_t first = 0; first < count; first += tile_rows) {
+        const int64_t size = std::min(tile_rows, count - first);
+        gathered.clear();
+        for (int64_t i = first; i < first + size; ++i) gathered += stored_rows(rows[i], 1);
+        kernels.pack8(gathered.data(), size, num_blocks, tiles.data());
+        kernels.multiply8(
+            {tiles.data(), inputs.data(), num_blocks, 1, nullptr, &products[first], 0, size});
+    }
+    return products;
+}
+
+}  // namespace unity
