@@ -56,7 +56,11 @@ format: install
 	$(BIN)/clang-format -i $(NATIVE)
 
 bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2
 	$(BIN)/python -m benchmarks.conversion
+	$(BIN)/python -m benchmarks.translation
+	$(BIN)/python -m benchmarks.speech
+	$(BIN)/python -m benchmarks.bart
 
 clean:
 	rm -rf build dist $(VENV)

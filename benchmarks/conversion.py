@@ -5,22 +5,19 @@ Needs about 15 GB of disk. Every command runs once a round, beside a `cp` of the
 
 from __future__ import annotations
 
-import argparse
 import os
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import Run, cpu_name, run, spread
+from benchmarks.measure import Run, cpu_name, print_header, print_row, rounds_option, run, spread
 from benchmarks.random_models import write_card_model
 from unity_ggml.formats.storage import available_cores
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    rounds = rounds_option(__doc__, 5)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         checkpoint = write_card_model("seamlessM4T_medium", folder)
@@ -46,15 +43,15 @@ def main() -> None:
                     output.unlink()
             f32.unlink()
 
-    print(f"{cpu_name()}, {available_cores()} cores, medians (and ranges) of {rounds}\n")
-    print("| Job | Time | Times `cp` | Peak memory | Output |\n|---|---|---|---|---|")
+    print(f"{cpu_name()}, {available_cores()} cores, medians (and ranges) of {rounds}")
+    print_header("Job", "Time", "Times `cp`", "Peak memory", "Output")
     copy_seconds = statistics.median(each.seconds for each in runs["cp"])
     for job, results in runs.items():
         seconds = [each.seconds for each in results]
         ratio = statistics.median(seconds) / copy_seconds
         peak = max(each.peak_bytes for each in results) / 2**20
         size = sizes[job] / 1e9
-        print(f"| {job} | {spread(seconds)} | {ratio:.2f} | {peak:.0f} MiB | {size:.3f} GB |")
+        print_row(job, spread(seconds), f"{ratio:.2f}", f"{peak:.0f} MiB", f"{size:.3f} GB")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,21 @@
-"""Times whole commands."""
+"""Times commands and functions, and prints tables in Markdown."""
 
 from __future__ import annotations
 
+import argparse
 import platform
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+
+THREADS = 2
 
 # A child's peak memory starts from its parent's, so a bare interpreter stands between.
 _LAUNCHER = """
@@ -28,6 +35,42 @@ class Run(NamedTuple):
 def run(command: Sequence[str | Path]) -> Run:
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     return Run(*map(float, subprocess.check_output(launch).split()))
+
+
+def interleaved(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """The seconds that each job takes, after one run to warm up. The jobs take turns."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(1 + rounds):
+        for name, job in jobs.items():
+            time.sleep(0.1)  # The last job's threads may still be spinning.
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: each[1:] for name, each in seconds.items()}
+
+
+def read_bandwidth() -> float:
+    """The most bytes a second that `THREADS` threads read from memory."""
+    parts = [np.ones(1 << 26, np.int64) for _ in range(THREADS)]
+    with ThreadPoolExecutor(THREADS) as pool:
+        seconds = interleaved({"read": lambda: list(pool.map(np.max, parts))}, 5)["read"]
+    return sum(part.nbytes for part in parts) / min(seconds)
+
+
+def rounds_option(description: str | None, default: int) -> int:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=default)
+    return int(parser.parse_args().rounds)
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
 
 
 def spread(seconds: Sequence[float]) -> str:

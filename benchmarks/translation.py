@@ -1,0 +1,125 @@
+"""Our q8_0 against CTranslate2's int8, at NLLB-600M's shapes with random weights."""
+
+from __future__ import annotations
+
+import json
+import random
+import shutil
+import statistics
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import unity_ggml
+from benchmarks import measure, workers
+from benchmarks.ct2_models import write_ct2_model
+from benchmarks.measure import THREADS, print_header, print_row, spread
+from benchmarks.random_models import write_card_model
+from benchmarks.workers import Request, Worker
+from unity_ggml.converter import Source, load_source
+from unity_ggml.formats import read_file
+
+TOKENS = 32
+WORDS = "red blue green black cat dog birds cows sleep sing eat play here today".split()  # noqa: SIM905
+
+
+def write_models(folder: Path) -> tuple[Path, Path]:
+    checkpoint = write_card_model("nllb-200_dense_distill_600m", folder)
+    unity_ggml.convert_model(checkpoint, folder / "ours.gguf", type="q8_0")
+    write_ct2_model(load_source(Source.of(checkpoint)), folder / "ct2")
+    shutil.copy(folder / "tokenizer.model", folder / "ct2")
+    checkpoint.unlink()
+    return folder / "ours.gguf", folder / "ct2"
+
+
+def make_request(
+    model: unity_ggml.Model, batch_size: int, beam_size: int, tokens: int = TOKENS
+) -> Request:
+    """Sources of exactly `tokens` tokens, and outputs forced to as many."""
+    rng, texts = random.Random(0), list[str]()
+    while len(texts) < batch_size:
+        text = " ".join(rng.choices(WORDS, k=rng.randrange(tokens // 4, tokens)))
+        if len(model.tokenize(text)) == tokens:
+            texts.append(text)
+    lengths = {"min_length": tokens, "max_length": tokens}
+    return {"texts": texts, "tgt_lang": "fra_Latn", "beam_size": beam_size, **lengths}
+
+
+def count_bytes(path: Path) -> tuple[float, float]:
+    """The bytes of weights in use, and the bytes that one translation must read."""
+    tensors = read_file(path).model.tensors
+    four_bit = tensors["final_proj.weight"].size * 4.5 / 8
+    total = sum(tensor.nbytes for tensor in tensors.values())
+    once = ("encoder_decoder_attn.k_proj", "encoder_decoder_attn.v_proj")
+    each_step = sum(
+        tensor.nbytes
+        for name, tensor in tensors.items()
+        if name.startswith("text_decoder.") and not any(part in name for part in once)
+    )
+    encoder = total - each_step - tensors["final_proj.weight"].nbytes
+    return total + four_bit, encoder + (TOKENS + 1) * (each_step + four_bit)
+
+
+def compare_speed(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:
+    """Returns our time for one sentence at beam 1."""
+    engines = {"ours": Worker(workers.command("ours", ours, THREADS))} | {
+        name: Worker(workers.command("ct2", ct2, THREADS), environment)
+        for name, environment in workers.ct2_settings().items()
+    }
+    print_header("Batch", "Beam", "Ours", "CTranslate2", "Its best setting", "Speed ratio")
+    medians = []
+    for batch_size, beam_size in (1, 1), (1, 5), (16, 1), (16, 5):
+        request = make_request(model, batch_size, beam_size)
+        # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
+        short = request | {"min_length": 6, "max_length": 6}
+        trial = measure.interleaved(
+            {k: partial(w, short) for k, w in engines.items() if k != "ours"}, 2
+        )
+        best = min(trial, key=lambda name: min(trial[name]))
+        seconds = measure.interleaved(
+            {k: partial(engines[k], request) for k in ("ours", best)}, rounds
+        )
+        medians.append(statistics.median(seconds["ours"]))
+        ratio = statistics.median(seconds[best]) / medians[-1]
+        print_row(batch_size, beam_size, *map(spread, seconds.values()), best, f"{ratio:.2f}")
+    for worker in engines.values():
+        worker.close()
+    return medians[0]
+
+
+def compare_processes(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:
+    """Returns our peak memory for one sentence."""
+    request, longer = (json.dumps(make_request(model, 1, 5, n)) for n in (TOKENS, 10 * TOKENS))
+    commands = {
+        "Ours": [*workers.command("ours", ours, THREADS), request],
+        "CTranslate2": [*workers.command("ct2", ct2, THREADS), request],
+        "Ours, ten times the tokens": [*workers.command("ours", ours, THREADS), longer],
+    }
+    runs = zip(
+        *([measure.run(each) for each in commands.values()] for _ in range(rounds)), strict=True
+    )
+    print_header("One sentence at beam 5", "From process start", "Peak memory")
+    peaks = []
+    for name, results in zip(commands, runs, strict=True):
+        peaks.append(max(each.peak_bytes for each in results))
+        print_row(name, spread([each.seconds for each in results]), f"{peaks[-1] / 2**20:.0f} MiB")
+    return peaks[0]
+
+
+def main() -> None:
+    rounds = measure.rounds_option(__doc__, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, ct2 = write_models(Path(folder))
+        model = unity_ggml.load(ours)
+        print(f"{measure.cpu_name()}, {THREADS} threads, {model.kernels}, medians of {rounds}")
+        seconds = compare_speed(ours, ct2, model, rounds)
+        bandwidth, (in_use, read) = measure.read_bandwidth(), count_bytes(ours)
+        peak = compare_processes(ours, ct2, model, rounds)
+    held, share = peak / in_use, read / seconds / bandwidth
+    print(f"\nOur peak memory is {held:.2f} times the {in_use / 2**20:.0f} MiB of weights in use.")
+    print(f"Memory reads at {bandwidth / 1e9:.0f} GB/s. One sentence at beam 1 needs", end=" ")
+    print(f"{read / 1e9:.1f} GB of weights, and we run at {share:.0%} of that limit.")
+
+
+if __name__ == "__main__":
+    main()

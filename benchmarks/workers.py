@@ -1,0 +1,101 @@
+"""Translators in processes of their own, since CTranslate2 reads its settings only once.
+
+Run as a script, this is such a process. It answers each line of JSON with the generated tokens.
+With a request as its last argument, it answers that one and exits.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Request = dict[str, Any]
+Translate = Callable[[Request], list[list[Any]]]
+
+CT2_SETTINGS = {
+    "default": {},
+    "AVX-512": {"CT2_FORCE_CPU_ISA": "AVX512"},
+    "packed MKL": {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"},
+}
+
+
+def command(engine: str, model: Path, threads: int) -> list[str]:
+    return [sys.executable, __file__, engine, str(model), str(threads)]
+
+
+def ct2_settings() -> dict[str, dict[str, str]]:
+    info = Path("/proc/cpuinfo")
+    has_avx512 = info.exists() and "avx512bw" in info.read_text()
+    return {name: each for name, each in CT2_SETTINGS.items() if has_avx512 or name != "AVX-512"}
+
+
+class Worker:
+    def __init__(self, arguments: list[str], environment: dict[str, str] | None = None) -> None:
+        pipe, variables = subprocess.PIPE, os.environ | (environment or {})
+        self.process = subprocess.Popen(
+            arguments, stdin=pipe, stdout=pipe, text=True, env=variables
+        )
+
+    def __call__(self, request: Request) -> list[list[Any]]:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return list(json.loads(self.process.stdout.readline()))
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def _ours(path: str, threads: int) -> Translate:
+    import unity_ggml
+
+    model = unity_ggml.load(path, threads)
+
+    def translate(request: Request) -> list[list[Any]]:
+        options = {key: value for key, value in request.items() if key not in ("texts", "pieces")}
+        return [
+            each.tokens[2:-1] for each in model.translate(request["texts"], raw=True, **options)
+        ]
+
+    return translate
+
+
+def _ct2(path: str, threads: int) -> Translate:
+    # Its package imports these if it can, which would count against its start-up.
+    sys.modules.update(torch=None, transformers=None)
+    import ctranslate2
+
+    translator = ctranslate2.Translator(path, compute_type="int8", intra_threads=threads)
+    if (tokenizer := Path(path, "tokenizer.model")).exists():
+        import sentencepiece
+
+        processor = sentencepiece.SentencePieceProcessor(str(tokenizer))
+
+    def translate(request: Request) -> list[list[Any]]:
+        sources = request.get("pieces") or [
+            ["__eng_Latn__", *processor.encode(text, out_type=str), "</s>"]
+            for text in request["texts"]
+        ]
+        start = f"__{request['tgt_lang']}__" if "tgt_lang" in request else "<s>"
+        # Its lengths count the prefix. With one more, it runs as many decoder steps as we do.
+        results = translator.translate_batch(
+            sources,
+            [[start]] * len(sources),
+            beam_size=request["beam_size"],
+            min_decoding_length=request["min_length"] + 1,
+            max_decoding_length=request["max_length"] + 1,
+        )
+        return [result.hypotheses[0][1:] for result in results]
+
+    return translate
+
+
+if __name__ == "__main__":
+    engine, path, threads, *only = sys.argv[1:]
+    answer = {"ours": _ours, "ct2": _ct2}[engine](path, int(threads))
+    for line in only or sys.stdin:
+        print(json.dumps(answer(json.loads(line))), flush=True)
