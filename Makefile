@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo test test-real test-full-size test-install lint format bench clean
+.PHONY: install demo test test-real test-full-size test-install test-fairseq2 lint format bench clean
 
 install: $(VENV)/.built
 
@@ -43,6 +43,16 @@ test-full-size: install
 
 test-install: install
 	$(BIN)/pytest -m install
+
+# fairseq2 pins an old PyTorch, so it gets an environment of its own, of about 5 GB.
+test-fairseq2: install
+	test -x build/fairseq2/bin/pip || $(PYTHON) -m venv build/fairseq2
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel . \
+		--config-settings build-dir=build/editable
+	build/fairseq2/bin/pip uninstall --quiet --yes unity-ggml
+	build/fairseq2/bin/pip install --quiet "$$(ls -t build/wheel/*.whl | head -1)[fairseq2]" \
+		fairseq2==0.2.1 torch==2.2.2 'numpy<2' pytest
+	build/fairseq2/bin/pytest -m fairseq2 tests/test_fairseq2.py
 
 lint: install
 	$(BIN)/ruff check .

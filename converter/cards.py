@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +21,8 @@ from unity_ggml.formats.architectures.config import updated
 from unity_ggml.formats.architectures.nllb import NllbConfig
 from unity_ggml.formats.architectures.unity import UnitYConfig
 
+log = logging.getLogger(__name__)
+
 SUFFIXES = (".json", ".yaml", ".yml")
 _PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
     "unity": unity.PRESETS,
@@ -25,8 +30,15 @@ _PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
 }
 _TEXT_FIELDS = (
     *("name", "base", "model_type", "model_arch", "license"),
-    *("checkpoint", "tokenizer", "tokenizer_type", "default_lang"),
+    *("checkpoint", "tokenizer", "char_tokenizer", "tokenizer_type", "default_lang"),
 )
+
+_UNSUPPORTED = {
+    "vocoder": "a vocoder",
+    "moe": "NLLB's mixture of experts",
+    "seamless_expressivity": "SeamlessExpressive",
+    "seamless_streaming": "SeamlessStreaming",
+}
 
 Location = Path | str
 """A local file, or a URL."""
@@ -43,6 +55,7 @@ class Card:
     checkpoint: Location | None
     tokenizer: Location | None
     license: str
+    char_tokenizer: Location | None = None
 
 
 def declare(config: UnitYConfig | NllbConfig) -> Model:
@@ -65,18 +78,56 @@ def built_in_cards() -> dict[str, Card]:
 
 
 def suggest_cards(name: str) -> str:
+    if kinds := [kind for word, kind in _UNSUPPORTED.items() if word in name.lower()]:
+        return f"{kinds[0]} is not supported"
     by_lower_case = {each.lower(): each for each in built_in_cards()}
     close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
     listed = f"the built-in cards are {', '.join(built_in_cards())}"
     return f"did you mean {by_lower_case[close[0]]}? ({listed})" if close else listed
 
 
+def named_card(name: str) -> Card | None:
+    """From fairseq2's asset store, if that is installed and has it, or else built in."""
+    lineage = _from_asset_store(name)
+    if not lineage:
+        return built_in_cards().get(name)
+    known = {each["name"]: _built_in_fields().get(each["name"], {}) | each for each in lineage}
+    try:
+        for fields in lineage:
+            _check_types(fields)
+        return _card(known[name], known, Path())
+    except UnityError as error:
+        raise UnityError(f"the card {name}: {error}") from None
+
+
+def _from_asset_store(name: str) -> list[dict[str, Any]]:
+    """The fields of the card and of its bases."""
+    if not find_spec("fairseq2") or Path(name).name != name or "@" in name:
+        return []
+    try:
+        assets = import_module("fairseq2.assets")
+        if find_spec("seamless_communication"):
+            import_module("seamless_communication")  # Adds its cards to the store.
+        card = assets.asset_store.retrieve_card(name)
+    except Exception as error:  # Importing fairseq2 fails in many ways beside the wrong PyTorch.
+        if type(error).__name__ != "AssetNotFoundError":
+            log.warning("fairseq2's asset store cannot be used: %s", error)
+        return []
+    lineage = []
+    while card:
+        lineage.append(
+            {key: str(v) if isinstance(v, Path) else v for key, v in card.metadata.items()}
+        )
+        card = card.base
+    return lineage
+
+
 def load_card(card: str | Path) -> Card:
-    """A built-in card by name, or a card file."""
+    """A card by name, or a card file."""
     path = Path(card)
     if not path.is_file():
-        if str(card) in built_in_cards():
-            return built_in_cards()[str(card)]
+        if found := named_card(str(card)):
+            return found
         raise UnityError(f"{card}: no such card or file; {suggest_cards(str(card))}")
     documents = read_mappings(path)
     try:
@@ -132,8 +183,6 @@ def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: P
     for each in lineage:
         config = updated(config, each.get("model_config") or {})
     langs = tuple(merged.get("langs", ()))
-    if not langs:
-        raise UnityError("it has no `langs`, the list of languages in the order of their tokens")
     if repeated := [lang for lang, count in Counter(langs).items() if count > 1]:
         raise UnityError(f"`langs` has {repeated[0]} twice")
     default_lang = merged.get("default_lang") or ""
@@ -148,6 +197,7 @@ def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: P
         checkpoint=_locate(merged.get("checkpoint"), folder),
         tokenizer=_locate(merged.get("tokenizer"), folder),
         license=merged.get("license") or "",
+        char_tokenizer=_locate(merged.get("char_tokenizer"), folder),
     )
 
 

@@ -43,6 +43,12 @@ base: unity_nllb-100
 model_arch: base
 checkpoint: https://huggingface.co/facebook/seamless-m4t-large/resolve/main/multitask_unity_large.pt
 ---
+name: seamlessM4T_v2_large
+base: unity_nllb-100
+model_arch: base_v2
+checkpoint: https://huggingface.co/facebook/seamless-m4t-v2-large/resolve/main/seamlessM4T_v2_large.pt
+char_tokenizer: https://huggingface.co/facebook/seamless-m4t-v2-large/resolve/main/spm_char_lang38_tc.model
+---
 name: seamless_micro
 model_type: unity
 model_arch: seamless_micro

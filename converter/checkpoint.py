@@ -16,13 +16,18 @@ _MAX_SAFETENSORS_HEADER_BYTES = 100_000_000  # The format's own limit.
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    return read_named_checkpoint(path)[0]
+
+
+def read_named_checkpoint(path: Path) -> tuple[Checkpoint, str]:
+    """The tensors, and the name of the card that Meta's fine-tuner started from, if it did."""
     if impostor := describe_impostor(path):
         raise UnityError(f"{path}: {impostor}")
     file = MappedFile(path)
     if is_torch_file(file):
         return read_torch_file(file)
     if file.size > 8 and Cursor(file, 8).take(1, "the header") == b"{":
-        return _read_safetensors(file)
+        return _read_safetensors(file), ""
     raise file.error("not a PyTorch checkpoint, a safetensors file or a ggml model")
 
 

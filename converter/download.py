@@ -9,7 +9,7 @@ import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import huggingface_hub as hub
 from filelock import FileLock
@@ -26,17 +26,27 @@ class NotFoundError(UnityError):
     """The server, or the cache when offline, does not have the file."""
 
 
-def hub_url(repo: str, filename: str) -> str:
-    return f"https://huggingface.co/{repo}/resolve/main/{filename}"
+def hub_url(repo: str, filename: str, revision: str | None = None) -> str:
+    place = f"{quote(revision or 'main', safe='')}/{quote(filename)}"
+    return f"https://huggingface.co/{repo}/resolve/{place}"
+
+
+def at_revision(url: str, revision: str) -> str:
+    if not (found := _HUB_URL.fullmatch(url)):
+        raise UnityError(f"--revision is for files on the hub, and {url} is not one")
+    return hub_url(found[1], unquote(found[3]), revision)
 
 
 def cached(url: str) -> Path | None:
     """The file, if an earlier download left it in the cache. Makes no request."""
+    return Path(path) if isinstance(path := _look_up(url), str) else None
+
+
+def _look_up(url: str) -> object:
     if found := _HUB_URL.fullmatch(url):
         repo, revision, filename = map(unquote, found.groups())
-        path = hub.try_to_load_from_cache(repo, filename, revision=revision)
-        return Path(path) if isinstance(path, str) else None
-    return _asset_path(url) if _asset_path(url).exists() else None
+        return hub.try_to_load_from_cache(repo, filename, revision=revision)
+    return str(_asset_path(url)) if _asset_path(url).exists() else None
 
 
 def download(url: str, advice: str) -> Path:
@@ -50,8 +60,15 @@ def download(url: str, advice: str) -> Path:
         _fetch(url, _asset_path(url), {}, None)
         return _asset_path(url)
     except Exception as error:  # The HTTP client, and so its errors, vary with the hub's version.
-        kind = NotFoundError if isinstance(error, errors.EntryNotFoundError) else UnityError
+        kind = NotFoundError if _is_absent(url, error) else UnityError
         raise kind(f"cannot download {url}: {_reason(error)}\n{advice}") from None
+
+
+def _is_absent(url: str, error: Exception) -> bool:
+    """A file that could not be asked for must not pass for one that does not exist."""
+    if not isinstance(error, errors.LocalEntryNotFoundError):
+        return isinstance(error, errors.EntryNotFoundError)
+    return constants.HF_HUB_OFFLINE or _look_up(url) is hub._CACHED_NO_EXIST
 
 
 def _reason(error: BaseException) -> str:

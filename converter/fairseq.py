@@ -1,8 +1,11 @@
-"""Key rules for fairseq, the layout of Meta's published v1 and NLLB checkpoints."""
+"""Key rules for fairseq, the layout of Meta's published checkpoints."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from unity_ggml.converter.keys import KeyRules, Rule
 from unity_ggml.formats import Model, Tensor
@@ -17,6 +20,8 @@ _CONFORMER: list[Rule] = [
     (r"(\.inner\..*\.self_attn)\.output_proj", r"\1.linear_out", r"\1.out_proj"),
     (r"\.sdpa\.([uv])_bias", r".pos_bias_\1"),
     (r"\.sdpa\.r_proj", ".linear_pos"),
+    (r"\.sdpa\.rel_k_embed", ".rel_k_embedding"),
+    (r"\.conv\.layer_norm", ".conv.layer_norm2"),
     (r"\.(ffn[12])\.inner_proj", r".\1.w_1"),
     (r"\.(ffn[12])\.output_proj", r".\1.w_2"),
     (r"(\.inner\.layers\.\d+)\.layer_norm", r"\1.final_layer_norm"),
@@ -44,6 +49,17 @@ TRANSFORMER_LAYER: list[Rule] = [
     (r"\.ffn_layer_norm", ".final_layer_norm"),
 ]
 
+_NAR_DECODER: list[Rule] = [
+    (r"_frontend\.embed_char", ".embed_tokens_text"),
+    (r"_frontend\.variance_adaptor", ".var_adaptor"),
+    (r"_frontend\.pos_emb_alpha_char", ".char_upsampler.pos_emb_alpha"),
+    (r"_frontend\.pos_emb_alpha", ".dec_pos_emb_alpha"),
+    (r"^(t2u_model\.decoder\.layers\.\d+)\.self_attn_layer_norm", r"\g<0>", r"\1.layer_norm"),
+    (r"\.conv1d\.conv1", ".ffn.ffn.0"),
+    (r"\.conv1d\.conv2", ".ffn.ffn.2"),
+    (r"\.conv1d_layer_norm", ".ffn.layer_norm"),
+]
+
 _OUTPUTS: list[Rule] = [
     (r"^final_proj", "text_decoder.output_projection"),
     (r"^t2u_model\.final_proj", "t2u_model.decoder.output_projection"),
@@ -53,13 +69,15 @@ _DROP = [
     r"\w+\.version",
     r"\w+\.embed_positions\._float_tensor",
     # Copies of `output_projection`, which replaces them in fairseq2's loader too.
-    r"(text_encoder|encoder|(\w+_)?decoder)\.embed_tokens\.weight",
+    r"(text_encoder|encoder|(\w+_)?decoder)\.embed_tokens(_unit)?\.weight",
     # Used in training only.
     r"\w+\.w2v_encoder\.w2v_model\.mask_emb",
     r"decoder_target_letter_decoder\.proj\.(weight|bias)",
     r"decoder\.alignment_encoder\..*",
     r"decoder\.char_upsampler\.(embed_positions\._float_tensor|embed_tokens_char\.weight)",
 ]
+
+CHARACTERS = "t2u_model.decoder_frontend.embed_char.weight"
 
 # fairseq has BOS, PAD, EOS, UNK where fairseq2 has PAD, UNK, BOS, EOS.
 _SPECIAL_ROWS = [1, 3, 0, 2]
@@ -84,8 +102,20 @@ def rules_for(declared: Model) -> KeyRules:
     else:
         prefixes = {"speech_encoder": "encoder", "text_decoder": "decoder"}
     top_level = [(rf"^{ours}\.", f"{theirs}.") for ours, theirs in prefixes.items()]
-    rename = [*_CONFORMER, *_ADAPTOR, *TRANSFORMER_LAYER, *_OUTPUTS, *top_level]
+    rename = [*_CONFORMER, *_ADAPTOR, *TRANSFORMER_LAYER, *_NAR_DECODER, *_OUTPUTS, *top_level]
+    if not declared.hparams.get("multilingual", True):
+        return KeyRules([(r"_frontend\.embed", ".embed_tokens"), *rename], _DROP)
     return KeyRules(rename, _DROP, {"final_proj.weight": _to_fairseq2_ids})
+
+
+def to_character_ids(table: Tensor, pieces: Sequence[str]) -> Tensor:
+    """fairseq sorted v2's characters, where fairseq2 keeps the order of their tokenizer."""
+    special = len(_SPECIAL_ROWS)
+    order = np.arange(table.num_rows)
+    order[sorted(range(special, len(pieces)), key=pieces.__getitem__)] = order[
+        special : len(pieces)
+    ].copy()
+    return replace(table, read=lambda start, stop: table.read(0, table.num_rows)[order[start:stop]])
 
 
 def _to_fairseq2_ids(table: Tensor) -> Tensor:

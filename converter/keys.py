@@ -31,7 +31,7 @@ class KeyRules:
     def keys_for(self, name: str) -> list[str]:
         keys = [name]
         for pattern, *spellings in self.rename:
-            if re.search(pattern, keys[0]):
+            if any(re.search(pattern, key) for key in keys):
                 keys = [re.sub(pattern, spelling, key) for key in keys for spelling in spellings]
         return keys
 
@@ -81,12 +81,18 @@ def match(declared: Model, checkpoint: Checkpoint, rules: KeyRules) -> Match:
 def settle_ties(model: Model) -> Model:
     """Keeps one copy of each tied table, and unties a copy whose values differ."""
     tensors, ties = dict(model.tensors), dict(model.ties)
+    distinct = {owner: [owner] for owner in model.ties.values() if owner in tensors}
     for alias, owner in model.ties.items():
-        if alias in tensors and owner in tensors:
-            if tensors[alias] is tensors[owner] or same_weights(tensors[alias], tensors[owner]):
-                del tensors[alias]
-            else:
-                del ties[alias]
+        if alias not in tensors or owner not in tensors:
+            continue
+        if twin := next(
+            (n for n in distinct[owner] if same_weights(tensors[alias], tensors[n])), None
+        ):
+            ties[alias] = twin
+            del tensors[alias]
+        else:
+            distinct[owner].append(alias)
+            del ties[alias]
     return replace(model, tensors=tensors, ties=ties)
 
 

@@ -94,18 +94,25 @@ def is_torch_file(file: MappedFile) -> bool:
     return head.startswith(_ZIP_MAGIC) or _LEGACY_MAGIC in head
 
 
-def read_torch_file(file: MappedFile) -> dict[str, Tensor]:
-    """The state dict: the `model` entry, or the whole file. Keys that share data share a Tensor."""
+def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
+    """The state dict (the `model` entry, or the whole file), and the `model_name` entry.
+
+    Keys that share data share a Tensor.
+    """
     try:
         is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
         contents, extents = _read_zip(file) if is_zip else _read_legacy(file)
         state = contents.get("model", contents) if isinstance(contents, dict) else None
+        if isinstance(state, dict) and "generator" in state:
+            raise file.error("this is a vocoder, which is not supported")
         if not isinstance(state, dict) or not any(isinstance(v, _View) for v in state.values()):
             raise file.error('no tensors found; expected a state dict, or one under "model"')
         if odd := [str(key) for key, value in state.items() if not isinstance(value, _View)]:
             raise file.error(f"the state dict has entries that are not tensors: {', '.join(odd)}")
         tensors = {view: _tensor(file, extents, str(key), view) for key, view in state.items()}
-        return {str(key): tensors[view] for key, view in state.items()}
+        name = contents.get("model_name", "")
+        by_key = {str(key): tensors[view] for key, view in state.items()}
+        return by_key, name if isinstance(name, str) else ""
     except UnityError:
         raise
     except Exception as error:  # A broken pickle or archive can raise nearly anything.
@@ -116,6 +123,10 @@ def read_torch_file(file: MappedFile) -> dict[str, Tensor]:
 def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
     with zipfile.ZipFile(file.stream) as archive:
         entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
+        if "constants.pkl" in entries:
+            raise file.error(
+                "TorchScript is not supported; convert the checkpoint that it came from"
+            )
         if "data.pkl" not in entries:
             raise file.error("this is a zip archive but not a PyTorch checkpoint; unpack it first")
         contents = _Unpickler(io.BytesIO(archive.read(entries["data.pkl"]))).load()

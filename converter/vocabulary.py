@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import sentencepiece
 
 from unity_ggml.converter.cards import Card
@@ -29,6 +30,10 @@ def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
 
 
 def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
+    if not card.langs:
+        raise UnityError(
+            f"the card {card.name} has no `langs`, the languages in the order of their tokens"
+        )
     data, own = read_sentencepiece(path)
     languages = [f"__{lang}__" for lang in card.langs]
     if card.plain_tokenizer:
@@ -48,6 +53,15 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
             )
     scores = Vocabulary.rank_scores(len(pieces))
     return Vocabulary(tuple(pieces), scores, data, card.default_lang, not card.plain_tokenizer)
+
+
+def read_plain_vocabulary(path: Path) -> Vocabulary:
+    """One side of a bilingual model, which has SentencePiece's own ids and scores."""
+    data, pieces = read_sentencepiece(path)
+    scores = sentencepiece.SentencePieceProcessor(model_proto=data).get_score(
+        list(range(len(pieces)))
+    )
+    return Vocabulary(tuple(pieces), np.array(scores, np.float32), data)
 
 
 def with_sentencepiece(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:

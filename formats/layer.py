@@ -69,7 +69,8 @@ class Layer:
         """The tensors that this layer reads itself, given its full name."""
         if self.kind == "SinusoidalPositionEncoder":
             s = self.settings
-            return {name: TensorSpec((s["max_seq_len"], s["encoding_dim"]), Role.POSITIONS)}
+            shape = (s["max_seq_len"], s["encoding_dim"])
+            return {name or "weight": TensorSpec(shape, Role.POSITIONS)}
         if self.kind == "RelativePositionalEncoding":
             s = self.settings
             shape = (2 * s["max_seq_len"] - 1, s["encoding_dim"])
@@ -149,7 +150,8 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
         case "Conv1d":
             return affine((s["out_channels"], s["in_channels"], s["kernel_size"]), Role.CONVOLUTION)
         case "LayerNorm":
-            return vectors((s["normalized_shape"],), "weight", "bias")
+            names = ("weight", "bias") if s.get("bias", True) else ("weight",)
+            return vectors((s["normalized_shape"],), *names)
         case "BatchNorm1d":
             stats = vectors((s["num_features"],), "weight", "bias", "running_mean", "running_var")
             return {**stats, "num_batches_tracked": TensorSpec((1,), Role.COUNTER)}
@@ -162,5 +164,7 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
             return vectors((s["num_embeddings"], s["embedding_dim"]), "weight")
         case "RelativePositionSDPA":
             return vectors((s["num_heads"], s["model_dim"] // s["num_heads"]), "u_bias", "v_bias")
+        case "NARDecoderFrontend":
+            return vectors((1,), "pos_emb_alpha", "pos_emb_alpha_char")
         case _:
             return {}

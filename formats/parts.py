@@ -41,7 +41,12 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
         raise UnityError(f"the model has no part {absent[0]!r}; it has {', '.join(present)}")
     prefixes = tuple(prefix for part in parts for prefix in PARTS[part]) or ("",)
 
-    root = _prune(model.root, "", lambda n: n.startswith(prefixes) and bool(pattern.match(n)))
+    def wanted(name: str) -> bool:
+        # Meta's converter filters NLLB by fairseq2's names, which have no `text_`.
+        short = name.removeprefix("text_") if model.architecture == "nllb" else name
+        return name.startswith(prefixes) and bool(pattern.match(name) or pattern.match(short))
+
+    root = _prune(model.root, "", wanted)
     if root is None:
         example = next(iter(model.specs))
         raise UnityError(f"--layers {layers!r} matches no tensor; names look like {example}")
@@ -55,7 +60,7 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
         heir = owner if owner in kept else heirs.setdefault(owner, alias)
         if heir != alias:
             ties[alias] = heir
-        elif model.has_tensor(alias):
+        elif alias not in tensors and model.has_tensor(alias):
             tensors[alias] = model.tensor(alias)
     ordered = {name: tensors[name] for name in kept if name in tensors}
     return replace(model, root=root, tensors=ordered, ties=ties)

@@ -153,13 +153,12 @@ class Tensor:
 
 def same_weights(copy: Tensor, original: Tensor) -> bool:
     """Whether `copy` holds `original`, exactly unless one was rounded with a scale baked in."""
-    if copy.shape != original.shape:
-        return False
+    if copy is original or copy.shape != original.shape:
+        return copy is original
     expected = original.with_scale(copy.scale)
     rounded = copy.scale != original.scale and copy.type is TensorType.F16
+    pairs = ((copy.floats(*rows), expected.floats(*rows)) for rows in copy.chunks())
+    if not rounded:
+        return all(np.array_equal(*pair) for pair in pairs)
     # Each of the two was rounded once, by 2**-11 or, when subnormal, by 2**-25 before scaling.
-    rtol, atol = (2**-9, 2**-24 * copy.scale) if rounded else (0.0, 0.0)
-    return all(
-        np.allclose(copy.floats(*rows), expected.floats(*rows), rtol, atol)
-        for rows in copy.chunks()
-    )
+    return all(np.allclose(*pair, 2**-9, 2**-24 * copy.scale) for pair in pairs)

@@ -11,7 +11,7 @@ import numpy as np
 
 from unity_ggml.formats.tensor import Floats
 
-_LANGUAGE_TOKEN = re.compile(r"__([a-z]{2,3}(?:_[A-Za-z]+)?)__")
+_LANGUAGE_TOKEN = re.compile(r"__([a-z].+)__")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,8 @@ class Vocabulary:
     target_start: str = ""
     sentence_level: bool = True
     """Whether the model takes one sentence at a time, and not a whole document."""
+    source_language_last: bool = False
+    """Whether the language's token follows the EOS, as in transformers' first NLLB tokenizer."""
 
     @property
     def settings(self) -> dict[str, str | bool]:

@@ -28,8 +28,8 @@ class StandInHub(ThreadingHTTPServer):
         }
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def publish(self, repo, filename, path):
-        self.files[f"/{repo}/resolve/main/{filename}"] = path
+    def publish(self, repo, filename, path, revision="main"):
+        self.files[f"/{repo}/resolve/{revision}/{filename}"] = path
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -53,6 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(hub.refusal or 404)
             if not hub.refusal:
                 self.send_header("X-Error-Code", "EntryNotFound")
+                self.send_header("X-Repo-Commit", COMMIT)
             self.send_header("Content-Length", "0")
             self.end_headers()
             return None

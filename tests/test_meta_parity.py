@@ -89,7 +89,7 @@ def test_metas_file_takes_its_tokenizer():
 def test_built_in_cards_are_the_published_ones():
     published = read_json(shared("reference/manifests/cards.json"))
     names = {name for name, card in published.items() if "checkpoint" in card}
-    assert set(cards.built_in_cards()) == names - {"seamlessM4T_v2_large"}
+    assert set(cards.built_in_cards()) == names
     for name, card in cards.built_in_cards().items():
         expected = published.get(published[name].get("base"), {}) | published[name]
         assert list(card.langs) == expected["langs"]
@@ -109,6 +109,7 @@ def hollow_checkpoint(path, shapes):
         ("unity_medium", "fairseq", 256047),
         ("unity_medium", "fairseq2", 256047),
         ("unity_base", "fairseq2", 256022),
+        ("unity_base_v2", "fairseq2", 256022),
         ("nllb_dense_600m", "fairseq", 256047),
         ("nllb_dense_1b", "fairseq2", 256047),
         ("nllb_dense_3b", "fairseq2", 256047),

@@ -36,7 +36,7 @@ def size(value: int) -> Any:
 
 
 def option(value: Any) -> Any:
-    """A field of ours, which Meta's hparams do not have. Layers record its effect."""
+    """A field that Meta's hparams do not have. Layers record its effect."""
     return dataclasses.field(default=value, metadata={"hparam": False})
 
 
@@ -72,12 +72,22 @@ def updated(config: ConfigT, changes: Mapping[str, Any], prefix: str = "") -> Co
             hint = f"; did you mean {prefix}{close[0]}?" if close else ""
             raise UnityError(f"the config option {prefix}{key} is not supported{hint}")
         current = getattr(config, name)
+        if current is None and (rest or isinstance(value, Mapping)):
+            kinds: Any = filter(dataclasses.is_dataclass, typing.get_args(hints[name]))
+            current = next((kind() for kind in kinds), None)
         if dataclasses.is_dataclass(current) and (rest or isinstance(value, Mapping)):
             value = updated(current, {rest: value} if rest else value, f"{prefix}{name}__")
         else:
             value = _checked(prefix + key, fields[name], hints[name], value)
         config = dataclasses.replace(config, **{name: value})  # type: ignore[type-var]
     return config
+
+
+def from_settings(defaults: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
+    """Takes from `settings` the keys that are fields, and ignores the rest."""
+    return updated(
+        defaults, {key: settings[key] for key in field_names(defaults) if key in settings}
+    )
 
 
 def _checked(key: str, field: dataclasses.Field[Any], hint: Any, value: Any) -> Any:

@@ -66,13 +66,15 @@ def plain_sdpa(dropout_p: float) -> Layer:
     return module(GROUP, {"attn_dropout_p": dropout_p})
 
 
-def attention(model_dim: int, num_heads: int, sdpa: Layer, *, causal: bool = False) -> Layer:
+def attention(
+    model_dim: int, num_heads: int, sdpa: Layer, *, causal: bool = False, **options: Value
+) -> Layer:
     if model_dim % num_heads:
         raise UnityError(f"a width of {model_dim} cannot be split into {num_heads} heads")
     return module(
         "MultiheadAttention",
         {"model_dim": model_dim, "num_heads": num_heads, "num_key_value_heads": num_heads},
-        {"causal": causal},
+        {"causal": causal, **options},
         q_proj=linear(model_dim, model_dim),
         k_proj=linear(model_dim, model_dim),
         v_proj=linear(model_dim, model_dim),
@@ -124,6 +126,7 @@ def embedding_frontend(
     max_seq_len: int,
     first_position: int,
     dropout_p: float,
+    scaled: bool = True,
 ) -> Layer:
     if model_dim % 2 or model_dim < 4:
         raise UnityError(f"sinusoidal positions need an even width of 4 or more, not {model_dim}")
@@ -132,7 +135,7 @@ def embedding_frontend(
         embed |= {"pad_idx": pad_idx, "padding_idx": pad_idx}
     return module(
         "TransformerEmbeddingFrontend",
-        {"model_dim": model_dim, "scale": math.sqrt(model_dim)},
+        {"model_dim": model_dim, "scale": math.sqrt(model_dim) if scaled else 1.0},
         embed=module("Embedding", embed),
         pos_encoder=module(
             "SinusoidalPositionEncoder",

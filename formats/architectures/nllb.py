@@ -39,9 +39,17 @@ class NllbConfig:
     ffn_inner_dim: int = size(4096)
     dropout_p: float = 0.1
     first_position: int = option(2)
+    activation: str = option("relu")
+    scale_embedding: bool = option(True)
+    decoder_ffn_inner_dim: int | None = option(None)
+    """If it is not `ffn_inner_dim`."""
+    target_vocab_size: int | None = option(None)
+    """Set for a bilingual model, whose three tables are its own."""
 
 
 DENSE_1B = NllbConfig(num_encoder_layers=24, num_decoder_layers=24, ffn_inner_dim=8192)
+BILINGUAL = NllbConfig(512, 1024, VocabularyInfo(10000, 3, 0, 2, 1), 4, 2, ffn_inner_dim=2048)
+"""The sizes that Meta's `mt.py` fixes."""
 PRESETS = {
     "dense_600m": NllbConfig(),
     "dense_1b": DENSE_1B,
@@ -49,28 +57,44 @@ PRESETS = {
 }
 
 
-def text_layers(c: NllbConfig, activation: str = "ReLU") -> dict[str, Layer]:
+def text_layers(c: NllbConfig) -> dict[str, Layer]:
     """The text model, under the names that it has inside UnitY."""
-    ffn = layers.feed_forward(c.model_dim, c.ffn_inner_dim, activation)
-    vocab = c.vocab_info
-    frontend = layers.embedding_frontend(
-        c.model_dim, vocab.size, vocab.pad_idx, c.max_seq_len, c.first_position, c.dropout_p
-    )
-    encoder_layer = layers.transformer_layer(
-        c.model_dim, c.num_encoder_attn_heads, ffn, c.dropout_p, decoder=False
-    )
-    decoder_layer = layers.transformer_layer(
-        c.model_dim, c.num_decoder_attn_heads, ffn, c.dropout_p, decoder=True
-    )
+    dim, vocab = c.model_dim, c.vocab_info
+    target_size = c.target_vocab_size or vocab.size
+
+    def frontend(size: int) -> Layer:
+        return layers.embedding_frontend(
+            dim,
+            size,
+            vocab.pad_idx,
+            c.max_seq_len,
+            c.first_position,
+            c.dropout_p,
+            c.scale_embedding,
+        )
+
+    def stack(num_layers: int, num_heads: int, ffn_dim: int, *, decoder: bool) -> Layer:
+        ffn = layers.feed_forward(dim, ffn_dim, layers.activation_kind(c.activation))
+        layer = layers.transformer_layer(dim, num_heads, ffn, c.dropout_p, decoder=decoder)
+        return layers.stack(layer, num_layers)
+
+    decoder_ffn_dim = c.decoder_ffn_inner_dim or c.ffn_inner_dim
     return {
-        "text_encoder_frontend": frontend,
-        "text_encoder": layers.stack(encoder_layer, c.num_encoder_layers),
-        "text_decoder_frontend": frontend,
-        "text_decoder": layers.stack(decoder_layer, c.num_decoder_layers),
-        "final_proj": layers.linear(c.model_dim, vocab.size, bias=False),
+        "text_encoder_frontend": frontend(vocab.size),
+        "text_encoder": stack(
+            c.num_encoder_layers, c.num_encoder_attn_heads, c.ffn_inner_dim, decoder=False
+        ),
+        "text_decoder_frontend": frontend(target_size),
+        "text_decoder": stack(
+            c.num_decoder_layers, c.num_decoder_attn_heads, decoder_ffn_dim, decoder=True
+        ),
+        "final_proj": layers.linear(dim, target_size, bias=False),
     }
 
 
 def declare(c: NllbConfig) -> Model:
     root = Layer(GROUP, {"model_dim": c.model_dim}, text_layers(c))
+    if c.target_vocab_size:
+        ties = {alias: owner for alias, owner in TIES.items() if "pos_encoder" in alias}
+        return Model("nllb", {"multilingual": False}, root, ties=ties)
     return Model("nllb", to_hparams(c) | {"multilingual": True}, root, ties=TIES)

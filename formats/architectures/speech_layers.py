@@ -13,7 +13,7 @@ from unity_ggml.formats.architectures.layers import (
     plain_sdpa,
 )
 from unity_ggml.formats.errors import UnityError
-from unity_ggml.formats.layer import GROUP, Layer
+from unity_ggml.formats.layer import GROUP, Layer, Value
 
 GLU = module(GROUP, {"dim": 1})
 
@@ -27,6 +27,7 @@ def conv1d(
     padding: int | str = 0,
     groups: int = 1,
     bias: bool = False,
+    **options: Value,
 ) -> Layer:
     return module(
         "Conv1d",
@@ -42,7 +43,7 @@ def conv1d(
             "groups": groups,
             "padding_mode": "zeros",
         },
-        {"bias": bias},
+        {"bias": bias, **options},
     )
 
 
@@ -145,13 +146,10 @@ def conformer_block(
     return module("ConformerBlock", {"model_dim": model_dim}, None, **children)
 
 
-def adaptor_layer(
-    ffn: Layer, num_heads: int, kernel_size: int, stride: int, dropout_p: float
-) -> Layer:
+def adaptor_layer(ffn: Layer, num_heads: int, pool: Layer, dropout_p: float) -> Layer:
+    """`pool` is the convolution that shortens the sequence."""
     model_dim = int(ffn.config["model_dim"])
-    pool = conv1d(
-        model_dim, 2 * model_dim, kernel_size, stride=stride, padding=kernel_size // 2, bias=True
-    )
+    kernel_size, stride = pool.config["kernel_size"], pool.config["stride"]
     return module(
         "UnitYTransformerAdaptorLayer",
         {"model_dim": model_dim, "kernel_size": kernel_size, "stride": stride},

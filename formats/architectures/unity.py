@@ -1,17 +1,26 @@
-"""UnitY (SeamlessM4T v1): a speech encoder, an NLLB text model, and a text-to-unit model."""
+"""UnitY (SeamlessM4T): a speech encoder, an NLLB text model, and a text-to-unit model."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
-from unity_ggml.formats.architectures import layers, nllb, speech_layers
+from unity_ggml.formats.architectures import layers, nllb, speech_layers, t2u
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
+from unity_ggml.formats.architectures.t2u import NarDecoderConfig, NarFrontendConfig, T2UConfig
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
 TIES = nllb.TIES | {"t2u_model.decoder_frontend.embed.weight": "t2u_model.final_proj.weight"}
+
+
+@dataclass(frozen=True)
+class ShawConfig:
+    max_left_rel_pos: int = 64
+    max_right_rel_pos: int | None = 8
+    use_rel_pos_values: bool = fixed(False)
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class SpeechEncoderConfig:
     num_fbank_channels: int = size(80)
     fbank_stride: int = size(2)
     sample_fbank_every_k: int = fixed(1)
-    pos_encoder_type: str = fixed("relative", hparam=False)
+    pos_encoder_type: str = option("relative")
     pos_encoder_depth: int = 0
     pos_conv_kernel_size: int = 0
     num_pos_conv_groups: int = 0
@@ -44,28 +53,14 @@ class SpeechEncoderConfig:
     layer_drop_p: float = 0.0
     norm_order: NormOrder = fixed(NormOrder.POST)
     depthwise_conv_kernel_size: int = size(31)
+    shaw_rel_pos_sdpa_config: ShawConfig | None = None
     pad_last_frame: bool = option(False)
-
-
-@dataclass(frozen=True)
-class T2UConfig:
-    """The text-to-unit model, which is carried along but not run."""
-
-    model_dim: int = size(1024)
-    unit_max_seq_len: int = size(2048)
-    target_vocab_info: VocabularyInfo = VocabularyInfo(10082, 3, 0, 2, 1)
-    num_encoder_layers: int = 4
-    num_decoder_layers: int = size(4)
-    nar_decoder_frontend_config: None = fixed(None)
-    nar_decoder_config: None = fixed(None)
-    num_encoder_attn_heads: int = size(16)
-    num_decoder_attn_heads: int = size(16)
-    ffn_inner_dim: int = size(8192)
-    dropout_p: float = 0.1
-    use_gelu: bool = False
-    char_pad_idx: int = 1
-    use_prosody_proj: bool = fixed(False)
-    prosody_encoder_dim: int = 0
+    activation: str = option("silu")
+    outer_eps: float = option(layers.EPS)
+    """Of the layer norms before and after the conformer blocks."""
+    chunk_size: int | None = option(None)
+    """If set, a position sees its own chunk and earlier ones, at most `left_chunks` of them."""
+    left_chunks: int | None = option(None)
 
 
 @dataclass(frozen=True)
@@ -86,6 +81,11 @@ class UnitYConfig:
     adaptor_stride: int = size(8)
     adaptor_layer_norm: bool = True
     adaptor_dropout_p: float = 0.1
+    use_speech_encoder: bool = option(True)
+    adaptor_padding: int | None = option(None)
+    """If it is not half the kernel."""
+    adaptor_expansion_dim: int | None = option(None)
+    """If it is not four times `model_dim`."""
 
 
 def _on_device(model_dim: int) -> UnitYConfig:
@@ -116,12 +116,29 @@ def _on_device(model_dim: int) -> UnitYConfig:
     )
 
 
+_LARGE_TEXT = replace(nllb.DENSE_1B, vocab_info=VocabularyInfo(256102))
 PRESETS = {
     "medium": UnitYConfig(),
     "base": UnitYConfig(
         w2v2_encoder_config=SpeechEncoderConfig(num_encoder_layers=24),
-        mt_model_config=replace(nllb.DENSE_1B, vocab_info=VocabularyInfo(256102)),
+        mt_model_config=_LARGE_TEXT,
         t2u_config=T2UConfig(num_encoder_layers=6, num_decoder_layers=6),
+    ),
+    "base_v2": UnitYConfig(
+        w2v2_encoder_config=SpeechEncoderConfig(
+            num_encoder_layers=24,
+            pos_encoder_type="shaw_relative",
+            shaw_rel_pos_sdpa_config=ShawConfig(),
+        ),
+        mt_model_config=replace(_LARGE_TEXT, max_seq_len=4096),
+        t2u_config=T2UConfig(
+            unit_max_seq_len=4096,
+            num_encoder_layers=6,
+            num_decoder_layers=6,
+            nar_decoder_frontend_config=NarFrontendConfig(),
+            nar_decoder_config=NarDecoderConfig(),
+            dropout_p=0.0,
+        ),
     ),
     "seamless_micro": _on_device(512),
     "seamless_nano": _on_device(256),
@@ -134,83 +151,88 @@ def declare(c: UnitYConfig) -> Model:
         raise UnityError("model_dim must be the same for the model and its speech and text parts")
     if speech.feature_dim != speech.num_fbank_channels * speech.fbank_stride:
         raise UnityError("feature_dim must be num_fbank_channels times fbank_stride")
-    activation = "GELU" if c.use_gelu else "ReLU"
-    text = nllb.text_layers(c.mt_model_config, activation)
-    if not c.use_text_encoder:
-        del text["text_encoder_frontend"], text["text_encoder"]
-    root = layers.module(
-        GROUP,
-        {"model_dim": c.model_dim, "input_modality": "speech"},
-        None,
-        speech_encoder_frontend=speech_layers.fbank_frontend(
+    parts = {}
+    if c.use_speech_encoder:
+        parts["speech_encoder_frontend"] = speech_layers.fbank_frontend(
             c.model_dim,
             speech.num_fbank_channels,
             speech.fbank_stride,
             pad_last_frame=speech.pad_last_frame,
-        ),
-        speech_encoder=_speech_encoder(c, activation),
-        **text,
-        t2u_model=_t2u_model(c.t2u_config) if c.t2u_config else None,
+            eps=speech.outer_eps,
+        )
+        parts["speech_encoder"] = _speech_encoder(c)
+    parts |= nllb.text_layers(
+        replace(c.mt_model_config, activation="gelu") if c.use_gelu else c.mt_model_config
     )
+    if not c.use_text_encoder:
+        del parts["text_encoder_frontend"], parts["text_encoder"]
+    if c.t2u_config:
+        parts["t2u_model"] = t2u.declare(c.t2u_config)
+    root = Layer(GROUP, {"model_dim": c.model_dim, "input_modality": "speech"}, parts)
     specs = root.tensor_specs()
     ties = {alias: owner for alias, owner in TIES.items() if alias in specs}
     return Model("unity", to_hparams(c) | {"multilingual": True}, root, ties=ties)
 
 
-def _speech_encoder(c: UnitYConfig, adaptor_activation: str) -> Layer:
-    dim, speech = c.model_dim, c.w2v2_encoder_config
-    heads = speech.num_encoder_attn_heads
-    sdpa = speech_layers.relative_sdpa(dim, heads, speech.max_seq_len, speech.attn_dropout_p)
-    block = speech_layers.conformer_block(
-        layers.feed_forward(dim, speech.ffn_inner_dim, "SiLU"),
-        layers.attention(dim, heads, sdpa),
+def _conformer_block(c: SpeechEncoderConfig) -> Layer:
+    dim, heads, activation = (
+        c.model_dim,
+        c.num_encoder_attn_heads,
+        layers.activation_kind(c.activation),
+    )
+    shaw = c.shaw_rel_pos_sdpa_config or ShawConfig()
+    if c.pos_encoder_type == "shaw_relative":
+        right = shaw.max_left_rel_pos if shaw.max_right_rel_pos is None else shaw.max_right_rel_pos
+        sdpa = speech_layers.shaw_sdpa(dim, heads, shaw.max_left_rel_pos, right)
+    elif c.pos_encoder_type == "relative":
+        sdpa = speech_layers.relative_sdpa(dim, heads, c.max_seq_len, c.attn_dropout_p)
+    else:
+        raise UnityError(
+            f"pos_encoder_type = {c.pos_encoder_type!r} is not supported;"
+            " it must be 'relative' or 'shaw_relative'"
+        )
+    chunks = {"chunk_size": c.chunk_size, "left_chunks": c.left_chunks} if c.chunk_size else {}
+    options: dict[str, Any] = {key: value for key, value in chunks.items() if value is not None}
+    return speech_layers.conformer_block(
+        layers.feed_forward(dim, c.ffn_inner_dim, activation),
+        layers.attention(dim, heads, sdpa, **options),
         speech_layers.conformer_convolution(
-            dim, speech.depthwise_conv_kernel_size, "SiLU", causal=False
+            dim,
+            c.depthwise_conv_kernel_size,
+            activation,
+            causal=c.pos_encoder_type == "shaw_relative",
         ),
-        speech.dropout_p,
+        c.dropout_p,
     )
-    adaptor_layer = speech_layers.adaptor_layer(
-        layers.feed_forward(dim, speech.ffn_inner_dim, adaptor_activation),
-        heads,
+
+
+def _speech_encoder(c: UnitYConfig) -> Layer:
+    dim, speech = c.model_dim, c.w2v2_encoder_config
+    options: dict[str, Any] = {"reads_padding": True} if speech.pad_last_frame else {}
+    pool = speech_layers.conv1d(
+        dim,
+        2 * dim,
         c.adaptor_kernel_size,
-        c.adaptor_stride,
-        c.adaptor_dropout_p,
+        stride=c.adaptor_stride,
+        padding=c.adaptor_kernel_size // 2 if c.adaptor_padding is None else c.adaptor_padding,
+        bias=True,
+        **options,
     )
+    ffn = layers.feed_forward(dim, speech.ffn_inner_dim, "GELU" if c.use_gelu else "ReLU")
+    adaptor_layer = speech_layers.adaptor_layer(
+        ffn, speech.num_encoder_attn_heads, pool, c.adaptor_dropout_p
+    )
+    expansion_dim = c.adaptor_expansion_dim or 4 * dim
     return layers.module(
         "SpeechEncoder",
         {"model_dim": dim},
-        inner=layers.stack(block, speech.num_encoder_layers, NormOrder.POST, speech.layer_drop_p),
-        inner_layer_norm=layers.layer_norm(dim) if c.adaptor_layer_norm else None,
-        proj1=layers.linear(dim, 4 * dim),
+        inner=layers.stack(
+            _conformer_block(speech), speech.num_encoder_layers, NormOrder.POST, speech.layer_drop_p
+        ),
+        inner_layer_norm=layers.layer_norm(dim, speech.outer_eps) if c.adaptor_layer_norm else None,
+        proj1=layers.linear(dim, expansion_dim),
         activation=layers.activation("ReLU"),
-        proj2=layers.linear(4 * dim, dim),
+        proj2=layers.linear(expansion_dim, dim),
         adaptor_layers=layers.layer_list([adaptor_layer] * c.num_adaptor_layers),
         layer_norm=layers.layer_norm(dim),
-    )
-
-
-def _t2u_model(c: T2UConfig) -> Layer:
-    vocab = c.target_vocab_info
-    text = nllb.text_layers(
-        NllbConfig(
-            c.model_dim,
-            c.unit_max_seq_len,
-            vocab,
-            c.num_encoder_layers,
-            c.num_decoder_layers,
-            c.num_encoder_attn_heads,
-            c.num_decoder_attn_heads,
-            c.ffn_inner_dim,
-            c.dropout_p,
-            first_position=0 if vocab.pad_idx is None else vocab.pad_idx + 1,
-        )
-    )
-    return layers.module(
-        GROUP,
-        {"model_dim": c.model_dim},
-        {"carried": True},
-        encoder=text["text_encoder"] if c.num_encoder_layers else None,
-        decoder_frontend=text["text_decoder_frontend"],
-        decoder=text["text_decoder"],
-        final_proj=text["final_proj"],
     )

@@ -245,8 +245,8 @@ UNITY_API void unity_result_free(unity_result* result);
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
                                             const char** code);
 
-/* The encoder's input for `text`, special tokens included. `language` may be NULL. The outputs of
- * these two belong to the context, and last until it is next used. */
+/* The encoder's input for `text`, special tokens included, and the text of the decoder's tokens.
+ * `language` may be NULL. The outputs belong to the context, and last until it is next used. */
 UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
                                       const char* language, const int32_t** tokens,
                                       size_t* num_tokens);

@@ -64,21 +64,24 @@ ggml_tensor* Graph::shared(Key key, const std::function<ggml_tensor*()>& build) 
     return tensor;
 }
 
-ggml_tensor* Graph::attention_mask(int64_t num_queries, int64_t num_keys, bool causal,
+ggml_tensor* Graph::attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
                                    const std::vector<int32_t>& key_lens) {
-    if (key_lens.empty() && (!causal || num_queries == 1)) return nullptr;
-    return shared({"mask", {num_queries, num_keys, causal}, key_lens}, [&] {
-        const int64_t batch = std::max<int64_t>(1, key_lens.size());
-        std::vector<float> mask(batch * num_queries * num_keys, -INFINITY);
-        for (int64_t b = 0; b < batch; ++b) {
-            for (int64_t query = 0; query < num_queries; ++query) {
-                int64_t visible = key_lens.empty() ? num_keys : key_lens[b];
-                if (causal) visible = std::min(visible, num_keys - num_queries + query + 1);
-                std::fill_n(&mask[(b * num_queries + query) * num_keys], visible, 0.0f);
+    const auto [causal, chunk_size, left_chunks] = visibility;
+    if (key_lens.empty() && !chunk_size && (!causal || num_queries == 1)) return nullptr;
+    return shared(
+        {"mask", {num_queries, num_keys, causal, chunk_size, left_chunks}, key_lens}, [&] {
+            const int64_t batch = std::max<int64_t>(1, key_lens.size());
+            std::vector<float> mask(batch * num_queries * num_keys, -INFINITY);
+            for (int64_t b = 0; b < batch; ++b) {
+                for (int64_t query = 0; query < num_queries; ++query) {
+                    const auto [first, end] = visibility.keys_for(
+                        num_keys - num_queries + query, key_lens.empty() ? num_keys : key_lens[b]);
+                    std::fill_n(&mask[(b * num_queries + query) * num_keys + first], end - first,
+                                0.0f);
+                }
             }
-        }
-        return input(GGML_TYPE_F32, mask.data(), num_keys, num_queries, 1, batch);
-    });
+            return input(GGML_TYPE_F32, mask.data(), num_keys, num_queries, 1, batch);
+        });
 }
 
 ggml_tensor* Graph::zero_padding(const Seqs& x) {

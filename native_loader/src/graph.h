@@ -78,9 +78,9 @@ class Graph {
     using Key = std::tuple<std::string, std::vector<int64_t>, std::vector<int32_t>>;
     ggml_tensor* shared(Key key, const std::function<ggml_tensor*()>& build);
 
-    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen. Under a causal
-    // mask, the last query sees the last key.
-    ggml_tensor* attention_mask(int64_t num_queries, int64_t num_keys, bool causal,
+    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen. The last query
+    // has the position of the last key.
+    ggml_tensor* attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
                                 const std::vector<int32_t>& key_lens);
     ggml_tensor* zero_padding(const Seqs& x);
 

@@ -26,6 +26,7 @@ class Scope {
     int64_t integer(const std::string& key, int64_t low = 0) const;
     int64_t size(const std::string& key) const { return integer(key, 1); }
     bool flag(const std::string& key) const { return integer(key) != 0; }
+    bool flag(const std::string& key, bool absent) const { return find(key) ? flag(key) : absent; }
     float positive_real(const std::string& key) const;
     void require(bool condition, const std::string& problem) const;
 

@@ -6,6 +6,7 @@ import logging
 import os
 
 from unity_ggml.conversion import Summary, convert_model, quantize_model
+from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
 from unity_ggml.native_loader import NativeError, State, Translation, beam_search
@@ -26,6 +27,7 @@ __all__ = [
     "inspect_model",
     "load",
     "quantize_model",
+    "read_layer_config",
     "verify_model",
 ]
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import (
@@ -21,9 +22,13 @@ from unity_ggml.formats import (
     sniff_container,
 )
 from unity_ggml.formats.storage import Progress, atomic_output
+from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.quantize import RECIPES, ErrorReport, Recipe, encode, plan_types, recipe_named
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 PathLike = str | os.PathLike[str]
 
@@ -56,7 +61,7 @@ class Summary:
 
 
 def convert_model(
-    source: PathLike,
+    source: PathLike | Module,
     out: PathLike | None = None,
     *,
     type: str | None = None,
@@ -65,37 +70,55 @@ def convert_model(
     parts: str | Collection[str] = (),
     layers: str = "",
     hparams: Mapping[str, Value] | None = None,
+    base: PathLike | None = None,
+    revision: str | None = None,
+    model_type: str = "auto",
+    fp16: bool = False,
     force: bool = False,
     verify: bool = False,
     audio: PathLike | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Converts a card name, hub id, folder or checkpoint, or repacks a model file.
+    """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
     `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
     that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    `model_type` and `fp16` are those of Meta's converter.
     """
-    request = Source.of(source, card, tokenizer, hparams, parts, layers)
+    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision)
+    origin, expected_type = Path(request.location), _model_type(model_type)
+    if fp16 and (type or "f16").lower() != "f16":
+        raise UnityError(f"--fp16 contradicts --type {type}")
+    type = "f16" if fp16 else type
     is_repack = request.is_model_file
     recipe = recipe_named(type or "f32") if type or not is_repack else None
     if out is not None and not _is_folder(out):
         container_for(Path(out))
     inputs = Inputs.read(audio) if verify else None
     model = load_source(request)
+    found_type = "bitext" if model.target_vocabulary else model.architecture
+    if expected_type not in ("auto", found_type):
+        raise UnityError(
+            f"{request.location} is of the model type {found_type}, not {expected_type}"
+        )
 
     if is_repack:
-        _check_requantizing(model, Path(source), recipe, force)
-        container = GGUF if sniff_container(Path(source)) is GGML else GGML
-        stem = _TYPE_SUFFIX.sub("", Path(source).stem) if recipe else Path(source).stem
+        _check_requantizing(model, origin, recipe, force)
+        container = GGUF if sniff_container(origin) is GGML else GGML
+        stem = _TYPE_SUFFIX.sub("", origin.stem) if recipe else origin.stem
     else:
         container, stem = GGML, Path(model.name).name or "model"
     if container.refusal(model):
         container = GGUF
-    infix = f".{recipe.name}" if recipe and (is_repack or recipe.name != "f32") else ""
-    path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), Path(source))
+    infix = (
+        f".{recipe.name}" if recipe and (is_repack or (recipe.name != "f32" and not fp16)) else ""
+    )
+    path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), origin)
 
     def check(written: Path) -> Report | None:
+        if request.module is not None:
+            _check_loads(written, request.location)
         if inputs is None:
             return None
         report = verify_file(written, model, inputs, threads=threads)
@@ -104,6 +127,26 @@ def convert_model(
         return report
 
     return write_model(model, path, recipe, threads=threads, progress=progress, check=check)
+
+
+def _model_type(given: str) -> str:
+    name = given.lower().removeprefix("modeltype.")
+    name = {"mt": "bitext", "mts": "bitext_scripted"}.get(name, name)
+    if name == "bitext_scripted":
+        raise UnityError("TorchScript is not supported; convert the checkpoint that it came from")
+    if name not in ("auto", "unity", "nllb", "bitext"):
+        raise UnityError(f"unknown model type {given!r}; the types are auto, unity, nllb, bitext")
+    return name
+
+
+def _check_loads(path: Path, name: str) -> None:
+    """A module's layers are put together by its user, so only the loader knows whether they fit."""
+    try:
+        NativeModel(path, 1)
+    except NativeError as error:
+        raise UnityError(
+            f"the runtime cannot run this {str(error).replace(str(path), name)}"
+        ) from None
 
 
 def quantize_model(

@@ -104,7 +104,8 @@ unity_status unity_tokenize(unity_context* context, const char* text, const char
 unity_status unity_detokenize(unity_context* context, const int32_t* tokens, size_t num_tokens,
                               const char** text) {
     return guarded([&] {
-        const Tokenizer& tokenizer = *required(context, "context")->loaded->lexicon().tokenizer;
+        const Tokenizer& tokenizer =
+            *required(context, "context")->loaded->lexicon().target_tokenizer;
         if (num_tokens) required(tokens, "tokens");
         const Tokens ids(tokens, tokens + num_tokens);
         const auto last = static_cast<int32_t>(tokenizer.pieces().size() - 1);

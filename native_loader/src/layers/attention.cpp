@@ -17,12 +17,18 @@ void check_size(int64_t num_queries, int64_t num_keys, int64_t num_matrices) {
     }
 }
 
+Visibility read_visibility(const Scope& scope) {
+    if (!scope.find("chunk_size")) return {scope.flag("causal")};
+    return {scope.flag("causal"), scope.size("chunk_size"),
+            scope.find("left_chunks") ? scope.integer("left_chunks") : INT32_MAX};
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(const Scope& scope)
     : model_dim_(scope.size("model_dim")),
       num_heads_(scope.size("num_heads")),
-      causal_(scope.flag("causal")),
+      visibility_(read_visibility(scope)),
       q_proj_(scope.child<Linear>("q_proj", model_dim_)),
       k_proj_(scope.child<Linear>("k_proj", model_dim_)),
       v_proj_(scope.child<Linear>("v_proj", model_dim_)),
@@ -58,7 +64,9 @@ void MultiheadAttention::append_to_cache(Graph& graph, const Seqs& source,
 ggml_tensor* MultiheadAttention::update_cache(Graph& graph, const Seqs& x,
                                               const Seqs* memory) const {
     State& state = *graph.state();
-    if (positions_) bad_input("relative positions need the whole sequence, and take no state");
+    if (positions_ || visibility_.chunk_size) {
+        bad_input("relative positions and chunks need the whole sequence, and take no state");
+    }
     if (!memory) {
         append_to_cache(graph, x, state.num_rows());
     } else if (state.num_steps() == 0) {
@@ -99,8 +107,8 @@ ggml_tensor* MultiheadAttention::weights(Graph& graph, const Seqs& x, const Seqs
     ggml_tensor* q = ggml_cont(graph, split_heads(graph, q_proj_.forward(graph, x.values)));
     ggml_tensor* k = split_heads(graph, keys.values);
     ggml_tensor* scores = positions_ ? positions_->scores(graph, q, k) : ggml_mul_mat(graph, k, q);
-    const bool causal = causal_ && (is_self || keys.time() == x.time());
-    ggml_tensor* mask = graph.attention_mask(x.time(), keys.time(), causal, keys.lens);
+    const Visibility visibility = is_self || keys.time() == x.time() ? visibility_ : Visibility();
+    ggml_tensor* mask = graph.attention_mask(x.time(), keys.time(), visibility, keys.lens);
     return ggml_soft_max_ext(graph, scores, mask, 1 / std::sqrt(static_cast<float>(q->ne[0])), 0);
 }
 
@@ -114,10 +122,10 @@ ggml_tensor* MultiheadAttention::forward(Graph& graph, const Seqs& x, const Seqs
     }
     const auto [keys, values] = keys_and_values(graph, x, memory);
     if (graph.kernels() && !graph.state()) {
-        const bool causal = causal_ && keys.time() == x.time();
+        const Visibility visibility = keys.time() == x.time() ? visibility_ : Visibility();
         return output_proj_.forward(
             graph, fused_attention(graph, q_proj_.forward(graph, x.values), keys, values,
-                                   num_heads_, causal, positions_));
+                                   num_heads_, visibility, positions_));
     }
     // [keys, head_dim, heads, batch]
     ggml_tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(graph, values)));
@@ -141,7 +149,7 @@ Seqs MultiheadAttention::run(Graph& graph, const Call& call) const {
 Seqs CausalMask::run(Graph& graph, const Call& call) const {
     const int64_t time = call.x.time();
     check_size(time, time, 1);
-    return {graph.attention_mask(time, time, true, {static_cast<int32_t>(time)}), {}};
+    return {graph.attention_mask(time, time, {true}, {static_cast<int32_t>(time)}), {}};
 }
 
 }  // namespace unity

@@ -32,7 +32,7 @@ class MultiheadAttention : public Layer {
 
     int64_t model_dim_;
     int64_t num_heads_;
-    bool causal_;
+    Visibility visibility_;
     const Linear& q_proj_;
     const Linear& k_proj_;
     const Linear& v_proj_;

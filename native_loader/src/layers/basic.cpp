@@ -27,11 +27,12 @@ ggml_tensor* Linear::forward(Graph& graph, ggml_tensor* x) const {
 LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
     input_dim = output_dim = scope.size("normalized_shape");
     weight_ = scope.vector("weight", {input_dim});
-    bias_ = scope.vector("bias", {input_dim});
+    bias_ = scope.flag("bias", true) ? scope.vector("bias", {input_dim}) : nullptr;
 }
 
 ggml_tensor* LayerNorm::forward(Graph& graph, ggml_tensor* x) const {
-    return ggml_add(graph, ggml_mul(graph, ggml_norm(graph, x, eps_), weight_), bias_);
+    x = ggml_mul(graph, ggml_norm(graph, x, eps_), weight_);
+    return bias_ ? ggml_add(graph, x, bias_) : x;
 }
 
 BatchNorm::BatchNorm(const Scope& scope) {

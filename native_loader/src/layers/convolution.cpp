@@ -7,7 +7,8 @@ namespace unity {
 Conv1d::Conv1d(const Scope& scope)
     : kernel_size_(scope.size("kernel_size")),
       stride_(scope.size("stride")),
-      is_depthwise_(scope.size("groups") > 1) {
+      is_depthwise_(scope.size("groups") > 1),
+      reads_padding_(scope.flag("reads_padding", false)) {
     input_dim = scope.size("in_channels");
     output_dim = scope.size("out_channels");
     const auto* named_padding = std::get_if<std::string>(scope.find("padding"));
@@ -77,7 +78,8 @@ Seqs Conv1d::forward(Graph& graph, const Seqs& x, int64_t extra_left) const {
     ggml_tensor* padded = x.values;
     if (kernel_size_ > 1) {
         if (graph.state()) bad_input("a convolution needs the whole sequence, and takes no state");
-        padded = ggml_pad_ext(graph, graph.zero_padding(x), 0, 0, left, padding_, 0, 0, 0, 0);
+        if (!reads_padding_) padded = graph.zero_padding(x);
+        padded = ggml_pad_ext(graph, padded, 0, 0, left, padding_, 0, 0, 0, 0);
     }
     if (!is_depthwise_) return {weight_->project(graph, unfold(graph, padded), bias_), lens};
     ggml_tensor* y = depthwise(graph, padded);

@@ -5,7 +5,7 @@
 namespace unity {
 
 // A convolution over time: pointwise, depthwise or dense. Unlike PyTorch's, it takes channels as
-// the innermost axis, like every other layer. Padded positions count as zero.
+// the innermost axis, like every other layer. By default, padded positions count as zero.
 class Conv1d : public Layer {
   public:
     explicit Conv1d(const Scope& scope);
@@ -26,6 +26,7 @@ class Conv1d : public Layer {
     int64_t stride_;
     int64_t padding_;
     bool is_depthwise_;
+    bool reads_padding_;  // As the adaptor does in transformers.
     const Matrix* weight_ = nullptr;
     ggml_tensor* taps_ = nullptr;  // In place of `weight_`, if depthwise.
     ggml_tensor* bias_;

@@ -34,7 +34,8 @@ PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("
     input_dim = output_dim = scope.size("encoding_dim");
     // A computed table has the layer's own name, as in Meta's files.
     const bool is_learned = *scope.find("kind") == Value(std::string("LearnedPositionEncoder"));
-    const std::string name = is_learned ? join(scope.name(), "weight") : scope.name();
+    const std::string name =
+        is_learned || scope.name().empty() ? join(scope.name(), "weight") : scope.name();
     table_ = scope.weights().matrix(name, {max_seq_len_, input_dim});
 }
 
@@ -48,14 +49,16 @@ ggml_tensor* PositionEncoder::forward(Graph& graph, ggml_tensor* x) const {
 
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)
     : embed(scope.child<Embedding>("embed", scope.size("model_dim"))),
-      pos_encoder(scope.child<PositionEncoder>("pos_encoder", embed.output_dim)),
+      pos_encoder_(scope.optional<PositionEncoder>("pos_encoder", embed.output_dim)),
       layer_norm_(scope.optional<LayerNorm>("layer_norm", embed.output_dim)),
       scale_(scope.positive_real("scale")) {
     output_dim = embed.output_dim;
+    if (pos_encoder_) max_seq_len = pos_encoder_->max_seq_len();
 }
 
 Seqs EmbeddingFrontend::forward(Graph& graph, const Seqs& tokens) const {
-    ggml_tensor* x = pos_encoder.forward(graph, embed.forward(graph, tokens, scale_));
+    ggml_tensor* x = embed.forward(graph, tokens, scale_);
+    if (pos_encoder_) x = pos_encoder_->forward(graph, x);
     return tokens.with(layer_norm_ ? layer_norm_->forward(graph, x) : x);
 }
 

@@ -46,9 +46,10 @@ class EmbeddingFrontend : public Layer {
     Input input() const override { return Input::tokens; }
 
     const Embedding& embed;
-    const PositionEncoder& pos_encoder;
+    int64_t max_seq_len = INT32_MAX;
 
   private:
+    const PositionEncoder* pos_encoder_;
     const LayerNorm* layer_norm_;
     float scale_;
 };

@@ -16,7 +16,7 @@ float* scratch(size_t size) {
 }  // namespace
 
 ggml_tensor* fused_attention(Graph& graph, ggml_tensor* queries, const Seqs& keys,
-                             ggml_tensor* values, int64_t num_heads, bool causal,
+                             ggml_tensor* values, int64_t num_heads, Visibility visibility,
                              const RelativePositions* positions) {
     const int64_t dim = queries->ne[0], time = queries->ne[1], head_dim = dim / num_heads;
     const DistanceKeys distances =
@@ -37,7 +37,7 @@ ggml_tensor* fused_attention(Graph& graph, ggml_tensor* queries, const Seqs& key
         head.head_dim = head_dim;
         head.num_queries = time;
         head.num_keys = keys.lens.empty() ? keys.time() : keys.lens[b];
-        head.causal = causal;
+        head.visibility = visibility;
         if (distances.keys) {
             head.distance_stride = distances.keys->ne[0];
             head.distance_keys = floats(distances.keys) + channel % head.distance_stride;

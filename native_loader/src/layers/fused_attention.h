@@ -7,7 +7,7 @@ namespace unity {
 
 // `queries`, `keys` and `values` are `[model_dim, time, batch]`, and so is the result.
 ggml_tensor* fused_attention(Graph& graph, ggml_tensor* queries, const Seqs& keys,
-                             ggml_tensor* values, int64_t num_heads, bool causal,
+                             ggml_tensor* values, int64_t num_heads, Visibility visibility,
                              const RelativePositions* positions);
 
 // One query for each sequence, over the rows of `cache` that `rows` lists for it in turn. The first

@@ -2,6 +2,7 @@
 #include <sentencepiece_processor.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "text/tokenizer.h"
 
@@ -27,27 +28,38 @@ bool is_control(std::string_view piece) {
            (piece[0] == '<' && ends_with(piece, "_DATA>"));
 }
 
-// Meta's files have only pieces and scores. This is the BPE model that they make, with
+// Meta's files have only pieces and scores. This is the model that they make, with
 // SentencePiece's default normalisation. The numbers are those of `sentencepiece_model.proto`.
 std::string rebuild_model(const std::vector<std::string_view>& pieces, std::string_view scores) {
-    enum : char { normal = 1, unknown = 2, control = 3, bpe = 2, score_tag = 2 << 3 | 5 };
+    enum : char {
+        normal = 1,
+        unknown = 2,
+        control = 3,
+        unigram = 1,
+        bpe = 2,
+        score_tag = 2 << 3 | 5
+    };
     if (!scores.empty() && scores.size() != pieces.size() * sizeof(float)) {
         bad_file("the file is damaged: the vocabulary and its scores differ in length");
     }
     std::string model;
+    bool are_ranks = true;  // A unigram model's scores are log-probabilities.
     for (size_t id = 0; id < pieces.size(); ++id) {
         if (pieces[id].empty()) bad_file("the file is damaged: token ", id, " is empty");
         std::string text;
         for (const char c : pieces[id]) text += c == ' ' ? word_marker : std::string_view(&c, 1);
-        const float rank = -static_cast<float>(id);
-        std::string score(1, score_tag);
-        score.append(scores.empty() ? reinterpret_cast<const char*>(&rank) : &scores[4 * id], 4);
+        const float value = scores.empty() ? -static_cast<float>(id)
+                                           : Cursor(scores.substr(4 * id)).read<float>("a score");
+        are_ranks = are_ranks && value == std::floor(value);
+        const std::string score =
+            std::string(1, score_tag).append(reinterpret_cast<const char*>(&value), 4);
         const char type = text == "<unk>" ? unknown : is_control(text) ? control : normal;
         model += field(1, field(1, text) + score + small_field(3, type));
     }
     const std::string_view nmt_nfkc(sentencepiece::kNormalizationRules_blob[1].data,
                                     sentencepiece::kNormalizationRules_blob[1].size);
-    return model + field(2, small_field(3, bpe)) + field(3, field(2, nmt_nfkc));
+    return model + field(2, small_field(3, are_ranks ? bpe : unigram)) +
+           field(3, field(2, nmt_nfkc));
 }
 
 class SentencePieceTokenizer : public Tokenizer {

@@ -82,7 +82,7 @@ class TextTranslator {
             return add_sentence(characters, "");
 
         unknown_.clear();
-        if (options_.prefix) note_unknown(options_.prefix);
+        if (options_.prefix) note_unknown(*lexicon_.target_tokenizer, options_.prefix);
         const char32_t* previous_end = characters.data();
         for (const std::u32string_view sentence : split_sentences(characters)) {
             const size_t num_breaks = std::count(previous_end, sentence.data(), U'\n');
@@ -107,7 +107,7 @@ class TextTranslator {
         }
         const Tokens tokens = encode_with_respelling(sentence);
         const int64_t limit =
-            std::clamp<int64_t>(frontend_.pos_encoder.max_seq_len() / 2, 1, max_sentence_tokens);
+            std::clamp<int64_t>(frontend_.max_seq_len / 2, 1, max_sentence_tokens);
         if (static_cast<int64_t>(tokens.size()) <= limit) return add_job(text, tokens, separator);
         for (auto start = tokens.begin(); start != tokens.end(); separator = space()) {
             const Tokens part(
@@ -131,7 +131,7 @@ class TextTranslator {
 
     Tokens encode_with_respelling(std::u32string_view sentence) {
         Tokens tokens = tokenizer_.encode(to_utf8(sentence));
-        if (!std::count(tokens.begin(), tokens.end(), lexicon_.special.unk)) return tokens;
+        if (!std::count(tokens.begin(), tokens.end(), lexicon_.source_special.unk)) return tokens;
         std::u32string respelled;
         for (const char32_t& c : sentence) {
             std::u32string_view spelling(&c, 1);
@@ -144,12 +144,12 @@ class TextTranslator {
             respelled += spelling;
         }
         const std::string text = to_utf8(respelled);
-        note_unknown(text);
+        note_unknown(tokenizer_, text);
         return tokenizer_.encode(text);
     }
 
-    void note_unknown(std::string_view text) {
-        for (const std::string& part : tokenizer_.unknown_parts(text)) {
+    void note_unknown(const Tokenizer& tokenizer, std::string_view text) {
+        for (const std::string& part : tokenizer.unknown_parts(text)) {
             for (const char32_t c : to_code_points(part)) {
                 if (unknown_.size() < max_unknown_listed) unknown_.insert(c);
             }
@@ -165,9 +165,9 @@ class TextTranslator {
 
     void add_job(std::string source, const Tokens& tokens, std::string separator) {
         const int64_t size = lexicon_.source_sequence({}, source_).size() + tokens.size();
-        if (size > frontend_.pos_encoder.max_seq_len()) {
+        if (size > frontend_.max_seq_len) {
             bad_input("a text has ", size, " tokens, but the model takes at most ",
-                      frontend_.pos_encoder.max_seq_len(), "; split it");
+                      frontend_.max_seq_len, "; split it");
         }
         const size_t translation = translations_.size() - 1;
         const bool is_first = jobs_.empty() || jobs_.back().translation != translation;
@@ -185,7 +185,7 @@ class TextTranslator {
             const Tokens prefix =
                 generator_.prefix(target_ ? &target_->token : nullptr, job->is_first);
             prompts.push_back({prefix, lens.back(), longest_loop(job->tokens), {}});
-            sequence.resize(lens[0], lexicon_.special.eos);
+            sequence.resize(lens[0], lexicon_.source_special.eos);
             ids.insert(ids.end(), sequence.begin(), sequence.end());
         }
         frontend_.embed.check_ids(ids.data(), ids.size());

@@ -14,15 +14,27 @@ T vocabulary_key(const ModelFile& file, const std::string& key, T fallback) {
     return value ? *value : fallback;
 }
 
+SpecialTokens special_tokens(const Tokenizer& tokenizer) {
+    const SpecialTokens found{tokenizer.find("</s>"), tokenizer.find("<pad>"),
+                              tokenizer.find("<unk>")};
+    if (found.eos < 0) bad_file("the file's vocabulary has no </s>");
+    return found;
+}
+
 }  // namespace
 
 Lexicon::Lexicon(const ModelFile& file)
     : tokenizer(Tokenizer::open(file.vocabulary)),
+      target_tokenizer(file.target_vocabulary.pieces.empty()
+                           ? tokenizer
+                           : Tokenizer::open(file.target_vocabulary)),
       languages(*tokenizer),
-      special{tokenizer->find("</s>"), tokenizer->find("<pad>"), tokenizer->find("<unk>")},
+      source_special(special_tokens(*tokenizer)),
+      special(special_tokens(*target_tokenizer)),
       // Meta's files name no default, and every published card has English.
       default_language(vocabulary_key<std::string>(file, "default_language", "eng")),
       has_source_language_token(vocabulary_key(file, "source_language_token", true)),
+      is_source_language_last(vocabulary_key(file, "source_language_last", false)),
       is_sentence_level(vocabulary_key(file, "sentence_level", true)) {
     const auto start = [&](const char* key) {
         const auto piece = vocabulary_key<std::string>(file, key, "");
@@ -30,10 +42,6 @@ Lexicon::Lexicon(const ModelFile& file)
     };
     source_start = start("source_start");
     target_start = start("target_start");
-    if (special.eos < 0) bad_file("the file's vocabulary has no </s>");
-    if (!file.target_vocabulary.pieces.empty()) {
-        bad_input("this release cannot translate with a model that has two vocabularies");
-    }
 }
 
 const Language* Lexicon::source_language(const char* requested) const {
@@ -42,9 +50,11 @@ const Language* Lexicon::source_language(const char* requested) const {
 }
 
 Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {
-    if (language && has_source_language_token) tokens.insert(tokens.begin(), language->token);
+    tokens.push_back(source_special.eos);
+    if (language && has_source_language_token) {
+        tokens.insert(is_source_language_last ? tokens.end() : tokens.begin(), language->token);
+    }
     if (source_start >= 0) tokens.insert(tokens.begin(), source_start);
-    tokens.push_back(special.eos);
     return tokens;
 }
 
@@ -58,13 +68,13 @@ Generator::Generator(const Model& model, const Lexicon& lexicon, Executor& execu
                needed<Linear>(model, "final_proj", "translate")} {
     check_search_options(options);
     if (options.prefix) to_code_points(options.prefix);
-    const int64_t size = lexicon.tokenizer->pieces().size(), dim = decoder_.stack.input_dim;
+    const int64_t size = lexicon.target_tokenizer->pieces().size(), dim = decoder_.stack.input_dim;
     if (decoder_.frontend.embed.num_embeddings() != size ||
         decoder_.final_proj.output_dim != size || decoder_.frontend.output_dim != dim ||
         decoder_.final_proj.input_dim != dim) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");
     }
-    const auto longest = static_cast<int32_t>(decoder_.frontend.pos_encoder.max_seq_len());
+    const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len);
     options_.max_seq_len = options.max_seq_len ? std::min(options.max_seq_len, longest) : longest;
 }
 
@@ -73,7 +83,7 @@ Tokens Generator::prefix(const int32_t* language, bool is_first) const {
     if (language) tokens.push_back(*language);
     if (lexicon_.target_start >= 0) tokens.push_back(lexicon_.target_start);
     if (is_first && options_.prefix) {
-        const Tokens given = lexicon_.tokenizer->encode(options_.prefix);
+        const Tokens given = lexicon_.target_tokenizer->encode(options_.prefix);
         tokens.insert(tokens.end(), given.begin(), given.end());
     }
     return tokens;
@@ -93,7 +103,7 @@ std::vector<Output> Generator::outputs(SearchResult result) const {
     for (Hypothesis& hypothesis : result.hypotheses) {
         if (static_cast<int32_t>(best.size()) == options_.n_best) break;
         Output& output = best.emplace_back();
-        output.text = lexicon_.tokenizer->decode(hypothesis.tokens);
+        output.text = lexicon_.target_tokenizer->decode(hypothesis.tokens);
         output.words = words(hypothesis);
         output.hypothesis = std::move(hypothesis);
     }
@@ -106,9 +116,10 @@ std::vector<Word> Generator::words(const Hypothesis& hypothesis) const {
     const size_t size = tokens.size() - (tokens.back() == lexicon_.special.eos);
     std::vector<Word> found;
     for (size_t start = first, end; start < size; start = end) {
-        for (end = start + 1; end < size && !lexicon_.tokenizer->starts_word(tokens[end]);) ++end;
+        for (end = start + 1; end < size && !lexicon_.target_tokenizer->starts_word(tokens[end]);)
+            ++end;
         std::string text =
-            lexicon_.tokenizer->decode({tokens.begin() + start, tokens.begin() + end});
+            lexicon_.target_tokenizer->decode({tokens.begin() + start, tokens.begin() + end});
         text.erase(0, text.find_first_not_of(' ')).erase(text.find_last_not_of(' ') + 1);
         const auto scores = hypothesis.step_scores.begin();
         const float mean = std::accumulate(scores + start, scores + end, 0.f) / (end - start);

@@ -21,11 +21,14 @@ struct Lexicon {
     // The requested language, or the default. Null if the model has none.
     const Language* source_language(const char* requested) const;
 
-    std::unique_ptr<Tokenizer> tokenizer;
+    std::shared_ptr<const Tokenizer> tokenizer;
+    std::shared_ptr<const Tokenizer> target_tokenizer;  // The same, unless the model is bilingual.
     Languages languages;
-    SpecialTokens special;
+    SpecialTokens source_special;
+    SpecialTokens special;  // Of the target.
     std::string default_language;
     bool has_source_language_token;
+    bool is_source_language_last;
     bool is_sentence_level;
     int32_t source_start;  // -1 if there is none, as for `target_start`.
     int32_t target_start;

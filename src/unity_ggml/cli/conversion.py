@@ -33,26 +33,39 @@ _force_option = click.option("--force", is_flag=True, help="Accept a quantized f
 
 
 @click.command(cls=Command)
-@click.argument("source")
+@click.argument("source", required=False)
 @_out_option
 @click.option("--type", type=_TYPE, help="[default: f32, or a model file's own types]")
 @click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
-@click.option("--layers", default="", metavar="REGEX", help="Keep only the layers that match.")
+@click.option(
+    "-l", "--layers", default="", metavar="REGEX", help="Keep only the layers that match."
+)
 @click.option("--verify", is_flag=True, help="Keep the file only if every layer is right.")
 @source_options
+@click.option(
+    "-m", "--model_name", "--model-name", metavar="SOURCE", help="As in Meta's converter."
+)
+@click.option("--model_type", "--model-type", default="auto", help="Check it: unity, nllb, bitext.")
+@click.option("-f", "--fp16/--no-fp16", help="As --type f16, but keeps the name NAME.ggml.")
 @_force_option
 @threads_option
-def convert(source: str, out: str | None, **options: Any) -> None:
+def convert(source: str | None, model_name: str | None, out: str | None, **options: Any) -> None:
     """Convert a model to .ggml or GGUF.
 
     SOURCE is a card name such as seamlessM4T_medium, a hub id, a folder, a checkpoint, or a model
     file to repack.
     """
+    if (source is None) == (model_name is None):
+        raise click.UsageError("give one SOURCE")
+    if model_name and not out and Path(model_name).is_dir():
+        out = str(
+            Path(model_name).resolve().with_suffix(".ggml")
+        )  # Where Meta's converter puts it.
     if options["audio"] and not options["verify"]:
         raise click.UsageError("--audio is for --verify")
     try:
         with progress_bar("Converting", "B") as progress:
-            summary = convert_model(source, out, progress=progress, **options)
+            summary = convert_model(source or model_name or "", out, progress=progress, **options)
     except VerificationError as error:
         print_report(error.report)
         raise

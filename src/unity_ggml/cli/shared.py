@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+import yaml
 
 from unity_ggml.formats import UnityError, Value
 from unity_ggml.formats.storage import Progress
@@ -59,6 +60,11 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
             return text
         return text if isinstance(value, str | list | dict) else value
 
+    if len(pairs) == 1 and pairs[0].lstrip().startswith("{"):
+        try:
+            return dict(yaml.safe_load(pairs[0]))
+        except (yaml.YAMLError, ValueError, TypeError):
+            raise click.BadParameter(f"{pairs[0]!r} is not a JSON object") from None
     if wrong := [pair for pair in pairs if not pair.partition("=")[0] or "=" not in pair]:
         raise click.BadParameter(f"expected KEY=VALUE, not {wrong[0]!r}")
     return {
@@ -75,8 +81,12 @@ def source_options(command: F) -> F:
             metavar="KEY=VALUE",
             multiple=True,
             callback=_parse_hparams,
-            help="Override an hparam. Can be repeated.",
+            help="Override an hparam. Can be repeated, or be one JSON object.",
         ),
+        click.option(
+            "--base", metavar="SOURCE", help="What a fine-tune or an adapter started from."
+        ),
+        click.option("--revision", help="A branch, tag or commit on the hub."),
         click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
     ]
     for option in reversed(options):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import Model, Value, read_file
@@ -15,16 +16,21 @@ from unity_ggml.verify.report import Check, Report, VerificationError
 from unity_ggml.verify.structure import check_checksums, check_config, check_vocabulary
 from unity_ggml.verify.weights import check_weights
 
+if TYPE_CHECKING:
+    from torch.nn import Module
+
 __all__ = ["Report", "VerificationError", "verify_file", "verify_model"]
 
 
 def verify_model(
     path: str | os.PathLike[str],
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Module,
     *,
     card: str | os.PathLike[str] | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
     hparams: Mapping[str, Value] | None = None,
+    base: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
     audio: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -32,7 +38,9 @@ def verify_model(
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
     read_file(Path(path), check_tensors=False)  # A wrong path should not wait for a download.
     inputs = Inputs.read(audio)
-    original = load_source(Source.of(source, card, tokenizer, hparams))
+    original = load_source(
+        Source.of(source, card, tokenizer, hparams, base=base, revision=revision)
+    )
     return verify_file(Path(path), original, inputs, threads=threads, progress=progress)
 
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from unity_ggml.formats import Model, Role, TensorType
-from unity_ggml.formats.layer import GROUP
+from unity_ggml.formats import Layer, Model, Role, TensorType
+from unity_ggml.formats.layer import GROUP, join
+from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.verify.inputs import Inputs
@@ -29,6 +30,15 @@ _ELEMENTWISE_LIMIT = 1e-5
 _BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
 _STACK_LIMITS = (1e-4, 3e-3, 0.05)
 _STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
+_WIDTHS = (
+    "num_fbank_channels",
+    "input_dim",
+    "in_channels",
+    "model_dim",
+    "normalized_shape",
+    "num_features",
+    "encoding_dim",
+)
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -87,7 +97,36 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
     reference = Reference(stored, rounds_activations=True, observer=compare)
     with np.errstate(all="ignore"), _one_torch_thread():
         _run_model(reference, native, source, inputs, wanted)
+        for name in _lone_layers(source.root, ""):
+            reference(name, *_made_up_inputs(source.layers[name], inputs))
     return checks
+
+
+def _lone_layers(layer: Layer, name: str) -> Iterator[str]:
+    """The outermost layers that are not a part of a whole model, as a live module may have."""
+    if part_of(name) != "other":
+        return
+    if layer.kind == GROUP:
+        for key, child in layer.children.items():
+            yield from _lone_layers(child, join(name, key))
+    elif layer.tensor_specs() and not layer.kind.endswith("SDPA"):
+        yield name
+
+
+def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
+    inner = [each.settings for _, each in layer.walk()]
+    length = min([20, *(s["max_seq_len"] for s in inner if "max_seq_len" in s)])
+    if layer.kind in ("Embedding", "TransformerEmbeddingFrontend"):
+        size = next(s["num_embeddings"] for s in inner if "num_embeddings" in s)
+        return [torch.tensor(inputs.tokens(size, length))]
+    settings = layer.children.get("feature_extractor", layer).settings
+    width = next(settings[key] for key in _WIDTHS if key in settings)
+    is_decoder = any("encoder_decoder_attn" in each.children for _, each in layer.walk())
+    return [_made_up(length, width), _made_up(24, width)][: 1 + is_decoder]
+
+
+def _made_up(length: int, width: int) -> Array:
+    return torch.randn(1, length, width, generator=torch.Generator().manual_seed(length))
 
 
 def _limit(model: Model, name: str) -> float:
@@ -146,8 +185,7 @@ def _run_model(
         return name in source.layers and source.layers[name].kind != GROUP
 
     def made_up(length: int) -> Array:
-        width = source.root.settings["model_dim"]
-        return torch.randn(1, length, width, generator=torch.Generator().manual_seed(length))
+        return _made_up(length, source.root.settings["model_dim"])
 
     outputs = {}
     if wants("speech_encoder"):

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from unity_ggml.formats import Model, Tensor, TensorType
+from unity_ggml.formats import Layer, Model, Tensor, TensorType
 from unity_ggml.formats.layer import RELATIVE_POSITIONS, join
 
 Array = torch.Tensor
@@ -49,7 +49,7 @@ class Reference:
 
     @property
     def kind(self) -> str:
-        return self.model.layers[self.name].kind
+        return self.model.layers.get(self.name, Layer()).kind
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -106,7 +106,8 @@ def _conv1d(m: Reference, x: Array) -> Array:
 
 
 def _layer_norm(m: Reference, x: Array) -> Array:
-    weight, bias = m.weight().double(), m.weight("bias").double()
+    weight = m.weight().double()
+    bias = m.weight("bias").double() if m.settings.get("bias", True) else None
     return functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"]).float()
 
 
@@ -126,8 +127,10 @@ def _position_encoder(m: Reference, x: Array) -> Array:
 
 
 def _embedding_frontend(m: Reference, tokens: Array) -> Array:
-    x = m("pos_encoder", m("embed", tokens) * m.settings["scale"])
-    return m("layer_norm", x) if m.has("layer_norm") else x
+    x: Array = m("embed", tokens) * m.settings["scale"]
+    for key in filter(m.has, ("pos_encoder", "layer_norm")):
+        x = m(key, x)
+    return x
 
 
 def _feed_forward(m: Reference, x: Array) -> Array:
@@ -168,6 +171,10 @@ def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
     scores = _scores(m.inner("sdpa"), x, q, k) * q.shape[-1] ** -0.5
     if m.settings["causal"]:
         scores += torch.full(scores.shape[-2:], -torch.inf).triu(1)
+    if chunk_size := m.settings.get("chunk_size"):
+        chunks = torch.arange(x.shape[1]) // chunk_size
+        back = chunks[:, None] - chunks
+        scores[..., (back < 0) | (back > m.settings.get("left_chunks", len(chunks)))] = -torch.inf
     return m("output_proj", (scores.softmax(-1) @ v).transpose(1, 2).flatten(-2))
 
 

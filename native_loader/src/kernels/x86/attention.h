@@ -137,9 +137,10 @@ void attend(const HeadAttention& h, float* scratch) {
         for (int64_t i = 0; i < count; ++i) {
             float* row = scores + i * stride;
             if (h.distance_keys) add_by_distance(h, first + i, other + i * stride, row);
-            const int64_t visible = h.causal ? smaller(first + i + 1, h.num_keys) : h.num_keys;
-            factors[i] = exponentiate(row, visible);
-            std::memset(row + visible, 0, (h.num_keys - visible) * sizeof(float));
+            const Visibility::Range seen = h.visibility.keys_for(first + i, h.num_keys);
+            factors[i] = exponentiate(row + seen.first, seen.end - seen.first);
+            std::memset(row, 0, seen.first * sizeof(float));
+            std::memset(row + seen.end, 0, (h.num_keys - seen.end) * sizeof(float));
         }
         multiply_panels(scores, values, h.num_keys, 0, h.head_dim, stride, other);
         for (int64_t i = 0; i < count; ++i) {

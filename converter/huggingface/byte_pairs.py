@@ -5,19 +5,21 @@ from __future__ import annotations
 from pathlib import Path
 
 from unity_ggml.converter.documents import read_mapping
+from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.formats import UnityError, Vocabulary
 
 FILES = ("tokenizer.json", "vocab.json", "merges.txt")
 """The first, or else the other two."""
 
 
-def read_byte_pairs(folder: Path, size: int) -> Vocabulary:
+def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     """`size` is the number of rows in the model's table, which may leave out added tokens."""
-    path = folder / FILES[0 if (folder / FILES[0]).exists() else 1]
-    if not path.exists():
-        raise UnityError(f"{folder} has no tokenizer; it needs {FILES[0]}")
+    path = repository.find(FILES[0]) or repository.find(FILES[1])
+    if not path:
+        raise UnityError(f"{repository.where} has no tokenizer; it needs {FILES[0]}")
+    separate = None if path.name == FILES[0] else repository.first(FILES[2:])
     try:
-        ids, merges = _read_combined(path) if path.name == FILES[0] else _read_separate(folder)
+        ids, merges = _read_separate(path, separate) if separate else _read_combined(path)
         by_id = {index: piece for piece, index in ids.items()}
         used = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
         highest = max(ids[piece] for piece in used)
@@ -46,7 +48,7 @@ def _read_combined(path: Path) -> tuple[dict[str, int], list[str]]:
     return document["model"]["vocab"] | added, merges
 
 
-def _read_separate(folder: Path) -> tuple[dict[str, int], list[str]]:
-    lines = (folder / FILES[2]).read_text(encoding="utf-8-sig").split("\n")
+def _read_separate(ids: Path, pairs: Path) -> tuple[dict[str, int], list[str]]:
+    lines = pairs.read_text(encoding="utf-8-sig").split("\n")
     merges = [line for line in lines if line and not line.startswith("#version")]
-    return read_mapping(folder / FILES[1]), merges
+    return read_mapping(ids), merges

@@ -1,0 +1,111 @@
+"""The files that transformers saved, in a folder or on the hub."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
+from unity_ggml.converter.documents import read_mapping
+from unity_ggml.formats import UnityError
+
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+# In order of preference.
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_OWN_FILE = re.compile(
+    r"((adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|(adapter_)?config\.json)"
+)
+
+
+def owns(path: Path) -> bool:
+    """Whether `path` is the weights or the config of a transformers or PEFT folder."""
+    has_config = any(path.with_name(name).exists() for name in (CONFIG, ADAPTER_CONFIG))
+    return has_config and bool(_OWN_FILE.fullmatch(path.name))
+
+
+@dataclass(frozen=True)
+class Repository:
+    where: str
+    name: str
+    find: Callable[[str], Path | None]
+    """Gives a file by its name, downloading it if need be, or None if there is no such file."""
+    is_local: bool = True
+    weights: Collection[str] = WEIGHTS
+
+    @staticmethod
+    def folder(path: Path, chosen: str = "") -> Repository:
+        """`chosen` picks one set of weights in a folder that has several."""
+
+        def find(name: str) -> Path | None:
+            return path / name if (path / name).exists() else None
+
+        weights = [chosen] if chosen in WEIGHTS else WEIGHTS
+        return Repository(str(path), path.resolve().name, find, True, weights)
+
+    @staticmethod
+    def on_hub(repo: str, revision: str | None, *, cached_only: bool = False) -> Repository:
+        from unity_ggml.converter import download
+
+        @cache
+        def find(name: str) -> Path | None:
+            url = download.hub_url(repo, name, revision)
+            advice = (
+                f"Fetch the config, tokenizer and weights from https://huggingface.co/{repo} into"
+                " a folder by hand, and pass the folder instead."
+            )
+            try:
+                return download.cached(url) if cached_only else download.download(url, advice)
+            except download.NotFoundError:
+                return None
+
+        return Repository(repo, repo.rpartition("/")[2], find, cached_only)
+
+    def first(self, names: Collection[str]) -> Path:
+        if found := next(filter(None, map(self.find, names)), None):
+            return found
+        offline = "" if self.is_local else " (or it is not in the cache, with HF_HUB_OFFLINE set)"
+        raise UnityError(f"{self.where} has no {' or '.join(names)}{offline}")
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """The contents of a JSON file, which need not exist."""
+        return read_mapping(path) if (path := self.find(name)) else {}
+
+    def license(self) -> str:
+        """The licence in the front matter of the model card, if it has one."""
+        readme = self.find("README.md")
+        text = readme.read_text(encoding="utf-8-sig", errors="replace") if readme else ""
+        front_matter = text.split("\n---")[0] if text.startswith("---") else ""
+        found = re.search(r"""^license:\s*-?\s*["']?([\w.+-]+)""", front_matter, re.MULTILINE)
+        return found[1] if found else ""
+
+
+class Shards:
+    """A model's weights, of which only the files that hold wanted tensors are fetched."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self.path = repository.first(repository.weights)
+        self._whole = None if self.path.name.endswith(".json") else read_checkpoint(self.path)
+        files = read_mapping(self.path).get("weight_map") if self._whole is None else {}
+        if not isinstance(files, dict) or not all(
+            isinstance(name, str) and Path(name).name == name for name in files.values()
+        ):
+            raise UnityError(f"{self.path}: its `weight_map` must name a file for each tensor")
+        self._files: dict[str, str] = files
+        self.keys: Collection[str] = self._whole or self._files
+
+    def read(self, wanted: Callable[[str], bool]) -> Checkpoint:
+        checkpoint = dict(self._whole or {})
+        for name in sorted({name for key, name in self._files.items() if wanted(key)}):
+            checkpoint |= read_checkpoint(self._repository.first([name]))
+        return checkpoint

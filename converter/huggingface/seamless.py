@@ -1,0 +1,210 @@
+"""transformers' configs for SeamlessM4T and NLLB, as fairseq2's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.architectures.config import fixed, from_settings, size
+from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
+from unity_ggml.formats.architectures.t2u import (
+    DurationPredictorConfig,
+    NarDecoderConfig,
+    NarFrontendConfig,
+    T2UConfig,
+)
+from unity_ggml.formats.architectures.unity import ShawConfig, SpeechEncoderConfig, UnitYConfig
+
+
+@dataclass(frozen=True)
+class _Text:
+    """The defaults are transformers' for SeamlessM4T. So are those below."""
+
+    hidden_size: int = size(1024)
+    vocab_size: int = size(256102)
+    max_position_embeddings: int = size(1024)
+    encoder_layers: int = size(24)
+    encoder_attention_heads: int = size(16)
+    encoder_ffn_dim: int = size(8192)
+    decoder_layers: int = size(24)
+    decoder_attention_heads: int = size(16)
+    decoder_ffn_dim: int = size(8192)
+    activation_function: str = "relu"
+    scale_embedding: bool = True
+    dropout: float = 0.1
+    pad_token_id: int = 0
+    bos_token_id: int = 2
+    eos_token_id: int = 3
+    decoder_start_token_id: int = 3
+
+
+_NLLB = _Text(
+    1024,
+    256206,
+    1024,
+    12,
+    16,
+    4096,
+    12,
+    16,
+    4096,
+    pad_token_id=1,
+    bos_token_id=0,
+    eos_token_id=2,
+    decoder_start_token_id=2,
+)
+
+
+@dataclass(frozen=True)
+class _Speech:
+    speech_encoder_layers: int = size(24)
+    speech_encoder_attention_heads: int = size(16)
+    speech_encoder_intermediate_size: int = size(4096)
+    speech_encoder_hidden_act: str = "swish"
+    speech_encoder_chunk_size: int | None = None
+    speech_encoder_left_chunk_num: int | None = None
+    layer_norm_eps: float = 1e-5
+    feature_projection_input_dim: int = size(160)
+    conv_depthwise_kernel_size: int = size(31)
+    position_embeddings_type: str = "relative"
+    max_source_positions: int = size(4096)
+    left_max_position_embeddings: int = 64
+    right_max_position_embeddings: int = 8
+    add_adapter: bool = fixed(True)
+    num_adapter_layers: int = size(1)
+    adaptor_kernel_size: int = size(8)
+    adaptor_stride: int = size(8)
+    sampling_rate: int = fixed(16000)
+    stride: int = size(2)
+
+
+_V2_SPEECH = _Speech(
+    speech_encoder_chunk_size=20000,
+    speech_encoder_left_chunk_num=128,
+    position_embeddings_type="relative_key",
+)
+
+
+@dataclass(frozen=True)
+class _Units:
+    t2u_vocab_size: int = size(10082)
+    t2u_max_position_embeddings: int = size(2048)
+    t2u_encoder_layers: int = 6
+    t2u_encoder_attention_heads: int = size(16)
+    t2u_encoder_ffn_dim: int = size(8192)
+    t2u_decoder_layers: int = size(6)
+    t2u_decoder_attention_heads: int = size(16)
+    t2u_decoder_ffn_dim: int = size(8192)
+    t2u_variance_predictor_embed_dim: int = size(1024)
+    t2u_variance_predictor_hidden_dim: int = size(256)
+    t2u_variance_predictor_kernel_size: int = size(3)
+    char_vocab_size: int = size(10943)
+
+
+def text_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> NllbConfig:
+    if settings["model_type"] == "m2m_100":
+        c = from_settings(_NLLB, {**settings, "hidden_size": settings.get("d_model", 1024)})
+    else:
+        c = from_settings(_Text(), settings)
+    unk = {0, 1, 2, 3} - {c.pad_token_id, c.bos_token_id, c.eos_token_id}
+    if len(unk) != 1 or c.decoder_start_token_id != c.eos_token_id:
+        raise UnityError(
+            "pad_token_id, bos_token_id and eos_token_id must differ and be under 4,"
+            " and decoder_start_token_id must be eos_token_id"
+        )
+    return NllbConfig(
+        c.hidden_size,
+        c.max_position_embeddings,
+        VocabularyInfo(c.vocab_size, unk.pop(), c.bos_token_id, c.eos_token_id, c.pad_token_id),
+        c.encoder_layers,
+        c.decoder_layers,
+        c.encoder_attention_heads,
+        c.decoder_attention_heads,
+        c.encoder_ffn_dim,
+        c.dropout,
+        first_position=c.pad_token_id + 1,
+        activation=c.activation_function,
+        scale_embedding=c.scale_embedding,
+        decoder_ffn_inner_dim=c.decoder_ffn_dim,
+    )
+
+
+def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYConfig:
+    """It has the parts that `keys` has, or all of them if that is empty."""
+
+    def has(part: str) -> bool:
+        return not keys or any(key.startswith(part) and ".layers." in key for key in keys)
+
+    is_v2, text = settings["model_type"].endswith("v2"), text_config(settings)
+    if settings.get("speech_encoder_left_chunk_num") == -1:
+        settings = {**settings, "speech_encoder_left_chunk_num": None}
+    defaults = _V2_SPEECH if is_v2 else _Speech()
+    c = from_settings(defaults, settings)
+    if c.position_embeddings_type != defaults.position_embeddings_type:
+        raise UnityError(
+            f"position_embeddings_type = {c.position_embeddings_type!r} is not supported"
+        )
+    shaw = ShawConfig(c.left_max_position_embeddings, c.right_max_position_embeddings)
+    speech = SpeechEncoderConfig(
+        text.model_dim,
+        c.max_source_positions,
+        c.feature_projection_input_dim,
+        num_fbank_channels=c.feature_projection_input_dim // c.stride,
+        fbank_stride=c.stride,
+        pos_encoder_type="shaw_relative" if is_v2 else "relative",
+        num_encoder_layers=c.speech_encoder_layers,
+        num_encoder_attn_heads=c.speech_encoder_attention_heads,
+        ffn_inner_dim=c.speech_encoder_intermediate_size,
+        depthwise_conv_kernel_size=c.conv_depthwise_kernel_size,
+        shaw_rel_pos_sdpa_config=shaw if is_v2 else None,
+        pad_last_frame=True,
+        activation=c.speech_encoder_hidden_act,
+        outer_eps=c.layer_norm_eps,
+        chunk_size=c.speech_encoder_chunk_size if is_v2 else None,
+        left_chunks=c.speech_encoder_left_chunk_num,
+    )
+    return UnitYConfig(
+        text.model_dim,
+        speech,
+        text,
+        _t2u_config(from_settings(_Units(), settings), text.model_dim, is_v2)
+        if has("t2u")
+        else None,
+        use_text_encoder=has("text_encoder"),
+        use_speech_encoder=has("speech_encoder"),
+        num_adaptor_layers=c.num_adapter_layers,
+        adaptor_kernel_size=c.adaptor_kernel_size,
+        adaptor_stride=c.adaptor_stride,
+        adaptor_padding=c.adaptor_stride // 2,
+        adaptor_expansion_dim=c.speech_encoder_intermediate_size,
+    )
+
+
+def _t2u_config(c: _Units, model_dim: int, is_v2: bool) -> T2UConfig:
+    config = T2UConfig(
+        model_dim,
+        c.t2u_max_position_embeddings,
+        VocabularyInfo(c.t2u_vocab_size, 3, 0, 2, 1),
+        c.t2u_encoder_layers,
+        c.t2u_decoder_layers,
+        num_encoder_attn_heads=c.t2u_encoder_attention_heads,
+        num_decoder_attn_heads=c.t2u_decoder_attention_heads,
+        ffn_inner_dim=c.t2u_encoder_ffn_dim,
+        decoder_ffn_inner_dim=c.t2u_decoder_ffn_dim,
+    )
+    if not is_v2:
+        return config
+    duration = DurationPredictorConfig(
+        c.t2u_variance_predictor_hidden_dim,
+        c.t2u_variance_predictor_kernel_size,
+        input_dim=c.t2u_variance_predictor_embed_dim,
+    )
+    return replace(
+        config,
+        nar_decoder_frontend_config=NarFrontendConfig(duration_predictor_config=duration),
+        nar_decoder_config=NarDecoderConfig(
+            char_vocabulary_size=c.char_vocab_size, conv1d_inner_dim=model_dim
+        ),
+    )

@@ -1,0 +1,101 @@
+"""Works out what a SOURCE is, and loads it as a `Model`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from unity_ggml.converter import cards, huggingface, meta
+from unity_ggml.converter.huggingface import Repository
+from unity_ggml.converter.live_module import read_module
+from unity_ggml.converter.source import Source
+from unity_ggml.converter.vocabulary import with_sentencepiece
+from unity_ggml.formats import Model, UnityError, read_file
+
+_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
+_FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+def load_source(source: Source) -> Model:
+    """Reads headers only: the model's tensors are read as they are used.
+
+    Only a card or a hub id, as `source.location` or `source.base`, can cause a request.
+    """
+    path, text = Path(source.location), source.location
+    if source.module is not None:
+        source.refuse("base", "revision", because="is a live module")
+        return read_module(source)
+    is_card_file = (
+        path.is_file() and path.suffix.lower() in cards.SUFFIXES and not huggingface.owns(path)
+    )
+    if not path.is_file() and not _checkpoints_in(path) and (card := cards.named_card(text)):
+        return meta.from_card(source, card, _base(source))
+    if is_card_file:
+        return meta.from_card(source, cards.load_card(path), _base(source))
+    if path.exists():
+        source.refuse("revision", because="is not on the hub")
+        return _from_folder(source, path) if path.is_dir() else _from_file(source, path)
+    if _is_hub_id(text):
+        return _from_hub(source)
+    is_name = path.name == text and path.suffix.lower() not in _FILE_SUFFIXES
+    hint = f", card or hub id; {cards.suggest_cards(text)}" if is_name else " or folder"
+    raise UnityError(f"{text}: no such file{hint}")
+
+
+def _is_hub_id(text: str) -> bool:
+    return bool(_HUB_ID.fullmatch(text)) and Path(text).suffix.lower() not in _FILE_SUFFIXES
+
+
+def _checkpoints_in(folder: Path) -> list[Path]:
+    files = folder.iterdir() if folder.is_dir() else ()
+    return sorted(path for path in files if path.suffix in _CHECKPOINT_SUFFIXES)
+
+
+def _base(source: Source) -> Model | None:
+    return load_source(Source(source.base)) if source.base else None
+
+
+def _from_file(source: Source, path: Path) -> Model:
+    if source.is_model_file:
+        return _from_model_file(source, path)
+    if huggingface.owns(path):
+        return huggingface.load(source, Repository.folder(path.parent, path.name))
+    return meta.from_checkpoint(source, path, _base(source))
+
+
+def _from_model_file(source: Source, path: Path) -> Model:
+    source.refuse("base", because="is a converted model")
+    opened = read_file(path)
+    opened.check_checksums()
+    model = opened.model
+    if source.card or source.hparams.keys() & model.hparams.keys():
+        raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
+    if source.tokenizer:
+        model = replace(model, vocabulary=with_sentencepiece(model.vocabulary, source.tokenizer))
+    return source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
+
+
+def _from_folder(source: Source, folder: Path) -> Model:
+    card, checkpoints = source.card or cards.find_card(folder), _checkpoints_in(folder)
+    has_config = (folder / huggingface.CONFIG).exists()
+    if any(map(huggingface.owns, checkpoints)) or (has_config and not card):
+        return huggingface.load(source, Repository.folder(folder))
+    named = meta.local_file(
+        cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT, folder
+    )
+    if named:
+        return meta.from_checkpoint(replace(source, card=card), named, _base(source))
+    if len(checkpoints) != 1:
+        found = ", ".join(path.name for path in checkpoints) or "no checkpoint"
+        raise UnityError(f"{folder} holds {found}; name the checkpoint to convert")
+    return meta.from_checkpoint(source, checkpoints[0], _base(source))
+
+
+def _from_hub(source: Source) -> Model:
+    # The repositories of Meta's v1 checkpoints have nothing for transformers.
+    for name in "seamlessM4T_medium", "seamlessM4T_large":
+        if f"/{source.location}/" in str(cards.built_in_cards()[name].checkpoint):
+            return load_source(replace(source, location=name))
+    return huggingface.load(source, Repository.on_hub(source.location, source.revision))

@@ -1,0 +1,224 @@
+"""Loads a checkpoint in one of Meta's layouts, fairseq or fairseq2, as its card describes it."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from unity_ggml.converter import cards, fairseq, fairseq2
+from unity_ggml.converter.cards import Card, Location
+from unity_ggml.converter.checkpoint import Checkpoint, read_named_checkpoint
+from unity_ggml.converter.keys import Match, match
+from unity_ggml.converter.source import Source
+from unity_ggml.converter.vocabulary import (
+    read_plain_vocabulary,
+    read_sentencepiece,
+    read_vocabulary,
+)
+from unity_ggml.formats import Model, Role, UnityError, Vocabulary
+from unity_ggml.formats.architectures import nllb
+from unity_ggml.formats.parts import PARTS, part_of, select
+
+log = logging.getLogger(__name__)
+
+BILINGUAL_CHECKPOINT = "averaged_checkpoint.pt"
+_BILINGUAL_TOKENIZERS = ("src.spm", "tgt.spm")
+_SEPARABLE_PARTS = ("speech", "text_encoder", "text_decoder", "t2u")
+_WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")
+# Enough to recognise a published model that has a few wrong tensors, and then to list them.
+_RECOGNISED_AGREEMENT = 0.9
+
+
+def from_card(source: Source, card: Card, base: Model | None) -> Model:
+    if source.card:
+        raise UnityError(f"{source.location} is a card already; --card goes with a checkpoint")
+    if card.checkpoint is None:
+        raise UnityError(f"{source.location} names no checkpoint; pass one, and this as --card")
+    # Mistakes in the options should not wait for gigabytes to arrive.
+    source.selected(cards.declare(source.overridden(card.config)))
+
+    def fetch(location: Location, revision: str | None = None) -> Path:
+        if isinstance(location, Path):
+            return location
+        from unity_ggml.converter import download
+
+        return download.download(
+            download.at_revision(location, revision) if revision else location,
+            f"Fetch these by hand:\n  {card.checkpoint}\n  {card.tokenizer}\nand then run:\n"
+            f"  convert-unity CHECKPOINT --card {source.location} --tokenizer TOKENIZER",
+        )
+
+    if isinstance(card.checkpoint, Path):
+        source.refuse("revision", because="is not on the hub")
+    tokenizer = source.tokenizer or (fetch(card.tokenizer) if card.tokenizer else None)
+    local = replace(source, card=source.location, tokenizer=tokenizer)
+    return from_checkpoint(local, fetch(card.checkpoint, source.revision), base)
+
+
+def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
+    wrapped, parent = read_named_checkpoint(path)
+    checkpoint = {_WRAPPERS.sub("", key): tensor for key, tensor in wrapped.items()}
+    if any(".experts." in key for key in checkpoint):
+        raise UnityError(f"{path}: NLLB's mixture of experts is not supported")
+    given = source.card or cards.find_card(path.parent, path.stem)
+    card = cards.load_card(given) if given else cards.named_card(parent) if parent else None
+    if all((path.parent / name).exists() for name in _BILINGUAL_TOKENIZERS):
+        return _bilingual(source, path, checkpoint, card)
+
+    if base and not card:
+        if source.hparams:
+            raise UnityError(f"{path} takes its config from --base; --hparams needs --card")
+        declared = replace(base, tensors={})
+    else:
+        card = card or _recognise(checkpoint, path, parent)
+        declared = source.declare(cards.declare, card.config)
+    matched = _match_layout(declared, checkpoint)
+    matched = replace(matched, model=_completed(matched.model, base, source, path))
+    model = source.checked(matched, path)
+    if not card:
+        return replace(model, name=path.stem)
+    if fairseq.CHARACTERS in model.tensors and not _is_fairseq2(checkpoint):
+        model = _with_character_order(model, card, path)
+    if any(part_of(name) == "text" for name in model.specs):
+        model = replace(model, vocabulary=card_vocabulary(source, card, path, base))
+    return replace(
+        model, name=card.name if given and not parent else path.stem, license=card.license
+    )
+
+
+def _is_fairseq2(checkpoint: Checkpoint) -> bool:
+    return sum(".inner_proj." in key for key in checkpoint) > sum(
+        ".fc1." in key for key in checkpoint
+    )
+
+
+def _match_layout(declared: Model, checkpoint: Checkpoint) -> Match:
+    layout = fairseq2 if _is_fairseq2(checkpoint) else fairseq
+    return match(declared, checkpoint, layout.rules_for(declared))
+
+
+def _recognise(checkpoint: Checkpoint, path: Path, parent: str) -> Card:
+    """The published card whose shapes the checkpoint has."""
+    if parent:
+        raise UnityError(
+            f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
+        )
+    agreement = {}
+    for card in cards.built_in_cards().values():
+        matched = _match_layout(cards.declare(card.config), checkpoint)
+        present = select(matched.model, _parts(matched.model)[0])
+        agreement[card] = replace(matched, model=present).agreement
+    best = max(agreement, key=agreement.__getitem__)
+    if agreement[best] < _RECOGNISED_AGREEMENT:
+        raise _needs_card(path)
+    return best
+
+
+def _needs_card(path: Path) -> UnityError:
+    return UnityError(
+        f"{path}: its shapes are not those of a published model, and shapes do not show head"
+        " counts or the order of languages; describe the model with --card"
+    )
+
+
+def _parts(model: Model) -> tuple[list[str], list[str]]:
+    """The declared parts of which the checkpoint has something, and the rest."""
+    stored = [name for name in model.tensors if model.specs[name].role is not Role.POSITIONS]
+    declared = [p for p in _SEPARABLE_PARTS if any(n.startswith(PARTS[p]) for n in model.specs)]
+    present = [p for p in declared if any(name.startswith(PARTS[p]) for name in stored)]
+    return present, [part for part in declared if part not in present]
+
+
+def _completed(model: Model, base: Model | None, source: Source, path: Path) -> Model:
+    """Takes the parts that a fine-tune left out from `base`, or else does without them."""
+    present, absent = _parts(model)
+    if not present or not absent:
+        return model
+    if base is None:
+        if not source.parts and not source.layers:
+            log.warning("%s has no %s; --base supplies missing parts", path, " or ".join(absent))
+        return select(model, present)
+    prefixes = tuple(prefix for part in absent for prefix in PARTS[part])
+    borrowed = {
+        name: base.tensor(name)
+        for name, spec in model.specs.items()
+        if name.startswith(prefixes)
+        and base.has_tensor(name)
+        # A table that the fine-tune resized stays tied to the fine-tune's.
+        and (name not in model.ties or base.tensor(name).shape == spec.shape)
+    }
+    tensors = borrowed | dict(model.tensors)
+    model = replace(model, tensors={name: tensors[name] for name in model.specs if name in tensors})
+    return select(model, _parts(model)[0])
+
+
+def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | None) -> Model:
+    source.refuse("base", "tokenizer", because="is a bilingual model")
+    vocabulary, target = (read_plain_vocabulary(path.parent / n) for n in _BILINGUAL_TOKENIZERS)
+    config = card.config if card else nllb.BILINGUAL
+    if not isinstance(config, nllb.NllbConfig):
+        raise UnityError(f"{path}: the card of a bilingual model must have the `model_type` nllb")
+    info = replace(config.vocab_info, size=len(vocabulary.pieces))
+    config = replace(config, vocab_info=info, target_vocab_size=len(target.pieces))
+    matched = _match_layout(source.declare(nllb.declare, config), checkpoint)
+    if not card and matched.agreement < _RECOGNISED_AGREEMENT:
+        raise _needs_card(path)
+    return replace(
+        source.checked(matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}"),
+        vocabulary=vocabulary,
+        target_vocabulary=target,
+        name=card.name if card else path.resolve().parent.name,
+        license=card.license if card else "",
+    )
+
+
+def _with_character_order(model: Model, card: Card, path: Path) -> Model:
+    table = model.tensors[fairseq.CHARACTERS]
+    if not (tokenizer := _at_hand(card.char_tokenizer, path.parent)):
+        log.warning(
+            "%s keeps fairseq's order of rows; for fairseq2's, put the card's `char_tokenizer`"
+            " beside the checkpoint",
+            fairseq.CHARACTERS,
+        )
+        return model
+    pieces = read_sentencepiece(tokenizer)[1]
+    if len(pieces) > table.num_rows:
+        raise UnityError(f"{tokenizer} has more than the model's {table.num_rows:,} characters")
+    reordered = {fairseq.CHARACTERS: fairseq.to_character_ids(table, pieces)}
+    return replace(model, tensors={**model.tensors, **reordered})
+
+
+def local_file(location: Location | None, folder: Path) -> Path | None:
+    """The file that a card names, if it is where the card says or in `folder` under that name."""
+    if location is None:
+        return None
+    candidates = [location] if isinstance(location, Path) else []
+    return next((p for p in [*candidates, folder / Path(location).name] if p.is_file()), None)
+
+
+def _at_hand(location: Location | None, folder: Path, fallback: str | None = None) -> Path | None:
+    """A local file, or else one that is in the cache."""
+    found = local_file(location, folder) or local_file(fallback, folder)
+    if found or not isinstance(location, str):
+        return found
+    from unity_ggml.converter.download import cached
+
+    return cached(location)
+
+
+def card_vocabulary(
+    source: Source, card: Card, checkpoint: Path, base: Model | None = None
+) -> Vocabulary:
+    config = source.overridden(card.config)
+    info = getattr(config, "mt_model_config", config).vocab_info
+    if path := source.tokenizer or _at_hand(card.tokenizer, checkpoint.parent, "tokenizer.model"):
+        return read_vocabulary(path, card, info)
+    if base and base.vocabulary and len(base.vocabulary.pieces) == info.size:
+        return base.vocabulary
+    where = f" ({card.tokenizer})" if card.tokenizer else ""
+    raise UnityError(
+        f"{checkpoint}: its tokenizer{where} is missing; put it beside the checkpoint as"
+        " tokenizer.model, or pass it with --tokenizer"
+    )

@@ -1,0 +1,146 @@
+"""UnitY's text-to-unit model, which is carried along but not run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from unity_ggml.formats.architectures import layers, nllb
+from unity_ggml.formats.architectures.config import fixed, option, size
+from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
+from unity_ggml.formats.architectures.speech_layers import conv1d
+from unity_ggml.formats.layer import GROUP, Layer
+
+
+@dataclass(frozen=True)
+class DurationPredictorConfig:
+    var_pred_hidden_dim: int = size(256)
+    var_pred_kernel_size: int = size(3)
+    var_pred_dropout: float = 0.5
+    use_film: bool = fixed(False)
+    film_cond_dim: int = 0
+    input_dim: int | None = option(None)
+    """If it is not `model_dim`."""
+
+
+@dataclass(frozen=True)
+class NarFrontendConfig:
+    subword_to_unit_upsampling_type: str = fixed("hard")
+    duration_predictor_config: DurationPredictorConfig = DurationPredictorConfig()
+    pitch_predictor_config: None = fixed(None)
+    energy_predictor_config: None = fixed(None)
+
+
+@dataclass(frozen=True)
+class NarDecoderConfig:
+    model_name_or_card: str = option("")
+    char_vocabulary_size: int = size(10943)
+    char_max_seq_len: int = size(4096)
+    conv1d_kernel_size: int = size(7)
+    conv1d_inner_dim: int = size(1024)
+    conv1d_dropout_p: float = 0.1
+    use_film: bool = fixed(False)
+    film_cond_dim: int = 0
+
+
+@dataclass(frozen=True)
+class T2UConfig:
+    """The decoder is v1's or, given `nar_decoder_config`, v2's non-autoregressive one."""
+
+    model_dim: int = size(1024)
+    unit_max_seq_len: int = size(2048)
+    target_vocab_info: VocabularyInfo = VocabularyInfo(10082, 3, 0, 2, 1)
+    num_encoder_layers: int = 4
+    num_decoder_layers: int = size(4)
+    nar_decoder_frontend_config: NarFrontendConfig | None = None
+    nar_decoder_config: NarDecoderConfig | None = None
+    num_encoder_attn_heads: int = size(16)
+    num_decoder_attn_heads: int = size(16)
+    ffn_inner_dim: int = size(8192)
+    dropout_p: float = 0.1
+    use_gelu: bool = False
+    char_pad_idx: int = 1
+    use_prosody_proj: bool = fixed(False)
+    prosody_encoder_dim: int = 0
+    decoder_ffn_inner_dim: int | None = option(None)
+
+
+def declare(c: T2UConfig) -> Layer:
+    vocab = c.target_vocab_info
+    text = nllb.text_layers(
+        NllbConfig(
+            c.model_dim,
+            c.unit_max_seq_len,
+            vocab,
+            c.num_encoder_layers,
+            c.num_decoder_layers,
+            c.num_encoder_attn_heads,
+            c.num_decoder_attn_heads,
+            c.ffn_inner_dim,
+            c.dropout_p,
+            first_position=0 if vocab.pad_idx is None else vocab.pad_idx + 1,
+            decoder_ffn_inner_dim=c.decoder_ffn_inner_dim,
+        )
+    )
+    frontend, decoder = text["text_decoder_frontend"], text["text_decoder"]
+    if nar := c.nar_decoder_config:
+        frontend, decoder = _nar_frontend(c, nar, frontend.children["embed"]), _nar_decoder(c, nar)
+    return layers.module(
+        GROUP,
+        {"model_dim": c.model_dim},
+        {"carried": True},
+        encoder=text["text_encoder"] if c.num_encoder_layers else None,
+        decoder_frontend=frontend,
+        decoder=decoder,
+        final_proj=text["final_proj"],
+    )
+
+
+def _convolution(in_channels: int, out_channels: int, kernel_size: int) -> Layer:
+    return conv1d(in_channels, out_channels, kernel_size, padding="same", bias=True)
+
+
+def _nar_frontend(c: T2UConfig, nar: NarDecoderConfig, embed: Layer) -> Layer:
+    duration = (c.nar_decoder_frontend_config or NarFrontendConfig()).duration_predictor_config
+    hidden, kernel_size = duration.var_pred_hidden_dim, duration.var_pred_kernel_size
+    predictor = layers.module(
+        GROUP,
+        {},
+        conv1=Layer(
+            children={"0": _convolution(duration.input_dim or c.model_dim, hidden, kernel_size)}
+        ),
+        ln1=layers.layer_norm(hidden),
+        conv2=Layer(children={"0": _convolution(hidden, hidden, kernel_size)}),
+        ln2=layers.layer_norm(hidden),
+        proj=layers.linear(hidden, 1),
+    )
+    characters = {"num_embeddings": nar.char_vocabulary_size, "embedding_dim": c.model_dim}
+    return layers.module(
+        "NARDecoderFrontend",
+        {"model_dim": c.model_dim},
+        embed=embed,
+        embed_char=layers.module("Embedding", characters),
+        variance_adaptor=Layer(children={"duration_predictor": predictor}),
+    )
+
+
+def _nar_decoder(c: T2UConfig, nar: NarDecoderConfig) -> Layer:
+    dim, inner_dim, kernel_size = c.model_dim, nar.conv1d_inner_dim, nar.conv1d_kernel_size
+    layer = layers.module(
+        "FeedForwardTransformerLayer",
+        {"model_dim": dim},
+        self_attn=layers.attention(dim, c.num_decoder_attn_heads, layers.plain_sdpa(c.dropout_p)),
+        self_attn_layer_norm=layers.layer_norm(dim),
+        conv1d=layers.module(
+            GROUP,
+            {},
+            conv1=_convolution(dim, inner_dim, kernel_size),
+            conv2=_convolution(inner_dim, dim, kernel_size),
+        ),
+        conv1d_layer_norm=layers.layer_norm(dim),
+    )
+    return layers.module(
+        "FeedForwardTransformer",
+        {"model_dim": dim},
+        layers=layers.layer_list([layer] * c.num_decoder_layers),
+        layer_norm=layers.layer_norm(dim),
+    )
