@@ -40,12 +40,17 @@ def report_accuracy(
     f32: unity_ggml.Model, q8: unity_ggml.Model, texts: list[str]
 ) -> list[list[int]]:
     """Returns the greedy tokens of f32."""
-    expected = [each.tokens for each in f32.translate(texts, raw=True, **SEARCH)]
-    divergences = []
-    for text, tokens in zip(texts, expected, strict=True):
-        p, q = (log_probs(model, text, tokens) for model in (f32, q8))
-        divergences += (p.exp() * (p - q)).sum(-1).tolist()
-    print(f"Mean KL of q8_0 from f32, over {len(divergences)} steps: {np.mean(divergences):.4f}")
+    outputs = f32.translate(texts, raw=True, **SEARCH)
+    expected = [each.tokens for each in outputs]
+    # Greedy search can loop on `<s>`, where any noise flips the model. Text has no such tokens.
+    targets = {"text": [[2, *f32.tokenize(each)] for each in outputs], "tokens": expected}
+    for name, sequences in targets.items():
+        kl = []
+        for text, tokens in zip(texts, sequences, strict=True):
+            p, q = (log_probs(model, text, tokens) for model in (f32, q8))
+            kl += (p.exp() * (p - q)).sum(-1).tolist()
+        print(f"KL of q8_0 on f32's {name}, {len(kl)} steps:", end=" ")
+        print(f"mean {np.mean(kl):.4f}, largest {max(kl):.2f}")
 
     fast, exact = (q8.translate(texts, raw=True, exact=mode, **SEARCH) for mode in (False, True))
     pairs = list(zip(fast, exact, strict=True))

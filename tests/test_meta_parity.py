@@ -120,7 +120,7 @@ def test_published_size_is_recognised_by_its_shapes(manifest, layout, eng, tmp_p
     write_tokenizer(tmp_path / "tokenizer.model")
     shapes = manifest[f"{layout}_tensors"]
     # Comparing three separate tables would read gigabytes.
-    shapes = {key: shape for key, shape in shapes.items() if not key.endswith("embed.weight")}
+    shapes = {key: shape for key, shape in shapes.items() if not key.endswith(".embed.weight")}
     model = load_source(Source.of(hollow_checkpoint(tmp_path / "model.pt", shapes)))
 
     assert model.num_parameters == manifest["num_parameters"]

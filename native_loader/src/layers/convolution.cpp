@@ -71,9 +71,13 @@ Seqs Conv1d::forward(Graph& graph, const Seqs& x, int64_t extra_left) const {
         }
         return (left + len + padding_ - kernel_size_) / stride_ + 1;
     };
-    output_len(x.time());
-    std::vector<int32_t> lens(x.lens.size());
-    std::transform(x.lens.begin(), x.lens.end(), lens.begin(), output_len);
+    const int64_t time = output_len(x.time());
+    std::vector<int32_t> lens;
+    for (const int32_t len : x.lens) {
+        // transformers masks as if the padding were half the kernel, whatever it is.
+        const int64_t masked = std::min(time, (len - kernel_size_ % 2) / stride_ + 1);
+        lens.push_back(reads_padding_ ? masked : output_len(len));
+    }
 
     ggml_tensor* padded = x.values;
     if (kernel_size_ > 1) {
