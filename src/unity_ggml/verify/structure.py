@@ -34,7 +34,8 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
 
 def _layer_difference(found: Layer, expected: Layer) -> str:
     present = dict(found.walk())
-    absent = [name for name, _ in expected.walk() if name not in present]
+    stored = (name for name, layer in expected.walk() if layer.kind != GROUP or layer.settings)
+    absent = [name for name in stored if name not in present]
     # A layer that was cut down with --parts or --layers is a plain group.
     if found.kind != expected.kind and not (found.kind == GROUP and absent):
         return f"it is a {found.kind}, but the source has a {expected.kind}"
