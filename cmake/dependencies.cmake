@@ -63,11 +63,10 @@ function(add_ggml)
   set(GGML_METAL OFF)
   set(GGML_NATIVE ${UNITY_NATIVE})
   if(NOT UNITY_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    # Named one by one, because ggml turns them all off when SOURCE_DATE_EPOCH is set.
+    # Our own kernels, chosen at run time, do the heavy work, so ggml can suit any x86-64 CPU.
     foreach(extension SSE42 AVX AVX2 BMI2 FMA F16C)
-      set(GGML_${extension} ON)
+      set(GGML_${extension} OFF)
     endforeach()
-    set(UNITY_NEEDS_AVX2 ON PARENT_SCOPE)
   endif()
   add_subdirectory("${source}" "${PROJECT_BINARY_DIR}/ggml" EXCLUDE_FROM_ALL SYSTEM)
 

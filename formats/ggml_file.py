@@ -34,9 +34,11 @@ def refusal(model: Model) -> str | None:
     return f"Meta's format has no {found[0]} positions" if found else None
 
 
-def allows(role: Role, tensor_type: TensorType) -> bool:
+def objection(role: Role, tensor_type: TensorType) -> str | None:
     """Meta's runtime handles quantized data only as the weight of a matrix product."""
-    return role in (Role.MATRIX, Role.FEATURE_PROJECTION) or not tensor_type.is_quantized
+    if tensor_type.is_quantized and role not in (Role.MATRIX, Role.FEATURE_PROJECTION):
+        return f"Meta's runtime cannot read a quantized {role.value}"
+    return None if tensor_type in _TYPE_IDS else f"Meta's format has no {tensor_type}"
 
 
 def _embedding_scales(model: Model) -> dict[str, float]:
@@ -212,4 +214,4 @@ def _read_trailer(cursor: Cursor, num_tensors: int) -> metadata.Metadata:
     return values
 
 
-GGML = Container(".ggml", MAGIC, read, arrange, layout, refusal, allows)
+GGML = Container(".ggml", MAGIC, read, arrange, layout, refusal, objection)

@@ -76,7 +76,9 @@ def layout(model: Model) -> Layout:
         writer.declare(name, (len(data),), TensorType.I8, len(data))
         body += [data, _padding(len(data))]
     for name, tensor in model.tensors.items():
-        writer.declare(short_name(name), tensor.shape, tensor.type, tensor.nbytes)
+        # ggml's blocks must fit the last axis, so a quantized convolution becomes a matrix.
+        shape = (tensor.num_rows, tensor.row_size) if tensor.type.is_quantized else tensor.shape
+        writer.declare(short_name(name), shape, tensor.type, tensor.nbytes)
         body += [tensor, _padding(tensor.nbytes)]
     table_bytes = checksum_table_bytes(len(model.tensors))
     writer.declare(CHECKSUMS, (table_bytes,), TensorType.I8, table_bytes)
@@ -93,9 +95,9 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
     for tensor in model.tensors.values():
         weights[tensor.type] += tensor.size
     commonest = weights.most_common(1)[0][0]
-    return gguf.LlamaFileType.__members__.get(
-        f"MOSTLY_{commonest.name}", gguf.LlamaFileType.ALL_F32
-    )
+    known = gguf.LlamaFileType.__members__
+    names = (f"MOSTLY_{commonest.name}", f"MOSTLY_{commonest.name}_M", "ALL_F32")
+    return next(known[name] for name in names if name in known)
 
 
 def _vocabulary_blobs(model: Model) -> dict[str, bytes]:
@@ -177,5 +179,5 @@ GGUF = Container(
     arrange=arrange,
     layout=layout,
     refusal=lambda model: None,
-    allows=lambda role, tensor_type: True,
+    objection=lambda role, tensor_type: None,
 )

@@ -27,6 +27,7 @@ class Role(Enum):
     FEATURE_PROJECTION = "feature_projection"
     EMBEDDING = "embedding"
     CONVOLUTION = "convolution"
+    DEPTHWISE = "depthwise"
     POSITIONS = "positions"
     LEARNED_POSITIONS = "learned_positions"
     VECTOR = "vector"
@@ -144,7 +145,7 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
             role = Role.FEATURE_PROJECTION if s.get("reads_features") else Role.MATRIX
             return affine((s["output_dim"], s["input_dim"]), role)
         case "Conv1d" if s["groups"] > 1:
-            return affine((s["out_channels"], s["kernel_size"]), Role.CONVOLUTION)
+            return affine((s["out_channels"], s["kernel_size"]), Role.DEPTHWISE)
         case "Conv1d" if s["kernel_size"] == 1:
             return affine((s["out_channels"], s["in_channels"]), Role.MATRIX)
         case "Conv1d":

@@ -57,9 +57,11 @@ def describe(model: Model) -> dict[str, Value]:
         "general.name": model.name,
         "general.license": model.license,
         "unity.format_version": FORMAT_VERSION,
+        "unity.recipe": model.recipe,
         **prefixed("layer_options", model.root.flat_options()),
         **prefixed("ties", model.ties),
         **prefixed("rounded_to", rounded),
+        **prefixed("calibrated", {name: True for name, t in model.tensors.items() if t.calibrated}),
     }
     for field in VOCABULARIES:
         if vocabulary := getattr(model, field):
@@ -92,13 +94,15 @@ def restore(
     try:
         root = Layer.from_flat(layer_config, section(metadata, "layer_options"))
         specs = root.tensor_specs()
-        rounded = section(metadata, "rounded_to")
+        rounded, calibrated = section(metadata, "rounded_to"), section(metadata, "calibrated")
         tensors = dict(tensors)
         for name, tensor in tensors.items():
             fits = name in specs and tensor.fits(specs[name].shape)
             earlier = TensorType[rounded[name].upper()] if name in rounded else tensor.type
             shape = specs[name].shape if fits else tensor.shape
-            tensors[name] = replace(tensor, shape=shape, rounded_to=earlier)
+            tensors[name] = replace(
+                tensor, shape=shape, rounded_to=earlier, calibrated=name in calibrated
+            )
     except KeyError as error:
         raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, RecursionError):
@@ -118,6 +122,7 @@ def restore(
         target_vocabulary=completed("target_vocabulary"),
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
+        recipe=str(metadata.get("unity.recipe", "")),
     )
 
 

@@ -26,6 +26,8 @@ class Model:
     target_vocabulary: Vocabulary | None = None
     name: str = ""
     license: str = ""
+    recipe: str = ""
+    """The JSON of the recipe that chose the tensors' types."""
 
     @cached_property
     def layers(self) -> dict[str, Layer]:

@@ -57,7 +57,8 @@ class Container:
     layout: Callable[[Model], Layout]
     refusal: Callable[[Model], str | None]
     """Says why the format cannot hold a model, if it cannot."""
-    allows: Callable[[Role, TensorType], bool]
+    objection: Callable[[Role, TensorType], str | None]
+    """Says why a tensor of that role cannot have that type, if it cannot."""
 
     def size_of(self, model: Model) -> int:
         """The exact size of the file that `write` would make, without reading any weights."""
@@ -104,6 +105,12 @@ def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, Non
                     yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def check_distinct(output: Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
+    for each in filter(None, inputs):
+        if output.exists() and Path(each).exists() and output.samefile(each):
+            raise UnityError(f"{output} is the input, which would be lost; choose another name")
 
 
 @contextmanager

@@ -30,6 +30,12 @@ class TensorType(Enum):
     Q5_0 = 6
     Q5_1 = 7
     Q8_0 = 8
+    Q2_K = 10
+    Q3_K = 11
+    Q4_K = 12
+    Q5_K = 13
+    Q6_K = 14
+    IQ4_NL = 20
     I8 = 24
     I32 = 26
     I64 = 27
@@ -37,7 +43,7 @@ class TensorType(Enum):
     BF16 = 30
 
     def __str__(self) -> str:
-        return self.name.lower()
+        return self.name.lower().replace("_k", "_K")
 
     @property
     def block_size(self) -> int:
@@ -88,6 +94,8 @@ class Tensor:
     """A factor that is baked into the stored values, as in the embeddings of a `.ggml` file."""
     rounded_to: TensorType | None = None
     """The coarsest type that a model file has held the values in; None for a checkpoint's."""
+    calibrated: bool = False
+    """Whether the values were rounded to keep a layer's output, and not each to its nearest."""
 
     @staticmethod
     def from_array(array: NDArray[Any]) -> Tensor:
@@ -138,7 +146,9 @@ class Tensor:
         return self.floats().reshape(self.shape)
 
     def fits(self, shape: Shape) -> bool:
-        """Whether `shape` differs from this tensor's only in axes of size one."""
+        """Whether `shape` differs only in axes of size one, or in those that blocks run across."""
+        if self.type.is_quantized and len(shape) == 3:
+            shape = (shape[0], shape[1] * shape[2])
         same_axes = [n for n in self.shape if n != 1] == [n for n in shape if n != 1]
         return same_axes and self.num_rows == count_rows(shape)
 
@@ -148,7 +158,7 @@ class Tensor:
             return self
         factor = np.float32(scale / self.scale)
         scaled = Tensor.computed(self.shape, lambda start, stop: self.floats(start, stop) * factor)
-        return replace(scaled, scale=scale, rounded_to=self.rounded_to)
+        return replace(self, type=scaled.type, read=scaled.read, scale=scale)
 
 
 def same_weights(copy: Tensor, original: Tensor) -> bool:

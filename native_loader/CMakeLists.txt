@@ -6,10 +6,12 @@ file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})tabl
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/x86/")
 add_library(unity_objects OBJECT ${sources})
-target_compile_definitions(unity_objects PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}"
-                           $<$<BOOL:${UNITY_NEEDS_AVX2}>:UNITY_NEEDS_AVX2>)
+target_compile_definitions(unity_objects PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}")
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
+
+# So that every CPU rounds a calibrated file alike.
+set_source_files_properties(src/quantize/feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 
 set(our_targets unity_objects unity_cli)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -19,6 +21,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(variant avx2 avx512 avx512_vnni)
     add_library(${variant} STATIC src/kernels/x86/variant.cpp)
     target_include_directories(${variant} PRIVATE src)
+    target_link_libraries(${variant} PRIVATE ${UNITY_GGML_TARGET})
     target_compile_definitions(${variant} PRIVATE UNITY_VARIANT="${variant}"
                                UNITY_VARIANT_KERNELS=${variant}_kernels)
     # Fusing a multiply and an add where ggml does not would change how values round. The warning

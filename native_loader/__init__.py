@@ -1,6 +1,12 @@
 """The C++ runtime, bound with ctypes. It needs NumPy and no other part of the project."""
 
-from unity_ggml.native_loader.encode import EncodedRows, encode_rows
+from unity_ggml.native_loader.encode import (
+    EncodedRows,
+    decode_rows,
+    encode_calibrated,
+    encode_rows,
+    factor_moments,
+)
 from unity_ggml.native_loader.library import NativeError, install_prefix
 from unity_ggml.native_loader.model import NativeModel, State
 from unity_ggml.native_loader.results import Translation
@@ -13,6 +19,9 @@ __all__ = [
     "State",
     "Translation",
     "beam_search",
+    "decode_rows",
+    "encode_calibrated",
     "encode_rows",
+    "factor_moments",
     "install_prefix",
 ]

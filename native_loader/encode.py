@@ -1,9 +1,9 @@
-"""ggml's quantization routines."""
+"""The quantization routines. All release the GIL, so threads can run them side by side."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,7 @@ class EncodedRows(NamedTuple):
 
 
 def encode_rows(rows: NDArray[np.float32], ggml_type: int) -> EncodedRows:
-    """Releases the GIL, so threads can encode side by side."""
-    rows = np.require(rows, np.float32, ("C_CONTIGUOUS", "ALIGNED"))
+    rows = _dense(rows, np.float32)
     num_rows, row_size = rows.shape
     data = np.empty((num_rows, library().unity_row_bytes(ggml_type, row_size)), np.uint8)
     stats = EncodeStats()
@@ -34,3 +33,42 @@ def encode_rows(rows: NDArray[np.float32], ggml_type: int) -> EncodedRows:
         ggml_type, rows.ctypes.data, num_rows, row_size, data.ctypes.data, stats
     )
     return EncodedRows(data, stats.largest, stats.error_squares, stats.value_squares)
+
+
+def decode_rows(data: NDArray[np.uint8], ggml_type: int, row_size: int) -> NDArray[np.float32]:
+    data = _dense(data.reshape(len(data), library().unity_row_bytes(ggml_type, row_size)), np.uint8)
+    rows = np.empty((len(data), row_size), np.float32)
+    library().unity_decode_rows(ggml_type, data.ctypes.data, *rows.shape, rows.ctypes.data)
+    return rows
+
+
+def factor_moments(moments: NDArray[np.float32]) -> None:
+    """In place: the diagonal becomes D, and the upper triangle L', of L D L'."""
+    if _dense(moments, np.float32) is not moments or moments.shape != (len(moments),) * 2:
+        raise ValueError("the moments must be a contiguous square of f32")
+    library().unity_factor_moments(moments.ctypes.data, len(moments))
+
+
+def encode_calibrated(
+    rows: NDArray[np.float32],
+    ggml_type: int,
+    importance: NDArray[np.float32],
+    factor: NDArray[np.float32],
+    order: NDArray[np.int32],
+) -> NDArray[np.uint8]:
+    """As `unity_encode_calibrated`."""
+    rows, size = _dense(rows, np.float32), rows.shape[1]
+    arrays = (
+        _dense(importance.reshape(size), np.float32),
+        _dense(factor.reshape(size, size), np.float32),
+        _dense(order.reshape(size), np.int32),
+        data := np.empty((len(rows), library().unity_row_bytes(ggml_type, size)), np.uint8),
+    )
+    library().unity_encode_calibrated(
+        ggml_type, rows.ctypes.data, *rows.shape, *(array.ctypes.data for array in arrays)
+    )
+    return data
+
+
+def _dense(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    return np.require(array, dtype, ("C_CONTIGUOUS", "ALIGNED"))

@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "context_kernels": (c_char_p, c_void_p),
     "context_cancel": (None, c_void_p),
+    "context_observe": (None, c_void_p, c.Observer, c_void_p),
     "default_options": (c.Options,),
     "stop_reason_name": (c_char_p, c_int),
     "translate_text": (_STATUS, c_void_p, POINTER(c_char_p), c_size_t, _OPTIONS, _OUT),
@@ -62,6 +63,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "search": (_STATUS, POINTER(c.Scorer), POINTER(c.Prompt), c_size_t, _OPTIONS, _OUT),
     "row_bytes": (c_size_t, c_int32, c_int64),
     "encode_rows": (_STATUS, c_int32, c_void_p, c_int64, c_int64, c_void_p, POINTER(c.EncodeStats)),
+    "decode_rows": (_STATUS, c_int32, c_void_p, c_int64, c_int64, c_void_p),
+    "factor_moments": (_STATUS, c_void_p, c_int64),
+    "encode_calibrated": (_STATUS, c_int32, c_void_p, c_int64, c_int64, *[c_void_p] * 4),
 }
 
 

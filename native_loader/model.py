@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
-from unity_ggml.native_loader.structures import Array, ConfigEntry
+from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer
 from unity_ggml.native_loader.translation import make_options, translate_blocks, translate_texts
 
 Config = dict[str, bool | int | float | str]
@@ -125,19 +125,21 @@ class NativeModel:
         encoder_seq_lens: ArrayLike | None = None,
         state: State | None = None,
         output: str | None = None,
+        products: dict[str, NDArray[np.float32]] | None = None,
     ) -> NDArray[np.float32]:
         """Runs one layer on features `(batch, time, dim)`, token ids or 16 kHz samples.
 
         `encoder_output` is what attention looks at. The lengths mark padding, at whose positions
         the result means nothing. With a `state`, `x` holds only the new steps. `output` picks
-        "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank".
+        "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank". `products` gets
+        the rows that each weight matrix multiplies, by the matrix's name.
         """
         arguments = [_Argument(x, seq_lens, is_flat=name == "fbank")]
         if encoder_output is not None:
             arguments.append(_Argument(encoder_output, encoder_seq_lens))
         inputs = (Array * len(arguments))(*(argument.array for argument in arguments))
         result = Array()
-        with self._context() as context:
+        with self._context() as context, _observing(context, products):
             library().unity_forward(
                 context,
                 name.encode(),
@@ -168,6 +170,21 @@ class NativeModel:
             values = bool(entry.integer), entry.integer, entry.real, text(entry.text or b"")
             config[text(entry.key)] = values[entry.type]
         return config
+
+
+@contextmanager
+def _observing(context: Handle, products: dict[str, NDArray[np.float32]] | None) -> Iterator[None]:
+    if products is None:
+        yield
+        return
+
+    def record(_user: Any, name: bytes, rows: Any, *shape: int) -> None:
+        products[text(name)] = np.ctypeslib.as_array(rows, shape).copy()
+
+    observer = Observer(record)
+    library().unity_context_observe(context, observer, None)
+    yield
+    library().unity_context_observe(context, Observer(), None)
 
 
 class _Argument:

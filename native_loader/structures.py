@@ -94,6 +94,7 @@ Translation = _structure(
     num_warnings=c_size_t,
 )
 
+Observer = CFUNCTYPE(None, c_void_p, c_char_p, POINTER(c_float), c_int64, c_int64)
 ReadSamples = CFUNCTYPE(c_int64, c_void_p, POINTER(c_float), c_size_t)
 Step = CFUNCTYPE(c_bool, c_void_p, POINTER(c_int32), POINTER(c_int32), c_size_t, POINTER(c_float))
 Scorer = _structure(

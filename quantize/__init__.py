@@ -1,6 +1,17 @@
 """Changes the types of a model's tensors."""
 
 from unity_ggml.quantize.encode import ErrorReport, encode
-from unity_ggml.quantize.recipes import RECIPES, Plan, Recipe, plan_types, recipe_named
+from unity_ggml.quantize.plan import Plan, plan_types
+from unity_ggml.quantize.recipes import RECIPES, Recipe, recipe_named
+from unity_ggml.quantize.statistics import Calibration
 
-__all__ = ["RECIPES", "ErrorReport", "Plan", "Recipe", "encode", "plan_types", "recipe_named"]
+__all__ = [
+    "RECIPES",
+    "Calibration",
+    "ErrorReport",
+    "Plan",
+    "Recipe",
+    "encode",
+    "plan_types",
+    "recipe_named",
+]

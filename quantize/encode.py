@@ -6,10 +6,16 @@ import math
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
+
 from unity_ggml.formats import Model, Tensor, TensorType, UnityError
 from unity_ggml.formats.tensor import Bytes
 from unity_ggml.native_loader import encode_rows
-from unity_ggml.quantize.recipes import Plan
+from unity_ggml.quantize.plan import Plan
+from unity_ggml.quantize.rounding import Rounders
+from unity_ggml.quantize.statistics import Calibration
+
+_LARGEST_F16 = 65504
 
 
 class ErrorReport:
@@ -31,22 +37,37 @@ class ErrorReport:
         return dict(sorted(errors.items(), key=lambda item: (-item[1], item[0])))
 
 
-def encode(model: Model, plan: Plan, report: ErrorReport | None = None) -> Model:
+def encode(
+    model: Model,
+    plan: Plan,
+    report: ErrorReport | None = None,
+    calibration: Calibration | None = None,
+) -> Model:
     """Reading a tensor of the result raises `UnityError` if its values cannot be stored."""
-    report = report or ErrorReport()
-    tensors = {
-        name: _encoded(name, tensor, plan.types[name], report)
-        for name, tensor in model.tensors.items()
-    }
-    return replace(model, tensors=tensors)
+    report, rounders = report or ErrorReport(), Rounders(calibration) if calibration else None
+    tensors = {}
+    for name, tensor in model.tensors.items():
+        target = plan.types[name]
+        is_calibrated = calibration and name in calibration and target.is_quantized
+        tensors[name] = _encoded(name, tensor, target, report, rounders if is_calibrated else None)
+    return replace(model, tensors=tensors, recipe=plan.recipe)
 
 
-def _encoded(name: str, tensor: Tensor, target: TensorType, report: ErrorReport) -> Tensor:
+def _encoded(
+    name: str, tensor: Tensor, target: TensorType, report: ErrorReport, rounders: Rounders | None
+) -> Tensor:
     if tensor.type is target and (target.is_integer or target.is_quantized):
         return tensor
 
     def read(start: int, stop: int) -> Bytes:
-        result = encode_rows(tensor.floats(start, stop), target.value)
+        rows = tensor.floats(start, stop)
+        # Values that fit f16 cannot overflow a scale. The plain path names any others.
+        if rounders and np.abs(rows).max() < _LARGEST_F16:
+            data, values = rounders[name].encode(rows, target)
+            squares = (float(np.square(x).sum(dtype=np.float64)) for x in (values - rows, rows))
+            report.record(name, start, *squares)
+            return data
+        result = encode_rows(rows, target.value)
         if not math.isfinite(result.largest):
             found = "NaN" if math.isnan(result.largest) else "infinity"
             raise UnityError(f"{name} contains {found}; the weights are damaged")
@@ -55,9 +76,9 @@ def _encoded(name: str, tensor: Tensor, target: TensorType, report: ErrorReport)
             scales = " scales" if target.is_quantized else ""
             raise UnityError(
                 f"{name} reaches {result.largest:g}{scaled}, which overflows f16{scales}"
-                f" (at most 65504); this model cannot be stored as {target}"
+                f" (at most {_LARGEST_F16}); this model cannot be stored as {target}"
             )
         report.record(name, start, result.error_squares, result.value_squares)
         return result.data
 
-    return replace(tensor, type=target, read=read)
+    return replace(tensor, type=target, read=read, calibrated=tensor.calibrated or bool(rounders))

@@ -1,13 +1,28 @@
-"""Chooses a type for each tensor, from its role."""
+"""Recipes: data that gives each role of tensor a type, with exceptions by name."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from unity_ggml.formats import GGML, Container, Model, Role, TensorType, UnityError
+from unity_ggml.formats import Role, TensorType, UnityError
 
-F32, F16 = TensorType.F32, TensorType.F16
+RECIPE_VERSION = 1
+TYPES = {
+    name: TensorType[name.upper()]
+    for name in (
+        *("f32", "f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"),
+        *("q6_k", "q5_k", "q4_k", "q3_k", "q2_k"),
+    )
+}
+QUANTIZABLE = (Role.MATRIX, Role.EMBEDDING, Role.CONVOLUTION, Role.FEATURE_PROJECTION)
+
+Override = tuple[str, TensorType]
 
 
 @dataclass(frozen=True)
@@ -15,56 +30,118 @@ class Recipe:
     name: str
     types: Mapping[Role, TensorType]
     """A role that is not here keeps its type."""
+    overrides: tuple[Override, ...] = ()
+    """Regular expressions, searched for in the names of matrices. The last that matches wins."""
+
+    def overridden(self, rules: Iterable[str]) -> Recipe:
+        """With more overrides, each written as `REGEX=TYPE`."""
+        added = []
+        for rule in rules:
+            pattern, _, type_name = rule.rpartition("=")
+            if not pattern:
+                raise UnityError(f"expected REGEX=TYPE, not {rule!r}")
+            added.append(_override(pattern, type_name))
+        return replace(self, overrides=(*self.overrides, *added))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": RECIPE_VERSION,
+            "name": self.name,
+            "roles": {role.value: str(each) for role, each in self.types.items()},
+            "overrides": [f"{pattern}={each}" for pattern, each in self.overrides],
+        }
+
+    @staticmethod
+    def from_json(fields: Any) -> Recipe:
+        if not isinstance(fields, dict) or not isinstance(fields.get("roles"), dict):
+            raise UnityError("a recipe must be an object with `roles`; see --save-recipe")
+        if (version := fields.get("version", RECIPE_VERSION)) != RECIPE_VERSION:
+            raise UnityError(f"recipe version {version!r} is not known; upgrade unity-ggml")
+        if unknown := fields.keys() - {"version", "name", "roles", "overrides"}:
+            raise UnityError(f"a recipe has no field {min(unknown)!r}")
+        name, rules = fields.get("name", "custom"), fields.get("overrides", [])
+        if not isinstance(name, str) or not re.fullmatch(r"[\w+-]{1,64}", name):
+            raise UnityError(f"the name {name!r} must be letters, digits, `_`, `+` and `-`")
+        if not isinstance(rules, list) or not all(isinstance(rule, str) for rule in rules):
+            raise UnityError('`overrides` must be a list of "REGEX=TYPE"')
+        types = dict(_role_and_type(*item) for item in fields["roles"].items())
+        return Recipe(name, types).overridden(rules)
 
 
-def _plain(weights: TensorType) -> Recipe:
-    tables = F32 if weights is F32 else F16
+def _type_named(name: object) -> TensorType:
+    if (key := str(name).strip().lower()) not in TYPES:
+        raise UnityError(f"unknown tensor type {name!r}; the types are {', '.join(TYPES)}")
+    return TYPES[key]
+
+
+def _override(pattern: str, type_name: str) -> Override:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise UnityError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern, _type_named(type_name)
+
+
+def _role_and_type(role_name: str, type_name: object) -> tuple[Role, TensorType]:
+    roles = {role.value: role for role in Role if role is not Role.COUNTER}
+    if role_name not in roles:
+        raise UnityError(f"unknown role {role_name!r}; the roles are {', '.join(roles)}")
+    role, tensor_type = roles[role_name], _type_named(type_name)
+    if tensor_type.is_quantized and role not in QUANTIZABLE:
+        raise UnityError(f"the role {role_name} must be f32 or f16, not {tensor_type}")
+    return role, tensor_type
+
+
+def _plain(name: str) -> Recipe:
+    tables = TYPES["f32" if name == "f32" else "f16"]
     types = {
-        Role.MATRIX: weights,
-        Role.EMBEDDING: weights,
+        Role.MATRIX: TYPES[name],
+        Role.EMBEDDING: TYPES[name],
         # In q8_0, this one small matrix nearly doubles the error of w2v-BERT's output.
         Role.FEATURE_PROJECTION: tables,
         Role.CONVOLUTION: tables,
+        Role.DEPTHWISE: tables,
         Role.POSITIONS: tables,
         Role.LEARNED_POSITIONS: tables,
-        Role.VECTOR: F32,
+        Role.VECTOR: TYPES["f32"],
     }
-    return Recipe(str(weights), types)
+    return Recipe(name, types)
 
 
+def _mixed(name: str, matrices: str, embedding: str, sensitive: str) -> Recipe:
+    types = {
+        **_plain(matrices).types,
+        Role.EMBEDDING: TYPES[embedding],
+        Role.CONVOLUTION: TYPES[sensitive],
+    }
+    return Recipe(name, types, ((_SENSITIVE, TYPES[sensitive]),))
+
+
+# What attention passes on, in the decoder and the speech encoder.
+_SENSITIVE = r"^(text_decoder|speech_encoder)\..*attn\.(v|output)_proj"
 RECIPES = {
-    name: _plain(TensorType[name.upper()])
-    for name in ("f32", "f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0")
+    recipe.name: recipe
+    for recipe in (
+        *map(_plain, TYPES),
+        _mixed("q5_k_m", "q5_k", "q6_k", "q6_k"),
+        _mixed("q4_k_m", "q4_k", "q5_k", "q5_k"),
+        _mixed("q3_k_m", "q3_k", "q4_k", "q4_k"),
+    )
 }
 
 
-def recipe_named(name: str) -> Recipe:
-    if name.lower() not in RECIPES:
-        raise UnityError(f"unknown type {name!r}; the types are {', '.join(RECIPES)}")
-    return RECIPES[name.lower()]
-
-
-@dataclass(frozen=True)
-class Plan:
-    types: Mapping[str, TensorType]
-    """For every declared tensor, stored or tied."""
-    fallbacks: Mapping[str, str]
-    """The tensors that get a wider type than the recipe's, and why."""
-
-
-def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Plan:
-    """With no recipe, each tensor keeps its type if the container allows it."""
-    wanted = dict(recipe.types) if recipe else {}
-    if container is GGML and wanted.get(Role.MATRIX) is F16:
-        wanted[Role.VECTOR] = F16  # Meta's converter halves every tensor.
-    types, fallbacks = {}, {}
-    for name, spec in model.specs.items():
-        tensor = model.tensor(name)
-        chosen = wanted.get(spec.role, tensor.type)
-        if not container.allows(spec.role, chosen):
-            chosen, fallbacks[name] = F16, "Meta's runtime cannot read a quantized embedding"
-        elif tensor.row_size % chosen.block_size:
-            reason = f"a row of {tensor.row_size} does not fit blocks of {chosen.block_size}"
-            chosen, fallbacks[name] = F16, reason
-        types[name] = chosen
-    return Plan(types, fallbacks)
+def recipe_named(name: str | os.PathLike[str]) -> Recipe:
+    """A built-in recipe, or the one in a JSON file."""
+    name = os.fspath(name)
+    if name.lower() in RECIPES:
+        return RECIPES[name.lower()]
+    if not name.lower().endswith(".json"):
+        raise UnityError(
+            f"unknown type {name!r}; the types are {', '.join(RECIPES)}, or a recipe's .json file"
+        )
+    try:
+        return Recipe.from_json(json.loads(Path(name).read_bytes()))
+    except UnityError as error:
+        raise UnityError(f"{name}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise UnityError(f"{name}: not valid JSON: {error}") from None

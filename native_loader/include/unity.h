@@ -93,6 +93,14 @@ UNITY_API const char* unity_context_kernels(const unity_context* context);
  * called from another thread or a signal handler. */
 UNITY_API void unity_context_cancel(unity_context* context);
 
+/* Sees the inputs of each product with a weight matrix, on one of the context's threads. Padded
+ * positions are included. The pointers last only for the call. */
+typedef void (*unity_observer)(void* user, const char* weight_name, const float* inputs,
+                               int64_t num_rows, int64_t row_size);
+
+/* For the context's later calls. NULL stops it. */
+UNITY_API void unity_context_observe(unity_context* context, unity_observer observe, void* user);
+
 /* The keys, values and position of a batch that goes through one layer a few steps at a time. */
 UNITY_API unity_status unity_state_new(unity_state** state);
 UNITY_API void unity_state_free(unity_state* state);
@@ -155,8 +163,8 @@ typedef struct unity_options {
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
     float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
 
-    /* In q8_0, a large vocabulary is scored from four bits of each weight, and only its best tokens
-     * exactly. This scores them all exactly. */
+    /* In q8_0 and q6_K, a large vocabulary is scored from four bits of each weight, and only its
+     * best tokens exactly. This scores them all exactly. */
     bool exact;
 } unity_options;
 
@@ -293,6 +301,21 @@ UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
 UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values, int64_t num_rows,
                                          int64_t row_size, void* encoded,
                                          unity_encode_stats* stats);
+
+/* The values that the runtime takes encoded rows to have. Thread-safe. */
+UNITY_API unity_status unity_decode_rows(int32_t ggml_type, const void* encoded, int64_t num_rows,
+                                         int64_t row_size, float* values);
+
+/* Factors in place the second moments of a matrix's inputs, which must be positive definite. */
+UNITY_API unity_status unity_factor_moments(float* moments, int64_t size);
+
+/* Encodes rows in a quantized type, choosing scales by each column's `importance`. Unless `factor`
+ * is NULL, each weight is then rounded so as to cancel the errors of those before it (GPTQ). Row j
+ * of the factored moments is that of column `order[j]`, and the last is rounded first. */
+UNITY_API unity_status unity_encode_calibrated(int32_t ggml_type, const float* values,
+                                               int64_t num_rows, int64_t row_size,
+                                               const float* importance, const float* factor,
+                                               const int32_t* order, void* encoded);
 
 #ifdef __cplusplus
 }

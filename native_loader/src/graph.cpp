@@ -11,7 +11,6 @@ namespace unity {
 
 Executor::Executor(int num_threads, size_t max_nodes)
     : pool_(nullptr, ggml_threadpool_free), max_nodes_(max_nodes) {
-    check_cpu();
     check_range("the number of threads", num_threads, 0, GGML_MAX_N_THREADS);
     // ggml's threads spin while they wait, so more threads than cores is far slower.
     const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
@@ -103,6 +102,19 @@ ggml_tensor* Graph::for_each(int64_t count, std::vector<int64_t> ne,
     ne.resize(GGML_MAX_DIMS, 1);
     return ggml_custom_4d(*this, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
                           sources.size(), run_loop, GGML_N_TASKS_MAX, &loop);
+}
+
+ggml_tensor* Graph::map_positions(ggml_tensor* x, int64_t dim, Map map) {
+    return for_each(ggml_nrows(x), {dim, x->ne[1], x->ne[2]}, {x}, [=](ggml_tensor* y, int64_t i) {
+        map(floats(x) + i * x->ne[0], floats(y) + i * dim);
+    });
+}
+
+void Graph::observe(const std::string& weight, ggml_tensor* x) {
+    if (!executor_.observer) return;
+    schedule(for_each(1, {1}, {x}, [this, x, &weight](ggml_tensor*, int64_t) {
+        executor_.observer(weight, floats(x), ggml_nrows(x), x->ne[0]);
+    }));
 }
 
 void Graph::run_loop(ggml_tensor* result, int, int num_threads, void* pointer) {

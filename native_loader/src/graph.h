@@ -42,6 +42,9 @@ class Executor {
     void check_cancelled();
 
     const Kernels* const kernels = choose_kernels();
+    // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
+    std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
+        observer;
 
   private:
     friend class Graph;
@@ -88,6 +91,13 @@ class Graph {
     using Task = std::function<void(ggml_tensor* result, int64_t number)>;
     ggml_tensor* for_each(int64_t count, std::vector<int64_t> ne, std::vector<ggml_tensor*> sources,
                           Task task);
+
+    // Maps each position of a contiguous `x` to `dim` values.
+    using Map = std::function<void(const float* position, float* result)>;
+    ggml_tensor* map_positions(ggml_tensor* x, int64_t dim, Map map);
+
+    // Shows `x` to the executor's observer. `weight` must outlive the graph.
+    void observe(const std::string& weight, ggml_tensor* x);
 
     // Schedules a node that the output does not depend on, before any added later.
     void schedule(ggml_tensor* node);

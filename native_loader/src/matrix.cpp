@@ -18,25 +18,40 @@ int64_t divide_up(int64_t size, int64_t step) {
 }
 
 // `x` as `InputBlock`s. Several projections of one input share this.
-ggml_tensor* rounded_inputs(Graph& graph, ggml_tensor* x, float offset) {
-    const int64_t num_blocks = x->ne[0] / block_size, num_columns = ggml_nrows(x);
+ggml_tensor* rounded_inputs(Graph& graph, ggml_tensor* x, InputForm form) {
     const Graph::Key key{
-        "rounded", {reinterpret_cast<intptr_t>(x), static_cast<int64_t>(offset)}, {}};
+        "rounded",
+        {reinterpret_cast<intptr_t>(x), form.num_groups, static_cast<int64_t>(32 * form.zero)},
+        {}};
     return graph.shared(key, [&] {
-        const int64_t column_floats = num_blocks * sizeof(InputBlock) / sizeof(float);
-        const auto round = [=, kernels = graph.kernels()](ggml_tensor* result, int64_t column) {
-            kernels->round_inputs(floats(x) + column * x->ne[0], num_blocks, offset,
-                                  static_cast<InputBlock*>(result->data) + column * num_blocks);
+        const int64_t num_blocks = x->ne[0] / block_size;
+        const auto round = [=, kernels = graph.kernels()](const float* position, float* blocks) {
+            kernels->round_inputs(position, num_blocks, form,
+                                  reinterpret_cast<InputBlock*>(blocks));
         };
-        return graph.for_each(num_columns, {column_floats, num_columns}, {x}, round);
+        return graph.map_positions(x, num_blocks * sizeof(InputBlock) / sizeof(float), round);
     });
 }
 
 }  // namespace
 
-Matrix::Matrix(const ModelFile& file, const StoredTensor& stored, int64_t num_rows,
-               int64_t row_size)
-    : file_(file), stored_(stored), num_rows_(num_rows), row_size_(row_size) {}
+void decode_row(ggml_type type, std::string_view row, int64_t size, float* values) {
+    if (type == GGML_TYPE_F32) {
+        std::memcpy(values, row.data(), row.size());
+    } else {
+        std::vector<uint64_t> aligned(row.size() / 8 + 1);
+        std::memcpy(aligned.data(), row.data(), row.size());
+        ggml_get_type_traits(type)->to_float(aligned.data(), values, size);
+    }
+}
+
+Matrix::Matrix(const ModelFile& file, std::string name, const StoredTensor& stored,
+               int64_t num_rows, int64_t row_size)
+    : file_(file),
+      name_(std::move(name)),
+      stored_(stored),
+      num_rows_(num_rows),
+      row_size_(row_size) {}
 
 std::string_view Matrix::stored_rows(int64_t first, int64_t count) const {
     const size_t row_bytes = stored_.data.size() / num_rows_;
@@ -47,15 +62,8 @@ ggml_tensor* Matrix::rows(Graph& graph, ggml_tensor* indices) const {
     const int64_t count = ggml_nelements(indices);
     return graph.for_each(
         count, {row_size_, count}, {indices}, [=](ggml_tensor* result, int64_t i) {
-            const std::string_view row =
-                stored_rows(static_cast<const int32_t*>(indices->data)[i], 1);
-            float* target = floats(result) + i * row_size_;
-            if (stored_.type == GGML_TYPE_F32) {
-                std::memcpy(target, row.data(), row.size());
-            } else {
-                const std::string aligned(row);
-                ggml_get_type_traits(stored_.type)->to_float(aligned.data(), target, row_size_);
-            }
+            decode_row(stored_.type, stored_rows(static_cast<const int32_t*>(indices->data)[i], 1),
+                       row_size_, floats(result) + i * row_size_);
         });
 }
 
@@ -80,56 +88,61 @@ std::unique_ptr<Matrix::Plain> Matrix::make_plain() const {
     return plain;
 }
 
-template <class Tile, class Pack>
-ggml_tensor* Matrix::project_tiled(Graph& graph, ggml_tensor* x, ggml_tensor* bias,
-                                   const Lazy<PageBuffer>& form, Pack pack,
-                                   void (*multiply)(const TileProduct&)) const {
-    const int64_t num_blocks = row_size_ / block_size, num_strips = divide_up(num_rows_, tile_rows);
-    const int64_t strip_bytes = num_blocks * sizeof(Tile);
-    const PageBuffer& packed = form.get([&] {
-        auto buffer = std::make_unique<PageBuffer>(num_strips * strip_bytes);
-        const int64_t step = divide_up(step_bytes, strip_bytes);
-        for (int64_t first = 0; first < num_strips; first += step) {
-            for (int64_t strip = first; strip < std::min(first + step, num_strips); ++strip) {
-                pack(stored_rows(strip * tile_rows, 1).data(), num_rows_ - strip * tile_rows,
-                     num_blocks, static_cast<Tile*>(buffer->data()) + strip * num_blocks);
-            }
-            file_.mapping.release(stored_rows(first * tile_rows, step * tile_rows));
+std::unique_ptr<PageBuffer> Matrix::make_tiles(const TileKernel& kernel) const {
+    const int64_t num_strips = divide_up(num_rows_, tile_rows),
+                  strip_bytes = kernel.strip_bytes(row_size_);
+    auto buffer = std::make_unique<PageBuffer>(num_strips * strip_bytes);
+    const int64_t step = divide_up(step_bytes, strip_bytes);
+    for (int64_t first = 0; first < num_strips; first += step) {
+        for (int64_t strip = first; strip < std::min(first + step, num_strips); ++strip) {
+            kernel.pack(stored_rows(strip * tile_rows, 1).data(), num_rows_ - strip * tile_rows,
+                        row_size_, static_cast<char*>(buffer->data()) + strip * strip_bytes);
         }
-        return buffer;
-    });
+        file_.mapping.release(stored_rows(first * tile_rows, step * tile_rows));
+    }
+    return buffer;
+}
 
-    ggml_tensor* inputs = rounded_inputs(graph, x, Tile::offset);
-    const int64_t num_columns = ggml_nrows(x);
+// Shares out strips of 32 rows, and chunks of the inputs' positions, among the threads.
+ggml_tensor* Matrix::multiply(Graph& graph, const void* weights, int64_t strip_bytes,
+                              ggml_tensor* inputs, ggml_tensor* bias,
+                              void (*kernel)(const Product&)) const {
+    const int64_t num_strips = divide_up(num_rows_, tile_rows), num_columns = ggml_nrows(inputs);
     const int64_t chunk = divide_up(num_columns, divide_up(ggml_nbytes(inputs), input_chunk_bytes));
     const int64_t task_strips = divide_up(task_bytes, strip_bytes);
     const int64_t tasks_per_chunk = divide_up(num_strips, task_strips);
-    const auto* tiles = static_cast<const Tile*>(packed.data());
     const auto run = [=](ggml_tensor* result, int64_t task) {
         const int64_t column = task / tasks_per_chunk * chunk;
         const int64_t first = task % tasks_per_chunk * task_strips;
         for (int64_t strip = first; strip < std::min(first + task_strips, num_strips); ++strip) {
             const int64_t row = strip * tile_rows;
-            multiply({tiles + strip * num_blocks,
-                      static_cast<const InputBlock*>(inputs->data) + column * num_blocks,
-                      num_blocks, std::min(chunk, num_columns - column),
-                      bias ? floats(bias) + row : nullptr,
-                      floats(result) + column * num_rows_ + row, num_rows_,
-                      std::min(tile_rows, num_rows_ - row)});
+            kernel({static_cast<const char*>(weights) + strip * strip_bytes,
+                    floats(inputs) + column * inputs->ne[0], row_size_,
+                    std::min(chunk, num_columns - column), bias ? floats(bias) + row : nullptr,
+                    floats(result) + column * num_rows_ + row, num_rows_,
+                    std::min(tile_rows, num_rows_ - row)});
         }
     };
     return graph.for_each(tasks_per_chunk * divide_up(num_columns, chunk),
-                          {num_rows_, x->ne[1], x->ne[2]}, {inputs}, run);
+                          {num_rows_, inputs->ne[1], inputs->ne[2]}, {inputs}, run);
 }
 
-bool Matrix::has_tiles(const Graph& graph) const {
-    return stored_.type == GGML_TYPE_Q8_0 && graph.kernels();
+ggml_tensor* Matrix::project_tiled(Graph& graph, ggml_tensor* x, ggml_tensor* bias,
+                                   bool rough) const {
+    const TileKernel& kernel = *graph.kernels()->tiles(stored_.type, rough);
+    const PageBuffer& tiles =
+        (rough ? rough_tiles_ : tiles_).get([&] { return make_tiles(kernel); });
+    return multiply(graph, tiles.data(), kernel.strip_bytes(row_size_),
+                    rounded_inputs(graph, x, kernel.inputs), bias, kernel.multiply);
 }
 
 ggml_tensor* Matrix::project(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const {
-    if (has_tiles(graph)) {
-        const Kernels& kernels = *graph.kernels();
-        return project_tiled<Tile8>(graph, x, bias, tiles8_, kernels.pack8, kernels.multiply8);
+    graph.observe(name_, x);
+    if (const Kernels* kernels = graph.kernels()) {
+        if (ggml_is_quantized(stored_.type)) return project_tiled(graph, x, bias, false);
+        return multiply(
+            graph, stored_.data.data(), tile_rows * stored_rows(0, 1).size(), x, bias,
+            stored_.type == GGML_TYPE_F32 ? kernels->multiply_f32 : kernels->multiply_f16);
     }
     // As one matrix, so that the weights are read once and not once for each sequence.
     ggml_tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
@@ -140,26 +153,30 @@ ggml_tensor* Matrix::project(Graph& graph, ggml_tensor* x, ggml_tensor* bias) co
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }
 
+bool Matrix::has_rough_form(const Graph& graph) const {
+    return graph.kernels() && graph.kernels()->tiles(stored_.type, true);
+}
+
 ggml_tensor* Matrix::project_roughly(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const {
-    const Kernels& kernels = *graph.kernels();
-    return project_tiled<Tile4>(graph, x, bias, tiles4_, kernels.pack4, kernels.multiply4);
+    return project_tiled(graph, x, bias, true);
 }
 
 std::vector<float> Matrix::project_rows(const Kernels& kernels, const float* x,
                                         const std::vector<int32_t>& rows) const {
-    const int64_t num_blocks = row_size_ / block_size, count = rows.size();
-    std::vector<InputBlock> inputs(num_blocks);
-    kernels.round_inputs(x, num_blocks, Tile8::offset, inputs.data());
-    std::vector<Tile8> tiles(num_blocks);
+    const TileKernel& kernel = *kernels.tiles(stored_.type, false);
+    const int64_t count = rows.size();
+    std::vector<InputBlock> inputs(row_size_ / block_size);
+    kernels.round_inputs(x, inputs.size(), kernel.inputs, inputs.data());
+    std::vector<CacheLine> tiles(kernel.strip_bytes(row_size_) / sizeof(CacheLine));
     std::vector<float> products(count);
     std::string gathered;
     for (int64_t first = 0; first < count; first += tile_rows) {
         const int64_t size = std::min(tile_rows, count - first);
         gathered.clear();
         for (int64_t i = first; i < first + size; ++i) gathered += stored_rows(rows[i], 1);
-        kernels.pack8(gathered.data(), size, num_blocks, tiles.data());
-        kernels.multiply8(
-            {tiles.data(), inputs.data(), num_blocks, 1, nullptr, &products[first], 0, size});
+        kernel.pack(gathered.data(), size, row_size_, tiles.data());
+        kernel.multiply(
+            {tiles.data(), inputs.data(), row_size_, 1, nullptr, &products[first], 0, size});
     }
     return products;
 }

@@ -9,11 +9,15 @@
 
 namespace unity {
 
+// `row` need not be aligned.
+void decode_row(ggml_type type, std::string_view row, int64_t size, float* values);
+
 // A weight matrix in a mapped file. Each form that a kernel needs is made on first use, and the
 // file's pages are then released, so a job holds only the weights that it uses, and those once.
 class Matrix {
   public:
-    Matrix(const ModelFile& file, const StoredTensor& stored, int64_t num_rows, int64_t row_size);
+    Matrix(const ModelFile& file, std::string name, const StoredTensor& stored, int64_t num_rows,
+           int64_t row_size);
 
     int64_t num_rows() const { return num_rows_; }
 
@@ -24,7 +28,7 @@ class Matrix {
     ggml_tensor* project(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const;
 
     // Whether the next two can be used.
-    bool has_tiles(const Graph& graph) const;
+    bool has_rough_form(const Graph& graph) const;
     // As `project`, from the high four bits of each weight.
     ggml_tensor* project_roughly(Graph& graph, ggml_tensor* x, ggml_tensor* bias) const;
     // The exact products of some rows with one input.
@@ -55,18 +59,20 @@ class Matrix {
 
     std::string_view stored_rows(int64_t first, int64_t count) const;
     std::unique_ptr<Plain> make_plain() const;
-    template <class Tile, class Pack>
-    ggml_tensor* project_tiled(Graph& graph, ggml_tensor* x, ggml_tensor* bias,
-                               const Lazy<PageBuffer>& form, Pack pack,
-                               void (*multiply)(const TileProduct&)) const;
+    std::unique_ptr<PageBuffer> make_tiles(const TileKernel& kernel) const;
+    ggml_tensor* project_tiled(Graph& graph, ggml_tensor* x, ggml_tensor* bias, bool rough) const;
+    ggml_tensor* multiply(Graph& graph, const void* weights, int64_t strip_bytes,
+                          ggml_tensor* inputs, ggml_tensor* bias,
+                          void (*kernel)(const Product&)) const;
 
     const ModelFile& file_;
+    std::string name_;
     const StoredTensor& stored_;
     int64_t num_rows_;
     int64_t row_size_;
     Lazy<Plain> plain_;
-    Lazy<PageBuffer> tiles8_;
-    Lazy<PageBuffer> tiles4_;
+    Lazy<PageBuffer> tiles_;
+    Lazy<PageBuffer> rough_tiles_;
 };
 
 }  // namespace unity

@@ -21,7 +21,7 @@ std::unique_ptr<Layer> make(const Scope& scope) {
     return std::make_unique<T>(scope);
 }
 
-template <ggml_tensor* (*function)(ggml_context*, ggml_tensor*)>
+template <Function function>
 std::unique_ptr<Layer> make_activation(const Scope&) {
     return std::make_unique<Activation>(function);
 }
@@ -37,17 +37,17 @@ const std::map<std::string, Kind> kinds = {
     {"ConformerConvolution", {make<ConformerConvolution>}},
     {"Conv1d", {make<Conv1d>}},
     {"Embedding", {make<Embedding>}},
-    {"GELU", {make_activation<ggml_gelu_erf>}},  // `ggml_gelu` rounds through f16.
+    {"GELU", {make_activation<Function::gelu>}},
     {"LayerNorm", {make<LayerNorm>}},
     {"LearnedPositionEncoder", {make<PositionEncoder>}},
     {"Linear", {make<Linear>}},
     {"MultiheadAttention", {make<MultiheadAttention>}},
-    {"ReLU", {make_activation<ggml_relu>}},
+    {"ReLU", {make_activation<Function::relu>}},
     {"RelativeKeyEmbedding", {make<RelativeKeyEmbedding>, false}},
     {"RelativePositionSDPA", {make<TransformerXlPositions>, false}},
     {"RelativePositionalEncoding", {make<RelativePositionalEncoding>}},
     {"ShawRelativePositionSDPA", {make<ShawPositions>, false}},
-    {"SiLU", {make_activation<ggml_silu>}},
+    {"SiLU", {make_activation<Function::silu>}},
     {"SinusoidalPositionEncoder", {make<PositionEncoder>}},
     {"SpeechEncoder", {make<SpeechEncoder>}},
     {"StandardFeedForwardNetwork", {make<FeedForward>}},

@@ -74,13 +74,4 @@ int available_cores() {
     return cores;
 }
 
-void check_cpu() {
-#ifdef UNITY_NEEDS_AVX2
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-        throw Error(UNITY_ERROR_SYSTEM,
-                    "this build needs a CPU with AVX2; build on this machine with UNITY_NATIVE=ON");
-    }
-#endif
-}
-
 }  // namespace unity

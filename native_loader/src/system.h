@@ -50,7 +50,4 @@ class PageBuffer {
 // Limited by the process's affinity and its container's CPU quota.
 int available_cores();
 
-// Throws if this build's ggml uses instructions that the CPU lacks.
-void check_cpu();
-
 }  // namespace unity

@@ -50,12 +50,17 @@ const StoredTensor* Weights::claim(const std::string& name, const Shape& shape, 
     }
     const StoredTensor& stored = found->second;
     claimed_.insert(&stored);
-    if (squeezed(stored.shape) != squeezed(shape)) {
+    // A quantized convolution is stored as a matrix, since its last axis is shorter than a block.
+    const Shape expected = shape.size() == 3 && ggml_is_quantized(stored.type)
+                               ? Shape{shape[0], shape[1] * shape[2]}
+                               : shape;
+    if (squeezed(stored.shape) != squeezed(expected)) {
         misshapen_.insert(
             concat(name, ": expected ", to_text(shape), ", found ", to_text(stored.shape)));
         return nullptr;
     }
-    if (is_weight && (!is_weight_type(stored.type) || shape.back() % ggml_blck_size(stored.type))) {
+    if (is_weight &&
+        (!is_weight_type(stored.type) || expected.back() % ggml_blck_size(stored.type))) {
         misshapen_.insert(concat(name, ": cannot be of type ", ggml_type_name(stored.type)));
         return nullptr;
     }
@@ -66,18 +71,15 @@ const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return nullptr;
     const int64_t num_rows = shape[0], row_size = count_elements(shape) / num_rows;
-    return &matrices_.try_emplace({stored, num_rows}, file_, *stored, num_rows, row_size)
+    return &matrices_.try_emplace({stored, num_rows}, file_, name, *stored, num_rows, row_size)
                 .first->second;
 }
 
 std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return {};
-    std::vector<float> aligned(count_elements(shape));
-    std::memcpy(aligned.data(), stored->data.data(), stored->data.size());
-    if (stored->type == GGML_TYPE_F32) return aligned;
-    std::vector<float> widened(aligned.size());
-    ggml_get_type_traits(stored->type)->to_float(aligned.data(), widened.data(), widened.size());
+    std::vector<float> widened(count_elements(shape));
+    decode_row(stored->type, stored->data, widened.size(), widened.data());
     return widened;
 }
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 
+from unity_ggml.calibration import calibrate_model
+from unity_ggml.comparison import Comparison, compare_models
 from unity_ggml.conversion import Summary, convert_model, quantize_model
 from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
@@ -14,6 +16,7 @@ from unity_ggml.runtime import Model
 from unity_ggml.verify import Report, VerificationError, verify_model
 
 __all__ = [
+    "Comparison",
     "Model",
     "NativeError",
     "Report",
@@ -23,6 +26,8 @@ __all__ = [
     "UnityError",
     "VerificationError",
     "beam_search",
+    "calibrate_model",
+    "compare_models",
     "convert_model",
     "inspect_model",
     "load",

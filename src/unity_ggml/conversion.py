@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
+from unity_ggml.examples import Example, Runner
 from unity_ggml.formats import (
     GGML,
     GGUF,
@@ -21,9 +23,19 @@ from unity_ggml.formats import (
     read_file,
     sniff_container,
 )
-from unity_ggml.formats.storage import Progress, atomic_output
+from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
 from unity_ggml.native_loader import NativeError, NativeModel
-from unity_ggml.quantize import RECIPES, ErrorReport, Recipe, encode, plan_types, recipe_named
+from unity_ggml.quantize import (
+    RECIPES,
+    Calibration,
+    ErrorReport,
+    Recipe,
+    encode,
+    plan_types,
+    recipe_named,
+)
+from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
+from unity_ggml.quantize.plan import calibratable, check_patterns
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
 
@@ -50,6 +62,10 @@ class Summary:
     """For a quantized `.ggml`, the size that the same model has in GGUF."""
     input_size_bytes: int | None = None
     verification: Report | None = None
+    types: Mapping[str, str] = field(default_factory=dict)
+    """Of each stored tensor."""
+    uncalibrated: Sequence[str] = ()
+    """The matrices that were rounded plainly because the calibration never reached them."""
 
     @property
     def bits_per_weight(self) -> float:
@@ -151,26 +167,70 @@ def _check_loads(path: Path, name: str) -> None:
 
 def quantize_model(
     path: PathLike,
-    type: str,
+    type: PathLike,
     out: PathLike | None = None,
     *,
+    tensor_types: Sequence[str] = (),
+    calibration: PathLike | None = None,
+    max_size: str | int | None = None,
+    save_recipe: PathLike | None = None,
     force: bool = False,
     dry_run: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Summary:
-    """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it."""
-    path, recipe = Path(path), recipe_named(type)
+    """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it.
+
+    `type` is a recipe's name or file, or "auto" to fit `max_size`. Each of `tensor_types` is a
+    `REGEX=TYPE`.
+    """
+    path, is_auto = Path(path), os.fspath(type).lower() == "auto"
+    if is_auto and max_size is None:
+        raise UnityError("`auto` needs --max-size")
+    max_bytes = None if max_size is None else parse_size(max_size)
+    recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(tensor_types)
     opened = read_file(path)
-    _check_requantizing(opened.model, path, recipe, force)
-    name = f"{_TYPE_SUFFIX.sub('', path.stem)}.{recipe.name}{opened.container.suffix}"
+    model, suffix = opened.model, (GGUF if is_auto else opened.container).suffix
+    _check_requantizing(model, path, recipe, force)
+    check_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types))
+    name = f"{_TYPE_SUFFIX.sub('', path.stem)}.{recipe.name}{suffix}"
     target = _output_path(out, path.with_name(name), path)
-    if dry_run:
-        summary = _prepare(opened.model, target, recipe, ErrorReport())[1]
-    else:
+    check_distinct(target, [calibration])
+    if save_recipe and Path(save_recipe).suffix.lower() != ".json":
+        raise UnityError(f"{save_recipe}: a recipe's name must end in .json")
+    statistics = Calibration(Path(calibration), model) if calibration else None
+    if not dry_run:
         opened.check_checksums()
-        summary = write_model(opened.model, target, recipe, threads=threads, progress=progress)
+    if is_auto and max_bytes is not None:
+        budget = Budget(model, _container_for(model, target), max_bytes, recipe, statistics)
+        recipe = budget.spend(_sensitivities(path, statistics, threads), threads)
+
+    summary = _prepare(model, target, recipe, ErrorReport(), statistics)[1]
+    if max_bytes is not None and summary.size_bytes > max_bytes:
+        raise UnityError(
+            f"{recipe.name} takes {summary.size_bytes:,} bytes, over the {max_bytes:,} of"
+            " --max-size; the type `auto` fits a size"
+        )
+    if save_recipe:
+        with atomic_output(Path(save_recipe)) as temporary:
+            temporary.write_text(json.dumps(recipe.to_json(), indent=2) + "\n")
+    if not dry_run:
+        summary = write_model(
+            model, target, recipe, calibration=statistics, threads=threads, progress=progress
+        )
     return replace(summary, input_size_bytes=opened.file.size)
+
+
+def _sensitivities(
+    path: Path, calibration: Calibration | None, threads: int | None
+) -> dict[str, Sensitivity]:
+    from unity_ggml.sensitivity import measure_sensitivities  # This imports torch.
+
+    examples = []
+    if calibration:
+        with calibration.reading():
+            examples = [Example.from_json(each) for each in calibration.examples]
+    return measure_sensitivities(Runner(path, threads), examples)
 
 
 def find_unquantized(folder: Path) -> Path:
@@ -200,33 +260,54 @@ def write_model(
     path: Path,
     recipe: Recipe | None,
     *,
+    calibration: Calibration | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     check: Callable[[Path], Report | None] = lambda written: None,
 ) -> Summary:
     """Writes `path` whole or not at all. `check` sees the file before it takes that name."""
     errors = ErrorReport()
-    encoded, summary = _prepare(model, path, recipe, errors)
+    encoded, summary = _prepare(model, path, recipe, errors, calibration)
     with atomic_output(path) as temporary:
         container_for(path).write(encoded, temporary, threads, progress)
         verification = check(temporary)
     return replace(summary, errors=errors.relative_errors(), verification=verification)
 
 
-def _prepare(
-    model: Model, path: Path, recipe: Recipe | None, errors: ErrorReport
-) -> tuple[Model, Summary]:
+def _container_for(model: Model, path: Path) -> Container:
     container = container_for(path)
     if reason := container.refusal(model):
         raise UnityError(f"{path}: {reason}; write this model as {GGUF.suffix}")
+    return container
 
+
+def _prepare(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    errors: ErrorReport,
+    calibration: Calibration | None,
+) -> tuple[Model, Summary]:
     def encoded_for(target: Container) -> tuple[Model, Mapping[str, str]]:
         plan, arranged = plan_types(model, recipe, target), target.arrange(model)
         stored = {name: why for name, why in plan.fallbacks.items() if name in arranged.tensors}
-        return encode(arranged, plan, errors), stored
+        return encode(arranged, plan, errors, calibration), stored
 
+    container = _container_for(model, path)
     encoded, fallbacks = encoded_for(container)
-    summary = Summary(path, container.size_of(encoded), model.num_parameters, fallbacks, {})
+    summary = Summary(
+        path,
+        container.size_of(encoded),
+        model.num_parameters,
+        fallbacks,
+        {},
+        types={name: str(tensor.type) for name, tensor in encoded.tensors.items()},
+        uncalibrated=[
+            name
+            for name in calibratable(model)
+            if calibration and name not in calibration and encoded.tensor(name).type.is_quantized
+        ],
+    )
     if container is GGML and _is_quantized(encoded):
         summary = replace(summary, gguf_size_bytes=GGUF.size_of(encoded_for(GGUF)[0]))
     return encoded, summary
@@ -250,6 +331,5 @@ def _is_folder(out: PathLike) -> bool:
 
 def _output_path(out: PathLike | None, default: Path, source: Path) -> Path:
     path = default if out is None else Path(out, default.name) if _is_folder(out) else Path(out)
-    if path.exists() and source.exists() and path.samefile(source):
-        raise UnityError(f"{path} is the input, which would be lost; choose another name with -o")
+    check_distinct(path, [source])
     return path

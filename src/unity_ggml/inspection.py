@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 from unity_ggml.formats import Model, read_file
 from unity_ggml.formats.parts import part_of
+from unity_ggml.quantize import Recipe
 
 
 def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -32,6 +34,8 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "default_language": vocabulary.default_language if vocabulary else "",
         "parts": _sizes(model, part_of),
         "types": _sizes(model, lambda name: str(model.tensors[name].type)),
+        "recipe": _recipe(model),
+        "calibrated": any(tensor.calibrated for tensor in model.tensors.values()),
         "hparams": dict(model.hparams),
         "layer_config": model.root.flat_config(),
         "ties": dict(model.ties),
@@ -40,6 +44,13 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
             for name, tensor in model.tensors.items()
         ],
     }
+
+
+def _recipe(model: Model) -> Any:
+    try:
+        return Recipe.from_json(json.loads(model.recipe)).to_json()
+    except (ValueError, RecursionError):
+        return None
 
 
 def _sizes(model: Model, group_of: Callable[[str], str]) -> dict[str, dict[str, int]]:

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "api/handles.h"
+#include "quantize/feedback.h"
 
 using namespace unity;
 
@@ -41,12 +42,11 @@ UNITY_VECTORIZED void add_squares(const float* values, const float* decoded, int
     }
 }
 
+// Writes `encoded`, and the values that it then holds.
 void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_t size,
                 void* encoded, float* decoded) {
-    if (type == GGML_TYPE_F16) {  // The same values as `ggml_quantize_chunk`, with F16C.
-        ggml_cpu_fp32_to_fp16(row, static_cast<ggml_fp16_t*>(encoded), size);
-        ggml_cpu_fp16_to_fp32(static_cast<ggml_fp16_t*>(encoded), decoded, size);
-        return;
+    if (type == GGML_TYPE_F16 && kernels) {
+        return kernels->encode_f16(row, size, static_cast<uint16_t*>(encoded), decoded);
     }
     if (type == GGML_TYPE_Q8_0 && kernels) {
         kernels->encode_q8(row, size / block_size, static_cast<Q8Block*>(encoded));
@@ -54,6 +54,12 @@ void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_
         ggml_quantize_chunk(type, row, encoded, 0, 1, size, nullptr);
     }
     ggml_get_type_traits(type)->to_float(encoded, decoded, size);
+}
+
+size_t checked_row_bytes(int32_t type_id, int64_t row_size) {
+    const size_t row_bytes = unity_row_bytes(type_id, row_size);
+    if (!row_bytes) bad_input("cannot encode rows of ", row_size, " as the ggml type ", type_id);
+    return row_bytes;
 }
 
 }  // namespace
@@ -67,11 +73,7 @@ size_t unity_row_bytes(int32_t type_id, int64_t row_size) {
 unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num_rows,
                                int64_t row_size, void* encoded, unity_encode_stats* stats) {
     return guarded([&] {
-        check_cpu();
-        ggml_cpu_init();
-        const size_t row_bytes = unity_row_bytes(type_id, row_size);
-        if (!row_bytes)
-            bad_input("cannot encode rows of ", row_size, " as the ggml type ", type_id);
+        const size_t row_bytes = checked_row_bytes(type_id, row_size);
         required(values, "values");
         required(encoded, "encoded");
         *required(stats, "stats") = {};
@@ -91,5 +93,45 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
                 add_squares(row, decoded.data(), row_size, *stats);
             }
         }
+    });
+}
+
+unity_status unity_decode_rows(int32_t type_id, const void* encoded, int64_t num_rows,
+                               int64_t row_size, float* values) {
+    return guarded([&] {
+        const size_t row_bytes = checked_row_bytes(type_id, row_size);
+        required(encoded, "encoded");
+        required(values, "values");
+        for (int64_t i = 0; i < num_rows; ++i) {
+            decode_row(static_cast<ggml_type>(type_id),
+                       {static_cast<const char*>(encoded) + i * row_bytes, row_bytes}, row_size,
+                       values + i * row_size);
+        }
+    });
+}
+
+unity_status unity_factor_moments(float* moments, int64_t size) {
+    return guarded([&] {
+        check_range<int64_t>("size", size, 1, 1 << 20);
+        factor_moments(required(moments, "moments"), size);
+    });
+}
+
+unity_status unity_encode_calibrated(int32_t type_id, const float* values, int64_t num_rows,
+                                     int64_t row_size, const float* importance, const float* factor,
+                                     const int32_t* order, void* encoded) {
+    return guarded([&] {
+        checked_row_bytes(type_id, row_size);
+        const auto type = static_cast<ggml_type>(type_id);
+        if (!ggml_is_quantized(type)) bad_input(ggml_type_name(type), " is not a quantized type");
+        if (!std::isfinite(largest_magnitude(required(values, "values"), num_rows * row_size))) {
+            bad_input("the values contain NaN or infinity");
+        }
+        for (int64_t j = 0; factor && j < row_size; ++j) {
+            check_range<int64_t>("a column", required(order, "order")[j], 0, row_size - 1);
+        }
+        ggml_quantize_chunk(type, values, required(encoded, "encoded"), 0, num_rows, row_size,
+                            required(importance, "importance"));
+        if (factor) round_with_feedback(type, values, num_rows, row_size, factor, order, encoded);
     });
 }

@@ -47,6 +47,16 @@ const char* unity_context_kernels(const unity_context* context) {
     return context && context->executor.kernels ? context->executor.kernels->name : "ggml";
 }
 
+void unity_context_observe(unity_context* context, unity_observer observe, void* user) {
+    if (!context) return;
+    context->executor.observer = nullptr;
+    if (!observe) return;
+    context->executor.observer = [=](const std::string& name, const float* inputs, int64_t num_rows,
+                                     int64_t row_size) {
+        observe(user, name.c_str(), inputs, num_rows, row_size);
+    };
+}
+
 unity_status unity_state_new(unity_state** state) {
     return guarded([&] {
         required(state, "state");

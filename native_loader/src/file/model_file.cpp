@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/block_formats.h"
+
 namespace unity {
 namespace {
 
@@ -154,9 +156,7 @@ size_t checksum_table_bytes(size_t num_tensors) {
 }
 
 bool is_weight_type(int32_t type_id) {
-    constexpr int32_t types[] = {GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,
-                                 GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_Q8_0};
-    return std::find(std::begin(types), std::end(types), type_id) != std::end(types);
+    return type_id == GGML_TYPE_F32 || type_id == GGML_TYPE_F16 || find_block_format(type_id);
 }
 
 }  // namespace unity

@@ -9,45 +9,57 @@ namespace unity {
 constexpr int64_t block_size = 32;  // As in q8_0.
 constexpr int64_t tile_rows = 32;
 
+struct alignas(64) CacheLine {
+    float values[16];
+};
+
 struct Q8Block {  // ggml's q8_0.
     uint16_t scale;
     int8_t values[block_size];
 };
 
-// One block of each of 32 rows. Four consecutive weights of a row fill one 32-bit lane, so that a
-// multiply-add with four broadcast inputs advances 16 rows at once. Weights are stored plus 128.
-struct alignas(64) Tile8 {
-    static constexpr float offset = 128;
-    uint8_t weights[8][tile_rows][4];
-    uint16_t scales[tile_rows];
-};
-
-// The high four bits of a `Tile8`, with groups g and g + 4 in the low and high half of a byte.
-// Each stands for the middle of the 16 values that share it.
-struct alignas(64) Tile4 {
-    static constexpr float offset = (128 - 7.5f) / 16;
-    uint8_t weights[4][tile_rows][4];
-    uint16_t scales[tile_rows];
-};
-
-// A block of an input, rounded as ggml rounds it.
+// A block of an input, rounded to 8 bits as ggml rounds it for q8_0.
 struct InputBlock {
     int8_t values[block_size];
     float scale;
-    int32_t correction;  // Cancels the offset of the weights.
+    // For each group of weights that the block meets: minus the sum of its levels times the
+    // weights' zero or, if the weights have minimums, the sum of its values.
+    union {
+        int32_t correction;
+        float sum;
+    } groups[2];
 };
 
-// 32 rows of weights times some inputs.
-struct TileProduct {
-    const void* tiles;
-    const InputBlock* inputs;  // `num_blocks` for each column.
-    int64_t num_blocks;
+// What the `groups` of an `InputBlock` must hold.
+struct InputForm {
+    int num_groups;
+    float zero;  // 0 for weights with minimums.
+};
+
+// Some rows of weights times some inputs.
+struct Product {
+    const void* weights;
+    const void* inputs;  // For each column, `InputBlock`s for tiles, and floats otherwise.
+    int64_t row_size;
     int64_t num_columns;
     const float* bias;  // Or null.
     float* output;
     int64_t output_stride;
-    int64_t num_rows;  // Fewer than 32 at the end of a matrix.
+    int64_t num_rows;  // For tiles, at most 32.
 };
+
+// Products with one quantized type, whose rows are first interleaved, 32 at a time, into tiles.
+struct TileKernel {
+    int64_t bytes_per_256_columns;
+    InputForm inputs;
+    // `rows` need not be aligned, but `tiles` must be. Rows past `num_rows` repeat the last.
+    void (*pack)(const char* rows, int64_t num_rows, int64_t row_size, void* tiles);
+    void (*multiply)(const Product& product);
+
+    int64_t strip_bytes(int64_t row_size) const { return bytes_per_256_columns * row_size / 256; }
+};
+
+enum class Function { relu, silu, gelu };
 
 // Which keys a query may see.
 struct Visibility {
@@ -112,12 +124,23 @@ struct Kernels {
 
     // The same bytes as ggml's `quantize_row_q8_0_ref`, for finite values.
     void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
-    void (*round_inputs)(const float* values, int64_t num_blocks, float offset, InputBlock* blocks);
-    // `rows` need not be aligned. Rows past `num_rows` repeat the last.
-    void (*pack8)(const char* rows, int64_t num_rows, int64_t num_blocks, Tile8* tiles);
-    void (*pack4)(const char* rows, int64_t num_rows, int64_t num_blocks, Tile4* tiles);
-    void (*multiply8)(const TileProduct& product);
-    void (*multiply4)(const TileProduct& product);
+    void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
+
+    // Null for a type that is not quantized. A rough kernel keeps the high four bits of each
+    // level, and only q8_0 and q6_K have one.
+    const TileKernel* (*tiles)(int ggml_type, bool rough);
+    void (*round_inputs)(const float* values, int64_t num_blocks, InputForm form,
+                         InputBlock* blocks);
+    // These read the file's own rows, which need not be aligned.
+    void (*multiply_f32)(const Product& product);
+    void (*multiply_f16)(const Product& product);
+
+    void (*activate)(Function function, const float* x, int64_t size, float* y);
+    void (*gate)(const float* x, const float* gates, int64_t size, float* y);  // By the sigmoid.
+    void (*layer_norm)(const float* x, int64_t size, float eps, const float* weight,
+                       const float* bias, float* y);
+    // One position of a depthwise convolution. `x` and `taps` have one row of `size` for each tap.
+    void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
 
     size_t (*attention_scratch_size)(const HeadAttention& head);  // In floats.
     void (*attend)(const HeadAttention& head, float* scratch);

@@ -6,6 +6,10 @@ namespace unity {
 
 ggml_tensor* glu(Graph& graph, ggml_tensor* x) {
     const int64_t dim = x->ne[0] / 2;
+    if (const Kernels* kernels = graph.kernels()) {
+        return graph.map_positions(
+            x, dim, [=](const float* both, float* y) { kernels->gate(both, both + dim, dim, y); });
+    }
     const auto half = [&](size_t offset_bytes) {
         return ggml_view_3d(graph, x, dim, x->ne[1], x->ne[2], x->nb[1], x->nb[2], offset_bytes);
     };
@@ -31,6 +35,12 @@ LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
 }
 
 ggml_tensor* LayerNorm::forward(Graph& graph, ggml_tensor* x) const {
+    if (const Kernels* kernels = graph.kernels()) {
+        return graph.map_positions(x, input_dim, [=](const float* position, float* y) {
+            kernels->layer_norm(position, input_dim, eps_, floats(weight_),
+                                bias_ ? floats(bias_) : nullptr, y);
+        });
+    }
     x = ggml_mul(graph, ggml_norm(graph, x, eps_), weight_);
     return bias_ ? ggml_add(graph, x, bias_) : x;
 }
@@ -54,6 +64,18 @@ BatchNorm::BatchNorm(const Scope& scope) {
 
 ggml_tensor* BatchNorm::forward(Graph& graph, ggml_tensor* x) const {
     return ggml_add(graph, ggml_mul(graph, x, scale_), shift_);
+}
+
+ggml_tensor* Activation::forward(Graph& graph, ggml_tensor* x) const {
+    if (const Kernels* kernels = graph.kernels()) {
+        return graph.map_positions(x, x->ne[0], [=](const float* position, float* y) {
+            kernels->activate(function_, position, x->ne[0], y);
+        });
+    }
+    // `ggml_gelu` would round through f16.
+    return function_ == Function::relu   ? ggml_relu(graph, x)
+           : function_ == Function::silu ? ggml_silu(graph, x)
+                                         : ggml_gelu_erf(graph, x);
 }
 
 FeedForward::FeedForward(const Scope& scope)

@@ -38,12 +38,8 @@ class BatchNorm : public Pointwise {
 
 class Activation : public Pointwise {
   public:
-    using Function = ggml_tensor* (*)(ggml_context*, ggml_tensor*);
-
     explicit Activation(Function function) : function_(function) {}
-    ggml_tensor* forward(Graph& graph, ggml_tensor* x) const override {
-        return function_(graph, x);
-    }
+    ggml_tensor* forward(Graph& graph, ggml_tensor* x) const override;
 
   private:
     Function function_;

@@ -25,7 +25,7 @@ Conv1d::Conv1d(const Scope& scope)
     }
     scope.require(scope.size("groups") == input_dim && output_dim == input_dim && stride_ == 1,
                   "a grouped convolution must be depthwise, with a stride of 1");
-    // ggml's channels-innermost kernel wants the taps that way round too.
+    // The kernels take channels as the innermost axis of the taps too.
     const std::vector<float> taps = scope.values("weight", {output_dim, kernel_size_});
     std::vector<float> transposed(taps.size());
     for (size_t i = 0; i < taps.size(); ++i) {
@@ -44,6 +44,15 @@ bool Conv1d::pools_like(const Conv1d& other) const {
 }
 
 ggml_tensor* Conv1d::depthwise(Graph& graph, ggml_tensor* x) const {
+    if (const Kernels* kernels = graph.kernels()) {
+        const int64_t time = x->ne[1] - kernel_size_ + 1;
+        const auto convolve = [=](ggml_tensor* y, int64_t i) {
+            const float* window = floats(x) + (i / time * x->ne[1] + i % time) * input_dim;
+            kernels->convolve(window, floats(taps_), kernel_size_, input_dim,
+                              floats(y) + i * input_dim);
+        };
+        return graph.for_each(time * x->ne[2], {input_dim, time, x->ne[2]}, {x}, convolve);
+    }
     // Both as views: [taps, 1, 1, channels] and [time, 1, channels, batch].
     ggml_tensor* kernel = ggml_reshape_3d(graph, taps_, 1, input_dim, kernel_size_);
     kernel = ggml_permute(graph, kernel, 2, 3, 0, 1);

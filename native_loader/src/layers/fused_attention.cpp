@@ -5,10 +5,7 @@ namespace {
 
 // Aligned to a cache line, and kept for the thread's next task.
 float* scratch(size_t size) {
-    struct alignas(64) Line {
-        float values[16];
-    };
-    thread_local std::vector<Line> lines;
+    thread_local std::vector<CacheLine> lines;
     if (lines.size() * 16 < size) lines.resize(size / 16 + 1);
     return lines[0].values;
 }

@@ -34,8 +34,8 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     const Seqs hidden =
         decoder_.stack.forward(graph, decoder_.frontend.forward(graph, ids), &memory);
     const Linear& output = decoder_.final_proj;
-    const bool is_rough =
-        !exact_ && output.output_dim >= min_rough_vocabulary && output.weight->has_tiles(graph);
+    const bool is_rough = !exact_ && output.output_dim >= min_rough_vocabulary &&
+                          output.weight->has_rough_form(graph);
     ggml_tensor* logits = is_rough
                               ? output.weight->project_roughly(graph, hidden.values, output.bias)
                               : output.forward(graph, hidden.values);

@@ -2,6 +2,8 @@
 
 import click
 
+from unity_ggml.cli.calibration import calibrate
+from unity_ggml.cli.comparison import compare
 from unity_ggml.cli.conversion import convert, quantize
 from unity_ggml.cli.inspection import inspect
 from unity_ggml.cli.shared import HELP
@@ -11,7 +13,10 @@ from unity_ggml.cli.verification import verify
 __all__ = ["convert", "main", "quantize"]
 
 
-@click.group(commands=[convert, quantize, verify, inspect, translate], context_settings=HELP)
+@click.group(
+    commands=[convert, quantize, verify, inspect, translate, calibrate, compare],
+    context_settings=HELP,
+)
 @click.version_option(package_name="unity-ggml")
 def main() -> None:
     """Convert, quantize, verify and run SeamlessM4T and NLLB as ggml files."""

@@ -13,6 +13,7 @@ from unity_ggml.cli.shared import (
     PATH,
     Command,
     format_bytes,
+    format_names,
     print_table,
     progress_bar,
     source_options,
@@ -23,7 +24,6 @@ from unity_ggml.conversion import Summary, convert_model, find_unquantized, quan
 from unity_ggml.quantize import RECIPES
 from unity_ggml.verify import VerificationError
 
-_TYPE = click.Choice(list(RECIPES), case_sensitive=False)
 _MAX_LISTED = 5
 
 _out_option = click.option(
@@ -32,10 +32,17 @@ _out_option = click.option(
 _force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
 
 
+def _check_type(context: click.Context, _option: Any, name: str | None) -> str | None:
+    known = [*RECIPES, *["auto"] * (context.command.name == "quantize")]
+    if name is None or name.lower() in known or name.lower().endswith(".json"):
+        return name
+    raise click.BadParameter(f"{name!r} is not a recipe's .json file, or one of {', '.join(known)}")
+
+
 @click.command(cls=Command)
 @click.argument("source", required=False)
 @_out_option
-@click.option("--type", type=_TYPE, help="[default: f32, or a model file's own types]")
+@click.option("--type", callback=_check_type, help="[default: f32, or a model file's own types]")
 @click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
 @click.option(
     "-l", "--layers", default="", metavar="REGEX", help="Keep only the layers that match."
@@ -74,18 +81,31 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     _print_summary(summary, "Wrote")
 
 
-@click.command(cls=Command)
-@click.argument("type", type=_TYPE)
+@click.command(cls=Command, epilog=f"The built-in types are {', '.join(RECIPES)}.")
+@click.argument("type", callback=_check_type)
 @click.argument("file", type=PATH, required=False)
 @_out_option
+@click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
+@click.option("--max-size", metavar="SIZE", help="The budget for `auto`, such as 620MB.")
+@click.option(
+    "--tensor-type",
+    "tensor_types",
+    metavar="REGEX=TYPE",
+    multiple=True,
+    help="Give the matrices that match another type. Can be repeated.",
+)
+@click.option("--save-recipe", type=PATH, help="Write the recipe as JSON, to use as a TYPE.")
 @click.option("--dry-run", is_flag=True, help="Print the size, and write nothing.")
 @_force_option
 @threads_option
 def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> None:
     """Write a model file in a smaller type, as NAME.TYPE.EXT.
 
-    FILE defaults to the one unquantized model file in this folder.
+    TYPE is a built-in type, a recipe's .json file, or `auto`. FILE defaults to the one unquantized
+    model file in this folder.
     """
+    if type.lower() == "auto" and not options["max_size"]:
+        raise click.UsageError("`auto` needs --max-size")
     with progress_bar("Quantizing", "B") as progress:
         summary = quantize_model(
             file or find_unquantized(Path()), type, out, progress=progress, **options
@@ -99,10 +119,14 @@ def _print_summary(summary: Summary, verb: str) -> None:
         f"{verb} {click.format_filename(summary.path)}: {before}{format_bytes(summary.size_bytes)},"
         f" {summary.bits_per_weight:.2f} bits per weight"
     )
-    for reason in dict.fromkeys(summary.fallbacks.values()):
-        names = [name for name, why in summary.fallbacks.items() if why == reason]
-        more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-        click.echo(f"Fell back to f16, as {reason}: {', '.join(names[:_MAX_LISTED])}{more}")
+    fallbacks: dict[tuple[str, str], list[str]] = {}
+    for name, reason in summary.fallbacks.items():
+        fallbacks.setdefault((summary.types[name], reason), []).append(name)
+    for (type, reason), names in fallbacks.items():
+        click.echo(f"Fell back to {type}, as {reason}: {format_names(names)}")
+    if summary.uncalibrated:
+        names = list(summary.uncalibrated)
+        click.echo(f"Rounded plainly, as the calibration never reached them: {format_names(names)}")
     if summary.errors:
         click.echo("Worst tensors, by relative error:")
         worst = islice(summary.errors.items(), _MAX_LISTED)

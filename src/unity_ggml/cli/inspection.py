@@ -29,6 +29,7 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         "architecture": info["architecture"],
         "licence": info["license"],
         "size": f"{format_bytes(info['bytes'])}, {info['bits_per_weight']:.2f} bits per weight",
+        "recipe": info["recipe"] and info["recipe"]["name"] + ", calibrated" * info["calibrated"],
         "parameters": f"{info['parameters']:,}",
         "vocabulary": info["vocabulary_size"] and f"{info['vocabulary_size']:,} tokens",
         "default language": info["default_language"],

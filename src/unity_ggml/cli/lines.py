@@ -42,6 +42,11 @@ def read_batches(name: str, progress: Progress | None) -> Iterator[list[str]]:
         yield batch
 
 
+def read_lines(name: str | None) -> Iterator[str]:
+    for batch in read_batches(name, None) if name is not None else ():
+        yield from batch
+
+
 def _problem(line: str) -> str | None:
     if _NOT_TEXT.search(line):
         return "this is not UTF-8 text, or has a NUL character; save the file as UTF-8"

@@ -131,6 +131,11 @@ def format_bytes(count: int) -> str:
     return f"{count} B"
 
 
+def format_names(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
 def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
     """`align` has `<` or `>` for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

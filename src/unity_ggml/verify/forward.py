@@ -94,7 +94,7 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
     }
     stored = replace(source, tensors=tensors)
     wanted = {name.partition(".")[0] for name in native.layer_kinds}
-    reference = Reference(stored, rounds_activations=True, observer=compare)
+    reference = Reference(stored, kernels=native.kernels, observer=compare)
     with np.errstate(all="ignore"), _one_torch_thread():
         _run_model(reference, native, source, inputs, wanted)
         for name in _lone_layers(source.root, ""):

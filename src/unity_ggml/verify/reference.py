@@ -5,8 +5,9 @@ The tests hold this to the outputs of fairseq2 and transformers.
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ class Reference:
 
     model: Model
     name: str = ""
-    rounds_activations: bool = False
-    """Whether the input of a product is rounded as ggml's kernel for that weight rounds it."""
+    kernels: str | None = None
+    """If set, the input of a product is rounded as the native kernels of this name round it."""
     observer: Observer | None = None
     """Sees the name, inputs and output of each layer that is run."""
 
@@ -39,7 +40,7 @@ class Reference:
         return output
 
     def inner(self, key: str) -> Reference:
-        return Reference(self.model, join(self.name, key), self.rounds_activations, self.observer)
+        return replace(self, name=join(self.name, key))
 
     def has(self, key: str) -> bool:
         return join(self.name, key) in self.model.layers
@@ -61,37 +62,51 @@ class Reference:
     def weight(self, key: str = "weight") -> Array:
         return torch.tensor(self.tensor(key).numpy())
 
+    def product(self, x: Array) -> Array:
+        """`x` times this layer's weight matrix."""
+        weight = self.tensor("weight")
+        x, sum_errors = _round_activations(x, weight.type, self.kernels)
+        columns = []
+        for start, stop in weight.chunks():
+            columns.append(x @ read_rows(weight, start, stop).T)
+            if sum_errors is not None:  # A block's minimum is its second f16.
+                blocks = weight.read(start, stop).reshape(stop - start, -1, weight.type.block_bytes)
+                minimums = blocks[..., 2:4].copy().view(np.float16)[..., 0]
+                columns[-1] += sum_errors @ torch.tensor(minimums).float().T
+        return torch.cat(columns, -1)
 
-def _rows(tensor: Tensor, start: int, stop: int) -> Array:
+
+def read_rows(tensor: Tensor, start: int, stop: int) -> Array:
     return torch.tensor(tensor.floats(start, stop)) / tensor.scale
 
 
-def _round_like_ggml(x: Array, weight_type: TensorType) -> tuple[Array, Array | None]:
-    """The rounded input and, for the types with a minimum, the error in each block's sum."""
-    if not weight_type.is_quantized:
-        return (x.half().float() if weight_type is TensorType.F16 else x), None
-    blocks = torch.unflatten(x, -1, (-1, 32))
+def _round_activations(
+    x: Array, weight_type: TensorType, kernels: str | None
+) -> tuple[Array, Array | None]:
+    """The rounded input and, where ggml stores each block's sum in f16, the error in that."""
+    is_ggml = kernels == "ggml"
+    if not kernels or not weight_type.is_quantized:
+        return (x.half().float() if is_ggml and weight_type is TensorType.F16 else x), None
+    size = weight_type.block_size if is_ggml else 32
+    blocks = torch.unflatten(x, -1, (-1, size))
     peak = blocks.abs().amax(-1, keepdim=True)
-    levels = torch.round(blocks * torch.where(peak > 0, torch.tensor(127.0) / peak, 0))
-    rounded = levels * (peak / 127).half().float()
-    if weight_type not in (TensorType.Q4_1, TensorType.Q5_1):
+    scale = peak / 127
+    if is_ggml and size == 32:
+        scaled = (blocks * torch.where(peak > 0, 1 / scale, 0)).double()
+        # Its plain C rounds a half away from zero, and its vector code for ARM to even.
+        is_plain = platform.machine() in ("x86_64", "AMD64")
+        levels = (torch.trunc(scaled + 0.5 * scaled.sign()) if is_plain else scaled.round()).float()
+    else:
+        levels = torch.round(blocks * torch.where(peak > 0, torch.tensor(127.0) / peak, 0))
+    rounded = levels * (scale.half().float() if size == 32 else scale)
+    if not is_ggml or weight_type not in (TensorType.Q4_1, TensorType.Q5_1):
         return rounded.flatten(-2), None
-    stored_sums = (levels.sum(-1) * (peak[..., 0] / 127)).half().float()
+    stored_sums = (levels.sum(-1) * scale[..., 0]).half().float()
     return rounded.flatten(-2), stored_sums - rounded.sum(-1)
 
 
 def _linear(m: Reference, x: Array) -> Array:
-    weight = m.tensor("weight")
-    x, sum_errors = _round_like_ggml(x, weight.type if m.rounds_activations else TensorType.F32)
-    columns = []
-    for start, stop in weight.chunks():
-        columns.append(x @ _rows(weight, start, stop).T)
-        if sum_errors is not None:  # A block's minimum is its second f16.
-            blocks = weight.read(start, stop).reshape(stop - start, -1, weight.type.block_bytes)
-            minimums = blocks[..., 2:4].copy().view(np.float16)[..., 0]
-            columns[-1] += sum_errors @ torch.tensor(minimums).float().T
-    y = torch.cat(columns, -1)
-    return y + m.weight("bias") if m.settings["bias"] else y
+    return m.product(x) + m.weight("bias") if m.settings["bias"] else m.product(x)
 
 
 def _conv1d(m: Reference, x: Array) -> Array:
@@ -117,13 +132,13 @@ def _batch_norm(m: Reference, x: Array) -> Array:
 
 
 def _embedding(m: Reference, tokens: Array) -> Array:
-    rows = [_rows(m.tensor("weight"), token, token + 1) for token in tokens.flatten().tolist()]
+    rows = [read_rows(m.tensor("weight"), token, token + 1) for token in tokens.flatten().tolist()]
     return torch.cat(rows).reshape(*tokens.shape, -1)
 
 
 def _position_encoder(m: Reference, x: Array) -> Array:
     (table,) = m.model.layers[m.name].own_tensors(m.name)
-    return x + _rows(m.model.tensor(table), 0, x.shape[1])
+    return x + read_rows(m.model.tensor(table), 0, x.shape[1])
 
 
 def _embedding_frontend(m: Reference, tokens: Array) -> Array:
@@ -139,7 +154,7 @@ def _feed_forward(m: Reference, x: Array) -> Array:
 
 def _relative_encoding(m: Reference, x: Array) -> Array:
     centre, time = m.settings["max_seq_len"] - 1, x.shape[1]
-    return _rows(m.model.tensor(RELATIVE_POSITIONS), centre - time + 1, centre + time)
+    return read_rows(m.model.tensor(RELATIVE_POSITIONS), centre - time + 1, centre + time)
 
 
 def _split_heads(x: Array, num_heads: int) -> Array:
@@ -158,7 +173,9 @@ def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
     if sdpa.kind == "ShawRelativePositionSDPA":
         left, right = sdpa.settings["max_left_rel_pos"], sdpa.settings["max_right_rel_pos"]
         by_distance = q @ sdpa.weight("rel_k_embed.weight").T
-        content += by_distance.gather(-1, (distance.clamp(-left, right) + left).expand_as(content))
+        content = content + by_distance.gather(
+            -1, (distance.clamp(-left, right) + left).expand_as(content)
+        )
     return content
 
 

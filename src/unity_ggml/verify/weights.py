@@ -5,41 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from unity_ggml.formats import Model, Role, Tensor, TensorType
+from unity_ggml.formats import Model, Role, Tensor
 from unity_ggml.formats.storage import Progress, available_cores
+from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, row_errors
 from unity_ggml.verify.report import Check
 from unity_ggml.verify.structure import owner_of
 
-_BLOCK = 32
-
-
-class Bounds(NamedTuple):
-    """The most that rounding to a type can change any weights, so that no sound file fails."""
-
-    row: float
-    """The norm of a row's error over the row's. The worst case is a block with one outlier."""
-    element: float
-    """An error over the largest magnitude in its block: a step of the grid, or half of one.
-
-    This sees a zeroed block in a row too long for `row` to.
-    """
-    underflow: float
-    """An absolute error that is excused, because f16 values and scales lose precision near 0."""
-
-
-EXACT = Bounds(0.0, 0.0, 0.0)
-BOUNDS = {
-    TensorType.F16: Bounds(1e-3, 1e-3, 2**-24),
-    TensorType.Q8_0: Bounds(0.03, 0.005, 2**-17),
-    TensorType.Q5_1: Bounds(0.13, 0.035, 2**-19),
-    TensorType.Q5_0: Bounds(0.18, 0.064, 2**-20),
-    TensorType.Q4_1: Bounds(0.27, 0.07, 2**-20),
-    TensorType.Q4_0: Bounds(0.35, 0.127, 2**-21),
-}
 _COMPUTED = {
     # Baking a scale in and taking it out again rounds twice.
     Role.EMBEDDING: Bounds(3e-7, 3e-7, 2**-126),
@@ -87,7 +61,8 @@ def _incomparable(name: str, model: Model, source: Model) -> str:
 
 
 def _bounds(tensor: Tensor, role: Role) -> Bounds:
-    steps = [BOUNDS.get(each, EXACT) for each in {tensor.type, tensor.rounded_to or tensor.type}]
+    types = {tensor.type, tensor.rounded_to or tensor.type}
+    steps = [bounds_of(each, tensor.calibrated) for each in types]
     row, element, underflow = map(sum, zip(*steps, _COMPUTED.get(role, EXACT), strict=True))
     return Bounds(row, element, underflow * max(1.0, tensor.scale))
 
@@ -97,18 +72,9 @@ def _errors(
 ) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         values, truth = found.floats(*rows), expected.floats(*rows)
-        if np.array_equal(values, truth):
-            return 0.0, 0.0
-        error = np.maximum(np.abs(values - truth) - np.float32(underflow), 0)
-        block = _BLOCK if found.row_size % _BLOCK == 0 else found.row_size
-
-        def worst(errors: np.ndarray, sizes: np.ndarray) -> float:
-            return float(np.max(np.where(errors == 0, 0, errors / sizes)))
-
-        def norms(array: np.ndarray) -> np.ndarray:
-            return np.asarray(np.einsum("ij,ij->i", array, array, dtype=np.float64) ** 0.5)
-
-        def peaks(array: np.ndarray) -> np.ndarray:
-            return np.asarray(array.reshape(-1, block).max(axis=1))
-
-        return worst(norms(error), norms(truth)), worst(peaks(error), peaks(np.abs(truth)))
+    if np.array_equal(values, truth):
+        return 0.0, 0.0
+    block = max(32, found.type.block_size, (found.rounded_to or found.type).block_size)
+    block = found.row_size if found.row_size % block else block
+    row, element = row_errors(values, truth, block, underflow)
+    return float(row.max()), float(element.max())

@@ -2,8 +2,7 @@
 // in one order, so every variant and every batch size gives the same bits.
 #pragma once
 
-#include "kernels/kernels.h"
-#include "kernels/x86/vector.h"
+#include "kernels/x86/tiles.h"
 
 namespace unity {
 namespace {
@@ -18,6 +17,17 @@ constexpr bool has_vnni = true;
 constexpr bool has_vnni = false;
 #endif
 
+inline Ints widened(Ints halves) {
+    return UNITY_INTRINSIC(madd_epi16)(halves, UNITY_INTRINSIC(set1_epi16)(1));
+}
+
+inline Ints add_narrow_products(Ints halves, Ints unsigned_bytes, Ints signed_bytes) {
+    halves = UNITY_INTRINSIC(add_epi16)(
+        halves, UNITY_INTRINSIC(maddubs_epi16)(unsigned_bytes, signed_bytes));
+    asm("" : "+v"(halves));  // Or GCC puts the additions off, and runs out of registers.
+    return halves;
+}
+
 // Adds to each lane the product of four unsigned and four signed bytes. Without VNNI, the sum of
 // two such products must fit 16 bits.
 inline Ints add_products(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
@@ -27,8 +37,9 @@ inline Ints add_products(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
     return sums;
 #else
     const Ints pairs = UNITY_INTRINSIC(maddubs_epi16)(unsigned_bytes, signed_bytes);
-    return UNITY_INTRINSIC(add_epi32)(
-        sums, UNITY_INTRINSIC(madd_epi16)(pairs, UNITY_INTRINSIC(set1_epi16)(1)));
+    sums = UNITY_INTRINSIC(add_epi32)(sums, widened(pairs));
+    asm("" : "+v"(sums));
+    return sums;
 #endif
 }
 
@@ -42,97 +53,151 @@ inline Ints add_signed_products(Ints sums, Ints weights, Ints inputs) {
     return add_products(sums, UNITY_INTRINSIC(abs_epi8)(weights), inputs);
 }
 
-template <class Tile>
-constexpr bool is_4_bit = sizeof(Tile) == sizeof(Tile4);
+template <class T>
+constexpr bool is_signed = !has_vnni && (T::bits == 8 || T::format.has_table());
 
-template <class Tile>
-constexpr bool is_signed = !is_4_bit<Tile> && !has_vnni;
+// Eight sums of two products with 4-bit levels fit 16 bits, and can be widened together.
+template <class T>
+constexpr bool has_narrow_sums = !has_vnni && !is_signed<T> && T::bits == 4;
 
-template <class Tile>
-inline Ints load_group(const Tile& tile, int group, int row) {
-    if constexpr (is_4_bit<Tile>) {
-        const auto both = load<Ints>(tile.weights[group / 2][row]);
-        return (group % 2 ? UNITY_INTRINSIC(srli_epi16)(both, 4) : both) &
-               UNITY_INTRINSIC(set1_epi8)(15);
-    } else {
-        const auto weights = load<Ints>(tile.weights[group][row]);
-        return is_signed<Tile> ? weights ^ UNITY_INTRINSIC(set1_epi8)(-128) : weights;
+// `tile` points at the first of a vector of rows.
+template <class T>
+[[gnu::always_inline]] inline Ints load_quad(const uint8_t* tile, int quad) {
+    const auto bytes = [](int value) { return UNITY_INTRINSIC(set1_epi8)(value); };
+    const auto moved = [&](int part, int places) {
+        const auto both = load<Ints>(tile + part * quad_bytes);
+        return places > 0   ? UNITY_INTRINSIC(slli_epi16)(both, places)
+               : places < 0 ? UNITY_INTRINSIC(srli_epi16)(both, -places)
+                            : both;
+    };
+    Ints levels = T::bits == 8 ? moved(quad, 0) : moved(quad % 4, quad / 4 * -4) & bytes(15);
+    if constexpr (constexpr int extra = T::bits % 4; extra > 0) {
+        levels |= moved(4 + quad * extra / 8, 4 - quad * extra % 8) & bytes((1 << T::bits) - 16);
+    }
+    if constexpr (T::format.has_table()) {
+        levels = UNITY_INTRINSIC(shuffle_epi8)(repeat_16_bytes(nonlinear_levels), levels);
+    }
+    return is_signed<T> ? levels ^ bytes(-128) : levels;
+}
+
+// Adds one group of a tile, for `2 * lanes` rows from `row`, to `totals`.
+template <class T, int columns>
+[[gnu::always_inline]] inline void add_group(const uint8_t* header, const uint8_t* tile, int row,
+                                             int group, const InputBlock* inputs, int64_t stride,
+                                             Floats (&totals)[2 * columns]) {
+    constexpr bool is_corrected = !T::format.has_minimum() && !is_signed<T>;
+    const auto correction = [&](int column) {
+        return UNITY_INTRINSIC(set1_epi32)(
+            is_corrected ? inputs[column * stride].groups[group].correction : 0);
+    };
+    Ints sums[2 * columns];
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * columns; ++i) sums[i] = has_narrow_sums<T> ? Ints{} : correction(i / 2);
+#pragma GCC unroll 8
+    for (int n = 0; n < 8 / T::num_groups; ++n) {
+        const int quad = T::num_groups == 2 ? 4 * group + n : n / 2 + n % 2 * 4;
+        const Ints weights[2] = {load_quad<T>(tile + 4 * row, quad),
+                                 load_quad<T>(tile + 4 * (row + lanes), quad)};
+#pragma GCC unroll 12
+        for (int i = 0; i < 2 * columns; ++i) {
+            const Ints w = weights[i % 2], x = UNITY_INTRINSIC(set1_epi32)(load<int32_t>(
+                                               inputs[i / 2 * stride].values + 4 * quad));
+            sums[i] = has_narrow_sums<T> ? add_narrow_products(sums[i], w, x)
+                      : is_signed<T>     ? add_signed_products(sums[i], w, x)
+                                         : add_products(sums[i], w, x);
+        }
+    }
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half) {
+        const auto term = [&](int kind) {  // The scales, or the minimums.
+            const int first = row + half * lanes;
+            const Floats shared = load_halves(header + 2 * (kind * tile_rows + first));
+            if (!T::format.has_factors()) return shared;
+            const int place = (kind * T::num_groups + group) * tile_rows + first;
+            return shared * load_signed_bytes(tile + T::factors_offset + place);
+        };
+        const Floats scales = term(0), minimums = T::format.has_minimum() ? term(1) : Floats{};
+#pragma GCC unroll 6
+        for (int c = 0; c < columns; ++c) {
+            const InputBlock& input = inputs[c * stride];
+            Ints sum = sums[2 * c + half];
+            if (has_narrow_sums<T>) sum = UNITY_INTRINSIC(add_epi32)(widened(sum), correction(c));
+            Floats& total = totals[2 * c + half];
+            total = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sum), scales * input.scale, total);
+            if (T::format.has_minimum()) {
+                total = multiply_add(minimums, splat(input.groups[group].sum), total);
+            }
+        }
     }
 }
 
 // `2 * lanes` rows from `row`, by `columns` columns from `column`.
-template <class Tile, int columns>
-void multiply_columns(const TileProduct& p, int row, int64_t column) {
-    const auto* tile = static_cast<const Tile*>(p.tiles);
-    const InputBlock* inputs = p.inputs + column * p.num_blocks;
-    const int64_t num_blocks = p.num_blocks;
+template <class T, int columns>
+void multiply_columns(const Product& p, int row, int64_t column) {
+    const int64_t stride = p.row_size / block_size;
+    const auto* tile = static_cast<const uint8_t*>(p.weights);
+    const InputBlock* inputs = static_cast<const InputBlock*>(p.inputs) + column * stride;
     const bool is_first_pass = row == 0 && column == 0;
-    Floats totals[columns][2] = {};
-    for (int64_t b = 0; b < num_blocks; ++b, ++tile, ++inputs) {
-        if (is_first_pass) {
-#pragma GCC unroll 17
-            for (size_t line = 0; line < sizeof(Tile); line += 64) {
-                __builtin_prefetch(reinterpret_cast<const char*>(tile) + prefetch_bytes + line, 0,
-                                   2);
+    Floats totals[2 * columns] = {};
+    for (const InputBlock* end = inputs + stride; inputs != end;) {
+        const uint8_t* header = tile;
+        tile += T::header_bytes;
+#pragma GCC unroll 1
+        for (int i = 0; i < T::format.size / block_size; ++i, tile += T::tile_bytes, ++inputs) {
+            if (is_first_pass) {
+#pragma GCC unroll 18
+                for (int line = 0; line < T::header_bytes + T::tile_bytes; line += 64) {
+                    __builtin_prefetch(tile + prefetch_bytes + line, 0, 2);
+                }
             }
-        }
-        Ints sums[columns][2];
-#pragma GCC unroll 6
-        for (int c = 0; c < columns; ++c) {
-            const int32_t start = is_signed<Tile> ? 0 : inputs[c * num_blocks].correction;
-            sums[c][0] = sums[c][1] = UNITY_INTRINSIC(set1_epi32)(start);
-        }
-#pragma GCC unroll 8
-        for (int g = 0; g < 8; ++g) {
-            const Ints weights[2] = {load_group(*tile, g, row), load_group(*tile, g, row + lanes)};
-            const int first = 4 * (is_4_bit<Tile> ? g / 2 + g % 2 * 4 : g);
-#pragma GCC unroll 6
-            for (int c = 0; c < columns; ++c) {
-                const Ints x = UNITY_INTRINSIC(set1_epi32)(
-                    load<int32_t>(inputs[c * num_blocks].values + first));
-                const auto add = is_signed<Tile> ? add_signed_products : add_products;
-                sums[c][0] = add(sums[c][0], weights[0], x);
-                sums[c][1] = add(sums[c][1], weights[1], x);
+#pragma GCC unroll 2
+            for (int group = 0; group < T::num_groups; ++group) {
+                add_group<T, columns>(header, tile, row, group, inputs, stride, totals);
             }
-        }
-        const Floats scales[2] = {load_halves(tile->scales + row),
-                                  load_halves(tile->scales + row + lanes)};
-#pragma GCC unroll 12
-        for (int i = 0; i < 2 * columns; ++i) {
-            const Floats scale = scales[i % 2] * inputs[i / 2 * num_blocks].scale;
-            Floats& total = totals[i / 2][i % 2];
-            total = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sums[i / 2][i % 2]), scale, total);
         }
     }
 #pragma GCC unroll 12
     for (int i = 0; i < 2 * columns; ++i) {
         const int first = row + i % 2 * lanes;
-        float* output = p.output + (column + i / 2) * p.output_stride + first;
-        const Floats total = totals[i / 2][i % 2] * (is_4_bit<Tile> ? 16.f : 1.f);
-        if (first + lanes <= p.num_rows) {
-            store(output, p.bias ? total + load<Floats>(p.bias + first) : total);
-            continue;
-        }
-        for (int j = 0; first + j < p.num_rows; ++j)
-            output[j] = total[j] + (p.bias ? p.bias[first + j] : 0);
+        const int64_t count = p.num_rows - first;
+        Floats total = totals[i] * T::step;
+        if (p.bias) total += load_up_to(p.bias + first, count);
+        store_up_to(p.output + (column + i / 2) * p.output_stride + first, count, total);
     }
 }
 
-template <class Tile, int columns = max_columns>
-inline void multiply_up_to(int64_t count, const TileProduct& p, int row, int64_t column) {
-    if (count >= columns) return multiply_columns<Tile, columns>(p, row, column);
-    if constexpr (columns > 1) multiply_up_to<Tile, columns - 1>(count, p, row, column);
+template <class T, int columns = max_columns>
+inline void multiply_up_to(int64_t count, const Product& p, int row, int64_t column) {
+    if (count >= columns) return multiply_columns<T, columns>(p, row, column);
+    if constexpr (columns > 1) multiply_up_to<T, columns - 1>(count, p, row, column);
 }
 
-template <class Tile>
-void multiply(const TileProduct& p) {
+template <class T>
+void multiply(const Product& p) {
     // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
     int64_t passes = (p.num_columns + max_columns - 1) / max_columns;
     for (int64_t column = 0, count; passes > 0; column += count, --passes) {
         count = (p.num_columns - column + passes - 1) / passes;
         for (int row = 0; row < p.num_rows; row += 2 * lanes)
-            multiply_up_to<Tile>(count, p, row, column);
+            multiply_up_to<T>(count, p, row, column);
     }
+}
+
+template <const BlockFormat& f, bool is_rough = false, class T = Tiling<f, is_rough>>
+constexpr TileKernel tile_kernel{
+    256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
+
+template <const BlockFormat&... formats>
+const TileKernel* find_among(int type) {
+    const TileKernel* found = nullptr;
+    ((found = formats.type == type ? &tile_kernel<formats> : found), ...);
+    return found;
+}
+
+const TileKernel* find_tile_kernel(int type, bool rough) {
+    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, true>;
+    if (rough) return type == GGML_TYPE_Q6_K ? &tile_kernel<q6_k, true> : nullptr;
+    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
 }
 
 }  // namespace

@@ -1,13 +1,27 @@
 // Compiled once for each instruction set, with UNITY_VARIANT set to its name.
 #include "kernels/x86/attention.h"
-#include "kernels/x86/packing.h"
+#include "kernels/x86/dense.h"
+#include "kernels/x86/elementwise.h"
 #include "kernels/x86/products.h"
+#include "kernels/x86/rounding.h"
 
 namespace unity {
 
 extern const Kernels UNITY_VARIANT_KERNELS = {
-    UNITY_VARIANT,   encode_q8,       round_inputs,           pack<Tile8>, pack<Tile4>,
-    multiply<Tile8>, multiply<Tile4>, attention_scratch_size, attend,      attend_cached,
+    UNITY_VARIANT,
+    encode_q8,
+    encode_f16,
+    find_tile_kernel,
+    round_inputs,
+    multiply_dense<float>,
+    multiply_dense<uint16_t>,
+    activate,
+    gate,
+    layer_norm,
+    convolve,
+    attention_scratch_size,
+    attend,
+    attend_cached,
 };
 
 }  // namespace unity

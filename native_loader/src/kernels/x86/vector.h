@@ -12,24 +12,6 @@
 namespace unity {
 namespace {
 
-#ifdef __AVX512F__
-#define UNITY_INTRINSIC(name) _mm512_##name
-constexpr int lanes = 16;
-using Ints = __m512i;
-using Floats = __m512;
-inline Floats load_halves(const uint16_t* p) {
-    return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
-}
-#else
-#define UNITY_INTRINSIC(name) _mm256_##name
-constexpr int lanes = 8;
-using Ints = __m256i;
-using Floats = __m256;
-inline Floats load_halves(const uint16_t* p) {
-    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
-}
-#endif
-
 template <class T>
 inline T load(const void* p) {
     T value;
@@ -41,6 +23,55 @@ template <class T>
 inline void store(void* p, T value) {
     std::memcpy(p, &value, sizeof(T));
 }
+
+// The two that end in `_up_to` touch no more than `count` floats, which may be 0 or less.
+#ifdef __AVX512F__
+#define UNITY_INTRINSIC(name) _mm512_##name
+constexpr int lanes = 16;
+using Ints = __m512i;
+using Floats = __m512;
+inline Floats load_halves(const void* p) {
+    return _mm512_cvtph_ps(load<__m256i>(p));
+}
+inline Floats load_signed_bytes(const void* p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(load<__m128i>(p)));
+}
+inline Ints repeat_16_bytes(const void* p) {
+    return _mm512_broadcast_i32x4(load<__m128i>(p));
+}
+inline __mmask16 first_lanes(int64_t count) {
+    return count >= lanes ? 0xffff : count > 0 ? (1 << count) - 1 : 0;
+}
+inline Floats load_up_to(const float* p, int64_t count) {
+    return count >= lanes ? load<Floats>(p) : _mm512_maskz_loadu_ps(first_lanes(count), p);
+}
+inline void store_up_to(float* p, int64_t count, Floats v) {
+    count >= lanes ? store(p, v) : _mm512_mask_storeu_ps(p, first_lanes(count), v);
+}
+#else
+#define UNITY_INTRINSIC(name) _mm256_##name
+constexpr int lanes = 8;
+using Ints = __m256i;
+using Floats = __m256;
+inline Floats load_halves(const void* p) {
+    return _mm256_cvtph_ps(load<__m128i>(p));
+}
+inline Floats load_signed_bytes(const void* p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(p))));
+}
+inline Ints repeat_16_bytes(const void* p) {
+    return _mm256_broadcastsi128_si256(load<__m128i>(p));
+}
+inline Ints first_lanes(int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+inline Floats load_up_to(const float* p, int64_t count) {
+    return count >= lanes ? load<Floats>(p) : _mm256_maskload_ps(p, first_lanes(count));
+}
+inline void store_up_to(float* p, int64_t count, Floats v) {
+    count >= lanes ? store(p, v) : _mm256_maskstore_ps(p, first_lanes(count), v);
+}
+#endif
 
 inline int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;

@@ -1,0 +1,149 @@
+"""Spends a number of bytes on the tensors where they lower the model's error most."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from unity_ggml.formats import Container, Model, TensorType, UnityError
+from unity_ggml.formats.storage import available_cores
+from unity_ggml.native_loader import encode_rows
+from unity_ggml.quantize.encode import encode
+from unity_ggml.quantize.plan import objection, plan_types
+from unity_ggml.quantize.recipes import QUANTIZABLE, RECIPES, TYPES, Recipe
+from unity_ggml.quantize.rounding import Rounder
+from unity_ggml.quantize.statistics import Calibration
+
+_SAMPLED_ROWS = 16
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+Costs = Mapping[TensorType, float]
+
+
+class Sensitivity(NamedTuple):
+    """The loss that a tensor adds, over the relative mean square of its rounding error."""
+
+    plain: float
+    calibrated: float
+    """Without the part that all positions share, which calibrated rounding cancels."""
+
+
+def parse_size(size: str | int) -> int:
+    if not (found := _SIZE.fullmatch(str(size).strip())):
+        raise UnityError(f"{size!r} is not a size; write it like 620MB, 1.5GiB or 650000000")
+    power = " kmgt".index((found[2] or " ").lower())
+    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+class Budget:
+    """`fixed` are overrides that the result keeps. Raises at once if nothing can fit."""
+
+    def __init__(
+        self,
+        model: Model,
+        container: Container,
+        max_bytes: int,
+        fixed: Recipe,
+        calibration: Calibration | None,
+    ) -> None:
+        self._model, self._arranged = model, container.arrange(model)
+        self._container, self._max_bytes = container, max_bytes
+        self._fixed, self._calibration = fixed.overrides, calibration
+        self._choices = {
+            name: [each for each in TYPES.values() if not objection(model, name, each, container)]
+            for name in self._arranged.tensors
+            if model.specs[name].role in QUANTIZABLE
+        }
+        self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
+        if (least := self._size_of(self._recipe(self._smallest))) > max_bytes:
+            raise UnityError(
+                f"this model cannot fit {max_bytes:,} bytes; the smallest possible size is"
+                f" {-(-least // 10**4) / 100:.2f} MB ({least:,} bytes)"
+            )
+
+    def spend(self, sensitivities: Mapping[str, Sensitivity], threads: int | None) -> Recipe:
+        costs = self._costs(sensitivities, threads)
+        steps = [step for name in costs for step in self._upgrades(name, costs[name])]
+        steps.sort(key=lambda step: -step[0])
+        room = self._max_bytes - self._size_of(self._recipe(self._smallest))
+        while True:
+            types, left = dict(self._smallest), room
+            for _, name, better in steps:
+                extra = self._bytes(name, better) - self._bytes(name, types[name])
+                if extra <= left:
+                    types[name], left = better, left - extra
+            if (excess := self._size_of(best := self._recipe(types)) - self._max_bytes) <= 0:
+                break
+            room -= left + excess  # The header has grown.
+
+        def cost_of(recipe: Recipe) -> float:
+            planned = plan_types(self._model, recipe, self._container).types
+            return sum(costs[name][planned[name]] for name in costs)
+
+        rivals = (
+            replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
+        )
+        return min([*(r for r in rivals if self._size_of(r) <= self._max_bytes), best], key=cost_of)
+
+    def _bytes(self, name: str, tensor_type: TensorType) -> int:
+        return replace(self._model.tensor(name), type=tensor_type).nbytes
+
+    def _recipe(self, types: Mapping[str, TensorType]) -> Recipe:
+        overrides = ((f"^{re.escape(name)}$", each) for name, each in types.items())
+        return Recipe("auto", RECIPES["q8_0"].types, (*overrides, *self._fixed))
+
+    def _size_of(self, recipe: Recipe) -> int:
+        plan = plan_types(self._model, recipe, self._container)
+        return self._container.size_of(encode(self._arranged, plan, None, self._calibration))
+
+    def _upgrades(self, name: str, costs: Costs) -> list[tuple[float, str, TensorType]]:
+        """The lower convex hull of cost against size, as steps with their gain for each byte."""
+        if any(re.search(pattern, name) for pattern, _ in self._fixed):
+            return []
+        current = self._smallest[name]
+        peers = (each for each in costs if each.bits == current.bits)
+        current = min(peers, key=costs.__getitem__)
+        steps = [(np.inf, name, current)]
+        while gains := {
+            each: (costs[current] - cost) / (self._bytes(name, each) - self._bytes(name, current))
+            for each, cost in costs.items()
+            if each.bits > current.bits and cost < costs[current]
+        }:
+            current = max(gains, key=gains.__getitem__)
+            steps.append((gains[current], name, current))
+        return steps
+
+    def _costs(self, measured: Mapping[str, Sensitivity], threads: int | None) -> dict[str, Costs]:
+        """A tensor that was not measured is taken to be as sensitive as the median weight."""
+        densities = [each.plain / self._model.tensor(n).size for n, each in measured.items()]
+        typical = statistics.median(densities or [1.0])
+
+        def costs(name: str) -> Costs:
+            tensor, calibration = self._model.tensor(name), self._calibration
+            picks = np.linspace(0, tensor.num_rows - 1, _SAMPLED_ROWS + 2)[1:-1].astype(int)
+            rows = np.nan_to_num(np.concatenate([tensor.floats(i, i + 1) for i in picks])).clip(
+                -6e4, 6e4
+            )
+            rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
+            rounder = (
+                Rounder(calibration.moments(name)) if calibration and name in calibration else None
+            )
+            sensitivity = measured.get(name, Sensitivity(*[typical * tensor.size] * 2))
+            found = {}
+            for each in self._choices[name]:
+                if rounder and each.is_quantized:
+                    errors = rounder.encode(rows, each)[1] - rows
+                    found[each] = sensitivity.calibrated * rounder.effective_squares(errors)
+                else:
+                    found[each] = sensitivity.plain * encode_rows(rows, each.value).error_squares
+            return {each: cost / len(rows) for each, cost in found.items()}
+
+        with ThreadPoolExecutor(min(4, threads or available_cores())) as pool:
+            return dict(zip(self._choices, pool.map(costs, self._choices), strict=True))

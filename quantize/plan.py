@@ -1,0 +1,87 @@
+"""Applies a recipe to the tensors of one model, in one container."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from unity_ggml.formats import GGML, Container, Model, Role, TensorType, UnityError
+from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
+
+# The next to try, which is no less precise. After these comes f16.
+_FALLBACKS = {
+    TensorType.Q2_K: TensorType.IQ4_NL,
+    TensorType.Q3_K: TensorType.IQ4_NL,
+    TensorType.IQ4_NL: TensorType.Q4_1,
+    TensorType.Q4_K: TensorType.Q5_0,
+    TensorType.Q5_K: TensorType.Q5_1,
+    TensorType.Q6_K: TensorType.Q8_0,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    types: Mapping[str, TensorType]
+    """For every declared tensor, stored or tied."""
+    fallbacks: Mapping[str, str]
+    """The tensors that get a wider type than the recipe's, and why."""
+    recipe: str = ""
+    """The JSON for the file to record."""
+
+
+def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Plan:
+    """With no recipe, each tensor keeps its type if the container allows it."""
+    by_role = dict(recipe.types) if recipe else {}
+    if container is GGML and by_role.get(Role.MATRIX) is TensorType.F16:
+        by_role[Role.VECTOR] = TensorType.F16  # Meta's converter halves every tensor.
+    by_name = {
+        name: tensor_type
+        for pattern, tensor_type in (recipe.overrides if recipe else ())
+        for name in _matching(model, pattern)
+    }
+    types, fallbacks = {}, dict[str, str]()
+    for name in model.specs:
+        chosen = by_name.get(name) or by_role.get(role_of(model, name), model.tensor(name).type)
+        while reason := objection(model, name, chosen, container):
+            chosen = _FALLBACKS.get(chosen, TensorType.F16)
+            fallbacks.setdefault(name, reason)
+        types[name] = chosen
+    return Plan(types, fallbacks, json.dumps(recipe.to_json()) if recipe else model.recipe)
+
+
+def role_of(model: Model, name: str) -> Role:
+    """An output projection has a row for each token, and is treated as the embedding is."""
+    return Role.EMBEDDING if name.endswith("final_proj.weight") else model.specs[name].role
+
+
+def calibratable(model: Model) -> list[str]:
+    """Tables of tokens are left out, so that the tokens that calibration saw get no favours."""
+    return [
+        n
+        for n in model.specs
+        if role_of(model, n) in QUANTIZABLE and role_of(model, n) is not Role.EMBEDDING
+    ]
+
+
+def objection(model: Model, name: str, tensor_type: TensorType, container: Container) -> str | None:
+    if reason := container.objection(model.specs[name].role, tensor_type):
+        return reason
+    if (row_size := model.tensor(name).row_size) % tensor_type.block_size:
+        return f"a row of {row_size} does not fit blocks of {tensor_type.block_size}"
+    return None
+
+
+def check_patterns(model: Model, patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        if not _matching(model, pattern):
+            examples = "".join(f"; names look like {name}" for name in _matching(model, "")[-2:-1])
+            raise UnityError(f"the pattern {pattern!r} matches no matrix{examples}")
+
+
+def _matching(model: Model, pattern: str) -> list[str]:
+    """A tied table answers to each of its names."""
+    search = re.compile(pattern).search
+    names = [n for n in filter(search, model.specs) if model.specs[n].role in QUANTIZABLE]
+    return [*names, *(model.ties[name] for name in names if name in model.ties)]

@@ -1,0 +1,153 @@
+"""The calibration file: a zip of the second moments of each matrix's inputs."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unity_ggml.formats import Model, Tensor, TensorType, UnityError
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.quantize.bounds import bounds_of
+
+CALIBRATION_VERSION = 1
+_INDEX = "calibration.json"
+_UNIT = 32767
+
+
+class Moments(NamedTuple):
+    squares: Floats
+    """The mean square of each input."""
+    correlations: Floats
+    """The mean product of each pair, over the roots of their mean squares."""
+    num_inputs: int
+
+
+def _fingerprint(tensor: Tensor) -> Floats:
+    rows = np.linspace(0, tensor.num_rows - 1, 4).astype(int)
+    return np.concatenate([tensor.floats(row, row + 1)[0, :256] for row in rows])
+
+
+def _upper_triangle(size: int) -> np.ndarray:
+    return ~np.tri(size, dtype=bool)
+
+
+class CalibrationWriter:
+    def __init__(self, archive: zipfile.ZipFile, model: Model) -> None:
+        self._archive, self._model = archive, model
+        self._matrices: dict[str, dict[str, Any]] = {}
+
+    def add(self, names: Sequence[str], products: Floats, count: int) -> None:
+        """`products` is the sum over `count` inputs, which the matrices `names` all take."""
+        if not np.isfinite(products).all():
+            raise UnityError(f"the inputs of {names[0]} are not finite; the weights are damaged")
+        roots = np.sqrt(np.maximum(products.diagonal(), np.float32(1e-30)))
+        correlations = (products / roots / roots[:, None])[_upper_triangle(len(roots))]
+        self._write(f"{names[0]}/squares", (products.diagonal() / count).astype("<f4"))
+        self._write(f"{names[0]}/correlations", np.rint(correlations * _UNIT).astype("<i2"))
+        for name in names:
+            tensor = self._model.tensor(name)
+            self._write(f"{name}/fingerprint", _fingerprint(tensor))
+            self._matrices[name] = {"inputs": names[0], "count": count, "type": str(tensor.type)}
+
+    def finish(self, examples: Sequence[Mapping[str, Any]]) -> None:
+        index = {
+            "version": CALIBRATION_VERSION,
+            "model": self._model.name,
+            "matrices": self._matrices,
+            "examples": examples,
+        }
+        self._archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index))
+
+    def _write(self, name: str, values: np.ndarray) -> None:
+        self._archive.writestr(zipfile.ZipInfo(name), values.tobytes())
+
+
+class Calibration:
+    """An open calibration file that belongs to `model`. Several threads may read it."""
+
+    def __init__(self, path: Path, model: Model) -> None:
+        self.path, self._model = path, model
+        with self.reading():
+            self._archive = zipfile.ZipFile(path)
+            index = json.loads(self._read(_INDEX))
+            if index["version"] != CALIBRATION_VERSION:
+                raise UnityError(
+                    f"{path}: calibration version {index['version']} is not known;"
+                    " upgrade unity-ggml"
+                )
+            self.examples: Sequence[Mapping[str, Any]] = index["examples"]
+            self._matrices = {n: each for n, each in index["matrices"].items() if n in model.specs}
+            differing = [name for name in self._matrices if not self._matches(name)]
+            if differing or not self._matrices:
+                why = f"{differing[0]} differs" if differing else "they share no matrix"
+                raise UnityError(
+                    f"{path} was made from another model ({index['model']}): {why};"
+                    " calibrate this one"
+                )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._matrices
+
+    def inputs_of(self, name: str) -> str:
+        """The same for matrices that have the same moments."""
+        return str(self._matrices[name]["inputs"])
+
+    def moments(self, name: str) -> Moments:
+        size = self._model.tensor(name).row_size
+        with self.reading():
+            squares = np.frombuffer(self._read(f"{self.inputs_of(name)}/squares"), "<f4")
+            stored = np.frombuffer(self._read(f"{self.inputs_of(name)}/correlations"), "<i2")
+            half = np.zeros((size, size), np.int16)
+            half[_upper_triangle(size)] = stored
+            if not np.isfinite(squares).all() or squares.min() < 0:
+                raise ValueError(name)
+            correlations = (half + half.T) * np.float32(1 / _UNIT)
+            np.fill_diagonal(correlations, 1)
+            return Moments(
+                squares.reshape(size), correlations, max(1, self._matrices[name]["count"])
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turns whatever a damaged file raises into one message."""
+        try:
+            yield
+        except UnityError:
+            raise
+        except (
+            *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),
+            *(KeyError, ValueError, TypeError, AttributeError),
+        ):
+            raise UnityError(
+                f"{self.path}: damaged, or not a file that `unity-ggml calibrate` wrote"
+            ) from None
+
+    def _read(self, name: str) -> bytes:
+        if self._archive.getinfo(name).file_size > 4 * self.path.stat().st_size:
+            raise ValueError(name)
+        return self._archive.read(name)
+
+    def _matches(self, name: str) -> bool:
+        """Either side may have been rounded to another type since."""
+        tensor, then = self._model.tensor(name), TensorType[self._matrices[name]["type"].upper()]
+        found, expected = (
+            _fingerprint(tensor),
+            np.frombuffer(self._read(f"{name}/fingerprint"), "<f4"),
+        )
+        limit = sum(bounds_of(each).row for each in (tensor.type, then, TensorType.F16))
+        same_size = (
+            self._archive.getinfo(f"{self.inputs_of(name)}/squares").file_size
+            == 4 * tensor.row_size
+        )
+        return (
+            same_size
+            and found.shape == expected.shape
+            and bool(np.linalg.norm(found - expected) <= limit * np.linalg.norm(expected))
+        )

@@ -1,0 +1,60 @@
+"""`calibrate`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.calibration import MAX_TOKENS, calibrate_model
+from unity_ggml.cli.lines import read_lines
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    format_bytes,
+    format_names,
+    progress_bar,
+    threads_option,
+)
+from unity_ggml.formats.storage import check_distinct
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.option(
+    "--input",
+    "inputs",
+    metavar="FILE|-",
+    multiple=True,
+    help="Text, a line at a time. Can be repeated.",
+)
+@click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
+@click.option("-o", "--out", type=PATH, help="[default: NAME.calibration]")
+@click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
+@click.option("--to", "tgt_langs", metavar="LANG", multiple=True, help="[default: all in turn]")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(1, 1 << 20),
+    default=MAX_TOKENS,
+    show_default=True,
+    help="How much text to sample, and how many 20 ms frames of speech.",
+)
+@threads_option
+def calibrate(file: Path, inputs: Sequence[str], out: Path | None, **options: Any) -> None:
+    """Run text and audio through FILE, and save statistics for `quantize --calibration`."""
+    if not inputs and not options["audio"]:
+        raise click.UsageError("give --input or --audio")
+    out = out or file.with_suffix(".calibration")
+    check_distinct(out, inputs)
+    texts = (line for name in inputs for line in read_lines(name))
+    with progress_bar("Calibrating", " blocks") as progress:
+        summary = calibrate_model(file, out, texts=texts, progress=progress, **options)
+    seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())
+    size = format_bytes(out.stat().st_size)
+    click.echo(f"Wrote {click.format_filename(out)}: {size}. Positions seen: {seen}.")
+    if summary.unreached:
+        click.echo(
+            f"Not reached, so they will be rounded plainly: {format_names(summary.unreached)}"
+        )

@@ -1,0 +1,81 @@
+"""`compare`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.lines import read_lines
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    json_option,
+    print_json,
+    print_table,
+    progress_bar,
+    threads_option,
+)
+from unity_ggml.comparison import compare_models
+from unity_ggml.comparison.page import render
+from unity_ggml.formats import UnityError, read_file
+from unity_ggml.formats.storage import atomic_output, check_distinct
+
+
+@click.command(cls=Command)
+@click.argument("base", type=PATH)
+@click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
+@click.option("--input", "input_name", metavar="FILE|-", help="Text, a line at a time.")
+@click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
+@click.option("--references", metavar="FILE", help="The right output for each line and recording.")
+@click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
+@click.option("--to", "tgt_lang", metavar="LANG", help="Default: French for text.")
+@click.option("--beam-size", type=click.IntRange(1), metavar="N", help="Default: 5.")
+@click.option("--html", type=PATH, help="Write a page with a plot and the changed sentences.")
+@click.option("--max-kl", type=click.FloatRange(0), help="Fail if a file's mean KL is above this.")
+@json_option
+@threads_option
+def compare(
+    base: Path,
+    files: Sequence[Path],
+    input_name: str | None,
+    references: str | None,
+    html: Path | None,
+    max_kl: float | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Measure the size, speed and quality of each FILE against BASE, on your own data."""
+    if input_name is None and not options["audio"]:
+        raise click.UsageError("give --input or --audio")
+    if max_kl is not None and math.isnan(max_kl):
+        raise click.UsageError("--max-kl must be a number")
+    if max_kl is not None and "final_proj" not in read_file(base).model.layers:
+        raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
+    if html:
+        check_distinct(html, [base, *files, input_name, references, *options["audio"]])
+    with progress_bar("Comparing", " files") as progress:
+        comparison = compare_models(
+            base,
+            files,
+            texts=read_lines(input_name),
+            references=None if references is None else read_lines(references),
+            progress=progress,
+            **options,
+        )
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        rows = [row for row in comparison.table() if any(row)]
+        print_table(rows, "<" + ">" * (len(rows[0]) - 1))
+        click.echo(comparison.caption)
+    if html:
+        with atomic_output(html) as temporary:
+            temporary.write_text(render(comparison), "utf-8", "replace")
+    if max_kl is not None:
+        found = {each.path: each.figures["kl"].value for each in comparison.files}
+        if over := [f"{path} ({kl:.3g})" for path, kl in found.items() if not kl <= max_kl]:
+            raise UnityError(f"the mean KL is above {max_kl:g} in {', '.join(over)}")

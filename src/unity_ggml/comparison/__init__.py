@@ -1,0 +1,113 @@
+"""Measures model files against a base, on users' own text and audio."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from unity_ggml.comparison.report import Comparison, FileResult
+from unity_ggml.examples import DECODER, SPEECH, TEXT, Runner
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.storage import Progress
+
+__all__ = ["Comparison", "compare_models"]
+
+PathLike = str | os.PathLike[str]
+
+MAX_LINES = 100_000
+
+
+def compare_models(
+    base: PathLike,
+    files: Sequence[PathLike],
+    *,
+    texts: Iterable[str] = (),
+    audio: Sequence[PathLike] = (),
+    references: Iterable[str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    beam_size: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """`references` has one line for each text and then for each recording.
+
+    Without `tgt_lang`, speech alone is transcribed, and text goes into French or, failing that,
+    the model's first other language.
+    """
+    from unity_ggml.comparison import measure  # sacrebleu is slow to import.
+
+    runner = Runner(Path(base), threads)
+    lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
+    parts = {TEXT: "text"} if lines else {}
+    parts |= {SPEECH: "audio"} if audio else {}
+    parts |= {DECODER: "the base's output"} if runner.has(DECODER) else {}
+    for path in base, *files:
+        _check_comparable(Runner(Path(path), 1), runner, parts)
+    for recording in audio:
+        measure.read_recording(Path(recording))
+    if expected and not runner.has(DECODER):
+        raise UnityError(f"{base} has no decoder, so it has no output to score against references")
+    if lines and not tgt_lang and runner.languages and runner.has(DECODER):
+        tgt_lang = _other_language(runner, src_lang)
+
+    options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": beam_size}
+    inputs = measure.Inputs(lines, [*map(Path, audio)], expected, options)
+    results: list[FileResult] = []
+    with tempfile.TemporaryFile() as scratch:
+        baseline = measure.Baseline(runner, inputs, scratch)
+        for path in files:
+            if progress:
+                progress(1 + len(results), 1 + len(files))
+            results.append(baseline.measure(Runner(Path(path), threads)))
+    counts = len(inputs.labels), baseline.num_positions
+    return Comparison(baseline.own_result(), results, *counts, bool(expected), tgt_lang)
+
+
+def _aligned(
+    texts: Iterable[str], num_recordings: int, references: Iterable[str] | None
+) -> tuple[list[str], list[str] | None]:
+    """Without blank lines. Those that end a file need no partner."""
+    lines, given = (
+        list(itertools.islice(each, MAX_LINES + 1)) for each in (texts, references or ())
+    )
+    if max(len(lines), len(given)) > MAX_LINES:
+        raise UnityError(f"a comparison takes at most {MAX_LINES:,} lines")
+    for each in lines, given:
+        while each and not each[-1].strip():
+            each.pop()
+    kept = [line for line in lines if line.strip()]
+    if references is None:
+        return kept, None
+    if len(given) != len(lines) + num_recordings:
+        raise UnityError(
+            f"there are {len(given)} references for {len(lines)} lines of text and"
+            f" {num_recordings} recordings; each needs one, in that order"
+        )
+    return kept, [line for i, line in enumerate(given) if i >= len(lines) or lines[i].strip()]
+
+
+def _other_language(runner: Runner, src_lang: str | None) -> str:
+    others = sorted(runner.languages, key=lambda code: not code.startswith("fra"))[:2]
+    source = runner.native.translate("", src_lang=src_lang, tgt_lang=others[0]).source_language
+    return next((code for code in others if code != source), others[0])
+
+
+def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> None:
+    for part, what in parts.items():
+        other.require(part, what)
+    ours, theirs = other.stored, base.stored
+    differing = [
+        name
+        for name in ours.specs.keys() | theirs.specs.keys()
+        if name.startswith((*parts, *["final_proj"] * (DECODER in parts)))
+        and getattr(ours.specs.get(name), "shape", None)
+        != getattr(theirs.specs.get(name), "shape", None)
+    ]
+    if ours.vocabulary and theirs.vocabulary and ours.vocabulary.pieces != theirs.vocabulary.pieces:
+        differing.append("the vocabulary")
+    if differing:
+        raise UnityError(f"{other.path} is not the model of {base.path}: {min(differing)} differs")

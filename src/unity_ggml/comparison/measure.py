@@ -1,0 +1,181 @@
+"""Runs the base and then each file, one at a time, on the same inputs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.comparison import figures
+from unity_ggml.comparison.report import Change, Estimate, FileResult
+from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner, run_block
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader import NativeError, Translation
+
+MAX_AUDIO_SECONDS = 600
+_MAX_CHANGES = 10
+_MAPPED_EXAMPLES = 2  # Of text, and of speech.
+_LOGITS_AT_ONCE = 1 << 23
+
+
+@dataclass(frozen=True)
+class Inputs:
+    texts: Sequence[str]
+    audio: Sequence[Path]
+    references: Sequence[str] | None
+    options: Mapping[str, Any]
+    """For `translate`."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.texts, *(path.name for path in self.audio)]
+
+
+class Baseline:
+    """The base's outputs. Its hidden states are kept in `scratch`, so memory does not grow."""
+
+    def __init__(self, base: Runner, inputs: Inputs, scratch: IO[bytes]) -> None:
+        self._base, self._inputs, self._scratch = base, inputs, scratch
+        self._outputs, self._seconds = self._translate(base)
+        self._groups = list(self._examples())
+        self.num_positions = 0
+        start = time.perf_counter()
+        for example in (each for group in self._groups for each in group):
+            np.save(scratch, hidden := base.hidden_states(example))
+            self.num_positions += len(hidden)
+        self._forward_seconds = time.perf_counter() - start
+        if not self.num_positions:
+            raise UnityError("there is nothing to compare on: no text with letters, and no speech")
+
+    def own_result(self) -> FileResult:
+        scores = self._text_figures(self._outputs) if self._inputs.references else {}
+        seconds = self._seconds or self._forward_seconds
+        return self._result(self._base, self._outputs, seconds, scores, {}, [])
+
+    def measure(self, other: Runner) -> FileResult:
+        outputs, seconds = self._translate(other)
+        layer_errors = self._layer_errors(other)
+        found, forward_seconds = self._position_figures(other)
+        changes = []
+        if outputs:
+            pairs = list(zip(self._inputs.labels, self._outputs, outputs, strict=True))
+            found["identical"] = figures.mean([np.array([a == b]) for _, a, b in pairs])
+            found |= self._text_figures(outputs)
+            changes = [
+                Change(label, a.text, b.text, figures.sentence_chrf(b, a))
+                for label, a, b in pairs
+                if a != b
+            ]
+        worst = sorted(changes, key=lambda change: change.chrf)[:_MAX_CHANGES]
+        return self._result(other, outputs, seconds or forward_seconds, found, layer_errors, worst)
+
+    def _result(
+        self, runner: Runner, outputs: list[Translation], seconds: float, *rest: Any
+    ) -> FileResult:
+        size = runner.path.stat().st_size
+        tokens = sum(
+            max(0, len(segment.hypotheses[0].tokens) - runner.prefix_size)
+            for output in outputs
+            for segment in output.segments
+        )
+        bits = 8 * size / max(1, runner.stored.num_parameters)
+        return FileResult(
+            str(runner.path), size, bits, seconds, (tokens or self.num_positions) / seconds, *rest
+        )
+
+    def _translate(self, runner: Runner) -> tuple[list[Translation], float]:
+        if not self._base.has(DECODER):
+            return [], 0
+        texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
+
+        def run(limit: int | None, **options: Any) -> list[Translation]:
+            options |= self._inputs.options
+            outputs = model.translate(texts[:limit], **options) if texts else []
+            return outputs + [model.translate_audio(path, **options) for path in audio[:limit]]
+
+        try:
+            run(1, max_length=1)  # The first call loads the weights.
+            start = time.perf_counter()
+            return run(None), time.perf_counter() - start
+        except NativeError as error:
+            raise UnityError(f"{runner.path}: {error}") from None
+
+    def _examples(self) -> Iterator[list[Example]]:
+        base, outputs = self._base, iter(self._outputs)
+        for text in self._inputs.texts:
+            if (output := next(outputs, None)) is not None:
+                yield base.text_examples(output)
+            else:
+                yield [base.text_example(text, self._inputs.options["src_lang"], [])]
+        for path in self._inputs.audio:
+            yield list(base.speech_examples(read_recording(path), next(outputs, None)))
+
+    def _position_figures(self, other: Runner) -> tuple[dict[str, Estimate], float]:
+        """Both models read the base's output, so one different token does not change the rest."""
+        self._scratch.seek(0)
+        errors, agreements, seconds = [], [], 0.0
+        for group in filter(None, self._groups):
+            start = time.perf_counter()
+            found = np.concatenate([other.hidden_states(example) for example in group])
+            seconds += time.perf_counter() - start
+            expected = np.concatenate([np.load(self._scratch) for _ in group])
+            if not np.isfinite(found).all():
+                raise UnityError(f"{other.path}: its output is not finite; it may be damaged")
+            if not self._outputs:
+                errors.append(figures.frame_errors(expected, found))
+                continue
+            by_step = list(self._compare_logits(other, expected, found))
+            errors.append(np.concatenate([kl for kl, _ in by_step]))
+            agreements.append(np.concatenate([same for _, same in by_step]))
+        if not self._outputs:
+            return {"frame_error": figures.quantile(errors, 0.5)}, seconds
+        return {
+            "kl": figures.mean(errors),
+            "kl_p99": figures.quantile(errors, 0.99),
+            "top1_agreement": figures.mean(agreements),
+        }, seconds
+
+    def _compare_logits(
+        self, other: Runner, expected: Floats, found: Floats
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        step = max(1, _LOGITS_AT_ONCE // other.stored.tensor("final_proj.weight").num_rows)
+        for start in range(0, len(found), step):
+            p = self._base.native.forward("final_proj", expected[start : start + step])
+            q = other.native.forward("final_proj", found[start : start + step])
+            yield figures.divergence(p, q), p.argmax(-1) == q.argmax(-1)
+
+    def _text_figures(self, outputs: list[Translation]) -> dict[str, Estimate]:
+        references = self._inputs.references or self._outputs
+        return figures.text_figures(outputs, references, self._outputs[0].language)
+
+    def _layer_errors(self, other: Runner) -> dict[str, float]:
+        errors: dict[str, list[np.ndarray]] = {}
+
+        def run(part: str, x: np.ndarray, memory: Floats | None) -> Floats:
+            for name in self._base.blocks(part):
+                found = run_block(other.native, name, x, memory)
+                x = run_block(self._base.native, name, x, memory)
+                if not name.endswith("layer_norm"):
+                    errors.setdefault(name, []).append(figures.frame_errors(x, found))
+            return x
+
+        for part in TEXT, SPEECH:
+            examples = [each for group in self._groups for each in group if each.encoder == part]
+            for example in examples[:_MAPPED_EXAMPLES]:
+                memory = run(part, example.source, None)
+                if example.target:
+                    run(DECODER, np.array(example.target), memory)
+        return {name: float(np.median(np.concatenate(each))) for name, each in errors.items()}
+
+
+def read_recording(path: Path) -> Floats:
+    samples = read_audio(path, MAX_AUDIO_SECONDS + 1)
+    if len(samples) > MAX_AUDIO_SECONDS * SAMPLE_RATE:
+        raise UnityError(f"{path}: a recording may last at most {MAX_AUDIO_SECONDS} s; split it")
+    return samples

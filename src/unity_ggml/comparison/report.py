@@ -1,0 +1,104 @@
+"""The result of a comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    """With `high`, the 95% interval from resampling the inputs."""
+    high: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """An input for which a file's output is not the base's."""
+
+    source: str
+    base: str
+    output: str
+    chrf: float
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: str
+    bytes: int
+    bits_per_weight: float
+    seconds: float
+    """To produce every output, once the weights are loaded."""
+    tokens_per_second: float
+    """Of generated tokens or, with no decoder, of frames."""
+    figures: Mapping[str, Estimate]
+    """Those that apply of `FIGURES`."""
+    layer_errors: Mapping[str, float]
+    """The median relative error that each block adds, given the base's input to it."""
+    changes: Sequence[Change]
+    """Those that changed most, worst first."""
+
+    def to_json(self) -> dict[str, Any]:
+        found = self.figures
+        values = {name: found[name].value if name in found else None for name in FIGURES}
+        fields = {key: value for key, value in asdict(self).items() if key != "figures"}
+        return {**fields, **values, "intervals": {name: each[1:] for name, each in found.items()}}
+
+
+FIGURES = {
+    "kl": ("Mean KL", ".2g"),
+    "kl_p99": ("99% KL", ".2g"),
+    "top1_agreement": ("Top-1", ".1%"),
+    "frame_error": ("Frame error", ".2g"),
+    "identical": ("Identical", ".0%"),
+    "chrf": ("chrF", ".1f"),
+    "bleu": ("BLEU", ".1f"),
+    "wer": ("WER", ".1%"),
+}
+"""By key, a title and a format."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: FileResult
+    files: Sequence[FileResult]
+    num_inputs: int
+    num_positions: int
+    has_references: bool
+    language: str | None
+    """Of the outputs, unless speech was transcribed or the model has no languages."""
+
+    @property
+    def caption(self) -> str:
+        into = f", into {self.language}" if self.language else ""
+        scored = "the references" if self.has_references else "the base's output"
+        return (
+            f"{self.num_inputs:,} inputs{into}, {self.num_positions:,} positions. Text is scored"
+            f" against {scored}. Below each figure is its 95% confidence interval."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "base": self.base.to_json(),
+            "files": [each.to_json() for each in self.files],
+            "inputs": self.num_inputs,
+            "positions": self.num_positions,
+            "language": self.language,
+            "scored_against": "references" if self.has_references else "base",
+        }
+
+    def table(self) -> list[list[str]]:
+        """A header, then two rows for each file: its figures, and their intervals."""
+        keys = [key for key in FIGURES if any(key in each.figures for each in self.files)]
+        rows = [["File", "MB", "Bits", "Tokens/s", *(FIGURES[key][0] for key in keys)]]
+        for each in self.base, *self.files:
+            sizes = f"{each.bytes / 1e6:.1f}", f"{each.bits_per_weight:.2f}"
+            values, spans = [each.path, *sizes, f"{each.tokens_per_second:.0f}"], [""] * 4
+            for key in keys:
+                numbers = [format(number, FIGURES[key][1]) for number in each.figures.get(key, ())]
+                values.append(numbers[0] if numbers else "-")
+                spans.append("-".join(numbers[1:]))
+            rows += [values, spans]
+        return rows

@@ -1,0 +1,134 @@
+"""Measures what rounding each matrix costs, from gradients through the PyTorch reference.
+
+Small errors E in a matrix add a KL divergence of half the expected square of `sum(E * gradient)`,
+where the gradient is that of the log-probability of tokens drawn from the model itself. So one
+backward pass prices every matrix. A model with no decoder is priced by its output's error instead.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from unity_ggml.calibration import few_examples, make_examples
+from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner
+from unity_ggml.formats import Model
+from unity_ggml.formats.layer import join
+from unity_ggml.quantize.budget import Sensitivity
+from unity_ggml.verify.inputs import Inputs
+from unity_ggml.verify.reference import Array, Reference, read_rows
+
+_SENTENCES = (
+    "The night train left an hour late, and nobody on the platform could say why.",
+    "Three farmers grow rice, beans and apples on the hills above the river.",
+    "She asked whether the new hospital would open in May or in September 2031.",
+    "If prices keep rising, the council will have to close two of its libraries.",
+    "My brother plays the violin badly, but he cooks better than anyone I know.",
+    "Scientists found that the ice had thinned by 40 percent in just twelve years.",
+    "Please turn off the lights, lock the door and leave the key with a neighbour.",
+    "How much does it cost to send a small parcel to Nairobi?",
+)
+
+Totals = defaultdict[str, np.ndarray]
+
+
+class _Product(torch.autograd.Function):
+    """A product that holds no weights, and adds to `totals` on the way back."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Array, layer: _Measured) -> Array:
+        ctx.save_for_backward(x)
+        ctx.layer = layer
+        return Reference.product(layer, x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Array) -> tuple[Array, None]:
+        (x,), weight = ctx.saved_tensors, ctx.layer.tensor("weight")
+        inputs, outputs = x.flatten(0, -2), gradients[0].flatten(0, -2)
+        result, pairs = torch.zeros_like(inputs), torch.zeros(len(inputs), len(inputs))
+        for start, stop in weight.chunks():
+            rows, part = read_rows(weight, start, stop), outputs[:, start:stop]
+            result += part @ rows
+            pairs += (part * rows.square().mean(1)) @ part.T  # A row's error grows with the row.
+        pairs *= inputs @ inputs.T
+        ctx.layer.totals[join(ctx.layer.name, "weight")] += [
+            float(pairs.sum()),
+            float(pairs.trace()),
+        ]
+        return result.reshape(x.shape), None
+
+
+@dataclass(frozen=True)
+class _Measured(Reference):
+    totals: Totals = field(default_factory=lambda: defaultdict(lambda: np.zeros(2)))
+
+    def __call__(self, key: str, *inputs: Array) -> Array:
+        output = super().__call__(key, *inputs)
+        if self.inner(key).kind == "Embedding":
+            sizes = output.detach().square().mean(-1, keepdim=True)
+
+            def record(gradient: Array) -> None:
+                self.totals[join(self.name, key, "weight")] += float(
+                    (gradient.square() * sizes).sum()
+                )
+
+            output.requires_grad_().register_hook(record)  # type: ignore[no-untyped-call]
+        return output
+
+    def product(self, x: Array) -> Array:
+        x = x if x.requires_grad else x.detach().requires_grad_()
+        result: Array = _Product.apply(x, self)  # type: ignore[no-untyped-call]
+        return result
+
+
+def measure_sensitivities(runner: Runner, given: Sequence[Example]) -> dict[str, Sensitivity]:
+    """Where `given` has no text or no speech, made-up inputs stand in."""
+    examples = [each for each in given if runner.has(each.encoder)]
+    examples += _stand_ins(runner, {each.encoder for each in examples})
+    totals: Totals = defaultdict(lambda: np.zeros(2))
+    for part in TEXT, SPEECH:
+        for name, found in _measure(
+            runner.stored, [e for e in examples if e.encoder == part], runner.has(DECODER)
+        ).items():
+            totals[name] += found
+    for alias, owner in runner.stored.ties.items():
+        if alias in totals:
+            totals[owner] += totals[alias]
+    return {n: Sensitivity(*each.tolist()) for n, each in totals.items() if np.isfinite(each).all()}
+
+
+def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
+    if runner.has(TEXT) and TEXT not in covered and runner.stored.vocabulary:
+        yield from few_examples(make_examples(runner, _SENTENCES, (), None, (), 1000))
+    if runner.has(SPEECH) and SPEECH not in covered:
+        samples, translation = Inputs().waveform(), None
+        if runner.has(DECODER):
+            translation = runner.native.translate_audio(
+                samples, raw=True, min_length=8, max_length=16
+            )
+        yield from runner.speech_examples(samples, translation)
+
+
+def _measure(model: Model, examples: Sequence[Example], has_decoder: bool) -> dict[str, np.ndarray]:
+    run, generator, positions = _Measured(model), torch.Generator().manual_seed(0), 0
+    for example in examples:
+        x = run(
+            example.encoder, run(f"{example.encoder}_frontend", torch.tensor(example.source)[None])
+        )
+        if has_decoder and example.target:
+            hidden = run(DECODER, run(f"{DECODER}_frontend", torch.tensor([example.target])), x)
+            x = run("final_proj", hidden)[0].log_softmax(-1)
+            loss = x.gather(
+                1, torch.multinomial(x.detach().exp().nan_to_num(1.0), 1, generator=generator)
+            ).sum()
+        else:
+            x = x[0] / x[0].detach().norm(dim=-1, keepdim=True)
+            loss = (x * torch.randn(x.shape, generator=generator)).sum()
+        loss.backward()  # type: ignore[no-untyped-call]
+        positions += len(x)
+    return {name: total / (2 * positions) for name, total in run.totals.items()}
