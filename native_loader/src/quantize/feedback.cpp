@@ -20,7 +20,8 @@ struct alignas(64) Column : std::array<float, panel_rows> {};
 UNITY_VECTORIZED Column weighted_sum(const Column* columns, const float* weights, int64_t count) {
     Column sums{};
     for (int64_t k = 0; k < count; ++k) {
-#pragma GCC unroll 64
+        // Unrolled any sooner, this loop would not become vector instructions.
+#pragma GCC unroll 16
         for (int64_t r = 0; r < panel_rows; ++r) sums[r] += columns[k][r] * weights[k];
     }
     return sums;
