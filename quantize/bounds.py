@@ -33,10 +33,10 @@ BOUNDS = {
     TensorType.Q4_0: Bounds(0.35, 0.127, 2**-21),
     TensorType.IQ4_NL: Bounds(0.4, 0.25, 2**-17),
     TensorType.Q6_K: Bounds(0.1, 0.05, 2**-12),
-    TensorType.Q5_K: Bounds(0.18, 0.1, 2**-14),
-    TensorType.Q4_K: Bounds(0.3, 0.2, 2**-14),
+    TensorType.Q5_K: Bounds(0.25, 0.1, 2**-14),
+    TensorType.Q4_K: Bounds(0.35, 0.2, 2**-14),
     TensorType.Q3_K: Bounds(0.5, 0.4, 2**-16),
-    TensorType.Q2_K: Bounds(0.75, 0.75, 2**-18),
+    TensorType.Q2_K: Bounds(0.9, 0.75, 2**-18),
 }
 
 

@@ -117,8 +117,8 @@ def _mixed(name: str, matrices: str, embedding: str, sensitive: str) -> Recipe:
     return Recipe(name, types, ((_SENSITIVE, TYPES[sensitive]),))
 
 
-# What attention passes on, in the decoder and the speech encoder.
-_SENSITIVE = r"^(text_decoder|speech_encoder)\..*attn\.(v|output)_proj"
+# For their size, these are the most sensitive matrices of BART and w2v-BERT.
+_SENSITIVE = r"\.v_proj\.|^(text_decoder|speech_encoder)\..*attn\.output_proj"
 RECIPES = {
     recipe.name: recipe
     for recipe in (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
 import numpy as np
@@ -20,14 +19,10 @@ class Rounder:
     def __init__(self, moments: Moments) -> None:
         squares, correlations, count = moments
         # Correlations from few inputs are partly chance, and other data will not have them.
-        doubt = min(
-            0.9,
-            float(os.environ.get("D0", 0.02))
-            + float(os.environ.get("D1", 0.2)) * len(squares) / (len(squares) + count),
-        )
+        doubt = 0.02 + 0.2 * len(squares) / (len(squares) + count)
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
-        padded = squares / np.float32(mean) + np.float32(float(os.environ.get("D2", 0.02)))
+        self._importance = padded = squares / np.float32(mean) + np.float32(0.02)
         self._order = np.argsort(padded, kind="stable").astype(np.int32)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
@@ -35,11 +30,6 @@ class Rounder:
         self._factor *= roots[:, None]
         np.fill_diagonal(self._factor, padded[self._order])
         factor_moments(self._factor)
-        self._mean = float(padded.mean())
-        self._importance = padded
-        if os.environ.get("IMP", "1") == "1":
-            self._importance = np.empty_like(padded)
-            self._importance[self._order] = self._factor.diagonal()
 
     def encode(self, rows: Floats, target: TensorType) -> tuple[Bytes, Floats]:
         """The encoded rows and their values. One that would leave its bounds is rounded plainly."""
@@ -47,8 +37,6 @@ class Rounder:
         values, bounds = decode_rows(data, target.value, rows.shape[1]), bounds_of(target, True)
         row, element = row_errors(values, rows, target.block_size, bounds.underflow)
         if (stray := ~((row <= bounds.row) & (element <= bounds.element))).any():
-            if os.environ.get("STRAY"):
-                print("stray", stray.mean(), rows.shape, row.max(), element.max())
             data[stray] = encode_rows(rows[stray], target.value).data
             values[stray] = decode_rows(data[stray], target.value, rows.shape[1])
         return data, values
@@ -57,7 +45,9 @@ class Rounder:
         """The sum of squares of independent errors that would change the output as much."""
         ordered = errors[:, self._order]
         mixed = ordered + ordered @ np.triu(self._factor, 1).T
-        return float((np.square(mixed) @ self._factor.diagonal()).sum()) / self._mean
+        return float((np.square(mixed) @ self._factor.diagonal()).sum()) / float(
+            self._importance.mean()
+        )
 
 
 class Rounders:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -20,6 +21,7 @@ GOLDENS = ROOT / "tests" / "goldens"
 SHARED = Path(os.environ.get("UNITY_SHARED_DIR", ROOT.parent / "shared"))
 QUANTIZED = ["q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
 TYPES = ["f32", "f16", *QUANTIZED]
+ALL_QUANTIZED = [*QUANTIZED, "iq4_nl", "q6_K", "q5_K", "q4_K", "q3_K", "q2_K"]
 
 
 def shared(relative):
@@ -28,6 +30,13 @@ def shared(relative):
         give_up = pytest.fail if os.environ.get("UNITY_REQUIRE_SHARED") else pytest.skip
         give_up(f"needs the reference data in {SHARED}; set UNITY_SHARED_DIR")
     return SHARED / relative
+
+
+def program(name):
+    """A program of the system's, which `.ci/run` installs."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("UNITY_REQUIRE_PROGRAMS") else pytest.skip)(f"needs {name}")
+    return path
 
 
 def read_json(path):

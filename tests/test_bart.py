@@ -19,7 +19,7 @@ ODD_TEXTS = [
 ]
 
 
-def save_random_model(folder, **options):
+def save_random_model(folder, noise=0.3, **options):
     trainer = tokenizers.ByteLevelBPETokenizer()
     texts = [sample["text"] for sample in TEXT_SAMPLES] + ODD_TEXTS
     trainer.train_from_iterator(texts * 2, 500, special_tokens=["<s>", "<pad>", "</s>", "<unk>"])
@@ -29,7 +29,7 @@ def save_random_model(folder, **options):
     sizes |= {"encoder_ffn_dim": 96, "decoder_ffn_dim": 32, "vocab_size": trainer.get_vocab_size()}
     model = transformers.BartForConditionalGeneration(transformers.BartConfig(**sizes | options))
     for tensor in *model.parameters(), model.final_logits_bias:
-        tensor.data += 0.3 * torch.randn_like(tensor)
+        tensor.data += noise * torch.randn_like(tensor)
     model.generation_config.forced_bos_token_id = 0
     model.save_pretrained(folder)
     trainer.save(f"{folder}/tokenizer.json")

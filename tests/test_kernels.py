@@ -1,4 +1,4 @@
-"""Each variant of our kernels against ggml's own path, and the 4-bit scoring against the exact."""
+"""Each variant of our kernels against NumPy and the goldens, and the 4-bit scoring against the exact."""
 
 import gguf
 import numpy as np
@@ -7,7 +7,7 @@ import torch
 
 import unity_ggml
 from benchmarks.random_models import write_tokenizer
-from tests.support import TEXT_SAMPLES, TINY, assert_close
+from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from tests.test_layers import CASES, check_case
 from tests.test_translation_goldens import check_beams
 from unity_ggml import NativeError
@@ -32,21 +32,31 @@ def test_goldens(variant, tiny_file, goldens):
     check_beams(model, TEXT_SAMPLES[::3])
 
 
-def test_q8_0_verifies(variant, tiny_file):
-    assert unity_ggml.verify_model(tiny_file("q8_0"), TINY).ok
+@pytest.mark.parametrize("type", ["f16", "q8_0", "q4_1"])
+def test_verify_passes(variant, type, tiny_file):
+    assert unity_ggml.verify_model(tiny_file(type), TINY).ok
 
 
-def test_products_of_any_width(variant, tiny_file, monkeypatch):
-    model = unity_ggml.load(tiny_file("q8_0", "gguf"))
-    monkeypatch.setenv("UNITY_KERNELS", "ggml")
-    plain = unity_ggml.load(tiny_file("q8_0", "gguf"))
-    x = np.random.default_rng(0).normal(size=(1, 3000, 128)).astype(np.float32)
-    x[0, 0], x[0, 1] = 0, np.sign(x[0, 1])  # The second would overflow sums of 16 bits.
-    for name in "final_proj", "text_encoder.layers.0.ffn.inner_proj":
-        whole = model.forward(name, x)
-        assert_close(whole, plain.forward(name, x), 1e-6)
-        for width in range(1, 15) if variant != "ggml" else ():
-            np.testing.assert_array_equal(model.forward(name, x[:, :width]), whole[:, :width])
+@pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
+def test_products_use_gguf_pys_values(variant, type):
+    torch.manual_seed(0)
+    module = torch.nn.Linear(512 if type in ALL_QUANTIZED else 203, 75)
+    module.weight.data += torch.randn(75, 1) / 20
+    module.weight.data[1] = -1
+    model = unity_ggml.load(unity_ggml.convert_model(module, "x.gguf", type=type, verify=True))
+    (stored,) = (t for t in gguf.GGUFReader("x.gguf").tensors if t.name == "weight")
+    assert stored.tensor_type.name == type.upper()
+    weights = gguf.quants.dequantize(stored.data, stored.tensor_type).astype(np.float64)
+
+    # Eight bits hold these inputs exactly. The second would overflow sums of 16 bits.
+    x = np.random.default_rng(0).integers(-8, 9, (1200, weights.shape[1])).astype(np.float32)
+    x[:, ::32] = 127
+    x[0], x[1] = 0, 127 if variant != "ggml" else x[1]
+    whole = model.forward("", x)
+    assert_close(whole[2:], (x @ weights.T + module.bias.data.numpy())[2:], 1e-5)
+    assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
+    for width in range(1, 15) if variant != "ggml" else ():
+        np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
 
 
 def test_q8_0_has_ggmls_bytes(variant):
