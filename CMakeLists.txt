@@ -6,6 +6,7 @@ project(unity VERSION ${version} LANGUAGES C CXX)
 
 option(UNITY_NATIVE "Build for this machine's CPU. The result may not run on others." OFF)
 option(UNITY_WERROR "Treat warnings in our code as errors" OFF)
+option(UNITY_SANITIZE "Build with AddressSanitizer and UBSan, and the fuzzer. Needs clang." OFF)
 option(UNITY_SYSTEM_GGML "Link an installed ggml" OFF)
 set(UNITY_GGML_SOURCE_DIR "" CACHE PATH "Build this ggml source tree and download none")
 
@@ -26,6 +27,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+if(WIN32)
+  add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
+endif()
+if(UNITY_SANITIZE)
+  add_compile_options(-fsanitize=address -gline-tables-only)
+  add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
+endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import statistics
 import tempfile
 from functools import partial
@@ -15,12 +14,11 @@ import torch
 
 import unity_ggml
 from benchmarks import measure, workers
-from benchmarks.measure import THREADS, print_header, print_row, spread
+from benchmarks.measure import SHARED, THREADS, print_header, print_row, spread
 from benchmarks.workers import Worker
 from unity_ggml.formats import read_file
 
 NAME = "facebook/bart-large-cnn"
-SHARED = Path(os.environ.get("UNITY_SHARED_DIR", Path(__file__).parents[2] / "shared"))
 SEARCH = {"beam_size": 1, "min_length": 1, "max_length": 200}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import platform
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 THREADS = 2
+SHARED = Path(os.environ.get("UNITY_SHARED_DIR", Path(__file__).parents[2] / "shared"))
 
 # A child's peak memory starts from its parent's, so a bare interpreter stands between.
 _LAUNCHER = """

@@ -6,6 +6,9 @@ import mmap
 import os
 import struct
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +17,24 @@ import numpy as np
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
 
+# Far above any real model. The native loader's `cursor.h` has the same.
 MAX_NAME_BYTES = 1024
+MAX_ENTRIES = 1 << 20  # Of keys, or of tensors.
+MAX_TOKENS = 1 << 22
+MAX_VALUE_BYTES = 1 << 28
+
+_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COPY_BELOW_BYTES = 1 << 16
+
+
+@contextmanager
+def opened_files() -> Iterator[list[Path]]:
+    """Lists each file of weights that is opened inside the block."""
+    token = _opened.set(paths := list[Path]())
+    try:
+        yield paths
+    finally:
+        _opened.reset(token)
 
 
 class MappedFile:
@@ -26,6 +45,8 @@ class MappedFile:
         self.stream = path.open("rb")
         weakref.finalize(self, self.stream.close)
         self.size = os.fstat(self.stream.fileno()).st_size
+        if (paths := _opened.get()) is not None:
+            paths.append(path)
 
     def error(self, message: str) -> UnityError:
         return UnityError(f"{self.path}: {message}")
@@ -79,6 +100,7 @@ class Cursor:
 
     def take(self, nbytes: int, what: str) -> bytes:
         self.file.require(self.offset, nbytes, what)
+        self._limit(nbytes, MAX_VALUE_BYTES, what)
         self.file.stream.seek(self.offset)
         self.offset += nbytes
         return self.file.stream.read(nbytes)
@@ -86,11 +108,18 @@ class Cursor:
     def number(self, code: str, what: str) -> Any:
         return struct.unpack(f"<{code}", self.take(struct.calcsize(f"<{code}"), what))[0]
 
-    def count(self, what: str, min_item_bytes: int) -> int:
+    def count(self, what: str, min_item_bytes: int, limit: int = MAX_ENTRIES) -> int:
         """A 64-bit count of items that must all fit in the rest of the file."""
         count: int = self.number("q", what)
         self.file.require(self.offset, count * min_item_bytes, what)
+        self._limit(count, limit, what)
         return count
+
+    def _limit(self, size: int, limit: int, what: str) -> None:
+        if size > limit:
+            raise self.file.error(
+                f"the file is damaged: {what} claims a size of {size:,}, but the limit is {limit:,}"
+            )
 
     def text(self, nbytes: int, what: str) -> str:
         return decode(self.file, self.take(nbytes, what), what)

@@ -13,6 +13,7 @@ from unity_ggml.formats.storage import Container, ModelFile
 __all__ = ["GGML", "GGUF", "container_for", "read_file", "sniff_container"]
 
 CONTAINERS = (GGML, GGUF)
+SUFFIXES = tuple(container.suffix for container in CONTAINERS)
 
 
 def container_for(path: Path) -> Container:

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from unity_ggml.formats import meta_files, metadata
-from unity_ggml.formats.binary import Cursor, MappedFile
+from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import Config, Role, Value, join
 from unity_ggml.formats.model import Model
-from unity_ggml.formats.storage import Container, Layout, ModelFile, checksum_table_bytes
+from unity_ggml.formats.storage import Container, Layout, ModelFile, Part, checksum_table_bytes
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
 
@@ -67,6 +67,9 @@ def layout(model: Model) -> Layout:
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
             trailer |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
+
+    if model.probes:
+        trailer[metadata.PROBES] = model.probes
 
     # Meta's runtime sizes its arena from this total. It counts f32, and a counter as an int64.
     arena_bytes = sum(t.size * (8 if t.type.is_integer else 4) for t in model.tensors.values())
@@ -152,7 +155,7 @@ def read(file: MappedFile) -> ModelFile:
     model = replace(model, tensors=tensors)
     if version is None:
         model = replace(model, ties=meta_files.infer_ties(model))
-    return ModelFile(file, GGML, model, offsets, version)
+    return ModelFile([Part(file, offsets)], GGML, model, version)
 
 
 def _read_config(cursor: Cursor, what: str) -> dict[str, bytes]:
@@ -193,10 +196,10 @@ def _read_tensor(cursor: Cursor, name: str) -> Tensor:
 
 def _read_vocabulary(cursor: Cursor) -> Vocabulary | None:
     what = "the vocabulary"
-    size = cursor.count(what, 5)
+    size = cursor.count(what, 5, MAX_TOKENS)
     if size == 0:
         return None
-    pieces = cursor.text(cursor.number("i", what), what).replace(" ", "▁").split("\0")
+    pieces = cursor.text(cursor.number("i", what), what).replace(" ", "▁").split("\0", size)
     lengths, scores = _read_tensor(cursor, what), _read_tensor(cursor, what)
     if not len(pieces) == lengths.size == scores.size == size:
         raise cursor.file.error(f"the file is damaged: {what} does not have {size:,} entries")

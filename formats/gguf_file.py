@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import re
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,15 +15,31 @@ import gguf
 import numpy as np
 
 from unity_ggml.formats import metadata
-from unity_ggml.formats.binary import Cursor, MappedFile, decode
+from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode
+from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.model import Model
-from unity_ggml.formats.storage import Container, Layout, ModelFile, checksum_table_bytes
+from unity_ggml.formats.storage import (
+    Container,
+    Layout,
+    ModelFile,
+    Part,
+    checksum_table_bytes,
+    layout_bytes,
+)
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
 
 ALIGNMENT = 32
 CHECKSUMS = "unity.checksums"
 MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
+PART_SUFFIX = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_SPLIT_ID = "unity.split_id"
+_MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
+_VALUE_TYPES = metadata.VALUE_TYPES | {
+    np.uint16: gguf.GGUFValueType.UINT16,
+    np.uint32: gguf.GGUFValueType.UINT32,
+    np.int32: gguf.GGUFValueType.INT32,
+}
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
 
 
@@ -58,30 +76,84 @@ class _HeaderWriter(gguf.GGUFWriter):
 
 
 def layout(model: Model) -> Layout:
+    return _layout(_values(model), _blobs(model), model.tensors, CHECKSUMS)
+
+
+def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
+    """The files that `path` becomes if none may be larger than `max_bytes`."""
+    if layout_bytes(whole := layout(model)) <= max_bytes:
+        return {path: whole}
+    values, blobs = _values(model), _blobs(model)
+    identity = zlib.crc32(b"".join(item for item in whole if isinstance(item, bytes)))
+
+    def part(index: int, count: int, names: Iterable[str]) -> Layout:
+        shared = ("general.architecture", "unity.format_version")
+        own = dict(values) if index == 0 else {key: values[key] for key in shared}
+        own |= {
+            "split.no": np.uint16(index),
+            "split.count": np.uint16(count),
+            "split.tensors.count": np.int32(len(model.tensors) + len(blobs) + count),
+            _SPLIT_ID: identity,
+        }
+        tensors = {name: model.tensors[name] for name in names}
+        # A tensor's name must be unique among all the parts.
+        return _layout(own, {} if index else blobs, tensors, f"{CHECKSUMS}.{index + 1}")
+
+    groups: list[list[str]] = [[]]
+    size, later_size = (layout_bytes(part(index, 1, ())) + 2 * ALIGNMENT for index in (0, 9999))
+    for name, tensor in model.tensors.items():
+        needed = tensor.nbytes + _MAX_TENSOR_OVERHEAD
+        if size > max_bytes or later_size + needed > max_bytes:
+            what = "the metadata" if size > max_bytes else name
+            least = max(size, later_size + needed)
+            raise UnityError(
+                f"a part of {max_bytes:,} bytes cannot hold {what}, which needs {least:,}"
+            )
+        if size + needed > max_bytes:
+            groups.append([])
+            size = later_size
+        groups[-1].append(name)
+        size += needed
+    return {
+        path.with_name(path.stem + _part_suffix(i, len(groups))): part(i, len(groups), names)
+        for i, names in enumerate(groups)
+    }
+
+
+def _part_suffix(index: int, count: int) -> str:
+    return f"-{index + 1:05}-of-{count:05}.gguf"
+
+
+def _values(model: Model) -> dict[str, Any]:
     long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
-    values = {
+    return {
+        "general.file_type": np.uint32(_file_type(model)),
+        "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
         **metadata.describe(model),
         **metadata.prefixed("hparams", model.hparams),
         **metadata.prefixed("layer_config", model.root.flat_config()),
         **metadata.prefixed("tensor_names", long_names),
     }
-    writer = _HeaderWriter(None, str(values.pop("general.architecture")))
-    writer.add_file_type(_file_type(model))
-    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
-    for key, value in values.items():
-        writer.add_key_value(key, value, metadata.VALUE_TYPES[type(value)])
 
+
+def _layout(
+    values: Mapping[str, Any], blobs: Mapping[str, bytes], tensors: Mapping[str, Tensor], table: str
+) -> Layout:
+    writer = _HeaderWriter(None, values["general.architecture"])
+    for key, value in values.items():
+        if key != "general.architecture":
+            writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
     body: list[bytes | Tensor] = []
-    for name, data in _vocabulary_blobs(model).items():
+    for name, data in blobs.items():
         writer.declare(name, (len(data),), TensorType.I8, len(data))
         body += [data, _padding(len(data))]
-    for name, tensor in model.tensors.items():
+    for name, tensor in tensors.items():
         # ggml's blocks must fit the last axis, so a quantized convolution becomes a matrix.
         shape = (tensor.num_rows, tensor.row_size) if tensor.type.is_quantized else tensor.shape
         writer.declare(short_name(name), shape, tensor.type, tensor.nbytes)
         body += [tensor, _padding(tensor.nbytes)]
-    table_bytes = checksum_table_bytes(len(model.tensors))
-    writer.declare(CHECKSUMS, (table_bytes,), TensorType.I8, table_bytes)
+    table_bytes = checksum_table_bytes(len(tensors))
+    writer.declare(table, (table_bytes,), TensorType.I8, table_bytes)
     header = writer.header()
     return [header, _padding(len(header)), *body]
 
@@ -100,9 +172,9 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
     return next(known[name] for name in names if name in known)
 
 
-def _vocabulary_blobs(model: Model) -> dict[str, bytes]:
+def _blobs(model: Model) -> dict[str, bytes]:
     """Byte tensors, because gguf-py needs seconds to open an array of 256,000 strings."""
-    blobs = {}
+    blobs = {metadata.PROBES: model.probes} if model.probes else {}
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
             blobs[f"unity.{field}.pieces"] = "\0".join(vocabulary.pieces).encode()
@@ -115,18 +187,50 @@ def _vocabulary_blobs(model: Model) -> dict[str, bytes]:
 
 
 def read(file: MappedFile) -> ModelFile:
-    cursor = Cursor(file, 4)
+    tensors: dict[str, Tensor] = {}
+    first, values = _read_part(file, tensors, None)
+    parts, count = [first], values.get("split.count", 1)
+    if isinstance(count, int) and count > 1:
+        stem = file.path.name.removesuffix(suffix := _part_suffix(0, count))
+        if values.get("split.no") or stem == file.path.name:
+            raise file.error(
+                f"this is one of {count} parts; open the first, whose name must end in {suffix}"
+            )
+        for index in range(1, count):
+            other = MappedFile(file.path.with_name(stem + _part_suffix(index, count)))
+            part, own = _read_part(other, tensors, values)
+            if (own.get("split.no"), own.get(_SPLIT_ID)) != (index, values.get(_SPLIT_ID)):
+                raise other.error(f"this is not part {index + 1} of the same model")
+            parts.append(part)
+
+    vocabularies = {
+        field: _read_vocabulary(file, stored)
+        for field in metadata.VOCABULARIES
+        if isinstance((stored := metadata.section(values, field)).get("pieces"), bytes)
+    }
+    hparams = metadata.section(values, "hparams")
+    layer_config = metadata.section(values, "layer_config")
+    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
+    return ModelFile(parts, GGUF, model, values["unity.format_version"])
+
+
+def _read_part(
+    file: MappedFile, tensors: dict[str, Tensor], first: metadata.Metadata | None
+) -> tuple[Part, dict[str, Any]]:
+    """Adds to `tensors`, and returns the keys and the byte tensors together."""
+    cursor = Cursor(file)
+    if cursor.take(4, "the header") != GGUF.magic:
+        raise file.error("not a GGUF file")
     if (gguf_version := cursor.number("I", "the header")) not in (2, 3):
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
     values = metadata.read_values(cursor, cursor.count("the list of keys", 13))
-    version = metadata.check_version(file, values)
+    metadata.check_version(file, values)
     entries = [_read_entry(cursor) for _ in range(num_tensors)]
-    if not entries or entries[-1][0] != CHECKSUMS:
+    if not entries or not entries[-1][0].startswith(CHECKSUMS):
         raise file.error(f"the file is damaged: its last tensor is not {CHECKSUMS}")
 
-    long_names = metadata.section(values, "tensor_names")
-    tensors, offsets, blobs = {}, {}, {}
+    long_names, offsets = metadata.section(first or values, "tensor_names"), {}
     start = position = cursor.offset + -cursor.offset % ALIGNMENT
     for stored_name, shape, tensor_type, offset in entries:
         name = str(long_names.get(stored_name, stored_name))
@@ -134,22 +238,13 @@ def read(file: MappedFile) -> ModelFile:
             raise file.error(f"the file is damaged: {name} is out of place")
         tensor = file.tensor(name, shape, tensor_type, position)
         if name.startswith("unity."):
-            blobs[name] = file.window(position, tensor.nbytes).tobytes()
+            values.setdefault(name, Cursor(file, position).take(tensor.nbytes, name))
         else:
             tensors[name], offsets[name] = tensor, position
         position += tensor.nbytes + -tensor.nbytes % ALIGNMENT
-    if position != file.size or len(blobs[CHECKSUMS]) != checksum_table_bytes(len(tensors)):
+    if position != file.size or tensor.nbytes != checksum_table_bytes(len(offsets)):
         raise file.error("the file is damaged: it does not end with its checksums")
-
-    vocabularies = {
-        field: _read_vocabulary(file, stored)
-        for field in metadata.VOCABULARIES
-        if "pieces" in (stored := metadata.section(blobs, field))
-    }
-    hparams = metadata.section(values, "hparams")
-    layer_config = metadata.section(values, "layer_config")
-    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
-    return ModelFile(file, GGUF, model, offsets, version)
+    return Part(file, offsets), values
 
 
 def _read_entry(cursor: Cursor) -> tuple[str, Shape, TensorType, int]:
@@ -165,9 +260,11 @@ def _read_entry(cursor: Cursor) -> tuple[str, Shape, TensorType, int]:
 
 
 def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
-    pieces = tuple(decode(file, blobs["pieces"], "the vocabulary").split("\0"))
+    pieces = tuple(decode(file, blobs["pieces"], "the vocabulary").split("\0", MAX_TOKENS))
+    if len(pieces) > MAX_TOKENS:
+        raise file.error(f"the file is damaged: its vocabulary has over {MAX_TOKENS:,} tokens")
     scores = blobs.get("scores", Vocabulary.rank_scores(len(pieces)).tobytes())
-    if len(scores) != 4 * len(pieces):
+    if not isinstance(scores, bytes) or len(scores) != 4 * len(pieces):
         raise file.error("the file is damaged: the vocabulary and its scores differ in length")
     return Vocabulary(pieces, np.frombuffer(scores, np.float32)).updated(blobs)
 

@@ -13,13 +13,14 @@ from typing import Any
 
 from gguf import GGUFValueType
 
-from unity_ggml.formats.binary import Cursor, MappedFile
+from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.layer import Config, Layer, Value
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
+PROBES = "unity.probes"
 VOCABULARIES = ("vocabulary", "target_vocabulary")
 """The fields of `Model` that hold one, and their names in a file."""
 
@@ -122,6 +123,7 @@ def restore(
         target_vocabulary=completed("target_vocabulary"),
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
+        probes=probes if isinstance(probes := metadata.get(PROBES), bytes) else b"",
         recipe=str(metadata.get("unity.recipe", "")),
     )
 
@@ -157,7 +159,7 @@ def read_values(cursor: Cursor, count: int) -> dict[str, Any]:
         item_type = cursor.number("I", key)
         if code := _STRUCT_CODES.get(item_type):
             return cursor.take(cursor.number("Q", key) * struct.calcsize(f"<{code}"), key)
-        return [read(item_type, key) for _ in range(cursor.count(key, 8))]
+        return [read(item_type, key) for _ in range(cursor.count(key, 8, MAX_TOKENS))]
 
     values = {}
     for _ in range(count):

@@ -28,6 +28,8 @@ class Model:
     license: str = ""
     recipe: str = ""
     """The JSON of the recipe that chose the tensors' types."""
+    probes: bytes = b""
+    """The JSON of each layer's expected output, for `check`. Encoding again drops it."""
 
     @cached_property
     def layers(self) -> dict[str, Layer]:

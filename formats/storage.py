@@ -62,33 +62,38 @@ class Container:
 
     def size_of(self, model: Model) -> int:
         """The exact size of the file that `write` would make, without reading any weights."""
-        return _size_of(self.layout(model))
+        return layout_bytes(self.layout(model))
 
     def write(
         self, model: Model, path: Path, threads: int | None = None, progress: Progress | None = None
     ) -> None:
         """Streams an arranged model to `path`, preparing rows on `threads` threads."""
-        layout = self.layout(model)
-        tensors = [item for item in layout if isinstance(item, Tensor)]
-        total, checksums = _size_of(layout), [0]
-        chunks = _read_ahead(tensors, threads or available_cores())
-        with closing(chunks), path.open("wb") as stream:
-            for item in layout:
-                if isinstance(item, bytes):
-                    checksums[0] = zlib.crc32(item, checksums[0])
-                    stream.write(item)
-                    continue
-                checksums.append(0)
-                for _ in item.chunks():
-                    rows = next(chunks).data
-                    checksums[-1] = zlib.crc32(rows, checksums[-1])
-                    stream.write(rows)
-                    if progress:
-                        progress(stream.tell(), total)
-            stream.write(_checksum_table(checksums))
+        write_layout(self.layout(model), path, threads, progress)
 
 
-def _size_of(layout: Layout) -> int:
+def write_layout(
+    layout: Layout, path: Path, threads: int | None = None, progress: Progress | None = None
+) -> None:
+    tensors = [item for item in layout if isinstance(item, Tensor)]
+    total, checksums = layout_bytes(layout), [0]
+    chunks = _read_ahead(tensors, threads or available_cores())
+    with closing(chunks), path.open("wb") as stream:
+        for item in layout:
+            if isinstance(item, bytes):
+                checksums[0] = zlib.crc32(item, checksums[0])
+                stream.write(item)
+                continue
+            checksums.append(0)
+            for _ in item.chunks():
+                rows = next(chunks).data
+                checksums[-1] = zlib.crc32(rows, checksums[-1])
+                stream.write(rows)
+                if progress:
+                    progress(stream.tell(), total)
+        stream.write(_checksum_table(checksums))
+
+
+def layout_bytes(layout: Layout) -> int:
     tensor_bytes = [item.nbytes for item in layout if isinstance(item, Tensor)]
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
     return sum(tensor_bytes) + other_bytes + checksum_table_bytes(len(tensor_bytes))
@@ -133,40 +138,59 @@ def atomic_output(path: Path) -> Iterator[Path]:
 
 
 @dataclass(frozen=True)
-class ModelFile:
-    """An open file whose structure is sound. Its model reads from the file on demand."""
+class Part:
+    """One file on disk. Only a split GGUF has several."""
 
     file: MappedFile
-    container: Container
-    model: Model
     offsets: Mapping[str, int]
     """Where each stored tensor's data starts, in file order."""
-    format_version: int | None
-    """None for a file of Meta's converter, which has no checksums."""
 
-    def damaged(self) -> list[str]:
-        """Reads the whole file, and names the tensors (or `METADATA`) whose checksum is wrong."""
-        if self.format_version is None:
-            return []
+    def damaged(self, model: Model) -> list[str]:
         table_bytes = checksum_table_bytes(len(self.offsets))
         table_offset = self.file.size - table_bytes
         found, position = {METADATA: 0}, 0
         for name, offset in self.offsets.items():
             found[METADATA] = self._crc(position, offset, found[METADATA])
-            position = offset + self.model.tensors[name].nbytes
+            position = offset + model.tensors[name].nbytes
             found[name] = self._crc(offset, position, 0)
         found[METADATA] = self._crc(position, table_offset, found[METADATA])
         stored = self.file.window(table_offset, table_bytes).view("<u4")
         names = [name for name, crc in zip(found, stored, strict=False) if found[name] != crc]
         return names or ([METADATA] if stored[len(found) :].any() else [])
 
-    def check_checksums(self) -> None:
-        if damaged := self.damaged():
-            lines = ["the file is damaged", *listing("wrong checksum", damaged)]
-            raise self.file.error("\n".join(lines))
-
     def _crc(self, start: int, stop: int, crc: int) -> int:
         for offset in range(start, stop, _CHECKSUM_WINDOW_BYTES):
             window = self.file.window(offset, min(_CHECKSUM_WINDOW_BYTES, stop - offset))
             crc = zlib.crc32(window.data, crc)
         return crc
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """An open file whose structure is sound. Its model reads from the file on demand."""
+
+    parts: Sequence[Part]
+    container: Container
+    model: Model
+    format_version: int | None
+    """None for a file of another program's, which has no checksums."""
+
+    @property
+    def size(self) -> int:
+        return sum(part.file.size for part in self.parts)
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        """Of each tensor, in its part."""
+        return {name: offset for part in self.parts for name, offset in part.offsets.items()}
+
+    def damaged(self) -> list[str]:
+        """Reads every byte, and names the tensors (or `METADATA`) whose checksum is wrong."""
+        parts = self.parts if self.format_version is not None else ()
+        return [name for part in parts for name in part.damaged(self.model)]
+
+    def check_checksums(self) -> None:
+        for part in self.parts if self.format_version is not None else ():
+            if damaged := part.damaged(self.model):
+                lines = ["the file is damaged", *listing("wrong checksum", damaged)]
+                raise part.file.error("\n".join(lines))

@@ -39,13 +39,27 @@ add_executable(unity_cli cli/main.cpp cli/wav.cpp)
 set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity)
 target_link_libraries(unity_cli PRIVATE unity_objects)
 
+if(UNITY_SANITIZE)
+  add_executable(unity_fuzz "${PROJECT_SOURCE_DIR}/tests/fuzz/load.cpp")
+  target_link_libraries(unity_fuzz PRIVATE unity_objects)
+  target_link_options(unity_fuzz PRIVATE -fsanitize=fuzzer)
+  target_compile_options(unity_objects PRIVATE -fsanitize=fuzzer-no-link)
+  list(APPEND our_targets unity_fuzz)
+endif()
+
 foreach(target ${our_targets})
+  if(UNITY_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=undefined -fno-sanitize-recover=all)
+  endif()
   target_compile_features(${target} PRIVATE cxx_std_17)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<BOOL:${UNITY_WERROR}>:-Werror>)
 endforeach()
 
 add_library(unity SHARED)
+if(WIN32)
+  set_target_properties(unity PROPERTIES PREFIX "")
+endif()
 target_include_directories(unity PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:include>)
 target_link_libraries(unity PRIVATE unity_objects)

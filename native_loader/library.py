@@ -24,6 +24,7 @@ _OPTIONS = POINTER(c.Options)
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
     "model_load": (_STATUS, c_char_p, _OUT),
+    "model_check": (_STATUS, c_void_p, POINTER(ctypes.c_bool)),
     "model_free": (None, c_void_p),
     "model_num_layers": (c_size_t, c_void_p),
     "model_layer_name": (c_char_p, c_void_p, c_size_t),
@@ -80,8 +81,8 @@ def install_prefix() -> Path:
 
 @cache
 def library() -> ctypes.CDLL:
-    name = "libunity.dylib" if sys.platform == "darwin" else "libunity.so"
-    lib = ctypes.CDLL(str(install_prefix() / "lib" / name))
+    names = {"darwin": "lib/libunity.dylib", "win32": "bin/unity.dll"}
+    lib = ctypes.CDLL(str(install_prefix() / names.get(sys.platform, "lib/libunity.so")))
 
     def check(status: Any, *_: Any) -> Any:
         if status:

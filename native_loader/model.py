@@ -67,6 +67,12 @@ class NativeModel:
         with self._context() as context:
             return text(library().unity_context_kernels(context))
 
+    def check(self) -> bool:
+        """Raises if a checksum is wrong. Returns whether the file has checksums at all."""
+        has_checksums = ctypes.c_bool()
+        library().unity_model_check(self._model, has_checksums)
+        return has_checksums.value
+
     @cached_property
     def languages(self) -> list[str]:
         codes, code = list[str](), ctypes.c_char_p()

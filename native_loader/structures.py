@@ -56,6 +56,7 @@ Options = _structure(
     max_segment_seconds=c_float,
     min_pause=c_float,
     exact=c_bool,
+    reserved=c_int64 * 16,
 )
 Word = _structure("Word", text=c_char_p, confidence=c_float)
 Hypothesis = _structure(

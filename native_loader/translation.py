@@ -15,7 +15,7 @@ from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 
-_OPTION_TYPES = dict(structures.Options._fields_)
+_OPTION_TYPES = dict(structures.Options._fields_[:-1])
 
 
 def make_options(given: Mapping[str, Any]) -> Any:

@@ -50,7 +50,7 @@ def encode(
         target = plan.types[name]
         is_calibrated = calibration and name in calibration and target.is_quantized
         tensors[name] = _encoded(name, tensor, target, report, rounders if is_calibrated else None)
-    return replace(model, tensors=tensors, recipe=plan.recipe)
+    return replace(model, tensors=tensors, recipe=plan.recipe, probes=b"")
 
 
 def _encoded(

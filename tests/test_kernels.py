@@ -1,4 +1,4 @@
-"""Each variant of our kernels against NumPy and the goldens, and the 4-bit scoring against the exact."""
+"""Each variant of kernel against NumPy and the goldens, and 4-bit scoring against the exact."""
 
 import gguf
 import numpy as np

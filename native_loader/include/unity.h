@@ -43,9 +43,13 @@ UNITY_API const char* unity_last_error(void);
 
 /* ---- Models ---- */
 
-/* Loads a .ggml or GGUF file. The file is mapped, so it must not be changed in place while in use.
- */
+/* Loads a .ggml or GGUF file, or a split GGUF by its first part. A file that was cut short is
+ * refused. Files are mapped, so they must not be changed in place while in use. */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
+
+/* Reads every byte, and fails with the names of the tensors whose checksums are wrong. A file of
+ * another program's has no checksums, and passes with `has_checksums` false. */
+UNITY_API unity_status unity_model_check(const unity_model* model, bool* has_checksums);
 
 /* The weights are released once the model's contexts are freed too. Accepts NULL. */
 UNITY_API void unity_model_free(unity_model* model);
@@ -166,6 +170,8 @@ typedef struct unity_options {
     /* In q8_0 and q6_K, a large vocabulary is scored from four bits of each weight, and only its
      * best tokens exactly. This scores them all exactly. */
     bool exact;
+
+    int64_t reserved[16]; /* So that later fields do not change the size. */
 } unity_options;
 
 UNITY_API unity_options unity_default_options(void);

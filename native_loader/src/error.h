@@ -33,6 +33,16 @@ template <class... Parts>
     throw Error(UNITY_ERROR_INPUT, concat(parts...));
 }
 
+// Puts `where` before the message of an error that `body` throws.
+template <class Body>
+auto within(const std::string& where, const Body& body) {
+    try {
+        return body();
+    } catch (const Error& error) {
+        throw Error(error.status, concat(where, ": ", error.what()));
+    }
+}
+
 template <class T>
 void check_range(const char* name, T value, T low, T high) {
     if (!(value >= low && value <= high)) {

@@ -83,7 +83,7 @@ std::unique_ptr<Matrix::Plain> Matrix::make_plain() const {
     for (size_t offset = 0; !file_.is_aligned && offset < data.size(); offset += step_bytes) {
         const std::string_view step = data.substr(offset, step_bytes);
         ggml_backend_tensor_set(plain->tensor, step.data(), offset, step.size());
-        file_.mapping.release(step);
+        MappedFile::release(step);
     }
     return plain;
 }
@@ -98,7 +98,7 @@ std::unique_ptr<PageBuffer> Matrix::make_tiles(const TileKernel& kernel) const {
             kernel.pack(stored_rows(strip * tile_rows, 1).data(), num_rows_ - strip * tile_rows,
                         row_size_, static_cast<char*>(buffer->data()) + strip * strip_bytes);
         }
-        file_.mapping.release(stored_rows(first * tile_rows, step * tile_rows));
+        MappedFile::release(stored_rows(first * tile_rows, step * tile_rows));
     }
     return buffer;
 }

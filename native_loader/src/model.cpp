@@ -16,6 +16,8 @@
 namespace unity {
 namespace {
 
+constexpr size_t max_layers = 1 << 16;
+
 template <class T>
 std::unique_ptr<Layer> make(const Scope& scope) {
     return std::make_unique<T>(scope);
@@ -70,7 +72,8 @@ Model::Model(const std::string& path) : file_(path), weights_(file_) {
         if (key == join(name, "kind") && !is_carried(name)) build(name);
     }
     weights_.check();
-    file_.mapping.release(file_.mapping.bytes());  // Reading a vector maps the pages around it too.
+    // Reading a vector maps the pages around it too.
+    for (const Part& part : file_.parts) MappedFile::release(part.mapping.bytes());
 
     // Two layers that have neither weights nor config of their own.
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {
@@ -90,6 +93,7 @@ bool Model::is_carried(std::string name) const {
 
 const Layer& Model::build(const std::string& name) {
     if (const auto* built = find<Layer>(name)) return *built;
+    if (layers_.size() >= max_layers) bad_file("the file has over ", max_layers, " layers");
     const auto* kind_name = file_.layer_options.get<std::string>(join(name, "kind"));
     if (!kind_name) bad_file("the layer ", name, " is missing from the config");
     const auto kind = kinds.find(*kind_name);

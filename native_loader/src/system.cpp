@@ -1,13 +1,21 @@
 #include "system.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <system_error>
 #include <thread>
@@ -15,6 +23,46 @@
 #include "error.h"
 
 namespace unity {
+
+#ifdef _WIN32
+
+MappedFile::MappedFile(const std::string& path) {
+    const HANDLE file = CreateFileW(std::filesystem::u8path(path).c_str(), GENERIC_READ,
+                                    FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                                    FILE_ATTRIBUTE_NORMAL, nullptr);
+    LARGE_INTEGER size{};
+    DWORD error = file == INVALID_HANDLE_VALUE || !GetFileSizeEx(file, &size) ? GetLastError() : 0;
+    if (!error && size.QuadPart > 0) {
+        const HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
+        if (mapping) data_ = static_cast<char*>(MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0));
+        if (data_) size_ = size.QuadPart;
+        if (!data_) error = GetLastError();
+        if (mapping) CloseHandle(mapping);
+    }
+    if (file != INVALID_HANDLE_VALUE) CloseHandle(file);
+    if (error) throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
+}
+
+MappedFile::~MappedFile() {
+    if (data_) UnmapViewOfFile(data_);
+}
+
+void MappedFile::release(std::string_view range) {
+    // On pages that are not locked, this only takes them out of the working set.
+    VirtualUnlock(const_cast<char*>(range.data()), range.size());
+}
+
+PageBuffer::PageBuffer(size_t size_bytes)
+    : data_(VirtualAlloc(nullptr, size_bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)),
+      size_(size_bytes) {
+    if (!data_) throw std::bad_alloc();
+}
+
+PageBuffer::~PageBuffer() {
+    VirtualFree(data_, 0, MEM_RELEASE);
+}
+
+#else
 
 MappedFile::MappedFile(const std::string& path) {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -39,10 +87,9 @@ MappedFile::~MappedFile() {
     if (data_) munmap(data_, size_);
 }
 
-void MappedFile::release(std::string_view range) const {
-    const size_t page = sysconf(_SC_PAGESIZE);
-    const size_t offset = range.data() - data_;
-    madvise(data_ + offset - offset % page, range.size() + offset % page, MADV_DONTNEED);
+void MappedFile::release(std::string_view range) {
+    const size_t before = reinterpret_cast<uintptr_t>(range.data()) % sysconf(_SC_PAGESIZE);
+    madvise(const_cast<char*>(range.data()) - before, before + range.size(), MADV_DONTNEED);
 }
 
 PageBuffer::PageBuffer(size_t size_bytes)
@@ -56,6 +103,26 @@ PageBuffer::PageBuffer(size_t size_bytes)
 
 PageBuffer::~PageBuffer() {
     munmap(data_, size_);
+}
+
+#endif
+
+CpuFeatures cpu_features() {
+#ifdef __x86_64__
+    const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_FMA | bit_F16C) ||
+        !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
+        return {};
+    }
+    asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // The registers that the system saves.
+    const bool avx2 = has(saved, 0x06) && has(b, bit_AVX2);
+    const bool avx512 = avx2 && has(saved, 0xe0) &&
+                        has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    return {avx2, avx512, avx512 && has(c, bit_AVX512VNNI)};
+#else
+    return {};
+#endif
 }
 
 int available_cores() {

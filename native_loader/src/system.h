@@ -6,7 +6,7 @@
 #include <string_view>
 
 // Compiles a function's loops for each vector width, and picks one when the library loads.
-#if defined(__x86_64__) && defined(__linux__)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define UNITY_VECTORIZED \
     __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
@@ -24,8 +24,9 @@ class MappedFile {
 
     std::string_view bytes() const { return {data_, size_}; }
 
-    // Lets the system drop these pages from the process. They are read again if touched.
-    void release(std::string_view range) const;
+    // Lets the system drop some pages of any mapped file from the process. They are read again if
+    // touched.
+    static void release(std::string_view range);
 
   private:
     char* data_ = nullptr;
@@ -46,6 +47,12 @@ class PageBuffer {
     void* data_;
     size_t size_;
 };
+
+// Whether both the CPU and the system support these. All are false on any CPU but x86-64.
+struct CpuFeatures {
+    bool avx2, avx512, avx512_vnni;
+};
+CpuFeatures cpu_features();
 
 // Limited by the process's affinity and its container's CPU quota.
 int available_cores();

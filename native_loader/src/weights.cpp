@@ -76,6 +76,11 @@ const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
 }
 
 std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
+    // These are copied, so ties would let a small file ask for any amount of memory.
+    if (!file_.tensors.count(name)) {
+        missing_.insert(name);
+        return {};
+    }
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return {};
     std::vector<float> widened(count_elements(shape));

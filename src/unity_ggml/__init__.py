@@ -12,10 +12,12 @@ from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
 from unity_ggml.native_loader import NativeError, State, Translation, beam_search
+from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
 from unity_ggml.runtime import Model
 from unity_ggml.verify import Report, VerificationError, verify_model
 
 __all__ = [
+    "CheckReport",
     "Comparison",
     "Model",
     "NativeError",
@@ -27,12 +29,15 @@ __all__ = [
     "VerificationError",
     "beam_search",
     "calibrate_model",
+    "check_model",
     "compare_models",
     "convert_model",
+    "gather_releases",
     "inspect_model",
     "load",
     "quantize_model",
     "read_layer_config",
+    "release_model",
     "verify_model",
 ]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner, run_block
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
@@ -25,6 +25,8 @@ PathLike = str | os.PathLike[str]
 
 MAX_TOKENS = 8192
 _POSITIONS_PER_SECOND = 50
+# Where there is little speech, it is played again at these speeds, which sound like other voices.
+_SPEEDS = (0.9, 1.1, 0.8, 1.25)
 _PIECE_CHARACTERS = 2000
 _BATCH_SIZE = 8
 _PENDING_ROWS = 1024
@@ -126,13 +128,18 @@ def make_examples(
             found = list(_text_examples(runner, batch, src_lang, next(turns)))
             num_tokens += sum(len(each.source) for each in found)
             examples += found
-    seconds = max_tokens / _POSITIONS_PER_SECOND
-    for index, recording in enumerate(audio):
-        if seconds <= 0:
-            break
-        samples = read_audio(Path(recording), max(15, int(seconds / (len(audio) - index))))
-        seconds -= len(samples) / SAMPLE_RATE
-        examples += speech_examples(runner, samples, next(turns))
+    seconds, recordings = max_tokens / _POSITIONS_PER_SECOND, []
+    for index, path in enumerate(audio):
+        if seconds > 0:
+            recordings.append(read_audio(Path(path), max(15, int(seconds / (len(audio) - index)))))
+            seconds -= len(recordings[-1]) / SAMPLE_RATE
+            examples += speech_examples(runner, recordings[-1], next(turns))
+    for speed, samples in itertools.product(_SPEEDS, recordings):
+        if (seconds := seconds - len(samples) / speed / SAMPLE_RATE) > 0:
+            faster = np.concatenate(
+                [samples[:0], *stream_array(samples, round(speed * SAMPLE_RATE))]
+            )
+            examples += speech_examples(runner, faster, next(turns))
     return examples
 
 

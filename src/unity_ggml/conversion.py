@@ -23,6 +23,7 @@ from unity_ggml.formats import (
     read_file,
     sniff_container,
 )
+from unity_ggml.formats.gguf_file import PART_SUFFIX
 from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.quantize import (
@@ -120,9 +121,9 @@ def convert_model(
         )
 
     if is_repack:
-        _check_requantizing(model, origin, recipe, force)
+        check_requantizing(model, origin, recipe, force)
         container = GGUF if sniff_container(origin) is GGML else GGML
-        stem = _TYPE_SUFFIX.sub("", origin.stem) if recipe else origin.stem
+        stem = _TYPE_SUFFIX.sub("", _stem(origin)) if recipe else _stem(origin)
     else:
         container, stem = GGML, Path(model.name).name or "model"
     if container.refusal(model):
@@ -191,9 +192,9 @@ def quantize_model(
     recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(tensor_types)
     opened = read_file(path)
     model, suffix = opened.model, (GGUF if is_auto else opened.container).suffix
-    _check_requantizing(model, path, recipe, force)
+    check_requantizing(model, path, recipe, force)
     check_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types))
-    name = f"{_TYPE_SUFFIX.sub('', path.stem)}.{recipe.name}{suffix}"
+    name = f"{_TYPE_SUFFIX.sub('', _stem(path))}.{recipe.name}{suffix}"
     target = _output_path(out, path.with_name(name), path)
     check_distinct(target, [calibration])
     if save_recipe and Path(save_recipe).suffix.lower() != ".json":
@@ -202,7 +203,7 @@ def quantize_model(
     if not dry_run:
         opened.check_checksums()
     if is_auto and max_bytes is not None:
-        budget = Budget(model, _container_for(model, target), max_bytes, recipe, statistics)
+        budget = Budget(model, writable_container(model, target), max_bytes, recipe, statistics)
         recipe = budget.spend(_sensitivities(path, statistics, threads), threads)
 
     summary = _prepare(model, target, recipe, ErrorReport(), statistics)[1]
@@ -218,7 +219,7 @@ def quantize_model(
         summary = write_model(
             model, target, recipe, calibration=statistics, threads=threads, progress=progress
         )
-    return replace(summary, input_size_bytes=opened.file.size)
+    return replace(summary, input_size_bytes=opened.size)
 
 
 def _sensitivities(
@@ -274,7 +275,7 @@ def write_model(
     return replace(summary, errors=errors.relative_errors(), verification=verification)
 
 
-def _container_for(model: Model, path: Path) -> Container:
+def writable_container(model: Model, path: Path) -> Container:
     container = container_for(path)
     if reason := container.refusal(model):
         raise UnityError(f"{path}: {reason}; write this model as {GGUF.suffix}")
@@ -293,7 +294,7 @@ def _prepare(
         stored = {name: why for name, why in plan.fallbacks.items() if name in arranged.tensors}
         return encode(arranged, plan, errors, calibration), stored
 
-    container = _container_for(model, path)
+    container = writable_container(model, path)
     encoded, fallbacks = encoded_for(container)
     summary = Summary(
         path,
@@ -317,12 +318,16 @@ def _is_quantized(model: Model) -> bool:
     return any(tensor.type.is_quantized for tensor in model.tensors.values())
 
 
-def _check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
+def check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
     if recipe and not force and _is_quantized(model):
         raise UnityError(
             f"{path} is quantized already, and its errors would carry over;"
             " start from the f32 or f16 file, or pass --force"
         )
+
+
+def _stem(path: Path) -> str:
+    return Path(PART_SUFFIX.sub("", path.name)).stem
 
 
 def _is_folder(out: PathLike) -> bool:

@@ -44,7 +44,8 @@ class Runner:
 
     def __init__(self, path: Path, threads: int | None) -> None:
         self.path, self.threads = path, threads
-        self.stored = read_file(path).model
+        opened = read_file(path)
+        self.stored, self.size_bytes = opened.model, opened.size
         self.native = Model(path, threads)
         vocabulary = self.stored.vocabulary
         self.languages = vocabulary.languages if vocabulary else []

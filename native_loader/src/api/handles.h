@@ -65,16 +65,6 @@ unity_status guarded(const Body& body) noexcept {
     }
 }
 
-// Puts `where` before the message of an error that `body` throws.
-template <class Body>
-auto within(const std::string& where, const Body& body) {
-    try {
-        return body();
-    } catch (const Error& error) {
-        throw Error(error.status, concat(where, ": ", error.what()));
-    }
-}
-
 template <class T>
 T* required(T* pointer, const char* name) {
     if (!pointer) bad_input("`", name, "` must not be NULL");

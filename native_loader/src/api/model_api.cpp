@@ -49,6 +49,15 @@ unity_status unity_model_load(const char* path, unity_model** model) {
     });
 }
 
+unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
+    return guarded([&] {
+        const auto& parts = required(model, "model")->loaded->model.file().parts;
+        *required(has_checksums, "has_checksums") = !parts[0].checksums.empty();
+        if (!*has_checksums) return;
+        for (const Part& part : parts) within(part.path, [&] { check_checksums(part); });
+    });
+}
+
 void unity_model_free(unity_model* model) {
     delete model;
 }

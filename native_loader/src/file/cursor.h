@@ -9,6 +9,11 @@
 
 namespace unity {
 
+// Far above any real model. `formats/binary.py` has the same.
+constexpr size_t max_entries = 1 << 20;  // Of keys, or of tensors.
+constexpr size_t max_tokens = 1 << 22;
+constexpr size_t max_value_bytes = 1 << 28;
+
 // Reads little-endian values in sequence, never past the end. `what` names the value in errors.
 class Cursor {
   public:
@@ -31,9 +36,12 @@ class Cursor {
     }
 
     // A count of items that must all fit in the rest of the file.
-    size_t count(std::string_view what, size_t min_item_bytes) {
+    size_t count(std::string_view what, size_t min_item_bytes, size_t limit = max_entries) {
         const auto items = read<uint64_t>(what);
         if (items > remaining() / min_item_bytes) truncated(what);
+        if (items > limit)
+            bad_file("the file is damaged: ", what, " claims ", items, " items, but the limit is ",
+                     limit);
         return items;
     }
 

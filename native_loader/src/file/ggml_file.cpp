@@ -71,7 +71,7 @@ StoredTensor read_tensor(Cursor& cursor, const std::string& name) {
 
 StoredVocabulary read_vocabulary(Cursor& cursor) {
     const std::string what = "the vocabulary";
-    const size_t size = cursor.count(what, 5);
+    const size_t size = cursor.count(what, 5, max_tokens);
     if (size == 0) return {};
     const std::string_view pieces = cursor.take(cursor.read<uint32_t>(what), what);
     const StoredTensor lengths = read_tensor(cursor, what);
@@ -89,7 +89,8 @@ void read_trailer(Cursor& cursor, ModelFile& file) {
         bad_file("the file is damaged: unknown data follows its tensors");
     }
     read_metadata(cursor, cursor.count("the trailer", 13), file);
-    cursor.take(checksum_table_bytes(file.tensors.size()), "the table of checksums");
+    file.parts[0].checksums =
+        cursor.take(checksum_table_bytes(file.tensors.size()), "the table of checksums");
     if (cursor.remaining()) bad_file("the file is damaged: unknown data follows its checksums");
 }
 

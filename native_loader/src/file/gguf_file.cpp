@@ -1,4 +1,6 @@
 // ggml's own reader accepts a file whose data is cut short, and does not say what it rejects.
+#include <cstdio>
+
 #include "file/model_file.h"
 
 namespace unity {
@@ -25,9 +27,18 @@ void align(Cursor& cursor, std::string_view what) {
     cursor.take(GGML_PAD(cursor.offset(), alignment) - cursor.offset(), what);
 }
 
-}  // namespace
+int64_t split_key(const ModelFile& file, const std::string& key, int64_t absent) {
+    const auto* value = file.metadata.get<int64_t>(key);
+    return value ? *value : absent;
+}
 
-void read_gguf(Cursor& cursor, ModelFile& file) {
+std::string part_suffix(int64_t index, int64_t count) {
+    char suffix[64];
+    std::snprintf(suffix, sizeof(suffix), "-%05d-of-%05d.gguf", int(index + 1), int(count));
+    return suffix;
+}
+
+void read_part(Cursor& cursor, ModelFile& file) {
     if (const auto version = cursor.read<uint32_t>("the header"); version != 2 && version != 3) {
         bad_file("GGUF version ", version, " is not supported; 2 and 3 are");
     }
@@ -38,23 +49,51 @@ void read_gguf(Cursor& cursor, ModelFile& file) {
 
     align(cursor, "the header");
     const size_t data_start = cursor.offset();
+    Part& part = file.parts.back();
     for (Entry& entry : entries) {
         if (entry.offset_bytes != cursor.offset() - data_start) {
             bad_file("the file is damaged: ", entry.name, " is out of place");
         }
         StoredTensor tensor = take_tensor(cursor, entry.name, entry.type_id, entry.shape);
         align(cursor, entry.name);
+        part.checksums = entry.name.rfind("unity.checksums", 0) == 0 ? tensor.data : "";
         if (entry.name.rfind("unity.", 0) == 0) {
             file.blobs[entry.name] = tensor.data;
         } else {
             add_tensor(file, entry.name, std::move(tensor));
         }
     }
-    if (cursor.remaining() || entries.empty() || entries.back().name != "unity.checksums" ||
-        file.blobs["unity.checksums"].size() != checksum_table_bytes(file.tensors.size())) {
+    if (cursor.remaining() || part.checksums.size() != checksum_table_bytes(part.tensors.size())) {
         bad_file("the file is damaged: it does not end with its checksums");
     }
+}
+
+}  // namespace
+
+void read_gguf(Cursor& cursor, ModelFile& file) {
+    read_part(cursor, file);
     file.is_aligned = true;
+    const int64_t count = split_key(file, "split.count", 1),
+                  id = split_key(file, "unity.split_id", 0);
+    if (count <= 1) return;
+    const std::string first = file.parts[0].path, suffix = part_suffix(0, count);
+    if (split_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {
+        bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
+                 suffix);
+    }
+    for (int64_t index = 1; index < count; ++index) {
+        const std::string path =
+            first.substr(0, first.size() - suffix.size()) + part_suffix(index, count);
+        within(path, [&] {
+            Cursor next(file.parts.emplace_back(path).mapping.bytes());
+            if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
+            read_part(next, file);
+            if (split_key(file, "split.no", 0) != index ||
+                split_key(file, "unity.split_id", 0) != id) {
+                bad_file("this is not part ", index + 1, " of the same model");
+            }
+        });
+    }
 }
 
 }  // namespace unity

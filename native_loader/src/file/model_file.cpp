@@ -39,7 +39,7 @@ Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
         case GGUF_TYPE_FLOAT64:
             return cursor.read<double>(key);
         case GGUF_TYPE_STRING:
-            return std::string(cursor.take(cursor.read<uint64_t>(key), key));
+            return std::string(cursor.take(cursor.count(key, 1, max_value_bytes), key));
         default:
             bad_file("the file is damaged: ", key, " has the type ", type);
     }
@@ -50,10 +50,13 @@ void read_array(Cursor& cursor, const std::string& key, ModelFile& file) {
     const auto type = cursor.read<uint32_t>(key);
     if (type < std::size(value_bytes) && value_bytes[type]) {
         file.blobs[key] =
-            cursor.take(cursor.count(key, value_bytes[type]) * value_bytes[type], key);
+            cursor.take(cursor.count(key, value_bytes[type], max_value_bytes / value_bytes[type]) *
+                            value_bytes[type],
+                        key);
         return;
     }
-    for (size_t left = cursor.count(key, 8); left > 0; --left) read_value(cursor, type, key);
+    for (size_t left = cursor.count(key, 8, max_tokens); left > 0; --left)
+        read_value(cursor, type, key);
 }
 
 void check_version(const Config& metadata) {
@@ -79,12 +82,20 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
     attach("scores", vocabulary.scores);
     attach("sentencepiece", vocabulary.sentencepiece);
     attach("merges", vocabulary.merges);
+    for (const std::string_view field :
+         {vocabulary.pieces, vocabulary.sentencepiece, vocabulary.merges}) {
+        if (field.size() > max_value_bytes)
+            bad_file("the file is damaged: its vocabulary is too large");
+    }
+    if (size_t(std::count(vocabulary.pieces.begin(), vocabulary.pieces.end(), 0)) >= max_tokens) {
+        bad_file("the file is damaged: its vocabulary has over ", max_tokens, " tokens");
+    }
 }
 
 }  // namespace
 
-ModelFile::ModelFile(const std::string& path) : mapping(path) {
-    const std::string_view bytes = mapping.bytes();
+ModelFile::ModelFile(const std::string& path) {
+    const std::string_view bytes = parts.emplace_back(path).mapping.bytes();
     const std::string_view magic = bytes.substr(0, 4);
     Cursor cursor(bytes);
     cursor.take(magic.size(), "the header");
@@ -146,6 +157,7 @@ StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_i
 }
 
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
+    file.parts.back().tensors.emplace_back(name, tensor.data);
     if (!file.tensors.emplace(name, std::move(tensor)).second) {
         bad_file("the file is damaged: it has ", name, " twice");
     }

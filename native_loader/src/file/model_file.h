@@ -3,6 +3,7 @@
 
 #include <ggml.h>
 
+#include <deque>
 #include <map>
 #include <string>
 #include <string_view>
@@ -29,10 +30,20 @@ struct StoredVocabulary {
     std::string_view merges;  // Of byte-level BPE, one pair to a line.
 };
 
+// One file on disk. Only a split GGUF has several.
+struct Part {
+    explicit Part(const std::string& file_path) : path(file_path), mapping(file_path) {}
+
+    std::string path;
+    MappedFile mapping;
+    std::vector<std::pair<std::string, std::string_view>> tensors;  // In the order of the file.
+    std::string_view checksums;                                     // Empty if the format has none.
+};
+
 struct ModelFile {
     explicit ModelFile(const std::string& path);
 
-    MappedFile mapping;
+    std::deque<Part> parts;
     Config metadata;  // Every typed key, under its name in GGUF.
     Config hparams;
     Config layer_config;
@@ -57,6 +68,9 @@ Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
 StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);
 size_t checksum_table_bytes(size_t num_tensors);
+
+// Reads every byte, and throws a message that names the tensors whose checksums are wrong.
+void check_checksums(const Part& part);
 
 // Whether `type_id` is a ggml type that weights may have.
 bool is_weight_type(int32_t type_id);

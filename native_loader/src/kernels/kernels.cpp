@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "error.h"
+#include "system.h"
 
 namespace unity {
 
@@ -18,12 +19,10 @@ namespace {
 std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> found;
 #ifdef UNITY_X86_KERNELS
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                        __builtin_cpu_supports("avx512vl");
-    if (avx512 && __builtin_cpu_supports("avx512vnni")) found.push_back(&avx512_vnni_kernels);
-    if (avx512) found.push_back(&avx512_kernels);
-    if (avx2) found.push_back(&avx2_kernels);
+    static const CpuFeatures cpu = cpu_features();
+    if (cpu.avx512_vnni) found.push_back(&avx512_vnni_kernels);
+    if (cpu.avx512) found.push_back(&avx512_kernels);
+    if (cpu.avx2) found.push_back(&avx2_kernels);
 #endif
     found.push_back(nullptr);
     return found;

@@ -6,6 +6,7 @@ from unity_ggml.cli.calibration import calibrate
 from unity_ggml.cli.comparison import compare
 from unity_ggml.cli.conversion import convert, quantize
 from unity_ggml.cli.inspection import inspect
+from unity_ggml.cli.publishing import check, gather, release
 from unity_ggml.cli.shared import HELP
 from unity_ggml.cli.translation import translate
 from unity_ggml.cli.verification import verify
@@ -14,7 +15,18 @@ __all__ = ["convert", "main", "quantize"]
 
 
 @click.group(
-    commands=[convert, quantize, verify, inspect, translate, calibrate, compare],
+    commands=[
+        convert,
+        quantize,
+        verify,
+        inspect,
+        translate,
+        calibrate,
+        compare,
+        release,
+        gather,
+        check,
+    ],
     context_settings=HELP,
 )
 @click.version_option(package_name="unity-ggml")

@@ -115,6 +115,7 @@ def progress_bar(label: str, unit: str) -> Iterator[Progress | None]:
             bars.append(
                 tqdm(desc=label, total=total or None, unit=unit, unit_scale=True, leave=False)
             )
+        bars[0].total = total or None
         bars[0].update(done - bars[0].n)
 
     try:

@@ -78,7 +78,7 @@ class Baseline:
     def _result(
         self, runner: Runner, outputs: list[Translation], seconds: float, *rest: Any
     ) -> FileResult:
-        size = runner.path.stat().st_size
+        size = runner.size_bytes
         tokens = sum(
             max(0, len(segment.hypotheses[0].tokens) - runner.prefix_size)
             for output in outputs

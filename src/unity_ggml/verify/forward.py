@@ -14,7 +14,7 @@ from unity_ggml.formats.layer import GROUP, join
 from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeError, NativeModel
-from unity_ggml.verify.inputs import Inputs
+from unity_ggml.verify.inputs import STACKS, Inputs, input_shapes
 from unity_ggml.verify.reference import Array, Reference
 from unity_ggml.verify.report import Check
 
@@ -29,16 +29,6 @@ _ELEMENTWISE_LIMIT = 1e-5
 # docs/verification.md has the measurements behind them.
 _BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
 _STACK_LIMITS = (1e-4, 3e-3, 0.05)
-_STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
-_WIDTHS = (
-    "num_fbank_channels",
-    "input_dim",
-    "in_channels",
-    "model_dim",
-    "normalized_shape",
-    "num_features",
-    "encoding_dim",
-)
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -83,7 +73,7 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
             detail = f"its output has the shape {found.shape}, not {tuple(output.shape)}"
             checks.append(Check.mismatch(name, "forward", detail))
             return
-        metric = median_frame_error if source.layers[name].kind in _STACKS else relative_error
+        metric = median_frame_error if source.layers[name].kind in STACKS else relative_error
         checks.append(Check(name, "forward", metric(found, output.numpy()), _limit(stored, name)))
 
     tensors = {
@@ -114,15 +104,10 @@ def _lone_layers(layer: Layer, name: str) -> Iterator[str]:
 
 
 def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
-    inner = [each.settings for _, each in layer.walk()]
-    length = min([20, *(s["max_seq_len"] for s in inner if "max_seq_len" in s)])
-    if layer.kind in ("Embedding", "TransformerEmbeddingFrontend"):
-        size = next(s["num_embeddings"] for s in inner if "num_embeddings" in s)
-        return [torch.tensor(inputs.tokens(size, length))]
-    settings = layer.children.get("feature_extractor", layer).settings
-    width = next(settings[key] for key in _WIDTHS if key in settings)
-    is_decoder = any("encoder_decoder_attn" in each.children for _, each in layer.walk())
-    return [_made_up(length, width), _made_up(24, width)][: 1 + is_decoder]
+    return [
+        _made_up(length, size) if size > 0 else torch.tensor(inputs.tokens(-size, length))
+        for length, size in input_shapes(layer, 20)
+    ]
 
 
 def _made_up(length: int, width: int) -> Array:
@@ -140,9 +125,10 @@ def _limit(model: Model, name: str) -> float:
         if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
     rounding = 2 if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
-    return (_STACK_LIMITS if layer.kind in _STACKS else _BLOCK_LIMITS)[rounding]
+    return (_STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS)[rounding]
 
 
+@_one_torch_thread()  # So that the figures do not depend on the number of cores.
 def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
     """How far the file's outputs are from those of the source's own weights, in f32."""
     reference = Reference(source)

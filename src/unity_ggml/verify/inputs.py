@@ -10,11 +10,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio
-from unity_ggml.formats import UnityError
+from unity_ggml.formats import Layer, UnityError
 from unity_ggml.formats.tensor import Floats
 
 MIN_AUDIO_SECONDS = 0.1
 MAX_AUDIO_SECONDS = 30
+
+STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
+_WIDTHS = (
+    *("num_fbank_channels", "input_dim", "in_channels", "model_dim"),
+    *("normalized_shape", "num_features", "encoding_dim"),
+)
+
+
+def input_shapes(layer: Layer, length: int) -> list[tuple[int, int]]:
+    """The length and width of each input. For token ids, the width is minus their range."""
+    inner = [each.settings for _, each in layer.walk()]
+    length = min([length, *(s["max_seq_len"] for s in inner if "max_seq_len" in s)])
+    if layer.kind in ("Embedding", "TransformerEmbeddingFrontend"):
+        return [(length, -next(s["num_embeddings"] for s in inner if "num_embeddings" in s))]
+    settings = layer.children.get("feature_extractor", layer).settings
+    width = next((settings[key] for key in _WIDTHS if key in settings), 40)
+    length = max(length, settings.get("kernel_size", 0), settings.get("stride", 0))
+    if "num_fbank_channels" in settings:
+        length -= length % settings["stride"]
+    is_decoder = any("encoder_decoder_attn" in each.children for _, each in layer.walk())
+    return [(length, width), (length + 4, width)][: 1 + is_decoder]
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,9 @@ def _conv1d(m: Reference, x: Array) -> Array:
 def _layer_norm(m: Reference, x: Array) -> Array:
     weight = m.weight().double()
     bias = m.weight("bias").double() if m.settings.get("bias", True) else None
-    return functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"]).float()
+    return functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"]).to(
+        x.dtype
+    )
 
 
 def _batch_norm(m: Reference, x: Array) -> Array:

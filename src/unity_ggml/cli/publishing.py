@@ -1,0 +1,84 @@
+"""`release`, `gather` and `check`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    format_bytes,
+    json_option,
+    print_json,
+    print_table,
+    progress_bar,
+    source_options,
+    threads_option,
+)
+from unity_ggml.release import check_model, gather_releases, release_model
+from unity_ggml.release.publish import MAX_FILE_BYTES
+
+_out_option = click.option("-o", "--out", type=PATH, required=True, help="The release's folder.")
+_push_option = click.option("--push", metavar="REPO", help="Upload it to the Hugging Face hub.")
+_private_option = click.option("--private", is_flag=True, help="If REPO is new, make it private.")
+
+
+@click.command(cls=Command)
+@click.argument("source")
+@_out_option
+@click.option("--types", default="f16,q8_0", show_default=True, help="Types, or recipes' files.")
+@click.option("--formats", "--format", default="gguf", show_default=True, help="Any of gguf,ggml.")
+@click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
+@click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
+@click.option(
+    "--split-size",
+    metavar="SIZE",
+    default=str(MAX_FILE_BYTES),
+    help="Split a larger GGUF. [default: under 2GiB]",
+)
+@click.option("--name", help="The model's name. [default: the source's]")
+@click.option("--license", help="The weights' licence. [default: the source's]")
+@_push_option
+@_private_option
+@source_options
+@threads_option
+def release(source: str, out: Path, **options: Any) -> None:
+    """Convert, quantize and verify SOURCE in each type, and publish the files if all pass."""
+    with progress_bar("Writing", "B") as progress:
+        _print(release_model(source, out, progress=progress, **options), out, options["push"])
+
+
+@click.command(cls=Command)
+@click.argument("folders", metavar="FOLDER...", type=PATH, nargs=-1, required=True)
+@_out_option
+@_push_option
+@_private_option
+def gather(folders: Sequence[Path], out: Path, **options: Any) -> None:
+    """Join releases of one source, such as those of a matrix of CI jobs, into one."""
+    _print(gather_releases(folders, out, **options), out, options["push"])
+
+
+def _print(manifest: Mapping[str, Any], out: Path, repo: str | None) -> None:
+    files = (file for variant in manifest["variants"] for file in variant["files"])
+    print_table([(file["name"], format_bytes(file["bytes"])) for file in files], "<>")
+    uploaded = f", and uploaded to {repo}" if repo else ""
+    click.echo(f"Verified and published in {click.format_filename(out)}{uploaded}.")
+
+
+@click.command(cls=Command)
+@click.argument("path", metavar="FILE|DIR", type=PATH)
+@json_option
+@threads_option
+def check(path: Path, as_json: bool, threads: int | None) -> None:
+    """Check that a model file or a release is whole, and that each layer runs right here."""
+    report = check_model(path, threads=threads)
+    if as_json:
+        print_json(report.to_json())
+    for finding in report.findings:
+        if finding.ok and not as_json:
+            click.echo(f"{click.format_filename(finding.path)}: {finding.detail}.")
+    report.raise_if_failed()

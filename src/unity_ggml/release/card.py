@@ -1,0 +1,72 @@
+"""The model card of a release."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+
+def _text(value: object) -> str:
+    """Markdown and HTML in `value` stay text."""
+    return re.sub(r"[\\`*\[\]<>&|#!~]|(?<![^\W_])_", r"\\\g<0>", " ".join(str(value).split()))
+
+
+def model_card(manifest: Mapping[str, Any]) -> str:
+    model, source, variants = manifest["model"], manifest["source"], manifest["variants"]
+    license = model["license"]
+    front = {
+        "license": license.lower() or "unknown",
+        "tags": sorted({"unity-ggml", *(v["format"] for v in variants)}),
+    }
+    if not license:
+        terms = "The source does not state a licence. Find it out before you use these weights."
+    else:
+        terms = f"The weights keep their source's licence, {_text(license)}."
+        terms += " It does not allow commercial use." * ("-nc" in license.lower())
+    measures = list(dict.fromkeys(key for variant in variants for key in variant["quality"]))
+    rows = [
+        ["File", "Type", "MB", "Bits per weight", *(key.replace("_", " ") for key in measures)],
+        ["---"] * (4 + len(measures)),
+    ]
+    commands = []
+    for variant in variants:
+        name, parts = variant["files"][0]["name"], len(variant["files"])
+        rows.append([
+            _text(name) + f" ({parts} parts)" * (parts > 1),
+            _text(variant["type"]) + ", calibrated" * bool(variant["calibration"]),
+            f"{variant['bytes'] / 1e6:.1f}",
+            f"{variant['bits_per_weight']:.2f}",
+            *(_text(variant["quality"].get(key, "-")) for key in measures),
+        ])  # fmt: skip
+        commands += [
+            shlex.join(["unity-ggml", verb, name, *rest]) for verb, *rest in model["usage"]
+        ]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    script = "".join(
+        f"    {' '.join(line.splitlines())}\n" for line in ["unity-ggml check .", *commands]
+    )
+    return f"""---
+{yaml.safe_dump(front, allow_unicode=True)}---
+
+# {_text(model["name"])}
+
+{_text(source["name"])} ({model["parameters"]:,} weights), converted by unity-ggml
+{_text(manifest["tool"]["version"])}.
+{terms}
+
+{table}
+
+Each file was verified against the source, layer by layer. The last columns are its differences
+from the source on made-up inputs; `unity-ggml compare` measures a file on yours. `manifest.json`
+has the recipes and hashes.
+
+## Running
+
+`check` proves that the download is whole and that each layer runs right on your CPU. A file in
+several parts is opened by its first.
+
+{script}"""

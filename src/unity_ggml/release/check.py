@@ -1,0 +1,107 @@
+"""Checks a model file or a release, with no source and no PyTorch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import UnityError, read_file
+from unity_ggml.formats.containers import SUFFIXES
+from unity_ggml.formats.errors import listing
+from unity_ggml.formats.gguf_file import PART_SUFFIX
+from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.release.probes import replay
+from unity_ggml.release.sums import SUMS, read_sums, sha256_of
+
+
+@dataclass(frozen=True)
+class Finding:
+    path: str
+    ok: bool
+    detail: str
+    """What was checked or, with the path, what is wrong."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    findings: Sequence[Finding]
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.ok for finding in self.findings)
+
+    def raise_if_failed(self) -> None:
+        if not self.ok:
+            raise UnityError("\n".join(each.detail for each in self.findings if not each.ok))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.ok, "files": [asdict(finding) for finding in self.findings]}
+
+
+def check_model(path: str | os.PathLike[str], *, threads: int | None = None) -> CheckReport:
+    """Takes a model file, or a folder that has `SHA256SUMS`."""
+    path = Path(path)
+    if not path.is_dir():
+        return CheckReport([_check_file(path, threads)])
+    firsts = (each for each in model_files(path) if not is_later_part(each.name))
+    return CheckReport([*check_sums(path), *(_check_file(each, threads) for each in firsts)])
+
+
+def model_files(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] != ".")
+
+
+def is_later_part(name: str) -> bool:
+    return bool((part := PART_SUFFIX.search(name)) and not part[0].startswith("-00001"))
+
+
+def check_sums(folder: Path) -> Iterator[Finding]:
+    try:
+        sums = read_sums(folder)
+    except UnityError as error:
+        yield Finding(str(folder / SUMS), False, str(error))
+        return
+    problems = {p: f"not listed in {SUMS}" for p in model_files(folder) if p.name not in sums}
+    for name, expected in sums.items():
+        if not (path := folder / name).is_file():
+            problems[path] = f"listed in {SUMS}, but missing"
+        elif sha256_of(path) != expected:
+            problems[path] = f"its SHA-256 is not the one in {SUMS}"
+    yield from (Finding(str(path), False, f"{path}: {why}") for path, why in problems.items())
+    if not problems:
+        yield Finding(str(folder / SUMS), True, f"all {len(sums)} files match")
+
+
+def _check_file(path: Path, threads: int | None) -> Finding:
+    try:
+        return Finding(str(path), True, _checks_passed(path, threads))
+    except (UnityError, NativeError) as error:
+        return Finding(str(path), False, str(error))
+    except OSError as error:
+        return Finding(str(path), False, f"{error.filename or path}: {error.strerror}")
+
+
+def _checks_passed(path: Path, threads: int | None) -> str:
+    opened = read_file(path)
+    opened.check_checksums()
+    native = NativeModel(path, threads)
+    if opened.format_version is None:
+        return "it loads, but has no checksums: another program wrote it, or it was cut before them"
+    passed = f"the checksums of all {len(opened.model.tensors):,} tensors are right"
+    if not opened.model.probes:
+        return f"{passed}; it has no probes, which `release` adds"
+    try:
+        results = replay(native, opened.model.probes)
+    except (UnityError, NativeError) as error:
+        raise UnityError(f"{path}: {error}") from None
+    if wrong := [
+        f"{name}: error {error:.2g}, limit {limit:g}"
+        for name, (error, limit) in results.items()
+        if not error <= limit
+    ]:
+        title = f"{path}: the file is whole, but does not run right on the {native.kernels} kernels"
+        raise UnityError("\n".join([title, *listing("wrong layers", wrong)]))
+    return f"{passed}, and {len(results):,} layers run right on the {native.kernels} kernels"

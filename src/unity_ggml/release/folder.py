@@ -1,0 +1,171 @@
+"""A release's folder. Files are built in a hidden one inside it, and move out together."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.storage import atomic_output
+from unity_ggml.release.card import model_card
+from unity_ggml.release.sums import SUMS, format_sums, sha256_of
+
+MANIFEST_VERSION = 1
+MANIFEST, CARD, _STAGING = "manifest.json", "README.md", ".unfinished"
+
+Entry = dict[str, Any]
+"""One of a manifest's `variants`."""
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        version = manifest["manifest_version"]
+        names = file_names(manifest["variants"]) if version == MANIFEST_VERSION else []
+        if any(Path(name).name != name or name[0] == "." for name in names):
+            raise ValueError(names)
+    except (ValueError, KeyError, TypeError, IndexError, RecursionError):
+        raise UnityError(f"{path}: damaged, or not the manifest of a release") from None
+    if version != MANIFEST_VERSION:
+        raise UnityError(f"{path}: manifest version {version} is not known; upgrade unity-ggml")
+    return manifest
+
+
+def file_names(entries: Sequence[Entry]) -> list[str]:
+    return [file["name"] for entry in entries for file in entry["files"]]
+
+
+def header_of(manifest: dict[str, Any]) -> dict[str, Any]:
+    """What all the variants of a release have in common."""
+    return {key: value for key, value in manifest.items() if key != "variants"}
+
+
+def _write_json(path: Path, value: Any) -> None:
+    _write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomic_output(path) as temporary:
+        temporary.write_bytes(text.encode(errors="replace"))
+        _flush(temporary)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
+class Folder:
+    """Holds an earlier release of the same source, or nothing."""
+
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self.path, self._header, self._staging = path, header, path / _STAGING
+        self._published: list[Entry] = []
+        if (path / MANIFEST).exists():
+            if header_of(manifest := read_manifest(path)) != header:
+                raise UnityError(
+                    f"{path} holds a release of another source, or by another version of"
+                    " unity-ggml; use another folder"
+                )
+            self._published = manifest["variants"]
+        ours = {MANIFEST, CARD, SUMS} if self._published else set()
+        ours.update(file_names([*self._published, *self._staged()]))
+        others = (
+            each.name for each in path.iterdir() if each.name not in ours and each.name[0] != "."
+        )
+        if other := min(others, default=None):
+            raise UnityError(
+                f"{path} holds {other}, which is not part of this release; use an empty folder"
+            )
+
+    @staticmethod
+    @contextmanager
+    def locked(path: Path, header: dict[str, Any]) -> Iterator[Folder]:
+        from filelock import FileLock, Timeout  # Slow to import.
+
+        staging = path / _STAGING
+        staging.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(staging / "lock", timeout=0):
+                try:
+                    yield Folder(path, header)
+                finally:
+                    shutil.rmtree(staging / "work", ignore_errors=True)
+        except Timeout:
+            raise UnityError(f"another release is being written to {path}") from None
+        finally:
+            if not any(staging.glob("*.json")) and not (staging / "work").exists():
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def finished(self, settings: Entry) -> Entry | None:
+        """The variant that has these settings, if its files are here and whole."""
+        for entry in *self._staged(), *self._published:
+            if all(entry.get(key) == value for key, value in settings.items()) and self._is_whole(
+                entry
+            ):
+                return entry
+        return None
+
+    def workspace(self) -> Path:
+        shutil.rmtree(work := self._staging / "work", ignore_errors=True)
+        work.mkdir()
+        return work
+
+    def keep(self, entry: Entry) -> None:
+        """Takes a variant that has passed from the workspace."""
+        for name in file_names([entry]):
+            _flush(self._staging / "work" / name)
+            (self._staging / "work" / name).replace(self._staging / name)
+        _write_json(
+            self._staging / f"{entry['type']}.{entry['format']}.json", [self._header, entry]
+        )
+
+    def publish(self, entries: Sequence[Entry]) -> dict[str, Any]:
+        """Adds to the earlier release. `SHA256SUMS` goes first, and comes back last."""
+        new = {(entry["format"], entry["type"]): entry for entry in entries}
+        kept = {
+            (e["format"], e["type"]): e
+            for e in self._published
+            if (e["format"], e["type"]) not in new
+        }
+        if broken := next((entry for entry in kept.values() if not self._is_whole(entry)), None):
+            raise UnityError(f"{self.path}: its {broken['type']} is damaged; release that type too")
+        variants = sorted((kept | new).values(), key=lambda entry: (-entry["bytes"], entry["type"]))
+        manifest = {**self._header, "variants": variants}
+        _write_json(self._staging / "work" / MANIFEST, manifest)
+        _write_text(self._staging / "work" / CARD, model_card(manifest))
+        sums = {name: sha256_of(self._staging / "work" / name) for name in (MANIFEST, CARD)}
+        sums |= {file["name"]: file["sha256"] for entry in variants for file in entry["files"]}
+        _write_text(self._staging / "work" / SUMS, format_sums(sums))
+
+        # From here on nothing needs space on the disk.
+        (self.path / SUMS).unlink(missing_ok=True)
+        for name in set(file_names(self._published)) - sums.keys():
+            (self.path / name).unlink(missing_ok=True)
+        for name in file_names(self._staged()):
+            if (self._staging / name).exists() and sums.get(name) == sha256_of(
+                self._staging / name
+            ):
+                (self._staging / name).replace(self.path / name)
+        for name in MANIFEST, CARD, SUMS:
+            (self._staging / "work" / name).replace(self.path / name)
+        for record in self._staging.glob("*.json"):
+            record.unlink()
+        return manifest
+
+    def _staged(self) -> list[Entry]:
+        records = (json.loads(path.read_bytes()) for path in sorted(self._staging.glob("*.json")))
+        return [entry for header, entry in records if header == self._header]
+
+    def _is_whole(self, entry: Entry) -> bool:
+        def has(place: Path, file: dict[str, Any]) -> bool:
+            path: Path = place / file["name"]
+            return path.is_file() and sha256_of(path) == str(file["sha256"])
+
+        return all(has(self._staging, file) or has(self.path, file) for file in entry["files"])

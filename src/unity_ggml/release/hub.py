@@ -1,0 +1,46 @@
+"""Uploads a release to the Hugging Face hub."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from pathlib import Path
+
+from unity_ggml.formats import UnityError
+from unity_ggml.release.sums import SUMS, read_sums
+
+log = logging.getLogger(__name__)
+
+_WAITS_SECONDS = (1, 5)
+
+
+def check_repository_name(repo: str) -> None:
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo, re.ASCII):
+        raise UnityError(f"{repo!r} is not a repository's name; write it as OWNER/NAME")
+
+
+def upload(folder: Path, repo: str, *, private: bool) -> None:
+    """In one commit, so that the repository never has half a release."""
+    import huggingface_hub as hub
+
+    names = [*read_sums(folder), SUMS]
+    for wait in *_WAITS_SECONDS, None:
+        try:
+            api = hub.HfApi()
+            full_name = api.create_repo(repo, private=private, exist_ok=True).repo_id
+            files = [hub.CommitOperationAdd(name, folder / name) for name in names]
+            api.create_commit(full_name, files, commit_message="Release with unity-ggml")
+            return
+        except Exception as error:  # The HTTP client, and so its errors, vary with the version.
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            reason = f"HTTP {status}" if status else str(error).strip().partition("\n")[0]
+            if status in (401, 403):
+                reason += "; set HF_TOKEN to a token that may write there"
+            if wait is None or status in (400, 401, 403, 404):
+                raise UnityError(
+                    f"cannot upload to {repo}: {reason}\nThe release in {folder} is whole; run the"
+                    " same command again to upload it."
+                ) from None
+            log.warning("the upload failed (%s); trying again", reason)
+            time.sleep(wait)

@@ -1,0 +1,62 @@
+// libFuzzer's target: loads its input as a model file and, if that works, runs some of the model.
+#include <sys/mman.h>
+#include <unistd.h>
+#include <unity.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+namespace {
+
+void run_layer(unity_context* context, const char* name) {
+    static const std::vector<float> values(3 * 256, 0.25f);
+    static const int32_t tokens[] = {2, 0, 5};
+    unity_array output, inputs[2] = {{UNITY_INT32, 1, {3}, tokens, nullptr}};
+    unity_forward(context, name, inputs, 1, nullptr, nullptr, &output);
+    for (const int64_t width : {8, 32}) {
+        inputs[0] = inputs[1] = {UNITY_FLOAT32, 2, {3, width}, values.data(), nullptr};
+        for (const size_t count : {1, 2})
+            unity_forward(context, name, inputs, count, nullptr, nullptr, &output);
+    }
+}
+
+void translate(const unity_model* model, unity_context* context) {
+    unity_options options = unity_default_options();
+    options.beam_size = options.max_length = 2;
+    options.raw = true;
+    unity_model_language(model, 0, &options.tgt_lang);
+    const char* text = "A b\xc3\xa9.";
+    static const std::vector<float> samples(1600, 0.1f);
+    unity_result* result = nullptr;
+    unity_translate_text(context, &text, 1, &options, &result);
+    unity_result_free(result);
+    unity_translate_audio(context, samples.data(), samples.size(), &options, &result);
+    unity_result_free(result);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    static const int file = memfd_create("model", 0);
+    if (ftruncate(file, size) != 0 || pwrite(file, data, size, 0) != ssize_t(size)) return 0;
+
+    unity_model* model;
+    if (unity_model_load(("/proc/self/fd/" + std::to_string(file)).c_str(), &model)) return 0;
+    bool has_checksums;
+    unity_model_check(model, &has_checksums);
+    // The input picks the kernels and the layers, so that a crash can be repeated.
+    size_t choice = 0;
+    for (size_t i = 0; i < size; ++i) choice = choice * 31 + data[i];
+    setenv("UNITY_KERNELS", choice % 2 ? "ggml" : "", 1);
+    unity_context* context;
+    if (unity_context_new(model, 1, &context) == UNITY_OK) {
+        const size_t count = unity_model_num_layers(model);
+        for (size_t i = choice / 2 % 8; i < count; i += 8)
+            run_layer(context, unity_model_layer_name(model, i));
+        translate(model, context);
+        unity_context_free(context);
+    }
+    unity_model_free(model);
+    return 0;
+}
