@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo test test-real test-full-size test-install test-fairseq2 lint format bench clean
+.PHONY: install demo test test-real test-full-size test-install test-fairseq2 test-sanitize fuzz lint lint-workflows format bench clean
 
 install: $(VENV)/.built
 
@@ -54,6 +54,37 @@ test-fairseq2: install
 		fairseq2==0.2.1 torch==2.2.2 'numpy<2' pytest
 	build/fairseq2/bin/pytest -m fairseq2 tests/test_fairseq2.py
 
+SANITIZED := build/sanitize/unity_ggml/_native
+NATIVE_TESTS := containers damage kernels layers search translate_speech translate_text \
+	translation_goldens
+FUZZ_SECONDS ?= 1200
+FUZZ_LOADERS ?= ggml gguf
+
+# These two need clang and its runtime libraries.
+$(SANITIZED): install
+	CC=clang CXX=clang++ $(BIN)/cmake -S . -B build/sanitize -G Ninja -DUNITY_SANITIZE=ON \
+		-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_C_FLAGS_RELEASE=-O1 -DCMAKE_INSTALL_LIBDIR=lib
+	$(BIN)/cmake --build build/sanitize
+	$(BIN)/cmake --install build/sanitize --prefix $@
+
+# Python does not free everything before it exits, so leaks are left to the fuzzer.
+test-sanitize: $(SANITIZED)
+	LD_PRELOAD="$$(ldd $</lib/libunity.so | awk '/asan/ {print $$3}')" PYTHONPATH=$(abspath build/sanitize) \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		$(BIN)/pytest --capture=sys $(NATIVE_TESTS:%=tests/test_%.py)
+
+fuzz: $(FUZZ_LOADERS:%=fuzz-%)
+fuzz-%: $(SANITIZED)
+	mkdir -p build/fuzz/$*
+	$(BIN)/python -m tests.fuzz.seeds $* build/fuzz/$*
+	build/sanitize/native_loader/unity_fuzz build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1024
+
+lint-workflows:
+	test -x build/actionlint/bin/actionlint || \
+		micromamba create --quiet --yes --prefix $(abspath build/actionlint) -c conda-forge actionlint
+	build/actionlint/bin/actionlint
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -71,6 +102,7 @@ bench: install
 	$(BIN)/python -m benchmarks.translation
 	$(BIN)/python -m benchmarks.speech
 	$(BIN)/python -m benchmarks.bart
+	$(BIN)/python -m benchmarks.quantization
 
 clean:
 	rm -rf build dist $(VENV)

@@ -1,6 +1,8 @@
-"""A hub on loopback, which serves files by their path and can drop connections."""
+"""A hub on loopback, which serves files by their path, can drop connections, and takes uploads."""
 
+import base64
 import hashlib
+import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,11 +21,15 @@ class StandInHub(ThreadingHTTPServer):
         self.stays_down = False  # Whether everything after the cut is refused.
         self.downloads = []  # The path and first byte of each GET.
         self.num_requests = 0
+        self.failing_uploads = 0  # How many of the next uploads are refused.
+        self.uploads = {}  # Large files, by their SHA-256.
+        self.commits = []  # The repository and the files of each.
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         self.environment = inherited | {
             "HF_ENDPOINT": self.url,
             "HF_HOME": str(cache),
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_HUB_DISABLE_XET": "1",
             "NO_PROXY": "127.0.0.1",
         }
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -45,6 +51,43 @@ class _Handler(BaseHTTPRequestHandler):
                 size, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
             with hub.files[key].open("rb") as stream:
                 self.connection.sendfile(stream, start, size - start)
+
+    def do_PUT(self):
+        hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if hub.failing_uploads:
+            hub.failing_uploads -= 1
+            return self.reply({"error": "the storage is unwell"}, 422)
+        hub.uploads[hashlib.sha256(body).hexdigest()] = body
+        return self.reply({})
+
+    def do_POST(self):
+        hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if hub.refusal:
+            return self.reply({"error": "refused"}, hub.refusal)
+        if "/commit/" in self.path:
+            lines, repo = map(json.loads, body.splitlines()), "/".join(self.path.split("/")[3:5])
+            files = {
+                file["path"]: hub.uploads[file["oid"]] if "oid" in file else base64.b64decode(file["content"])
+                for line in lines
+                if "path" in (file := line["value"])
+            }
+            hub.commits.append((repo, files))
+            return self.reply({"commitUrl": f"{hub.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT})
+        request = json.loads(body)
+        for file in request.get("files", ()):
+            is_large = file["path"].endswith(".gguf")
+            file.update(uploadMode="lfs" if is_large else "regular", shouldIgnore=False)
+        for each in request.get("objects", ()):
+            if each["oid"] not in hub.uploads:
+                each["actions"] = {"upload": {"href": f"{hub.url}/upload"}}
+        return self.reply(request | {"url": f"{hub.url}/{request.get('organization')}/{request.get('name')}"})
+
+    def reply(self, value, status=200):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body := json.dumps(value).encode())))
+        self.end_headers()
+        self.wfile.write(body)
 
     def answer(self):
         hub, key = self.server, urlsplit(self.path).path.replace(COMMIT, "main")

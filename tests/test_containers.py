@@ -82,13 +82,8 @@ def assert_both_readers_refuse(path, message):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_cut_file_is_refused(suffix, tiny_file):
+def test_a_file_that_is_too_long_is_refused(suffix, tiny_file):
     data = tiny_file("q4_0", suffix).read_bytes()
-    rng = random.Random(0)
-    cuts = [*rng.sample(range(4, 60000), 10), *rng.sample(range(len(data)), 15), len(data) - 1]
-    for cut in cuts:
-        Path("cut").write_bytes(data[:cut])
-        assert_both_readers_refuse("cut", "truncated")
     Path("long").write_bytes(data + b"x")
     assert_both_readers_refuse("long", "damaged")
 

@@ -1,12 +1,13 @@
 """The main job, outside the checkout, from each way of installing. These test the last commit."""
 
+import platform
 import site
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, TINY, run
+from tests.support import ROOT, TINY, installed, program, run
 
 pytestmark = pytest.mark.install
 
@@ -18,6 +19,9 @@ def test_install(form, tmp_path):
         run("git", "clone", ROOT, "clone")
         run(sys.executable, "-m", "build", f"--{form}", "--outdir", "dist", "clone")
         (requirement,) = Path("dist").resolve().iterdir()
+    if form == "wheel" and sys.platform == "linux":
+        run(installed("auditwheel"), "repair", "--wheel-dir", "repaired", requirement)
+        (requirement,) = Path("repaired").resolve().glob("*manylinux*.whl")
     run(sys.executable, "-m", "venv", "env")
     scripts = tmp_path / "env" / "bin"
     run(scripts / "pip", "install", "--no-deps", requirement)
@@ -34,6 +38,14 @@ def test_install(form, tmp_path):
     run(scripts / "convert-unity", TINY)
     run(scripts / "quantize", "q8_0")
     run(scripts / "unity-ggml", "verify", "unity_tiny.q8_0.ggml", "--source", TINY)
+    if form == "wheel" and platform.machine() == "x86_64":
+        script = (
+            "import unity_ggml; model = unity_ggml.load('unity_tiny.q8_0.ggml', 1);"
+            "print(model.kernels, model.translate('Three blue birds sing.', tgt_lang='fra'))"
+        )
+        for cpu, kernels in ("Nehalem", "ggml"), ("Haswell", "avx2"):
+            found = run(program("qemu-x86_64"), "-cpu", cpu, scripts / "python", "-c", script)
+            assert found.stdout == f"{kernels} Trois oiseaux bleus chantent.\n"
 
 
 def test_a_checkout_without_symbolic_links_is_refused():

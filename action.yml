@@ -1,0 +1,48 @@
+name: Release a model with unity-ggml
+description: Converts, quantizes and verifies a model into a folder, and can upload it to the hub.
+
+inputs:
+  source:
+    description: A card name, a hub id, a folder or a checkpoint.
+    required: true
+  types:
+    description: Types or recipe files, separated by commas.
+    default: f16,q8_0
+  formats:
+    description: gguf, ggml or both.
+    default: gguf
+  parts:
+    description: Keep only these of speech,text,t2u.
+    default: ""
+  output:
+    description: The release's folder.
+    default: release
+  push:
+    description: A repository on the Hugging Face hub to upload to.
+    default: ""
+  hf-token:
+    description: Needed to push, or to read a gated model.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-python@v6
+      with:
+        python-version: "3.11"
+    - name: Install
+      shell: bash
+      run: python -m pip install --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+    - name: Release
+      shell: bash
+      env:
+        SOURCE: ${{ inputs.source }}
+        TYPES: ${{ inputs.types }}
+        FORMATS: ${{ inputs.formats }}
+        PARTS: ${{ inputs.parts }}
+        OUTPUT: ${{ inputs.output }}
+        PUSH: ${{ inputs.push }}
+        HF_TOKEN: ${{ inputs.hf-token }}
+      run: >-
+        unity-ggml release --types "$TYPES" --formats "$FORMATS" --parts "$PARTS"
+        --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"

@@ -1,0 +1,38 @@
+"""Writes small sound files for the fuzzer to start from: `seeds.py LOADER FOLDER`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+import unity_ggml
+from tests.small_models import write_unity
+from tests.support import parse_ggml
+from tests.test_bart import save_random_model
+
+
+def write_seeds(loader, folder, scratch):
+    def convert(source, name, **options):
+        return unity_ggml.convert_model(source, folder / f"{name}.{loader}", **options).path
+
+    small = write_unity(scratch / "small", dim=8, inner=8)
+    whole = convert(small, "whole")
+    convert(small, "text", parts="text", type="f16")
+    convert(small, "speech", layers="speech_encoder_frontend|speech_encoder.adaptor")
+    convert(write_unity(scratch / "wide"), "blocks", layers="text_decoder", type="q4_1")
+    for type in "q8_0", "q5_0", "q6_k", "q2_k":
+        convert(torch.nn.Linear(256 if "k" in type else 32, 3), type, type=type)
+    if loader == "ggml":
+        (folder / "metas.ggml").write_bytes(whole.read_bytes()[: parse_ggml(whole)["end"]])
+    else:
+        shaw = {"pos_encoder_type": "shaw_relative", "chunk_size": 2}
+        convert(write_unity(scratch / "v2", dim=8, inner=8, speech=shaw), "v2", parts="speech")
+        sizes = {"d_model": 8, "decoder_layers": 1, "encoder_layers": 1, "encoder_ffn_dim": 8}
+        save_random_model(scratch / "bart", **sizes)
+        convert(scratch / "bart", "bart", type="f16")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        write_seeds(sys.argv[1], Path(sys.argv[2]), Path(name))

@@ -1,0 +1,48 @@
+"""UnitY models of any sizes, with random weights and a tokenizer of under a kilobyte."""
+
+import json
+from pathlib import Path
+
+import torch
+from sentencepiece import sentencepiece_model_pb2
+
+from unity_ggml.converter import cards
+from unity_ggml.formats import Role
+
+PIECES = ["▁", *"Aabe.", "▁a", "▁b"]
+
+
+def write_tokenizer(path):
+    model = sentencepiece_model_pb2.ModelProto()
+    model.trainer_spec.model_type = model.trainer_spec.BPE
+    for piece, kind in ("<unk>", 2), ("<s>", 3), ("</s>", 3), *((each, 1) for each in PIECES):
+        model.pieces.add(piece=piece, type=kind, score=-len(model.pieces))
+    path.write_bytes(model.SerializeToString())
+
+
+def write_unity(folder, dim=32, heads=2, inner=32, layers=1, speech=(), **options):
+    """`speech` and `options` change the speech encoder's config and the model's."""
+    folder = Path(folder)
+    folder.mkdir()
+    sizes = {"model_dim": dim, "ffn_inner_dim": inner, "max_seq_len": 64}
+    sizes |= {"num_encoder_layers": layers, "num_encoder_attn_heads": heads}
+    text = {"num_decoder_layers": layers, "num_decoder_attn_heads": heads}
+    text["vocab_info"] = {"size": len(PIECES) + 9}
+    frames = {"num_fbank_channels": 4, "feature_dim": 8, "depthwise_conv_kernel_size": 3}
+    config = {"model_dim": dim, "t2u_config": None, "adaptor_kernel_size": 2, "adaptor_stride": 2}
+    config |= {"adaptor_expansion_dim": inner, "mt_model_config": sizes | text, **options}
+    config["w2v2_encoder_config"] = sizes | frames | dict(speech)
+    card = {"name": "small", "model_type": "unity", "model_arch": "medium", "license": "mit"}
+    card |= {"langs": ["eng", "fra"], "default_lang": "eng", "model_config": config}
+    (folder / "card.json").write_text(json.dumps(card))
+    write_tokenizer(folder / "tokenizer.model")
+
+    declared, state = cards.declare(cards.load_card(folder / "card.json").config), {}
+    generator = torch.Generator().manual_seed(0)
+    for name, spec in declared.specs.items():
+        values = torch.rand(spec.shape, generator=generator) - 0.5
+        if name not in declared.ties and spec.role is not Role.POSITIONS:
+            is_gain = name.endswith(("norm.weight", "running_var"))
+            state[name] = values + 1 if is_gain else values * 3 / spec.shape[-1] ** 0.5
+    torch.save({"model": state}, folder / "model.pt")
+    return folder

@@ -1,0 +1,94 @@
+"""What earlier releases wrote still opens, and what programs were written against is still there.
+
+Nothing in `tests/released` may change. A new format version gets a folder, and `interface.txt` only
+gains lines: `python -m tests.test_compatibility` prints today's.
+"""
+
+import inspect
+import re
+
+import pytest
+
+import unity_ggml
+from tests.support import ROOT, cli, read_json, run
+from unity_ggml.cli import main
+from unity_ggml.formats import read_file
+from unity_ggml.native_loader import install_prefix
+
+RELEASED = ROOT / "tests" / "released"
+
+
+def python_interface():
+    def signature(name, function):
+        for place, each in enumerate(inspect.signature(function).parameters.values()):
+            default = "" if each.default is each.empty else f" = {each.default!r}"
+            where = place if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.name.lower()
+            yield f"python {name}({where}: {each.name}{default})"
+
+    for name in unity_ggml.__all__:
+        yield f"python {name}"
+        if inspect.isfunction(value := getattr(unity_ggml, name)):
+            yield from signature(name, value)
+            continue
+        ours = [base for base in value.__mro__ if base.__module__.startswith("unity_ggml")]
+        for key in {k for b in ours for k in (*vars(b), *inspect.get_annotations(b)) if k[0] != "_"}:
+            yield f"python {name}.{key}"
+            if inspect.isfunction(method := getattr(value, key, None)):
+                yield from signature(f"{name}.{key}", method)
+
+
+def c_interface():
+    header = re.sub(r"/\*.*?\*/|^#.*?$", "", (install_prefix() / "include/unity.h").read_text(), flags=re.S | re.M)
+    header = " ".join(header.split())
+    yield from (f"c {each}" for each in re.findall(r"UNITY_API (.*?);", header))
+    for name, body in re.findall(r"typedef (?:struct|enum) (\w+) \{(.*?)\}", header):
+        members = (each.strip() for each in body.split(";" if ";" in body else ","))
+        for place, member in enumerate(filter(None, members)):
+            if "reserved" not in member:
+                yield f"c {name} {place}: {member}"
+
+
+def interface():
+    flags = (
+        f"command {name} {flag}"
+        for name, command in main.commands.items()
+        for parameter in command.params
+        for flag in (*parameter.opts, *parameter.secondary_opts)
+    )
+    return {*python_interface(), *flags, *c_interface()}
+
+
+def test_the_interface_only_grows():
+    pinned = set((RELEASED / "interface.txt").read_text().splitlines())
+    assert sorted(pinned - interface()) == []
+    assert sorted(interface() - pinned) == [], "add these to interface.txt"
+    exported = run("nm", "--dynamic", install_prefix() / "lib/libunity.so").stdout.split()
+    assert set(re.findall(r"\b(unity_\w+)\(", "\n".join(pinned))) <= set(exported)
+
+
+def test_the_first_release_opens_whole():
+    report = unity_ggml.check_model(RELEASED / "v1")
+    assert [each.detail for each in report.findings if not each.ok] == []
+    assert sum("layers run right" in each.detail for each in report.findings) == 2
+    assert unity_ggml.gather_releases([RELEASED / "v1"], "again") == read_json(RELEASED / "v1/manifest.json")
+
+
+@pytest.mark.parametrize("pattern", ["*.ggml", "*00001-of*"])
+def test_its_models_translate(pattern):
+    (path,), expected = (RELEASED / "v1").glob(pattern), read_json(RELEASED / "v1.expected.json")
+    found = unity_ggml.load(path).translate("A b.", tgt_lang="fra", beam_size=1, max_length=4, min_length=4)
+    assert found.tokens == expected["tokens"]
+    assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.05)
+    assert read_file(path).model.tensor("text_encoder.layers.0.ffn.inner_proj.weight").calibrated
+
+
+def test_its_recipe_and_calibration_open():
+    (path,) = (RELEASED / "v1").glob("*00001-of*")
+    options = "--calibration", RELEASED / "v1.calibration", "--force", "-o", "x.gguf"
+    cli("quantize", RELEASED / "v1.recipe.json", path, *options)
+    assert unity_ggml.inspect_model("x.gguf")["recipe"] == read_json(RELEASED / "v1.recipe.json")
+    cli("quantize", "auto", path, *options, "--max-size=200kB")
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(interface())))
