@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo test test-real test-full-size test-install test-fairseq2 test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install demo test test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
 
 install: $(VENV)/.built
 
@@ -54,11 +54,19 @@ test-fairseq2: install
 		fairseq2==0.2.1 torch==2.2.2 'numpy<2' pytest
 	build/fairseq2/bin/pytest -m fairseq2 tests/test_fairseq2.py
 
+# pip builds it for this CPU, which takes some minutes.
+$(VENV)/.llama-cpp: $(VENV)/.tools
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(BIN)/pip install --quiet llama-cpp-python==0.3.38
+	touch $@
+
+test-llama-cpp: install $(VENV)/.llama-cpp
+	$(BIN)/pytest -m llama_cpp
+
 SANITIZED := build/sanitize/unity_ggml/_native
-NATIVE_TESTS := containers damage kernels layers search translate_speech translate_text \
+NATIVE_TESTS := containers damage generate kernels layers mpt search translate_speech translate_text \
 	translation_goldens
 FUZZ_SECONDS ?= 1200
-FUZZ_LOADERS ?= ggml gguf
+FUZZ_LOADERS ?= ggml gguf bin
 
 # These two need clang and its runtime libraries.
 $(SANITIZED): install
@@ -96,13 +104,14 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
 
-bench: install
+bench: install $(VENV)/.llama-cpp
 	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
 	$(BIN)/python -m benchmarks.speech
 	$(BIN)/python -m benchmarks.bart
 	$(BIN)/python -m benchmarks.quantization
+	$(BIN)/python -m benchmarks.mpt
 
 clean:
 	rm -rf build dist $(VENV)

@@ -89,7 +89,7 @@ def w2v_bert(folder: Path) -> None:
         [SHARED / "real" / "audio" / f"{name}.wav" for name in names]
         for names in (("fleurs_cmn_1883", "fleurs_sonar_1"), ("jfk", "fleurs_sonar_2"))
     )
-    types = ["q8_0", "q4_0", "auto" + CALIBRATED]
+    types = ["q8_0", "q4_0", "q4_k_m" + CALIBRATED, "auto" + CALIBRATED]
     compare(
         "facebook/w2v-bert-2.0", folder, [f"--audio={each}" for each in seen], types, audio=unseen
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unity_ggml.converter import cards, huggingface, meta
 from unity_ggml.converter.huggingface import Repository
+from unity_ggml.converter.huggingface.byte_pairs import with_merges
 from unity_ggml.converter.live_module import read_module
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.vocabulary import with_sentencepiece
@@ -73,7 +74,8 @@ def _from_model_file(source: Source, path: Path) -> Model:
     if source.card or source.hparams.keys() & model.hparams.keys():
         raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
     if source.tokenizer:
-        model = replace(model, vocabulary=with_sentencepiece(model.vocabulary, source.tokenizer))
+        completed = with_merges if model.architecture == "mpt" else with_sentencepiece
+        model = replace(model, vocabulary=completed(model.vocabulary, source.tokenizer))
     return source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
 
 

@@ -1,6 +1,13 @@
 """The in-memory model, its architectures, and the containers that store it."""
 
-from unity_ggml.formats.containers import GGML, GGUF, container_for, read_file, sniff_container
+from unity_ggml.formats.containers import (
+    GGML,
+    GGUF,
+    LEGACY,
+    container_for,
+    read_file,
+    sniff_container,
+)
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import Layer, Role, TensorSpec, Value
 from unity_ggml.formats.model import Model
@@ -11,6 +18,7 @@ from unity_ggml.formats.vocabulary import Vocabulary
 __all__ = [
     "GGML",
     "GGUF",
+    "LEGACY",
     "Container",
     "Layer",
     "Model",

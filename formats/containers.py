@@ -8,11 +8,12 @@ from unity_ggml.formats.binary import MappedFile, describe_impostor
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.ggml_file import GGML
 from unity_ggml.formats.gguf_file import GGUF
+from unity_ggml.formats.legacy_file import LEGACY, is_legacy
 from unity_ggml.formats.storage import Container, ModelFile
 
-__all__ = ["GGML", "GGUF", "container_for", "read_file", "sniff_container"]
+__all__ = ["GGML", "GGUF", "LEGACY", "container_for", "read_file", "sniff_container"]
 
-CONTAINERS = (GGML, GGUF)
+CONTAINERS = (GGML, GGUF, LEGACY)
 SUFFIXES = tuple(container.suffix for container in CONTAINERS)
 
 
@@ -20,13 +21,13 @@ def container_for(path: Path) -> Container:
     for container in CONTAINERS:
         if path.suffix.lower() == container.suffix:
             return container
-    raise UnityError(f"{path}: the output's name must end in .ggml or .gguf")
+    raise UnityError(f"{path}: the output's name must end in .ggml or .gguf, or for MPT in .bin")
 
 
 def sniff_container(path: Path) -> Container | None:
     with path.open("rb") as stream:
-        magic = stream.read(4)
-    return next((container for container in CONTAINERS if container.magic == magic), None)
+        head = stream.read(12)
+    return LEGACY if is_legacy(head) else next((c for c in CONTAINERS if c.magic == head[:4]), None)
 
 
 def read_file(path: Path, *, check_tensors: bool = True) -> ModelFile:

@@ -29,7 +29,11 @@ _VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
 
 
 def refusal(model: Model) -> str | None:
-    lacking = {"ShawRelativePositionSDPA": "Shaw relative", "LearnedPositionEncoder": "learned"}
+    lacking = {
+        "ShawRelativePositionSDPA": "Shaw relative",
+        "LearnedPositionEncoder": "learned",
+        "AlibiAttention": "ALiBi",
+    }
     found = [lacking[layer.kind] for layer in model.layers.values() if layer.kind in lacking]
     return f"Meta's format has no {found[0]} positions" if found else None
 

@@ -14,7 +14,7 @@ from typing import Any, cast
 import gguf
 import numpy as np
 
-from unity_ggml.formats import metadata
+from unity_ggml.formats import metadata, mpt_gguf, mpt_names
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.model import Model
@@ -34,10 +34,15 @@ CHECKSUMS = "unity.checksums"
 MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
 PART_SUFFIX = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 _SPLIT_ID = "unity.split_id"
+# llama.cpp refuses tensors that it does not know, so MPT's checksums follow its last tensor. Its
+# quantizer copies our keys and drops the checksums, and this key then no longer holds.
+_TENSORS_END = "unity.tensors_end"
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
 _VALUE_TYPES = metadata.VALUE_TYPES | {
     np.uint16: gguf.GGUFValueType.UINT16,
     np.uint32: gguf.GGUFValueType.UINT32,
+    np.float32: gguf.GGUFValueType.FLOAT32,
+    list: gguf.GGUFValueType.ARRAY,
     np.int32: gguf.GGUFValueType.INT32,
 }
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
@@ -76,7 +81,7 @@ class _HeaderWriter(gguf.GGUFWriter):
 
 
 def layout(model: Model) -> Layout:
-    return _layout(_values(model), _blobs(model), model.tensors, CHECKSUMS)
+    return _layout(_values(model), _blobs(model), _stored(model, model.tensors), CHECKSUMS)
 
 
 def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
@@ -92,10 +97,12 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
         own |= {
             "split.no": np.uint16(index),
             "split.count": np.uint16(count),
-            "split.tensors.count": np.int32(len(model.tensors) + len(blobs) + count),
+            "split.tensors.count": np.int32(
+                len(model.tensors) + len(blobs) + count * (model.architecture != "mpt")
+            ),
             _SPLIT_ID: identity,
         }
-        tensors = {name: model.tensors[name] for name in names}
+        tensors = _stored(model, names)
         # A tensor's name must be unique among all the parts.
         return _layout(own, {} if index else blobs, tensors, f"{CHECKSUMS}.{index + 1}")
 
@@ -124,11 +131,24 @@ def _part_suffix(index: int, count: int) -> str:
     return f"-{index + 1:05}-of-{count:05}.gguf"
 
 
+def _stored(model: Model, names: Iterable[str]) -> dict[str, Tensor]:
+    if model.architecture == "mpt":
+        return {
+            mpt_names.stored_name(model, name, "llama.cpp"): model.tensors[name] for name in names
+        }
+    return {short_name(name): model.tensors[name] for name in names}
+
+
 def _values(model: Model) -> dict[str, Any]:
-    long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
-    return {
+    general = {
         "general.file_type": np.uint32(_file_type(model)),
         "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
+    }
+    if model.architecture == "mpt":
+        return general | mpt_gguf.values(model)
+    long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
+    return {
+        **general,
         **metadata.describe(model),
         **metadata.prefixed("hparams", model.hparams),
         **metadata.prefixed("layer_config", model.root.flat_config()),
@@ -150,10 +170,16 @@ def _layout(
     for name, tensor in tensors.items():
         # ggml's blocks must fit the last axis, so a quantized convolution becomes a matrix.
         shape = (tensor.num_rows, tensor.row_size) if tensor.type.is_quantized else tensor.shape
-        writer.declare(short_name(name), shape, tensor.type, tensor.nbytes)
+        writer.declare(name, shape, tensor.type, tensor.nbytes)
         body += [tensor, _padding(tensor.nbytes)]
-    table_bytes = checksum_table_bytes(len(tensors))
-    writer.declare(table, (table_bytes,), TensorType.I8, table_bytes)
+    if values["general.architecture"] != "mpt":
+        table_bytes = checksum_table_bytes(len(tensors))
+        writer.declare(table, (table_bytes,), TensorType.I8, table_bytes)
+    elif _TENSORS_END not in values:
+        unplaced = _layout({**values, _TENSORS_END: 0}, blobs, tensors, table)
+        return _layout(
+            {**values, _TENSORS_END: layout_bytes(unplaced, False)}, blobs, tensors, table
+        )
     header = writer.header()
     return [header, _padding(len(header)), *body]
 
@@ -174,6 +200,8 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
 
 def _blobs(model: Model) -> dict[str, bytes]:
     """Byte tensors, because gguf-py needs seconds to open an array of 256,000 strings."""
+    if model.architecture == "mpt":
+        return {}
     blobs = {metadata.PROBES: model.probes} if model.probes else {}
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
@@ -203,6 +231,13 @@ def read(file: MappedFile) -> ModelFile:
                 raise other.error(f"this is not part {index + 1} of the same model")
             parts.append(part)
 
+    version = values.get("unity.format_version")
+    if values.get("general.architecture") == "mpt":
+        model, names = mpt_gguf.restore(file, values, tensors)
+        parts = [
+            Part(part.file, {names[n]: at for n, at in part.offsets.items()}) for part in parts
+        ]
+        return ModelFile(parts, GGUF, model, version)
     vocabularies = {
         field: _read_vocabulary(file, stored)
         for field in metadata.VOCABULARIES
@@ -211,7 +246,7 @@ def read(file: MappedFile) -> ModelFile:
     hparams = metadata.section(values, "hparams")
     layer_config = metadata.section(values, "layer_config")
     model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
-    return ModelFile(parts, GGUF, model, values["unity.format_version"])
+    return ModelFile(parts, GGUF, model, version)
 
 
 def _read_part(
@@ -225,9 +260,11 @@ def _read_part(
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
     values = metadata.read_values(cursor, cursor.count("the list of keys", 13))
-    metadata.check_version(file, values)
+    is_mpt = (first or values).get("general.architecture") == "mpt"
+    if "unity.format_version" in values or not is_mpt:
+        metadata.check_version(file, values)
     entries = [_read_entry(cursor) for _ in range(num_tensors)]
-    if not entries or not entries[-1][0].startswith(CHECKSUMS):
+    if not is_mpt and not (entries and entries[-1][0].startswith(CHECKSUMS)):
         raise file.error(f"the file is damaged: its last tensor is not {CHECKSUMS}")
 
     long_names, offsets = metadata.section(first or values, "tensor_names"), {}
@@ -237,12 +274,18 @@ def _read_part(
         if start + offset != position or name in tensors:
             raise file.error(f"the file is damaged: {name} is out of place")
         tensor = file.tensor(name, shape, tensor_type, position)
-        if name.startswith("unity."):
+        if name.startswith("unity.") and not is_mpt:
             values.setdefault(name, Cursor(file, position).take(tensor.nbytes, name))
         else:
             tensors[name], offsets[name] = tensor, position
         position += tensor.nbytes + -tensor.nbytes % ALIGNMENT
-    if position != file.size or tensor.nbytes != checksum_table_bytes(len(offsets)):
+    table_bytes = checksum_table_bytes(len(offsets))
+    if is_mpt and values.get(_TENSORS_END) == position and "unity.format_version" in values:
+        file.require(position, table_bytes, "the table of checksums")
+        position += table_bytes
+    elif is_mpt:
+        values = {key: value for key, value in values.items() if not key.startswith("unity.")}
+    if position != file.size or not (is_mpt or tensor.nbytes == table_bytes):
         raise file.error("the file is damaged: it does not end with its checksums")
     return Part(file, offsets), values
 
@@ -275,6 +318,6 @@ GGUF = Container(
     read=read,
     arrange=arrange,
     layout=layout,
-    refusal=lambda model: None,
+    refusal=lambda model: mpt_names.refusal(model) if model.architecture == "mpt" else None,
     objection=lambda role, tensor_type: None,
 )

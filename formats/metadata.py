@@ -95,15 +95,12 @@ def restore(
     try:
         root = Layer.from_flat(layer_config, section(metadata, "layer_options"))
         specs = root.tensor_specs()
-        rounded, calibrated = section(metadata, "rounded_to"), section(metadata, "calibrated")
-        tensors = dict(tensors)
-        for name, tensor in tensors.items():
-            fits = name in specs and tensor.fits(specs[name].shape)
-            earlier = TensorType[rounded[name].upper()] if name in rounded else tensor.type
-            shape = specs[name].shape if fits else tensor.shape
-            tensors[name] = replace(
-                tensor, shape=shape, rounded_to=earlier, calibrated=name in calibrated
-            )
+        tensors = {
+            name: replace(t, shape=specs[name].shape)
+            if name in specs and t.fits(specs[name].shape)
+            else t
+            for name, t in with_notes(tensors, metadata).items()
+        }
     except KeyError as error:
         raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, RecursionError):
@@ -113,18 +110,33 @@ def restore(
         stored = vocabularies.get(field)
         return stored.updated(section(metadata, field)) if stored else None
 
-    return Model(
-        architecture=str(metadata.get("general.architecture", "")),
-        hparams=hparams,
-        root=root,
-        tensors=tensors,
-        ties=section(metadata, "ties"),
-        vocabulary=completed("vocabulary"),
-        target_vocabulary=completed("target_vocabulary"),
+    architecture, ties = str(metadata.get("general.architecture", "")), section(metadata, "ties")
+    source, target = map(completed, VOCABULARIES)
+    model = Model(architecture, hparams, root, tensors, ties, source, target)
+    return labelled(model, metadata)
+
+
+def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, Tensor]:
+    """With what the file says of how each was rounded."""
+    rounded, calibrated = section(metadata, "rounded_to"), section(metadata, "calibrated")
+    return {
+        name: replace(
+            tensor,
+            rounded_to=TensorType[rounded[name].upper()] if name in rounded else tensor.type,
+            calibrated=name in calibrated,
+        )
+        for name, tensor in tensors.items()
+    }
+
+
+def labelled(model: Model, metadata: Metadata) -> Model:
+    probes = metadata.get(PROBES, b"")
+    return replace(
+        model,
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
-        probes=probes if isinstance(probes := metadata.get(PROBES), bytes) else b"",
         recipe=str(metadata.get("unity.recipe", "")),
+        probes=probes if isinstance(probes, bytes) else str(probes).encode(),
     )
 
 

@@ -59,20 +59,25 @@ class Container:
     """Says why the format cannot hold a model, if it cannot."""
     objection: Callable[[Role, TensorType], str | None]
     """Says why a tensor of that role cannot have that type, if it cannot."""
+    has_checksums: bool = True
 
     def size_of(self, model: Model) -> int:
         """The exact size of the file that `write` would make, without reading any weights."""
-        return layout_bytes(self.layout(model))
+        return layout_bytes(self.layout(model), self.has_checksums)
 
     def write(
         self, model: Model, path: Path, threads: int | None = None, progress: Progress | None = None
     ) -> None:
         """Streams an arranged model to `path`, preparing rows on `threads` threads."""
-        write_layout(self.layout(model), path, threads, progress)
+        write_layout(self.layout(model), path, threads, progress, self.has_checksums)
 
 
 def write_layout(
-    layout: Layout, path: Path, threads: int | None = None, progress: Progress | None = None
+    layout: Layout,
+    path: Path,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    has_checksums: bool = True,
 ) -> None:
     tensors = [item for item in layout if isinstance(item, Tensor)]
     total, checksums = layout_bytes(layout), [0]
@@ -90,13 +95,13 @@ def write_layout(
                 stream.write(rows)
                 if progress:
                     progress(stream.tell(), total)
-        stream.write(_checksum_table(checksums))
+        stream.write(_checksum_table(checksums) * has_checksums)
 
 
-def layout_bytes(layout: Layout) -> int:
+def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
     tensor_bytes = [item.nbytes for item in layout if isinstance(item, Tensor)]
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
-    return sum(tensor_bytes) + other_bytes + checksum_table_bytes(len(tensor_bytes))
+    return sum(tensor_bytes) + other_bytes + checksum_table_bytes(len(tensor_bytes)) * has_checksums
 
 
 def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, None, None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,16 @@ import numpy as np
 from unity_ggml.formats.tensor import Floats
 
 _LANGUAGE_TOKEN = re.compile(r"__([a-z].+)__")
+
+
+class TokenType(IntEnum):
+    """llama.cpp's numbers."""
+
+    NORMAL = 1
+    CONTROL = 3
+    ADDED = 4
+    """Found in text before that is split into words."""
+    PADDING = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +44,10 @@ class Vocabulary:
     """Whether the model takes one sentence at a time, and not a whole document."""
     source_language_last: bool = False
     """Whether the language's token follows the EOS, as in transformers' first NLLB tokenizer."""
+    token_types: bytes = b""
+    """For a language model, a `TokenType` for each piece."""
+    end_token: str = ""
+    """For a language model, the piece that ends a text."""
 
     @property
     def settings(self) -> dict[str, str | bool]:

@@ -7,15 +7,19 @@ from unity_ggml.native_loader.encode import (
     encode_rows,
     factor_moments,
 )
+from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplexity, gather_rows
 from unity_ggml.native_loader.library import NativeError, install_prefix
 from unity_ggml.native_loader.model import NativeModel, State
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.translation import beam_search
 
 __all__ = [
+    "CheckedRows",
     "EncodedRows",
+    "Generation",
     "NativeError",
     "NativeModel",
+    "Perplexity",
     "State",
     "Translation",
     "beam_search",
@@ -23,5 +27,6 @@ __all__ = [
     "encode_calibrated",
     "encode_rows",
     "factor_moments",
+    "gather_rows",
     "install_prefix",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, overload
@@ -12,9 +12,11 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from unity_ggml.native_loader import generation
+from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
-from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer
+from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer, Vocabulary
 from unity_ggml.native_loader.translation import make_options, translate_blocks, translate_texts
 
 Config = dict[str, bool | int | float | str]
@@ -105,6 +107,42 @@ class NativeModel:
 
         with self._context() as context:
             return translate_blocks(context, map(mono, blocks), make_options(options))
+
+    @overload
+    def generate(self, prompts: str, **options: Any) -> Generation: ...
+    @overload
+    def generate(self, prompts: Iterable[Prompt], **options: Any) -> list[Generation]: ...
+    def generate(
+        self, prompts: str | Iterable[Prompt], **options: Any
+    ) -> Generation | list[Generation]:
+        """Continues a text, or a batch of texts or lists of ids.
+
+        The options are those of `unity_generate_options`. `draft` is a model or its path,
+        `on_text` an `OnText` and `draft_head` a `DraftHead`.
+        """
+        if (draft := options.get("draft")) is not None:
+            draft = draft if isinstance(draft, NativeModel) else NativeModel(draft, 1)
+            options["draft"] = draft._model._as_parameter_
+        batch = [prompts] if isinstance(prompts, str) else list(prompts)
+        callbacks = options.pop("on_text", None), options.pop("draft_head", None)
+        with self._context() as context:
+            results = generation.generate(context, batch, *callbacks, options)
+        return results[0] if isinstance(prompts, str) else results
+
+    def perplexity(
+        self, source: Prompt, context: int | None = None, batch_size: int | None = None
+    ) -> Perplexity:
+        """Over whole chunks of `context` tokens, scored from position min(512, context / 2) on."""
+        with self._context() as handle:
+            return generation.perplexity(
+                handle, source, {"context": context, "batch_size": batch_size}
+            )
+
+    def _set_vocabulary(self, pieces: Sequence[str], types: bytes, merges: bytes) -> None:
+        array = (ctypes.c_char_p * len(pieces))(*map(c_text, pieces))
+        library().unity_model_set_vocabulary(
+            self._model, Vocabulary(array, types, len(pieces), merges)
+        )
 
     def tokenize(self, source: str, lang: str | None = None) -> list[int]:
         """The encoder's input for a text, special tokens included."""

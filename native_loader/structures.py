@@ -108,3 +108,56 @@ Scorer = _structure(
     unk=c_int32,
 )
 Prompt = _structure("Prompt", prefix=POINTER(c_int32), prefix_size=c_size_t, source_length=c_int32)
+
+Vocabulary = _structure(
+    "Vocabulary", pieces=POINTER(c_char_p), types=c_char_p, num_tokens=c_size_t, merges=c_char_p
+)
+Text = _structure("Text", text=c_char_p, tokens=POINTER(c_int32), num_tokens=c_size_t)
+DraftStep = _structure(
+    "DraftStep",
+    sequence=c_size_t,
+    tokens=POINTER(c_int32),
+    num_tokens=c_size_t,
+    hidden=POINTER(c_float),
+    num_rows=c_int64,
+    width=c_int64,
+)
+DraftHead = CFUNCTYPE(c_int32, c_void_p, POINTER(DraftStep), POINTER(c_int32), c_int32)
+OnText = CFUNCTYPE(c_bool, c_void_p, c_size_t, c_char_p)
+GenerateOptions = _structure(
+    "GenerateOptions",
+    max_tokens=c_int32,
+    temperature=c_float,
+    top_k=c_int32,
+    top_p=c_float,
+    repeat_penalty=c_float,
+    repeat_last_n=c_int32,
+    seed=c_int64,
+    context=c_int32,
+    batch_size=c_int32,
+    ignore_eos=c_bool,
+    stop_loops=c_bool,
+    early_stop_window=c_int32,
+    early_stop_threshold=c_float,
+    draft=c_void_p,
+    lookup=c_bool,
+    draft_head=DraftHead,
+    draft_tokens=c_int32,
+    on_text=OnText,
+    user=c_void_p,
+    reserved=c_int64 * 16,
+)
+Generation = _structure(
+    "Generation",
+    text=c_char_p,
+    tokens=POINTER(c_int32),
+    num_tokens=c_size_t,
+    num_prompt_tokens=c_size_t,
+    step_scores=POINTER(c_float),
+    stop_reason=c_int,
+    num_drafted=c_int64,
+    num_accepted=c_int64,
+)
+Perplexity = _structure(
+    "Perplexity", perplexity=c_double, num_tokens=c_int64, num_scored=c_int64, context=c_int64
+)

@@ -3,35 +3,20 @@
 from __future__ import annotations
 
 import ctypes
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unity_ggml.native_loader import structures
-from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
+from unity_ggml.native_loader.calls import callback, interruptibly, with_options
+from unity_ggml.native_loader.library import Handle, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
-
-_OPTION_TYPES = dict(structures.Options._fields_[:-1])
 
 
 def make_options(given: Mapping[str, Any]) -> Any:
-    """A `unity_options`. None leaves an option at its default."""
-    options = library().unity_default_options()
-    for name, value in given.items():
-        if name not in _OPTION_TYPES:
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(_OPTION_TYPES)}")
-        if value is None:
-            continue
-        if (_OPTION_TYPES[name] is ctypes.c_char_p) != isinstance(value, str):
-            raise TypeError(f"{name} cannot be of type {type(value).__name__}")
-        if _OPTION_TYPES[name] is ctypes.c_int32 and not -(2**31) <= value < 2**31:
-            raise NativeError(f"{name} is out of range: {value}")
-        setattr(options, name, c_text(value) if isinstance(value, str) else value)
-    return options
+    return with_options(library().unity_default_options(), given)
 
 
 def translate_texts(context: Handle, texts: Sequence[str], options: Any) -> list[Translation]:
@@ -55,7 +40,7 @@ def translate_blocks(
         np.ctypeslib.as_array(target, taken.shape)[:] = taken
         return taken.size
 
-    with _callback(structures.ReadSamples, read, failure=-1) as reader:
+    with callback(structures.ReadSamples, read, failure=-1) as reader:
         return _interruptibly(context, library().unity_translate_stream, reader, None, options)[0]
 
 
@@ -84,7 +69,7 @@ def beam_search(
 
     arrays = [(ctypes.c_int32 * len(prefix))(*prefix) for prefix in prefixes]
     prompts = (structures.Prompt * len(arrays))(*((a, len(a), source_length) for a in arrays))
-    with _callback(structures.Step, fill, failure=False) as function:
+    with callback(structures.Step, fill, failure=False) as function:
         scorer = structures.Scorer(function, None, vocabulary_size, eos, pad, unk)
         found = _collect(
             library().unity_search, scorer, prompts, len(prompts), make_options(options)
@@ -92,49 +77,8 @@ def beam_search(
     return [translation.hypotheses for translation in found]
 
 
-@contextmanager
-def _callback(prototype: Any, function: Callable[..., Any], failure: Any) -> Iterator[Any]:
-    """A C function pointer. What `function` raises comes out here, as it cannot pass through C."""
-    raised: list[BaseException] = []
-
-    def guarded(*arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except BaseException as error:
-            raised.append(error)
-            return failure
-
-    try:
-        yield prototype(guarded)
-    except NativeError:
-        if raised:
-            raise raised[0] from None
-        raise
-
-
 def _interruptibly(context: Handle, function: Any, *arguments: Any) -> list[Translation]:
-    """Python sees Ctrl-C only between its own instructions, so the main thread just waits."""
-    if threading.current_thread() is not threading.main_thread():
-        return _collect(function, context, *arguments)
-    outcome: list[list[Translation] | BaseException] = []
-    done = threading.Event()
-
-    def work() -> None:
-        try:
-            outcome.append(_collect(function, context, *arguments))
-        except BaseException as error:
-            outcome.append(error)
-        done.set()
-
-    try:
-        threading.Thread(target=work).start()
-        done.wait()
-    except BaseException:
-        library().unity_context_cancel(context)
-        raise
-    if isinstance(outcome[0], BaseException):
-        raise outcome[0]
-    return outcome[0]
+    return interruptibly(context, lambda: _collect(function, context, *arguments))
 
 
 def _collect(function: Any, *arguments: Any) -> list[Translation]:

@@ -22,6 +22,7 @@ from unity_ggml.quantize.rounding import Rounder
 from unity_ggml.quantize.statistics import Calibration
 
 _SAMPLED_ROWS = 16
+_FLOOR = 0.2
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 Costs = Mapping[TensorType, float]
@@ -32,7 +33,7 @@ class Sensitivity(NamedTuple):
 
     plain: float
     calibrated: float
-    """Without the part that all positions share, which calibrated rounding cancels."""
+    """With half of the part that positions share. Calibration cancels some of that on new data."""
 
 
 def parse_size(size: str | int) -> int:
@@ -136,7 +137,9 @@ class Budget:
                 Rounder(calibration.moments(name)) if calibration and name in calibration else None
             )
             sensitivity = measured.get(name, Sensitivity(*[typical * tensor.size] * 2))
-            found = {}
+            # What little data shows to be harmless may not be, so nothing is taken to be free.
+            floor = _FLOOR * typical * tensor.size
+            sensitivity, found = Sensitivity(*(each + floor for each in sensitivity)), {}
             for each in self._choices[name]:
                 if rounder and each.is_quantized:
                     errors = rounder.encode(rows, each)[1] - rows

@@ -67,12 +67,16 @@ class _Handler(BaseHTTPRequestHandler):
         if "/commit/" in self.path:
             lines, repo = map(json.loads, body.splitlines()), "/".join(self.path.split("/")[3:5])
             files = {
-                file["path"]: hub.uploads[file["oid"]] if "oid" in file else base64.b64decode(file["content"])
+                file["path"]: hub.uploads[file["oid"]]
+                if "oid" in file
+                else base64.b64decode(file["content"])
                 for line in lines
                 if "path" in (file := line["value"])
             }
             hub.commits.append((repo, files))
-            return self.reply({"commitUrl": f"{hub.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT})
+            return self.reply(
+                {"commitUrl": f"{hub.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT}
+            )
         request = json.loads(body)
         for file in request.get("files", ()):
             is_large = file["path"].endswith(".gguf")
@@ -80,7 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
         for each in request.get("objects", ()):
             if each["oid"] not in hub.uploads:
                 each["actions"] = {"upload": {"href": f"{hub.url}/upload"}}
-        return self.reply(request | {"url": f"{hub.url}/{request.get('organization')}/{request.get('name')}"})
+        return self.reply(
+            request | {"url": f"{hub.url}/{request.get('organization')}/{request.get('name')}"}
+        )
 
     def reply(self, value, status=200):
         self.send_response(status)

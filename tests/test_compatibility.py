@@ -31,14 +31,21 @@ def python_interface():
             yield from signature(name, value)
             continue
         ours = [base for base in value.__mro__ if base.__module__.startswith("unity_ggml")]
-        for key in {k for b in ours for k in (*vars(b), *inspect.get_annotations(b)) if k[0] != "_"}:
+        for key in {
+            k for b in ours for k in (*vars(b), *inspect.get_annotations(b)) if k[0] != "_"
+        }:
             yield f"python {name}.{key}"
             if inspect.isfunction(method := getattr(value, key, None)):
                 yield from signature(f"{name}.{key}", method)
 
 
 def c_interface():
-    header = re.sub(r"/\*.*?\*/|^#.*?$", "", (install_prefix() / "include/unity.h").read_text(), flags=re.S | re.M)
+    header = re.sub(
+        r"/\*.*?\*/|^#.*?$",
+        "",
+        (install_prefix() / "include/unity.h").read_text(),
+        flags=re.S | re.M,
+    )
     header = " ".join(header.split())
     yield from (f"c {each}" for each in re.findall(r"UNITY_API (.*?);", header))
     for name, body in re.findall(r"typedef (?:struct|enum) (\w+) \{(.*?)\}", header):
@@ -70,13 +77,27 @@ def test_the_first_release_opens_whole():
     report = unity_ggml.check_model(RELEASED / "v1")
     assert [each.detail for each in report.findings if not each.ok] == []
     assert sum("layers run right" in each.detail for each in report.findings) == 2
-    assert unity_ggml.gather_releases([RELEASED / "v1"], "again") == read_json(RELEASED / "v1/manifest.json")
+    assert unity_ggml.gather_releases([RELEASED / "v1"], "again") == read_json(
+        RELEASED / "v1/manifest.json"
+    )
+
+
+def test_its_mpt_files_open_whole():
+    findings = unity_ggml.check_model(RELEASED / "v1.mpt").findings
+    assert [each.ok for each in findings] == [True] * 3
+    assert "layers run right" in findings[2].detail
+    legacy, gguf = (
+        unity_ggml.load(each.path).generate([[5, 6]], temperature=0) for each in findings[1:]
+    )
+    assert legacy[0].tokens == gguf[0].tokens
 
 
 @pytest.mark.parametrize("pattern", ["*.ggml", "*00001-of*"])
 def test_its_models_translate(pattern):
     (path,), expected = (RELEASED / "v1").glob(pattern), read_json(RELEASED / "v1.expected.json")
-    found = unity_ggml.load(path).translate("A b.", tgt_lang="fra", beam_size=1, max_length=4, min_length=4)
+    found = unity_ggml.load(path).translate(
+        "A b.", tgt_lang="fra", beam_size=1, max_length=4, min_length=4
+    )
     assert found.tokens == expected["tokens"]
     assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.05)
     assert read_file(path).model.tensor("text_encoder.layers.0.ffn.inner_proj.weight").calibrated

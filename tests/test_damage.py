@@ -80,7 +80,9 @@ def test_enormous_claims_are_refused_within_a_memory_cap():
 def test_a_config_that_contradicts_the_tensors_is_refused():
     data = unity_ggml.convert_model(write_unity("small"), "x.ggml").path.read_bytes()
     name = b"text_encoder.layers.0.ffn.inner_proj.output_dim"
-    Path("bad").write_bytes(data.replace(name + struct.pack("<q", 32), name + struct.pack("<q", 2**24)))
+    Path("bad").write_bytes(
+        data.replace(name + struct.pack("<q", 32), name + struct.pack("<q", 2**24))
+    )
     assert_both_readers_refuse("bad", "text_encoder.layers.0.ffn")
     assert "ffn" in refusal("check", "bad")
 
@@ -90,7 +92,9 @@ def test_a_random_architecture_verifies_and_round_trips(seed):
     rng = random.Random(seed)
     heads, is_v2 = rng.choice([1, 2, 3, 5]), seed % 3 == 0
     speech = {"depthwise_conv_kernel_size": rng.choice([1, 3, 7]), "pad_last_frame": seed % 2 == 1}
-    speech |= {"pos_encoder_type": "shaw_relative", "chunk_size": rng.choice([None, 3])} if is_v2 else {}
+    speech |= (
+        {"pos_encoder_type": "shaw_relative", "chunk_size": rng.choice([None, 3])} if is_v2 else {}
+    )
     source = write_unity(
         "source",
         dim=heads * rng.choice([4, 6, 18, 32]),

@@ -52,7 +52,16 @@ def copy(published):
 def test_a_release_is_reproducible(source, published):
     shutil.copytree(source, "elsewhere")
     variables = {"TZ": "Asia/Tokyo", "OMP_NUM_THREADS": "3", "PYTHONHASHSEED": "1"}
-    run(installed("unity-ggml"), "release", "elsewhere", *OPTIONS, "-o", "out", "-t3", env=os.environ | variables)
+    run(
+        installed("unity-ggml"),
+        "release",
+        "elsewhere",
+        *OPTIONS,
+        "-o",
+        "out",
+        "-t3",
+        env=os.environ | variables,
+    )
     assert contents("out") == contents(published)
     run("sha256sum", "--check", "--strict", "SHA256SUMS", cwd="out")
 
@@ -60,19 +69,29 @@ def test_a_release_is_reproducible(source, published):
 def test_model_files_do_not_depend_on_the_cpu(source, published):
     lowest = {"UNITY_KERNELS": "ggml", "ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE"}
     run(installed("unity-ggml"), "release", source, *OPTIONS, "-o", "out", env=os.environ | lowest)
-    assert all(data == (published / n).read_bytes() for n, data in contents("out").items() if "small" in n)
+    assert all(
+        data == (published / n).read_bytes() for n, data in contents("out").items() if "small" in n
+    )
 
 
 def test_the_manifest_and_the_card(source, published):
     manifest, card = read_json(published / "manifest.json"), (published / "README.md").read_text()
     digest = hashlib.sha256((source / "model.pt").read_bytes()).hexdigest()
     assert manifest["source"]["files"] == [{"name": "model.pt", "sha256": digest}]
-    assert {(v["type"], v["format"]) for v in manifest["variants"]} == {(t, f) for t in ("f16", "q8_0") for f in ("gguf", "ggml")}
-    assert all(v["verification"]["ok"] and v["quality"]["mean_kl"] < 0.01 for v in manifest["variants"])
+    assert {(v["type"], v["format"]) for v in manifest["variants"]} == {
+        (t, f) for t in ("f16", "q8_0") for f in ("gguf", "ggml")
+    }
+    assert all(
+        v["verification"]["ok"] and v["quality"]["mean_kl"] < 0.01 for v in manifest["variants"]
+    )
     assert yaml.safe_load(card.split("---")[1])["license"] == "mit"
     for line in card.splitlines():
         if line.startswith("    unity-ggml") and "--audio" not in line:
-            cli(*shlex.split(line.replace(" small", f" {published}/small").replace(" .", f" {published}"))[1:])
+            cli(
+                *shlex.split(
+                    line.replace(" small", f" {published}/small").replace(" .", f" {published}")
+                )[1:]
+            )
 
 
 def test_names_stay_text(source):
@@ -90,11 +109,16 @@ def test_split_files(source, published, copy):
     readers = [gguf.GGUFReader(part) for part in parts]
     names = {tensor.name for reader in readers for tensor in reader.tensors}
     for index, reader in enumerate(readers):
-        found = [reader.fields[f"split.{key}"].contents() for key in ("no", "count", "tensors.count")]
+        found = [
+            reader.fields[f"split.{key}"].contents() for key in ("no", "count", "tensors.count")
+        ]
         assert found == [index, len(parts), len(names)]
     whole = unity_ggml.convert_model(source, "whole.gguf", type="f16").path
     assert unity_ggml.convert_model(first, "joined.gguf").path.read_bytes() == whole.read_bytes()
-    scores = [unity_ggml.load(each).translate("a b", tgt_lang="fra").step_scores for each in (first, whole)]
+    scores = [
+        unity_ggml.load(each).translate("a b", tgt_lang="fra").step_scores
+        for each in (first, whole)
+    ]
     assert scores[0] == scores[1]
 
     def assert_refused(path, message):
@@ -144,7 +168,9 @@ def test_check_reads_the_sums(copy):
     (copy / "README.md").write_text("changed")
     (copy / "small.f16.ggml").rename(copy / "other.ggml")
     message = refusal("check", copy)
-    assert all(part in message for part in ("README.md: its SHA", "but missing", "other.ggml: not listed"))
+    assert all(
+        part in message for part in ("README.md: its SHA", "but missing", "other.ggml: not listed")
+    )
     (copy / "SHA256SUMS").unlink()
     assert "not a finished release" in refusal("check", copy)
 
@@ -156,7 +182,9 @@ def test_probes_find_a_layer_that_runs_wrongly(published, monkeypatch):
 
     original = NativeModel.forward
     monkeypatch.setattr(NativeModel, "forward", forward)
-    assert "(1):\n    text_decoder.layers.0.ffn: error" in refusal("check", published / "small.q8_0.ggml")
+    assert "(1):\n    text_decoder.layers.0.ffn: error" in refusal(
+        "check", published / "small.q8_0.ggml"
+    )
 
 
 def test_using_a_file_imports_no_torch(published):
@@ -257,7 +285,9 @@ def test_the_workflows_commands(source, hub):
     assert not any("${{" in s.get("run", "") for steps in (action, *jobs.values()) for s in steps)
     awkward = shutil.copytree(source, "-a $(touch ran)")
     for type in "q8_0", "f16":
-        run_step(action, "Release", SOURCE=awkward, TYPES=type, FORMATS="gguf", OUTPUT=f"built/{type}")
+        run_step(
+            action, "Release", SOURCE=awkward, TYPES=type, FORMATS="gguf", OUTPUT=f"built/{type}"
+        )
     run_step(jobs["models", "publish"], "Publish", MODEL="small", OWNER="owner")
     cli("release", source, "-o", "direct")
     assert hub.commits == [("owner/small-GGUF", contents("direct"))]

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from unity_ggml.converter import fairseq
 from unity_ggml.converter.huggingface import seamless
-from unity_ggml.converter.huggingface.byte_pairs import read_byte_pairs
+from unity_ggml.converter.huggingface.byte_pairs import read_byte_pairs, read_language_model_tokens
+from unity_ggml.converter.huggingface.mpt import mpt_config
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
-from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary
-from unity_ggml.formats.architectures import bart, nllb, unity, w2v_bert
+from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
+from unity_ggml.formats.architectures import bart, mpt, nllb, unity, w2v_bert
 from unity_ggml.formats.architectures.config import from_settings
 
 Settings = Mapping[str, Any]
@@ -139,6 +141,22 @@ _SEAMLESS = ModelType(
     _SEAMLESS_TABLES,
     more_settings=_PREPROCESSOR,
 )
+_MPT = ModelType(
+    mpt_config,
+    mpt.declare,
+    KeyRules(
+        [(re.escape(ours), theirs) for ours, theirs in mpt_names.TRANSFORMERS_RULES]
+        + [
+            (r"\.norm_([12f])", r"\g<0>", r".ln_\1"),
+            (r"\.ffn\.(up|down)_proj", r"\g<0>", r".mlp.mlp_\1"),
+        ]
+    ),
+    lambda repository, settings: read_language_model_tokens(
+        repository, mpt_config(settings).vocab_size, settings.get("eos_token_id")
+    ),
+    ("transformer.wte.weight", "lm_head.weight"),
+    "transformer.",
+)
 MODEL_TYPES = {
     "seamless_m4t": _SEAMLESS,
     "seamless_m4t_v2": _SEAMLESS,
@@ -171,6 +189,8 @@ MODEL_TYPES = {
         "model.",
         ["generation_config.json"],
     ),
+    "mpt": _MPT,
+    "mosaic_gpt": _MPT,
 }
 
 

@@ -52,13 +52,15 @@ def layer_norm(dim: int, eps: float = EPS) -> Layer:
     return module("LayerNorm", {"normalized_shape": dim, "eps": eps, "elementwise_affine": True})
 
 
-def feed_forward(model_dim: int, inner_dim: int, activation_kind: str) -> Layer:
+def feed_forward(
+    model_dim: int, inner_dim: int, activation_kind: str, *, bias: bool = True
+) -> Layer:
     return module(
         "StandardFeedForwardNetwork",
         {"model_dim": model_dim},
-        inner_proj=linear(model_dim, inner_dim),
+        inner_proj=linear(model_dim, inner_dim, bias=bias),
         inner_activation=activation(activation_kind),
-        output_proj=linear(inner_dim, model_dim),
+        output_proj=linear(inner_dim, model_dim, bias=bias),
     )
 
 

@@ -43,8 +43,8 @@ UNITY_API const char* unity_last_error(void);
 
 /* ---- Models ---- */
 
-/* Loads a .ggml or GGUF file, or a split GGUF by its first part. A file that was cut short is
- * refused. Files are mapped, so they must not be changed in place while in use. */
+/* Loads a .ggml, GGUF or legacy MPT file, or a split GGUF by its first part. A file that was cut
+ * short is refused. Files are mapped, so they must not be changed in place while in use. */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
 
 /* Reads every byte, and fails with the names of the tensors whose checksums are wrong. A file of
@@ -266,6 +266,116 @@ UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
                                       size_t* num_tokens);
 UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* tokens,
                                         size_t num_tokens, const char** text);
+
+/* ---- Generating with a language model ---- */
+
+/* Byte-level BPE, for a file that has no merges. */
+typedef struct unity_vocabulary {
+    const char* const* pieces; /* With each byte spelled as GPT-2 spells it. */
+    const char* types;         /* 1: normal, 3: special, 4: added, 5: padding. */
+    size_t num_tokens;
+    const char* merges; /* One pair of pieces to a line. */
+} unity_vocabulary;
+
+/* Copies `vocabulary`. It must come before the model's first use of text. */
+UNITY_API unity_status unity_model_set_vocabulary(unity_model* model,
+                                                  const unity_vocabulary* vocabulary);
+
+/* `text` or, if that is NULL, token ids. */
+typedef struct unity_text {
+    const char* text;
+    const int32_t* tokens;
+    size_t num_tokens;
+} unity_text;
+
+typedef struct unity_draft_step {
+    size_t sequence;       /* The index of its prompt. */
+    const int32_t* tokens; /* All so far. */
+    size_t num_tokens;
+    const float* hidden; /* The last layer's output for each row that was kept from this pass. */
+    int64_t num_rows;
+    int64_t width;
+} unity_draft_step;
+
+/* Start from unity_default_generate_options(). NULL means the defaults. */
+typedef struct unity_generate_options {
+    int32_t max_tokens;
+    float temperature; /* 0 is greedy. */
+    int32_t top_k;     /* 0 keeps every token. */
+    float top_p;
+    float repeat_penalty; /* Applies to the last `repeat_last_n` tokens, or to all for -1. */
+    int32_t repeat_last_n;
+    int64_t seed;       /* Prompt i gets seed + i. If negative, a random one. */
+    int32_t context;    /* The most tokens in a sequence. If 0, as many as in training. */
+    int32_t batch_size; /* Tokens of prompts in one pass. */
+    bool ignore_eos;
+    bool stop_loops;           /* Stops at one n-gram many times over. */
+    int32_t early_stop_window; /* As in unity_options. */
+    float early_stop_threshold;
+
+    /* At most one way to propose tokens. None changes the output for a seed. */
+    const unity_model* draft; /* With the same vocabulary. */
+    bool lookup;              /* Repeats what followed the last tokens before. */
+    /* Called after each pass. Returns how many tokens it proposes, or less than 0 to give up. */
+    int32_t (*draft_head)(void* user, const unity_draft_step* step, int32_t* proposals,
+                          int32_t capacity);
+    int32_t draft_tokens; /* The most to propose at once. */
+
+    /* Gets the text as it grows, in whole characters. Returns false to give up. */
+    bool (*on_text)(void* user, size_t sequence, const char* text);
+    void* user;
+
+    int64_t reserved[16];
+} unity_generate_options;
+
+UNITY_API unity_generate_options unity_default_generate_options(void);
+
+typedef struct unity_generation {
+    const char* text;      /* Without the prompt. */
+    const int32_t* tokens; /* The prompt's, and then the new ones. */
+    size_t num_tokens;
+    size_t num_prompt_tokens;
+    const float* step_scores; /* The model's log-probability of each new token. */
+    unity_stop_reason stop_reason;
+    int64_t num_drafted;
+    int64_t num_accepted;
+} unity_generation;
+
+/* One result for each prompt. They belong to the context, and last until it next generates. */
+UNITY_API unity_status unity_generate(unity_context* context, const unity_text* prompts,
+                                      size_t num_prompts, const unity_generate_options* options,
+                                      const unity_generation** results);
+
+typedef struct unity_perplexity_result {
+    double perplexity;
+    int64_t num_tokens;
+    int64_t num_scored;
+    int64_t context;
+} unity_perplexity_result;
+
+/* Of the options, only `context` (by default at most 512) and `batch_size` apply. */
+UNITY_API unity_status unity_perplexity(unity_context* context, const unity_text* text,
+                                        const unity_generate_options* options,
+                                        unity_perplexity_result* result);
+
+typedef enum unity_sequence_state {
+    UNITY_READING_PROMPT = 0,  /* Its rows are all kept. */
+    UNITY_GENERATING = 1,      /* The first `accepted` are kept. */
+    UNITY_JUST_STOPPED = 2,    /* None is kept. */
+    UNITY_STOPPED_EARLIER = 3, /* It has no rows, whatever `num_rows` says. */
+} unity_sequence_state;
+
+typedef struct unity_checked_rows {
+    int32_t state;    /* A unity_sequence_state. */
+    int32_t num_rows; /* The prompt's length, or the rows just checked. */
+    int32_t accepted;
+} unity_checked_rows;
+
+/* Copies the rows that go on after a check, from the packed rows of all sequences. `kept` needs
+ * room for `num_rows`, and may be `hidden`. */
+UNITY_API unity_status unity_gather_rows(const unity_checked_rows* sequences, size_t num_sequences,
+                                         const float* hidden, int64_t num_rows, int64_t width,
+                                         float* kept, int64_t* num_kept);
 
 /* ---- Searching with your own scores ---- */
 

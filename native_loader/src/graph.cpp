@@ -9,8 +9,7 @@
 
 namespace unity {
 
-Executor::Executor(int num_threads, size_t max_nodes)
-    : pool_(nullptr, ggml_threadpool_free), max_nodes_(max_nodes) {
+Executor::Executor(int num_threads, size_t max_nodes) : pool_(nullptr, ggml_threadpool_free) {
     check_range("the number of threads", num_threads, 0, GGML_MAX_N_THREADS);
     // ggml's threads spin while they wait, so more threads than cores is far slower.
     const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
@@ -25,6 +24,12 @@ Executor::Executor(int num_threads, size_t max_nodes)
         backend_.get(),
         [](void* self) { return static_cast<Executor*>(self)->is_cancelled_.load(); }, this);
     allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get())));
+    reserve(max_nodes);
+}
+
+void Executor::reserve(size_t max_nodes) {
+    if (max_nodes <= max_nodes_) return;
+    max_nodes_ = max_nodes;
     const size_t size_bytes =
         max_nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(max_nodes, false);
     nodes_.reset(ggml_init({size_bytes, nullptr, true}));

@@ -40,6 +40,8 @@ class Executor {
     // From any thread. The running graph, or else the next, then throws.
     void cancel() { is_cancelled_ = true; }
     void check_cancelled();
+    // Makes room for a graph of this many nodes. No `Graph` may exist meanwhile.
+    void reserve(size_t max_nodes);
 
     const Kernels* const kernels = choose_kernels();
     // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
@@ -52,7 +54,7 @@ class Executor {
     std::unique_ptr<ggml_threadpool, void (*)(ggml_threadpool*)> pool_;
     ggml_backend_ptr backend_;
     ggml_gallocr_ptr allocator_;
-    size_t max_nodes_;
+    size_t max_nodes_ = 0;
     int num_threads_;
     ggml_context_ptr nodes_;
     std::atomic<bool> is_cancelled_ = false;
@@ -70,6 +72,8 @@ class Graph {
     int num_threads() const { return executor_.num_threads_; }
     State* state() const { return state_; }
     int64_t first_step() const { return state_ ? state_->num_steps() : 0; }
+
+    std::vector<Span> spans;  // Set if the input's rows are several sequences, packed.
 
     // These copy their data.
     ggml_tensor* input(ggml_type type, const void* data, int64_t ne0, int64_t ne1 = 1,

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "layers/alibi_attention.h"
 #include "layers/attention.h"
 #include "layers/basic.h"
 #include "layers/conformer.h"
@@ -34,6 +35,7 @@ struct Kind {
 };
 
 const std::map<std::string, Kind> kinds = {
+    {"AlibiAttention", {make<AlibiAttention>}},
     {"BatchNorm1d", {make<BatchNorm>}},
     {"ConformerBlock", {make<ConformerBlock>}},
     {"ConformerConvolution", {make<ConformerConvolution>}},

@@ -69,13 +69,16 @@ void State::reorder(const std::vector<int32_t>& order) {
     if (order.empty()) bad_input("a state must keep at least one sequence");
     std::vector<std::vector<int32_t>> history;
     std::vector<int32_t> sources;
+    decltype(sequences_) sequences;
     for (const int32_t index : order) {
         if (index < 0 || index >= batch_size()) {
             bad_input("the state has ", batch_size(), " sequences, and no sequence ", index);
         }
+        if (sequences_.count(index)) sequences[history.size()] = sequences_[index];
         history.push_back(history_[index]);
         if (!sources_.empty()) sources.push_back(sources_[index]);
     }
+    sequences_ = std::move(sequences);
     history_ = std::move(history);
     sources_ = std::move(sources);
 }

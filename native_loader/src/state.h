@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "kernels/head_cache.h"
+
 namespace unity {
 
 // The keys and values of one attention layer, one row for each position, in order of arrival.
@@ -22,6 +24,15 @@ class KeyValueCache {
     ggml_backend_buffer_ptr buffer_;
 };
 
+// What a language model's layers remember of one sequence: by layer, each head's cache.
+using SequenceCache = std::unordered_map<const void*, std::vector<HeadCache>>;
+
+// The new positions of one sequence, among the rows of a packed batch.
+struct Span {
+    SequenceCache* cache;  // Null if nothing is to be remembered.
+    int64_t first_position, first_row, count;
+};
+
 // What incremental decoding remembers. Rows are only ever appended to the caches, and a sequence
 // is a list of its rows, so reordering sequences copies no keys or values.
 class State {
@@ -31,6 +42,7 @@ class State {
     int64_t batch_size() const { return history_.size(); }
 
     KeyValueCache& cache(const void* layer) { return caches_[layer]; }
+    SequenceCache& sequence(int64_t index) { return sequences_[index]; }
 
     // Each sequence's rows in a self-attention cache, once `new_steps` more have been appended.
     std::vector<int32_t> self_rows(int64_t batch_size, int64_t new_steps) const;
@@ -47,6 +59,7 @@ class State {
 
   private:
     std::unordered_map<const void*, KeyValueCache> caches_;
+    std::unordered_map<int64_t, SequenceCache> sequences_;
     std::vector<std::vector<int32_t>> history_;
     std::vector<int32_t> sources_;
     std::vector<int32_t> lens_by_source_;

@@ -1,4 +1,4 @@
-"""Convert, quantize, verify and run SeamlessM4T and NLLB as ggml files."""
+"""Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""
 
 from __future__ import annotations
 
@@ -11,16 +11,28 @@ from unity_ggml.conversion import Summary, convert_model, quantize_model
 from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
-from unity_ggml.native_loader import NativeError, State, Translation, beam_search
+from unity_ggml.native_loader import (
+    CheckedRows,
+    Generation,
+    NativeError,
+    Perplexity,
+    State,
+    Translation,
+    beam_search,
+    gather_rows,
+)
 from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
 from unity_ggml.runtime import Model
 from unity_ggml.verify import Report, VerificationError, verify_model
 
 __all__ = [
     "CheckReport",
+    "CheckedRows",
     "Comparison",
+    "Generation",
     "Model",
     "NativeError",
+    "Perplexity",
     "Report",
     "State",
     "Summary",
@@ -33,6 +45,7 @@ __all__ = [
     "compare_models",
     "convert_model",
     "gather_releases",
+    "gather_rows",
     "inspect_model",
     "load",
     "quantize_model",
@@ -44,6 +57,13 @@ __all__ = [
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
-    """Loads a `.ggml` or GGUF file in the native runtime, by default on every core."""
-    return Model(path, threads)
+def load(
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Loads a model file in the native runtime, by default on every core.
+
+    `tokenizer` is a `tokenizer.json`, which gives a legacy MPT file its merges.
+    """
+    return Model(path, threads, tokenizer)

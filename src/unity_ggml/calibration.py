@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
-from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner, run_block
+from unity_ggml.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner, run_block
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
 from unity_ggml.formats.tensor import Floats
@@ -99,7 +99,8 @@ def calibrate_model(
             sources = [each.source for each in examples if each.encoder == part]
             memories += run(part, sources, [None] * len(sources))
         if DECODER in blocks:
-            run(DECODER, [np.array(each.target) for each in examples], memories)
+            targets = [np.array(each.target) for each in examples]
+            run(DECODER, targets, memories or [None] * len(targets))
         writer.finish([each.to_json() for each in few_examples(examples)])
     return CalibrationSummary(Path(out), positions, list(wanted))
 
@@ -118,15 +119,16 @@ def make_examples(
     languages = [*tgt_langs] or random.Random(0).sample(runner.languages, len(runner.languages))
     turns = itertools.cycle(languages or [None])
     examples: list[Example] = []
-    if lines := _sample([texts] if isinstance(texts, str) else texts, max_tokens // 4 + 1):
-        runner.require(TEXT, "text")
+    texts = [texts] if isinstance(texts, str) else texts
+    if lines := _sample(texts if runner.text_encoder else _joined(texts), max_tokens // 4 + 1):
+        runner.require(runner.text_encoder, "text")
         batch_size = min(_BATCH_SIZE, 1 + len(lines) // max(1, len(languages)))
         pieces, num_tokens = (p for line in lines for p in _pieces(runner, line)), 0
         while num_tokens < max_tokens and (
             batch := list(itertools.islice(pieces, batch_size if languages else _BATCH_SIZE))
         ):
             found = list(_text_examples(runner, batch, src_lang, next(turns)))
-            num_tokens += sum(len(each.source) for each in found)
+            num_tokens += sum(len(each.source) or len(each.target) for each in found)
             examples += found
     seconds, recordings = max_tokens / _POSITIONS_PER_SECOND, []
     for index, path in enumerate(audio):
@@ -154,17 +156,27 @@ def speech_examples(runner: Runner, samples: Floats, language: str | None) -> It
 
 def few_examples(examples: Sequence[Example]) -> Iterator[Example]:
     """Some of each kind, short enough to take gradients on."""
-    for part in TEXT, SPEECH:
+    for part in ENCODERS:
         left = _KEPT_POSITIONS * (2 if part == SPEECH else 1)
         for each in examples:
             if each.encoder == part and left > 0:
-                source = each.source[:_KEPT_FRAMES]
-                left -= max(50, len(source))
+                length = len(each.source) or len(each.target)
+                kept = min(length, _KEPT_FRAMES)
+                left -= max(50, kept)
                 yield Example(
-                    part,
-                    source,
-                    each.target[: 1 + len(each.target) * len(source) // len(each.source)],
+                    part, each.source[:kept], each.target[: 1 + len(each.target) * kept // length]
                 )
+
+
+def _joined(lines: Iterable[str]) -> Iterator[str]:
+    """A language model reads running text, and not a line at a time."""
+    passage = ""
+    for line in lines:
+        if len(passage) + len(line) >= _PIECE_CHARACTERS:
+            yield passage
+            passage = ""
+        passage += line + "\n"
+    yield passage
 
 
 def _sample(texts: Iterable[str], size: int) -> list[str]:
@@ -193,6 +205,9 @@ def _pieces(runner: Runner, text: str) -> Iterator[str]:
 def _text_examples(
     runner: Runner, texts: list[str], src_lang: str | None, tgt_lang: str | None
 ) -> Iterator[Example]:
+    if not runner.text_encoder:
+        yield from (runner.plain_example(runner.native.tokenize(text)) for text in texts if text)
+        return
     if not runner.has(DECODER):
         yield from (runner.text_example(text, src_lang, []) for text in texts)
         return

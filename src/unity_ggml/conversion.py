@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -23,6 +24,7 @@ from unity_ggml.formats import (
     read_file,
     sniff_container,
 )
+from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.gguf_file import PART_SUFFIX
 from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
 from unity_ggml.native_loader import NativeError, NativeModel
@@ -42,6 +44,8 @@ from unity_ggml.verify.inputs import Inputs
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -122,7 +126,7 @@ def convert_model(
 
     if is_repack:
         check_requantizing(model, origin, recipe, force)
-        container = GGUF if sniff_container(origin) is GGML else GGML
+        container = GGML if sniff_container(origin) is GGUF else GGUF
         stem = _TYPE_SUFFIX.sub("", _stem(origin)) if recipe else _stem(origin)
     else:
         container, stem = GGML, Path(model.name).name or "model"
@@ -132,6 +136,14 @@ def convert_model(
         f".{recipe.name}" if recipe and (is_repack or (recipe.name != "f32" and not fp16)) else ""
     )
     path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), origin)
+
+    if (
+        found_type == "mpt"
+        and container_for(path) is GGUF
+        and model.vocabulary
+        and not model.vocabulary.merges
+    ):
+        log.warning("%s has no merges, which llama.cpp needs; --tokenizer adds them", origin)
 
     def check(written: Path) -> Report | None:
         if request.module is not None:
@@ -236,7 +248,7 @@ def _sensitivities(
 
 def find_unquantized(folder: Path) -> Path:
     """The one model file in `folder` that `quantize` takes when it is given none."""
-    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in (GGML.suffix, GGUF.suffix))
+    files = sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES)
     found, skipped = [], []
     for path in files:
         try:
@@ -278,7 +290,9 @@ def write_model(
 def writable_container(model: Model, path: Path) -> Container:
     container = container_for(path)
     if reason := container.refusal(model):
-        raise UnityError(f"{path}: {reason}; write this model as {GGUF.suffix}")
+        raise UnityError(
+            f"{path}: {reason}" + f"; write this model as {GGUF.suffix}" * (container is not GGUF)
+        )
     return container
 
 

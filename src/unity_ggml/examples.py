@@ -16,6 +16,8 @@ from unity_ggml.native_loader import NativeModel, Translation
 from unity_ggml.runtime import Model
 
 TEXT, SPEECH, DECODER = "text_encoder", "speech_encoder", "text_decoder"
+NO_ENCODER = ""
+ENCODERS = (NO_ENCODER, TEXT, SPEECH)
 _CLIP_SAMPLES = 15 * SAMPLE_RATE
 _MIN_CLIP_SAMPLES = SAMPLE_RATE // 10
 
@@ -23,7 +25,7 @@ _MIN_CLIP_SAMPLES = SAMPLE_RATE // 10
 @dataclass(frozen=True, eq=False)
 class Example:
     encoder: str
-    """`TEXT` or `SPEECH`."""
+    """One of `ENCODERS`."""
     source: np.ndarray
     """Token ids, or filterbank frames."""
     target: list[int]
@@ -35,7 +37,7 @@ class Example:
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> Example:
-        dtype = {TEXT: np.int32, SPEECH: np.float32}[fields["encoder"]]
+        dtype = {NO_ENCODER: np.int32, TEXT: np.int32, SPEECH: np.float32}[fields["encoder"]]
         return Example(fields["encoder"], np.array(fields["source"], dtype), [*fields["target"]])
 
 
@@ -57,7 +59,13 @@ class Runner:
         )
         self.prefix_size = 1 + bool(self.languages) + (self._start is not None)
 
+    @property
+    def text_encoder(self) -> str:
+        return NO_ENCODER if self.stored.architecture == "mpt" else TEXT
+
     def has(self, part: str) -> bool:
+        if part == NO_ENCODER:
+            return self.text_encoder == NO_ENCODER
         needed = {part, f"{part}_frontend", *(["final_proj"] if part == DECODER else [])}
         return needed <= self.native.layer_kinds.keys()
 
@@ -66,7 +74,14 @@ class Runner:
             raise UnityError(f"{self.path} cannot take {what}: it has no complete {part}")
 
     def max_length(self, part: str) -> int:
-        return int(self.native.layer_config.get(f"{part}_frontend.pos_encoder.max_seq_len", 1024))
+        otherwise = self.stored.hparams.get("max_seq_len", 1024)
+        return int(
+            self.native.layer_config.get(f"{part}_frontend.pos_encoder.max_seq_len", otherwise)
+        )
+
+    def plain_example(self, tokens: list[int]) -> Example:
+        """For a language model."""
+        return Example(NO_ENCODER, np.empty(0, np.int32), tokens[: self.max_length(DECODER)])
 
     def text_example(self, text: str, language: str | None, tokens: list[int]) -> Example:
         source = np.array(self.native.tokenize(text, language)[: self.max_length(TEXT)], np.int32)
@@ -108,9 +123,11 @@ class Runner:
     def hidden_states(self, example: Example) -> Floats:
         """The decoder's output at each generated position, or else the encoder's."""
         run = self.native.forward
-        memory = run(example.encoder, run(f"{example.encoder}_frontend", example.source))
-        if not example.target:
-            return memory
+        memory = None
+        if example.encoder:
+            memory = run(example.encoder, run(f"{example.encoder}_frontend", example.source))
+            if not example.target:
+                return memory
         hidden = run(DECODER, run(f"{DECODER}_frontend", example.target), memory)
         return hidden[self.prefix_size - 1 :]
 

@@ -1,4 +1,4 @@
-"""The loaded model that `load` returns: the native one, and audio from files."""
+"""The loaded model that `load` returns: the native one, with audio and tokenizers from files."""
 
 from __future__ import annotations
 
@@ -9,10 +9,23 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from unity_ggml.audio import SAMPLE_RATE, stream_array, stream_file
+from unity_ggml.converter.huggingface.byte_pairs import with_merges
+from unity_ggml.formats import read_file
 from unity_ggml.native_loader import NativeModel, Translation
 
 
 class Model(NativeModel):
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        threads: int | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(path, threads)
+        if tokenizer:
+            found = with_merges(read_file(Path(path)).model.vocabulary, Path(tokenizer))
+            self._set_vocabulary(found.pieces, found.token_types, found.merges)
+
     def translate_audio(
         self,
         audio: str | os.PathLike[str] | ArrayLike,

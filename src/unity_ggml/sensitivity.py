@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from unity_ggml.calibration import few_examples, make_examples
-from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner
+from unity_ggml.examples import DECODER, ENCODERS, SPEECH, Example, Runner
 from unity_ggml.formats import Model
 from unity_ggml.formats.layer import join
 from unity_ggml.quantize.budget import Sensitivity
@@ -56,15 +56,19 @@ class _Product(torch.autograd.Function):
             result += part @ rows
             pairs += (part * rows.square().mean(1)) @ part.T  # A row's error grows with the row.
         pairs *= inputs @ inputs.T
-        ctx.layer.totals[join(ctx.layer.name, "weight")] += [
-            float(pairs.sum()),
-            float(pairs.trace()),
-        ]
+        if ctx.layer.is_robust:
+            own = pairs.diagonal().clamp(min=1e-30)
+            weights = (own.quantile(0.9) / own).clamp(max=1).sqrt()
+            pairs *= weights * weights[:, None]
+        whole, apart = float(pairs.sum()), float(pairs.trace())
+        ctx.layer.totals[join(ctx.layer.name, "weight")] += [whole, (whole + apart) / 2]
         return result.reshape(x.shape), None
 
 
 @dataclass(frozen=True)
 class _Measured(Reference):
+    is_robust: bool = False
+    """Whether the few positions with the largest gradients are held back, as a median would."""
     totals: Totals = field(default_factory=lambda: defaultdict(lambda: np.zeros(2)))
 
     def __call__(self, key: str, *inputs: Array) -> Array:
@@ -91,7 +95,7 @@ def measure_sensitivities(runner: Runner, given: Sequence[Example]) -> dict[str,
     examples = [each for each in given if runner.has(each.encoder)]
     examples += _stand_ins(runner, {each.encoder for each in examples})
     totals: Totals = defaultdict(lambda: np.zeros(2))
-    for part in TEXT, SPEECH:
+    for part in ENCODERS:
         for name, found in _measure(
             runner.stored, [e for e in examples if e.encoder == part], runner.has(DECODER)
         ).items():
@@ -103,7 +107,11 @@ def measure_sensitivities(runner: Runner, given: Sequence[Example]) -> dict[str,
 
 
 def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
-    if runner.has(TEXT) and TEXT not in covered and runner.stored.vocabulary:
+    if (
+        runner.has(runner.text_encoder)
+        and runner.text_encoder not in covered
+        and runner.stored.vocabulary
+    ):
         yield from few_examples(make_examples(runner, _SENTENCES, (), None, (), 1000))
     if runner.has(SPEECH) and SPEECH not in covered:
         samples, translation = Inputs().waveform(), None
@@ -115,19 +123,24 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
 
 
 def _measure(model: Model, examples: Sequence[Example], has_decoder: bool) -> dict[str, np.ndarray]:
-    run, generator, positions = _Measured(model), torch.Generator().manual_seed(0), 0
+    run, generator, positions = (
+        _Measured(model, is_robust=not has_decoder),
+        torch.Generator().manual_seed(0),
+        0,
+    )
     for example in examples:
-        x = run(
-            example.encoder, run(f"{example.encoder}_frontend", torch.tensor(example.source)[None])
-        )
+        part, source = example.encoder, torch.tensor(example.source)[None]
+        memory = [run(part, run(f"{part}_frontend", source))] if part else []
         if has_decoder and example.target:
-            hidden = run(DECODER, run(f"{DECODER}_frontend", torch.tensor([example.target])), x)
+            hidden = run(
+                DECODER, run(f"{DECODER}_frontend", torch.tensor([example.target])), *memory
+            )
             x = run("final_proj", hidden)[0].log_softmax(-1)
             loss = x.gather(
                 1, torch.multinomial(x.detach().exp().nan_to_num(1.0), 1, generator=generator)
             ).sum()
         else:
-            x = x[0] / x[0].detach().norm(dim=-1, keepdim=True)
+            x = memory[0][0] / memory[0][0].detach().norm(dim=-1, keepdim=True)
             loss = (x * torch.randn(x.shape, generator=generator)).sum()
         loss.backward()  # type: ignore[no-untyped-call]
         positions += len(x)

@@ -21,7 +21,7 @@ void run_layer(unity_context* context, const char* name) {
     }
 }
 
-void translate(const unity_model* model, unity_context* context) {
+void run_whole(const unity_model* model, unity_context* context) {
     unity_options options = unity_default_options();
     options.beam_size = options.max_length = 2;
     options.raw = true;
@@ -33,6 +33,14 @@ void translate(const unity_model* model, unity_context* context) {
     unity_result_free(result);
     unity_translate_audio(context, samples.data(), samples.size(), &options, &result);
     unity_result_free(result);
+
+    unity_generate_options settings = unity_default_generate_options();
+    settings.max_tokens = 3;
+    settings.seed = 0;
+    settings.draft = model;
+    const unity_text prompt{text, nullptr, 0};
+    const unity_generation* generated;
+    unity_generate(context, &prompt, 1, &settings, &generated);
 }
 
 }  // namespace
@@ -54,7 +62,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         const size_t count = unity_model_num_layers(model);
         for (size_t i = choice / 2 % 8; i < count; i += 8)
             run_layer(context, unity_model_layer_name(model, i));
-        translate(model, context);
+        run_whole(model, context);
         unity_context_free(context);
     }
     unity_model_free(model);

@@ -10,12 +10,18 @@ import unity_ggml
 from tests.small_models import write_unity
 from tests.support import parse_ggml
 from tests.test_bart import save_random_model
+from tests.test_mpt import save_mpt
 
 
 def write_seeds(loader, folder, scratch):
     def convert(source, name, **options):
         return unity_ggml.convert_model(source, folder / f"{name}.{loader}", **options).path
 
+    if loader != "ggml":
+        save_mpt(scratch / "mpt", d_model=32, n_heads=2, n_layers=1)
+        convert(scratch / "mpt", "mpt", type="q4_0")
+    if loader == "bin":
+        return
     small = write_unity(scratch / "small", dim=8, inner=8)
     whole = convert(small, "whole")
     convert(small, "text", parts="text", type="f16")

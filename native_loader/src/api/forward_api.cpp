@@ -34,8 +34,8 @@ unity_status unity_context_new(const unity_model* model, int32_t num_threads,
     return guarded([&] {
         *required(context, "context") = nullptr;
         const auto& shared = required(model, "model")->loaded;
-        *context =
-            new unity_context{shared, Executor(num_threads, shared->model.max_nodes()), {}, {}};
+        *context = new unity_context{
+            shared, Executor(num_threads, shared->model.max_nodes()), {}, {}, {}, {}};
     });
 }
 

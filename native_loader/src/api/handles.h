@@ -1,6 +1,7 @@
 // What the C API's handles point to, and the guard that keeps exceptions inside the library.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -8,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "generate/generate.h"
 #include "graph.h"
 #include "model.h"
 #include "translate/translator.h"
@@ -22,14 +24,24 @@ class LoadedModel {
     // Built on first use, as running layers needs no tokenizer.
     const Lexicon& lexicon() const {
         const std::lock_guard lock(mutex_);
-        if (!lexicon_) lexicon_.emplace(model.file());
+        if (!lexicon_) lexicon_.emplace(model.file(), model.file().vocabulary);
         return *lexicon_;
+    }
+
+    void set_vocabulary(std::string pieces, std::string merges, std::string types) const {
+        const std::lock_guard lock(mutex_);
+        if (lexicon_) bad_input("the model's own vocabulary is in use already");
+        if (!model.file().is_language_model)
+            bad_input("only a language model takes another vocabulary");
+        given_ = {std::move(pieces), std::move(merges), std::move(types)};
+        lexicon_.emplace(model.file(), StoredVocabulary{given_[0], {}, {}, given_[1], given_[2]});
     }
 
     const Model model;
 
   private:
     mutable std::mutex mutex_;
+    mutable std::array<std::string, 3> given_;
     mutable std::optional<Lexicon> lexicon_;
 };
 
@@ -45,6 +57,8 @@ struct unity_context {
     // What the last call's outputs point to.
     std::vector<int32_t> output_ids;
     std::string output_text;
+    std::vector<unity::Generation> generations;
+    std::vector<unity_generation> generation_views;
 };
 
 namespace unity {

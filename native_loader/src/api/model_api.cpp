@@ -58,6 +58,20 @@ unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
     });
 }
 
+unity_status unity_model_set_vocabulary(unity_model* model, const unity_vocabulary* vocabulary) {
+    return guarded([&] {
+        const unity_vocabulary& given = *required(vocabulary, "vocabulary");
+        std::string pieces, types;
+        for (size_t id = 0; id < given.num_tokens; ++id) {
+            pieces.append(id > 0, '\0') +=
+                required(required(given.pieces, "pieces")[id], "pieces[i]");
+            types += required(given.types, "types")[id];
+        }
+        required(model, "model")
+            ->loaded->set_vocabulary(pieces, required(given.merges, "merges"), types);
+    });
+}
+
 void unity_model_free(unity_model* model) {
     delete model;
 }

@@ -1,7 +1,7 @@
 // ggml's own reader accepts a file whose data is cut short, and does not say what it rejects.
 #include <cstdio>
 
-#include "file/model_file.h"
+#include "file/mpt.h"
 
 namespace unity {
 namespace {
@@ -27,7 +27,7 @@ void align(Cursor& cursor, std::string_view what) {
     cursor.take(GGML_PAD(cursor.offset(), alignment) - cursor.offset(), what);
 }
 
-int64_t split_key(const ModelFile& file, const std::string& key, int64_t absent) {
+int64_t integer_key(const ModelFile& file, const std::string& key, int64_t absent) {
     const auto* value = file.metadata.get<int64_t>(key);
     return value ? *value : absent;
 }
@@ -63,21 +63,24 @@ void read_part(Cursor& cursor, ModelFile& file) {
             add_tensor(file, entry.name, std::move(tensor));
         }
     }
-    if (cursor.remaining() || part.checksums.size() != checksum_table_bytes(part.tensors.size())) {
+    size_t table_bytes = checksum_table_bytes(part.tensors.size());
+    if (is_mpt(file.metadata)) {
+        // llama.cpp refuses tensors that it does not know, so the table follows the last one. Its
+        // quantizer copies our keys and drops the table, and this key then no longer holds.
+        if (integer_key(file, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
+        part.checksums = cursor.take(table_bytes, "the table of checksums");
+    }
+    if (cursor.remaining() || part.checksums.size() != table_bytes) {
         bad_file("the file is damaged: it does not end with its checksums");
     }
 }
 
-}  // namespace
-
-void read_gguf(Cursor& cursor, ModelFile& file) {
-    read_part(cursor, file);
-    file.is_aligned = true;
-    const int64_t count = split_key(file, "split.count", 1),
-                  id = split_key(file, "unity.split_id", 0);
+void read_later_parts(ModelFile& file) {
+    const int64_t count = integer_key(file, "split.count", 1),
+                  id = integer_key(file, "unity.split_id", 0);
     if (count <= 1) return;
     const std::string first = file.parts[0].path, suffix = part_suffix(0, count);
-    if (split_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {
+    if (integer_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {
         bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
                  suffix);
     }
@@ -88,12 +91,21 @@ void read_gguf(Cursor& cursor, ModelFile& file) {
             Cursor next(file.parts.emplace_back(path).mapping.bytes());
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
             read_part(next, file);
-            if (split_key(file, "split.no", 0) != index ||
-                split_key(file, "unity.split_id", 0) != id) {
+            if (integer_key(file, "split.no", 0) != index ||
+                integer_key(file, "unity.split_id", 0) != id) {
                 bad_file("this is not part ", index + 1, " of the same model");
             }
         });
     }
+}
+
+}  // namespace
+
+void read_gguf(Cursor& cursor, ModelFile& file) {
+    read_part(cursor, file);
+    read_later_parts(file);
+    file.is_aligned = true;
+    if (is_mpt(file.metadata)) interpret_mpt_gguf(file);
 }
 
 }  // namespace unity

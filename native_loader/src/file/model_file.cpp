@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "file/mpt.h"
 #include "kernels/block_formats.h"
 
 namespace unity {
@@ -45,7 +46,7 @@ Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
     }
 }
 
-// An array of numbers is kept as a blob. We write no arrays of strings, so those are skipped.
+// An array of numbers is kept as a blob.
 void read_array(Cursor& cursor, const std::string& key, ModelFile& file) {
     const auto type = cursor.read<uint32_t>(key);
     if (type < std::size(value_bytes) && value_bytes[type]) {
@@ -55,13 +56,17 @@ void read_array(Cursor& cursor, const std::string& key, ModelFile& file) {
                         key);
         return;
     }
-    for (size_t left = cursor.count(key, 8, max_tokens); left > 0; --left)
-        read_value(cursor, type, key);
+    if (type != GGUF_TYPE_STRING) bad_file("the file is damaged: ", key, " has the type ", type);
+    auto& strings = file.string_arrays[key];
+    for (size_t left = cursor.count(key, 8, max_tokens); left > 0; --left) {
+        strings.push_back(cursor.take(cursor.count(key, 1, max_value_bytes), key));
+    }
 }
 
 void check_version(const Config& metadata) {
     const auto* version = metadata.get<int64_t>("unity.format_version");
     if (!version) {
+        if (is_mpt(metadata)) return;
         const auto* architecture = metadata.get<std::string>("general.architecture");
         bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
                  "')");
@@ -99,7 +104,9 @@ ModelFile::ModelFile(const std::string& path) {
     const std::string_view magic = bytes.substr(0, 4);
     Cursor cursor(bytes);
     cursor.take(magic.size(), "the header");
-    if (magic == "lmgg") {
+    if (magic == "lmgg" && is_legacy_mpt(bytes)) {
+        read_legacy_mpt(cursor, *this);
+    } else if (magic == "lmgg") {
         read_ggml(cursor, *this);
     } else if (magic == "GGUF") {
         read_gguf(cursor, *this);
@@ -165,6 +172,11 @@ void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
 
 size_t checksum_table_bytes(size_t num_tensors) {
     return GGML_PAD(4 * (1 + num_tensors), 32);
+}
+
+bool is_mpt(const Config& metadata) {
+    const auto* architecture = metadata.get<std::string>("general.architecture");
+    return architecture && *architecture == "mpt";
 }
 
 bool is_weight_type(int32_t type_id) {

@@ -23,11 +23,15 @@ struct StoredTensor {
     std::string_view data;
 };
 
+// llama.cpp's numbers. An added token is found in text before that is split into words.
+enum TokenType : char { normal_token = 1, control_token = 3, added_token = 4, unused_token = 5 };
+
 struct StoredVocabulary {
     std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
     std::string_view scores;  // Unaligned f32, or empty for minus the token id.
     std::string_view sentencepiece;
     std::string_view merges;  // Of byte-level BPE, one pair to a line.
+    std::string_view types;   // If not empty, a `TokenType` for each piece.
 };
 
 // One file on disk. Only a split GGUF has several.
@@ -50,10 +54,18 @@ struct ModelFile {
     Config layer_options;
     std::map<std::string, StoredTensor> tensors;
     std::map<std::string, std::string_view> blobs;
+    std::map<std::string, std::vector<std::string_view>> string_arrays;
     StoredVocabulary vocabulary;
     StoredVocabulary target_vocabulary;
     bool is_aligned = false;
     bool has_scaled_embeddings = false;
+    bool is_language_model = false;
+
+    // Keeps text that had to be put together, for as long as the file.
+    std::string_view hold(std::string text) { return held_.emplace_back(std::move(text)); }
+
+  private:
+    std::deque<std::string> held_;
 };
 
 void read_ggml(Cursor& cursor, ModelFile& file);
@@ -68,6 +80,7 @@ Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
 StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);
 size_t checksum_table_bytes(size_t num_tensors);
+bool is_mpt(const Config& metadata);
 
 // Reads every byte, and throws a message that names the tensors whose checksums are wrong.
 void check_checksums(const Part& part);

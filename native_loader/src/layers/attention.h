@@ -5,13 +5,13 @@
 
 namespace unity {
 
-class MultiheadAttention : public Layer {
+class MultiheadAttention : public Attention {
   public:
     explicit MultiheadAttention(const Scope& scope);
 
     // Attends to `memory`, or to `x` itself if that is null. If the graph has a state, keys and
     // values are cached in it, and `memory` is read on the first step only.
-    ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const;
+    ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
 
     Seqs run(Graph& graph, const Call& call) const override;
     Memory memory() const override { return Memory::optional; }

@@ -49,6 +49,11 @@ class Pointwise : public Layer {
     }
 };
 
+class Attention : public Layer {
+  public:
+    virtual ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const = 0;
+};
+
 // A layer of a stack.
 class Block : public Layer {
   public:

@@ -6,7 +6,7 @@ TransformerLayer::TransformerLayer(const Scope& scope)
     : model_dim_(scope.size("model_dim")),
       is_pre_norm_(scope.flag("norm_order")),
       self_attn_layer_norm_(scope.child<LayerNorm>("self_attn_layer_norm", model_dim_)),
-      self_attn_(scope.child<MultiheadAttention>("self_attn", model_dim_)),
+      self_attn_(scope.child<Attention>("self_attn", model_dim_)),
       encoder_decoder_attn_layer_norm_(
           scope.optional<LayerNorm>("encoder_decoder_attn_layer_norm", model_dim_)),
       encoder_decoder_attn_(scope.optional<MultiheadAttention>("encoder_decoder_attn", model_dim_)),

@@ -15,7 +15,7 @@ class TransformerLayer : public Block {
     int64_t model_dim_;
     bool is_pre_norm_;
     const LayerNorm& self_attn_layer_norm_;
-    const MultiheadAttention& self_attn_;
+    const Attention& self_attn_;
     const LayerNorm* encoder_decoder_attn_layer_norm_;
     const MultiheadAttention* encoder_decoder_attn_;
     const LayerNorm& ffn_layer_norm_;

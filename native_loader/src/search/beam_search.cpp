@@ -10,8 +10,6 @@ namespace unity {
 namespace {
 
 constexpr int32_t max_beam_size = 1024;
-// A shorter loop may well be meant, as in "no, no, no, no".
-constexpr int64_t min_loop_length = 24;
 
 struct Beam {
     Hypothesis so_far;  // Its score is the plain sum.
@@ -158,7 +156,8 @@ class Search {
             return true;
         }
         return !options_.raw && static_cast<int64_t>(beam.so_far.tokens.size()) >= min_size_ &&
-               beam.loops.length() >= std::max(min_loop_length, 2 * prompt_.source_loop_length);
+               beam.loops.length() >=
+                   std::max(LoopTracker::min_length, 2 * prompt_.source_loop_length);
     }
 
     void extend(const Scores* scores) {

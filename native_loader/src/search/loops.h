@@ -13,6 +13,7 @@ class LoopTracker {
   public:
     static constexpr int64_t max_period = 64;
     static constexpr int64_t min_repeats = 4;
+    static constexpr int64_t min_length = 24;  // A shorter loop may be meant: "no, no, no, no".
 
     // Call with each longer start of the same sequence.
     void push(const int32_t* tokens, int64_t size) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/portable.h"
 #include "system.h"
 
 namespace unity {
@@ -11,23 +12,6 @@ namespace {
 
 constexpr int64_t lanes = 16;
 constexpr int64_t chunk_size = 256;
-
-// exp(x) for x <= 0, to 2e-7, in a form that compilers turn into vector instructions.
-inline float exp_nonpositive(float x) {
-    constexpr float rounder = 12582912;  // 1.5 * 2^23: adding it leaves an integer in the low bits.
-    const float shifted = x * 1.44269504f + rounder;
-    const float n = shifted - rounder;
-    const float r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    const float series =
-        1 +
-        r * (1 + r * (0.5f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * (1 / 720.f))))));
-    uint32_t bits, result_bits;
-    std::memcpy(&bits, &shifted, sizeof(bits));
-    std::memcpy(&result_bits, &series, sizeof(bits));
-    result_bits = (result_bits + (bits << 23)) & -static_cast<uint32_t>(x > -80);
-    std::memcpy(&x, &result_bits, sizeof(x));
-    return x;
-}
 
 // The largest value of each chunk. Returns whether any value is NaN.
 UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {

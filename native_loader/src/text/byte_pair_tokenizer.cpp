@@ -1,34 +1,25 @@
-// GPT-2's byte-level BPE.
+// GPT-2's byte-level BPE or, without merges, the longest match of ggml's examples.
+#include <algorithm>
 #include <array>
 #include <queue>
 #include <tuple>
 #include <unordered_map>
 
+#include "text/byte_spelling.h"
 #include "text/tokenizer.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {
 
-// Pieces spell each byte as a printable character: itself if it is one, or else the next from
-// U+100.
-std::array<char32_t, 256> byte_spellings() {
-    std::array<char32_t, 256> spellings;
-    char32_t next = 0x100;
-    for (char32_t byte = 0; byte < 256; ++byte) {
-        const bool is_printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
-        spellings[byte] = is_printable ? byte : next++;
-    }
-    return spellings;
-}
-
-// The length of the word that starts `text`. Merges never cross words.
-size_t word_length(std::u32string_view text) {
+// The length of the word that starts `text`. Tokens never cross words. Under `is_ascii`, no other
+// character is a letter, a number or a space.
+size_t word_length(std::u32string_view text, bool is_ascii) {
     for (const std::u32string_view ending : {U"'s", U"'t", U"'re", U"'ve", U"'m", U"'ll", U"'d"}) {
         if (text.substr(0, ending.size()) == ending) return ending.size();
     }
     enum Class { space, letter, number, other };
-    const auto class_of = [](char32_t c) {
+    const auto class_of = [&](char32_t c) {
+        if (is_ascii && c > 0x7f) return other;
         return is_space(c) ? space : is_letter(c) ? letter : is_number(c) ? number : other;
     };
     size_t end = text.size() > 1 && text[0] == ' ' ? 1 : 0;
@@ -38,52 +29,74 @@ size_t word_length(std::u32string_view text) {
     return kind == space && end > 1 && end < text.size() ? end - 1 : end;
 }
 
+// Some tokens by their bytes, for finding the longest that starts a text.
+class Prefixes {
+  public:
+    void add(std::string bytes, int32_t token) {
+        if (bytes.empty()) return;
+        size_t& longest = longest_[static_cast<unsigned char>(bytes[0])];
+        longest = std::max(longest, bytes.size());
+        tokens_[std::move(bytes)] = token;
+    }
+
+    // The token and its length, which is 0 if there is none.
+    std::pair<int32_t, size_t> match(std::string_view text) const {
+        std::string start(text.substr(0, longest_[static_cast<unsigned char>(text[0])]));
+        for (; !start.empty(); start.pop_back()) {
+            if (const auto found = tokens_.find(start); found != tokens_.end())
+                return {found->second, start.size()};
+        }
+        return {-1, 0};
+    }
+
+  private:
+    std::unordered_map<std::string, int32_t> tokens_;
+    std::array<size_t, 256> longest_{};
+};
+
 class BytePairTokenizer : public Tokenizer {
   public:
-    explicit BytePairTokenizer(const StoredVocabulary& vocabulary) : Tokenizer(vocabulary) {
-        std::unordered_map<std::string_view, int32_t> ids;
-        for (size_t id = 0; id < pieces().size(); ++id) ids.emplace(pieces()[id], id);
-        const auto id_of = [&](std::string_view piece) {
-            const auto found = ids.find(piece);
-            if (found == ids.end()) bad_file("the file's vocabulary lacks the token '", piece, "'");
-            return found->second;
-        };
-        const auto spellings = byte_spellings();
-        for (size_t byte = 0; byte < spellings.size(); ++byte) {
-            byte_tokens_[byte] = id_of(to_utf8({&spellings[byte], 1}));
-            bytes_[spellings[byte]] = static_cast<char>(byte);
+    explicit BytePairTokenizer(const StoredVocabulary& vocabulary)
+        : Tokenizer(vocabulary), is_text_(pieces().size()) {
+        const std::string_view types = vocabulary.types;
+        if (!types.empty() && types.size() != pieces().size()) {
+            bad_file("the file is damaged: its tokens and their types differ in number");
         }
-        for (const std::string_view line : split(vocabulary.merges, '\n')) {
-            const auto pair = split(line, ' ');
-            if (pair.size() != 2) bad_file("the file is damaged: '", line, "' is not a merge");
-            const Merge merge{static_cast<int32_t>(merges_.size()),
-                              id_of(concat(pair[0], pair[1]))};
-            merges_.emplace(key(id_of(pair[0]), id_of(pair[1])), merge);
+        if (!vocabulary.merges.empty()) read_merges(vocabulary.merges);
+        for (size_t id = 0, last = 0; id < types.size(); ++id) {
+            is_text_[id] = types[id] == normal_token || types[id] == added_token;
+            if (types[id] == added_token) added_.add(bytes_of(id), id);
+            // The example pads with copies of its last token, and finds the last copy.
+            if (types[id] != unused_token) last = id;
+            if (merges_.empty()) words_.add(bytes_of(last), id);
+            if (merges_.empty() && last != id) padded_token_ = last;
         }
-        is_text_.resize(pieces().size());
-        for (const int32_t token : byte_tokens_) is_text_[token] = true;
-        for (const auto& [pair, merge] : merges_) is_text_[merge.token] = true;
     }
 
     Tokens encode(std::string_view text) const override {
         Tokens tokens;
-        const std::u32string characters = to_code_points(text);
-        for (std::u32string_view rest = characters; !rest.empty();) {
-            const size_t length = word_length(rest);
-            encode_word(to_utf8(rest.substr(0, length)), tokens);
-            rest.remove_prefix(length);
+        size_t start = 0;
+        for (size_t i = 0; i < text.size();) {
+            const auto [token, length] = added_.match(text.substr(i));
+            if (length) {
+                encode_words(text.substr(start, i - start), tokens);
+                tokens.push_back(token);
+                start = i + length;
+            }
+            i += std::max<size_t>(1, length);
         }
+        encode_words(text.substr(start), tokens);
         return tokens;
+    }
+
+    std::string bytes_of(int32_t token) const override {
+        if (padded_token_ >= 0 && size_t(token) + 1 == pieces().size()) token = padded_token_;
+        return is_text_[token] ? unspell(pieces()[token]) : "";
     }
 
     std::string decode(const Tokens& tokens) const override {
         std::string text;
-        for (const int32_t token : tokens) {
-            if (!is_text_[token]) continue;
-            for (const char32_t c : to_code_points(pieces()[token])) {
-                if (const auto byte = bytes_.find(c); byte != bytes_.end()) text += byte->second;
-            }
-        }
+        for (const int32_t token : tokens) text += bytes_of(token);
         return repair_utf8(text);
     }
 
@@ -98,6 +111,49 @@ class BytePairTokenizer : public Tokenizer {
     };
 
     static uint64_t key(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
+
+    void read_merges(std::string_view lines) {
+        std::unordered_map<std::string_view, int32_t> ids;
+        for (size_t id = 0; id < pieces().size(); ++id) ids.emplace(pieces()[id], id);
+        const auto id_of = [&](std::string_view piece) {
+            const auto found = ids.find(piece);
+            if (found == ids.end()) bad_file("the file's vocabulary lacks the token '", piece, "'");
+            is_text_[found->second] = true;
+            return found->second;
+        };
+        for (size_t byte = 0; byte < 256; ++byte) {
+            // GPT-NeoX's vocabulary lacks the bytes that UTF-8 never has.
+            const bool is_needed = byte < 0xf5 && byte != 0xc0 && byte != 0xc1;
+            const std::string piece = spell(std::string(1, byte));
+            byte_tokens_[byte] = is_needed || ids.count(piece) ? id_of(piece) : 0;
+        }
+        for (const std::string_view line : split(lines, '\n')) {
+            const auto pair = split(line, ' ');
+            if (pair.size() != 2) bad_file("the file is damaged: '", line, "' is not a merge");
+            const Merge merge{static_cast<int32_t>(merges_.size()),
+                              id_of(std::string(pair[0]).append(pair[1]))};
+            merges_.emplace(key(id_of(pair[0]), id_of(pair[1])), merge);
+        }
+    }
+
+    void encode_words(std::string_view text, Tokens& tokens) const {
+        const std::u32string characters = to_code_points(text);
+        for (std::u32string_view rest = characters; !rest.empty();) {
+            const size_t length = word_length(rest, merges_.empty());
+            const std::string word = to_utf8(rest.substr(0, length));
+            merges_.empty() ? match_longest(word, tokens) : encode_word(word, tokens);
+            rest.remove_prefix(length);
+        }
+    }
+
+    void match_longest(std::string_view word, Tokens& tokens) const {
+        while (!word.empty()) {
+            const auto [token, length] = words_.match(word);
+            if (!length) bad_input("the vocabulary has no token for the byte ", +uint8_t(word[0]));
+            tokens.push_back(token);
+            word.remove_prefix(length);
+        }
+    }
 
     // Applies the lowest-ranked merge again and again, over a linked list of symbols.
     void encode_word(const std::string& word, Tokens& tokens) const {
@@ -136,9 +192,11 @@ class BytePairTokenizer : public Tokenizer {
     }
 
     std::array<int32_t, 256> byte_tokens_;
-    std::unordered_map<char32_t, char> bytes_;
     std::unordered_map<uint64_t, Merge> merges_;
     std::vector<bool> is_text_;  // A token that no text can make is a special one.
+    Prefixes added_;
+    Prefixes words_;  // Used in place of merges, if there are none.
+    int32_t padded_token_ = -1;
 };
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace unity {
 
 std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
     if (vocabulary.pieces.empty()) bad_input("the file has no vocabulary");
-    return vocabulary.merges.empty() ? open_sentencepiece(vocabulary) : open_byte_pairs(vocabulary);
+    return vocabulary.merges.empty() && vocabulary.types.empty() ? open_sentencepiece(vocabulary)
+                                                                 : open_byte_pairs(vocabulary);
 }
 
 Tokenizer::Tokenizer(const StoredVocabulary& vocabulary)

@@ -23,6 +23,8 @@ class Tokenizer {
     virtual Tokens encode(std::string_view text) const = 0;
     // Leaves out special tokens. The ids must be valid.
     virtual std::string decode(const Tokens& tokens) const = 0;
+    // What one token adds to a text, which need not be whole characters.
+    virtual std::string bytes_of(int32_t token) const { return decode({token}); }
     virtual bool starts_word(int32_t token) const = 0;
 
     // The stretches of `text` that become `<unk>`.

@@ -56,8 +56,18 @@ std::string to_utf8(std::u32string_view text) {
 
 std::string repair_utf8(std::string_view bytes) {
     std::u32string text;
-    while (!bytes.empty()) text += take_code_point(bytes).value_or(U'\ufffd');
+    while (!bytes.empty()) text += take_code_point(bytes).value_or(0);
+    std::replace(text.begin(), text.end(), U'\0', U'\ufffd');
     return to_utf8(text);
+}
+
+size_t unfinished_length(std::string_view text) {
+    for (size_t length = 1; length <= std::min<size_t>(3, text.size()); ++length) {
+        const auto byte = static_cast<unsigned char>(text[text.size() - length]);
+        if ((byte & 0xc0) == 0x80) continue;
+        return length < (byte < 0x80 ? 1u : byte < 0xe0 ? 2u : byte < 0xf0 ? 3u : 4u) ? length : 0;
+    }
+    return 0;
 }
 
 bool is_letter(char32_t c) {

@@ -9,8 +9,11 @@ namespace unity {
 std::u32string to_code_points(std::string_view text);
 std::string to_utf8(std::u32string_view text);
 
-// Replaces each byte that is not part of a character with U+FFFD.
+// Replaces with U+FFFD each byte that is not part of a character, and NUL, which ends a C string.
 std::string repair_utf8(std::string_view bytes);
+
+// How many bytes end `text` that more bytes could make a character of.
+size_t unfinished_length(std::string_view text);
 
 bool is_letter(char32_t c);
 bool is_lower_case(char32_t c);

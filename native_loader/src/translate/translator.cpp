@@ -14,7 +14,11 @@ T vocabulary_key(const ModelFile& file, const std::string& key, T fallback) {
     return value ? *value : fallback;
 }
 
-SpecialTokens special_tokens(const Tokenizer& tokenizer) {
+SpecialTokens special_tokens(const Tokenizer& tokenizer, const ModelFile& file) {
+    if (file.is_language_model) {
+        return {tokenizer.find(vocabulary_key<std::string>(file, "end_token", "<|endoftext|>")), -1,
+                -1};
+    }
     const SpecialTokens found{tokenizer.find("</s>"), tokenizer.find("<pad>"),
                               tokenizer.find("<unk>")};
     if (found.eos < 0) bad_file("the file's vocabulary has no </s>");
@@ -23,19 +27,20 @@ SpecialTokens special_tokens(const Tokenizer& tokenizer) {
 
 }  // namespace
 
-Lexicon::Lexicon(const ModelFile& file)
-    : tokenizer(Tokenizer::open(file.vocabulary)),
+Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
+    : tokenizer(Tokenizer::open(vocabulary)),
       target_tokenizer(file.target_vocabulary.pieces.empty()
                            ? tokenizer
                            : Tokenizer::open(file.target_vocabulary)),
       languages(*tokenizer),
-      source_special(special_tokens(*tokenizer)),
-      special(special_tokens(*target_tokenizer)),
+      source_special(special_tokens(*tokenizer, file)),
+      special(special_tokens(*target_tokenizer, file)),
       // Meta's files name no default, and every published card has English.
       default_language(vocabulary_key<std::string>(file, "default_language", "eng")),
       has_source_language_token(vocabulary_key(file, "source_language_token", true)),
       is_source_language_last(vocabulary_key(file, "source_language_last", false)),
-      is_sentence_level(vocabulary_key(file, "sentence_level", true)) {
+      is_sentence_level(vocabulary_key(file, "sentence_level", true)),
+      is_language_model(file.is_language_model) {
     const auto start = [&](const char* key) {
         const auto piece = vocabulary_key<std::string>(file, key, "");
         return piece.empty() ? -1 : tokenizer->find(piece);
@@ -50,6 +55,7 @@ const Language* Lexicon::source_language(const char* requested) const {
 }
 
 Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {
+    if (is_language_model) return tokens;
     tokens.push_back(source_special.eos);
     if (language && has_source_language_token) {
         tokens.insert(is_source_language_last ? tokens.end() : tokens.begin(), language->token);

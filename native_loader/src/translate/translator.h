@@ -14,9 +14,9 @@ namespace unity {
 
 // A model's tokenizer and languages, and the conventions of its sequences. Immutable.
 struct Lexicon {
-    explicit Lexicon(const ModelFile& file);
+    Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary);
 
-    // With the language or start token, and the EOS.
+    // With the language or start token, and the EOS. A language model's prompt has neither.
     Tokens source_sequence(Tokens tokens, const Language* language) const;
     // The requested language, or the default. Null if the model has none.
     const Language* source_language(const char* requested) const;
@@ -30,6 +30,7 @@ struct Lexicon {
     bool has_source_language_token;
     bool is_source_language_last;
     bool is_sentence_level;
+    bool is_language_model;
     int32_t source_start;  // -1 if there is none, as for `target_start`.
     int32_t target_start;
 };
@@ -66,6 +67,8 @@ Translation translate_speech(const Model& model, const Lexicon& lexicon, Executo
 template <class T>
 const T& needed(const Model& model, const char* name, const char* job) {
     const T* layer = model.find<T>(name);
+    if (!layer && model.file().is_language_model)
+        bad_input("this is a language model, and cannot ", job, "; use `generate`");
     if (!layer) bad_input("this file cannot ", job, ": it has no complete ", name);
     return *layer;
 }

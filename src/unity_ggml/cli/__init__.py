@@ -5,6 +5,7 @@ import click
 from unity_ggml.cli.calibration import calibrate
 from unity_ggml.cli.comparison import compare
 from unity_ggml.cli.conversion import convert, quantize
+from unity_ggml.cli.generation import generate, perplexity
 from unity_ggml.cli.inspection import inspect
 from unity_ggml.cli.publishing import check, gather, release
 from unity_ggml.cli.shared import HELP
@@ -26,9 +27,11 @@ __all__ = ["convert", "main", "quantize"]
         release,
         gather,
         check,
+        generate,
+        perplexity,
     ],
     context_settings=HELP,
 )
 @click.version_option(package_name="unity-ggml")
 def main() -> None:
-    """Convert, quantize, verify and run SeamlessM4T and NLLB as ggml files."""
+    """Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""

@@ -27,7 +27,7 @@ from unity_ggml.verify import VerificationError
 _MAX_LISTED = 5
 
 _out_option = click.option(
-    "-o", "--out", metavar="PATH", help="A .ggml or .gguf file to write, or a folder to write in."
+    "-o", "--out", metavar="PATH", help="A .ggml, .gguf or (MPT's) .bin file, or a folder."
 )
 _force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
 

@@ -22,7 +22,7 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         print_json(info)
         return
     version = info["format_version"]
-    origin = f"format version {version}" if version else "from Meta's converter"
+    origin = f"format version {version}" if version else "no checksums"
     facts = {
         "file": f"{click.format_filename(file)} ({info['container']}, {origin})",
         "name": info["name"],

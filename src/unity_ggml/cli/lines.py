@@ -12,6 +12,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_TEXT_CHARACTERS = 50_000_000
 # Enough for sorting by length to fill batches well.
 _BATCH_LINES, _BATCH_CHARACTERS = 256, 100_000
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -45,6 +46,16 @@ def read_batches(name: str, progress: Progress | None) -> Iterator[list[str]]:
 def read_lines(name: str | None) -> Iterator[str]:
     for batch in read_batches(name, None) if name is not None else ():
         yield from batch
+
+
+def read_text(name: str) -> str:
+    """A whole file, with `\\n` between its lines and none after the last."""
+    lines, size = [], 0
+    for line in read_lines(name):
+        lines.append(line)
+        if (size := size + len(line) + 1) > MAX_TEXT_CHARACTERS:
+            raise UnityError(f"{name}: a text may have at most {MAX_TEXT_CHARACTERS:,} characters")
+    return "\n".join(lines)
 
 
 def _problem(line: str) -> str | None:

@@ -31,7 +31,9 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @click.argument("source")
 @_out_option
 @click.option("--types", default="f16,q8_0", show_default=True, help="Types, or recipes' files.")
-@click.option("--formats", "--format", default="gguf", show_default=True, help="Any of gguf,ggml.")
+@click.option(
+    "--formats", "--format", default="gguf", show_default=True, help="Any of gguf,ggml,bin."
+)
 @click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
 @click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
 @click.option(

@@ -78,7 +78,9 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
 def source_options(command: F) -> F:
     options = [
         click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
-        click.option("--tokenizer", type=PATH, help="The SentencePiece model."),
+        click.option(
+            "--tokenizer", type=PATH, help="The SentencePiece model, or MPT's tokenizer.json."
+        ),
         click.option(
             "--hparams",
             metavar="KEY=VALUE",

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from unity_ggml.comparison.report import Comparison, FileResult
-from unity_ggml.examples import DECODER, SPEECH, TEXT, Runner
+from unity_ggml.examples import DECODER, SPEECH, Runner
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 
@@ -42,7 +42,7 @@ def compare_models(
 
     runner = Runner(Path(base), threads)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
-    parts = {TEXT: "text"} if lines else {}
+    parts = {runner.text_encoder: "text"} if lines else {}
     parts |= {SPEECH: "audio"} if audio else {}
     parts |= {DECODER: "the base's output"} if runner.has(DECODER) else {}
     for path in base, *files:

@@ -13,15 +13,19 @@ import numpy as np
 from unity_ggml.audio import SAMPLE_RATE, read_audio
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Change, Estimate, FileResult
-from unity_ggml.examples import DECODER, SPEECH, TEXT, Example, Runner, run_block
+from unity_ggml.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.native_loader import Generation, NativeError, Translation
 
 MAX_AUDIO_SECONDS = 600
+_CONTINUATION_TOKENS = 32
 _MAX_CHANGES = 10
 _MAPPED_EXAMPLES = 2  # Of text, and of speech.
 _LOGITS_AT_ONCE = 1 << 23
+
+
+Output = Translation | Generation
 
 
 @dataclass(frozen=True)
@@ -76,28 +80,27 @@ class Baseline:
         return self._result(other, outputs, seconds or forward_seconds, found, layer_errors, worst)
 
     def _result(
-        self, runner: Runner, outputs: list[Translation], seconds: float, *rest: Any
+        self, runner: Runner, outputs: list[Output], seconds: float, *rest: Any
     ) -> FileResult:
         size = runner.size_bytes
-        tokens = sum(
-            max(0, len(segment.hypotheses[0].tokens) - runner.prefix_size)
-            for output in outputs
-            for segment in output.segments
-        )
+        tokens = sum(_count_generated(output, runner.prefix_size) for output in outputs)
         bits = 8 * size / max(1, runner.stored.num_parameters)
         return FileResult(
             str(runner.path), size, bits, seconds, (tokens or self.num_positions) / seconds, *rest
         )
 
-    def _translate(self, runner: Runner) -> tuple[list[Translation], float]:
+    def _translate(self, runner: Runner) -> tuple[list[Output], float]:
         if not self._base.has(DECODER):
             return [], 0
         texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
 
-        def run(limit: int | None, **options: Any) -> list[Translation]:
+        def run(limit: int | None, **options: Any) -> list[Output]:
+            if not runner.text_encoder:
+                count = options.get("max_length", _CONTINUATION_TOKENS)
+                return [*model.generate(self._prompts(limit), temperature=0, max_tokens=count)]
             options |= self._inputs.options
             outputs = model.translate(texts[:limit], **options) if texts else []
-            return outputs + [model.translate_audio(path, **options) for path in audio[:limit]]
+            return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
 
         try:
             run(1, max_length=1)  # The first call loads the weights.
@@ -106,15 +109,24 @@ class Baseline:
         except NativeError as error:
             raise UnityError(f"{runner.path}: {error}") from None
 
+    def _prompts(self, limit: int | None) -> list[list[int]]:
+        """In the base's tokens, with room to go on."""
+        room = max(1, self._base.max_length(DECODER) - _CONTINUATION_TOKENS)
+        return [self._base.native.tokenize(text)[:room] for text in self._inputs.texts[:limit]]
+
     def _examples(self) -> Iterator[list[Example]]:
         base, outputs = self._base, iter(self._outputs)
         for text in self._inputs.texts:
-            if (output := next(outputs, None)) is not None:
+            if isinstance(output := next(outputs, None), Generation):
+                yield [base.plain_example(output.tokens[:-1])]
+            elif output is not None:
                 yield base.text_examples(output)
             else:
                 yield [base.text_example(text, self._inputs.options["src_lang"], [])]
         for path in self._inputs.audio:
-            yield list(base.speech_examples(read_recording(path), next(outputs, None)))
+            translation = next(outputs, None)
+            assert not isinstance(translation, Generation)
+            yield list(base.speech_examples(read_recording(path), translation))
 
     def _position_figures(self, other: Runner) -> tuple[dict[str, Estimate], float]:
         """Both models read the base's output, so one different token does not change the rest."""
@@ -150,9 +162,11 @@ class Baseline:
             q = other.native.forward("final_proj", found[start : start + step])
             yield figures.divergence(p, q), p.argmax(-1) == q.argmax(-1)
 
-    def _text_figures(self, outputs: list[Translation]) -> dict[str, Estimate]:
+    def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
         references = self._inputs.references or self._outputs
-        return figures.text_figures(outputs, references, self._outputs[0].language)
+        return figures.text_figures(
+            outputs, references, getattr(self._outputs[0], "language", None)
+        )
 
     def _layer_errors(self, other: Runner) -> dict[str, float]:
         errors: dict[str, list[np.ndarray]] = {}
@@ -165,13 +179,19 @@ class Baseline:
                     errors.setdefault(name, []).append(figures.frame_errors(x, found))
             return x
 
-        for part in TEXT, SPEECH:
+        for part in ENCODERS:
             examples = [each for group in self._groups for each in group if each.encoder == part]
             for example in examples[:_MAPPED_EXAMPLES]:
-                memory = run(part, example.source, None)
+                memory = run(part, example.source, None) if part else None
                 if example.target:
                     run(DECODER, np.array(example.target), memory)
         return {name: float(np.median(np.concatenate(each))) for name, each in errors.items()}
+
+
+def _count_generated(output: Output, prefix_size: int) -> int:
+    if isinstance(output, Generation):
+        return len(output.step_scores)
+    return sum(max(0, len(each.hypotheses[0].tokens) - prefix_size) for each in output.segments)
 
 
 def read_recording(path: Path) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import UnityError, read_file
+from unity_ggml.formats import GGML, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.errors import listing
 from unity_ggml.formats.gguf_file import PART_SUFFIX
@@ -89,7 +89,11 @@ def _checks_passed(path: Path, threads: int | None) -> str:
     opened.check_checksums()
     native = NativeModel(path, threads)
     if opened.format_version is None:
-        return "it loads, but has no checksums: another program wrote it, or it was cut before them"
+        return "it loads, but has no checksums" + (
+            ": Meta's converter wrote it, or it was cut before them"
+            if opened.container is GGML
+            else ""
+        )
     passed = f"the checksums of all {len(opened.model.tensors):,} tensors are right"
     if not opened.model.probes:
         return f"{passed}; it has no probes, which `release` adds"

@@ -181,6 +181,8 @@ def _header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[
 
 def _usage(model: Model) -> list[list[str]]:
     """Commands that this model can run, each without its file."""
+    if model.architecture == "mpt":
+        return [["generate", "Once upon a time"]]
     languages = model.vocabulary.languages if model.vocabulary else []
     target = next((["--to", code] for code in languages if code.startswith("fra")), None)
     target = target or [word for code in languages[-1:] for word in ("--to", code)]

@@ -40,7 +40,9 @@ class Builder:
         layouts = self._layouts(model, path)
         for part, layout in layouts.items():
             with atomic_output(part) as temporary:
-                write_layout(layout, temporary, **options)
+                write_layout(
+                    layout, temporary, **options, has_checksums=container_for(path).has_checksums
+                )
         paths, parameters = list(layouts), model.num_parameters
         del model, layouts, layout  # Windows cannot remove a file that is open.
         draft.unlink()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
-from unity_ggml.formats import Model, Value, read_file
+from unity_ggml.formats import Model, TensorType, Value, read_file
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.verify.inputs import Inputs
@@ -56,6 +57,8 @@ def verify_file(
 
     opened = read_file(path, check_tensors=False)
     model = opened.model
+    if opened.format_version is None and model.architecture == "mpt":
+        model = _with_unknown_history(model)
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, source),
@@ -82,3 +85,12 @@ def verify_file(
     return Report.of(
         checks, source, notes, measure_quality(native, source, inputs) if sound else {}
     )
+
+
+def _with_unknown_history(model: Model) -> Model:
+    """The legacy file and llama.cpp's do not say whether they went through f16, or calibration."""
+    tensors = {
+        name: replace(t, rounded_to=TensorType.F16, calibrated=True) if t.type.is_quantized else t
+        for name, t in model.tensors.items()
+    }
+    return replace(model, tensors=tensors)

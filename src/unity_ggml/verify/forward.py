@@ -161,7 +161,8 @@ def _run_model(
 
     def embed(frontend: str, length: int) -> Array:
         size = source.layers[f"{frontend}.embed"].settings["num_embeddings"]
-        length = min(length, source.layers[f"{frontend}.pos_encoder"].settings["max_seq_len"])
+        if positions := source.layers.get(f"{frontend}.pos_encoder"):
+            length = min(length, positions.settings["max_seq_len"])
         return run(frontend, torch.tensor(inputs.tokens(size, length)))
 
     def wants(*prefixes: str) -> bool:
@@ -187,8 +188,9 @@ def _run_model(
     if wants("text_decoder", "final_proj"):
         x = embed("text_decoder_frontend", 20) if can_run("text_decoder_frontend") else made_up(20)
         if can_run("text_decoder"):
-            memory = [made_up(24), *outputs.values()][-1]
-            x = outputs["text_decoder"] = run("text_decoder", x, memory)
+            attends = "text_decoder.layers.0.encoder_decoder_attn" in source.layers
+            memory = [made_up(24), *outputs.values()][-1:] * attends
+            x = outputs["text_decoder"] = run("text_decoder", x, *memory)
         if can_run("final_proj"):
             outputs["final_proj"] = run("final_proj", x)
     return outputs

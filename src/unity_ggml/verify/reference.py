@@ -197,6 +197,19 @@ def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
     return m("output_proj", (scores.softmax(-1) @ v).transpose(1, 2).flatten(-2))
 
 
+def _alibi_attention(m: Reference, x: Array) -> Array:
+    s, qkv = m.settings, m("qkv_proj", x)
+    clipped = qkv.clamp(-s["clip_qkv"], s["clip_qkv"]) if s["clip_qkv"] else qkv
+    q, k, v = (_split_heads(each, s["num_heads"]) for each in clipped.chunk(3, -1))
+    whole = 1 << s["num_heads"].bit_length() - 1
+    steps = [i + 1 if i < whole else i - whole + 0.5 for i in range(s["num_heads"])]
+    slopes = torch.tensor([2 ** (-n * s["alibi_bias_max"] / whole) for n in steps], dtype=q.dtype)
+    distance = torch.arange(x.shape[1]) - torch.arange(x.shape[1])[:, None]
+    scores = q @ k.mT * q.shape[-1] ** -0.5 + slopes[:, None, None] * distance
+    weights = scores.masked_fill(distance > 0, -torch.inf).softmax(-1)
+    return m("output_proj", (weights @ v).transpose(1, 2).flatten(-2))
+
+
 def _transformer_layer(m: Reference, x: Array, *memory: Array) -> Array:
     for key, extra in ("self_attn", ()), ("encoder_decoder_attn", memory), ("ffn", ()):
         if not m.has(key):
@@ -260,6 +273,7 @@ def _speech_encoder(m: Reference, x: Array) -> Array:
 
 
 _KINDS: dict[str, Callable[..., Array]] = {
+    "AlibiAttention": _alibi_attention,
     "BatchNorm1d": _batch_norm,
     "ConformerBlock": _conformer_block,
     "ConformerConvolution": _conformer_convolution,

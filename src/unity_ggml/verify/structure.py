@@ -75,11 +75,13 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
         return "its scores differ from the source's"
     if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
         return "its SentencePiece model differs from the source's"
-    if found.merges != expected.merges:
+    if found.merges != expected.merges and (found.merges or not found.token_types):
         return "its merges differ from the source's"
-    # Meta's files have no default language.
+    # Meta's files have no default language, and the legacy file no merges or end token.
     return _differences(
-        found.settings, expected.settings, found.settings.keys() - {"default_language"}
+        found.settings,
+        expected.settings,
+        found.settings.keys() - {"default_language", *["end_token"] * (not found.merges)},
     )
 
 

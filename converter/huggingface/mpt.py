@@ -1,0 +1,61 @@
+"""MPT's config, as transformers and MosaicML's own code spell it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.architectures.config import from_settings
+from unity_ggml.formats.architectures.mpt import MptConfig
+
+# The values that we run, besides null. Other keys matter only to training.
+_SUPPORTED: dict[str, tuple[Any, ...]] = {
+    "alibi": (True,),
+    "attn_type": ("multihead_attention", "grouped_query_attention"),
+    "attn_logit_softcapping": (),
+    "block_overrides": (),
+    "ffn_act_fn": ({"name": "gelu"}, {"name": "gelu", "approximate": "none"}),
+    "ffn_type": ("mptmlp",),
+    "final_logit_softcapping": (),
+    "fused_qkv": (True,),
+    "head_dim": (),
+    "logit_scale": (1,),
+    "norm_type": ("low_precision_layernorm", "layernorm"),
+    "prefix_lm": (False,),
+    "qk_gn": (False,),
+    "qk_ln": (False,),
+    "rope": (False,),
+    "sliding_window_size": (-1,),
+    "softmax_scale": (),
+}
+# MosaicML's first configs have the attention's keys at the top, under these names.
+_OLD_NAMES = {
+    "attn_clip_qkv": "clip_qkv",
+    "attn_qk_ln": "qk_ln",
+    "mlp_ratio": "expansion_ratio",
+    "norm_eps": "layer_norm_epsilon",
+}
+
+
+def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptConfig:
+    flat = {_OLD_NAMES.get(key, key): value for key, value in settings.items()}
+    for name in "attn_config", "ffn_config":
+        if not isinstance(inner := settings.get(name) or {}, dict):
+            raise UnityError(f"{name} must have keys and values")
+        flat |= inner
+    given = {key: value for key, value in flat.items() if value is not None}
+    config = from_settings(MptConfig(), given)
+    kv_heads = (
+        given.get("kv_n_heads", 1)
+        if given.get("attn_type") == "grouped_query_attention"
+        else config.n_heads
+    )
+    refused = [
+        key for key, allowed in _SUPPORTED.items() if key in given and given[key] not in allowed
+    ]
+    if refused := refused + ["attn_type"] * (kv_heads != config.n_heads):
+        raise UnityError(f"{refused[0]} = {given[refused[0]]!r} is not supported")
+    if isinstance(size := given.get("ffn_hidden_size"), int):
+        return from_settings(config, {"expansion_ratio": size / config.d_model})
+    return config

@@ -1,0 +1,89 @@
+"""MPT: a decoder-only Transformer with ALiBi, whose output projection is its embedding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unity_ggml.formats.architectures import layers
+from unity_ggml.formats.architectures.config import NormOrder, size, to_hparams
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import GROUP, Layer
+from unity_ggml.formats.model import Model
+
+EMBEDDING, OUTPUT = "text_decoder_frontend.embed.weight", "final_proj.weight"
+
+
+@dataclass(frozen=True)
+class MptConfig:
+    """The fields of transformers' config, and of its `attn_config`, that affect inference."""
+
+    d_model: int = size(2048)
+    n_heads: int = size(16)
+    n_layers: int = size(24)
+    expansion_ratio: float = 4.0
+    max_seq_len: int = size(2048)
+    vocab_size: int = size(50368)
+    layer_norm_epsilon: float = 1e-5
+    no_bias: bool = True
+    alibi_bias_max: float = 8.0
+    clip_qkv: float = 0.0
+    """0 for no clipping."""
+
+
+def declare(c: MptConfig) -> Model:
+    """The native loader's `mpt.cpp` declares the same, as MPT's files name no layers."""
+    dim, inner_dim, bias = c.d_model, round(c.expansion_ratio * c.d_model), not c.no_bias
+    if dim % c.n_heads or inner_dim < 1:
+        raise UnityError(f"a width of {dim} does not fit n_heads and expansion_ratio")
+    if c.alibi_bias_max <= 0:
+        raise UnityError("MPT without ALiBi is not supported")
+    # As a file gives them back, in which they are f32.
+    eps, bias_max, clip = (
+        float(str(np.float32(x))) for x in (c.layer_norm_epsilon, c.alibi_bias_max, c.clip_qkv)
+    )
+    c = replace(
+        c,
+        expansion_ratio=inner_dim / dim,
+        layer_norm_epsilon=eps,
+        alibi_bias_max=bias_max,
+        clip_qkv=clip,
+    )
+
+    norm = Layer("LayerNorm", {"normalized_shape": dim, "eps": eps}, options={"bias": bias})
+    block = layers.module(
+        "StandardTransformerDecoderLayer",
+        pre_norm := {"model_dim": dim, "norm_order": int(NormOrder.PRE)},
+        self_attn_layer_norm=norm,
+        self_attn=layers.module(
+            "AlibiAttention",
+            {
+                "model_dim": dim,
+                "num_heads": c.n_heads,
+                "alibi_bias_max": bias_max,
+                "clip_qkv": clip,
+            },
+            qkv_proj=layers.linear(dim, 3 * dim, bias=bias),
+            output_proj=layers.linear(dim, dim, bias=bias),
+        ),
+        ffn_layer_norm=norm,
+        ffn=layers.feed_forward(dim, inner_dim, "GELU", bias=bias),
+    )
+    root = layers.module(
+        GROUP,
+        {"model_dim": dim},
+        text_decoder_frontend=layers.module(
+            "TransformerEmbeddingFrontend",
+            {"model_dim": dim, "scale": 1.0},
+            embed=Layer("Embedding", {"num_embeddings": c.vocab_size, "embedding_dim": dim}),
+        ),
+        text_decoder=layers.module(
+            "StandardTransformerDecoder",
+            pre_norm,
+            layers=layers.layer_list([block] * c.n_layers),
+            layer_norm=norm,
+        ),
+        final_proj=layers.linear(dim, c.vocab_size, bias=False),
+    )
+    return Model("mpt", to_hparams(c), root, ties={EMBEDDING: OUTPUT})

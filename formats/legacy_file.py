@@ -1,0 +1,131 @@
+"""The file of ggml's MPT example. It has no merges, no checksums and no room for more."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import replace
+
+import gguf
+
+from unity_ggml.formats import mpt_names
+from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
+from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.gguf_file import arrange
+from unity_ggml.formats.layer import Role
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.storage import Container, Layout, ModelFile, Part
+from unity_ggml.formats.tensor import Tensor, TensorType
+from unity_ggml.formats.vocabulary import TokenType, Vocabulary
+
+MAGIC = b"lmgg"
+_HEADER = struct.Struct("<5i2fi")
+_FIELDS = (
+    "d_model",
+    "max_seq_len",
+    "n_heads",
+    "n_layers",
+    "vocab_size",
+    "alibi_bias_max",
+    "clip_qkv",
+)
+_FIXED = {"no_bias": True, "expansion_ratio": 4, "layer_norm_epsilon": 1e-5}
+_TYPES = {each.value: each for each in TensorType if each.value < 16}
+_FILE_TYPES = dict(zip(_TYPES.values(), (0, 1, 2, 3, 8, 9, 7, 10, 11, 12, 13, 14), strict=True))
+
+
+def is_legacy(head: bytes) -> bool:
+    """Meta's file has the high half of a small count where this one has `max_seq_len`."""
+    return head.startswith(MAGIC) and len(head) >= 12 and any(head[8:12])
+
+
+def refusal(model: Model) -> str | None:
+    if model.architecture != "mpt":
+        return "the legacy format holds only MPT"
+    if other := next((key for key, value in _FIXED.items() if model.hparams[key] != value), None):
+        return f"the legacy format cannot hold {other} = {model.hparams[other]}"
+    return mpt_names.refusal(model) if model.ties else "the legacy format has no untied output"
+
+
+def objection(role: Role, tensor_type: TensorType) -> str | None:
+    return None if tensor_type in _FILE_TYPES else f"the legacy format has no {tensor_type}"
+
+
+def layout(model: Model) -> Layout:
+    vocabulary = model.vocabulary
+    assert vocabulary
+    types = {tensor.type for tensor in model.tensors.values() if len(tensor.shape) == 2}
+    if len(types) > 1 or any(
+        len(t.shape) == 1 and t.type is not TensorType.F32 for t in model.tensors.values()
+    ):
+        raise UnityError(
+            "the legacy format has one type for every matrix, and f32 norms, but these would be"
+            f" {' and '.join(sorted(map(str, types)))}; use a plain type that fits, or .gguf"
+        )
+    (matrices,) = types
+    file_type = _FILE_TYPES[matrices] + 1000 * gguf.GGML_QUANT_VERSION * matrices.is_quantized
+    items: list[bytes | Tensor] = [
+        MAGIC,
+        _HEADER.pack(*(model.hparams[key] for key in _FIELDS), file_type),
+    ]
+    token, tokens = b"", []
+    for piece, kind in zip(vocabulary.pieces, vocabulary.token_types, strict=True):
+        if kind != TokenType.PADDING:  # Padding repeats the last token.
+            token = unspell(piece).decode("latin-1").encode()
+        tokens.append(struct.pack("<i", len(token)) + token)
+    items.append(b"".join(tokens))
+    stored = {
+        mpt_names.stored_name(model, name, "transformers").encode(): t
+        for name, t in model.tensors.items()
+    }
+    for name, tensor in sorted(stored.items()):
+        numbers = len(tensor.shape), len(name), tensor.type.value, *tensor.shape[::-1]
+        items += [struct.pack(f"<{len(numbers)}i", *numbers) + name, tensor]
+    return items
+
+
+def read(file: MappedFile) -> ModelFile:
+    cursor = Cursor(file, len(MAGIC))
+    *numbers, file_type = _HEADER.unpack(cursor.take(_HEADER.size, "the header"))
+    if file_type % 1000 > 1 and file_type // 1000 != gguf.GGML_QUANT_VERSION:
+        raise file.error("the file is damaged, or its blocks are older than ggml's of May 2023")
+    settings = dict(zip(_FIELDS, numbers, strict=True))
+    vocabulary, tensors, offsets = _read_vocabulary(cursor, settings["vocab_size"]), {}, {}
+    while cursor.remaining:
+        rank, name_bytes, type_id = struct.unpack("<3I", cursor.take(12, "a tensor"))
+        if rank not in (1, 2) or name_bytes > MAX_NAME_BYTES or type_id not in _TYPES:
+            raise file.error("the file is damaged: a tensor's header is wrong")
+        shape = tuple(cursor.number("i", "a tensor") for _ in range(rank))[::-1]
+        if (name := cursor.text(name_bytes, "a tensor's name")) in tensors:
+            raise file.error(f"the file is damaged: it has {name} twice")
+        tensors[name], offsets[name] = (
+            file.tensor(name, shape, _TYPES[type_id], cursor.offset),
+            cursor.offset,
+        )
+        cursor.offset += tensors[name].nbytes
+    model, names = mpt_names.restore(file, settings, tensors, "transformers")
+    part = Part(file, {names[name]: offset for name, offset in offsets.items()})
+    return ModelFile([part], LEGACY, replace(model, vocabulary=vocabulary), None)
+
+
+def _read_vocabulary(cursor: Cursor, size: int) -> Vocabulary:
+    if not 0 < size <= MAX_TOKENS:
+        raise cursor.file.error(f"the file is damaged: it claims {size} tokens")
+    pieces, types, previous = [], bytearray(), ""
+    for index in range(size):
+        token = cursor.name("i", "a token")
+        is_control = token.startswith("<|") and token.endswith("|>")
+        types.append(
+            TokenType.PADDING
+            if token == previous
+            else TokenType.CONTROL
+            if is_control
+            else TokenType.NORMAL
+        )
+        pieces.append(f"[PAD{index}]" if token == previous else spell(from_code_points(token)))
+        previous = token
+    scores = Vocabulary.rank_scores(size)
+    return Vocabulary(tuple(pieces), scores, token_types=bytes(types), end_token="<|endoftext|>")
+
+
+LEGACY = Container(".bin", MAGIC, read, arrange, layout, refusal, objection, has_checksums=False)

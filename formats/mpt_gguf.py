@@ -1,0 +1,105 @@
+"""MPT's config and tokenizer, under llama.cpp's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unity_ggml.formats import metadata, mpt_names
+from unity_ggml.formats.binary import MappedFile
+from unity_ggml.formats.byte_spelling import spell, unspell
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.tensor import Tensor
+from unity_ggml.formats.vocabulary import TokenType, Vocabulary
+
+_INTEGERS = {
+    "max_seq_len": "mpt.context_length",
+    "d_model": "mpt.embedding_length",
+    "n_layers": "mpt.block_count",
+    "n_heads": "mpt.attention.head_count",
+}
+_REALS = {
+    "layer_norm_epsilon": "mpt.attention.layer_norm_epsilon",
+    "alibi_bias_max": "mpt.attention.max_alibi_bias",
+    "clip_qkv": "mpt.attention.clamp_kqv",
+}
+_INNER_DIM = "mpt.feed_forward_length"
+_NOT_SPELLED = (TokenType.CONTROL, TokenType.ADDED)
+_IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.")
+
+
+def values(model: Model) -> dict[str, Any]:
+    vocabulary = model.vocabulary
+    assert vocabulary
+    types = zip(vocabulary.pieces, vocabulary.token_types, strict=True)
+    tokens = [
+        unspell(piece).decode(errors="replace") if kind in _NOT_SPELLED else piece
+        for piece, kind in types
+    ]
+    found = {
+        **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
+        **{key: np.uint32(model.hparams[name]) for name, key in _INTEGERS.items()},
+        **{
+            key: np.float32(model.hparams[name])
+            for name, key in _REALS.items()
+            if model.hparams[name] or "eps" in name
+        },
+        _INNER_DIM: np.uint32(
+            model.layers["text_decoder.layers.0.ffn.inner_proj"].settings["output_dim"]
+        ),
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "mpt",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": list(vocabulary.token_types),
+        "tokenizer.ggml.add_bos_token": False,
+    }
+    if vocabulary.merges:
+        found["tokenizer.ggml.merges"] = vocabulary.merges.decode().split("\n")
+    if vocabulary.end_token in vocabulary.pieces:
+        end = np.uint32(vocabulary.pieces.index(vocabulary.end_token))
+        found |= {f"tokenizer.ggml.{kind}_token_id": end for kind in ("bos", "eos")}
+    return found | ({metadata.PROBES: model.probes.decode()} if model.probes else {})
+
+
+def restore(
+    file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]
+) -> tuple[Model, dict[str, str]]:
+    """As `mpt_names.restore`."""
+    if (kind := found.get("tokenizer.ggml.model")) != "gpt2":
+        raise file.error(f"the tokenizer {kind!r} is not supported; gpt2 is")
+    try:
+        vocabulary = _vocabulary(found)
+        settings = {
+            **{name: found[key] for name, key in _INTEGERS.items()},
+            **{name: found.get(key, 0.0) for name, key in _REALS.items()},
+            "expansion_ratio": found[_INNER_DIM] / found[_INTEGERS["d_model"]],
+            "vocab_size": len(vocabulary.pieces),
+        }
+        model, names = mpt_names.restore(file, settings, tensors, "llama.cpp")
+        noted = metadata.with_notes(model.tensors, found)
+    except KeyError as error:
+        raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
+    except (TypeError, AttributeError, IndexError, ZeroDivisionError):
+        raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
+    return metadata.labelled(replace(model, tensors=noted, vocabulary=vocabulary), found), names
+
+
+def _vocabulary(found: metadata.Metadata) -> Vocabulary:
+    tokens, types = found["tokenizer.ggml.tokens"], found["tokenizer.ggml.token_type"][::4]
+    if len(tokens) != len(types) or not isinstance(types, bytes) or not isinstance(tokens, list):
+        raise IndexError
+    pieces = tuple(
+        spell(t.encode()) if kind in _NOT_SPELLED else t
+        for t, kind in zip(tokens, types, strict=True)
+    )
+    end = found.get("tokenizer.ggml.eos_token_id")
+    return Vocabulary(
+        pieces,
+        Vocabulary.rank_scores(len(pieces)),
+        merges="\n".join(found.get("tokenizer.ggml.merges", ())).encode(),
+        token_types=types,
+        end_token="<|endoftext|>" if end is None else pieces[end],
+    )

@@ -1,0 +1,97 @@
+#include <optional>
+
+#include "api/handles.h"
+#include "generate/drafts.h"
+
+using namespace unity;
+
+namespace {
+
+const Tokenizer& tokenizer_for(const LoadedModel& loaded, const LanguageModel& model) {
+    const Tokenizer& tokenizer = *loaded.lexicon().tokenizer;
+    if (int64_t(tokenizer.pieces().size()) != model.vocabulary_size()) {
+        bad_file("the vocabulary has ", tokenizer.pieces().size(), " tokens, but the model has ",
+                 model.vocabulary_size());
+    }
+    return tokenizer;
+}
+
+Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer) {
+    if (text.text) return tokenizer.encode(text.text);
+    if (text.num_tokens) required(text.tokens, "tokens");
+    return {text.tokens, text.tokens + text.num_tokens};
+}
+
+}  // namespace
+
+unity_generate_options unity_default_generate_options(void) {
+    unity_generate_options options{};
+    options.max_tokens = 200;
+    options.temperature = 0.8f;
+    options.top_p = options.repeat_penalty = 1;
+    options.repeat_last_n = 64;
+    options.seed = -1;
+    options.batch_size = 256;
+    options.early_stop_threshold = 0.9f;
+    options.draft_tokens = 4;
+    return options;
+}
+
+unity_status unity_generate(unity_context* context, const unity_text* prompts, size_t num_prompts,
+                            const unity_generate_options* given, const unity_generation** results) {
+    return guarded([&] {
+        *required(results, "results") = nullptr;
+        const unity_generate_options options = given ? *given : unity_default_generate_options();
+        const LoadedModel& loaded = *required(context, "context")->loaded;
+        const LanguageModel model(loaded.model, context->executor);
+        const Tokenizer& tokenizer = tokenizer_for(loaded, model);
+        std::optional<LanguageModel> draft;
+        if (options.draft) {
+            within("the draft", [&] {
+                const LoadedModel& other = *options.draft->loaded;
+                if (tokenizer_for(other, draft.emplace(other.model, context->executor)).pieces() !=
+                    tokenizer.pieces()) {
+                    bad_input("its vocabulary is not the model's");
+                }
+            });
+        }
+        std::vector<Tokens> sequences;
+        for (size_t i = 0; i < num_prompts; ++i)
+            sequences.push_back(tokens_of(required(prompts, "prompts")[i], tokenizer));
+        context->generations =
+            generate({model, draft ? &*draft : nullptr, tokenizer, loaded.lexicon().special.eos},
+                     sequences, options);
+        context->generation_views.clear();
+        for (const Generation& g : context->generations) {
+            context->generation_views.push_back({g.text.c_str(), g.tokens.data(), g.tokens.size(),
+                                                 g.num_prompt_tokens, g.step_scores.data(),
+                                                 g.stop_reason, g.num_drafted, g.num_accepted});
+        }
+        *results = context->generation_views.data();
+    });
+}
+
+unity_status unity_perplexity(unity_context* context, const unity_text* text,
+                              const unity_generate_options* given,
+                              unity_perplexity_result* result) {
+    return guarded([&] {
+        const unity_generate_options options = given ? *given : unity_default_generate_options();
+        const LoadedModel& loaded = *required(context, "context")->loaded;
+        const LanguageModel model(loaded.model, context->executor);
+        const Tokens tokens = tokens_of(*required(text, "text"), tokenizer_for(loaded, model));
+        *required(result, "result") =
+            perplexity(model, tokens, options.context, options.batch_size);
+    });
+}
+
+unity_status unity_gather_rows(const unity_checked_rows* sequences, size_t num_sequences,
+                               const float* hidden, int64_t num_rows, int64_t width, float* kept,
+                               int64_t* num_kept) {
+    return guarded([&] {
+        check_range<int64_t>("width", width, 0, INT32_MAX);
+        if (num_sequences) required(sequences, "sequences");
+        *required(num_kept, "num_kept") =
+            gather_rows({sequences, sequences + num_sequences}, required(hidden, "hidden"),
+                        num_rows, width, required(kept, "kept"));
+    });
+}

@@ -1,0 +1,64 @@
+// The file of ggml's MPT example.
+#include "file/mpt.h"
+#include "text/byte_spelling.h"
+#include "text/unicode.h"
+
+namespace unity {
+namespace {
+
+void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
+    if (size < 1 || size_t(size) > max_tokens)
+        bad_file("the file is damaged: it claims ", size, " tokens");
+    std::string pieces, types;
+    std::string_view previous;
+    for (int64_t id = 0; id < size; ++id) {
+        const std::string stored = cursor.name<uint32_t>("a token");
+        const bool is_padding = stored == previous;
+        const bool is_control = stored.rfind("<|", 0) == 0 && ends_with(stored, "|>");
+        types += is_padding ? unused_token : is_control ? control_token : normal_token;
+        std::string bytes;
+        for (const char32_t c : to_code_points(stored))
+            bytes += c < 256 ? std::string(1, c) : to_utf8({&c, 1});
+        pieces.append(id > 0, '\0') += is_padding ? concat("[PAD", id, "]") : spell(bytes);
+        previous =
+            file.parts[0].mapping.bytes().substr(cursor.offset() - stored.size(), stored.size());
+    }
+    file.vocabulary = {file.hold(pieces), {}, {}, {}, file.hold(types)};
+}
+
+}  // namespace
+
+bool is_legacy_mpt(std::string_view bytes) {
+    // Meta's file has the high half of a small count where this one has `max_seq_len`.
+    return bytes.size() >= 12 && bytes.substr(8, 4).find_first_not_of('\0') != bytes.npos;
+}
+
+void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
+    MptConfig c;
+    for (int64_t* field : {&c.d_model, &c.max_seq_len, &c.n_heads, &c.n_layers, &c.vocab_size}) {
+        *field = cursor.read<int32_t>("the header");
+    }
+    for (double* field : {&c.alibi_bias_max, &c.clip_qkv})
+        *field = cursor.read<float>("the header");
+    c.ffn_dim = 4 * c.d_model;
+    c.layer_norm_epsilon = 1e-5;
+    if (const auto type = cursor.read<uint32_t>("the header");
+        type % 1000 > 1 && type / 1000 != 2) {
+        bad_file("the file is damaged, or its blocks are older than ggml's of May 2023");
+    }
+    read_vocabulary(cursor, c.vocab_size, file);
+    while (cursor.remaining()) {
+        const auto rank = cursor.read<uint32_t>("a tensor"),
+                   name_bytes = cursor.read<uint32_t>("a tensor");
+        const auto type_id = cursor.read<int32_t>("a tensor");
+        if (rank < 1 || rank > 2 || name_bytes > 1024)
+            bad_file("the file is damaged: a tensor's header is wrong");
+        Shape shape(rank);
+        for (size_t axis = rank; axis-- > 0;) shape[axis] = cursor.read<int32_t>("a tensor");
+        const std::string name(cursor.take(name_bytes, "a tensor's name"));
+        add_tensor(file, name, take_tensor(cursor, name, type_id, shape));
+    }
+    declare_mpt(c, file);
+}
+
+}  // namespace unity

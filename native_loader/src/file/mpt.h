@@ -1,0 +1,23 @@
+// MPT's two layouts name no layers, so this gives them those of `formats/architectures/mpt.py`.
+#pragma once
+
+#include "file/model_file.h"
+
+namespace unity {
+
+struct MptConfig {
+    int64_t d_model, max_seq_len, n_heads, n_layers, vocab_size, ffn_dim;
+    double layer_norm_epsilon, alibi_bias_max, clip_qkv;
+};
+
+// Also gives the file's tensors our names.
+void declare_mpt(const MptConfig& config, ModelFile& file);
+
+// llama.cpp's keys and tokenizer, once the GGUF has been read.
+void interpret_mpt_gguf(ModelFile& file);
+
+// The file of ggml's example, which has the same magic as Meta's.
+bool is_legacy_mpt(std::string_view bytes);
+void read_legacy_mpt(Cursor& cursor, ModelFile& file);
+
+}  // namespace unity

@@ -1,0 +1,130 @@
+"""`generate` and `perplexity`, which also take the spellings of ggml's MPT example."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.lines import read_text
+from unity_ggml.cli.shared import PATH, Command, json_option, print_json, threads_option
+from unity_ggml.runtime import Model
+
+_context_option = click.option(
+    "-c",
+    "--context",
+    "--ctx-size",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Tokens in a sequence.",
+)
+_batch_option = click.option(
+    "-b", "--batch-size", "--batch_size", type=click.IntRange(1), metavar="N", help="Default: 256."
+)
+_tokenizer_option = click.option(
+    "--tokenizer", type=PATH, help="A tokenizer.json, for a legacy file."
+)
+
+
+@click.command(cls=Command)
+@click.argument("arguments", metavar="FILE PROMPT", nargs=-1)
+@click.option("-m", "--model", metavar="FILE", help="In place of FILE.")
+@click.option("-p", "--prompt", help="In place of PROMPT.")
+@click.option(
+    "-f", "--file", "--prompt-file", "prompt_file", metavar="FILE|-", help="Has the prompt."
+)
+@click.option("-n", "--max-tokens", "--n_predict", type=click.IntRange(0), help="Default: 200.")
+@click.option("--temperature", "--temp", type=float, help="0 is greedy. Default: 0.8.")
+@click.option("--top-k", "--top_k", type=int, metavar="N", help="Default: 0, for every token.")
+@click.option("--top-p", "--top_p", type=float, help="Default: 1.")
+@click.option("--repeat-penalty", type=float, help="Default: 1, for none.")
+@click.option("--repeat-last-n", type=int, metavar="N", help="Its window; -1 is all. Default: 64.")
+@click.option("-s", "--seed", type=int, help="Default: a random one.")
+@_context_option
+@_batch_option
+@click.option("--ignore-eos", is_flag=True, help="Go on past the end of a text.")
+@click.option("--stop-loops", is_flag=True, help="Stop at one n-gram many times over.")
+@click.option("--early-stop-window", type=int, metavar="N", help="Stop after N sure tokens.")
+@click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
+@click.option("--draft", type=PATH, help="A smaller model that proposes tokens.")
+@click.option("--lookup", is_flag=True, help="Propose what followed the last tokens before.")
+@click.option("--draft-tokens", type=int, metavar="N", help="Proposals at once. Default: 4.")
+@click.option("--perplexity", "scores", is_flag=True, help="Print the prompt's perplexity instead.")
+@_tokenizer_option
+@json_option
+@threads_option
+def generate(
+    arguments: tuple[str, ...],
+    model: str | None,
+    prompt: str | None,
+    prompt_file: str | None,
+    scores: bool,
+    tokenizer: Path | None,
+    as_json: bool,
+    threads: int | None,
+    **options: Any,
+) -> None:
+    """Continue PROMPT with a language model, and print it as it grows."""
+    words = [word for word in (model, *arguments, prompt) if word is not None]
+    if len(words) != (1 if prompt_file else 2) or not (model or arguments):
+        raise click.UsageError("give one FILE, and one PROMPT or --prompt-file")
+    if options["early_stop_threshold"] is not None and not options["early_stop_window"]:
+        raise click.UsageError("--early-stop-threshold needs --early-stop-window")
+    loaded, text = (
+        Model(words[0], threads, tokenizer),
+        read_text(prompt_file) if prompt_file else words[1],
+    )
+    if scores:
+        _print_perplexity(loaded, text, options["context"], options["batch_size"], as_json)
+        return
+    unprinted = [text]
+
+    def show(_index: int, more: str) -> None:
+        click.echo(((unprinted.pop() if unprinted else "") + more).encode(), nl=False)
+
+    result = loaded.generate(text, on_text=None if as_json else show, **options)
+    if as_json:
+        print_json(result.to_json())
+        return
+    show(0, "\n")
+    if result.stop_reason == "repetition":
+        click.echo("Warning: the output was stopped for repetition", err=True)
+    elif (
+        result.stop_reason == "length"
+        and len(result.step_scores) < (options["max_tokens"] or 200)
+        and options["max_tokens"] != 0
+    ):
+        click.echo("Warning: the context is full; --context raises it", err=True)
+    if options["draft"] or options["lookup"]:
+        counts = f"{result.num_accepted} of {result.num_drafted} drafted tokens"
+        click.echo(f"Acceptance rate: {result.acceptance_rate or 0:.0%} ({counts})", err=True)
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.argument("textfile")
+@_context_option
+@_batch_option
+@_tokenizer_option
+@json_option
+@threads_option
+def perplexity(
+    file: Path, textfile: str, tokenizer: Path | None, threads: int | None, **options: Any
+) -> None:
+    """Measure a language model on TEXTFILE, in chunks of --context tokens (default: up to 512)."""
+    _print_perplexity(Model(file, threads, tokenizer), read_text(textfile), **options)
+
+
+def _print_perplexity(
+    model: Model, text: str, context: int | None, batch_size: int | None, as_json: bool
+) -> None:
+    found = model.perplexity(text, context, batch_size)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        click.echo(
+            f"Perplexity {found.perplexity:.3f}, on {found.num_scored:,} of {found.num_tokens:,}"
+            f" tokens in chunks of {found.context:,}"
+        )
