@@ -33,7 +33,7 @@ if(WIN32)
 endif()
 if(UNITY_SANITIZE)
   add_compile_options(-fsanitize=address -gline-tables-only)
-  add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 include(GNUInstallDirs)

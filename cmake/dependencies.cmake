@@ -69,6 +69,8 @@ function(add_ggml)
     endforeach()
   endif()
   add_subdirectory("${source}" "${PROJECT_BINARY_DIR}/ggml" EXCLUDE_FROM_ALL SYSTEM)
+  # Its debug assertions abort on NaN, which a damaged file can cause and we report as an error.
+  target_compile_definitions(ggml-cpu PRIVATE NDEBUG)
 
   find_file(ggml_license LICENSE PATHS "${source}" "${source}/.." NO_DEFAULT_PATH NO_CACHE)
   if(ggml_license)

@@ -57,6 +57,11 @@ foreach(target ${our_targets})
 endforeach()
 
 add_library(unity SHARED)
+if(UNITY_SANITIZE)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime_dir
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_link_options(unity PRIVATE -shared-libsan "LINKER:-rpath,${runtime_dir}")
+endif()
 if(WIN32)
   set_target_properties(unity PROPERTIES PREFIX "")
 endif()

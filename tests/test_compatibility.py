@@ -94,12 +94,15 @@ def test_its_mpt_files_open_whole():
 
 @pytest.mark.parametrize("pattern", ["*.ggml", "*00001-of*"])
 def test_its_models_translate(pattern):
-    (path,), expected = (RELEASED / "v1").glob(pattern), read_json(RELEASED / "v1.expected.json")
+    (path,), expected = (
+        (RELEASED / "v1").glob(pattern),
+        read_json(RELEASED / "v1.expected.json")[pattern],
+    )
     found = unity_ggml.load(path).translate(
         "A b.", tgt_lang="fra", beam_size=1, max_length=4, min_length=4
     )
     assert found.tokens == expected["tokens"]
-    assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.05)
+    assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.02)
     assert read_file(path).model.tensor("text_encoder.layers.0.ffn.inner_proj.weight").calibrated
 
 

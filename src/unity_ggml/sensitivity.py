@@ -34,6 +34,8 @@ _SENTENCES = (
     "How much does it cost to send a small parcel to Nairobi?",
 )
 
+_SAMPLES_PER_FRAME = 160
+
 Totals = defaultdict[str, np.ndarray]
 
 
@@ -114,7 +116,9 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
     ):
         yield from few_examples(make_examples(runner, _SENTENCES, (), None, (), 1000))
     if runner.has(SPEECH) and SPEECH not in covered:
-        samples, translation = Inputs().waveform(), None
+        key = f"{SPEECH}.inner.layers.0.self_attn.sdpa.pos_encoding.max_seq_len"
+        max_samples = int(runner.native.layer_config.get(key, 4096)) * _SAMPLES_PER_FRAME
+        samples, translation = Inputs().waveform()[:max_samples], None
         if runner.has(DECODER):
             translation = runner.native.translate_audio(
                 samples, raw=True, min_length=8, max_length=16
