@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -32,7 +31,6 @@ from unity_ggml.formats.vocabulary import Vocabulary
 ALIGNMENT = 32
 CHECKSUMS = "unity.checksums"
 MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
-PART_SUFFIX = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 _SPLIT_ID = "unity.split_id"
 # llama.cpp refuses tensors that it does not know, so MPT's checksums follow its last tensor. Its
 # quantizer copies our keys and drops the checksums, and this key then no longer holds.

@@ -34,7 +34,7 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
         return model
     try:
         pattern = re.compile(layers)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise UnityError(f"--layers {layers!r} is not a regular expression: {error}") from None
     present = [p for p in PARTS if any(name.startswith(PARTS[p]) for name in model.specs)]
     if absent := [part for part in parts if part not in present]:

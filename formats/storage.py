@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import os
+import re
 import struct
 import uuid
 import zlib
@@ -27,6 +29,7 @@ Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
 
 METADATA = "metadata"
+PART_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _CHECKSUM_WINDOW_BYTES = 1 << 23
 
 
@@ -118,8 +121,12 @@ def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, Non
 
 
 def check_distinct(output: Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    for each in filter(None, inputs):
-        if output.exists() and Path(each).exists() and output.samefile(each):
+    """Refuses to write over one of `inputs`, or over any part of one that is split."""
+    if output.is_dir():
+        raise UnityError(f"{output} is a folder; name a file")
+    first_part = output.with_name(PART_SUFFIX.sub(r"-00001-of-\1", output.name))
+    for each, target in itertools.product(filter(None, inputs), (output, first_part)):
+        if target.exists() and Path(each).exists() and target.samefile(each):
             raise UnityError(f"{output} is the input, which would be lost; choose another name")
 
 

@@ -24,10 +24,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_link_libraries(${variant} PRIVATE ${UNITY_GGML_TARGET})
     target_compile_definitions(${variant} PRIVATE UNITY_VARIANT="${variant}"
                                UNITY_VARIANT_KERNELS=${variant}_kernels)
-    # Fusing a multiply and an add where ggml does not would change how values round. The warning
-    # is a false one that GCC 12 gives in its own AVX-512 headers.
+    # Fusing a multiply and an add where ggml does not would change how values round. The warnings
+    # come from the compilers' own headers.
     target_compile_options(${variant} PRIVATE ${${variant}} -ffp-contract=off
-                           $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
+                           $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>
+                           $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-c99-extensions>)
     target_link_libraries(unity_objects PUBLIC ${variant})
     list(APPEND our_targets ${variant})
   endforeach()

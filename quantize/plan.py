@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from unity_ggml.formats import GGML, Container, Model, Role, TensorType, UnityError
+from unity_ggml.formats import GGML, Container, Model, Role, TensorType
 from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
 
 # The next to try, which is no less precise. After these comes f16.
@@ -73,11 +73,12 @@ def objection(model: Model, name: str, tensor_type: TensorType, container: Conta
     return None
 
 
-def check_patterns(model: Model, patterns: Iterable[str]) -> None:
-    for pattern in patterns:
-        if not _matching(model, pattern):
-            examples = "".join(f"; names look like {name}" for name in _matching(model, "")[-2:-1])
-            raise UnityError(f"the pattern {pattern!r} matches no matrix{examples}")
+def unmatched_patterns(model: Model, patterns: Iterable[str]) -> list[str]:
+    """A message for each."""
+    example = "".join(f"; names look like {name}" for name in _matching(model, "")[2:3])
+    return [
+        f"the pattern {p!r} matches no matrix{example}" for p in patterns if not _matching(model, p)
+    ]
 
 
 def _matching(model: Model, pattern: str) -> list[str]:

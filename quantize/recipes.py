@@ -77,7 +77,7 @@ def _type_named(name: object) -> TensorType:
 def _override(pattern: str, type_name: str) -> Override:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise UnityError(f"{pattern!r} is not a regular expression: {error}") from None
     return pattern, _type_named(type_name)
 

@@ -109,6 +109,9 @@ def test_bad_input(tiny_file):
     save_random_model("bart")
     other = unity_ggml.convert_model("bart").path
     assert "is not the model of" in compare(tiny_file(), other, status=1).stderr
+    assert "is a folder" in compare(tiny_file(), tiny_file(), "--html=.", status=1).stderr
+    found = compare(tiny_file(), tiny_file(), "--json", lines=["12", "34", "56", TEXTS[0]]).stdout
+    assert json.loads(found)["files"][0]["intervals"]["chrf"] == [100, 100]
     assert "nothing to compare" in compare(tiny_file(), tiny_file(), lines=[], status=1).stderr
     assert "is the input" in compare(tiny_file(), tiny_file(), "--html=lines", status=1).stderr
 

@@ -217,7 +217,7 @@ def test_a_wrong_card(changes, message):
         (["seamlessm4t_medium"], "did you mean seamlessM4T_medium?"),
         (["models/absent.pt"], "no such file"),
         (["."], "no checkpoint"),
-        ([TINY, "-o", "model.bin"], ".ggml or .gguf"),
+        ([TINY, "-o", "model.pt"], ".ggml or .gguf"),
         ([TINY, "--parts", "vocoder"], "it has speech, text, t2u"),
         ([TINY, "--layers", "("], "not a regular expression"),
         ([TINY, "--layers", "nothing"], "matches no tensor"),

@@ -132,6 +132,7 @@ def test_logits_tokens_and_perplexity(tiny):
 def test_a_legacy_file_gets_its_merges_back(tiny):
     legacy, name = tiny / "ggml-model-f32.bin", "general.name"
     assert "no merges" in cli("convert", legacy).stderr
+    assert "no merges" in refusal("release", legacy, "-o", "out")
     cli("convert", legacy, "--tokenizer", tiny / "hf/tokenizer.json", "-o", "a.gguf")
     cli("convert", tiny / "hf", "-o", "b.gguf")
     a, b = (read_file(Path(each)).model.vocabulary for each in ("a.gguf", "b.gguf"))

@@ -254,7 +254,14 @@ def test_a_full_disk_leaves_the_earlier_release(module, function, source, copy, 
 
 
 def test_other_files_are_never_overwritten(source, copy):
-    assert "another source" in refusal("release", source, "--name=other", "-o", copy)
+    assert "another release" in refusal("release", source, "--name=other", "-o", copy)
+    first, second, *_ = sorted(copy.glob("small.f16-*"))
+    assert "is the input" in refusal("quantize", "q8_0", first, "-o", second)
+    assert "is a model file" in refusal(
+        "calibrate", first, "--input=-", "-o", copy / "small.f16.ggml"
+    )
+    cli("release", source, "--types=f16", "-o", "whole")
+    assert "another f16" in refusal("gather", copy, "whole", "-o", "both")
     Path("README.md").write_text("mine")
     assert "holds README.md" in refusal("release", source, "-o", ".")
 

@@ -15,6 +15,7 @@ import numpy as np
 from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner, run_block
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeModel
@@ -65,7 +66,9 @@ def calibrate_model(
     The decoder runs on the model's own output, in each of `tgt_langs` or else all its languages.
     """
     check_distinct(Path(out), [path, *audio])
+    check_not_a_model(Path(out))
     runner = Runner(Path(path), threads)
+    runner.check_options(src_lang, *tgt_langs)
     examples = make_examples(runner, texts, audio, src_lang, tgt_langs, max_tokens)
     if not examples:
         raise UnityError("there is nothing to calibrate on: no text with letters, and no speech")

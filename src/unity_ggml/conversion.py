@@ -16,6 +16,7 @@ from unity_ggml.examples import Example, Runner
 from unity_ggml.formats import (
     GGML,
     GGUF,
+    LEGACY,
     Container,
     Model,
     UnityError,
@@ -25,8 +26,7 @@ from unity_ggml.formats import (
     sniff_container,
 )
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.formats.gguf_file import PART_SUFFIX
-from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
+from unity_ggml.formats.storage import PART_SUFFIX, Progress, atomic_output, check_distinct
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.quantize import (
     RECIPES,
@@ -38,7 +38,7 @@ from unity_ggml.quantize import (
     recipe_named,
 )
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
-from unity_ggml.quantize.plan import calibratable, check_patterns
+from unity_ggml.quantize.plan import calibratable, unmatched_patterns
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
 
@@ -137,14 +137,6 @@ def convert_model(
     )
     path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), origin)
 
-    if (
-        found_type == "mpt"
-        and container_for(path) is GGUF
-        and model.vocabulary
-        and not model.vocabulary.merges
-    ):
-        log.warning("%s has no merges, which llama.cpp needs; --tokenizer adds them", origin)
-
     def check(written: Path) -> Report | None:
         if request.module is not None:
             _check_loads(written, request.location)
@@ -205,10 +197,16 @@ def quantize_model(
     opened = read_file(path)
     model, suffix = opened.model, (GGUF if is_auto else opened.container).suffix
     check_requantizing(model, path, recipe, force)
-    check_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types))
+    if unmatched := unmatched_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types)):
+        raise UnityError(unmatched[0])
+    if not is_auto and os.fspath(type).lower() not in RECIPES:
+        for message in unmatched_patterns(model, (pattern for pattern, _ in recipe.overrides))[:5]:
+            log.warning("%s", message)
     name = f"{_TYPE_SUFFIX.sub('', _stem(path))}.{recipe.name}{suffix}"
     target = _output_path(out, path.with_name(name), path)
     check_distinct(target, [calibration])
+    if is_auto and container_for(target) is LEGACY:
+        raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
     if save_recipe and Path(save_recipe).suffix.lower() != ".json":
         raise UnityError(f"{save_recipe}: a recipe's name must end in .json")
     statistics = Calibration(Path(calibration), model) if calibration else None
@@ -279,6 +277,10 @@ def write_model(
     check: Callable[[Path], Report | None] = lambda written: None,
 ) -> Summary:
     """Writes `path` whole or not at all. `check` sees the file before it takes that name."""
+    if container_for(path) is GGUF and lacks_merges(model):
+        log.warning(
+            "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
+        )
     errors = ErrorReport()
     encoded, summary = _prepare(model, path, recipe, errors, calibration)
     with atomic_output(path) as temporary:
@@ -328,6 +330,11 @@ def _prepare(
     return encoded, summary
 
 
+def lacks_merges(model: Model) -> bool:
+    """Whether it came from a legacy MPT file."""
+    return bool(model.vocabulary and model.vocabulary.token_types and not model.vocabulary.merges)
+
+
 def _is_quantized(model: Model) -> bool:
     return any(tensor.type.is_quantized for tensor in model.tensors.values())
 
@@ -336,7 +343,7 @@ def check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: b
     if recipe and not force and _is_quantized(model):
         raise UnityError(
             f"{path} is quantized already, and its errors would carry over;"
-            " start from the f32 or f16 file, or pass --force"
+            " start from the f32 or f16 file, or use `quantize --force`"
         )
 
 

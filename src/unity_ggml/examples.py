@@ -71,7 +71,13 @@ class Runner:
 
     def require(self, part: str, what: str) -> None:
         if not self.has(part) or (part == TEXT and not self.stored.vocabulary):
-            raise UnityError(f"{self.path} cannot take {what}: it has no complete {part}")
+            raise UnityError(
+                f"{self.path} cannot take {what}: it has no complete {part or 'language model'}"
+            )
+
+    def check_options(self, *options: object) -> None:
+        if not self.text_encoder and any(options):
+            raise UnityError(f"{self.path} is a language model, and takes no languages or beams")
 
     def max_length(self, part: str) -> int:
         otherwise = self.stored.hparams.get("max_seq_len", 1024)

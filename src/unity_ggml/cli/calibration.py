@@ -48,7 +48,7 @@ def calibrate(file: Path, inputs: Sequence[str], out: Path | None, **options: An
         raise click.UsageError("give --input or --audio")
     out = out or file.with_suffix(".calibration")
     check_distinct(out, inputs)
-    texts = (line for name in inputs for line in read_lines(name))
+    texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name))
     with progress_bar("Calibrating", " blocks") as progress:
         summary = calibrate_model(file, out, texts=texts, progress=progress, **options)
     seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())

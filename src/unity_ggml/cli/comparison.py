@@ -22,6 +22,7 @@ from unity_ggml.cli.shared import (
 from unity_ggml.comparison import compare_models
 from unity_ggml.comparison.page import render
 from unity_ggml.formats import UnityError, read_file
+from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.storage import atomic_output, check_distinct
 
 
@@ -57,6 +58,9 @@ def compare(
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
     if html:
         check_distinct(html, [base, *files, input_name, references, *options["audio"]])
+        check_not_a_model(html)
+    if input_name == references == "-":
+        raise click.UsageError("only one of --input and --references can be standard input")
     with progress_bar("Comparing", " files") as progress:
         comparison = compare_models(
             base,

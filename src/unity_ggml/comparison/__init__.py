@@ -41,6 +41,7 @@ def compare_models(
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
     runner = Runner(Path(base), threads)
+    runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
     parts = {runner.text_encoder: "text"} if lines else {}
     parts |= {SPEECH: "audio"} if audio else {}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _MAPPED_EXAMPLES = 2  # Of text, and of speech.
 _LOGITS_AT_ONCE = 1 << 23
 
 
+T = TypeVar("T")
 Output = Translation | Generation
 
 
@@ -68,7 +70,7 @@ class Baseline:
         found, forward_seconds = self._position_figures(other)
         changes = []
         if outputs:
-            pairs = list(zip(self._inputs.labels, self._outputs, outputs, strict=True))
+            pairs = self._used(zip(self._inputs.labels, self._outputs, outputs, strict=True))
             found["identical"] = figures.mean([np.array([a == b]) for _, a, b in pairs])
             found |= self._text_figures(outputs)
             changes = [
@@ -162,10 +164,14 @@ class Baseline:
             q = other.native.forward("final_proj", found[start : start + step])
             yield figures.divergence(p, q), p.argmax(-1) == q.argmax(-1)
 
+    def _used(self, items: Iterable[T]) -> list[T]:
+        """Without those of inputs that never reach the model, such as silence."""
+        return list(itertools.compress(items, self._groups))
+
     def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
         references = self._inputs.references or self._outputs
         return figures.text_figures(
-            outputs, references, getattr(self._outputs[0], "language", None)
+            self._used(outputs), self._used(references), getattr(self._outputs[0], "language", None)
         )
 
     def _layer_errors(self, other: Runner) -> dict[str, float]:

@@ -76,7 +76,7 @@ class Comparison:
         scored = "the references" if self.has_references else "the base's output"
         return (
             f"{self.num_inputs:,} inputs{into}, {self.num_positions:,} positions. Text is scored"
-            f" against {scored}. Below each figure is its 95% confidence interval."
+            f" against {scored}. Below a figure is its 95% confidence interval, if inputs differ."
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -99,6 +99,6 @@ class Comparison:
             for key in keys:
                 numbers = [format(number, FIGURES[key][1]) for number in each.figures.get(key, ())]
                 values.append(numbers[0] if numbers else "-")
-                spans.append("-".join(numbers[1:]))
+                spans.append("-".join(numbers[1:]) if len(set(numbers)) > 1 else "")
             rows += [values, spans]
         return rows

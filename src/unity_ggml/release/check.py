@@ -11,7 +11,7 @@ from typing import Any
 from unity_ggml.formats import GGML, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.errors import listing
-from unity_ggml.formats.gguf_file import PART_SUFFIX
+from unity_ggml.formats.storage import PART_SUFFIX
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.release.probes import replay
 from unity_ggml.release.sums import SUMS, read_sums, sha256_of

@@ -68,10 +68,11 @@ class Folder:
         self.path, self._header, self._staging = path, header, path / _STAGING
         self._published: list[Entry] = []
         if (path / MANIFEST).exists():
-            if header_of(manifest := read_manifest(path)) != header:
+            manifest = read_manifest(path)
+            if differing := [key for key, value in header.items() if manifest.get(key) != value]:
                 raise UnityError(
-                    f"{path} holds a release of another source, or by another version of"
-                    " unity-ggml; use another folder"
+                    f"{path} holds another release, whose manifest differs in its"
+                    f" {' and '.join(differing)}; use another folder"
                 )
             self._published = manifest["variants"]
         ours = {MANIFEST, CARD, SUMS} if self._published else set()

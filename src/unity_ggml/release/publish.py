@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.conversion import check_requantizing, writable_container
+from unity_ggml.conversion import check_requantizing, lacks_merges, writable_container
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import Model, UnityError, Value, metadata
 from unity_ggml.formats.binary import opened_files
@@ -73,6 +73,8 @@ def release_model(
     model = replace(model, name=name or model.name, license=license or model.license)
     stem = re.sub(r"[^\w.+-]+", "_", model.name).lstrip(".-")[:100] or "model"
     check_requantizing(model, Path(request.location), recipes[0], force=False)
+    if lacks_merges(model) and ".gguf" in suffixes:
+        raise UnityError(f"{request.location} has no merges, which GGUF needs; pass --tokenizer")
     for suffix in suffixes:
         writable_container(model, Path(stem + suffix))
     statistics = Calibration(Path(calibration), model) if calibration else None
@@ -121,6 +123,15 @@ def gather_releases(
     header = header_of(next(iter(manifests.values())))
     if odd := next((each for each, found in manifests.items() if header_of(found) != header), None):
         raise UnityError(f"{odd} and {folders[0]} differ in their source or version of unity-ggml")
+    seen: dict[tuple[str, str], Any] = {}
+    for each, entry in (
+        (f, entry) for f, found in manifests.items() for entry in found["variants"]
+    ):
+        if seen.setdefault((entry["type"], entry["format"]), entry["files"]) != entry["files"]:
+            raise UnityError(
+                f"{each} has another {entry['type']} than an earlier folder;"
+                " give their recipes different names"
+            )
     with Folder.locked(Path(out), header) as folder:
         entries = []
         for each, manifest in manifests.items():
