@@ -90,6 +90,24 @@ template <class T, int columns>
         return UNITY_INTRINSIC(set1_epi32)(
             is_corrected ? inputs[column * stride].groups[group].correction : 0);
     };
+    const auto term = [&](int kind, int half) {  // The scales, or the minimums.
+        const int first = row + half * lanes;
+        const Floats shared = load_halves(header + 2 * (kind * tile_rows + first));
+        if (!T::format.has_factors()) return shared;
+        const int place = (kind * T::num_groups + group) * tile_rows + first;
+        return shared * load_signed_bytes(tile + T::factors_offset + place);
+    };
+    // GCC would keep the header in registers, and put this off until the sums have filled the rest.
+    if constexpr (columns == max_columns) asm volatile("" : "+r"(header));
+    if constexpr (T::format.has_minimum()) {
+        const Floats minimums[2] = {term(1, 0), term(1, 1)};
+#pragma GCC unroll 12
+        for (int i = 0; i < 2 * columns; ++i) {
+            const Floats sum = splat(inputs[i / 2 * stride].groups[group].sum);
+            totals[i] = multiply_add(minimums[i % 2], sum, totals[i]);
+            asm volatile("" : "+v"(totals[i]));
+        }
+    }
     Ints sums[2 * columns];
 #pragma GCC unroll 12
     for (int i = 0; i < 2 * columns; ++i) sums[i] = has_narrow_sums<T> ? Ints{} : correction(i / 2);
@@ -107,27 +125,13 @@ template <class T, int columns>
                                          : add_products(sums[i], w, x);
         }
     }
-#pragma GCC unroll 2
-    for (int half = 0; half < 2; ++half) {
-        const auto term = [&](int kind) {  // The scales, or the minimums.
-            const int first = row + half * lanes;
-            const Floats shared = load_halves(header + 2 * (kind * tile_rows + first));
-            if (!T::format.has_factors()) return shared;
-            const int place = (kind * T::num_groups + group) * tile_rows + first;
-            return shared * load_signed_bytes(tile + T::factors_offset + place);
-        };
-        const Floats scales = term(0), minimums = T::format.has_minimum() ? term(1) : Floats{};
-#pragma GCC unroll 6
-        for (int c = 0; c < columns; ++c) {
-            const InputBlock& input = inputs[c * stride];
-            Ints sum = sums[2 * c + half];
-            if (has_narrow_sums<T>) sum = UNITY_INTRINSIC(add_epi32)(widened(sum), correction(c));
-            Floats& total = totals[2 * c + half];
-            total = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sum), scales * input.scale, total);
-            if (T::format.has_minimum()) {
-                total = multiply_add(minimums, splat(input.groups[group].sum), total);
-            }
-        }
+    const Floats scales[2] = {term(0, 0), term(0, 1)};
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * columns; ++i) {
+        Ints sum = sums[i];
+        if (has_narrow_sums<T>) sum = UNITY_INTRINSIC(add_epi32)(widened(sum), correction(i / 2));
+        const Floats scale = scales[i % 2] * inputs[i / 2 * stride].scale;
+        totals[i] = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sum), scale, totals[i]);
     }
 }
 
