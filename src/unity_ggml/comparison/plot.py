@@ -59,12 +59,17 @@ def size_against_error(points: Sequence[Point], title: str) -> str:
     for label, size, (value, low, high), colour in sorted(points, key=lambda p: -p.error.value):
         left, line = x(size) + 8, y(value) + 4
         right = left + 7 * len(label)
+        dots = ((x(other.megabytes), y(other.error.value)) for other in points)
+        is_blocked = any(x(size) < a < right and abs(b - y(value)) < 10 for a, b in dots)
+        if is_flipped := is_blocked and x(size) - 7 * len(label) > 0:
+            left, right = x(size) - 8 - 7 * len(label), x(size) - 8
         while any(left < b and a < right and abs(line - at) < 12 for a, b, at in taken):
             line += 3
         taken.append((left, right, line))
         marks.append(f'<path d="M{x(size)} {y(low)}V{y(high)}" stroke="{colour}" opacity=".5"/>')
         marks.append(f'<circle cx="{x(size)}" cy="{y(value)}" r="4" fill="{colour}"/>')
-        marks.append(text(left, line, "start", label, f' fill="{colour}"'))
+        edge, anchor = (right, "end") if is_flipped else (left, "start")
+        marks.append(text(edge, line, anchor, label, f' fill="{colour}"'))
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img"'
         f' aria-label="{escape(title)} against size" font-family="sans-serif" font-size="12">',
