@@ -104,5 +104,6 @@ def test_published_weights():
         for passage, found in zip(passages, model.translate(passages, beam_size=1), strict=True):
             assert found.stop_reason == "eos"
             assert found.tokens == greedy(expected_model, tokenizer.encode(passage), 200)
+        cli("convert", name, "--type=q4_k_m", "-o", "bart-large-cnn.gguf", "--verify")
     finally:
         Path("bart-large-cnn.gguf").unlink(missing_ok=True)

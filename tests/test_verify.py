@@ -168,9 +168,10 @@ def test_a_runtime_that_miscomputes_a_layer_is_caught(layer, type, tiny_file, mo
     original = NativeModel.forward
     monkeypatch.setattr(NativeModel, "forward", forward)
     report = unity_ggml.verify_model(tiny_file(type), TINY)
-    assert [(each.name, each.worst.what) for each in report.layers if not each.ok] == [
-        (layer, "forward")
-    ]
+    wrong = [(each.name, each.worst.what) for each in report.layers if not each.ok]
+    # A quantized stack is compared with its own blocks.
+    around = [("speech_encoder.inner", "forward")] * (type == "q4_0" and layer.endswith("layers.1"))
+    assert wrong == [(layer, "forward"), *around]
 
 
 def test_the_reference_must_round_activations(tiny_file, monkeypatch):

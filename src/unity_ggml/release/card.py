@@ -61,7 +61,7 @@ def model_card(manifest: Mapping[str, Any]) -> str:
 {table}
 
 Each file was verified against the source, layer by layer. The last columns are its differences
-from the source on made-up inputs; `unity-ggml compare` measures a file on yours. `manifest.json`
+from the source on one short input; `unity-ggml compare` measures a file on yours. `manifest.json`
 has the recipes and hashes.
 
 ## Running

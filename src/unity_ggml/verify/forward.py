@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from unity_ggml.verify.report import Check
 Run = Callable[..., Array]
 """Takes a layer's name and its inputs."""
 
+_SENTENCE = "The night train left an hour late, and nobody on the platform could say why."
+
 # A single layer gets the same input on both sides, so only the order of summation differs.
 _SINGLE_LIMITS = {"Linear": 3e-4, "Conv1d": 3e-4, "LayerNorm": 1e-6}
 _ELEMENTWISE_LIMIT = 1e-5
@@ -28,7 +30,8 @@ _ELEMENTWISE_LIMIT = 1e-5
 # activations are rounded: not at all, to f16, or to 8 bits (for every quantized weight type).
 # docs/verification.md has the measurements behind them.
 _BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
-_STACK_LIMITS = (1e-4, 3e-3, 0.05)
+_STACK_LIMITS = (1e-4, 3e-3, 1e-4)
+_TO_8_BITS = 2
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -57,6 +60,24 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(previous)
 
 
+@dataclass(frozen=True)
+class _NativeBlocks(Reference):
+    """Joins native blocks as the reference joins its own.
+
+    A trained model can amplify one differently rounded activation without bound, so a quantized
+    stack is compared with its blocks, each of which is compared with the reference.
+    """
+
+    native: NativeModel | None = None
+
+    def whole(self, name: str, *inputs: Array) -> Array:
+        return super().__call__(name, *inputs)
+
+    def __call__(self, key: str, *inputs: Array) -> Array:
+        assert self.native
+        return torch.tensor(self.native.forward(join(self.name, key), *(x.numpy() for x in inputs)))
+
+
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
     """The reference has the source's config and, where the file has them, the file's weights."""
     checks = []
@@ -73,7 +94,10 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
             detail = f"its output has the shape {found.shape}, not {tuple(output.shape)}"
             checks.append(Check.mismatch(name, "forward", detail))
             return
-        metric = median_frame_error if source.layers[name].kind in STACKS else relative_error
+        is_stack = source.layers[name].kind in STACKS
+        if is_stack and _rounding(stored, name) == _TO_8_BITS:
+            output = _NativeBlocks(stored, native=native).whole(name, *arguments)
+        metric = median_frame_error if is_stack else relative_error
         checks.append(Check(name, "forward", metric(found, output.numpy()), _limit(stored, name)))
 
     tensors = {
@@ -118,20 +142,26 @@ def _limit(model: Model, name: str) -> float:
     layer = model.layers[name]
     if not layer.children:
         return _SINGLE_LIMITS.get(layer.kind, _ELEMENTWISE_LIMIT)
+    return (_STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS)[_rounding(model, name)]
+
+
+def _rounding(model: Model, name: str) -> int:
     types = {
         model.tensor(tensor).type
-        for inner_name, inner in layer.walk(name)
+        for inner_name, inner in model.layers[name].walk(name)
         for tensor, spec in inner.own_tensors(inner_name).items()
         if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
-    rounding = 2 if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
-    return (_STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS)[rounding]
+    return _TO_8_BITS if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
 
 
 @_one_torch_thread()  # So that the figures do not depend on the number of cores.
 def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
     """How far the file's outputs are from those of the source's own weights, in f32."""
     reference = Reference(source)
+    if not source.target_vocabulary:  # On random tokens, a trained model magnifies any noise.
+        with suppress(NativeError):
+            inputs = replace(inputs, sentence=tuple(native.tokenize(_SENTENCE)))
 
     def run_native(name: str, *arguments: Array) -> Array:
         if name not in native.layer_kinds:
@@ -163,7 +193,11 @@ def _run_model(
         size = source.layers[f"{frontend}.embed"].settings["num_embeddings"]
         if positions := source.layers.get(f"{frontend}.pos_encoder"):
             length = min(length, positions.settings["max_seq_len"])
-        return run(frontend, torch.tensor(inputs.tokens(size, length)))
+        if not inputs.sentence or max(inputs.sentence) >= size:
+            return run(frontend, torch.tensor(inputs.tokens(size, length)))
+        # A decoder starts from the EOS that ends a source.
+        is_target = frontend == "text_decoder_frontend" and source.architecture != "mpt"
+        return run(frontend, torch.tensor(np.roll(inputs.sentence, int(is_target))[None, :length]))
 
     def wants(*prefixes: str) -> bool:
         return any(name.startswith(prefixes) and name in source.layers for name in wanted)

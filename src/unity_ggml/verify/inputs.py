@@ -41,6 +41,8 @@ def input_shapes(layer: Layer, length: int) -> list[tuple[int, int]]:
 @dataclass(frozen=True)
 class Inputs:
     samples: Floats | None = None
+    sentence: tuple[int, ...] = ()
+    """Token ids to use in place of random ones."""
 
     @staticmethod
     def read(audio: str | os.PathLike[str] | None) -> Inputs:
