@@ -42,6 +42,7 @@ test-full-size: install
 	$(BIN)/pytest -m full_size
 
 test-install: install
+	$(BIN)/pip install --quiet patchelf
 	$(BIN)/pytest -m install
 
 # fairseq2 pins an old PyTorch, so it gets an environment of its own, of about 5 GB.
