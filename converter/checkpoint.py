@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 from unity_ggml.converter.torch_file import is_torch_file, read_torch_file
@@ -35,7 +36,7 @@ def _read_safetensors(file: MappedFile) -> Checkpoint:
     """Reads the header here because the library maps the whole file and has no bf16 for NumPy."""
     cursor = Cursor(file)
     header_bytes = min(cursor.number("Q", "the header"), _MAX_SAFETENSORS_HEADER_BYTES)
-    tensors = {}
+    tensors, extents = {}, []
     try:
         header = json.loads(cursor.take(header_bytes, "the header"))
         header.pop("__metadata__", None)
@@ -44,11 +45,17 @@ def _read_safetensors(file: MappedFile) -> Checkpoint:
                 raise file.error(f"{name} has the unsupported element type {entry['dtype']}")
             start, stop = entry["data_offsets"]
             shape, tensor_type = tuple(entry["shape"]), _SAFETENSORS_TYPES[entry["dtype"]]
+            if not all(type(number) is int and number >= 0 for number in (start, stop, *shape)):
+                raise ValueError(name)
+            extents.append((start, stop, name))
             tensors[name] = file.tensor(name, shape, tensor_type, cursor.offset + start)
             if tensors[name].nbytes != stop - start:
                 raise file.error(f"the file is damaged: the size of {name} is not its shape's")
     except UnityError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise file.error("the file is damaged: its safetensors header cannot be read") from None
+    for (_, end, first), (start, _, second) in pairwise(sorted(extents)):
+        if start < end:
+            raise file.error(f"the file is damaged: {first} and {second} overlap")
     return tensors

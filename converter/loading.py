@@ -11,8 +11,10 @@ from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
 from unity_ggml.converter.live_module import read_module
 from unity_ggml.converter.source import Source
+from unity_ggml.converter.torch_file import check_checksums
 from unity_ggml.converter.vocabulary import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
+from unity_ggml.formats.binary import opened_files
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
 _FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
@@ -43,6 +45,15 @@ def load_source(source: Source) -> Model:
     is_name = path.name == text and path.suffix.lower() not in _FILE_SUFFIXES
     hint = f", card or hub id; {cards.suggest_cards(text)}" if is_name else " or folder"
     raise UnityError(f"{text}: no such file{hint}")
+
+
+def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
+    """Also checks the checkpoint's own checksums, and lists the files that hold its weights."""
+    with opened_files() as opened:
+        model = load_source(source)
+    for path in (paths := list(dict.fromkeys(opened))):
+        check_checksums(path)
+    return model, paths
 
 
 def _is_hub_id(text: str) -> bool:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from unity_ggml.converter.keys import Match, settle_ties
 from unity_ggml.formats import Model, UnityError, Value, sniff_container
 from unity_ggml.formats.architectures.config import field_names, updated
+from unity_ggml.formats.layer import is_value
 from unity_ggml.formats.parts import select
 
 if TYPE_CHECKING:
@@ -88,9 +89,7 @@ class Source:
         """Records the `--hparams` that are not config, as Meta's converter does."""
         extra = {key: value for key, value in self.hparams.items() if key not in known}
         for key, value in extra.items():
-            if type(value) not in (bool, int, float, str) or (
-                type(value) is int and abs(value) >> 63
-            ):
+            if not is_value(value):
                 raise UnityError(f"the hparam {key} must be a boolean, a 64-bit number or text")
             close = [name for name in known if name.endswith(key)] or get_close_matches(key, known)
             hint = f"; did you mean {' or '.join(close)}?" if close else ""

@@ -4,86 +4,21 @@ from __future__ import annotations
 
 import io
 import math
-import pickle
 import struct
 import zipfile
-from collections import OrderedDict
 from collections.abc import Mapping
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from unity_ggml.formats import Tensor, TensorType, UnityError
+from unity_ggml.converter.pickles import Unpickler, View
+from unity_ggml.formats import Tensor, UnityError
 from unity_ggml.formats.binary import Cursor, MappedFile
-from unity_ggml.formats.tensor import Bytes, Shape
+from unity_ggml.formats.tensor import Bytes
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # The pickled number that opens the file.
-
-_STORAGE_TYPES = {
-    "FloatStorage": TensorType.F32,
-    "HalfStorage": TensorType.F16,
-    "BFloat16Storage": TensorType.BF16,
-    "DoubleStorage": TensorType.F64,
-    "LongStorage": TensorType.I64,
-    "IntStorage": TensorType.I32,
-    "CharStorage": TensorType.I8,
-    "ByteStorage": TensorType.I8,
-    "BoolStorage": TensorType.I8,
-}
-
-
-class _Inert:
-    """Stands in for every class and function that a pickle names, and does nothing."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
-    def __call__(self, *args: Any, **kwargs: Any) -> _Inert:
-        return self
-
-    def __setstate__(self, state: Any) -> None: ...
-    def __setitem__(self, key: Any, value: Any) -> None: ...
-    def extend(self, items: Any) -> None: ...
-    def add(self, item: Any) -> None: ...
-
-
-class _Storage(NamedTuple):
-    key: str
-    type: TensorType
-
-
-class _View(NamedTuple):
-    storage: _Storage
-    offset: int
-    shape: Shape
-    strides: Shape
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: IO[bytes]) -> None:
-        super().__init__(stream, encoding="latin1")
-        self.storage_types: dict[str, TensorType] = {}
-
-    def find_class(self, module: str, name: str) -> Any:
-        # Each answer is a new object or an immutable one, since a pickle can set attributes.
-        match module, name:
-            case "collections", "OrderedDict":
-                return OrderedDict
-            case "torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2":
-                return lambda *args: _View(*args[:4])
-            case "torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state":
-                return lambda data, *rest: data
-            case "torch" | "torch.cuda", _ if name in _STORAGE_TYPES:
-                return name
-            case _:
-                return type("Inert", (_Inert,), {})
-
-    def persistent_load(self, pid: Any) -> _Storage | None:
-        if pid[0] != "storage" or pid[1] not in _STORAGE_TYPES:
-            return None
-        storage = _Storage(str(pid[2]), _STORAGE_TYPES[pid[1]])
-        self.storage_types[storage.key] = storage.type
-        return storage
-
 
 _Extents = Mapping[str, tuple[int, int]]
 """The offset and size in bytes of each storage."""
@@ -105,9 +40,9 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
         state = contents.get("model", contents) if isinstance(contents, dict) else None
         if isinstance(state, dict) and "generator" in state:
             raise file.error("this is a vocoder, which is not supported")
-        if not isinstance(state, dict) or not any(isinstance(v, _View) for v in state.values()):
+        if not isinstance(state, dict) or not any(isinstance(v, View) for v in state.values()):
             raise file.error('no tensors found; expected a state dict, or one under "model"')
-        if odd := [str(key) for key, value in state.items() if not isinstance(value, _View)]:
+        if odd := [str(key) for key, value in state.items() if not isinstance(value, View)]:
             raise file.error(f"the state dict has entries that are not tensors: {', '.join(odd)}")
         tensors = {view: _tensor(file, extents, str(key), view) for key, view in state.items()}
         name = contents.get("model_name", "")
@@ -120,6 +55,30 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
         raise file.error(message) from None
 
 
+def check_checksums(path: Path) -> None:
+    """Reads every byte of a checkpoint, if it is of the kind that has checksums."""
+
+    def is_whole(entry: zipfile.ZipInfo) -> bool:
+        try:
+            with archive.open(entry) as stream:
+                while stream.read(1 << 20):
+                    pass
+        except (zipfile.BadZipFile, EOFError, RuntimeError):
+            return False
+        return True
+
+    if Cursor(MappedFile(path)).take(4, "the header") != _ZIP_MAGIC:
+        return
+    with zipfile.ZipFile(path) as archive:
+        # Some builds of PyTorch write no real checksums, and some write wrong ones from 2 GiB up.
+        entries = [e for e in archive.infolist() if "/data/" in e.filename and e.file_size < 2**31]
+        wrong = [entry.filename for entry in entries if not is_whole(entry)]
+    if 0 < len(wrong) < len(entries):
+        raise UnityError(
+            f"{path}: the checkpoint is damaged: {wrong[0]} has a wrong checksum; download it again"
+        )
+
+
 def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
     with zipfile.ZipFile(file.stream) as archive:
         entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
@@ -129,12 +88,13 @@ def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
             )
         if "data.pkl" not in entries:
             raise file.error("this is a zip archive but not a PyTorch checkpoint; unpack it first")
-        contents = _Unpickler(io.BytesIO(archive.read(entries["data.pkl"]))).load()
+        read = (entry for name, entry in entries.items() if name.startswith(("data.", "data/")))
+        if any(entry.compress_type != zipfile.ZIP_STORED for entry in read):
+            raise file.error("the checkpoint is compressed; save it again with torch.save")
+        contents = Unpickler(io.BytesIO(archive.read(entries["data.pkl"]))).load()
     extents = {}
     for name, entry in entries.items():
         if name.startswith("data/"):
-            if entry.compress_type != zipfile.ZIP_STORED:
-                raise file.error("the checkpoint is compressed; save it again with torch.save")
             local_header = Cursor(file, entry.header_offset).take(30, name)
             offset = entry.header_offset + 30 + sum(struct.unpack("<HH", local_header[26:]))
             extents[name.removeprefix("data/")] = offset, entry.file_size
@@ -144,7 +104,7 @@ def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
 def _read_legacy(file: MappedFile) -> tuple[Any, _Extents]:
     """The format before PyTorch 1.6: five pickles, then each storage after its length."""
     file.stream.seek(0)
-    pickles = [_Unpickler(file.stream) for _ in range(5)]
+    pickles = [Unpickler(file.stream) for _ in range(5)]
     _magic, _protocol, _system, contents, keys = (each.load() for each in pickles)
     cursor, extents = Cursor(file, file.stream.tell()), {}
     for key in keys:
@@ -154,8 +114,8 @@ def _read_legacy(file: MappedFile) -> tuple[Any, _Extents]:
     return contents, extents
 
 
-def _tensor(file: MappedFile, extents: _Extents, name: str, view: _View) -> Tensor:
-    if not isinstance(view.storage, _Storage):
+def _tensor(file: MappedFile, extents: _Extents, name: str, view: View) -> Tensor:
+    if view.storage is None:
         raise file.error(f"{name} has an unsupported element type")
     shape, strides, item_bytes = view.shape, view.strides, view.storage.type.block_bytes
     base, storage_bytes = extents[view.storage.key]

@@ -155,6 +155,8 @@ def read(file: MappedFile) -> ModelFile:
     }
     model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
     scales = _embedding_scales(model)
+    if odd := next((name for name, scale in scales.items() if not 0 < scale < 1e30), None):
+        raise file.error(f"the file is damaged: {odd} has a scale of {scales[odd]}")
     tensors = {name: replace(t, scale=scales.get(name, 1.0)) for name, t in model.tensors.items()}
     model = replace(model, tensors=tensors)
     if version is None:

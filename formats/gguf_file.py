@@ -13,7 +13,7 @@ from typing import Any, cast
 import gguf
 import numpy as np
 
-from unity_ggml.formats import metadata, mpt_gguf, mpt_names
+from unity_ggml.formats import binary, metadata, mpt_gguf, mpt_names
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.model import Model
@@ -87,7 +87,7 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
     if layout_bytes(whole := layout(model)) <= max_bytes:
         return {path: whole}
     values, blobs = _values(model), _blobs(model)
-    identity = zlib.crc32(b"".join(item for item in whole if isinstance(item, bytes)))
+    identity = _crc_of(whole)
 
     def part(index: int, count: int, names: Iterable[str]) -> Layout:
         shared = ("general.architecture", "unity.format_version")
@@ -123,6 +123,17 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
         path.with_name(path.stem + _part_suffix(i, len(groups))): part(i, len(groups), names)
         for i, names in enumerate(groups)
     }
+
+
+def _crc_of(items: Layout) -> int:
+    crc = 0
+    for item in items:
+        if isinstance(item, bytes):
+            crc = zlib.crc32(item, crc)
+            continue
+        for rows in item.chunks():
+            crc = zlib.crc32(item.read(*rows).data, crc)
+    return crc
 
 
 def _part_suffix(index: int, count: int) -> str:
@@ -269,6 +280,8 @@ def _read_part(
     start = position = cursor.offset + -cursor.offset % ALIGNMENT
     for stored_name, shape, tensor_type, offset in entries:
         name = str(long_names.get(stored_name, stored_name))
+        if len(name) > binary.MAX_NAME_BYTES:
+            raise file.error(f"the file is damaged: the name of {stored_name} is too long")
         if start + offset != position or name in tensors:
             raise file.error(f"the file is damaged: {name} is out of place")
         tensor = file.tensor(name, shape, tensor_type, position)

@@ -13,6 +13,8 @@ from unity_ggml.formats.tensor import Shape
 Value = bool | int | float | str
 Config = Mapping[str, Value]
 
+MAX_LAYERS = 1 << 16
+
 GROUP = "Module"
 """The kind of a layer that only holds config or other layers, and cannot be run."""
 
@@ -38,6 +40,11 @@ class Role(Enum):
 class TensorSpec:
     shape: Shape
     role: Role
+
+
+def is_value(value: Any) -> bool:
+    """Whether both containers can hold it."""
+    return type(value) in (bool, float, str) or (type(value) is int and -(2**63) <= value < 2**63)
 
 
 def join(*names: str) -> str:
@@ -110,11 +117,15 @@ class Layer:
         """The inverse of `flat_config` and `flat_options`."""
         configs, all_options = group_by_layer(config), group_by_layer(options)
         children: dict[str, dict[str, str]] = {}
+        placed: set[str] = set()
         for name in [*reversed(configs), *all_options]:
-            while name:
+            while name and name not in placed:
+                placed.add(name)
                 parent, _, key = name.rpartition(".")
-                children.setdefault(parent, {}).setdefault(key, name)
+                children.setdefault(parent, {})[key] = name
                 name = parent
+            if len(placed) > MAX_LAYERS:
+                raise ValueError(f"it has over {MAX_LAYERS:,} layers")
 
         def build(name: str) -> Layer:
             own = all_options.get(name, {})

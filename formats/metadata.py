@@ -14,7 +14,7 @@ from typing import Any
 from gguf import GGUFValueType
 
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
-from unity_ggml.formats.layer import Config, Layer, Value
+from unity_ggml.formats.layer import Config, Layer, Value, is_value
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
@@ -55,7 +55,7 @@ def describe(model: Model) -> dict[str, Value]:
     }
     values: dict[str, Value] = {
         "general.architecture": model.architecture,
-        "general.name": model.name,
+        "general.name": model.name.encode(errors="replace").decode(),  # It may be a folder's.
         "general.license": model.license,
         "unity.format_version": FORMAT_VERSION,
         "unity.recipe": model.recipe,
@@ -92,9 +92,16 @@ def restore(
     vocabularies: Mapping[str, Vocabulary],
 ) -> Model:
     """The inverse of `describe`, given the parts that each container stores in its own way."""
+    options, ties = section(metadata, "layer_options"), section(metadata, "ties")
+    for config in hparams, layer_config, options, ties:
+        if odd := next((key for key, value in config.items() if not is_value(value)), None):
+            raise file.error(f"the file is damaged: {odd} is not a boolean, a number or text")
     try:
-        root = Layer.from_flat(layer_config, section(metadata, "layer_options"))
+        root = Layer.from_flat(layer_config, options)
         specs = root.tensor_specs()
+        for name, spec in specs.items():
+            if not all(type(size) is int and size > 0 for size in spec.shape):
+                raise ValueError(f"its config gives {name} the shape {spec.shape}")
         tensors = {
             name: replace(t, shape=specs[name].shape)
             if name in specs and t.fits(specs[name].shape)
@@ -103,6 +110,8 @@ def restore(
         }
     except KeyError as error:
         raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
+    except ValueError as error:
+        raise file.error(f"the file is damaged: {error}") from None
     except (TypeError, AttributeError, ZeroDivisionError, RecursionError):
         raise file.error("the file is damaged: its layer config is not usable") from None
 
@@ -110,7 +119,7 @@ def restore(
         stored = vocabularies.get(field)
         return stored.updated(section(metadata, field)) if stored else None
 
-    architecture, ties = str(metadata.get("general.architecture", "")), section(metadata, "ties")
+    architecture = str(metadata.get("general.architecture", ""))
     source, target = map(completed, VOCABULARIES)
     model = Model(architecture, hparams, root, tensors, ties, source, target)
     return labelled(model, metadata)

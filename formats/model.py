@@ -69,8 +69,15 @@ class Model:
         for name, spec in self.specs.items():
             key = keys.get(name, name) if keys else name
             label = name if key == name else f"{key} ({name})"
-            if (tensor := self.tensors.get(name)) is None:
-                if self.ties.get(name) not in self.specs:
+            owner = self.ties.get(name, name)
+            if (
+                owner not in self.specs
+                or owner in self.ties
+                or self.specs[owner].shape != spec.shape
+            ):
+                misshapen.append(f"{label}: cannot be tied to {owner}")
+            elif (tensor := self.tensors.get(name)) is None:
+                if owner == name:
                     missing.append(label)
             elif tensor.shape != spec.shape:
                 misshapen.append(f"{label}: expected {spec.shape}, found {tensor.shape}")

@@ -27,8 +27,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # Fusing a multiply and an add where ggml does not would change how values round. The warnings
     # come from the compilers' own headers.
     target_compile_options(${variant} PRIVATE ${${variant}} -ffp-contract=off
-                           $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>
-                           $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-c99-extensions>)
+                           $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
     target_link_libraries(unity_objects PUBLIC ${variant})
     list(APPEND our_targets ${variant})
   endforeach()
@@ -53,7 +52,9 @@ foreach(target ${our_targets})
     target_compile_options(${target} PRIVATE -fsanitize=undefined -fno-sanitize-recover=all)
   endif()
   target_compile_features(${target} PRIVATE cxx_std_17)
+  # clang's own intrinsics use compound literals.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                         $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-c99-extensions>
                          $<$<BOOL:${UNITY_WERROR}>:-Werror>)
 endforeach()
 

@@ -45,7 +45,7 @@ class PageBuffer {
 
   private:
     void* data_;
-    size_t size_;
+    [[maybe_unused]] size_t size_;  // Windows frees without it.
 };
 
 // Whether both the CPU and the system support these. All are false on any CPU but x86-64.

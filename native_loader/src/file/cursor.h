@@ -10,6 +10,7 @@
 namespace unity {
 
 // Far above any real model. `formats/binary.py` has the same.
+constexpr size_t max_name_bytes = 1024;
 constexpr size_t max_entries = 1 << 20;  // Of keys, or of tensors.
 constexpr size_t max_tokens = 1 << 22;
 constexpr size_t max_value_bytes = 1 << 28;
@@ -47,9 +48,8 @@ class Cursor {
 
     template <class Length>
     std::string name(std::string_view what) {
-        constexpr Length max_name_bytes = 1024;
         const auto length = read<Length>(what);
-        if (length == 0 || length > max_name_bytes) {
+        if (length == 0 || size_t(length) > max_name_bytes) {
             bad_file("the file is damaged: ", what, " claims ", length, " bytes");
         }
         return std::string(take(length, what));

@@ -88,7 +88,8 @@ void read_trailer(Cursor& cursor, ModelFile& file) {
     if (cursor.take(8, "the trailer") != "UNITYEXT") {
         bad_file("the file is damaged: unknown data follows its tensors");
     }
-    read_metadata(cursor, cursor.count("the trailer", 13), file);
+    read_keys(cursor, cursor.count("the trailer", 13), file);
+    check_version(file.metadata);
     file.parts[0].checksums =
         cursor.take(checksum_table_bytes(file.tensors.size()), "the table of checksums");
     if (cursor.remaining()) bad_file("the file is damaged: unknown data follows its checksums");

@@ -15,20 +15,27 @@ struct Entry {
     uint64_t offset_bytes;
 };
 
-Entry read_entry(Cursor& cursor, const Config& metadata) {
-    std::string name = cursor.name<uint64_t>("a tensor's name");
-    if (const auto* full = metadata.get<std::string>("unity.tensor_names." + name)) name = *full;
+Entry read_entry(Cursor& cursor) {
+    const std::string name = cursor.name<uint64_t>("a tensor's name");
     Shape shape = read_shape(cursor, cursor.read<uint32_t>(name), name);
     const auto type_id = cursor.read<int32_t>(name);
     return {name, std::move(shape), type_id, cursor.read<uint64_t>(name)};
+}
+
+const std::string& full_name(const std::string& stored, const Config& metadata) {
+    const auto* full = metadata.get<std::string>("unity.tensor_names." + stored);
+    if (full && full->size() > max_name_bytes) {
+        bad_file("the file is damaged: the name of ", stored, " claims ", full->size(), " bytes");
+    }
+    return full ? *full : stored;
 }
 
 void align(Cursor& cursor, std::string_view what) {
     cursor.take(GGML_PAD(cursor.offset(), alignment) - cursor.offset(), what);
 }
 
-int64_t integer_key(const ModelFile& file, const std::string& key, int64_t absent) {
-    const auto* value = file.metadata.get<int64_t>(key);
+int64_t integer_key(const Keys& keys, const std::string& key, int64_t absent) {
+    const auto* value = keys.metadata.get<int64_t>(key);
     return value ? *value : absent;
 }
 
@@ -38,36 +45,39 @@ std::string part_suffix(int64_t index, int64_t count) {
     return suffix;
 }
 
-void read_part(Cursor& cursor, ModelFile& file) {
+// Adds its tensors to `file`, and its keys to `own`.
+void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     if (const auto version = cursor.read<uint32_t>("the header"); version != 2 && version != 3) {
         bad_file("GGUF version ", version, " is not supported; 2 and 3 are");
     }
     const size_t num_entries = cursor.count("the list of tensors", 32);
-    read_metadata(cursor, cursor.count("the list of keys", 13), file);
+    read_keys(cursor, cursor.count("the list of keys", 13), own);
+    check_version(file.metadata);
     std::vector<Entry> entries;
-    while (entries.size() < num_entries) entries.push_back(read_entry(cursor, file.metadata));
+    while (entries.size() < num_entries) entries.push_back(read_entry(cursor));
 
     align(cursor, "the header");
     const size_t data_start = cursor.offset();
     Part& part = file.parts.back();
     for (Entry& entry : entries) {
+        const std::string& name = full_name(entry.name, file.metadata);
         if (entry.offset_bytes != cursor.offset() - data_start) {
-            bad_file("the file is damaged: ", entry.name, " is out of place");
+            bad_file("the file is damaged: ", name, " is out of place");
         }
-        StoredTensor tensor = take_tensor(cursor, entry.name, entry.type_id, entry.shape);
-        align(cursor, entry.name);
-        part.checksums = entry.name.rfind("unity.checksums", 0) == 0 ? tensor.data : "";
-        if (entry.name.rfind("unity.", 0) == 0) {
-            file.blobs[entry.name] = tensor.data;
+        StoredTensor tensor = take_tensor(cursor, name, entry.type_id, entry.shape);
+        align(cursor, name);
+        part.checksums = name.rfind("unity.checksums", 0) == 0 ? tensor.data : "";
+        if (name.rfind("unity.", 0) == 0) {
+            own.blobs[name] = tensor.data;
         } else {
-            add_tensor(file, entry.name, std::move(tensor));
+            add_tensor(file, name, std::move(tensor));
         }
     }
     size_t table_bytes = checksum_table_bytes(part.tensors.size());
     if (is_mpt(file.metadata)) {
         // llama.cpp refuses tensors that it does not know, so the table follows the last one. Its
         // quantizer copies our keys and drops the table, and this key then no longer holds.
-        if (integer_key(file, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
+        if (integer_key(own, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
     if (cursor.remaining() || part.checksums.size() != table_bytes) {
@@ -90,9 +100,10 @@ void read_later_parts(ModelFile& file) {
         within(path, [&] {
             Cursor next(file.parts.emplace_back(path).mapping.bytes());
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
-            read_part(next, file);
-            if (integer_key(file, "split.no", 0) != index ||
-                integer_key(file, "unity.split_id", 0) != id) {
+            Keys own;
+            read_part(next, file, own);
+            if (integer_key(own, "split.no", 0) != index ||
+                integer_key(own, "unity.split_id", 0) != id) {
                 bad_file("this is not part ", index + 1, " of the same model");
             }
         });
@@ -102,7 +113,7 @@ void read_later_parts(ModelFile& file) {
 }  // namespace
 
 void read_gguf(Cursor& cursor, ModelFile& file) {
-    read_part(cursor, file);
+    read_part(cursor, file, file);
     read_later_parts(file);
     file.is_aligned = true;
     if (is_mpt(file.metadata)) interpret_mpt_gguf(file);

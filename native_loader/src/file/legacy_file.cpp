@@ -51,7 +51,7 @@ void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
         const auto rank = cursor.read<uint32_t>("a tensor"),
                    name_bytes = cursor.read<uint32_t>("a tensor");
         const auto type_id = cursor.read<int32_t>("a tensor");
-        if (rank < 1 || rank > 2 || name_bytes > 1024)
+        if (rank < 1 || rank > 2 || name_bytes > max_name_bytes)
             bad_file("the file is damaged: a tensor's header is wrong");
         Shape shape(rank);
         for (size_t axis = rank; axis-- > 0;) shape[axis] = cursor.read<int32_t>("a tensor");

@@ -47,33 +47,19 @@ Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
 }
 
 // An array of numbers is kept as a blob.
-void read_array(Cursor& cursor, const std::string& key, ModelFile& file) {
+void read_array(Cursor& cursor, const std::string& key, Keys& keys) {
     const auto type = cursor.read<uint32_t>(key);
     if (type < std::size(value_bytes) && value_bytes[type]) {
-        file.blobs[key] =
+        keys.blobs[key] =
             cursor.take(cursor.count(key, value_bytes[type], max_value_bytes / value_bytes[type]) *
                             value_bytes[type],
                         key);
         return;
     }
     if (type != GGUF_TYPE_STRING) bad_file("the file is damaged: ", key, " has the type ", type);
-    auto& strings = file.string_arrays[key];
+    auto& strings = keys.string_arrays[key];
     for (size_t left = cursor.count(key, 8, max_tokens); left > 0; --left) {
         strings.push_back(cursor.take(cursor.count(key, 1, max_value_bytes), key));
-    }
-}
-
-void check_version(const Config& metadata) {
-    const auto* version = metadata.get<int64_t>("unity.format_version");
-    if (!version) {
-        if (is_mpt(metadata)) return;
-        const auto* architecture = metadata.get<std::string>("general.architecture");
-        bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
-                 "')");
-    }
-    if (*version > format_version) {
-        bad_file("format version ", *version, " is newer than this release reads (", format_version,
-                 "); upgrade unity-ggml");
     }
 }
 
@@ -122,16 +108,29 @@ ModelFile::ModelFile(const std::string& path) {
     attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
 }
 
-void read_metadata(Cursor& cursor, size_t count, ModelFile& file) {
+void read_keys(Cursor& cursor, size_t count, Keys& keys) {
     for (size_t i = 0; i < count; ++i) {
         const std::string key = cursor.name<uint64_t>("a key");
         if (const auto type = cursor.read<uint32_t>(key); type == GGUF_TYPE_ARRAY) {
-            read_array(cursor, key, file);
+            read_array(cursor, key, keys);
         } else {
-            file.metadata.set(key, read_value(cursor, type, key));
+            keys.metadata.set(key, read_value(cursor, type, key));
         }
     }
-    check_version(file.metadata);
+}
+
+void check_version(const Config& metadata) {
+    const auto* version = metadata.get<int64_t>("unity.format_version");
+    if (!version) {
+        if (is_mpt(metadata)) return;
+        const auto* architecture = metadata.get<std::string>("general.architecture");
+        bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
+                 "')");
+    }
+    if (*version > format_version) {
+        bad_file("format version ", *version, " is newer than this release reads (", format_version,
+                 "); upgrade unity-ggml");
+    }
 }
 
 Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name) {

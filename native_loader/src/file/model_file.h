@@ -44,17 +44,22 @@ struct Part {
     std::string_view checksums;                                     // Empty if the format has none.
 };
 
-struct ModelFile {
+// Under their names in GGUF.
+struct Keys {
+    Config metadata;  // All but the arrays.
+    std::map<std::string, std::string_view> blobs;
+    std::map<std::string, std::vector<std::string_view>> string_arrays;
+};
+
+// The keys are those of its first part.
+struct ModelFile : Keys {
     explicit ModelFile(const std::string& path);
 
     std::deque<Part> parts;
-    Config metadata;  // Every typed key, under its name in GGUF.
     Config hparams;
     Config layer_config;
     Config layer_options;
     std::map<std::string, StoredTensor> tensors;
-    std::map<std::string, std::string_view> blobs;
-    std::map<std::string, std::vector<std::string_view>> string_arrays;
     StoredVocabulary vocabulary;
     StoredVocabulary target_vocabulary;
     bool is_aligned = false;
@@ -75,7 +80,8 @@ void read_gguf(Cursor& cursor, ModelFile& file);
 void infer_layer_options(ModelFile& file);
 
 // The pieces that both containers are made of.
-void read_metadata(Cursor& cursor, size_t count, ModelFile& file);
+void read_keys(Cursor& cursor, size_t count, Keys& keys);
+void check_version(const Config& metadata);
 Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
 StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);

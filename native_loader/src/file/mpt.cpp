@@ -1,5 +1,7 @@
 #include "file/mpt.h"
 
+#include <algorithm>
+
 #include "text/byte_spelling.h"
 
 namespace unity {
@@ -59,8 +61,10 @@ T required_key(const ModelFile& file, const std::string& key) {
 }  // namespace
 
 void declare_mpt(const MptConfig& c, ModelFile& file) {
-    if (c.n_layers < 1 || c.n_layers > max_blocks)
-        bad_file("the file is damaged: it claims ", c.n_layers, " layers");
+    if (c.n_layers < 1 || c.n_layers > std::min<int64_t>(max_blocks, file.tensors.size())) {
+        bad_file("the file is damaged or cut short: it claims ", c.n_layers, " layers, and has ",
+                 file.tensors.size(), " tensors");
+    }
     if (!(c.alibi_bias_max > 0)) bad_file("MPT without ALiBi is not supported");
     rename_tensors(c.n_layers, file);
     const bool has_bias = file.tensors.count("text_decoder.layers.0.self_attn.qkv_proj.bias");
@@ -140,9 +144,12 @@ void interpret_mpt_gguf(ModelFile& file) {
         merges.append(merges.empty() ? "" : "\n").append(merge);
     }
     file.vocabulary = {file.hold(pieces), {}, {}, file.hold(merges), file.hold(kinds)};
-    if (const auto* end = file.metadata.get<int64_t>("tokenizer.ggml.eos_token_id");
-        end && uint64_t(*end) < tokens.size()) {
-        file.metadata.set("unity.vocabulary.end_token", std::string(tokens[*end]));
+    for (const auto& [theirs, ours] : {std::pair{"eos", "end_token"}, {"eot", "end_of_turn"}}) {
+        const std::string key = concat("tokenizer.ggml.", theirs, "_token_id");
+        const auto* id = file.metadata.get<int64_t>(key);
+        if (!id) continue;
+        if (uint64_t(*id) >= tokens.size()) bad_file("the file is damaged: ", key, " is ", *id);
+        file.metadata.set(concat("unity.vocabulary.", ours), std::string(tokens[*id]));
     }
 
     const auto integer = [&](const char* key) {
