@@ -64,8 +64,8 @@ test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
 SANITIZED := build/sanitize/unity_ggml/_native
-NATIVE_TESTS := containers damage generate kernels layers mpt search translate_speech translate_text \
-	translation_goldens
+NATIVE_TESTS := containers damage false_claims generate kernels layers mpt mpt_tokens search \
+	translate_speech translate_text translation_goldens
 FUZZ_SECONDS ?= 1200
 FUZZ_LOADERS ?= ggml gguf bin
 

@@ -61,6 +61,9 @@ def values(model: Model) -> dict[str, Any]:
     if vocabulary.end_token in vocabulary.pieces:
         end = np.uint32(vocabulary.pieces.index(vocabulary.end_token))
         found |= {f"tokenizer.ggml.{kind}_token_id": end for kind in ("bos", "eos")}
+    if vocabulary.end_of_turn:
+        turn = vocabulary.pieces.index(vocabulary.end_of_turn)
+        found["tokenizer.ggml.eot_token_id"] = np.uint32(turn)
     return found | ({metadata.PROBES: model.probes.decode()} if model.probes else {})
 
 
@@ -95,11 +98,19 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
         spell(t.encode()) if kind in _NOT_SPELLED else t
         for t, kind in zip(tokens, types, strict=True)
     )
-    end = found.get("tokenizer.ggml.eos_token_id")
+
+    def piece(kind: str, default: str) -> str:
+        if (index := found.get(f"tokenizer.ggml.{kind}_token_id")) is None:
+            return default
+        if index < 0:
+            raise IndexError
+        return str(pieces[index])
+
     return Vocabulary(
         pieces,
         Vocabulary.rank_scores(len(pieces)),
         merges="\n".join(found.get("tokenizer.ggml.merges", ())).encode(),
         token_types=types,
-        end_token="<|endoftext|>" if end is None else pieces[end],
+        end_token=piece("eos", "<|endoftext|>"),
+        end_of_turn=piece("eot", ""),
     )

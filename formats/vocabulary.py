@@ -48,6 +48,8 @@ class Vocabulary:
     """For a language model, a `TokenType` for each piece."""
     end_token: str = ""
     """For a language model, the piece that ends a text."""
+    end_of_turn: str = ""
+    """A second such piece, as chat models have."""
 
     @property
     def settings(self) -> dict[str, str | bool]:

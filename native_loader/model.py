@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, overload
@@ -124,6 +124,8 @@ class NativeModel:
             draft = draft if isinstance(draft, NativeModel) else NativeModel(draft, 1)
             options["draft"] = draft._model._as_parameter_
         batch = [prompts] if isinstance(prompts, str) else list(prompts)
+        if not all(isinstance(prompt, Sized) for prompt in batch):
+            raise NativeError("each prompt must be a text or a list of ids, as in [[12, 345]]")
         callbacks = options.pop("on_text", None), options.pop("draft_head", None)
         with self._context() as context:
             results = generation.generate(context, batch, *callbacks, options)

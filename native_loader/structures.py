@@ -145,7 +145,8 @@ GenerateOptions = _structure(
     draft_tokens=c_int32,
     on_text=OnText,
     user=c_void_p,
-    reserved=c_int64 * 16,
+    special=c_bool,
+    reserved=c_int64 * 15,
 )
 Generation = _structure(
     "Generation",

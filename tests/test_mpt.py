@@ -163,16 +163,6 @@ def test_random_models_match_transformers(heads, clip):
     assert_close(steps[::-1], model.forward("text_decoder", x)[:, 33:], 1e-5)
 
 
-def test_the_tokenizer():
-    _, tokenizer = save_mpt("mpt")
-    model, rng = unity_ggml.load(unity_ggml.convert_model("mpt")), random.Random(0)
-    alphabet = [*"ab Zé1 2.'\n\t猫🐈\u00a0²", "'s", "  ", "   "]
-    for text in ODD_TEXTS + ["".join(rng.choices(alphabet, k=30)) for _ in range(200)]:
-        assert model.tokenize(text) == tokenizer.encode(text).ids
-        assert model.detokenize(model.tokenize(text)) == text
-    assert 0 not in model.tokenize("<|endoftext|>")
-
-
 def test_mosaicmls_spelling_runs_no_remote_code():
     save_mpt("mpt", {"clip_qkv": 2.0})
     expected = unity_ggml.convert_model("mpt", "expected.gguf").path.read_bytes()

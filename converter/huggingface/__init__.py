@@ -7,8 +7,9 @@ from pathlib import Path
 
 from unity_ggml.converter.checkpoint import Checkpoint
 from unity_ggml.converter.documents import read_mapping
+from unity_ggml.converter.huggingface.byte_pairs import tokenizer_at
 from unity_ggml.converter.huggingface.lora import Adapter
-from unity_ggml.converter.huggingface.model_types import ModelType, model_type_of
+from unity_ggml.converter.huggingface.model_types import MODEL_TYPES, ModelType, model_type_of
 from unity_ggml.converter.huggingface.repository import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -25,7 +26,7 @@ __all__ = ["CONFIG", "Repository", "load", "owns"]
 
 def load(source: Source, repository: Repository) -> Model:
     """Checks all that it can before it asks for the weights, which may have to be downloaded."""
-    source.refuse("card", "tokenizer", because="has its own config")
+    source.refuse("card", because="has its own config")
     adapter = None
     if not repository.find(CONFIG) or (repository.is_local and repository.find(ADAPTER_CONFIG)):
         repository.first([ADAPTER_CONFIG, CONFIG])
@@ -41,8 +42,14 @@ def load(source: Source, repository: Repository) -> Model:
     if adapter and (rows := adapter.num_rows(kind.tables)):
         settings["vocab_size"] = rows
     source.selected(kind.declare(source.overridden(kind.configure(settings, ()))))
-    has_tokenizer = adapter and repository.find("tokenizer_config.json")
-    vocabulary = kind.read_vocabulary(repository if has_tokenizer else base, settings)
+    tokens = repository if adapter and repository.find("tokenizer_config.json") else base
+    if kind is MODEL_TYPES["mpt"]:
+        configs = settings, base.settings("generation_config.json")
+        settings["end_ids"] = [each.get("eos_token_id") for each in configs]
+        tokens = tokenizer_at(source.tokenizer) if source.tokenizer else tokens
+    else:
+        source.refuse("tokenizer", because="has its own config")
+    vocabulary = kind.read_vocabulary(tokens, settings)
 
     shards = Shards(base)
     prefix = "" if any(key.startswith(kind.prefix) for key in shards.keys) else kind.prefix

@@ -152,7 +152,7 @@ _MPT = ModelType(
         ]
     ),
     lambda repository, settings: read_language_model_tokens(
-        repository, mpt_config(settings).vocab_size, settings.get("eos_token_id")
+        repository, mpt_config(settings).vocab_size, settings["end_ids"]
     ),
     ("transformer.wte.weight", "lm_head.weight"),
     "transformer.",

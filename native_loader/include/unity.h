@@ -325,7 +325,9 @@ typedef struct unity_generate_options {
     bool (*on_text)(void* user, size_t sequence, const char* text);
     void* user;
 
-    int64_t reserved[16];
+    bool special; /* Reads text such as <|im_start|> in a prompt as that token. */
+
+    int64_t reserved[15];
 } unity_generate_options;
 
 UNITY_API unity_generate_options unity_default_generate_options(void);

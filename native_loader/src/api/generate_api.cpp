@@ -16,8 +16,9 @@ const Tokenizer& tokenizer_for(const LoadedModel& loaded, const LanguageModel& m
     return tokenizer;
 }
 
-Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer) {
-    if (text.text) return tokenizer.encode(text.text);
+Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer, bool special) {
+    if (text.text)
+        return special ? tokenizer.encode_with_special(text.text) : tokenizer.encode(text.text);
     if (text.num_tokens) required(text.tokens, "tokens");
     return {text.tokens, text.tokens + text.num_tokens};
 }
@@ -57,9 +58,11 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
         }
         std::vector<Tokens> sequences;
         for (size_t i = 0; i < num_prompts; ++i)
-            sequences.push_back(tokens_of(required(prompts, "prompts")[i], tokenizer));
+            sequences.push_back(
+                tokens_of(required(prompts, "prompts")[i], tokenizer, options.special));
         context->generations =
-            generate({model, draft ? &*draft : nullptr, tokenizer, loaded.lexicon().special.eos},
+            generate({model, draft ? &*draft : nullptr, tokenizer, loaded.lexicon().special.eos,
+                      loaded.lexicon().end_of_turn},
                      sequences, options);
         context->generation_views.clear();
         for (const Generation& g : context->generations) {
@@ -78,7 +81,8 @@ unity_status unity_perplexity(unity_context* context, const unity_text* text,
         const unity_generate_options options = given ? *given : unity_default_generate_options();
         const LoadedModel& loaded = *required(context, "context")->loaded;
         const LanguageModel model(loaded.model, context->executor);
-        const Tokens tokens = tokens_of(*required(text, "text"), tokenizer_for(loaded, model));
+        const Tokens tokens =
+            tokens_of(*required(text, "text"), tokenizer_for(loaded, model), options.special);
         *required(result, "result") =
             perplexity(model, tokens, options.context, options.batch_size);
     });

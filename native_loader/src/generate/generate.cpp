@@ -131,7 +131,7 @@ class Batch {
         s.confident_steps =
             std::exp(log_prob) > options_.early_stop_threshold ? s.confident_steps + 1 : 0;
         s.loops.push(&result.tokens[result.num_prompt_tokens], s.num_generated());
-        if (token == writer_.eos && !options_.ignore_eos) {
+        if ((token == writer_.eos || token == writer_.end_of_turn) && !options_.ignore_eos) {
             result.stop_reason = UNITY_STOP_EOS;
         } else if ((options_.early_stop_window &&
                     s.confident_steps >= options_.early_stop_window) ||

@@ -20,7 +20,8 @@ struct Writer {
     const LanguageModel& model;
     const LanguageModel* draft;  // Or null.
     const Tokenizer& tokenizer;
-    int32_t eos;  // -1 if there is none.
+    int32_t eos;  // -1 if there is none, as for `end_of_turn`.
+    int32_t end_of_turn;
 };
 
 std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>& prompts,

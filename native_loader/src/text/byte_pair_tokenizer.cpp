@@ -29,6 +29,10 @@ size_t word_length(std::u32string_view text, bool is_ascii) {
     return kind == space && end > 1 && end < text.size() ? end - 1 : end;
 }
 
+[[noreturn]] void lacks_byte(unsigned char byte) {
+    bad_input("the text has the byte ", +byte, ", for which the vocabulary has no token");
+}
+
 // Some tokens by their bytes, for finding the longest that starts a text.
 class Prefixes {
   public:
@@ -66,27 +70,22 @@ class BytePairTokenizer : public Tokenizer {
         for (size_t id = 0, last = 0; id < types.size(); ++id) {
             is_text_[id] = types[id] == normal_token || types[id] == added_token;
             if (types[id] == added_token) added_.add(bytes_of(id), id);
+            if (types[id] == added_token || types[id] == control_token) {
+                added_or_special_.add(unspell(pieces()[id]), id);
+            }
+            if (!merges_.empty()) continue;
             // The example pads with copies of its last token, and finds the last copy.
             if (types[id] != unused_token) last = id;
-            if (merges_.empty()) words_.add(bytes_of(last), id);
-            if (merges_.empty() && last != id) padded_token_ = last;
+            if (types.substr(id + 1, 1) != std::string(1, unused_token))
+                words_.add(bytes_of(last), id);
+            if (last != id) padded_token_ = last;
         }
     }
 
-    Tokens encode(std::string_view text) const override {
-        Tokens tokens;
-        size_t start = 0;
-        for (size_t i = 0; i < text.size();) {
-            const auto [token, length] = added_.match(text.substr(i));
-            if (length) {
-                encode_words(text.substr(start, i - start), tokens);
-                tokens.push_back(token);
-                start = i + length;
-            }
-            i += std::max<size_t>(1, length);
-        }
-        encode_words(text.substr(start), tokens);
-        return tokens;
+    Tokens encode(std::string_view text) const override { return encode_around(added_, text); }
+
+    Tokens encode_with_special(std::string_view text) const override {
+        return encode_around(added_or_special_, text);
     }
 
     std::string bytes_of(int32_t token) const override {
@@ -122,10 +121,8 @@ class BytePairTokenizer : public Tokenizer {
             return found->second;
         };
         for (size_t byte = 0; byte < 256; ++byte) {
-            // GPT-NeoX's vocabulary lacks the bytes that UTF-8 never has.
-            const bool is_needed = byte < 0xf5 && byte != 0xc0 && byte != 0xc1;
             const std::string piece = spell(std::string(1, byte));
-            byte_tokens_[byte] = is_needed || ids.count(piece) ? id_of(piece) : 0;
+            byte_tokens_[byte] = ids.count(piece) ? id_of(piece) : -1;
         }
         for (const std::string_view line : split(lines, '\n')) {
             const auto pair = split(line, ' ');
@@ -134,6 +131,22 @@ class BytePairTokenizer : public Tokenizer {
                               id_of(std::string(pair[0]).append(pair[1]))};
             merges_.emplace(key(id_of(pair[0]), id_of(pair[1])), merge);
         }
+    }
+
+    Tokens encode_around(const Prefixes& whole, std::string_view text) const {
+        Tokens tokens;
+        size_t start = 0;
+        for (size_t i = 0; i < text.size();) {
+            const auto [token, length] = whole.match(text.substr(i));
+            if (length) {
+                encode_words(text.substr(start, i - start), tokens);
+                tokens.push_back(token);
+                start = i + length;
+            }
+            i += std::max<size_t>(1, length);
+        }
+        encode_words(text.substr(start), tokens);
+        return tokens;
     }
 
     void encode_words(std::string_view text, Tokens& tokens) const {
@@ -149,7 +162,7 @@ class BytePairTokenizer : public Tokenizer {
     void match_longest(std::string_view word, Tokens& tokens) const {
         while (!word.empty()) {
             const auto [token, length] = words_.match(word);
-            if (!length) bad_input("the vocabulary has no token for the byte ", +uint8_t(word[0]));
+            if (!length) lacks_byte(word[0]);
             tokens.push_back(token);
             word.remove_prefix(length);
         }
@@ -164,6 +177,7 @@ class BytePairTokenizer : public Tokenizer {
         std::vector<Symbol> symbols;
         for (int32_t i = 0; i < size; ++i) {
             symbols.push_back({byte_tokens_[static_cast<unsigned char>(word[i])], i - 1, i + 1});
+            if (symbols[i].token < 0) lacks_byte(word[i]);
         }
         const auto merge_at = [&](int32_t i) -> const Merge* {
             if (i < 0 || symbols[i].next == size) return nullptr;
@@ -191,10 +205,11 @@ class BytePairTokenizer : public Tokenizer {
         for (int32_t i = 0; i < size; i = symbols[i].next) tokens.push_back(symbols[i].token);
     }
 
-    std::array<int32_t, 256> byte_tokens_;
+    std::array<int32_t, 256> byte_tokens_;  // Or -1.
     std::unordered_map<uint64_t, Merge> merges_;
     std::vector<bool> is_text_;  // A token that no text can make is a special one.
     Prefixes added_;
+    Prefixes added_or_special_;
     Prefixes words_;  // Used in place of merges, if there are none.
     int32_t padded_token_ = -1;
 };

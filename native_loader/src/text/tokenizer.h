@@ -21,6 +21,8 @@ class Tokenizer {
     virtual ~Tokenizer() = default;
 
     virtual Tokens encode(std::string_view text) const = 0;
+    // For a language model, also finds special tokens that are spelled out.
+    virtual Tokens encode_with_special(std::string_view text) const { return encode(text); }
     // Leaves out special tokens. The ids must be valid.
     virtual std::string decode(const Tokens& tokens) const = 0;
     // What one token adds to a text, which need not be whole characters.

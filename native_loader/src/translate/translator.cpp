@@ -41,12 +41,13 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
       is_source_language_last(vocabulary_key(file, "source_language_last", false)),
       is_sentence_level(vocabulary_key(file, "sentence_level", true)),
       is_language_model(file.is_language_model) {
-    const auto start = [&](const char* key) {
+    const auto token = [&](const char* key) {
         const auto piece = vocabulary_key<std::string>(file, key, "");
         return piece.empty() ? -1 : tokenizer->find(piece);
     };
-    source_start = start("source_start");
-    target_start = start("target_start");
+    source_start = token("source_start");
+    target_start = token("target_start");
+    end_of_turn = token("end_of_turn");
 }
 
 const Language* Lexicon::source_language(const char* requested) const {

@@ -33,6 +33,7 @@ struct Lexicon {
     bool is_language_model;
     int32_t source_start;  // -1 if there is none, as for `target_start`.
     int32_t target_start;
+    int32_t end_of_turn;  // A second token that ends a language model's text, or -1.
 };
 
 // What text and speech translation share: search with the text decoder, and its results as text.

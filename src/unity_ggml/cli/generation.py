@@ -44,6 +44,7 @@ _tokenizer_option = click.option(
 @click.option("-s", "--seed", type=int, help="Default: a random one.")
 @_context_option
 @_batch_option
+@click.option("--special", is_flag=True, help="Read <|im_start|> and the like as tokens.")
 @click.option("--ignore-eos", is_flag=True, help="Go on past the end of a text.")
 @click.option("--stop-loops", is_flag=True, help="Stop at one n-gram many times over.")
 @click.option("--early-stop-window", type=int, metavar="N", help="Stop after N sure tokens.")
@@ -72,6 +73,8 @@ def generate(
         raise click.UsageError("give one FILE, and one PROMPT or --prompt-file")
     if options["early_stop_threshold"] is not None and not options["early_stop_window"]:
         raise click.UsageError("--early-stop-threshold needs --early-stop-window")
+    if scores and options["special"]:
+        raise click.UsageError("--special is not for --perplexity")
     loaded, text = (
         Model(words[0], threads, tokenizer),
         read_text(prompt_file) if prompt_file else words[1],

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unity_ggml.converter import Source, load_source
+from unity_ggml.converter import Source
+from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import Model, TensorType, Value, read_file
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel
@@ -39,7 +40,7 @@ def verify_model(
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
     read_file(Path(path), check_tensors=False)  # A wrong path should not wait for a download.
     inputs = Inputs.read(audio)
-    original = load_source(
+    original, _ = load_checked_source(
         Source.of(source, card, tokenizer, hparams, base=base, revision=revision)
     )
     return verify_file(Path(path), original, inputs, threads=threads, progress=progress)

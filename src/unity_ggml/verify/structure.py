@@ -77,11 +77,12 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
         return "its SentencePiece model differs from the source's"
     if found.merges != expected.merges and (found.merges or not found.token_types):
         return "its merges differ from the source's"
-    # Meta's files have no default language, and the legacy file no merges or end token.
+    # Meta's files have no default language, and the legacy file no merges or end tokens.
     return _differences(
         found.settings,
         expected.settings,
-        found.settings.keys() - {"default_language", *["end_token"] * (not found.merges)},
+        found.settings.keys()
+        - {"default_language", *["end_token", "end_of_turn"] * (not found.merges)},
     )
 
 
