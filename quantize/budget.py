@@ -63,7 +63,16 @@ class Budget:
             if model.specs[name].role in QUANTIZABLE
         }
         self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
-        if (least := self._size_of(self._recipe(self._smallest))) > max_bytes:
+        self._room = max_bytes - self._size_of(self._recipe(self._smallest))
+        # These have shorter headers, so one may fit where nothing else does.
+        fixed_recipes = [
+            replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
+        ]
+        sizes = [self._size_of(recipe) for recipe in fixed_recipes]
+        self._rivals = [
+            r for r, size in zip(fixed_recipes, sizes, strict=True) if size <= max_bytes
+        ]
+        if (least := min(max_bytes - self._room, *sizes)) > max_bytes:
             raise UnityError(
                 f"this model cannot fit {max_bytes:,} bytes; the smallest possible size is"
                 f" {-(-least // 10**4) / 100:.2f} MB ({least:,} bytes)"
@@ -71,9 +80,18 @@ class Budget:
 
     def spend(self, sensitivities: Mapping[str, Sensitivity], threads: int | None) -> Recipe:
         costs = self._costs(sensitivities, threads)
+
+        def cost_of(recipe: Recipe) -> float:
+            planned = plan_types(self._model, recipe, self._container).types
+            return sum(costs[name][planned[name]] for name in costs)
+
+        mixes = [self._best_mix(costs)] if self._room >= 0 else []
+        return min([*self._rivals, *mixes], key=cost_of)
+
+    def _best_mix(self, costs: Mapping[str, Costs]) -> Recipe:
         steps = [step for name in costs for step in self._upgrades(name, costs[name])]
         steps.sort(key=lambda step: -step[0])
-        room = self._max_bytes - self._size_of(self._recipe(self._smallest))
+        room = self._room
         while True:
             types, left = dict(self._smallest), room
             for _, name, better in steps:
@@ -81,17 +99,8 @@ class Budget:
                 if extra <= left:
                     types[name], left = better, left - extra
             if (excess := self._size_of(best := self._recipe(types)) - self._max_bytes) <= 0:
-                break
+                return best
             room -= left + excess  # The header has grown.
-
-        def cost_of(recipe: Recipe) -> float:
-            planned = plan_types(self._model, recipe, self._container).types
-            return sum(costs[name][planned[name]] for name in costs)
-
-        rivals = (
-            replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
-        )
-        return min([*(r for r in rivals if self._size_of(r) <= self._max_bytes), best], key=cost_of)
 
     def _bytes(self, name: str, tensor_type: TensorType) -> int:
         return replace(self._model.tensor(name), type=tensor_type).nbytes

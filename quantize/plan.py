@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from unity_ggml.formats import GGML, Container, Model, Role, TensorType
 from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
+
+log = logging.getLogger(__name__)
 
 # The next to try, which is no less precise. After these comes f16.
 _FALLBACKS = {
@@ -79,6 +82,11 @@ def unmatched_patterns(model: Model, patterns: Iterable[str]) -> list[str]:
     return [
         f"the pattern {p!r} matches no matrix{example}" for p in patterns if not _matching(model, p)
     ]
+
+
+def warn_of_unmatched(model: Model, recipe: Recipe) -> None:
+    for message in unmatched_patterns(model, (pattern for pattern, _ in recipe.overrides))[:5]:
+        log.warning("%s", message)
 
 
 def _matching(model: Model, pattern: str) -> list[str]:

@@ -145,3 +145,16 @@ def recipe_named(name: str | os.PathLike[str]) -> Recipe:
         raise UnityError(f"{name}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise UnityError(f"{name}: not valid JSON: {error}") from None
+
+
+def check_recipe_output(path: Path) -> None:
+    """A recipe may replace only another."""
+    if path.suffix.lower() != ".json":
+        raise UnityError(f"{path}: a recipe's name must end in .json")
+    try:
+        if path.exists() and path.stat().st_size:
+            recipe_named(path)
+    except UnityError:
+        raise UnityError(
+            f"{path} is not a recipe, and would be lost; choose another name"
+        ) from None

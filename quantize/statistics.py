@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -111,7 +111,9 @@ class Calibration:
             correlations = (half + half.T) * np.float32(1 / _UNIT)
             np.fill_diagonal(correlations, 1)
             return Moments(
-                squares.reshape(size), correlations, max(1, self._matrices[name]["count"])
+                squares.reshape(size),
+                correlations,
+                max(1, int(float(self._matrices[name]["count"]))),
             )
 
     @contextmanager
@@ -122,15 +124,17 @@ class Calibration:
         except UnityError:
             raise
         except (
-            *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),
-            *(KeyError, ValueError, TypeError, AttributeError),
-        ):
+            *(zipfile.BadZipFile, EOFError, RuntimeError, OSError),
+            *(LookupError, ValueError, TypeError, AttributeError, OverflowError),
+        ) as error:
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:  # A negative offset.
+                raise
             raise UnityError(
                 f"{self.path}: damaged, or not a file that `unity-ggml calibrate` wrote"
             ) from None
 
     def _read(self, name: str) -> bytes:
-        if self._archive.getinfo(name).file_size > 4 * self.path.stat().st_size:
+        if self._archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
             raise ValueError(name)
         return self._archive.read(name)
 

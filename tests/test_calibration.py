@@ -144,6 +144,8 @@ def test_the_command(tiny_file):
         in cli("calibrate", tiny_file(), "--input=-", "-o", "d", stdin="12\n", status=1).stderr
     )
     assert not Path("d").exists()
+    cli("calibrate", tiny_file(), "--input=-", "--to=deu", "-o", "d/", stdin=TEXTS[0])
+    assert Path("d/tiny.f32.calibration").exists()
 
 
 def test_wrong_statistics_are_refused(calibration, tiny_file, state_dict, save_checkpoint):
@@ -161,6 +163,9 @@ def test_wrong_statistics_are_refused(calibration, tiny_file, state_dict, save_c
     with zipfile.ZipFile("c", "w") as archive:
         archive.writestr("calibration.json", '{"version": 2}')
     assert "upgrade" in refused(tiny_file(), "c")
+    with zipfile.ZipFile("c", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("calibration.json", '{"version": 2}' + " " * 10**6)
+    assert "damaged" in refused(tiny_file(), "c")
     assert not Path("x.gguf").exists()
 
 

@@ -105,6 +105,13 @@ def test_speech_and_references(tiny_file):
     assert "cannot take text" in compare(tiny_file(), small, status=1).stderr
 
 
+def test_inputs_are_joined(tiny_file):
+    Path("more").write_text("\n".join(TEXTS[:2]), encoding="utf-8")
+    found = compare(tiny_file(), tiny_file("q4_0"), "--input=more", "--json", lines=TEXTS[2:3])
+    whole = unity_ggml.compare_models(tiny_file(), tiny_file("q4_0"), texts=TEXTS[:3])
+    assert json.loads(found.stdout)["files"][0]["kl"] == whole.to_json()["files"][0]["kl"]
+
+
 def test_bad_input(tiny_file):
     save_random_model("bart")
     other = unity_ggml.convert_model("bart").path

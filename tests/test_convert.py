@@ -28,6 +28,7 @@ from tests.support import (
     run,
     shared,
 )
+from tests.test_mpt import save_mpt
 from unity_ggml.formats import read_file, storage
 
 
@@ -271,6 +272,13 @@ def test_a_filtered_file_runs_what_it_has(option, kept, lost, suffix):
     layers = unity_ggml.load(f"x.{suffix}").layers
     assert kept in layers
     assert lost not in layers
+
+
+def test_a_name_that_is_not_utf8():
+    save_mpt("mpt", d_model=32, n_heads=2)
+    name = Path("mpt").rename(os.fsdecode(b"caf\xe9"))
+    run(installed("convert-unity"), name, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert unity_ggml.inspect_model(f"{name}.gguf")["name"] == "caf?"
 
 
 def test_paths_with_spaces_and_other_scripts(tiny_file):

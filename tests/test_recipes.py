@@ -90,6 +90,10 @@ def test_overrides_are_saved_recorded_and_loaded(tiny_file):
     preview = cli(*arguments, "--dry-run", "--save-recipe", "mine.json").stdout
     assert not Path("a.gguf").exists()
     assert cli(*arguments).stdout.splitlines()[0][5:] == preview.splitlines()[0][11:]
+    assert f"{Path('a.gguf').stat().st_size:,} bytes" in preview
+    Path("card.json").write_text(card := '{"langs": []}')
+    assert "is not a recipe" in refusal(*arguments, "--save-recipe=card.json")
+    assert Path("card.json").read_text() == card
     types = types_in("a.gguf")
     assert types["text_decoder.layers.0.ffn.output_proj.weight"] == "q8_0"
     assert types["text_decoder.layers.0.ffn.output_proj.bias"] == "f32"

@@ -20,10 +20,12 @@ import yaml
 import unity_ggml
 from tests.small_models import write_unity
 from tests.support import ROOT, TINY, cli, installed, read_json, refusal, run
+from tests.test_mpt import save_mpt
 from tests.test_verify import FFN, changed, zero_a_block
 from unity_ggml import NativeError, conversion
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader import NativeModel
+from unity_ggml.quantize import RECIPES
 from unity_ggml.release import folder, variant
 
 OPTIONS = "--types=f16,q8_0", "--formats=gguf,ggml", "--split-size=120kB"
@@ -175,6 +177,24 @@ def test_check_reads_the_sums(copy):
     assert "not a finished release" in refusal("check", copy)
 
 
+def test_check_misses_no_file_when_the_sums_are_cut(copy):
+    lines = (copy / "SHA256SUMS").read_text().splitlines(keepends=True)
+    (copy / "SHA256SUMS").write_text("".join(x for x in lines if "q8_0.ggml" not in x))
+    (copy / "small.q8_0.ggml").unlink()
+    assert "small.q8_0.ggml: not listed" in refusal("check", copy)
+    (copy / "SHA256SUMS").write_text(lines[0])
+    for path in copy.glob("small.*"):
+        path.unlink()
+    assert "holds no model file" in refusal("check", copy)
+
+
+@pytest.mark.parametrize("change", [{"variants": {}}, {"variants": [{"files": []}]}, {"model": 1}])
+def test_a_manifest_with_wrong_fields(change, source, copy):
+    (copy / "manifest.json").write_text(json.dumps(read_json(copy / "manifest.json") | change))
+    for command in ("release", source, "-o", copy), ("gather", copy, "-o", "x"), ("check", copy):
+        assert "manifest.json" in refusal(*command)
+
+
 def test_probes_find_a_layer_that_runs_wrongly(published, monkeypatch):
     def forward(self, name, *inputs):
         output = original(self, name, *inputs)
@@ -264,6 +284,26 @@ def test_other_files_are_never_overwritten(source, copy):
     assert "another f16" in refusal("gather", copy, "whole", "-o", "both")
     Path("README.md").write_text("mine")
     assert "holds README.md" in refusal("release", source, "-o", ".")
+
+
+def test_a_rerun_says_what_it_replaces_or_drops(source, copy):
+    Path("mine.json").write_text(json.dumps(RECIPES["q8_0"].overridden(["fnn=f16"]).to_json()))
+    (copy / "small.f16.ggml").unlink()
+    warnings = cli("release", source, "--types=mine.json", "-o", copy).stderr
+    for part in "'fnn' matches no", "not the built-in", "another recipe", "f16.ggml is gone":
+        assert part in warnings
+    assert "f16.ggml" not in (copy / "manifest.json").read_text()
+    cli("check", copy)
+    (copy / "README.md").write_text("mine")
+    assert "was edited" in refusal("release", source, "-o", copy)
+    assert (copy / "README.md").read_text() == "mine"
+
+
+def test_a_type_that_a_format_cannot_hold_is_refused_before_any_work():
+    save_mpt("mpt")
+    message = refusal("release", "mpt", "--types=f16,q4_k_m", "--formats=bin", "-o", "out")
+    assert "q4_k_m as .bin" in message
+    assert not Path("out").exists()
 
 
 def test_push_survives_a_failed_upload(source, hub):

@@ -54,9 +54,9 @@ def calibrate_model(
     out: PathLike,
     *,
     texts: Iterable[str] = (),
-    audio: Sequence[PathLike] = (),
+    audio: PathLike | Sequence[PathLike] = (),
     src_lang: str | None = None,
-    tgt_langs: Sequence[str] = (),
+    tgt_langs: str | Sequence[str] = (),
     max_tokens: int = MAX_TOKENS,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -65,6 +65,8 @@ def calibrate_model(
 
     The decoder runs on the model's own output, in each of `tgt_langs` or else all its languages.
     """
+    audio = [audio] if isinstance(audio, str | os.PathLike) else audio
+    tgt_langs = [tgt_langs] if isinstance(tgt_langs, str) else tgt_langs
     check_distinct(Path(out), [path, *audio])
     check_not_a_model(Path(out))
     runner = Runner(Path(path), threads)

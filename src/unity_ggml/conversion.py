@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.examples import Example, Runner
 from unity_ggml.formats import (
     GGML,
@@ -38,7 +39,8 @@ from unity_ggml.quantize import (
     recipe_named,
 )
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
-from unity_ggml.quantize.plan import calibratable, unmatched_patterns
+from unity_ggml.quantize.plan import calibratable, unmatched_patterns, warn_of_unmatched
+from unity_ggml.quantize.recipes import check_recipe_output
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
 
@@ -117,7 +119,7 @@ def convert_model(
     if out is not None and not _is_folder(out):
         container_for(Path(out))
     inputs = Inputs.read(audio) if verify else None
-    model = load_source(request)
+    model = load_checked_source(request)[0] if verify else load_source(request)
     found_type = "bitext" if model.target_vocabulary else model.architecture
     if expected_type not in ("auto", found_type):
         raise UnityError(
@@ -135,7 +137,7 @@ def convert_model(
     infix = (
         f".{recipe.name}" if recipe and (is_repack or (recipe.name != "f32" and not fp16)) else ""
     )
-    path = _output_path(out, Path(f"{stem}{infix}{container.suffix}"), origin)
+    path = output_path(out, Path(f"{stem}{infix}{container.suffix}"), origin)
 
     def check(written: Path) -> Report | None:
         if request.module is not None:
@@ -175,7 +177,7 @@ def quantize_model(
     type: PathLike,
     out: PathLike | None = None,
     *,
-    tensor_types: Sequence[str] = (),
+    tensor_types: str | Sequence[str] = (),
     calibration: PathLike | None = None,
     max_size: str | int | None = None,
     save_recipe: PathLike | None = None,
@@ -192,6 +194,7 @@ def quantize_model(
     path, is_auto = Path(path), os.fspath(type).lower() == "auto"
     if is_auto and max_size is None:
         raise UnityError("`auto` needs --max-size")
+    tensor_types = [tensor_types] if isinstance(tensor_types, str) else tensor_types
     max_bytes = None if max_size is None else parse_size(max_size)
     recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(tensor_types)
     opened = read_file(path)
@@ -200,15 +203,14 @@ def quantize_model(
     if unmatched := unmatched_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types)):
         raise UnityError(unmatched[0])
     if not is_auto and os.fspath(type).lower() not in RECIPES:
-        for message in unmatched_patterns(model, (pattern for pattern, _ in recipe.overrides))[:5]:
-            log.warning("%s", message)
+        warn_of_unmatched(model, recipe)
     name = f"{_TYPE_SUFFIX.sub('', _stem(path))}.{recipe.name}{suffix}"
-    target = _output_path(out, path.with_name(name), path)
+    target = output_path(out, path.with_name(name), path)
     check_distinct(target, [calibration])
     if is_auto and container_for(target) is LEGACY:
         raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
-    if save_recipe and Path(save_recipe).suffix.lower() != ".json":
-        raise UnityError(f"{save_recipe}: a recipe's name must end in .json")
+    if save_recipe:
+        check_recipe_output(Path(save_recipe))
     statistics = Calibration(Path(calibration), model) if calibration else None
     if not dry_run:
         opened.check_checksums()
@@ -216,7 +218,7 @@ def quantize_model(
         budget = Budget(model, writable_container(model, target), max_bytes, recipe, statistics)
         recipe = budget.spend(_sensitivities(path, statistics, threads), threads)
 
-    summary = _prepare(model, target, recipe, ErrorReport(), statistics)[1]
+    summary = preview(model, target, recipe, statistics)
     if max_bytes is not None and summary.size_bytes > max_bytes:
         raise UnityError(
             f"{recipe.name} takes {summary.size_bytes:,} bytes, over the {max_bytes:,} of"
@@ -224,7 +226,7 @@ def quantize_model(
         )
     if save_recipe:
         with atomic_output(Path(save_recipe)) as temporary:
-            temporary.write_text(json.dumps(recipe.to_json(), indent=2) + "\n")
+            temporary.write_text(json.dumps(recipe.to_json(), indent=2) + "\n", newline="\n")
     if not dry_run:
         summary = write_model(
             model, target, recipe, calibration=statistics, threads=threads, progress=progress
@@ -298,6 +300,11 @@ def writable_container(model: Model, path: Path) -> Container:
     return container
 
 
+def preview(model: Model, path: Path, recipe: Recipe, calibration: Calibration | None) -> Summary:
+    """What `write_model` would write, or the error that it would raise, with no weights read."""
+    return _prepare(model, path, recipe, ErrorReport(), calibration)[1]
+
+
 def _prepare(
     model: Model,
     path: Path,
@@ -355,7 +362,7 @@ def _is_folder(out: PathLike) -> bool:
     return Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
 
 
-def _output_path(out: PathLike | None, default: Path, source: Path) -> Path:
+def output_path(out: PathLike | None, default: Path, source: Path) -> Path:
     path = default if out is None else Path(out, default.name) if _is_folder(out) else Path(out)
     check_distinct(path, [source])
     return path

@@ -18,6 +18,7 @@ from unity_ggml.cli.shared import (
     progress_bar,
     threads_option,
 )
+from unity_ggml.conversion import output_path
 from unity_ggml.formats.storage import check_distinct
 
 
@@ -31,7 +32,7 @@ from unity_ggml.formats.storage import check_distinct
     help="Text, a line at a time. Can be repeated.",
 )
 @click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
-@click.option("-o", "--out", type=PATH, help="[default: NAME.calibration]")
+@click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
 @click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
 @click.option("--to", "tgt_langs", metavar="LANG", multiple=True, help="[default: all in turn]")
 @click.option(
@@ -42,18 +43,18 @@ from unity_ggml.formats.storage import check_distinct
     help="How much text to sample, and how many 20 ms frames of speech.",
 )
 @threads_option
-def calibrate(file: Path, inputs: Sequence[str], out: Path | None, **options: Any) -> None:
+def calibrate(file: Path, inputs: Sequence[str], out: str | None, **options: Any) -> None:
     """Run text and audio through FILE, and save statistics for `quantize --calibration`."""
     if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
-    out = out or file.with_suffix(".calibration")
-    check_distinct(out, inputs)
+    path = output_path(out, file.with_suffix(".calibration"), file)
+    check_distinct(path, inputs)
     texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name))
     with progress_bar("Calibrating", " blocks") as progress:
-        summary = calibrate_model(file, out, texts=texts, progress=progress, **options)
+        summary = calibrate_model(file, path, texts=texts, progress=progress, **options)
     seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())
-    size = format_bytes(out.stat().st_size)
-    click.echo(f"Wrote {click.format_filename(out)}: {size}. Positions seen: {seen}.")
+    size = format_bytes(path.stat().st_size)
+    click.echo(f"Wrote {click.format_filename(path)}: {size}. Positions seen: {seen}.")
     if summary.unreached:
         click.echo(
             f"Not reached, so they will be rounded plainly: {format_names(summary.unreached)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,13 @@ from unity_ggml.formats.storage import atomic_output, check_distinct
 @click.command(cls=Command)
 @click.argument("base", type=PATH)
 @click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
-@click.option("--input", "input_name", metavar="FILE|-", help="Text, a line at a time.")
+@click.option(
+    "--input",
+    "inputs",
+    metavar="FILE|-",
+    multiple=True,
+    help="Text, a line at a time. Can be repeated.",
+)
 @click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
 @click.option("--references", metavar="FILE", help="The right output for each line and recording.")
 @click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
@@ -42,7 +49,7 @@ from unity_ggml.formats.storage import atomic_output, check_distinct
 def compare(
     base: Path,
     files: Sequence[Path],
-    input_name: str | None,
+    inputs: Sequence[str],
     references: str | None,
     html: Path | None,
     max_kl: float | None,
@@ -50,35 +57,39 @@ def compare(
     **options: Any,
 ) -> None:
     """Measure the size, speed and quality of each FILE against BASE, on your own data."""
-    if input_name is None and not options["audio"]:
+    if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
     if max_kl is not None and math.isnan(max_kl):
         raise click.UsageError("--max-kl must be a number")
     if max_kl is not None and "final_proj" not in read_file(base).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
     if html:
-        check_distinct(html, [base, *files, input_name, references, *options["audio"]])
+        check_distinct(html, [base, *files, *inputs, references, *options["audio"]])
         check_not_a_model(html)
-    if input_name == references == "-":
+    if [*inputs, references].count("-") > 1:
         raise click.UsageError("only one of --input and --references can be standard input")
-    with progress_bar("Comparing", " files") as progress:
+    with (
+        atomic_output(html) if html else nullcontext() as page,
+        progress_bar("Comparing", " files") as progress,
+    ):
+        if page:
+            page.touch()  # So that a folder that cannot be written fails before the work.
         comparison = compare_models(
             base,
             files,
-            texts=read_lines(input_name),
+            texts=(line for name in inputs for line in read_lines(name)),
             references=None if references is None else read_lines(references),
             progress=progress,
             **options,
         )
+        if page:
+            page.write_text(render(comparison), "utf-8", "replace")
     if as_json:
         print_json(comparison.to_json())
     else:
         rows = [row for row in comparison.table() if any(row)]
         print_table(rows, "<" + ">" * (len(rows[0]) - 1))
         click.echo(comparison.caption)
-    if html:
-        with atomic_output(html) as temporary:
-            temporary.write_text(render(comparison), "utf-8", "replace")
     if max_kl is not None:
         found = {each.path: each.figures["kl"].value for each in comparison.files}
         if over := [f"{path} ({kl:.3g})" for path, kl in found.items() if not kl <= max_kl]:

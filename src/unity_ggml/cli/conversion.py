@@ -95,7 +95,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     help="Give the matrices that match another type. Can be repeated.",
 )
 @click.option("--save-recipe", type=PATH, help="Write the recipe as JSON, to use as a TYPE.")
-@click.option("--dry-run", is_flag=True, help="Print the size, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the size, and write no model.")
 @_force_option
 @threads_option
 def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> None:
@@ -111,6 +111,8 @@ def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> N
             file or find_unquantized(Path()), type, out, progress=progress, **options
         )
     _print_summary(summary, "Would write" if options["dry_run"] else "Wrote")
+    if options["dry_run"]:
+        click.echo(f"That is {summary.size_bytes:,} bytes.")
 
 
 def _print_summary(summary: Summary, verb: str) -> None:

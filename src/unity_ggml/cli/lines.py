@@ -20,6 +20,8 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 def read_batches(name: str, progress: Progress | None) -> Iterator[list[str]]:
     """`name` is a path, or `-` for standard input. Lines before a bad one are still yielded."""
+    if name == "-" and not sys.stdin:
+        raise UnityError("standard input is closed")
     binary = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
     where, total = ("standard input", 0) if name == "-" else (name, Path(name).stat().st_size)
     with io.TextIOWrapper(binary, "utf-8-sig", "surrogateescape") as stream:

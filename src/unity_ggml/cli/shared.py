@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import json
 import logging
 import signal
@@ -35,6 +36,8 @@ class Command(click.Command):
         log, notes = logging.getLogger("unity_ggml"), logging.StreamHandler()
         notes.setFormatter(logging.Formatter("Warning: %(message)s"))
         log.addHandler(notes)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit its encoding.
+            sys.stdout.reconfigure(errors="backslashreplace")
         # Being terminated then unwinds like Ctrl-C, which removes a partial file.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:

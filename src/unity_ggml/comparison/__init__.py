@@ -22,10 +22,10 @@ MAX_LINES = 100_000
 
 def compare_models(
     base: PathLike,
-    files: Sequence[PathLike],
+    files: PathLike | Sequence[PathLike],
     *,
     texts: Iterable[str] = (),
-    audio: Sequence[PathLike] = (),
+    audio: PathLike | Sequence[PathLike] = (),
     references: Iterable[str] | None = None,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
@@ -40,6 +40,7 @@ def compare_models(
     """
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
+    files, audio = ([x] if isinstance(x, str | os.PathLike) else x for x in (files, audio))
     runner = Runner(Path(base), threads)
     runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)

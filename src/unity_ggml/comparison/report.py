@@ -73,10 +73,14 @@ class Comparison:
     @property
     def caption(self) -> str:
         into = f", into {self.language}" if self.language else ""
-        scored = "the references" if self.has_references else "the base's output"
+        against = "the references" if self.has_references else "the base's output"
+        scored = f" Text is scored against {against}." * any(
+            "chrf" in f.figures or "wer" in f.figures for f in self.files
+        )
+        inputs = f"{self.num_inputs:,} input" + "s" * (self.num_inputs != 1)
         return (
-            f"{self.num_inputs:,} inputs{into}, {self.num_positions:,} positions. Text is scored"
-            f" against {scored}. Below a figure is its 95% confidence interval, if inputs differ."
+            f"{inputs}{into}, {self.num_positions:,} positions.{scored}"
+            " Below a figure is its 95% confidence interval, if inputs differ."
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -49,6 +49,8 @@ def model_card(manifest: Mapping[str, Any]) -> str:
     script = "".join(
         f"    {' '.join(line.splitlines())}\n" for line in ["unity-ggml check .", *commands]
     )
+    has_legacy = any(variant["format"] == "bin" for variant in variants)
+    legacy = " A `.bin` has no room for those tests of its layers." * has_legacy
     return f"""---
 {yaml.safe_dump(front, allow_unicode=True)}---
 
@@ -67,6 +69,6 @@ has the recipes and hashes.
 ## Running
 
 `check` proves that the download is whole and that each layer runs right on your CPU. A file in
-several parts is opened by its first.
+several parts is opened by its first.{legacy}
 
 {script}"""

@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import GGML, UnityError, read_file
+from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.errors import listing
 from unity_ggml.formats.storage import PART_SUFFIX
 from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.release.manifest import MANIFEST, file_names, read_manifest
 from unity_ggml.release.probes import replay
 from unity_ggml.release.sums import SUMS, read_sums, sha256_of
 
@@ -61,10 +62,15 @@ def is_later_part(name: str) -> bool:
 def check_sums(folder: Path) -> Iterator[Finding]:
     try:
         sums = read_sums(folder)
+        is_release = MANIFEST in sums and (folder / MANIFEST).is_file()
+        declared = file_names(read_manifest(folder)["variants"]) if is_release else []
     except UnityError as error:
         yield Finding(str(folder / SUMS), False, str(error))
         return
-    problems = {p: f"not listed in {SUMS}" for p in model_files(folder) if p.name not in sums}
+    expected_files = [*model_files(folder), *(folder / name for name in declared)]
+    problems = {p: f"not listed in {SUMS}" for p in expected_files if p.name not in sums}
+    if not model_files(folder):
+        problems[folder] = "it holds no model file"
     for name, expected in sums.items():
         if not (path := folder / name).is_file():
             problems[path] = f"listed in {SUMS}, but missing"
@@ -84,10 +90,23 @@ def _check_file(path: Path, threads: int | None) -> Finding:
         return Finding(str(path), False, f"{error.filename or path}: {error.strerror}")
 
 
+def _check_vocabulary(path: Path, model: Model, native: NativeModel) -> None:
+    vocabulary, table = model.target_vocabulary or model.vocabulary, "final_proj.weight"
+    if not vocabulary or table not in model.specs:
+        return
+    if (size := len(vocabulary.pieces)) != (rows := model.specs[table].shape[0]):
+        raise UnityError(f"{path}: the vocabulary has {size:,} tokens, but the model has {rows:,}")
+    try:
+        native.detokenize([])  # The runtime builds its tokenizer on first use.
+    except NativeError as error:
+        raise UnityError(f"{path}: {error}") from None
+
+
 def _checks_passed(path: Path, threads: int | None) -> str:
     opened = read_file(path)
     opened.check_checksums()
     native = NativeModel(path, threads)
+    _check_vocabulary(path, opened.model, native)
     if opened.format_version is None:
         return "it loads, but has no checksums" + (
             ": Meta's converter wrote it, or it was cut before them"

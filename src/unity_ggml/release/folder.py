@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,37 +14,12 @@ from typing import Any
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import atomic_output
 from unity_ggml.release.card import model_card
-from unity_ggml.release.sums import SUMS, format_sums, sha256_of
+from unity_ggml.release.manifest import MANIFEST, Entry, differences, file_names, read_manifest
+from unity_ggml.release.sums import SUMS, format_sums, read_sums, sha256_of
 
-MANIFEST_VERSION = 1
-MANIFEST, CARD, _STAGING = "manifest.json", "README.md", ".unfinished"
+log = logging.getLogger(__name__)
 
-Entry = dict[str, Any]
-"""One of a manifest's `variants`."""
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        version = manifest["manifest_version"]
-        names = file_names(manifest["variants"]) if version == MANIFEST_VERSION else []
-        if any(Path(name).name != name or name[0] == "." for name in names):
-            raise ValueError(names)
-    except (ValueError, KeyError, TypeError, IndexError, RecursionError):
-        raise UnityError(f"{path}: damaged, or not the manifest of a release") from None
-    if version != MANIFEST_VERSION:
-        raise UnityError(f"{path}: manifest version {version} is not known; upgrade unity-ggml")
-    return manifest
-
-
-def file_names(entries: Sequence[Entry]) -> list[str]:
-    return [file["name"] for entry in entries for file in entry["files"]]
-
-
-def header_of(manifest: dict[str, Any]) -> dict[str, Any]:
-    """What all the variants of a release have in common."""
-    return {key: value for key, value in manifest.items() if key != "variants"}
+CARD, _STAGING = "README.md", ".unfinished"
 
 
 def _write_json(path: Path, value: Any) -> None:
@@ -69,12 +45,15 @@ class Folder:
         self._published: list[Entry] = []
         if (path / MANIFEST).exists():
             manifest = read_manifest(path)
-            if differing := [key for key, value in header.items() if manifest.get(key) != value]:
+            if differing := list(differences(header, manifest)):
                 raise UnityError(
-                    f"{path} holds another release, whose manifest differs in its"
+                    f"{path} holds another release, whose manifest differs in"
                     f" {' and '.join(differing)}; use another folder"
                 )
-            self._published = manifest["variants"]
+            self._published, card = manifest["variants"], path / CARD
+            is_finished = (path / SUMS).exists() and card.exists()
+            if is_finished and sha256_of(card) != read_sums(path).get(CARD):
+                raise UnityError(f"{card} was edited, and would be lost; move it away first")
         ours = {MANIFEST, CARD, SUMS} if self._published else set()
         ours.update(file_names([*self._published, *self._staged()]))
         others = (
@@ -130,14 +109,10 @@ class Folder:
     def publish(self, entries: Sequence[Entry]) -> dict[str, Any]:
         """Adds to the earlier release. `SHA256SUMS` goes first, and comes back last."""
         new = {(entry["format"], entry["type"]): entry for entry in entries}
-        kept = {
-            (e["format"], e["type"]): e
-            for e in self._published
-            if (e["format"], e["type"]) not in new
-        }
-        if broken := next((entry for entry in kept.values() if not self._is_whole(entry)), None):
-            raise UnityError(f"{self.path}: its {broken['type']} is damaged; release that type too")
-        variants = sorted((kept | new).values(), key=lambda entry: (-entry["bytes"], entry["type"]))
+        kept = [old for old in self._published if self._stays(old, new)]
+        variants = sorted(
+            [*kept, *new.values()], key=lambda entry: (-entry["bytes"], entry["type"])
+        )
         manifest = {**self._header, "variants": variants}
         _write_json(self._staging / "work" / MANIFEST, manifest)
         _write_text(self._staging / "work" / CARD, model_card(manifest))
@@ -159,6 +134,22 @@ class Folder:
         for record in self._staging.glob("*.json"):
             record.unlink()
         return manifest
+
+    def _stays(self, old: Entry, new: Mapping[tuple[str, str], Entry]) -> bool:
+        names = file_names([old])
+        if successor := new.get((old["format"], old["type"])):
+            settings = ("recipe", "calibration", "audio", "split_size")
+            if changed := [key for key in settings if successor.get(key) != old.get(key)]:
+                log.warning("%s is replaced by one with another %s", names[0], changed[0])
+            return False
+        if self._is_whole(old):
+            return True
+        if any((self.path / name).exists() for name in names):
+            raise UnityError(
+                f"{self.path}: its {old['type']} is damaged; release that type too, or delete it"
+            )
+        log.warning("%s is gone, so the release no longer lists it", names[0])
+        return False
 
     def _staged(self) -> list[Entry]:
         records = (json.loads(path.read_bytes()) for path in sorted(self._staging.glob("*.json")))

@@ -14,7 +14,7 @@ from unity_ggml.native_loader import NativeError, NativeModel
 
 PROBES_VERSION = 1
 _DIGEST_SIZE = 16
-_MAX_INPUT_VALUES = 1 << 24
+_MAX_INPUTS, _MAX_LENGTH, _MAX_VALUES = 2, 1 << 10, 1 << 24
 
 
 def _noise(seed: str, count: int) -> np.ndarray:
@@ -26,7 +26,7 @@ def make_inputs(name: str, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
     """Values in [-1/2, 1/2) or, for a negative width, token ids below its magnitude."""
     inputs = []
     for index, (length, width) in enumerate(shapes):
-        if not 0 < length * max(1, width) <= _MAX_INPUT_VALUES:
+        if index >= _MAX_INPUTS or not 0 < length <= _MAX_LENGTH or length * width > _MAX_VALUES:
             raise ValueError(shapes)
         noise = _noise(f"{name} {index}", length * max(1, width))
         if width < 0:

@@ -13,17 +13,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.conversion import check_requantizing, lacks_merges, writable_container
-from unity_ggml.converter import Source, load_source
+from unity_ggml.conversion import check_requantizing, lacks_merges, preview, writable_container
+from unity_ggml.converter import Source
+from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import Model, UnityError, Value, metadata
-from unity_ggml.formats.binary import opened_files
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.storage import Progress
-from unity_ggml.quantize import Calibration, recipe_named
+from unity_ggml.quantize import RECIPES, Calibration, recipe_named
 from unity_ggml.quantize.budget import parse_size
+from unity_ggml.quantize.plan import warn_of_unmatched
 from unity_ggml.release import hub
 from unity_ggml.release.check import CheckReport, check_sums
-from unity_ggml.release.folder import MANIFEST_VERSION, Folder, file_names, header_of, read_manifest
+from unity_ggml.release.folder import Folder
+from unity_ggml.release.manifest import MANIFEST_VERSION, file_names, header_of, read_manifest
 from unity_ggml.release.sums import sha256_of
 from unity_ggml.release.variant import Builder
 from unity_ggml.verify.inputs import Inputs
@@ -39,7 +41,7 @@ def release_model(
     source: PathLike,
     out: PathLike,
     *,
-    types: str | Sequence[str] = "f16,q8_0",
+    types: str | Sequence[PathLike] = "f16,q8_0",
     formats: str | Sequence[str] = "gguf",
     name: str | None = None,
     license: str | None = None,
@@ -68,15 +70,27 @@ def release_model(
         hub.check_repository_name(push)
     max_bytes, inputs = parse_size(split_size), Inputs.read(audio)
     request = Source.of(source, card, tokenizer, hparams, parts, "", base, revision)
-    with opened_files() as weight_files:
-        model = load_source(request)
-    model = replace(model, name=name or model.name, license=license or model.license)
+    model, weight_files = load_checked_source(request)
+    name = (name or model.name).encode(errors="replace").decode()
+    model = replace(model, name=name, license=license or model.license)
     stem = re.sub(r"[^\w.+-]+", "_", model.name).lstrip(".-")[:100] or "model"
     check_requantizing(model, Path(request.location), recipes[0], force=False)
     if lacks_merges(model) and ".gguf" in suffixes:
         raise UnityError(f"{request.location} has no merges, which GGUF needs; pass --tokenizer")
     for suffix in suffixes:
         writable_container(model, Path(stem + suffix))
+    for recipe in recipes:
+        if recipe != RECIPES.get(recipe.name):
+            warn_of_unmatched(model, recipe)
+        if recipe != RECIPES.get(recipe.name, recipe):
+            log.warning(
+                "this %s is not the built-in one; give the recipe another `name`", recipe.name
+            )
+        for suffix in suffixes:
+            try:
+                preview(model, Path(stem + suffix), recipe, None)
+            except UnityError as error:
+                raise UnityError(f"{recipe.name} as {suffix}: {error}") from None
     statistics = Calibration(Path(calibration), model) if calibration else None
     builder = Builder(model, inputs, statistics, max_bytes, threads, progress)
     common = {
@@ -148,8 +162,8 @@ def gather_releases(
     return manifest
 
 
-def _listed(items: str | Sequence[str]) -> list[str]:
-    words = items.split(",") if isinstance(items, str) else items
+def _listed(items: str | Sequence[PathLike]) -> list[str]:
+    words = items.split(",") if isinstance(items, str) else [os.fspath(x) for x in items]
     return list(dict.fromkeys(filter(None, (word.strip() for word in words))))
 
 
@@ -164,9 +178,7 @@ def _header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[
     """It has no path, so that it does not depend on where anything is."""
     from importlib.metadata import version  # Slow to import.
 
-    weights = [
-        {"name": path.name, "sha256": sha256_of(path)} for path in dict.fromkeys(weight_files)
-    ]
+    weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
     described = [metadata.describe(model), model.hparams, model.root.flat_config()]
     whole = hashlib.sha256(json.dumps([[each["sha256"] for each in weights], *described]).encode())
     for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
