@@ -6,7 +6,7 @@ file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})tabl
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/x86/")
 add_library(unity_objects OBJECT ${sources})
-target_compile_definitions(unity_objects PRIVATE UNITY_BUILDING UNITY_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(unity_objects PUBLIC UNITY_BUILDING PRIVATE UNITY_VERSION="${PROJECT_VERSION}")
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
 
@@ -36,7 +36,8 @@ endif()
 
 # The program has its own copy of the runtime, so it can be moved anywhere.
 add_executable(unity_cli cli/main.cpp cli/wav.cpp)
-set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity)
+# On Windows it gets an import library too, which must not replace the DLL's.
+set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
 target_link_libraries(unity_cli PRIVATE unity_objects)
 
 if(UNITY_SANITIZE)
