@@ -63,7 +63,8 @@ class Budget:
             if model.specs[name].role in QUANTIZABLE
         }
         self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
-        self._room = max_bytes - self._size_of(self._recipe(self._smallest))
+        smallest_mix_bytes = self._size_of(self._recipe(self._smallest))
+        self._room = max_bytes - smallest_mix_bytes
         # These have shorter headers, so one may fit where nothing else does.
         fixed_recipes = [
             replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
@@ -72,7 +73,7 @@ class Budget:
         self._rivals = [
             r for r, size in zip(fixed_recipes, sizes, strict=True) if size <= max_bytes
         ]
-        if (least := min(max_bytes - self._room, *sizes)) > max_bytes:
+        if (least := min(smallest_mix_bytes, *sizes)) > max_bytes:
             raise UnityError(
                 f"this model cannot fit {max_bytes:,} bytes; the smallest possible size is"
                 f" {-(-least // 10**4) / 100:.2f} MB ({least:,} bytes)"

@@ -27,7 +27,9 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
         raise UnityError(f"{repository.where} has no tokenizer; it needs {FILES[0]}")
     separate = None if path.name == FILES[0] else repository.first(FILES[2:])
     try:
-        ids, merges = _read_separate(path, separate) if separate else _read_combined(path)
+        ids, merges = (
+            _read_separate(path, separate) if separate else _from_combined(read_mapping(path))
+        )
         by_id = {index: piece for piece, index in ids.items()}
         used = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
         highest = max(ids[piece] for piece in used)
@@ -42,8 +44,9 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     return Vocabulary(pieces, Vocabulary.rank_scores(size), merges="\n".join(merges).encode())
 
 
-def _read_combined(path: Path, allows_nfc: bool = False) -> tuple[dict[str, int], list[str]]:
-    document = read_mapping(path)
+def _from_combined(
+    document: Mapping[str, Any], allows_nfc: bool = False
+) -> tuple[dict[str, int], list[str]]:
     splitter = document["pre_tokenizer"]
     if (
         splitter["type"] != "ByteLevel"
@@ -72,8 +75,8 @@ def read_language_model_tokens(
     if not (path := repository.find(FILES[0])):
         raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
     try:
-        ids, merges = _read_combined(path, allows_nfc=True)
         document = read_mapping(path)
+        ids, merges = _from_combined(document, allows_nfc=True)
         added = {token["id"]: token for token in document.get("added_tokens", [])}
         by_id = {index: piece for piece, index in ids.items()}
         by_id |= {index: spell(token["content"].encode()) for index, token in added.items()}
@@ -127,7 +130,7 @@ def _ignored_settings(document: Mapping[str, Any], ends: Sequence[str]) -> Itera
 
 
 def tokenizer_at(path: Path) -> Repository:
-    """`path` is a `tokenizer.json`, under any name, or its folder."""
+    """`path` is a tokenizer's `.json` file, or the folder of a `tokenizer.json`."""
     if path.is_dir():
         return Repository.folder(path)
     if path.suffix.lower() != ".json":

@@ -16,6 +16,8 @@ from unity_ggml.cli.shared import (
     format_bytes,
     format_names,
     progress_bar,
+    recordings_option,
+    texts_option,
     threads_option,
 )
 from unity_ggml.conversion import output_path
@@ -24,14 +26,8 @@ from unity_ggml.formats.storage import check_distinct
 
 @click.command(cls=Command)
 @click.argument("file", type=PATH)
-@click.option(
-    "--input",
-    "inputs",
-    metavar="FILE|-",
-    multiple=True,
-    help="Text, a line at a time. Can be repeated.",
-)
-@click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
+@texts_option
+@recordings_option
 @click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
 @click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
 @click.option("--to", "tgt_langs", metavar="LANG", multiple=True, help="[default: all in turn]")

@@ -18,6 +18,8 @@ from unity_ggml.cli.shared import (
     print_json,
     print_table,
     progress_bar,
+    recordings_option,
+    texts_option,
     threads_option,
 )
 from unity_ggml.comparison import compare_models
@@ -30,14 +32,8 @@ from unity_ggml.formats.storage import atomic_output, check_distinct
 @click.command(cls=Command)
 @click.argument("base", type=PATH)
 @click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
-@click.option(
-    "--input",
-    "inputs",
-    metavar="FILE|-",
-    multiple=True,
-    help="Text, a line at a time. Can be repeated.",
-)
-@click.option("--audio", type=PATH, multiple=True, help="A recording. Can be repeated.")
+@texts_option
+@recordings_option
 @click.option("--references", metavar="FILE", help="The right output for each line and recording.")
 @click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="Default: French for text.")

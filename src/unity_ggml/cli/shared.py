@@ -105,6 +105,16 @@ def source_options(command: F) -> F:
 threads_option = click.option(
     "-t", "--threads", type=click.IntRange(1, 512), help="[default: every core]"
 )
+texts_option = click.option(
+    "--input",
+    "inputs",
+    metavar="FILE|-",
+    multiple=True,
+    help="Text, a line at a time. Can be repeated.",
+)
+recordings_option = click.option(
+    "--audio", type=PATH, multiple=True, help="A recording. Can be repeated."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -67,9 +67,10 @@ def check_sums(folder: Path) -> Iterator[Finding]:
     except UnityError as error:
         yield Finding(str(folder / SUMS), False, str(error))
         return
-    expected_files = [*model_files(folder), *(folder / name for name in declared)]
+    models = model_files(folder)
+    expected_files = [*models, *(folder / name for name in declared)]
     problems = {p: f"not listed in {SUMS}" for p in expected_files if p.name not in sums}
-    if not model_files(folder):
+    if not models:
         problems[folder] = "it holds no model file"
     for name, expected in sums.items():
         if not (path := folder / name).is_file():
