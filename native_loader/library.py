@@ -40,6 +40,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
         _STATUS,
         *(c_void_p, c_char_p, POINTER(c.Array), c_size_t, c_void_p, c_char_p, POINTER(c.Array)),
     ),
+    "context_num_threads": (c_int32, c_void_p),
     "context_kernels": (c_char_p, c_void_p),
     "context_cancel": (None, c_void_p),
     "context_observe": (None, c_void_p, c.Observer, c_void_p),

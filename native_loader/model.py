@@ -69,6 +69,12 @@ class NativeModel:
         with self._context() as context:
             return text(library().unity_context_kernels(context))
 
+    @property
+    def threads(self) -> int:
+        """How many threads a call uses, which is never more than the process has cores."""
+        with self._context() as context:
+            return int(library().unity_context_num_threads(context))
+
     def check(self) -> bool:
         """Raises if a checksum is wrong. Returns whether the file has checksums at all."""
         has_checksums = ctypes.c_bool()

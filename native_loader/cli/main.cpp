@@ -2,12 +2,15 @@
 #include <unity.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <cstdio>
 #include <filesystem>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 
 #include "wav.h"
 
@@ -103,6 +106,23 @@ std::string trimmed(std::string text) {
     return text.erase(text.find_last_not_of(" \t\r") + 1);
 }
 
+// Returns false at the end of the input.
+bool read_line(std::string& line) {
+    if (!std::getline(std::cin, line)) {
+        if (std::cin.bad() || std::ferror(stdin)) throw std::runtime_error("cannot read the input");
+        return false;
+    }
+    std::replace(line.begin(), line.end(), '\0', ' ');  // It would end a C string early.
+    line = trimmed(line);
+    return true;
+}
+
+void flush_output() {
+    if (!std::cout.flush()) {
+        throw std::system_error(errno, std::generic_category(), "cannot write the output");
+    }
+}
+
 void print_details(const unity_translation& translation) {
     std::cout << "\nWord level confidence score:\n";
     for (size_t s = 0; s < translation.num_segments; ++s) {
@@ -164,13 +184,14 @@ bool run(const Arguments& arguments) {
 
     std::cerr << "Enter " << (arguments.text ? "TEXT LANG" : "WAV [LANG]") << ", or `exit`.\n";
     bool all_answered = true;
-    for (std::string line; std::getline(std::cin, line) && (line = trimmed(line)) != "exit";) {
+    for (std::string line; read_line(line) && line != "exit";) {
         try {
             if (!line.empty()) answer(context, arguments, line);
         } catch (const std::exception& error) {
             std::cerr << "Error: " << error.what() << '\n';
             all_answered = false;
         }
+        flush_output();
     }
     return all_answered;
 }
@@ -180,8 +201,10 @@ bool run(const Arguments& arguments) {
 int main(int, char** argv) {
     try {
         const Arguments arguments = parse(argv);
-        if (arguments.help) std::cout << usage;
-        return arguments.help || run(arguments) ? 0 : 1;
+        if (!arguments.help) return run(arguments) ? 0 : 1;
+        std::cout << usage;
+        flush_output();
+        return 0;
     } catch (const UsageError& error) {
         std::cerr << "Error: " << error.what() << "\n\n" << usage;
         return 2;

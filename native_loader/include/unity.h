@@ -1,8 +1,10 @@
 /* The unity-ggml runtime.
  *
  * A model is immutable, and any number of threads may share one. A context holds threads and
- * scratch memory, and serves one caller at a time. Strings are UTF-8. No call aborts on bad input:
- * it returns a status, and unity_last_error() has the message.
+ * scratch memory. It serves one caller at a time, as does a state, and a second caller gets an
+ * error. All three work in the child of a fork, if no call was running at the fork. Strings are
+ * UTF-8. No call aborts on bad input or a lack of memory: it returns a status, and
+ * unity_last_error() has the message.
  */
 #ifndef UNITY_H
 #define UNITY_H
@@ -88,6 +90,9 @@ UNITY_API unity_status unity_model_config_entry(const unity_model* model, unity_
 UNITY_API unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                          unity_context** context);
 UNITY_API void unity_context_free(unity_context* context);
+
+/* How many threads the context uses, which is never more than the process has cores. */
+UNITY_API int32_t unity_context_num_threads(const unity_context* context);
 
 /* "avx512_vnni", "avx512", "avx2" or "ggml": the best for the CPU, unless UNITY_KERNELS named one
  * in the environment when the context was made. */

@@ -4,39 +4,51 @@
 #include <cmath>
 #include <numeric>
 
+#include "compute/allocation.h"
 #include "error.h"
 #include "system.h"
 
 namespace unity {
+namespace {
 
-Executor::Executor(int num_threads, size_t max_nodes) : pool_(nullptr, ggml_threadpool_free) {
-    check_range("the number of threads", num_threads, 0, GGML_MAX_N_THREADS);
-    // ggml's threads spin while they wait, so more threads than cores is far slower.
-    const int cores = std::min(available_cores(), GGML_MAX_N_THREADS);
-    num_threads_ = num_threads = num_threads ? std::min(num_threads, cores) : cores;
-    backend_.reset(ggml_backend_cpu_init());
-    ggml_threadpool_params params = ggml_threadpool_params_default(num_threads);
-    params.poll = 1;
-    pool_.reset(ggml_threadpool_new(&params));
-    ggml_backend_cpu_set_n_threads(backend_.get(), num_threads);
-    ggml_backend_cpu_set_threadpool(backend_.get(), pool_.get());
-    ggml_backend_cpu_set_abort_callback(
-        backend_.get(),
-        [](void* self) { return static_cast<Executor*>(self)->is_cancelled_.load(); }, this);
-    allocator_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get())));
+constexpr int max_threads = 512;
+// More than the records that ggml's allocator keeps for a node and its sources.
+constexpr size_t plan_bytes_per_node = 1024;
+
+// More threads than cores would only take turns.
+int threads_to_use(int requested) {
+    check_range("the number of threads", requested, 0, max_threads);
+    return std::min(requested ? requested : max_threads, available_cores());
+}
+
+}  // namespace
+
+Executor::Executor(int num_threads, size_t max_nodes)
+    : pool_(threads_to_use(num_threads)), stock_nodes_(pool_) {
+    ggml_cpu_init();
     reserve(max_nodes);
 }
 
 void Executor::reserve(size_t max_nodes) {
     if (max_nodes <= max_nodes_) return;
+    nodes_ = new_context(max_nodes * ggml_tensor_overhead() +
+                         ggml_graph_overhead_custom(max_nodes, false));
     max_nodes_ = max_nodes;
-    const size_t size_bytes =
-        max_nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(max_nodes, false);
-    nodes_.reset(ggml_init({size_bytes, nullptr, true}));
+}
+
+void Executor::allocate(ggml_cgraph* graph) {
+    require_memory(ggml_graph_n_nodes(graph) * plan_bytes_per_node);
+    if (!allocator_) allocator_.reset(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
+    // Reserving afresh matters: the allocator would reuse its plan for any graph of the same sizes.
+    if (!ggml_gallocr_reserve(allocator_.get(), graph) ||
+        !ggml_gallocr_alloc_graph(allocator_.get(), graph)) {
+        allocator_.reset();  // It keeps a plan for the buffer that it failed to get.
+        throw std::bad_alloc();
+    }
 }
 
 void Executor::check_cancelled() {
-    if (is_cancelled_.exchange(false)) throw Error(UNITY_CANCELLED, "cancelled");
+    if (is_cancelled_ && is_cancelled_.exchange(false)) throw Error(UNITY_CANCELLED, "cancelled");
 }
 
 Graph::Graph(Executor& executor, State* state) : executor_(executor), state_(state) {
@@ -100,13 +112,12 @@ ggml_tensor* Graph::zero_padding(const Seqs& x) {
 
 ggml_tensor* Graph::for_each(int64_t count, std::vector<int64_t> ne,
                              std::vector<ggml_tensor*> sources, Task task) {
-    Loop& loop = loops_.emplace_back();
-    loop.graph = this;
-    loop.count = count;
-    loop.task = std::move(task);
     ne.resize(GGML_MAX_DIMS, 1);
-    return ggml_custom_4d(*this, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
-                          sources.size(), run_loop, GGML_N_TASKS_MAX, &loop);
+    // ggml only plans this node's memory. `compute_node` runs it.
+    ggml_tensor* node = ggml_custom_4d(*this, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3],
+                                       sources.data(), sources.size(), nullptr, 1, nullptr);
+    node->extra = &loops_.emplace_back(Loop{count, std::move(task)});
+    return node;
 }
 
 ggml_tensor* Graph::map_positions(ggml_tensor* x, int64_t dim, Map map) {
@@ -122,19 +133,12 @@ void Graph::observe(const std::string& weight, ggml_tensor* x) {
     }));
 }
 
-void Graph::run_loop(ggml_tensor* result, int, int num_threads, void* pointer) {
-    Loop& loop = *static_cast<Loop*>(pointer);
-    // Each thread takes a share of what is left: long runs at first, and short ones to end level.
-    int64_t first = loop.next.load(std::memory_order_relaxed);
-    while (first < loop.count && !loop.graph->executor_.is_cancelled_) {
-        const int64_t end = first + std::max<int64_t>(1, (loop.count - first) / (2 * num_threads));
-        if (!loop.next.compare_exchange_weak(first, end, std::memory_order_relaxed)) continue;
-        try {
-            for (; first < end; ++first) loop.task(result, first);
-        } catch (const std::bad_alloc&) {  // An exception cannot pass through ggml's threads.
-            loop.graph->has_failed_ = true;
-        }
-    }
+void Graph::compute_node(ggml_tensor* node) {
+    if (node->op != GGML_OP_CUSTOM) return executor_.stock_nodes_.compute(node);
+    const Loop& loop = *static_cast<const Loop*>(node->extra);
+    executor_.pool_.run(loop.count, [&](int64_t number, int) {
+        if (!executor_.is_cancelled_) loop.task(node, number);
+    });
 }
 
 void Graph::schedule(ggml_tensor* node) {
@@ -145,19 +149,14 @@ ggml_tensor* Graph::compute(ggml_tensor* output) {
     if (output->view_src || output->op == GGML_OP_NONE) output = ggml_cont(*this, output);
     ggml_set_output(output);
     schedule(output);
-    // Reserving afresh matters: the allocator would reuse its plan for any graph of the same sizes.
-    ggml_gallocr_t allocator = executor_.allocator_.get();
-    if (!ggml_gallocr_reserve(allocator, graph_) || !ggml_gallocr_alloc_graph(allocator, graph_)) {
-        // The allocator keeps a plan for the buffer that it failed to get.
-        executor_.allocator_.reset(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
-        throw std::bad_alloc();
-    }
+    executor_.allocate(graph_);
     for (const auto& [tensor, data] : inputs_) {
         if (tensor->data) ggml_backend_tensor_set(tensor, data.data(), 0, data.size());
     }
-    const ggml_status status = ggml_backend_graph_compute(executor_.backend_.get(), graph_);
-    executor_.check_cancelled();
-    if (status != GGML_STATUS_SUCCESS || has_failed_) throw std::bad_alloc();
+    for (int i = 0; i < ggml_graph_n_nodes(graph_); ++i) {
+        compute_node(ggml_graph_node(graph_, i));
+        executor_.check_cancelled();
+    }
     return output;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ggml-cpp.h>
-#include <ggml-cpu.h>
 
 #include <atomic>
 #include <deque>
@@ -12,6 +11,8 @@
 #include <tuple>
 #include <vector>
 
+#include "compute/cpu/stock_nodes.h"
+#include "compute/cpu/thread_pool.h"
 #include "kernels/kernels.h"
 #include "state.h"
 
@@ -37,6 +38,8 @@ class Executor {
   public:
     Executor(int num_threads, size_t max_nodes);
 
+    int num_threads() const { return pool_.num_threads(); }
+
     // From any thread. The running graph, or else the next, then throws.
     void cancel() { is_cancelled_ = true; }
     void check_cancelled();
@@ -51,11 +54,13 @@ class Executor {
   private:
     friend class Graph;
 
-    std::unique_ptr<ggml_threadpool, void (*)(ggml_threadpool*)> pool_;
-    ggml_backend_ptr backend_;
+    // Gives memory to every tensor of `graph` that has none.
+    void allocate(ggml_cgraph* graph);
+
+    ThreadPool pool_;
+    StockNodes stock_nodes_;
     ggml_gallocr_ptr allocator_;
     size_t max_nodes_ = 0;
-    int num_threads_;
     ggml_context_ptr nodes_;
     std::atomic<bool> is_cancelled_ = false;
 };
@@ -69,7 +74,7 @@ class Graph {
     operator ggml_context*() const { return executor_.nodes_.get(); }
 
     const Kernels* kernels() const { return executor_.kernels; }
-    int num_threads() const { return executor_.num_threads_; }
+    int num_threads() const { return executor_.num_threads(); }
     State* state() const { return state_; }
     int64_t first_step() const { return state_ ? state_->num_steps() : 0; }
 
@@ -111,13 +116,11 @@ class Graph {
 
   private:
     struct Loop {
-        Graph* graph;
         int64_t count;
         Task task;
-        std::atomic<int64_t> next = 0;
     };
 
-    static void run_loop(ggml_tensor* result, int thread, int num_threads, void* loop);
+    void compute_node(ggml_tensor* node);
 
     Executor& executor_;
     State* state_;
@@ -125,7 +128,6 @@ class Graph {
     std::vector<std::pair<ggml_tensor*, std::string>> inputs_;
     std::map<Key, ggml_tensor*> shared_;
     std::deque<Loop> loops_;
-    std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace unity

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compute/allocation.h"
+
 namespace unity {
 namespace {
 
@@ -69,18 +71,18 @@ ggml_tensor* Matrix::rows(Graph& graph, ggml_tensor* indices) const {
 
 std::unique_ptr<Matrix::Plain> Matrix::make_plain() const {
     auto plain = std::make_unique<Plain>();
-    plain->context.reset(ggml_init({ggml_tensor_overhead(), nullptr, true}));
+    plain->context = new_context(ggml_tensor_overhead());
     plain->tensor = ggml_new_tensor_2d(plain->context.get(), stored_.type, row_size_, num_rows_);
     const std::string_view data = stored_.data;
-    // ggml's interface is not const, but a graph never writes to a weight.
-    plain->buffer.reset(
-        file_.is_aligned
-            ? ggml_backend_cpu_buffer_from_ptr(const_cast<char*>(data.data()), data.size())
-            : ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), data.size()));
-    if (!plain->buffer) throw std::bad_alloc();
-    ggml_backend_tensor_alloc(plain->buffer.get(), plain->tensor,
-                              ggml_backend_buffer_get_base(plain->buffer.get()));
-    for (size_t offset = 0; !file_.is_aligned && offset < data.size(); offset += step_bytes) {
+    if (file_.is_aligned) {
+        // ggml's interface is not const, but a graph never writes to a weight.
+        char* mapped = const_cast<char*>(data.data());
+        plain->buffer.reset(ggml_backend_cpu_buffer_from_ptr(mapped, data.size()));
+        ggml_backend_tensor_alloc(plain->buffer.get(), plain->tensor, mapped);
+        return plain;
+    }
+    plain->buffer = allocate(plain->tensor);
+    for (size_t offset = 0; offset < data.size(); offset += step_bytes) {
         const std::string_view step = data.substr(offset, step_bytes);
         ggml_backend_tensor_set(plain->tensor, step.data(), offset, step.size());
         MappedFile::release(step);
@@ -146,8 +148,10 @@ ggml_tensor* Matrix::project(Graph& graph, ggml_tensor* x, ggml_tensor* bias) co
     }
     // As one matrix, so that the weights are read once and not once for each sequence.
     ggml_tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
-    // Left alone, ggml rounds to f16 or not by the shape, so a batch would change the result.
-    if (stored_.type == GGML_TYPE_F16) columns = ggml_cast(graph, columns, GGML_TYPE_F16);
+    // Left alone, ggml would round the inputs again for each slice of the product. It would also
+    // round to f16 or not by the shape, so that a batch changed the result.
+    const ggml_type input_type = ggml_get_type_traits_cpu(stored_.type)->vec_dot_type;
+    if (input_type != GGML_TYPE_F32) columns = ggml_cast(graph, columns, input_type);
     ggml_tensor* y = ggml_mul_mat(graph, plain_.get([&] { return make_plain(); }).tensor, columns);
     if (bias) y = ggml_add(graph, y, bias);
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);

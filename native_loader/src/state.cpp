@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compute/allocation.h"
 #include "error.h"
 
 namespace unity {
@@ -10,7 +11,7 @@ namespace unity {
 void KeyValueCache::reserve(int64_t model_dim, int64_t num_rows) {
     if (keys && keys->ne[1] >= num_rows) return;
     const int64_t capacity = std::max(num_rows, keys ? 2 * keys->ne[1] : 0);
-    ggml_context_ptr context(ggml_init({2 * ggml_tensor_overhead(), nullptr, true}));
+    ggml_context_ptr context = new_context(2 * ggml_tensor_overhead());
     ggml_tensor* new_keys = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, model_dim, capacity);
     ggml_tensor* new_values = ggml_dup_tensor(context.get(), new_keys);
     ggml_backend_buffer_ptr buffer(

@@ -4,6 +4,7 @@
 #include <windows.h>
 #else
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -14,15 +15,51 @@
 #endif
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <exception>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "error.h"
 
 namespace unity {
+namespace {
+
+#ifdef __linux__
+// The whole cores that a control group may use, or 0 if it has no quota. Version 2 has one file and
+// version 1 has two. With no quota, they hold "max" and -1.
+int64_t quota_cores(const std::filesystem::path& group) {
+    int64_t quota = 0, period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+        std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+        std::ifstream(group / "cpu.cfs_period_us") >> period;
+    }
+    return quota > 0 && period > 0 ? std::max<int64_t>(1, quota / period) : 0;
+}
+
+// The folders of the process's groups and of those above them. In a container, only some exist.
+std::vector<std::filesystem::path> control_groups() {
+    std::vector<std::filesystem::path> groups;
+    std::ifstream memberships("/proc/self/cgroup");
+    std::string number, controllers, name;
+    while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
+           std::getline(memberships, name)) {
+        const bool is_version_2 = controllers.empty();
+        if (!is_version_2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+        groups.emplace_back(is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+        for (const auto& part : std::filesystem::path(name).relative_path()) {
+            groups.push_back(groups.back() / part);
+        }
+    }
+    return groups;
+}
+#endif
+
+}  // namespace
 
 #ifdef _WIN32
 
@@ -80,6 +117,7 @@ MappedFile::MappedFile(const std::string& path) {
         }
     }
     if (descriptor >= 0) close(descriptor);
+    if (error == ENOMEM) throw std::bad_alloc();
     if (error) throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
 }
 
@@ -130,15 +168,32 @@ int available_cores() {
 #ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) cores = CPU_COUNT(&allowed);
-    // Control groups of version 2, then version 1. With no quota, these hold "max" or -1.
-    int64_t quota = 0, period = 0;
-    if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+    for (const std::filesystem::path& group : control_groups()) {
+        if (const int64_t quota = quota_cores(group)) cores = std::min<int64_t>(cores, quota);
     }
-    if (quota > 0 && period > 0) cores = std::clamp<int64_t>(quota / period, 1, cores);
 #endif
     return cores;
+}
+
+void pause_core() {
+#if defined(__x86_64__)
+    asm volatile("pause");
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+uint64_t count_forks() {
+    static std::atomic<uint64_t> num_forks = 0;
+#ifndef _WIN32
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { ++num_forks; });
+#endif
+    return num_forks;
+}
+
+void prepare_thread_for_exceptions() {
+    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
 }
 
 }  // namespace unity

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -54,7 +55,18 @@ struct CpuFeatures {
 };
 CpuFeatures cpu_features();
 
-// Limited by the process's affinity and its container's CPU quota.
+// Limited by the process's affinity, and by the CPU quota of its control group and of each group
+// above that. `formats/cores.py` has the same rule.
 int available_cores();
+
+// Tells the core that this thread is spinning.
+void pause_core();
+
+// A number that is larger in the child of a fork than in its parent.
+uint64_t count_forks();
+
+// The C++ runtime allocates a record at a thread's first exception, and aborts if it cannot. That
+// exception may well be `std::bad_alloc`, so this has the record allocated early.
+void prepare_thread_for_exceptions();
 
 }  // namespace unity

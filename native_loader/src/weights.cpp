@@ -5,6 +5,8 @@
 #include <functional>
 #include <numeric>
 
+#include "compute/allocation.h"
+
 namespace unity {
 namespace {
 
@@ -92,14 +94,10 @@ ggml_tensor* Weights::constant(const std::vector<float>& values) {
     if (values.empty()) return nullptr;
     const size_t context_bytes = tensors_per_context * ggml_tensor_overhead();
     if (contexts_.empty() || ggml_used_mem(contexts_.back().get()) == context_bytes) {
-        contexts_.emplace_back(ggml_init({context_bytes, nullptr, true}));
+        contexts_.push_back(new_context(context_bytes));
     }
     ggml_tensor* tensor = ggml_new_tensor_1d(contexts_.back().get(), GGML_TYPE_F32, values.size());
-    auto* buffer =
-        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), ggml_nbytes(tensor));
-    if (!buffer) throw std::bad_alloc();
-    buffers_.emplace_back(buffer);
-    ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer));
+    buffers_.push_back(allocate(tensor));
     ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
     return tensor;
 }

@@ -6,6 +6,7 @@
 using namespace unity;
 
 struct unity_state {
+    std::recursive_mutex in_use;
     State state;
     // Caches belong to one way of calling one layer. The model is held so that no other layer can
     // come to have this address.
@@ -20,7 +21,10 @@ State* bind_state(unity_state* handle, const unity_context& context, const Layer
                   size_t num_inputs) {
     if (!handle) return nullptr;
     if (handle->state.num_steps() == 0) {
-        *handle = {State(), context.loaded, &layer, num_inputs};
+        handle->state = State();
+        handle->loaded = context.loaded;
+        handle->layer = &layer;
+        handle->num_inputs = num_inputs;
     } else if (handle->layer != &layer || handle->num_inputs != num_inputs) {
         bad_input("the state was started with another layer or other inputs; use one for each");
     }
@@ -33,14 +37,16 @@ unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                unity_context** context) {
     return guarded([&] {
         *required(context, "context") = nullptr;
-        const auto& shared = required(model, "model")->loaded;
-        *context = new unity_context{
-            shared, Executor(num_threads, shared->model.max_nodes()), {}, {}, {}, {}};
+        *context = new unity_context(required(model, "model")->loaded, num_threads);
     });
 }
 
 void unity_context_free(unity_context* context) {
     delete context;
+}
+
+int32_t unity_context_num_threads(const unity_context* context) {
+    return context ? context->executor.num_threads() : 0;
 }
 
 const char* unity_context_kernels(const unity_context* context) {
@@ -71,7 +77,8 @@ void unity_state_free(unity_state* state) {
 unity_status unity_state_reorder(unity_state* state, const int32_t* order, size_t size) {
     return guarded([&] {
         required(order, "order");
-        required(state, "state")->state.reorder({order, order + size});
+        const auto claimed = claim(state, "state");
+        state->state.reorder({order, order + size});
     });
 }
 
@@ -81,8 +88,10 @@ unity_status unity_forward(unity_context* context, const char* name, const unity
     return guarded([&] {
         required(inputs, "inputs");
         required(output, "output");
-        const Layer& layer =
-            required(context, "context")->loaded->model.layer(required(name, "name"));
+        const auto claimed = claim(context, "context");
+        std::unique_lock<std::recursive_mutex> claimed_state;
+        if (state) claimed_state = claim(state, "state");
+        const Layer& layer = context->loaded->model.layer(required(name, "name"));
         ForwardResult result = within(name, [&] {
             return forward(layer, context->executor, {inputs, inputs + num_inputs},
                            bind_state(state, *context, layer, num_inputs),

@@ -43,7 +43,8 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
     return guarded([&] {
         *required(results, "results") = nullptr;
         const unity_generate_options options = given ? *given : unity_default_generate_options();
-        const LoadedModel& loaded = *required(context, "context")->loaded;
+        const auto claimed = claim(context, "context");
+        const LoadedModel& loaded = *context->loaded;
         const LanguageModel model(loaded.model, context->executor);
         const Tokenizer& tokenizer = tokenizer_for(loaded, model);
         std::optional<LanguageModel> draft;
@@ -79,7 +80,8 @@ unity_status unity_perplexity(unity_context* context, const unity_text* text,
                               unity_perplexity_result* result) {
     return guarded([&] {
         const unity_generate_options options = given ? *given : unity_default_generate_options();
-        const LoadedModel& loaded = *required(context, "context")->loaded;
+        const auto claimed = claim(context, "context");
+        const LoadedModel& loaded = *context->loaded;
         const LanguageModel model(loaded.model, context->executor);
         const Tokens tokens =
             tokens_of(*required(text, "text"), tokenizer_for(loaded, model), options.special);

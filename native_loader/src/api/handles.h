@@ -52,6 +52,11 @@ struct unity_model {
 };
 
 struct unity_context {
+    unity_context(std::shared_ptr<const unity::LoadedModel> model, int num_threads)
+        : loaded(std::move(model)), executor(num_threads, loaded->model.max_nodes()) {}
+
+    // Recursive, because a callback may tokenize with the context that called it.
+    std::recursive_mutex in_use;
     std::shared_ptr<const unity::LoadedModel> loaded;
     unity::Executor executor;
     // What the last call's outputs point to.
@@ -67,6 +72,7 @@ unity_status set_last_error(unity_status status, const char* message) noexcept;
 
 template <class Body>
 unity_status guarded(const Body& body) noexcept {
+    prepare_thread_for_exceptions();
     try {
         body();
         return UNITY_OK;
@@ -83,6 +89,14 @@ template <class T>
 T* required(T* pointer, const char* name) {
     if (!pointer) bad_input("`", name, "` must not be NULL");
     return pointer;
+}
+
+// Keeps other threads out of a context or a state, or throws if one is in it already.
+template <class Handle>
+std::unique_lock<std::recursive_mutex> claim(Handle* handle, const char* name) {
+    std::unique_lock lock(required(handle, name)->in_use, std::try_to_lock);
+    if (!lock) bad_input("another thread is using this ", name, "; give each thread its own");
+    return lock;
 }
 
 }  // namespace unity

@@ -15,7 +15,8 @@ unity_options or_default(const unity_options* options) {
 void translate_from(unity_context* context, const SampleReader& read, const unity_options* options,
                     unity_result** result) {
     *required(result, "result") = nullptr;
-    const LoadedModel& loaded = *required(context, "context")->loaded;
+    const auto claimed = claim(context, "context");
+    const LoadedModel& loaded = *context->loaded;
     std::vector<Translation> translations;
     translations.push_back(translate_speech(loaded.model, loaded.lexicon(), context->executor, read,
                                             or_default(options)));
@@ -53,7 +54,8 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
                                   unity_result** result) {
     return guarded([&] {
         *required(result, "result") = nullptr;
-        const LoadedModel& loaded = *required(context, "context")->loaded;
+        const auto claimed = claim(context, "context");
+        const LoadedModel& loaded = *context->loaded;
         std::vector<std::string_view> views;
         for (size_t i = 0; i < num_texts; ++i) {
             views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
@@ -92,7 +94,8 @@ unity_status unity_translate_stream(unity_context* context, unity_read_samples r
 unity_status unity_tokenize(unity_context* context, const char* text, const char* language,
                             const int32_t** tokens, size_t* num_tokens) {
     return guarded([&] {
-        const Lexicon& lexicon = required(context, "context")->loaded->lexicon();
+        const auto claimed = claim(context, "context");
+        const Lexicon& lexicon = context->loaded->lexicon();
         to_code_points(required(text, "text"));
         context->output_ids = lexicon.source_sequence(lexicon.tokenizer->encode(text),
                                                       lexicon.source_language(language));
@@ -104,8 +107,8 @@ unity_status unity_tokenize(unity_context* context, const char* text, const char
 unity_status unity_detokenize(unity_context* context, const int32_t* tokens, size_t num_tokens,
                               const char** text) {
     return guarded([&] {
-        const Tokenizer& tokenizer =
-            *required(context, "context")->loaded->lexicon().target_tokenizer;
+        const auto claimed = claim(context, "context");
+        const Tokenizer& tokenizer = *context->loaded->lexicon().target_tokenizer;
         if (num_tokens) required(tokens, "tokens");
         const Tokens ids(tokens, tokens + num_tokens);
         const auto last = static_cast<int32_t>(tokenizer.pieces().size() - 1);

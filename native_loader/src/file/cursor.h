@@ -58,7 +58,7 @@ class Cursor {
   private:
     [[noreturn]] void truncated(std::string_view what) const {
         bad_file("the file is truncated or damaged: ", what, " does not fit in its ", bytes_.size(),
-                 " bytes");
+                 " bytes; download it again");
     }
 
     std::string_view bytes_;

@@ -1,5 +1,6 @@
 // ggml's own reader accepts a file whose data is cut short, and does not say what it rejects.
 #include <cstdio>
+#include <filesystem>
 
 #include "file/mpt.h"
 
@@ -97,6 +98,11 @@ void read_later_parts(ModelFile& file) {
     for (int64_t index = 1; index < count; ++index) {
         const std::string path =
             first.substr(0, first.size() - suffix.size()) + part_suffix(index, count);
+        if (std::error_code ignored;
+            !std::filesystem::exists(std::filesystem::u8path(path), ignored)) {
+            throw Error(UNITY_ERROR_SYSTEM,
+                        concat("its part ", path, " is missing; download it again"));
+        }
         within(path, [&] {
             Cursor next(file.parts.emplace_back(path).mapping.bytes());
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
