@@ -109,6 +109,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
+	$(BIN)/python -m benchmarks.contention
 	$(BIN)/python -m benchmarks.speech
 	$(BIN)/python -m benchmarks.bart
 	$(BIN)/python -m benchmarks.quantization

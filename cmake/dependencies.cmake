@@ -83,6 +83,14 @@ function(add_sentencepiece)
   unpack_sdist(root sentencepiece 0.2.1
                8138cec27c2f2282f4a34d9a016e3374cd40e5c6e9cb335063db66a0a3b71fad sentencepiece)
   set(source "${root}/sentencepiece")
+  # It copies a run of unknown characters again for each one, which takes quadratic time.
+  set(processor "${source}/src/sentencepiece_processor.cc")
+  file(READ "${processor}" original)
+  string(REGEX REPLACE "sp->set_([a-z]+)\\(sp->[a-z]+\\(\\) \\+ " "sp->mutable_\\1()->append("
+         appending "${original}")
+  if(NOT appending STREQUAL original)
+    file(WRITE "${processor}" "${appending}")
+  endif()
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   set(CMAKE_WARN_DEPRECATED OFF)
   set(SPM_ENABLE_SHARED OFF)

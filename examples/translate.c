@@ -10,15 +10,19 @@ int main(int argc, char** argv) {
         fprintf(stderr, "usage: %s MODEL FROM TO TEXT...\n", argv[0]);
         return 2;
     }
-    unity_options options = unity_default_options();
+    unity_model* model = NULL;
+    if (unity_model_load(argv[1], &model)) {
+        fprintf(stderr, "%s\n", unity_last_error());
+        return 1;
+    }
+    unity_options options = unity_model_options(model);
     options.src_lang = argv[2];
     options.tgt_lang = argv[3];
 
-    unity_model* model = NULL;
     unity_context* context = NULL;
     unity_result* result = NULL;
     const char* const* texts = (const char* const*)argv + 4;
-    const int failed = unity_model_load(argv[1], &model) || unity_context_new(model, 0, &context) ||
+    const int failed = unity_context_new(model, 0, &context) ||
                        unity_translate_text(context, texts, argc - 4, &options, &result);
     if (failed) fprintf(stderr, "%s\n", unity_last_error());
     for (size_t i = 0; i < unity_result_size(result); ++i) {

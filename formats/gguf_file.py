@@ -35,12 +35,14 @@ _SPLIT_ID = "unity.split_id"
 # llama.cpp refuses tensors that it does not know, so MPT's checksums follow its last tensor. Its
 # quantizer copies our keys and drops the checksums, and this key then no longer holds.
 _TENSORS_END = "unity.tensors_end"
+_NOT_ABOUT_WEIGHTS = ("unity.generation.", mpt_gguf.PIPELINE)
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
 _VALUE_TYPES = metadata.VALUE_TYPES | {
     np.uint16: gguf.GGUFValueType.UINT16,
     np.uint32: gguf.GGUFValueType.UINT32,
     np.float32: gguf.GGUFValueType.FLOAT32,
     list: gguf.GGUFValueType.ARRAY,
+    bytes: gguf.GGUFValueType.ARRAY,
     np.int32: gguf.GGUFValueType.INT32,
 }
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
@@ -295,7 +297,12 @@ def _read_part(
         file.require(position, table_bytes, "the table of checksums")
         position += table_bytes
     elif is_mpt:
-        values = {key: value for key, value in values.items() if not key.startswith("unity.")}
+        # Another program wrote the weights, so only what we said of other things still holds.
+        values = {
+            key: value
+            for key, value in values.items()
+            if not key.startswith("unity.") or key.startswith(_NOT_ABOUT_WEIGHTS)
+        }
     if position != file.size or not (is_mpt or tensor.nbytes == table_bytes):
         raise file.error("the file is damaged: it does not end with its checksums")
     return Part(file, offsets), values

@@ -60,6 +60,7 @@ def describe(model: Model) -> dict[str, Value]:
         "unity.format_version": FORMAT_VERSION,
         "unity.recipe": model.recipe,
         **prefixed("layer_options", model.root.flat_options()),
+        **prefixed("generation", model.generation),
         **prefixed("ties", model.ties),
         **prefixed("rounded_to", rounded),
         **prefixed("calibrated", {name: True for name, t in model.tensors.items() if t.calibrated}),
@@ -145,6 +146,7 @@ def labelled(model: Model, metadata: Metadata) -> Model:
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
         recipe=str(metadata.get("unity.recipe", "")),
+        generation={k: v for k, v in section(metadata, "generation").items() if is_value(v)},
         probes=probes if isinstance(probes, bytes) else str(probes).encode(),
     )
 

@@ -30,6 +30,8 @@ class Model:
     """The JSON of the recipe that chose the tensors' types."""
     probes: bytes = b""
     """The JSON of each layer's expected output, for `check`. Encoding again drops it."""
+    generation: Config = field(default_factory=dict)
+    """The defaults of search or sampling that came with it, under the runtime's names."""
 
     @cached_property
     def layers(self) -> dict[str, Layer]:

@@ -12,6 +12,7 @@ from unity_ggml.formats import metadata, mpt_names
 from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.byte_spelling import spell, unspell
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.pipeline import unpack_steps
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import TokenType, Vocabulary
 
@@ -27,6 +28,7 @@ _REALS = {
     "clip_qkv": "mpt.attention.clamp_kqv",
 }
 _INNER_DIM = "mpt.feed_forward_length"
+PIPELINE = "unity.vocabulary.pipeline"
 _NOT_SPELLED = (TokenType.CONTROL, TokenType.ADDED)
 _IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.")
 
@@ -61,6 +63,12 @@ def values(model: Model) -> dict[str, Any]:
     if vocabulary.end_token in vocabulary.pieces:
         end = np.uint32(vocabulary.pieces.index(vocabulary.end_token))
         found |= {f"tokenizer.ggml.{kind}_token_id": end for kind in ("bos", "eos")}
+    if vocabulary.pipeline:
+        found[PIPELINE] = vocabulary.pipeline
+    for step in unpack_steps(vocabulary.pipeline):
+        if step.name == "start_token" and step.argument.isdecimal():
+            found["tokenizer.ggml.add_bos_token"] = True
+            found["tokenizer.ggml.bos_token_id"] = np.uint32(int(step.argument) % len(tokens))
     if vocabulary.end_of_turn:
         turn = vocabulary.pieces.index(vocabulary.end_of_turn)
         found["tokenizer.ggml.eot_token_id"] = np.uint32(turn)
@@ -113,4 +121,4 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
         token_types=types,
         end_token=piece("eos", "<|endoftext|>"),
         end_of_turn=piece("eot", ""),
-    )
+    ).updated({"pipeline": found.get(PIPELINE)})

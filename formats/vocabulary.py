@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from unity_ggml.formats.tensor import Floats
 
 _LANGUAGE_TOKEN = re.compile(r"__([a-z].+)__")
+_BLOBS = ("sentencepiece", "merges", "pipeline")
 
 
 class TokenType(IntEnum):
@@ -36,7 +38,7 @@ class Vocabulary:
     source_language_token: bool = True
     """Whether a source sentence starts with its language's token."""
     merges: bytes = b""
-    """For byte-level BPE, one pair of pieces to a line, in order of priority."""
+    """For BPE, one pair of pieces to a line, in order of priority."""
     source_start: str = ""
     """A piece that starts every source. `target_start` follows the EOS that starts a target."""
     target_start: str = ""
@@ -50,6 +52,10 @@ class Vocabulary:
     """For a language model, the piece that ends a text."""
     end_of_turn: str = ""
     """A second such piece, as chat models have."""
+    pipeline: bytes = b""
+    """For a tokenizer of `tokenizers`, its normalizers and added tokens, as `pack_steps` gives."""
+    origin: Path | None = None
+    """The file that it was read from, if that is a source's tokenizer. It is not stored."""
 
     @property
     def settings(self) -> dict[str, str | bool]:
@@ -58,14 +64,11 @@ class Vocabulary:
 
     @property
     def blobs(self) -> dict[str, bytes]:
-        both = {"sentencepiece": self.sentencepiece, "merges": self.merges}
-        return {name: data for name, data in both.items() if data}
+        return {name: data for name in _BLOBS if (data := getattr(self, name))}
 
     def updated(self, stored: Mapping[str, Any]) -> Vocabulary:
         """With the settings and blobs that a file has."""
-        types = {
-            name: type(getattr(self, name)) for name in (*self.settings, "sentencepiece", "merges")
-        }
+        types = {name: type(getattr(self, name)) for name in (*self.settings, *_BLOBS)}
         return replace(self, **{k: v for k, v in stored.items() if type(v) is types.get(k)})
 
     @staticmethod

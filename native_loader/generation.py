@@ -88,6 +88,7 @@ def generate(
     on_text: OnText | None,
     draft_head: DraftHead | None,
     given: Mapping[str, Any],
+    model: Handle | None = None,
 ) -> list[Generation]:
     def stream(_user: Any, index: int, data: bytes) -> bool:
         assert on_text
@@ -104,7 +105,7 @@ def generate(
         return len(found)
 
     def call() -> list[Generation]:
-        options, results = _options(given), ctypes.POINTER(structures.Generation)()
+        options, results = make_options(given, model), ctypes.POINTER(structures.Generation)()
         with ExitStack() as stack:
             if on_text:
                 options.on_text = stack.enter_context(callback(structures.OnText, stream, False))
@@ -124,13 +125,19 @@ def generate(
 def perplexity(context: Handle, source: Prompt, given: Mapping[str, Any]) -> Perplexity:
     c = structures.Perplexity()
     interruptibly(
-        context, lambda: library().unity_perplexity(context, _text(source), _options(given), c)
+        context, lambda: library().unity_perplexity(context, _text(source), make_options(given), c)
     )
     return Perplexity(c.perplexity, c.num_tokens, c.num_scored, c.context)
 
 
-def _options(given: Mapping[str, Any]) -> Any:
-    return with_options(library().unity_default_generate_options(), given)
+def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
+    """The settings that came with `model`, and then those given."""
+    given = dict(given)
+    uses_model = given.pop("model_defaults", None) is not False
+    options = library().unity_model_generate_options(model if uses_model else None)
+    if given.get("max_tokens") is not None:
+        options.max_seq_len = 0
+    return with_options(options, given)
 
 
 def _int32_array(numbers: Sequence[int]) -> Any:

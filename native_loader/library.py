@@ -45,6 +45,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_cancel": (None, c_void_p),
     "context_observe": (None, c_void_p, c.Observer, c_void_p),
     "default_options": (c.Options,),
+    "model_options": (c.Options, c_void_p),
     "stop_reason_name": (c_char_p, c_int),
     "translate_text": (_STATUS, c_void_p, POINTER(c_char_p), c_size_t, _OPTIONS, _OUT),
     "translate_audio": (_STATUS, c_void_p, c_void_p, c_size_t, _OPTIONS, _OUT),
@@ -63,7 +64,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "detokenize": (_STATUS, c_void_p, c_void_p, c_size_t, POINTER(c_char_p)),
     "model_set_vocabulary": (_STATUS, c_void_p, POINTER(c.Vocabulary)),
+    "model_set_tokenizer": (_STATUS, c_void_p, POINTER(c.Vocabulary), c_char_p, c_size_t),
     "default_generate_options": (c.GenerateOptions,),
+    "model_generate_options": (c.GenerateOptions, c_void_p),
     "generate": (
         _STATUS,
         c_void_p,

@@ -38,6 +38,8 @@ class NativeModel:
     """A `.ggml` or GGUF file, ready to run. Several threads may use one at the same time."""
 
     def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+        if not isinstance(path, str | bytes | os.PathLike):
+            raise TypeError(f"`path` must be a str or a path, not {type(path).__name__}")
         self._threads = threads or 0
         self._model = Handle("model", "load", os.fsencode(path))
         self._idle_contexts = [Handle("context", "new", self._model, self._threads)]
@@ -49,6 +51,11 @@ class NativeModel:
     @cached_property
     def layer_config(self) -> Config:
         return self._config(1)
+
+    @cached_property
+    def generation_config(self) -> Config:
+        """The settings that came with the model, which are the defaults of its options."""
+        return self._config(2)
 
     @cached_property
     def layer_kinds(self) -> dict[str, str]:
@@ -97,10 +104,15 @@ class NativeModel:
     def translate(
         self, texts: str | Iterable[str], **options: Any
     ) -> Translation | list[Translation]:
-        """Translates a text, or several in batches. The options are those of `unity_options`."""
-        batch = [texts] if isinstance(texts, str) else list(texts)
+        """Translates a text, or several in batches. The options are those of `unity_options`.
+
+        They default to `generation_config`, unless `model_defaults` is false.
+        """
+        batch = _as_batch("texts", texts)
+        for index, each in enumerate(batch):
+            _check_text(f"texts[{index}]", each)
         with self._context() as context:
-            translations = translate_texts(context, batch, make_options(options))
+            translations = translate_texts(context, batch, make_options(options, self._model))
         return translations[0] if isinstance(texts, str) else translations
 
     def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
@@ -112,7 +124,7 @@ class NativeModel:
             return samples
 
         with self._context() as context:
-            return translate_blocks(context, map(mono, blocks), make_options(options))
+            return translate_blocks(context, map(mono, blocks), make_options(options, self._model))
 
     @overload
     def generate(self, prompts: str, **options: Any) -> Generation: ...
@@ -129,31 +141,39 @@ class NativeModel:
         if (draft := options.get("draft")) is not None:
             draft = draft if isinstance(draft, NativeModel) else NativeModel(draft, 1)
             options["draft"] = draft._model._as_parameter_
-        batch = [prompts] if isinstance(prompts, str) else list(prompts)
-        if not all(isinstance(prompt, Sized) for prompt in batch):
-            raise NativeError("each prompt must be a text or a list of ids, as in [[12, 345]]")
+        batch = _as_batch("prompts", prompts)
+        if not all(map(_is_prompt, batch)):
+            raise NativeError(
+                "each of `prompts` must be a text or a list of ids, as in [[12, 345]]"
+            )
         callbacks = options.pop("on_text", None), options.pop("draft_head", None)
         with self._context() as context:
-            results = generation.generate(context, batch, *callbacks, options)
+            results = generation.generate(context, batch, *callbacks, options, self._model)
         return results[0] if isinstance(prompts, str) else results
 
     def perplexity(
         self, source: Prompt, context: int | None = None, batch_size: int | None = None
     ) -> Perplexity:
         """Over whole chunks of `context` tokens, scored from position min(512, context / 2) on."""
+        if not _is_prompt(source):
+            raise TypeError(f"`source` must be a str or a list of ids, not {type(source).__name__}")
         with self._context() as handle:
             return generation.perplexity(
                 handle, source, {"context": context, "batch_size": batch_size}
             )
 
-    def _set_vocabulary(self, pieces: Sequence[str], types: bytes, merges: bytes) -> None:
+    def _set_vocabulary(
+        self, pieces: Sequence[str], types: bytes, merges: bytes, pipeline: bytes
+    ) -> None:
         array = (ctypes.c_char_p * len(pieces))(*map(c_text, pieces))
-        library().unity_model_set_vocabulary(
-            self._model, Vocabulary(array, types, len(pieces), merges)
-        )
+        vocabulary = Vocabulary(array, types, len(pieces), merges)
+        library().unity_model_set_tokenizer(self._model, vocabulary, pipeline, len(pipeline))
 
     def tokenize(self, source: str, lang: str | None = None) -> list[int]:
         """The encoder's input for a text, special tokens included."""
+        _check_text("source", source)
+        if lang is not None:
+            _check_text("lang", lang)
         tokens, size = ctypes.POINTER(ctypes.c_int32)(), ctypes.c_size_t()
         with self._context() as context:
             library().unity_tokenize(
@@ -186,6 +206,7 @@ class NativeModel:
         "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank". `products` gets
         the rows that each weight matrix multiplies, by the matrix's name.
         """
+        _check_text("name", name)
         arguments = [_Argument(x, seq_lens, is_flat=name == "fbank")]
         if encoder_output is not None:
             arguments.append(_Argument(encoder_output, encoder_seq_lens))
@@ -222,6 +243,24 @@ class NativeModel:
             values = bool(entry.integer), entry.integer, entry.real, text(entry.text or b"")
             config[text(entry.key)] = values[entry.type]
         return config
+
+
+def _check_text(argument: str, value: object) -> None:
+    if not isinstance(value, str):
+        advice = "; decode it first" if isinstance(value, bytes | bytearray) else ""
+        raise TypeError(f"`{argument}` must be a str, not {type(value).__name__}{advice}")
+
+
+def _as_batch(argument: str, value: Any) -> list[Any]:
+    """One text, or a collection of inputs."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
+        return list(value)
+    _check_text(argument, value)
+    return [value]
+
+
+def _is_prompt(value: object) -> bool:
+    return isinstance(value, Sized) and not isinstance(value, bytes | bytearray)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ class Hypothesis:
     score: float
     stop_reason: str
     tokens: list[int]
-    """With the prefix, and the final EOS unless it stopped on repetition."""
+    """With the prefix, and the final EOS unless it was stopped before one."""
     step_scores: list[float]
     """The log-probability of each token. The first is 0."""
     words: list[Word]

@@ -56,7 +56,10 @@ Options = _structure(
     max_segment_seconds=c_float,
     min_pause=c_float,
     exact=c_bool,
-    reserved=c_int64 * 16,
+    search_rule=c_char_p,
+    force_eos=c_bool,
+    truncate=c_bool,
+    reserved=c_int64 * 14,
 )
 Word = _structure("Word", text=c_char_p, confidence=c_float)
 Hypothesis = _structure(
@@ -146,7 +149,9 @@ GenerateOptions = _structure(
     on_text=OnText,
     user=c_void_p,
     special=c_bool,
-    reserved=c_int64 * 15,
+    max_seq_len=c_int64,
+    no_repeat_ngram=c_int64,
+    reserved=c_int64 * 13,
 )
 Generation = _structure(
     "Generation",

@@ -15,8 +15,21 @@ from unity_ggml.native_loader.library import Handle, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 
 
-def make_options(given: Mapping[str, Any]) -> Any:
-    return with_options(library().unity_default_options(), given)
+def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
+    """The settings that came with `model`, and then those given, to which the others yield."""
+    given = dict(given)
+    uses_model = given.pop("model_defaults", None) is not False
+    options = with_options(library().unity_model_options(model if uses_model else None), given)
+    chosen = {name for name, value in given.items() if value is not None}
+
+    has_other_limit = not chosen.isdisjoint(["soft_max_a", "soft_max_b", "max_seq_len"])
+    if "max_length" not in chosen and (has_other_limit or options.min_length > options.max_length):
+        options.max_length = 0
+    if "min_length" not in chosen and options.max_length > 0:
+        options.min_length = min(options.min_length, options.max_length)
+    if "beam_size" not in chosen and options.n_best > options.beam_size:
+        options.beam_size = max(options.beam_size, library().unity_default_options().beam_size)
+    return options
 
 
 def translate_texts(context: Handle, texts: Sequence[str], options: Any) -> list[Translation]:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unity_ggml.converter.documents import read_mapping
+from unity_ggml.converter.huggingface import added_tokens, pipeline
+from unity_ggml.converter.huggingface.pipeline import Document, UnsupportedError
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.byte_spelling import spell
+from unity_ggml.formats.pipeline import Step, pack_steps
 from unity_ggml.formats.vocabulary import TokenType
 
 log = logging.getLogger(__name__)
@@ -19,114 +23,153 @@ log = logging.getLogger(__name__)
 FILES = ("tokenizer.json", "vocab.json", "merges.txt")
 """The first, or else the other two."""
 
+_BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
+_BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
+
 
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
-    """`size` is the number of rows in the model's table, which may leave out added tokens."""
-    path = repository.find(FILES[0]) or repository.find(FILES[1])
-    if not path:
-        raise UnityError(f"{repository.where} has no tokenizer; it needs {FILES[0]}")
-    separate = None if path.name == FILES[0] else repository.first(FILES[2:])
-    try:
-        ids, merges = (
-            _read_separate(path, separate) if separate else _from_combined(read_mapping(path))
-        )
-        by_id = {index: piece for piece, index in ids.items()}
-        used = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
-        highest = max(ids[piece] for piece in used)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
-    if highest >= size or not all(index in by_id for index in range(size)):
+    """BART's. `size` is the number of rows in the model's table."""
+    path = repository.find(FILES[0])
+    if not path and not repository.find(FILES[1]):
         raise UnityError(
-            f"{path}: this tokenizer has {len(ids):,} tokens, but the model has {size:,};"
-            " convert with the matching tokenizer"
+            f"{repository.where} has no tokenizer; pass the one that it was trained with as"
+            " --tokenizer"
         )
-    pieces = tuple(by_id[index] for index in range(size))
-    return Vocabulary(pieces, Vocabulary.rank_scores(size), merges="\n".join(merges).encode())
-
-
-def _from_combined(
-    document: Mapping[str, Any], allows_nfc: bool = False
-) -> tuple[dict[str, int], list[str]]:
-    splitter = document["pre_tokenizer"]
-    if (
-        splitter["type"] != "ByteLevel"
-        or splitter["add_prefix_space"]
-        or document.get("normalizer") not in (None, {"type": "NFC"} if allows_nfc else None)
-    ):
-        raise ValueError("it changes the text before splitting it")
-    added = {token["content"]: token["id"] for token in document.get("added_tokens", [])}
-    merges = [m if isinstance(m, str) else " ".join(m) for m in document["model"]["merges"]]
-    return document["model"]["vocab"] | added, merges
-
-
-def _read_separate(ids: Path, pairs: Path) -> tuple[dict[str, int], list[str]]:
-    lines = pairs.read_text(encoding="utf-8-sig").split("\n")
-    merges = [line for line in lines if line and not line.startswith("#version")]
-    return read_mapping(ids), merges
+    document = read_mapping(path) if path else _from_separate_files(repository)
+    origin = path or repository.first([FILES[1]])
+    with _reading(origin):
+        if (frame := pipeline.framing_tokens(document)) not in ((["<s>"], ["</s>"]), ([], [])):
+            raise _unsupported_frame(frame)
+        document = _with_control_tokens(_without_rowless_mask(document, size))
+        added = [
+            pipeline.added_step(token, token["content"] in _BART_CONTROL_TOKENS)
+            for token in document["added_tokens"]
+        ]
+        return _vocabulary(document, size, added, origin)
 
 
 def read_language_model_tokens(
     repository: Repository, size: int, end_ids: Sequence[object] = ()
 ) -> Vocabulary:
-    """With every added token, and with padding for the rows of the table that no token has.
-
-    Each of `end_ids` is a config's `eos_token_id`: a number, a list or None.
-    """
+    """Each of `end_ids` is a config's `eos_token_id`: a number, a list or None."""
     if not (path := repository.find(FILES[0])):
         raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
-    try:
-        document = read_mapping(path)
-        ids, merges = _from_combined(document, allows_nfc=True)
-        added = {token["id"]: token for token in document.get("added_tokens", [])}
-        by_id = {index: piece for piece, index in ids.items()}
-        by_id |= {index: spell(token["content"].encode()) for index, token in added.items()}
-        is_numbered = sorted(by_id) == list(range(len(by_id)))
-        kinds = {
-            i: TokenType.CONTROL if t["special"] else TokenType.ADDED for i, t in added.items()
-        }
-        types = [kinds.get(index, TokenType.NORMAL) for index in range(len(by_id))]
-        ends = _end_tokens(repository, by_id, end_ids)
-        for what in _ignored_settings(document, ends):
-            log.warning("%s: the runtime ignores %s", path, what)
-    except UnityError:
-        raise
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
-    if not is_numbered or not 0 < len(by_id) <= size:
-        raise UnityError(
-            f"{path}: this tokenizer has {len(by_id):,} tokens, which do not fit the model's"
-            f" {size:,}; use the matching tokenizer"
-        )
-    return Vocabulary(
-        tuple(by_id.get(index, f"[PAD{index}]") for index in range(size)),
-        Vocabulary.rank_scores(size),
-        merges="\n".join(merges).encode(),
-        token_types=bytes(types).ljust(size, bytes([TokenType.PADDING])),
-        end_token=ends[0],
-        end_of_turn="".join(ends[1:2]),
+    document = read_mapping(path)
+    with _reading(path):
+        tokens = document.get("added_tokens", [])
+        added = [pipeline.added_step(token, token["special"]) for token in tokens]
+        vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
+        num_tokens = len(_pieces(document))
+        types = bytearray([TokenType.NORMAL] * num_tokens).ljust(size, bytes([TokenType.PADDING]))
+        for token in tokens:
+            types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
+        ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
+    if ends[2:]:
+        extra = ", ".join(ends[2:])
+        log.warning("%s: the runtime ignores the end tokens after the first two: %s", path, extra)
+    return replace(
+        vocabulary, token_types=bytes(types), end_token=ends[0], end_of_turn="".join(ends[1:2])
     )
 
 
-def _end_tokens(
-    repository: Repository, by_id: Mapping[int, str], end_ids: Sequence[Any]
-) -> list[str]:
-    ids = (i for each in end_ids for i in (each if isinstance(each, list) else [each]))
-    named = repository.settings("tokenizer_config.json").get("eos_token") or "<|endoftext|>"
-    fallback = named if isinstance(named, str) else named["content"]
-    return list(dict.fromkeys(by_id[i] for i in ids if i in by_id)) or [fallback]
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnityError as error:
+        raise UnityError(f"{path}: {error}") from None
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
+        raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
 
 
-def _ignored_settings(document: Mapping[str, Any], ends: Sequence[str]) -> Iterator[str]:
-    outer = document.get("post_processor") or {}
-    steps = (step for each in outer.get("processors", [outer]) for step in each.get("single", ()))
-    for step in steps:
-        if "SpecialToken" in step:
-            yield f"that it adds {step['SpecialToken']['id']} to each text"
-    for option in "lstrip", "rstrip", "single_word":
-        if token := next((t for t in document.get("added_tokens", []) if t.get(option)), None):
-            yield f"`{option}` on {token['content']!r}"
-    if ends[2:]:
-        yield f"the end tokens after the first two: {', '.join(ends[2:])}"
+def _pieces(document: Document) -> dict[int, str]:
+    base = {index: piece for piece, index in document["model"]["vocab"].items()}
+    added = document.get("added_tokens", [])
+    return base | {token["id"]: token["content"] for token in added}
+
+
+def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: Path) -> Vocabulary:
+    pipeline.check_sections(document, ["BPE"], origin)
+    steps = [*pipeline.normalizer_steps(document), *pipeline.byte_level_steps(document)]
+    pieces, merges = _pieces(document), pipeline.merge_lines(document)
+    added_tokens.check_rows(pieces, size)
+    # A token that was added although the vocabulary had it keeps the spelling that merges make.
+    base = document["model"]["vocab"]
+    spelled = [
+        pieces[index] if base.get(pieces[index]) == index else spell(pieces[index].encode())
+        for index in range(len(pieces))
+    ]
+    merged = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
+    if absent := sorted(merged - base.keys()):
+        raise UnityError(f"its merges use {absent[0]!r}, which its vocabulary lacks")
+    return Vocabulary(
+        (*spelled, *(f"[PAD{index}]" for index in range(len(pieces), size))),
+        Vocabulary.rank_scores(size),
+        merges="\n".join(merges).encode(),
+        pipeline=pack_steps([*steps, *more_steps, *pipeline.spare_row_steps(len(pieces), size)]),
+        origin=origin,
+    )
+
+
+def _from_separate_files(repository: Repository) -> Document:
+    """The `tokenizer.json` that transformers would make of them."""
+    ids, merges = read_mapping(repository.first([FILES[1]])), repository.first([FILES[2]])
+    has_prefix_space = repository.settings("tokenizer_config.json").get("add_prefix_space", False)
+    with _reading(merges):
+        lines = merges.read_text(encoding="utf-8-sig").split("\n")
+        added = added_tokens.from_separate_files(repository, ids)
+    if "<mask>" in ids and all(token["content"] != "<mask>" for token in added):
+        added.append(_BART_MASK | {"id": ids["<mask>"]})
+    return {
+        "added_tokens": added,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": has_prefix_space},
+        "model": {
+            "vocab": ids,
+            "merges": [line for line in lines if line and not line.startswith("#version")],
+        },
+    }
+
+
+def _without_rowless_mask(document: Document, size: int) -> Document:
+    """The published summarizers have no row for `<mask>`, which only pretraining used."""
+    if _pieces(document).get(size) != "<mask>":
+        return document
+    vocab = {piece: index for piece, index in document["model"]["vocab"].items() if index != size}
+    added = [token for token in document.get("added_tokens", []) if token["id"] != size]
+    if any(index > size for index in _pieces(document)):
+        return document  # Tokens were added after it, and the table was not resized for them.
+    return {**document, "added_tokens": added, "model": document["model"] | {"vocab": vocab}}
+
+
+def _with_control_tokens(document: Document) -> Document:
+    """transformers adds them on loading, so a tokenizer's files need not."""
+    ids, added = document["model"]["vocab"], document.get("added_tokens", [])
+    unlisted = set(_BART_CONTROL_TOKENS) & ids.keys() - {token["content"] for token in added}
+    control = [{"id": ids[content], "content": content} for content in sorted(unlisted)]
+    return {**document, "added_tokens": [*added, *control]}
+
+
+def _start_steps(document: Document) -> list[Step]:
+    before, after = pipeline.framing_tokens(document)
+    if after or len(before) > 1:
+        raise _unsupported_frame((before, after))
+    ids = {piece: index for index, piece in _pieces(document).items()}
+    return [Step("start_token", str(ids[token])) for token in before]
+
+
+def _unsupported_frame(frame: tuple[list[str], list[str]]) -> UnsupportedError:
+    return UnsupportedError(
+        f"the post_processor's template `{' '.join([*frame[0], '$A', *frame[1]])}`"
+    )
+
+
+def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence[Any]) -> list[str]:
+    ids = [i for each in end_ids for i in (each if isinstance(each, list) else [each])]
+    listed = dict.fromkeys(pieces[i] for i in ids if i in range(len(pieces)))
+    named: str | Mapping[str, str] = (
+        repository.settings("tokenizer_config.json").get("eos_token") or "<|endoftext|>"
+    )
+    return list(listed) or [named if isinstance(named, str) else named["content"]]
 
 
 def tokenizer_at(path: Path) -> Repository:

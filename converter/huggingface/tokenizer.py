@@ -1,70 +1,65 @@
 """Reads the SentencePiece tokenizer of NLLB or SeamlessM4T, as any transformers has saved it.
 
-The result has a SentencePiece model whose ids are the model's token ids.
+The result has a SentencePiece model whose ids are the model's token ids, and a pipeline that
+prepares text as `tokenizers` does.
 """
 
 from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import sentencepiece
 
+from unity_ggml.converter.huggingface import added_tokens, pipeline
+from unity_ggml.converter.huggingface.added_tokens import Token
+from unity_ggml.converter.huggingface.pipeline import WORD_MARKER, Document, UnsupportedError
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.vocabulary import read_sentencepiece
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
+from unity_ggml.formats.pipeline import pack_steps
+
+ModelProto = Any
+"""SentencePiece's. Its module is imported on first use, as that takes a while."""
 
 _COMBINED, _SENTENCEPIECE = "tokenizer.json", ("sentencepiece.bpe.model", "tokenizer.model")
 _LANGUAGE = re.compile(r"__[a-z].+__|[a-z]{2,3}_[A-Z]\w+")
+_PLAIN_CODE = re.compile(r"[a-z][\w-]+")
+_NUM_CONTROL_TOKENS = 4
 # Data tags and padding to a round size leave rows that no token has. More mean a wrong tokenizer.
 _MAX_SPARE_ROWS = 1024
-
-Added = dict[int, tuple[str, bool]]
-"""By id, each added token and whether it is special."""
 
 
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
     settings = repository.settings("tokenizer_config.json")
     if "M2M100" in str(settings.get("tokenizer_class")):
         raise UnityError(f"{repository.where}: M2M-100 is not supported; NLLB is")
-    try:
-        return _read(repository, settings, info)
-    except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
-        raise UnityError(f"{repository.where}: its tokenizer cannot be read ({error!r})") from None
-
-
-def _read(repository: Repository, settings: Mapping[str, Any], info: VocabularyInfo) -> Vocabulary:
-    proto = import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
-    combined = repository.settings(_COMBINED)
-    path = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
-    if not path and not combined:
+    combined = repository.find(_COMBINED)
+    separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
+    origin = combined or separate
+    if not origin:
         raise UnityError(
-            f"{repository.where} has no tokenizer; it needs {_COMBINED} or {_SENTENCEPIECE[0]}"
+            f"{repository.where} has no tokenizer; pass the one that it was trained with as"
+            " --tokenizer"
         )
-    model = proto.FromString(read_sentencepiece(path)[0]) if path else None
-    if model:
-        _renumber(model, info)
-    if combined:
-        vocab = combined["model"]["vocab"]
-        ids = vocab if isinstance(vocab, dict) else {piece: i for i, (piece, _) in enumerate(vocab)}
-        added = {t["id"]: (t["content"], t["special"]) for t in combined.get("added_tokens", ())}
-        plain = {index: piece for piece, index in ids.items() if index > 3 and index not in added}
-        # A user who extends the vocabulary may leave the old SentencePiece model beside it.
-        if not model or plain != {i: p.piece for i, p in enumerate(model.pieces) if i > 3}:
-            model = _from_combined(proto, combined, ids)
-    else:
-        assert model
-        added = _added_tokens(repository, settings, len(model.pieces))
-
-    _add_tokens(model, added, info, repository.where)
-    pieces = tuple(each.piece for each in model.pieces)
-    data = model.SerializeToString()
-    sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
-    vocabulary = Vocabulary(pieces, Vocabulary.rank_scores(len(pieces)), data)
+    document = repository.settings(_COMBINED)
+    saved = _proto().FromString(read_sentencepiece(separate)[0]) if separate else None
+    try:
+        if saved:
+            _renumber(saved, info)
+        vocabulary = _read(
+            document or _as_transformers_would(repository, saved, info), saved, info, origin
+        )
+    except UnityError as error:
+        raise UnityError(f"{origin}: {error}") from None
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
+        raise UnityError(f"{repository.where}: its tokenizer cannot be read ({error!r})") from None
     languages = vocabulary.languages
     preferred = (str(settings.get("src_lang")).strip("_"), "eng", "eng_Latn", *languages)
     return vocabulary.updated({
@@ -73,98 +68,174 @@ def _read(repository: Repository, settings: Mapping[str, Any], info: VocabularyI
     })  # fmt: skip
 
 
-def _special_pieces(info: VocabularyInfo) -> dict[int | None, str]:
+def _proto() -> ModelProto:
+    return import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
+
+
+def _read(
+    document: Document, saved: ModelProto | None, info: VocabularyInfo, origin: Path
+) -> Vocabulary:
+    pipeline.check_sections(document, ["BPE", "Unigram"], origin)
+    steps = [*pipeline.normalizer_steps(document), *pipeline.metaspace_steps(document)]
+    ids = _ids(document)
+    added = {token["id"]: token for token in document.get("added_tokens", ())}
+    names = {index: piece for piece, index in ids.items()}
+    names |= {index: token["content"] for index, token in added.items()}
+    added_tokens.check_rows(names, info.size, _MAX_SPARE_ROWS)
+    for index, name in _control_pieces(info).items():
+        if names.get(index) != name:
+            raise UnityError(f"the config has {name} at id {index}, but this tokenizer does not")
+        added.setdefault(index, {"id": index, "content": name})
+    control = {i for i, token in added.items() if i < _NUM_CONTROL_TOKENS or _is_language(token)}
+    _check_frame(document, [names[index] for index in control])
+
+    pieces = [_piece(added[i]) if i in added else names[i] for i in range(len(names))]
+    pieces += [f"<unused_{index}>" for index in range(len(names), info.size)]
+    model = _word_model(document, ids, saved, pieces, control)
+    data = model.SerializeToString()
+    sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
+    merges = pipeline.merge_lines(document) if "merges" in document["model"] else []
+    steps += [pipeline.added_step(added[index], index in control) for index in sorted(added)]
+    return Vocabulary(
+        tuple(pieces),
+        Vocabulary.rank_scores(len(pieces)),
+        data,
+        merges=b"" if _scores_express(merges, model) else "\n".join(merges).encode(),
+        pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), info.size)]),
+        origin=origin,
+    )
+
+
+def _ids(document: Document) -> Mapping[str, int]:
+    vocab = document["model"]["vocab"]
+    return vocab if isinstance(vocab, dict) else {piece: i for i, (piece, _) in enumerate(vocab)}
+
+
+def _control_pieces(info: VocabularyInfo) -> dict[Any, str]:
     return {info.pad_idx: "<pad>", info.unk_idx: "<unk>", info.bos_idx: "<s>", info.eos_idx: "</s>"}
 
 
-def _renumber(model: Any, info: VocabularyInfo) -> None:
+def _is_language(token: Token) -> bool:
+    is_special_code = token.get("special") and _PLAIN_CODE.fullmatch(token["content"])
+    return bool(is_special_code or _LANGUAGE.fullmatch(token["content"]))
+
+
+def _piece(token: Token) -> str:
+    content: str = token["content"]
+    return f"__{content.strip('_')}__" if _is_language(token) else content.replace(" ", WORD_MARKER)
+
+
+def _check_frame(document: Document, control_tokens: Sequence[str]) -> None:
+    """The saved template is that of the last text: transformers makes one for each language."""
+    before, after = pipeline.framing_tokens(document)
+    for token in (*before, *after):
+        if token not in control_tokens and not _LANGUAGE.fullmatch(token):
+            raise UnsupportedError(f"a post_processor that adds {token} to each text")
+
+
+def _renumber(model: ModelProto, info: VocabularyInfo) -> None:
     """SentencePiece has three special pieces, and the models have four in an order of their own."""
     model.pieces.insert(0, type(model).SentencePiece())
-    for index in range(4):
-        model.pieces[index].piece = _special_pieces(info)[index]
+    for index in range(_NUM_CONTROL_TOKENS):
+        model.pieces[index].piece = _control_pieces(info)[index]
 
 
-def _added_tokens(repository: Repository, settings: Mapping[str, Any], first_id: int) -> Added:
-    """Before transformers 4.34, NLLB's languages were only listed, and took the ids in order."""
-    listed = {**settings, **repository.settings("special_tokens_map.json")}
-    names = listed.get("additional_special_tokens") or listed.get("extra_special_tokens") or []
-    special = [
-        name if isinstance(name, str) else name["content"]
-        for name in [*names, listed.get("mask_token")]
-        if name
-    ]
-    added = {
-        index: (name, name in special)
-        for name, index in repository.settings("added_tokens.json").items()
-    }
-    added |= {
-        int(i): (t["content"], t["special"])
-        for i, t in settings.get("added_tokens_decoder", {}).items()
-    }
-    placed = {name for name, _ in added.values()}
-    unplaced = enumerate((name for name in special if name not in placed), first_id)
-    return {index: (name, True) for index, name in unplaced} | added
+def _as_transformers_would(
+    repository: Repository, saved: ModelProto, info: VocabularyInfo
+) -> Document:
+    """The `tokenizer.json` that transformers makes of a SentencePiece model, less the merges."""
 
+    def replacing(pattern: str, content: str) -> Document:
+        return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
-def _from_combined(proto: Any, combined: Mapping[str, Any], ids: Mapping[str, int]) -> Any:
-    description = combined["model"]
-    normalizer = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc")
-    model, default = proto(), proto.FromString(normalizer.serialized_model_proto())
-    stored = next(_charsmaps(combined.get("normalizer") or {}), None)
-    model.normalizer_spec.precompiled_charsmap = (
-        stored or default.normalizer_spec.precompiled_charsmap
-    )
-    if isinstance(description["vocab"], dict):
-        model.trainer_spec.model_type = model.trainer_spec.BPE
-        scores = _merge_scores(description["merges"])
+    table = base64.b64encode(saved.normalizer_spec.precompiled_charsmap)
+    precompiled = {"type": "Precompiled", "precompiled_charsmap": table}
+    is_nllb = info.pad_idx == 1
+    if is_nllb:
+        normalizers = [precompiled, replacing(" {2,}", " ")]
     else:
-        scores = dict(description["vocab"])
+        normalizers = [
+            replacing(r"[\n\r\t]", " "),
+            precompiled,
+            {"type": "Strip", "strip_left": False, "strip_right": True},
+            replacing(" +▁", "▁"),
+            replacing("^▁+$", ""),
+            replacing(" {2,}", "▁"),
+        ]
+    ids = {each.piece: index for index, each in enumerate(saved.pieces)}
+    return {
+        "added_tokens": added_tokens.from_separate_files(repository, ids),
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {
+            "type": "Metaspace",
+            "replacement": WORD_MARKER,
+            "prepend_scheme": "always" if is_nllb else "first",
+        },
+        "model": {"vocab": ids},
+    }
+
+
+def _word_model(
+    document: Document,
+    ids: Mapping[str, int],
+    saved: ModelProto | None,
+    pieces: Sequence[str],
+    control: set[int],
+) -> ModelProto:
+    """The SentencePiece model that cuts words into pieces. It has a piece for every row."""
+    base = {index: piece for piece, index in ids.items() if index not in control}
+    saved_pieces = enumerate(each.piece for each in saved.pieces) if saved else ()
+    # A user who extends the vocabulary may leave the old SentencePiece model beside it.
+    is_current = base == {index: piece for index, piece in saved_pieces if index not in control}
+    model = saved if saved and is_current else _from_scores(document, ids)
+    kinds = type(model).SentencePiece
+    while len(model.pieces) < len(pieces):
+        model.pieces.add()
+    for index in set(range(len(pieces))) - base.keys():
+        # The pipeline finds added tokens. Under its own name, SentencePiece might find one too.
+        is_named = index in control or pieces[index] == f"<unused_{index}>"
+        model.pieces[index].piece = pieces[index] if is_named else f"<added_{index}>"
+        model.pieces[index].type = kinds.UNKNOWN if pieces[index] == "<unk>" else kinds.CONTROL
+    return model
+
+
+def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
+    """For a runtime that uses this model alone, it has SentencePiece's usual normalisation."""
+    default = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto()
+    tables = [
+        step.data for step in pipeline.normalizer_steps(document) if step.name == "precompiled"
+    ]
+    model = _proto()()
+    model.normalizer_spec.precompiled_charsmap = (
+        tables[0] if tables else _proto().FromString(default).normalizer_spec.precompiled_charsmap
+    )
+    if isinstance(document["model"]["vocab"], dict):
+        model.trainer_spec.model_type = model.trainer_spec.BPE
+        # SentencePiece merges first the pair that makes the piece of the highest score.
+        made = dict.fromkeys(merge.replace(" ", "") for merge in pipeline.merge_lines(document))
+        scores = {piece: -rank for rank, piece in enumerate(made)}
+    else:
+        scores = dict(document["model"]["vocab"])
     lowest = min(scores.values(), default=0) - 1
-    for index, piece in enumerate(sorted(ids, key=ids.__getitem__)):
-        if ids[piece] != index:
-            break  # The rest are added tokens, or else `_add_tokens` finds the gap.
+    names = {index: piece for piece, index in ids.items()}
+    for index in range(max(names) + 1):
+        piece = names.get(index, "")
         model.pieces.add(piece=piece, score=scores.get(piece, lowest))
     return model
 
 
-def _charsmaps(normalizer: Mapping[str, Any]) -> Iterator[bytes]:
-    if charsmap := normalizer.get("precompiled_charsmap"):
-        yield base64.b64decode(charsmap)
-    for inner in normalizer.get("normalizers", ()):
-        yield from _charsmaps(inner)
+def _scores_express(merges: Sequence[str], model: ModelProto) -> bool:
+    """Whether SentencePiece, which joins any two pieces that make a third, does as `merges` do.
 
-
-def _merge_scores(merges: Sequence[str | Sequence[str]]) -> dict[str, float]:
-    """SentencePiece merges first the pair that makes the piece of the highest score."""
-    made = dict.fromkeys("".join(m.split(" ") if isinstance(m, str) else m) for m in merges)
-    return {piece: -rank for rank, piece in enumerate(made)}
-
-
-def _add_tokens(model: Any, added: Added, info: VocabularyInfo, where: str) -> None:
-    kinds = type(model).SentencePiece
-    size = max([len(model.pieces), *(index + 1 for index in added)])
-    has_gap = any(index not in added for index in range(len(model.pieces), min(size, info.size)))
-    if has_gap or not 0 <= info.size - size <= _MAX_SPARE_ROWS:
-        count = len(added.keys() | range(len(model.pieces)))
-        raise UnityError(
-            f"{where}: its tokenizer has {count:,} tokens with ids up to {size - 1:,}, but the"
-            f" model has {info.size:,}; save the matching tokenizer, or resize the embeddings"
-        )
-    for index in range(len(model.pieces), info.size):
-        model.pieces.add(piece=f"<unused_{index}>", type=kinds.CONTROL)
-    for index, (name, is_special) in added.items():
-        is_language = bool(
-            _LANGUAGE.fullmatch(name) or (is_special and re.fullmatch(r"[a-z][\w-]+", name))
-        )
-        model.pieces[index].piece = (
-            f"__{name.strip('_')}__" if is_language else name.replace(" ", "▁")
-        )
-        model.pieces[index].type = (
-            kinds.CONTROL if is_special or is_language else kinds.USER_DEFINED
-        )
-    for special, name in _special_pieces(info).items():
-        if model.pieces[special].piece != name:
-            raise UnityError(
-                f"{where}: its config has {name} at id {special}, but its tokenizer does not"
-            )
-        model.pieces[special].type = kinds.UNKNOWN if name == "<unk>" else kinds.CONTROL
+    It does for merges that were derived from its scores, and not for those that `tokenizers`
+    trained. The runtime then needs the merges themselves.
+    """
+    scores = {each.piece: each.score for each in model.pieces if each.type == each.NORMAL}
+    ranked = [scores.get(merge.replace(" ", ""), 0) for merge in merges]
+    num_pairs = sum(
+        piece[:cut] in scores and piece[cut:] in scores
+        for piece in scores
+        for cut in range(1, len(piece))
+    )
+    is_ordered = all(earlier >= later for earlier, later in pairwise(ranked))
+    return not merges or (is_ordered and num_pairs == len(set(merges)))

@@ -20,12 +20,13 @@ constexpr const char* usage = R"(usage: unity -m MODEL [options]
 
 Reads lines from standard input until `exit` or its end:
   WAV [LANG]   translates a 16 kHz WAV file into LANG, or transcribes it (no LANG, or `unk`)
-  TEXT LANG    with --text, translates TEXT into LANG
+  TEXT LANG    with --text, translates TEXT into LANG; a model without languages takes TEXT alone
 
   -m, --model FILE     a .ggml or GGUF file
       --text           translate text instead of speech
       --from LANG      the language of the input (default for text: the model's)
-  -b, --beam-size N    (default: 5)
+  -b, --beam-size N    (default: the model's own, or 5)
+      --truncate       cut a text that is too long for the model
   -t, --threads N      (default: every core)
   -v, --verbose        print word confidences and language scores
       --max-audio N    the longest piece of audio, in seconds; longer audio is split (at most 15)
@@ -45,7 +46,10 @@ struct Arguments {
     bool verbose = false;
     bool help = false;
     int threads = 0;
-    unity_options options = unity_default_options();
+    const char* src_lang = nullptr;
+    int beam_size = 0;
+    int max_audio_seconds = 0;
+    bool truncate = false;
 };
 
 Arguments parse(char** argv) {
@@ -69,16 +73,17 @@ Arguments parse(char** argv) {
         } else if (flag == "--text") {
             arguments.text = true;
         } else if (flag == "--from") {
-            arguments.options.src_lang = value();
+            arguments.src_lang = value();
         } else if (flag == "-b" || flag == "--beam-size") {
-            arguments.options.beam_size = number();
+            arguments.beam_size = number();
+        } else if (flag == "--truncate") {
+            arguments.truncate = true;
         } else if (flag == "-t" || flag == "--threads") {
             arguments.threads = number();
         } else if (flag == "-v" || flag == "--verbose") {
             arguments.verbose = true;
         } else if (flag == "--max-audio") {
-            float& longest = arguments.options.max_segment_seconds;
-            longest = std::min<float>(longest, number());
+            arguments.max_audio_seconds = number();
         } else if (flag == "-M" || flag == "--mem") {
             number();
         } else if (flag == "-h" || flag == "--help") {
@@ -89,6 +94,19 @@ Arguments parse(char** argv) {
     }
     if (arguments.model.empty() && !arguments.help) throw UsageError("no model; pass -m FILE");
     return arguments;
+}
+
+// The model's own settings, and then the flags.
+unity_options options_for(const unity_model* model, const Arguments& arguments) {
+    unity_options options = unity_model_options(model);
+    options.src_lang = arguments.src_lang;
+    options.truncate = arguments.truncate;
+    if (arguments.beam_size) options.beam_size = arguments.beam_size;
+    if (arguments.max_audio_seconds) {
+        options.max_segment_seconds =
+            std::min<float>(options.max_segment_seconds, arguments.max_audio_seconds);
+    }
+    return options;
 }
 
 void check(unity_status status) {
@@ -138,15 +156,30 @@ void print_details(const unity_translation& translation) {
     }
 }
 
-void answer(unity_context* context, const Arguments& arguments, const std::string& line) {
+struct Request {
+    std::string input;
+    std::string language;  // Empty if there is none.
+};
+
+// The last word of a line is its language, unless it is Meta's word for none.
+Request parse_line(const std::string& line, bool is_text, bool has_languages) {
     const size_t space = line.find_last_of(" \t");
     std::error_code ignored;
-    const bool is_whole =
-        space == std::string::npos || (!arguments.text && std::filesystem::exists(line, ignored));
-    const std::string input = is_whole ? line : trimmed(line.substr(0, space));
-    const std::string language = is_whole ? "" : line.substr(space + 1);
-    unity_options options = arguments.options;
-    options.tgt_lang = language.empty() || language == "unk" ? nullptr : language.c_str();
+    if (space == std::string::npos || (!is_text && std::filesystem::exists(line, ignored))) {
+        return {line, ""};
+    }
+    const std::string input = trimmed(line.substr(0, space)), last_word = line.substr(space + 1);
+    if (last_word == "unk") return {input, ""};
+    return has_languages ? Request{input, last_word} : Request{line, ""};
+}
+
+void answer(const unity_model* model, unity_context* context, const Arguments& arguments,
+            const std::string& line) {
+    const char* first_language;
+    check(unity_model_language(model, 0, &first_language));
+    const auto [input, language] = parse_line(line, arguments.text, first_language != nullptr);
+    unity_options options = options_for(model, arguments);
+    if (!language.empty()) options.tgt_lang = language.c_str();
 
     unity_result* handle;
     if (arguments.text) {
@@ -186,7 +219,7 @@ bool run(const Arguments& arguments) {
     bool all_answered = true;
     for (std::string line; read_line(line) && line != "exit";) {
         try {
-            if (!line.empty()) answer(context, arguments, line);
+            if (!line.empty()) answer(model, context, arguments, line);
         } catch (const std::exception& error) {
             std::cerr << "Error: " << error.what() << '\n';
             all_answered = false;

@@ -61,7 +61,11 @@ UNITY_API size_t unity_model_num_layers(const unity_model* model);
 UNITY_API const char* unity_model_layer_name(const unity_model* model, size_t index);
 UNITY_API const char* unity_model_layer_kind(const unity_model* model, size_t index);
 
-typedef enum unity_section { UNITY_HPARAMS = 0, UNITY_LAYER_CONFIG = 1 } unity_section;
+typedef enum unity_section {
+    UNITY_HPARAMS = 0,
+    UNITY_LAYER_CONFIG = 1,
+    UNITY_GENERATION = 2, /* The settings that came with the model, under the options' names. */
+} unity_section;
 
 typedef enum unity_value_type {
     UNITY_VALUE_BOOL = 0,
@@ -143,7 +147,7 @@ UNITY_API unity_status unity_forward(unity_context* context, const char* name,
 
 /* ---- Translating ---- */
 
-/* Start from unity_default_options(), as later releases add fields. NULL means the defaults. */
+/* Start from unity_model_options(), as later releases add fields. NULL means the same. */
 typedef struct unity_options {
     /* A code of either model family, a two-letter code, or an English name. Text needs `tgt_lang`,
      * and `src_lang` defaults to the model's. Speech with no `tgt_lang` is transcribed, in
@@ -176,10 +180,21 @@ typedef struct unity_options {
      * best tokens exactly. This scores them all exactly. */
     bool exact;
 
-    int64_t reserved[16]; /* So that later fields do not change the size. */
+    /* Whose beam search to follow: "fairseq2", which NULL means too, or transformers' with
+     * early_stopping false ("transformers"), true ("transformers_early") or "never"
+     * ("transformers_never"). */
+    const char* search_rule;
+    bool force_eos; /* Whether the last token that fits is the EOS. In fairseq2 it always is. */
+    bool truncate;  /* Cuts a text that is too long for the model, with a warning. */
+
+    int64_t reserved[14]; /* So that later fields do not change the size. */
 } unity_options;
 
+/* The same for every model. */
 UNITY_API unity_options unity_default_options(void);
+
+/* Those, changed by the settings that came with the model. Its strings belong to the model. */
+UNITY_API unity_options unity_model_options(const unity_model* model);
 
 typedef enum unity_stop_reason {
     UNITY_STOP_EOS = 0,
@@ -200,7 +215,7 @@ typedef struct unity_hypothesis {
     const char* text;
     float score;
     unity_stop_reason stop_reason;
-    const int32_t* tokens;    /* With the prefix, and the EOS unless it stopped on repetition. */
+    const int32_t* tokens;    /* With the prefix, and the EOS unless it was stopped before one. */
     const float* step_scores; /* Each token's log-probability. The first is 0. */
     size_t num_tokens;
     const unity_word* words;
@@ -286,6 +301,11 @@ typedef struct unity_vocabulary {
 UNITY_API unity_status unity_model_set_vocabulary(unity_model* model,
                                                   const unity_vocabulary* vocabulary);
 
+/* The same, with a pipeline of normalizers and added tokens in the encoding that a file has. */
+UNITY_API unity_status unity_model_set_tokenizer(unity_model* model,
+                                                 const unity_vocabulary* vocabulary,
+                                                 const void* pipeline, size_t pipeline_bytes);
+
 /* `text` or, if that is NULL, token ids. */
 typedef struct unity_text {
     const char* text;
@@ -302,7 +322,7 @@ typedef struct unity_draft_step {
     int64_t width;
 } unity_draft_step;
 
-/* Start from unity_default_generate_options(). NULL means the defaults. */
+/* Start from unity_model_generate_options(). NULL means the same. */
 typedef struct unity_generate_options {
     int32_t max_tokens;
     float temperature; /* 0 is greedy. */
@@ -332,10 +352,15 @@ typedef struct unity_generate_options {
 
     bool special; /* Reads text such as <|im_start|> in a prompt as that token. */
 
-    int64_t reserved[15];
+    int64_t max_seq_len;     /* If not 0, stops at this many tokens, counting the prompt's. */
+    int64_t no_repeat_ngram; /* As in unity_options. */
+
+    int64_t reserved[13];
 } unity_generate_options;
 
+/* As unity_default_options() and unity_model_options(). */
 UNITY_API unity_generate_options unity_default_generate_options(void);
+UNITY_API unity_generate_options unity_model_generate_options(const unity_model* model);
 
 typedef struct unity_generation {
     const char* text;      /* Without the prompt. */

@@ -36,6 +36,7 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "types": _sizes(model, lambda name: str(model.tensors[name].type)),
         "recipe": _recipe(model),
         "calibrated": any(tensor.calibrated for tensor in model.tensors.values()),
+        "generation": dict(model.generation),
         "hparams": dict(model.hparams),
         "layer_config": model.root.flat_config(),
         "ties": dict(model.ties),

@@ -24,7 +24,7 @@ class Model(NativeModel):
         super().__init__(path, threads)
         if tokenizer:
             found = with_merges(read_file(Path(path)).model.vocabulary, Path(tokenizer))
-            self._set_vocabulary(found.pieces, found.token_types, found.merges)
+            self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
 
     def translate_audio(
         self,
@@ -39,6 +39,9 @@ class Model(NativeModel):
         """
         if isinstance(audio, str | os.PathLike):
             return self.translate_stream(stream_file(Path(audio)), **options)
+        if audio is None or isinstance(audio, bytes | bytearray):
+            kind = type(audio).__name__
+            raise TypeError(f"`audio` must be a path or an array of samples, not {kind}")
         return self.translate_stream(stream_array(audio, sample_rate), **options)
 
     def identify_language(

@@ -17,33 +17,26 @@ const Tokenizer& tokenizer_for(const LoadedModel& loaded, const LanguageModel& m
 }
 
 Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer, bool special) {
-    if (text.text)
-        return special ? tokenizer.encode_with_special(text.text) : tokenizer.encode(text.text);
-    if (text.num_tokens) required(text.tokens, "tokens");
-    return {text.tokens, text.tokens + text.num_tokens};
+    if (!text.text) {
+        if (text.num_tokens) required(text.tokens, "tokens");
+        return {text.tokens, text.tokens + text.num_tokens};
+    }
+    Tokens tokens =
+        special ? tokenizer.encode_with_special(text.text) : tokenizer.encode(text.text);
+    if (const auto start = tokenizer.start_token()) tokens.insert(tokens.begin(), *start);
+    return tokens;
 }
 
 }  // namespace
-
-unity_generate_options unity_default_generate_options(void) {
-    unity_generate_options options{};
-    options.max_tokens = 200;
-    options.temperature = 0.8f;
-    options.top_p = options.repeat_penalty = 1;
-    options.repeat_last_n = 64;
-    options.seed = -1;
-    options.batch_size = 256;
-    options.early_stop_threshold = 0.9f;
-    options.draft_tokens = 4;
-    return options;
-}
 
 unity_status unity_generate(unity_context* context, const unity_text* prompts, size_t num_prompts,
                             const unity_generate_options* given, const unity_generation** results) {
     return guarded([&] {
         *required(results, "results") = nullptr;
-        const unity_generate_options options = given ? *given : unity_default_generate_options();
         const auto claimed = claim(context, "context");
+        const unity_model handle{context->loaded};
+        const unity_generate_options options =
+            given ? *given : unity_model_generate_options(&handle);
         const LoadedModel& loaded = *context->loaded;
         const LanguageModel model(loaded.model, context->executor);
         const Tokenizer& tokenizer = tokenizer_for(loaded, model);

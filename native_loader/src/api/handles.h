@@ -1,7 +1,6 @@
 // What the C API's handles point to, and the guard that keeps exceptions inside the library.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -17,6 +16,11 @@
 
 namespace unity {
 
+// A vocabulary that a caller gave in place of the file's.
+struct GivenVocabulary {
+    std::string pieces, merges, types, pipeline;
+};
+
 class LoadedModel {
   public:
     explicit LoadedModel(const std::string& path) : model(path) {}
@@ -28,20 +32,22 @@ class LoadedModel {
         return *lexicon_;
     }
 
-    void set_vocabulary(std::string pieces, std::string merges, std::string types) const {
+    void set_vocabulary(GivenVocabulary vocabulary) const {
         const std::lock_guard lock(mutex_);
         if (lexicon_) bad_input("the model's own vocabulary is in use already");
         if (!model.file().is_language_model)
             bad_input("only a language model takes another vocabulary");
-        given_ = {std::move(pieces), std::move(merges), std::move(types)};
-        lexicon_.emplace(model.file(), StoredVocabulary{given_[0], {}, {}, given_[1], given_[2]});
+        given_ = std::move(vocabulary);
+        lexicon_.emplace(
+            model.file(),
+            StoredVocabulary{given_.pieces, {}, {}, given_.merges, given_.types, given_.pipeline});
     }
 
     const Model model;
 
   private:
     mutable std::mutex mutex_;
-    mutable std::array<std::string, 3> given_;
+    mutable GivenVocabulary given_;
     mutable std::optional<Lexicon> lexicon_;
 };
 

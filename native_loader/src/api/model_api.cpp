@@ -11,9 +11,9 @@ thread_local std::string last_error;
 const Config* find_section(const unity_model* model, unity_section section) {
     if (!model) return nullptr;
     const ModelFile& file = model->loaded->model.file();
-    return section == UNITY_HPARAMS        ? &file.hparams
-           : section == UNITY_LAYER_CONFIG ? &file.layer_config
-                                           : nullptr;
+    if (section == UNITY_HPARAMS) return &file.hparams;
+    if (section == UNITY_LAYER_CONFIG) return &file.layer_config;
+    return section == UNITY_GENERATION ? &file.generation : nullptr;
 }
 
 const Model::Entry* find_entry(const unity_model* model, size_t index) {
@@ -59,16 +59,25 @@ unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
 }
 
 unity_status unity_model_set_vocabulary(unity_model* model, const unity_vocabulary* vocabulary) {
+    return unity_model_set_tokenizer(model, vocabulary, nullptr, 0);
+}
+
+unity_status unity_model_set_tokenizer(unity_model* model, const unity_vocabulary* vocabulary,
+                                       const void* pipeline, size_t pipeline_bytes) {
     return guarded([&] {
         const unity_vocabulary& given = *required(vocabulary, "vocabulary");
-        std::string pieces, types;
+        GivenVocabulary copy;
         for (size_t id = 0; id < given.num_tokens; ++id) {
-            pieces.append(id > 0, '\0') +=
-                required(required(given.pieces, "pieces")[id], "pieces[i]");
-            types += required(given.types, "types")[id];
+            if (id > 0) copy.pieces += '\0';
+            copy.pieces += required(required(given.pieces, "pieces")[id], "pieces[i]");
+            copy.types += required(given.types, "types")[id];
         }
-        required(model, "model")
-            ->loaded->set_vocabulary(pieces, required(given.merges, "merges"), types);
+        copy.merges = required(given.merges, "merges");
+        if (pipeline_bytes) {
+            copy.pipeline.assign(static_cast<const char*>(required(pipeline, "pipeline")),
+                                 pipeline_bytes);
+        }
+        required(model, "model")->loaded->set_vocabulary(std::move(copy));
     });
 }
 

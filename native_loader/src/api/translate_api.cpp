@@ -8,8 +8,9 @@ using namespace unity;
 
 namespace {
 
-unity_options or_default(const unity_options* options) {
-    return options ? *options : unity_default_options();
+unity_options or_default(const unity_options* options, const unity_context& context) {
+    const unity_model model{context.loaded};
+    return options ? *options : unity_model_options(&model);
 }
 
 void translate_from(unity_context* context, const SampleReader& read, const unity_options* options,
@@ -19,26 +20,11 @@ void translate_from(unity_context* context, const SampleReader& read, const unit
     const LoadedModel& loaded = *context->loaded;
     std::vector<Translation> translations;
     translations.push_back(translate_speech(loaded.model, loaded.lexicon(), context->executor, read,
-                                            or_default(options)));
+                                            or_default(options, *context)));
     *result = new unity_result(std::move(translations));
 }
 
 }  // namespace
-
-unity_options unity_default_options(void) {
-    unity_options options{};
-    options.beam_size = 5;
-    options.n_best = 1;
-    options.min_length = 1;
-    options.soft_max_a = 1;
-    options.soft_max_b = 200;
-    options.len_penalty = 1;
-    options.normalize_scores = true;
-    options.early_stop_threshold = 0.9f;
-    options.batch_size = 16;
-    options.max_segment_seconds = 15;
-    return options;
-}
 
 const char* unity_stop_reason_name(unity_stop_reason reason) {
     constexpr const char* names[] = {"eos", "length", "repetition", "no_input"};
@@ -61,7 +47,7 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
             views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
         }
         *result = new unity_result(translate_text(loaded.model, loaded.lexicon(), context->executor,
-                                                  views, or_default(options)));
+                                                  views, or_default(options, *context)));
     });
 }
 

@@ -81,7 +81,7 @@ StoredVocabulary read_vocabulary(Cursor& cursor) {
         scores.data.size() != size * sizeof(float)) {
         bad_file("the file is damaged: the vocabulary does not have ", size, " entries");
     }
-    return {pieces, scores.data, {}, {}, {}};
+    return {pieces, scores.data, {}, {}, {}, {}};
 }
 
 void read_trailer(Cursor& cursor, ModelFile& file) {

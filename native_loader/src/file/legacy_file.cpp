@@ -23,7 +23,8 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
         previous =
             file.parts[0].mapping.bytes().substr(cursor.offset() - stored.size(), stored.size());
     }
-    file.vocabulary = {file.hold(pieces), {}, {}, {}, file.hold(types)};
+    file.vocabulary.pieces = file.hold(pieces);
+    file.vocabulary.types = file.hold(types);
 }
 
 }  // namespace

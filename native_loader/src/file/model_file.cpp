@@ -73,8 +73,9 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
     attach("scores", vocabulary.scores);
     attach("sentencepiece", vocabulary.sentencepiece);
     attach("merges", vocabulary.merges);
+    attach("pipeline", vocabulary.pipeline);
     for (const std::string_view field :
-         {vocabulary.pieces, vocabulary.sentencepiece, vocabulary.merges}) {
+         {vocabulary.pieces, vocabulary.sentencepiece, vocabulary.merges, vocabulary.pipeline}) {
         if (field.size() > max_value_bytes)
             bad_file("the file is damaged: its vocabulary is too large");
     }
@@ -104,6 +105,7 @@ ModelFile::ModelFile(const std::string& path) {
     metadata.copy_section("unity.hparams.", hparams);
     metadata.copy_section("unity.layer_config.", layer_config);
     metadata.copy_section("unity.layer_options.", layer_options);
+    metadata.copy_section("unity.generation.", generation);
     attach_blobs(*this, "unity.vocabulary.", vocabulary);
     attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
 }

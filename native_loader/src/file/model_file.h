@@ -30,8 +30,9 @@ struct StoredVocabulary {
     std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
     std::string_view scores;  // Unaligned f32, or empty for minus the token id.
     std::string_view sentencepiece;
-    std::string_view merges;  // Of byte-level BPE, one pair to a line.
-    std::string_view types;   // If not empty, a `TokenType` for each piece.
+    std::string_view merges;    // Of byte-level BPE, one pair to a line.
+    std::string_view types;     // If not empty, a `TokenType` for each piece.
+    std::string_view pipeline;  // What a tokenizer of `tokenizers` does before it looks words up.
 };
 
 // One file on disk. Only a split GGUF has several.
@@ -59,6 +60,7 @@ struct ModelFile : Keys {
     Config hparams;
     Config layer_config;
     Config layer_options;
+    Config generation;  // The defaults of search or sampling that came with the model.
     std::map<std::string, StoredTensor> tensors;
     StoredVocabulary vocabulary;
     StoredVocabulary target_vocabulary;

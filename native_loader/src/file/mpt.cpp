@@ -143,7 +143,9 @@ void interpret_mpt_gguf(ModelFile& file) {
     for (const std::string_view merge : file.string_arrays["tokenizer.ggml.merges"]) {
         merges.append(merges.empty() ? "" : "\n").append(merge);
     }
-    file.vocabulary = {file.hold(pieces), {}, {}, file.hold(merges), file.hold(kinds)};
+    file.vocabulary.pieces = file.hold(pieces);
+    file.vocabulary.merges = file.hold(merges);
+    file.vocabulary.types = file.hold(kinds);
     for (const auto& [theirs, ours] : {std::pair{"eos", "end_token"}, {"eot", "end_of_turn"}}) {
         const std::string key = concat("tokenizer.ggml.", theirs, "_token_id");
         const auto* id = file.metadata.get<int64_t>(key);

@@ -35,6 +35,8 @@ struct Sequence {
 
 void check_options(const unity_generate_options& o, const Writer& writer) {
     check_range("max_tokens", o.max_tokens, 0, INT32_MAX);
+    check_range<int64_t>("max_seq_len", o.max_seq_len, 0, INT32_MAX);
+    check_range<int64_t>("no_repeat_ngram", o.no_repeat_ngram, 0, INT32_MAX);
     check_range("temperature", o.temperature, 0.f, 1e6f);
     check_range("top_k", o.top_k, 0, INT32_MAX);
     check_range("top_p", o.top_p, 0.f, 1.f);
@@ -200,6 +202,8 @@ std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>
                                  unity_generate_options options) {
     check_options(options, writer);
     if (!options.context) options.context = writer.model.trained_context;
+    const bool is_limited = options.max_seq_len && options.max_seq_len < options.context;
+    if (is_limited) options.context = options.max_seq_len;
     if (options.seed < 0) options.seed = std::random_device()();
     std::vector<Generation> results;
     for (const Tokens& prompt : prompts) {
@@ -209,6 +213,11 @@ std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>
         writer.model.check_ids(result.tokens);
         if (result.tokens.empty())
             bad_input("a prompt is empty, and the model has no token to start from");
+        if (result.tokens.size() >= size_t(options.context) && is_limited) {
+            bad_input("a prompt of ", result.tokens.size(),
+                      " tokens leaves no room within a length of ", options.max_seq_len,
+                      "; shorten it, or pass --max-tokens");
+        }
         if (result.tokens.size() >= size_t(options.context)) {
             bad_input("a prompt of ", result.tokens.size(),
                       " tokens leaves no room in a context of ", options.context,

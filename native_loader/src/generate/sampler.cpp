@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "error.h"
+#include "search/loops.h"
 #include "search/scorer.h"
 
 namespace unity {
@@ -28,6 +29,8 @@ std::vector<float> penalized(const float* logits, int64_t size, const Tokens& to
         const float logit = logits[*token];
         scores[*token] = logit < 0 ? logit * o.repeat_penalty : logit / o.repeat_penalty;
     }
+    for (const int32_t token : repeating_tokens(tokens, o.no_repeat_ngram))
+        scores[token] = -INFINITY;
     return scores;
 }
 

@@ -11,6 +11,32 @@ namespace {
 
 constexpr int32_t max_beam_size = 1024;
 
+// Where transformers' search differs from fairseq2's.
+struct Rule {
+    std::string_view name;
+    // Forced tokens add nothing to a score, PAD is a token like any other, and a better ending
+    // replaces the worst once there are `beam_size`.
+    bool is_transformers;
+    // What it takes to stop, once there are that many endings.
+    enum { nothing_more, no_better_beam_now, no_better_beam_ever } stops_at;
+};
+
+constexpr Rule rules[] = {
+    {"fairseq2", false, Rule::nothing_more},
+    {"transformers", true, Rule::no_better_beam_now},
+    {"transformers_early", true, Rule::nothing_more},
+    {"transformers_never", true, Rule::no_better_beam_ever},
+};
+
+const Rule& rule_named(const char* name) {
+    std::string known;
+    for (const Rule& rule : rules) {
+        if (!name || rule.name == name) return rule;
+        known += concat(known.empty() ? "" : ", ", rule.name);
+    }
+    bad_input("search_rule must be one of ", known, ", not ", name);
+}
+
 struct Beam {
     Hypothesis so_far;  // Its score is the plain sum.
     int32_t parent;
@@ -29,7 +55,10 @@ class Search {
   public:
     Search(const Prompt& prompt, int32_t index, const SpecialTokens& special,
            const unity_options& options)
-        : prompt_(prompt), special_(special), options_(options) {
+        : prompt_(prompt),
+          special_(special),
+          options_(options),
+          rule_(rule_named(options.search_rule)) {
         const int64_t prefix_size = prompt.prefix.size();
         if (prefix_size >= options.max_seq_len) {
             bad_input("a prefix of ", prefix_size, " tokens leaves no room within a length of ",
@@ -39,7 +68,7 @@ class Search {
         const double most = options.max_length ? options.max_length
                                                : std::max({soft, 1.0, 1.0 * options.min_length});
         max_size_ = static_cast<int64_t>(std::min<double>(options.max_seq_len, prefix_size + most));
-        min_size_ = std::min(max_size_, prefix_size + options.min_length);
+        min_size_ = prefix_size + options.min_length;
         beams_.push_back({{{prompt.prefix[0]}, {0}}, index, 0, {}});
     }
 
@@ -93,30 +122,21 @@ class Search {
         Hypothesis& so_far = beams_[0].so_far;
         so_far.tokens.push_back(token);
         so_far.step_scores.push_back(log_prob);
-        so_far.score += log_prob;
+        if (!rule_.is_transformers) so_far.score += log_prob;
         beams_[0].parent = first_query_;
     }
 
-    // The tokens that would complete an n-gram that the beam has already, sorted.
     std::vector<int32_t> banned_tokens(const Beam& beam) const {
-        const std::vector<int32_t>& tokens = beam.so_far.tokens;
-        const int64_t n = options_.no_repeat_ngram, size = tokens.size();
-        std::vector<int32_t> banned;
-        for (int64_t start = 0; n > 0 && start + n <= size; ++start) {
-            if (std::equal(tokens.end() - (n - 1), tokens.end(), tokens.begin() + start)) {
-                banned.push_back(tokens[start + n - 1]);
-            }
-        }
-        std::sort(banned.begin(), banned.end());
-        return banned;
+        return repeating_tokens(beam.so_far.tokens, options_.no_repeat_ngram);
     }
 
     void add_extensions(int32_t b, const Scores& scores, std::vector<Extension>& extensions) const {
         const Hypothesis& so_far = beams_[b].so_far;
         const int64_t new_size = so_far.tokens.size() + 1;
         const float eos = scores.wanted.back(), unk = scores.wanted[scores.wanted.size() - 2];
-        if (new_size == max_size_) {
-            extensions.push_back({so_far.score + eos, b, {special_.eos, eos}});
+        if (new_size == max_size_ && (options_.force_eos || !rule_.is_transformers)) {
+            const float cost = rule_.is_transformers ? 0 : eos;
+            extensions.push_back({so_far.score + cost, b, {special_.eos, eos}});
             return;
         }
         const std::vector<int32_t> banned = banned_tokens(beams_[b]);
@@ -126,14 +146,16 @@ class Search {
             extensions.push_back({so_far.score + log_prob, b, {token, log_prob}});
         };
         for (const auto& [token, log_prob] : scores.best) {
-            if (token != special_.pad && token != special_.unk && token != special_.eos) {
-                add(token, log_prob);
-            }
+            if (token == special_.pad && !rule_.is_transformers) continue;
+            if (token != special_.unk && token != special_.eos) add(token, log_prob);
         }
         if (special_.unk >= 0 && !options_.forbid_unk)
             add(special_.unk, unk - options_.unk_penalty);
-        // EOS opens the prefix, so a ban on repeating single tokens must not cover it.
-        if (new_size >= min_size_ && eos > -INFINITY) {
+        if (new_size < min_size_) return;
+        // EOS opens the prefix, so in transformers a ban on repeating single tokens covers it.
+        if (rule_.is_transformers) {
+            add(special_.eos, eos);
+        } else if (eos > -INFINITY) {
             extensions.push_back({so_far.score + eos, b, {special_.eos, eos}});
         }
     }
@@ -169,40 +191,61 @@ class Search {
         const bool is_last = static_cast<int64_t>(beams_[0].so_far.tokens.size()) + 1 == max_size_;
         std::vector<Beam> next;
         for (size_t rank = 0; rank < std::min(extensions.size(), 2 * beam_size); ++rank) {
-            if (next.size() == beam_size || result.hypotheses.size() == beam_size) break;
+            if (next.size() == beam_size) break;
+            if (result.hypotheses.size() == beam_size && !rule_.is_transformers) break;
             const Extension& extension = extensions[rank];
             Beam beam = extended(extension);
             const bool is_eos = extension.next.token == special_.eos;
-            if (!is_eos && !is_repeating(beam)) {
+            if (!is_eos && !is_last && !is_repeating(beam)) {
                 next.push_back(std::move(beam));
             } else if (rank < beam_size) {  // An ending counts only among the best `beam_size`.
-                const bool is_cut = is_last && scores[extension.beam].best[0].token != special_.eos;
-                finish(std::move(beam.so_far), !is_eos  ? UNITY_STOP_REPETITION
-                                               : is_cut ? UNITY_STOP_LENGTH
-                                                        : UNITY_STOP_EOS);
+                const bool chose_eos =
+                    is_eos && scores[extension.beam].best[0].token == special_.eos;
+                unity_stop_reason reason = is_eos ? UNITY_STOP_EOS : UNITY_STOP_REPETITION;
+                if (is_last && !chose_eos) reason = UNITY_STOP_LENGTH;
+                finish(std::move(beam.so_far), reason);
             }
         }
         if (result.hypotheses.empty() && next.empty()) {
             bad_input("the options rule out every token after ", beams_[0].so_far.tokens.size());
         }
-        beams_ = result.hypotheses.size() == beam_size ? std::vector<Beam>() : std::move(next);
+        beams_ = std::move(next);
+        if (!beams_.empty() && is_settled()) beams_.clear();
+    }
+
+    // Whether the endings so far are final, although some beams could go on.
+    bool is_settled() const {
+        if (result.hypotheses.size() < size_t(options_.beam_size)) return false;
+        // With one beam, transformers searches greedily and stops at the first ending.
+        if (rule_.stops_at == Rule::nothing_more || options_.beam_size == 1) return true;
+        const Hypothesis& best_beam = beams_[0].so_far;
+        const bool may_gain =
+            rule_.stops_at == Rule::no_better_beam_ever && options_.len_penalty > 0;
+        const int64_t best_size = may_gain ? max_size_ : best_beam.tokens.size();
+        return normalized(best_beam.score, best_size) <= result.hypotheses.back().score;
+    }
+
+    float normalized(float score, int64_t size) const {
+        if (!options_.normalize_scores) return score;
+        const int64_t length = size - (rule_.is_transformers ? prompt_.given_length : 1);
+        return score / std::pow(static_cast<float>(length), options_.len_penalty);
     }
 
     void finish(Hypothesis hypothesis, unity_stop_reason reason) {
         hypothesis.stop_reason = reason;
-        if (options_.normalize_scores) {
-            hypothesis.score /= std::pow(hypothesis.tokens.size() - 1.0f, options_.len_penalty);
-        }
+        hypothesis.score = normalized(hypothesis.score, hypothesis.tokens.size());
         auto& finished = result.hypotheses;
         const auto place = std::find_if(finished.begin(), finished.end(), [&](const Hypothesis& h) {
             return h.score < hypothesis.score;
         });
         finished.insert(place, std::move(hypothesis));
+        if (finished.size() > size_t(options_.beam_size)) finished.pop_back();
     }
 
     const Prompt& prompt_;
     const SpecialTokens& special_;
     const unity_options& options_;
+    const Rule& rule_;
     int64_t min_size_;  // Both count the prefix and the EOS.
     int64_t max_size_;
     std::vector<Beam> beams_;
@@ -212,6 +255,7 @@ class Search {
 }  // namespace
 
 void check_search_options(const unity_options& o) {
+    rule_named(o.search_rule);
     check_range("beam_size", o.beam_size, 1, max_beam_size);
     check_range("n_best", o.n_best, 1, o.beam_size);
     check_range("max_length", o.max_length, 0, INT32_MAX);

@@ -1,4 +1,5 @@
-// fairseq2's beam search. It knows nothing of the model behind its `Scorer`.
+// Beam search, by the rules of fairseq2 or transformers. It knows nothing of the model behind its
+// `Scorer`.
 #pragma once
 
 #include <vector>
@@ -24,10 +25,12 @@ struct Prompt {
     int64_t source_loop_length = 0;
     // Tokens whose scores after the first token of the prefix are reported.
     std::vector<int32_t> choices;
+    // How much of the prefix transformers takes as given, and leaves out of a hypothesis's length.
+    int64_t given_length = 1;
 };
 
 struct Hypothesis {
-    std::vector<int32_t> tokens;  // With the prefix, and the EOS unless it stopped on repetition.
+    std::vector<int32_t> tokens;  // With the prefix, and the EOS unless it was stopped before one.
     std::vector<float> step_scores;
     float score = 0;
     unity_stop_reason stop_reason = UNITY_STOP_EOS;

@@ -38,6 +38,19 @@ class LoopTracker {
     std::array<int32_t, max_period> matches_{};
 };
 
+// The tokens that would complete a run of `n` that `tokens` has already, sorted. None if `n` is 0.
+inline std::vector<int32_t> repeating_tokens(const std::vector<int32_t>& tokens, int64_t n) {
+    const int64_t size = tokens.size();
+    std::vector<int32_t> found;
+    for (int64_t start = 0; n > 0 && start + n <= size; ++start) {
+        if (std::equal(tokens.end() - (n - 1), tokens.end(), tokens.begin() + start)) {
+            found.push_back(tokens[start + n - 1]);
+        }
+    }
+    std::sort(found.begin(), found.end());
+    return found;
+}
+
 // The longest stretch of `tokens` that is one n-gram several times over.
 inline int64_t longest_loop(const std::vector<int32_t>& tokens) {
     LoopTracker tracker;

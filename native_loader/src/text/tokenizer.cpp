@@ -6,8 +6,11 @@ namespace unity {
 
 std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
     if (vocabulary.pieces.empty()) bad_input("the file has no vocabulary");
-    return vocabulary.merges.empty() && vocabulary.types.empty() ? open_sentencepiece(vocabulary)
-                                                                 : open_byte_pairs(vocabulary);
+    if (!vocabulary.pipeline.empty() && !vocabulary.sentencepiece.empty()) {
+        return open_metaspace(vocabulary);
+    }
+    const bool is_byte_level = !vocabulary.merges.empty() || !vocabulary.types.empty();
+    return is_byte_level ? open_byte_pairs(vocabulary) : open_sentencepiece(vocabulary);
 }
 
 Tokenizer::Tokenizer(const StoredVocabulary& vocabulary)

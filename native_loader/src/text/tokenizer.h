@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,8 +13,8 @@ namespace unity {
 
 using Tokens = std::vector<int32_t>;
 
-// Turns text into token ids and back. It adds no special tokens, and text that looks like one stays
-// text. Immutable.
+// Turns text into token ids and back. It adds no special tokens, and text that looks like one of
+// the model's control tokens stays text. Immutable.
 class Tokenizer {
   public:
     // The vocabulary's memory must outlive the tokenizer.
@@ -28,6 +29,8 @@ class Tokenizer {
     // What one token adds to a text, which need not be whole characters.
     virtual std::string bytes_of(int32_t token) const { return decode({token}); }
     virtual bool starts_word(int32_t token) const = 0;
+    // The token that starts each prompt of a language model, if there is one.
+    virtual std::optional<int32_t> start_token() const { return std::nullopt; }
 
     // The stretches of `text` that become `<unk>`.
     virtual std::vector<std::string> unknown_parts(std::string_view) const { return {}; }
@@ -44,6 +47,7 @@ class Tokenizer {
 };
 
 std::unique_ptr<Tokenizer> open_sentencepiece(const StoredVocabulary& vocabulary);
+std::unique_ptr<Tokenizer> open_metaspace(const StoredVocabulary& vocabulary);
 std::unique_ptr<Tokenizer> open_byte_pairs(const StoredVocabulary& vocabulary);
 
 std::vector<std::string_view> split(std::string_view text, char separator);

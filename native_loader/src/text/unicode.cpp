@@ -15,20 +15,27 @@ bool is_in(const char32_t (&edges)[size], char32_t c) {
     return (std::upper_bound(edges, edges + size, c) - edges) % 2 == 1;
 }
 
-// Takes one character off `text`, or one byte if no valid character starts there.
+// Takes one character off `text`. If none starts there, takes as many bytes as could have started
+// one, and at least one.
 std::optional<char32_t> take_code_point(std::string_view& text) {
-    constexpr char32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const auto lead = static_cast<unsigned char>(text[0]);
-    const size_t size = lead < 0x80 ? 1 : lead < 0xc0 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    char32_t c = size == 1 ? lead : lead & (0xff >> (size + 1));
-    bool valid = size > 0 && size <= text.size() && lead < 0xf8;
-    for (size_t i = 1; valid && i < size; ++i) {
-        valid = (text[i] & 0xc0) == 0x80;
-        c = c << 6 | (text[i] & 0x3f);
+    text.remove_prefix(1);
+    if (lead < 0x80) return lead;
+    if (lead < 0xc2 || lead > 0xf4) return std::nullopt;
+    const int num_following = lead < 0xe0 ? 1 : lead < 0xf0 ? 2 : 3;
+    // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
+    unsigned char low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    unsigned char high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    char32_t c = lead & (0x3f >> num_following);
+    for (int i = 0; i < num_following; ++i) {
+        const auto byte = static_cast<unsigned char>(text.empty() ? 0 : text[0]);
+        if (byte < low || byte > high) return std::nullopt;
+        c = c << 6 | (byte & 0x3f);
+        text.remove_prefix(1);
+        low = 0x80;
+        high = 0xbf;
     }
-    valid = valid && c >= smallest[size] && c <= 0x10ffff && (c < 0xd800 || c > 0xdfff);
-    text.remove_prefix(valid ? size : 1);
-    return valid ? std::optional(c) : std::nullopt;
+    return c;
 }
 
 }  // namespace
@@ -80,6 +87,22 @@ bool is_lower_case(char32_t c) {
 
 bool is_number(char32_t c) {
     return is_in(numbers, c);
+}
+
+bool is_word_character(char32_t c) {
+    return is_in(word_characters, c);
+}
+
+size_t grapheme_length(std::u32string_view text) {
+    if (text.substr(0, 2) == U"\r\n") return 2;
+    if (is_in(grapheme_controls, text[0])) return 1;
+    size_t length = 1;
+    for (; length < text.size(); ++length) {
+        const bool follows_prefix =
+            is_in(grapheme_prefixes, text[length - 1]) && !is_in(grapheme_controls, text[length]);
+        if (!follows_prefix && !is_in(grapheme_extensions, text[length])) break;
+    }
+    return length;
 }
 
 bool is_space(char32_t c) {

@@ -9,7 +9,8 @@ namespace unity {
 std::u32string to_code_points(std::string_view text);
 std::string to_utf8(std::u32string_view text);
 
-// Replaces with U+FFFD each byte that is not part of a character, and NUL, which ends a C string.
+// Replaces with U+FFFD each stray byte and each unfinished character, and NUL, which ends a C
+// string.
 std::string repair_utf8(std::string_view bytes);
 
 // How many bytes end `text` that more bytes could make a character of.
@@ -19,6 +20,19 @@ bool is_letter(char32_t c);
 bool is_lower_case(char32_t c);
 bool is_number(char32_t c);
 bool is_space(char32_t c);
+// As `\w` in a regular expression.
+bool is_word_character(char32_t c);
+
+// SentencePiece's stand-in for a space.
+constexpr char32_t word_marker = U'\u2581';
+
+inline bool is_word_marker(char32_t c) {
+    return c == word_marker;
+}
+
+// The length of the character that starts `text`, with its marks (UAX #29). Hangul syllables, flags
+// and other sequences of whole characters are not joined.
+size_t grapheme_length(std::u32string_view text);
 
 inline bool is_one_of(char32_t c, std::u32string_view set) {
     return set.find(c) != std::u32string_view::npos;

@@ -163,11 +163,16 @@ class TextTranslator {
         return translation.segments.back();
     }
 
-    void add_job(std::string source, const Tokens& tokens, std::string separator) {
+    void add_job(std::string source, Tokens tokens, std::string separator) {
         const int64_t size = lexicon_.source_sequence({}, source_).size() + tokens.size();
-        if (size > frontend_.max_seq_len) {
-            bad_input("a text has ", size, " tokens, but the model takes at most ",
-                      frontend_.max_seq_len, "; split it");
+        if (const int64_t excess = size - frontend_.max_seq_len; excess > 0) {
+            if (!options_.truncate || excess > static_cast<int64_t>(tokens.size())) {
+                bad_input("a text has ", size, " tokens, but the model takes at most ",
+                          frontend_.max_seq_len, "; split it, or pass --truncate to use its start");
+            }
+            tokens.resize(tokens.size() - excess);
+            translations_.back().warnings.push_back(concat("only the first ", frontend_.max_seq_len,
+                                                           " of ", size, " tokens were read"));
         }
         const size_t translation = translations_.size() - 1;
         const bool is_first = jobs_.empty() || jobs_.back().translation != translation;

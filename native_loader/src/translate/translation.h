@@ -17,6 +17,7 @@ struct Output {
     Hypothesis hypothesis;
     std::string text;
     std::vector<Word> words;
+    bool lacks_unknown = false;  // Whether it has an `<unk>` that its text does not show.
 };
 
 struct LanguageScore {

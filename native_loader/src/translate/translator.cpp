@@ -1,5 +1,6 @@
 #include "translate/translator.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -48,6 +49,8 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
     source_start = token("source_start");
     target_start = token("target_start");
     end_of_turn = token("end_of_turn");
+    const bool* is_given = file.generation.get<bool>("language_is_given");
+    is_language_given = is_given && *is_given && !languages.all().empty();
 }
 
 const Language* Lexicon::source_language(const char* requested) const {
@@ -56,6 +59,7 @@ const Language* Lexicon::source_language(const char* requested) const {
 }
 
 Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {
+    if (const auto start = tokenizer->start_token()) tokens.insert(tokens.begin(), *start);
     if (is_language_model) return tokens;
     tokens.push_back(source_special.eos);
     if (language && has_source_language_token) {
@@ -96,11 +100,11 @@ Tokens Generator::prefix(const int32_t* language, bool is_first) const {
     return tokens;
 }
 
-std::vector<SearchResult> Generator::search(Encoded source,
-                                            const std::vector<Prompt>& prompts) const {
+std::vector<SearchResult> Generator::search(Encoded source, std::vector<Prompt> prompts) const {
     if (source.dim != decoder_.stack.input_dim) {
         bad_file("the file's encoder and decoder differ in width");
     }
+    for (Prompt& prompt : prompts) prompt.given_length = lexicon_.is_language_given ? 2 : 1;
     DecoderScorer scorer(decoder_, executor_, std::move(source), options_.exact);
     return beam_search(scorer, prompts, lexicon_.special, options_);
 }
@@ -112,6 +116,10 @@ std::vector<Output> Generator::outputs(SearchResult result) const {
         Output& output = best.emplace_back();
         output.text = lexicon_.target_tokenizer->decode(hypothesis.tokens);
         output.words = words(hypothesis);
+        const int32_t unk = lexicon_.special.unk;
+        output.lacks_unknown =
+            std::count(hypothesis.tokens.begin(), hypothesis.tokens.end(), unk) &&
+            lexicon_.target_tokenizer->decode({unk}).empty();
         output.hypothesis = std::move(hypothesis);
     }
     return best;

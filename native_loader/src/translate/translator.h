@@ -33,6 +33,8 @@ struct Lexicon {
     bool is_language_model;
     int32_t source_start;  // -1 if there is none, as for `target_start`.
     int32_t target_start;
+    // Whether transformers takes the target language's token as given, as it does in SeamlessM4T.
+    bool is_language_given;
     int32_t end_of_turn;  // A second token that ends a language model's text, or -1.
 };
 
@@ -44,7 +46,7 @@ class Generator {
 
     // EOS, then `language` unless that is null, then the user's prefix if `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
-    std::vector<SearchResult> search(Encoded source, const std::vector<Prompt>& prompts) const;
+    std::vector<SearchResult> search(Encoded source, std::vector<Prompt> prompts) const;
     std::vector<Output> outputs(SearchResult result) const;
 
   private:

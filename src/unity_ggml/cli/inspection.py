@@ -16,7 +16,7 @@ from unity_ggml.inspection import inspect_model
 @click.option("--tensors", "show_tensors", is_flag=True, help="List every tensor too.")
 @json_option
 def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
-    """Show a model file's config, languages, and sizes by part and type."""
+    """Show a model file's config, languages, defaults, and sizes by part and type."""
     info = inspect_model(file)
     if as_json:
         print_json(info)
@@ -44,6 +44,10 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         ]
         click.echo()
         print_table([(title, "tensors", "elements", "size"), *rows], "<>>>")
+    if settings := info["generation"]:
+        click.echo()
+        rows = [(key, str(value)) for key, value in settings.items()]
+        print_table([("generation default", "value"), *rows], "<<")
     click.echo()
     print_table([("hparam", "value"), *((k, str(v)) for k, v in info["hparams"].items())], "<<")
     if show_tensors:

@@ -16,6 +16,7 @@ from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.verify.inputs import Inputs
 from unity_ggml.verify.report import Check, Report, VerificationError
 from unity_ggml.verify.structure import check_checksums, check_config, check_vocabulary
+from unity_ggml.verify.tokenization import check_tokenization
 from unity_ggml.verify.weights import check_weights
 
 if TYPE_CHECKING:
@@ -81,6 +82,9 @@ def verify_file(
     except NativeError as error:
         checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
         return Report.of(checks, source, notes)
+    tokenization, note = check_tokenization(native, model, source)
+    checks += tokenization
+    notes += [note] if note else []
     checks += check_forward(native, model, source, inputs)
     sound = all(check.ok for check in checks)
     return Report.of(

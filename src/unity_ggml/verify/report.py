@@ -18,7 +18,7 @@ _UNBOUNDED = 1e30
 class Check:
     layer: str
     what: str
-    """One of config, weights, forward, checksum, load."""
+    """One of config, weights, forward, tokens, checksum, load."""
     error: float
     limit: float
     detail: str = ""

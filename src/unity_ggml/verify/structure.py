@@ -25,6 +25,11 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
     yield Check.mismatch(
         "hparams", "config", _differences(model.hparams, source.hparams, source.hparams)
     )
+    # Files from before these were stored have none, and neither have other programs' files.
+    if model.generation:
+        keys = {**model.generation, **source.generation}
+        differences = _differences(model.generation, source.generation, keys)
+        yield Check.mismatch("generation", "config", differences)
     for name, layer in model.layers.items():
         if name not in source.layers:
             yield Check.mismatch(name, "config", "the source has no such layer")
@@ -48,9 +53,9 @@ def _layer_difference(found: Layer, expected: Layer) -> str:
 
 def _differences(found: Config, expected: Config, keys: Iterable[str]) -> str:
     return "; ".join(
-        f"{key} is {found.get(key)!r}, but the source has {expected[key]!r}"
+        f"{key} is {found.get(key)!r}, but the source has {expected.get(key)!r}"
         for key in keys
-        if found.get(key) != expected[key]
+        if found.get(key) != expected.get(key)
     )
 
 
@@ -73,9 +78,14 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
             return f"token {index} is {ours!r}, but the source has {theirs!r}"
     if not np.array_equal(found.scores, expected.scores):
         return "its scores differ from the source's"
-    if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
-        return "its SentencePiece model differs from the source's"
-    if found.merges != expected.merges and (found.merges or not found.token_types):
+    # Without the source's pipeline, a file holds its tokenizer in another form. Only what that
+    # makes of a text can then be compared.
+    if found.pipeline or not expected.pipeline:
+        if found.pipeline != expected.pipeline:
+            return "its normalizers or added tokens differ from the source's"
+        if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
+            return "its SentencePiece model differs from the source's"
+    if found.merges != expected.merges and (found.merges or found.pipeline):
         return "its merges differ from the source's"
     # Meta's files have no default language, and the legacy file no merges or end tokens.
     return _differences(

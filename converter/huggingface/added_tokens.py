@@ -1,0 +1,56 @@
+"""The tokens that were added to a vocabulary, and whether they fit the model's table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.formats import UnityError
+
+Token = dict[str, Any]
+"""An entry of `added_tokens` in a `tokenizer.json`."""
+
+_SPECIAL_KEYS = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token")
+
+
+def from_separate_files(repository: Repository, ids: Mapping[str, int]) -> list[Token]:
+    """Those of a tokenizer that has no `tokenizer.json`. `ids` is its base vocabulary."""
+    settings = repository.settings("tokenizer_config.json")
+    special = _listed_special_tokens(settings | repository.settings("special_tokens_map.json"))
+    by_content: dict[str, Token] = {}
+    for content, index in repository.settings("added_tokens.json").items():
+        plain = {"content": content, "special": False, "normalized": True}
+        by_content[content] = special.get(content, plain) | {"id": index}
+    for index, token in settings.get("added_tokens_decoder", {}).items():
+        by_content[token["content"]] = token | {"id": int(index)}
+    # Before transformers 4.34, NLLB's languages were only listed, and took the next ids in order.
+    next_id = len(ids)
+    for content, token in special.items():
+        if content not in by_content:
+            by_content[content] = token | {"id": ids.get(content, next_id)}
+            next_id += content not in ids
+    return list(by_content.values())
+
+
+def _listed_special_tokens(settings: Mapping[str, Any]) -> dict[str, Token]:
+    extra = settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or []
+    listed = [*(settings.get(key) for key in _SPECIAL_KEYS), *extra, settings.get("mask_token")]
+    tokens = [{"content": each} if isinstance(each, str) else each for each in listed if each]
+    return {token["content"]: token | {"special": True} for token in tokens}
+
+
+def check_rows(pieces: Mapping[int, str], num_rows: int, max_spare_rows: int | None = None) -> None:
+    """Raises unless the tokens in `pieces` take the first rows of the model's table."""
+    sizes = f"its tokenizer has {len(pieces):,} tokens, but the model has {num_rows:,} rows"
+    if beyond := [index for index in pieces if index >= num_rows]:
+        raise UnityError(
+            f"{sizes}, and so none for {pieces[min(beyond)]!r} (id {min(beyond):,}); resize the"
+            " embeddings with `resize_token_embeddings`, or use the matching tokenizer"
+        )
+    if gaps := [index for index in range(len(pieces)) if index not in pieces]:
+        raise UnityError(
+            f"its tokenizer has no token of id {gaps[0]:,}; use the matching tokenizer"
+        )
+    if not pieces or (max_spare_rows is not None and num_rows - len(pieces) > max_spare_rows):
+        raise UnityError(f"{sizes}; use the matching tokenizer")

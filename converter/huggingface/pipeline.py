@@ -1,0 +1,174 @@
+"""Turns a `tokenizer.json` into the steps that the runtime takes, or refuses what it cannot do."""
+
+from __future__ import annotations
+
+import base64
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.pipeline import Step
+
+log = logging.getLogger(__name__)
+
+Document = Mapping[str, Any]
+
+WORD_MARKER = "▁"
+_NORMAL_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+# The regular expressions that transformers writes, which the runtime has code for.
+_RUN_PATTERNS = (" {2,}", " +▁", "^▁+$", r"\s+")
+_CHARACTER_PATTERNS = {r"[\n\r\t]": "\n\r\t", r"\n": "\n", r"\t": "\t"}
+_TOKEN_FLAGS = ("special", "normalized", "single_word", "lstrip", "rstrip")
+_KNOWN_SECTIONS = {
+    *("version", "added_tokens", "normalizer", "pre_tokenizer", "model"),
+    *("post_processor", "decoder", "truncation", "padding"),
+}
+_KNOWN_MODEL_KEYS = {"type", "vocab", "merges", "unk_token", "unk_id", "fuse_unk"}
+
+
+class UnsupportedError(UnityError):
+    """Something that a tokenizer asks for and the runtime does not do."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} is not supported, and without it the token ids would differ")
+
+
+def flattened(component: Document | None) -> Iterator[Document]:
+    """The component itself or, for a `Sequence`, those inside it."""
+    if component and component["type"] == "Sequence":
+        (members,) = (value for value in component.values() if isinstance(value, list))
+        for member in members:
+            yield from flattened(member)
+    elif component:
+        yield component
+
+
+def check_sections(document: Document, model_types: Collection[str], where: object) -> None:
+    """Refuses the unknown sections and model options that are set, and reports those for batches."""
+    if unknown := [key for key, value in document.items() if value and key not in _KNOWN_SECTIONS]:
+        raise UnsupportedError(f"the section `{unknown[0]}`")
+    model = document["model"]
+    if "type" in model and model["type"] not in model_types:
+        raise UnsupportedError(f"the model {model['type']}")
+    if options := [key for key, value in model.items() if value and key not in _KNOWN_MODEL_KEYS]:
+        raise UnsupportedError(f"the model's option {options[0]} = {model[options[0]]!r}")
+    # Training leaves these behind. transformers sets them afresh for each call.
+    if leftovers := [f"`{key}`" for key in ("truncation", "padding") if document.get(key)]:
+        log.warning("%s: its %s for batches will not be applied", where, " and ".join(leftovers))
+
+
+def normalizer_steps(document: Document) -> Iterator[Step]:
+    for normalizer in flattened(document.get("normalizer")):
+        kind = normalizer["type"]
+        if kind in _NORMAL_FORMS:
+            yield Step(kind.lower())
+        elif kind == "Precompiled":
+            if table := base64.b64decode(normalizer["precompiled_charsmap"] or ""):
+                yield Step("precompiled", data=table)
+        elif kind == "Strip":
+            yield from (Step(side) for side in ("strip_left", "strip_right") if normalizer[side])
+        elif kind == "Replace":
+            yield from _replacement_steps(normalizer["pattern"], normalizer["content"])
+        else:
+            raise UnsupportedError(f"the normalizer {kind}")
+
+
+def _replacement_steps(pattern: Mapping[str, str], content: str) -> Iterator[Step]:
+    expression = pattern.get("Regex", "")
+    characters = _CHARACTER_PATTERNS.get(expression, "")
+    if pattern.get("String"):
+        yield Step("replace", pattern["String"], content.encode())
+    elif expression in _RUN_PATTERNS:
+        yield Step("replace_pattern", expression, content.encode())
+    elif characters and set(characters).isdisjoint(content):
+        yield from (Step("replace", character, content.encode()) for character in characters)
+    else:
+        raise UnsupportedError(f"the normalizer Replace with the pattern {expression!r}")
+
+
+def byte_level_steps(document: Document) -> Iterator[Step]:
+    (splitter,) = _components(document, "pre_tokenizer", [["ByteLevel"]])
+    _components(document, "decoder", [["ByteLevel"], []])
+    if not splitter.get("use_regex", True):
+        raise UnsupportedError("the pre_tokenizer's option use_regex = false")
+    if splitter["add_prefix_space"]:
+        yield Step("leading_space", "always")
+
+
+def metaspace_steps(document: Document) -> Iterator[Step]:
+    *outer, splitter = _components(
+        document, "pre_tokenizer", [["Metaspace"], ["WhitespaceSplit", "Metaspace"]]
+    )
+    decoders = _components(document, "decoder", [["Metaspace"], []])
+    if not document["model"].get("fuse_unk", True):
+        raise UnsupportedError("the model's option fuse_unk = false")
+    if outer:
+        yield Step("split_at_whitespace")
+    scheme = _prepend_scheme(splitter)
+    # `tokenizers` then adds a space only if none was stripped.
+    if scheme == "first" and Step("strip_left") in normalizer_steps(document):
+        raise UnsupportedError("the normalizer Strip on the left, with prepend_scheme = first,")
+    if scheme != "never":
+        yield Step("leading_space", scheme)
+    if splitter.get("split", True):
+        yield Step("split_at_word_markers")
+    if _prepend_scheme(decoders[0] if decoders else splitter) != "never":
+        yield Step("drop_leading_space")
+
+
+def _prepend_scheme(metaspace: Document) -> str:
+    if metaspace["replacement"] != WORD_MARKER:
+        raise UnsupportedError(f"Metaspace with the replacement {metaspace['replacement']!r}")
+    older = "always" if metaspace.get("add_prefix_space", True) else "never"
+    scheme: str = metaspace.get("prepend_scheme", older)
+    if scheme not in ("always", "first", "never"):
+        raise UnsupportedError(f"Metaspace with prepend_scheme = {scheme!r}")
+    return scheme
+
+
+def _components(document: Document, section: str, allowed: list[list[str]]) -> list[Document]:
+    components = list(flattened(document.get(section)))
+    kinds = [component["type"] for component in components]
+    if kinds not in allowed:
+        raise UnsupportedError(f"the {section} {' + '.join(kinds) or 'null'}")
+    return components
+
+
+def framing_tokens(document: Document) -> tuple[list[str], list[str]]:
+    """The tokens that the post-processor puts before a text, and after it."""
+    before: list[str] = []
+    after: list[str] = []
+    for processor in flattened(document.get("post_processor")):
+        if processor["type"] in ("RobertaProcessing", "BertProcessing"):
+            before, after = [processor["cls"][0], *before], [*after, processor["sep"][0]]
+        elif processor["type"] == "TemplateProcessing":
+            names = [item.get("SpecialToken", {}).get("id") for item in processor["single"]]
+            text = names.index(None)
+            before, after = [*names[:text], *before], [*after, *names[text + 1 :]]
+        elif processor["type"] != "ByteLevel":  # That one changes only offsets.
+            raise UnsupportedError(f"the post_processor {processor['type']}")
+    return before, after
+
+
+def added_step(token: Document, is_control: bool) -> Step:
+    """A control token is one that a text must not be able to spell."""
+    known = ("id", "content", "__type", *_TOKEN_FLAGS)
+    if unknown := [key for key, value in token.items() if value and key not in known]:
+        raise UnsupportedError(f"the option {unknown[0]} of the token {token['content']!r}")
+    if "\0" in token["content"]:
+        raise UnsupportedError(f"a NUL in the token {token['content']!r}")
+    flags = {flag for flag in _TOKEN_FLAGS if token.get(flag)}
+    if is_control:
+        flags |= {"control", "special"}
+    argument = " ".join([str(int(token["id"])), *sorted(flags)])
+    return Step("added", argument, token["content"].encode())
+
+
+def spare_row_steps(num_tokens: int, num_rows: int) -> list[Step]:
+    return [Step("first_spare_row", str(num_tokens))] if num_tokens < num_rows else []
+
+
+def merge_lines(document: Document) -> list[str]:
+    merges = document["model"]["merges"]
+    return [merge if isinstance(merge, str) else " ".join(merge) for merge in merges]

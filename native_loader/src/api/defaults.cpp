@@ -1,0 +1,83 @@
+// The default options, and those that came with a model.
+#include <algorithm>
+#include <type_traits>
+
+#include "api/handles.h"
+
+using namespace unity;
+
+namespace {
+
+// Leaves `field` as it is if the file has no such setting. Ranges are checked when it is used.
+template <class Field>
+void read_setting(const unity_model* model, const char* key, Field& field) {
+    if (!model) return;
+    const Config& settings = model->loaded->model.file().generation;
+    if constexpr (std::is_same_v<Field, const char*>) {
+        if (const auto* text = settings.get<std::string>(key)) field = text->c_str();
+    } else if constexpr (std::is_same_v<Field, bool>) {
+        if (const auto* flag = settings.get<bool>(key)) field = *flag;
+    } else if constexpr (std::is_integral_v<Field>) {
+        if (const auto* integer = settings.get<int64_t>(key)) {
+            field = std::clamp<int64_t>(*integer, INT32_MIN, INT32_MAX);
+        }
+    } else {
+        if (const auto* real = settings.get<double>(key)) field = std::clamp(*real, -1e30, 1e30);
+    }
+}
+
+}  // namespace
+
+unity_options unity_default_options(void) {
+    unity_options options{};
+    options.beam_size = 5;
+    options.n_best = 1;
+    options.min_length = 1;
+    options.soft_max_a = 1;
+    options.soft_max_b = 200;
+    options.len_penalty = 1;
+    options.normalize_scores = true;
+    options.early_stop_threshold = 0.9f;
+    options.batch_size = 16;
+    options.max_segment_seconds = 15;
+    return options;
+}
+
+unity_options unity_model_options(const unity_model* model) {
+    unity_options options = unity_default_options();
+    read_setting(model, "tgt_lang", options.tgt_lang);
+    read_setting(model, "beam_size", options.beam_size);
+    read_setting(model, "min_length", options.min_length);
+    read_setting(model, "max_length", options.max_length);
+    read_setting(model, "len_penalty", options.len_penalty);
+    read_setting(model, "no_repeat_ngram", options.no_repeat_ngram);
+    read_setting(model, "search_rule", options.search_rule);
+    read_setting(model, "force_eos", options.force_eos);
+    return options;
+}
+
+unity_generate_options unity_default_generate_options(void) {
+    unity_generate_options options{};
+    options.max_tokens = 200;
+    options.temperature = 0.8f;
+    options.top_p = options.repeat_penalty = 1;
+    options.repeat_last_n = 64;
+    options.seed = -1;
+    options.batch_size = 256;
+    options.early_stop_threshold = 0.9f;
+    options.draft_tokens = 4;
+    return options;
+}
+
+unity_generate_options unity_model_generate_options(const unity_model* model) {
+    unity_generate_options options = unity_default_generate_options();
+    read_setting(model, "max_tokens", options.max_tokens);
+    read_setting(model, "max_seq_len", options.max_seq_len);
+    read_setting(model, "temperature", options.temperature);
+    read_setting(model, "top_k", options.top_k);
+    read_setting(model, "top_p", options.top_p);
+    read_setting(model, "repeat_penalty", options.repeat_penalty);
+    read_setting(model, "repeat_last_n", options.repeat_last_n);
+    read_setting(model, "no_repeat_ngram", options.no_repeat_ngram);
+    return options;
+}

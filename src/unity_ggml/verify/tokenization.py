@@ -1,0 +1,145 @@
+"""Compares the runtime's tokenizer with the source's own, on texts that are hard to get right."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import sentencepiece
+
+from unity_ggml.formats import Model, Vocabulary
+from unity_ggml.formats.pipeline import unpack_steps
+from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.verify.report import Check
+
+_PLAIN_TEXTS = (
+    "Three blue birds sing, and twelve cows sleep.",
+    "It's 3.14 o'clock: (really?) -- yes!",
+    "Où est la fenêtre ? Über größere Straßen.",
+    "Три синие птицы поют. 猫が三匹います。",
+)
+_AWKWARD_TEXTS = (
+    " spaces  before,   between and after ",
+    "tabs\tand\nnew\r\nlines\u00a0too",
+    "cafe\u0301 ﬁne Ａ² ½… 한 \u1112\u1161\u11ab",
+    "zero\u200bwidth, soft\u00adhyphen, 🐈 and ▁",
+)
+_MAX_ADDED_TOKENS = 200
+_LACKS_RULES = (
+    "The file does not have the source's rules for normalizing text, and may differ on unusual"
+    " spacing or characters. Converting the source again adds them."
+)
+
+
+class _Reference(NamedTuple):
+    encode: Callable[[str], list[int]]
+    decode: Callable[[list[int]], str]
+    is_exact: bool
+    """False if it is only a part of the source's tokenizer, and right for plain texts alone."""
+
+
+def check_tokenization(native: NativeModel, model: Model, source: Model) -> tuple[list[Check], str]:
+    """The check, if it can be made, and a note on what it left out."""
+    found, expected = model.vocabulary, source.vocabulary
+    if not found or not expected or not expected.origin:
+        return [], ""
+    if not found.merges and found.token_types:
+        return [], "The file has no merges, so its tokenization was not compared."
+    if expected.origin.suffix.lower() == ".json" and not find_spec("tokenizers"):
+        return [], "Install `tokenizers` to compare tokenization too."
+    try:
+        reference = _reference(expected)
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        return [], f"Tokenization was not compared, as {expected.origin} did not load: {error}"
+
+    # Meta's files lack these, as do those from before pipelines were stored.
+    has_rules = bool(found.pipeline if expected.pipeline else found.sentencepiece)
+    texts = list(_PLAIN_TEXTS)
+    if reference.is_exact:
+        texts += _texts_with_added_tokens(expected, with_special=has_rules)
+    if reference.is_exact and has_rules:
+        texts += _AWKWARD_TEXTS
+    # A bilingual model decodes with another vocabulary than it encodes with.
+    decodes = reference.is_exact and has_rules and not model.target_vocabulary
+    try:
+        difference = _encoding_difference(native, found, reference, texts)
+        if decodes and not difference:
+            difference = _decoding_difference(native, reference, texts)
+    except NativeError as error:
+        difference = str(error)
+    return [Check.mismatch("vocabulary", "tokens", difference)], "" if has_rules else _LACKS_RULES
+
+
+def _reference(vocabulary: Vocabulary) -> _Reference:
+    path = vocabulary.origin
+    assert path
+    if path.suffix.lower() != ".json":
+        return _sentencepiece_reference(vocabulary)
+    tokenizers = import_module("tokenizers")
+    is_combined = path.name != "vocab.json"
+    if is_combined:
+        tokenizer = tokenizers.Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+    else:
+        has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
+        merges = path.with_name("merges.txt")
+        tokenizer = tokenizers.ByteLevelBPETokenizer(str(path), str(merges), has_prefix_space)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+
+    def encode(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+    return _Reference(encode, tokenizer.decode, is_combined)
+
+
+def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
+    processor = sentencepiece.SentencePieceProcessor(str(vocabulary.origin))
+    ids = {piece: index for index, piece in enumerate(vocabulary.pieces)}
+
+    def encode(text: str) -> list[int]:
+        return [ids[piece] for piece in processor.id_to_piece(processor.encode(text))]
+
+    def decode(tokens: list[int]) -> str:
+        return str(processor.decode(processor.piece_to_id([vocabulary.pieces[i] for i in tokens])))
+
+    return _Reference(encode, decode, is_exact=not vocabulary.pipeline)
+
+
+def _texts_with_added_tokens(vocabulary: Vocabulary, with_special: bool) -> list[str]:
+    """Each at the start of a text, between words and inside one. Control tokens stay text."""
+    left_out = "control" if with_special else "special"
+    added = [step for step in unpack_steps(vocabulary.pipeline) if step.name == "added"]
+    words = [step.data.decode() for step in added if left_out not in step.argument.split()]
+    return [f"{word} a {word} cat{word}s" for word in words[-_MAX_ADDED_TOKENS:]]
+
+
+def _encoding_difference(
+    native: NativeModel, vocabulary: Vocabulary, reference: _Reference, texts: Sequence[str]
+) -> str:
+    language = next(iter(vocabulary.languages), None)
+    # The special tokens around every text. A language model has none after it.
+    frame = native.tokenize("", language)
+    start = len(frame) if vocabulary.token_types else frame.index(vocabulary.pieces.index("</s>"))
+    for text in texts:
+        try:
+            found = native.tokenize(text, language)
+        except NativeError as error:
+            if "for which the vocabulary has no token" in str(error):
+                continue  # `tokenizers` drops such a byte in silence, and the runtime refuses it.
+            raise
+        expected = frame[:start] + reference.encode(text) + frame[start:]
+        if found != expected:
+            return f"{text!r} becomes {found}, but the source's tokenizer gives {expected}"
+    return ""
+
+
+def _decoding_difference(native: NativeModel, reference: _Reference, texts: Sequence[str]) -> str:
+    for text in texts:
+        tokens = reference.encode(text)
+        found, expected = native.detokenize(tokens), reference.decode(tokens)
+        # `tokenizers` garbles an added token that has a letter of Latin-1. The runtime does not.
+        if found != expected and "\ufffd" not in expected:
+            return f"{tokens} becomes {found!r}, but the source's tokenizer gives {expected!r}"
+    return ""
