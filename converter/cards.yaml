@@ -71,7 +71,7 @@ langs: [eng, hin, por, rus, spa, unk]
 ---
 name: nllb-200
 model_type: nllb
-tokenizer: https://tinyurl.com/flores200sacrebleuspm
+tokenizer: https://dl.fbaipublicfiles.com/large_objects/nllb/models/spm_200/flores200_sacrebleu_tokenizer_spm.model
 default_lang: eng_Latn
 license: cc-by-nc-4.0
 langs: [

@@ -1,4 +1,4 @@
-"""Downloads into the Hugging Face cache. An interrupted download goes on where it stopped.
+"""Downloads into the Hugging Face cache. Each is checked, and one that is cut resumes.
 
 `huggingface_hub` takes a third of a second to import, so only callers that need it import this.
 """
@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +18,20 @@ from huggingface_hub import constants, errors
 from huggingface_hub.file_download import http_get, repo_folder_name
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+from unity_ggml.converter.hashes import has_hash, is_hash
+from unity_ggml.converter.refusals import causes, explain_refusal, status_of
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.binary import describe_impostor
 
+log = logging.getLogger(__name__)
+
+FORMER_ADDRESSES = {
+    "https://dl.fbaipublicfiles.com/large_objects/nllb/models/spm_200/"
+    "flores200_sacrebleu_tokenizer_spm.model": "https://tinyurl.com/flores200sacrebleuspm",
+}
+"""What version 0.1.1's cards named. Users have copies under these names, which are still used."""
+
+_RANGE_PAST_THE_END = 416
 _HUB_URL = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/([^/]+)/([^?]+)(?:\?.*)?")
 
 
@@ -39,29 +52,144 @@ def at_revision(url: str, revision: str) -> str:
 
 def cached(url: str) -> Path | None:
     """The file, if an earlier download left it in the cache. Makes no request."""
-    return Path(path) if isinstance(path := _look_up(url), str) else None
-
-
-def _look_up(url: str) -> object:
-    if found := _HUB_URL.fullmatch(url):
-        repo, revision, filename = map(unquote, found.groups())
-        return hub.try_to_load_from_cache(repo, filename, revision=revision)
-    return str(_asset_path(url)) if _asset_path(url).exists() else None
+    if not _HUB_URL.fullmatch(url):
+        places = map(_asset_path, [url, FORMER_ADDRESSES.get(url, url)])
+        return next((path for path in places if path.exists() and not _fault(path)), None)
+    path = _look_up(url)
+    if not isinstance(path, str):
+        return None
+    if fault := _cached_fault(Path(path)):
+        raise UnityError(f"{path}: {fault}; delete it, and download it again")
+    return Path(path)
 
 
 def download(url: str, advice: str) -> Path:
     """Returns the file's place in the cache. `advice` says how to do without the download."""
     try:
-        if found := _HUB_URL.fullmatch(url):
-            repo, revision, filename = map(unquote, found.groups())
-            if cached(url) is None:
-                _fetch_blob(repo, filename, revision)
-            return Path(hub.hf_hub_download(repo, filename, revision=revision))
-        _fetch(url, _asset_path(url), {}, None)
-        return _asset_path(url)
+        if _HUB_URL.fullmatch(url):
+            return _from_hub(url)
+        return cached(url) or _fetch(url, _asset_path(url))
     except Exception as error:  # The HTTP client, and so its errors, vary with the hub's version.
         kind = NotFoundError if _is_absent(url, error) else UnityError
-        raise kind(f"cannot download {url}: {_reason(error)}\n{advice}") from None
+        raise kind(f"cannot download {url}: {_reason(url, error)}\n{advice}") from None
+
+
+def _hub_address(url: str) -> tuple[str, str, str]:
+    """The repository, the revision and the file's name."""
+    found = _HUB_URL.fullmatch(url)
+    assert found
+    return unquote(found[1]), unquote(found[2]), unquote(found[3])
+
+
+def _look_up(url: str) -> object:
+    repo, revision, filename = _hub_address(url)
+    return hub.try_to_load_from_cache(repo, filename, revision=revision)
+
+
+def _from_hub(url: str) -> Path:
+    repo, revision, filename = _hub_address(url)
+    earlier = _look_up(url)
+    if not isinstance(earlier, str) or _cached_fault(Path(earlier)):
+        _fetch_blob(repo, filename, revision)
+    # This downloads by itself if the branch has moved, and falls back on the cache when offline.
+    path = Path(hub.hf_hub_download(repo, filename, revision=revision))
+    if not (fault := _cached_fault(path)):
+        return path
+    if str(path) == earlier:
+        # It stays, because offline a file that is not in the cache is taken not to exist.
+        raise UnityError(
+            f"the copy in the cache, {path}, is damaged: {fault};"
+            " delete it, or run the command again when the hub can be reached"
+        )
+    path.resolve().unlink()
+    path.unlink(missing_ok=True)
+    raise _discarded(fault)
+
+
+def _fetch_blob(repo: str, filename: str, revision: str) -> None:
+    """Puts the data where `hf_hub_download` looks for it.
+
+    That function resumes only within one run, and checks a download's size but not its hash.
+    """
+    url = hub.hf_hub_url(repo, filename, revision=revision)
+    remote = None
+    with suppress(Exception):  # `hf_hub_download` meets the same failure, and explains it.
+        remote = hub.get_hf_file_metadata(url)
+    if remote and remote.commit_hash and remote.etag and re.fullmatch(r"\w+", remote.etag):
+        folder = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
+        blob = folder / "blobs" / remote.etag
+        _fetch(url, blob, build_hf_headers(), remote.size, remote.etag)
+
+
+def _fetch(
+    url: str,
+    destination: Path,
+    headers: dict[str, str] | None = None,
+    size: int | None = None,
+    etag: str = "",
+) -> Path:
+    """Makes `destination` a sound copy of `url`. Data takes that name only after its check."""
+    name = Path(urlsplit(url).path).name
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f"{destination.name}.incomplete")
+    with FileLock(f"{partial}.lock"):
+        if destination.exists():
+            if not (fault := _fault(destination, etag, name)):
+                return destination
+            log.warning("%s in the cache is damaged (%s); downloading it again", name, fault)
+        try:
+            with partial.open("ab") as stream:
+                http_get(
+                    url,
+                    stream,
+                    resume_size=stream.tell(),
+                    headers=headers,
+                    expected_size=size,
+                    displayed_filename=name,
+                )
+        except Exception as error:
+            _drop_unless_resumable(partial, error)
+            raise
+        if fault := _fault(partial, etag, name):
+            partial.unlink()
+            raise _discarded(fault)
+        return partial.replace(destination)
+
+
+def _drop_unless_resumable(partial: Path, error: Exception) -> None:
+    if not partial.stat().st_size or status_of(error) == _RANGE_PAST_THE_END:
+        partial.unlink()
+    elif fault := _fault(partial):  # A page in the file's place fails the check of its size.
+        partial.unlink()
+        raise _discarded(fault)
+
+
+def _fault(path: Path, etag: str = "", name: str = "") -> str | None:
+    """Says what is wrong with a download of the file `name`, if anything."""
+    if is_hash(etag):
+        records = Path(constants.HF_ASSETS_CACHE, "unity-ggml", "checked")
+        return (
+            None if has_hash(path, etag, records) else "its hash is not the one that the hub gives"
+        )
+    if name == "README.md":  # A model card may be empty, or be written in HTML.
+        return None
+    impostor = describe_impostor(path)
+    return impostor.partition(";")[0] if impostor else None  # Its advice is for a local file.
+
+
+def _cached_fault(path: Path) -> str | None:
+    """A file in the hub's cache is a link to a blob, whose name is its ETag."""
+    return _fault(path, path.readlink().name if path.is_symlink() else "", path.name)
+
+
+def _discarded(fault: str) -> UnityError:
+    return UnityError(f"what arrived is damaged, and was not kept: {fault}; run the command again")
+
+
+def _asset_path(url: str) -> Path:
+    digest = hashlib.sha256(url.encode()).hexdigest()[:16]
+    name = Path(urlsplit(url).path).name or "download"
+    return Path(constants.HF_ASSETS_CACHE, "unity-ggml", digest, name)
 
 
 def _is_absent(url: str, error: Exception) -> bool:
@@ -71,55 +199,15 @@ def _is_absent(url: str, error: Exception) -> bool:
     return constants.HF_HUB_OFFLINE or _look_up(url) is hub._CACHED_NO_EXIST
 
 
-def _reason(error: BaseException) -> str:
-    while error.__cause__ and not hasattr(error, "response"):
-        error = error.__cause__
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if status in (401, 403):
-        return f"the server refused (HTTP {status}); a gated model needs `hf auth login`"
-    if status:
+def _reason(url: str, error: Exception) -> str:
+    if isinstance(error, UnityError):
+        return str(error)
+    if refusal := explain_refusal(error, on_hub=bool(_HUB_URL.fullmatch(url))):
+        return refusal
+    if status := status_of(error):
         return f"the server answered HTTP {status}"
     if constants.HF_HUB_OFFLINE:
         return "it is not in the cache, and HF_HUB_OFFLINE is set"
-    reason = str(error).partition("\n")[0] or type(error).__name__
+    *_, first_cause = causes(error)
+    reason = str(first_cause).partition("\n")[0] or type(first_cause).__name__
     return f"{reason}; run the command again to resume"
-
-
-def _asset_path(url: str) -> Path:
-    digest = hashlib.sha256(url.encode()).hexdigest()[:16]
-    name = Path(urlsplit(url).path).name or "download"
-    return Path(constants.HF_ASSETS_CACHE, "unity-ggml", digest, name)
-
-
-def _fetch_blob(repo: str, filename: str, revision: str) -> None:
-    """Puts the data where `hf_hub_download` looks for it, as that discards partial downloads."""
-    url = hub.hf_hub_url(repo, filename, revision=revision)
-    remote = None
-    with suppress(Exception):  # `hf_hub_download` meets the same failure, and explains it.
-        remote = hub.get_hf_file_metadata(url)
-    if remote and remote.etag and re.fullmatch(r"\w+", remote.etag):
-        folder = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
-        # The token must not follow a redirect to another host.
-        same_host = urlsplit(remote.location).netloc == urlsplit(url).netloc
-        headers = build_hf_headers(token=None if same_host else False)
-        _fetch(remote.location, folder / "blobs" / remote.etag, headers, remote.size, filename)
-
-
-def _fetch(
-    url: str, destination: Path, headers: dict[str, str], size: int | None, label: str = ""
-) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f"{destination.name}.incomplete")
-    with FileLock(f"{partial}.lock"):
-        if destination.exists():
-            return
-        with partial.open("ab") as stream:
-            http_get(
-                url,
-                stream,
-                resume_size=stream.tell(),
-                headers=headers,
-                expected_size=size,
-                displayed_filename=label or destination.name,
-            )
-        partial.replace(destination)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.converter import cards, huggingface, meta
+from unity_ggml.converter.hashes import rehashing
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
 from unity_ggml.converter.live_module import read_module
@@ -49,7 +50,7 @@ def load_source(source: Source) -> Model:
 
 def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
     """Also checks the checkpoint's own checksums, and lists the files that hold its weights."""
-    with opened_files() as opened:
+    with opened_files() as opened, rehashing():
         model = load_source(source)
     for path in (paths := list(dict.fromkeys(opened))):
         check_checksums(path)

@@ -203,9 +203,9 @@ def _at_hand(location: Location | None, folder: Path, fallback: str | None = Non
     found = local_file(location, folder) or local_file(fallback, folder)
     if found or not isinstance(location, str):
         return found
-    from unity_ggml.converter.download import cached
+    from unity_ggml.converter.download import FORMER_ADDRESSES, cached
 
-    return cached(location)
+    return local_file(FORMER_ADDRESSES.get(location), folder) or cached(location)
 
 
 def card_vocabulary(

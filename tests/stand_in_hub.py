@@ -1,6 +1,7 @@
 """A hub on loopback, which serves files by their path, can drop connections, and takes uploads."""
 
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -8,15 +9,33 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from unity_ggml.release.sums import sha256_of
+
 COMMIT = "c0ffee" * 6 + "0000"
+_LARGE_BYTES = 1 << 20  # From here on, a file is kept in Git LFS.
+
+
+def _large_hash(path):
+    return _hash_of_version(path.resolve(), path.stat().st_mtime_ns)
+
+
+@functools.cache
+def _hash_of_version(path, modified_ns):
+    return sha256_of(path)
 
 
 class StandInHub(ThreadingHTTPServer):
     def __init__(self, cache):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.commit = COMMIT  # Where every branch points.
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
         self.refusal = None  # A status to answer everything with.
+        self.refusal_headers = {}  # The hub gives its reason in these. A proxy gives none.
+        self.replacements = {}  # By path, the bytes that its next download sends instead.
+        self.storage = None  # Another server, which files are redirected to.
+        self.tokens = []  # The Authorization header of each request for a file.
+        self.etag = None  # An ETag to send in place of each file's hash, as a mirror may.
         self.cut = None  # The path whose next download stops halfway.
         self.stays_down = False  # Whether everything after the cut is refused.
         self.downloads = []  # The path and first byte of each GET.
@@ -36,6 +55,7 @@ class StandInHub(ThreadingHTTPServer):
 
     def publish(self, repo, filename, path, revision="main"):
         self.files[f"/{repo}/resolve/{revision}/{filename}"] = path
+        _large_hash(path)  # Gigabytes would take longer than a client waits for an answer.
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -47,6 +67,9 @@ class _Handler(BaseHTTPRequestHandler):
             key, start, size = found
             hub = self.server
             hub.downloads.append((key, start))
+            if key in hub.replacements:
+                self.wfile.write(hub.replacements.pop(key)[start:])
+                return
             if hub.cut == key:
                 size, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
             with hub.files[key].open("rb") as stream:
@@ -63,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         if hub.refusal:
-            return self.reply({"error": "refused"}, hub.refusal)
+            return self.refuse()
         if "/commit/" in self.path:
             lines, repo = map(json.loads, body.splitlines()), "/".join(self.path.split("/")[3:5])
             files = {
@@ -95,25 +118,57 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def reply_empty(self, status, headers):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": "0"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def refuse(self):
+        self.reply_empty(self.server.refusal, self.server.refusal_headers)
+
+    def do_CONNECT(self):
+        """Named as a proxy, it lets nothing through."""
+        self.reply_empty(403, {})
+
     def answer(self):
-        hub, key = self.server, urlsplit(self.path).path.replace(COMMIT, "main")
+        hub = self.server
+        key = urlsplit(self.path).path.replace(hub.commit, "main")
         hub.num_requests += 1
-        if hub.refusal or key not in hub.files:
-            self.send_response(hub.refusal or 404)
-            if not hub.refusal:
-                self.send_header("X-Error-Code", "EntryNotFound")
-                self.send_header("X-Repo-Commit", COMMIT)
-            self.send_header("Content-Length", "0")
-            self.end_headers()
-            return None
+        hub.tokens.append(self.headers.get("Authorization"))
+        if hub.refusal:
+            return self.refuse()
+        if key not in hub.files:
+            return self.reply_empty(
+                404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": hub.commit}
+            )
         size = hub.files[key].stat().st_size
+        if hub.storage:
+            headers = {
+                "Location": hub.storage.url + key,
+                "X-Linked-Etag": f'"{_large_hash(hub.files[key])}"',
+                "X-Linked-Size": str(size),
+                "X-Repo-Commit": hub.commit,
+            }
+            return self.reply_empty(302, headers)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        if start and start >= size:
+            return self.reply_empty(416, {})
+        if self.command == "GET" and key in hub.replacements:
+            size = len(hub.replacements[key])
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(size - start))
         if start:
             self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
-        self.send_header("ETag", f'"{hashlib.sha256(key.encode()).hexdigest()}"')
-        self.send_header("X-Repo-Commit", COMMIT)
+        if hub.etag:
+            self.send_header("ETag", f'"{hub.etag}"')
+        elif size >= _LARGE_BYTES:
+            self.send_header("ETag", '"of-the-storage"')
+            self.send_header("X-Linked-Etag", f'"{_large_hash(hub.files[key])}"')
+        else:
+            blob = b"blob %d\0" % size + hub.files[key].read_bytes()
+            self.send_header("ETag", f'"{hashlib.sha1(blob).hexdigest()}"')
+        self.send_header("X-Repo-Commit", hub.commit)
         self.end_headers()
         return key, start, size
 

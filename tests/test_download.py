@@ -87,6 +87,15 @@ def test_a_refusal_says_what_to_fetch_by_hand(status, offline, hub, convert):
     assert "convert-unity CHECKPOINT --card seamlessM4T_medium --tokenizer TOKENIZER" in message
 
 
+def test_a_damaged_download_is_refused_and_the_next_run_succeeds(hub, convert, small_medium):
+    data = small_medium[0].read_bytes()
+    hub.replacements[CHECKPOINT_KEY] = data[:100_000] + bytes(4096) + data[104_096:]
+    assert "its hash is not" in convert("seamlessM4T_medium", "-o", "x.ggml", status=1).stderr
+    assert not list(Path().iterdir())
+    convert("seamlessM4T_medium", "-o", "x.ggml")
+    assert starts(hub) == [0, 0]
+
+
 def test_local_files_cause_no_request(hub, convert, small_medium):
     shutil.copy(small_medium[0], "local.pt")
     message = convert("local.pt", "--card", "seamlessM4T_medium", status=1).stderr

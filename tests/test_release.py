@@ -310,6 +310,10 @@ def test_push_survives_a_failed_upload(source, hub):
     command = installed("unity-ggml"), "release", source, "-o", "out", "--push", "owner/small"
     hub.refusal = 401
     assert "HF_TOKEN" in run(*command, env=hub.environment, status=1).stderr
+    hub.refusal = 403
+    message = run(*command, env=hub.environment, status=1).stderr
+    assert "proxy" in message
+    assert "HF_TOKEN" not in message
     assert not hub.commits
     hub.refusal, hub.failing_uploads = None, 1
     assert "trying again" in run(*command, env=hub.environment).stderr

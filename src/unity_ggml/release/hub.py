@@ -7,6 +7,7 @@ import re
 import time
 from pathlib import Path
 
+from unity_ggml.converter.refusals import explain_refusal, status_of
 from unity_ggml.formats import UnityError
 from unity_ggml.release.sums import SUMS, read_sums
 
@@ -33,11 +34,9 @@ def upload(folder: Path, repo: str, *, private: bool) -> None:
             api.create_commit(full_name, files, commit_message="Release with unity-ggml")
             return
         except Exception as error:  # The HTTP client, and so its errors, vary with the version.
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            reason = f"HTTP {status}" if status else str(error).strip().partition("\n")[0]
-            if status in (401, 403):
-                reason += "; set HF_TOKEN to a token that may write there"
-            if wait is None or status in (400, 401, 403, 404):
+            status, refusal = status_of(error), explain_refusal(error, on_hub=True, writing=True)
+            reason = refusal or (f"HTTP {status}" if status else str(error).strip().split("\n")[0])
+            if wait is None or refusal or status in (400, 404):
                 raise UnityError(
                     f"cannot upload to {repo}: {reason}\nThe release in {folder} is whole; run the"
                     " same command again to upload it."
