@@ -9,10 +9,12 @@ from typing import Any
 import yaml
 
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import note_input
 
 
 def read_mappings(path: Path) -> list[dict[str, Any]]:
     """Every document in the file: JSON has one, and YAML may have several."""
+    note_input(path)
     data = path.read_bytes()
     try:
         is_json = path.suffix.lower() == ".json"

@@ -12,6 +12,7 @@ from unity_ggml.converter.cards import Card
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.binary import describe_impostor
+from unity_ggml.formats.inputs import note_input
 
 _DATA_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
 _MAX_TOKENIZER_BYTES = 1 << 28
@@ -19,6 +20,7 @@ _MAX_TOKENIZER_BYTES = 1 << 28
 
 def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
     """The serialized model and its pieces."""
+    note_input(path)
     if impostor := describe_impostor(path):
         raise UnityError(f"{path}: {impostor}")
     data = path.read_bytes() if path.stat().st_size <= _MAX_TOKENIZER_BYTES else b"?"

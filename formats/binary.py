@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 import os
 import struct
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.inputs import changed_error, note_input
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
 
 # Far above any real model. The native loader's `cursor.h` has the same.
@@ -23,8 +25,11 @@ MAX_ENTRIES = 1 << 20  # Of keys, or of tensors.
 MAX_TOKENS = 1 << 22
 MAX_VALUE_BYTES = 1 << 28
 
+GET_AGAIN = "download it again, or make it again from its source"
+
 _opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COPY_BELOW_BYTES = 1 << 16
+_MAP_ABOVE_BYTES = 1 << 24  # More than any chunk of a tensor.
 
 
 @contextmanager
@@ -38,13 +43,15 @@ def opened_files() -> Iterator[list[Path]]:
 
 
 class MappedFile:
-    """A read-only file that is mapped one window at a time, so that memory use stays flat."""
+    """A read-only file that is read one window at a time, so that memory use stays flat."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        note_input(path)
         self.stream = path.open("rb")
         weakref.finalize(self, self.stream.close)
-        self.size = os.fstat(self.stream.fileno()).st_size
+        status = os.fstat(self.stream.fileno())
+        self.size, self._modified_ns = status.st_size, status.st_mtime_ns
         if (paths := _opened.get()) is not None:
             paths.append(path)
 
@@ -57,13 +64,35 @@ class MappedFile:
         if offset + nbytes > self.size:
             raise self.error(
                 f"the file is truncated or damaged: {what} ends at byte {offset + nbytes:,},"
-                f" but the file has {self.size:,}"
+                f" but the file has {self.size:,}; {GET_AGAIN}"
             )
 
+    def check_unchanged(self) -> None:
+        status = os.fstat(self.stream.fileno())
+        if (status.st_size, status.st_mtime_ns) != (self.size, self._modified_ns):
+            raise changed_error(self.path)
+
     def window(self, offset: int, nbytes: int) -> Bytes:
-        """A view of the file, unmapped when the last reference to it goes. Thread-safe."""
+        """Some of the file's bytes. Raises if it has changed since it was opened. Thread-safe."""
         if nbytes == 0:
             return np.empty(0, np.uint8)
+        # Touching a mapping of a file that was since truncated kills the process, so chunks are
+        # copied. Windows has no `preadv`, but lets nobody truncate a mapped file.
+        if sys.platform == "win32" or nbytes > _MAP_ABOVE_BYTES:
+            self.check_unchanged()
+            return self._mapped(offset, nbytes)
+        data = np.empty(nbytes, np.uint8)
+        try:
+            num_read = os.preadv(self.stream.fileno(), [data.data], offset)
+        except OSError as error:
+            raise self.error(f"cannot read: {error.strerror}") from None
+        self.check_unchanged()
+        if num_read < nbytes:
+            raise self.error(f"the file is truncated or damaged; {GET_AGAIN}")
+        return data
+
+    def _mapped(self, offset: int, nbytes: int) -> Bytes:
+        """A view that is unmapped when the last reference to it goes."""
         skip = offset % mmap.ALLOCATIONGRANULARITY
         mapping = mmap.mmap(
             self.stream.fileno(), skip + nbytes, access=mmap.ACCESS_READ, offset=offset - skip
@@ -103,7 +132,10 @@ class Cursor:
         self._limit(nbytes, MAX_VALUE_BYTES, what)
         self.file.stream.seek(self.offset)
         self.offset += nbytes
-        return self.file.stream.read(nbytes)
+        data = self.file.stream.read(nbytes)
+        if len(data) < nbytes:
+            raise changed_error(self.file.path)
+        return data
 
     def number(self, code: str, what: str) -> Any:
         return struct.unpack(f"<{code}", self.take(struct.calcsize(f"<{code}"), what))[0]
@@ -143,7 +175,7 @@ def describe_impostor(path: Path) -> str | None:
     with path.open("rb") as stream:
         head = stream.read(512)
     if not head:
-        return "the file is empty"
+        return "the file is empty; download it again"
     if head.startswith(b"version https://git-lfs"):
         return "this is a Git LFS pointer, not the file itself; run `git lfs pull`"
     if head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<?xml")):

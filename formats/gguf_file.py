@@ -14,7 +14,7 @@ import gguf
 import numpy as np
 
 from unity_ggml.formats import binary, metadata, mpt_gguf, mpt_names
-from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode
+from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode, describe_impostor
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.storage import (
@@ -236,7 +236,13 @@ def read(file: MappedFile) -> ModelFile:
                 f"this is one of {count} parts; open the first, whose name must end in {suffix}"
             )
         for index in range(1, count):
-            other = MappedFile(file.path.with_name(stem + _part_suffix(index, count)))
+            path = file.path.with_name(stem + _part_suffix(index, count))
+            if not path.exists():
+                raise UnityError(
+                    f"{path}: part {index + 1} of {count} is missing;"
+                    " download it again, into the folder of the first part"
+                )
+            other = MappedFile(path)
             part, own = _read_part(other, tensors, values)
             if (own.get("split.no"), own.get(_SPLIT_ID)) != (index, values.get(_SPLIT_ID)):
                 raise other.error(f"this is not part {index + 1} of the same model")
@@ -266,7 +272,7 @@ def _read_part(
     """Adds to `tensors`, and returns the keys and the byte tensors together."""
     cursor = Cursor(file)
     if cursor.take(4, "the header") != GGUF.magic:
-        raise file.error("not a GGUF file")
+        raise file.error(describe_impostor(file.path) or "not a GGUF file")
     if (gguf_version := cursor.number("I", "the header")) not in (2, 3):
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)

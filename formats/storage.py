@@ -1,25 +1,24 @@
-"""What both containers share: streamed writing, checksums, and files that appear whole or not."""
+"""What both containers share: streamed writing and checksums."""
 
 from __future__ import annotations
 
-import errno
-import itertools
 import os
-import re
 import struct
-import uuid
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.formats.binary import MappedFile
+from unity_ggml.formats.binary import GET_AGAIN, MappedFile
 from unity_ggml.formats.errors import UnityError, listing
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.output import PART_SUFFIX as PART_SUFFIX
+from unity_ggml.formats.output import atomic_output as atomic_output
+from unity_ggml.formats.output import check_distinct as check_distinct
 from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
 
 Layout = Sequence[bytes | Tensor]
@@ -29,7 +28,9 @@ Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
 
 METADATA = "metadata"
-PART_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
+NO_THREAD = (
+    "cannot start a thread; use fewer with --threads, or raise the limit on memory or processes"
+)
 _CHECKSUM_WINDOW_BYTES = 1 << 23
 
 
@@ -113,40 +114,14 @@ def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, Non
     with ThreadPoolExecutor(threads) as pool:
         for tensor in tensors:
             for start, stop in tensor.chunks():
-                pending.append(pool.submit(tensor.read, start, stop))
+                try:
+                    pending.append(pool.submit(tensor.read, start, stop))
+                except RuntimeError:
+                    raise UnityError(NO_THREAD) from None
                 if len(pending) > min(4 * threads, 64):
                     yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def check_distinct(output: Path, inputs: Iterable[str | os.PathLike[str] | None]) -> None:
-    """Refuses to write over one of `inputs`, or over any part of one that is split."""
-    if output.is_dir():
-        raise UnityError(f"{output} is a folder; name a file")
-    first_part = output.with_name(PART_SUFFIX.sub(r"-00001-of-\1", output.name))
-    for each, target in itertools.product(filter(None, inputs), (output, first_part)):
-        if target.exists() and Path(each).exists() and target.samefile(each):
-            raise UnityError(f"{output} is the input, which would be lost; choose another name")
-
-
-@contextmanager
-def atomic_output(path: Path) -> Iterator[Path]:
-    """Yields a name beside `path`, which replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".unity-{uuid.uuid4().hex[:12]}.partial")
-    try:
-        yield temporary
-        temporary.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise UnityError(f"{path}: the disk is full; nothing was written") from None
-        if error.filename in (None, str(temporary)):
-            raise UnityError(f"{path}: cannot write: {error.strerror}") from None
-        raise
-    finally:
-        if temporary.exists():
-            temporary.unlink()
 
 
 @dataclass(frozen=True)
@@ -204,5 +179,5 @@ class ModelFile:
     def check_checksums(self) -> None:
         for part in self.parts if self.format_version is not None else ():
             if damaged := part.damaged(self.model):
-                lines = ["the file is damaged", *listing("wrong checksum", damaged)]
+                lines = [f"the file is damaged; {GET_AGAIN}", *listing("wrong checksum", damaged)]
                 raise part.file.error("\n".join(lines))

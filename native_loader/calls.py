@@ -5,12 +5,18 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library
 
 T = TypeVar("T")
+
+_ABANDONED = object()
+_worker = threading.local()
+"""In a thread that `interruptibly` started, its `relay` leads to the main thread."""
 
 
 def with_options(options: Any, given: Mapping[str, Any]) -> Any:
@@ -36,6 +42,8 @@ def callback(prototype: Any, function: Callable[..., Any], failure: Any) -> Iter
 
     def guarded(*arguments: Any) -> Any:
         try:
+            if relay := getattr(_worker, "relay", None):
+                return relay.ask(lambda: function(*arguments))
             return function(*arguments)
         except BaseException as error:
             raised.append(error)
@@ -49,26 +57,65 @@ def callback(prototype: Any, function: Callable[..., Any], failure: Any) -> Iter
         raise
 
 
+class _Relay:
+    """Has the main thread run a worker's callbacks, since Ctrl-C can unblock only that thread."""
+
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self._replies: SimpleQueue[Any] = SimpleQueue()
+
+    def ask(self, function: Callable[[], Any]) -> Any:
+        """In the worker: returns what `function` returns in the main thread."""
+        self._requests.put(function)
+        reply = self._replies.get()
+        if reply is _ABANDONED:
+            self.abandon()  # For any later request.
+            raise NativeError("cancelled")
+        return reply
+
+    def finish(self) -> None:
+        self._requests.put(None)
+
+    def serve(self) -> None:
+        """In the main thread: answers requests until the worker finishes."""
+        while function := self._requests.get():
+            self._replies.put(function())
+
+    def abandon(self) -> None:
+        self._replies.put(_ABANDONED)
+
+
 def interruptibly(context: Handle, call: Callable[[], T]) -> T:
-    """Python sees Ctrl-C only between its own instructions, so the main thread just waits."""
+    """Python sees Ctrl-C only between its own instructions, so a worker makes the long call."""
     if threading.current_thread() is not threading.main_thread():
         return call()
-    outcome: list[T | BaseException] = []
-    done = threading.Event()
+    outcome: Future[T] = Future()
+    relay = _Relay()
 
     def work() -> None:
+        _worker.relay = relay
         try:
-            outcome.append(call())
+            outcome.set_result(call())
         except BaseException as error:
-            outcome.append(error)
-        done.set()
+            outcome.set_exception(error)
+        finally:
+            relay.finish()
 
+    worker = threading.Thread(target=work)
     try:
-        threading.Thread(target=work).start()
-        done.wait()
+        _start(worker)
+        relay.serve()
     except BaseException:
         library().unity_context_cancel(context)
+        relay.abandon()
+        if worker.is_alive():
+            worker.join()  # The call may be using memory that our caller is about to free.
         raise
-    if isinstance(result := outcome[0], BaseException):
-        raise result
-    return result
+    return outcome.result()
+
+
+def _start(thread: threading.Thread) -> None:
+    try:
+        thread.start()
+    except RuntimeError:
+        raise NativeError("cannot start a thread; raise the limit on memory or processes") from None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,29 @@ _SAMPLE_RATES = range(1000, 768_001)
 
 
 def stream_file(path: Path) -> Iterator[Floats]:
+    blocks = _decoded(path)
+    if path.is_file():
+        yield from blocks
+        return
+    while (block := _next_in_background(blocks)) is not None:
+        yield block
+
+
+def _next_in_background(blocks: Iterator[Floats]) -> Floats | None:
+    """libsndfile ignores Ctrl-C while it waits on a pipe, so it gets a thread that can be left."""
+    outcome: Future[Floats | None] = Future()
+
+    def read() -> None:
+        try:
+            outcome.set_result(next(blocks, None))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    return outcome.result()
+
+
+def _decoded(path: Path) -> Iterator[Floats]:
     import soundfile
 
     class Stream(soundfile.SoundFile):  # type: ignore[misc]

@@ -16,7 +16,9 @@ from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner, run_block
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
-from unity_ggml.formats.storage import Progress, atomic_output, check_distinct
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output, check_distinct
+from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize.plan import calibratable
@@ -67,9 +69,11 @@ def calibrate_model(
     """
     audio = [audio] if isinstance(audio, str | os.PathLike) else audio
     tgt_langs = [tgt_langs] if isinstance(tgt_langs, str) else tgt_langs
-    check_distinct(Path(out), [path, *audio])
+    input_files = InputFiles([path, *audio])
+    check_distinct(Path(out), input_files)
     check_not_a_model(Path(out))
-    runner = Runner(Path(path), threads)
+    with input_files.recording():
+        runner = Runner(Path(path), threads)
     runner.check_options(src_lang, *tgt_langs)
     examples = make_examples(runner, texts, audio, src_lang, tgt_langs, max_tokens)
     if not examples:
@@ -98,7 +102,10 @@ def calibrate_model(
                 progress(next(done), total)
         return xs
 
-    with atomic_output(Path(out)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with (
+        atomic_output(Path(out), input_files) as temporary,
+        zipfile.ZipFile(temporary, "w") as archive,
+    ):
         writer, memories = CalibrationWriter(archive, stored), []
         for part in parts:
             sources = [each.source for each in examples if each.encoder == part]

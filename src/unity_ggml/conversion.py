@@ -27,7 +27,9 @@ from unity_ggml.formats import (
     sniff_container,
 )
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.formats.storage import PART_SUFFIX, Progress, atomic_output, check_distinct
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import PART_SUFFIX, atomic_output, check_distinct
+from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.quantize import (
     RECIPES,
@@ -118,8 +120,11 @@ def convert_model(
     recipe = recipe_named(type or "f32") if type or not is_repack else None
     if out is not None and not _is_folder(out):
         container_for(Path(out))
+        check_distinct(Path(out), [])  # A mistake here should not wait for a download.
+    input_files = InputFiles([recipe_file(type), tokenizer, audio])
     inputs = Inputs.read(audio) if verify else None
-    model = load_checked_source(request)[0] if verify else load_source(request)
+    with input_files.recording():
+        model = load_checked_source(request)[0] if verify else load_source(request)
     found_type = "bitext" if model.target_vocabulary else model.architecture
     if expected_type not in ("auto", found_type):
         raise UnityError(
@@ -149,7 +154,9 @@ def convert_model(
             raise VerificationError(report, f"{path} was not written")
         return report
 
-    return write_model(model, path, recipe, threads=threads, progress=progress, check=check)
+    return write_model(
+        model, path, recipe, threads=threads, progress=progress, check=check, inputs=input_files
+    )
 
 
 def _model_type(given: str) -> str:
@@ -196,8 +203,10 @@ def quantize_model(
         raise UnityError("`auto` needs --max-size")
     tensor_types = [tensor_types] if isinstance(tensor_types, str) else tensor_types
     max_bytes = None if max_size is None else parse_size(max_size)
+    input_files = InputFiles([calibration, recipe_file(type)])
     recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(tensor_types)
-    opened = read_file(path)
+    with input_files.recording():
+        opened = read_file(path)
     model, suffix = opened.model, (GGUF if is_auto else opened.container).suffix
     check_requantizing(model, path, recipe, force)
     if unmatched := unmatched_patterns(model, (rule.rpartition("=")[0] for rule in tensor_types)):
@@ -206,11 +215,14 @@ def quantize_model(
         warn_of_unmatched(model, recipe)
     name = f"{_TYPE_SUFFIX.sub('', _stem(path))}.{recipe.name}{suffix}"
     target = output_path(out, path.with_name(name), path)
-    check_distinct(target, [calibration])
+    check_distinct(target, input_files)
     if is_auto and container_for(target) is LEGACY:
         raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
     if save_recipe:
         check_recipe_output(Path(save_recipe))
+        check_distinct(Path(save_recipe), input_files)
+        if os.path.realpath(save_recipe) == os.path.realpath(target):
+            raise UnityError(f"{save_recipe} and {target} are one file; choose another name")
     statistics = Calibration(Path(calibration), model) if calibration else None
     if not dry_run:
         opened.check_checksums()
@@ -225,13 +237,24 @@ def quantize_model(
             " --max-size; the type `auto` fits a size"
         )
     if save_recipe:
-        with atomic_output(Path(save_recipe)) as temporary:
+        with atomic_output(Path(save_recipe), input_files) as temporary:
             temporary.write_text(json.dumps(recipe.to_json(), indent=2) + "\n", newline="\n")
     if not dry_run:
         summary = write_model(
-            model, target, recipe, calibration=statistics, threads=threads, progress=progress
+            model,
+            target,
+            recipe,
+            calibration=statistics,
+            threads=threads,
+            progress=progress,
+            inputs=input_files,
         )
     return replace(summary, input_size_bytes=opened.size)
+
+
+def recipe_file(type: PathLike | None) -> Path | None:
+    """The file that a type names, unless it is built in."""
+    return Path(type) if type and os.fspath(type).lower().endswith(".json") else None
 
 
 def _sensitivities(
@@ -277,15 +300,19 @@ def write_model(
     threads: int | None = None,
     progress: Progress | None = None,
     check: Callable[[Path], Report | None] = lambda written: None,
+    inputs: InputFiles | None = None,
 ) -> Summary:
-    """Writes `path` whole or not at all. `check` sees the file before it takes that name."""
+    """Writes `path` whole or not at all. `check` sees the file before it takes that name.
+
+    `inputs` are the files that `model` came from, which `path` may not replace.
+    """
     if container_for(path) is GGUF and lacks_merges(model):
         log.warning(
             "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
         )
     errors = ErrorReport()
     encoded, summary = _prepare(model, path, recipe, errors, calibration)
-    with atomic_output(path) as temporary:
+    with atomic_output(path, inputs) as temporary:
         container_for(path).write(encoded, temporary, threads, progress)
         verification = check(temporary)
     return replace(summary, errors=errors.relative_errors(), verification=verification)

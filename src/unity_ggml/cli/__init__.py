@@ -8,7 +8,7 @@ from unity_ggml.cli.conversion import convert, quantize
 from unity_ggml.cli.generation import generate, perplexity
 from unity_ggml.cli.inspection import inspect
 from unity_ggml.cli.publishing import check, gather, release
-from unity_ggml.cli.shared import HELP
+from unity_ggml.cli.shared import HELP, Group
 from unity_ggml.cli.translation import translate
 from unity_ggml.cli.verification import verify
 
@@ -16,6 +16,7 @@ __all__ = ["convert", "main", "quantize"]
 
 
 @click.group(
+    cls=Group,
     commands=[
         convert,
         quantize,

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from unity_ggml.calibration import MAX_TOKENS, calibrate_model
-from unity_ggml.cli.lines import read_lines
+from unity_ggml.cli.lines import file_behind, read_lines
 from unity_ggml.cli.shared import (
     PATH,
     Command,
@@ -21,7 +21,7 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.conversion import output_path
-from unity_ggml.formats.storage import check_distinct
+from unity_ggml.formats.output import check_distinct
 
 
 @click.command(cls=Command)
@@ -44,7 +44,7 @@ def calibrate(file: Path, inputs: Sequence[str], out: str | None, **options: Any
     if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
     path = output_path(out, file.with_suffix(".calibration"), file)
-    check_distinct(path, inputs)
+    check_distinct(path, map(file_behind, inputs))
     texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name))
     with progress_bar("Calibrating", " blocks") as progress:
         summary = calibrate_model(file, path, texts=texts, progress=progress, **options)

@@ -10,9 +10,10 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import read_lines
+from unity_ggml.cli.lines import file_behind, read_lines
 from unity_ggml.cli.shared import (
     PATH,
+    TEXT_FILE,
     Command,
     json_option,
     print_json,
@@ -26,7 +27,8 @@ from unity_ggml.comparison import compare_models
 from unity_ggml.comparison.page import render
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.containers import check_not_a_model
-from unity_ggml.formats.storage import atomic_output, check_distinct
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output, check_distinct
 
 
 @click.command(cls=Command)
@@ -34,7 +36,12 @@ from unity_ggml.formats.storage import atomic_output, check_distinct
 @click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
 @texts_option
 @recordings_option
-@click.option("--references", metavar="FILE", help="The right output for each line and recording.")
+@click.option(
+    "--references",
+    type=TEXT_FILE,
+    metavar="FILE",
+    help="The right output for each line and recording.",
+)
 @click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="Default: French for text.")
 @click.option("--beam-size", type=click.IntRange(1), metavar="N", help="Default: 5.")
@@ -59,17 +66,18 @@ def compare(
         raise click.UsageError("--max-kl must be a number")
     if max_kl is not None and "final_proj" not in read_file(base).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
+    text_files = [file_behind(name) for name in (*inputs, references) if name]
+    input_files = InputFiles([base, *files, *text_files, *options["audio"]])
     if html:
-        check_distinct(html, [base, *files, *inputs, references, *options["audio"]])
+        check_distinct(html, input_files)
         check_not_a_model(html)
     if [*inputs, references].count("-") > 1:
         raise click.UsageError("only one of --input and --references can be standard input")
+    # The page is opened first, so that a folder that cannot be written fails before the work.
     with (
-        atomic_output(html) if html else nullcontext() as page,
+        atomic_output(html, input_files) if html else nullcontext() as page,
         progress_bar("Comparing", " files") as progress,
     ):
-        if page:
-            page.touch()  # So that a folder that cannot be written fails before the work.
         comparison = compare_models(
             base,
             files,

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from unity_ggml.cli.lines import read_text
-from unity_ggml.cli.shared import PATH, Command, json_option, print_json, threads_option
+from unity_ggml.cli.shared import PATH, TEXT_FILE, Command, json_option, print_json, threads_option
+from unity_ggml.cli.streams import check_not_standard_output
 from unity_ggml.runtime import Model
 
 _context_option = click.option(
@@ -33,7 +34,13 @@ _tokenizer_option = click.option(
 @click.option("-m", "--model", metavar="FILE", help="In place of FILE.")
 @click.option("-p", "--prompt", help="In place of PROMPT.")
 @click.option(
-    "-f", "--file", "--prompt-file", "prompt_file", metavar="FILE|-", help="Has the prompt."
+    "-f",
+    "--file",
+    "--prompt-file",
+    "prompt_file",
+    type=TEXT_FILE,
+    metavar="FILE|-",
+    help="Has the prompt.",
 )
 @click.option("-n", "--max-tokens", "--n_predict", type=click.IntRange(0), help="Default: 200.")
 @click.option("--temperature", "--temp", type=float, help="0 is greedy. Default: 0.8.")
@@ -75,6 +82,7 @@ def generate(
         raise click.UsageError("--early-stop-threshold needs --early-stop-window")
     if scores and options["special"]:
         raise click.UsageError("--special is not for --perplexity")
+    check_not_standard_output(words[0])
     loaded, text = (
         Model(words[0], threads, tokenizer),
         read_text(prompt_file) if prompt_file else words[1],
@@ -107,7 +115,7 @@ def generate(
 
 @click.command(cls=Command)
 @click.argument("file", type=PATH)
-@click.argument("textfile")
+@click.argument("textfile", type=TEXT_FILE)
 @_context_option
 @_batch_option
 @_tokenizer_option

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 import io
 import json
@@ -16,8 +17,13 @@ from typing import Any, TypeVar
 import click
 import yaml
 
+from unity_ggml.cli.streams import (
+    abandon_failed_output,
+    abandon_stalled_output,
+    check_not_standard_output,
+)
 from unity_ggml.formats import UnityError, Value
-from unity_ggml.formats.storage import Progress
+from unity_ggml.formats.storage import NO_THREAD, Progress
 from unity_ggml.native_loader import NativeError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,12 +31,59 @@ F = TypeVar("F", bound=Callable[..., Any])
 HELP = {"help_option_names": ["-h", "--help"]}
 # Not checked by click, for which a missing file is a usage error.
 PATH = click.Path(path_type=Path, readable=False)
+TEXT_FILE = click.Path(readable=False, allow_dash=True)
 
 
-class Command(click.Command):
+class _Program(click.Command):
+    """Reports the system's errors around all of a run, as even `--help` can meet a full disk."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:
+            if not kwargs.get("standalone_mode", True):
+                raise
+            click.ClickException(_describe(error)).show()
+            sys.exit(1)
+
+
+class Group(_Program, click.Group):
+    pass
+
+
+class Command(_Program):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.setdefault("context_settings", HELP)
         super().__init__(*args, **kwargs)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        given = list(args)  # Parsing empties `args`.
+        remaining = super().parse_args(ctx, args)
+        if not ctx.resilient_parsing:
+            self._warn_of_repeats(ctx, given)
+        return remaining
+
+    def _warn_of_repeats(self, ctx: click.Context, args: list[str]) -> None:
+        """click keeps an option's last value in silence, so this parses again and keeps all."""
+        params = [copy.copy(param) for param in self.params]
+        single = [
+            p for p in params if isinstance(p, click.Option) and not (p.multiple or p.is_flag)
+        ]
+        for option in single:
+            option.multiple = True
+        found, _, _ = click.Command(self.name, params=params).make_parser(ctx).parse_args(args)
+        for option in single:
+            values = found.get(option.name or "", [])
+            if len(set(values)) > 1:
+                flag = next(name for name in option.opts if name.startswith("--"))
+                message = f"Warning: {flag} is given more than once; using {values[-1]!r}"
+                click.echo(message, err=True)
+
+    def _named_files(self, ctx: click.Context) -> Iterator[str | Path]:
+        for param in self.params:
+            value = ctx.params.get(param.name or "")
+            if value and isinstance(param.type, click.Path):
+                yield from value if isinstance(value, tuple) else [value]
 
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("unity_ggml"), logging.StreamHandler()
@@ -41,21 +94,36 @@ class Command(click.Command):
         # Being terminated then unwinds like Ctrl-C, which removes a partial file.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
+            for name in self._named_files(ctx):
+                check_not_standard_output(name)
             return super().invoke(ctx)
         except (UnityError, NativeError) as error:
             raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            abandon_stalled_output()
+            raise
         except BrokenPipeError:
             raise  # click exits quietly.
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise click.ClickException("the disk is full") from None
-            where = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{where}{error.strerror or error}") from None
+            raise click.ClickException(_describe(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
+        except RuntimeError as error:
+            if str(error) == "can't start new thread":  # Python has no class for this error.
+                raise click.ClickException(NO_THREAD) from None
+            raise
         finally:
             signal.signal(signal.SIGTERM, previous)
             log.removeHandler(notes)
+
+
+def _describe(error: OSError) -> str:
+    if abandon_failed_output():
+        return f"cannot write to standard output: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full"
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}"
 
 
 def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[str, Any]:
@@ -108,6 +176,7 @@ threads_option = click.option(
 texts_option = click.option(
     "--input",
     "inputs",
+    type=TEXT_FILE,
     metavar="FILE|-",
     multiple=True,
     help="Text, a line at a time. Can be repeated.",

@@ -10,8 +10,15 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import read_batches
-from unity_ggml.cli.shared import PATH, Command, json_option, progress_bar, threads_option
+from unity_ggml.cli.lines import display_name, read_batches
+from unity_ggml.cli.shared import (
+    PATH,
+    Command,
+    json_option,
+    progress_bar,
+    texts_option,
+    threads_option,
+)
 from unity_ggml.formats import UnityError
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
@@ -25,7 +32,7 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.command(cls=Command)
 @click.argument("file", type=PATH)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@click.option("--input", "input_name", metavar="FILE|-", help="Translate each line of a file.")
+@texts_option
 @click.option("--audio", type=PATH, multiple=True, help="Translate a recording. Can be repeated.")
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="Without it, speech is transcribed.")
@@ -55,7 +62,7 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 def translate(
     file: Path,
     texts: Sequence[str],
-    input_name: str | None,
+    inputs: Sequence[str],
     audio: Sequence[Path],
     identify: bool,
     subtitles: str | None,
@@ -67,7 +74,7 @@ def translate(
 
     A language is a code of either model family, a two-letter code or an English name.
     """
-    has_text = bool(texts) or input_name is not None
+    has_text = bool(texts or inputs)
     mistakes = {
         "give TEXT, --input or --audio": not has_text and not audio,
         "--identify needs --audio, and no text": identify and has_text,
@@ -80,6 +87,10 @@ def translate(
     if mistake := next((message for message, made in mistakes.items() if made), None):
         raise click.UsageError(mistake)
 
+    for name in inputs:
+        if name != "-":
+            Path(name).stat()  # A mistyped name should not wait for the files before it.
+
     model = Model(file, threads)
     if has_text:
         if not options["tgt_lang"] and model.languages:
@@ -88,9 +99,10 @@ def translate(
         if probe.source_language and not options["src_lang"]:
             _note(f"Translating from {probe.source_language}; use --from for another language.")
         _translate_texts(model, [list(texts)], "TEXT", as_json, options)
-    if input_name is not None:
+    for name in inputs:
+        label = f"{display_name(name)}, line"
         with progress_bar("Translating", "B") as progress:
-            _translate_texts(model, read_batches(input_name, progress), "line", as_json, options)
+            _translate_texts(model, read_batches(name, progress), label, as_json, options)
     for path in audio:
         if identify:
             _print_languages(model.identify_language(path), as_json)

@@ -6,13 +6,13 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.storage import atomic_output
+from unity_ggml.formats.output import atomic_output
 from unity_ggml.release.card import model_card
 from unity_ggml.release.manifest import MANIFEST, Entry, differences, file_names, read_manifest
 from unity_ggml.release.sums import SUMS, format_sums, read_sums, sha256_of
@@ -66,10 +66,13 @@ class Folder:
 
     @staticmethod
     @contextmanager
-    def locked(path: Path, header: dict[str, Any]) -> Iterator[Folder]:
+    def locked(path: Path, header: dict[str, Any], inputs: Iterable[Path] = ()) -> Iterator[Folder]:
         from filelock import FileLock, Timeout  # Slow to import.
 
-        staging = path / _STAGING
+        staging = Path(os.path.realpath(path / _STAGING))  # `path` may be a dangling link.
+        for each in inputs:
+            if each.resolve().is_relative_to(staging):
+                raise UnityError(f"the input {each} is in {staging}, and would be lost; move it")
         staging.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(staging / "lock", timeout=0):

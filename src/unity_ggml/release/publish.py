@@ -13,11 +13,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.conversion import check_requantizing, lacks_merges, preview, writable_container
+from unity_ggml.conversion import (
+    check_requantizing,
+    lacks_merges,
+    preview,
+    recipe_file,
+    writable_container,
+)
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import Model, UnityError, Value, metadata
 from unity_ggml.formats.containers import SUFFIXES
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.storage import Progress
 from unity_ggml.quantize import RECIPES, Calibration, recipe_named
 from unity_ggml.quantize.budget import parse_size
@@ -70,7 +77,9 @@ def release_model(
         hub.check_repository_name(push)
     max_bytes, inputs = parse_size(split_size), Inputs.read(audio)
     request = Source.of(source, card, tokenizer, hparams, parts, "", base, revision)
-    model, weight_files = load_checked_source(request)
+    input_files = InputFiles([calibration, audio, *map(recipe_file, _listed(types))])
+    with input_files.recording():
+        model, weight_files = load_checked_source(request)
     name = (name or model.name).encode(errors="replace").decode()
     model = replace(model, name=name, license=license or model.license)
     stem = re.sub(r"[^\w.+-]+", "_", model.name).lstrip(".-")[:100] or "model"
@@ -99,7 +108,7 @@ def release_model(
         "split_size": max_bytes,
     }
 
-    with Folder.locked(Path(out), _header(request, model, weight_files)) as folder:
+    with Folder.locked(Path(out), _header(request, model, weight_files), input_files) as folder:
         entries = []
         for recipe, suffix in ((recipe, suffix) for recipe in recipes for suffix in suffixes):
             is_rounded = any(each.is_quantized for each in recipe.types.values())
@@ -114,7 +123,9 @@ def release_model(
             )
             if not (entry := folder.finished(settings)):
                 path = folder.workspace() / f"{stem}.{recipe.name}{suffix}"
-                folder.keep(entry := settings | builder.build(recipe, path))
+                entry = settings | builder.build(recipe, path)
+                input_files.check_unchanged()
+                folder.keep(entry)
             if (largest := max(file["bytes"] for file in entry["files"])) > max_bytes:
                 log.warning("only GGUF can be split, so one %s file has %d bytes", suffix, largest)
             entries.append(entry)
@@ -131,6 +142,7 @@ def gather_releases(
     if push:
         hub.check_repository_name(push)
     manifests = {}
+    input_files = InputFiles(file for each in folders for file in Path(each).glob("[!.]*"))
     for each in map(Path, folders):
         CheckReport(list(check_sums(each))).raise_if_failed()
         manifests[each] = read_manifest(each)
@@ -146,7 +158,7 @@ def gather_releases(
                 f"{each} has another {entry['type']} than an earlier folder;"
                 " give their recipes different names"
             )
-    with Folder.locked(Path(out), header) as folder:
+    with Folder.locked(Path(out), header, input_files) as folder:
         entries = []
         for each, manifest in manifests.items():
             for entry in manifest["variants"]:
@@ -155,6 +167,7 @@ def gather_releases(
                     work = folder.workspace()
                     for name in file_names([entry]):
                         shutil.copyfile(each / name, work / name)
+                    input_files.check_unchanged()
                     folder.keep(entry)
         manifest = folder.publish(entries)
     if push:

@@ -10,7 +10,8 @@ from typing import Any
 from unity_ggml.conversion import write_model
 from unity_ggml.formats import GGUF, Model, container_for, read_file
 from unity_ggml.formats.gguf_file import split_layouts
-from unity_ggml.formats.storage import Layout, Progress, atomic_output, write_layout
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.storage import Layout, Progress, write_layout
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Calibration, Recipe
 from unity_ggml.release.check import check_model
