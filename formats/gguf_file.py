@@ -239,7 +239,7 @@ def read(file: MappedFile) -> ModelFile:
             path = file.path.with_name(stem + _part_suffix(index, count))
             if not path.exists():
                 raise UnityError(
-                    f"{path}: part {index + 1} of {count} is missing;"
+                    f"{path}: No such file. It is part {index + 1} of {count}, so"
                     " download it again, into the folder of the first part"
                 )
             other = MappedFile(path)
