@@ -19,7 +19,7 @@ from benchmarks.workers import Worker
 from unity_ggml.formats import read_file
 
 NAME = "facebook/bart-large-cnn"
-SEARCH = {"beam_size": 1, "min_length": 1, "max_length": 200}
+SEARCH = {"beam_size": 1, "min_length": 1, "max_length": 200, "model_defaults": False}
 
 
 def log_probs(model: unity_ggml.Model, text: str, target: list[int]) -> torch.Tensor:
@@ -81,7 +81,12 @@ def main() -> None:
             for name, environment in workers.ct2_settings().items()
         }
         # Forced lengths, so that every engine does the same work.
-        timed = {"texts": texts[:1], "pieces": request["pieces"][:1], "beam_size": 4}
+        timed = {
+            "texts": texts[:1],
+            "pieces": request["pieces"][:1],
+            "beam_size": 4,
+            "model_defaults": False,
+        }
         timed |= {"min_length": 64, "max_length": 64}
         seconds = measure.interleaved({k: partial(w, timed) for k, w in engines.items()}, rounds)
         ours, *others = seconds

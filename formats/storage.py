@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 import zlib
 from collections import deque
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unity_ggml.formats.binary import GET_AGAIN, MappedFile
+from unity_ggml.formats.cores import available_cores as available_cores
 from unity_ggml.formats.errors import UnityError, listing
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model
@@ -42,11 +42,6 @@ def checksum_table_bytes(num_tensors: int) -> int:
 def _checksum_table(checksums: Sequence[int]) -> bytes:
     table = struct.pack(f"<{len(checksums)}I", *checksums)
     return table.ljust(checksum_table_bytes(len(checksums) - 1), b"\0")
-
-
-def available_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unity_ggml.formats import Container, Model, TensorType, UnityError
-from unity_ggml.formats.storage import available_cores
+from unity_ggml.formats.cores import available_cores
 from unity_ggml.native_loader import encode_rows
 from unity_ggml.quantize.encode import encode
 from unity_ggml.quantize.plan import objection, plan_types

@@ -54,16 +54,21 @@ def test_a_second_end_token_stops_where_transformers_does():
     assert (found.tokens, found.stop_reason) == (ids[0].tolist(), "eos")
 
 
-def test_settings_that_the_runtime_ignores_are_named():
+def test_a_token_that_starts_every_text():
     _, tokenizer = save_mpt("mpt")
-    tokenizer.add_tokens([tokenizers.AddedToken("<x>", lstrip=True)])
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
-        "<|endoftext|> $A", special_tokens=[("<|endoftext|>", 0)]
-    )
-    tokenizer.save("mpt/tokenizer.json")
-    warnings = cli("convert", "mpt").stderr
-    assert "that it adds <|endoftext|> to each text" in warnings
-    assert "`lstrip` on '<x>'" in warnings
+
+    def save_template(template):
+        tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+            template, special_tokens=[("<|endoftext|>", 0)]
+        )
+        tokenizer.save("mpt/tokenizer.json")
+
+    save_template("<|endoftext|> $A")
+    model = unity_ggml.load(unity_ggml.convert_model("mpt", verify=True))
+    assert model.generate("Three", max_tokens=0).tokens == tokenizer.encode("Three").ids
+    assert gguf.GGUFReader("mpt.gguf").fields["tokenizer.ggml.add_bos_token"].contents()
+    save_template("$A <|endoftext|>")
+    assert "template `$A <|endoftext|>` is not supported" in refusal("convert", "mpt")
 
 
 def test_a_tokenizer_that_is_elsewhere():

@@ -265,3 +265,21 @@ def test_ctrl_c_stops_a_long_translation(tiny_file):
             assert (process.wait(60), process.stderr.read().strip()) == (1, b"Aborted!")
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize(
+    ("method", "value", "message"),
+    [
+        ("translate", None, "`texts` must be a str, not NoneType"),
+        ("translate", b"Hello.", "`texts` must be a str, not bytes; decode it first"),
+        ("translate", ["Hello.", float("nan")], r"`texts\[1\]` must be a str, not float"),
+        ("tokenize", b"Hello.", "`source` must be a str"),
+        ("translate_audio", None, "`audio` must be a path or an array"),
+        ("generate", None, "`prompts` must be a str"),
+        ("generate", [b"Hello."], "each of `prompts` must be a text or a list of ids"),
+        ("perplexity", b"Hello.", "`source` must be a str or a list of ids"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(method, value, message, model):
+    with pytest.raises((TypeError, ValueError), match=message):
+        getattr(model, method)(value)

@@ -161,7 +161,7 @@ def speech_examples(runner: Runner, samples: Floats, language: str | None) -> It
     translation = None
     if runner.has(DECODER):
         translation = runner.native.translate_audio(
-            samples, tgt_lang=language, beam_size=1, max_length=100
+            samples, tgt_lang=language, beam_size=1, max_length=100, model_defaults=False
         )
     return runner.speech_examples(samples, translation)
 
@@ -223,7 +223,7 @@ def _text_examples(
     if not runner.has(DECODER):
         yield from (runner.text_example(text, src_lang, []) for text in texts)
         return
-    options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": 1}
+    options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": 1, "model_defaults": False}
     for translation in runner.native.translate(texts, soft_max_a=1.5, soft_max_b=10, **options):
         yield from runner.text_examples(translation)
         if runner.stored.target_vocabulary:

@@ -310,6 +310,8 @@ def write_model(
         log.warning(
             "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
         )
+    if container_for(path) is LEGACY and model.generation:
+        log.warning("the legacy format cannot hold the generation config; GGUF can")
     errors = ErrorReport()
     encoded, summary = _prepare(model, path, recipe, errors, calibration)
     with atomic_output(path, inputs) as temporary:

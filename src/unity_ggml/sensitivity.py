@@ -121,7 +121,7 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
         samples, translation = Inputs().waveform()[:max_samples], None
         if runner.has(DECODER):
             translation = runner.native.translate_audio(
-                samples, raw=True, min_length=8, max_length=16
+                samples, raw=True, min_length=8, max_length=16, model_defaults=False
             )
         yield from runner.speech_examples(samples, translation)
 

@@ -98,10 +98,11 @@ void read_later_parts(ModelFile& file) {
     for (int64_t index = 1; index < count; ++index) {
         const std::string path =
             first.substr(0, first.size() - suffix.size()) + part_suffix(index, count);
-        if (std::error_code ignored;
-            !std::filesystem::exists(std::filesystem::u8path(path), ignored)) {
+        std::error_code ignored;
+        if (!std::filesystem::exists(std::filesystem::u8path(path), ignored)) {
             throw Error(UNITY_ERROR_SYSTEM,
-                        concat("its part ", path, " is missing; download it again"));
+                        concat(path, ": No such file. It is part ", index + 1, " of ", count,
+                               ", so download it again, into the folder of the first part"));
         }
         within(path, [&] {
             Cursor next(file.parts.emplace_back(path).mapping.bytes());

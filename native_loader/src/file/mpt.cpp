@@ -63,7 +63,7 @@ T required_key(const ModelFile& file, const std::string& key) {
 void declare_mpt(const MptConfig& c, ModelFile& file) {
     if (c.n_layers < 1 || c.n_layers > std::min<int64_t>(max_blocks, file.tensors.size())) {
         bad_file("the file is damaged or cut short: it claims ", c.n_layers, " layers, and has ",
-                 file.tensors.size(), " tensors");
+                 file.tensors.size(), " tensors; download it again");
     }
     if (!(c.alibi_bias_max > 0)) bad_file("MPT without ALiBi is not supported");
     rename_tensors(c.n_layers, file);

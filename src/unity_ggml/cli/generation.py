@@ -9,8 +9,17 @@ from typing import Any
 import click
 
 from unity_ggml.cli.lines import read_text
-from unity_ggml.cli.shared import PATH, TEXT_FILE, Command, json_option, print_json, threads_option
+from unity_ggml.cli.shared import (
+    PATH,
+    TEXT_FILE,
+    Command,
+    json_option,
+    model_defaults_option,
+    print_json,
+    threads_option,
+)
 from unity_ggml.cli.streams import check_not_standard_output
+from unity_ggml.native_loader import Generation
 from unity_ggml.runtime import Model
 
 _context_option = click.option(
@@ -48,6 +57,8 @@ _tokenizer_option = click.option(
 @click.option("--top-p", "--top_p", type=float, help="Default: 1.")
 @click.option("--repeat-penalty", type=float, help="Default: 1, for none.")
 @click.option("--repeat-last-n", type=int, metavar="N", help="Its window; -1 is all. Default: 64.")
+@click.option("--no-repeat-ngram", type=int, metavar="N", help="Never repeat N tokens.")
+@model_defaults_option
 @click.option("-s", "--seed", type=int, help="Default: a random one.")
 @_context_option
 @_batch_option
@@ -74,7 +85,10 @@ def generate(
     threads: int | None,
     **options: Any,
 ) -> None:
-    """Continue PROMPT with a language model, and print it as it grows."""
+    """Continue PROMPT with a language model, and print it as it grows.
+
+    Where the model came with settings of its own, they replace the defaults below.
+    """
     words = [word for word in (model, *arguments, prompt) if word is not None]
     if len(words) != (1 if prompt_file else 2) or not (model or arguments):
         raise click.UsageError("give one FILE, and one PROMPT or --prompt-file")
@@ -102,11 +116,7 @@ def generate(
     show(0, "\n")
     if result.stop_reason == "repetition":
         click.echo("Warning: the output was stopped for repetition", err=True)
-    elif (
-        result.stop_reason == "length"
-        and len(result.step_scores) < (options["max_tokens"] or 200)
-        and options["max_tokens"] != 0
-    ):
+    elif _filled_context(loaded, result, options["context"]):
         click.echo("Warning: the context is full; --context raises it", err=True)
     if options["draft"] or options["lookup"]:
         counts = f"{result.num_accepted} of {result.num_drafted} drafted tokens"
@@ -126,6 +136,11 @@ def perplexity(
 ) -> None:
     """Measure a language model on TEXTFILE, in chunks of --context tokens (default: up to 512)."""
     _print_perplexity(Model(file, threads, tokenizer), read_text(textfile), **options)
+
+
+def _filled_context(model: Model, result: Generation, context: int | None) -> bool:
+    limit = context or int(model.hparams["max_seq_len"])
+    return result.stop_reason == "length" and len(result.tokens) >= limit
 
 
 def _print_perplexity(

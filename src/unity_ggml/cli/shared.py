@@ -184,6 +184,11 @@ texts_option = click.option(
 recordings_option = click.option(
     "--audio", type=PATH, multiple=True, help="A recording. Can be repeated."
 )
+model_defaults_option = click.option(
+    "--model-defaults/--no-model-defaults",
+    default=True,
+    help="Whether to start from the settings that came with the model. Default: yes.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -15,6 +15,7 @@ from unity_ggml.cli.shared import (
     PATH,
     Command,
     json_option,
+    model_defaults_option,
     progress_bar,
     texts_option,
     threads_option,
@@ -26,6 +27,7 @@ from unity_ggml.subtitles import to_srt, to_vtt
 
 _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
+_SEARCH_RULES = ["fairseq2", "transformers", "transformers_early", "transformers_never"]
 _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 
 
@@ -56,6 +58,12 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.option("--no-repeat-ngram", type=_COUNT, metavar="N", help="Never repeat N tokens.")
 @click.option("--early-stop-window", type=_COUNT, metavar="N", help="Stop after N sure tokens.")
 @click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
+@click.option(
+    "--search-rule", type=click.Choice(_SEARCH_RULES), help="Whose beam search to follow."
+)
+@click.option("--force-eos/--no-force-eos", default=None, help="At the limit, under transformers'.")
+@model_defaults_option
+@click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
 @click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 16.")
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @threads_option
@@ -72,7 +80,8 @@ def translate(
 ) -> None:
     """Translate text or speech, one output line for each input.
 
-    A language is a code of either model family, a two-letter code or an English name.
+    A language is a code of either model family, a two-letter code or an English name. Where the
+    model came with settings of its own, they replace the defaults below; `inspect` shows them.
     """
     has_text = bool(texts or inputs)
     mistakes = {
@@ -93,7 +102,8 @@ def translate(
 
     model = Model(file, threads)
     if has_text:
-        if not options["tgt_lang"] and model.languages:
+        has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
+        if model.languages and not options["tgt_lang"] and not has_own_target:
             raise click.UsageError("translating text needs --to")
         probe = model.translate("", **options | {"raw": False})  # Checks the options.
         if probe.source_language and not options["src_lang"]:

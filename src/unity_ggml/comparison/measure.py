@@ -99,8 +99,10 @@ class Baseline:
         def run(limit: int | None, **options: Any) -> list[Output]:
             if not runner.text_encoder:
                 count = options.get("max_length", _CONTINUATION_TOKENS)
-                return [*model.generate(self._prompts(limit), temperature=0, max_tokens=count)]
-            options |= self._inputs.options
+                greedy = {"temperature": 0, "max_tokens": count, "model_defaults": False}
+                return [*model.generate(self._prompts(limit), **greedy)]
+            # Only some of the files may have settings of their own, and all must run alike.
+            options |= {**self._inputs.options, "model_defaults": False}
             outputs = model.translate(texts[:limit], **options) if texts else []
             return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
 

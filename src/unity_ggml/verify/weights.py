@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 
 from unity_ggml.formats import Model, Role, Tensor
-from unity_ggml.formats.storage import Progress, available_cores
+from unity_ggml.formats.cores import available_cores
+from unity_ggml.formats.storage import Progress
 from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, row_errors
 from unity_ggml.verify.report import Check
 from unity_ggml.verify.structure import owner_of

@@ -1,0 +1,169 @@
+"""A model's generation config, as the defaults of the runtime's options."""
+
+from __future__ import annotations
+
+import logging
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.formats import UnityError, Value, Vocabulary
+
+log = logging.getLogger(__name__)
+
+FILE = "generation_config.json"
+
+# What transformers does when a config is silent.
+_DEFAULTS: dict[str, Any] = {
+    "do_sample": False,
+    "early_stopping": False,
+    "forced_bos_token_id": None,
+    "forced_eos_token_id": None,
+    "length_penalty": 1.0,
+    "max_length": None,
+    "max_new_tokens": None,
+    "min_length": 0,
+    "min_new_tokens": None,
+    "no_repeat_ngram_size": 0,
+    "num_beams": 1,
+    "repetition_penalty": 1.0,
+    "temperature": 1.0,
+    "top_k": 50,
+    "top_p": 1.0,
+    # The runtime has none of these.
+    "bad_words_ids": None,
+    "begin_suppress_tokens": None,
+    "diversity_penalty": 0.0,
+    "encoder_no_repeat_ngram_size": 0,
+    "encoder_repetition_penalty": 1.0,
+    "exponential_decay_length_penalty": None,
+    "num_beam_groups": 1,
+    "num_return_sequences": 1,
+    "suppress_tokens": None,
+    "typical_p": 1.0,
+}
+_LIMITS = ("max_length", "max_new_tokens")
+_SEARCH = (
+    *("num_beams", "length_penalty", "early_stopping", "no_repeat_ngram_size"),
+    *("min_length", "min_new_tokens", "forced_bos_token_id", "forced_eos_token_id"),
+)
+_ONLY_FOR_SAMPLING = ("temperature", "top_k", "top_p")
+_SAMPLING = ("do_sample", "repetition_penalty", "no_repeat_ngram_size", *_ONLY_FOR_SAMPLING)
+# Bookkeeping, ways to get the same tokens faster, and SeamlessM4T's tables.
+_WITHOUT_EFFECT = re.compile(
+    r"_.*|transformers_version|(bos|pad)_token_id|use_cache|cache_.*|output_.*|return_dict_.*"
+    r"|.*assistant.*|target_lookbehind|.*_to_(id|code_id|text)"
+)
+_SEARCH_RULES = {False: "transformers", True: "transformers_early", "never": "transformers_never"}
+
+
+class GenerationConfig:
+    """The settings that a model's author chose."""
+
+    def __init__(self, repository: Repository, config: Mapping[str, Any]) -> None:
+        """Older models have no such file, and keep their settings in `config`."""
+        self._where = repository.find(FILE) or repository.where
+        if repository.find(FILE):
+            settings = repository.settings(FILE)
+        else:
+            settings = {key: value for key, value in config.items() if key in _DEFAULTS}
+        self._given = {key: value for key, value in settings.items() if value is not None}
+
+    def get(self, key: str) -> Any:
+        return self._given.get(key, _DEFAULTS.get(key))
+
+    def for_translation(self, vocabulary: Vocabulary, language_is_given: bool) -> dict[str, Value]:
+        """`language_is_given` if `generate` takes the target's token as input, and does not force it.
+
+        A config that only limits the length describes no search, and so keeps the runtime's.
+        """
+        # Each target starts with the EOS, and then with any language or start token.
+        prefix_length = 1 + bool(vocabulary.languages or vocabulary.target_start)
+        given_length = 2 if language_is_given else 1
+        eos = vocabulary.pieces.index("</s>") if "</s>" in vocabulary.pieces else None
+        honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING}
+        honoured -= {"forced_eos_token_id"}
+        for key in "eos_token_id", "decoder_start_token_id", "forced_eos_token_id":
+            if self.get(key) in (eos, [eos]):
+                honoured.add(key)
+
+        options: dict[str, Value] = {}
+        if longest := self._total_length("max_length", "max_new_tokens", given_length):
+            options["max_length"] = max(1, longest - prefix_length)
+        if not self._given.keys().isdisjoint([*_SEARCH, "do_sample"]):
+            options |= self._search_options()
+            options["force_eos"] = "forced_eos_token_id" in honoured
+            # transformers' minimum leaves out the final EOS, and ours counts it.
+            shortest = self._total_length("min_length", "min_new_tokens", given_length) + 1
+            shortest = min(shortest, longest or shortest)
+            options["min_length"] = max(1, shortest - prefix_length)
+            if language_is_given:
+                options["language_is_given"] = True
+        if vocabulary.languages and "forced_bos_token_id" in self._given:
+            index = self._number("forced_bos_token_id", int)
+            code = "".join(vocabulary.pieces[index : index + 1]).strip("_")
+            if code in vocabulary.languages and not language_is_given:
+                options["tgt_lang"] = code
+            else:
+                honoured.remove("forced_bos_token_id")
+        self._report_all_but(honoured)
+        return options
+
+    def _search_options(self) -> dict[str, Value]:
+        early_stopping = self.get("early_stopping")
+        if early_stopping not in (False, True, "never"):
+            raise self._invalid("early_stopping", 'true, false or "never"')
+        return {
+            "beam_size": self._number("num_beams", int, 1),
+            "len_penalty": self._number("length_penalty", float, -math.inf),
+            "no_repeat_ngram": self._number("no_repeat_ngram_size", int),
+            "search_rule": _SEARCH_RULES[early_stopping],
+        }
+
+    def for_language_model(self) -> dict[str, Value]:
+        """A config that only limits the length keeps the runtime's way of sampling."""
+        options: dict[str, Value] = {}
+        if "max_new_tokens" in self._given:
+            options["max_tokens"] = self._number("max_new_tokens", int)
+        elif "max_length" in self._given:
+            options["max_tokens"] = options["max_seq_len"] = self._number("max_length", int, 1)
+        if not self._given.keys().isdisjoint([*_SAMPLING, "num_beams"]):
+            options |= {
+                "temperature": self._number("temperature", float) if self.get("do_sample") else 0.0,
+                "top_k": self._number("top_k", int),
+                "top_p": self._number("top_p", float),
+                "repeat_penalty": self._number("repetition_penalty", float),
+                "repeat_last_n": -1,
+                "no_repeat_ngram": self._number("no_repeat_ngram_size", int),
+            }
+        self._report_all_but({*_LIMITS, *_SAMPLING, "eos_token_id"})
+        return options
+
+    def _total_length(self, total_key: str, new_key: str, given_length: int) -> int:
+        """The limit on a whole sequence, or 0. One on its new tokens takes precedence."""
+        if new_key in self._given:
+            return int(given_length + self._number(new_key, int))
+        return int(self._number(total_key, int)) if total_key in self._given else 0
+
+    def _number(self, key: str, kind: type, least: float = 0) -> Any:
+        value = self.get(key)
+        if type(value) not in (int, kind) or not least <= value < 2**31:
+            number = "a whole number" if kind is int else "a number"
+            raise self._invalid(key, f"{number} from {least} up" if least >= 0 else number)
+        return kind(value)
+
+    def _invalid(self, key: str, expected: str) -> UnityError:
+        return UnityError(f"{self._where}: {key} must be {expected}, not {self.get(key)!r}")
+
+    def _report_all_but(self, honoured: set[str]) -> None:
+        def matters(key: str, value: Any) -> bool:
+            if key in honoured or _WITHOUT_EFFECT.fullmatch(key):
+                return False
+            # An unknown setting is taken to be off when it is false, zero or empty.
+            return bool(value not in (_DEFAULTS[key], []) if key in _DEFAULTS else value)
+
+        ignored = [f"{k} = {value!r:.40}" for k, value in self._given.items() if matters(k, value)]
+        if ignored:
+            log.warning("%s: the runtime does not follow %s", self._where, ", ".join(ignored))
