@@ -27,17 +27,27 @@ _STORAGE_TYPES = {
 }
 
 
-class _Inert:
-    """Stands in for every class and function that a pickle names, and does nothing."""
+class _Inert(dict[Any, Any]):
+    """Stands in for every class and function that a pickle names, and does nothing.
+
+    It keeps the items that are set on it, since a state dict may be of any subclass of dict.
+    """
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
 
     def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> _Inert:
-        return self
+        return type(self)()
 
     def __setstate__(self, state: Any) -> None: ...
-    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def append(self, item: Any) -> None: ...
     def extend(self, items: Any) -> None: ...
     def add(self, item: Any) -> None: ...
+
+
+def _inert_class() -> type[_Inert]:
+    return type("Inert", (_Inert,), {})
 
 
 class Storage(NamedTuple):
@@ -82,8 +92,9 @@ class Unpickler(pickle._Unpickler):
     dispatch = {  # noqa: RUF012
         code: _measuring(step) if code in _TUPLE_MAKERS else step
         for code, step in pickle._Unpickler.dispatch.items()
-        if code not in pickle.BYTEARRAY8
     }
+    # A bytearray is allocated before it is read. Bytes are laid out alike, and are not.
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(stream, encoding="latin1")
@@ -100,10 +111,14 @@ class Unpickler(pickle._Unpickler):
                 return lambda *args: _view(*args[:4])
             case "torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state":
                 return lambda data, *rest: data
+            case "torch._tensor", "_rebuild_from_type_v2":  # A subclass, or one with attributes.
+                return lambda rebuild, tensor_class, args, state: rebuild(*args)
+            case "builtins" | "__builtin__", "getattr":  # How a nested class is named.
+                return lambda owner, attribute: _inert_class()
             case "torch" | "torch.cuda", _ if name in _STORAGE_TYPES:
                 return name
             case _:
-                return type("Inert", (_Inert,), {})
+                return _inert_class()
 
     def persistent_load(self, pid: Any) -> Storage | None:
         if pid[0] != "storage" or pid[1] not in _STORAGE_TYPES or not isinstance(pid[2], str):

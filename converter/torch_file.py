@@ -6,6 +6,7 @@ import io
 import math
 import struct
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,17 @@ from typing import Any
 import numpy as np
 
 from unity_ggml.converter.pickles import Unpickler, View
+from unity_ggml.converter.supported import not_supported
 from unity_ggml.formats import Tensor, UnityError
 from unity_ggml.formats.binary import Cursor, MappedFile
 from unity_ggml.formats.tensor import Bytes
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # The pickled number that opens the file.
+
+# The entries under which trainers put the state dict, in order of preference.
+_STATE_ENTRIES = ("model", "state_dict", "model_state_dict", "model_state", "module", "state")
+_MAX_NESTING = 4
 
 _Extents = Mapping[str, tuple[int, int]]
 """The offset and size in bytes of each storage."""
@@ -30,18 +36,21 @@ def is_torch_file(file: MappedFile) -> bool:
 
 
 def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
-    """The state dict (the `model` entry, or the whole file), and the `model_name` entry.
+    """The state dict (the whole file, or an entry in it), and the `model_name` entry.
 
     Keys that share data share a Tensor.
     """
     try:
         is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
         contents, extents = _read_zip(file) if is_zip else _read_legacy(file)
-        state = contents.get("model", contents) if isinstance(contents, dict) else None
-        if isinstance(state, dict) and "generator" in state:
-            raise file.error("this is a vocoder, which is not supported")
-        if not isinstance(state, dict) or not any(isinstance(v, View) for v in state.values()):
-            raise file.error('no tensors found; expected a state dict, or one under "model"')
+        state = _find_state_dict(contents)
+        if isinstance(state, dict) and _has_tensors(state.get("generator")):
+            raise file.error(not_supported("a vocoder"))
+        if not _has_tensors(state):
+            raise file.error(
+                'no tensors found; expected a state dict, or one under "model" or "state_dict".'
+                " Save it with `torch.save(model.state_dict(), FILE)`"
+            )
         if odd := [str(key) for key, value in state.items() if not isinstance(value, View)]:
             raise file.error(f"the state dict has entries that are not tensors: {', '.join(odd)}")
         tensors = {view: _tensor(file, extents, str(key), view) for key, view in state.items()}
@@ -53,6 +62,27 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
     except Exception as error:  # A broken pickle or archive can raise nearly anything.
         message = f"the checkpoint is truncated or damaged ({error}); download it again"
         raise file.error(message) from None
+
+
+def _find_state_dict(contents: Any) -> Any:
+    """Goes down through the entries that trainers use, or else to the only one with tensors."""
+    for _ in range(_MAX_NESTING):
+        if not isinstance(contents, dict) or _has_tensors(contents.get("generator")):
+            break
+        usual = [contents.get(name) for name in _STATE_ENTRIES]
+        usual = [entry for entry in usual if isinstance(entry, dict) and entry]
+        with_tensors = [entry for entry in contents.values() if _has_tensors(entry)]
+        if usual:
+            contents = next(filter(_has_tensors, usual), usual[0])
+        elif len(with_tensors) == 1 and not _has_tensors(contents):
+            contents = with_tensors[0]
+        else:
+            break
+    return contents
+
+
+def _has_tensors(entry: Any) -> bool:
+    return isinstance(entry, dict) and any(isinstance(value, View) for value in entry.values())
 
 
 def check_checksums(path: Path) -> None:
@@ -71,12 +101,35 @@ def check_checksums(path: Path) -> None:
         return
     with zipfile.ZipFile(path) as archive:
         # Some builds of PyTorch write no real checksums, and some write wrong ones from 2 GiB up.
-        entries = [e for e in archive.infolist() if "/data/" in e.filename and e.file_size < 2**31]
+        entries = [
+            entry
+            for entry in archive.infolist()
+            if "/data/" in entry.filename and _has_checksum(entry) and entry.file_size < 2**31
+        ]
         wrong = [entry.filename for entry in entries if not is_whole(entry)]
     if 0 < len(wrong) < len(entries):
         raise UnityError(
             f"{path}: the checkpoint is damaged: {wrong[0]} has a wrong checksum; download it again"
         )
+
+
+def _has_checksum(entry: zipfile.ZipInfo) -> bool:
+    """After `torch.serialization.set_crc32_options(False)`, every checksum is 0."""
+    return entry.CRC != 0
+
+
+def _data_offset(file: MappedFile, entry: zipfile.ZipInfo) -> int:
+    local_header = Cursor(file, entry.header_offset).take(30, entry.filename)
+    name_bytes, extra_bytes = struct.unpack("<HH", local_header[26:])
+    return entry.header_offset + len(local_header) + int(name_bytes + extra_bytes)
+
+
+def _read_pickle(file: MappedFile, entry: zipfile.ZipInfo) -> Any:
+    """`zipfile` cannot read it, because that refuses an entry which has no checksum."""
+    data = Cursor(file, _data_offset(file, entry)).take(entry.file_size, entry.filename)
+    if _has_checksum(entry) and zlib.crc32(data) != entry.CRC:
+        raise ValueError(f"{entry.filename} has a wrong checksum")
+    return Unpickler(io.BytesIO(data)).load()
 
 
 def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
@@ -91,14 +144,12 @@ def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
         read = (entry for name, entry in entries.items() if name.startswith(("data.", "data/")))
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in read):
             raise file.error("the checkpoint is compressed; save it again with torch.save")
-        contents = Unpickler(io.BytesIO(archive.read(entries["data.pkl"]))).load()
-    extents = {}
-    for name, entry in entries.items():
-        if name.startswith("data/"):
-            local_header = Cursor(file, entry.header_offset).take(30, name)
-            offset = entry.header_offset + 30 + sum(struct.unpack("<HH", local_header[26:]))
-            extents[name.removeprefix("data/")] = offset, entry.file_size
-    return contents, extents
+    extents = {
+        name.removeprefix("data/"): (_data_offset(file, entry), entry.file_size)
+        for name, entry in entries.items()
+        if name.startswith("data/")
+    }
+    return _read_pickle(file, entries["data.pkl"]), extents
 
 
 def _read_legacy(file: MappedFile) -> tuple[Any, _Extents]:

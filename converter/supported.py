@@ -1,0 +1,7 @@
+"""The words with which a kind of model is refused."""
+
+_FAMILIES = "SeamlessM4T v1 and v2, NLLB's dense models, w2v-BERT, BART and MPT"
+
+
+def not_supported(what: str) -> str:
+    return f"{what} is not supported; these convert: {_FAMILIES}"
