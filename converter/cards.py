@@ -6,7 +6,7 @@ import difflib
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from unity_ggml.converter.documents import read_mappings
+from unity_ggml.converter.supported import not_supported
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.architectures import nllb, unity
 from unity_ggml.formats.architectures.config import updated
@@ -56,6 +57,8 @@ class Card:
     tokenizer: Location | None
     license: str
     char_tokenizer: Location | None = None
+    folder: Path | None = None
+    """Where the card is, if it was read from a file."""
 
 
 def declare(config: UnitYConfig | NllbConfig) -> Model:
@@ -79,7 +82,7 @@ def built_in_cards() -> dict[str, Card]:
 
 def suggest_cards(name: str) -> str:
     if kinds := [kind for word, kind in _UNSUPPORTED.items() if word in name.lower()]:
-        return f"{kinds[0]} is not supported"
+        return not_supported(kinds[0])
     by_lower_case = {each.lower(): each for each in built_in_cards()}
     close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
     listed = f"the built-in cards are {', '.join(built_in_cards())}"
@@ -140,7 +143,8 @@ def load_card(card: str | Path) -> Card:
         card_fields = (leaves or documents)[0]
         others = {each.get("name", ""): each for each in documents if each is not card_fields}
         name = path.resolve().parent.name if path.stem == "card" else path.stem
-        return _card({"name": name} | card_fields, _built_in_fields() | others, path.parent)
+        found = _card({"name": name} | card_fields, _built_in_fields() | others, path.parent)
+        return replace(found, folder=path.parent)
     except UnityError as error:
         raise UnityError(f"{path}: {error}") from None
 

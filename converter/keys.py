@@ -67,6 +67,9 @@ def match(declared: Model, checkpoint: Checkpoint, rules: KeyRules) -> Match:
             if spec.role is Role.COUNTER and tensor.shape == spec.shape:
                 tensor = _as_int32(tensor)
             found[name] = rules.fix[name](tensor) if name in rules.fix else tensor
+        elif spec.role is Role.COUNTER and _has_statistics(name, found):
+            # Only training reads a batch norm's counter, and PyTorch too loads one without it.
+            found[name] = Tensor.from_array(np.zeros(spec.shape, np.int32))
 
     claimed = set(keys.values())
     unexpected = [
@@ -94,6 +97,10 @@ def settle_ties(model: Model) -> Model:
             distinct[owner].append(alias)
             del ties[alias]
     return replace(model, tensors=tensors, ties=ties)
+
+
+def _has_statistics(counter_name: str, found: Mapping[str, Tensor]) -> bool:
+    return counter_name.replace("num_batches_tracked", "running_mean") in found
 
 
 def _as_int32(counter: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from unity_ggml.converter import cards
 from unity_ggml.converter.keys import KeyRules, match
 from unity_ggml.converter.meta import card_vocabulary
 from unity_ggml.converter.source import Source
+from unity_ggml.converter.wrappers import refuse_unmerged_adapter, unwrap_module, unwrapped_state
 from unity_ggml.formats import Layer, Model, Tensor, UnityError, Value
 from unity_ggml.formats.architectures.unity import TIES
 from unity_ggml.formats.layer import GROUP, join
@@ -95,6 +96,7 @@ _TEXT_PARTS = ("encoder_frontend", "encoder", "decoder_frontend", "decoder")
 
 def read_layer_config(module: Module) -> dict[str, Value]:
     """The attributes of `module` and of the modules inside it, as a converted file records them."""
+    module = unwrap_module(module)
     config = _attributes(module)
     for key, child in reversed(_children(module).items()):
         config |= {join(key, name): value for name, value in read_layer_config(child).items()}
@@ -104,6 +106,8 @@ def read_layer_config(module: Module) -> dict[str, Value]:
 def read_module(source: Source) -> Model:
     module = source.module
     assert module is not None
+    weights = unwrapped_state(module)
+    refuse_unmerged_adapter(weights, f"this {source.location}")
     root = _layer(module, "", causal=False, is_run=True)
     specs = root.tensor_specs()
     if not specs:
@@ -122,7 +126,7 @@ def read_module(source: Source) -> Model:
     else:
         source.refuse("tokenizer", because="has no card to give its languages")
 
-    state = {key: _tensor(key, value) for key, value in module.state_dict().items()}
+    state = {key: _tensor(key, value) for key, value in weights.items()}
     matched = match(declared, state, KeyRules([(r"^text_", "")] if is_nllb else []))
     model = source.checked(matched, source.location)
     return replace(model, hparams={**model.hparams, **source.hparams})
@@ -139,7 +143,7 @@ def _children(module: Module) -> dict[str, Module]:
     """With those that occur twice, which `named_children` leaves out."""
     renamed = _TEXT_PARTS if _class_name(module) == "TransformerModel" else ()
     return {
-        f"text_{key}" if key in renamed else key: child
+        f"text_{key}" if key in renamed else key: unwrap_module(child)
         for key, child in module._modules.items()
         if child is not None
     }

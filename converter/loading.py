@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.converter import cards, huggingface, meta
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
+from unity_ggml.converter.huggingface.repository import WEIGHTS, has_form_of_hub_id
 from unity_ggml.converter.live_module import read_module
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.torch_file import check_checksums
@@ -18,7 +18,6 @@ from unity_ggml.formats.binary import opened_files
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
 _FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def load_source(source: Source) -> Model:
@@ -57,7 +56,7 @@ def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
 
 
 def _is_hub_id(text: str) -> bool:
-    return bool(_HUB_ID.fullmatch(text)) and Path(text).suffix.lower() not in _FILE_SUFFIXES
+    return has_form_of_hub_id(text) and Path(text).suffix.lower() not in _FILE_SUFFIXES
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
@@ -74,6 +73,12 @@ def _from_file(source: Source, path: Path) -> Model:
         return _from_model_file(source, path)
     if huggingface.owns(path):
         return huggingface.load(source, Repository.folder(path.parent, path.name))
+    return _from_checkpoint(source, path)
+
+
+def _from_checkpoint(source: Source, path: Path) -> Model:
+    if huggingface.has_own_layout(path):
+        return huggingface.load_checkpoint(source, path)
     return meta.from_checkpoint(source, path, _base(source))
 
 
@@ -93,7 +98,10 @@ def _from_model_file(source: Source, path: Path) -> Model:
 def _from_folder(source: Source, folder: Path) -> Model:
     card, checkpoints = source.card or cards.find_card(folder), _checkpoints_in(folder)
     has_config = (folder / huggingface.CONFIG).exists()
-    if any(map(huggingface.owns, checkpoints)) or (has_config and not card):
+    has_other_weights = checkpoints and not any((folder / name).exists() for name in WEIGHTS)
+    if any(map(huggingface.owns, checkpoints)) or (
+        has_config and not card and not has_other_weights
+    ):
         return huggingface.load(source, Repository.folder(folder))
     named = meta.local_file(
         cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT, folder
@@ -103,7 +111,7 @@ def _from_folder(source: Source, folder: Path) -> Model:
     if len(checkpoints) != 1:
         found = ", ".join(path.name for path in checkpoints) or "no checkpoint"
         raise UnityError(f"{folder} holds {found}; name the checkpoint to convert")
-    return meta.from_checkpoint(source, checkpoints[0], _base(source))
+    return _from_checkpoint(source, checkpoints[0])
 
 
 def _from_hub(source: Source) -> Model:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import logging
-import re
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from unity_ggml.converter import cards, fairseq, fairseq2
 from unity_ggml.converter.cards import Card, Location
 from unity_ggml.converter.checkpoint import Checkpoint, read_named_checkpoint
 from unity_ggml.converter.keys import Match, match
 from unity_ggml.converter.source import Source
+from unity_ggml.converter.supported import not_supported
 from unity_ggml.converter.vocabulary import (
     read_plain_vocabulary,
     read_sentencepiece,
     read_vocabulary,
 )
+from unity_ggml.converter.wrappers import refuse_unmerged_adapter, unwrap_keys, warn_of_left_out
 from unity_ggml.formats import Model, Role, UnityError, Vocabulary
 from unity_ggml.formats.architectures import nllb
 from unity_ggml.formats.parts import PARTS, part_of, select
@@ -26,7 +28,15 @@ log = logging.getLogger(__name__)
 BILINGUAL_CHECKPOINT = "averaged_checkpoint.pt"
 _BILINGUAL_TOKENIZERS = ("src.spm", "tgt.spm")
 _SEPARABLE_PARTS = ("speech", "text_encoder", "text_decoder", "t2u")
-_WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")
+_TOKENIZER = "tokenizer.model"
+# What a key starts with in fairseq2's layout, and then in fairseq's.
+_TOP_NAMES = (
+    *("speech_encoder", "speech_encoder_frontend", "text_encoder", "text_encoder_frontend"),
+    *("text_decoder", "text_decoder_frontend", "final_proj", "t2u_model"),
+    *("encoder", "encoder_frontend", "decoder", "decoder_frontend"),
+    *("target_letter_decoder", "shared_decoder", "synthesizer_encoder"),
+    "decoder_target_letter_decoder",
+)
 # Enough to recognise a published model that has a few wrong tensors, and then to list them.
 _RECOGNISED_AGREEMENT = 0.9
 
@@ -52,16 +62,28 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
 
     if isinstance(card.checkpoint, Path):
         source.refuse("revision", because="is not on the hub")
-    tokenizer = source.tokenizer or (fetch(card.tokenizer) if card.tokenizer else None)
+    # A file beside the card stands for the URL that the card gives, but not for a revision of it.
+    checkpoint = card.checkpoint
+    if card.folder and not source.revision:
+        checkpoint = local_file(checkpoint, card.folder) or checkpoint
+    folders = [card.folder, checkpoint.parent if isinstance(checkpoint, Path) else None]
+    tokenizer = source.tokenizer
+    if not tokenizer and isinstance(card.tokenizer, str):
+        tokenizer = _local_tokenizer(card, folders)
+    if not tokenizer and card.tokenizer:
+        tokenizer = fetch(card.tokenizer)
     local = replace(source, card=source.location, tokenizer=tokenizer)
-    return from_checkpoint(local, fetch(card.checkpoint, source.revision), base)
+    return from_checkpoint(local, fetch(checkpoint, source.revision), base)
 
 
 def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
     wrapped, parent = read_named_checkpoint(path)
-    checkpoint = {_WRAPPERS.sub("", key): tensor for key, tensor in wrapped.items()}
+    refuse_unmerged_adapter(wrapped, path)
+    checkpoint, left_out = unwrap_keys(wrapped, _TOP_NAMES, path)
+    warn_of_left_out(left_out, path)
     if any(".experts." in key for key in checkpoint):
-        raise UnityError(f"{path}: NLLB's mixture of experts is not supported")
+        reason = not_supported("NLLB's mixture of experts")
+        raise UnityError(f"{path}: {reason}")
     given = source.card or cards.find_card(path.parent, path.stem)
     card = cards.load_card(given) if given else cards.named_card(parent) if parent else None
     if all((path.parent / name).exists() for name in _BILINGUAL_TOKENIZERS):
@@ -76,7 +98,7 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
         declared = source.declare(cards.declare, card.config)
     matched = _match_layout(declared, checkpoint)
     matched = replace(matched, model=_completed(matched.model, base, source, path))
-    model = source.checked(matched, path)
+    model = source.checked(matched, path, "the card" if card else "the base")
     if not card:
         return replace(model, name=path.stem)
     if fairseq.CHARACTERS in model.tensors and not _is_fairseq2(checkpoint):
@@ -125,7 +147,13 @@ def _needs_card(path: Path) -> UnityError:
 
 def _parts(model: Model) -> tuple[list[str], list[str]]:
     """The declared parts of which the checkpoint has something, and the rest."""
-    stored = [name for name in model.tensors if model.specs[name].role is not Role.POSITIONS]
+    stored = [
+        name
+        for name in model.tensors
+        # Meta's fine-tuner deletes the text encoder, but leaves its frontend: the decoder's table.
+        if model.specs[name].role is not Role.POSITIONS
+        and not name.startswith("text_encoder_frontend")
+    ]
     declared = [p for p in _SEPARABLE_PARTS if any(n.startswith(PARTS[p]) for n in model.specs)]
     present = [p for p in declared if any(name.startswith(PARTS[p]) for name in stored)]
     return present, [part for part in declared if part not in present]
@@ -145,11 +173,12 @@ def _completed(model: Model, base: Model | None, source: Source, path: Path) -> 
         name: base.tensor(name)
         for name, spec in model.specs.items()
         if name.startswith(prefixes)
+        and spec.role is not Role.POSITIONS
         and base.has_tensor(name)
         # A table that the fine-tune resized stays tied to the fine-tune's.
         and (name not in model.ties or base.tensor(name).shape == spec.shape)
     }
-    tensors = borrowed | dict(model.tensors)
+    tensors = dict(model.tensors) | borrowed
     model = replace(model, tensors={name: tensors[name] for name in model.specs if name in tensors})
     return select(model, _parts(model)[0])
 
@@ -166,7 +195,7 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
     if not card and matched.agreement < _RECOGNISED_AGREEMENT:
         raise _needs_card(path)
     return replace(
-        source.checked(matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}"),
+        source.checked(matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}", "the card"),
         vocabulary=vocabulary,
         target_vocabulary=target,
         name=card.name if card else path.resolve().parent.name,
@@ -176,7 +205,8 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
 
 def _with_character_order(model: Model, card: Card, path: Path) -> Model:
     table = model.tensors[fairseq.CHARACTERS]
-    if not (tokenizer := _at_hand(card.char_tokenizer, path.parent)):
+    tokenizer = local_file(card.char_tokenizer, path.parent) or _cached(card.char_tokenizer)
+    if not tokenizer:
         log.warning(
             "%s keeps fairseq's order of rows; for fairseq2's, put the card's `char_tokenizer`"
             " beside the checkpoint",
@@ -194,15 +224,24 @@ def local_file(location: Location | None, folder: Path) -> Path | None:
     """The file that a card names, if it is where the card says or in `folder` under that name."""
     if location is None:
         return None
-    candidates = [location] if isinstance(location, Path) else []
-    return next((p for p in [*candidates, folder / Path(location).name] if p.is_file()), None)
+    if isinstance(location, Path):
+        candidates = [location, folder / location.name]
+    else:
+        candidates = [folder / Path(unquote(urlsplit(location).path)).name]
+    return next((path for path in candidates if path.is_file()), None)
 
 
-def _at_hand(location: Location | None, folder: Path, fallback: str | None = None) -> Path | None:
-    """A local file, or else one that is in the cache."""
-    found = local_file(location, folder) or local_file(fallback, folder)
-    if found or not isinstance(location, str):
-        return found
+def _local_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
+    """The card's tokenizer in one of `folders`, under its own name or the usual one."""
+    for folder in filter(None, folders):
+        if found := local_file(card.tokenizer, folder) or local_file(_TOKENIZER, folder):
+            return found
+    return None
+
+
+def _cached(location: Location | None) -> Path | None:
+    if not isinstance(location, str):
+        return None
     from unity_ggml.converter.download import cached
 
     return cached(location)
@@ -213,7 +252,8 @@ def card_vocabulary(
 ) -> Vocabulary:
     config = source.overridden(card.config)
     info = getattr(config, "mt_model_config", config).vocab_info
-    if path := source.tokenizer or _at_hand(card.tokenizer, checkpoint.parent, "tokenizer.model"):
+    folders = [checkpoint.parent, card.folder]
+    if path := source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer):
         return read_vocabulary(path, card, info)
     if base and base.vocabulary and len(base.vocabulary.pieces) == info.size:
         return base.vocabulary

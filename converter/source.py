@@ -10,7 +10,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unity_ggml.converter.depths import wrong_depths
 from unity_ggml.converter.keys import Match, settle_ties
+from unity_ggml.converter.wrappers import unwrap_module
 from unity_ggml.formats import Model, UnityError, Value, sniff_container
 from unity_ggml.formats.architectures.config import field_names, updated
 from unity_ggml.formats.layer import is_value
@@ -28,6 +30,7 @@ class Source:
     """A card name, a hub id, a folder, a checkpoint, a card file or a model file."""
     card: str | Path | None = None
     tokenizer: Path | None = None
+    """A file or, for a model that transformers saved, also a folder or a hub id."""
     hparams: Mapping[str, Value] = field(default_factory=dict)
     parts: Collection[str] = ()
     layers: str = ""
@@ -52,7 +55,8 @@ class Source:
         if isinstance(location, str | os.PathLike):
             name, module = os.fspath(location), None
         elif hasattr(location, "named_modules"):
-            name, module = type(location).__name__, location
+            module = unwrap_module(location)
+            name = type(module).__name__
         else:
             raise TypeError(f"expected a name, a path or a module, not {type(location).__name__}")
         if not name:
@@ -99,7 +103,17 @@ class Source:
     def selected(self, model: Model) -> Model:
         return select(model, self.parts, self.layers)
 
-    def checked(self, matched: Match, where: object) -> Model:
+    def checked(self, matched: Match, where: object, described_by: str = "the config") -> Model:
+        """The selected part of the model, if the checkpoint has just the tensors for it."""
         model = settle_ties(self.selected(matched.model))
-        model.check_tensors(str(where), matched.unexpected, matched.keys)
+        if self.hparams:
+            described_by += " with --hparams"
+        advice = f"Check that {described_by} is for this checkpoint, and correct its sizes."
+        if depths := wrong_depths(matched, model):
+            lines = [
+                f"  {stack}: the checkpoint has {found}, but {described_by} says {declared}"
+                for stack, found, declared in depths
+            ]
+            raise UnityError("\n".join([f"{where}: the number of layers is wrong", *lines, advice]))
+        model.check_tensors(str(where), matched.unexpected, matched.keys, advice)
         return model

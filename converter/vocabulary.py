@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +15,11 @@ from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.binary import describe_impostor
 
+log = logging.getLogger(__name__)
+
 _DATA_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")
 _MAX_TOKENIZER_BYTES = 1 << 28
+_MAX_ROW_MULTIPLE = 128
 
 
 def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
@@ -37,15 +42,24 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
     data, own = read_sentencepiece(path)
     languages = [f"__{lang}__" for lang in card.langs]
     if card.plain_tokenizer:
+        # Meta's `SPMTokenizer` sorts them, whatever their order on the card.
+        languages = [f"__{lang}__" for lang in sorted(card.langs)]
         pieces = [*own, *(token for token in languages if token not in own)]
     else:
         pieces = ["<pad>", *own, *languages, *_DATA_TAGS]
-    if len(pieces) != info.size:
-        raise UnityError(
-            f"{path}: this tokenizer has {len(own):,} pieces, which makes a vocabulary of"
-            f" {len(pieces):,} with the card's {len(languages)} languages, but the model has"
-            f" {info.size:,} tokens; convert with the matching tokenizer and card"
-        )
+    sizes = (
+        f"this tokenizer has {len(own):,} pieces, which makes a vocabulary of {len(pieces):,} with"
+        f" the card's {len(languages)} languages, but the model has {info.size:,} tokens"
+    )
+    advice = "convert with the matching tokenizer and card"
+    num_spare_rows = info.size - len(pieces)
+    if num_spare_rows < 0:
+        raise UnityError(f"{path}: {sizes}, and so no row for {pieces[info.size]!r}; {advice}")
+    if num_spare_rows > _max_spare_rows(card, info.size):
+        raise UnityError(f"{path}: {sizes}; {advice}")
+    if num_spare_rows and not card.plain_tokenizer:
+        log.warning("%s: %s; the last %d are taken for padding", path, sizes, num_spare_rows)
+    pieces += [f"<unused_{index}>" for index in range(len(pieces), info.size)]
     for token, index in ("<unk>", info.unk_idx), ("</s>", info.eos_idx):
         if index is None or pieces[index : index + 1] != [token]:
             raise UnityError(
@@ -53,6 +67,16 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
             )
     scores = Vocabulary.rank_scores(len(pieces))
     return Vocabulary(tuple(pieces), scores, data, card.default_lang, not card.plain_tokenizer)
+
+
+def _max_spare_rows(card: Card, num_rows: int) -> int:
+    """How many rows may have no token. More mean a wrong tokenizer, which shifts the languages."""
+    # A table that was padded to a multiple of 64, say, has at most 63 rows to spare.
+    padding = math.gcd(num_rows, _MAX_ROW_MULTIPLE) - 1 if num_rows % 8 == 0 else 0
+    if not card.plain_tokenizer:
+        return padding
+    # Meta's on-device models have 20,010 rows, a size that is not derived from their tokenizer.
+    return max(padding, 16, num_rows // 100)
 
 
 def read_plain_vocabulary(path: Path) -> Vocabulary:

@@ -15,3 +15,10 @@ def listing(title: str, items: Sequence[str], limit: int = 40) -> list[str]:
     if len(items) > limit:
         lines.append(f"    and {len(items) - limit} more")
     return lines
+
+
+def examples(title: str, items: Sequence[str]) -> list[str]:
+    """Like `listing`, but a long list is shown by its first and last items."""
+    if len(items) <= 3:
+        return listing(title, items)
+    return [f"  {title} ({len(items)}), such as:", f"    {items[0]}", f"    {items[-1]}"]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unity_ggml.formats.errors import UnityError, listing
+from unity_ggml.formats.errors import UnityError, examples
 from unity_ggml.formats.layer import Config, Layer, Role, TensorSpec
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import Vocabulary
@@ -59,11 +59,15 @@ class Model:
         return name in self.tensors or self.ties.get(name) in self.tensors
 
     def check_tensors(
-        self, where: str, unexpected: Collection[str] = (), keys: Mapping[str, str] | None = None
+        self,
+        where: str,
+        unexpected: Collection[str] = (),
+        keys: Mapping[str, str] | None = None,
+        advice: str = "",
     ) -> None:
-        """Raises one error that lists every missing, unexpected and misshapen tensor.
+        """Raises one error that counts the missing, unexpected and misshapen tensors.
 
-        `keys` gives what the source calls each tensor.
+        `keys` gives what the source calls each tensor. `advice` is the message's last line.
         """
         missing, misshapen = [], []
         for name, spec in self.specs.items():
@@ -85,10 +89,10 @@ class Model:
                 misshapen.append(f"{label}: expected floating point, found {tensor.type}")
         extra = [*unexpected, *(name for name in self.tensors if name not in self.specs)]
         problems = [
-            *listing("missing", missing),
-            *listing("unexpected", extra),
-            *listing("misshapen", misshapen),
+            *examples("missing", missing),
+            *examples("unexpected", extra),
+            *examples("misshapen", misshapen),
         ]
         if problems:
             title = f"{where}: the tensors do not match the model's config"
-            raise UnityError("\n".join([title, *problems]))
+            raise UnityError("\n".join([title, *problems, advice]).rstrip())

@@ -54,6 +54,15 @@ def save_checkpoint(tmp_path):
 
 
 @pytest.fixture
+def process_group(tmp_path):
+    """A group of this process alone, which DistributedDataParallel needs."""
+    store = (tmp_path / "process_group").as_uri()
+    torch.distributed.init_process_group("gloo", store, rank=0, world_size=1)
+    yield
+    torch.distributed.destroy_process_group()
+
+
+@pytest.fixture
 def hub(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
     with StandInHub(cache) as server:

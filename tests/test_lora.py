@@ -20,11 +20,12 @@ from tests.transformers_models import (
 )
 
 NLLB = "M2M100ForConditionalGeneration"
+SEAMLESS = "SeamlessM4TForTextToText"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
 
-def trained(class_name, prepare=lambda model: None, **options):
-    save(random_model(class_name), "base")
+def trained(class_name, prepare=lambda model: None, is_tied=True, **options):
+    save(random_model(class_name, tie_word_embeddings=is_tied), "base")
     base = getattr(transformers, class_name).from_pretrained("base")
     prepare(base)
     config = peft.LoraConfig(
@@ -57,6 +58,54 @@ def test_matches_pefts_merged_model(options):
 @pytest.mark.parametrize("module", ["lm_head", "embed_tokens"])
 def test_an_update_of_a_tied_table_changes_only_its_module(module):
     check_text(trained(NLLB, target_modules=[module]), unity_ggml.convert_model("adapter"))
+
+
+@pytest.mark.parametrize(
+    ("class_name", "is_tied", "indices"),
+    [
+        (SEAMLESS, True, [421, 422]),
+        (SEAMLESS, True, {"text_encoder.embed_tokens": [421, 422]}),
+        (SEAMLESS, True, {"text_decoder.embed_tokens": [421, 422]}),
+        (SEAMLESS, True, {"embed_tokens": [421, 422]}),
+        (SEAMLESS, True, {"text_encoder.embed_tokens": [421], "text_decoder.embed_tokens": [422]}),
+        (SEAMLESS, True, {"shared": [421, 422]}),
+        (SEAMLESS, False, [421, 422]),
+        (NLLB, True, {"decoder.embed_tokens": [421, 422]}),
+        (NLLB, True, {"lm_head": [421, 422]}),
+        (NLLB, True, {"shared": [421, 422], "lm_head": [421, 422]}),
+        (NLLB, True, {"shared": [421], "lm_head": [422]}),
+        (NLLB, False, [421, 422]),
+        (NLLB, False, {"embed_tokens": [421, 422], "lm_head": [7]}),
+    ],
+)
+def test_trainable_tokens_reach_the_tables_that_they_do_in_peft(class_name, is_tied, indices):
+    """421 starts the source and 422 the target, so that each table's rows change the logits."""
+    expected = trained(class_name, is_tied=is_tied, trainable_token_indices=indices)
+    check_text(expected, unity_ggml.convert_model("adapter"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target_modules": ["embed_tokens"]},
+        {"target_modules": ["lm_head"]},
+        {"trainable_token_indices": [421, 422]},
+    ],
+)
+def test_ensure_weight_tying(options):
+    expected = trained(NLLB, ensure_weight_tying=True, **options)
+    check_text(expected, unity_ggml.convert_model("adapter"))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_an_adapter_of_a_compiled_layer():
+    def compile_layer(model):
+        model.model.encoder.layers[1] = torch.compile(model.model.encoder.layers[1])
+
+    expected = trained(NLLB, compile_layer, alpha_pattern={r"^model\.decoder.*fc1": 20})
+    assert b"._orig_mod." in Path("adapter/adapter_model.safetensors").read_bytes()
+    with torch.compiler.set_stance("force_eager"):
+        check_text(expected, unity_ggml.convert_model("adapter"))
 
 
 def test_a_speech_adapter():
@@ -107,6 +156,14 @@ def test_what_cannot_be_merged_is_named():
     assert "do not fit" in refusal("convert", "adapter", "--base", "narrow")
     assert "not an adapter" in refusal("convert", "base", "--base", "narrow")
     config = read_json(path := Path("adapter/adapter_config.json"))
-    for key, value in ("peft_type", "IA3"), ("init_lora_weights", "pissa"):
+    path.write_text(json.dumps(config | {"a_later_option": None, "another": False}))
+    cli("convert", "adapter")
+    for key, value in {
+        "peft_type": "IA3",
+        "init_lora_weights": "pissa",
+        "lora_bias": True,
+        "use_bdlora": {"nblocks": 2},
+        "a_later_option": 3,
+    }.items():
         path.write_text(json.dumps(config | {key: value}))
         assert f"{key} = {value!r}" in refusal("convert", "adapter")

@@ -11,8 +11,10 @@ import torch
 
 import unity_ggml
 from benchmarks.random_models import random_tensor
+from tests.small_models import write_tokenizer
 from tests.support import (
     GOLDENS,
+    SPEECH_SAMPLES,
     TEXT_SAMPLES,
     TINY,
     TINY_CHECKPOINT,
@@ -23,7 +25,8 @@ from tests.support import (
     refusal,
     shared,
 )
-from tests.test_translation_goldens import assert_same
+from tests.test_translation_goldens import assert_same, check_beams
+from tests.training import module_with, save_as_metas_fine_tuner
 from unity_ggml.converter import Source, cards, load_source
 from unity_ggml.formats import Role, read_file
 from unity_ggml.formats.architectures.config import updated
@@ -52,7 +55,7 @@ def test_an_on_device_card(name):
         minloglevel=2,
         **ids,
     )
-    hparams = {"mt_model_config__vocab_info__size": 106}
+    hparams = {"mt_model_config__vocab_info__size": 110}
     declared = cards.declare(updated(cards.built_in_cards()[name].config, hparams))
     specs = {
         n: s
@@ -70,47 +73,66 @@ def test_an_on_device_card(name):
         2,
     ]
     assert model.translate_audio(CLIP, tgt_lang="hin", max_length=3).tokens[:2] == [2, 101]
+    assert model.detokenize([*model.tokenize("a"), 109]) == "a"
+
+    # Meta's tokenizer for these models numbers the languages in alphabetical order.
+    Path("mine.yaml").write_text(f"{{base: {name}, langs: [spa, eng, hin]}}")
+    pieces = load_source(Source.of("model.pt", "mine.yaml", hparams=hparams)).vocabulary.pieces
+    assert pieces[100:103] == ("__eng__", "__hin__", "__spa__")
+    write_tokenizer(Path("other.model"))
+    with pytest.raises(unity_ggml.UnityError, match="11 pieces"):
+        load_source(Source.of("model.pt", name, "other.model", hparams))
 
 
-@pytest.fixture
-def fine_tune(state_dict):
-    """What Meta's fine-tuner saves for speech to text."""
-    torch.manual_seed(0)
-    table = state_dict["final_proj.weight"] + 0.01 * torch.randn(428, 128)
-    state = {
-        key: table if tensor.shape == table.shape else tensor
+def test_tables_padded_to_a_round_size(state_dict, save_checkpoint, model):
+    padded = {
+        key: torch.cat([tensor, torch.zeros(20, 128)]) if tensor.shape == (428, 128) else tensor
         for key, tensor in state_dict.items()
-        if not key.startswith(("text_encoder", "t2u"))
     }
-
-    def save(prefix="model."):
-        torch.save(
-            {"model_name": "unity_tiny", "model": {prefix + k: t for k, t in state.items()}},
-            "tuned.pt",
-        )
-        return table.numpy()
-
-    return save
+    size = "mt_model_config__vocab_info__size=448"
+    result = cli("convert", save_checkpoint(padded), "--hparams", size, "-o", "x.gguf")
+    assert "the last 20 are taken for padding" in result.stderr
+    found, expected = (
+        each.translate(SENTENCE, tgt_lang="fra") for each in (unity_ggml.load("x.gguf"), model)
+    )
+    assert found.tokens == expected.tokens
 
 
-@pytest.mark.parametrize("prefix", ["", "model.", "module.model."])
-def test_a_speech_only_fine_tune_converts_as_it_is(prefix, fine_tune, model):
-    fine_tune(prefix)
+@pytest.mark.usefixtures("process_group")
+@pytest.mark.parametrize(
+    ("mode", "is_distributed", "absent"),
+    [
+        ("SPEECH_TO_TEXT", False, "text_encoder or t2u"),
+        ("SPEECH_TO_SPEECH", True, "text_encoder"),  # TEXT_TO_SPEECH saves the same keys.
+    ],
+)
+def test_what_metas_fine_tuner_saves(mode, is_distributed, absent, state_dict):
+    tuned = module_with(state_dict)
+    save_as_metas_fine_tuner(tuned, mode, "tuned.pt", is_distributed=is_distributed)
     assert "fine-tune of unity_tiny" in refusal("convert", "tuned.pt")
     result = cli("convert", "tuned.pt", "--card", TINY / "card.json", "--verify")
-    assert "has no text_encoder or t2u" in result.stderr
-    found = unity_ggml.load("tuned.ggml").translate_audio(CLIP, tgt_lang="deu")
-    assert found == model.translate_audio(CLIP, tgt_lang="deu")
+    assert f"has no {absent};" in result.stderr
+    check_beams(unity_ggml.load("tuned.ggml", threads=1), SPEECH_SAMPLES)
     assert "no complete text_encoder" in refusal("translate", "tuned.ggml", SENTENCE, "--to=fra")
 
 
+@pytest.fixture
+def tuned_table(state_dict):
+    """Saves a speech-to-text fine-tune that has changed the tied table."""
+    torch.manual_seed(0)
+    table = state_dict["final_proj.weight"] + 0.01 * torch.randn(428, 128)
+    state = {key: table if t.shape == table.shape else t for key, t in state_dict.items()}
+    save_as_metas_fine_tuner(module_with(state), "SPEECH_TO_TEXT", "tuned.pt")
+    return table.numpy()
+
+
 @pytest.mark.parametrize("base", ["checkpoint", "file"])
-def test_a_fine_tune_takes_missing_parts_from_its_base(base, fine_tune, model, tiny_file):
-    table, base = fine_tune(), TINY if base == "checkpoint" else tiny_file()
+def test_a_fine_tune_takes_missing_parts_from_its_base(base, tuned_table, model, tiny_file):
+    base = TINY if base == "checkpoint" else tiny_file()
     cli("convert", "tuned.pt", "--base", base, "-o", "x.gguf")
     cli("verify", "x.gguf", "--source", "tuned.pt", "--base", base)
     np.testing.assert_array_equal(
-        read_file(Path("x.gguf")).model.tensor("final_proj.weight").numpy(), table
+        read_file(Path("x.gguf")).model.tensor("final_proj.weight").numpy(), tuned_table
     )
     tuned, tokens = unity_ggml.load("x.gguf"), model.tokenize(SENTENCE)
     assert_close(*(m.forward("text_encoder_frontend", tokens) for m in (tuned, model)), 1e-6)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import peft
 import pytest
 import soundfile
 import torch
@@ -15,7 +16,7 @@ from unity_ggml.converter import Source, load_source
 from unity_ggml.verify.reference import Reference
 
 
-def save_random_model(folder, **options):
+def save_random_model(folder, class_name="Wav2Vec2BertModel", **options):
     torch.manual_seed(0)
     sizes = {
         "hidden_size": 96,
@@ -26,7 +27,7 @@ def save_random_model(folder, **options):
         "left_max_position_embeddings": 9,
         "right_max_position_embeddings": 4,
     }
-    model = transformers.Wav2Vec2BertModel(transformers.Wav2Vec2BertConfig(**sizes | options))
+    model = getattr(transformers, class_name)(transformers.Wav2Vec2BertConfig(**sizes | options))
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     model.save_pretrained(folder)
@@ -70,6 +71,50 @@ def test_layers_match_transformers_on_the_same_features():
         "speech_encoder", reference("speech_encoder_frontend", features[:1].view(1, 66, 80))
     )
     assert_close(found.numpy(), expected[:1], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "head"),
+    [
+        ("CTC", {"vocab_size": 30}, "lm_head"),
+        (
+            "CTC",
+            {"vocab_size": 30, "add_adapter": True, "use_intermediate_ffn_before_adapter": True},
+            "adapter, intermediate_ffn, lm_head",
+        ),
+        (
+            "SequenceClassification",
+            {"use_weighted_layer_sum": True},
+            "classifier, layer_weights, projector",
+        ),
+        ("AudioFrameClassification", {}, "classifier"),
+        ("XVector", {}, "classifier, feature_extractor, objective, projector, tdnn"),
+    ],
+)
+def test_a_head_is_left_out(task, options, head):
+    base = save_random_model("w2v", f"Wav2Vec2BertFor{task}", **options).wav2vec2_bert
+    result = cli("convert", "w2v", "--verify")
+    (warning,) = (line for line in result.stderr.splitlines() if line.startswith("Warning"))
+    assert f"left out {head}, because" in warning
+    assert_encodes_as(base, "w2v.gguf")
+
+
+def assert_encodes_as(base, path):
+    features = torch.randn(1, 33, 160)
+    with torch.no_grad():
+        expected = base.encoder(base.feature_projection(features)[0]).last_hidden_state
+    assert_close(unity_ggml.load(path).forward("speech_encoder", features), expected, 1e-5)
+
+
+def test_an_adapter_that_was_trained_with_a_head():
+    save_random_model("w2v")
+    with_head = transformers.Wav2Vec2BertForCTC.from_pretrained("w2v", vocab_size=30)
+    config = peft.LoraConfig(
+        target_modules=["linear_q"], modules_to_save=["lm_head"], init_lora_weights=False
+    )
+    peft.get_peft_model(with_head, config).save_pretrained("adapter", save_embedding_layers=False)
+    assert "left out lm_head" in cli("convert", "adapter").stderr
+    assert_encodes_as(with_head.wav2vec2_bert.eval(), "adapter.gguf")
 
 
 def test_what_cannot_be_converted_is_named():

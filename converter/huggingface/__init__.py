@@ -2,75 +2,124 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from unity_ggml.converter.checkpoint import Checkpoint
+from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.documents import read_mapping
-from unity_ggml.converter.huggingface.byte_pairs import tokenizer_at
-from unity_ggml.converter.huggingface.lora import Adapter
+from unity_ggml.converter.huggingface.lora import Adapter, AdapterConfig
 from unity_ggml.converter.huggingface.model_types import MODEL_TYPES, ModelType, model_type_of
 from unity_ggml.converter.huggingface.repository import (
     ADAPTER_CONFIG,
     CONFIG,
     Repository,
-    Shards,
     owns,
+    tokenizer_repository,
 )
+from unity_ggml.converter.huggingface.shards import Shards
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.source import Source
-from unity_ggml.formats import Model, UnityError
+from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
+from unity_ggml.formats import Model, UnityError, Vocabulary
 
-__all__ = ["CONFIG", "Repository", "load", "owns"]
+__all__ = ["CONFIG", "Repository", "has_own_layout", "load", "load_checkpoint", "owns"]
+
+# Every model type has a layer of one of these names, and neither of Meta's layouts has.
+_TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection)\.")
 
 
 def load(source: Source, repository: Repository) -> Model:
-    """Checks all that it can before it asks for the weights, which may have to be downloaded."""
+    """Loads a whole model, or an adapter with its base."""
     source.refuse("card", because="has its own config")
-    adapter = None
     if not repository.find(CONFIG) or (repository.is_local and repository.find(ADAPTER_CONFIG)):
         repository.first([ADAPTER_CONFIG, CONFIG])
-        adapter = Adapter(repository)
-    else:
-        source.refuse("base", because="is a whole model, not an adapter")
-    base = _base_of(adapter, source) if adapter else repository
+        adapter = AdapterConfig(repository)
+        return replace(_load(source, _base_of(adapter, source), adapter), name=repository.name)
+    source.refuse("base", because="is a whole model, not an adapter")
+    return _load(source, repository)
 
+
+def has_own_layout(checkpoint: Path) -> bool:
+    """Whether a checkpoint of any name, such as Lightning's, has transformers' keys."""
+    return any(map(_TELLING_LAYER.search, read_checkpoint(checkpoint)))
+
+
+def load_checkpoint(source: Source, path: Path) -> Model:
+    """Loads such a checkpoint, with the config and the tokenizer that are beside it."""
+    folder = Repository.folder(path.parent)
+    if not folder.find(CONFIG):
+        refuse_unmerged_adapter(read_checkpoint(path), path)
+        raise UnityError(
+            f"{path} has transformers' keys, and needs its {CONFIG} beside it;"
+            " `model.config.save_pretrained(DIR)` writes one"
+        )
+    source.refuse("card", "base", because="is a whole model of transformers'")
+    return _load(source, replace(folder, name=path.stem, weights=[path.name]))
+
+
+def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None = None) -> Model:
+    """Checks all that it can before it asks for the weights, which may have to be downloaded."""
     settings = read_mapping(base.first([CONFIG]))
     kind = model_type_of(settings, base.where)
     for name in kind.more_settings:
         settings = base.settings(name) | {k: v for k, v in settings.items() if v is not None}
-    if adapter and (rows := adapter.num_rows(kind.tables)):
+    adapter = Adapter(adapter_config, kind) if adapter_config else None
+    if adapter and (rows := adapter.num_rows()):
         settings["vocab_size"] = rows
     source.selected(kind.declare(source.overridden(kind.configure(settings, ()))))
-    tokens = repository if adapter and repository.find("tokenizer_config.json") else base
     if kind is MODEL_TYPES["mpt"]:
         configs = settings, base.settings("generation_config.json")
         settings["end_ids"] = [each.get("eos_token_id") for each in configs]
-        tokens = tokenizer_at(source.tokenizer) if source.tokenizer else tokens
-    else:
-        source.refuse("tokenizer", because="has its own config")
-    vocabulary = kind.read_vocabulary(tokens, settings)
+    vocabulary = _read_vocabulary(source, kind, settings, base, adapter_config)
 
-    shards = Shards(base)
-    prefix = "" if any(key.startswith(kind.prefix) for key in shards.keys) else kind.prefix
-    config = kind.configure(settings, [prefix + key for key in shards.keys])
-    declared = source.declare(kind.declare, config)
+    shards = Shards(base, kind)
+    declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
     needed = {key for name in source.selected(declared).specs for key in kind.rules.keys_for(name)}
     if needed & set(kind.tables):
         needed.update(kind.tables)
-    checkpoint = {prefix + k: v for k, v in shards.read(lambda key: prefix + key in needed).items()}
-    checkpoint = _with_tied_tables(checkpoint, kind)
+    checkpoint = _with_tied_tables(shards.read(needed), kind)
     if adapter:
-        unread = {prefix + key for key in shards.keys} - checkpoint.keys()
-        checkpoint = adapter.merge(checkpoint, kind.tables, unread)
-    model = source.checked(match(declared, checkpoint, kind.rules), shards.path)
+        unread = set(shards.keys) - checkpoint.keys()
+        is_tied = bool(settings.get("tie_word_embeddings", True))
+        checkpoint = adapter.merge(checkpoint, unread, is_tied=is_tied)
+    model = source.checked(match(declared, checkpoint, kind.rules), shards.path, CONFIG)
+    warn_of_left_out(shards.left_out + (adapter.left_out if adapter else []), source.location)
     has_text = any(name.startswith(("text_", "final_proj")) for name in model.specs)
     return replace(
         model,
         vocabulary=vocabulary if has_text else None,
-        name=repository.name,
+        name=base.name,
         license=base.license(),
     )
+
+
+def _read_vocabulary(
+    source: Source,
+    kind: ModelType,
+    settings: dict[str, Any],
+    base: Repository,
+    adapter: AdapterConfig | None,
+) -> Vocabulary | None:
+    """From `--tokenizer`, or else from the adapter if it has a tokenizer, or else from the base."""
+    if not kind.read_vocabulary:
+        source.refuse("tokenizer", because="converts to a speech encoder, which has no tokens")
+        return None
+    if source.tokenizer:
+        repository = tokenizer_repository(source.tokenizer)
+    elif adapter and (
+        adapter.repository.find("tokenizer_config.json") or adapter.repository.has_tokenizer()
+    ):
+        repository = adapter.repository
+    else:
+        repository = base
+    if not repository.has_tokenizer():
+        raise UnityError(
+            f"{repository.lacks(['tokenizer'])}; name one with --tokenizer, which takes a folder,"
+            " a hub id or a tokenizer.json"
+        )
+    return kind.read_vocabulary(repository, settings)
 
 
 def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
@@ -79,7 +128,7 @@ def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
     return dict.fromkeys(kind.tables, stored) | checkpoint if stored else checkpoint
 
 
-def _base_of(adapter: Adapter, source: Source) -> Repository:
+def _base_of(adapter: AdapterConfig, source: Source) -> Repository:
     name, own = source.base or adapter.base_name, adapter.repository
     # A path in an adapter from the hub is one on its author's machine.
     folders = (

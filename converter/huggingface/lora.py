@@ -4,126 +4,158 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
+from unity_ggml.converter.huggingface import trainable_tokens
+from unity_ggml.converter.huggingface.adapter_config import check_options
+from unity_ggml.converter.huggingface.model_types import ModelType
 from unity_ggml.converter.huggingface.repository import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Repository
 from unity_ggml.formats import Tensor, UnityError
-from unity_ggml.formats.errors import listing
+from unity_ggml.formats.errors import examples
 from unity_ggml.formats.tensor import Floats
 
-_UPDATE = re.compile(
-    r"(.*?)\.(?:lora_(?:embedding_)?(A|B|magnitude)(?:_vector)?(?:\.weight)?|token_adapter\.trainable_tokens_(delta))"
+_UPDATE_KEY = re.compile(
+    r"(?P<module>.*?)\.(?:token_adapter\.)?"
+    r"(?P<part>lora_(?:embedding_)?[AB]|lora_magnitude_vector|trainable_tokens_delta)(?:\.weight)?"
 )
-_WRAPPERS = re.compile(r"^base_model\.model\.|\.(base_layer|token_adapter(?=\.base_layer))(?=\.)")
-_UNSUPPORTED = (
-    "fan_in_fan_out",
-    "lora_bias",
-    "layer_replication",
-    "alora_invocation_tokens",
-    "use_qalora",
-    "target_parameters",
-)
-# The other ways to start change the base model too, in a way that the adapter does not record.
-_PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")
+_BASE_LAYER = re.compile(r"(\.token_adapter)?\.base_layer(?=\.)")
+_TRAINED_ROWS = "trainable_tokens_delta"
+
+
+@dataclass
+class _Update:
+    module: str
+    """The name that PEFT knew it by, to which the config's patterns apply."""
+    parts: dict[str, Tensor] = field(default_factory=dict)
+
+
+class AdapterConfig:
+    """What can be known of an adapter before its base is."""
+
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self.options = repository.settings(ADAPTER_CONFIG)
+        check_options(self.options, repository.where)
+        self.base_name = str(self.options.get("base_model_name_or_path") or "")
+        self.base_revision: str | None = self.options.get("revision")
 
 
 class Adapter:
-    def __init__(self, repository: Repository) -> None:
-        self.repository = repository
-        self._config = config = repository.settings(ADAPTER_CONFIG)
-        refused = [key for key in _UNSUPPORTED if config.get(key)]
-        if config.get("peft_type") != "LORA":
-            refused.append("peft_type")
-        if config.get("init_lora_weights", True) not in _PLAIN_STARTS:
-            refused.append("init_lora_weights")
-        if refused:
-            raise self._error(
-                f"{refused[0]} = {config.get(refused[0])!r} is not supported;"
-                " merge the adapter with PEFT"
-            )
-        self.base_name = str(config.get("base_model_name_or_path") or "")
-        self.base_revision: str | None = config.get("revision")
-
-        self._updates: dict[str, dict[str, Tensor]] = {}
+    def __init__(self, config: AdapterConfig, kind: ModelType) -> None:
+        self._where = config.repository.where
+        self._options = config.options
+        self._kind = kind
+        # Both are by the key of the base's tensor.
+        self._updates: dict[str, _Update] = {}
         self._replacements: Checkpoint = {}
-        for key, tensor in read_checkpoint(repository.first(ADAPTER_WEIGHTS)).items():
-            if found := _UPDATE.fullmatch(key := _WRAPPERS.sub("", key)):
-                self._updates.setdefault(found[1], {})[found[2] or found[3]] = tensor
+        self._trained_in_full: set[str] = set()
+
+        saved = read_checkpoint(config.repository.first(ADAPTER_WEIGHTS))
+        saved_keys, self.left_out = kind.unwrap({key: key for key in saved}, self._where)
+        modules_to_save = tuple(map(str, self._options.get("modules_to_save") or ()))
+        for key, saved_key in saved_keys.items():
+            tensor = saved[saved_key]
+            peft_key = saved_key.removeprefix("base_model.model.")
+            if update_key := _UPDATE_KEY.fullmatch(key):
+                module = peft_key.removesuffix(key[update_key.end("module") :])
+                update = self._updates.setdefault(f"{update_key['module']}.weight", _Update(module))
+                update.parts[update_key["part"]] = tensor
             else:
-                self._replacements[key] = tensor
+                self._replacements[_BASE_LAYER.sub("", key)] = tensor
+                if peft_key.removesuffix(".weight").endswith(modules_to_save):
+                    self._trained_in_full.add(key)
 
     def _error(self, message: str) -> UnityError:
-        return UnityError(f"{self.repository.where}: {message}")
+        return UnityError(f"{self._where}: {message}")
 
-    def num_rows(self, tables: Sequence[str]) -> int | None:
+    def num_rows(self) -> int | None:
         """The size of the vocabulary, if the adapter has a table of its own."""
-        return next(
-            (self._replacements[k].num_rows for k in tables if k in self._replacements), None
-        )
+        tables = (self._replacements[key] for key in self._kind.tables if key in self._replacements)
+        return next((table.num_rows for table in tables), None)
 
-    def merge(self, base: Checkpoint, tables: Sequence[str], unread: Collection[str]) -> Checkpoint:
-        """`tables` are the names of the tied tables, and `unread` the keys of parts left out."""
-        keys = [*self._replacements, *(f"{module}.weight" for module in self._updates)]
+    def merge(self, base: Checkpoint, unread: Collection[str], *, is_tied: bool) -> Checkpoint:
+        """`unread` has the keys of parts left out, and `is_tied` is `tie_word_embeddings`."""
+        keys = [*self._replacements, *self._updates]
         if foreign := [key for key in keys if key not in base and key not in unread]:
-            raise self._error(
-                "\n".join(
-                    ["this adapter is for another model", *listing("not in the base", foreign)]
-                )
-            )
-        merged = base | {key: t for key, t in self._replacements.items() if key in base}
-        # A table that was trained as a module of its own has left its tie. Any other has not.
-        own = tuple(f"{name}.weight" for name in self._config.get("modules_to_save") or ())
-        for new in (key for key in tables if key in self._replacements and key in base):
-            for key in (key for key in tables if key not in self._replacements):
-                is_tied = base[key] is base[new] and not new.endswith(own)
-                if is_tied or merged[key].shape != merged[new].shape:
-                    merged[key] = merged[new]
-        for module, parts in self._updates.items():
-            if (key := f"{module}.weight") not in merged:
-                continue
-            if "delta" in parts:
-                table, updated = (
-                    merged[key],
-                    self._with_new_rows(module, merged[key], parts["delta"]),
-                )
-                merged |= {name: updated for name in tables if merged[name] is table} | {
-                    key: updated
-                }
-            else:
-                merged[key] = self._with_update(module, merged[key], parts)
+            title = "this adapter is for another model; name its own with --base"
+            raise self._error("\n".join([title, *examples("not in the base", foreign)]))
+        merged = self._with_replacements(base)
+        trained_rows = self._trained_rows(is_tied)
+        for key, weight in merged.items():
+            if key in trained_rows:
+                weight = self._with_trained_rows(weight, trained_rows[key])
+            if key in self._updates and _TRAINED_ROWS not in self._updates[key].parts:
+                weight = self._with_factors(weight, self._updates[key])
+            merged[key] = weight
         return merged
 
-    def _by_pattern(self, module: str, patterns: Mapping[str, Any] | None, default: Any) -> Any:
-        found = (
-            v for key, v in (patterns or {}).items() if re.fullmatch(rf"(.*\.)?({key})", module)
-        )
-        return next(found, default)
+    def _with_replacements(self, base: Checkpoint) -> Checkpoint:
+        merged = base | {key: t for key, t in self._replacements.items() if key in base}
+        tables = [key for key in self._kind.tables if key in base]
+        replaced = [key for key in tables if key in self._replacements]
+        others = [key for key in tables if key not in self._replacements]
+        for new in replaced:
+            for key in others:
+                # A table that was trained as a module of its own has left its tie.
+                is_tied = base[key] is base[new] and new not in self._trained_in_full
+                if is_tied or merged[key].shape != merged[new].shape:
+                    merged[key] = merged[new]
+        return merged
 
-    def _with_update(self, module: str, weight: Tensor, parts: Mapping[str, Tensor]) -> Tensor:
-        a, b, magnitude = parts.get("A"), parts.get("B"), parts.get("magnitude")
-        # An embedding's factors are those of the transposed table.
-        is_embedding = bool(
-            a
-            and b
-            and module.endswith(
-                ("shared", "embed_tokens", "embed_char", "embed_positions", "embedding")
-            )
-        )
-        expected = (weight.num_rows, weight.row_size)[:: -1 if is_embedding else 1]
-        if not a or not b or (b.num_rows, a.row_size) != expected or a.num_rows != b.row_size:
-            raise self._error(f"the factors for {module} do not fit its shape, {weight.shape}")
-        if magnitude and (is_embedding or magnitude.size != weight.num_rows):
-            raise self._error(f"DoRA is not supported for {module}; merge the adapter with PEFT")
-        alpha = self._by_pattern(
-            module, self._config.get("alpha_pattern"), self._config.get("lora_alpha", 8)
-        )
+    def _trained_rows(self, is_tied: bool) -> dict[str, _Update]:
+        """For each table that has trained rows, the update that holds them.
+
+        PEFT gives the rows of the input embedding to the tables that are tied to it, unless the
+        config asks for different tokens in them. The rows of any other table stay in that table.
+        """
+        own = {key: each for key, each in self._updates.items() if _TRAINED_ROWS in each.parts}
+        if not is_tied or self._kind.input_table not in own:
+            return own
+        tied_ids = [self._token_ids(own[key]) for key in self._kind.tables if key in own]
+        if any(ids != tied_ids[0] for ids in tied_ids):
+            return own
+        return dict.fromkeys(self._kind.tables, own[self._kind.input_table]) | own
+
+    def _token_ids(self, update: _Update) -> Any:
+        option = self._options.get("trainable_token_indices")
+        return trainable_tokens.token_ids(option, update.module)
+
+    def _with_trained_rows(self, table: Tensor, update: _Update) -> Tensor:
+        ids, trained = self._token_ids(update), update.parts[_TRAINED_ROWS]
+        if not trainable_tokens.fits(ids, trained, table):
+            raise self._error(f"trainable_token_indices does not fit {update.module}")
+        return trainable_tokens.with_trained_rows(table, ids, trained)
+
+    def _scale(self, module: str, rank: int) -> float:
+        alpha = self._options.get("lora_alpha", 8)
+        for pattern, value in (self._options.get("alpha_pattern") or {}).items():
+            if re.fullmatch(rf"(.*\.)?({pattern})", module):
+                alpha = value
+                break
         if type(alpha) not in (int, float):
             raise self._error(f"lora_alpha must be a number, not {alpha!r}")
-        scale = alpha / (math.sqrt(a.num_rows) if self._config.get("use_rslora") else a.num_rows)
+        return float(alpha) / (math.sqrt(rank) if self._options.get("use_rslora") else rank)
+
+    def _with_factors(self, weight: Tensor, update: _Update) -> Tensor:
+        module, parts = update.module, update.parts
+        is_embedding = "lora_embedding_A" in parts
+        if is_embedding:  # Its factors are those of the transposed table.
+            a, b = parts.get("lora_embedding_A"), parts.get("lora_embedding_B")
+            expected = weight.row_size, weight.num_rows
+        else:
+            a, b = parts.get("lora_A"), parts.get("lora_B")
+            expected = weight.num_rows, weight.row_size
+        if not a or not b or (b.num_rows, a.row_size) != expected or a.num_rows != b.row_size:
+            raise self._error(f"the factors for {module} do not fit its shape, {weight.shape}")
+        magnitude = parts.get("lora_magnitude_vector")
+        if magnitude and (is_embedding or magnitude.size != weight.num_rows):
+            raise self._error(f"DoRA is not supported for {module}; merge the adapter with PEFT")
+        scale = self._scale(module, a.num_rows)
 
         def rows(start: int, stop: int) -> Floats:
             if is_embedding:
@@ -138,18 +170,3 @@ class Adapter:
             return np.ascontiguousarray(values, np.float32)
 
         return Tensor.computed(weight.shape, rows)
-
-    def _with_new_rows(self, module: str, table: Tensor, trained: Tensor) -> Tensor:
-        given = self._config.get("trainable_token_indices")
-        ids = np.array(
-            self._by_pattern(module, given, ()) if isinstance(given, dict) else given or ()
-        )
-        if trained.shape != (ids.size, table.row_size) or ids.max() >= table.num_rows:
-            raise self._error(f"trainable_token_indices does not fit {module}")
-
-        def rows(start: int, stop: int) -> Floats:
-            values, inside = table.floats(start, stop).copy(), (start <= ids) & (ids < stop)
-            values[ids[inside] - start] = trained.floats()[inside]
-            return values
-
-        return Tensor.computed(table.shape, rows)

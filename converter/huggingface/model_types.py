@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from unity_ggml.converter import fairseq
 from unity_ggml.converter.huggingface import seamless
@@ -14,11 +14,14 @@ from unity_ggml.converter.huggingface.mpt import mpt_config
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
+from unity_ggml.converter.supported import not_supported
+from unity_ggml.converter.wrappers import unwrap_keys
 from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
 from unity_ggml.formats.architectures import bart, mpt, nllb, unity, w2v_bert
 from unity_ggml.formats.architectures.config import from_settings
 
 Settings = Mapping[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,23 @@ class ModelType:
     """The architecture's config, from the settings and the checkpoint's keys."""
     declare: Callable[[Any], Model]
     rules: KeyRules
-    read_vocabulary: Callable[[Repository, Settings], Vocabulary | None] = lambda *_: None
+    """For the keys that `unwrap` gives."""
+    top_names: Collection[str]
+    """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""
+    read_vocabulary: Callable[[Repository, Settings], Vocabulary] | None = None
     tables: Sequence[str] = ()
     """The keys of the tied tables. A missing one is the first that is there."""
-    prefix: str = ""
-    """What every key lacks if the model was saved without its head."""
+    input_table: str = ""
+    """The one of them that `get_input_embeddings` gives."""
     more_settings: Sequence[str] = ()
+    heads: Collection[str] = ()
+    """The `top_names` of layers that come after all that we run."""
+
+    def unwrap(self, entries: Mapping[str, T], where: object) -> tuple[dict[str, T], list[str]]:
+        """Returns the entries under the bare model's keys, and the keys that are left out."""
+        bare, outside = unwrap_keys(entries, self.top_names, where)
+        heads = [key for key in bare if key.partition(".")[0] in self.heads]
+        return {key: entry for key, entry in bare.items() if key not in heads}, outside + heads
 
 
 _CONFORMER: list[Rule] = [
@@ -89,22 +103,23 @@ _SEAMLESS_RULES = KeyRules(
 )
 
 _TEXT_TABLES = (
-    "model.shared.weight",
-    "model.decoder.embed_tokens.weight",
-    "model.encoder.embed_tokens.weight",
+    "shared.weight",
+    "decoder.embed_tokens.weight",
+    "encoder.embed_tokens.weight",
     "lm_head.weight",
 )
+_TEXT_TOP_NAMES = ("shared", "encoder", "decoder", "lm_head", "final_logits_bias")
 _TEXT_RULES = KeyRules(
     rename=[
         *fairseq.TRANSFORMER_LAYER,
         (r"_frontend\.embed\.", ".embed_tokens."),
         (r"_frontend\.pos_encoder", ".embed_positions"),
         (r"_frontend\.layer_norm", ".layernorm_embedding"),
-        (r"^text_", "model."),
+        (r"^text_", ""),
         (r"^final_proj\.weight", "lm_head.weight"),
         (r"^final_proj\.bias", "final_logits_bias"),
     ],
-    drop=[r"model\.shared\.weight", r"model\...coder\.(version|embed_positions\.weights)"],
+    drop=[r"shared\.weight", r"(en|de)coder\.(version|embed_positions\.weights)"],
 )
 
 
@@ -132,13 +147,22 @@ def _multilingual_vocabulary(repository: Repository, settings: Settings) -> Voca
     return read_tokenizer(repository, seamless.text_config(settings).vocab_info)
 
 
+def _w2v_bert_config(settings: Settings, keys: Collection[str] = ()) -> w2v_bert.W2vBertConfig:
+    """The layers that these two options add follow the encoder, and are left out with the head."""
+    encoder_only = {"add_adapter": False, "use_intermediate_ffn_before_adapter": False}
+    return from_settings(w2v_bert.W2vBertConfig(), {**settings, **encoder_only})
+
+
+_W2V_BERT_HEADS = ("intermediate_ffn", "adapter")
 _PREPROCESSOR = ["preprocessor_config.json"]
 _SEAMLESS = ModelType(
     seamless.unity_config,
     unity.declare,
     _SEAMLESS_RULES,
+    ("shared", "speech_encoder", "text_encoder", "text_decoder", "lm_head", "t2u_model", "vocoder"),
     _multilingual_vocabulary,
     _SEAMLESS_TABLES,
+    input_table="text_decoder.embed_tokens.weight",
     more_settings=_PREPROCESSOR,
 )
 _MPT = ModelType(
@@ -149,13 +173,15 @@ _MPT = ModelType(
         + [
             (r"\.norm_([12f])", r"\g<0>", r".ln_\1"),
             (r"\.ffn\.(up|down)_proj", r"\g<0>", r".mlp.mlp_\1"),
+            (r"^transformer\.", ""),
         ]
     ),
+    ("wte", "blocks", "norm_f", "ln_f", "lm_head"),
     lambda repository, settings: read_language_model_tokens(
         repository, mpt_config(settings).vocab_size, settings["end_ids"]
     ),
-    ("transformer.wte.weight", "lm_head.weight"),
-    "transformer.",
+    ("wte.weight", "lm_head.weight"),
+    input_table="wte.weight",
 )
 MODEL_TYPES = {
     "seamless_m4t": _SEAMLESS,
@@ -164,14 +190,17 @@ MODEL_TYPES = {
         seamless.text_config,
         nllb.declare,
         _TEXT_RULES,
+        _TEXT_TOP_NAMES,
         _multilingual_vocabulary,
         _TEXT_TABLES,
-        "model.",
+        input_table="shared.weight",
     ),
     "wav2vec2-bert": ModelType(
-        lambda settings, keys: from_settings(w2v_bert.W2vBertConfig(), settings),
+        _w2v_bert_config,
         w2v_bert.declare,
         KeyRules([*_CONFORMER, (r"^speech_encoder\.", "")], ["masked_spec_embed"]),
+        ("feature_projection", "encoder", "masked_spec_embed", *_W2V_BERT_HEADS),
+        heads=_W2V_BERT_HEADS,
         more_settings=_PREPROCESSOR,
     ),
     "bart": ModelType(
@@ -184,10 +213,11 @@ MODEL_TYPES = {
                 for side in ("en", "de")
             },
         ),
+        _TEXT_TOP_NAMES,
         _bart_vocabulary,
         _TEXT_TABLES,
-        "model.",
-        ["generation_config.json"],
+        input_table="shared.weight",
+        more_settings=["generation_config.json"],
     ),
     "mpt": _MPT,
     "mosaic_gpt": _MPT,
@@ -195,16 +225,26 @@ MODEL_TYPES = {
 
 
 def model_type_of(settings: Settings, where: str) -> ModelType:
-    name, classes = settings.get("model_type"), str(settings.get("architectures"))
-    refusals = {
-        "NLLB's mixture of experts is not supported": name == "nllb-moe",
-        "a vocoder is not supported": "hifigan" in f"{name}{classes}".lower(),
-        "a text-to-unit model alone is not supported": "TextToUnit" in classes,
-        "a quantized checkpoint (it has a quantization_config) is not supported; convert the"
-        " model that it came from": settings.get("quantization_config"),
-        f"the model type {name!r} is not supported; these are: {', '.join(MODEL_TYPES)}": str(name)
-        not in MODEL_TYPES,
-    }
-    if refusal := next((message for message, applies in refusals.items() if applies), None):
-        raise UnityError(f"{where}: {refusal}")
+    name = settings.get("model_type")
+    if what := _unsupported_kind(name, str(settings.get("architectures"))):
+        raise UnityError(
+            f"{where}: {not_supported(what)} (the model types {', '.join(MODEL_TYPES)})"
+        )
+    if settings.get("quantization_config"):
+        raise UnityError(
+            f"{where}: a quantized checkpoint (it has a quantization_config) is not supported;"
+            " convert the model that it came from, in f32, f16 or bf16"
+        )
     return MODEL_TYPES[str(name)]
+
+
+def _unsupported_kind(model_type: object, classes: str) -> str | None:
+    if model_type == "nllb-moe":
+        return "NLLB's mixture of experts"
+    if "hifigan" in f"{model_type}{classes}".lower():
+        return "a vocoder"
+    if "TextToUnit" in classes:
+        return "a text-to-unit model alone"
+    if str(model_type) not in MODEL_TYPES:
+        return f"the model type {model_type!r}"
+    return None

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.documents import read_mapping
 from unity_ggml.formats import UnityError
 
@@ -22,6 +21,10 @@ WEIGHTS = (
     "pytorch_model.bin.index.json",
 )
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+TOKENIZER = "tokenizer.json"
+# A repository that has none of these has no tokenizer.
+_TOKENIZER_FILES = (TOKENIZER, "sentencepiece.bpe.model", "tokenizer.model", "vocab.json")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _OWN_FILE = re.compile(
     r"((adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|(adapter_)?config\.json)"
 )
@@ -31,6 +34,10 @@ def owns(path: Path) -> bool:
     """Whether `path` is the weights or the config of a transformers or PEFT folder."""
     has_config = any(path.with_name(name).exists() for name in (CONFIG, ADAPTER_CONFIG))
     return has_config and bool(_OWN_FILE.fullmatch(path.name))
+
+
+def has_form_of_hub_id(text: str) -> bool:
+    return bool(_HUB_ID.fullmatch(text))
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,15 @@ class Repository:
     def first(self, names: Collection[str]) -> Path:
         if found := next(filter(None, map(self.find, names)), None):
             return found
+        raise UnityError(self.lacks(names))
+
+    def lacks(self, names: Collection[str]) -> str:
+        """Says that none of these files is here."""
         offline = "" if self.is_local else " (or it is not in the cache, with HF_HUB_OFFLINE set)"
-        raise UnityError(f"{self.where} has no {' or '.join(names)}{offline}")
+        return f"{self.where} has no {' or '.join(names)}{offline}"
+
+    def has_tokenizer(self) -> bool:
+        return any(map(self.find, _TOKENIZER_FILES))
 
     def settings(self, name: str) -> dict[str, Any]:
         """The contents of a JSON file, which need not exist."""
@@ -89,23 +103,21 @@ class Repository:
         return found[1] if found else ""
 
 
-class Shards:
-    """A model's weights, of which only the files that hold wanted tensors are fetched."""
+def tokenizer_repository(path: Path) -> Repository:
+    """What `--tokenizer` names: a folder, a hub id, or a `tokenizer.json` under any name."""
+    if path.is_dir():
+        return Repository.folder(path)
+    suffix = path.suffix.lower()
+    if path.is_file() and suffix == ".json":
+        folder = Repository.folder(path.parent)
 
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self.path = repository.first(repository.weights)
-        self._whole = None if self.path.name.endswith(".json") else read_checkpoint(self.path)
-        files = read_mapping(self.path).get("weight_map") if self._whole is None else {}
-        if not isinstance(files, dict) or not all(
-            isinstance(name, str) and Path(name).name == name for name in files.values()
-        ):
-            raise UnityError(f"{self.path}: its `weight_map` must name a file for each tensor")
-        self._files: dict[str, str] = files
-        self.keys: Collection[str] = self._whole or self._files
+        def find(name: str) -> Path | None:
+            return path if name == TOKENIZER else folder.find(name)
 
-    def read(self, wanted: Callable[[str], bool]) -> Checkpoint:
-        checkpoint = dict(self._whole or {})
-        for name in sorted({name for key, name in self._files.items() if wanted(key)}):
-            checkpoint |= read_checkpoint(self._repository.first([name]))
-        return checkpoint
+        return replace(folder, where=str(path), find=find)
+    forms = f"for this model, --tokenizer takes a folder, a hub id or a {TOKENIZER}"
+    if path.exists():
+        raise UnityError(f"{path}: {forms}")
+    if has_form_of_hub_id(path.as_posix()) and suffix not in (".json", ".model"):
+        return Repository.on_hub(path.as_posix(), None)
+    raise UnityError(f"{path}: no such file or folder; {forms}")

@@ -82,7 +82,9 @@ def source_options(command: F) -> F:
     options = [
         click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
         click.option(
-            "--tokenizer", type=PATH, help="The SentencePiece model, or MPT's tokenizer.json."
+            "--tokenizer",
+            type=PATH,
+            help="A SentencePiece model, tokenizer.json, folder or hub id.",
         ),
         click.option(
             "--hparams",

@@ -1,0 +1,128 @@
+"""Takes a model out of the wrappers that training puts around it and around its layers."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from unity_ggml.formats import UnityError
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# For each class of wrapper, the attribute that holds the wrapped module.
+_LAYER_WRAPPERS = {
+    "OptimizedModule": "_orig_mod",  # torch.compile
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "FullyShardedDataParallel": "_fsdp_wrapped_module",
+    "FlattenParamsWrapper": "_fpw_module",  # Inside fairscale's FSDP.
+    "ActivationWrapper": "_checkpoint_wrapped_module",
+    "_FabricModule": "_forward_module",
+}
+_MODEL_WRAPPERS = {"LightningModule": "model", "UnitYFinetuneWrapper": "model"}
+
+_PEFT_KEY = re.compile(r"\.(lora_(embedding_)?[AB]|base_layer|modules_to_save)(\.|$)")
+
+
+def unwrap_keys(
+    entries: Mapping[str, T], top_names: Collection[str], where: object
+) -> tuple[dict[str, T], list[str]]:
+    """Returns the entries under the bare model's keys, and the keys that are not the model's.
+
+    A key of the bare model starts with one of `top_names`. Whatever stands before that is the
+    path to the model inside a trainer or a task's class, as in `model.wav2vec2_bert.`. A tensor
+    that is not under such a path belongs to that trainer or class.
+    """
+    paths = {key: _path_to_model(key, top_names) for key in entries}
+    known_paths = {path for path in paths.values() if path is not None} or {""}
+    original_keys: dict[str, str] = {}
+    outside = []
+    for key, path in paths.items():
+        if path is None:
+            path = max(filter(key.startswith, known_paths), key=len, default=None)
+        if path is None:
+            outside.append(key)
+            continue
+        names = key.removeprefix(path).split(".")
+        bare_key = ".".join(name for name in names if name not in _LAYER_WRAPPERS.values())
+        if bare_key in original_keys:
+            raise UnityError(
+                f"{where}: {original_keys[bare_key]} and {key} are both {bare_key} without their"
+                " wrappers; save the state dict of one model alone"
+            )
+        original_keys[bare_key] = key
+    return {bare_key: entries[key] for bare_key, key in original_keys.items()}, outside
+
+
+def _path_to_model(key: str, top_names: Collection[str]) -> str | None:
+    path = ""
+    for name in key.split("."):
+        if name in top_names:
+            return path
+        path += f"{name}."
+    return None
+
+
+def warn_of_left_out(keys: Iterable[str], where: object) -> None:
+    """Names the layers that own `keys`, in one line."""
+    layers = set()
+    for key in keys:
+        names = [name for name in key.split(".") if name not in _LAYER_WRAPPERS.values()]
+        own_names = [name for name in names if name not in ("model", "base_model")]
+        layers.add(own_names[0] if own_names else key)
+    if layers:
+        log.warning(
+            "%s: left out %s, because the runtime does not run a task's head or a trainer's layers",
+            where,
+            ", ".join(sorted(layers)),
+        )
+
+
+def refuse_unmerged_adapter(keys: Iterable[str], where: object) -> None:
+    """PEFT's wrappers cannot be stripped: the scale of their updates is not among the tensors."""
+    if example := next(filter(_PEFT_KEY.search, keys), None):
+        raise UnityError(
+            f"{where} still holds a LoRA adapter's tensors, such as {example}\n"
+            "Merge the adapter first, with PEFT's `model.merge_and_unload().save_pretrained(DIR)`."
+            " Or save it alone with `model.save_pretrained(DIR)`, and convert that with --base."
+        )
+
+
+def unwrap_module(module: Module) -> Module:
+    """The live module inside any wrappers. Those around its own layers stay."""
+    while attribute := _wrapped_attribute(module):
+        module = getattr(module, attribute)
+    return module
+
+
+def unwrapped_state(module: Module) -> dict[str, Any]:
+    """A live module's state dict. A layer that is only named like a wrapper's keeps its name."""
+    state = {}
+    for key, tensor in module.state_dict().items():
+        owner: Any = module
+        kept = []
+        for name in key.split("."):
+            if name != _wrapped_attribute(owner):
+                kept.append(name)
+            owner = getattr(owner, name, None)
+        state[".".join(kept)] = tensor
+    return state
+
+
+def _wrapped_attribute(module: Any) -> str | None:
+    for parent_class in type(module).__mro__:
+        if parent_class.__name__ in _LAYER_WRAPPERS:
+            return _LAYER_WRAPPERS[parent_class.__name__]
+        if attribute := _MODEL_WRAPPERS.get(parent_class.__name__):
+            # With weights of its own beside the model's, it is a model itself.
+            if {key.partition(".")[0] for key in module.state_dict()} == {attribute}:
+                return attribute
+            return None
+    return None
