@@ -18,18 +18,13 @@ from huggingface_hub import constants, errors
 from huggingface_hub.file_download import http_get, repo_folder_name
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+from unity_ggml.converter.cards import FORMER_ADDRESSES
 from unity_ggml.converter.hashes import has_hash, is_hash
 from unity_ggml.converter.refusals import causes, explain_refusal, status_of
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.binary import describe_impostor
 
 log = logging.getLogger(__name__)
-
-FORMER_ADDRESSES = {
-    "https://dl.fbaipublicfiles.com/large_objects/nllb/models/spm_200/"
-    "flores200_sacrebleu_tokenizer_spm.model": "https://tinyurl.com/flores200sacrebleuspm",
-}
-"""What version 0.1.1's cards named. Users have copies under these names, which are still used."""
 
 _RANGE_PAST_THE_END = 416
 _HUB_URL = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/([^/]+)/([^?]+)(?:\?.*)?")

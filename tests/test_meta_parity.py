@@ -93,7 +93,8 @@ def test_built_in_cards_are_the_published_ones():
     for name, card in cards.built_in_cards().items():
         expected = published.get(published[name].get("base"), {}) | published[name]
         assert list(card.langs) == expected["langs"]
-        assert (card.checkpoint, card.tokenizer) == (expected["checkpoint"], expected["tokenizer"])
+        tokenizer = cards.FORMER_ADDRESSES.get(card.tokenizer, card.tokenizer)
+        assert (card.checkpoint, tokenizer) == (expected["checkpoint"], expected["tokenizer"])
         assert (card.default_lang, card.license) == (expected["default_lang"], "cc-by-nc-4.0")
 
 

@@ -50,8 +50,9 @@ def test_the_trained_model():
     check_text(expected, "unity_tiny_hf.ggml")
     check_speech(expected, "unity_tiny_hf.ggml")
     model = unity_ggml.load("unity_tiny_hf.ggml")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
     for case in read_json(GOLDENS / "tokenizer.json")["cases"]:
-        assert model.tokenize(case["text"], "eng") == case["tokens"]
+        assert model.tokenize(case["text"], "eng") == tokenizer(case["text"]).input_ids
     for sample in TEXT_SAMPLES[:24]:
         found = model.translate(
             sample["text"], src_lang=sample["src_lang"], tgt_lang=sample["tgt_lang"], beam_size=1
@@ -218,7 +219,6 @@ def test_only_the_needed_files_are_downloaded(hub):
         == needed
         < set(files.values())
     )
-    assert "generation_config.json" not in fetched
 
     first, hub.num_requests = Path("v2.ggml").read_bytes(), 0
     run(*convert, "--revision=refs/pr/1", env=hub.environment | {"HF_HUB_OFFLINE": "1"})

@@ -12,7 +12,7 @@ from typing import Any
 from unity_ggml.converter.documents import read_mapping
 from unity_ggml.converter.huggingface import added_tokens, pipeline
 from unity_ggml.converter.huggingface.pipeline import Document, UnsupportedError
-from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.converter.huggingface.repository import Repository, tokenizer_repository
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.formats.pipeline import Step, pack_steps
@@ -30,11 +30,6 @@ _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     """BART's. `size` is the number of rows in the model's table."""
     path = repository.find(FILES[0])
-    if not path and not repository.find(FILES[1]):
-        raise UnityError(
-            f"{repository.where} has no tokenizer; pass the one that it was trained with as"
-            " --tokenizer"
-        )
     document = read_mapping(path) if path else _from_separate_files(repository)
     origin = path or repository.first([FILES[1]])
     with _reading(origin):
@@ -144,7 +139,9 @@ def _without_rowless_mask(document: Document, size: int) -> Document:
 def _with_control_tokens(document: Document) -> Document:
     """transformers adds them on loading, so a tokenizer's files need not."""
     ids, added = document["model"]["vocab"], document.get("added_tokens", [])
-    unlisted = set(_BART_CONTROL_TOKENS) & ids.keys() - {token["content"] for token in added}
+    unlisted = set(_BART_CONTROL_TOKENS) - {token["content"] for token in added}
+    if absent := sorted(unlisted - ids.keys()):
+        raise UnityError(f"it has no {absent[0]}, which BART needs; use the matching tokenizer")
     control = [{"id": ids[content], "content": content} for content in sorted(unlisted)]
     return {**document, "added_tokens": [*added, *control]}
 
@@ -172,21 +169,11 @@ def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence
     return list(listed) or [named if isinstance(named, str) else named["content"]]
 
 
-def tokenizer_at(path: Path) -> Repository:
-    """`path` is a tokenizer's `.json` file, or the folder of a `tokenizer.json`."""
-    if path.is_dir():
-        return Repository.folder(path)
-    if path.suffix.lower() != ".json":
-        raise UnityError(f"{path}: a language model's tokenizer is a {FILES[0]}, or its folder")
-    folder = Repository.folder(path.parent)
-    return replace(folder, find=lambda name: path if name == FILES[0] else folder.find(name))
-
-
 def with_merges(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
     """The tokenizer at `path`, a `tokenizer.json` or its folder, if it has these pieces."""
     if not vocabulary or not vocabulary.token_types:
         raise UnityError(f"{path}: only a language model takes this tokenizer")
-    found = read_language_model_tokens(tokenizer_at(path), len(vocabulary.pieces))
+    found = read_language_model_tokens(tokenizer_repository(path), len(vocabulary.pieces))
     if found.pieces != vocabulary.pieces:
         raise UnityError(f"{path}: this tokenizer's pieces are not those in the model file")
     if vocabulary.end_token not in vocabulary.pieces:

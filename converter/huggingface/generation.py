@@ -8,12 +8,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.converter.huggingface.repository import GENERATION_CONFIG, Repository
 from unity_ggml.formats import UnityError, Value, Vocabulary
 
 log = logging.getLogger(__name__)
-
-FILE = "generation_config.json"
 
 # What transformers does when a config is silent.
 _DEFAULTS: dict[str, Any] = {
@@ -64,9 +62,10 @@ class GenerationConfig:
 
     def __init__(self, repository: Repository, config: Mapping[str, Any]) -> None:
         """Older models have no such file, and keep their settings in `config`."""
-        self._where = repository.find(FILE) or repository.where
-        if repository.find(FILE):
-            settings = repository.settings(FILE)
+        path = repository.find(GENERATION_CONFIG)
+        self._where = path if path and repository.is_local else repository.where
+        if path:
+            settings = repository.settings(GENERATION_CONFIG)
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
         self._given = {key: value for key, value in settings.items() if value is not None}
@@ -74,17 +73,18 @@ class GenerationConfig:
     def get(self, key: str) -> Any:
         return self._given.get(key, _DEFAULTS.get(key))
 
-    def for_translation(self, vocabulary: Vocabulary, language_is_given: bool) -> dict[str, Value]:
-        """`language_is_given` if `generate` takes the target's token as input, and does not force it.
+    def for_translation(
+        self, vocabulary: Vocabulary, language_is_given: bool = False
+    ) -> dict[str, Value]:
+        """`language_is_given` if `generate` takes the target's token as a part of its input.
 
         A config that only limits the length describes no search, and so keeps the runtime's.
         """
         # Each target starts with the EOS, and then with any language or start token.
         prefix_length = 1 + bool(vocabulary.languages or vocabulary.target_start)
         given_length = 2 if language_is_given else 1
-        eos = vocabulary.pieces.index("</s>") if "</s>" in vocabulary.pieces else None
-        honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING}
-        honoured -= {"forced_eos_token_id"}
+        eos = vocabulary.pieces.index("</s>")
+        honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {"forced_eos_token_id"}
         for key in "eos_token_id", "decoder_start_token_id", "forced_eos_token_id":
             if self.get(key) in (eos, [eos]):
                 honoured.add(key)

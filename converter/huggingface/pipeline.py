@@ -45,7 +45,7 @@ def flattened(component: Document | None) -> Iterator[Document]:
 
 
 def check_sections(document: Document, model_types: Collection[str], where: object) -> None:
-    """Refuses the unknown sections and model options that are set, and reports those for batches."""
+    """Refuses unknown sections and model options that are set, and reports those for batches."""
     if unknown := [key for key, value in document.items() if value and key not in _KNOWN_SECTIONS]:
         raise UnsupportedError(f"the section `{unknown[0]}`")
     model = document["model"]

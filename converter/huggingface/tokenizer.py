@@ -20,6 +20,7 @@ from unity_ggml.converter.huggingface import added_tokens, pipeline
 from unity_ggml.converter.huggingface.added_tokens import Token
 from unity_ggml.converter.huggingface.pipeline import WORD_MARKER, Document, UnsupportedError
 from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.converter.supported import not_supported
 from unity_ggml.converter.vocabulary import read_sentencepiece
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
@@ -39,15 +40,10 @@ _MAX_SPARE_ROWS = 1024
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
     settings = repository.settings("tokenizer_config.json")
     if "M2M100" in str(settings.get("tokenizer_class")):
-        raise UnityError(f"{repository.where}: M2M-100 is not supported; NLLB is")
+        raise UnityError(f"{repository.where}: {not_supported('M2M-100')}")
     combined = repository.find(_COMBINED)
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
-    origin = combined or separate
-    if not origin:
-        raise UnityError(
-            f"{repository.where} has no tokenizer; pass the one that it was trained with as"
-            " --tokenizer"
-        )
+    origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
     document = repository.settings(_COMBINED)
     saved = _proto().FromString(read_sentencepiece(separate)[0]) if separate else None
     try:

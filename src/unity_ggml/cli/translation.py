@@ -58,9 +58,7 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.option("--no-repeat-ngram", type=_COUNT, metavar="N", help="Never repeat N tokens.")
 @click.option("--early-stop-window", type=_COUNT, metavar="N", help="Stop after N sure tokens.")
 @click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
-@click.option(
-    "--search-rule", type=click.Choice(_SEARCH_RULES), help="Whose beam search to follow."
-)
+@click.option("--search-rule", type=click.Choice(_SEARCH_RULES), help="Whose search to follow.")
 @click.option("--force-eos/--no-force-eos", default=None, help="At the limit, under transformers'.")
 @model_defaults_option
 @click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
