@@ -41,7 +41,7 @@ def values(model: Model) -> dict[str, Any]:
         unspell(piece).decode(errors="replace") if kind in _NOT_SPELLED else piece
         for piece, kind in types
     ]
-    found = {
+    found: dict[str, Any] = {
         **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
         **{key: np.uint32(model.hparams[name]) for name, key in _INTEGERS.items()},
         **{

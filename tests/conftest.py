@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +9,10 @@ import torch
 import unity_ggml
 from tests.stand_in_hub import StandInHub
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT
+
+# The tests run side by side, and PyTorch's threads would spin on each other's cores.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """With no flags, a model gives what transformers' `generate` gives with no arguments."""
 
+import copy
 import json
 import random
 from pathlib import Path
@@ -28,7 +29,7 @@ def configure(model, folder, **settings):
 def save_bart(**settings):
     """Its EOS is likely enough that hypotheses end at many different lengths."""
     expected, _ = save_random_model("bart", noise=0.15)
-    expected.final_logits_bias[0, 2] = 3
+    expected.final_logits_bias[0, 2] = 4.5
     return expected, configure(expected, "bart", **settings)
 
 
@@ -51,14 +52,17 @@ def random_settings(rng):
 
 
 def test_random_settings_on_bart():
-    rng, reasons = random.Random(0), set()
+    rng, reasons = random.Random(0), []
+    expected, _ = save_bart()
+    plain = expected.generation_config
     for _ in range(24):
         settings = random_settings(rng) | {"forced_bos_token_id": rng.choice([0, None])}
-        expected, model = save_bart(**settings)
+        expected.generation_config = copy.deepcopy(plain)
+        model = configure(expected, "bart", **settings)
         for text, found in zip(TEXTS, model.translate(TEXTS), strict=True):
             assert found.tokens == generated(expected, model.tokenize(text)), settings
-            reasons.add(found.stop_reason)
-    assert reasons == {"eos", "length"}
+            reasons.append(found.stop_reason)
+    assert min(reasons.count("eos"), reasons.count("length")) > 15
 
 
 def test_scores_are_transformers():
@@ -84,7 +88,9 @@ def test_nllb_takes_its_target_language_from_the_forced_token(settings):
     assert model.translate(TEXTS[0], tgt_lang="fra").language == "fra_Latn"
 
 
-@pytest.mark.parametrize("settings", [GREEDY, {"num_beams": 3, "max_new_tokens": 9}])
+@pytest.mark.parametrize(
+    "settings", [GREEDY | {"max_new_tokens": None}, {"num_beams": 3, "max_new_tokens": 9}]
+)
 def test_seamless_counts_its_language_as_given(settings):
     expected, tokenizer = random_model("SeamlessM4Tv2ForTextToText"), new_tokenizer(False)
     tokenizer.save_pretrained("seamless")

@@ -46,8 +46,8 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         print_table([(title, "tensors", "elements", "size"), *rows], "<>>>")
     if settings := info["generation"]:
         click.echo()
-        rows = [(key, str(value)) for key, value in settings.items()]
-        print_table([("generation default", "value"), *rows], "<<")
+        defaults = [(key, str(value)) for key, value in settings.items()]
+        print_table([("generation default", "value"), *defaults], "<<")
     click.echo()
     print_table([("hparam", "value"), *((k, str(v)) for k, v in info["hparams"].items())], "<<")
     if show_tensors:
