@@ -191,7 +191,8 @@ def test_nllbs_tokenizer_is_still_found_under_its_former_name(monkeypatch):
     url = cards.built_in_cards()["nllb-200_dense_1b"].tokenizer
     assert url.startswith("https://dl.fbaipublicfiles.com/")
     shutil.copy(SMALL, "flores200sacrebleuspm")
-    assert meta._at_hand(url, Path()) == Path("flores200sacrebleuspm")
+    card = cards.built_in_cards()["nllb-200_dense_1b"]
+    assert meta._local_tokenizer(card, [Path()]) == Path("flores200sacrebleuspm")
 
     former = download._asset_path("https://tinyurl.com/flores200sacrebleuspm")
     former.parent.mkdir(parents=True)
