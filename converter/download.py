@@ -26,6 +26,7 @@ from unity_ggml.formats.binary import describe_impostor
 
 log = logging.getLogger(__name__)
 
+_NOT_FOUND = 404
 _RANGE_PAST_THE_END = 416
 _HUB_URL = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/([^/]+)/([^?]+)(?:\?.*)?")
 
@@ -190,7 +191,9 @@ def _asset_path(url: str) -> Path:
 def _is_absent(url: str, error: Exception) -> bool:
     """A file that could not be asked for must not pass for one that does not exist."""
     if not isinstance(error, errors.LocalEntryNotFoundError):
-        return isinstance(error, errors.EntryNotFoundError)
+        # A mirror may answer 404 without saying what is missing.
+        lacks_more = isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError)
+        return status_of(error) == _NOT_FOUND and not lacks_more
     return constants.HF_HUB_OFFLINE or _look_up(url) is hub._CACHED_NO_EXIST
 
 

@@ -74,7 +74,7 @@ def _find_state_dict(contents: Any) -> Any:
         with_tensors = [entry for entry in contents.values() if _has_tensors(entry)]
         if usual:
             contents = next(filter(_has_tensors, usual), usual[0])
-        elif len(with_tensors) == 1 and not _has_tensors(contents):
+        elif len(with_tensors) == 1 and _count_tensors(with_tensors[0]) > _count_tensors(contents):
             contents = with_tensors[0]
         else:
             break
@@ -82,7 +82,11 @@ def _find_state_dict(contents: Any) -> Any:
 
 
 def _has_tensors(entry: Any) -> bool:
-    return isinstance(entry, dict) and any(isinstance(value, View) for value in entry.values())
+    return isinstance(entry, dict) and _count_tensors(entry) > 0
+
+
+def _count_tensors(entries: Mapping[Any, Any]) -> int:
+    return sum(isinstance(value, View) for value in entries.values())
 
 
 def check_checksums(path: Path) -> None:

@@ -68,7 +68,8 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
                 f"{path}: the model has {token} at id {index}, but this tokenizer does not"
             )
     scores = Vocabulary.rank_scores(len(pieces))
-    return Vocabulary(tuple(pieces), scores, data, card.default_lang, not card.plain_tokenizer)
+    has_language_token = not card.plain_tokenizer
+    return Vocabulary(tuple(pieces), scores, data, card.default_lang, has_language_token, origin=path)
 
 
 def _max_spare_rows(card: Card, num_rows: int) -> int:
@@ -87,7 +88,7 @@ def read_plain_vocabulary(path: Path) -> Vocabulary:
     scores = sentencepiece.SentencePieceProcessor(model_proto=data).get_score(
         list(range(len(pieces)))
     )
-    return Vocabulary(tuple(pieces), np.array(scores, np.float32), data)
+    return Vocabulary(tuple(pieces), np.array(scores, np.float32), data, origin=path)
 
 
 def with_sentencepiece(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Names = tuple[str, ...]
+"""The parts of a key, between its dots."""
 
 # For each class of wrapper, the attribute that holds the wrapped module.
 _LAYER_WRAPPERS = {
@@ -40,41 +43,65 @@ def unwrap_keys(
     path to the model inside a trainer or a task's class, as in `model.wav2vec2_bert.`. A tensor
     that is not under such a path belongs to that trainer or class.
     """
-    paths = {key: _path_to_model(key, top_names) for key in entries}
-    known_paths = {path for path in paths.values() if path is not None} or {""}
+    names = {key: _without_layer_wrappers(key) for key in entries}
+    paths = _paths_to_model(names, top_names)
+    counts = Counter(path for path in paths.values() if path is not None)
+    main_path = max(counts, key=counts.__getitem__, default=())
+
     original_keys: dict[str, str] = {}
-    outside = []
     for key, path in paths.items():
+        # An unknown layer among the model's own stays, so that it is reported as a mismatch.
+        if path is None and _starts_with(names[key], main_path):
+            path = paths[key] = main_path
         if path is None:
-            path = max(filter(key.startswith, known_paths), key=len, default=None)
-        if path is None:
-            outside.append(key)
             continue
-        names = key.removeprefix(path).split(".")
-        bare_key = ".".join(name for name in names if name not in _LAYER_WRAPPERS.values())
+        bare_key = ".".join(names[key][len(path) :])
         if bare_key in original_keys:
             raise UnityError(
                 f"{where}: {original_keys[bare_key]} and {key} are both {bare_key} without their"
                 " wrappers; save the state dict of one model alone"
             )
         original_keys[bare_key] = key
-    return {bare_key: entries[key] for bare_key, key in original_keys.items()}, outside
+
+    def belongs_to_model(key: str) -> bool:
+        """A task's class holds the bare model, and may hold its output projection beside it."""
+        path = paths[key]
+        return path is not None and _starts_with(main_path, path)
+
+    bare = {name: entries[key] for name, key in original_keys.items() if belongs_to_model(key)}
+    return bare, [key for key in entries if not belongs_to_model(key)]
 
 
-def _path_to_model(key: str, top_names: Collection[str]) -> str | None:
-    path = ""
-    for name in key.split("."):
-        if name in top_names:
-            return path
-        path += f"{name}."
-    return None
+def _without_layer_wrappers(key: str) -> Names:
+    return tuple(name for name in key.split(".") if name not in _LAYER_WRAPPERS.values())
+
+
+def _starts_with(names: Names, start: Names) -> bool:
+    return names[: len(start)] == start
+
+
+def _paths_to_model(
+    keys: Mapping[str, Names], top_names: Collection[str]
+) -> dict[str, Names | None]:
+    """For each key, what stands before its top-level layer, or None if it has no such layer."""
+    places = {
+        key: [place for place, name in enumerate(names) if name in top_names]
+        for key, names in keys.items()
+    }
+    # A trainer may hold the whole model in an attribute that is named like one of its parts.
+    outermost = {keys[key][own[0]] for key, own in places.items() if own}
+    next_inside = {
+        keys[key][own[1]] for key, own in places.items() if own[1:] and own[1] == own[0] + 1
+    }
+    depth = 1 if len(outermost) == 1 and len(next_inside) > 1 else 0
+    return {key: keys[key][: own[depth]] if own[depth:] else None for key, own in places.items()}
 
 
 def warn_of_left_out(keys: Iterable[str], where: object) -> None:
     """Names the layers that own `keys`, in one line."""
     layers = set()
     for key in keys:
-        names = [name for name in key.split(".") if name not in _LAYER_WRAPPERS.values()]
+        names = _without_layer_wrappers(key)
         own_names = [name for name in names if name not in ("model", "base_model")]
         layers.add(own_names[0] if own_names else key)
     if layers:

@@ -57,7 +57,7 @@ def atomic_output(path: Path, inputs: InputFiles | None = None) -> Iterator[Path
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UnityError(f"{path}: the disk is full; nothing was written") from None
-        if error.filename in (None, str(partial), str(_lock_of(partial))):
+        if error.errno and error.filename in (None, str(partial), str(_lock_of(partial))):
             raise UnityError(f"{path}: cannot write: {error.strerror}") from None
         raise
 

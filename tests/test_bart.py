@@ -101,7 +101,8 @@ def test_published_weights():
         cli("convert", name, "--verify")
         model = unity_ggml.load("bart-large-cnn.gguf")
         check_tokenizer(model, lambda text: tokenizer.encode(text, add_special_tokens=False))
-        for passage, found in zip(passages, model.translate(passages, beam_size=1), strict=True):
+        summaries = model.translate(passages, beam_size=1, model_defaults=False)
+        for passage, found in zip(passages, summaries, strict=True):
             assert found.stop_reason == "eos"
             assert found.tokens == greedy(expected_model, tokenizer.encode(passage), 200)
         cli("convert", name, "--type=q4_k_m", "-o", "bart-large-cnn.gguf", "--verify")

@@ -198,3 +198,13 @@ def test_nllbs_tokenizer_is_still_found_under_its_former_name(monkeypatch):
     former.parent.mkdir(parents=True)
     shutil.copy(SMALL, former)
     assert fetch(url) == former
+
+
+def test_a_mirrors_bare_404_means_that_the_file_is_absent(hub):
+    hub.refusal = 404
+    with pytest.raises(download.NotFoundError):
+        fetch()
+    hub.refusal_headers = {"X-Error-Code": "RepoNotFound"}
+    with pytest.raises(UnityError, match="does not exist") as caught:
+        fetch()
+    assert not isinstance(caught.value, download.NotFoundError)

@@ -109,13 +109,25 @@ def test_a_limit_alone_keeps_the_runtimes_search():
     assert (len(found.tokens), found.tokens, found.score) == (12, same.tokens, same.score)
 
 
-def test_settings_in_an_old_config():
+@pytest.mark.parametrize(
+    "start", [{"forced_bos_token_id": 0}, {"force_bos_token_to_be_generated": True}]
+)
+def test_settings_in_an_old_config(start):
     expected, _ = save_bart(**SUMMARY)
-    config = read_json(Path("bart/config.json")) | SUMMARY | {"forced_bos_token_id": 0}
+    config = read_json(Path("bart/config.json")) | SUMMARY | start
     Path("bart/config.json").write_text(json.dumps(config))
     Path("bart/generation_config.json").unlink()
     model = unity_ggml.load(unity_ggml.convert_model("bart"))
     assert model.translate(TEXTS[0]).tokens == generated(expected, model.tokenize(TEXTS[0]))
+
+
+def test_a_sentence_is_cut_to_fit_the_models_limit():
+    new_tokenizer(True).save_pretrained("nllb")
+    expected = random_model("M2M100ForConditionalGeneration", max_position_embeddings=1024)
+    model, text = configure(expected, "nllb", max_length=200), "three cats and " * 60
+    assert 150 < len(model.tokenize(text)) < 256
+    assert len(model.translate(text, tgt_lang="fra").segments) == 2
+    assert len(model.translate(text, tgt_lang="fra", model_defaults=False).segments) == 1
 
 
 def test_flags_override_and_the_other_settings_yield():
@@ -166,14 +178,19 @@ def test_text_over_the_limit_is_refused_or_truncated():
     assert f"only the first 80 of {len(model.tokenize(long))} tokens" in result.stderr
 
 
-def test_what_the_runtime_lacks_is_reported_and_nonsense_refused():
+def test_what_the_runtime_lacks_is_reported():
     save_bart(repetition_penalty=1.3, suppress_tokens=[7], do_sample=True, use_cache=False)
     (warning,) = cli("convert", "bart").stderr.splitlines()
     assert warning.endswith(
         "does not follow do_sample = True, repetition_penalty = 1.3, suppress_tokens = [7]"
     )
-    Path("bart/generation_config.json").write_text(json.dumps({"num_beams": "four"}))
-    assert "num_beams must be a whole number from 1 up, not 'four'" in refusal("convert", "bart")
+    odd = {"num_beams": "four", "length_penalty": 20, "decoder_start_token_id": 0}
+    odd |= {"max_length": 12.0, "min_length": -1}
+    Path("bart/generation_config.json").write_text(json.dumps(odd))
+    warnings = cli("convert", "bart").stderr
+    for setting in "num_beams = 'four'", "length_penalty = 20", "decoder_start_token_id = 0":
+        assert f"does not follow {setting}" in warnings
+    assert len(unity_ggml.load("bart.gguf").translate(TEXTS[0], min_length=11).tokens) == 12
 
 
 def test_verify_compares_them():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,10 @@ from unity_ggml.formats import UnityError
 Token = dict[str, Any]
 """An entry of `added_tokens` in a `tokenizer.json`."""
 
+log = logging.getLogger(__name__)
+
+# Data tags and padding to a round size leave rows that no token has. More mean a wrong tokenizer.
+MAX_SPARE_ROWS = 1024
 _SPECIAL_KEYS = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token")
 
 
@@ -38,6 +43,20 @@ def _listed_special_tokens(settings: Mapping[str, Any]) -> dict[str, Token]:
     listed = [*(settings.get(key) for key in _SPECIAL_KEYS), *extra, settings.get("mask_token")]
     tokens = [{"content": each} if isinstance(each, str) else each for each in listed if each]
     return {token["content"]: token | {"special": True} for token in tokens}
+
+
+def warn_of_unlisted(repository: Repository, document: Mapping[str, Any]) -> None:
+    """transformers also adds the tokens that only its other files have."""
+    settings = repository.settings("tokenizer_config.json")
+    listed = [token["content"] for token in settings.get("added_tokens_decoder", {}).values()]
+    known = {token["content"] for token in document.get("added_tokens", [])}
+    if unlisted := sorted({*listed, *repository.settings("added_tokens.json")} - known):
+        log.warning(
+            "%s: its other files add %s, which tokenizer.json lacks and so the runtime will;"
+            " load the tokenizer with transformers and save it again",
+            repository.where,
+            ", ".join(map(repr, unlisted[:5])),
+        )
 
 
 def check_rows(pieces: Mapping[int, str], num_rows: int, max_spare_rows: int | None = None) -> None:

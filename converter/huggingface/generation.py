@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -15,8 +14,11 @@ log = logging.getLogger(__name__)
 
 # What transformers does when a config is silent.
 _DEFAULTS: dict[str, Any] = {
+    "decoder_start_token_id": None,
     "do_sample": False,
     "early_stopping": False,
+    "eos_token_id": None,
+    "force_bos_token_to_be_generated": False,
     "forced_bos_token_id": None,
     "forced_eos_token_id": None,
     "length_penalty": 1.0,
@@ -41,6 +43,21 @@ _DEFAULTS: dict[str, Any] = {
     "num_return_sequences": 1,
     "suppress_tokens": None,
     "typical_p": 1.0,
+}
+_LARGE = 1 << 30
+_RANGES: dict[str, tuple[float, float]] = {
+    "forced_bos_token_id": (0, _LARGE),
+    "length_penalty": (-10.0, 10.0),
+    "max_length": (1, _LARGE),
+    "max_new_tokens": (0, _LARGE),
+    "min_length": (-_LARGE, _LARGE),
+    "min_new_tokens": (-_LARGE, _LARGE),
+    "no_repeat_ngram_size": (0, _LARGE),
+    "num_beams": (1, 1024),
+    "repetition_penalty": (0.001, 1000.0),
+    "temperature": (0.0, 1e6),
+    "top_k": (0, _LARGE),
+    "top_p": (0.0, 1.0),
 }
 _LIMITS = ("max_length", "max_new_tokens")
 _SEARCH = (
@@ -69,6 +86,23 @@ class GenerationConfig:
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
         self._given = {key: value for key, value in settings.items() if value is not None}
+        # The spelling of transformers 3, which it still follows.
+        if self._given.pop("force_bos_token_to_be_generated", False):
+            self._given.setdefault("forced_bos_token_id", config.get("bos_token_id") or 0)
+        for key, (least, most) in _RANGES.items():
+            if key in self._given:
+                self._check_number(key, least, most)
+
+    def _check_number(self, key: str, least: float, most: float) -> None:
+        """Gives the setting the type of its limits, or else drops it with a warning."""
+        value = self._given.pop(key)
+        if type(value) in (int, float) and least <= value <= most and type(least)(value) == value:
+            self._given[key] = type(least)(value)
+        else:
+            log.warning(
+                "%s: the runtime does not follow %s = %.40r, as it takes a number from %s to %s",
+                *(self._where, key, value, least, most),
+            )
 
     def get(self, key: str) -> Any:
         return self._given.get(key, _DEFAULTS.get(key))
@@ -102,7 +136,7 @@ class GenerationConfig:
             if language_is_given:
                 options["language_is_given"] = True
         if vocabulary.languages and "forced_bos_token_id" in self._given:
-            index = self._number("forced_bos_token_id", int)
+            index = self.get("forced_bos_token_id")
             code = "".join(vocabulary.pieces[index : index + 1]).strip("_")
             if code in vocabulary.languages and not language_is_given:
                 options["tgt_lang"] = code
@@ -114,11 +148,11 @@ class GenerationConfig:
     def _search_options(self) -> dict[str, Value]:
         early_stopping = self.get("early_stopping")
         if early_stopping not in (False, True, "never"):
-            raise self._invalid("early_stopping", 'true, false or "never"')
+            raise UnityError(f'{self._where}: early_stopping must be true, false or "never"')
         return {
-            "beam_size": self._number("num_beams", int, 1),
-            "len_penalty": self._number("length_penalty", float, -math.inf),
-            "no_repeat_ngram": self._number("no_repeat_ngram_size", int),
+            "beam_size": self.get("num_beams"),
+            "len_penalty": self.get("length_penalty"),
+            "no_repeat_ngram": self.get("no_repeat_ngram_size"),
             "search_rule": _SEARCH_RULES[early_stopping],
         }
 
@@ -126,17 +160,17 @@ class GenerationConfig:
         """A config that only limits the length keeps the runtime's way of sampling."""
         options: dict[str, Value] = {}
         if "max_new_tokens" in self._given:
-            options["max_tokens"] = self._number("max_new_tokens", int)
+            options["max_tokens"] = self.get("max_new_tokens")
         elif "max_length" in self._given:
-            options["max_tokens"] = options["max_seq_len"] = self._number("max_length", int, 1)
+            options["max_tokens"] = options["max_seq_len"] = self.get("max_length")
         if not self._given.keys().isdisjoint([*_SAMPLING, "num_beams"]):
             options |= {
-                "temperature": self._number("temperature", float) if self.get("do_sample") else 0.0,
-                "top_k": self._number("top_k", int),
-                "top_p": self._number("top_p", float),
-                "repeat_penalty": self._number("repetition_penalty", float),
+                "temperature": self.get("temperature") if self.get("do_sample") else 0.0,
+                "top_k": self.get("top_k"),
+                "top_p": self.get("top_p"),
+                "repeat_penalty": self.get("repetition_penalty"),
                 "repeat_last_n": -1,
-                "no_repeat_ngram": self._number("no_repeat_ngram_size", int),
+                "no_repeat_ngram": self.get("no_repeat_ngram_size"),
             }
         self._report_all_but({*_LIMITS, *_SAMPLING, "eos_token_id"})
         return options
@@ -144,18 +178,8 @@ class GenerationConfig:
     def _total_length(self, total_key: str, new_key: str, given_length: int) -> int:
         """The limit on a whole sequence, or 0. One on its new tokens takes precedence."""
         if new_key in self._given:
-            return int(given_length + self._number(new_key, int))
-        return int(self._number(total_key, int)) if total_key in self._given else 0
-
-    def _number(self, key: str, kind: type, least: float = 0) -> Any:
-        value = self.get(key)
-        if type(value) not in (int, kind) or not least <= value < 2**31:
-            number = "a whole number" if kind is int else "a number"
-            raise self._invalid(key, f"{number} from {least} up" if least >= 0 else number)
-        return kind(value)
-
-    def _invalid(self, key: str, expected: str) -> UnityError:
-        return UnityError(f"{self._where}: {key} must be {expected}, not {self.get(key)!r}")
+            return int(given_length + self.get(new_key))
+        return int(self.get(total_key)) if total_key in self._given else 0
 
     def _report_all_but(self, honoured: set[str]) -> None:
         def matters(key: str, value: Any) -> bool:

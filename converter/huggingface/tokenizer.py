@@ -30,11 +30,10 @@ ModelProto = Any
 """SentencePiece's. Its module is imported on first use, as that takes a while."""
 
 _COMBINED, _SENTENCEPIECE = "tokenizer.json", ("sentencepiece.bpe.model", "tokenizer.model")
-_LANGUAGE = re.compile(r"__[a-z].+__|[a-z]{2,3}_[A-Z]\w+")
-_PLAIN_CODE = re.compile(r"[a-z][\w-]+")
+_LANGUAGE = re.compile(r"__[a-z]{2,3}(_\w+)?__|[a-z]{2,3}_[A-Z]\w+")
+# A special token that is a mere word may be a new language, or a tag that texts start with.
+_POSSIBLE_LANGUAGE = re.compile(r"__[a-z].+__|[a-z][\w-]+")
 _NUM_CONTROL_TOKENS = 4
-# Data tags and padding to a round size leave rows that no token has. More mean a wrong tokenizer.
-_MAX_SPARE_ROWS = 1024
 
 
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
@@ -47,6 +46,8 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
     document = repository.settings(_COMBINED)
     saved = _proto().FromString(read_sentencepiece(separate)[0]) if separate else None
     try:
+        if document:
+            added_tokens.warn_of_unlisted(repository, document)
         if saved:
             _renumber(saved, info)
         vocabulary = _read(
@@ -77,13 +78,18 @@ def _read(
     added = {token["id"]: token for token in document.get("added_tokens", ())}
     names = {index: piece for piece, index in ids.items()}
     names |= {index: token["content"] for index, token in added.items()}
-    added_tokens.check_rows(names, info.size, _MAX_SPARE_ROWS)
+    added_tokens.check_rows(names, info.size, added_tokens.MAX_SPARE_ROWS)
     for index, name in _control_pieces(info).items():
         if names.get(index) != name:
             raise UnityError(f"the config has {name} at id {index}, but this tokenizer does not")
         added.setdefault(index, {"id": index, "content": name})
-    control = {i for i, token in added.items() if i < _NUM_CONTROL_TOKENS or _is_language(token)}
-    _check_frame(document, [names[index] for index in control])
+    control = {
+        index
+        for index, token in added.items()
+        if index < _NUM_CONTROL_TOKENS or _LANGUAGE.fullmatch(token["content"])
+    }
+    special = [token["content"] for token in added.values() if token.get("special")]
+    _check_frame(document, [*(names[i] for i in control), *filter(_POSSIBLE_LANGUAGE.fullmatch, special)])
 
     pieces = [_piece(added[i]) if i in added else names[i] for i in range(len(names))]
     pieces += [f"<unused_{index}>" for index in range(len(names), info.size)]
@@ -111,14 +117,12 @@ def _control_pieces(info: VocabularyInfo) -> dict[Any, str]:
     return {info.pad_idx: "<pad>", info.unk_idx: "<unk>", info.bos_idx: "<s>", info.eos_idx: "</s>"}
 
 
-def _is_language(token: Token) -> bool:
-    is_special_code = token.get("special") and _PLAIN_CODE.fullmatch(token["content"])
-    return bool(is_special_code or _LANGUAGE.fullmatch(token["content"]))
-
-
 def _piece(token: Token) -> str:
     content: str = token["content"]
-    return f"__{content.strip('_')}__" if _is_language(token) else content.replace(" ", WORD_MARKER)
+    may_be_language = token.get("special") and _POSSIBLE_LANGUAGE.fullmatch(content)
+    if may_be_language or _LANGUAGE.fullmatch(content):
+        return f"__{content.strip('_')}__"
+    return content.replace(" ", WORD_MARKER)
 
 
 def _check_frame(document: Document, control_tokens: Sequence[str]) -> None:
