@@ -190,10 +190,11 @@ def _asset_path(url: str) -> Path:
 
 def _is_absent(url: str, error: Exception) -> bool:
     """A file that could not be asked for must not pass for one that does not exist."""
+    if status_of(error) == _NOT_FOUND:  # A mirror may not say what it did not find.
+        not_the_file = errors.RepositoryNotFoundError, errors.RevisionNotFoundError
+        return not any(isinstance(cause, not_the_file) for cause in causes(error))
     if not isinstance(error, errors.LocalEntryNotFoundError):
-        # A mirror may answer 404 without saying what is missing.
-        lacks_more = isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError)
-        return status_of(error) == _NOT_FOUND and not lacks_more
+        return False
     return constants.HF_HUB_OFFLINE or _look_up(url) is hub._CACHED_NO_EXIST
 
 

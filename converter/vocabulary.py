@@ -69,7 +69,9 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
             )
     scores = Vocabulary.rank_scores(len(pieces))
     has_language_token = not card.plain_tokenizer
-    return Vocabulary(tuple(pieces), scores, data, card.default_lang, has_language_token, origin=path)
+    return Vocabulary(
+        tuple(pieces), scores, data, card.default_lang, has_language_token, origin=path
+    )
 
 
 def _max_spare_rows(card: Card, num_rows: int) -> int:

@@ -124,7 +124,7 @@ def test_settings_in_an_old_config(start):
 def test_a_sentence_is_cut_to_fit_the_models_limit():
     new_tokenizer(True).save_pretrained("nllb")
     expected = random_model("M2M100ForConditionalGeneration", max_position_embeddings=1024)
-    model, text = configure(expected, "nllb", max_length=200), "three cats and " * 60
+    model, text = configure(expected, "nllb", max_length=200), "three cats and " * 25
     assert 150 < len(model.tokenize(text)) < 256
     assert len(model.translate(text, tgt_lang="fra").segments) == 2
     assert len(model.translate(text, tgt_lang="fra", model_defaults=False).segments) == 1
@@ -182,7 +182,7 @@ def test_what_the_runtime_lacks_is_reported():
     save_bart(repetition_penalty=1.3, suppress_tokens=[7], do_sample=True, use_cache=False)
     (warning,) = cli("convert", "bart").stderr.splitlines()
     assert warning.endswith(
-        "does not follow do_sample = True, repetition_penalty = 1.3, suppress_tokens = [7]"
+        "does not follow do_sample = True, suppress_tokens = [7], repetition_penalty = 1.3"
     )
     odd = {"num_beams": "four", "length_penalty": 20, "decoder_start_token_id": 0}
     odd |= {"max_length": 12.0, "min_length": -1}

@@ -89,7 +89,9 @@ def _read(
         if index < _NUM_CONTROL_TOKENS or _LANGUAGE.fullmatch(token["content"])
     }
     special = [token["content"] for token in added.values() if token.get("special")]
-    _check_frame(document, [*(names[i] for i in control), *filter(_POSSIBLE_LANGUAGE.fullmatch, special)])
+    _check_frame(
+        document, [*(names[i] for i in control), *filter(_POSSIBLE_LANGUAGE.fullmatch, special)]
+    )
 
     pieces = [_piece(added[i]) if i in added else names[i] for i in range(len(names))]
     pieces += [f"<unused_{index}>" for index in range(len(names), info.size)]
