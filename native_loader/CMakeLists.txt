@@ -19,7 +19,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set(avx512_vnni ${avx512} -mavx512vnni)
   foreach(variant avx2 avx512 avx512_vnni)
-    add_library(${variant} STATIC src/kernels/x86/variant.cpp)
+    add_library(${variant} STATIC src/compute/cpu/x86/variant.cpp)
     target_include_directories(${variant} PRIVATE src)
     target_link_libraries(${variant} PRIVATE ${UNITY_GGML_TARGET})
     target_compile_definitions(${variant} PRIVATE UNITY_VARIANT="${variant}"

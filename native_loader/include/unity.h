@@ -99,7 +99,7 @@ UNITY_API void unity_context_free(unity_context* context);
 UNITY_API int32_t unity_context_num_threads(const unity_context* context);
 
 /* "avx512_vnni", "avx512", "avx2" or "ggml": the best for the CPU, unless UNITY_KERNELS named one
- * in the environment when the context was made. */
+ * in the environment when the context was made. Its "portable" uses ggml's kernels too. */
 UNITY_API const char* unity_context_kernels(const unity_context* context);
 
 /* Makes the context's running call, or else its next, return UNITY_CANCELLED. This alone may be

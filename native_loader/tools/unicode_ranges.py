@@ -1,4 +1,4 @@
-"""Prints `src/text/unicode_ranges.inc` from the Unicode database of the `regex` package."""
+"""Prints `src/base/unicode_ranges.inc` from the Unicode database of the `regex` package."""
 
 import itertools
 import sys

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "api/handles.h"
+#include "compute/cpu/kernels.h"
 #include "quantize/feedback.h"
 
 using namespace unity;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "api/handles.h"
-#include "forward.h"
+#include "tasks/forward.h"
 
 using namespace unity;
 
@@ -46,19 +46,19 @@ void unity_context_free(unity_context* context) {
 }
 
 int32_t unity_context_num_threads(const unity_context* context) {
-    return context ? context->executor.num_threads() : 0;
+    return context ? context->executor->num_threads() : 0;
 }
 
 const char* unity_context_kernels(const unity_context* context) {
-    return context && context->executor.kernels ? context->executor.kernels->name : "ggml";
+    return context ? context->executor->kernels_name() : "ggml";
 }
 
 void unity_context_observe(unity_context* context, unity_observer observe, void* user) {
     if (!context) return;
-    context->executor.observer = nullptr;
+    context->executor->observer = nullptr;
     if (!observe) return;
-    context->executor.observer = [=](const std::string& name, const float* inputs, int64_t num_rows,
-                                     int64_t row_size) {
+    context->executor->observer = [=](const std::string& name, const float* inputs,
+                                      int64_t num_rows, int64_t row_size) {
         observe(user, name.c_str(), inputs, num_rows, row_size);
     };
 }
@@ -93,7 +93,7 @@ unity_status unity_forward(unity_context* context, const char* name, const unity
         if (state) claimed_state = claim(state, "state");
         const Layer& layer = context->loaded->model.layer(required(name, "name"));
         ForwardResult result = within(name, [&] {
-            return forward(layer, context->executor, {inputs, inputs + num_inputs},
+            return forward(layer, *context->executor, {inputs, inputs + num_inputs},
                            bind_state(state, *context, layer, num_inputs),
                            output_name ? output_name : "");
         });

@@ -1,7 +1,7 @@
 #include <optional>
 
 #include "api/handles.h"
-#include "generate/drafts.h"
+#include "tasks/generate/drafts.h"
 
 using namespace unity;
 
@@ -38,13 +38,13 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
         const unity_generate_options options =
             given ? *given : unity_model_generate_options(&handle);
         const LoadedModel& loaded = *context->loaded;
-        const LanguageModel model(loaded.model, context->executor);
+        const LanguageModel model(loaded.model, *context->executor);
         const Tokenizer& tokenizer = tokenizer_for(loaded, model);
         std::optional<LanguageModel> draft;
         if (options.draft) {
             within("the draft", [&] {
                 const LoadedModel& other = *options.draft->loaded;
-                if (tokenizer_for(other, draft.emplace(other.model, context->executor)).pieces() !=
+                if (tokenizer_for(other, draft.emplace(other.model, *context->executor)).pieces() !=
                     tokenizer.pieces()) {
                     bad_input("its vocabulary is not the model's");
                 }
@@ -75,7 +75,7 @@ unity_status unity_perplexity(unity_context* context, const unity_text* text,
         const unity_generate_options options = given ? *given : unity_default_generate_options();
         const auto claimed = claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
-        const LanguageModel model(loaded.model, context->executor);
+        const LanguageModel model(loaded.model, *context->executor);
         const Tokens tokens =
             tokens_of(*required(text, "text"), tokenizer_for(loaded, model), options.special);
         *required(result, "result") =

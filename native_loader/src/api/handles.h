@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "generate/generate.h"
-#include "graph.h"
-#include "model.h"
-#include "translate/translator.h"
+#include "compute/cpu/cpu_executor.h"
+#include "model/network.h"
+#include "tasks/generate/generate.h"
+#include "tasks/translate/translator.h"
 #include "unity.h"
 
 namespace unity {
@@ -35,15 +35,14 @@ class LoadedModel {
     void set_vocabulary(GivenVocabulary vocabulary) const {
         const std::lock_guard lock(mutex_);
         if (lexicon_) bad_input("the model's own vocabulary is in use already");
-        if (!model.file().is_language_model)
-            bad_input("only a language model takes another vocabulary");
+        if (!model.is_language_model()) bad_input("only a language model takes another vocabulary");
         given_ = std::move(vocabulary);
         lexicon_.emplace(
             model.file(),
             StoredVocabulary{given_.pieces, {}, {}, given_.merges, given_.types, given_.pipeline});
     }
 
-    const Model model;
+    const Network model;
 
   private:
     mutable std::mutex mutex_;
@@ -59,12 +58,12 @@ struct unity_model {
 
 struct unity_context {
     unity_context(std::shared_ptr<const unity::LoadedModel> model, int num_threads)
-        : loaded(std::move(model)), executor(num_threads, loaded->model.max_nodes()) {}
+        : loaded(std::move(model)), executor(unity::make_cpu_executor(num_threads)) {}
 
     // Recursive, because a callback may tokenize with the context that called it.
     std::recursive_mutex in_use;
     std::shared_ptr<const unity::LoadedModel> loaded;
-    unity::Executor executor;
+    std::unique_ptr<unity::Executor> executor;
     // What the last call's outputs point to.
     std::vector<int32_t> output_ids;
     std::string output_text;

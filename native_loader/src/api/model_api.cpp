@@ -16,7 +16,7 @@ const Config* find_section(const unity_model* model, unity_section section) {
     return section == UNITY_GENERATION ? &file.generation : nullptr;
 }
 
-const Model::Entry* find_entry(const unity_model* model, size_t index) {
+const Network::Entry* find_entry(const unity_model* model, size_t index) {
     return index < unity_model_num_layers(model) ? &model->loaded->model.entries()[index] : nullptr;
 }
 
@@ -90,12 +90,12 @@ size_t unity_model_num_layers(const unity_model* model) {
 }
 
 const char* unity_model_layer_name(const unity_model* model, size_t index) {
-    const Model::Entry* entry = find_entry(model, index);
+    const Network::Entry* entry = find_entry(model, index);
     return entry ? entry->name.c_str() : nullptr;
 }
 
 const char* unity_model_layer_kind(const unity_model* model, size_t index) {
-    const Model::Entry* entry = find_entry(model, index);
+    const Network::Entry* entry = find_entry(model, index);
     return entry ? entry->kind.c_str() : nullptr;
 }
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "translate/translation.h"
+#include "tasks/translate/translation.h"
 
 // Translations, and the C structures that point into them.
 struct unity_result {

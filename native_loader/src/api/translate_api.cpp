@@ -2,7 +2,7 @@
 
 #include "api/handles.h"
 #include "api/result.h"
-#include "text/unicode.h"
+#include "base/unicode.h"
 
 using namespace unity;
 
@@ -19,8 +19,8 @@ void translate_from(unity_context* context, const SampleReader& read, const unit
     const auto claimed = claim(context, "context");
     const LoadedModel& loaded = *context->loaded;
     std::vector<Translation> translations;
-    translations.push_back(translate_speech(loaded.model, loaded.lexicon(), context->executor, read,
-                                            or_default(options, *context)));
+    translations.push_back(translate_speech(loaded.model, loaded.lexicon(), *context->executor,
+                                            read, or_default(options, *context)));
     *result = new unity_result(std::move(translations));
 }
 
@@ -32,7 +32,7 @@ const char* unity_stop_reason_name(unity_stop_reason reason) {
 }
 
 void unity_context_cancel(unity_context* context) {
-    if (context) context->executor.cancel();
+    if (context) context->executor->cancel();
 }
 
 unity_status unity_translate_text(unity_context* context, const char* const* texts,
@@ -46,8 +46,9 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
         for (size_t i = 0; i < num_texts; ++i) {
             views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
         }
-        *result = new unity_result(translate_text(loaded.model, loaded.lexicon(), context->executor,
-                                                  views, or_default(options, *context)));
+        *result =
+            new unity_result(translate_text(loaded.model, loaded.lexicon(), *context->executor,
+                                            views, or_default(options, *context)));
     });
 }
 

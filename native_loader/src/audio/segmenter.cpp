@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "audio/filterbank.h"
-#include "error.h"
+#include "base/error.h"
 
 namespace unity {
 namespace {

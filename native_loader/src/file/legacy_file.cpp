@@ -1,7 +1,7 @@
 // The file of ggml's MPT example.
+#include "base/byte_spelling.h"
+#include "base/unicode.h"
 #include "file/mpt.h"
-#include "text/byte_spelling.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "file/block_formats.h"
 #include "file/mpt.h"
-#include "kernels/block_formats.h"
 
 namespace unity {
 namespace {

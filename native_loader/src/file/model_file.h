@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/system.h"
 #include "file/config.h"
 #include "file/cursor.h"
-#include "system.h"
 
 namespace unity {
 
@@ -66,7 +66,6 @@ struct ModelFile : Keys {
     StoredVocabulary target_vocabulary;
     bool is_aligned = false;
     bool has_scaled_embeddings = false;
-    bool is_language_model = false;
 
     // Keeps text that had to be put together, for as long as the file.
     std::string_view hold(std::string text) { return held_.emplace_back(std::move(text)); }

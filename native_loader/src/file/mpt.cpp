@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/byte_spelling.h"
+#include "base/byte_spelling.h"
 
 namespace unity {
 namespace {
@@ -121,7 +121,8 @@ void declare_mpt(const MptConfig& c, ModelFile& file) {
     }
     norm("text_decoder.layer_norm");
     linear("final_proj", dim, c.vocab_size);
-    file.is_language_model = true;
+    // A later key of the file may name another.
+    file.metadata.set("unity.vocabulary.end_token", std::string("<|endoftext|>"));
 }
 
 void interpret_mpt_gguf(ModelFile& file) {
@@ -146,13 +147,6 @@ void interpret_mpt_gguf(ModelFile& file) {
     file.vocabulary.pieces = file.hold(pieces);
     file.vocabulary.merges = file.hold(merges);
     file.vocabulary.types = file.hold(kinds);
-    for (const auto& [theirs, ours] : {std::pair{"eos", "end_token"}, {"eot", "end_of_turn"}}) {
-        const std::string key = concat("tokenizer.ggml.", theirs, "_token_id");
-        const auto* id = file.metadata.get<int64_t>(key);
-        if (!id) continue;
-        if (uint64_t(*id) >= tokens.size()) bad_file("the file is damaged: ", key, " is ", *id);
-        file.metadata.set(concat("unity.vocabulary.", ours), std::string(tokens[*id]));
-    }
 
     const auto integer = [&](const char* key) {
         return required_key<int64_t>(file, concat("mpt.", key));
@@ -167,6 +161,13 @@ void interpret_mpt_gguf(ModelFile& file) {
          required_key<double>(file, "mpt.attention.layer_norm_epsilon"), real("max_alibi_bias"),
          real("clamp_kqv")},
         file);
+    for (const auto& [theirs, ours] : {std::pair{"eos", "end_token"}, {"eot", "end_of_turn"}}) {
+        const std::string key = concat("tokenizer.ggml.", theirs, "_token_id");
+        const auto* id = file.metadata.get<int64_t>(key);
+        if (!id) continue;
+        if (uint64_t(*id) >= tokens.size()) bad_file("the file is damaged: ", key, " is ", *id);
+        file.metadata.set(concat("unity.vocabulary.", ours), std::string(tokens[*id]));
+    }
 }
 
 }  // namespace unity

@@ -3,6 +3,18 @@
 #include <cmath>
 
 namespace unity {
+namespace {
+
+std::vector<Span> spans_of_batch(Ops& ops, const Seqs& x) {
+    std::vector<Span> spans;
+    for (int64_t b = 0; b < x.batch(); ++b) {
+        LayerCaches* caches = ops.state ? &ops.state->sequence(b) : nullptr;
+        spans.push_back({caches, ops.first_step(), b * x.time(), x.time()});
+    }
+    return spans;
+}
+
+}  // namespace
 
 AlibiAttention::AlibiAttention(const Scope& scope)
     : model_dim_(scope.size("model_dim")),
@@ -15,39 +27,14 @@ AlibiAttention::AlibiAttention(const Scope& scope)
     scope.require(model_dim_ % num_heads_ == 0, "num_heads must divide model_dim");
 }
 
-// Heads past a power of two take the slopes halfway between those of the heads before.
-float AlibiAttention::slope(int64_t head) const {
-    const int64_t whole = int64_t{1} << std::ilogb(num_heads_);
-    const double steps = head < whole ? head + 1 : head - whole + 0.5;
-    return std::exp2(-steps * bias_max_ / whole);
-}
-
-ggml_tensor* AlibiAttention::forward(Graph& graph, const Seqs& x, const Seqs*) const {
-    std::vector<Span> spans = graph.spans;
-    for (int64_t b = 0; graph.spans.empty() && b < x.batch(); ++b) {
-        SequenceCache* cache = graph.state() ? &graph.state()->sequence(b) : nullptr;
-        spans.push_back({cache, graph.first_step(), b * x.time(), x.time()});
+Tensor* AlibiAttention::forward(Ops& ops, const Seqs& x, const Seqs*) const {
+    AlibiInputs inputs{
+        qkv_proj_.forward(ops, x.values), {}, num_heads_, bias_max_, clip_ > 0 ? clip_ : INFINITY};
+    for (const Span& span : ops.spans.empty() ? spans_of_batch(ops, x) : ops.spans) {
+        KeyValueCache* cache = span.caches ? &(*span.caches)[this] : nullptr;
+        inputs.sequences.push_back({cache, span.first_position, span.first_row, span.count});
     }
-    std::vector<HeadCache*> heads;
-    for (const Span& span : spans) {
-        if (span.cache) (*span.cache)[this].resize(num_heads_);
-        heads.push_back(span.cache ? (*span.cache)[this].data() : nullptr);
-    }
-    ggml_tensor* qkv = qkv_proj_.forward(graph, x.values);
-    const auto attend = [=](ggml_tensor* result, int64_t task) {
-        const int64_t sequence = task % spans.size(), head = task / spans.size();
-        const Span& span = spans[sequence];
-        const int64_t dim = model_dim_, head_dim = dim / num_heads_;
-        const float* q = floats(qkv) + span.first_row * 3 * dim + head * head_dim;
-        HeadCache unkept;
-        (span.cache ? heads[sequence][head] : unkept)
-            .attend({q, q + dim, q + 2 * dim, 3 * dim,
-                     floats(result) + span.first_row * dim + head * head_dim, dim, head_dim,
-                     span.first_position, span.count, slope(head), clip_ > 0 ? clip_ : INFINITY});
-    };
-    return output_proj_.forward(
-        graph, graph.for_each(spans.size() * num_heads_, {model_dim_, x.time(), x.batch()}, {qkv},
-                              attend));
+    return output_proj_.forward(ops, ops.attend_alibi(inputs));
 }
 
 }  // namespace unity

@@ -5,18 +5,16 @@
 namespace unity {
 
 // MPT's causal self-attention: one projection for queries, keys and values, and no positions but a
-// penalty that grows with distance. Its input may be several sequences, packed as `Graph::spans`.
+// penalty that grows with distance. Its input may be several sequences, packed as `Ops::spans`.
 class AlibiAttention : public Attention {
   public:
     explicit AlibiAttention(const Scope& scope);
-    ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
-    Seqs run(Graph& graph, const Call& call) const override {
-        return call.x.with(forward(graph, call.x, nullptr));
+    Tensor* forward(Ops& ops, const Seqs& x, const Seqs* memory) const override;
+    Seqs run(Ops& ops, const Call& call) const override {
+        return call.x.with(forward(ops, call.x, nullptr));
     }
 
   private:
-    float slope(int64_t head) const;
-
     int64_t model_dim_;
     int64_t num_heads_;
     float bias_max_;

@@ -9,26 +9,20 @@ class MultiheadAttention : public Attention {
   public:
     explicit MultiheadAttention(const Scope& scope);
 
-    // Attends to `memory`, or to `x` itself if that is null. If the graph has a state, keys and
+    // Attends to `memory`, or to `x` itself if that is null. If `ops` has a state, keys and
     // values are cached in it, and `memory` is read on the first step only.
-    ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
+    Tensor* forward(Ops& ops, const Seqs& x, const Seqs* memory) const override;
 
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     Memory memory() const override { return Memory::optional; }
     std::vector<std::string> extra_outputs() const override;
     int output_rank(const Call& call) const override { return call.output.empty() ? 3 : 4; }
 
   private:
-    struct KeysAndValues {
-        Seqs keys;
-        ggml_tensor* values;
-    };
-
-    KeysAndValues keys_and_values(Graph& graph, const Seqs& x, const Seqs* memory) const;
-    ggml_tensor* update_cache(Graph& graph, const Seqs& x, const Seqs* memory) const;
-    void append_to_cache(Graph& graph, const Seqs& source, int64_t first_row) const;
-    ggml_tensor* weights(Graph& graph, const Seqs& x, const Seqs& keys, bool is_self) const;
-    ggml_tensor* split_heads(Graph& graph, ggml_tensor* x) const;
+    Queries queries(Ops& ops, const Seqs& x, int64_t num_keys, bool is_self) const;
+    KeysAndValues keys_and_values(Ops& ops, const Seqs& source) const;
+    // Appends this step's keys and values, and returns the rows that each sequence attends to.
+    CachedRows update_cache(Ops& ops, const Seqs& x, const Seqs* memory) const;
 
     int64_t model_dim_;
     int64_t num_heads_;
@@ -43,7 +37,7 @@ class MultiheadAttention : public Attention {
 // The mask that causal attention adds to the scores of a sequence.
 class CausalMask : public Layer {
   public:
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     int output_rank(const Call&) const override { return 2; }
 };
 

@@ -4,19 +4,6 @@
 
 namespace unity {
 
-ggml_tensor* glu(Graph& graph, ggml_tensor* x) {
-    const int64_t dim = x->ne[0] / 2;
-    if (const Kernels* kernels = graph.kernels()) {
-        return graph.map_positions(
-            x, dim, [=](const float* both, float* y) { kernels->gate(both, both + dim, dim, y); });
-    }
-    const auto half = [&](size_t offset_bytes) {
-        return ggml_view_3d(graph, x, dim, x->ne[1], x->ne[2], x->nb[1], x->nb[2], offset_bytes);
-    };
-    return ggml_mul(graph, ggml_sigmoid(graph, ggml_cont(graph, half(dim * sizeof(float)))),
-                    half(0));
-}
-
 Linear::Linear(const Scope& scope) {
     input_dim = scope.size("input_dim");
     output_dim = scope.size("output_dim");
@@ -24,8 +11,8 @@ Linear::Linear(const Scope& scope) {
     bias = scope.flag("bias") ? scope.vector("bias", {output_dim}) : nullptr;
 }
 
-ggml_tensor* Linear::forward(Graph& graph, ggml_tensor* x) const {
-    return weight->project(graph, x, bias);
+Tensor* Linear::forward(Ops& ops, Tensor* x) const {
+    return ops.project(*weight, x, bias);
 }
 
 LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
@@ -34,15 +21,8 @@ LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
     bias_ = scope.flag("bias", true) ? scope.vector("bias", {input_dim}) : nullptr;
 }
 
-ggml_tensor* LayerNorm::forward(Graph& graph, ggml_tensor* x) const {
-    if (const Kernels* kernels = graph.kernels()) {
-        return graph.map_positions(x, input_dim, [=](const float* position, float* y) {
-            kernels->layer_norm(position, input_dim, eps_, floats(weight_),
-                                bias_ ? floats(bias_) : nullptr, y);
-        });
-    }
-    x = ggml_mul(graph, ggml_norm(graph, x, eps_), weight_);
-    return bias_ ? ggml_add(graph, x, bias_) : x;
+Tensor* LayerNorm::forward(Ops& ops, Tensor* x) const {
+    return ops.layer_norm(x, weight_, bias_, eps_);
 }
 
 BatchNorm::BatchNorm(const Scope& scope) {
@@ -62,20 +42,12 @@ BatchNorm::BatchNorm(const Scope& scope) {
     shift_ = scope.weights().constant(shift);
 }
 
-ggml_tensor* BatchNorm::forward(Graph& graph, ggml_tensor* x) const {
-    return ggml_add(graph, ggml_mul(graph, x, scale_), shift_);
+Tensor* BatchNorm::forward(Ops& ops, Tensor* x) const {
+    return ops.add(ops.multiply(x, scale_), shift_);
 }
 
-ggml_tensor* Activation::forward(Graph& graph, ggml_tensor* x) const {
-    if (const Kernels* kernels = graph.kernels()) {
-        return graph.map_positions(x, x->ne[0], [=](const float* position, float* y) {
-            kernels->activate(function_, position, x->ne[0], y);
-        });
-    }
-    // `ggml_gelu` would round through f16.
-    return function_ == Function::relu   ? ggml_relu(graph, x)
-           : function_ == Function::silu ? ggml_silu(graph, x)
-                                         : ggml_gelu_erf(graph, x);
+Tensor* Activation::forward(Ops& ops, Tensor* x) const {
+    return ops.activate(function_, x);
 }
 
 FeedForward::FeedForward(const Scope& scope)
@@ -89,8 +61,8 @@ FeedForward::FeedForward(const Scope& scope, const char* inner, const char* acti
     input_dim = output_dim = inner_proj_.input_dim;
 }
 
-ggml_tensor* FeedForward::forward(Graph& graph, ggml_tensor* x) const {
-    return output_proj_.forward(graph, activation_.forward(graph, inner_proj_.forward(graph, x)));
+Tensor* FeedForward::forward(Ops& ops, Tensor* x) const {
+    return output_proj_.forward(ops, activation_.forward(ops, inner_proj_.forward(ops, x)));
 }
 
 }  // namespace unity

@@ -17,15 +17,15 @@ ConformerConvolution::ConformerConvolution(const Scope& scope)
                   "its convolutions must keep the length of a sequence");
 }
 
-ggml_tensor* ConformerConvolution::forward(Graph& graph, const Seqs& x) const {
-    ggml_tensor* h = glu(graph, pointwise_conv1_.forward(graph, x).values);
-    h = depthwise_conv_.forward(graph, x.with(h), causal_padding_).values;
-    h = activation_.forward(graph, norm_.forward(graph, h));
-    return pointwise_conv2_.forward(graph, x.with(h)).values;
+Tensor* ConformerConvolution::forward(Ops& ops, const Seqs& x) const {
+    Tensor* h = ops.gate(pointwise_conv1_.forward(ops, x).values);
+    h = depthwise_conv_.forward(ops, x.with(h), causal_padding_).values;
+    h = activation_.forward(ops, norm_.forward(ops, h));
+    return pointwise_conv2_.forward(ops, x.with(h)).values;
 }
 
-Seqs ConformerConvolution::run(Graph& graph, const Call& call) const {
-    return call.x.with(forward(graph, call.x));
+Seqs ConformerConvolution::run(Ops& ops, const Call& call) const {
+    return call.x.with(forward(ops, call.x));
 }
 
 ConformerBlock::ConformerBlock(const Scope& scope)
@@ -42,14 +42,14 @@ ConformerBlock::ConformerBlock(const Scope& scope)
     input_dim = output_dim = model_dim_;
 }
 
-Seqs ConformerBlock::forward(Graph& graph, const Seqs& x, const Seqs*) const {
-    ggml_tensor* h = x.values;
-    const auto add = [&](ggml_tensor* update) { h = ggml_add(graph, update, h); };
-    add(ggml_scale(graph, ffn1_.forward(graph, ffn1_layer_norm_.forward(graph, h)), 0.5f));
-    add(self_attn_.forward(graph, x.with(self_attn_layer_norm_.forward(graph, h)), nullptr));
-    add(conv_.forward(graph, x.with(conv_layer_norm_.forward(graph, h))));
-    add(ggml_scale(graph, ffn2_.forward(graph, ffn2_layer_norm_.forward(graph, h)), 0.5f));
-    return x.with(layer_norm_.forward(graph, h));
+Seqs ConformerBlock::forward(Ops& ops, const Seqs& x, const Seqs*) const {
+    Tensor* h = x.values;
+    const auto add = [&](Tensor* update) { h = ops.add(update, h); };
+    add(ops.scale(ffn1_.forward(ops, ffn1_layer_norm_.forward(ops, h)), 0.5f));
+    add(self_attn_.forward(ops, x.with(self_attn_layer_norm_.forward(ops, h)), nullptr));
+    add(conv_.forward(ops, x.with(conv_layer_norm_.forward(ops, h))));
+    add(ops.scale(ffn2_.forward(ops, ffn2_layer_norm_.forward(ops, h)), 0.5f));
+    return x.with(layer_norm_.forward(ops, h));
 }
 
 }  // namespace unity

@@ -8,8 +8,8 @@ namespace unity {
 class ConformerConvolution : public Layer {
   public:
     explicit ConformerConvolution(const Scope& scope);
-    ggml_tensor* forward(Graph& graph, const Seqs& x) const;
-    Seqs run(Graph& graph, const Call& call) const override;
+    Tensor* forward(Ops& ops, const Seqs& x) const;
+    Seqs run(Ops& ops, const Call& call) const override;
 
   private:
     int64_t model_dim_;
@@ -24,7 +24,7 @@ class ConformerConvolution : public Layer {
 class ConformerBlock : public Block {
   public:
     explicit ConformerBlock(const Scope& scope);
-    Seqs forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
+    Seqs forward(Ops& ops, const Seqs& x, const Seqs* memory) const override;
 
   private:
     int64_t model_dim_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scope.h"
+#include "layers/scope.h"
 
 namespace unity {
 
@@ -11,25 +11,22 @@ class Conv1d : public Layer {
     explicit Conv1d(const Scope& scope);
 
     // `extra_left` more zeros go before each sequence, which makes the convolution causal.
-    Seqs forward(Graph& graph, const Seqs& x, int64_t extra_left = 0) const;
+    Seqs forward(Ops& ops, const Seqs& x, int64_t extra_left = 0) const;
     bool keeps_length(int64_t extra_left = 0) const;
     bool pools_like(const Conv1d& other) const;
     int64_t kernel_size() const { return kernel_size_; }
 
-    Seqs run(Graph& graph, const Call& call) const override { return forward(graph, call.x); }
+    Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
 
   private:
-    ggml_tensor* depthwise(Graph& graph, ggml_tensor* x) const;
-    ggml_tensor* unfold(Graph& graph, ggml_tensor* x) const;
-
     int64_t kernel_size_;
     int64_t stride_;
     int64_t padding_;
     bool is_depthwise_;
     bool reads_padding_;  // As the adaptor does in transformers.
     const Matrix* weight_ = nullptr;
-    ggml_tensor* taps_ = nullptr;  // In place of `weight_`, if depthwise.
-    ggml_tensor* bias_;
+    Tensor* taps_ = nullptr;  // In place of `weight_`, if depthwise.
+    Tensor* bias_;
 };
 
 }  // namespace unity

@@ -11,10 +11,9 @@ Embedding::Embedding(const Scope& scope) : num_embeddings_(scope.size("num_embed
     }
 }
 
-ggml_tensor* Embedding::forward(Graph& graph, const Seqs& tokens, float scale) const {
-    ggml_tensor* rows = weight_->rows(graph, tokens.values);
-    if (scale != stored_scale_) rows = ggml_scale(graph, rows, scale / stored_scale_);
-    return ggml_reshape_3d(graph, rows, output_dim, tokens.time(), tokens.batch());
+Tensor* Embedding::forward(Ops& ops, const Seqs& tokens, float scale) const {
+    Tensor* rows = ops.look_up(*weight_, tokens.values);
+    return scale == stored_scale_ ? rows : ops.scale(rows, scale / stored_scale_);
 }
 
 void Embedding::check_ids(const int32_t* ids, int64_t count) const {
@@ -25,9 +24,9 @@ void Embedding::check_ids(const int32_t* ids, int64_t count) const {
     }
 }
 
-Seqs Embedding::run(Graph& graph, const Call& call) const {
-    check_ids(static_cast<const int32_t*>(call.data), ggml_nelements(call.x.values));
-    return call.x.with(forward(graph, call.x, 1));
+Seqs Embedding::run(Ops& ops, const Call& call) const {
+    check_ids(static_cast<const int32_t*>(call.data), call.x.time() * call.x.batch());
+    return call.x.with(forward(ops, call.x, 1));
 }
 
 PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("max_seq_len")) {
@@ -39,12 +38,12 @@ PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("
     table_ = scope.weights().matrix(name, {max_seq_len_, input_dim});
 }
 
-ggml_tensor* PositionEncoder::forward(Graph& graph, ggml_tensor* x) const {
-    const int64_t end = graph.first_step() + x->ne[1];
+Tensor* PositionEncoder::forward(Ops& ops, Tensor* x) const {
+    const int64_t end = ops.first_step() + x->ne[1];
     if (end > max_seq_len_) {
         bad_input("the sequence has ", end, " positions, but the model has at most ", max_seq_len_);
     }
-    return ggml_add(graph, x, table_->rows(graph, graph.range(graph.first_step(), x->ne[1])));
+    return ops.add(x, ops.look_up(*table_, ops.graph.range(ops.first_step(), x->ne[1])));
 }
 
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)
@@ -56,15 +55,15 @@ EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)
     if (pos_encoder_) max_seq_len = pos_encoder_->max_seq_len();
 }
 
-Seqs EmbeddingFrontend::forward(Graph& graph, const Seqs& tokens) const {
-    ggml_tensor* x = embed.forward(graph, tokens, scale_);
-    if (pos_encoder_) x = pos_encoder_->forward(graph, x);
-    return tokens.with(layer_norm_ ? layer_norm_->forward(graph, x) : x);
+Seqs EmbeddingFrontend::forward(Ops& ops, const Seqs& tokens) const {
+    Tensor* x = embed.forward(ops, tokens, scale_);
+    if (pos_encoder_) x = pos_encoder_->forward(ops, x);
+    return tokens.with(layer_norm_ ? layer_norm_->forward(ops, x) : x);
 }
 
-Seqs EmbeddingFrontend::run(Graph& graph, const Call& call) const {
-    embed.check_ids(static_cast<const int32_t*>(call.data), ggml_nelements(call.x.values));
-    return forward(graph, call.x);
+Seqs EmbeddingFrontend::run(Ops& ops, const Call& call) const {
+    embed.check_ids(static_cast<const int32_t*>(call.data), call.x.time() * call.x.batch());
+    return forward(ops, call.x);
 }
 
 }  // namespace unity

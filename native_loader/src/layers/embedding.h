@@ -10,11 +10,11 @@ class Embedding : public Layer {
     explicit Embedding(const Scope& scope);
 
     // `[dim, time, batch]`, multiplied by `scale`.
-    ggml_tensor* forward(Graph& graph, const Seqs& tokens, float scale) const;
+    Tensor* forward(Ops& ops, const Seqs& tokens, float scale) const;
     void check_ids(const int32_t* ids, int64_t count) const;
     int64_t num_embeddings() const { return num_embeddings_; }
 
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     Input input() const override { return Input::tokens; }
 
   private:
@@ -27,7 +27,7 @@ class Embedding : public Layer {
 class PositionEncoder : public Pointwise {
   public:
     explicit PositionEncoder(const Scope& scope);
-    ggml_tensor* forward(Graph& graph, ggml_tensor* x) const override;
+    Tensor* forward(Ops& ops, Tensor* x) const override;
     int64_t max_seq_len() const { return max_seq_len_; }
 
   private:
@@ -40,9 +40,9 @@ class EmbeddingFrontend : public Layer {
     explicit EmbeddingFrontend(const Scope& scope);
 
     // The ids must be valid.
-    Seqs forward(Graph& graph, const Seqs& tokens) const;
+    Seqs forward(Ops& ops, const Seqs& tokens) const;
 
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     Input input() const override { return Input::tokens; }
 
     const Embedding& embed;

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "error.h"
-#include "graph.h"
+#include "base/error.h"
+#include "compute/ops.h"
 
 namespace unity {
 
@@ -17,7 +17,7 @@ struct Call {
 };
 
 // A layer finds and checks its weights in its constructor, and is immutable from then on. Each
-// kind has a typed `forward` for other layers to call, which only adds nodes to a graph.
+// kind has a typed `forward` for other layers to call, which only adds operations to a graph.
 class Layer {
   public:
     enum class Input { features, tokens, samples };
@@ -26,7 +26,7 @@ class Layer {
     static constexpr int64_t any_dim = 0;
 
     virtual ~Layer() = default;
-    virtual Seqs run(Graph& graph, const Call& call) const = 0;
+    virtual Seqs run(Ops& ops, const Call& call) const = 0;
 
     virtual Input input() const { return Input::features; }
     virtual Memory memory() const { return Memory::none; }
@@ -42,26 +42,24 @@ class Layer {
 // A layer that maps each position on its own.
 class Pointwise : public Layer {
   public:
-    virtual ggml_tensor* forward(Graph& graph, ggml_tensor* x) const = 0;
+    virtual Tensor* forward(Ops& ops, Tensor* x) const = 0;
 
-    Seqs run(Graph& graph, const Call& call) const final {
-        return call.x.with(forward(graph, call.x.values));
+    Seqs run(Ops& ops, const Call& call) const final {
+        return call.x.with(forward(ops, call.x.values));
     }
 };
 
 class Attention : public Layer {
   public:
-    virtual ggml_tensor* forward(Graph& graph, const Seqs& x, const Seqs* memory) const = 0;
+    virtual Tensor* forward(Ops& ops, const Seqs& x, const Seqs* memory) const = 0;
 };
 
 // A layer of a stack.
 class Block : public Layer {
   public:
-    virtual Seqs forward(Graph& graph, const Seqs& x, const Seqs* memory) const = 0;
+    virtual Seqs forward(Ops& ops, const Seqs& x, const Seqs* memory) const = 0;
 
-    Seqs run(Graph& graph, const Call& call) const final {
-        return forward(graph, call.x, call.memory);
-    }
+    Seqs run(Ops& ops, const Call& call) const final { return forward(ops, call.x, call.memory); }
 };
 
 }  // namespace unity

@@ -16,17 +16,15 @@ AdaptorLayer::AdaptorLayer(const Scope& scope)
                   "its two convolutions must have the same kernel size, stride and padding");
 }
 
-Seqs AdaptorLayer::forward(Graph& graph, const Seqs& x, const Seqs*) const {
+Seqs AdaptorLayer::forward(Ops& ops, const Seqs& x, const Seqs*) const {
     const auto pool = [&](const LayerNorm& norm, const Conv1d& conv) {
-        const Seqs pooled = conv.forward(graph, x.with(norm.forward(graph, x.values)));
-        return pooled.with(glu(graph, pooled.values));
+        const Seqs pooled = conv.forward(ops, x.with(norm.forward(ops, x.values)));
+        return pooled.with(ops.gate(pooled.values));
     };
     const Seqs residual = pool(residual_layer_norm_, residual_conv_);
-    ggml_tensor* h =
-        self_attn_.forward(graph, pool(self_attn_layer_norm_, self_attn_conv_), nullptr);
-    h = ggml_add(graph, h, residual.values);
-    return residual.with(
-        ggml_add(graph, ffn_.forward(graph, ffn_layer_norm_.forward(graph, h)), h));
+    Tensor* h = self_attn_.forward(ops, pool(self_attn_layer_norm_, self_attn_conv_), nullptr);
+    h = ops.add(h, residual.values);
+    return residual.with(ops.add(ffn_.forward(ops, ffn_layer_norm_.forward(ops, h)), h));
 }
 
 SpeechEncoder::SpeechEncoder(const Scope& scope)
@@ -42,24 +40,24 @@ SpeechEncoder::SpeechEncoder(const Scope& scope)
     }
 }
 
-Seqs SpeechEncoder::forward(Graph& graph, Seqs x) const {
+Seqs SpeechEncoder::forward(Ops& ops, Seqs x) const {
     // Masks keep padding from the other positions. Zeroing it matches transformers there as well.
-    x = inner_.forward(graph, x.with(graph.zero_padding(x)));
-    if (inner_layer_norm_) x.values = inner_layer_norm_->forward(graph, x.values);
+    x = inner_.forward(ops, x.with(ops.zero_padding(x)));
+    if (inner_layer_norm_) x.values = inner_layer_norm_->forward(ops, x.values);
     if (expand_contract_) {
-        ggml_tensor* update = ggml_scale(graph, expand_contract_->forward(graph, x.values), 0.5f);
-        x.values = ggml_add(graph, update, x.values);
+        Tensor* update = ops.scale(expand_contract_->forward(ops, x.values), 0.5f);
+        x.values = ops.add(update, x.values);
     }
-    for (const AdaptorLayer* layer : adaptor_layers_) x = layer->forward(graph, x, nullptr);
-    return layer_norm_ ? x.with(layer_norm_->forward(graph, x.values)) : x;
+    for (const AdaptorLayer* layer : adaptor_layers_) x = layer->forward(ops, x, nullptr);
+    return layer_norm_ ? x.with(layer_norm_->forward(ops, x.values)) : x;
 }
 
 bool SpeechEncoder::accepts(int64_t dim) const {
     return dim == input_dim || (frontend_ && frontend_->accepts(dim));
 }
 
-Seqs SpeechEncoder::run(Graph& graph, const Call& call) const {
-    return forward(graph, call.x.dim() == input_dim ? call.x : frontend_->forward(graph, call.x));
+Seqs SpeechEncoder::run(Ops& ops, const Call& call) const {
+    return forward(ops, call.x.dim() == input_dim ? call.x : frontend_->forward(ops, call.x));
 }
 
 }  // namespace unity

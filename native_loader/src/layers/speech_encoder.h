@@ -12,7 +12,7 @@ namespace unity {
 class AdaptorLayer : public Block {
   public:
     explicit AdaptorLayer(const Scope& scope);
-    Seqs forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
+    Seqs forward(Ops& ops, const Seqs& x, const Seqs* memory) const override;
 
   private:
     int64_t model_dim_;
@@ -29,10 +29,10 @@ class AdaptorLayer : public Block {
 class SpeechEncoder : public Layer {
   public:
     explicit SpeechEncoder(const Scope& scope);
-    Seqs forward(Graph& graph, Seqs x) const;
+    Seqs forward(Ops& ops, Seqs x) const;
 
     // Run by name, it also takes what the frontend takes, and runs that first.
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     bool accepts(int64_t dim) const override;
 
   private:

@@ -8,7 +8,7 @@ WaveformToFbank::WaveformToFbank(int64_t num_bins) : filterbank(num_bins) {
     output_dim = num_bins;
 }
 
-Seqs WaveformToFbank::run(Graph& graph, const Call& call) const {
+Seqs WaveformToFbank::run(Ops& ops, const Call& call) const {
     const Seqs& x = call.x;
     const int64_t max_frames = Filterbank::count_frames(x.time());
     std::vector<float> batch(x.batch() * max_frames * output_dim);
@@ -25,7 +25,7 @@ Seqs WaveformToFbank::run(Graph& graph, const Call& call) const {
         std::copy(frames.begin(), frames.end(), &batch[b * max_frames * output_dim]);
         if (!x.lens.empty()) lens.push_back(frames.size() / output_dim);
     }
-    return {graph.input(GGML_TYPE_F32, batch.data(), output_dim, max_frames, x.batch()), lens};
+    return {ops.graph.input(GGML_TYPE_F32, batch.data(), output_dim, max_frames, x.batch()), lens};
 }
 
 FrameStacker::FrameStacker(const Scope& scope)
@@ -35,9 +35,8 @@ FrameStacker::FrameStacker(const Scope& scope)
     scope.require(input_dim <= Filterbank::max_bins, "it has too many filterbank channels");
 }
 
-Seqs FrameStacker::forward(Graph& graph, const Seqs& frames) const {
+Seqs FrameStacker::forward(Ops& ops, const Seqs& frames) const {
     const int64_t padding = pads_last_frame_ ? (stride_ - frames.time() % stride_) % stride_ : 0;
-    const int64_t time = (frames.time() + padding) / stride_;
     std::vector<int32_t> lens = frames.lens;
     if (lens.empty()) lens.assign(frames.batch(), frames.time());
     for (int32_t& len : lens) {
@@ -47,9 +46,8 @@ Seqs FrameStacker::forward(Graph& graph, const Seqs& frames) const {
     }
     if (frames.lens.empty() && !padding) lens.clear();
 
-    ggml_tensor* x = padding ? ggml_pad(graph, frames.values, 0, padding, 0, 0) : frames.values;
-    x = ggml_view_3d(graph, x, input_dim, time * stride_, frames.batch(), x->nb[1], x->nb[2], 0);
-    return {ggml_cont_3d(graph, x, output_dim, time, frames.batch()), lens};
+    Tensor* x = padding ? ops.pad(frames.values, 0, padding) : frames.values;
+    return {ops.join_positions(x, stride_), lens};
 }
 
 SpeechFrontend::SpeechFrontend(const Scope& scope)
@@ -66,10 +64,9 @@ bool SpeechFrontend::accepts(int64_t dim) const {
     return dim == input_dim || dim == feature_extractor.output_dim;
 }
 
-Seqs SpeechFrontend::forward(Graph& graph, Seqs x) const {
-    if (x.dim() == input_dim) x = feature_extractor.forward(graph, x);
-    return x.with(
-        model_dim_proj_.forward(graph, post_extract_layer_norm_.forward(graph, x.values)));
+Seqs SpeechFrontend::forward(Ops& ops, Seqs x) const {
+    if (x.dim() == input_dim) x = feature_extractor.forward(ops, x);
+    return x.with(model_dim_proj_.forward(ops, post_extract_layer_norm_.forward(ops, x.values)));
 }
 
 }  // namespace unity

@@ -11,7 +11,7 @@ class WaveformToFbank : public Layer {
   public:
     explicit WaveformToFbank(int64_t num_bins);
 
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     Input input() const override { return Input::samples; }
     std::vector<std::string> extra_outputs() const override { return {"log_mel"}; }
 
@@ -22,10 +22,10 @@ class WaveformToFbank : public Layer {
 class FrameStacker : public Layer {
   public:
     explicit FrameStacker(const Scope& scope);
-    Seqs forward(Graph& graph, const Seqs& frames) const;
+    Seqs forward(Ops& ops, const Seqs& frames) const;
     int64_t stride() const { return stride_; }
 
-    Seqs run(Graph& graph, const Call& call) const override { return forward(graph, call.x); }
+    Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
 
   private:
     int64_t stride_;
@@ -38,9 +38,9 @@ class SpeechFrontend : public Layer {
     explicit SpeechFrontend(const Scope& scope);
 
     // Takes filterbank frames, or frames that are stacked already.
-    Seqs forward(Graph& graph, Seqs x) const;
+    Seqs forward(Ops& ops, Seqs x) const;
 
-    Seqs run(Graph& graph, const Call& call) const override { return forward(graph, call.x); }
+    Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
     bool accepts(int64_t dim) const override;
 
     const FrameStacker& feature_extractor;

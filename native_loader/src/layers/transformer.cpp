@@ -22,20 +22,19 @@ Layer::Memory TransformerLayer::memory() const {
     return encoder_decoder_attn_ ? Memory::required : Memory::none;
 }
 
-Seqs TransformerLayer::forward(Graph& graph, const Seqs& x, const Seqs* memory) const {
-    ggml_tensor* h = x.values;
+Seqs TransformerLayer::forward(Ops& ops, const Seqs& x, const Seqs* memory) const {
+    Tensor* h = x.values;
     const auto residual = [&](const LayerNorm& norm, const auto& sublayer) {
-        h = ggml_add(graph, sublayer(is_pre_norm_ ? norm.forward(graph, h) : h), h);
-        if (!is_pre_norm_) h = norm.forward(graph, h);
+        h = ops.add(sublayer(is_pre_norm_ ? norm.forward(ops, h) : h), h);
+        if (!is_pre_norm_) h = norm.forward(ops, h);
     };
     residual(self_attn_layer_norm_,
-             [&](ggml_tensor* y) { return self_attn_.forward(graph, x.with(y), nullptr); });
+             [&](Tensor* y) { return self_attn_.forward(ops, x.with(y), nullptr); });
     if (encoder_decoder_attn_) {
-        residual(*encoder_decoder_attn_layer_norm_, [&](ggml_tensor* y) {
-            return encoder_decoder_attn_->forward(graph, x.with(y), memory);
-        });
+        residual(*encoder_decoder_attn_layer_norm_,
+                 [&](Tensor* y) { return encoder_decoder_attn_->forward(ops, x.with(y), memory); });
     }
-    residual(ffn_layer_norm_, [&](ggml_tensor* y) { return ffn_.forward(graph, y); });
+    residual(ffn_layer_norm_, [&](Tensor* y) { return ffn_.forward(ops, y); });
     return x.with(h);
 }
 
@@ -50,13 +49,13 @@ Stack::Stack(const Scope& scope) {
     }
 }
 
-Seqs Stack::forward(Graph& graph, Seqs x, const Seqs* memory) const {
-    for (const Block* layer : layers_) x = layer->forward(graph, x, memory);
-    return layer_norm_ ? x.with(layer_norm_->forward(graph, x.values)) : x;
+Seqs Stack::forward(Ops& ops, Seqs x, const Seqs* memory) const {
+    for (const Block* layer : layers_) x = layer->forward(ops, x, memory);
+    return layer_norm_ ? x.with(layer_norm_->forward(ops, x.values)) : x;
 }
 
-Seqs Stack::run(Graph& graph, const Call& call) const {
-    return forward(graph, call.x, call.memory);
+Seqs Stack::run(Ops& ops, const Call& call) const {
+    return forward(ops, call.x, call.memory);
 }
 
 }  // namespace unity

@@ -8,7 +8,7 @@ namespace unity {
 class TransformerLayer : public Block {
   public:
     explicit TransformerLayer(const Scope& scope);
-    Seqs forward(Graph& graph, const Seqs& x, const Seqs* memory) const override;
+    Seqs forward(Ops& ops, const Seqs& x, const Seqs* memory) const override;
     Memory memory() const override;
 
   private:
@@ -26,9 +26,9 @@ class TransformerLayer : public Block {
 class Stack : public Layer {
   public:
     explicit Stack(const Scope& scope);
-    Seqs forward(Graph& graph, Seqs x, const Seqs* memory = nullptr) const;
+    Seqs forward(Ops& ops, Seqs x, const Seqs* memory = nullptr) const;
 
-    Seqs run(Graph& graph, const Call& call) const override;
+    Seqs run(Ops& ops, const Call& call) const override;
     Memory memory() const override { return layers_[0]->memory(); }
 
   private:

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <vector>
 
-#include "error.h"
-#include "kernels/block_formats.h"
-#include "system.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "file/block_formats.h"
 
 namespace unity {
 namespace {

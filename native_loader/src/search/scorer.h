@@ -2,43 +2,16 @@
 // not work out the others exactly.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <vector>
 
+#include "compute/scores.h"
+
 namespace unity {
-
-struct Candidate {
-    int32_t token;
-    float log_prob;
-};
-
-struct Query {
-    int32_t parent;  // The query of the last step that this continues. At first, the input's index.
-    int32_t token;
-    int64_t num_best;
-    std::vector<int32_t> wanted;  // Tokens to score whether or not they are among the best.
-};
-
-struct Scores {
-    std::vector<Candidate> best;  // Best first.
-    std::vector<float> wanted;
-};
 
 class Scorer {
   public:
     virtual ~Scorer() = default;
     virtual std::vector<Scores> step(const std::vector<Query>& queries) = 0;
 };
-
-// Log-softmax and top-k together, without writing the log-probabilities out. Never throws for bad
-// values: NaN among the logits gives NaN scores.
-Scores select_scores(const float* logits, int64_t size, const Query& query);
-
-// As `select_scores`, from logits that are only approximate. The best of them and the wanted ones
-// are replaced by `exact_logits`, and the rest stay in the normaliser as they are.
-using ExactLogits = std::function<std::vector<float>(const std::vector<int32_t>& tokens)>;
-Scores rescore(const float* rough_logits, int64_t size, const Query& query,
-               const ExactLogits& exact_logits);
 
 }  // namespace unity

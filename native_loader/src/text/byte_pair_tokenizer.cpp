@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "text/byte_spelling.h"
+#include "base/byte_spelling.h"
 #include "text/merges.h"
 #include "text/pipeline.h"
 #include "text/prefixes.h"

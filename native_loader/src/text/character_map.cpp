@@ -1,7 +1,7 @@
 #include "text/character_map.h"
 
+#include "base/unicode.h"
 #include "file/cursor.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/unicode.h"
 #include "text/merges.h"
 #include "text/pipeline.h"
 #include "text/sentencepiece_model.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {

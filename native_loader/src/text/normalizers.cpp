@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "error.h"
+#include "base/error.h"
+#include "base/unicode.h"
 #include "text/character_map.h"
 #include "text/normal_forms.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/unicode.h"
 #include "text/tokenizer.h"
-#include "text/unicode.h"
 
 namespace unity {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 
 #include "compute/allocation.h"
@@ -24,6 +25,13 @@ struct Cut {
 bool is_view(ggml_op op) {
     return op == GGML_OP_NONE || op == GGML_OP_RESHAPE || op == GGML_OP_VIEW ||
            op == GGML_OP_PERMUTE || op == GGML_OP_TRANSPOSE;
+}
+
+// ALiBi's slope depends on a head's index, which a slice does not know.
+bool has_slopes(const ggml_tensor& node) {
+    float max_bias;
+    std::memcpy(&max_bias, &node.op_params[1], sizeof(max_bias));
+    return node.op == GGML_OP_SOFT_MAX && max_bias != 0;
 }
 
 bool keeps_rows_apart(ggml_op op) {
@@ -49,6 +57,7 @@ std::optional<Cut> cut_outermost_axis(const ggml_tensor& node) {
 }
 
 std::optional<Cut> choose_cut(const ggml_tensor& node) {
+    if (has_slopes(node)) return std::nullopt;
     if (node.op != GGML_OP_MUL_MAT) {
         return keeps_rows_apart(node.op) ? cut_outermost_axis(node) : std::nullopt;
     }

@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "system.h"
+#include "base/system.h"
 
 namespace unity {
 namespace {

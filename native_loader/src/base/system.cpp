@@ -1,0 +1,199 @@
+#include "base/system.h"
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <exception>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+
+namespace unity {
+namespace {
+
+#ifdef __linux__
+// The whole cores that a control group may use, or 0 if it has no quota. Version 2 has one file and
+// version 1 has two. With no quota, they hold "max" and -1.
+int64_t quota_cores(const std::filesystem::path& group) {
+    int64_t quota = 0, period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+        std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+        std::ifstream(group / "cpu.cfs_period_us") >> period;
+    }
+    return quota > 0 && period > 0 ? std::max<int64_t>(1, quota / period) : 0;
+}
+
+// The folders of the process's groups and of those above them. In a container, only some exist.
+std::vector<std::filesystem::path> control_groups() {
+    std::vector<std::filesystem::path> groups;
+    std::ifstream memberships("/proc/self/cgroup");
+    std::string number, controllers, name;
+    while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
+           std::getline(memberships, name)) {
+        const bool is_version_2 = controllers.empty();
+        if (!is_version_2 && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+        groups.emplace_back(is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+        for (const auto& part : std::filesystem::path(name).relative_path()) {
+            groups.push_back(groups.back() / part);
+        }
+    }
+    return groups;
+}
+#endif
+
+}  // namespace
+
+#ifdef _WIN32
+
+MappedFile::MappedFile(const std::string& path) {
+    const HANDLE file = CreateFileW(std::filesystem::u8path(path).c_str(), GENERIC_READ,
+                                    FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                                    FILE_ATTRIBUTE_NORMAL, nullptr);
+    LARGE_INTEGER size{};
+    DWORD error = file == INVALID_HANDLE_VALUE || !GetFileSizeEx(file, &size) ? GetLastError() : 0;
+    if (!error && size.QuadPart > 0) {
+        const HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
+        if (mapping) data_ = static_cast<char*>(MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0));
+        if (data_) size_ = size.QuadPart;
+        if (!data_) error = GetLastError();
+        if (mapping) CloseHandle(mapping);
+    }
+    if (file != INVALID_HANDLE_VALUE) CloseHandle(file);
+    if (error) throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
+}
+
+MappedFile::~MappedFile() {
+    if (data_) UnmapViewOfFile(data_);
+}
+
+void MappedFile::release(std::string_view range) {
+    // On pages that are not locked, this only takes them out of the working set.
+    VirtualUnlock(const_cast<char*>(range.data()), range.size());
+}
+
+PageBuffer::PageBuffer(size_t size_bytes)
+    : data_(VirtualAlloc(nullptr, size_bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)),
+      size_(size_bytes) {
+    if (!data_) throw std::bad_alloc();
+}
+
+PageBuffer::~PageBuffer() {
+    VirtualFree(data_, 0, MEM_RELEASE);
+}
+
+#else
+
+MappedFile::MappedFile(const std::string& path) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status{};
+    int error = descriptor < 0 || fstat(descriptor, &status) != 0 ? errno : 0;
+    if (!error && !S_ISREG(status.st_mode)) error = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+    if (!error && status.st_size > 0) {
+        void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        if (data == MAP_FAILED) {
+            error = errno;
+        } else {
+            data_ = static_cast<char*>(data);
+            size_ = status.st_size;
+        }
+    }
+    if (descriptor >= 0) close(descriptor);
+    if (error == ENOMEM) throw std::bad_alloc();
+    if (error) throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
+}
+
+MappedFile::~MappedFile() {
+    if (data_) munmap(data_, size_);
+}
+
+void MappedFile::release(std::string_view range) {
+    const size_t before = reinterpret_cast<uintptr_t>(range.data()) % sysconf(_SC_PAGESIZE);
+    madvise(const_cast<char*>(range.data()) - before, before + range.size(), MADV_DONTNEED);
+}
+
+PageBuffer::PageBuffer(size_t size_bytes)
+    : data_(mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      size_(size_bytes) {
+    if (data_ == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    madvise(data_, size_, MADV_HUGEPAGE);
+#endif
+}
+
+PageBuffer::~PageBuffer() {
+    munmap(data_, size_);
+}
+
+#endif
+
+CpuFeatures cpu_features() {
+#ifdef __x86_64__
+    const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_FMA | bit_F16C) ||
+        !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
+        return {};
+    }
+    asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // The registers that the system saves.
+    const bool avx2 = has(saved, 0x06) && has(b, bit_AVX2);
+    const bool avx512 = avx2 && has(saved, 0xe0) &&
+                        has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    return {avx2, avx512, avx512 && has(c, bit_AVX512VNNI)};
+#else
+    return {};
+#endif
+}
+
+int available_cores() {
+    int cores = std::max(1u, std::thread::hardware_concurrency());
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) cores = CPU_COUNT(&allowed);
+    for (const std::filesystem::path& group : control_groups()) {
+        if (const int64_t quota = quota_cores(group)) cores = std::min<int64_t>(cores, quota);
+    }
+#endif
+    return cores;
+}
+
+void pause_core() {
+#if defined(__x86_64__)
+    asm volatile("pause");
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+uint64_t count_forks() {
+    static std::atomic<uint64_t> num_forks = 0;
+#ifndef _WIN32
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { ++num_forks; });
+#endif
+    return num_forks;
+}
+
+void prepare_thread_for_exceptions() {
+    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+}
+
+}  // namespace unity

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace unity {
+
+enum class Function { relu, silu, gelu };
+
+}  // namespace unity

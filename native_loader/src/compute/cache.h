@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ggml-cpp.h>
+
+#include "compute/tensor.h"
+
+namespace unity {
+
+// The keys and values of one attention layer, with a row of each for every position. Rows are only
+// added or overwritten. The operation that fills a cache chooses its width and how values lie in
+// it.
+class KeyValueCache {
+  public:
+    KeyValueCache() = default;
+    KeyValueCache(const KeyValueCache& other);
+    KeyValueCache& operator=(const KeyValueCache&) = delete;
+
+    // Makes room for `num_rows`, keeping the rows that are there. New rows hold anything.
+    void reserve(int64_t width, int64_t num_rows);
+    int64_t capacity() const { return keys ? keys->ne[1] : 0; }
+
+    Tensor* keys = nullptr;  // `[width, capacity]`
+    Tensor* values = nullptr;
+
+  private:
+    void copy_rows(const Tensor* old_keys, const Tensor* old_values);
+
+    ggml_context_ptr context_;
+    ggml_backend_buffer_ptr buffer_;
+};
+
+}  // namespace unity

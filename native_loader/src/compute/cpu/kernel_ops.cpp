@@ -1,0 +1,118 @@
+#include "compute/cpu/kernel_ops.h"
+
+namespace unity {
+namespace {
+
+// Aligned to a cache line, and kept for the thread's next task.
+float* scratch(size_t size) {
+    constexpr size_t floats_per_line = sizeof(CacheLine) / sizeof(float);
+    thread_local std::vector<CacheLine> lines;
+    if (lines.size() * floats_per_line < size) lines.resize(size / floats_per_line + 1);
+    return lines[0].values;
+}
+
+}  // namespace
+
+Tensor* KernelOps::map_positions(Tensor* x, int64_t dim, Map map) {
+    return for_each(ggml_nrows(x), {dim, x->ne[1], x->ne[2]}, {x}, [=](Tensor* y, int64_t i) {
+        map(values_of(x) + i * x->ne[0], values_of(y) + i * dim);
+    });
+}
+
+Tensor* KernelOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) {
+    const int64_t dim = x->ne[0];
+    const float* shift = bias ? values_of(bias) : nullptr;
+    return map_positions(x, dim, [=](const float* position, float* y) {
+        kernels_.layer_norm(position, dim, eps, values_of(weight), shift, y);
+    });
+}
+
+Tensor* KernelOps::activate(Function function, Tensor* x) {
+    const int64_t dim = x->ne[0];
+    return map_positions(x, dim, [=](const float* position, float* y) {
+        kernels_.activate(function, position, dim, y);
+    });
+}
+
+Tensor* KernelOps::gate(Tensor* x) {
+    const int64_t dim = x->ne[0] / 2;
+    return map_positions(x, dim, [=](const float* halves, float* y) {
+        kernels_.gate(halves, halves + dim, dim, y);
+    });
+}
+
+Tensor* KernelOps::convolve_depthwise(Tensor* x, Tensor* taps) {
+    const int64_t channels = x->ne[0], num_taps = ggml_nelements(taps) / channels;
+    const int64_t time = x->ne[1] - num_taps + 1, batch = x->ne[2];
+    return for_each(time * batch, {channels, time, batch}, {x}, [=](Tensor* y, int64_t i) {
+        const int64_t sequence = i / time, position = i % time;
+        const float* window = values_of(x) + (sequence * x->ne[1] + position) * channels;
+        kernels_.convolve(window, values_of(taps), num_taps, channels, values_of(y) + i * channels);
+    });
+}
+
+// One task for each head of each sequence.
+Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
+    const Seqs& keys = memory.keys;
+    const int64_t dim = keys.dim(), time = queries.values->ne[1], num_heads = queries.num_heads;
+    std::vector<Tensor*> sources = {queries.values, keys.values, memory.values};
+    if (queries.distances) sources.push_back(queries.distances->keys);
+
+    const auto attend_head = [=, values = memory.values](Tensor* result, int64_t task) {
+        const int64_t sequence = task / num_heads, channel = task % num_heads * (dim / num_heads);
+        const int64_t query_offset = sequence * time * dim + channel;
+        const int64_t key_offset = sequence * keys.time() * dim + channel;
+        HeadAttention head{};
+        head.queries = values_of(queries.values) + query_offset;
+        head.keys = values_of(keys.values) + key_offset;
+        head.values = values_of(values) + key_offset;
+        head.output = values_of(result) + query_offset;
+        head.stride = dim;
+        head.head_dim = dim / num_heads;
+        head.num_queries = time;
+        head.num_keys = keys.lens.empty() ? keys.time() : keys.lens[sequence];
+        head.visibility = queries.visibility;
+        if (const auto& distances = queries.distances) {
+            head.distance_stride = distances->keys->ne[0];
+            head.distance_keys = values_of(distances->keys) + channel % head.distance_stride;
+            head.num_distances = distances->keys->ne[1];
+            head.zero_distance = distances->zero_row;
+            if (distances->content_bias) {
+                head.content_bias = values_of(distances->content_bias) + channel;
+                head.distance_bias = values_of(distances->distance_bias) + channel;
+            }
+        }
+        kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
+    };
+    return for_each(num_heads * keys.batch(), {dim, time, keys.batch()}, sources, attend_head);
+}
+
+// The beams of a sentence share rows, so one task takes a group of heads for all sequences.
+Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memory) {
+    if (queries.values->ne[1] > 1) return GgmlOps::attend_cached(queries, memory);
+    const int64_t dim = queries.values->ne[0], num_heads = queries.num_heads;
+    const int64_t length = memory.length();
+    int64_t num_groups = num_threads_;
+    while (num_heads % num_groups) --num_groups;
+
+    const auto attend_group = [=](Tensor* result, int64_t group) {
+        const int64_t channel = group * dim / num_groups;
+        CachedAttention step{};
+        step.keys = values_of(memory.cache->keys) + channel;
+        step.values = values_of(memory.cache->values) + channel;
+        step.stride = dim;
+        step.head_dim = dim / num_heads;
+        step.num_heads = num_heads / num_groups;
+        for (int64_t sequence = 0; sequence < memory.batch; ++sequence) {
+            step.query = values_of(queries.values) + sequence * dim + channel;
+            step.output = values_of(result) + sequence * dim + channel;
+            step.rows = static_cast<const int32_t*>(memory.rows->data) + sequence * length;
+            step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
+            kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
+        }
+    };
+    return for_each(num_groups, {dim, 1, memory.batch}, {queries.values, memory.rows},
+                    attend_group);
+}
+
+}  // namespace unity

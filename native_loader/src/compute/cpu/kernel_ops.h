@@ -1,0 +1,50 @@
+#pragma once
+
+#include "compute/cpu/kernels.h"
+#include "compute/cpu/portable_ops.h"
+
+namespace unity {
+
+// The operations for which a CPU has kernels of ours.
+class KernelOps : public PortableOps {
+  public:
+    KernelOps(Executor& executor, Graph& nodes, State* remembered, const Kernels& kernels)
+        : PortableOps(executor, nodes, remembered),
+          kernels_(kernels),
+          num_threads_(executor.num_threads()) {}
+
+    Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) override;
+    Tensor* activate(Function function, Tensor* x) override;
+    Tensor* gate(Tensor* x) override;
+    Tensor* convolve_depthwise(Tensor* x, Tensor* taps) override;
+    Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
+    Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
+
+    // This and the products are in `kernel_products.cpp`.
+    std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                    const std::vector<Query>& queries, bool exact) override;
+
+  protected:
+    Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) override;
+
+  private:
+    // A matrix in strips of `tile_rows` rows, and the kernel that multiplies by one.
+    struct Strips {
+        const void* data;
+        int64_t strip_bytes;
+        void (*multiply)(const Product&);
+    };
+
+    // Maps each position of `x` to `dim` values.
+    using Map = std::function<void(const float* position, float* result)>;
+    Tensor* map_positions(Tensor* x, int64_t dim, Map map);
+
+    Tensor* rounded_inputs(Tensor* x, InputForm form);
+    Tensor* tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough);
+    Tensor* multiply_strips(const Matrix& weight, Strips strips, Tensor* inputs, Tensor* bias);
+
+    const Kernels& kernels_;
+    int num_threads_;
+};
+
+}  // namespace unity

@@ -1,0 +1,152 @@
+// Products with weights on our kernels, and scoring a vocabulary from four bits of each weight.
+#include <algorithm>
+
+#include "compute/cpu/kernel_ops.h"
+
+namespace unity {
+namespace {
+
+// The inputs that each tile of weights meets in turn should stay in the level 2 cache.
+constexpr int64_t input_chunk_bytes = 400 << 10;
+// Enough weights for a thread to stream, and few enough that the threads finish together.
+constexpr int64_t task_bytes = 128 << 10;
+// Below this, the output projection is too small a part of a step to be worth approximating.
+constexpr int64_t min_rough_vocabulary = 8192;
+
+int64_t divide_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step;
+}
+
+// A quantized matrix, repacked into strips of tiles. Every instruction set packs them alike.
+struct TiledMatrix {
+    TiledMatrix(const Matrix& matrix, const TileKernel& kernel)
+        : strip_bytes(kernel.strip_bytes(matrix.row_size)),
+          num_strips(divide_up(matrix.num_rows, tile_rows)),
+          buffer(num_strips * strip_bytes) {
+        const int64_t step = divide_up(Matrix::step_bytes, strip_bytes);
+        for (int64_t first = 0; first < num_strips; first += step) {
+            for (int64_t strip = first; strip < std::min(first + step, num_strips); ++strip) {
+                const int64_t row = strip * tile_rows;
+                kernel.pack(matrix.stored_rows(row, 1).data(), matrix.num_rows - row,
+                            matrix.row_size,
+                            static_cast<char*>(buffer.data()) + strip * strip_bytes);
+            }
+            MappedFile::release(matrix.stored_rows(first * tile_rows, step * tile_rows));
+        }
+    }
+
+    int64_t strip_bytes;
+    int64_t num_strips;
+    PageBuffer buffer;
+};
+
+// The same, of only the high four bits of each weight.
+struct RoughMatrix : TiledMatrix {
+    using TiledMatrix::TiledMatrix;
+};
+
+// The exact products of some rows of `matrix` with one input.
+std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, const float* x,
+                                 const std::vector<int32_t>& rows) {
+    const TileKernel& kernel = *kernels.tiles(matrix.type, false);
+    const int64_t count = rows.size();
+    std::vector<InputBlock> inputs(matrix.row_size / block_size);
+    kernels.round_inputs(x, inputs.size(), kernel.inputs, inputs.data());
+    std::vector<CacheLine> tiles(kernel.strip_bytes(matrix.row_size) / sizeof(CacheLine));
+    std::vector<float> products(count);
+    std::string gathered;
+    for (int64_t first = 0; first < count; first += tile_rows) {
+        const int64_t size = std::min(tile_rows, count - first);
+        gathered.clear();
+        for (int64_t i = first; i < first + size; ++i) gathered += matrix.stored_rows(rows[i], 1);
+        kernel.pack(gathered.data(), size, matrix.row_size, tiles.data());
+        kernel.multiply(
+            {tiles.data(), inputs.data(), matrix.row_size, 1, nullptr, &products[first], 0, size});
+    }
+    return products;
+}
+
+}  // namespace
+
+// `x` as `InputBlock`s. Several projections of one input share this.
+Tensor* KernelOps::rounded_inputs(Tensor* x, InputForm form) {
+    const auto zero_in_32nds = static_cast<int64_t>(32 * form.zero);
+    const Graph::Key key{
+        "rounded", {reinterpret_cast<intptr_t>(x), form.num_groups, zero_in_32nds}, {}};
+    return graph.shared(key, [&] {
+        const int64_t num_blocks = x->ne[0] / block_size;
+        const auto round = [=](const float* position, float* blocks) {
+            kernels_.round_inputs(position, num_blocks, form,
+                                  reinterpret_cast<InputBlock*>(blocks));
+        };
+        return map_positions(x, num_blocks * sizeof(InputBlock) / sizeof(float), round);
+    });
+}
+
+// Shares out strips, and chunks of the inputs' positions, among the threads.
+Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* inputs,
+                                   Tensor* bias) {
+    const int64_t num_rows = weight.num_rows, num_columns = ggml_nrows(inputs);
+    const int64_t num_strips = divide_up(num_rows, tile_rows);
+    const int64_t chunk = divide_up(num_columns, divide_up(ggml_nbytes(inputs), input_chunk_bytes));
+    const int64_t task_strips = divide_up(task_bytes, strips.strip_bytes);
+    const int64_t tasks_per_chunk = divide_up(num_strips, task_strips);
+    const auto run = [=, row_size = weight.row_size](Tensor* result, int64_t task) {
+        const int64_t column = task / tasks_per_chunk * chunk;
+        const int64_t first = task % tasks_per_chunk * task_strips;
+        Product part{};
+        part.inputs = values_of(inputs) + column * inputs->ne[0];
+        part.row_size = row_size;
+        part.num_columns = std::min(chunk, num_columns - column);
+        part.output_stride = num_rows;
+        for (int64_t strip = first; strip < std::min(first + task_strips, num_strips); ++strip) {
+            const int64_t row = strip * tile_rows;
+            part.weights = static_cast<const char*>(strips.data) + strip * strips.strip_bytes;
+            part.bias = bias ? values_of(bias) + row : nullptr;
+            part.output = values_of(result) + column * num_rows + row;
+            part.num_rows = std::min(tile_rows, num_rows - row);
+            strips.multiply(part);
+        }
+    };
+    return for_each(tasks_per_chunk * divide_up(num_columns, chunk),
+                    {num_rows, inputs->ne[1], inputs->ne[2]}, {inputs}, run);
+}
+
+Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough) {
+    const TileKernel& kernel = *kernels_.tiles(weight.type, is_rough);
+    const TiledMatrix& tiled =
+        is_rough ? weight.as<RoughMatrix>(kernel) : weight.as<TiledMatrix>(kernel);
+    return multiply_strips(weight, {tiled.buffer.data(), tiled.strip_bytes, kernel.multiply},
+                           rounded_inputs(x, kernel.inputs), bias);
+}
+
+Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
+    if (ggml_is_quantized(weight.type)) return tiled_product(weight, x, bias, false);
+    const int64_t strip_bytes = tile_rows * weight.stored_rows(0, 1).size();
+    const auto kernel =
+        weight.type == GGML_TYPE_F32 ? kernels_.multiply_f32 : kernels_.multiply_f16;
+    return multiply_strips(weight, {weight.data.data(), strip_bytes, kernel}, x, bias);
+}
+
+std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                           const std::vector<Query>& queries, bool exact) {
+    if (exact || weight.num_rows < min_rough_vocabulary || !kernels_.tiles(weight.type, true)) {
+        return PortableOps::best_tokens(weight, bias, hidden, queries, exact);
+    }
+    Tensor* rough_logits = tiled_product(weight, hidden, bias, true);
+    std::vector<Scores> scores(queries.size());
+    compute(for_each(queries.size(), {1}, {rough_logits, hidden}, [&](Tensor*, int64_t row) {
+        const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
+            const float* position = values_of(hidden) + row * weight.row_size;
+            std::vector<float> logits = multiply_rows(kernels_, weight, position, tokens);
+            for (size_t i = 0; bias && i < tokens.size(); ++i)
+                logits[i] += values_of(bias)[tokens[i]];
+            return logits;
+        };
+        const float* own = values_of(rough_logits) + row * weight.num_rows;
+        scores[row] = rescore(own, weight.num_rows, queries[row], exact_logits);
+    }));
+    return scores;
+}
+
+}  // namespace unity

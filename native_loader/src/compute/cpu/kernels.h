@@ -1,0 +1,136 @@
+// Our own inner loops. `x86/` has one source for them, compiled once for each instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "compute/activation.h"
+#include "compute/visibility.h"
+
+namespace unity {
+
+constexpr int64_t block_size = 32;  // As in q8_0.
+constexpr int64_t tile_rows = 32;
+
+struct alignas(64) CacheLine {
+    float values[16];
+};
+
+struct Q8Block {  // ggml's q8_0.
+    uint16_t scale;
+    int8_t values[block_size];
+};
+
+// A block of an input, rounded to 8 bits as ggml rounds it for q8_0.
+struct InputBlock {
+    int8_t values[block_size];
+    float scale;
+    // For each group of weights that the block meets: minus the sum of its levels times the
+    // weights' zero or, if the weights have minimums, the sum of its values.
+    union {
+        int32_t correction;
+        float sum;
+    } groups[2];
+};
+
+// What the `groups` of an `InputBlock` must hold.
+struct InputForm {
+    int num_groups;
+    float zero;  // 0 for weights with minimums.
+};
+
+// Some rows of weights times some inputs.
+struct Product {
+    const void* weights;
+    const void* inputs;  // For each column, `InputBlock`s for tiles, and floats otherwise.
+    int64_t row_size;
+    int64_t num_columns;
+    const float* bias;  // Or null.
+    float* output;
+    int64_t output_stride;
+    int64_t num_rows;  // For tiles, at most 32.
+};
+
+// Products with one quantized type, whose rows are first interleaved, 32 at a time, into tiles.
+struct TileKernel {
+    int64_t bytes_per_256_columns;
+    InputForm inputs;
+    // `rows` need not be aligned, but `tiles` must be. Rows past `num_rows` repeat the last.
+    void (*pack)(const char* rows, int64_t num_rows, int64_t row_size, void* tiles);
+    void (*multiply)(const Product& product);
+
+    int64_t strip_bytes(int64_t row_size) const { return bytes_per_256_columns * row_size / 256; }
+};
+
+// Attention of one head, from a range of queries. Rows of every matrix are `stride` apart.
+struct HeadAttention {
+    const float* queries;
+    const float* keys;
+    const float* values;
+    float* output;
+    int64_t stride;
+    int64_t head_dim;
+    int64_t num_queries;
+    int64_t num_keys;
+    Visibility visibility;
+
+    // If not null, key j adds to its score for query i the product of the query and row
+    // `j - i + zero_distance` of these, or the nearest row there is.
+    const float* distance_keys;
+    int64_t distance_stride;
+    int64_t num_distances;
+    int64_t zero_distance;
+    const float* content_bias;  // Added to the query for each of the two products, if not null.
+    const float* distance_bias;
+};
+
+// Attention of several heads from one query, over scattered rows of a cache.
+struct CachedAttention {
+    const float* query;
+    const float* keys;
+    const float* values;
+    float* output;
+    int64_t stride;
+    int64_t head_dim;
+    int64_t num_heads;
+    const int32_t* rows;
+    int64_t num_rows;
+};
+
+struct Kernels {
+    const char* name;
+
+    // The same bytes as ggml's `quantize_row_q8_0_ref`, for finite values.
+    void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
+    void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
+
+    // Null for a type that is not quantized. A rough kernel keeps the high four bits of each
+    // level, and only q8_0 and q6_K have one.
+    const TileKernel* (*tiles)(int ggml_type, bool rough);
+    void (*round_inputs)(const float* values, int64_t num_blocks, InputForm form,
+                         InputBlock* blocks);
+    // These read the file's own rows, which need not be aligned.
+    void (*multiply_f32)(const Product& product);
+    void (*multiply_f16)(const Product& product);
+
+    void (*activate)(Function function, const float* x, int64_t size, float* y);
+    void (*gate)(const float* x, const float* gates, int64_t size, float* y);  // By the sigmoid.
+    void (*layer_norm)(const float* x, int64_t size, float eps, const float* weight,
+                       const float* bias, float* y);
+    // One position of a depthwise convolution. `x` and `taps` have one row of `size` for each tap.
+    void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
+
+    size_t (*attention_scratch_size)(const HeadAttention& head);  // In floats.
+    void (*attend)(const HeadAttention& head, float* scratch);
+    // Its scratch is `num_heads` times `num_rows` rounded up to 16.
+    void (*attend_cached)(const CachedAttention& step, float* scratch);
+};
+
+// The best that the CPU runs, or those that the environment's UNITY_KERNELS names. Null means
+// ggml's own, which the names "portable" and "ggml" ask for.
+const Kernels* choose_kernels();
+
+// Whether UNITY_KERNELS is "ggml", which rules out our portable operations too.
+bool wants_stock_operations();
+
+}  // namespace unity

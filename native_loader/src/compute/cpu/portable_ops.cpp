@@ -1,0 +1,81 @@
+#include "compute/cpu/portable_ops.h"
+
+#include <cmath>
+
+#include "compute/cpu/paged_attention.h"
+
+namespace unity {
+namespace {
+
+// Heads past a power of two take the slopes halfway between those of the heads before.
+float alibi_slope(int64_t head, int64_t num_heads, float bias_max) {
+    const int64_t whole = int64_t{1} << std::ilogb(num_heads);
+    const double steps = head < whole ? head + 1 : head - whole + 0.5;
+    return std::exp2(-steps * bias_max / whole);
+}
+
+}  // namespace
+
+Tensor* PortableOps::for_each(int64_t count, std::vector<int64_t> ne, std::vector<Tensor*> sources,
+                              Loop::Task task) {
+    ne.resize(GGML_MAX_DIMS, 1);
+    // ggml only plans this node's memory. The executor runs it.
+    Tensor* node = ggml_custom_4d(graph, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
+                                  sources.size(), nullptr, 1, nullptr);
+    node->extra = &loops_.emplace_back(Loop{count, std::move(task)});
+    return node;
+}
+
+Tensor* PortableOps::look_up(const Matrix& table, Tensor* indices) {
+    const auto decode = [&table, indices](Tensor* result, int64_t i) {
+        const int32_t row = static_cast<const int32_t*>(indices->data)[i];
+        decode_row(table.type, table.stored_rows(row, 1), table.row_size,
+                   values_of(result) + i * table.row_size);
+    };
+    return for_each(ggml_nelements(indices), {table.row_size, indices->ne[1], indices->ne[2]},
+                    {indices}, decode);
+}
+
+Tensor* PortableOps::attend_alibi(const AlibiInputs& inputs) {
+    Tensor* qkv = inputs.qkv;
+    const int64_t dim = qkv->ne[0] / 3, head_dim = dim / inputs.num_heads;
+    const int64_t num_sequences = inputs.sequences.size();
+    for (const auto& [cache, first_position, first_row, count] : inputs.sequences) {
+        if (cache) reserve_pages(*cache, inputs.num_heads, head_dim, first_position + count);
+    }
+    const auto attend_head = [=](Tensor* result, int64_t task) {
+        const AlibiInputs::Sequence& sequence = inputs.sequences[task % num_sequences];
+        const int64_t head = task / num_sequences;
+        CausalStep step;
+        step.queries = values_of(qkv) + sequence.first_row * 3 * dim + head * head_dim;
+        step.keys = step.queries + dim;
+        step.values = step.keys + dim;
+        step.input_stride = 3 * dim;
+        step.output = values_of(result) + sequence.first_row * dim + head * head_dim;
+        step.output_stride = dim;
+        step.head_dim = head_dim;
+        step.first_position = sequence.first_position;
+        step.count = sequence.count;
+        step.slope = alibi_slope(head, inputs.num_heads, inputs.bias_max);
+        step.clip = inputs.clip;
+        if (sequence.cache) return attend_paged(step, *sequence.cache, head);
+        KeyValueCache unkept;
+        reserve_pages(unkept, 1, head_dim, step.count);
+        attend_paged(step, unkept, 0);
+    };
+    return for_each(num_sequences * inputs.num_heads, {dim, qkv->ne[1], qkv->ne[2]}, {qkv},
+                    attend_head);
+}
+
+std::vector<Scores> PortableOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                             const std::vector<Query>& queries, bool) {
+    Tensor* logits = project(weight, hidden, bias);
+    std::vector<Scores> scores(queries.size());
+    compute(for_each(queries.size(), {1}, {logits}, [&](Tensor*, int64_t row) {
+        const float* own = values_of(logits) + row * weight.num_rows;
+        scores[row] = select_scores(own, weight.num_rows, queries[row]);
+    }));
+    return scores;
+}
+
+}  // namespace unity

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "compute/ggml/ggml_ops.h"
+
+namespace unity {
+
+// A node that our own code computes. The node's `extra` points to it.
+struct Loop {
+    using Task = std::function<void(Tensor* result, int64_t number)>;
+
+    int64_t count;
+    Task task;
+};
+
+// The operations that plain C++ does better than ggml's nodes, on any CPU.
+class PortableOps : public GgmlOps {
+  public:
+    using GgmlOps::GgmlOps;
+
+    // Reads the file's own rows, and so touches no others.
+    Tensor* look_up(const Matrix& table, Tensor* indices) override;
+    Tensor* attend_alibi(const AlibiInputs& inputs) override;
+    std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                    const std::vector<Query>& queries, bool exact) override;
+
+  protected:
+    // An f32 node of the shape `ne`, whose threads call `task` once for each number below `count`.
+    Tensor* for_each(int64_t count, std::vector<int64_t> ne, std::vector<Tensor*> sources,
+                     Loop::Task task);
+
+  private:
+    std::deque<Loop> loops_;
+};
+
+}  // namespace unity

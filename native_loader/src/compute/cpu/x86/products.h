@@ -1,0 +1,208 @@
+// Tiles of weights times rounded inputs. The integer sums are exact and the float operations come
+// in one order, so every variant and every batch size gives the same bits.
+#pragma once
+
+#include "compute/cpu/x86/tiles.h"
+
+namespace unity {
+namespace {
+
+// Sums for two vectors of rows by this many columns stay in registers.
+constexpr int max_columns = lanes == 16 ? 6 : 3;
+constexpr int prefetch_bytes = 4096;
+
+#ifdef __AVX512VNNI__
+constexpr bool has_vnni = true;
+#else
+constexpr bool has_vnni = false;
+#endif
+
+inline Ints widened(Ints halves) {
+    return UNITY_INTRINSIC(madd_epi16)(halves, UNITY_INTRINSIC(set1_epi16)(1));
+}
+
+inline Ints add_narrow_products(Ints halves, Ints unsigned_bytes, Ints signed_bytes) {
+    halves = UNITY_INTRINSIC(add_epi16)(
+        halves, UNITY_INTRINSIC(maddubs_epi16)(unsigned_bytes, signed_bytes));
+    asm("" : "+v"(halves));  // Or GCC puts the additions off, and runs out of registers.
+    return halves;
+}
+
+// Adds to each lane the product of four unsigned and four signed bytes. Without VNNI, the sum of
+// two such products must fit 16 bits.
+inline Ints add_products(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
+#ifdef __AVX512VNNI__
+    // GCC copies the accumulator around the intrinsic, and runs out of registers.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sums;
+#else
+    const Ints pairs = UNITY_INTRINSIC(maddubs_epi16)(unsigned_bytes, signed_bytes);
+    sums = UNITY_INTRINSIC(add_epi32)(sums, widened(pairs));
+    asm("" : "+v"(sums));
+    return sums;
+#endif
+}
+
+// Weights of up to 255 would overflow 16 bits, so without VNNI their signs move to the inputs.
+inline Ints add_signed_products(Ints sums, Ints weights, Ints inputs) {
+#ifdef __AVX512F__
+    inputs = _mm512_mask_sub_epi8(inputs, _mm512_movepi8_mask(weights), Ints{}, inputs);
+#else
+    inputs = _mm256_sign_epi8(inputs, weights);
+#endif
+    return add_products(sums, UNITY_INTRINSIC(abs_epi8)(weights), inputs);
+}
+
+template <class T>
+constexpr bool is_signed = !has_vnni && (T::bits == 8 || T::format.has_table());
+
+// Eight sums of two products with 4-bit levels fit 16 bits, and can be widened together.
+template <class T>
+constexpr bool has_narrow_sums = !has_vnni && !is_signed<T> && T::bits == 4;
+
+// `tile` points at the first of a vector of rows.
+template <class T>
+[[gnu::always_inline]] inline Ints load_quad(const uint8_t* tile, int quad) {
+    const auto bytes = [](int value) { return UNITY_INTRINSIC(set1_epi8)(value); };
+    const auto moved = [&](int part, int places) {
+        const auto both = load<Ints>(tile + part * quad_bytes);
+        return places > 0   ? UNITY_INTRINSIC(slli_epi16)(both, places)
+               : places < 0 ? UNITY_INTRINSIC(srli_epi16)(both, -places)
+                            : both;
+    };
+    Ints levels = T::bits == 8 ? moved(quad, 0) : moved(quad % 4, quad / 4 * -4) & bytes(15);
+    if constexpr (constexpr int extra = T::bits % 4; extra > 0) {
+        levels |= moved(4 + quad * extra / 8, 4 - quad * extra % 8) & bytes((1 << T::bits) - 16);
+    }
+    if constexpr (T::format.has_table()) {
+        levels = UNITY_INTRINSIC(shuffle_epi8)(repeat_16_bytes(nonlinear_levels), levels);
+    }
+    return is_signed<T> ? levels ^ bytes(-128) : levels;
+}
+
+// Adds one group of a tile, for `2 * lanes` rows from `row`, to `totals`.
+template <class T, int columns>
+[[gnu::always_inline]] inline void add_group(const uint8_t* header, const uint8_t* tile, int row,
+                                             int group, const InputBlock* inputs, int64_t stride,
+                                             Floats (&totals)[2 * columns]) {
+    constexpr bool is_corrected = !T::format.has_minimum() && !is_signed<T>;
+    const auto correction = [&](int column) {
+        return UNITY_INTRINSIC(set1_epi32)(
+            is_corrected ? inputs[column * stride].groups[group].correction : 0);
+    };
+    const auto term = [&](int kind, int half) {  // The scales, or the minimums.
+        const int first = row + half * lanes;
+        const Floats shared = load_halves(header + 2 * (kind * tile_rows + first));
+        if (!T::format.has_factors()) return shared;
+        const int place = (kind * T::num_groups + group) * tile_rows + first;
+        return shared * load_signed_bytes(tile + T::factors_offset + place);
+    };
+    // GCC would keep the header in registers, and put this off until the sums have filled the rest.
+    if constexpr (columns == max_columns) asm volatile("" : "+r"(header));
+    if constexpr (T::format.has_minimum()) {
+        const Floats minimums[2] = {term(1, 0), term(1, 1)};
+#pragma GCC unroll 12
+        for (int i = 0; i < 2 * columns; ++i) {
+            const Floats sum = splat(inputs[i / 2 * stride].groups[group].sum);
+            totals[i] = multiply_add(minimums[i % 2], sum, totals[i]);
+            asm volatile("" : "+v"(totals[i]));
+        }
+    }
+    Ints sums[2 * columns];
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * columns; ++i) sums[i] = has_narrow_sums<T> ? Ints{} : correction(i / 2);
+#pragma GCC unroll 8
+    for (int n = 0; n < 8 / T::num_groups; ++n) {
+        const int quad = T::num_groups == 2 ? 4 * group + n : n / 2 + n % 2 * 4;
+        const Ints weights[2] = {load_quad<T>(tile + 4 * row, quad),
+                                 load_quad<T>(tile + 4 * (row + lanes), quad)};
+#pragma GCC unroll 12
+        for (int i = 0; i < 2 * columns; ++i) {
+            const Ints w = weights[i % 2], x = UNITY_INTRINSIC(set1_epi32)(load<int32_t>(
+                                               inputs[i / 2 * stride].values + 4 * quad));
+            sums[i] = has_narrow_sums<T> ? add_narrow_products(sums[i], w, x)
+                      : is_signed<T>     ? add_signed_products(sums[i], w, x)
+                                         : add_products(sums[i], w, x);
+        }
+    }
+    const Floats scales[2] = {term(0, 0), term(0, 1)};
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * columns; ++i) {
+        Ints sum = sums[i];
+        if (has_narrow_sums<T>) sum = UNITY_INTRINSIC(add_epi32)(widened(sum), correction(i / 2));
+        const Floats scale = scales[i % 2] * inputs[i / 2 * stride].scale;
+        totals[i] = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sum), scale, totals[i]);
+    }
+}
+
+// `2 * lanes` rows from `row`, by `columns` columns from `column`.
+template <class T, int columns>
+void multiply_columns(const Product& p, int row, int64_t column) {
+    const int64_t stride = p.row_size / block_size;
+    const auto* tile = static_cast<const uint8_t*>(p.weights);
+    const InputBlock* inputs = static_cast<const InputBlock*>(p.inputs) + column * stride;
+    const bool is_first_pass = row == 0 && column == 0;
+    Floats totals[2 * columns] = {};
+    for (const InputBlock* end = inputs + stride; inputs != end;) {
+        const uint8_t* header = tile;
+        tile += T::header_bytes;
+#pragma GCC unroll 1
+        for (int i = 0; i < T::format.size / block_size; ++i, tile += T::tile_bytes, ++inputs) {
+            if (is_first_pass) {
+#pragma GCC unroll 18
+                for (int line = 0; line < T::header_bytes + T::tile_bytes; line += 64) {
+                    __builtin_prefetch(tile + prefetch_bytes + line, 0, 2);
+                }
+            }
+#pragma GCC unroll 2
+            for (int group = 0; group < T::num_groups; ++group) {
+                add_group<T, columns>(header, tile, row, group, inputs, stride, totals);
+            }
+        }
+    }
+#pragma GCC unroll 12
+    for (int i = 0; i < 2 * columns; ++i) {
+        const int first = row + i % 2 * lanes;
+        const int64_t count = p.num_rows - first;
+        Floats total = totals[i] * T::step;
+        if (p.bias) total += load_up_to(p.bias + first, count);
+        store_up_to(p.output + (column + i / 2) * p.output_stride + first, count, total);
+    }
+}
+
+template <class T, int columns = max_columns>
+inline void multiply_up_to(int64_t count, const Product& p, int row, int64_t column) {
+    if (count >= columns) return multiply_columns<T, columns>(p, row, column);
+    if constexpr (columns > 1) multiply_up_to<T, columns - 1>(count, p, row, column);
+}
+
+template <class T>
+void multiply(const Product& p) {
+    // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
+    int64_t passes = (p.num_columns + max_columns - 1) / max_columns;
+    for (int64_t column = 0, count; passes > 0; column += count, --passes) {
+        count = (p.num_columns - column + passes - 1) / passes;
+        for (int row = 0; row < p.num_rows; row += 2 * lanes)
+            multiply_up_to<T>(count, p, row, column);
+    }
+}
+
+template <const BlockFormat& f, bool is_rough = false, class T = Tiling<f, is_rough>>
+constexpr TileKernel tile_kernel{
+    256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
+
+template <const BlockFormat&... formats>
+const TileKernel* find_among(int type) {
+    const TileKernel* found = nullptr;
+    ((found = formats.type == type ? &tile_kernel<formats> : found), ...);
+    return found;
+}
+
+const TileKernel* find_tile_kernel(int type, bool rough) {
+    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, true>;
+    if (rough) return type == GGML_TYPE_Q6_K ? &tile_kernel<q6_k, true> : nullptr;
+    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
+}
+
+}  // namespace
+}  // namespace unity

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/error.h"
+#include "compute/graph.h"
+
+namespace unity {
+
+class Ops;
+class State;
+
+// Where graphs run: it owns threads and scratch memory, and serves one graph at a time.
+class Executor {
+  public:
+    virtual ~Executor() = default;
+
+    // Starts a graph, which ends the last one. `state` may be null.
+    virtual std::unique_ptr<Ops> begin(State* state = nullptr) = 0;
+    // Computes the scheduled nodes.
+    virtual void run(Graph& graph) = 0;
+
+    // Whose code multiplies by weights, as `unity_context_kernels` reports it.
+    virtual const char* kernels_name() const = 0;
+    virtual int num_threads() const = 0;
+
+    // From any thread. The running graph, or else the next, then throws.
+    void cancel() { is_cancelled_ = true; }
+    bool is_cancelled() const { return is_cancelled_; }
+    void check_cancelled() {
+        if (is_cancelled_ && is_cancelled_.exchange(false))
+            throw Error(UNITY_CANCELLED, "cancelled");
+    }
+
+    // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
+    std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
+        observer;
+
+  private:
+    std::atomic<bool> is_cancelled_ = false;
+};
+
+}  // namespace unity

@@ -1,0 +1,163 @@
+// Attention in stock ggml nodes. Flash attention is not used, as its bias rounds through f16.
+#include <algorithm>
+#include <cmath>
+
+#include "compute/ggml/ggml_ops.h"
+
+namespace unity {
+namespace {
+
+// ALiBi attends to whole blocks of this many keys, and masks the excess. ggml's sums then meet the
+// same values in the same order, however many later positions are read in the same pass.
+constexpr int64_t keys_per_block = 64;
+
+// Turns scores by distance, `[2 * time - 1, queries, ...]`, into scores by key. Each query's window
+// starts one place earlier than the last one's, which a row stride one element short expresses.
+Tensor* by_key(Graph& graph, Tensor* by_distance) {
+    const int64_t time = by_distance->ne[1];
+    return ggml_view_4d(graph, by_distance, time, time, by_distance->ne[2], by_distance->ne[3],
+                        by_distance->nb[1] - sizeof(float), by_distance->nb[2], by_distance->nb[3],
+                        (time - 1) * sizeof(float));
+}
+
+Tensor* some_rows(Graph& graph, Tensor* x, int64_t first, int64_t count) {
+    return ggml_view_2d(graph, x, x->ne[0], count, x->nb[1], first * x->nb[1]);
+}
+
+float softmax_scale(const Tensor* queries_by_head) {
+    return 1 / std::sqrt(static_cast<float>(queries_by_head->ne[0]));
+}
+
+// A masked value still meets a weight of zero, so it must not be NaN.
+void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows) {
+    const size_t old_bytes = cache.capacity() * width * sizeof(float);
+    cache.reserve(width, num_rows);
+    for (Tensor* rows : {cache.keys, cache.values}) {
+        ggml_backend_tensor_memset(rows, 0, old_bytes, ggml_nbytes(rows) - old_bytes);
+    }
+}
+
+}  // namespace
+
+Tensor* GgmlOps::split_heads(Tensor* x, int64_t num_heads) {
+    x = ggml_reshape_4d(graph, x, x->ne[0] / num_heads, num_heads, x->ne[1], x->ne[2]);
+    return ggml_permute(graph, x, 0, 2, 1, 3);
+}
+
+// Queries and keys are split into heads. The scores are not yet scaled.
+Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
+                                       const DistanceKeys& distances) {
+    const int64_t head_dim = queries->ne[0], time = queries->ne[1], num_heads = queries->ne[2];
+    std::vector<int32_t> rows;
+    for (int64_t distance = 1 - time; distance < time; ++distance) {
+        const int64_t last_row = distances.keys->ne[1] - 1;
+        rows.push_back(std::clamp<int64_t>(distances.zero_row + distance, 0, last_row));
+    }
+    Tensor* table = select_rows(distances.keys, graph.indices(rows));
+    table = split_heads(table, table->ne[0] / head_dim);  // Into one head, if all share the keys.
+    const auto biased = [&](Tensor* bias) {
+        if (!bias) return queries;
+        return ggml_add(graph, queries, ggml_reshape_3d(graph, bias, head_dim, 1, num_heads));
+    };
+    Tensor* by_content = ggml_mul_mat(graph, keys, biased(distances.content_bias));
+    Tensor* by_distance = ggml_mul_mat(graph, table, biased(distances.distance_bias));
+    return ggml_add(graph, by_content, by_key(graph, by_distance));
+}
+
+Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
+    Tensor* q = ggml_cont(graph, split_heads(queries.values, queries.num_heads));
+    Tensor* k = split_heads(keys.values, queries.num_heads);
+    Tensor* scores = queries.distances ? scores_with_distances(q, k, *queries.distances)
+                                       : ggml_mul_mat(graph, k, q);
+    Tensor* mask = attention_mask(q->ne[1], keys.time(), queries.visibility, keys.lens);
+    return ggml_soft_max_ext(graph, scores, mask, softmax_scale(q), 0);
+}
+
+// Weights are `[keys, queries, heads, batch]`. The result has its heads joined again.
+Tensor* GgmlOps::weighted_values(Tensor* weights, Tensor* values) {
+    // [keys, head_dim, heads, batch]
+    Tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(values, weights->ne[2])));
+    // [head_dim, heads, queries, batch]
+    Tensor* heads = ggml_permute(graph, ggml_mul_mat(graph, v, weights), 0, 2, 1, 3);
+    return ggml_cont_3d(graph, heads, values->ne[0], weights->ne[1], weights->ne[3]);
+}
+
+Tensor* GgmlOps::attend(const Queries& queries, const KeysAndValues& memory) {
+    return weighted_values(attention_weights(queries, memory.keys), memory.values);
+}
+
+Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory) {
+    return GgmlOps::attend(queries, recall(memory));
+}
+
+void GgmlOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) {
+    const int64_t count = ggml_nrows(added.values);
+    cache.reserve(added.keys.dim(), first_row + count);
+    graph.schedule(
+        ggml_cpy(graph, added.keys.values, some_rows(graph, cache.keys, first_row, count)));
+    graph.schedule(ggml_cpy(graph, added.values, some_rows(graph, cache.values, first_row, count)));
+}
+
+KeysAndValues GgmlOps::recall(const CachedRows& memory) {
+    Tensor* rows = ggml_reshape_3d(graph, memory.rows, 1, memory.length(), memory.batch);
+    return {{select_rows(memory.cache->keys, rows), memory.lens},
+            select_rows(memory.cache->values, rows)};
+}
+
+// `[keys, queries]`: minus the distance back to each key, and -inf for a later key.
+Tensor* GgmlOps::distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys) {
+    return graph.shared({"distances", {first_position, num_queries, num_keys}, {}}, [&] {
+        std::vector<float> mask;
+        for (int64_t query = first_position; query < first_position + num_queries; ++query) {
+            for (int64_t key = 0; key < num_keys; ++key) {
+                mask.push_back(key <= query ? key - query : -INFINITY);
+            }
+        }
+        return graph.input(GGML_TYPE_F32, mask.data(), num_keys, num_queries);
+    });
+}
+
+Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
+                                       const AlibiInputs::Sequence& sequence) {
+    const int64_t dim = inputs.qkv->ne[0] / 3, count = sequence.count;
+    const auto third = [&](int index) {
+        const size_t row_bytes = inputs.qkv->nb[1];
+        const size_t offset_bytes = sequence.first_row * row_bytes + index * dim * sizeof(float);
+        Tensor* own =
+            ggml_cont(graph, ggml_view_2d(graph, inputs.qkv, dim, count, row_bytes, offset_bytes));
+        return std::isinf(inputs.clip) ? own : ggml_clamp(graph, own, -inputs.clip, inputs.clip);
+    };
+    const int64_t num_keys = GGML_PAD(sequence.first_position + count, keys_per_block);
+    Tensor *keys = third(1), *values = third(2);
+    if (KeyValueCache* cache = sequence.cache) {
+        reserve_zeroed(*cache, dim, num_keys);
+        remember(*cache, sequence.first_position, {{keys, {}}, values});
+        keys = some_rows(graph, cache->keys, 0, num_keys);
+        values = some_rows(graph, cache->values, 0, num_keys);
+    } else {
+        keys = pad(keys, 0, num_keys - count);
+        values = pad(values, 0, num_keys - count);
+    }
+    Tensor* q = ggml_cont(graph, split_heads(third(0), inputs.num_heads));
+    Tensor* scores = ggml_mul_mat(graph, split_heads(keys, inputs.num_heads), q);
+    Tensor* mask = distance_mask(sequence.first_position, count, num_keys);
+    // Given a largest bias, ggml multiplies the mask by each head's slope.
+    return weighted_values(
+        ggml_soft_max_ext(graph, scores, mask, softmax_scale(q), inputs.bias_max), values);
+}
+
+Tensor* GgmlOps::attend_alibi(const AlibiInputs& inputs) {
+    std::vector<Tensor*> parts;
+    for (const auto& sequence : inputs.sequences) {
+        parts.push_back(attend_alibi_sequence(inputs, sequence));
+    }
+    // Joined in pairs, so that no row is copied once for every sequence.
+    for (size_t step = 1; step < parts.size(); step *= 2) {
+        for (size_t i = 0; i + step < parts.size(); i += 2 * step) {
+            parts[i] = ggml_concat(graph, parts[i], parts[i + step], 1);
+        }
+    }
+    return ggml_reshape_3d(graph, parts[0], parts[0]->ne[0], inputs.qkv->ne[1], inputs.qkv->ne[2]);
+}
+
+}  // namespace unity

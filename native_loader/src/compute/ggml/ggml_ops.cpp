@@ -1,0 +1,191 @@
+#include "compute/ggml/ggml_ops.h"
+
+#include <ggml-cpu.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "compute/allocation.h"
+
+namespace unity {
+namespace {
+
+// A matrix as a ggml tensor: the file's own bytes if they are aligned, or else a copy.
+struct PlainMatrix {
+    explicit PlainMatrix(const Matrix& matrix)
+        : context(new_context(ggml_tensor_overhead())),
+          tensor(ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows)) {
+        if (matrix.is_aligned) {
+            // ggml's interface is not const, but a graph never writes to a weight.
+            char* mapped = const_cast<char*>(matrix.data.data());
+            buffer.reset(ggml_backend_cpu_buffer_from_ptr(mapped, matrix.data.size()));
+            ggml_backend_tensor_alloc(buffer.get(), tensor, mapped);
+            return;
+        }
+        buffer = allocate(tensor);
+        for (size_t offset = 0; offset < matrix.data.size(); offset += Matrix::step_bytes) {
+            const std::string_view step = matrix.data.substr(offset, Matrix::step_bytes);
+            ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
+            MappedFile::release(step);
+        }
+    }
+
+    ggml_context_ptr context;
+    Tensor* tensor;
+    ggml_backend_buffer_ptr buffer;
+};
+
+// One position's share of what `best_tokens` computed.
+struct Selection {
+    int64_t num_best;
+    const int32_t* best_tokens;  // In any order.
+    const float* best_logits;
+    const float* best_probabilities;
+    const float* wanted_logits;
+};
+
+// The softmax of an unlikely token underflows. So only the best token's is used, and the others'
+// log-probabilities follow from their logits.
+Scores to_scores(const Selection& found, const Query& query) {
+    const int64_t top =
+        std::max_element(found.best_logits, found.best_logits + found.num_best) - found.best_logits;
+    const float top_log_prob = std::log(found.best_probabilities[top]);
+    if (!std::isfinite(top_log_prob)) return undefined_scores(query);
+    const auto log_prob = [&](float logit) {
+        return logit - found.best_logits[top] + top_log_prob;
+    };
+
+    Scores scores;
+    for (int64_t i = 0; i < found.num_best; ++i) {
+        scores.best.push_back({found.best_tokens[i], log_prob(found.best_logits[i])});
+    }
+    std::sort(scores.best.begin(), scores.best.end(), [](const Candidate& a, const Candidate& b) {
+        return a.log_prob > b.log_prob || (a.log_prob == b.log_prob && a.token < b.token);
+    });
+    scores.best.resize(std::clamp<int64_t>(query.num_best, 1, found.num_best));
+    for (size_t i = 0; i < query.wanted.size(); ++i) {
+        scores.wanted.push_back(log_prob(found.wanted_logits[i]));
+    }
+    return scores;
+}
+
+}  // namespace
+
+Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
+    // As one matrix, so that the weights are read once and not once for each sequence.
+    Tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
+    // Left alone, ggml would round the inputs again for each slice of the product. It would also
+    // round to f16 or not by the shape, so that a batch changed the result.
+    const ggml_type input_type = ggml_get_type_traits_cpu(weight.type)->vec_dot_type;
+    if (input_type != GGML_TYPE_F32) columns = ggml_cast(graph, columns, input_type);
+    Tensor* y = ggml_mul_mat(graph, weight.as<PlainMatrix>().tensor, columns);
+    if (bias) y = ggml_add(graph, y, bias);
+    return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
+}
+
+Tensor* GgmlOps::look_up(const Matrix& table, Tensor* indices) {
+    return select_rows(table.as<PlainMatrix>().tensor, indices);
+}
+
+Tensor* GgmlOps::select_rows(Tensor* x, Tensor* indices) {
+    Tensor* rows =
+        ggml_get_rows(graph, x, ggml_reshape_1d(graph, indices, ggml_nelements(indices)));
+    return ggml_reshape_3d(graph, rows, x->ne[0], indices->ne[1], indices->ne[2]);
+}
+
+Tensor* GgmlOps::add(Tensor* x, Tensor* y) {
+    return ggml_add(graph, x, y);
+}
+
+Tensor* GgmlOps::multiply(Tensor* x, Tensor* y) {
+    return ggml_mul(graph, x, y);
+}
+
+Tensor* GgmlOps::scale(Tensor* x, float factor) {
+    return ggml_scale(graph, x, factor);
+}
+
+Tensor* GgmlOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) {
+    Tensor* y = ggml_mul(graph, ggml_norm(graph, x, eps), weight);
+    return bias ? ggml_add(graph, y, bias) : y;
+}
+
+Tensor* GgmlOps::activate(Function function, Tensor* x) {
+    if (function == Function::relu) return ggml_relu(graph, x);
+    if (function == Function::silu) return ggml_silu(graph, x);
+    return ggml_gelu_erf(graph, x);  // `ggml_gelu` would round through f16.
+}
+
+Tensor* GgmlOps::gate(Tensor* x) {
+    const int64_t dim = x->ne[0] / 2;
+    const auto half = [&](size_t offset_bytes) {
+        return ggml_view_3d(graph, x, dim, x->ne[1], x->ne[2], x->nb[1], x->nb[2], offset_bytes);
+    };
+    Tensor* gates = ggml_sigmoid(graph, ggml_cont(graph, half(dim * sizeof(float))));
+    return ggml_mul(graph, gates, half(0));
+}
+
+Tensor* GgmlOps::pad(Tensor* x, int64_t before, int64_t after) {
+    return ggml_pad_ext(graph, x, 0, 0, before, after, 0, 0, 0, 0);
+}
+
+Tensor* GgmlOps::join_positions(Tensor* x, int64_t count) {
+    const int64_t dim = x->ne[0], time = x->ne[1] / count, batch = x->ne[2];
+    Tensor* kept = ggml_view_3d(graph, x, dim, time * count, batch, x->nb[1], x->nb[2], 0);
+    return ggml_cont_3d(graph, kept, dim * count, time, batch);
+}
+
+Tensor* GgmlOps::windows(Tensor* x, int64_t size, int64_t stride) {
+    if (size == 1 && stride == 1) return x;
+    // Only the kernel's shape is read. `ggml_conv_1d` would unfold to f16.
+    Tensor* kernel = ggml_new_tensor_2d(graph, GGML_TYPE_F32, size, x->ne[0]);
+    Tensor* by_channel = ggml_cont(graph, ggml_transpose(graph, x));
+    return ggml_im2col(graph, kernel, by_channel, stride, 0, 0, 0, 1, 0, false, GGML_TYPE_F32);
+}
+
+Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
+    const int64_t channels = x->ne[0], batch = x->ne[2];
+    // Both as views: [taps, 1, 1, channels] and [time, 1, channels, batch].
+    Tensor* kernel = ggml_reshape_3d(graph, taps, 1, channels, ggml_nelements(taps) / channels);
+    kernel = ggml_permute(graph, kernel, 2, 3, 0, 1);
+    Tensor* image = ggml_reshape_4d(graph, x, channels, x->ne[1], 1, batch);
+    image = ggml_permute(graph, image, 2, 0, 1, 3);
+    // `ggml_conv_1d_dw` would round through f16.
+    Tensor* y = ggml_conv_2d_dw_direct(graph, kernel, image, 1, 1, 0, 0, 1, 1);
+    return ggml_cont_3d(graph, ggml_permute(graph, y, 1, 2, 0, 3), channels, y->ne[0], batch);
+}
+
+std::vector<Scores> GgmlOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                         const std::vector<Query>& queries, bool) {
+    const int64_t size = weight.num_rows, batch = queries.size();
+    // Every position gets as many of each as the one that needs most.
+    int64_t num_best = 1, num_wanted = 1;
+    for (const Query& query : queries) {
+        num_best = std::clamp(query.num_best, num_best, size);
+        num_wanted = std::max<int64_t>(num_wanted, query.wanted.size());
+    }
+    std::vector<int32_t> wanted(num_wanted * batch);
+    for (int64_t i = 0; i < batch; ++i) {
+        std::copy(queries[i].wanted.begin(), queries[i].wanted.end(), &wanted[i * num_wanted]);
+    }
+
+    Tensor* logits = ggml_reshape_2d(graph, project(weight, hidden, bias), size, batch);
+    Tensor* best = ggml_top_k(graph, logits, num_best);
+    const auto pick = [&](Tensor* values, Tensor* tokens) {
+        return ggml_get_rows(graph, ggml_reshape_3d(graph, values, 1, size, batch), tokens);
+    };
+    const std::vector<Tensor*> found =
+        compute({best, pick(logits, best), pick(ggml_soft_max(graph, logits), best),
+                 pick(logits, graph.input(GGML_TYPE_I32, wanted.data(), num_wanted, batch))});
+
+    std::vector<Scores> scores;
+    for (int64_t i = 0; i < batch; ++i) {
+        const Selection own{num_best, static_cast<const int32_t*>(found[0]->data) + i * num_best,
+                            values_of(found[1]) + i * num_best, values_of(found[2]) + i * num_best,
+                            values_of(found[3]) + i * num_wanted};
+        scores.push_back(to_scores(own, queries[i]));
+    }
+    return scores;
+}
+
+}  // namespace unity

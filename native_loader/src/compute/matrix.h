@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <typeindex>
+
+#include "file/model_file.h"
+
+namespace unity {
+
+// `row` need not be aligned.
+void decode_row(ggml_type type, std::string_view row, int64_t size, float* values);
+
+// A weight matrix in a mapped file. An implementation of `Ops` makes the form that it needs on
+// first use, and releases the file's pages. So a job holds only the weights that it uses, and those
+// once.
+class Matrix {
+  public:
+    // How much of the file to read before releasing its pages.
+    static constexpr int64_t step_bytes = 8 << 20;
+
+    Matrix(std::string full_name, const StoredTensor& stored, int64_t rows, int64_t columns,
+           bool has_aligned_data)
+        : name(std::move(full_name)),
+          type(stored.type),
+          data(stored.data),
+          num_rows(rows),
+          row_size(columns),
+          is_aligned(has_aligned_data) {}
+
+    // The bytes of at most `count` rows, as the file has them.
+    std::string_view stored_rows(int64_t first, int64_t count) const {
+        const size_t row_bytes = data.size() / num_rows;
+        return data.substr(first * row_bytes, count * row_bytes);
+    }
+
+    // The matrix as a `Form`, which the first call constructs from it and `arguments`. Thread-safe.
+    template <class Form, class... Arguments>
+    const Form& as(const Arguments&... arguments) const {
+        const std::lock_guard lock(mutex_);
+        std::shared_ptr<const void>& form = forms_[typeid(Form)];
+        if (!form) form = std::make_shared<const Form>(*this, arguments...);
+        return *static_cast<const Form*>(form.get());
+    }
+
+    const std::string name;
+    const ggml_type type;
+    const std::string_view data;
+    const int64_t num_rows;
+    const int64_t row_size;
+    const bool is_aligned;  // Whether ggml can use `data` in place.
+
+  private:
+    mutable std::mutex mutex_;
+    mutable std::map<std::type_index, std::shared_ptr<const void>> forms_;
+};
+
+}  // namespace unity

@@ -1,0 +1,56 @@
+#include "compute/ops.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace unity {
+
+Tensor* Ops::project(const Matrix& weight, Tensor* x, Tensor* bias) {
+    if (executor_.observer) graph.mark_input_of(weight.name, x);
+    return product(weight, x, bias);
+}
+
+std::vector<Tensor*> Ops::compute(std::vector<Tensor*> outputs) {
+    for (Tensor*& output : outputs) {
+        const bool has_no_memory_of_its_own = output->view_src || output->op == GGML_OP_NONE;
+        if (has_no_memory_of_its_own) output = ggml_cont(graph, output);
+        ggml_set_output(output);
+        graph.schedule(output);
+    }
+    executor_.run(graph);
+    return outputs;
+}
+
+Tensor* Ops::attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
+                            const std::vector<int32_t>& key_lens) {
+    const auto [causal, chunk_size, left_chunks] = visibility;
+    if (key_lens.empty() && !chunk_size && (!causal || num_queries == 1)) return nullptr;
+    const Graph::Key key{
+        "mask", {num_queries, num_keys, causal, chunk_size, left_chunks}, key_lens};
+    return graph.shared(key, [&] {
+        const int64_t batch = std::max<int64_t>(1, key_lens.size());
+        std::vector<float> mask(batch * num_queries * num_keys, -INFINITY);
+        float* row = mask.data();
+        for (int64_t b = 0; b < batch; ++b) {
+            const int64_t length = key_lens.empty() ? num_keys : key_lens[b];
+            for (int64_t position = num_keys - num_queries; position < num_keys; ++position) {
+                const auto [first, end] = visibility.keys_for(position, length);
+                std::fill(row + first, row + end, 0.0f);
+                row += num_keys;
+            }
+        }
+        return graph.input(GGML_TYPE_F32, mask.data(), num_keys, num_queries, 1, batch);
+    });
+}
+
+Tensor* Ops::zero_padding(const Seqs& x) {
+    if (x.lens.empty()) return x.values;
+    Tensor* keep = graph.shared({"keep", {x.time()}, x.lens}, [&] {
+        std::vector<float> ones(x.batch() * x.time());
+        for (int64_t b = 0; b < x.batch(); ++b) std::fill_n(&ones[b * x.time()], x.lens[b], 1.0f);
+        return graph.input(GGML_TYPE_F32, ones.data(), 1, x.time(), x.batch());
+    });
+    return multiply(x.values, keep);
+}
+
+}  // namespace unity

@@ -1,0 +1,147 @@
+// The seam between layers and devices. A layer says what it computes through these operations, and
+// an implementation decides how. `ggml/` has one that is complete, and `cpu/` has faster ones.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compute/activation.h"
+#include "compute/cache.h"
+#include "compute/executor.h"
+#include "compute/graph.h"
+#include "compute/matrix.h"
+#include "compute/scores.h"
+#include "compute/state.h"
+#include "compute/visibility.h"
+
+namespace unity {
+
+// A key for each distance from a query to a key. Distances beyond the table use its nearest row.
+struct DistanceKeys {
+    Tensor* keys;  // `[model_dim, distances]`, or `[head_dim, distances]` if heads share them.
+    int64_t zero_row;
+    // If not null, added to a query for its products with ordinary keys and with these.
+    Tensor* content_bias;
+    Tensor* distance_bias;
+};
+
+// What attention has besides its keys and values.
+struct Queries {
+    Tensor* values;  // `[model_dim, time, batch]`.
+    int64_t num_heads;
+    Visibility visibility;  // The last query has the position of the last key.
+    std::optional<DistanceKeys> distances;
+};
+
+// Both are `[model_dim, time, batch]`.
+struct KeysAndValues {
+    Seqs keys;
+    Tensor* values;
+};
+
+// The rows of a cache that each sequence of a batch attends to.
+struct CachedRows {
+    const KeyValueCache* cache;
+    Tensor* rows;  // As many for each sequence, one sequence after another.
+    int64_t batch;
+    std::vector<int32_t> lens;  // How many of each sequence's count. Empty if all do.
+
+    int64_t length() const { return ggml_nelements(rows) / batch; }
+};
+
+// Causal self-attention with a penalty that grows with distance (ALiBi).
+struct AlibiInputs {
+    // The new positions of one sequence, among the rows of `qkv`.
+    struct Sequence {
+        KeyValueCache* cache;  // Null if nothing is to be remembered.
+        int64_t first_position, first_row, count;
+    };
+
+    Tensor* qkv;  // Each row is a query, a key and a value.
+    std::vector<Sequence> sequences;
+    int64_t num_heads;
+    float bias_max;
+    float clip;  // The largest magnitude in `qkv`, or infinity.
+};
+
+// Adds nodes to one graph, and then computes it. Features are contiguous f32 `[dim, time, batch]`.
+// The arguments must fit each other, because a ggml assertion kills the process.
+class Ops {
+  public:
+    Ops(Executor& executor, Graph& nodes, State* remembered)
+        : graph(nodes), state(remembered), executor_(executor) {}
+    virtual ~Ops() = default;
+
+    // The matrix times each position of `x`, plus `bias` if that is not null.
+    Tensor* project(const Matrix& weight, Tensor* x, Tensor* bias);
+    // A row for each index. `[1, time, batch]` gives `[row_size, time, batch]`.
+    virtual Tensor* look_up(const Matrix& table, Tensor* indices) = 0;
+    // The same for the rows of a tensor.
+    virtual Tensor* select_rows(Tensor* x, Tensor* indices) = 0;
+
+    // `y` is repeated along the axes on which its extent is 1.
+    virtual Tensor* add(Tensor* x, Tensor* y) = 0;
+    virtual Tensor* multiply(Tensor* x, Tensor* y) = 0;
+    virtual Tensor* scale(Tensor* x, float factor) = 0;
+    // `bias` may be null.
+    virtual Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) = 0;
+    virtual Tensor* activate(Function function, Tensor* x) = 0;
+    // The first half of each position, times the sigmoid of the second (GLU).
+    virtual Tensor* gate(Tensor* x) = 0;
+
+    // Adds positions of zeros before and after each sequence.
+    virtual Tensor* pad(Tensor* x, int64_t before, int64_t after) = 0;
+    // Joins each `count` positions into one, and drops those that are left over.
+    virtual Tensor* join_positions(Tensor* x, int64_t count) = 0;
+    // Each window of `size` positions as one position, with the taps of each channel together.
+    virtual Tensor* windows(Tensor* x, int64_t size, int64_t stride) = 0;
+    // `taps` has a row of channels for each position of a window. Nothing is padded.
+    virtual Tensor* convolve_depthwise(Tensor* x, Tensor* taps) = 0;
+
+    virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory) = 0;
+    virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory) = 0;
+    // Remembers the new keys and values too. A position's result must not depend on which others
+    // come with it, so that checking a draft does not change the output.
+    virtual Tensor* attend_alibi(const AlibiInputs& inputs) = 0;
+    // Writes the positions of `added` into the cache from `first_row` on, before any later node.
+    virtual void remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) = 0;
+    virtual KeysAndValues recall(const CachedRows& memory) = 0;
+
+    // For inspecting attention: `[keys, queries, heads, batch]` and `[head_dim, time, heads,
+    // batch]`.
+    virtual Tensor* attention_weights(const Queries& queries, const Seqs& keys) = 0;
+    virtual Tensor* split_heads(Tensor* x, int64_t num_heads) = 0;
+
+    // Computes the graph, and answers a query from the logits of each position of `hidden`. Unless
+    // `exact`, an implementation may approximate the logits of unlikely tokens.
+    virtual std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                            const std::vector<Query>& queries, bool exact) = 0;
+
+    // Computes the graph. Returns each output, contiguous, for `values_of`.
+    std::vector<Tensor*> compute(std::vector<Tensor*> outputs);
+    Tensor* compute(Tensor* output) { return compute(std::vector{output})[0]; }
+
+    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen.
+    Tensor* attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
+                           const std::vector<int32_t>& key_lens);
+    Tensor* zero_padding(const Seqs& x);
+
+    int64_t first_step() const { return state ? state->num_steps() : 0; }
+
+    Graph& graph;
+    State* const state;       // Or null.
+    std::vector<Span> spans;  // Set if the input's rows are several sequences, packed.
+
+  protected:
+    virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
+
+  private:
+    Executor& executor_;
+};
+
+// The values of a tensor that was computed. They last until its executor's next graph.
+inline float* values_of(const Tensor* tensor) {
+    return static_cast<float*>(tensor->data);
+}
+
+}  // namespace unity

@@ -1,0 +1,126 @@
+#include "compute/scores.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/portable.h"
+#include "base/system.h"
+
+namespace unity {
+namespace {
+
+constexpr int64_t lanes = 16;
+constexpr int64_t chunk_size = 256;
+
+// The largest value of each chunk. Returns whether any value is NaN.
+UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
+    int32_t largest_bits = 0;
+    for (int64_t start = 0; start < size; start += chunk_size) {
+        // Flipping the low bits of a negative float makes integers order as the floats do.
+        int32_t peak = INT32_MIN;
+        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+            int32_t bits;
+            std::memcpy(&bits, values + i, sizeof(bits));
+            largest_bits = std::max(largest_bits, bits & INT32_MAX);
+            peak = std::max(peak, bits ^ (bits >> 31 & INT32_MAX));
+        }
+        peak ^= peak >> 31 & INT32_MAX;
+        std::memcpy(peaks++, &peak, sizeof(peak));
+    }
+    return largest_bits > 0x7f800000;
+}
+
+UNITY_VECTORIZED double sum_of_exps(const float* values, int64_t size, float peak) {
+    double total = 0;
+    int64_t start = 0;
+    for (; start + chunk_size <= size; start += chunk_size) {
+        float exps[chunk_size], sums[lanes] = {};
+        for (int64_t i = 0; i < chunk_size; ++i)
+            exps[i] = exp_nonpositive(values[start + i] - peak);
+        for (int64_t i = 0; i < chunk_size; i += lanes) {
+            for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += exps[i + lane];
+        }
+        for (const float sum : sums) total += sum;
+    }
+    for (; start < size; ++start) total += exp_nonpositive(values[start] - peak);
+    return total;
+}
+
+}  // namespace
+
+Scores undefined_scores(const Query& query) {
+    return {{{0, NAN}}, std::vector<float>(query.wanted.size(), NAN)};
+}
+
+Scores select_scores(const float* logits, int64_t size, const Query& query) {
+    std::vector<float> peaks((size + chunk_size - 1) / chunk_size);
+    const bool has_nan = chunk_peaks(logits, size, peaks.data());
+    const float peak = *std::max_element(peaks.begin(), peaks.end());
+    if (has_nan || !std::isfinite(peak)) return undefined_scores(query);
+    const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
+    const auto log_prob = [&](int32_t token) { return logits[token] - peak - log_sum; };
+
+    // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
+    const int64_t k = std::clamp<int64_t>(query.num_best, 1, size);
+    float threshold = -INFINITY;
+    if (std::vector<float> sorted = peaks; k <= static_cast<int64_t>(sorted.size())) {
+        std::nth_element(sorted.begin(), sorted.begin() + k - 1, sorted.end(), std::greater<>());
+        threshold = sorted[k - 1];
+    }
+    std::vector<int32_t> tokens;
+    for (int64_t start = 0; start < size; start += chunk_size) {
+        if (peaks[start / chunk_size] < threshold) continue;
+        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+            if (logits[i] >= threshold) tokens.push_back(i);
+        }
+    }
+    std::partial_sort(tokens.begin(), tokens.begin() + k, tokens.end(), [&](int32_t a, int32_t b) {
+        return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+    });
+
+    Scores scores;
+    for (int64_t i = 0; i < k; ++i) scores.best.push_back({tokens[i], log_prob(tokens[i])});
+    for (const int32_t token : query.wanted) scores.wanted.push_back(log_prob(token));
+    return scores;
+}
+
+Scores rescore(const float* rough_logits, int64_t size, const Query& query,
+               const ExactLogits& exact_logits) {
+    // With 4-bit weights, the true best 10 are within the approximate best 32.
+    const Scores rough = select_scores(
+        rough_logits, size, {0, 0, std::max<int64_t>(32, 3 * query.num_best), query.wanted});
+    const Candidate top = rough.best[0];
+    if (std::isnan(top.log_prob)) return rough;
+    std::vector<int32_t> tokens;
+    for (const Candidate& candidate : rough.best) tokens.push_back(candidate.token);
+    tokens.insert(tokens.end(), query.wanted.begin(), query.wanted.end());
+    std::sort(tokens.begin(), tokens.end());
+    tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+    const std::vector<float> exact = exact_logits(tokens);
+
+    // As shares of the approximate normaliser.
+    const double rough_log_sum = double{rough_logits[top.token]} - top.log_prob;
+    double tail = 1, head = 0;
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        tail -= std::exp(rough_logits[tokens[i]] - rough_log_sum);
+        head += std::exp(exact[i] - rough_log_sum);
+    }
+    const double log_sum = rough_log_sum + std::log(head + std::max(0.0, tail));
+
+    Scores scores;
+    for (size_t i = 0; i < tokens.size(); ++i)
+        scores.best.push_back({tokens[i], static_cast<float>(exact[i] - log_sum)});
+    for (const int32_t token : query.wanted) {
+        scores.wanted.push_back(
+            scores.best[std::lower_bound(tokens.begin(), tokens.end(), token) - tokens.begin()]
+                .log_prob);
+    }
+    std::stable_sort(
+        scores.best.begin(), scores.best.end(),
+        [](const Candidate& a, const Candidate& b) { return a.log_prob > b.log_prob; });
+    scores.best.resize(std::min<size_t>(scores.best.size(), query.num_best));
+    return scores;
+}
+
+}  // namespace unity

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ggml-cpp.h>
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "compute/matrix.h"
+#include "compute/tensor.h"
+
+namespace unity {
+
+// Hands a file's tensors to the layers that claim them, and owns the memory they end up in.
+//
+// A tensor that is missing or misshapen is noted, and its claim returns nothing, so that
+// `check()` can list every problem together.
+class Weights {
+  public:
+    explicit Weights(const ModelFile& file) : file_(file) {}
+
+    const Matrix* matrix(const std::string& name, const Shape& shape);
+
+    // Widened to f32.
+    std::vector<float> values(const std::string& name, const Shape& shape);
+    Tensor* constant(const std::vector<float>& values);
+
+    // Claims a tensor that no layer reads.
+    void ignore(const std::string& name, const Shape& shape);
+    void ignore_all_under(const std::string& layer);
+
+    void check() const;
+
+  private:
+    const StoredTensor* claim(const std::string& name, const Shape& shape, bool is_weight);
+
+    const ModelFile& file_;
+    std::vector<ggml_context_ptr> contexts_;
+    std::vector<ggml_backend_buffer_ptr> buffers_;
+    std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;
+    std::set<const StoredTensor*> claimed_;
+    std::set<std::string> missing_, misshapen_;
+};
+
+}  // namespace unity

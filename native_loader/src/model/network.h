@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "compute/weights.h"
+#include "file/model_file.h"
+#include "layers/scope.h"
+
+namespace unity {
+
+// A file's layers, bound to its weights. Immutable once constructed.
+class Network final : private LayerBuilder {
+  public:
+    struct Entry {
+        std::string name;
+        std::string kind;
+    };
+
+    explicit Network(const std::string& path);
+
+    const ModelFile& file() const override { return file_; }
+    const std::vector<Entry>& entries() const { return entries_; }
+
+    // Throws a message that says what the file has instead.
+    const Layer& layer(const std::string& name) const;
+
+    template <class T>
+    const T* find(const std::string& name) const {
+        const auto found = layers_.find(name);
+        return found == layers_.end() ? nullptr : dynamic_cast<const T*>(found->second.get());
+    }
+
+    // The layer `name`, without which the model cannot do `job`.
+    template <class T>
+    const T& needed(const char* name, const char* job) const {
+        const T* layer = find<T>(name);
+        if (!layer && is_language_model()) {
+            bad_input("this is a language model, and cannot ", job, "; use `generate`");
+        }
+        if (!layer) bad_input("this file cannot ", job, ": it has no complete ", name);
+        return *layer;
+    }
+
+    // Whether its decoder continues a text, and attends to no encoder.
+    bool is_language_model() const;
+
+  private:
+    Weights& weights() override { return weights_; }
+    const Layer& build(const std::string& name) override;
+    void add(const std::string& name, const std::string& kind, std::unique_ptr<Layer> layer);
+    bool is_carried(std::string name) const;
+
+    ModelFile file_;
+    Weights weights_;
+    std::unordered_map<std::string, std::unique_ptr<Layer>> layers_;
+    std::vector<Entry> entries_;
+};
+
+}  // namespace unity

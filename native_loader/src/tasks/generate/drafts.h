@@ -1,0 +1,28 @@
+// Ways to propose the next few tokens, which the model then checks in one pass.
+#pragma once
+
+#include "tasks/generate/language_model.h"
+#include "unity.h"
+
+namespace unity {
+
+struct Draft {
+    const Tokens* tokens;  // The sequence so far.
+    Memory* memory;        // The draft model's.
+    uint64_t seed;
+    size_t limit;
+    Tokens proposals;
+};
+
+// What followed the last earlier occurrence of the sequence's last three tokens, or else two.
+void draft_by_lookup(Draft& draft);
+
+void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
+                      const unity_generate_options& options);
+
+// Copies the rows that go on, as `unity_gather_rows` describes. Returns how many.
+int64_t gather_rows(const std::vector<unity_checked_rows>& sequences, const float* hidden,
+                    int64_t num_rows, int64_t width, float* kept);
+int64_t rows_kept(const unity_checked_rows& sequence);
+
+}  // namespace unity

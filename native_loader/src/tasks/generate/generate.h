@@ -1,0 +1,34 @@
+#pragma once
+
+#include "tasks/generate/language_model.h"
+#include "unity.h"
+
+namespace unity {
+
+// As `unity_generation` describes it.
+struct Generation {
+    std::string text;
+    Tokens tokens;
+    size_t num_prompt_tokens = 0;
+    std::vector<float> step_scores;
+    unity_stop_reason stop_reason = UNITY_STOP_LENGTH;
+    int64_t num_drafted = 0;
+    int64_t num_accepted = 0;
+};
+
+struct Writer {
+    const LanguageModel& model;
+    const LanguageModel* draft;  // Or null.
+    const Tokenizer& tokenizer;
+    int32_t eos;  // -1 if there is none, as for `end_of_turn`.
+    int32_t end_of_turn;
+};
+
+std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>& prompts,
+                                 unity_generate_options options);
+
+// Over whole chunks, scoring each one's predictions from position min(512, context / 2) on.
+unity_perplexity_result perplexity(const LanguageModel& model, const Tokens& tokens,
+                                   int64_t context, int64_t batch_size);
+
+}  // namespace unity

@@ -1,0 +1,36 @@
+#include "tasks/translate/decoder_scorer.h"
+
+namespace unity {
+
+Encoded::Encoded(Ops& ops, const Seqs& output)
+    : dim(output.dim()), time(output.time()), batch(output.batch()), lens(output.lens) {
+    const float* computed = values_of(ops.compute(output.values));
+    values.assign(computed, computed + dim * time * batch);
+}
+
+std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
+    const int64_t batch = queries.size();
+    std::vector<int32_t> parents, tokens;
+    for (const Query& query : queries) {
+        parents.push_back(query.parent);
+        tokens.push_back(query.token);
+    }
+    const std::unique_ptr<Ops> ops = executor_.begin(&state_);
+    Graph& graph = ops->graph;
+    Seqs memory{nullptr, source_.lens};
+    if (state_.num_steps() == 0) {
+        memory.values =
+            graph.input(GGML_TYPE_F32, source_.values.data(), source_.dim, source_.time, batch);
+    } else {
+        state_.reorder(parents);
+    }
+    const Seqs ids{graph.input(GGML_TYPE_I32, tokens.data(), 1, 1, batch), {}};
+    const Seqs hidden = decoder_.stack.forward(*ops, decoder_.frontend.forward(*ops, ids), &memory);
+    const Linear& output = decoder_.final_proj;
+    std::vector<Scores> scores =
+        ops->best_tokens(*output.weight, output.bias, hidden.values, queries, exact_);
+    state_.advance(batch, 1);
+    return scores;
+}
+
+}  // namespace unity

@@ -1,0 +1,117 @@
+// Speech to text: cuts a recording into clips, and translates or transcribes each.
+#include <algorithm>
+#include <cmath>
+
+#include "layers/speech_encoder.h"
+#include "tasks/translate/translator.h"
+
+namespace unity {
+namespace {
+
+constexpr double sample_rate = Filterbank::sample_rate;
+constexpr int max_raw_seconds = 120;
+
+class SpeechTranslator {
+  public:
+    SpeechTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
+                     const unity_options& options)
+        : languages_(lexicon.languages.all()),
+          executor_(executor),
+          frontend_(model.needed<SpeechFrontend>("speech_encoder_frontend", "translate speech")),
+          encoder_(model.needed<SpeechEncoder>("speech_encoder", "translate speech")),
+          filterbank_(model.needed<WaveformToFbank>("fbank", "translate speech").filterbank),
+          search_(model, lexicon, executor, options),
+          source_(options.src_lang ? &lexicon.languages.resolve(options.src_lang) : nullptr),
+          target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : source_),
+          language_seconds_(languages_.size()) {
+        if (languages_.empty()) bad_file("the file's vocabulary has no languages");
+    }
+
+    void add(const Clip& clip) {
+        std::vector<float> frames = filterbank_.log_mel(clip.samples.data(), clip.samples.size());
+        const int64_t num_frames = frames.size() / frontend_.input_dim;
+        if (num_frames < frontend_.feature_extractor.stride()) {
+            bad_input("the audio is too short: it has ", clip.samples.size(), " samples");
+        }
+        filterbank_.standardize(frames);
+
+        const int32_t language = target_ ? target_->token : Prompt::best_choice;
+        Prompt prompt{search_.prefix(&language, translation_.segments.empty()), num_frames, 0, {}};
+        for (const Language& each : languages_) prompt.choices.push_back(each.token);
+        const std::unique_ptr<Ops> ops = executor_.begin();
+        const Seqs x{
+            ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
+        SearchResult result = std::move(
+            search_.run({*ops, encoder_.forward(*ops, frontend_.forward(*ops, x))}, {prompt})[0]);
+
+        const std::vector<float>& log_probs = result.choice_log_probs;
+        const double start = clip.start_sample / sample_rate,
+                     seconds = clip.samples.size() / sample_rate;
+        for (size_t i = 0; i < log_probs.size(); ++i)
+            language_seconds_[i] += seconds * std::exp(log_probs[i]);
+        total_seconds_ += seconds;
+        const size_t likeliest =
+            std::max_element(log_probs.begin(), log_probs.end()) - log_probs.begin();
+        const std::string& code = (target_ ? *target_ : languages_[likeliest]).code;
+        translation_.segments.push_back({"", start, start + seconds, code,
+                                         search_.outputs(std::move(result)),
+                                         uses_spaces(code) ? " " : ""});
+    }
+
+    Translation finish() {
+        auto& scores = translation_.language_scores;
+        for (size_t i = 0; total_seconds_ > 0 && i < languages_.size(); ++i) {
+            scores.push_back(
+                {languages_[i].code, static_cast<float>(language_seconds_[i] / total_seconds_)});
+        }
+        std::stable_sort(scores.begin(), scores.end(), [](const auto& a, const auto& b) {
+            return a.probability > b.probability;
+        });
+        translation_.source_language = source_          ? source_->code
+                                       : scores.empty() ? ""
+                                                        : scores[0].language;
+        translation_.language = target_ ? target_->code : translation_.source_language;
+        if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
+        translation_.join_segments();
+        return std::move(translation_);
+    }
+
+  private:
+    const std::vector<Language>& languages_;
+    Executor& executor_;
+    const SpeechFrontend& frontend_;
+    const SpeechEncoder& encoder_;
+    const Filterbank& filterbank_;
+    TextSearch search_;
+    const Language* source_;
+    const Language* target_;
+    std::vector<double> language_seconds_;  // Each clip's length times the language's probability.
+    double total_seconds_ = 0;
+    Translation translation_;
+};
+
+}  // namespace
+
+Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
+                             const SampleReader& read, const unity_options& options) {
+    check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
+    check_range("min_pause", options.min_pause, 0.f, 60.f);
+    SpeechTranslator translator(model, lexicon, executor, options);
+    if (options.raw) {
+        Clip whole{0, {}};
+        if (fill(read, whole.samples, max_raw_seconds * sample_rate + 1)) {
+            bad_input("raw mode does not split audio, and takes at most ", max_raw_seconds, " s");
+        }
+        translator.add(whole);
+    } else {
+        const auto read_unless_cancelled = [&](float* samples, size_t capacity) {
+            executor.check_cancelled();  // Hours of silence would reach no graph.
+            return read(samples, capacity);
+        };
+        Segmenter segmenter(read_unless_cancelled, options.max_segment_seconds, options.min_pause);
+        while (const std::optional<Clip> clip = segmenter.next()) translator.add(*clip);
+    }
+    return translator.finish();
+}
+
+}  // namespace unity

@@ -1,0 +1,85 @@
+#include "tasks/translate/translator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/unicode.h"
+
+namespace unity {
+
+TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
+                       const unity_options& options)
+    : lexicon_(lexicon),
+      executor_(executor),
+      options_(options),
+      decoder_{model.needed<EmbeddingFrontend>("text_decoder_frontend", "translate"),
+               model.needed<Stack>("text_decoder", "translate"),
+               model.needed<Linear>("final_proj", "translate")} {
+    check_search_options(options);
+    if (options.prefix) to_code_points(options.prefix);
+    const int64_t size = lexicon.target_tokenizer->pieces().size(), dim = decoder_.stack.input_dim;
+    if (decoder_.frontend.embed.num_embeddings() != size ||
+        decoder_.final_proj.output_dim != size || decoder_.frontend.output_dim != dim ||
+        decoder_.final_proj.input_dim != dim) {
+        bad_file("the file's decoder does not fit its embedding, output or vocabulary");
+    }
+    const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len);
+    options_.max_seq_len = options.max_seq_len ? std::min(options.max_seq_len, longest) : longest;
+}
+
+Tokens TextSearch::prefix(const int32_t* language, bool is_first) const {
+    Tokens tokens = {lexicon_.special.eos};
+    if (language) tokens.push_back(*language);
+    if (lexicon_.target_start >= 0) tokens.push_back(lexicon_.target_start);
+    if (is_first && options_.prefix) {
+        const Tokens given = lexicon_.target_tokenizer->encode(options_.prefix);
+        tokens.insert(tokens.end(), given.begin(), given.end());
+    }
+    return tokens;
+}
+
+std::vector<SearchResult> TextSearch::run(Encoded source, std::vector<Prompt> prompts) const {
+    if (source.dim != decoder_.stack.input_dim) {
+        bad_file("the file's encoder and decoder differ in width");
+    }
+    for (Prompt& prompt : prompts) prompt.given_length = lexicon_.is_language_given ? 2 : 1;
+    DecoderScorer scorer(decoder_, executor_, std::move(source), options_.exact);
+    return beam_search(scorer, prompts, lexicon_.special, options_);
+}
+
+std::vector<Output> TextSearch::outputs(SearchResult result) const {
+    std::vector<Output> best;
+    for (Hypothesis& hypothesis : result.hypotheses) {
+        if (static_cast<int32_t>(best.size()) == options_.n_best) break;
+        Output& output = best.emplace_back();
+        output.text = lexicon_.target_tokenizer->decode(hypothesis.tokens);
+        output.words = words(hypothesis);
+        const int32_t unk = lexicon_.special.unk;
+        output.lacks_unknown =
+            std::count(hypothesis.tokens.begin(), hypothesis.tokens.end(), unk) &&
+            lexicon_.target_tokenizer->decode({unk}).empty();
+        output.hypothesis = std::move(hypothesis);
+    }
+    return best;
+}
+
+std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
+    const Tokens& tokens = hypothesis.tokens;
+    const size_t first = 1 + !lexicon_.languages.all().empty() + (lexicon_.target_start >= 0);
+    const size_t size = tokens.size() - (tokens.back() == lexicon_.special.eos);
+    std::vector<Word> found;
+    for (size_t start = first, end; start < size; start = end) {
+        for (end = start + 1; end < size && !lexicon_.target_tokenizer->starts_word(tokens[end]);)
+            ++end;
+        std::string text =
+            lexicon_.target_tokenizer->decode({tokens.begin() + start, tokens.begin() + end});
+        text.erase(0, text.find_first_not_of(' ')).erase(text.find_last_not_of(' ') + 1);
+        const auto scores = hypothesis.step_scores.begin();
+        const float mean = std::accumulate(scores + start, scores + end, 0.f) / (end - start);
+        if (!text.empty()) found.push_back({std::move(text), std::min(1.f, std::exp(mean))});
+    }
+    return found;
+}
+
+}  // namespace unity

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "audio/segmenter.h"
+#include "model/network.h"
+#include "tasks/lexicon.h"
+#include "tasks/translate/decoder_scorer.h"
+#include "tasks/translate/translation.h"
+
+namespace unity {
+
+// What text and speech translation share: search with the text decoder, and its results as text.
+class TextSearch {
+  public:
+    TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
+               const unity_options& options);
+
+    // EOS, then `language` unless that is null, then the user's prefix if `is_first`.
+    Tokens prefix(const int32_t* language, bool is_first) const;
+    std::vector<SearchResult> run(Encoded source, std::vector<Prompt> prompts) const;
+    std::vector<Output> outputs(SearchResult result) const;
+
+  private:
+    std::vector<Word> words(const Hypothesis& hypothesis) const;
+
+    const Lexicon& lexicon_;
+    Executor& executor_;
+    unity_options options_;
+    TextDecoder decoder_;
+};
+
+std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
+                                        Executor& executor,
+                                        const std::vector<std::string_view>& texts,
+                                        const unity_options& options);
+
+Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
+                             const SampleReader& read, const unity_options& options);
+
+}  // namespace unity
