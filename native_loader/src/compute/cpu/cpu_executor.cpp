@@ -12,6 +12,8 @@ namespace unity {
 namespace {
 
 constexpr int max_threads = 512;
+// Some microseconds' worth. Sharing less gains nothing, and keeps workers spinning.
+constexpr int64_t min_shared_work = 1 << 17;
 // More than the records that ggml's allocator keeps for a node and its sources.
 constexpr size_t plan_bytes_per_node = 1024;
 
@@ -68,6 +70,10 @@ class CpuExecutor : public Executor {
     void compute(Tensor* node) {
         if (node->op != GGML_OP_CUSTOM) return stock_nodes_.compute(node);
         const Loop& loop = *static_cast<const Loop*>(node->extra);
+        if (loop.work < min_shared_work) {
+            for (int64_t number = 0; number < loop.count; ++number) loop.task(node, number);
+            return;
+        }
         pool_.run(loop.count, [&](int64_t number, int) {
             if (!is_cancelled()) loop.task(node, number);
         });

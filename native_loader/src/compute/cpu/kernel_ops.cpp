@@ -14,9 +14,11 @@ float* scratch(size_t size) {
 }  // namespace
 
 Tensor* KernelOps::map_positions(Tensor* x, int64_t dim, Map map) {
-    return for_each(ggml_nrows(x), {dim, x->ne[1], x->ne[2]}, {x}, [=](Tensor* y, int64_t i) {
+    const auto map_one = [=](Tensor* y, int64_t i) {
         map(values_of(x) + i * x->ne[0], values_of(y) + i * dim);
-    });
+    };
+    return for_each({ggml_nrows(x), ggml_nelements(x) * work_per_value, map_one},
+                    {dim, x->ne[1], x->ne[2]}, {x});
 }
 
 Tensor* KernelOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) {
@@ -44,11 +46,13 @@ Tensor* KernelOps::gate(Tensor* x) {
 Tensor* KernelOps::convolve_depthwise(Tensor* x, Tensor* taps) {
     const int64_t channels = x->ne[0], num_taps = ggml_nelements(taps) / channels;
     const int64_t time = x->ne[1] - num_taps + 1, batch = x->ne[2];
-    return for_each(time * batch, {channels, time, batch}, {x}, [=](Tensor* y, int64_t i) {
+    const auto convolve = [=](Tensor* y, int64_t i) {
         const int64_t sequence = i / time, position = i % time;
         const float* window = values_of(x) + (sequence * x->ne[1] + position) * channels;
         kernels_.convolve(window, values_of(taps), num_taps, channels, values_of(y) + i * channels);
-    });
+    };
+    const int64_t work = time * batch * ggml_nelements(taps);
+    return for_each({time * batch, work, convolve}, {channels, time, batch}, {x});
 }
 
 // One task for each head of each sequence.
@@ -84,7 +88,9 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
         }
         kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
     };
-    return for_each(num_heads * keys.batch(), {dim, time, keys.batch()}, sources, attend_head);
+    const int64_t work = 2 * ggml_nelements(keys.values) * time;
+    return for_each({num_heads * keys.batch(), work, attend_head}, {dim, time, keys.batch()},
+                    sources);
 }
 
 // The beams of a sentence share rows, so one task takes a group of heads for all sequences.
@@ -111,8 +117,9 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
             kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
         }
     };
-    return for_each(num_groups, {dim, 1, memory.batch}, {queries.values, memory.rows},
-                    attend_group);
+    const int64_t work = 2 * dim * length * memory.batch;
+    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch},
+                    {queries.values, memory.rows});
 }
 
 }  // namespace unity

@@ -108,8 +108,9 @@ Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* 
             strips.multiply(part);
         }
     };
-    return for_each(tasks_per_chunk * divide_up(num_columns, chunk),
-                    {num_rows, inputs->ne[1], inputs->ne[2]}, {inputs}, run);
+    const int64_t num_tasks = tasks_per_chunk * divide_up(num_columns, chunk);
+    const int64_t work = num_rows * weight.row_size * num_columns;
+    return for_each({num_tasks, work, run}, {num_rows, inputs->ne[1], inputs->ne[2]}, {inputs});
 }
 
 Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough) {
@@ -135,7 +136,7 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
     }
     Tensor* rough_logits = tiled_product(weight, hidden, bias, true);
     std::vector<Scores> scores(queries.size());
-    compute(for_each(queries.size(), {1}, {rough_logits, hidden}, [&](Tensor*, int64_t row) {
+    const auto select = [&](Tensor*, int64_t row) {
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
             const float* position = values_of(hidden) + row * weight.row_size;
             std::vector<float> logits = multiply_rows(kernels_, weight, position, tokens);
@@ -145,7 +146,9 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
         };
         const float* own = values_of(rough_logits) + row * weight.num_rows;
         scores[row] = rescore(own, weight.num_rows, queries[row], exact_logits);
-    }));
+    };
+    const int64_t work = ggml_nelements(rough_logits) * work_per_value;
+    compute(for_each({ggml_nrows(hidden), work, select}, {1}, {rough_logits, hidden}));
     return scores;
 }
 

@@ -16,13 +16,12 @@ float alibi_slope(int64_t head, int64_t num_heads, float bias_max) {
 
 }  // namespace
 
-Tensor* PortableOps::for_each(int64_t count, std::vector<int64_t> ne, std::vector<Tensor*> sources,
-                              Loop::Task task) {
+Tensor* PortableOps::for_each(Loop loop, std::vector<int64_t> ne, std::vector<Tensor*> sources) {
     ne.resize(GGML_MAX_DIMS, 1);
     // ggml only plans this node's memory. The executor runs it.
     Tensor* node = ggml_custom_4d(graph, GGML_TYPE_F32, ne[0], ne[1], ne[2], ne[3], sources.data(),
                                   sources.size(), nullptr, 1, nullptr);
-    node->extra = &loops_.emplace_back(Loop{count, std::move(task)});
+    node->extra = &loops_.emplace_back(std::move(loop));
     return node;
 }
 
@@ -32,16 +31,19 @@ Tensor* PortableOps::look_up(const Matrix& table, Tensor* indices) {
         decode_row(table.type, table.stored_rows(row, 1), table.row_size,
                    values_of(result) + i * table.row_size);
     };
-    return for_each(ggml_nelements(indices), {table.row_size, indices->ne[1], indices->ne[2]},
-                    {indices}, decode);
+    const int64_t count = ggml_nelements(indices);
+    return for_each({count, count * table.row_size * work_per_value, decode},
+                    {table.row_size, indices->ne[1], indices->ne[2]}, {indices});
 }
 
 Tensor* PortableOps::attend_alibi(const AlibiInputs& inputs) {
     Tensor* qkv = inputs.qkv;
     const int64_t dim = qkv->ne[0] / 3, head_dim = dim / inputs.num_heads;
     const int64_t num_sequences = inputs.sequences.size();
+    int64_t work = 0;
     for (const auto& [cache, first_position, first_row, count] : inputs.sequences) {
         if (cache) reserve_pages(*cache, inputs.num_heads, head_dim, first_position + count);
+        work += 2 * dim * count * (first_position + count);
     }
     const auto attend_head = [=](Tensor* result, int64_t task) {
         const AlibiInputs::Sequence& sequence = inputs.sequences[task % num_sequences];
@@ -63,18 +65,20 @@ Tensor* PortableOps::attend_alibi(const AlibiInputs& inputs) {
         reserve_pages(unkept, 1, head_dim, step.count);
         attend_paged(step, unkept, 0);
     };
-    return for_each(num_sequences * inputs.num_heads, {dim, qkv->ne[1], qkv->ne[2]}, {qkv},
-                    attend_head);
+    return for_each({num_sequences * inputs.num_heads, work, attend_head},
+                    {dim, qkv->ne[1], qkv->ne[2]}, {qkv});
 }
 
 std::vector<Scores> PortableOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                              const std::vector<Query>& queries, bool) {
     Tensor* logits = project(weight, hidden, bias);
     std::vector<Scores> scores(queries.size());
-    compute(for_each(queries.size(), {1}, {logits}, [&](Tensor*, int64_t row) {
+    const auto select = [&](Tensor*, int64_t row) {
         const float* own = values_of(logits) + row * weight.num_rows;
         scores[row] = select_scores(own, weight.num_rows, queries[row]);
-    }));
+    };
+    const int64_t work = ggml_nelements(logits) * work_per_value;
+    compute(for_each({ggml_nrows(logits), work, select}, {1}, {logits}));
     return scores;
 }
 

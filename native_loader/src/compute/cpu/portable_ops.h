@@ -12,8 +12,12 @@ struct Loop {
     using Task = std::function<void(Tensor* result, int64_t number)>;
 
     int64_t count;
+    int64_t work;  // Roughly, the multiply-adds of all the tasks together.
     Task task;
 };
+
+// The work of reading a value, changing it and writing it.
+constexpr int64_t work_per_value = 4;
 
 // The operations that plain C++ does better than ggml's nodes, on any CPU.
 class PortableOps : public GgmlOps {
@@ -27,9 +31,8 @@ class PortableOps : public GgmlOps {
                                     const std::vector<Query>& queries, bool exact) override;
 
   protected:
-    // An f32 node of the shape `ne`, whose threads call `task` once for each number below `count`.
-    Tensor* for_each(int64_t count, std::vector<int64_t> ne, std::vector<Tensor*> sources,
-                     Loop::Task task);
+    // An f32 node of the shape `ne`, for which the loop's task is called with each number in turn.
+    Tensor* for_each(Loop loop, std::vector<int64_t> ne, std::vector<Tensor*> sources);
 
   private:
     std::deque<Loop> loops_;

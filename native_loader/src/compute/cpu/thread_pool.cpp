@@ -15,8 +15,9 @@
 namespace unity {
 namespace {
 
-// Longer than the gaps between the loops of one graph, and far shorter than a time slice.
-constexpr std::chrono::microseconds spin_time(100);
+// Longer than one task of a batch's product, for which the other threads wait at the end of a loop,
+// and far shorter than a time slice.
+constexpr std::chrono::microseconds spin_time(400);
 constexpr int spins_between_clock_reads = 16;
 
 // Where threads wait for a condition on atomic variables.

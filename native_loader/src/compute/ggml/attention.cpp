@@ -93,9 +93,12 @@ Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory)
 void GgmlOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) {
     const int64_t count = ggml_nrows(added.values);
     cache.reserve(added.keys.dim(), first_row + count);
-    graph.schedule(
-        ggml_cpy(graph, added.keys.values, some_rows(graph, cache.keys, first_row, count)));
-    graph.schedule(ggml_cpy(graph, added.values, some_rows(graph, cache.values, first_row, count)));
+    const auto write = [&](Tensor* positions, Tensor* rows) {
+        Tensor* flat = ggml_reshape_2d(graph, positions, rows->ne[0], count);
+        graph.schedule(ggml_cpy(graph, flat, some_rows(graph, rows, first_row, count)));
+    };
+    write(added.keys.values, cache.keys);
+    write(added.values, cache.values);
 }
 
 KeysAndValues GgmlOps::recall(const CachedRows& memory) {
