@@ -60,7 +60,7 @@ class BytePairTokenizer : public Tokenizer {
         if (padded_token_ && size_t(token) + 1 == pieces().size()) token = *padded_token_;
         if (!is_text_[token]) return "";
         const AddedToken* added = pipeline_.added(token);
-        return added ? to_utf8(added->content) : unspell(pieces()[token]);
+        return added && added->was_respelled ? to_utf8(added->content) : unspell(pieces()[token]);
     }
 
     std::string decode(const Tokens& tokens) const override {

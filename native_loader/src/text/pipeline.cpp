@@ -70,7 +70,11 @@ int32_t Pipeline::parse_id(std::string_view digits) const {
 }
 
 void Pipeline::add(AddedToken token) {
-    if (token.is_normalized) token.content = normalize(std::move(token.content));
+    if (token.is_normalized) {
+        const std::u32string normalized = normalize(token.content);
+        token.was_respelled = normalized != token.content;
+        token.content = normalized;
+    }
     (token.is_normalized ? in_normalized_text_ : in_plain_text_).add(token.content, token.id);
     added_[token.id] = std::move(token);
 }

@@ -23,6 +23,7 @@ struct AddedToken {
     bool is_single_word = false;
     bool strips_left = false;
     bool strips_right = false;
+    bool was_respelled = false;  // Whether normalizing changed its content.
 };
 
 // An added token, or else a stretch of text between them.

@@ -23,6 +23,15 @@ struct Respelling {
 constexpr Respelling respellings[] = {
     {U"‘’‚‛′ʼ‹›", U"'"}, {U"“”„‟″«»", U"\""}, {U"‐‑‒–—―−", U"-"}, {U"\u00ad", U""}};
 
+// A model's own limit on its output was not chosen by the user, who would lose the end of a long
+// sentence to it. So sentences leave their translations room to grow by half.
+int64_t sentence_limit(const ModelFile& file, const unity_options& options) {
+    const auto* own_limit = file.generation.get<int64_t>("max_length");
+    if (!own_limit || *own_limit != options.max_length || *own_limit == 0)
+        return max_sentence_tokens;
+    return std::clamp(*own_limit * 2 / 3, max_sentence_tokens / 2, max_sentence_tokens);
+}
+
 // A segment that goes through the model.
 struct Job {
     size_t translation;
@@ -39,6 +48,7 @@ class TextTranslator {
           tokenizer_(*lexicon.tokenizer),
           executor_(executor),
           options_(options),
+          sentence_limit_(sentence_limit(model.file(), options)),
           frontend_(model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
           encoder_(model.needed<Stack>("text_encoder", "translate text")),
           search_(model, lexicon, executor, options),
@@ -106,8 +116,7 @@ class TextTranslator {
             return;
         }
         const Tokens tokens = encode_with_respelling(sentence);
-        const int64_t limit =
-            std::clamp<int64_t>(frontend_.max_seq_len / 2, 1, max_sentence_tokens);
+        const int64_t limit = std::clamp<int64_t>(frontend_.max_seq_len / 2, 1, sentence_limit_);
         if (static_cast<int64_t>(tokens.size()) <= limit) return add_job(text, tokens, separator);
         for (auto start = tokens.begin(); start != tokens.end(); separator = space()) {
             const Tokens part(
@@ -209,6 +218,7 @@ class TextTranslator {
     const Tokenizer& tokenizer_;
     Executor& executor_;
     const unity_options& options_;
+    int64_t sentence_limit_;
     const EmbeddingFrontend& frontend_;
     const Stack& encoder_;
     TextSearch search_;
