@@ -2,7 +2,7 @@
 #include <array>
 #include <optional>
 
-#include "text/byte_spelling.h"
+#include "base/byte_spelling.h"
 #include "text/merges.h"
 #include "text/pipeline.h"
 #include "text/prefixes.h"
@@ -60,7 +60,7 @@ class BytePairTokenizer : public Tokenizer {
         if (padded_token_ && size_t(token) + 1 == pieces().size()) token = *padded_token_;
         if (!is_text_[token]) return "";
         const AddedToken* added = pipeline_.added(token);
-        return added ? to_utf8(added->content) : unspell(pieces()[token]);
+        return added && added->was_respelled ? to_utf8(added->content) : unspell(pieces()[token]);
     }
 
     std::string decode(const Tokens& tokens) const override {
