@@ -15,6 +15,7 @@ from unity_ggml.converter.source import Source
 from unity_ggml.converter.torch_file import check_checksums
 from unity_ggml.converter.vocabulary import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.binary import opened_files
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
@@ -91,7 +92,7 @@ def _from_model_file(source: Source, path: Path) -> Model:
     if source.card or source.hparams.keys() & model.hparams.keys():
         raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
     if source.tokenizer:
-        completed = with_merges if model.architecture == "mpt" else with_sentencepiece
+        completed = with_merges if traits_of(model).is_decoder_only else with_sentencepiece
         model = replace(model, vocabulary=completed(model.vocabulary, source.tokenizer))
     return source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
 

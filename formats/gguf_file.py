@@ -13,9 +13,11 @@ from typing import Any, cast
 import gguf
 import numpy as np
 
-from unity_ggml.formats import binary, metadata, mpt_gguf, mpt_names
-from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile, decode, describe_impostor
+from unity_ggml.formats import binary, metadata, mpt_gguf, unity_gguf
+from unity_ggml.formats.architectures import mpt
+from unity_ggml.formats.binary import Cursor, MappedFile, describe_impostor
 from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.storage import (
     Container,
@@ -26,16 +28,18 @@ from unity_ggml.formats.storage import (
     layout_bytes,
 )
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
-from unity_ggml.formats.vocabulary import Vocabulary
+from unity_ggml.formats.unity_gguf import MAX_NAME_BYTES as MAX_NAME_BYTES
+from unity_ggml.formats.unity_gguf import short_name as short_name
 
 ALIGNMENT = 32
 CHECKSUMS = "unity.checksums"
-MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
+_ARCHITECTURE = "general.architecture"
+_FORMAT_VERSION = "unity.format_version"
 _SPLIT_ID = "unity.split_id"
-# llama.cpp refuses tensors that it does not know, so MPT's checksums follow its last tensor. Its
-# quantizer copies our keys and drops the checksums, and this key then no longer holds.
+# In another program's dialect, this key says where the checksums start. llama.cpp's quantizer
+# copies our keys and drops the checksums, and the key then no longer holds.
 _TENSORS_END = "unity.tensors_end"
-_NOT_ABOUT_WEIGHTS = ("unity.generation.", mpt_gguf.PIPELINE)
+_NOT_ABOUT_WEIGHTS = ("unity.generation.", "unity.vocabulary.pipeline")
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
 _VALUE_TYPES = metadata.VALUE_TYPES | {
     np.uint16: gguf.GGUFValueType.UINT16,
@@ -47,18 +51,25 @@ _VALUE_TYPES = metadata.VALUE_TYPES | {
 }
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
 
+# The architectures that another program runs are stored as that program expects them.
+_OTHER_DIALECTS = {mpt.NAME: mpt_gguf.DIALECT}
+
+
+def _dialect_for(architecture: str) -> Dialect:
+    return _OTHER_DIALECTS.get(architecture, unity_gguf.DIALECT)
+
+
+def _dialect_of_header(values: metadata.Metadata) -> Dialect:
+    return _dialect_for(str(values.get(_ARCHITECTURE)))
+
+
+def refusal(model: Model) -> str | None:
+    return _dialect_for(model.architecture).refusal(model)
+
 
 def arrange(model: Model) -> Model:
     tensors = {n: t.with_scale(1.0) for n, t in model.tensors.items() if n not in model.ties}
     return replace(model, tensors=tensors)
-
-
-def short_name(name: str) -> str:
-    """`name` if it fits, or else its start and a hash. The header maps these back."""
-    data = name.encode()
-    if len(data) <= MAX_NAME_BYTES:
-        return name
-    return f"{data[: MAX_NAME_BYTES - 9].decode(errors='ignore')}_{zlib.crc32(data):08x}"
 
 
 class _HeaderWriter(gguf.GGUFWriter):
@@ -81,33 +92,40 @@ class _HeaderWriter(gguf.GGUFWriter):
 
 
 def layout(model: Model) -> Layout:
-    return _layout(_values(model), _blobs(model), _stored(model, model.tensors), CHECKSUMS)
+    blobs = _dialect_for(model.architecture).byte_tensors(model)
+    return _layout(_values(model), blobs, _stored(model, model.tensors), CHECKSUMS)
 
 
 def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
     """The files that `path` becomes if none may be larger than `max_bytes`."""
     if layout_bytes(whole := layout(model)) <= max_bytes:
         return {path: whole}
-    values, blobs = _values(model), _blobs(model)
+    dialect = _dialect_for(model.architecture)
+    values, blobs = _values(model), dialect.byte_tensors(model)
     identity = _crc_of(whole)
 
     def part(index: int, count: int, names: Iterable[str]) -> Layout:
-        shared = ("general.architecture", "unity.format_version")
-        own = dict(values) if index == 0 else {key: values[key] for key in shared}
-        own |= {
+        if index == 0:
+            own_values, own_blobs = dict(values), blobs
+        else:
+            own_values = {key: values[key] for key in (_ARCHITECTURE, _FORMAT_VERSION)}
+            own_blobs = {}
+        num_tensors = len(model.tensors) + len(blobs)
+        if dialect.is_ours:
+            num_tensors += count  # Each part's checksums are a tensor.
+        own_values |= {
             "split.no": np.uint16(index),
             "split.count": np.uint16(count),
-            "split.tensors.count": np.int32(
-                len(model.tensors) + len(blobs) + count * (model.architecture != "mpt")
-            ),
+            "split.tensors.count": np.int32(num_tensors),
             _SPLIT_ID: identity,
         }
-        tensors = _stored(model, names)
         # A tensor's name must be unique among all the parts.
-        return _layout(own, {} if index else blobs, tensors, f"{CHECKSUMS}.{index + 1}")
+        return _layout(own_values, own_blobs, _stored(model, names), f"{CHECKSUMS}.{index + 1}")
 
     groups: list[list[str]] = [[]]
-    size, later_size = (layout_bytes(part(index, 1, ())) + 2 * ALIGNMENT for index in (0, 9999))
+    size = layout_bytes(part(0, 1, ())) + 2 * ALIGNMENT
+    # The size of any later part before it has tensors. A high number has the longest name.
+    later_size = layout_bytes(part(9999, 1, ())) + 2 * ALIGNMENT
     for name, tensor in model.tensors.items():
         needed = tensor.nbytes + _MAX_TENSOR_OVERHEAD
         if size > max_bytes or later_size + needed > max_bytes:
@@ -143,36 +161,39 @@ def _part_suffix(index: int, count: int) -> str:
 
 
 def _stored(model: Model, names: Iterable[str]) -> dict[str, Tensor]:
-    if model.architecture == "mpt":
-        return {
-            mpt_names.stored_name(model, name, "llama.cpp"): model.tensors[name] for name in names
-        }
-    return {short_name(name): model.tensors[name] for name in names}
+    dialect = _dialect_for(model.architecture)
+    return {dialect.stored_name(model, name): model.tensors[name] for name in names}
 
 
 def _values(model: Model) -> dict[str, Any]:
-    general = {
+    return {
         "general.file_type": np.uint32(_file_type(model)),
         "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
-    }
-    if model.architecture == "mpt":
-        return general | mpt_gguf.values(model)
-    long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
-    return {
-        **general,
-        **metadata.describe(model),
-        **metadata.prefixed("hparams", model.hparams),
-        **metadata.prefixed("layer_config", model.root.flat_config()),
-        **metadata.prefixed("tensor_names", long_names),
+        **_dialect_for(model.architecture).values(model),
     }
 
 
 def _layout(
     values: Mapping[str, Any], blobs: Mapping[str, bytes], tensors: Mapping[str, Tensor], table: str
 ) -> Layout:
-    writer = _HeaderWriter(None, values["general.architecture"])
+    """Lays out one file. `table` is the name of its checksums, where those are a tensor."""
+    if _dialect_of_header(values).is_ours:
+        return _header_and_data(values, blobs, tensors, table)
+    # The key takes the same room whatever its value, so a first pass finds where the tensors end.
+    draft = _header_and_data({**values, _TENSORS_END: 0}, blobs, tensors, None)
+    tensors_end = layout_bytes(draft, has_checksums=False)
+    return _header_and_data({**values, _TENSORS_END: tensors_end}, blobs, tensors, None)
+
+
+def _header_and_data(
+    values: Mapping[str, Any],
+    blobs: Mapping[str, bytes],
+    tensors: Mapping[str, Tensor],
+    table: str | None,
+) -> Layout:
+    writer = _HeaderWriter(None, values[_ARCHITECTURE])
     for key, value in values.items():
-        if key != "general.architecture":
+        if key != _ARCHITECTURE:
             writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
     body: list[bytes | Tensor] = []
     for name, data in blobs.items():
@@ -183,14 +204,9 @@ def _layout(
         shape = (tensor.num_rows, tensor.row_size) if tensor.type.is_quantized else tensor.shape
         writer.declare(name, shape, tensor.type, tensor.nbytes)
         body += [tensor, _padding(tensor.nbytes)]
-    if values["general.architecture"] != "mpt":
+    if table:
         table_bytes = checksum_table_bytes(len(tensors))
         writer.declare(table, (table_bytes,), TensorType.I8, table_bytes)
-    elif _TENSORS_END not in values:
-        unplaced = _layout({**values, _TENSORS_END: 0}, blobs, tensors, table)
-        return _layout(
-            {**values, _TENSORS_END: layout_bytes(unplaced, False)}, blobs, tensors, table
-        )
     header = writer.header()
     return [header, _padding(len(header)), *body]
 
@@ -207,22 +223,6 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
     known = gguf.LlamaFileType.__members__
     names = (f"MOSTLY_{commonest.name}", f"MOSTLY_{commonest.name}_M", "ALL_F32")
     return next(known[name] for name in names if name in known)
-
-
-def _blobs(model: Model) -> dict[str, bytes]:
-    """Byte tensors, because gguf-py needs seconds to open an array of 256,000 strings."""
-    if model.architecture == "mpt":
-        return {}
-    blobs = {metadata.PROBES: model.probes} if model.probes else {}
-    for field in metadata.VOCABULARIES:
-        if vocabulary := getattr(model, field):
-            blobs[f"unity.{field}.pieces"] = "\0".join(vocabulary.pieces).encode()
-            if not np.array_equal(
-                vocabulary.scores, Vocabulary.rank_scores(len(vocabulary.pieces))
-            ):
-                blobs[f"unity.{field}.scores"] = vocabulary.scores.tobytes()
-            blobs |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
-    return blobs
 
 
 def read(file: MappedFile) -> ModelFile:
@@ -248,28 +248,22 @@ def read(file: MappedFile) -> ModelFile:
                 raise other.error(f"this is not part {index + 1} of the same model")
             parts.append(part)
 
-    version = values.get("unity.format_version")
-    if values.get("general.architecture") == "mpt":
-        model, names = mpt_gguf.restore(file, values, tensors)
-        parts = [
-            Part(part.file, {names[n]: at for n, at in part.offsets.items()}) for part in parts
-        ]
-        return ModelFile(parts, GGUF, model, version)
-    vocabularies = {
-        field: _read_vocabulary(file, stored)
-        for field in metadata.VOCABULARIES
-        if isinstance((stored := metadata.section(values, field)).get("pieces"), bytes)
-    }
-    hparams = metadata.section(values, "hparams")
-    layer_config = metadata.section(values, "layer_config")
-    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
-    return ModelFile(parts, GGUF, model, version)
+    model, our_names = _dialect_of_header(values).restore(file, values, tensors)
+    parts = [
+        Part(part.file, {our_names[name]: offset for name, offset in part.offsets.items()})
+        for part in parts
+    ]
+    version = values.get(_FORMAT_VERSION)
+    return ModelFile(parts, GGUF, model, version, records_rounding=version is not None)
 
 
 def _read_part(
     file: MappedFile, tensors: dict[str, Tensor], first: metadata.Metadata | None
 ) -> tuple[Part, dict[str, Any]]:
-    """Adds to `tensors`, and returns the keys and the byte tensors together."""
+    """Adds the weights to `tensors`, and returns the keys and the byte tensors together.
+
+    `first` is what this returned for the first part, or None if this is the first.
+    """
     cursor = Cursor(file)
     if cursor.take(4, "the header") != GGUF.magic:
         raise file.error(describe_impostor(file.path) or "not a GGUF file")
@@ -277,11 +271,11 @@ def _read_part(
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
     values = metadata.read_values(cursor, cursor.count("the list of keys", 13))
-    is_mpt = (first or values).get("general.architecture") == "mpt"
-    if "unity.format_version" in values or not is_mpt:
+    dialect = _dialect_of_header(first or values)
+    if dialect.is_ours or _FORMAT_VERSION in values:
         metadata.check_version(file, values)
     entries = [_read_entry(cursor) for _ in range(num_tensors)]
-    if not is_mpt and not (entries and entries[-1][0].startswith(CHECKSUMS)):
+    if dialect.is_ours and not (entries and entries[-1][0].startswith(CHECKSUMS)):
         raise file.error(f"the file is damaged: its last tensor is not {CHECKSUMS}")
 
     long_names, offsets = metadata.section(first or values, "tensor_names"), {}
@@ -293,25 +287,33 @@ def _read_part(
         if start + offset != position or name in tensors:
             raise file.error(f"the file is damaged: {name} is out of place")
         tensor = file.tensor(name, shape, tensor_type, position)
-        if name.startswith("unity.") and not is_mpt:
+        if dialect.is_ours and name.startswith("unity."):
             values.setdefault(name, Cursor(file, position).take(tensor.nbytes, name))
         else:
             tensors[name], offsets[name] = tensor, position
         position += tensor.nbytes + -tensor.nbytes % ALIGNMENT
+
     table_bytes = checksum_table_bytes(len(offsets))
-    if is_mpt and values.get(_TENSORS_END) == position and "unity.format_version" in values:
+    if dialect.is_ours:
+        ends_right = position == file.size and tensor.nbytes == table_bytes
+    elif _FORMAT_VERSION in values and values.get(_TENSORS_END) == position:
         file.require(position, table_bytes, "the table of checksums")
-        position += table_bytes
-    elif is_mpt:
-        # Another program wrote the weights, so only what we said of other things still holds.
-        values = {
-            key: value
-            for key, value in values.items()
-            if not key.startswith("unity.") or key.startswith(_NOT_ABOUT_WEIGHTS)
-        }
-    if position != file.size or not (is_mpt or tensor.nbytes == table_bytes):
+        ends_right = position + table_bytes == file.size
+    else:
+        values = _without_claims_about_weights(values)
+        ends_right = position == file.size
+    if not ends_right:
         raise file.error("the file is damaged: it does not end with its checksums")
     return Part(file, offsets), values
+
+
+def _without_claims_about_weights(values: metadata.Metadata) -> dict[str, Any]:
+    """When another program has written the weights, only our keys about other things still hold."""
+    return {
+        key: value
+        for key, value in values.items()
+        if not key.startswith("unity.") or key.startswith(_NOT_ABOUT_WEIGHTS)
+    }
 
 
 def _read_entry(cursor: Cursor) -> tuple[str, Shape, TensorType, int]:
@@ -326,22 +328,12 @@ def _read_entry(cursor: Cursor) -> tuple[str, Shape, TensorType, int]:
     return name, shape, _TYPES[type_id], cursor.number("Q", name)
 
 
-def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
-    pieces = tuple(decode(file, blobs["pieces"], "the vocabulary").split("\0", MAX_TOKENS))
-    if len(pieces) > MAX_TOKENS:
-        raise file.error(f"the file is damaged: its vocabulary has over {MAX_TOKENS:,} tokens")
-    scores = blobs.get("scores", Vocabulary.rank_scores(len(pieces)).tobytes())
-    if not isinstance(scores, bytes) or len(scores) != 4 * len(pieces):
-        raise file.error("the file is damaged: the vocabulary and its scores differ in length")
-    return Vocabulary(pieces, np.frombuffer(scores, np.float32)).updated(blobs)
-
-
 GGUF = Container(
     suffix=".gguf",
     magic=b"GGUF",
     read=read,
     arrange=arrange,
     layout=layout,
-    refusal=lambda model: mpt_names.refusal(model) if model.architecture == "mpt" else None,
+    refusal=refusal,
     objection=lambda role, tensor_type: None,
 )

@@ -8,6 +8,7 @@ from dataclasses import replace
 import gguf
 
 from unity_ggml.formats import mpt_names
+from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
 from unity_ggml.formats.errors import UnityError
@@ -40,7 +41,7 @@ def is_legacy(head: bytes) -> bool:
 
 
 def refusal(model: Model) -> str | None:
-    if model.architecture != "mpt":
+    if model.architecture != mpt.NAME:
         return "the legacy format holds only MPT"
     if other := next((key for key, value in _FIXED.items() if model.hparams[key] != value), None):
         return f"the legacy format cannot hold {other} = {model.hparams[other]}"
@@ -63,7 +64,9 @@ def layout(model: Model) -> Layout:
             f" {' and '.join(sorted(map(str, types)))}; use a plain type that fits, or .gguf"
         )
     (matrices,) = types
-    file_type = _FILE_TYPES[matrices] + 1000 * gguf.GGML_QUANT_VERSION * matrices.is_quantized
+    file_type = _FILE_TYPES[matrices]
+    if matrices.is_quantized:  # The thousands hold the version of the blocks' format.
+        file_type += 1000 * gguf.GGML_QUANT_VERSION
     items: list[bytes | Tensor] = [
         MAGIC,
         _HEADER.pack(*(model.hparams[key] for key in _FIELDS), file_type),
@@ -98,14 +101,13 @@ def read(file: MappedFile) -> ModelFile:
         shape = tuple(cursor.number("i", "a tensor") for _ in range(rank))[::-1]
         if (name := cursor.text(name_bytes, "a tensor's name")) in tensors:
             raise file.error(f"the file is damaged: it has {name} twice")
-        tensors[name], offsets[name] = (
-            file.tensor(name, shape, _TYPES[type_id], cursor.offset),
-            cursor.offset,
-        )
+        tensors[name] = file.tensor(name, shape, _TYPES[type_id], cursor.offset)
+        offsets[name] = cursor.offset
         cursor.offset += tensors[name].nbytes
     model, names = mpt_names.restore(file, settings, tensors, "transformers")
     part = Part(file, {names[name]: offset for name, offset in offsets.items()})
-    return ModelFile([part], LEGACY, replace(model, vocabulary=vocabulary), None)
+    model = replace(model, vocabulary=vocabulary)
+    return ModelFile([part], LEGACY, model, format_version=None, records_rounding=False)
 
 
 def _read_vocabulary(cursor: Cursor, size: int) -> Vocabulary:
@@ -114,15 +116,13 @@ def _read_vocabulary(cursor: Cursor, size: int) -> Vocabulary:
     pieces, types, previous = [], bytearray(), ""
     for index in range(size):
         token = cursor.name("i", "a token")
-        is_control = token.startswith("<|") and token.endswith("|>")
-        types.append(
-            TokenType.PADDING
-            if token == previous
-            else TokenType.CONTROL
-            if is_control
-            else TokenType.NORMAL
-        )
-        pieces.append(f"[PAD{index}]" if token == previous else spell(from_code_points(token)))
+        if token == previous:  # Padding repeats the last token.
+            pieces.append(f"[PAD{index}]")
+            types.append(TokenType.PADDING)
+        else:
+            is_control = token.startswith("<|") and token.endswith("|>")
+            pieces.append(spell(from_code_points(token)))
+            types.append(TokenType.CONTROL if is_control else TokenType.NORMAL)
         previous = token
     scores = Vocabulary.rank_scores(size)
     return Vocabulary(tuple(pieces), scores, token_types=bytes(types), end_token="<|endoftext|>")

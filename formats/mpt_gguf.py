@@ -1,4 +1,4 @@
-"""MPT's config and tokenizer, under llama.cpp's keys."""
+"""llama.cpp's dialect of GGUF for MPT: its config and tokenizer, under llama.cpp's keys."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from unity_ggml.formats import metadata, mpt_names
 from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.byte_spelling import spell, unspell
+from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.pipeline import unpack_steps
 from unity_ggml.formats.tensor import Tensor
@@ -72,13 +73,15 @@ def values(model: Model) -> dict[str, Any]:
     if vocabulary.end_of_turn:
         turn = vocabulary.pieces.index(vocabulary.end_of_turn)
         found["tokenizer.ggml.eot_token_id"] = np.uint32(turn)
-    return found | ({metadata.PROBES: model.probes.decode()} if model.probes else {})
+    if model.probes:
+        found[metadata.PROBES] = model.probes.decode()
+    return found
 
 
 def restore(
     file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]
 ) -> tuple[Model, dict[str, str]]:
-    """As `mpt_names.restore`."""
+    """Returns the model that the file holds, and our name for each of its tensors."""
     if (kind := found.get("tokenizer.ggml.model")) != "gpt2":
         raise file.error(f"the tokenizer {kind!r} is not supported; gpt2 is")
     try:
@@ -99,7 +102,8 @@ def restore(
 
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
-    tokens, types = found["tokenizer.ggml.tokens"], found["tokenizer.ggml.token_type"][::4]
+    tokens = found["tokenizer.ggml.tokens"]
+    types = found["tokenizer.ggml.token_type"][::4]  # The low byte of each int32.
     if len(tokens) != len(types) or not isinstance(types, bytes) or not isinstance(tokens, list):
         raise IndexError
     pieces = tuple(
@@ -122,3 +126,13 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
         end_token=piece("eos", "<|endoftext|>"),
         end_of_turn=piece("eot", ""),
     ).updated({"pipeline": found.get(PIPELINE)})
+
+
+DIALECT = Dialect(
+    values=values,
+    byte_tensors=lambda model: {},
+    stored_name=lambda model, name: mpt_names.stored_name(model, name, "llama.cpp"),
+    restore=restore,
+    refusal=mpt_names.refusal,
+    is_ours=False,
+)

@@ -32,10 +32,11 @@ TRANSFORMERS_RULES = [(ours, theirs) for ours, _, theirs in _PARTS]
 
 
 def stored_name(model: Model, name: str, dialect: Dialect) -> str:
-    """A tied table is stored as the embedding."""
-    name = mpt.EMBEDDING if name == mpt.OUTPUT and model.ties else name
-    for ours, *theirs in _PARTS:
-        name = name.replace(ours, theirs[dialect == "transformers"])
+    """Returns another program's name for a tensor. It stores a tied table as the embedding."""
+    if name == mpt.OUTPUT and model.ties:
+        name = mpt.EMBEDDING
+    for ours, llama_cpp, transformers in _PARTS:
+        name = name.replace(ours, transformers if dialect == "transformers" else llama_cpp)
     return name
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer, join
 from unity_ggml.formats.model import Model
@@ -40,11 +41,11 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
     if absent := [part for part in parts if part not in present]:
         raise UnityError(f"the model has no part {absent[0]!r}; it has {', '.join(present)}")
     prefixes = tuple(prefix for part in parts for prefix in PARTS[part]) or ("",)
+    added_prefix = traits_of(model).added_prefix
 
     def wanted(name: str) -> bool:
-        # Meta's converter filters NLLB by fairseq2's names, which have no `text_`.
-        short = name.removeprefix("text_") if model.architecture == "nllb" else name
-        return name.startswith(prefixes) and bool(pattern.match(name) or pattern.match(short))
+        original = name.removeprefix(added_prefix)  # Meta's converter filters by fairseq2's names.
+        return name.startswith(prefixes) and bool(pattern.match(name) or pattern.match(original))
 
     root = _prune(model.root, "", wanted)
     if root is None:

@@ -58,6 +58,16 @@ class Vocabulary:
     """The file that it was read from, if that is a source's tokenizer. It is not stored."""
 
     @property
+    def is_for_language_model(self) -> bool:
+        """Whether texts are continued, and so get no language token and no EOS."""
+        return bool(self.token_types)
+
+    @property
+    def lacks_merges(self) -> bool:
+        """Whether it should have merges and does not, as when it comes from a legacy file."""
+        return self.is_for_language_model and not self.merges
+
+    @property
     def settings(self) -> dict[str, str | bool]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, str | bool)}

@@ -171,7 +171,7 @@ def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence
 
 def with_merges(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
     """The tokenizer at `path`, a `tokenizer.json` or its folder, if it has these pieces."""
-    if not vocabulary or not vocabulary.token_types:
+    if not vocabulary or not vocabulary.is_for_language_model:
         raise UnityError(f"{path}: only a language model takes this tokenizer")
     found = read_language_model_tokens(tokenizer_repository(path), len(vocabulary.pieces))
     if found.pieces != vocabulary.pieces:

@@ -1,1 +1,14 @@
 """One declaration per architecture: a config, and a function from it to a `Model` of no tensors."""
+
+from __future__ import annotations
+
+from unity_ggml.formats.architectures import mpt, nllb
+from unity_ggml.formats.architectures.traits import Traits
+from unity_ggml.formats.model import Model
+
+# An architecture that is not listed has the default traits.
+_TRAITS = {mpt.NAME: mpt.TRAITS, nllb.NAME: nllb.TRAITS}
+
+
+def traits_of(model: Model) -> Traits:
+    return _TRAITS.get(model.architecture, Traits())

@@ -6,9 +6,13 @@ from dataclasses import dataclass
 
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import option, size, to_hparams
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
+NAME = "nllb"
+# Its layers have the names that they have inside UnitY: fairseq2's `encoder` is `text_encoder`.
+TRAITS = Traits(added_prefix="text_")
 TIES = {
     "text_encoder_frontend.embed.weight": "final_proj.weight",
     "text_decoder_frontend.embed.weight": "final_proj.weight",
@@ -96,5 +100,5 @@ def declare(c: NllbConfig) -> Model:
     root = Layer(GROUP, {"model_dim": c.model_dim}, text_layers(c))
     if c.target_vocab_size:
         ties = {alias: owner for alias, owner in TIES.items() if "pos_encoder" in alias}
-        return Model("nllb", {"multilingual": False}, root, ties=ties)
-    return Model("nllb", to_hparams(c) | {"multilingual": True}, root, ties=TIES)
+        return Model(NAME, {"multilingual": False}, root, ties=ties)
+    return Model(NAME, to_hparams(c) | {"multilingual": True}, root, ties=TIES)

@@ -368,7 +368,7 @@ def _prepare(
 
 def lacks_merges(model: Model) -> bool:
     """Whether it came from a legacy MPT file."""
-    return bool(model.vocabulary and model.vocabulary.token_types and not model.vocabulary.merges)
+    return model.vocabulary is not None and model.vocabulary.lacks_merges
 
 
 def _is_quantized(model: Model) -> bool:

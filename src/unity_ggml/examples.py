@@ -11,6 +11,7 @@ import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE
 from unity_ggml.formats import UnityError, read_file
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeModel, Translation
 from unity_ggml.runtime import Model
@@ -61,7 +62,7 @@ class Runner:
 
     @property
     def text_encoder(self) -> str:
-        return NO_ENCODER if self.stored.architecture == "mpt" else TEXT
+        return NO_ENCODER if traits_of(self.stored).is_decoder_only else TEXT
 
     def has(self, part: str) -> bool:
         if part == NO_ENCODER:

@@ -23,6 +23,7 @@ from unity_ggml.conversion import (
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import Model, UnityError, Value, metadata
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.storage import Progress
@@ -217,7 +218,7 @@ def _header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[
 
 def _usage(model: Model) -> list[list[str]]:
     """Commands that this model can run, each without its file."""
-    if model.architecture == "mpt":
+    if traits_of(model).is_decoder_only:
         return [["generate", "Once upon a time"]]
     languages = model.vocabulary.languages if model.vocabulary else []
     target = next((["--to", code] for code in languages if code.startswith("fra")), None)

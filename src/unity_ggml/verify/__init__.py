@@ -59,7 +59,7 @@ def verify_file(
 
     opened = read_file(path, check_tensors=False)
     model = opened.model
-    if opened.format_version is None and model.architecture == "mpt":
+    if not opened.records_rounding:
         model = _with_unknown_history(model)
     checks = [
         *check_config(model, source),
@@ -93,7 +93,7 @@ def verify_file(
 
 
 def _with_unknown_history(model: Model) -> Model:
-    """The legacy file and llama.cpp's do not say whether they went through f16, or calibration."""
+    """Allows for the worst: that each quantized tensor went through f16, and was calibrated."""
     tensors = {
         name: replace(t, rounded_to=TensorType.F16, calibrated=True) if t.type.is_quantized else t
         for name, t in model.tensors.items()

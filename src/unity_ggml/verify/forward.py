@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from unity_ggml.formats import Layer, Model, Role, TensorType
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.layer import GROUP, join
 from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.tensor import Floats
@@ -195,9 +196,10 @@ def _run_model(
             length = min(length, positions.settings["max_seq_len"])
         if not inputs.sentence or max(inputs.sentence) >= size:
             return run(frontend, torch.tensor(inputs.tokens(size, length)))
-        # A decoder starts from the EOS that ends a source.
-        is_target = frontend == "text_decoder_frontend" and source.architecture != "mpt"
-        return run(frontend, torch.tensor(np.roll(inputs.sentence, int(is_target))[None, :length]))
+        tokens = np.array(inputs.sentence)
+        if frontend == "text_decoder_frontend" and not traits_of(source).is_decoder_only:
+            tokens = np.roll(tokens, 1)  # A target starts with the EOS that ends a source.
+        return run(frontend, torch.tensor(tokens[None, :length]))
 
     def wants(*prefixes: str) -> bool:
         return any(name.startswith(prefixes) and name in source.layers for name in wanted)

@@ -45,7 +45,7 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     found, expected = model.vocabulary, source.vocabulary
     if not found or not expected or not expected.origin:
         return [], ""
-    if not found.merges and found.token_types:
+    if found.lacks_merges:
         return [], "The file has no merges, so its tokenization was not compared."
     if expected.origin.suffix.lower() == ".json" and not find_spec("tokenizers"):
         return [], "Install `tokenizers` to compare tokenization too."
@@ -121,7 +121,10 @@ def _encoding_difference(
     language = next(iter(vocabulary.languages), None)
     # The special tokens around every text. A language model has none after it.
     frame = native.tokenize("", language)
-    start = len(frame) if vocabulary.token_types else frame.index(vocabulary.pieces.index("</s>"))
+    if vocabulary.is_for_language_model:
+        start = len(frame)
+    else:
+        start = frame.index(vocabulary.pieces.index("</s>"))
     for text in texts:
         try:
             found = native.tokenize(text, language)

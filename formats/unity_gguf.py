@@ -1,0 +1,83 @@
+"""Our own dialect of GGUF, which stores the tree of layers and so holds any architecture."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from unity_ggml.formats import metadata
+from unity_ggml.formats.binary import MAX_TOKENS, MappedFile, decode
+from unity_ggml.formats.gguf_dialect import Dialect
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.tensor import Tensor
+from unity_ggml.formats.vocabulary import Vocabulary
+
+MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
+
+
+def short_name(name: str) -> str:
+    """`name` if it fits, or else its start and a hash. The header maps these back."""
+    data = name.encode()
+    if len(data) <= MAX_NAME_BYTES:
+        return name
+    return f"{data[: MAX_NAME_BYTES - 9].decode(errors='ignore')}_{zlib.crc32(data):08x}"
+
+
+def _values(model: Model) -> dict[str, Any]:
+    long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
+    return {
+        **metadata.describe(model),
+        **metadata.prefixed("hparams", model.hparams),
+        **metadata.prefixed("layer_config", model.root.flat_config()),
+        **metadata.prefixed("tensor_names", long_names),
+    }
+
+
+def _byte_tensors(model: Model) -> dict[str, bytes]:
+    """Vocabularies are tensors, because gguf-py needs seconds to open 256,000 strings."""
+    blobs = {metadata.PROBES: model.probes} if model.probes else {}
+    for field in metadata.VOCABULARIES:
+        if vocabulary := getattr(model, field):
+            blobs[f"unity.{field}.pieces"] = "\0".join(vocabulary.pieces).encode()
+            default_scores = Vocabulary.rank_scores(len(vocabulary.pieces))
+            if not np.array_equal(vocabulary.scores, default_scores):
+                blobs[f"unity.{field}.scores"] = vocabulary.scores.tobytes()
+            blobs |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
+    return blobs
+
+
+def _restore(
+    file: MappedFile, values: metadata.Metadata, tensors: Mapping[str, Tensor]
+) -> tuple[Model, dict[str, str]]:
+    vocabularies = {}
+    for field in metadata.VOCABULARIES:
+        stored = metadata.section(values, field)
+        if isinstance(stored.get("pieces"), bytes):
+            vocabularies[field] = _read_vocabulary(file, stored)
+    hparams = metadata.section(values, "hparams")
+    layer_config = metadata.section(values, "layer_config")
+    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
+    return model, {name: name for name in tensors}
+
+
+def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
+    pieces = tuple(decode(file, blobs["pieces"], "the vocabulary").split("\0", MAX_TOKENS))
+    if len(pieces) > MAX_TOKENS:
+        raise file.error(f"the file is damaged: its vocabulary has over {MAX_TOKENS:,} tokens")
+    scores = blobs.get("scores", Vocabulary.rank_scores(len(pieces)).tobytes())
+    if not isinstance(scores, bytes) or len(scores) != 4 * len(pieces):
+        raise file.error("the file is damaged: the vocabulary and its scores differ in length")
+    return Vocabulary(pieces, np.frombuffer(scores, np.float32)).updated(blobs)
+
+
+DIALECT = Dialect(
+    values=_values,
+    byte_tensors=_byte_tensors,
+    stored_name=lambda model, name: short_name(name),
+    restore=_restore,
+    refusal=lambda model: None,
+    is_ours=True,
+)
