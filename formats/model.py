@@ -53,6 +53,10 @@ class Model:
             and ".running_" not in name
         )
 
+    @property
+    def is_quantized(self) -> bool:
+        return any(tensor.type.is_quantized for tensor in self.tensors.values())
+
     def tensor(self, name: str) -> Tensor:
         """The tensor that a runtime reads for `name`: its own, or the one it is tied to."""
         return self.tensors[name if name in self.tensors else self.ties[name]]

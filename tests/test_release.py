@@ -22,7 +22,8 @@ from tests.small_models import write_unity
 from tests.support import ROOT, TINY, cli, installed, read_json, refusal, run
 from tests.test_mpt import save_mpt
 from tests.test_verify import FFN, changed, zero_a_block
-from unity_ggml import NativeError, conversion
+from unity_ggml import NativeError
+from unity_ggml.conversion import writing
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import RECIPES
@@ -223,8 +224,8 @@ def test_nothing_is_published_if_a_check_fails(monkeypatch):
             model = changed(model, f"{FFN}.weight", zero_a_block)
         return encode(model, plan, *arguments)
 
-    encode = conversion.encode
-    monkeypatch.setattr(conversion, "encode", faulty)
+    encode = writing.encode
+    monkeypatch.setattr(writing, "encode", faulty)
     assert FFN in refusal("release", TINY, "--parts=text", "-o", "out")
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
     assert not list(Path("out").rglob("*q8_0*"))

@@ -12,7 +12,7 @@ import torch
 
 import unity_ggml
 from tests.support import QUANTIZED, TINY, TYPES, cli, refusal, shared
-from unity_ggml import conversion
+from unity_ggml.conversion import writing
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import Layer, Tensor, container_for
 from unity_ggml.native_loader import NativeModel
@@ -197,7 +197,7 @@ def test_convert_keeps_the_older_file_when_verification_fails(monkeypatch):
         return encode(FAULTS["zeroed block"][1](model), *arguments)
 
     Path("x.ggml").write_text("older")
-    monkeypatch.setattr(conversion, "encode", faulty)
+    monkeypatch.setattr(writing, "encode", faulty)
     assert FFN in refusal("convert", TINY, "-o", "x.ggml", "--verify")
     assert [path.read_text() for path in Path().iterdir()] == ["older"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 
+from unity_ggml import examples as examples  # Released as an attribute of the package.
 from unity_ggml.calibration import calibrate_model
 from unity_ggml.comparison import Comparison, compare_models
 from unity_ggml.conversion import Summary, convert_model, quantize_model

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from unity_ggml.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.comparison.report import Comparison, FileResult
-from unity_ggml.examples import DECODER, SPEECH, Runner
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 

@@ -12,9 +12,9 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Change, Estimate, FileResult
-from unity_ggml.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import Generation, NativeError, Translation
@@ -97,7 +97,7 @@ class Baseline:
         texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
 
         def run(limit: int | None, **options: Any) -> list[Output]:
-            if not runner.text_encoder:
+            if runner.is_language_model:
                 count = options.get("max_length", _CONTINUATION_TOKENS)
                 greedy = {"temperature": 0, "max_tokens": count, "model_defaults": False}
                 return [*model.generate(self._prompts(limit), **greedy)]

@@ -1,0 +1,161 @@
+"""Converts a source to a model file, or repacks a model file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unity_ggml.conversion.paths import (
+    PathLike,
+    is_folder,
+    output_path,
+    recipe_file,
+    stem_of,
+    stem_without_type,
+)
+from unity_ggml.conversion.summary import Summary
+from unity_ggml.conversion.writing import check_requantizing, write_model
+from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.loading import load_checked_source
+from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import check_distinct
+from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.quantize import Recipe, recipe_named
+from unity_ggml.verify import Report, VerificationError, verify_file
+from unity_ggml.verify.inputs import Inputs
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+
+def convert_model(
+    source: PathLike | Module,
+    out: PathLike | None = None,
+    *,
+    type: str | None = None,
+    card: PathLike | None = None,
+    tokenizer: PathLike | None = None,
+    parts: str | Collection[str] = (),
+    layers: str = "",
+    hparams: Mapping[str, Value] | None = None,
+    base: PathLike | None = None,
+    revision: str | None = None,
+    model_type: str = "auto",
+    fp16: bool = False,
+    force: bool = False,
+    verify: bool = False,
+    audio: PathLike | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
+
+    `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
+    that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    `model_type` and `fp16` are those of Meta's converter.
+    """
+    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision)
+    expected_type = _parse_model_type(model_type)
+    output = _Output.of(request, out, type, fp16)
+    input_files = InputFiles([recipe_file(type), tokenizer, audio])
+    verification_inputs = Inputs.read(audio) if verify else None
+
+    with input_files.recording():
+        model = load_checked_source(request)[0] if verify else load_source(request)
+    _check_model_type(model, expected_type, request)
+    if request.is_model_file:
+        check_requantizing(model, Path(request.location), output.recipe, force)
+    path = output.path_for(model, request)
+
+    def check(written: Path) -> Report | None:
+        if request.module is not None:
+            _check_loads(written, request.location)
+        if verification_inputs is None:
+            return None
+        report = verify_file(written, model, verification_inputs, threads=threads)
+        if not report.ok:
+            raise VerificationError(report, f"{path} was not written")
+        return report
+
+    return write_model(
+        model,
+        path,
+        output.recipe,
+        threads=threads,
+        progress=progress,
+        check=check,
+        inputs=input_files,
+    )
+
+
+@dataclass(frozen=True)
+class _Output:
+    """What the options say of the file to write. They are checked before any download."""
+
+    out: PathLike | None
+    recipe: Recipe | None
+    """None if a model file is to keep the types that it has."""
+    type_suffix: str
+    """What the default name says of the type, such as `.q8_0`."""
+
+    @staticmethod
+    def of(source: Source, out: PathLike | None, type: str | None, fp16: bool) -> _Output:
+        if fp16:
+            if type and type.lower() != "f16":
+                raise UnityError(f"--fp16 contradicts --type {type}")
+            type = "f16"
+        if source.is_model_file:
+            recipe = recipe_named(type) if type else None
+            type_suffix = f".{recipe.name}" if recipe else ""
+        else:
+            recipe = recipe_named(type or "f32")
+            # Meta's converter gives these two the model's plain name.
+            type_suffix = "" if fp16 or recipe.name == "f32" else f".{recipe.name}"
+        if out is not None and not is_folder(out):
+            container_for(Path(out))  # Raises if the suffix is not known.
+            check_distinct(Path(out), [])
+        return _Output(out, recipe, type_suffix)
+
+    def path_for(self, model: Model, source: Source) -> Path:
+        """By default a checkpoint becomes `.ggml`, and a model file changes its container."""
+        origin = Path(source.location)
+        if source.is_model_file:
+            container = GGML if sniff_container(origin) is GGUF else GGUF
+            stem = stem_without_type(origin) if self.recipe else stem_of(origin)
+        else:
+            container = GGML
+            stem = Path(model.name).name or "model"
+        if container.refusal(model):
+            container = GGUF
+        return output_path(self.out, Path(f"{stem}{self.type_suffix}{container.suffix}"), origin)
+
+
+def _parse_model_type(given: str) -> str:
+    """Accepts each spelling that Meta's converter has had for `--model_type`."""
+    name = given.lower().removeprefix("modeltype.")
+    name = {"mt": "bitext", "mts": "bitext_scripted"}.get(name, name)
+    if name == "bitext_scripted":
+        raise UnityError("TorchScript is not supported; convert the checkpoint that it came from")
+    if name not in ("auto", "unity", "nllb", "bitext"):
+        raise UnityError(f"unknown model type {given!r}; the types are auto, unity, nllb, bitext")
+    return name
+
+
+def _check_model_type(model: Model, expected: str, source: Source) -> None:
+    found = "bitext" if model.target_vocabulary else model.architecture
+    if expected not in ("auto", found):
+        raise UnityError(f"{source.location} is of the model type {found}, not {expected}")
+
+
+def _check_loads(path: Path, name: str) -> None:
+    """A module's layers are put together by its user, so only the loader knows whether they fit."""
+    try:
+        NativeModel(path, 1)
+    except NativeError as error:
+        raise UnityError(
+            f"the runtime cannot run this {str(error).replace(str(path), name)}"
+        ) from None

@@ -1,0 +1,116 @@
+"""Encodes a model with a recipe and writes it, or says what that would write."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from unity_ggml.conversion.summary import Summary
+from unity_ggml.formats import GGML, GGUF, LEGACY, Container, Model, UnityError, container_for
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.storage import Progress
+from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
+from unity_ggml.quantize.plan import calibratable
+from unity_ggml.verify import Report
+
+log = logging.getLogger(__name__)
+
+
+def write_model(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    *,
+    calibration: Calibration | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    check: Callable[[Path], Report | None] = lambda written: None,
+    inputs: InputFiles | None = None,
+) -> Summary:
+    """Writes `path` whole or not at all. `check` sees the file before it takes that name.
+
+    `inputs` are the files that `model` came from, which `path` may not replace.
+    """
+    if container_for(path) is GGUF and lacks_merges(model):
+        log.warning(
+            "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
+        )
+    if container_for(path) is LEGACY and model.generation:
+        log.warning("the legacy format cannot hold the generation config; GGUF can")
+    errors = ErrorReport()
+    encoded, summary = _prepare(model, path, recipe, errors, calibration)
+    with atomic_output(path, inputs) as temporary:
+        container_for(path).write(encoded, temporary, threads, progress)
+        verification = check(temporary)
+    return replace(summary, errors=errors.relative_errors(), verification=verification)
+
+
+def writable_container(model: Model, path: Path) -> Container:
+    container = container_for(path)
+    if reason := container.refusal(model):
+        advice = "" if container is GGUF else f"; write this model as {GGUF.suffix}"
+        raise UnityError(f"{path}: {reason}{advice}")
+    return container
+
+
+def preview(model: Model, path: Path, recipe: Recipe, calibration: Calibration | None) -> Summary:
+    """Says what `write_model` would write, or raises its error, without reading any weights."""
+    _, summary = _prepare(model, path, recipe, ErrorReport(), calibration)
+    return summary
+
+
+def _prepare(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    errors: ErrorReport,
+    calibration: Calibration | None,
+) -> tuple[Model, Summary]:
+    """Returns the model to write and its summary. Its tensors are encoded as they are read."""
+
+    def encoded_for(target: Container) -> tuple[Model, Mapping[str, str]]:
+        plan = plan_types(model, recipe, target)
+        arranged = target.arrange(model)
+        fallbacks = {name: why for name, why in plan.fallbacks.items() if name in arranged.tensors}
+        return encode(arranged, plan, errors, calibration), fallbacks
+
+    container = writable_container(model, path)
+    encoded, fallbacks = encoded_for(container)
+    summary = Summary(
+        path=path,
+        size_bytes=container.size_of(encoded),
+        num_parameters=model.num_parameters,
+        fallbacks=fallbacks,
+        errors={},
+        types={name: str(tensor.type) for name, tensor in encoded.tensors.items()},
+        uncalibrated=_uncalibrated(encoded, calibration) if calibration else [],
+    )
+    if container is GGML and encoded.is_quantized:
+        as_gguf, _ = encoded_for(GGUF)
+        summary = replace(summary, gguf_size_bytes=GGUF.size_of(as_gguf))
+    return encoded, summary
+
+
+def _uncalibrated(encoded: Model, calibration: Calibration) -> list[str]:
+    """Returns the quantized matrices that the calibration never reached."""
+    return [
+        name
+        for name in calibratable(encoded)
+        if name not in calibration and encoded.tensor(name).type.is_quantized
+    ]
+
+
+def lacks_merges(model: Model) -> bool:
+    """Whether its tokenizer needs merges that it does not have, as in a legacy file."""
+    return model.vocabulary is not None and model.vocabulary.lacks_merges
+
+
+def check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
+    if recipe and not force and model.is_quantized:
+        raise UnityError(
+            f"{path} is quantized already, and its errors would carry over;"
+            " start from the f32 or f16 file, or use `quantize --force`"
+        )
