@@ -43,8 +43,10 @@ def compare(
     command("calibrate", "calibrate", base.path, *calibration_data, "-o", statistics_file)
     for each in types:
         type, flags = each.removesuffix(CALIBRATED), ["-o", folder / f"{each}.gguf"]
-        flags += ["--calibration", statistics_file] * each.endswith(CALIBRATED)
-        flags += ["--max-size", base.num_parameters * 5 // 8] * (type == "auto")
+        if each.endswith(CALIBRATED):
+            flags += ["--calibration", statistics_file]
+        if type == "auto":
+            flags += ["--max-size", base.num_parameters * 5 // 8]
         command(each, "quantize", type, base.path, *flags)
     found = unity_ggml.compare_models(base, [folder / f"{each}.gguf" for each in types], **data)
     keys = [

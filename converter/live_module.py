@@ -114,7 +114,12 @@ def read_module(source: Source) -> Model:
         raise UnityError(f"this {source.location} has no weights to convert")
     ties = {alias: owner for alias, owner in TIES.items() if alias in specs and owner in specs}
     is_nllb = _class_name(module) == "TransformerModel"
-    architecture = "nllb" if is_nllb else "unity" if "speech_encoder" in root.children else "module"
+    if is_nllb:
+        architecture = "nllb"
+    elif "speech_encoder" in root.children:
+        architecture = "unity"
+    else:
+        architecture = "module"
     declared = Model(architecture, {}, root, ties=ties, name=source.location)
     if source.card:
         card = cards.load_card(source.card)

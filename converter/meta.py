@@ -85,7 +85,11 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
         reason = not_supported("NLLB's mixture of experts")
         raise UnityError(f"{path}: {reason}")
     given = source.card or cards.find_card(path.parent, path.stem)
-    card = cards.load_card(given) if given else cards.named_card(parent) if parent else None
+    card = None
+    if given:
+        card = cards.load_card(given)
+    elif parent:
+        card = cards.named_card(parent)
     if all((path.parent / name).exists() for name in _BILINGUAL_TOKENIZERS):
         return _bilingual(source, path, checkpoint, card)
 

@@ -94,13 +94,15 @@ def write_layout(
                 stream.write(rows)
                 if progress:
                     progress(stream.tell(), total)
-        stream.write(_checksum_table(checksums) * has_checksums)
+        if has_checksums:
+            stream.write(_checksum_table(checksums))
 
 
 def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
     tensor_bytes = [item.nbytes for item in layout if isinstance(item, Tensor)]
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
-    return sum(tensor_bytes) + other_bytes + checksum_table_bytes(len(tensor_bytes)) * has_checksums
+    table_bytes = checksum_table_bytes(len(tensor_bytes)) if has_checksums else 0
+    return sum(tensor_bytes) + other_bytes + table_bytes
 
 
 def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, None, None]:
@@ -165,16 +167,19 @@ class ModelFile:
 
     @property
     def offsets(self) -> dict[str, int]:
-        """Of each tensor, in its part."""
+        """Where each tensor's data starts, in the part that holds it."""
         return {name: offset for part in self.parts for name, offset in part.offsets.items()}
 
     def damaged(self) -> list[str]:
         """Reads every byte, and names the tensors (or `METADATA`) whose checksum is wrong."""
-        parts = self.parts if self.format_version is not None else ()
-        return [name for part in parts for name in part.damaged(self.model)]
+        if self.format_version is None:
+            return []
+        return [name for part in self.parts for name in part.damaged(self.model)]
 
     def check_checksums(self) -> None:
-        for part in self.parts if self.format_version is not None else ():
+        if self.format_version is None:
+            return
+        for part in self.parts:
             if damaged := part.damaged(self.model):
                 lines = [f"the file is damaged; {GET_AGAIN}", *listing("wrong checksum", damaged)]
                 raise part.file.error("\n".join(lines))

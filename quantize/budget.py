@@ -33,7 +33,11 @@ class Sensitivity(NamedTuple):
 
     plain: float
     calibrated: float
-    """With half of the part that positions share. Calibration cancels some of that on new data."""
+    """The same loss when the tensor is rounded with calibration.
+
+    Part of the loss comes from errors that all positions have in common. Calibration cancels some
+    of those even on new data, so that part is counted at half.
+    """
 
 
 def parse_size(size: str | int) -> int:
@@ -115,7 +119,10 @@ class Budget:
         return self._container.size_of(encode(self._arranged, plan, None, self._calibration))
 
     def _upgrades(self, name: str, costs: Costs) -> list[tuple[float, str, TensorType]]:
-        """The lower convex hull of cost against size, as steps with their gain for each byte."""
+        """Returns the steps to larger types that are worth taking, each with its gain per byte.
+
+        Each step goes to the type that gains most per byte from the one before, so gains only fall.
+        """
         if any(re.search(pattern, name) for pattern, _ in self._fixed):
             return []
         current = self._smallest[name]
@@ -139,17 +146,18 @@ class Budget:
         def costs(name: str) -> Costs:
             tensor, calibration = self._model.tensor(name), self._calibration
             picks = np.linspace(0, tensor.num_rows - 1, _SAMPLED_ROWS + 2)[1:-1].astype(int)
-            rows = np.nan_to_num(np.concatenate([tensor.floats(i, i + 1) for i in picks])).clip(
-                -6e4, 6e4
-            )
+            rows = np.concatenate([tensor.floats(i, i + 1) for i in picks])
+            rows = np.nan_to_num(rows).clip(-6e4, 6e4)
             rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
             rounder = (
                 Rounder(calibration.moments(name)) if calibration and name in calibration else None
             )
-            sensitivity = measured.get(name, Sensitivity(*[typical * tensor.size] * 2))
+            assumed = typical * tensor.size
+            plain, calibrated = measured.get(name, Sensitivity(assumed, assumed))
             # What little data shows to be harmless may not be, so nothing is taken to be free.
             floor = _FLOOR * typical * tensor.size
-            sensitivity, found = Sensitivity(*(each + floor for each in sensitivity)), {}
+            sensitivity = Sensitivity(plain + floor, calibrated + floor)
+            found = {}
             for each in self._choices[name]:
                 if rounder and each.is_quantized:
                     errors = rounder.encode(rows, each)[1] - rows

@@ -77,10 +77,16 @@ def objection(model: Model, name: str, tensor_type: TensorType, container: Conta
 
 
 def unmatched_patterns(model: Model, patterns: Iterable[str]) -> list[str]:
-    """A message for each."""
-    example = "".join(f"; names look like {name}" for name in _matching(model, "")[2:3])
+    """Returns a warning for each pattern that matches no matrix."""
+    matrices = _matching(model, "")
+    hint = ""
+    if len(matrices) > 2:
+        example = matrices[2]  # The first ones may be tables, whose names are not typical.
+        hint = f"; names look like {example}"
     return [
-        f"the pattern {p!r} matches no matrix{example}" for p in patterns if not _matching(model, p)
+        f"the pattern {pattern!r} matches no matrix{hint}"
+        for pattern in patterns
+        if not _matching(model, pattern)
     ]
 
 
@@ -90,7 +96,7 @@ def warn_of_unmatched(model: Model, recipe: Recipe) -> None:
 
 
 def _matching(model: Model, pattern: str) -> list[str]:
-    """A tied table answers to each of its names."""
+    """Returns the matrices that `pattern` matches. A tied table matches by any of its names."""
     search = re.compile(pattern).search
     names = [n for n in filter(search, model.specs) if model.specs[n].role in QUANTIZABLE]
     return [*names, *(model.ties[name] for name in names if name in model.ties)]

@@ -62,6 +62,8 @@ class Rounders:
         key = self.calibration.inputs_of(name)
         with self._lock:
             if key not in self._recent:
-                self._recent = dict(list(self._recent.items())[-1:])
+                if len(self._recent) == 2:
+                    oldest = next(iter(self._recent))
+                    del self._recent[oldest]
                 self._recent[key] = Rounder(self.calibration.moments(name))
             return self._recent[key]

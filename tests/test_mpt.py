@@ -229,10 +229,11 @@ def test_a_damaged_file_is_refused(suffix):
             read_file(Path("cut"))
         with pytest.raises(NativeError):
             unity_ggml.load("cut", 1)
-    for place in [
-        *rng.sample(range(min(offsets.values())), 200),
-        *range(len(data) - 64, len(data), 5),
-    ] * (suffix == "gguf"):
+    if suffix == "bin":
+        return  # It has no checksums with which to notice a flipped bit.
+    in_header = rng.sample(range(min(offsets.values())), 200)
+    in_checksums = range(len(data) - 64, len(data), 5)
+    for place in *in_header, *in_checksums:
         Path("flipped").write_bytes(
             data[:place] + bytes([data[place] ^ 1 << place % 8]) + data[place + 1 :]
         )

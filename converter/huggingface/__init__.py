@@ -143,10 +143,12 @@ def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
 
 def _base_of(adapter: AdapterConfig, source: Source) -> Repository:
     name, own = source.base or adapter.base_name, adapter.repository
-    # A path in an adapter from the hub is one on its author's machine.
-    folders = (
-        [Path(name)] if source.base else [Path(name), Path(own.where, name)] if own.is_local else []
-    )
+    if source.base:
+        folders = [Path(name)]
+    elif own.is_local:
+        folders = [Path(name), Path(own.where, name)]
+    else:
+        folders = []  # A path in an adapter from the hub is one on its author's machine.
     if name and (folder := next(filter(Path.is_dir, folders), None)):
         return Repository.folder(folder)
     if name.count("/") == 1 and name[0] not in "./":

@@ -21,14 +21,14 @@ from unity_ggml.formats.vocabulary import TokenType
 log = logging.getLogger(__name__)
 
 FILES = ("tokenizer.json", "vocab.json", "merges.txt")
-"""The first, or else the other two."""
+"""A tokenizer is read from `tokenizer.json` or, where there is none, from the other two."""
 
 _BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
 _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
 
 
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
-    """BART's. `size` is the number of rows in the model's table."""
+    """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
     path = repository.find(FILES[0])
     document = read_mapping(path) if path else _from_separate_files(repository)
     origin = path or repository.first([FILES[1]])
@@ -59,12 +59,11 @@ def read_language_model_tokens(
         for token in tokens:
             types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
         ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
-    if ends[2:]:
+    if len(ends) > 2:
         extra = ", ".join(ends[2:])
         log.warning("%s: the runtime ignores the end tokens after the first two: %s", path, extra)
-    return replace(
-        vocabulary, token_types=bytes(types), end_token=ends[0], end_of_turn="".join(ends[1:2])
-    )
+    end_of_turn = ends[1] if len(ends) > 1 else ""
+    return replace(vocabulary, token_types=bytes(types), end_token=ends[0], end_of_turn=end_of_turn)
 
 
 @contextmanager

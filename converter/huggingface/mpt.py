@@ -46,15 +46,13 @@ def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptCo
         flat |= inner
     given = {key: value for key, value in flat.items() if value is not None}
     config = from_settings(MptConfig(), given)
-    kv_heads = (
-        given.get("kv_n_heads", 1)
-        if given.get("attn_type") == "grouped_query_attention"
-        else config.n_heads
-    )
     refused = [
         key for key, allowed in _SUPPORTED.items() if key in given and given[key] not in allowed
     ]
-    if refused := refused + ["attn_type"] * (kv_heads != config.n_heads):
+    is_grouped = given.get("attn_type") == "grouped_query_attention"
+    if is_grouped and given.get("kv_n_heads", 1) != config.n_heads:
+        refused.append("attn_type")  # With a group for each head, it is plain attention.
+    if refused:
         raise UnityError(f"{refused[0]} = {given[refused[0]]!r} is not supported")
     if isinstance(size := given.get("ffn_hidden_size"), int):
         return from_settings(config, {"expansion_ratio": size / config.d_model})

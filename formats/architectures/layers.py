@@ -32,7 +32,7 @@ def dropout(p: float) -> Layer | None:
 
 
 def activation_kind(name: str) -> str:
-    """From transformers' name for it."""
+    """Returns the kind of layer for an activation, given transformers' name for it."""
     kinds = {"swish": "SiLU", "silu": "SiLU", "relu": "ReLU", "gelu": "GELU"}
     if name not in kinds:
         raise UnityError(f"the activation {name!r} is not one of {', '.join(kinds)}")

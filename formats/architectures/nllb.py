@@ -46,7 +46,7 @@ class NllbConfig:
     activation: str = option("relu")
     scale_embedding: bool = option(True)
     decoder_ffn_inner_dim: int | None = option(None)
-    """If it is not `ffn_inner_dim`."""
+    """None if the decoder has the encoder's `ffn_inner_dim`."""
     target_vocab_size: int | None = option(None)
     """Set for a bilingual model, whose three tables are its own."""
 

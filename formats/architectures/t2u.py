@@ -19,7 +19,7 @@ class DurationPredictorConfig:
     use_film: bool = fixed(False)
     film_cond_dim: int = 0
     input_dim: int | None = option(None)
-    """If it is not `model_dim`."""
+    """None means `model_dim`."""
 
 
 @dataclass(frozen=True)

@@ -83,9 +83,9 @@ class UnitYConfig:
     adaptor_dropout_p: float = 0.1
     use_speech_encoder: bool = option(True)
     adaptor_padding: int | None = option(None)
-    """If it is not half the kernel."""
+    """None means half the kernel's size."""
     adaptor_expansion_dim: int | None = option(None)
-    """If it is not four times `model_dim`."""
+    """None means four times `model_dim`."""
 
 
 def _on_device(model_dim: int) -> UnitYConfig:

@@ -73,9 +73,12 @@ def stream_array(samples: ArrayLike, sample_rate: int) -> Iterator[Floats]:
         raise UnityError(
             f"audio must be 1 or 2 axes of floats or int16, not {array.dtype}{array.shape}"
         )
-    frames = (
-        array[:, None] if array.ndim == 1 else array.T if len(array) < array.shape[1] else array
-    )
+    if array.ndim == 1:
+        frames = array[:, None]
+    elif array.shape[0] < array.shape[1]:
+        frames = array.T
+    else:
+        frames = array
     scale = np.float32(1 / 32768 if array.dtype == np.int16 else 1)
     starts = range(0, len(frames) if frames.size else 0, _BLOCK_FRAMES)
     blocks = (frames[start : start + _BLOCK_FRAMES].astype(np.float32) * scale for start in starts)

@@ -33,7 +33,9 @@ _force_option = click.option("--force", is_flag=True, help="Accept a quantized f
 
 
 def _check_type(context: click.Context, _option: Any, name: str | None) -> str | None:
-    known = [*RECIPES, *["auto"] * (context.command.name == "quantize")]
+    known = list(RECIPES)
+    if context.command.name == "quantize":
+        known.append("auto")
     if name is None or name.lower() in known or name.lower().endswith(".json"):
         return name
     raise click.BadParameter(f"{name!r} is not a recipe's .json file, or one of {', '.join(known)}")
@@ -65,9 +67,8 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     if (source is None) == (model_name is None):
         raise click.UsageError("give one SOURCE")
     if model_name and not out and Path(model_name).is_dir():
-        out = str(
-            Path(model_name).resolve().with_suffix(".ggml")
-        )  # Where Meta's converter puts it.
+        # Meta's converter writes beside the folder.
+        out = str(Path(model_name).resolve().with_suffix(".ggml"))
     if options["audio"] and not options["verify"]:
         raise click.UsageError("--audio is for --verify")
     try:

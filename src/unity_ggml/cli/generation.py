@@ -13,6 +13,7 @@ from unity_ggml.cli.shared import (
     PATH,
     TEXT_FILE,
     Command,
+    check_early_stop,
     json_option,
     model_defaults_option,
     print_json,
@@ -92,22 +93,22 @@ def generate(
     words = [word for word in (model, *arguments, prompt) if word is not None]
     if len(words) != (1 if prompt_file else 2) or not (model or arguments):
         raise click.UsageError("give one FILE, and one PROMPT or --prompt-file")
-    if options["early_stop_threshold"] is not None and not options["early_stop_window"]:
-        raise click.UsageError("--early-stop-threshold needs --early-stop-window")
+    check_early_stop(options)
     if scores and options["special"]:
         raise click.UsageError("--special is not for --perplexity")
     check_not_standard_output(words[0])
-    loaded, text = (
-        Model(words[0], threads, tokenizer),
-        read_text(prompt_file) if prompt_file else words[1],
-    )
+    loaded = Model(words[0], threads, tokenizer)
+    text = read_text(prompt_file) if prompt_file else words[1]
     if scores:
         _print_perplexity(loaded, text, options["context"], options["batch_size"], as_json)
         return
-    unprinted = [text]
+    unprinted_prompt = text  # It waits for the first token, so that a refusal prints nothing.
 
     def show(_index: int, more: str) -> None:
-        click.echo(((unprinted.pop() if unprinted else "") + more).encode(), nl=False)
+        nonlocal unprinted_prompt
+        output = unprinted_prompt + more
+        unprinted_prompt = ""
+        click.echo(output.encode(), nl=False)
 
     result = loaded.generate(text, on_text=None if as_json else show, **options)
     if as_json:

@@ -23,15 +23,18 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         return
     version = info["format_version"]
     origin = f"format version {version}" if version else "no checksums"
+    recipe = info["recipe"]["name"] if info["recipe"] else ""
+    if recipe and info["calibrated"]:
+        recipe += ", calibrated"
     facts = {
         "file": f"{click.format_filename(file)} ({info['container']}, {origin})",
         "name": info["name"],
         "architecture": info["architecture"],
         "licence": info["license"],
         "size": f"{format_bytes(info['bytes'])}, {info['bits_per_weight']:.2f} bits per weight",
-        "recipe": info["recipe"] and info["recipe"]["name"] + ", calibrated" * info["calibrated"],
+        "recipe": recipe,
         "parameters": f"{info['parameters']:,}",
-        "vocabulary": info["vocabulary_size"] and f"{info['vocabulary_size']:,} tokens",
+        "vocabulary": f"{info['vocabulary_size']:,} tokens" if info["vocabulary_size"] else "",
         "default language": info["default_language"],
     }
     print_table([(key, value) for key, value in facts.items() if value], "<<")

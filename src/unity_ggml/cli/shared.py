@@ -9,7 +9,7 @@ import json
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -192,6 +192,11 @@ model_defaults_option = click.option(
     help="Whether to start from the settings that came with the model. Default: yes.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def check_early_stop(options: Mapping[str, Any]) -> None:
+    if options["early_stop_threshold"] is not None and not options["early_stop_window"]:
+        raise click.UsageError("--early-stop-threshold needs --early-stop-window")
 
 
 @contextmanager

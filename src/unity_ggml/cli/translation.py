@@ -14,6 +14,7 @@ from unity_ggml.cli.lines import display_name, read_batches
 from unity_ggml.cli.shared import (
     PATH,
     Command,
+    check_early_stop,
     json_option,
     model_defaults_option,
     progress_bar,
@@ -82,17 +83,15 @@ def translate(
     model came with settings of its own, they replace the defaults below; `inspect` shows them.
     """
     has_text = bool(texts or inputs)
-    mistakes = {
-        "give TEXT, --input or --audio": not has_text and not audio,
-        "--identify needs --audio, and no text": identify and has_text,
-        "--format needs one --audio, and no text, --json or --identify": subtitles
-        and (has_text or len(audio) != 1 or as_json or identify),
-        "--n-best needs --json": (options["n_best"] or 1) > 1 and not as_json,
-        "--early-stop-threshold needs --early-stop-window": not options["early_stop_window"]
-        and options["early_stop_threshold"] is not None,
-    }
-    if mistake := next((message for message, made in mistakes.items() if made), None):
-        raise click.UsageError(mistake)
+    if not has_text and not audio:
+        raise click.UsageError("give TEXT, --input or --audio")
+    if identify and has_text:
+        raise click.UsageError("--identify needs --audio, and no text")
+    if subtitles and (has_text or len(audio) != 1 or as_json or identify):
+        raise click.UsageError("--format needs one --audio, and no text, --json or --identify")
+    if (options["n_best"] or 1) > 1 and not as_json:
+        raise click.UsageError("--n-best needs --json")
+    check_early_stop(options)
 
     for name in inputs:
         if name != "-":

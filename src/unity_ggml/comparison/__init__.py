@@ -44,9 +44,13 @@ def compare_models(
     runner = Runner(Path(base), threads)
     runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
-    parts = {runner.text_encoder: "text"} if lines else {}
-    parts |= {SPEECH: "audio"} if audio else {}
-    parts |= {DECODER: "the base's output"} if runner.has(DECODER) else {}
+    parts = {}  # The parts that each file needs, with what goes through them.
+    if lines:
+        parts[runner.text_encoder] = "text"
+    if audio:
+        parts[SPEECH] = "audio"
+    if runner.has(DECODER):
+        parts[DECODER] = "the base's output"
     for path in base, *files:
         _check_comparable(Runner(Path(path), 1), runner, parts)
     for recording in audio:
@@ -72,7 +76,10 @@ def compare_models(
 def _aligned(
     texts: Iterable[str], num_recordings: int, references: Iterable[str] | None
 ) -> tuple[list[str], list[str] | None]:
-    """Without blank lines. Those that end a file need no partner."""
+    """Returns the lines of text that are not blank, and a reference for each and each recording.
+
+    A blank line has a reference too, which is dropped, unless only blank lines follow it.
+    """
     lines, given = (
         list(itertools.islice(each, MAX_LINES + 1)) for each in (texts, references or ())
     )
@@ -102,12 +109,15 @@ def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> Non
     for part, what in parts.items():
         other.require(part, what)
     ours, theirs = other.stored, base.stored
+    prefixes = tuple(parts)
+    if DECODER in parts:
+        prefixes += ("final_proj",)
+    our_shapes = {name: spec.shape for name, spec in ours.specs.items()}
+    their_shapes = {name: spec.shape for name, spec in theirs.specs.items()}
     differing = [
         name
-        for name in ours.specs.keys() | theirs.specs.keys()
-        if name.startswith((*parts, *["final_proj"] * (DECODER in parts)))
-        and getattr(ours.specs.get(name), "shape", None)
-        != getattr(theirs.specs.get(name), "shape", None)
+        for name in our_shapes.keys() | their_shapes.keys()
+        if name.startswith(prefixes) and our_shapes.get(name) != their_shapes.get(name)
     ]
     if ours.vocabulary and theirs.vocabulary and ours.vocabulary.pieces != theirs.vocabulary.pieces:
         differing.append("the vocabulary")

@@ -36,7 +36,7 @@ class Inputs:
     audio: Sequence[Path]
     references: Sequence[str] | None
     options: Mapping[str, Any]
-    """For `translate`."""
+    """The keyword arguments of `translate`."""
 
     @property
     def labels(self) -> list[str]:
@@ -114,7 +114,7 @@ class Baseline:
             raise UnityError(f"{runner.path}: {error}") from None
 
     def _prompts(self, limit: int | None) -> list[list[int]]:
-        """In the base's tokens, with room to go on."""
+        """Returns each text in the base's tokens, cut to leave room for its continuation."""
         room = max(1, self._base.max_length(DECODER) - _CONTINUATION_TOKENS)
         return [self._base.native.tokenize(text)[:room] for text in self._inputs.texts[:limit]]
 
@@ -167,7 +167,7 @@ class Baseline:
             yield figures.divergence(p, q), p.argmax(-1) == q.argmax(-1)
 
     def _used(self, items: Iterable[T]) -> list[T]:
-        """Without those of inputs that never reach the model, such as silence."""
+        """Takes an item for each input, and drops those whose input never reached the model."""
         return list(itertools.compress(items, self._groups))
 
     def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:

@@ -34,11 +34,11 @@ class FileResult:
     tokens_per_second: float
     """Of generated tokens or, with no decoder, of frames."""
     figures: Mapping[str, Estimate]
-    """Those that apply of `FIGURES`."""
+    """The measures in `FIGURES` that apply to this model and these inputs."""
     layer_errors: Mapping[str, float]
     """The median relative error that each block adds, given the base's input to it."""
     changes: Sequence[Change]
-    """Those that changed most, worst first."""
+    """The outputs that differ most from the base's, worst first."""
 
     def to_json(self) -> dict[str, Any]:
         found = self.figures
@@ -57,7 +57,7 @@ FIGURES = {
     "bleu": ("BLEU", ".1f"),
     "wer": ("WER", ".1%"),
 }
-"""By key, a title and a format."""
+"""Each figure's title in a table, and the format of its numbers."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class Comparison:
     @property
     def caption(self) -> str:
         into = f", into {self.language}" if self.language else ""
-        against = "the references" if self.has_references else "the base's output"
-        scored = f" Text is scored against {against}." * any(
-            "chrf" in f.figures or "wer" in f.figures for f in self.files
-        )
-        inputs = f"{self.num_inputs:,} input" + "s" * (self.num_inputs != 1)
+        scored = ""
+        if any("chrf" in each.figures or "wer" in each.figures for each in self.files):
+            against = "the references" if self.has_references else "the base's output"
+            scored = f" Text is scored against {against}."
+        inputs = "1 input" if self.num_inputs == 1 else f"{self.num_inputs:,} inputs"
         return (
             f"{inputs}{into}, {self.num_positions:,} positions.{scored}"
             " Below a figure is its 95% confidence interval, if inputs differ."

@@ -11,7 +11,7 @@ import yaml
 
 
 def _text(value: object) -> str:
-    """Markdown and HTML in `value` stay text."""
+    """Escapes `value`, so that any Markdown or HTML in it shows as plain text."""
     return re.sub(r"[\\`*\[\]<>&|#!~]|(?<![^\W_])_", r"\\\g<0>", " ".join(str(value).split()))
 
 
@@ -26,7 +26,8 @@ def model_card(manifest: Mapping[str, Any]) -> str:
         terms = "The source does not state a licence. Find it out before you use these weights."
     else:
         terms = f"The weights keep their source's licence, {_text(license)}."
-        terms += " It does not allow commercial use." * ("-nc" in license.lower())
+        if "-nc" in license.lower():
+            terms += " It does not allow commercial use."
     measures = list(dict.fromkeys(key for variant in variants for key in variant["quality"]))
     rows = [
         ["File", "Type", "MB", "Bits per weight", *(key.replace("_", " ") for key in measures)],
@@ -34,10 +35,12 @@ def model_card(manifest: Mapping[str, Any]) -> str:
     ]
     commands = []
     for variant in variants:
-        name, parts = variant["files"][0]["name"], len(variant["files"])
+        name, num_parts = variant["files"][0]["name"], len(variant["files"])
+        parts_note = f" ({num_parts} parts)" if num_parts > 1 else ""
+        calibration_note = ", calibrated" if variant["calibration"] else ""
         rows.append([
-            _text(name) + f" ({parts} parts)" * (parts > 1),
-            _text(variant["type"]) + ", calibrated" * bool(variant["calibration"]),
+            _text(name) + parts_note,
+            _text(variant["type"]) + calibration_note,
             f"{variant['bytes'] / 1e6:.1f}",
             f"{variant['bits_per_weight']:.2f}",
             *(_text(variant["quality"].get(key, "-")) for key in measures),
@@ -50,7 +53,7 @@ def model_card(manifest: Mapping[str, Any]) -> str:
         f"    {' '.join(line.splitlines())}\n" for line in ["unity-ggml check .", *commands]
     )
     has_legacy = any(variant["format"] == "bin" for variant in variants)
-    legacy = " A `.bin` has no room for those tests of its layers." * has_legacy
+    legacy = " A `.bin` has no room for those tests of its layers." if has_legacy else ""
     return f"""---
 {yaml.safe_dump(front, allow_unicode=True)}---
 

@@ -109,11 +109,10 @@ def _checks_passed(path: Path, threads: int | None) -> str:
     native = NativeModel(path, threads)
     _check_vocabulary(path, opened.model, native)
     if opened.format_version is None:
-        return "it loads, but has no checksums" + (
-            ": Meta's converter wrote it, or it was cut before them"
-            if opened.container is GGML
-            else ""
-        )
+        reason = ""
+        if opened.container is GGML:
+            reason = ": Meta's converter wrote it, or it was cut before them"
+        return f"it loads, but has no checksums{reason}"
     passed = f"the checksums of all {len(opened.model.tensors):,} tensors are right"
     if not opened.model.probes:
         return f"{passed}; it has no probes, which `release` adds"

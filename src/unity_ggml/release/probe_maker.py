@@ -48,4 +48,6 @@ def _limit(model: Model, name: str) -> float:
         for inner_name, inner in layer.walk(name)
         for tensor, spec in inner.own_tensors(inner_name).items()
     )
-    return _EXACT_LIMIT if not rounds else _BLOCK_LIMIT if layer.children else _PRODUCT_LIMIT
+    if not rounds:
+        return _EXACT_LIMIT
+    return _BLOCK_LIMIT if layer.children else _PRODUCT_LIMIT

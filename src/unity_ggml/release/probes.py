@@ -1,4 +1,7 @@
-"""Probes: for each layer, a digest of its output on an input that is made from its name."""
+"""Probes are fingerprints of each layer's output, with which `check` tests a file without PyTorch.
+
+A probe's input is noise that is seeded by the layer's name, so only the fingerprint is stored.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,10 @@ def make_inputs(name: str, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
 
 
 def digest(output: np.ndarray) -> np.ndarray:
-    """Sums with random signs. They keep the relative size of a difference, wherever it is."""
+    """Returns a fingerprint of `output`: a few sums of its values, with random signs.
+
+    Two outputs' fingerprints differ by about the same share as the outputs, wherever those differ.
+    """
     noise = _noise("digest", output.size)
     signed = output.ravel().astype(np.float64) * np.where(noise >> 31, -1, 1)
     return np.asarray(np.bincount(noise % _DIGEST_SIZE, signed, _DIGEST_SIZE) / output.size**0.5)
@@ -52,7 +58,7 @@ def pack_digest(values: np.ndarray) -> str:
 
 
 def replay(native: NativeModel, probes: bytes) -> dict[str, tuple[float, float]]:
-    """For each layer, its relative error and the limit."""
+    """Runs the probes, and returns each layer's relative error and the limit on it."""
     results = {}
     try:
         stored = json.loads(probes)

@@ -84,7 +84,8 @@ def verify_file(
         return Report.of(checks, source, notes)
     tokenization, note = check_tokenization(native, model, source)
     checks += tokenization
-    notes += [note] if note else []
+    if note:
+        notes.append(note)
     checks += check_forward(native, model, source, inputs)
     sound = all(check.ok for check in checks)
     return Report.of(

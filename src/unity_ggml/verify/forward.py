@@ -32,7 +32,7 @@ _ELEMENTWISE_LIMIT = 1e-5
 # docs/verification.md has the measurements behind them.
 _BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
 _STACK_LIMITS = (1e-4, 3e-3, 1e-4)
-_TO_8_BITS = 2
+_NOT_ROUNDED, _TO_F16, _TO_8_BITS = range(3)
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -143,17 +143,21 @@ def _limit(model: Model, name: str) -> float:
     layer = model.layers[name]
     if not layer.children:
         return _SINGLE_LIMITS.get(layer.kind, _ELEMENTWISE_LIMIT)
-    return (_STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS)[_rounding(model, name)]
+    limits = _STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS
+    return limits[_rounding(model, name)]
 
 
 def _rounding(model: Model, name: str) -> int:
+    """Returns how the runtime rounds the activations inside a layer, which its weights decide."""
     types = {
         model.tensor(tensor).type
         for inner_name, inner in model.layers[name].walk(name)
         for tensor, spec in inner.own_tensors(inner_name).items()
         if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
-    return _TO_8_BITS if any(each.is_quantized for each in types) else int(TensorType.F16 in types)
+    if any(each.is_quantized for each in types):
+        return _TO_8_BITS
+    return _TO_F16 if TensorType.F16 in types else _NOT_ROUNDED
 
 
 @_one_torch_thread()  # So that the figures do not depend on the number of cores.
@@ -224,9 +228,15 @@ def _run_model(
     if wants("text_decoder", "final_proj"):
         x = embed("text_decoder_frontend", 20) if can_run("text_decoder_frontend") else made_up(20)
         if can_run("text_decoder"):
-            attends = "text_decoder.layers.0.encoder_decoder_attn" in source.layers
-            memory = [made_up(24), *outputs.values()][-1:] * attends
-            x = outputs["text_decoder"] = run("text_decoder", x, *memory)
+            has_cross_attention = "text_decoder.layers.0.encoder_decoder_attn" in source.layers
+            if has_cross_attention:
+                encoder_output = outputs.get("text_encoder", outputs.get("speech_encoder"))
+                if encoder_output is None:
+                    encoder_output = made_up(24)
+                x = run("text_decoder", x, encoder_output)
+            else:
+                x = run("text_decoder", x)
+            outputs["text_decoder"] = x
         if can_run("final_proj"):
             outputs["final_proj"] = run("final_proj", x)
     return outputs

@@ -34,8 +34,10 @@ def input_shapes(layer: Layer, length: int) -> list[tuple[int, int]]:
     length = max(length, settings.get("kernel_size", 0), settings.get("stride", 0))
     if "num_fbank_channels" in settings:
         length -= length % settings["stride"]
-    is_decoder = any("encoder_decoder_attn" in each.children for _, each in layer.walk())
-    return [(length, width), (length + 4, width)][: 1 + is_decoder]
+    shapes = [(length, width)]
+    if any("encoder_decoder_attn" in each.children for _, each in layer.walk()):
+        shapes.append((length + 4, width))  # The encoder's output, with a length of its own.
+    return shapes
 
 
 @dataclass(frozen=True)

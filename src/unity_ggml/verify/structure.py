@@ -15,9 +15,10 @@ from unity_ggml.verify.report import Check
 def owner_of(model: Model, tensor: str) -> str:
     """The layer under which a tensor is reported."""
     parent = tensor.rpartition(".")[0]
-    is_weight = parent in model.layers and tensor in model.layers[parent].own_tensors(parent)
-    if is_weight or tensor in model.layers:
-        return parent if is_weight else tensor
+    if parent in model.layers and tensor in model.layers[parent].own_tensors(parent):
+        return parent
+    if tensor in model.layers:  # A table of positions has its layer's name.
+        return tensor
     return next((n for n, layer in model.layers.items() if tensor in layer.own_tensors(n)), tensor)
 
 
@@ -88,12 +89,10 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
     if found.merges != expected.merges and (found.merges or found.pipeline):
         return "its merges differ from the source's"
     # Meta's files have no default language, and the legacy file no merges or end tokens.
-    return _differences(
-        found.settings,
-        expected.settings,
-        found.settings.keys()
-        - {"default_language", *["end_token", "end_of_turn"] * (not found.merges)},
-    )
+    ignored = {"default_language"}
+    if not found.merges:
+        ignored |= {"end_token", "end_of_turn"}
+    return _differences(found.settings, expected.settings, found.settings.keys() - ignored)
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:
