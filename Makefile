@@ -53,7 +53,7 @@ test-fairseq2: install
 	build/fairseq2/bin/pip uninstall --quiet --yes unity-ggml
 	build/fairseq2/bin/pip install --quiet "$$(ls -t build/wheel/*.whl | head -1)[fairseq2]" \
 		fairseq2==0.2.1 torch==2.2.2 'numpy<2' pytest
-	build/fairseq2/bin/pytest -m fairseq2 tests/test_fairseq2.py
+	build/fairseq2/bin/pytest -m fairseq2 tests/converter/test_fairseq2.py
 
 # pip builds it for this CPU, which takes some minutes.
 $(VENV)/.llama-cpp: $(VENV)/.tools
@@ -64,8 +64,10 @@ test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
 SANITIZED := build/sanitize/unity_ggml/_native
-NATIVE_TESTS := containers damage false_claims generate kernels layers mpt mpt_tokens search \
-	translate_speech translate_text translation_goldens
+NATIVE_TESTS := tests/architectures/test_mpt.py \
+	$(patsubst %,tests/formats/test_%.py,containers damage false_claims) \
+	$(patsubst %,tests/native/test_%.py,generate kernels layers mpt_tokens search \
+		translate_speech translate_text translation_goldens)
 FUZZ_SECONDS ?= 1200
 FUZZ_LOADERS ?= ggml gguf bin
 
@@ -80,7 +82,7 @@ $(SANITIZED): install
 test-sanitize: $(SANITIZED)
 	LD_PRELOAD="$$(ldd $</lib/libunity.so | awk '/asan/ {print $$3}')" PYTHONPATH=$(abspath build/sanitize) \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		$(BIN)/pytest --capture=sys $(NATIVE_TESTS:%=tests/test_%.py)
+		$(BIN)/pytest --capture=sys $(NATIVE_TESTS)
 
 fuzz: $(FUZZ_LOADERS:%=fuzz-%)
 fuzz-%: $(SANITIZED)

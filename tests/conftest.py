@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import unity_ggml
-from tests.stand_in_hub import StandInHub
+from tests.helpers.stand_in_hub import StandInHub
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT
 
 # The tests run side by side, and PyTorch's threads would spin on each other's cores.

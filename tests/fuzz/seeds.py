@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 
 import unity_ggml
-from tests.small_models import write_unity
+from tests.architectures.test_bart import save_random_model
+from tests.architectures.test_mpt import save_mpt
+from tests.helpers.small_models import write_unity
 from tests.support import parse_ggml
-from tests.test_bart import save_random_model
-from tests.test_mpt import save_mpt
 
 
 def write_seeds(loader, folder, scratch):

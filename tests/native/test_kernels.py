@@ -1,0 +1,99 @@
+"""Each variant of kernel against NumPy and the goldens, and 4-bit scoring against the exact."""
+
+import gguf
+import numpy as np
+import pytest
+import torch
+
+import unity_ggml
+from benchmarks.random_models import write_tokenizer
+from tests.native.test_layers import CASES, check_case
+from tests.native.test_translation_goldens import check_beams
+from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
+from unity_ggml import NativeError
+from unity_ggml.native_loader import encode_rows
+
+
+@pytest.fixture(params=["avx512_vnni", "avx512", "avx2", "ggml"])
+def variant(request, monkeypatch, tiny_file):
+    path = tiny_file()
+    monkeypatch.setenv("UNITY_KERNELS", request.param)
+    try:
+        assert unity_ggml.load(path).kernels == request.param
+    except NativeError:
+        pytest.skip(f"this CPU does not run {request.param}")
+    return request.param
+
+
+def test_goldens(variant, tiny_file, goldens):
+    model = unity_ggml.load(tiny_file())
+    for case in CASES.values():
+        check_case(model.forward, case, goldens)
+    check_beams(model, TEXT_SAMPLES[::3])
+
+
+@pytest.mark.parametrize("type", ["f16", "q8_0", "q4_1"])
+def test_verify_passes(variant, type, tiny_file):
+    assert unity_ggml.verify_model(tiny_file(type), TINY).ok
+
+
+@pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
+def test_products_use_gguf_pys_values(variant, type):
+    torch.manual_seed(0)
+    module = torch.nn.Linear(512 if type in ALL_QUANTIZED else 203, 75)
+    module.weight.data += torch.randn(75, 1) / 20
+    module.weight.data[1] = -1
+    model = unity_ggml.load(unity_ggml.convert_model(module, "x.gguf", type=type, verify=True))
+    (stored,) = (t for t in gguf.GGUFReader("x.gguf").tensors if t.name == "weight")
+    assert stored.tensor_type.name == type.upper()
+    weights = gguf.quants.dequantize(stored.data, stored.tensor_type).astype(np.float64)
+
+    # Eight bits hold these inputs exactly. The second would overflow sums of 16 bits.
+    x = np.random.default_rng(0).integers(-8, 9, (1200, weights.shape[1])).astype(np.float32)
+    x[:, ::32] = 127
+    x[0], x[1] = 0, 127 if variant != "ggml" else x[1]
+    whole = model.forward("", x)
+    assert_close(whole[2:], (x @ weights.T + module.bias.data.numpy())[2:], 1e-5)
+    assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
+    for width in range(1, 15) if variant != "ggml" else ():
+        np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
+
+
+def test_q8_0_has_ggmls_bytes(variant):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(200, 96)) * 10 ** rng.uniform(-8, 4, (200, 1))).astype(np.float32)
+    rows[0], rows[1], rows[1, ::32] = 0, np.arange(-48, 48) + 0.5, 127  # Ties.
+    expected = gguf.quants.quantize(rows, gguf.GGMLQuantizationType.Q8_0)
+    np.testing.assert_array_equal(encode_rows(rows, 8).data, expected)
+
+
+def test_four_bit_scoring_finds_the_exact_tokens(variant, state_dict, save_checkpoint):
+    torch.manual_seed(0)
+    table = state_dict["final_proj.weight"]
+    extra = table[torch.randint(4, 421, (9000,))] * 0.7 + torch.randn(9000, 128) * table.std() / 4
+    larger = torch.cat([table[:421], extra, table[421:]])
+    path = save_checkpoint(
+        {k: larger if t.shape == (428, 128) else t for k, t in state_dict.items()}
+    )
+    write_tokenizer(path.with_name("tokenizer.model"), 9420)
+    hparams = {"mt_model_config__vocab_info__size": 9428}
+    model = unity_ggml.load(unity_ggml.convert_model(path, "x.gguf", type="q8_0", hparams=hparams))
+
+    texts = [sample["text"] for sample in TEXT_SAMPLES if sample["reference"]]
+    fast, exact = (model.translate(texts, tgt_lang="fra", exact=mode) for mode in (False, True))
+    assert [each.tokens for each in fast] == [each.tokens for each in exact]
+    errors = np.abs(
+        np.concatenate(
+            [np.subtract(a.step_scores, b.step_scores) for a, b in zip(fast, exact, strict=True)]
+        )
+    )
+    # Only the normaliser's tail is approximate, and here it holds much of the probability.
+    assert errors.max() < 0.1
+    assert errors.any() == (variant != "ggml")
+
+
+def test_an_unknown_variant_is_refused(tiny_file, monkeypatch):
+    path = tiny_file()
+    monkeypatch.setenv("UNITY_KERNELS", "fastest")
+    with pytest.raises(NativeError, match=r"runs only these:.* ggml"):
+        unity_ggml.load(path)
