@@ -45,6 +45,11 @@ def read_json(path):
 
 TEXT_SAMPLES = read_json(GOLDENS / "text_samples.json")
 SPEECH_SAMPLES = read_json(GOLDENS / "speech_samples.json")
+ODD_TEXTS = [
+    case["text"]
+    for case in read_json(GOLDENS / "tokenizer.json")["cases"]
+    if "<" not in case["text"]
+]
 
 
 def json_lines(result):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model
+from tests.helpers.bart_models import save_random_model
 from tests.support import (
     ALL_QUANTIZED,
     GOLDENS,

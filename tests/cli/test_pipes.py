@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import unity_ggml
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.mpt_models import save_mpt
 from tests.support import GOLDENS, TINY, cli, installed, refusal
 from unity_ggml.cli import lines, main
 

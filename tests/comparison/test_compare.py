@@ -8,7 +8,7 @@ import sacrebleu
 import torch
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model
+from tests.helpers.bart_models import save_random_model
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, program, refusal, run
 from unity_ggml.comparison import figures
 

@@ -17,7 +17,7 @@ import yaml
 
 import unity_ggml
 from benchmarks.random_models import write_tokenizer
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.mpt_models import save_mpt
 from tests.support import (
     TINY,
     TINY_CHECKPOINT,

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.bart_models import save_random_model
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.transformers_models import new_tokenizer, random_model
 from tests.support import TEXT_SAMPLES, cli, installed, json_lines, read_json, refusal, run, shared
 

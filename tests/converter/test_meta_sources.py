@@ -13,7 +13,7 @@ import unity_ggml
 from benchmarks.random_models import random_tensor
 from tests.helpers.small_models import write_tokenizer
 from tests.helpers.training import module_with, save_as_metas_fine_tuner
-from tests.native.test_translation_goldens import assert_same, check_beams
+from tests.helpers.translation_goldens import assert_same, check_beams
 from tests.support import (
     GOLDENS,
     SPEECH_SAMPLES,

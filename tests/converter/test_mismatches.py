@@ -7,7 +7,7 @@ import pytest
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from benchmarks.random_models import write_tokenizer
-from tests.architectures.test_mpt import edit_config, save_mpt
+from tests.helpers.mpt_models import edit_config, save_mpt
 from tests.helpers.transformers_models import random_model, save
 from tests.support import TINY, TINY_CHECKPOINT, read_json, refusal, shared
 from unity_ggml.converter.vocabulary import read_sentencepiece

@@ -15,8 +15,8 @@ from sentencepiece import sentencepiece_model_pb2
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, trainers
 
 import unity_ggml
-from tests.architectures.test_bart import greedy, save_random_model
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.bart_models import greedy, save_random_model
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.transformers_models import new_tokenizer, random_model, write_old_tokenizer
 from tests.support import TEXT_SAMPLES, TINY, cli, read_json, refusal, shared
 

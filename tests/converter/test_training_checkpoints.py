@@ -17,8 +17,8 @@ from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoi
 from torch.nn.parallel import DistributedDataParallel
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model as save_bart
-from tests.architectures.test_mpt import logits_of, save_mpt
+from tests.helpers.bart_models import save_random_model as save_bart
+from tests.helpers.mpt_models import logits_of, save_mpt
 from tests.helpers.training import module_with
 from tests.helpers.transformers_models import check_text, new_tokenizer, random_model, save
 from tests.support import TINY, assert_close, cli, installed, read_json, refusal, run, shared

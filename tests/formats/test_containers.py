@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 
 import unity_ggml
+from tests.helpers.model_files import SUFFIXES, assert_both_readers_refuse
 from tests.support import TINY, assert_close, cli, parse_ggml, refusal
 from unity_ggml import NativeError, UnityError
 from unity_ggml.formats import GGML, GGUF, Tensor, metadata, read_file
-
-SUFFIXES = ["ggml", "gguf"]
 
 
 @pytest.mark.parametrize(("first", "second"), [SUFFIXES, SUFFIXES[::-1]])
@@ -72,13 +71,6 @@ def test_inspect(tiny_file):
     text = cli("inspect", path, "--tensors").stdout
     assert "4 languages: eng fra deu spa" in text
     assert "final_proj.weight" in text
-
-
-def assert_both_readers_refuse(path, message):
-    with pytest.raises(UnityError, match=message):
-        read_file(Path(path))
-    with pytest.raises(NativeError, match=message):
-        unity_ggml.load(path)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import unity_ggml
-from tests.formats.test_containers import SUFFIXES, assert_both_readers_refuse
+from tests.helpers.model_files import SUFFIXES, assert_both_readers_refuse
 from tests.helpers.small_models import write_unity
 from tests.support import cli, installed, parse_ggml, program, refusal, run
 from unity_ggml.formats import read_file

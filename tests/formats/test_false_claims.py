@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import unity_ggml
-from tests.architectures.test_mpt import save_mpt
-from tests.formats.test_containers import assert_both_readers_refuse
+from tests.helpers.model_files import assert_both_readers_refuse
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import cli, refusal
 from unity_ggml import NativeError

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import unity_ggml
-from tests.architectures.test_bart import ODD_TEXTS
-from tests.architectures.test_mpt import add_biases, logits_of, save_mpt
-from tests.support import assert_close, cli, read_json, shared
+from tests.helpers.mpt_models import add_biases, logits_of, save_mpt
+from tests.support import ODD_TEXTS, assert_close, cli, read_json, shared
 
 pytestmark = pytest.mark.llama_cpp
 

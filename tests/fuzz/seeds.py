@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.bart_models import save_random_model
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import parse_ggml
 

@@ -10,7 +10,7 @@ import torch
 from transformers import generation
 
 import unity_ggml
-from tests.architectures.test_mpt import TEXTS, logits_of, save_mpt
+from tests.helpers.mpt_models import TEXTS, logits_of, save_mpt
 from tests.support import cli, refusal
 from unity_ggml import CheckedRows, NativeError, gather_rows
 

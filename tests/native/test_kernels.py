@@ -7,8 +7,8 @@ import torch
 
 import unity_ggml
 from benchmarks.random_models import write_tokenizer
-from tests.native.test_layers import CASES, check_case
-from tests.native.test_translation_goldens import check_beams
+from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
 from unity_ggml.native_loader import encode_rows

@@ -10,9 +10,8 @@ import tokenizers
 import torch
 
 import unity_ggml
-from tests.architectures.test_bart import ODD_TEXTS
-from tests.architectures.test_mpt import save_mpt
-from tests.support import cli, read_json, refusal
+from tests.helpers.mpt_models import save_mpt
+from tests.support import ODD_TEXTS, cli, read_json, refusal
 from unity_ggml import NativeError
 
 

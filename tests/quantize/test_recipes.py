@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import unity_ggml
-from tests.architectures.test_bart import save_random_model
+from tests.helpers.bart_models import save_random_model
 from tests.support import ALL_QUANTIZED, TINY, cli, read_json, refusal
 from unity_ggml.formats import TensorType, read_file
 from unity_ggml.native_loader import decode_rows, encode_rows

@@ -18,10 +18,10 @@ import pytest
 import yaml
 
 import unity_ggml
-from tests.architectures.test_mpt import save_mpt
+from tests.helpers.faults import FFN, changed, zero_a_block
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import ROOT, TINY, cli, installed, read_json, refusal, run
-from tests.verify.test_verify import FFN, changed, zero_a_block
 from unity_ggml import NativeError
 from unity_ggml.conversion import writing
 from unity_ggml.formats import read_file

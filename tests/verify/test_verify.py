@@ -11,10 +11,11 @@ import soundfile
 import torch
 
 import unity_ggml
+from tests.helpers.faults import FFN, changed, zero_a_block
 from tests.support import QUANTIZED, TINY, TYPES, cli, refusal, shared
 from unity_ggml.conversion import writing
 from unity_ggml.converter import Source, load_source
-from unity_ggml.formats import Layer, Tensor, container_for
+from unity_ggml.formats import Layer, container_for
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import encode, plan_types, recipe_named
 from unity_ggml.verify import reference
@@ -66,12 +67,6 @@ def test_awkward_weights_pass(type, state_dict, save_checkpoint):
     cli("convert", save_checkpoint(state_dict), "--parts=text_encoder", "--type", type, "--verify")
 
 
-def changed(model, name, change):
-    old = model.tensor(name)
-    new = Tensor.from_array(np.ascontiguousarray(change(old.numpy().copy())))
-    return replace(model, tensors={**model.tensors, name: replace(new, scale=old.scale)})
-
-
 def configured(model, **changes):
     config, options = model.root.flat_config(), model.root.flat_options()
     for key, value in changes.items():
@@ -94,11 +89,6 @@ def swapped_layers(model):
     return replace(model, tensors={name: model.tensors[partner(name)] for name in model.tensors})
 
 
-def zero_a_block(weights):
-    weights[77, 64:96] = 0
-    return weights
-
-
 def unscaled_embedding(model):
     if model.tensor("text_decoder_frontend.embed.weight").scale == 1:
         return configured(model, **{"text_decoder_frontend.scale": 1.0})
@@ -106,7 +96,6 @@ def unscaled_embedding(model):
 
 
 Q = "speech_encoder.inner.layers.1.self_attn.q_proj"
-FFN = "text_encoder.layers.1.ffn.output_proj"
 NORM = "speech_encoder.inner.layers.0.conv_layer_norm"
 ATTN = "text_decoder.layers.1.encoder_decoder_attn"
 UNITS = "t2u_model.decoder.layers.0.self_attn.v_proj"
@@ -169,9 +158,11 @@ def test_a_runtime_that_miscomputes_a_layer_is_caught(layer, type, tiny_file, mo
     monkeypatch.setattr(NativeModel, "forward", forward)
     report = unity_ggml.verify_model(tiny_file(type), TINY)
     wrong = [(each.name, each.worst.what) for each in report.layers if not each.ok]
-    # A quantized stack is compared with its own blocks.
-    around = [("speech_encoder.inner", "forward")] * (type == "q4_0" and layer.endswith("layers.1"))
-    assert wrong == [(layer, "forward"), *around]
+    expected = [(layer, "forward")]
+    if type == "q4_0" and layer.endswith("layers.1"):
+        # A quantized stack is compared with its own blocks.
+        expected.append(("speech_encoder.inner", "forward"))
+    assert wrong == expected
 
 
 def test_the_reference_must_round_activations(tiny_file, monkeypatch):

@@ -1,0 +1,21 @@
+"""Puts faults into a model's weights, for verification to find."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unity_ggml.formats import Tensor
+
+
+def changed(model, name, change):
+    old = model.tensor(name)
+    new = Tensor.from_array(np.ascontiguousarray(change(old.numpy().copy())))
+    return replace(model, tensors={**model.tensors, name: replace(new, scale=old.scale)})
+
+
+def zero_a_block(weights):
+    weights[77, 64:96] = 0
+    return weights
+
+
+FFN = "text_encoder.layers.1.ffn.output_proj"
