@@ -1,15 +1,19 @@
 """What earlier releases wrote still opens, and what programs were written against is still there.
 
 Nothing in `tests/released` may change. A new format version gets a folder, and `interface.txt` only
-gains lines: `python -m tests.test_compatibility` prints today's.
+gains lines: `python -m tests.test_compatibility` prints today's. `modules.txt` lists each released
+module, and as `module:name` each of its public functions and classes.
 """
 
 import inspect
 import re
+import sys
+from importlib import import_module
 
 import pytest
 
 import unity_ggml
+from tests.helpers.c_header import declarations
 from tests.support import ROOT, cli, read_json, run
 from unity_ggml.cli import main
 from unity_ggml.formats import read_file
@@ -40,13 +44,7 @@ def python_interface():
 
 
 def c_interface():
-    header = re.sub(
-        r"/\*.*?\*/|^#.*?$",
-        "",
-        (install_prefix() / "include/unity.h").read_text(),
-        flags=re.S | re.M,
-    )
-    header = " ".join(header.split())
+    header = declarations()
     yield from (f"c {each}" for each in re.findall(r"UNITY_API (.*?);", header))
     for name, body in re.findall(r"typedef (?:struct|enum) (\w+) \{(.*?)\}", header):
         members = (each.strip() for each in body.split(";" if ";" in body else ","))
@@ -71,6 +69,21 @@ def test_the_interface_only_grows():
     assert sorted(interface() - pinned) == [], "add these to interface.txt"
     exported = run("nm", "--dynamic", install_prefix() / "lib/libunity.so").stdout.split()
     assert set(re.findall(r"\b(unity_\w+)\(", "\n".join(pinned))) <= set(exported)
+
+
+def test_every_released_name_still_imports():
+    missing = []
+    for line in (RELEASED / "modules.txt").read_text().splitlines():
+        module_name, _, name = line.partition(":")
+        module = import_module(module_name)
+        if name and not hasattr(module, name):
+            missing.append(line)
+    assert missing == []
+
+
+def test_importing_the_package_does_not_import_torch():
+    script = "import sys, unity_ggml; unity_ggml.examples.Runner; print('torch' in sys.modules)"
+    assert run(sys.executable, "-c", script).stdout == "False\n"
 
 
 def test_the_first_release_opens_whole():

@@ -20,7 +20,7 @@ from unity_ggml.converter.huggingface.repository import (
     owns,
     tokenizer_repository,
 )
-from unity_ggml.converter.huggingface.shards import Shards
+from unity_ggml.converter.huggingface.shards import UnwrappedShards
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
@@ -78,7 +78,7 @@ def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None
     vocabulary = _read_vocabulary(source, kind, settings, base, adapter_config)
     defaults = kind.read_defaults(generation, vocabulary) if vocabulary else {}
 
-    shards = Shards(base, kind)
+    shards = UnwrappedShards(base, kind)
     declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
     needed = {key for name in source.selected(declared).specs for key in kind.rules.keys_for(name)}
     if needed & set(kind.tables):
