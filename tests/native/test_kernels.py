@@ -1,5 +1,7 @@
 """Each variant of kernel against NumPy and the goldens, and 4-bit scoring against the exact."""
 
+from pathlib import Path
+
 import gguf
 import numpy as np
 import pytest
@@ -13,15 +15,30 @@ from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
 from unity_ggml.native_loader import encode_rows
 
+# The features that each variant needs, as Linux names them.
+_AVX2 = {"avx2", "fma", "f16c"}
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+FEATURES = {"avx512_vnni": _AVX512 | {"avx512_vnni"}, "avx512": _AVX512, "avx2": _AVX2}
 
-@pytest.fixture(params=["avx512_vnni", "avx512", "avx2", "ggml"])
+
+def is_known_to_run(variant):
+    """Asks the system and not the library, so that a library that has lost a variant fails."""
+    if variant == "ggml":
+        return True
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and FEATURES[variant] <= set(cpuinfo.read_text().split())
+
+
+@pytest.fixture(params=[*FEATURES, "ggml"])
 def variant(request, monkeypatch, tiny_file):
     path = tiny_file()
     monkeypatch.setenv("UNITY_KERNELS", request.param)
     try:
         assert unity_ggml.load(path).kernels == request.param
-    except NativeError:
-        pytest.skip(f"this CPU does not run {request.param}")
+    except NativeError as error:
+        if "runs only these" in str(error) and not is_known_to_run(request.param):
+            pytest.skip(f"this CPU does not run {request.param}")
+        raise
     return request.param
 
 
