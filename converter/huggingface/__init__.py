@@ -20,7 +20,7 @@ from unity_ggml.converter.huggingface.repository import (
     owns,
     tokenizer_repository,
 )
-from unity_ggml.converter.huggingface.shards import Shards
+from unity_ggml.converter.huggingface.shards import UnwrappedShards
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
@@ -78,7 +78,7 @@ def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None
     vocabulary = _read_vocabulary(source, kind, settings, base, adapter_config)
     defaults = kind.read_defaults(generation, vocabulary) if vocabulary else {}
 
-    shards = Shards(base, kind)
+    shards = UnwrappedShards(base, kind)
     declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
     needed = {key for name in source.selected(declared).specs for key in kind.rules.keys_for(name)}
     if needed & set(kind.tables):
@@ -143,10 +143,12 @@ def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
 
 def _base_of(adapter: AdapterConfig, source: Source) -> Repository:
     name, own = source.base or adapter.base_name, adapter.repository
-    # A path in an adapter from the hub is one on its author's machine.
-    folders = (
-        [Path(name)] if source.base else [Path(name), Path(own.where, name)] if own.is_local else []
-    )
+    if source.base:
+        folders = [Path(name)]
+    elif own.is_local:
+        folders = [Path(name), Path(own.where, name)]
+    else:
+        folders = []  # A path in an adapter from the hub is one on its author's machine.
     if name and (folder := next(filter(Path.is_dir, folders), None)):
         return Repository.folder(folder)
     if name.count("/") == 1 and name[0] not in "./":
