@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo test test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install demo test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
 
 install: $(VENV)/.built
 
@@ -32,6 +32,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+test-stock: install
+	UNITY_KERNELS=ggml $(BIN)/pytest --numprocesses auto --dist loadfile tests/native tests/architectures tests/verify
 
 # Downloads published weights.
 test-real: install

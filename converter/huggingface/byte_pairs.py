@@ -14,7 +14,7 @@ from unity_ggml.converter.huggingface import added_tokens, pipeline
 from unity_ggml.converter.huggingface.pipeline import Document, UnsupportedError
 from unity_ggml.converter.huggingface.repository import Repository, tokenizer_repository
 from unity_ggml.formats import UnityError, Vocabulary
-from unity_ggml.formats.byte_spelling import spell
+from unity_ggml.formats.byte_spelling import spell, unspell
 from unity_ggml.formats.pipeline import Step, pack_steps
 from unity_ggml.formats.vocabulary import TokenType
 
@@ -35,6 +35,7 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     document = read_mapping(path) if path else _from_separate_files(repository)
     origin = path or repository.first([FILES[1]])
     with _reading(origin):
+        _warn_of_other_files(repository, document)
         if (frame := pipeline.framing_tokens(document)) not in ((["<s>"], ["</s>"]), ([], [])):
             raise _unsupported_frame(frame)
         document = _with_control_tokens(_without_rowless_mask(document, size))
@@ -42,6 +43,7 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
             pipeline.added_step(token, token["content"] in _BART_CONTROL_TOKENS)
             for token in document["added_tokens"]
         ]
+        added_tokens.check_rows(_pieces(document), size, added_tokens.MAX_SPARE_ROWS)
         return _vocabulary(document, size, added, origin)
 
 
@@ -53,13 +55,17 @@ def read_language_model_tokens(
         raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
     document = read_mapping(path)
     with _reading(path):
+        _warn_of_other_files(repository, document)
+        added_tokens.check_rows(_pieces(document), size)
         tokens = document.get("added_tokens", [])
         added = [pipeline.added_step(token, token["special"]) for token in tokens]
         vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
         num_tokens = len(_pieces(document))
         types = bytearray([TokenType.NORMAL] * num_tokens).ljust(size, bytes([TokenType.PADDING]))
         for token in tokens:
-            types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
+            # The piece `é` spells one byte. Adding that word takes the piece's id, not its meaning.
+            if vocabulary.pieces[token["id"]] == spell(token["content"].encode()):
+                types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
         ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
     if len(ends) > 2:
         extra = ", ".join(ends[2:])
@@ -78,6 +84,18 @@ def _reading(path: Path) -> Iterator[None]:
         raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
 
 
+def _warn_of_other_files(repository: Repository, document: Document) -> None:
+    """Where a tokenizer's files disagree, the runtime follows `tokenizer.json`."""
+    added_tokens.warn_of_unlisted(repository, document)
+    configured = repository.settings("tokenizer_config.json").get("add_prefix_space")
+    if configured is not None and configured != any(pipeline.byte_level_steps(document)):
+        log.warning(
+            "%s: tokenizer_config.json and tokenizer.json disagree on add_prefix_space;"
+            " the runtime follows tokenizer.json",
+            repository.where,
+        )
+
+
 def _pieces(document: Document) -> dict[int, str]:
     base = {index: piece for piece, index in document["model"]["vocab"].items()}
     added = document.get("added_tokens", [])
@@ -88,13 +106,13 @@ def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: P
     pipeline.check_sections(document, ["BPE"], origin)
     steps = [*pipeline.normalizer_steps(document), *pipeline.byte_level_steps(document)]
     pieces, merges = _pieces(document), pipeline.merge_lines(document)
-    added_tokens.check_rows(pieces, size)
-    # A token that was added although the vocabulary had it keeps the spelling that merges make.
     base = document["model"]["vocab"]
-    spelled = [
-        pieces[index] if base.get(pieces[index]) == index else spell(pieces[index].encode())
-        for index in range(len(pieces))
-    ]
+    spelled = [pieces[index] for index in range(len(pieces))]
+    for token in document.get("added_tokens", []):
+        content = token["content"]
+        # A word that was added although the vocabulary had it keeps the spelling that merges make.
+        if base.get(content) != token["id"] or spell(unspell(content)) != content:
+            spelled[token["id"]] = spell(content.encode())
     merged = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
     if absent := sorted(merged - base.keys()):
         raise UnityError(f"its merges use {absent[0]!r}, which its vocabulary lacks")

@@ -19,6 +19,7 @@ from tests.helpers.bart_models import greedy, save_random_model
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.transformers_models import new_tokenizer, random_model, write_old_tokenizer
 from tests.support import TEXT_SAMPLES, TINY, cli, read_json, refusal, shared
+from unity_ggml.formats import read_file
 
 NLLB, SEAMLESS = "M2M100ForConditionalGeneration", "SeamlessM4Tv2ForTextToText"
 TEXTS = [sample["text"] for sample in TEXT_SAMPLES]
@@ -283,3 +284,40 @@ def test_an_unknown_that_the_text_cannot_show_gets_a_warning(nllb):
 def test_a_long_run_of_unknown_characters(model):
     """In quadratic time, this would take hours."""
     assert model.tokenize("語" * 3_000_000) == model.tokenize("語")
+
+
+def test_added_words_that_the_byte_level_vocabulary_has():
+    """`é` is also the spelling of a byte, and GPT-NeoX lists runs of plain spaces as pieces."""
+    _, tokenizer = save_mpt("mpt", vocab_size=352)
+    document = json.loads(tokenizer.to_str())
+    spaces = document["model"]["vocab"]["   "] = tokenizer.get_vocab_size()
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
+    tokenizer.add_tokens(["é", "   "])
+    tokenizer.save("mpt/tokenizer.json")
+    path = unity_ggml.convert_model("mpt")
+    assert read_file(path).model.vocabulary.pieces[tokenizer.token_to_id("   ")] == "ĠĠĠ"
+    assert spaces == tokenizer.token_to_id("   ")
+    assert_agrees(path, tokenizer, ["café", "魚   a", *random_texts(0)])
+
+
+def test_bart_with_a_much_smaller_tokenizer():
+    save_random_model("bart", vocab_size=2000)
+    assert "the model has 2,000 rows; use the matching tokenizer" in refusal("convert", "bart")
+
+
+@pytest.mark.parametrize("save", [save_mpt, save_random_model], ids=["mpt", "bart"])
+def test_files_that_disagree_with_tokenizer_json_are_reported(save):
+    save("source")
+    settings = {"add_prefix_space": True, "added_tokens_decoder": {"999": {"content": "wombat"}}}
+    Path("source/tokenizer_config.json").write_text(json.dumps(settings))
+    warnings = cli("convert", "source").stderr
+    assert "disagree on add_prefix_space" in warnings
+    assert "add 'wombat', which tokenizer.json lacks" in warnings
+
+
+def test_special_tokens_that_only_look_like_languages(nllb):
+    tokenizer = new_tokenizer(True).backend_tokenizer
+    tokenizer.add_special_tokens(["formal", "__init__"])
+    tokenizer.save("nllb/tokenizer.json")
+    path = unity_ggml.convert_model(nllb)
+    assert_agrees(path, tokenizer, ["formal cats", "a __init__ b"], before=1, after=1)

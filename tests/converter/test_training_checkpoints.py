@@ -143,6 +143,22 @@ def test_lightning_with_transformers_layout(class_name, attribute):
     assert converted("run", suffix="ggml") == Path("last.ggml").read_bytes()
 
 
+@pytest.mark.parametrize("attribute", ["encoder", "net"])
+def test_a_task_with_layers_of_its_own(attribute):
+    model = save(random_model(NLLB), "source")
+    expected = converted("source")
+    Path("source/model.safetensors").unlink()
+    own = {"lm_head": nn.Linear(model.config.d_model, 428, bias=False), "head": nn.Linear(4, 2)}
+    task = nn.ModuleDict({attribute: model, **own})
+    torch.save(task.state_dict(), "source/pytorch_model.bin")
+    assert converted("source") == expected
+
+
+def test_a_tensor_beside_the_state_dict(state_dict, save_checkpoint, tiny_file):
+    path = save_checkpoint({"net": state_dict, "loss": torch.tensor(0.5)})
+    assert converted(path, suffix="ggml") == tiny_file().read_bytes()
+
+
 def test_metas_layout_beside_a_config_of_transformers(state_dict, save_checkpoint, tiny_file):
     """The repository of SeamlessM4T v2 has both."""
     path = save_checkpoint({"model": state_dict})

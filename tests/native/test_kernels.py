@@ -23,18 +23,20 @@ FEATURES = {"avx512_vnni": _AVX512 | {"avx512_vnni"}, "avx512": _AVX512, "avx2":
 
 def is_known_to_run(variant):
     """Asks the system and not the library, so that a library that has lost a variant fails."""
-    if variant == "ggml":
+    if variant not in FEATURES:
         return True
     cpuinfo = Path("/proc/cpuinfo")
     return cpuinfo.exists() and FEATURES[variant] <= set(cpuinfo.read_text().split())
 
 
-@pytest.fixture(params=[*FEATURES, "ggml"])
+@pytest.fixture(params=[*FEATURES, "portable", "ggml"])
 def variant(request, monkeypatch, tiny_file):
     path = tiny_file()
     monkeypatch.setenv("UNITY_KERNELS", request.param)
     try:
-        assert unity_ggml.load(path).kernels == request.param
+        # The portable variant has ggml's products, and goes by that name.
+        expected = request.param if request.param in FEATURES else "ggml"
+        assert unity_ggml.load(path).kernels == expected
     except NativeError as error:
         if "runs only these" in str(error) and not is_known_to_run(request.param):
             pytest.skip(f"this CPU does not run {request.param}")
@@ -68,11 +70,11 @@ def test_products_use_gguf_pys_values(variant, type):
     # Eight bits hold these inputs exactly. The second would overflow sums of 16 bits.
     x = np.random.default_rng(0).integers(-8, 9, (1200, weights.shape[1])).astype(np.float32)
     x[:, ::32] = 127
-    x[0], x[1] = 0, 127 if variant != "ggml" else x[1]
+    x[0], x[1] = 0, 127 if variant in FEATURES else x[1]
     whole = model.forward("", x)
     assert_close(whole[2:], (x @ weights.T + module.bias.data.numpy())[2:], 1e-5)
     assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
-    for width in range(1, 15) if variant != "ggml" else ():
+    for width in range(1, 15) if variant in FEATURES else ():
         np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
 
 
@@ -106,7 +108,7 @@ def test_four_bit_scoring_finds_the_exact_tokens(variant, state_dict, save_check
     )
     # Only the normaliser's tail is approximate, and here it holds much of the probability.
     assert errors.max() < 0.1
-    assert errors.any() == (variant != "ggml")
+    assert errors.any() == (variant in FEATURES)
 
 
 def test_an_unknown_variant_is_refused(tiny_file, monkeypatch):

@@ -193,6 +193,22 @@ def test_convert_keeps_the_older_file_when_verification_fails(monkeypatch):
     assert [path.read_text() for path in Path().iterdir()] == ["older"]
 
 
+def test_a_tokenizer_of_metas_is_compared_too(tiny_file, monkeypatch):
+    tokenize = NativeModel.tokenize
+    monkeypatch.setattr(NativeModel, "tokenize", lambda *a, **k: [5, *tokenize(*a, **k)])
+    failure = unity_ggml.verify_model(tiny_file(), TINY).first_failure
+    assert (failure.name, failure.worst.what) == ("vocabulary", "tokens")
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_file(tiny_file, monkeypatch):
+    def fail(*_):
+        raise unity_ggml.NativeError("out of memory")
+
+    path = tiny_file()
+    monkeypatch.setattr("unity_ggml.verify.NativeModel", fail)
+    assert refusal("verify", path, "--source", TINY).strip() == "Error: out of memory"
+
+
 def test_the_wrong_source_fails(tiny_file):
     assert "first wrong layer" in refusal(
         "verify", tiny_file(), "--source", shared("reference/nllb_tiny")

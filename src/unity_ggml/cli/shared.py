@@ -108,6 +108,8 @@ class Command(_Program):
             raise click.ClickException(_describe(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
+        except ImportError as error:  # A limit on memory can keep a large library from loading.
+            raise click.ClickException(f"cannot load a library: {error}") from None
         except RuntimeError as error:
             if str(error) == "can't start new thread":  # Python has no class for this error.
                 raise click.ClickException(NO_THREAD) from None

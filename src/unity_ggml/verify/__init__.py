@@ -80,6 +80,8 @@ def verify_file(
     try:
         native = NativeModel(path, threads)
     except NativeError as error:
+        if str(error).endswith("out of memory"):  # That says nothing of the file.
+            raise
         checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
         return Report.of(checks, source, notes)
     tokenization, note = check_tokenization(native, model, source)
