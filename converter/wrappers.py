@@ -90,9 +90,10 @@ def _paths_to_model(
     }
     # A trainer may hold the whole model in an attribute that is named like one of its parts.
     outermost = {keys[key][own[0]] for key, own in places.items() if own}
-    next_inside = {
-        keys[key][own[1]] for key, own in places.items() if own[1:] and own[1] == own[0] + 1
-    }
+    next_inside = set()
+    for key, own in places.items():
+        if len(own) > 1 and keys[key][own[0] + 1 : own[1]] in ((), ("model",)):
+            next_inside.add(keys[key][own[1]])
     depth = 1 if len(outermost) == 1 and len(next_inside) > 1 else 0
     return {key: keys[key][: own[depth]] if own[depth:] else None for key, own in places.items()}
 

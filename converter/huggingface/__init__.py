@@ -10,7 +10,7 @@ from typing import Any
 from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.documents import read_mapping
 from unity_ggml.converter.huggingface.generation import GenerationConfig
-from unity_ggml.converter.huggingface.lora import Adapter, AdapterConfig
+from unity_ggml.converter.huggingface.lora import Adapter
 from unity_ggml.converter.huggingface.model_types import ModelType, model_type_of
 from unity_ggml.converter.huggingface.repository import (
     ADAPTER_CONFIG,
@@ -37,7 +37,7 @@ def load(source: Source, repository: Repository) -> Model:
     source.refuse("card", because="has its own config")
     if not repository.find(CONFIG) or (repository.is_local and repository.find(ADAPTER_CONFIG)):
         repository.first([ADAPTER_CONFIG, CONFIG])
-        adapter = AdapterConfig(repository)
+        adapter = Adapter(repository)
         return replace(_load(source, _base_of(adapter, source), adapter), name=repository.name)
     source.refuse("base", because="is a whole model, not an adapter")
     return _load(source, repository)
@@ -61,21 +61,21 @@ def load_checkpoint(source: Source, path: Path) -> Model:
     return _load(source, replace(folder, name=path.stem, weights=[path.name]))
 
 
-def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None = None) -> Model:
+def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> Model:
     """Checks all that it can before it asks for the weights, which may have to be downloaded."""
     settings = read_mapping(base.first([CONFIG]))
     kind = model_type_of(settings, base.where)
     for name in kind.more_settings:
         settings = base.settings(name) | {k: v for k, v in settings.items() if v is not None}
-    generation = _generation_config(base, adapter_config, settings)
+    generation = _generation_config(base, adapter, settings)
     # The vocabulary holds these tokens, so they are needed before the other settings.
     settings["forced_bos_token_id"] = generation.get("forced_bos_token_id")
     settings["end_ids"] = [settings.get("eos_token_id"), generation.get("eos_token_id")]
-    adapter = Adapter(adapter_config, kind) if adapter_config else None
-    if adapter and (rows := adapter.num_rows()):
+    updates = adapter.weights_for(kind) if adapter else None
+    if updates and (rows := updates.num_rows()):
         settings["vocab_size"] = rows
     source.selected(kind.declare(source.overridden(kind.configure(settings, ()))))
-    vocabulary = _read_vocabulary(source, kind, settings, base, adapter_config)
+    vocabulary = _read_vocabulary(source, kind, settings, base, adapter)
     defaults = kind.read_defaults(generation, vocabulary) if vocabulary else {}
 
     shards = UnwrappedShards(base, kind)
@@ -84,12 +84,12 @@ def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None
     if needed & set(kind.tables):
         needed.update(kind.tables)
     checkpoint = _with_tied_tables(shards.read(needed), kind)
-    if adapter:
+    if updates:
         unread = set(shards.keys) - checkpoint.keys()
         is_tied = bool(settings.get("tie_word_embeddings", True))
-        checkpoint = adapter.merge(checkpoint, unread, is_tied=is_tied)
+        checkpoint = updates.merge(checkpoint, unread, is_tied=is_tied)
     model = source.checked(match(declared, checkpoint, kind.rules), shards.path, CONFIG)
-    warn_of_left_out(shards.left_out + (adapter.left_out if adapter else []), source.location)
+    warn_of_left_out(shards.left_out + (updates.left_out if updates else []), source.location)
     has_text = any(name.startswith(("text_", "final_proj")) for name in model.specs)
     return replace(
         model,
@@ -101,7 +101,7 @@ def _load(source: Source, base: Repository, adapter_config: AdapterConfig | None
 
 
 def _generation_config(
-    base: Repository, adapter: AdapterConfig | None, settings: dict[str, Any]
+    base: Repository, adapter: Adapter | None, settings: dict[str, Any]
 ) -> GenerationConfig:
     """An adapter's own, if it was saved with one."""
     has_own = adapter is not None and adapter.repository.find(GENERATION_CONFIG)
@@ -113,7 +113,7 @@ def _read_vocabulary(
     kind: ModelType,
     settings: dict[str, Any],
     base: Repository,
-    adapter: AdapterConfig | None,
+    adapter: Adapter | None,
 ) -> Vocabulary | None:
     """From `--tokenizer`, or else from the adapter if it has a tokenizer, or else from the base."""
     if not kind.read_vocabulary:
@@ -141,7 +141,7 @@ def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
     return dict.fromkeys(kind.tables, stored) | checkpoint if stored else checkpoint
 
 
-def _base_of(adapter: AdapterConfig, source: Source) -> Repository:
+def _base_of(adapter: Adapter, source: Source) -> Repository:
     name, own = source.base or adapter.base_name, adapter.repository
     if source.base:
         folders = [Path(name)]

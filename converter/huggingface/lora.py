@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,10 @@ _UPDATE_KEY = re.compile(
 )
 _BASE_LAYER = re.compile(r"(\.token_adapter)?\.base_layer(?=\.)")
 _TRAINED_ROWS = "trainable_tokens_delta"
+_PEFT_PREFIX = "base_model.model."
+
+_Unwrap = Callable[[Mapping[str, str], object], tuple[dict[str, str], list[str]]]
+"""As `ModelType.unwrap`."""
 
 
 @dataclass
@@ -34,7 +38,7 @@ class _Update:
     parts: dict[str, Tensor] = field(default_factory=dict)
 
 
-class AdapterConfig:
+class Adapter:
     """What can be known of an adapter before its base is."""
 
     def __init__(self, repository: Repository) -> None:
@@ -44,23 +48,44 @@ class AdapterConfig:
         self.base_name = str(self.options.get("base_model_name_or_path") or "")
         self.base_revision: str | None = self.options.get("revision")
 
+    def weights_for(self, kind: ModelType) -> AdapterWeights:
+        """Under the bare model's keys."""
+        return AdapterWeights(self, kind.unwrap, kind.tables, kind.input_table)
 
-class Adapter:
-    def __init__(self, config: AdapterConfig, kind: ModelType) -> None:
-        self._where = config.repository.where
-        self._options = config.options
-        self._kind = kind
+    def num_rows(self, tables: Sequence[str]) -> int | None:
+        """The size of the vocabulary, if the adapter has one of these tables."""
+        return AdapterWeights(self, _under_base_keys, tables).num_rows()
+
+    def merge(self, base: Checkpoint, tables: Sequence[str], unread: Collection[str]) -> Checkpoint:
+        """For a `base` whose keys are as transformers saved them. `tables` are tied."""
+        input_table = next(iter(tables), "")
+        weights = AdapterWeights(self, _under_base_keys, tables, input_table)
+        return weights.merge(base, unread, is_tied=True)
+
+
+def _under_base_keys(keys: Mapping[str, str], where: object) -> tuple[dict[str, str], list[str]]:
+    return {key.removeprefix(_PEFT_PREFIX): key for key in keys}, []
+
+
+class AdapterWeights:
+    def __init__(
+        self, adapter: Adapter, unwrap: _Unwrap, tables: Sequence[str], input_table: str = ""
+    ) -> None:
+        self._where = adapter.repository.where
+        self._options = adapter.options
+        self._tables = tables
+        self._input_table = input_table
         # Both are by the key of the base's tensor.
         self._updates: dict[str, _Update] = {}
         self._replacements: Checkpoint = {}
         self._trained_in_full: set[str] = set()
 
-        saved = read_checkpoint(config.repository.first(ADAPTER_WEIGHTS))
-        saved_keys, self.left_out = kind.unwrap({key: key for key in saved}, self._where)
+        saved = read_checkpoint(adapter.repository.first(ADAPTER_WEIGHTS))
+        saved_keys, self.left_out = unwrap({key: key for key in saved}, self._where)
         modules_to_save = tuple(map(str, self._options.get("modules_to_save") or ()))
         for key, saved_key in saved_keys.items():
             tensor = saved[saved_key]
-            peft_key = saved_key.removeprefix("base_model.model.")
+            peft_key = saved_key.removeprefix(_PEFT_PREFIX)
             if update_key := _UPDATE_KEY.fullmatch(key):
                 module = peft_key.removesuffix(key[update_key.end("module") :])
                 update = self._updates.setdefault(f"{update_key['module']}.weight", _Update(module))
@@ -75,7 +100,7 @@ class Adapter:
 
     def num_rows(self) -> int | None:
         """The size of the vocabulary, if the adapter has a table of its own."""
-        tables = (self._replacements[key] for key in self._kind.tables if key in self._replacements)
+        tables = (self._replacements[key] for key in self._tables if key in self._replacements)
         return next((table.num_rows for table in tables), None)
 
     def merge(self, base: Checkpoint, unread: Collection[str], *, is_tied: bool) -> Checkpoint:
@@ -96,7 +121,7 @@ class Adapter:
 
     def _with_replacements(self, base: Checkpoint) -> Checkpoint:
         merged = base | {key: t for key, t in self._replacements.items() if key in base}
-        tables = [key for key in self._kind.tables if key in base]
+        tables = [key for key in self._tables if key in base]
         replaced = [key for key in tables if key in self._replacements]
         others = [key for key in tables if key not in self._replacements]
         for new in replaced:
@@ -114,12 +139,12 @@ class Adapter:
         config asks for different tokens in them. The rows of any other table stay in that table.
         """
         own = {key: each for key, each in self._updates.items() if _TRAINED_ROWS in each.parts}
-        if not is_tied or self._kind.input_table not in own:
+        if not is_tied or self._input_table not in own:
             return own
-        tied_ids = [self._token_ids(own[key]) for key in self._kind.tables if key in own]
+        tied_ids = [self._token_ids(own[key]) for key in self._tables if key in own]
         if any(ids != tied_ids[0] for ids in tied_ids):
             return own
-        return dict.fromkeys(self._kind.tables, own[self._kind.input_table]) | own
+        return dict.fromkeys(self._tables, own[self._input_table]) | own
 
     def _token_ids(self, update: _Update) -> Any:
         option = self._options.get("trainable_token_indices")

@@ -34,14 +34,16 @@ class ModelType:
     declare: Callable[[Any], Model]
     rules: KeyRules
     """For the keys that `unwrap` gives."""
-    top_names: Collection[str]
-    """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""
     read_vocabulary: Callable[[Repository, Settings], Vocabulary] | None = None
     tables: Sequence[str] = ()
     """The keys of the tied tables. A missing one is the first that is there."""
-    input_table: str = ""
-    """The one of them that `get_input_embeddings` gives."""
+    prefix: str = ""
+    """Released, and no longer needed: `unwrap` finds whatever stands before the `top_names`."""
     more_settings: Sequence[str] = ()
+    top_names: Collection[str] = ()
+    """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""
+    input_table: str = ""
+    """The one of the `tables` that `get_input_embeddings` gives."""
     heads: Collection[str] = ()
     """The `top_names` of layers that come after all that we run."""
     read_defaults: Callable[[GenerationConfig, Vocabulary], Config] = (
@@ -166,9 +168,12 @@ _SEAMLESS = ModelType(
     seamless.unity_config,
     unity.declare,
     _SEAMLESS_RULES,
-    ("shared", "speech_encoder", "text_encoder", "text_decoder", "lm_head", "t2u_model", "vocoder"),
     _multilingual_vocabulary,
     _SEAMLESS_TABLES,
+    top_names=(
+        *("shared", "speech_encoder", "text_encoder", "text_decoder"),
+        *("lm_head", "t2u_model", "vocoder"),
+    ),
     input_table="text_decoder.embed_tokens.weight",
     read_defaults=partial(GenerationConfig.for_translation, language_is_given=True),
     more_settings=_PREPROCESSOR,
@@ -184,11 +189,11 @@ _MPT = ModelType(
             (r"^transformer\.", ""),
         ]
     ),
-    ("wte", "blocks", "norm_f", "ln_f", "lm_head"),
     lambda repository, settings: read_language_model_tokens(
         repository, mpt_config(settings).vocab_size, settings["end_ids"]
     ),
     ("wte.weight", "lm_head.weight"),
+    top_names=("wte", "blocks", "norm_f", "ln_f", "lm_head"),
     input_table="wte.weight",
     read_defaults=lambda generation, vocabulary: generation.for_language_model(),
 )
@@ -199,16 +204,16 @@ MODEL_TYPES = {
         seamless.text_config,
         nllb.declare,
         _TEXT_RULES,
-        _TEXT_TOP_NAMES,
         _multilingual_vocabulary,
         _TEXT_TABLES,
+        top_names=_TEXT_TOP_NAMES,
         input_table="shared.weight",
     ),
     "wav2vec2-bert": ModelType(
         _w2v_bert_config,
         w2v_bert.declare,
         KeyRules([*_CONFORMER, (r"^speech_encoder\.", "")], ["masked_spec_embed"]),
-        ("feature_projection", "encoder", "masked_spec_embed", *_W2V_BERT_HEADS),
+        top_names=("feature_projection", "encoder", "masked_spec_embed", *_W2V_BERT_HEADS),
         heads=_W2V_BERT_HEADS,
         more_settings=_PREPROCESSOR,
     ),
@@ -222,9 +227,9 @@ MODEL_TYPES = {
                 for side in ("en", "de")
             },
         ),
-        _TEXT_TOP_NAMES,
         _bart_vocabulary,
         _TEXT_TABLES,
+        top_names=_TEXT_TOP_NAMES,
         input_table="shared.weight",
     ),
     "mpt": _MPT,

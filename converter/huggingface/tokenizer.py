@@ -26,6 +26,7 @@ from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.pipeline import pack_steps
 
+Added = dict[int, tuple[str, bool]]  # A released name.
 ModelProto = Any
 """SentencePiece's. Its module is imported on first use, as that takes a while."""
 

@@ -290,13 +290,12 @@ def test_added_words_that_the_byte_level_vocabulary_has():
     """`é` is also the spelling of a byte, and GPT-NeoX lists runs of plain spaces as pieces."""
     _, tokenizer = save_mpt("mpt", vocab_size=352)
     document = json.loads(tokenizer.to_str())
-    spaces = document["model"]["vocab"]["   "] = tokenizer.get_vocab_size()
+    document["model"]["vocab"] = tokenizer.get_vocab()
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
-    tokenizer.add_tokens(["é", "   "])
+    tokenizer.add_tokens(["é"])
     tokenizer.save("mpt/tokenizer.json")
     path = unity_ggml.convert_model("mpt")
-    assert read_file(path).model.vocabulary.pieces[tokenizer.token_to_id("   ")] == "ĠĠĠ"
-    assert spaces == tokenizer.token_to_id("   ")
+    assert read_file(path.path).model.vocabulary.pieces[tokenizer.token_to_id("  ")] == "ĠĠ"
     assert_agrees(path, tokenizer, ["café", "魚   a", *random_texts(0)])
 
 

@@ -148,10 +148,17 @@ def test_a_task_with_layers_of_its_own(attribute):
     model = save(random_model(NLLB), "source")
     expected = converted("source")
     Path("source/model.safetensors").unlink()
-    own = {"lm_head": nn.Linear(model.config.d_model, 428, bias=False), "head": nn.Linear(4, 2)}
-    task = nn.ModuleDict({attribute: model, **own})
+    task = nn.ModuleDict({attribute: model, "head": nn.Linear(4, 2)})
     torch.save(task.state_dict(), "source/pytorch_model.bin")
     assert converted("source") == expected
+
+
+def test_a_tasks_layer_cannot_replace_the_models():
+    model = save(random_model(NLLB), "source")
+    Path("source/model.safetensors").unlink()
+    task = nn.ModuleDict({"net": model, "lm_head": nn.Linear(model.config.d_model, 428, False)})
+    torch.save(task.state_dict(), "source/pytorch_model.bin")
+    assert "save the state dict of one model alone" in refusal("convert", "source")
 
 
 def test_a_tensor_beside_the_state_dict(state_dict, save_checkpoint, tiny_file):

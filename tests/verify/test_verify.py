@@ -195,7 +195,11 @@ def test_convert_keeps_the_older_file_when_verification_fails(monkeypatch):
 
 def test_a_tokenizer_of_metas_is_compared_too(tiny_file, monkeypatch):
     tokenize = NativeModel.tokenize
-    monkeypatch.setattr(NativeModel, "tokenize", lambda *a, **k: [5, *tokenize(*a, **k)])
+
+    def in_lower_case(model, text, *arguments, **options):
+        return tokenize(model, text.lower(), *arguments, **options)
+
+    monkeypatch.setattr(NativeModel, "tokenize", in_lower_case)
     failure = unity_ggml.verify_model(tiny_file(), TINY).first_failure
     assert (failure.name, failure.worst.what) == ("vocabulary", "tokens")
 
