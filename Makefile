@@ -6,7 +6,7 @@ export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
-BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt $(wildcard cmake/*) formats/meta_layers.txt \
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt cmake/dependencies.cmake formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
 .PHONY: install demo test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
@@ -93,6 +93,8 @@ fuzz-%: $(SANITIZED)
 	$(BIN)/python -m tests.fuzz.seeds $* build/fuzz/$*
 	build/sanitize/native_loader/unity_fuzz build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
 		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1024
+
+include cmake/devices.mk
 
 lint-workflows:
 	test -x build/actionlint/bin/actionlint || \

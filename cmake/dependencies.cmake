@@ -43,6 +43,28 @@ function(install_license name path)
   install(FILES "${path}" DESTINATION "${CMAKE_INSTALL_DATADIR}/licenses/unity" RENAME ${name}.txt)
 endfunction()
 
+# Some CUDA toolkits come without cuBLAS and NVML's header. NVIDIA's Python packages have them.
+function(find_cublas)
+  find_package(CUDAToolkit REQUIRED)
+  if(TARGET CUDA::cublas)
+    return()
+  endif()
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(major ${CUDAToolkit_VERSION_MAJOR})
+  set(root "${Python_SITEARCH}/nvidia/cu${major}")
+  if(NOT EXISTS "${root}/include/cublas_v2.h" OR NOT EXISTS "${root}/include/nvml.h")
+    message(FATAL_ERROR "The CUDA toolkit has no cuBLAS. Install it with the system's packages, or "
+                        "with `${Python_EXECUTABLE} -m pip install 'nvidia-cublas==${major}.*' "
+                        "'nvidia-nvml-dev==${major}.*'`.")
+  endif()
+  foreach(name cublas cublasLt)
+    add_library(CUDA::${name} SHARED IMPORTED GLOBAL)
+    set_target_properties(CUDA::${name} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${root}/include"
+                          IMPORTED_LOCATION "${root}/lib/lib${name}.so.${major}")
+  endforeach()
+  set(CMAKE_INSTALL_RPATH ${CMAKE_INSTALL_RPATH} "${root}/lib" PARENT_SCOPE)
+endfunction()
+
 function(add_ggml)
   set(source "${UNITY_GGML_SOURCE_DIR}")
   if(NOT source)
@@ -60,7 +82,16 @@ function(add_ggml)
   set(GGML_OPENMP OFF)
   set(GGML_CCACHE OFF)
   set(GGML_BLAS OFF)
-  set(GGML_METAL OFF)
+  set(GGML_CUDA ${UNITY_CUDA})
+  set(GGML_VULKAN ${UNITY_VULKAN})
+  set(GGML_METAL ${UNITY_METAL})
+  set(GGML_METAL_EMBED_LIBRARY ON)
+  if(UNITY_CUDA)
+    set(GGML_CUDA_GRAPHS ON)  # A graph that is run again is launched as a whole.
+    set(GGML_CUDA_FA OFF)  # We use no flash attention, and it is slow to compile.
+    set(GGML_CUDA_NCCL OFF)
+    set(GGML_CUDA_NO_VMM ON)  # Or the library would not load on a machine without the driver.
+  endif()
   set(GGML_NATIVE ${UNITY_NATIVE})
   if(NOT UNITY_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # Our own kernels, chosen at run time, do the heavy work, so ggml can suit any x86-64 CPU.
@@ -106,10 +137,13 @@ endfunction()
 
 add_sentencepiece()
 
+if(UNITY_CUDA)
+  find_cublas()
+endif()
 if(UNITY_SYSTEM_GGML)
   find_package(ggml REQUIRED)
   set(UNITY_GGML_TARGET ggml::ggml)
 else()
   add_ggml()
-  set(UNITY_GGML_TARGET ggml-cpu ggml-base)
+  set(UNITY_GGML_TARGET ggml ggml-cpu ggml-base)
 endif()

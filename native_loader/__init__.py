@@ -1,5 +1,6 @@
 """The C++ runtime, bound with ctypes. It needs NumPy and no other part of the project."""
 
+from unity_ggml.native_loader.devices import Device, built_back_ends, check_device, list_devices
 from unity_ggml.native_loader.encode import (
     EncodedRows,
     decode_rows,
@@ -8,13 +9,15 @@ from unity_ggml.native_loader.encode import (
     factor_moments,
 )
 from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplexity, gather_rows
-from unity_ggml.native_loader.library import NativeError, install_prefix
+from unity_ggml.native_loader.library import DeviceError, NativeError, install_prefix
 from unity_ggml.native_loader.model import NativeModel, State
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.translation import beam_search
 
 __all__ = [
     "CheckedRows",
+    "Device",
+    "DeviceError",
     "EncodedRows",
     "Generation",
     "NativeError",
@@ -23,10 +26,13 @@ __all__ = [
     "State",
     "Translation",
     "beam_search",
+    "built_back_ends",
+    "check_device",
     "decode_rows",
     "encode_calibrated",
     "encode_rows",
     "factor_moments",
     "gather_rows",
     "install_prefix",
+    "list_devices",
 ]

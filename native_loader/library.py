@@ -16,6 +16,11 @@ class NativeError(ValueError):
     """The runtime refused a file or an input. The message names the cause."""
 
 
+class DeviceError(NativeError):
+    """A GPU is absent, too small for the job, or has failed."""
+
+
+_ERROR_DEVICE = 5
 _STATUS = object()
 _OUT = POINTER(c_void_p)
 _OPTIONS = POINTER(c.Options)
@@ -24,6 +29,11 @@ _OPTIONS = POINTER(c.Options)
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
     "model_load": (_STATUS, c_char_p, _OUT),
+    "model_load_on": (_STATUS, c_char_p, c_char_p, _OUT),
+    "model_device": (c_char_p, c_void_p),
+    "back_end": (c_char_p, c_size_t),
+    "device_get": (_STATUS, c_size_t, POINTER(c.Device)),
+    "device_check": (_STATUS, c_char_p),
     "model_check": (_STATUS, c_void_p, POINTER(ctypes.c_bool)),
     "model_free": (None, c_void_p),
     "model_num_layers": (c_size_t, c_void_p),
@@ -42,6 +52,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     ),
     "context_num_threads": (c_int32, c_void_p),
     "context_kernels": (c_char_p, c_void_p),
+    "context_usage": (c.Usage, c_void_p),
+    "context_fallback": (c_char_p, c_void_p, c_size_t),
     "context_cancel": (None, c_void_p),
     "context_observe": (None, c_void_p, c.Observer, c_void_p),
     "default_options": (c.Options,),
@@ -117,7 +129,8 @@ def library() -> ctypes.CDLL:
 
     def check(status: Any, *_: Any) -> Any:
         if status:
-            raise NativeError(text(lib.unity_last_error()))
+            error_type = DeviceError if status == _ERROR_DEVICE else NativeError
+            raise error_type(text(lib.unity_last_error()))
         return status
 
     for function_name, (result, *arguments) in _FUNCTIONS.items():

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unity_ggml.native_loader import generation
+from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer, Vocabulary
 from unity_ggml.native_loader.translation import make_options, translate_blocks, translate_texts
+
+_log = logging.getLogger(__name__)
 
 Config = dict[str, bool | int | float | str]
 
@@ -37,11 +41,18 @@ class State:
 class NativeModel:
     """A `.ggml` or GGUF file, ready to run. Several threads may use one at the same time."""
 
-    def __init__(self, path: str | os.PathLike[str], threads: int | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], threads: int | None = None, *, device: str = "cpu"
+    ) -> None:
         if not isinstance(path, str | bytes | os.PathLike):
             raise TypeError(f"`path` must be a str or a path, not {type(path).__name__}")
+        check_device(device)
         self._threads = threads or 0
-        self._model = Handle("model", "load", os.fsencode(path))
+        self._model = Handle("model", "load_on", os.fsencode(path), c_text(device))
+        self.device = text(library().unity_model_device(self._model))
+        """Where the model runs, such as "cpu" or "cuda:0"."""
+        self.fallbacks: list[str] = []
+        """The operations so far that the GPU could not run, and the CPU ran for it."""
         self._idle_contexts = [Handle("context", "new", self._model, self._threads)]
 
     @cached_property
@@ -72,7 +83,7 @@ class NativeModel:
 
     @property
     def kernels(self) -> str:
-        """The instruction set that our own kernels use, or "ggml"."""
+        """The GPU's back end, the instruction set that our own kernels use, or "ggml"."""
         with self._context() as context:
             return text(library().unity_context_kernels(context))
 
@@ -139,7 +150,8 @@ class NativeModel:
         `on_text` an `OnText` and `draft_head` a `DraftHead`.
         """
         if (draft := options.get("draft")) is not None:
-            draft = draft if isinstance(draft, NativeModel) else NativeModel(draft, 1)
+            if not isinstance(draft, NativeModel):
+                draft = NativeModel(draft, 1, device=self.device)
             options["draft"] = draft._model._as_parameter_
         batch = _as_batch("prompts", prompts)
         if not all(map(_is_prompt, batch)):
@@ -234,7 +246,14 @@ class NativeModel:
             context = Handle("context", "new", self._model, self._threads)
         # After an exception it is dropped, as a call that was interrupted may still be running.
         yield context
+        self._report_fallbacks(context)
         self._idle_contexts.append(context)
+
+    def _report_fallbacks(self, context: Handle) -> None:
+        for operation in texts_until_null(partial(library().unity_context_fallback, context)):
+            if operation not in self.fallbacks:
+                self.fallbacks.append(operation)
+                _log.warning("%s cannot run %s, so the CPU does", self.device, operation)
 
     def _config(self, section: int) -> Config:
         config, entry = {}, ConfigEntry()

@@ -14,6 +14,7 @@ from ctypes import (
     c_int32,
     c_int64,
     c_size_t,
+    c_uint64,
     c_void_p,
 )
 from typing import Any
@@ -26,6 +27,10 @@ def _structure(name: str, /, **fields: Any) -> Any:
 Array = _structure(
     "Array", dtype=c_int, rank=c_int32, shape=c_int64 * 4, data=c_void_p, seq_lens=c_void_p
 )
+Device = _structure(
+    "Device", name=c_char_p, description=c_char_p, free_bytes=c_uint64, total_bytes=c_uint64
+)
+Usage = _structure("Usage", num_graphs=c_int64, num_reused_graphs=c_int64, bytes_fetched=c_int64)
 ConfigEntry = _structure(
     "ConfigEntry", key=c_char_p, type=c_int, integer=c_int64, real=c_double, text=c_char_p
 )

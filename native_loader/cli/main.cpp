@@ -28,6 +28,8 @@ Reads lines from standard input until `exit` or its end:
   -b, --beam-size N    (default: the model's own, or 5)
       --truncate       cut a text that is too long for the model
   -t, --threads N      (default: every core)
+      --device NAME    cpu, cuda, vulkan or metal, a GPU such as cuda:1, or auto (default: cpu)
+      --devices        list the devices that this program can use
   -v, --verbose        print word confidences and language scores
       --max-audio N    the longest piece of audio, in seconds; longer audio is split (at most 15)
   -M, --mem N          ignored: memory is sized by the input
@@ -45,7 +47,9 @@ struct Arguments {
     bool text = false;
     bool verbose = false;
     bool help = false;
+    bool list_devices = false;
     int threads = 0;
+    const char* device = "cpu";
     const char* src_lang = nullptr;
     int beam_size = 0;
     int max_audio_seconds = 0;
@@ -80,6 +84,10 @@ Arguments parse(char** argv) {
             arguments.truncate = true;
         } else if (flag == "-t" || flag == "--threads") {
             arguments.threads = number();
+        } else if (flag == "--device") {
+            arguments.device = value();
+        } else if (flag == "--devices") {
+            arguments.list_devices = true;
         } else if (flag == "-v" || flag == "--verbose") {
             arguments.verbose = true;
         } else if (flag == "--max-audio") {
@@ -92,7 +100,8 @@ Arguments parse(char** argv) {
             throw UsageError("unknown option " + flag);
         }
     }
-    if (arguments.model.empty() && !arguments.help) throw UsageError("no model; pass -m FILE");
+    const bool needs_model = !arguments.help && !arguments.list_devices;
+    if (needs_model && arguments.model.empty()) throw UsageError("no model; pass -m FILE");
     return arguments;
 }
 
@@ -206,10 +215,19 @@ void answer(const unity_model* model, unity_context* context, const Arguments& a
     if (arguments.verbose) print_details(translation);
 }
 
+void print_devices() {
+    for (size_t index = 0;; ++index) {
+        unity_device device;
+        check(unity_device_get(index, &device));
+        if (!device.name) return;
+        std::cout << device.name << '\t' << device.description << '\n';
+    }
+}
+
 // A line that fails is reported and the rest are still answered. Returns whether none failed.
 bool run(const Arguments& arguments) {
     unity_model* model;
-    check(unity_model_load(arguments.model.c_str(), &model));
+    check(unity_model_load_on(arguments.model.c_str(), arguments.device, &model));
     const auto model_owner = owned(model, unity_model_free);
     unity_context* context;
     check(unity_context_new(model, arguments.threads, &context));
@@ -217,12 +235,17 @@ bool run(const Arguments& arguments) {
 
     std::cerr << "Enter " << (arguments.text ? "TEXT LANG" : "WAV [LANG]") << ", or `exit`.\n";
     bool all_answered = true;
+    size_t num_fallbacks = 0;
     for (std::string line; read_line(line) && line != "exit";) {
         try {
             if (!line.empty()) answer(model, context, arguments, line);
         } catch (const std::exception& error) {
             std::cerr << "Error: " << error.what() << '\n';
             all_answered = false;
+        }
+        for (; unity_context_fallback(context, num_fallbacks); ++num_fallbacks) {
+            std::cerr << "Warning: " << unity_model_device(model) << " cannot run "
+                      << unity_context_fallback(context, num_fallbacks) << ", so the CPU does\n";
         }
         flush_output();
     }
@@ -234,8 +257,13 @@ bool run(const Arguments& arguments) {
 int main(int, char** argv) {
     try {
         const Arguments arguments = parse(argv);
-        if (!arguments.help) return run(arguments) ? 0 : 1;
-        std::cout << usage;
+        if (arguments.help) {
+            std::cout << usage;
+        } else if (arguments.list_devices) {
+            print_devices();
+        } else {
+            return run(arguments) ? 0 : 1;
+        }
         flush_output();
         return 0;
     } catch (const UsageError& error) {

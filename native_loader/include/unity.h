@@ -2,8 +2,8 @@
  *
  * A model is immutable, and any number of threads may share one. A context holds threads and
  * scratch memory. It serves one caller at a time, as does a state, and a second caller gets an
- * error. All three work in the child of a fork, if no call was running at the fork. Strings are
- * UTF-8. No call aborts on bad input or a lack of memory: it returns a status, and
+ * error. On the CPU, all three work in the child of a fork, if no call was running at the fork.
+ * Strings are UTF-8. No call aborts on bad input or a lack of memory: it returns a status, and
  * unity_last_error() has the message.
  */
 #ifndef UNITY_H
@@ -36,6 +36,7 @@ typedef enum unity_status {
     UNITY_ERROR_FILE = 2,   /* The file is damaged, or not a model that this release runs. */
     UNITY_ERROR_INPUT = 3,  /* An argument is wrong. */
     UNITY_CANCELLED = 4,    /* By unity_context_cancel(), or by a callback that failed. */
+    UNITY_ERROR_DEVICE = 5, /* A GPU is absent, too small, or has failed. */
 } unity_status;
 
 UNITY_API const char* unity_version(void);
@@ -43,11 +44,37 @@ UNITY_API const char* unity_version(void);
 /* Why this thread's last failed call failed. Valid until its next failure. */
 UNITY_API const char* unity_last_error(void);
 
+/* ---- Devices ---- */
+
+/* "cpu", and then those of "cuda", "metal" and "vulkan" that this build has. NULL past the last. */
+UNITY_API const char* unity_back_end(size_t index);
+
+typedef struct unity_device {
+    const char* name; /* "cpu", or a back end and a number, as in "cuda:0". */
+    const char* description;
+    uint64_t free_bytes;
+    uint64_t total_bytes;
+} unity_device;
+
+/* The CPU is first. Past the last device, the name is NULL. The strings belong to the library. */
+UNITY_API unity_status unity_device_get(size_t index, unity_device* device);
+
+/* Fails, and says why, if unity_model_load_on() would find no device of this name. */
+UNITY_API unity_status unity_device_check(const char* name);
+
 /* ---- Models ---- */
 
 /* Loads a .ggml, GGUF or legacy MPT file, or a split GGUF by its first part. A file that was cut
  * short is refused. Files are mapped, so they must not be changed in place while in use. */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
+
+/* The same, on a device. A back end's name means its first GPU. "auto" means the best GPU that has
+ * room for the weights, or else the CPU. */
+UNITY_API unity_status unity_model_load_on(const char* path, const char* device,
+                                           unity_model** model);
+
+/* The name of the device that the model is on, which belongs to the model. */
+UNITY_API const char* unity_model_device(const unity_model* model);
 
 /* Reads every byte, and fails with the names of the tensors whose checksums are wrong. A file of
  * another program's has no checksums, and passes with `has_checksums` false. */
@@ -90,7 +117,7 @@ UNITY_API unity_status unity_model_config_entry(const unity_model* model, unity_
 
 /* ---- Running layers ---- */
 
-/* With `num_threads` 0, uses every core that the process may run on. */
+/* With `num_threads` 0, uses every core that the process may run on. A GPU needs only one. */
 UNITY_API unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                          unity_context** context);
 UNITY_API void unity_context_free(unity_context* context);
@@ -98,9 +125,23 @@ UNITY_API void unity_context_free(unity_context* context);
 /* How many threads the context uses, which is never more than the process has cores. */
 UNITY_API int32_t unity_context_num_threads(const unity_context* context);
 
-/* "avx512_vnni", "avx512", "avx2" or "ggml": the best for the CPU, unless UNITY_KERNELS named one
- * in the environment when the context was made. Its "portable" uses ggml's kernels too. */
+/* On a GPU, its back end. On the CPU, one of "avx512_vnni", "avx512", "avx2", "neon_i8mm",
+ * "neon_dotprod" and "ggml": the best that it runs, unless UNITY_KERNELS named one in the
+ * environment when the context was made. Its "portable" uses ggml's kernels too. */
 UNITY_API const char* unity_context_kernels(const unity_context* context);
+
+/* What a context has done so far. The last two stay 0 on the CPU. */
+typedef struct unity_usage {
+    int64_t num_graphs;
+    int64_t num_reused_graphs; /* Those that equalled the one before. */
+    int64_t bytes_fetched;     /* Of results, from the GPU. */
+} unity_usage;
+
+UNITY_API unity_usage unity_context_usage(const unity_context* context);
+
+/* The first 16 operations that the GPU could not run, and the CPU has run for it. NULL past the
+ * last. The strings belong to the context. */
+UNITY_API const char* unity_context_fallback(const unity_context* context, size_t index);
 
 /* Makes the context's running call, or else its next, return UNITY_CANCELLED. This alone may be
  * called from another thread or a signal handler. */

@@ -14,6 +14,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
 from unity_ggml.native_loader import (
     CheckedRows,
+    DeviceError,
     Generation,
     NativeError,
     Perplexity,
@@ -21,6 +22,7 @@ from unity_ggml.native_loader import (
     Translation,
     beam_search,
     gather_rows,
+    list_devices,
 )
 from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
 from unity_ggml.runtime import Model
@@ -30,6 +32,7 @@ __all__ = [
     "CheckReport",
     "CheckedRows",
     "Comparison",
+    "DeviceError",
     "Generation",
     "Model",
     "NativeError",
@@ -48,6 +51,7 @@ __all__ = [
     "gather_releases",
     "gather_rows",
     "inspect_model",
+    "list_devices",
     "load",
     "quantize_model",
     "read_layer_config",
@@ -62,9 +66,12 @@ def load(
     path: str | os.PathLike[str],
     threads: int | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
+    *,
+    device: str = "cpu",
 ) -> Model:
     """Loads a model file in the native runtime, by default on every core.
 
-    `tokenizer` is a `tokenizer.json`, which gives a legacy MPT file its merges.
+    `tokenizer` is a `tokenizer.json`, which gives a legacy MPT file its merges. `device` is "cpu",
+    "cuda", "vulkan" or "metal", a GPU by its number as in "cuda:1", or "auto".
     """
-    return Model(path, threads, tokenizer)
+    return Model(path, threads, tokenizer, device=device)

@@ -20,8 +20,10 @@ class Model(NativeModel):
         path: str | os.PathLike[str],
         threads: int | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "cpu",
     ) -> None:
-        super().__init__(path, threads)
+        super().__init__(path, threads, device=device)
         if tokenizer:
             found = with_merges(read_file(Path(path)).model.vocabulary, Path(tokenizer))
             self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)

@@ -6,6 +6,8 @@ from pathlib import Path
 import torch
 from sentencepiece import sentencepiece_model_pb2
 
+from benchmarks import random_models
+from unity_ggml import convert_model
 from unity_ggml.converter import cards
 from unity_ggml.formats import Role
 
@@ -46,3 +48,17 @@ def write_unity(folder, dim=32, heads=2, inner=32, layers=1, speech=(), **option
             state[name] = values + 1 if is_gain else values * 3 / spec.shape[-1] ** 0.5
     torch.save({"model": state}, folder / "model.pt")
     return folder
+
+
+def with_large_vocabulary(state_dict, save_checkpoint):
+    """The tiny model in q8_0, with enough made-up tokens to be scored from four bits."""
+    torch.manual_seed(0)
+    table = state_dict["final_proj.weight"]
+    extra = table[torch.randint(4, 421, (9000,))] * 0.7 + torch.randn(9000, 128) * table.std() / 4
+    larger = torch.cat([table[:421], extra, table[421:]])
+    path = save_checkpoint(
+        {k: larger if t.shape == (428, 128) else t for k, t in state_dict.items()}
+    )
+    random_models.write_tokenizer(path.with_name("tokenizer.model"), 9420)
+    hparams = {"mt_model_config__vocab_info__size": 9428}
+    return convert_model(path, "x.gguf", type="q8_0", hparams=hparams)

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import unity_ggml
-from benchmarks.random_models import write_tokenizer
 from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.small_models import with_large_vocabulary
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
@@ -18,7 +18,13 @@ from unity_ggml.native_loader import encode_rows
 # The features that each variant needs, as Linux names them.
 _AVX2 = {"avx2", "fma", "f16c"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
-FEATURES = {"avx512_vnni": _AVX512 | {"avx512_vnni"}, "avx512": _AVX512, "avx2": _AVX2}
+FEATURES = {
+    "avx512_vnni": _AVX512 | {"avx512_vnni"},
+    "avx512": _AVX512,
+    "avx2": _AVX2,
+    "neon_i8mm": {"asimddp", "i8mm"},
+    "neon_dotprod": {"asimddp"},
+}
 
 
 def is_known_to_run(variant):
@@ -87,17 +93,7 @@ def test_q8_0_has_ggmls_bytes(variant):
 
 
 def test_four_bit_scoring_finds_the_exact_tokens(variant, state_dict, save_checkpoint):
-    torch.manual_seed(0)
-    table = state_dict["final_proj.weight"]
-    extra = table[torch.randint(4, 421, (9000,))] * 0.7 + torch.randn(9000, 128) * table.std() / 4
-    larger = torch.cat([table[:421], extra, table[421:]])
-    path = save_checkpoint(
-        {k: larger if t.shape == (428, 128) else t for k, t in state_dict.items()}
-    )
-    write_tokenizer(path.with_name("tokenizer.model"), 9420)
-    hparams = {"mt_model_config__vocab_info__size": 9428}
-    model = unity_ggml.load(unity_ggml.convert_model(path, "x.gguf", type="q8_0", hparams=hparams))
-
+    model = unity_ggml.load(with_large_vocabulary(state_dict, save_checkpoint))
     texts = [sample["text"] for sample in TEXT_SAMPLES if sample["reference"]]
     fast, exact = (model.translate(texts, tgt_lang="fra", exact=mode) for mode in (False, True))
     assert [each.tokens for each in fast] == [each.tokens for each in exact]

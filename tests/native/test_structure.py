@@ -6,11 +6,12 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[2] / "native_loader" / "src"
 # A folder may include only those before it.
 ORDER = [
-    *("base", "file", "compute", "compute/ggml", "compute/cpu", "compute/cpu/x86"),
+    *("base", "file", "compute", "compute/ggml"),
+    *("compute/cpu", "compute/cpu/x86", "compute/cpu/arm", "compute/cpu/simd"),
     *("audio", "text", "search", "quantize", "layers", "model"),
     *("tasks", "tasks/generate", "tasks/translate", "api"),
 ]
-BEHIND_THE_SEAM = {"compute/ggml", "compute/cpu", "compute/cpu/x86"}
+BEHIND_THE_SEAM = {folder for folder in ORDER if folder.startswith("compute/")}
 
 
 def files_by_folder():

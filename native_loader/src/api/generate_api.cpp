@@ -44,6 +44,9 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
         if (options.draft) {
             within("the draft", [&] {
                 const LoadedModel& other = *options.draft->loaded;
+                if (other.model.device().handle != loaded.model.device().handle) {
+                    bad_input("it must be on ", loaded.model.device().name, ", as the model is");
+                }
                 if (tokenizer_for(other, draft.emplace(other.model, *context->executor)).pieces() !=
                     tokenizer.pieces()) {
                     bad_input("its vocabulary is not the model's");

@@ -9,12 +9,15 @@
 #include <vector>
 
 #include "compute/cpu/cpu_executor.h"
+#include "compute/ggml/device_executor.h"
 #include "model/network.h"
 #include "tasks/generate/generate.h"
 #include "tasks/translate/translator.h"
 #include "unity.h"
 
 namespace unity {
+
+constexpr int max_threads = 512;
 
 // A vocabulary that a caller gave in place of the file's.
 struct GivenVocabulary {
@@ -23,7 +26,14 @@ struct GivenVocabulary {
 
 class LoadedModel {
   public:
-    explicit LoadedModel(const std::string& path) : model(path) {}
+    LoadedModel(const std::string& path, const std::vector<Device>& devices)
+        : model(path, devices) {}
+
+    std::unique_ptr<Executor> make_executor(int num_threads) const {
+        check_range("the number of threads", num_threads, 0, max_threads);
+        if (model.device().handle) return make_device_executor(model.device());
+        return make_cpu_executor(num_threads);
+    }
 
     // Built on first use, as running layers needs no tokenizer.
     const Lexicon& lexicon() const {
@@ -58,7 +68,7 @@ struct unity_model {
 
 struct unity_context {
     unity_context(std::shared_ptr<const unity::LoadedModel> model, int num_threads)
-        : loaded(std::move(model)), executor(unity::make_cpu_executor(num_threads)) {}
+        : loaded(std::move(model)), executor(loaded->make_executor(num_threads)) {}
 
     // Recursive, because a callback may tokenize with the context that called it.
     std::recursive_mutex in_use;

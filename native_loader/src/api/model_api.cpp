@@ -1,5 +1,3 @@
-#include <mutex>
-
 #include "api/handles.h"
 
 using namespace unity;
@@ -40,12 +38,16 @@ const char* unity_last_error(void) {
 }
 
 unity_status unity_model_load(const char* path, unity_model** model) {
+    return unity_model_load_on(path, "cpu", model);
+}
+
+unity_status unity_model_load_on(const char* path, const char* device, unity_model** model) {
     return guarded([&] {
         *required(model, "model") = nullptr;
-        static std::once_flag quiet;
-        std::call_once(quiet, ggml_log_set, [](ggml_log_level, const char*, void*) {}, nullptr);
-        *model = new unity_model{within(required(path, "path"),
-                                        [&] { return std::make_shared<const LoadedModel>(path); })};
+        silence_ggml();
+        const std::vector<Device> devices = devices_named(required(device, "device"));
+        const auto load = [&] { return std::make_shared<const LoadedModel>(path, devices); };
+        *model = new unity_model{within(required(path, "path"), load)};
     });
 }
 

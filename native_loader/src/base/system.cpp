@@ -12,6 +12,10 @@
 #endif
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 #include <algorithm>
@@ -146,21 +150,34 @@ PageBuffer::~PageBuffer() {
 #endif
 
 CpuFeatures cpu_features() {
+    CpuFeatures found{};
 #ifdef __x86_64__
     const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
     unsigned a, b, c, d, saved;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_FMA | bit_F16C) ||
         !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
-        return {};
+        return found;
     }
     asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // The registers that the system saves.
-    const bool avx2 = has(saved, 0x06) && has(b, bit_AVX2);
-    const bool avx512 = avx2 && has(saved, 0xe0) &&
-                        has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
-    return {avx2, avx512, avx512 && has(c, bit_AVX512VNNI)};
-#else
-    return {};
+    found.avx2 = has(saved, 0x06) && has(b, bit_AVX2);
+    found.avx512 = found.avx2 && has(saved, 0xe0) &&
+                   has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    found.avx512_vnni = found.avx512 && has(c, bit_AVX512VNNI);
+#elif defined(__aarch64__) && defined(__linux__)
+    // HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not define.
+    constexpr unsigned long dotprod = 1 << 20, i8mm = 1 << 13;
+    found.neon_dotprod = getauxval(AT_HWCAP) & dotprod;
+    found.neon_i8mm = found.neon_dotprod && getauxval(AT_HWCAP2) & i8mm;
+#elif defined(__aarch64__) && defined(__APPLE__)
+    const auto has = [](const char* name) {
+        int value = 0;
+        size_t size = sizeof(value);
+        return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value;
+    };
+    found.neon_dotprod = has("hw.optional.arm.FEAT_DotProd");
+    found.neon_i8mm = found.neon_dotprod && has("hw.optional.arm.FEAT_I8MM");
 #endif
+    return found;
 }
 
 int available_cores() {

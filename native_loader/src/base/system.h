@@ -49,9 +49,10 @@ class PageBuffer {
     [[maybe_unused]] size_t size_;  // Windows frees without it.
 };
 
-// Whether both the CPU and the system support these. All are false on any CPU but x86-64.
+// Whether both the CPU and the system support these.
 struct CpuFeatures {
     bool avx2, avx512, avx512_vnni;
+    bool neon_dotprod, neon_i8mm;
 };
 CpuFeatures cpu_features();
 

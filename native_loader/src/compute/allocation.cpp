@@ -3,10 +3,15 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/error.h"
+#include "compute/device.h"
+
 namespace unity {
 namespace {
 
 constexpr size_t margin_bytes = 1 << 20;
+// More than the records that ggml's allocator keeps for a node and its sources.
+constexpr size_t plan_bytes_per_node = 1024;
 
 }  // namespace
 
@@ -22,12 +27,33 @@ ggml_context_ptr new_context(size_t size_bytes) {
     return ggml_context_ptr(ggml_init({size_bytes, nullptr, true}));
 }
 
-ggml_backend_buffer_ptr allocate(ggml_tensor* tensor) {
-    ggml_backend_buffer_ptr buffer(
-        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), ggml_nbytes(tensor)));
-    if (!buffer) throw std::bad_alloc();
-    ggml_backend_tensor_alloc(buffer.get(), tensor, ggml_backend_buffer_get_base(buffer.get()));
+void fail_to_allocate(ggml_backend_buffer_type_t memory) {
+    if (ggml_backend_buft_is_host(memory)) throw std::bad_alloc();
+    throw Error(UNITY_ERROR_DEVICE,
+                "the GPU is out of memory; use a smaller batch or beam, or a smaller type");
+}
+
+void FreeBuffer::operator()(ggml_backend_buffer_t buffer) const {
+    const bool is_lost = are_gpus_lost_to_fork() && !ggml_backend_buffer_is_host(buffer);
+    if (!is_lost) ggml_backend_buffer_free(buffer);
+}
+
+Buffer allocate(ggml_context* context, ggml_backend_buffer_type_t memory) {
+    require_memory(0);
+    Buffer buffer(ggml_backend_alloc_ctx_tensors_from_buft(context, memory));
+    if (!buffer) fail_to_allocate(memory);
     return buffer;
+}
+
+bool allocate_graph(ggml_gallocr_ptr& allocator, ggml_backend_buffer_type_t memory,
+                    ggml_cgraph* nodes) {
+    require_memory(ggml_graph_n_nodes(nodes) * plan_bytes_per_node);
+    if (!allocator) allocator.reset(ggml_gallocr_new(memory));
+    // Reserving afresh matters: the allocator would reuse its plan for any graph of these sizes.
+    const bool has_memory = ggml_gallocr_reserve(allocator.get(), nodes) &&
+                            ggml_gallocr_alloc_graph(allocator.get(), nodes);
+    if (!has_memory) allocator.reset();  // It keeps a plan for the buffer that it failed to get.
+    return has_memory;
 }
 
 }  // namespace unity

@@ -5,6 +5,7 @@
 #include <ggml-cpp.h>
 
 #include <cstddef>
+#include <memory>
 
 namespace unity {
 
@@ -14,7 +15,20 @@ void require_memory(size_t size_bytes);
 // A context with room for `size_bytes` of tensors' and graphs' records, and for no data.
 ggml_context_ptr new_context(size_t size_bytes);
 
-// Gives `tensor` memory of its own, which the result owns.
-ggml_backend_buffer_ptr allocate(ggml_tensor* tensor);
+// Throws the error for a lack of this memory.
+[[noreturn]] void fail_to_allocate(ggml_backend_buffer_type_t memory);
+
+struct FreeBuffer {
+    void operator()(ggml_backend_buffer_t buffer) const;
+};
+using Buffer = std::unique_ptr<ggml_backend_buffer, FreeBuffer>;
+
+// Gives memory to the tensors in `context`, which must have some. The result owns it.
+Buffer allocate(ggml_context* context, ggml_backend_buffer_type_t memory);
+
+// Gives memory to every tensor of a graph that has none, until the allocator's next use. Makes an
+// allocator if there is none. Returns false if memory runs out.
+bool allocate_graph(ggml_gallocr_ptr& allocator, ggml_backend_buffer_type_t memory,
+                    ggml_cgraph* nodes);
 
 }  // namespace unity

@@ -3,35 +3,44 @@
 #include <algorithm>
 #include <utility>
 
-#include "compute/allocation.h"
+#include "compute/device.h"
 
 namespace unity {
+namespace {
+
+// To the start of `target`, without leaving the device.
+void copy_rows(const Tensor* source, const Tensor* target) {
+    Tensor start = *source;
+    start.buffer = target->buffer;
+    start.data = target->data;
+    ggml_backend_tensor_copy(source, &start);
+}
+
+}  // namespace
 
 KeyValueCache::KeyValueCache(const KeyValueCache& other) {
     if (!other.keys) return;
-    reserve(other.keys->ne[0], other.capacity());
-    copy_rows(other.keys, other.values);
+    if (!ggml_backend_buffer_is_host(other.buffer_.get())) check_gpus_are_usable();
+    reserve(other.keys->ne[0], other.capacity(), ggml_backend_buffer_get_type(other.buffer_.get()));
+    copy_rows(other.keys, keys);
+    copy_rows(other.values, values);
 }
 
-void KeyValueCache::reserve(int64_t width, int64_t num_rows) {
+void KeyValueCache::reserve(int64_t width, int64_t num_rows, ggml_backend_buffer_type_t memory) {
     if (capacity() >= num_rows) return;
     ggml_context_ptr context = new_context(2 * ggml_tensor_overhead());
     Tensor* new_keys =
         ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, width, std::max(num_rows, 2 * capacity()));
     Tensor* new_values = ggml_dup_tensor(context.get(), new_keys);
-    ggml_backend_buffer_ptr buffer(
-        ggml_backend_alloc_ctx_tensors_from_buft(context.get(), ggml_backend_cpu_buffer_type()));
-    if (!buffer) throw std::bad_alloc();
-    const Tensor* old_keys = std::exchange(keys, new_keys);
-    const Tensor* old_values = std::exchange(values, new_values);
-    if (old_keys) copy_rows(old_keys, old_values);
+    Buffer buffer = allocate(context.get(), memory);
+    if (keys) {
+        copy_rows(keys, new_keys);
+        copy_rows(values, new_values);
+    }
+    keys = new_keys;
+    values = new_values;
     context_ = std::move(context);
     buffer_ = std::move(buffer);
-}
-
-void KeyValueCache::copy_rows(const Tensor* old_keys, const Tensor* old_values) {
-    ggml_backend_tensor_set(keys, old_keys->data, 0, ggml_nbytes(old_keys));
-    ggml_backend_tensor_set(values, old_values->data, 0, ggml_nbytes(old_values));
 }
 
 }  // namespace unity

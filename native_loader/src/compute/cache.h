@@ -2,6 +2,7 @@
 
 #include <ggml-cpp.h>
 
+#include "compute/allocation.h"
 #include "compute/tensor.h"
 
 namespace unity {
@@ -16,17 +17,15 @@ class KeyValueCache {
     KeyValueCache& operator=(const KeyValueCache&) = delete;
 
     // Makes room for `num_rows`, keeping the rows that are there. New rows hold anything.
-    void reserve(int64_t width, int64_t num_rows);
+    void reserve(int64_t width, int64_t num_rows, ggml_backend_buffer_type_t memory);
     int64_t capacity() const { return keys ? keys->ne[1] : 0; }
 
     Tensor* keys = nullptr;  // `[width, capacity]`
     Tensor* values = nullptr;
 
   private:
-    void copy_rows(const Tensor* old_keys, const Tensor* old_values);
-
     ggml_context_ptr context_;
-    ggml_backend_buffer_ptr buffer_;
+    Buffer buffer_;
 };
 
 }  // namespace unity

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -13,6 +15,20 @@ namespace unity {
 class Ops;
 class State;
 
+// What an executor has done so far.
+struct Usage {
+    int64_t num_graphs = 0;
+    int64_t num_reused_graphs = 0;
+    int64_t bytes_fetched = 0;
+    std::deque<std::string> fallbacks;  // The operations that a GPU left to the CPU.
+
+    void note_fallback(const std::string& operation) {
+        constexpr size_t max_listed = 16;
+        const bool is_listed = std::count(fallbacks.begin(), fallbacks.end(), operation);
+        if (!is_listed && fallbacks.size() < max_listed) fallbacks.push_back(operation);
+    }
+};
+
 // Where graphs run: it owns threads and scratch memory, and serves one graph at a time.
 class Executor {
   public:
@@ -22,7 +38,11 @@ class Executor {
     virtual std::unique_ptr<Ops> begin(State* state = nullptr) = 0;
     // Computes the scheduled nodes.
     virtual void run(Graph& graph) = 0;
+    // A computed, contiguous tensor, with its values where the CPU can read them.
+    virtual Tensor* fetch(Tensor* output) = 0;
 
+    // Where its graphs and caches keep their values.
+    virtual ggml_backend_buffer_type_t memory() const = 0;
     // Whose code multiplies by weights, as `unity_context_kernels` reports it.
     virtual const char* kernels_name() const = 0;
     virtual int num_threads() const = 0;
@@ -38,6 +58,7 @@ class Executor {
     // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
     std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
         observer;
+    Usage usage;
 
   private:
     std::atomic<bool> is_cancelled_ = false;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <typeindex>
 
+#include "compute/tensor.h"
 #include "file/model_file.h"
 
 namespace unity {
@@ -52,6 +53,8 @@ class Matrix {
     const int64_t num_rows;
     const int64_t row_size;
     const bool is_aligned;  // Whether ggml can use `data` in place.
+    // Set if the model is on a GPU: memory for the matrix there, which its first use fills.
+    Tensor* place_on_device = nullptr;
 
   private:
     mutable std::mutex mutex_;

@@ -18,6 +18,7 @@ std::vector<Tensor*> Ops::compute(std::vector<Tensor*> outputs) {
         graph.schedule(output);
     }
     executor_.run(graph);
+    for (Tensor*& output : outputs) output = executor_.fetch(output);
     return outputs;
 }
 

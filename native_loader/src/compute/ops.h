@@ -1,5 +1,6 @@
 // The seam between layers and devices. A layer says what it computes through these operations, and
-// an implementation decides how. `ggml/` has one that is complete, and `cpu/` has faster ones.
+// an implementation decides how. `ggml/` has one that is complete and runs on any device, and
+// `cpu/` has faster ones.
 #pragma once
 
 #include <optional>
@@ -42,11 +43,12 @@ struct KeysAndValues {
 // The rows of a cache that each sequence of a batch attends to.
 struct CachedRows {
     const KeyValueCache* cache;
-    Tensor* rows;  // As many for each sequence, one sequence after another.
+    std::vector<int32_t> rows;  // As many for each sequence, one sequence after another.
     int64_t batch;
     std::vector<int32_t> lens;  // How many of each sequence's count. Empty if all do.
+    bool grows;                 // Whether each step adds to them.
 
-    int64_t length() const { return ggml_nelements(rows) / batch; }
+    int64_t length() const { return rows.size() / batch; }
 };
 
 // Causal self-attention with a penalty that grows with distance (ALiBi).
@@ -135,11 +137,13 @@ class Ops {
   protected:
     virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
 
+    ggml_backend_buffer_type_t cache_memory() const { return executor_.memory(); }
+
   private:
     Executor& executor_;
 };
 
-// The values of a tensor that was computed. They last until its executor's next graph.
+// The values of a tensor that `compute` returned. They last until its executor's next graph.
 inline float* values_of(const Tensor* tensor) {
     return static_cast<float*>(tensor->data);
 }

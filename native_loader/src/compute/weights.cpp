@@ -4,8 +4,7 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
-
-#include "compute/allocation.h"
+#include <utility>
 
 namespace unity {
 namespace {
@@ -92,16 +91,44 @@ std::vector<float> Weights::values(const std::string& name, const Shape& shape) 
     return widened;
 }
 
-Tensor* Weights::constant(const std::vector<float>& values) {
-    if (values.empty()) return nullptr;
+ggml_context* Weights::context_with_room() {
     const size_t context_bytes = tensors_per_context * ggml_tensor_overhead();
     if (contexts_.empty() || ggml_used_mem(contexts_.back().get()) == context_bytes) {
         contexts_.push_back(new_context(context_bytes));
     }
-    Tensor* tensor = ggml_new_tensor_1d(contexts_.back().get(), GGML_TYPE_F32, values.size());
-    buffers_.push_back(allocate(tensor));
-    ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+    return contexts_.back().get();
+}
+
+Tensor* Weights::constant(const std::vector<float>& values) {
+    if (values.empty()) return nullptr;
+    Tensor* tensor = ggml_new_tensor_1d(context_with_room(), GGML_TYPE_F32, values.size());
+    unplaced_constants_.emplace_back(tensor, values);
     return tensor;
+}
+
+size_t Weights::size_bytes(ggml_type largest_type) const {
+    size_t total = 0;
+    for (const auto& [tensor, values] : unplaced_constants_) total += ggml_nbytes(tensor);
+    for (const auto& [key, matrix] : matrices_) {
+        const size_t num_blocks = matrix.num_rows * matrix.row_size / ggml_blck_size(largest_type);
+        total += std::min(matrix.data.size(), num_blocks * ggml_type_size(largest_type));
+    }
+    return total;
+}
+
+void Weights::place_on(const Device& device) {
+    if (device.handle) {
+        for (auto& [key, matrix] : matrices_) {
+            matrix.place_on_device = ggml_new_tensor_2d(context_with_room(), matrix.type,
+                                                        matrix.row_size, matrix.num_rows);
+        }
+    }
+    for (const ggml_context_ptr& context : contexts_) {
+        buffers_.push_back(allocate(context.get(), device.memory()));
+    }
+    for (const auto& [tensor, values] : std::exchange(unplaced_constants_, {})) {
+        ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+    }
 }
 
 void Weights::ignore(const std::string& name, const Shape& shape) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "compute/allocation.h"
+#include "compute/device.h"
 #include "compute/matrix.h"
 #include "compute/tensor.h"
 
@@ -24,6 +26,7 @@ class Weights {
 
     // Widened to f32.
     std::vector<float> values(const std::string& name, const Shape& shape);
+    // It has its values once the weights are placed.
     Tensor* constant(const std::vector<float>& values);
 
     // Claims a tensor that no layer reads.
@@ -32,12 +35,19 @@ class Weights {
 
     void check() const;
 
+    // Of all that was claimed, if no matrix had more bits than `largest_type`.
+    size_t size_bytes(ggml_type largest_type = GGML_TYPE_F32) const;
+    // Call once, after the last claim.
+    void place_on(const Device& device);
+
   private:
     const StoredTensor* claim(const std::string& name, const Shape& shape, bool is_weight);
+    ggml_context* context_with_room();
 
     const ModelFile& file_;
     std::vector<ggml_context_ptr> contexts_;
-    std::vector<ggml_backend_buffer_ptr> buffers_;
+    std::vector<Buffer> buffers_;
+    std::vector<std::pair<Tensor*, std::vector<float>>> unplaced_constants_;
     std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;
     std::set<const StoredTensor*> claimed_;
     std::set<std::string> missing_, misshapen_;

@@ -64,11 +64,8 @@ CachedRows MultiheadAttention::update_cache(Ops& ops, const Seqs& x, const Seqs*
         state.set_sources(memory->batch(), memory->time(), memory->lens);
         ops.remember(cache, 0, keys_and_values(ops, *memory));
     }
-    Tensor* rows = ops.graph.shared({memory ? "source rows" : "self rows", {}, {}}, [&] {
-        return ops.graph.indices(memory ? state.source_rows()
-                                        : state.self_rows(x.batch(), x.time()));
-    });
-    return {&cache, rows, x.batch(), memory ? state.source_lens() : std::vector<int32_t>()};
+    if (memory) return {&cache, state.source_rows(), x.batch(), state.source_lens(), false};
+    return {&cache, state.self_rows(x.batch(), x.time()), x.batch(), {}, true};
 }
 
 Tensor* MultiheadAttention::forward(Ops& ops, const Seqs& x, const Seqs* memory) const {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "compute/placement.h"
 #include "layers/alibi_attention.h"
 #include "layers/attention.h"
 #include "layers/basic.h"
@@ -67,13 +68,16 @@ const std::map<std::string, Kind> kinds = {
 
 }  // namespace
 
-Network::Network(const std::string& path) : file_(path), weights_(file_) {
+Network::Network(const std::string& path, const std::vector<Device>& candidates)
+    : file_(path), weights_(file_) {
     for (const auto& [key, value] : file_.layer_options.entries()) {
         const std::string name = parent_of(key);
         if (key == join(name, "carried")) weights_.ignore_all_under(name);
         if (key == join(name, "kind") && !is_carried(name)) build(name);
     }
     weights_.check();
+    device_ = first_with_room(candidates, weights_);
+    weights_.place_on(device_);
     // Reading a vector maps the pages around it too.
     for (const Part& part : file_.parts) MappedFile::release(part.mapping.bytes());
 

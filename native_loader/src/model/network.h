@@ -19,9 +19,11 @@ class Network final : private LayerBuilder {
         std::string kind;
     };
 
-    explicit Network(const std::string& path);
+    // Puts the weights on the first of the `candidates` that has room for them.
+    Network(const std::string& path, const std::vector<Device>& candidates);
 
     const ModelFile& file() const override { return file_; }
+    const Device& device() const { return device_; }
     const std::vector<Entry>& entries() const { return entries_; }
 
     // Throws a message that says what the file has instead.
@@ -55,6 +57,7 @@ class Network final : private LayerBuilder {
 
     ModelFile file_;
     Weights weights_;
+    Device device_;
     std::unordered_map<std::string, std::unique_ptr<Layer>> layers_;
     std::vector<Entry> entries_;
 };

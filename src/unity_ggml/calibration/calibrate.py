@@ -52,6 +52,7 @@ def calibrate_model(
     tgt_langs: str | Sequence[str] = (),
     max_tokens: int = MAX_TOKENS,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> CalibrationSummary:
     """Uses a seeded sample of about `max_tokens` tokens of text, and as many frames of speech.
@@ -64,7 +65,7 @@ def calibrate_model(
     check_distinct(Path(out), input_files)
     check_not_a_model(Path(out))
     with input_files.recording():
-        runner = Runner(Path(path), threads)
+        runner = Runner(Path(path), threads, device)
     runner.check_options(src_lang, *tgt_langs)
     examples = make_examples(runner, texts, audio, src_lang, tgt_langs, max_tokens)
     if not examples:
@@ -90,6 +91,7 @@ class _Recorder:
         self, runner: Runner, examples: Sequence[Example], progress: Progress | None
     ) -> None:
         self._path, self._threads = runner.path, runner.threads
+        self._device = runner.native.device
         self._examples = examples
         self._encoders = [
             part for part in (TEXT, SPEECH) if any(each.encoder == part for each in examples)
@@ -123,7 +125,8 @@ class _Recorder:
         `encoder_outputs` is empty unless the part is a decoder that attends to them.
         """
         for block in self._blocks[part]:
-            native = NativeModel(self._path, self._threads)  # It reads only this block's weights.
+            # It reads only this block's weights.
+            native = NativeModel(self._path, self._threads, device=self._device)
             sums, wanted = MomentSums(), set(self.unreached)
             for index, state in enumerate(states):
                 memory = encoder_outputs[index] if encoder_outputs else None

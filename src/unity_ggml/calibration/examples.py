@@ -50,11 +50,11 @@ class Example:
 class Runner:
     """A model file, loaded, with what it takes to make and run its examples."""
 
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path, threads: int | None, device: str = "cpu") -> None:
         self.path, self.threads = path, threads
         opened = read_file(path)
         self.stored, self.size_bytes = opened.model, opened.size
-        self.native = Model(path, threads)
+        self.native = Model(path, threads, device=device)
         vocabulary = self.stored.vocabulary
         self.languages = vocabulary.languages if vocabulary else []
         self._start_token = None

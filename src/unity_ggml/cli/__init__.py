@@ -5,6 +5,7 @@ import click
 from unity_ggml.cli.calibration import calibrate
 from unity_ggml.cli.comparison import compare
 from unity_ggml.cli.conversion import convert, quantize
+from unity_ggml.cli.devices import devices
 from unity_ggml.cli.generation import generate, perplexity
 from unity_ggml.cli.inspection import inspect
 from unity_ggml.cli.publishing import check, gather, release
@@ -30,6 +31,7 @@ __all__ = ["convert", "main", "quantize"]
         check,
         generate,
         perplexity,
+        devices,
     ],
     context_settings=HELP,
 )

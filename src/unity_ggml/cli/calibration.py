@@ -13,6 +13,7 @@ from unity_ggml.cli.lines import file_behind, read_lines
 from unity_ggml.cli.shared import (
     PATH,
     Command,
+    device_option,
     format_bytes,
     format_names,
     progress_bar,
@@ -39,6 +40,7 @@ from unity_ggml.formats.output import check_distinct
     help="How much text to sample, and how many 20 ms frames of speech.",
 )
 @threads_option
+@device_option
 def calibrate(file: Path, inputs: Sequence[str], out: str | None, **options: Any) -> None:
     """Run text and audio through FILE, and save statistics for `quantize --calibration`."""
     if not inputs and not options["audio"]:

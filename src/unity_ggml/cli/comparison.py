@@ -15,6 +15,7 @@ from unity_ggml.cli.shared import (
     PATH,
     TEXT_FILE,
     Command,
+    device_option,
     json_option,
     print_json,
     print_table,
@@ -49,6 +50,7 @@ from unity_ggml.formats.output import atomic_output, check_distinct
 @click.option("--max-kl", type=click.FloatRange(0), help="Fail if a file's mean KL is above this.")
 @json_option
 @threads_option
+@device_option
 def compare(
     base: Path,
     files: Sequence[Path],

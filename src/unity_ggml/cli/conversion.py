@@ -12,6 +12,7 @@ import click
 from unity_ggml.cli.shared import (
     PATH,
     Command,
+    device_option,
     format_bytes,
     format_names,
     print_table,
@@ -58,6 +59,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 @click.option("-f", "--fp16/--no-fp16", help="As --type f16, but keeps the name NAME.ggml.")
 @_force_option
 @threads_option
+@device_option
 def convert(source: str | None, model_name: str | None, out: str | None, **options: Any) -> None:
     """Convert a model to .ggml or GGUF.
 
@@ -71,6 +73,8 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
         out = str(Path(model_name).resolve().with_suffix(".ggml"))
     if options["audio"] and not options["verify"]:
         raise click.UsageError("--audio is for --verify")
+    if options["device"] != "cpu" and not options["verify"]:
+        raise click.UsageError("--device is for --verify")
     try:
         with progress_bar("Converting", "B") as progress:
             summary = convert_model(source or model_name or "", out, progress=progress, **options)

@@ -14,6 +14,7 @@ from unity_ggml.cli.shared import (
     TEXT_FILE,
     Command,
     check_early_stop,
+    device_option,
     json_option,
     model_defaults_option,
     print_json,
@@ -75,6 +76,7 @@ _tokenizer_option = click.option(
 @_tokenizer_option
 @json_option
 @threads_option
+@device_option
 def generate(
     arguments: tuple[str, ...],
     model: str | None,
@@ -84,6 +86,7 @@ def generate(
     tokenizer: Path | None,
     as_json: bool,
     threads: int | None,
+    device: str,
     **options: Any,
 ) -> None:
     """Continue PROMPT with a language model, and print it as it grows.
@@ -97,7 +100,7 @@ def generate(
     if scores and options["special"]:
         raise click.UsageError("--special is not for --perplexity")
     check_not_standard_output(words[0])
-    loaded = Model(words[0], threads, tokenizer)
+    loaded = Model(words[0], threads, tokenizer, device=device)
     text = read_text(prompt_file) if prompt_file else words[1]
     if scores:
         _print_perplexity(loaded, text, options["context"], options["batch_size"], as_json)
@@ -132,11 +135,18 @@ def generate(
 @_tokenizer_option
 @json_option
 @threads_option
+@device_option
 def perplexity(
-    file: Path, textfile: str, tokenizer: Path | None, threads: int | None, **options: Any
+    file: Path,
+    textfile: str,
+    tokenizer: Path | None,
+    threads: int | None,
+    device: str,
+    **options: Any,
 ) -> None:
     """Measure a language model on TEXTFILE, in chunks of --context tokens (default: up to 512)."""
-    _print_perplexity(Model(file, threads, tokenizer), read_text(textfile), **options)
+    model = Model(file, threads, tokenizer, device=device)
+    _print_perplexity(model, read_text(textfile), **options)
 
 
 def _filled_context(model: Model, result: Generation, context: int | None) -> bool:

@@ -11,6 +11,7 @@ import click
 from unity_ggml.cli.shared import (
     PATH,
     Command,
+    device_option,
     format_bytes,
     json_option,
     print_json,
@@ -48,6 +49,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @_private_option
 @source_options
 @threads_option
+@device_option
 def release(source: str, out: Path, **options: Any) -> None:
     """Convert, quantize and verify SOURCE in each type, and publish the files if all pass."""
     with progress_bar("Writing", "B") as progress:
@@ -75,9 +77,10 @@ def _print(manifest: Mapping[str, Any], out: Path, repo: str | None) -> None:
 @click.argument("path", metavar="FILE|DIR", type=PATH)
 @json_option
 @threads_option
-def check(path: Path, as_json: bool, threads: int | None) -> None:
+@device_option
+def check(path: Path, as_json: bool, threads: int | None, device: str) -> None:
     """Check that a model file or a release is whole, and that each layer runs right here."""
-    report = check_model(path, threads=threads)
+    report = check_model(path, threads=threads, device=device)
     if as_json:
         print_json(report.to_json())
     for finding in report.findings:

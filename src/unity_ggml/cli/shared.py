@@ -177,6 +177,13 @@ def source_options(command: F) -> F:
 threads_option = click.option(
     "-t", "--threads", type=click.IntRange(1, 512), help="[default: every core]"
 )
+device_option = click.option(
+    "--device",
+    default="cpu",
+    show_default=True,
+    metavar="NAME",
+    help="cpu, cuda, vulkan or metal, a GPU such as cuda:1, or auto.",
+)
 texts_option = click.option(
     "--input",
     "inputs",

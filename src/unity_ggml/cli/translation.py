@@ -15,6 +15,7 @@ from unity_ggml.cli.shared import (
     PATH,
     Command,
     check_early_stop,
+    device_option,
     json_option,
     model_defaults_option,
     progress_bar,
@@ -66,6 +67,7 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 16.")
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @threads_option
+@device_option
 def translate(
     file: Path,
     texts: Sequence[str],
@@ -75,6 +77,7 @@ def translate(
     subtitles: str | None,
     as_json: bool,
     threads: int | None,
+    device: str,
     **options: Any,
 ) -> None:
     """Translate text or speech, one output line for each input.
@@ -97,7 +100,7 @@ def translate(
         if name != "-":
             Path(name).stat()  # A mistyped name should not wait for the files before it.
 
-    model = Model(file, threads)
+    model = Model(file, threads, device=device)
     if has_text:
         has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
         if model.languages and not options["tgt_lang"] and not has_own_target:

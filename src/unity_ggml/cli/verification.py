@@ -11,6 +11,7 @@ import click
 from unity_ggml.cli.shared import (
     PATH,
     Command,
+    device_option,
     json_option,
     print_json,
     print_table,
@@ -32,6 +33,7 @@ _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")
 @click.option("--all", "show_all", is_flag=True, help="Print every layer, not one row a block.")
 @json_option
 @threads_option
+@device_option
 def verify(file: Path, source: str, show_all: bool, as_json: bool, **options: Any) -> None:
     """Prove that every layer of FILE computes what its source does."""
     with progress_bar("Verifying", " tensors") as progress:

@@ -31,6 +31,7 @@ def compare_models(
     tgt_lang: str | None = None,
     beam_size: int | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> Comparison:
     """`references` has one line for each text and then for each recording.
@@ -41,7 +42,7 @@ def compare_models(
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
     files, audio = ([x] if isinstance(x, str | os.PathLike) else x for x in (files, audio))
-    runner = Runner(Path(base), threads)
+    runner = Runner(Path(base), threads, device)
     runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
     parts = {}  # The parts that each file needs, with what goes through them.
@@ -68,7 +69,7 @@ def compare_models(
         for path in files:
             if progress:
                 progress(1 + len(results), 1 + len(files))
-            results.append(baseline.measure(Runner(Path(path), threads)))
+            results.append(baseline.measure(Runner(Path(path), threads, runner.native.device)))
     counts = len(inputs.labels), baseline.num_positions
     return Comparison(baseline.own_result(), results, *counts, bool(expected), tgt_lang)
 

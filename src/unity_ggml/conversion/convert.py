@@ -23,7 +23,7 @@ from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_f
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.formats.storage import Progress
-from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.quantize import Recipe, recipe_named
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
@@ -50,15 +50,18 @@ def convert_model(
     verify: bool = False,
     audio: PathLike | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
     `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
     that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
-    `model_type` and `fp16` are those of Meta's converter.
+    It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
     """
     request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision)
+    if verify:
+        check_device(device)
     expected_type = _parse_model_type(model_type)
     output = _Output.of(request, out, type, fp16)
     input_files = InputFiles([recipe_file(type), tokenizer, audio])
@@ -76,7 +79,7 @@ def convert_model(
             _check_loads(written, request.location)
         if verification_inputs is None:
             return None
-        report = verify_file(written, model, verification_inputs, threads=threads)
+        report = verify_file(written, model, verification_inputs, threads=threads, device=device)
         if not report.ok:
             raise VerificationError(report, f"{path} was not written")
         return report

@@ -12,7 +12,7 @@ from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.errors import listing
 from unity_ggml.formats.storage import PART_SUFFIX
-from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.release.manifest import MANIFEST, file_names, read_manifest
 from unity_ggml.release.probes import replay
 from unity_ggml.release.sums import SUMS, read_sums, sha256_of
@@ -42,13 +42,18 @@ class CheckReport:
         return {"ok": self.ok, "files": [asdict(finding) for finding in self.findings]}
 
 
-def check_model(path: str | os.PathLike[str], *, threads: int | None = None) -> CheckReport:
+def check_model(
+    path: str | os.PathLike[str], *, threads: int | None = None, device: str = "cpu"
+) -> CheckReport:
     """Takes a model file, or a folder that has `SHA256SUMS`."""
     path = Path(path)
+    check_device(device)
     if not path.is_dir():
-        return CheckReport([_check_file(path, threads)])
+        return CheckReport([_check_file(path, threads, device)])
     firsts = (each for each in model_files(path) if not is_later_part(each.name))
-    return CheckReport([*check_sums(path), *(_check_file(each, threads) for each in firsts)])
+    return CheckReport(
+        [*check_sums(path), *(_check_file(each, threads, device) for each in firsts)]
+    )
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -82,9 +87,9 @@ def check_sums(folder: Path) -> Iterator[Finding]:
         yield Finding(str(folder / SUMS), True, f"all {len(sums)} files match")
 
 
-def _check_file(path: Path, threads: int | None) -> Finding:
+def _check_file(path: Path, threads: int | None, device: str) -> Finding:
     try:
-        return Finding(str(path), True, _checks_passed(path, threads))
+        return Finding(str(path), True, _checks_passed(path, threads, device))
     except (UnityError, NativeError) as error:
         return Finding(str(path), False, str(error))
     except OSError as error:
@@ -103,10 +108,10 @@ def _check_vocabulary(path: Path, model: Model, native: NativeModel) -> None:
         raise UnityError(f"{path}: {error}") from None
 
 
-def _checks_passed(path: Path, threads: int | None) -> str:
+def _checks_passed(path: Path, threads: int | None, device: str) -> str:
     opened = read_file(path)
     opened.check_checksums()
-    native = NativeModel(path, threads)
+    native = NativeModel(path, threads, device=device)
     _check_vocabulary(path, opened.model, native)
     if opened.format_version is None:
         reason = ""

@@ -18,6 +18,7 @@ from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGUF, Model, UnityError, Value
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import check_device
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
@@ -57,6 +58,7 @@ def release_model(
     revision: str | None = None,
     audio: PathLike | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
@@ -66,6 +68,7 @@ def release_model(
     variants = Variants.of(types, formats)
     destination = Destination(Path(out), push, private)
     max_file_bytes = parse_size(split_size)
+    check_device(device)
     verification_inputs = Inputs.read(audio)
     request = Source.of(source, card, tokenizer, hparams, parts, base=base, revision=revision)
 
@@ -76,7 +79,9 @@ def release_model(
     _check_variants(model, request, variants)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
-    builder = Builder(model, verification_inputs, statistics, max_file_bytes, threads, progress)
+    builder = Builder(
+        model, verification_inputs, statistics, max_file_bytes, threads, progress, device
+    )
     shared = _SharedSettings(
         calibration=sha256_of(Path(calibration)) if calibration else None,
         audio=sha256_of(Path(audio)) if audio else None,

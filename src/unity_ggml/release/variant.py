@@ -28,6 +28,7 @@ class Builder:
     max_file_bytes: int
     threads: int | None
     progress: Progress | None
+    device: str = "cpu"
 
     def build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
         """Writes `path` or its parts, and returns what the manifest says of them."""
@@ -48,10 +49,12 @@ class Builder:
         del model, layouts, layout  # Windows cannot remove a file that is open.
         draft.unlink()
 
-        report = verify_file(paths[0], self.source, self.inputs, threads=self.threads)
+        report = verify_file(
+            paths[0], self.source, self.inputs, threads=self.threads, device=self.device
+        )
         if not report.ok:
             raise VerificationError(report, f"{path.name} failed, so nothing was published")
-        check_model(paths[0], threads=self.threads).raise_if_failed()
+        check_model(paths[0], threads=self.threads, device=self.device).raise_if_failed()
         files = [{"name": p.name, "bytes": p.stat().st_size, "sha256": sha256_of(p)} for p in paths]
         size = sum(p.stat().st_size for p in paths)
         return {

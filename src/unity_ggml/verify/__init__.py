@@ -12,7 +12,7 @@ from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import Model, TensorType, Value, read_file
 from unity_ggml.formats.storage import Progress
-from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.verify.inputs import Inputs
 from unity_ggml.verify.report import Check, Report, VerificationError
 from unity_ggml.verify.structure import check_checksums, check_config, check_vocabulary
@@ -36,15 +36,19 @@ def verify_model(
     revision: str | None = None,
     audio: str | os.PathLike[str] | None = None,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> Report:
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
     read_file(Path(path), check_tensors=False)  # A wrong path should not wait for a download.
+    check_device(device)
     inputs = Inputs.read(audio)
     original, _ = load_checked_source(
         Source.of(source, card, tokenizer, hparams, base=base, revision=revision)
     )
-    return verify_file(Path(path), original, inputs, threads=threads, progress=progress)
+    return verify_file(
+        Path(path), original, inputs, threads=threads, device=device, progress=progress
+    )
 
 
 def verify_file(
@@ -53,6 +57,7 @@ def verify_file(
     inputs: Inputs,
     *,
     threads: int | None = None,
+    device: str = "cpu",
     progress: Progress | None = None,
 ) -> Report:
     from unity_ggml.verify.forward import check_forward, measure_quality  # These import torch.
@@ -78,9 +83,10 @@ def verify_file(
         notes.append("The file has no speech encoder, so the audio was not used.")
 
     try:
-        native = NativeModel(path, threads)
+        native = NativeModel(path, threads, device=device)
     except NativeError as error:
-        if str(error).endswith("out of memory"):  # That says nothing of the file.
+        # These say nothing of the file.
+        if isinstance(error, DeviceError) or str(error).endswith("out of memory"):
             raise
         checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
         return Report.of(checks, source, notes)
@@ -90,9 +96,11 @@ def verify_file(
         notes.append(note)
     checks += check_forward(native, model, source, inputs)
     sound = all(check.ok for check in checks)
-    return Report.of(
-        checks, source, notes, measure_quality(native, source, inputs) if sound else {}
-    )
+    quality = measure_quality(native, source, inputs) if sound else {}
+    if native.device != "cpu":
+        notes.append(f"The layers ran on {native.device}, and have its limits.")
+    notes += [f"The CPU ran {each}, which {native.device} cannot." for each in native.fallbacks]
+    return Report.of(checks, source, notes, quality)
 
 
 def _with_unknown_history(model: Model) -> Model:

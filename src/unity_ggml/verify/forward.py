@@ -9,30 +9,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from unity_ggml.formats import Layer, Model, Role, TensorType
+from unity_ggml.formats import Layer, Model
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.layer import GROUP, join
 from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.native_loader import NativeError, NativeModel
+from unity_ggml.native_loader import DeviceError, NativeError, NativeModel
 from unity_ggml.verify.inputs import STACKS, Inputs, input_shapes
-from unity_ggml.verify.reference import Array, Reference
+from unity_ggml.verify.limits import Rounding, cpu_limit, gpu_limit, is_gpu, rounding_in
+from unity_ggml.verify.reference import COARSEST_GPU, Array, Reference
 from unity_ggml.verify.report import Check
 
 Run = Callable[..., Array]
 """Takes a layer's name and its inputs."""
 
 _SENTENCE = "The night train left an hour late, and nobody on the platform could say why."
-
-# A single layer gets the same input on both sides, so only the order of summation differs.
-_SINGLE_LIMITS = {"Linear": 3e-4, "Conv1d": 3e-4, "LayerNorm": 1e-6}
-_ELEMENTWISE_LIMIT = 1e-5
-# Inside a block, a last-bit difference can round an activation the other way. So these go by how
-# activations are rounded: not at all, to f16, or to 8 bits (for every quantized weight type).
-# docs/verification.md has the measurements behind them.
-_BLOCK_LIMITS = (1e-4, 1e-3, 0.02)
-_STACK_LIMITS = (1e-4, 3e-3, 1e-4)
-_NOT_ROUNDED, _TO_F16, _TO_8_BITS = range(3)
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -81,13 +72,15 @@ class _NativeBlocks(Reference):
 
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
     """The reference has the source's config and, where the file has them, the file's weights."""
-    checks = []
+    checks, on_gpu = [], is_gpu(native.kernels)
 
     def compare(name: str, arguments: tuple[Array, ...], output: Array) -> None:
         if name not in native.layer_kinds:
             return
         try:
             found = native.forward(name, *(argument.numpy() for argument in arguments))
+        except DeviceError:
+            raise
         except NativeError as error:
             checks.append(Check.mismatch(name, "forward", str(error)))
             return
@@ -96,10 +89,14 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
             checks.append(Check.mismatch(name, "forward", detail))
             return
         is_stack = source.layers[name].kind in STACKS
-        if is_stack and _rounding(stored, name) == _TO_8_BITS:
-            output = _NativeBlocks(stored, native=native).whole(name, *arguments)
         metric = median_frame_error if is_stack else relative_error
-        checks.append(Check(name, "forward", metric(found, output.numpy()), _limit(stored, name)))
+        limit = cpu_limit(stored, name)
+        if is_stack and rounding_in(stored, name) is Rounding.TO_8_BITS:
+            output = _NativeBlocks(stored, native=native).whole(name, *arguments)
+        elif on_gpu:
+            rounded = Reference(stored, kernels=COARSEST_GPU)(name, *arguments)
+            limit = gpu_limit(stored.layers[name], metric(rounded.numpy(), output.numpy()))
+        checks.append(Check(name, "forward", metric(found, output.numpy()), limit))
 
     tensors = {
         name: model.tensor(name)
@@ -109,7 +106,7 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
     }
     stored = replace(source, tensors=tensors)
     wanted = {name.partition(".")[0] for name in native.layer_kinds}
-    reference = Reference(stored, kernels=native.kernels, observer=compare)
+    reference = Reference(stored, kernels=None if on_gpu else native.kernels, observer=compare)
     with np.errstate(all="ignore"), _one_torch_thread():
         _run_model(reference, native, source, inputs, wanted)
         for name in _lone_layers(source.root, ""):
@@ -137,27 +134,6 @@ def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
 
 def _made_up(length: int, width: int) -> Array:
     return torch.randn(1, length, width, generator=torch.Generator().manual_seed(length))
-
-
-def _limit(model: Model, name: str) -> float:
-    layer = model.layers[name]
-    if not layer.children:
-        return _SINGLE_LIMITS.get(layer.kind, _ELEMENTWISE_LIMIT)
-    limits = _STACK_LIMITS if layer.kind in STACKS else _BLOCK_LIMITS
-    return limits[_rounding(model, name)]
-
-
-def _rounding(model: Model, name: str) -> int:
-    """Returns how the runtime rounds the activations inside a layer, which its weights decide."""
-    types = {
-        model.tensor(tensor).type
-        for inner_name, inner in model.layers[name].walk(name)
-        for tensor, spec in inner.own_tensors(inner_name).items()
-        if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
-    }
-    if any(each.is_quantized for each in types):
-        return _TO_8_BITS
-    return _TO_F16 if TensorType.F16 in types else _NOT_ROUNDED
 
 
 @_one_torch_thread()  # So that the figures do not depend on the number of cores.

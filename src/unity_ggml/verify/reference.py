@@ -20,6 +20,9 @@ from unity_ggml.formats.layer import RELATIVE_POSITIONS, join
 Array = torch.Tensor
 Observer = Callable[[str, tuple[Array, ...], Array], None]
 
+COARSEST_GPU = "gpu"
+"""Kernels that round the inputs of a quantized matrix to 8 bits, and all others to f16."""
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -86,7 +89,8 @@ def _round_activations(
     """The rounded input and, where ggml stores each block's sum in f16, the error in that."""
     is_ggml = kernels == "ggml"
     if not kernels or not weight_type.is_quantized:
-        return (x.half().float() if is_ggml and weight_type is TensorType.F16 else x), None
+        to_f16 = kernels == COARSEST_GPU or (is_ggml and weight_type is TensorType.F16)
+        return (x.half().float() if to_f16 else x), None
     size = weight_type.block_size if is_ggml else 32
     blocks = torch.unflatten(x, -1, (-1, size))
     peak = blocks.abs().amax(-1, keepdim=True)

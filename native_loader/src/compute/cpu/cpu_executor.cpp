@@ -11,16 +11,12 @@
 namespace unity {
 namespace {
 
-constexpr int max_threads = 512;
 // Some microseconds' worth. Sharing less gains nothing, and keeps workers spinning.
 constexpr int64_t min_shared_work = 1 << 17;
-// More than the records that ggml's allocator keeps for a node and its sources.
-constexpr size_t plan_bytes_per_node = 1024;
 
 // More threads than cores would only take turns.
 int threads_to_use(int requested) {
-    check_range("the number of threads", requested, 0, max_threads);
-    return std::min(requested ? requested : max_threads, available_cores());
+    return requested ? std::min(requested, available_cores()) : available_cores();
 }
 
 class CpuExecutor : public Executor {
@@ -39,7 +35,8 @@ class CpuExecutor : public Executor {
 
     void run(Graph& graph) override {
         ggml_cgraph* nodes = graph.build();
-        allocate(nodes);
+        if (!allocate_graph(allocator_, memory(), nodes)) throw std::bad_alloc();
+        ++usage.num_graphs;
         graph.upload_inputs();
         for (int i = 0; i < ggml_graph_n_nodes(nodes); ++i) {
             Tensor* node = ggml_graph_node(nodes, i);
@@ -50,23 +47,13 @@ class CpuExecutor : public Executor {
         }
     }
 
+    Tensor* fetch(Tensor* output) override { return output; }
+
+    ggml_backend_buffer_type_t memory() const override { return ggml_backend_cpu_buffer_type(); }
     const char* kernels_name() const override { return kernels_ ? kernels_->name : "ggml"; }
     int num_threads() const override { return pool_.num_threads(); }
 
   private:
-    // Gives memory to every tensor that has none.
-    void allocate(ggml_cgraph* nodes) {
-        require_memory(ggml_graph_n_nodes(nodes) * plan_bytes_per_node);
-        if (!allocator_) allocator_.reset(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
-        // Reserving afresh matters: the allocator would reuse its plan for any graph of these
-        // sizes.
-        if (!ggml_gallocr_reserve(allocator_.get(), nodes) ||
-            !ggml_gallocr_alloc_graph(allocator_.get(), nodes)) {
-            allocator_.reset();  // It keeps a plan for the buffer that it failed to get.
-            throw std::bad_alloc();
-        }
-    }
-
     void compute(Tensor* node) {
         if (node->op != GGML_OP_CUSTOM) return stock_nodes_.compute(node);
         const Loop& loop = *static_cast<const Loop*>(node->extra);

@@ -112,14 +112,13 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         for (int64_t sequence = 0; sequence < memory.batch; ++sequence) {
             step.query = values_of(queries.values) + sequence * dim + channel;
             step.output = values_of(result) + sequence * dim + channel;
-            step.rows = static_cast<const int32_t*>(memory.rows->data) + sequence * length;
+            step.rows = &memory.rows[sequence * length];
             step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
             kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
         }
     };
     const int64_t work = 2 * dim * length * memory.batch;
-    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch},
-                    {queries.values, memory.rows});
+    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch}, {queries.values});
 }
 
 }  // namespace unity

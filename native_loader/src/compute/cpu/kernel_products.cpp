@@ -17,7 +17,7 @@ int64_t divide_up(int64_t size, int64_t step) {
     return (size + step - 1) / step;
 }
 
-// A quantized matrix, repacked into strips of tiles. Every instruction set packs them alike.
+// A quantized matrix, repacked into strips of tiles. All of a CPU's variants pack them alike.
 struct TiledMatrix {
     TiledMatrix(const Matrix& matrix, const TileKernel& kernel)
         : strip_bytes(kernel.strip_bytes(matrix.row_size)),

@@ -12,17 +12,24 @@ namespace unity {
 #ifdef UNITY_X86_KERNELS
 extern const Kernels avx2_kernels, avx512_kernels, avx512_vnni_kernels;
 #endif
+#ifdef UNITY_ARM_KERNELS
+extern const Kernels neon_dotprod_kernels, neon_i8mm_kernels;
+#endif
 
 namespace {
 
 // Best first.
 std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> found;
+    [[maybe_unused]] static const CpuFeatures cpu = cpu_features();
 #ifdef UNITY_X86_KERNELS
-    static const CpuFeatures cpu = cpu_features();
     if (cpu.avx512_vnni) found.push_back(&avx512_vnni_kernels);
     if (cpu.avx512) found.push_back(&avx512_kernels);
     if (cpu.avx2) found.push_back(&avx2_kernels);
+#endif
+#ifdef UNITY_ARM_KERNELS
+    if (cpu.neon_i8mm) found.push_back(&neon_i8mm_kernels);
+    if (cpu.neon_dotprod) found.push_back(&neon_dotprod_kernels);
 #endif
     return found;
 }
@@ -41,9 +48,10 @@ const Kernels* choose_kernels() {
         if (wanted.empty() || wanted == kernels->name) return kernels;
         names += concat(kernels->name, " ");
     }
-    if (wanted.empty() || wanted == "portable" || wanted == "ggml") return nullptr;
+    if (wanted.empty() || wanted == "portable" || wanted == "device" || wanted == "ggml")
+        return nullptr;
     bad_input("UNITY_KERNELS is '", wanted, "', but this CPU runs only these: ", names,
-              "portable ggml");
+              "portable device ggml");
 }
 
 bool wants_stock_operations() {

@@ -1,4 +1,4 @@
-// Our own inner loops. `x86/` has one source for them, compiled once for each instruction set.
+// Our own inner loops. `simd/` has one source for them, compiled once for each instruction set.
 #pragma once
 
 #include <cstddef>
@@ -127,7 +127,7 @@ struct Kernels {
 };
 
 // The best that the CPU runs, or those that the environment's UNITY_KERNELS names. Null means
-// ggml's own, which the names "portable" and "ggml" ask for.
+// ggml's own, which the names "portable", "device" and "ggml" ask for.
 const Kernels* choose_kernels();
 
 // Whether UNITY_KERNELS is "ggml", which rules out our portable operations too.

@@ -128,7 +128,8 @@ UNITY_VECTORIZED void attend_all(const CausalStep& s, const Pages& pages, float*
 
 void reserve_pages(KeyValueCache& cache, int64_t num_heads, int64_t head_dim,
                    int64_t num_positions) {
-    cache.reserve(num_heads * padded_to_width(head_dim), padded_to_width(num_positions));
+    cache.reserve(num_heads * padded_to_width(head_dim), padded_to_width(num_positions),
+                  ggml_backend_cpu_buffer_type());
 }
 
 void attend_paged(const CausalStep& s, KeyValueCache& cache, int64_t head) {

@@ -29,9 +29,10 @@ float softmax_scale(const Tensor* queries_by_head) {
 }
 
 // A masked value still meets a weight of zero, so it must not be NaN.
-void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows) {
+void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows,
+                    ggml_backend_buffer_type_t memory) {
     const size_t old_bytes = cache.capacity() * width * sizeof(float);
-    cache.reserve(width, num_rows);
+    cache.reserve(width, num_rows, memory);
     for (Tensor* rows : {cache.keys, cache.values}) {
         ggml_backend_tensor_memset(rows, 0, old_bytes, ggml_nbytes(rows) - old_bytes);
     }
@@ -59,16 +60,16 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
         if (!bias) return queries;
         return ggml_add(graph, queries, ggml_reshape_3d(graph, bias, head_dim, 1, num_heads));
     };
-    Tensor* by_content = ggml_mul_mat(graph, keys, biased(distances.content_bias));
-    Tensor* by_distance = ggml_mul_mat(graph, table, biased(distances.distance_bias));
+    Tensor* by_content = dot_products(keys, biased(distances.content_bias));
+    Tensor* by_distance = dot_products(table, biased(distances.distance_bias));
     return ggml_add(graph, by_content, by_key(graph, by_distance));
 }
 
 Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
     Tensor* q = ggml_cont(graph, split_heads(queries.values, queries.num_heads));
     Tensor* k = split_heads(keys.values, queries.num_heads);
-    Tensor* scores = queries.distances ? scores_with_distances(q, k, *queries.distances)
-                                       : ggml_mul_mat(graph, k, q);
+    Tensor* scores =
+        queries.distances ? scores_with_distances(q, k, *queries.distances) : dot_products(k, q);
     Tensor* mask = attention_mask(q->ne[1], keys.time(), queries.visibility, keys.lens);
     return ggml_soft_max_ext(graph, scores, mask, softmax_scale(q), 0);
 }
@@ -78,7 +79,7 @@ Tensor* GgmlOps::weighted_values(Tensor* weights, Tensor* values) {
     // [keys, head_dim, heads, batch]
     Tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(values, weights->ne[2])));
     // [head_dim, heads, queries, batch]
-    Tensor* heads = ggml_permute(graph, ggml_mul_mat(graph, v, weights), 0, 2, 1, 3);
+    Tensor* heads = ggml_permute(graph, dot_products(v, weights), 0, 2, 1, 3);
     return ggml_cont_3d(graph, heads, values->ne[0], weights->ne[1], weights->ne[3]);
 }
 
@@ -92,7 +93,7 @@ Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory)
 
 void GgmlOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) {
     const int64_t count = ggml_nrows(added.values);
-    cache.reserve(added.keys.dim(), first_row + count);
+    cache.reserve(added.keys.dim(), first_row + count, cache_memory());
     const auto write = [&](Tensor* positions, Tensor* rows) {
         Tensor* flat = ggml_reshape_2d(graph, positions, rows->ne[0], count);
         graph.schedule(ggml_cpy(graph, flat, some_rows(graph, rows, first_row, count)));
@@ -102,7 +103,9 @@ void GgmlOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndVal
 }
 
 KeysAndValues GgmlOps::recall(const CachedRows& memory) {
-    Tensor* rows = ggml_reshape_3d(graph, memory.rows, 1, memory.length(), memory.batch);
+    Tensor* rows = graph.shared({"cached rows", {memory.batch, memory.grows}, memory.rows}, [&] {
+        return graph.input(GGML_TYPE_I32, memory.rows.data(), 1, memory.length(), memory.batch);
+    });
     return {{select_rows(memory.cache->keys, rows), memory.lens},
             select_rows(memory.cache->values, rows)};
 }
@@ -133,7 +136,7 @@ Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
     const int64_t num_keys = GGML_PAD(sequence.first_position + count, keys_per_block);
     Tensor *keys = third(1), *values = third(2);
     if (KeyValueCache* cache = sequence.cache) {
-        reserve_zeroed(*cache, dim, num_keys);
+        reserve_zeroed(*cache, dim, num_keys, cache_memory());
         remember(*cache, sequence.first_position, {{keys, {}}, values});
         keys = some_rows(graph, cache->keys, 0, num_keys);
         values = some_rows(graph, cache->values, 0, num_keys);
@@ -142,7 +145,7 @@ Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
         values = pad(values, 0, num_keys - count);
     }
     Tensor* q = ggml_cont(graph, split_heads(third(0), inputs.num_heads));
-    Tensor* scores = ggml_mul_mat(graph, split_heads(keys, inputs.num_heads), q);
+    Tensor* scores = dot_products(split_heads(keys, inputs.num_heads), q);
     Tensor* mask = distance_mask(sequence.first_position, count, num_keys);
     // Given a largest bias, ggml multiplies the mask by each head's slope.
     return weighted_values(

@@ -10,19 +10,28 @@
 namespace unity {
 namespace {
 
-// A matrix as a ggml tensor: the file's own bytes if they are aligned, or else a copy.
+// A matrix as a ggml tensor: its place on a GPU, the file's own bytes if they are aligned, or else
+// a copy.
 struct PlainMatrix {
-    explicit PlainMatrix(const Matrix& matrix)
-        : context(new_context(ggml_tensor_overhead())),
-          tensor(ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows)) {
+    explicit PlainMatrix(const Matrix& matrix) : tensor(matrix.place_on_device) {
+        if (tensor) {
+            fill_from(matrix);
+            return;
+        }
+        context = new_context(ggml_tensor_overhead());
+        tensor = ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows);
         if (matrix.is_aligned) {
             // ggml's interface is not const, but a graph never writes to a weight.
             char* mapped = const_cast<char*>(matrix.data.data());
             buffer.reset(ggml_backend_cpu_buffer_from_ptr(mapped, matrix.data.size()));
             ggml_backend_tensor_alloc(buffer.get(), tensor, mapped);
-            return;
+        } else {
+            buffer = allocate(context.get(), ggml_backend_cpu_buffer_type());
+            fill_from(matrix);
         }
-        buffer = allocate(tensor);
+    }
+
+    void fill_from(const Matrix& matrix) {
         for (size_t offset = 0; offset < matrix.data.size(); offset += Matrix::step_bytes) {
             const std::string_view step = matrix.data.substr(offset, Matrix::step_bytes);
             ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
@@ -30,9 +39,9 @@ struct PlainMatrix {
         }
     }
 
-    ggml_context_ptr context;
     Tensor* tensor;
-    ggml_backend_buffer_ptr buffer;
+    ggml_context_ptr context;
+    Buffer buffer;
 };
 
 // One position's share of what `best_tokens` computed.
@@ -71,14 +80,21 @@ Scores to_scores(const Selection& found, const Query& query) {
 
 }  // namespace
 
+Tensor* GgmlOps::dot_products(Tensor* a, Tensor* b) {
+    return ggml_mul_mat(graph, a, b);
+}
+
+// Left alone, ggml would round the inputs again for each slice of the product. It would also round
+// to f16 or not by the shape, so that a batch changed the result.
+Tensor* GgmlOps::inputs_for(const Matrix& weight, Tensor* columns) {
+    const ggml_type type = ggml_get_type_traits_cpu(weight.type)->vec_dot_type;
+    return type == GGML_TYPE_F32 ? columns : ggml_cast(graph, columns, type);
+}
+
 Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     // As one matrix, so that the weights are read once and not once for each sequence.
     Tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
-    // Left alone, ggml would round the inputs again for each slice of the product. It would also
-    // round to f16 or not by the shape, so that a batch changed the result.
-    const ggml_type input_type = ggml_get_type_traits_cpu(weight.type)->vec_dot_type;
-    if (input_type != GGML_TYPE_F32) columns = ggml_cast(graph, columns, input_type);
-    Tensor* y = ggml_mul_mat(graph, weight.as<PlainMatrix>().tensor, columns);
+    Tensor* y = dot_products(weight.as<PlainMatrix>().tensor, inputs_for(weight, columns));
     if (bias) y = ggml_add(graph, y, bias);
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }

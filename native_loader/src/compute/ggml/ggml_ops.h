@@ -36,6 +36,10 @@ class GgmlOps : public Ops {
 
   protected:
     Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) override;
+    // The columns in the type in which they meet the weights.
+    virtual Tensor* inputs_for(const Matrix& weight, Tensor* columns);
+    // Of each row of `a` with each row of `b`.
+    virtual Tensor* dot_products(Tensor* a, Tensor* b);
 
   private:
     Tensor* scores_with_distances(Tensor* queries, Tensor* keys, const DistanceKeys& distances);

@@ -9,6 +9,8 @@ namespace {
 
 // Sums for two vectors of rows by this many columns stay in registers.
 constexpr int max_columns = lanes == 16 ? 6 : 3;
+template <int columns>
+constexpr int rows_per_pass = 2 * lanes;
 constexpr int prefetch_bytes = 4096;
 
 #ifdef __AVX512VNNI__
@@ -65,7 +67,7 @@ template <class T>
 [[gnu::always_inline]] inline Ints load_quad(const uint8_t* tile, int quad) {
     const auto bytes = [](int value) { return UNITY_INTRINSIC(set1_epi8)(value); };
     const auto moved = [&](int part, int places) {
-        const auto both = load<Ints>(tile + part * quad_bytes);
+        const auto both = load<Ints>(tile + part * slot_bytes);
         return places > 0   ? UNITY_INTRINSIC(slli_epi16)(both, places)
                : places < 0 ? UNITY_INTRINSIC(srli_epi16)(both, -places)
                             : both;
@@ -131,7 +133,7 @@ template <class T, int columns>
         Ints sum = sums[i];
         if (has_narrow_sums<T>) sum = UNITY_INTRINSIC(add_epi32)(widened(sum), correction(i / 2));
         const Floats scale = scales[i % 2] * inputs[i / 2 * stride].scale;
-        totals[i] = multiply_add(UNITY_INTRINSIC(cvtepi32_ps)(sum), scale, totals[i]);
+        totals[i] = multiply_add(to_floats(sum), scale, totals[i]);
     }
 }
 
@@ -168,40 +170,6 @@ void multiply_columns(const Product& p, int row, int64_t column) {
         if (p.bias) total += load_up_to(p.bias + first, count);
         store_up_to(p.output + (column + i / 2) * p.output_stride + first, count, total);
     }
-}
-
-template <class T, int columns = max_columns>
-inline void multiply_up_to(int64_t count, const Product& p, int row, int64_t column) {
-    if (count >= columns) return multiply_columns<T, columns>(p, row, column);
-    if constexpr (columns > 1) multiply_up_to<T, columns - 1>(count, p, row, column);
-}
-
-template <class T>
-void multiply(const Product& p) {
-    // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
-    int64_t passes = (p.num_columns + max_columns - 1) / max_columns;
-    for (int64_t column = 0, count; passes > 0; column += count, --passes) {
-        count = (p.num_columns - column + passes - 1) / passes;
-        for (int row = 0; row < p.num_rows; row += 2 * lanes)
-            multiply_up_to<T>(count, p, row, column);
-    }
-}
-
-template <const BlockFormat& f, bool is_rough = false, class T = Tiling<f, is_rough>>
-constexpr TileKernel tile_kernel{
-    256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
-
-template <const BlockFormat&... formats>
-const TileKernel* find_among(int type) {
-    const TileKernel* found = nullptr;
-    ((found = formats.type == type ? &tile_kernel<formats> : found), ...);
-    return found;
-}
-
-const TileKernel* find_tile_kernel(int type, bool rough) {
-    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, true>;
-    if (rough) return type == GGML_TYPE_Q6_K ? &tile_kernel<q6_k, true> : nullptr;
-    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
 }
 
 }  // namespace

@@ -1,33 +1,18 @@
 // The widest vectors of the instruction set that this file is being compiled for.
-//
-// Everything in this folder has internal linkage and calls no template of the standard library.
-// Otherwise the linker could give one variant another's instructions.
 #pragma once
 
 #include <immintrin.h>
 
-#include <cstdint>
-#include <cstring>
+#include "compute/cpu/scalar.h"
 
 namespace unity {
 namespace {
-
-template <class T>
-inline T load(const void* p) {
-    T value;
-    std::memcpy(&value, p, sizeof(T));
-    return value;
-}
-
-template <class T>
-inline void store(void* p, T value) {
-    std::memcpy(p, &value, sizeof(T));
-}
 
 // The two that end in `_up_to` touch no more than `count` floats, which may be 0 or less.
 #ifdef __AVX512F__
 #define UNITY_INTRINSIC(name) _mm512_##name
 constexpr int lanes = 16;
+constexpr int num_registers = 32;
 using Ints = __m512i;
 using Floats = __m512;
 inline Floats load_halves(const void* p) {
@@ -51,6 +36,7 @@ inline void store_up_to(float* p, int64_t count, Floats v) {
 #else
 #define UNITY_INTRINSIC(name) _mm256_##name
 constexpr int lanes = 8;
+constexpr int num_registers = 16;
 using Ints = __m256i;
 using Floats = __m256;
 inline Floats load_halves(const void* p) {
@@ -72,14 +58,6 @@ inline void store_up_to(float* p, int64_t count, Floats v) {
     count >= lanes ? store(p, v) : _mm256_maskstore_ps(p, first_lanes(count), v);
 }
 #endif
-
-inline int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-inline int64_t round_up(int64_t size, int64_t step) {
-    return (size + step - 1) / step * step;
-}
 
 inline Floats splat(float value) {
     return UNITY_INTRINSIC(set1_ps)(value);
@@ -110,18 +88,17 @@ inline float largest_of(Floats v) {
     return reduce(v, [](__m128 a, __m128 b) { return _mm_max_ps(a, b); });
 }
 
-// exp(x) for x <= 0, to 2e-7. Anything below -80 gives exp(-80), which is not yet subnormal.
-inline Floats exp_nonpositive(Floats x) {
-    x = larger(splat(-80), x);
-    const Ints whole = UNITY_INTRINSIC(cvtps_epi32)(x * 1.44269504f);
-    const Floats n = UNITY_INTRINSIC(cvtepi32_ps)(whole);
-    const Floats r =
-        multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
-    Floats series = splat(1 / 720.f);
-    constexpr float coefficients[] = {1 / 120.f, 1 / 24.f, 1 / 6.f, 0.5f, 1, 1};
-    for (const float c : coefficients) series = multiply_add(series, r, splat(c));
-    const Ints power = UNITY_INTRINSIC(add_epi32)(whole, UNITY_INTRINSIC(set1_epi32)(127));
-    return series * reinterpret_cast<Floats>(UNITY_INTRINSIC(slli_epi32)(power, 23));
+inline Ints nearest_ints(Floats v) {
+    return UNITY_INTRINSIC(cvtps_epi32)(v);
+}
+
+inline Floats to_floats(Ints v) {
+    return UNITY_INTRINSIC(cvtepi32_ps)(v);
+}
+
+inline Floats powers_of_two(Ints exponents) {
+    const Ints biased = UNITY_INTRINSIC(add_epi32)(exponents, UNITY_INTRINSIC(set1_epi32)(127));
+    return reinterpret_cast<Floats>(UNITY_INTRINSIC(slli_epi32)(biased, 23));
 }
 
 }  // namespace

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "compute/cpu/kernels.h"
-#include "compute/cpu/x86/vector.h"
+#include "compute/cpu/simd/vector.h"
 
 namespace unity {
 namespace {
 
 constexpr int query_tile = 6;
-constexpr int panel_vectors = lanes == 16 ? 4 : 2;
+constexpr int panel_vectors = num_registers == 32 ? 4 : 2;
 constexpr int64_t panel = panel_vectors * lanes;
 
 // Lays a matrix out as panels of `depth` by `panel`, padded with zeros. Its element (k, column) is

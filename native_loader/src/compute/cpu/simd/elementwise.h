@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/kernels.h"
-#include "compute/cpu/x86/vector.h"
+#include "compute/cpu/simd/vector.h"
 
 namespace unity {
 namespace {

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "compute/cpu/kernels.h"
-#include "compute/cpu/x86/vector.h"
+#include "compute/cpu/simd/vector.h"
 
 namespace unity {
 namespace {
 
 constexpr int dense_rows = 4;
-constexpr int dense_columns = lanes == 16 ? 6 : 3;
+constexpr int dense_columns = num_registers == 32 ? 6 : 3;
 
 // `Weight` is float, or uint16_t for f16.
 template <class Weight>

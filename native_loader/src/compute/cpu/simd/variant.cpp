@@ -1,9 +1,14 @@
 // Compiled once for each instruction set, with UNITY_VARIANT set to its name.
-#include "compute/cpu/x86/attention.h"
-#include "compute/cpu/x86/dense.h"
-#include "compute/cpu/x86/elementwise.h"
-#include "compute/cpu/x86/products.h"
+#include "compute/cpu/simd/attention.h"
+#include "compute/cpu/simd/dense.h"
+#include "compute/cpu/simd/elementwise.h"
+#include "compute/cpu/simd/tiles.h"
+
+#ifdef __aarch64__
+#include "compute/cpu/arm/rounding.h"
+#else
 #include "compute/cpu/x86/rounding.h"
+#endif
 
 namespace unity {
 

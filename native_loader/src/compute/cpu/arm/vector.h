@@ -1,0 +1,71 @@
+// NEON's vectors, under the names that `simd/` uses.
+#pragma once
+
+#include <arm_neon.h>
+
+#include "compute/cpu/scalar.h"
+
+namespace unity {
+namespace {
+
+constexpr int lanes = 4;
+constexpr int num_registers = 32;
+using Ints = int32x4_t;
+using Floats = float32x4_t;
+
+inline Floats load_halves(const void* p) {
+    return vcvt_f32_f16(load<float16x4_t>(p));
+}
+
+inline Floats load_signed_bytes(const void* p) {
+    const int16x8_t wider = vmovl_s8(vcreate_s8(load<uint32_t>(p)));
+    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(wider)));
+}
+
+// These two touch no more than `count` floats, which may be 0 or less.
+inline Floats load_up_to(const float* p, int64_t count) {
+    if (count >= lanes) return load<Floats>(p);
+    float first[lanes] = {};
+    for (int i = 0; i < count; ++i) first[i] = p[i];
+    return load<Floats>(first);
+}
+
+inline void store_up_to(float* p, int64_t count, Floats v) {
+    if (count >= lanes) return store(p, v);
+    for (int i = 0; i < count; ++i) p[i] = v[i];
+}
+
+inline Floats splat(float value) {
+    return vdupq_n_f32(value);
+}
+
+inline Floats multiply_add(Floats a, Floats b, Floats c) {
+    return vfmaq_f32(c, a, b);
+}
+
+inline Floats larger(Floats a, Floats b) {
+    return vmaxq_f32(a, b);
+}
+
+inline float sum_of(Floats v) {
+    return vaddvq_f32(v);
+}
+
+inline float largest_of(Floats v) {
+    return vmaxvq_f32(v);
+}
+
+inline Ints nearest_ints(Floats v) {
+    return vcvtnq_s32_f32(v);
+}
+
+inline Floats to_floats(Ints v) {
+    return vcvtq_f32_s32(v);
+}
+
+inline Floats powers_of_two(Ints exponents) {
+    return vreinterpretq_f32_s32((exponents + 127) << 23);
+}
+
+}  // namespace
+}  // namespace unity

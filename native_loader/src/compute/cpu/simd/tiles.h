@@ -1,0 +1,68 @@
+// A `TileKernel` for each quantized type, from the CPU's own `pack_rows` and `multiply_columns`.
+#pragma once
+
+#ifdef __aarch64__
+#include "compute/cpu/arm/products.h"
+#else
+#include "compute/cpu/x86/products.h"
+#endif
+
+namespace unity {
+namespace {
+
+template <class T>
+void pack(const char* rows, int64_t num_rows, int64_t row_size, void* tiles) {
+    const int64_t num_blocks = row_size / T::format.size;
+    for (int64_t b = 0; b < num_blocks; ++b) {
+        for (int row = 0; row < tile_rows; row += rows_packed_together) {
+            const uint8_t* blocks[rows_packed_together];
+            for (int i = 0; i < rows_packed_together; ++i) {
+                const int64_t index = smaller(row + i, num_rows - 1) * num_blocks + b;
+                blocks[i] = reinterpret_cast<const uint8_t*>(rows) + index * T::format.bytes;
+            }
+            pack_rows<T>(blocks, row, static_cast<uint8_t*>(tiles) + b * T::block_bytes);
+        }
+    }
+}
+
+template <class T, int columns = max_columns>
+inline void multiply_up_to(int64_t count, const Product& p, int64_t column) {
+    if (count >= columns) {
+        for (int row = 0; row < p.num_rows; row += rows_per_pass<columns>) {
+            multiply_columns<T, columns>(p, row, column);
+        }
+    } else if constexpr (columns > 1) {
+        multiply_up_to<T, columns - 1>(count, p, column);
+    }
+}
+
+template <class T>
+void multiply(const Product& p) {
+    // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
+    int64_t column = 0;
+    for (int64_t passes = (p.num_columns + max_columns - 1) / max_columns; passes > 0; --passes) {
+        const int64_t count = (p.num_columns - column + passes - 1) / passes;
+        multiply_up_to<T>(count, p, column);
+        column += count;
+    }
+}
+
+template <const BlockFormat& f, bool is_rough = false, class T = Tiling<f, is_rough>>
+constexpr TileKernel tile_kernel{
+    256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
+
+template <const BlockFormat&... formats>
+const TileKernel* find_among(int type) {
+    const TileKernel* found = nullptr;
+    ((found = formats.type == type ? &tile_kernel<formats> : found), ...);
+    return found;
+}
+
+const TileKernel* find_tile_kernel(int type, bool rough) {
+    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, true>;
+    if (rough) return type == GGML_TYPE_Q6_K ? &tile_kernel<q6_k, true> : nullptr;
+    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
+}
+
+}  // namespace
+}  // namespace unity

@@ -1,0 +1,187 @@
+#include "compute/ggml/device_executor.h"
+
+#include <ggml-cpu.h>
+
+#include <cstring>
+#include <deque>
+
+#include "compute/allocation.h"
+#include "compute/ggml/device_ops.h"
+
+namespace unity {
+namespace {
+
+// A tensor's values, copied from a device.
+struct HostTensor {
+    explicit HostTensor(const Tensor* original) : tensor(*original), bytes(ggml_nbytes(original)) {
+        ggml_backend_tensor_get(original, bytes.data(), 0, bytes.size());
+        tensor.data = bytes.data();
+        tensor.buffer = nullptr;
+        tensor.view_src = nullptr;
+        tensor.extra = nullptr;
+    }
+
+    Tensor tensor;
+    std::vector<char> bytes;
+};
+
+ggml_backend_ptr start_back_end(ggml_backend_dev_t device) {
+    ggml_backend_ptr back_end(ggml_backend_dev_init(device, nullptr));
+    // ggml's threads stall on a busy machine.
+    if (back_end && ggml_backend_is_cpu(back_end.get())) {
+        ggml_backend_cpu_set_n_threads(back_end.get(), 1);
+    }
+    return back_end;
+}
+
+std::string describe(const Tensor* node) {
+    const Tensor* source = node->src[0];
+    return concat(ggml_op_desc(node), " of ", source->ne[1], " by ", source->ne[0], " values in ",
+                  ggml_type_name(source->type));
+}
+
+class DeviceExecutor : public Executor {
+  public:
+    explicit DeviceExecutor(const Device& device)
+        : device_(device),
+          kernels_name_(device.name == "cpu" ? "device"
+                                             : device.name.substr(0, device.name.find(':'))) {
+        check_gpus_are_usable();
+        back_end_ = start_back_end(device.handle);
+        if (!back_end_) throw Error(UNITY_ERROR_DEVICE, concat("cannot start ", device.name));
+    }
+
+    ~DeviceExecutor() override {
+        if (!are_gpus_lost_to_fork()) return;
+        allocator_.release();
+        back_end_.release();
+    }
+
+    std::unique_ptr<Ops> begin(State* state) override {
+        check_gpus_are_usable();
+        graph_.clear();
+        fetched_.clear();
+        return std::make_unique<DeviceOps>(*this, graph_, state);
+    }
+
+    void run(Graph& graph) override {
+        ggml_cgraph* nodes = graph.build();
+        if (!reuse_plan(nodes)) plan(nodes);
+        ++usage.num_graphs;
+        graph.upload_inputs();
+        if (is_supported_ && !observer) {
+            compute(back_end_.get(), nodes);
+        } else {
+            compute_node_by_node(graph, nodes);
+        }
+        check_cancelled();
+    }
+
+    Tensor* fetch(Tensor* output) override {
+        usage.bytes_fetched += ggml_nbytes(output);
+        return &fetched_.emplace_back(output).tensor;
+    }
+
+    ggml_backend_buffer_type_t memory() const override { return device_.memory(); }
+    const char* kernels_name() const override { return kernels_name_.c_str(); }
+    int num_threads() const override { return 1; }
+
+  private:
+    // A graph that equals the last lies at the same addresses, and here gets the same memory. CUDA
+    // then recognises it, and launches all its kernels at once.
+    bool reuse_plan(ggml_cgraph* nodes) {
+        if (planned_.size() != static_cast<size_t>(ggml_graph_n_nodes(nodes))) return false;
+        for (size_t i = 0; i < planned_.size(); ++i) {
+            if (std::memcmp(&planned_[i], ggml_graph_node(nodes, i), sizeof(Tensor))) return false;
+        }
+        if (!ggml_gallocr_alloc_graph(allocator_.get(), nodes)) run_out_of_memory();
+        ++usage.num_reused_graphs;
+        return true;
+    }
+
+    void plan(ggml_cgraph* nodes) {
+        planned_.clear();
+        std::vector<Tensor> records;
+        is_supported_ = true;
+        for (int i = 0; i < ggml_graph_n_nodes(nodes); ++i) {
+            records.push_back(*ggml_graph_node(nodes, i));
+            if (!supports(&records.back())) is_supported_ = false;
+        }
+        if (!allocate_graph(allocator_, memory(), nodes)) run_out_of_memory();
+        planned_ = std::move(records);
+    }
+
+    [[noreturn]] void run_out_of_memory() {
+        planned_.clear();
+        allocator_.reset();
+        fail_to_allocate(memory());
+    }
+
+    bool supports(const Tensor* node) const {
+        return ggml_backend_dev_supports_op(device_.handle, node);
+    }
+
+    void compute(ggml_backend_t back_end, ggml_cgraph* nodes) const {
+        const ggml_status status = ggml_backend_graph_compute(back_end, nodes);
+        if (status == GGML_STATUS_SUCCESS) return;
+        throw Error(UNITY_ERROR_DEVICE,
+                    concat(device_.name, " failed: ", ggml_status_to_string(status)));
+    }
+
+    // Nodes wait in `pending` until the CPU needs their values.
+    void compute_node_by_node(const Graph& graph, ggml_cgraph* nodes) {
+        const int num_nodes = ggml_graph_n_nodes(nodes);
+        const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(num_nodes, false));
+        ggml_cgraph* pending = ggml_new_graph_custom(context.get(), num_nodes, false);
+        const auto flush = [&](ggml_backend_t back_end) {
+            if (ggml_graph_n_nodes(pending)) compute(back_end, pending);
+            ggml_graph_clear(pending);
+        };
+        for (int i = 0; i < num_nodes; ++i) {
+            Tensor* node = ggml_graph_node(nodes, i);
+            if (const std::string* matrix = graph.matrix_marked_by(node)) {
+                flush(back_end_.get());
+                const HostTensor inputs(node);
+                observer(*matrix, values_of(&inputs.tensor), node->ne[1], node->ne[0]);
+            } else if (supports(node)) {
+                ggml_graph_add_node(pending, node);
+            } else {
+                flush(back_end_.get());
+                fall_back(node);
+            }
+        }
+        flush(back_end_.get());
+    }
+
+    // Computes a node on the CPU, from copies of its sources.
+    void fall_back(Tensor* node) {
+        usage.note_fallback(describe(node));
+        HostTensor result(node);  // With its values, as some operations change only a part.
+        std::deque<HostTensor> sources;
+        for (Tensor*& source : result.tensor.src) {
+            if (source) source = &sources.emplace_back(source).tensor;
+        }
+        const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(1, false));
+        ggml_cgraph* alone = ggml_new_graph_custom(context.get(), 1, false);
+        ggml_graph_add_node(alone, &result.tensor);
+        compute(start_back_end(ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0)).get(), alone);
+        ggml_backend_tensor_set(node, result.bytes.data(), 0, result.bytes.size());
+    }
+
+    const Device device_;
+    const std::string kernels_name_;
+    ggml_backend_ptr back_end_;
+    Graph graph_;
+    ggml_gallocr_ptr allocator_;
+    std::vector<Tensor> planned_;  // The last graph's nodes, as they were before they got memory.
+    bool is_supported_ = true;     // Whether the device runs every one of them.
+    std::deque<HostTensor> fetched_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_device_executor(const Device& device) {
+    return std::make_unique<DeviceExecutor>(device);
+}
+
+}  // namespace unity

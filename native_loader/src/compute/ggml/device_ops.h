@@ -1,0 +1,22 @@
+#pragma once
+
+#include "compute/ggml/ggml_ops.h"
+
+namespace unity {
+
+// The stock operations, arranged for a GPU: one step of a search has the same graph as the last,
+// and only the values of its inputs differ.
+class DeviceOps : public GgmlOps {
+  public:
+    using GgmlOps::GgmlOps;
+
+    Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
+    void remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) override;
+
+  protected:
+    // A back end rounds the inputs itself, in whatever way its kernel for their shape needs.
+    Tensor* inputs_for(const Matrix&, Tensor* columns) override { return columns; }
+    Tensor* dot_products(Tensor* a, Tensor* b) override;
+};
+
+}  // namespace unity

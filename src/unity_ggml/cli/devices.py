@@ -1,0 +1,26 @@
+"""`devices`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+import click
+
+from unity_ggml.cli.shared import Command, format_bytes, json_option, print_json, print_table
+from unity_ggml.native_loader import built_back_ends, list_devices
+
+
+@click.command(cls=Command)
+@json_option
+def devices(as_json: bool) -> None:
+    """List the devices that --device can name."""
+    found, back_ends = list_devices(), built_back_ends()
+    if as_json:
+        print_json({"devices": [asdict(device) for device in found], "back_ends": back_ends})
+        return
+    rows = [
+        (each.name, format_bytes(each.free_bytes), format_bytes(each.total_bytes), each.description)
+        for each in found
+    ]
+    print_table([("device", "free", "memory", ""), *rows], "<>><")
+    click.echo(f"This build has these back ends: {', '.join(back_ends)}.")

@@ -1,0 +1,72 @@
+"""A model in the ARM build, under qemu. It talks to `serve.cpp`."""
+
+import os
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import soundfile
+
+from tests.support import ROOT
+
+PROGRAM = ROOT / "build" / "arm" / "native_loader" / "unity_serve"
+
+
+class EmulatedModel:
+    def __init__(self, path, cpu, kernels=""):
+        self._process = subprocess.Popen(
+            ["qemu-aarch64", "-cpu", cpu, PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+            env=os.environ | {"UNITY_KERNELS": kernels},
+        )
+        self._states = []  # Kept, so that no two have the same id.
+        self.kernels = self._ask("load", os.fspath(path))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.communicate()
+
+    def _ask(self, *words):
+        print(*words, file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        assert answer, "the program has stopped"
+        return answer.removesuffix("\n")
+
+    def forward(self, name, *inputs, seq_lens=(), encoder_seq_lens=(), state=None, output=None):
+        self._states.append(state)
+        words = [name or "-", id(state) if state else "-", output or "-"]
+        for index, (x, lens) in enumerate(zip(inputs, (seq_lens, encoder_seq_lens), strict=False)):
+            is_ids = x.dtype.kind != "f"
+            x.astype(np.int32 if is_ids else np.float32).tofile(f"input{index}")
+            np.array(lens, np.int32).tofile(f"lens{index}")
+            words += [int(is_ids), x.ndim, *x.shape]
+        shape = [int(extent) for extent in self._ask("forward", *words).split()]
+        return np.fromfile("output", np.float32).reshape(shape)
+
+    def translate(self, text, src_lang, tgt_lang, beam_size, **_):
+        Path("input0").write_text(text, encoding="utf-8")
+        return self._search(src_lang, tgt_lang, beam_size)
+
+    def translate_audio(self, path, tgt_lang, beam_size, **_):
+        soundfile.read(path, dtype="float32")[0].tofile("input0")
+        return self._search("-", tgt_lang, beam_size)
+
+    def _search(self, *words):
+        hypotheses = []
+        for each in self._ask("translate", *words).removesuffix("\t").split("\t"):
+            text, score, tokens, step_scores = each.split("|")
+            found = SimpleNamespace(text=text, score=float(score))
+            found.tokens = [int(token) for token in tokens.split()]
+            found.step_scores = [float(step) for step in step_scores.split()]
+            hypotheses.append(found)
+        return SimpleNamespace(hypotheses=hypotheses)
+
+    def encode(self, rows, type):
+        rows.tofile("input0")
+        self._ask("encode", type.value, *rows.shape)
+        return Path("output").read_bytes()

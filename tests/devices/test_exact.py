@@ -1,0 +1,55 @@
+"""The goldens at the CPU's own tolerances, for a device that is kept from rounding to f16."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.mpt_models import logits_of, save_mpt
+from tests.helpers.translation_goldens import check_beams
+from tests.support import SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
+from unity_ggml import State, convert_model
+
+
+def test_layers(load, tiny_file, goldens):
+    model = load(tiny_file())
+    for case in CASES.values():
+        check_case(model.forward, case, goldens)
+
+
+@pytest.mark.parametrize("samples", [TEXT_SAMPLES, SPEECH_SAMPLES], ids=["text", "speech"])
+def test_beams(samples, load, tiny_file):
+    check_beams(load(tiny_file("f32", "gguf")), samples)
+
+
+def test_a_cache_that_grows_and_is_reordered_agrees_with_one_pass(load, tiny_file):
+    model, rng = load(tiny_file()), np.random.default_rng(0)
+    x, source = rng.normal(size=(3, 75, 128)), rng.normal(size=(3, 9, 128))
+    lens, order = np.array([9, 4, 7]), [2, 0, 2, 1]
+    expected = model.forward("text_decoder", x[order], source[order], encoder_seq_lens=lens[order])
+
+    state = State()
+    model.forward("text_decoder", x[:, :3], source, encoder_seq_lens=lens, state=state)
+    state.reorder(order)
+    steps = [
+        model.forward("text_decoder", x[order, t : t + 1], source, state=state)
+        for t in range(3, 75)
+    ]
+    assert_close(np.concatenate(steps, axis=1), expected[:, 3:], 1e-4)
+
+
+def test_mpt_matches_transformers(load):
+    expected_model, _ = save_mpt("mpt", {"clip_qkv": 2.0})
+    model = load(convert_model("mpt", "mpt.gguf"))
+    ids = torch.randint(330, (2, 70), generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        assert_close(logits_of(model, ids.numpy()), expected_model(ids).logits.numpy(), 1e-4)
+
+    # The second prompt's cache has to grow on the way.
+    prompts = [ids[0, :5].tolist(), ids[1, :60].tolist()]
+    for result in model.generate(prompts, temperature=0, max_tokens=12, ignore_eos=True):
+        with torch.no_grad():
+            logits = expected_model(torch.tensor([result.tokens[:-1]])).logits[0, -12:]
+        best = logits.log_softmax(-1).max(-1)
+        assert result.tokens[-12:] == best.indices.tolist()
+        assert result.step_scores == pytest.approx(best.values.tolist(), abs=1e-3)
