@@ -16,7 +16,7 @@ import unity_ggml
 from benchmarks import measure, workers
 from benchmarks.measure import print_header, print_row, spread
 from benchmarks.random_models import TINY_TOKENIZER, write_card_model
-from benchmarks.translation import make_request
+from benchmarks.sentences import make_request
 from benchmarks.workers import Request, Worker
 from unity_ggml.formats.cores import available_cores
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import random
 import shutil
 import statistics
 import tempfile
@@ -15,12 +14,10 @@ from benchmarks import measure, workers
 from benchmarks.ct2_models import write_ct2_model
 from benchmarks.measure import THREADS, print_header, print_row, spread
 from benchmarks.random_models import write_card_model
-from benchmarks.workers import Request, Worker
+from benchmarks.sentences import TOKENS, make_request
+from benchmarks.workers import Worker
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import read_file
-
-TOKENS = 32
-WORDS = "red blue green black cat dog birds cows sleep sing eat play here today".split()  # noqa: SIM905
 
 
 def write_models(folder: Path) -> tuple[Path, Path]:
@@ -30,19 +27,6 @@ def write_models(folder: Path) -> tuple[Path, Path]:
     shutil.copy(folder / "tokenizer.model", folder / "ct2")
     checkpoint.unlink()
     return folder / "ours.gguf", folder / "ct2"
-
-
-def make_request(
-    model: unity_ggml.Model, batch_size: int, beam_size: int, tokens: int = TOKENS
-) -> Request:
-    """Sources of exactly `tokens` tokens, and outputs forced to as many."""
-    rng, texts = random.Random(0), list[str]()
-    while len(texts) < batch_size:
-        text = " ".join(rng.choices(WORDS, k=rng.randrange(tokens // 4, tokens)))
-        if len(model.tokenize(text)) == tokens:
-            texts.append(text)
-    lengths = {"min_length": tokens, "max_length": tokens}
-    return {"texts": texts, "tgt_lang": "fra_Latn", "beam_size": beam_size, **lengths}
 
 
 def count_bytes(path: Path) -> tuple[float, float]:

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +65,15 @@ def _ours(path: str, threads: int) -> Translate:
     return translate
 
 
-def _ct2(path: str, threads: int) -> Translate:
+def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
     # Its package imports these if it can, which would count against its start-up.
     sys.modules.update(torch=None, transformers=None)
     import ctranslate2
 
-    translator = ctranslate2.Translator(path, compute_type="int8", intra_threads=threads)
+    compute_type = "int8" if device == "cpu" else "int8_float16"
+    translator = ctranslate2.Translator(
+        path, device, compute_type=compute_type, intra_threads=threads
+    )
     if (tokenizer := Path(path, "tokenizer.model")).exists():
         import sentencepiece
 
@@ -96,6 +100,7 @@ def _ct2(path: str, threads: int) -> Translate:
 
 if __name__ == "__main__":
     engine, path, threads, *only = sys.argv[1:]
-    answer = {"ours": _ours, "ct2": _ct2}[engine](path, int(threads))
+    engines = {"ours": _ours, "ct2": _ct2, "ct2-cuda": partial(_ct2, device="cuda")}
+    answer = engines[engine](path, int(threads))
     for line in only or sys.stdin:
         print(json.dumps(answer(json.loads(line))), flush=True)

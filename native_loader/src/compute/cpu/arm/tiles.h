@@ -40,7 +40,7 @@ template <class T>
     uint8x16_t levels = slot < 4 ? part(slot) & 15 : part(slot - 4) >> 4;
     if constexpr (constexpr int extra = T::bits % 4; extra > 0) {
         const uint8x16_t high = part(4 + slot * extra / 8) >> slot * extra % 8;
-        levels |= (high & ((1 << extra) - 1)) << 4;
+        levels |= (high & vdupq_n_u8((1 << extra) - 1)) << 4;
     }
     if constexpr (T::format.has_table()) {
         levels = vqtbl1q_u8(vld1q_u8(nonlinear_levels) ^ 128, levels);
