@@ -17,6 +17,7 @@ class Device:
     """What `device=` takes: "cpu", or a back end and a number, as in "cuda:0"."""
     description: str
     free_bytes: int
+    """For the CPU, the same as the total."""
     total_bytes: int
 
 

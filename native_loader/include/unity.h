@@ -52,7 +52,7 @@ UNITY_API const char* unity_back_end(size_t index);
 typedef struct unity_device {
     const char* name; /* "cpu", or a back end and a number, as in "cuda:0". */
     const char* description;
-    uint64_t free_bytes;
+    uint64_t free_bytes; /* For the CPU, the same as the total. */
     uint64_t total_bytes;
 } unity_device;
 

@@ -177,16 +177,17 @@ def test_every_command_takes_the_device(device, monkeypatch):
 
 
 def test_a_model_that_is_too_large_is_told_what_fits(device, load, tiny_file, monkeypatch):
-    f32, q8_0 = tiny_file("f32", "gguf"), tiny_file("q8_0", "gguf")
-    monkeypatch.setenv("UNITY_DEVICE_MEMORY", str(int(q8_0.stat().st_size * 1.3)))
-    with pytest.raises(DeviceError, match=r"weights take .* MB, but .* room .*quantize q8_0"):
-        load(f32)
-    assert load(q8_0).translate(TEXT, **LANGUAGES) == FRENCH
+    path = tiny_file("f32", "gguf")
+    monkeypatch.setenv("UNITY_DEVICE_MEMORY", "13000000")
     with pytest.raises(DeviceError):  # And no report that the file is wrong.
-        unity_ggml.verify_model(f32, TINY, device=device)
-    monkeypatch.setenv("UNITY_DEVICE_MEMORY", "1000")
-    with pytest.raises(DeviceError, match="Even in q4_0"):
-        load(q8_0)
+        unity_ggml.verify_model(path, TINY, device=device)
+    with pytest.raises(DeviceError, match=r"weights take 16 MB, but .* room for 6 MB") as refused:
+        load(path)
+    advice = str(refused.value).split("`")[1].split()[1:]
+    with monkeypatch.context() as on_the_cpu:
+        on_the_cpu.delenv("UNITY_KERNELS", raising=False)
+        cli(*advice, path, "-o", "smaller.gguf")
+    assert load("smaller.gguf").translate(TEXT, **LANGUAGES) == FRENCH
 
 
 def test_auto_takes_a_gpu_that_has_room(gpu, tiny_file, monkeypatch):

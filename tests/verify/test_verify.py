@@ -205,7 +205,7 @@ def test_a_tokenizer_of_metas_is_compared_too(tiny_file, monkeypatch):
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_file(tiny_file, monkeypatch):
-    def fail(*_):
+    def fail(*_, **_options):
         raise unity_ggml.NativeError("out of memory")
 
     path = tiny_file()

@@ -8,7 +8,8 @@
 namespace unity {
 namespace {
 
-// To the start of `target`, without leaving the device.
+// Copies `source` over the first rows of `target`, without leaving the device. ggml copies only
+// between tensors of one shape, so `start` describes those rows as such a tensor.
 void copy_rows(const Tensor* source, const Tensor* target) {
     Tensor start = *source;
     start.buffer = target->buffer;

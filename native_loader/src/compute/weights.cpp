@@ -103,16 +103,13 @@ Tensor* Weights::constant(const std::vector<float>& values) {
     if (values.empty()) return nullptr;
     Tensor* tensor = ggml_new_tensor_1d(context_with_room(), GGML_TYPE_F32, values.size());
     unplaced_constants_.emplace_back(tensor, values);
+    constant_bytes_ += ggml_nbytes(tensor);
     return tensor;
 }
 
-size_t Weights::size_bytes(ggml_type largest_type) const {
-    size_t total = 0;
-    for (const auto& [tensor, values] : unplaced_constants_) total += ggml_nbytes(tensor);
-    for (const auto& [key, matrix] : matrices_) {
-        const size_t num_blocks = matrix.num_rows * matrix.row_size / ggml_blck_size(largest_type);
-        total += std::min(matrix.data.size(), num_blocks * ggml_type_size(largest_type));
-    }
+size_t Weights::size_bytes() const {
+    size_t total = constant_bytes_;
+    for (const auto& [key, matrix] : matrices_) total += matrix.data.size();
     return total;
 }
 

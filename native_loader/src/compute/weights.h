@@ -35,8 +35,8 @@ class Weights {
 
     void check() const;
 
-    // Of all that was claimed, if no matrix had more bits than `largest_type`.
-    size_t size_bytes(ggml_type largest_type = GGML_TYPE_F32) const;
+    // What all that was claimed would take on a GPU.
+    size_t size_bytes() const;
     // Call once, after the last claim.
     void place_on(const Device& device);
 
@@ -49,6 +49,7 @@ class Weights {
     std::vector<Buffer> buffers_;
     std::vector<std::pair<Tensor*, std::vector<float>>> unplaced_constants_;
     std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;
+    size_t constant_bytes_ = 0;
     std::set<const StoredTensor*> claimed_;
     std::set<std::string> missing_, misshapen_;
 };

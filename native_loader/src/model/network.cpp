@@ -76,7 +76,7 @@ Network::Network(const std::string& path, const std::vector<Device>& candidates)
         if (key == join(name, "kind") && !is_carried(name)) build(name);
     }
     weights_.check();
-    device_ = first_with_room(candidates, weights_);
+    device_ = first_with_room(candidates, weights_.size_bytes());
     weights_.place_on(device_);
     // Reading a vector maps the pages around it too.
     for (const Part& part : file_.parts) MappedFile::release(part.mapping.bytes());

@@ -18,9 +18,9 @@ def devices(as_json: bool) -> None:
     if as_json:
         print_json({"devices": [asdict(device) for device in found], "back_ends": back_ends})
         return
-    rows = [
-        (each.name, format_bytes(each.free_bytes), format_bytes(each.total_bytes), each.description)
-        for each in found
-    ]
-    print_table([("device", "free", "memory", ""), *rows], "<>><")
+    rows = []
+    for device in found:
+        free = "-" if device.name == "cpu" else format_bytes(device.free_bytes)
+        rows.append((device.name, format_bytes(device.total_bytes), free, device.description))
+    print_table([("device", "memory", "free", ""), *rows], "<>><")
     click.echo(f"This build has these back ends: {', '.join(back_ends)}.")

@@ -62,7 +62,8 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
     };
     Tensor* by_content = dot_products(keys, biased(distances.content_bias));
     Tensor* by_distance = dot_products(table, biased(distances.distance_bias));
-    return ggml_add(graph, by_content, by_key(graph, by_distance));
+    // Copied, because Metal adds four floats at a time, and the view's rows are not so aligned.
+    return ggml_add(graph, by_content, ggml_cont(graph, by_key(graph, by_distance)));
 }
 
 Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {

@@ -88,7 +88,8 @@ class DeviceExecutor : public Executor {
 
   private:
     // A graph that equals the last lies at the same addresses, and here gets the same memory. CUDA
-    // then recognises it, and launches all its kernels at once.
+    // then recognises it, and launches all its kernels at once. Equal nodes fix how long each
+    // tensor lives, and the allocator checks the sizes of the inputs itself.
     bool reuse_plan(ggml_cgraph* nodes) {
         if (planned_.size() != static_cast<size_t>(ggml_graph_n_nodes(nodes))) return false;
         for (size_t i = 0; i < planned_.size(); ++i) {

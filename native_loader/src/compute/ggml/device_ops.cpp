@@ -10,7 +10,7 @@ constexpr int64_t steps_per_graph = 32;
 
 Tensor* DeviceOps::dot_products(Tensor* a, Tensor* b) {
     // Vulkan would make this copy itself, but in f16.
-    if (!ggml_is_contiguous(a)) a = ggml_cont(graph, a);
+    if (is_vulkan_ && !ggml_is_contiguous(a)) a = ggml_cont(graph, a);
     Tensor* products = ggml_mul_mat(graph, a, b);
     ggml_prec_set_acc(products, GGML_PREC_F32);  // A GPU would otherwise sum in f16.
     return products;
@@ -21,12 +21,13 @@ Tensor* DeviceOps::attend_cached(const Queries& queries, const CachedRows& memor
     if (!memory.grows || !is_one_step) return GgmlOps::attend_cached(queries, memory);
     // The padding is masked. It repeats row 0, because even a masked value must not be NaN.
     const int64_t length = memory.length();
+    const int64_t padded_length = GGML_PAD(length, steps_per_graph);
     CachedRows padded = memory;
     padded.rows.clear();
     padded.lens.assign(memory.batch, length);
     for (auto own = memory.rows.begin(); own != memory.rows.end(); own += length) {
         padded.rows.insert(padded.rows.end(), own, own + length);
-        padded.rows.resize(GGML_PAD(padded.rows.size(), steps_per_graph), 0);
+        padded.rows.insert(padded.rows.end(), padded_length - length, 0);
     }
     return GgmlOps::attend_cached(queries, padded);
 }
@@ -35,6 +36,7 @@ Tensor* DeviceOps::attend_cached(const Queries& queries, const CachedRows& memor
 void DeviceOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) {
     const int64_t count = ggml_nrows(added.values);
     if (cache.capacity() < first_row + count) {
+        // Moving a cache changes the graph, so a search makes room for many steps at once.
         const int64_t steps_ahead = added.keys.time() == 1 ? steps_per_graph : 1;
         cache.reserve(added.keys.dim(), first_row + count * steps_ahead, cache_memory());
     }

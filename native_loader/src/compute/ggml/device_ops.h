@@ -8,7 +8,9 @@ namespace unity {
 // and only the values of its inputs differ.
 class DeviceOps : public GgmlOps {
   public:
-    using GgmlOps::GgmlOps;
+    DeviceOps(Executor& executor, Graph& nodes, State* remembered)
+        : GgmlOps(executor, nodes, remembered),
+          is_vulkan_(executor.kernels_name() == std::string("vulkan")) {}
 
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
     void remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) override;
@@ -17,6 +19,9 @@ class DeviceOps : public GgmlOps {
     // A back end rounds the inputs itself, in whatever way its kernel for their shape needs.
     Tensor* inputs_for(const Matrix&, Tensor* columns) override { return columns; }
     Tensor* dot_products(Tensor* a, Tensor* b) override;
+
+  private:
+    bool is_vulkan_;
 };
 
 }  // namespace unity

@@ -10,16 +10,19 @@
 namespace unity {
 namespace {
 
-// A matrix as a ggml tensor: its place on a GPU, the file's own bytes if they are aligned, or else
-// a copy.
+void copy_into(Tensor* tensor, const Matrix& matrix) {
+    for (size_t offset = 0; offset < matrix.data.size(); offset += Matrix::step_bytes) {
+        const std::string_view step = matrix.data.substr(offset, Matrix::step_bytes);
+        ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
+        MappedFile::release(step);
+    }
+}
+
+// A matrix as a ggml tensor on the CPU: the file's own bytes if they are aligned, or else a copy.
 struct PlainMatrix {
-    explicit PlainMatrix(const Matrix& matrix) : tensor(matrix.place_on_device) {
-        if (tensor) {
-            fill_from(matrix);
-            return;
-        }
-        context = new_context(ggml_tensor_overhead());
-        tensor = ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows);
+    explicit PlainMatrix(const Matrix& matrix)
+        : context(new_context(ggml_tensor_overhead())),
+          tensor(ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows)) {
         if (matrix.is_aligned) {
             // ggml's interface is not const, but a graph never writes to a weight.
             char* mapped = const_cast<char*>(matrix.data.data());
@@ -27,22 +30,28 @@ struct PlainMatrix {
             ggml_backend_tensor_alloc(buffer.get(), tensor, mapped);
         } else {
             buffer = allocate(context.get(), ggml_backend_cpu_buffer_type());
-            fill_from(matrix);
+            copy_into(tensor, matrix);
         }
     }
 
-    void fill_from(const Matrix& matrix) {
-        for (size_t offset = 0; offset < matrix.data.size(); offset += Matrix::step_bytes) {
-            const std::string_view step = matrix.data.substr(offset, Matrix::step_bytes);
-            ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
-            MappedFile::release(step);
-        }
+    ggml_context_ptr context;
+    Tensor* tensor;
+    Buffer buffer;
+};
+
+// A matrix in its place on a GPU.
+struct UploadedMatrix {
+    explicit UploadedMatrix(const Matrix& matrix) : tensor(matrix.place_on_device) {
+        copy_into(tensor, matrix);
     }
 
     Tensor* tensor;
-    ggml_context_ptr context;
-    Buffer buffer;
 };
+
+Tensor* tensor_of(const Matrix& matrix) {
+    if (matrix.place_on_device) return matrix.as<UploadedMatrix>().tensor;
+    return matrix.as<PlainMatrix>().tensor;
+}
 
 // One position's share of what `best_tokens` computed.
 struct Selection {
@@ -94,13 +103,13 @@ Tensor* GgmlOps::inputs_for(const Matrix& weight, Tensor* columns) {
 Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     // As one matrix, so that the weights are read once and not once for each sequence.
     Tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
-    Tensor* y = dot_products(weight.as<PlainMatrix>().tensor, inputs_for(weight, columns));
+    Tensor* y = dot_products(tensor_of(weight), inputs_for(weight, columns));
     if (bias) y = ggml_add(graph, y, bias);
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }
 
 Tensor* GgmlOps::look_up(const Matrix& table, Tensor* indices) {
-    return select_rows(table.as<PlainMatrix>().tensor, indices);
+    return select_rows(tensor_of(table), indices);
 }
 
 Tensor* GgmlOps::select_rows(Tensor* x, Tensor* indices) {
