@@ -18,6 +18,8 @@ namespace {
 // Longer than one task of a batch's product, for which the other threads wait at the end of a loop,
 // and far shorter than a time slice.
 constexpr std::chrono::microseconds spin_time(400);
+// After this much of it, a thread offers its core to any other that is waiting for one.
+constexpr std::chrono::microseconds selfish_time(20);
 constexpr int spins_between_clock_reads = 16;
 
 // Where threads wait for a condition on atomic variables.
@@ -47,14 +49,16 @@ class WaitingRoom {
     template <class Condition>
     static bool spin_until(const Condition& is_met) {
         if (is_met()) return true;
-        const auto deadline = std::chrono::steady_clock::now() + spin_time;
-        do {
+        const auto start = std::chrono::steady_clock::now();
+        while (true) {
             for (int spin = 0; spin < spins_between_clock_reads; ++spin) {
                 if (is_met()) return true;
                 pause_core();
             }
-        } while (std::chrono::steady_clock::now() < deadline);
-        return false;
+            const auto waited = std::chrono::steady_clock::now() - start;
+            if (waited > spin_time) return false;
+            if (waited > selfish_time) std::this_thread::yield();
+        }
     }
 
     std::mutex mutex_;
