@@ -3,11 +3,11 @@
 import gguf
 import numpy as np
 import pytest
-import torch
 
 import unity_ggml
 from tests.arm.emulated import EmulatedModel
 from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
 from tests.helpers.translation_goldens import check_beams, translate
 from tests.support import ALL_QUANTIZED, SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
@@ -40,13 +40,9 @@ def test_q8_0_gives_the_goldens_tokens(cpu, tiny_file):
 @pytest.mark.parametrize("cpu", FAST_CPUS)
 @pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
 def test_products(cpu, type):
-    torch.manual_seed(0)
-    module = torch.nn.Linear(512 if type in ALL_QUANTIZED else 203, 75)
-    module.weight.data += torch.randn(75, 1) / 20
-    module.weight.data[1] = -1
+    module = awkward_linear(type)
     path = unity_ggml.convert_model(module, "x.gguf", type=type)
-    (stored,) = (t for t in gguf.GGUFReader("x.gguf").tensors if t.name == "weight")
-    weights = gguf.quants.dequantize(stored.data, stored.tensor_type).astype(np.float64)
+    weights = stored_weights("x.gguf", type)
     # Eight bits hold these inputs exactly.
     rng = np.random.default_rng(0)
     x = rng.integers(-8, 9, (23, weights.shape[1])).astype(np.float32)

@@ -13,6 +13,7 @@ import torch
 import unity_ggml
 from tests.helpers import bart_models, w2v_bert_models
 from tests.helpers.mpt_models import save_mpt
+from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
 from tests.helpers.translation_goldens import translate
 from tests.support import (
@@ -81,8 +82,7 @@ def test_products_use_gguf_pys_values(type, load):
     torch.manual_seed(0)
     module = torch.nn.Linear(512, 75)
     model = load(convert_model(module, "x.gguf", type=type))
-    (stored,) = (t for t in gguf.GGUFReader("x.gguf").tensors if t.name == "weight")
-    weights = gguf.quants.dequantize(stored.data, stored.tensor_type).astype(np.float64)
+    weights = stored_weights("x.gguf", type)
     # Eight bits hold these inputs exactly, so only weights and sums are rounded, to f16.
     x = np.random.default_rng(0).integers(-8, 9, (40, 512)).astype(np.float32)
     x[:, ::32] = 127

@@ -5,10 +5,10 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-import torch
 
 import unity_ggml
 from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
@@ -64,14 +64,9 @@ def test_verify_passes(variant, type, tiny_file):
 
 @pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
 def test_products_use_gguf_pys_values(variant, type):
-    torch.manual_seed(0)
-    module = torch.nn.Linear(512 if type in ALL_QUANTIZED else 203, 75)
-    module.weight.data += torch.randn(75, 1) / 20
-    module.weight.data[1] = -1
+    module = awkward_linear(type)
     model = unity_ggml.load(unity_ggml.convert_model(module, "x.gguf", type=type, verify=True))
-    (stored,) = (t for t in gguf.GGUFReader("x.gguf").tensors if t.name == "weight")
-    assert stored.tensor_type.name == type.upper()
-    weights = gguf.quants.dequantize(stored.data, stored.tensor_type).astype(np.float64)
+    weights = stored_weights("x.gguf", type)
 
     # Eight bits hold these inputs exactly. The second would overflow sums of 16 bits.
     x = np.random.default_rng(0).integers(-8, 9, (1200, weights.shape[1])).astype(np.float32)
