@@ -46,10 +46,6 @@ std::optional<size_t> parse_count(const std::string& text) {
     return count;
 }
 
-ggml_backend_dev_t ggml_cpu() {
-    return ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
-}
-
 // With UNITY_KERNELS=device, the CPU runs the code that is written for GPUs, which tests it.
 Device cpu() {
     const char* kernels = std::getenv("UNITY_KERNELS");
@@ -116,6 +112,10 @@ Device::Capacity Device::capacity() const {
     if (!limit_bytes) bad_input("UNITY_DEVICE_MEMORY must be a number of bytes, not '", limit, "'");
     found.free_bytes = std::min(found.free_bytes, *limit_bytes);
     return found;
+}
+
+ggml_backend_dev_t ggml_cpu() {
+    return ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0);
 }
 
 const std::vector<std::string>& built_back_ends() {

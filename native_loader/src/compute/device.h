@@ -23,6 +23,9 @@ struct Device {
     Capacity capacity() const;
 };
 
+// The CPU as one of ggml's back ends. Asking for it starts no GPU.
+ggml_backend_dev_t ggml_cpu();
+
 // "cpu", and the back ends that this build has, such as "cuda".
 const std::vector<std::string>& built_back_ends();
 

@@ -134,24 +134,24 @@ class DeviceExecutor : public Executor {
         const int num_nodes = ggml_graph_n_nodes(nodes);
         const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(num_nodes, false));
         ggml_cgraph* pending = ggml_new_graph_custom(context.get(), num_nodes, false);
-        const auto flush = [&](ggml_backend_t back_end) {
-            if (ggml_graph_n_nodes(pending)) compute(back_end, pending);
+        const auto flush = [&] {
+            if (ggml_graph_n_nodes(pending)) compute(back_end_.get(), pending);
             ggml_graph_clear(pending);
         };
         for (int i = 0; i < num_nodes; ++i) {
             Tensor* node = ggml_graph_node(nodes, i);
             if (const std::string* matrix = graph.matrix_marked_by(node)) {
-                flush(back_end_.get());
+                flush();
                 const HostTensor inputs(node);
                 observer(*matrix, values_of(&inputs.tensor), node->ne[1], node->ne[0]);
             } else if (supports(node)) {
                 ggml_graph_add_node(pending, node);
             } else {
-                flush(back_end_.get());
+                flush();
                 fall_back(node);
             }
         }
-        flush(back_end_.get());
+        flush();
     }
 
     // Computes a node on the CPU, from copies of its sources.
@@ -165,7 +165,7 @@ class DeviceExecutor : public Executor {
         const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(1, false));
         ggml_cgraph* alone = ggml_new_graph_custom(context.get(), 1, false);
         ggml_graph_add_node(alone, &result.tensor);
-        compute(start_back_end(ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0)).get(), alone);
+        compute(start_back_end(ggml_cpu()).get(), alone);
         ggml_backend_tensor_set(node, result.bytes.data(), 0, result.bytes.size());
     }
 
