@@ -12,7 +12,7 @@ inputs:
     description: gguf, ggml or both.
     default: gguf
   parts:
-    description: Keep only these of speech,text,t2u.
+    description: Keep only these of speech,text,t2u,vocoder.
     default: ""
   output:
     description: The release's folder.

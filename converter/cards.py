@@ -5,17 +5,17 @@ from __future__ import annotations
 import difflib
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from unity_ggml.converter.documents import read_mappings
-from unity_ggml.converter.supported import not_supported
+from unity_ggml.converter.supported import LONE_VOCODER, not_supported
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.architectures import nllb, unity
 from unity_ggml.formats.architectures.config import updated
@@ -24,6 +24,9 @@ from unity_ggml.formats.architectures.unity import UnitYConfig
 
 log = logging.getLogger(__name__)
 
+CardT = TypeVar("CardT")
+
+VOCODER_TYPE = "vocoder_code_hifigan"
 SUFFIXES = (".json", ".yaml", ".yml")
 _PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
     "unity": unity.PRESETS,
@@ -31,11 +34,10 @@ _PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
 }
 _TEXT_FIELDS = (
     *("name", "base", "model_type", "model_arch", "license"),
-    *("checkpoint", "tokenizer", "char_tokenizer", "tokenizer_type", "default_lang"),
+    *("checkpoint", "tokenizer", "char_tokenizer", "tokenizer_type", "default_lang", "vocoder"),
 )
 
 _UNSUPPORTED = {
-    "vocoder": "a vocoder",
     "moe": "NLLB's mixture of experts",
     "seamless_expressivity": "SeamlessExpressive",
     "seamless_streaming": "SeamlessStreaming",
@@ -47,6 +49,7 @@ FORMER_ADDRESSES = {
 }
 """What version 0.1.1's cards named. Users have copies under these names, which are still used."""
 
+Fields = dict[str, Any]
 Location = Path | str
 """A local file, or a URL."""
 
@@ -65,6 +68,10 @@ class Card:
     char_tokenizer: Location | None = None
     folder: Path | None = None
     """Where the card is, if it was read from a file."""
+    num_units: int = 0
+    unit_langs: tuple[str, ...] = ()
+    vocoder: str = ""
+    """The card or the file that `--parts vocoder` brings."""
 
 
 def declare(config: UnitYConfig | NllbConfig) -> Model:
@@ -87,6 +94,8 @@ def built_in_cards() -> dict[str, Card]:
 
 
 def suggest_cards(name: str) -> str:
+    if "vocoder" in name.lower():
+        return LONE_VOCODER
     if kinds := [kind for word, kind in _UNSUPPORTED.items() if word in name.lower()]:
         return not_supported(kinds[0])
     by_lower_case = {each.lower(): each for each in built_in_cards()}
@@ -138,6 +147,15 @@ def load_card(card: str | Path) -> Card:
         if found := named_card(str(card)):
             return found
         raise UnityError(f"{card}: no such card or file; {suggest_cards(str(card))}")
+    return replace(read_card_file(path, _built_in_fields(), _card), folder=path.parent)
+
+
+def read_card_file(
+    path: Path,
+    built_in: Mapping[str, Fields],
+    make_card: Callable[[Fields, Mapping[str, Fields], Path], CardT],
+) -> CardT:
+    """The one card in a file that may hold its bases too."""
     documents = read_mappings(path)
     try:
         for document in documents:
@@ -149,8 +167,7 @@ def load_card(card: str | Path) -> Card:
         card_fields = (leaves or documents)[0]
         others = {each.get("name", ""): each for each in documents if each is not card_fields}
         name = path.resolve().parent.name if path.stem == "card" else path.stem
-        found = _card({"name": name} | card_fields, _built_in_fields() | others, path.parent)
-        return replace(found, folder=path.parent)
+        return make_card({"name": name} | card_fields, {**built_in, **others}, path.parent)
     except UnityError as error:
         raise UnityError(f"{path}: {error}") from None
 
@@ -161,7 +178,12 @@ def find_card(folder: Path, stem: str = "card") -> Path | None:
         if (folder / name).is_file():
             return folder / name
     files = [*folder.glob("*.yaml"), *folder.glob("*.yml")]
-    cards = [path for path in files if path.is_file() and b"model_arch" in path.read_bytes()]
+    texts = {path: path.read_bytes() for path in files if path.is_file()}
+    cards = [
+        path
+        for path, text in texts.items()
+        if b"model_arch" in text and VOCODER_TYPE.encode() not in text
+    ]
     return cards[0] if len(cards) == 1 else None
 
 
@@ -169,20 +191,35 @@ def _check_types(fields: Mapping[str, Any]) -> None:
     for key in _TEXT_FIELDS:
         if not isinstance(fields.get(key) or "", str):
             raise UnityError(f"`{key}` must be text, not {fields[key]!r}; put it in quotes")
-    langs = fields.get("langs", [])
-    if not isinstance(langs, list) or not all(isinstance(lang, str) and lang for lang in langs):
-        raise UnityError('`langs` must be a list of codes; in YAML, put a code like "no" in quotes')
+    for key, langs in (
+        ("langs", fields.get("langs", [])),
+        ("unit_langs", fields.get("unit_langs") or []),
+    ):
+        if not isinstance(langs, list) or not all(isinstance(code, str) and code for code in langs):
+            raise UnityError(
+                f'`{key}` must be a list of codes; in YAML, put a code like "no" in quotes'
+            )
+    if type(num_units := fields.get("num_units") or 0) is not int or num_units < 0:
+        raise UnityError(f"`num_units` must be a whole number, not {num_units!r}")
     if not isinstance(fields.get("model_config") or {}, dict):
         raise UnityError("`model_config` must have keys and values")
 
 
-def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: Path) -> Card:
+def lineage_of(fields: Fields, known: Mapping[str, Fields]) -> list[Fields]:
+    """A card's bases, from the first, and then the card."""
     lineage, unused = [fields], dict(known)
     while base := lineage[0].get("base"):
         if base not in unused:
             raise UnityError(f"its base {base!r} is not built in or in this file, or is circular")
         lineage.insert(0, unused.pop(base))
+    return lineage
+
+
+def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
+    lineage = lineage_of(fields, known)
     merged = {key: value for each in lineage for key, value in each.items()}
+    if merged.get("model_type") == VOCODER_TYPE:
+        raise UnityError(LONE_VOCODER)
 
     def choose(key: str, choices: Mapping[str, Any]) -> Any:
         if merged.get(key) not in choices:
@@ -198,20 +235,26 @@ def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: P
     default_lang = merged.get("default_lang") or ""
     if default_lang and default_lang not in langs:
         raise UnityError(f"its `default_lang`, {default_lang}, is not in `langs`")
+    vocoder = merged.get("vocoder") or ""
+    if vocoder and (folder / vocoder).exists():
+        vocoder = str(folder / vocoder)
     return Card(
         name=merged["name"] or "model",
         config=config,
         langs=langs,
         default_lang=default_lang,
         plain_tokenizer=merged.get("tokenizer_type") == "plain_spm",
-        checkpoint=_locate(merged.get("checkpoint"), folder),
-        tokenizer=_locate(merged.get("tokenizer"), folder),
+        checkpoint=locate(merged.get("checkpoint"), folder),
+        tokenizer=locate(merged.get("tokenizer"), folder),
         license=merged.get("license") or "",
-        char_tokenizer=_locate(merged.get("char_tokenizer"), folder),
+        char_tokenizer=locate(merged.get("char_tokenizer"), folder),
+        num_units=merged.get("num_units") or 0,
+        unit_langs=tuple(merged.get("unit_langs") or ()) if merged.get("num_units") else (),
+        vocoder=vocoder,
     )
 
 
-def _locate(value: str | None, folder: Path) -> Location | None:
+def locate(value: str | None, folder: Path) -> Location | None:
     if not value or value.startswith(("http://", "https://")):
         return value or None
     path = unquote(value.removeprefix("file://")) if value.startswith("file://") else value

@@ -1,4 +1,5 @@
 # The published asset cards, in fairseq2's form. The order of `langs` fixes the token ids.
+# `vocoder` is our own addition.
 ---
 name: unity_nllb-100
 model_type: unity
@@ -12,6 +13,11 @@ langs: [
   mar, mkd, mlt, mni, mya, nld, nno, nob, npi, nya, ory, pan, pbt, pes, pol, por, ron, rus, sat,
   slk, slv, sna, snd, som, spa, srp, swe, swh, tam, tel, tgk, tgl, tha, tur, ukr, urd, uzn, vie,
   yor, yue, zsm, zul
+]
+num_units: 10000
+unit_langs: [
+  arb, ben, cat, ces, cmn, cym, dan, deu, eng, est, fin, fra, hin, ind, ita, jpn, kan, kor, mlt,
+  nld, pes, pol, por, ron, rus, slk, spa, swe, swh, tam, tel, tgl, tha, tur, ukr, urd, uzn, vie
 ]
 ---
 name: unity_nllb-200
@@ -32,22 +38,30 @@ langs: [
   swh, szl, tam, tat, tel, tgk, tgl, tha, tir, taq, taq_Tfng, tpi, tsn, tso, tuk, tum, tur, twi,
   tzm, uig, ukr, umb, urd, uzn, vec, vie, war, wol, xho, ydd, yor, yue, cmn, cmn_Hant, zul
 ]
+num_units: 10000
+unit_langs: [
+  arb, ben, cat, ces, cmn, cym, dan, deu, eng, est, fin, fra, hin, ind, ita, jpn, kan, kor, mlt,
+  nld, pes, pol, por, ron, rus, slk, spa, swe, swh, tam, tel, tgl, tha, tur, ukr, urd, uzn, vie
+]
 ---
 name: seamlessM4T_medium
 base: unity_nllb-200
 model_arch: medium
 checkpoint: https://huggingface.co/facebook/seamless-m4t-medium/resolve/main/multitask_unity_medium.pt
+vocoder: vocoder_36langs
 ---
 name: seamlessM4T_large
 base: unity_nllb-100
 model_arch: base
 checkpoint: https://huggingface.co/facebook/seamless-m4t-large/resolve/main/multitask_unity_large.pt
+vocoder: vocoder_36langs
 ---
 name: seamlessM4T_v2_large
 base: unity_nllb-100
 model_arch: base_v2
 checkpoint: https://huggingface.co/facebook/seamless-m4t-v2-large/resolve/main/seamlessM4T_v2_large.pt
 char_tokenizer: https://huggingface.co/facebook/seamless-m4t-v2-large/resolve/main/spm_char_lang38_tc.model
+vocoder: vocoder_v2
 ---
 name: seamless_micro
 model_type: unity

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from enum import Enum
 from pathlib import Path
@@ -11,16 +12,20 @@ import numpy as np
 
 from unity_ggml.converter import cards
 from unity_ggml.converter.keys import KeyRules, match
-from unity_ggml.converter.meta import card_vocabulary
+from unity_ggml.converter.meta import card_vocabulary, with_card_tables
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.wrappers import refuse_unmerged_adapter, unwrap_module, unwrapped_state
 from unity_ggml.formats import Layer, Model, Tensor, UnityError, Value
+from unity_ggml.formats.architectures import t2u
 from unity_ggml.formats.architectures.unity import TIES
 from unity_ggml.formats.layer import GROUP, join
+from unity_ggml.formats.speech import T2U
 from unity_ggml.formats.tensor import Floats, count_rows
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+log = logging.getLogger(__name__)
 
 _BLOCK = "self_attn self_attn_layer_norm ffn ffn_layer_norm"
 # For each class: our kind, and the inner layers that the runtime would run.
@@ -79,16 +84,26 @@ _CLASSES = {
         "SpeechEncoder",
         "inner inner_layer_norm proj1 activation proj2 adaptor_layers layer_norm",
     ),
-    "NARDecoderFrontend": ("NARDecoderFrontend", ""),
+    "NARDecoderFrontend": (
+        "NARDecoderFrontend",
+        "embed embed_char unit_pos_encoder char_pos_encoder variance_adaptor",
+    ),
+    "VariancePredictor": ("VariancePredictor", "conv1 ln1 conv2 ln2 proj"),
+    "FeedForwardTransformerLayer": (
+        "FeedForwardTransformerLayer",
+        "self_attn self_attn_layer_norm conv1d conv1d_layer_norm",
+    ),
+    "FeedForwardTransformer": ("FeedForwardTransformer", "layers layer_norm"),
 }
 # These change nothing at inference, or their parent's kind implies them.
-_INERT = ("Dropout", "Identity", "GLU", "TorchSDPA", "NaiveSDPA")
+_INERT = ("Dropout", "Identity", "GLU", "TorchSDPA", "NaiveSDPA", "HardUpsampling")
 _FIXED = {
     "approximate": "none",
     "padding_mode": "zeros",
     "sample_every_k": 1,
     "max_norm": None,
     "attn_mask_factory": None,
+    **dict.fromkeys(["prosody_proj", "pitch_predictor", "energy_predictor"]),
 }
 _TORCH_NAMES = {"in_features": "input_dim", "out_features": "output_dim"}
 _TEXT_PARTS = ("encoder_frontend", "encoder", "decoder_frontend", "decoder")
@@ -134,6 +149,8 @@ def read_module(source: Source) -> Model:
     state = {key: _tensor(key, value) for key, value in weights.items()}
     matched = match(declared, state, KeyRules([(r"^text_", "")] if is_nllb else []))
     model = source.checked(matched, source.location)
+    if source.card:
+        model = with_card_tables(model, card, Path(source.card).parent)
     return replace(model, hparams={**model.hparams, **source.hparams})
 
 
@@ -169,7 +186,9 @@ def _attributes(module: Module) -> dict[str, Value]:
 def _layer(module: Any, name: str, *, causal: bool, is_run: bool) -> Layer:
     class_name, children = _class_name(module), _children(module)
     kind, runs = _CLASSES.get(class_name, (GROUP, ""))
-    is_run = is_run and name != "t2u_model"
+    if is_run and name == T2U and (problem := _problem_in(module, name)):
+        log.warning("%s is carried but not run: %s", name, problem)
+        return replace(_layer(module, name, causal=False, is_run=False), options={"carried": True})
     if is_run:
         _check(module, name, kind, runs.split())
     if name.endswith("rel_k_embed"):
@@ -202,7 +221,29 @@ def _options(module: Any, name: str, kind: str, causal: bool) -> dict[str, Value
         case "Wav2Vec2FbankFeatureExtractor":
             return {"pad_last_frame": False}
         case _:
-            return {"carried": True} if name == "t2u_model" else {}
+            return _unit_options(module) if name == T2U else {}
+
+
+def _unit_options(module: Any) -> dict[str, Value]:
+    """Meta's code has the same control symbols for every unit model that it can run."""
+    children = _children(module)
+    is_v2 = "decoder_frontend" in children and "embed_char" in _children(module.decoder_frontend)
+    config = t2u.T2UConfig(
+        num_encoder_layers=int("encoder" in children),
+        nar_decoder_config=t2u.NarDecoderConfig() if is_v2 else None,
+    )
+    return t2u.run_options(config)
+
+
+def _problem_in(module: Any, name: str) -> UnityError | None:
+    """The first reason why the runtime cannot run `module`, or a module inside it."""
+    kind, runs = _CLASSES.get(_class_name(module), (GROUP, ""))
+    try:
+        _check(module, name, kind, runs.split())
+    except UnityError as error:
+        return error
+    inner = (_problem_in(child, join(name, key)) for key, child in _children(module).items())
+    return next(filter(None, inner), None)
 
 
 def _check(module: Any, name: str, kind: str, runs: list[str]) -> None:

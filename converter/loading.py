@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
-from unity_ggml.converter import cards, huggingface, meta
+from unity_ggml.converter import cards, huggingface, meta, speech, units
 from unity_ggml.converter.hashes import rehashing
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
@@ -17,6 +18,10 @@ from unity_ggml.converter.vocabulary import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.binary import opened_files
+from unity_ggml.formats.parts import select
+from unity_ggml.formats.speech import VOCODER, has_vocoder, missing_table
+
+log = logging.getLogger(__name__)
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
 _FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
@@ -25,8 +30,45 @@ _FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
 def load_source(source: Source) -> Model:
     """Reads headers only: the model's tensors are read as they are used.
 
-    Only a card or a hub id, as `source.location` or `source.base`, can cause a request.
+    Only a card or a hub id, as the source's location, base or vocoder, can cause a request.
     """
+    if not source.asks_for_vocoder:
+        return _load(source)
+    location = source.vocoder
+    if card := _card_of(source):
+        declared = cards.declare(card.config)
+        if not location and not card.vocoder:
+            select(declared, source.parts)  # This raises, with the parts that it has.
+        speech.check_takes_vocoder(declared, source.location)
+        location = location or card.vocoder
+    vocoder = speech.find_vocoder(location) if location else None
+
+    model = _load(source)
+    if vocoder:
+        model = speech.add_vocoder(model, vocoder, source.location)
+    elif not has_vocoder(model):
+        raise UnityError(f"{source.location} has no vocoder; name one with --vocoder")
+    return select(model, [VOCODER]) if source.is_for_vocoder_alone else model
+
+
+def _card_of(source: Source) -> cards.Card | None:
+    """The card that a source is, is given or has beside it."""
+    path = Path(source.location)
+    if source.card:
+        return cards.load_card(source.card)
+    if source.module is not None or source.is_model_file or huggingface.owns(path):
+        return None
+    if path.is_file() and path.suffix.lower() in cards.SUFFIXES:
+        return cards.load_card(path)
+    if path.is_file() or _checkpoints_in(path):
+        if source.base or any(map(huggingface.owns, _checkpoints_in(path))):
+            return None
+        found = cards.find_card(path.parent, path.stem) if path.is_file() else cards.find_card(path)
+        return cards.load_card(found) if found else None
+    return cards.named_card(_card_on_hub(source.location) or source.location)
+
+
+def _load(source: Source) -> Model:
     path, text = Path(source.location), source.location
     if source.module is not None:
         source.refuse("base", "revision", because="is a live module")
@@ -89,12 +131,30 @@ def _from_model_file(source: Source, path: Path) -> Model:
     opened = read_file(path)
     opened.check_checksums()
     model = opened.model
-    if source.card or source.hparams.keys() & model.hparams.keys():
+    needs_card = missing_table(model) == "languages"
+    if (source.card and not needs_card) or source.hparams.keys() & model.hparams.keys():
         raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
     if source.tokenizer:
         completed = with_merges if traits_of(model).is_decoder_only else with_sentencepiece
         model = replace(model, vocabulary=completed(model.vocabulary, source.tokenizer))
-    return source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
+    model = source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
+    return _with_runnable_units(model, source)
+
+
+def _with_runnable_units(model: Model, source: Source) -> Model:
+    """Completes the text-to-unit model of an earlier file, as far as that can be done."""
+    was_carried = units.is_carried(model)
+    if was_carried:
+        model = units.made_runnable(model, source.location)
+    if units.is_carried(model) or not missing_table(model):
+        return model
+    card = cards.load_card(source.card) if source.card else cards.built_in_cards().get(model.name)
+    if card:
+        model = units.with_unit_languages(model, card)
+    lack = speech.describe_missing_table(model)
+    if lack and (was_carried or source.card) and not source.asks_for_vocoder:
+        log.warning("%s: %s", source.location, lack)
+    return model
 
 
 def _from_folder(source: Source, folder: Path) -> Model:
@@ -116,9 +176,21 @@ def _from_folder(source: Source, folder: Path) -> Model:
     return _from_checkpoint(source, checkpoints[0])
 
 
-def _from_hub(source: Source) -> Model:
-    # The repositories of Meta's v1 checkpoints have nothing for transformers.
+def _card_on_hub(hub_id: str) -> str | None:
+    """The repositories of Meta's v1 checkpoints have nothing for transformers."""
     for name in "seamlessM4T_medium", "seamlessM4T_large":
-        if f"/{source.location}/" in str(cards.built_in_cards()[name].checkpoint):
-            return load_source(replace(source, location=name))
+        if f"/{hub_id}/" in str(cards.built_in_cards()[name].checkpoint):
+            return name
+    return None
+
+
+def _from_hub(source: Source) -> Model:
+    if name := _card_on_hub(source.location):
+        return _load(replace(source, location=name))
     return huggingface.load(source, Repository.on_hub(source.location, source.revision))
+
+
+def own_vocoder(source: Source) -> str | None:
+    """The vocoder that the source's card names."""
+    card = _card_of(source)
+    return card.vocoder if card and card.vocoder else None

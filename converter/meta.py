@@ -12,7 +12,8 @@ from unity_ggml.converter.cards import Card, Location
 from unity_ggml.converter.checkpoint import Checkpoint, read_named_checkpoint
 from unity_ggml.converter.keys import Match, match
 from unity_ggml.converter.source import Source
-from unity_ggml.converter.supported import not_supported
+from unity_ggml.converter.supported import LONE_VOCODER, not_supported
+from unity_ggml.converter.units import with_characters, with_unit_languages
 from unity_ggml.converter.vocabulary import (
     read_plain_vocabulary,
     read_sentencepiece,
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 BILINGUAL_CHECKPOINT = "averaged_checkpoint.pt"
 _BILINGUAL_TOKENIZERS = ("src.spm", "tgt.spm")
-_SEPARABLE_PARTS = ("speech", "text_encoder", "text_decoder", "t2u")
+_SEPARABLE_PARTS = ("speech", "text_encoder", "text_decoder", "t2u", "vocoder")
 _TOKENIZER = "tokenizer.model"
 # What a key starts with in fairseq2's layout, and then in fairseq's.
 _TOP_NAMES = (
@@ -72,6 +73,8 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
         tokenizer = _local_tokenizer(card, folders)
     if not tokenizer and card.tokenizer:
         tokenizer = fetch(card.tokenizer)
+    if source.asks_for_vocoder and not _char_tokenizer(card, folders) and card.char_tokenizer:
+        fetch(card.char_tokenizer)  # It is found in the cache from then on.
     local = replace(source, card=source.location, tokenizer=tokenizer)
     return from_checkpoint(local, fetch(checkpoint, source.revision), base)
 
@@ -79,6 +82,8 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
 def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
     wrapped, parent = read_named_checkpoint(path)
     refuse_unmerged_adapter(wrapped, path)
+    if any("conv_pre." in key for key in wrapped):
+        raise UnityError(f"{path}: {LONE_VOCODER}")
     checkpoint, left_out = unwrap_keys(wrapped, _TOP_NAMES, path)
     warn_of_left_out(left_out, path)
     if any(".experts." in key for key in checkpoint):
@@ -105,8 +110,9 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
     model = source.checked(matched, path, "the card" if card else "the base")
     if not card:
         return replace(model, name=path.stem)
+    model = with_card_tables(model, card, path.parent)
     if fairseq.CHARACTERS in model.tensors and not _is_fairseq2(checkpoint):
-        model = _with_character_order(model, card, path)
+        model = _with_character_order(model, _char_tokenizer(card, [path.parent, card.folder]))
     if any(part_of(name) == "text" for name in model.specs):
         model = replace(model, vocabulary=card_vocabulary(source, card, path, base))
     return replace(
@@ -207,9 +213,19 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
     )
 
 
-def _with_character_order(model: Model, card: Card, path: Path) -> Model:
+def with_card_tables(model: Model, card: Card, folder: Path) -> Model:
+    """Adds what the card has for the text-to-unit model. `folder` is the checkpoint's."""
+    tokenizer = _char_tokenizer(card, [folder, card.folder])
+    return with_unit_languages(with_characters(model, tokenizer) if tokenizer else model, card)
+
+
+def _char_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
+    found = (local_file(card.char_tokenizer, folder) for folder in folders if folder)
+    return next(filter(None, found), None) or _cached(card.char_tokenizer)
+
+
+def _with_character_order(model: Model, tokenizer: Path | None) -> Model:
     table = model.tensors[fairseq.CHARACTERS]
-    tokenizer = local_file(card.char_tokenizer, path.parent) or _cached(card.char_tokenizer)
     if not tokenizer:
         log.warning(
             "%s keeps fairseq's order of rows; for fairseq2's, put the card's `char_tokenizer`"
@@ -218,8 +234,6 @@ def _with_character_order(model: Model, card: Card, path: Path) -> Model:
         )
         return model
     pieces = read_sentencepiece(tokenizer)[1]
-    if len(pieces) > table.num_rows:
-        raise UnityError(f"{tokenizer} has more than the model's {table.num_rows:,} characters")
     reordered = {fairseq.CHARACTERS: fairseq.to_character_ids(table, pieces)}
     return replace(model, tensors={**model.tensors, **reordered})
 

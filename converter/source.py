@@ -17,6 +17,7 @@ from unity_ggml.formats import Model, UnityError, Value, sniff_container
 from unity_ggml.formats.architectures.config import field_names, updated
 from unity_ggml.formats.layer import is_value
 from unity_ggml.formats.parts import select
+from unity_ggml.formats.speech import VOCODER, has_vocoder
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -39,6 +40,8 @@ class Source:
     revision: str | None = None
     module: Module | None = None
     """A live module, whose class is then the `location`."""
+    vocoder: str | None = None
+    """A vocoder's card or checkpoint, or another source that has one."""
 
     @staticmethod
     def of(
@@ -50,6 +53,7 @@ class Source:
         layers: str = "",
         base: str | os.PathLike[str] | None = None,
         revision: str | None = None,
+        vocoder: str | os.PathLike[str] | None = None,
     ) -> Source:
         """From arguments in the forms that the public functions accept."""
         if isinstance(location, str | os.PathLike):
@@ -71,7 +75,16 @@ class Source:
             os.fspath(base) if base else None,
             revision,
             module,
+            os.fspath(vocoder) if vocoder else None,
         )
+
+    @property
+    def asks_for_vocoder(self) -> bool:
+        return bool(self.vocoder) or VOCODER in self.parts
+
+    @property
+    def is_for_vocoder_alone(self) -> bool:
+        return set(self.parts) == {VOCODER}
 
     @property
     def is_model_file(self) -> bool:
@@ -101,7 +114,9 @@ class Source:
         return replace(model, hparams={**model.hparams, **extra})
 
     def selected(self, model: Model) -> Model:
-        return select(model, self.parts, self.layers)
+        """A vocoder that the model does not have yet is added afterwards."""
+        parts = [part for part in self.parts if part != VOCODER or has_vocoder(model)]
+        return select(model, parts, self.layers)
 
     def checked(self, matched: Match, where: object, described_by: str = "the config") -> Model:
         """The selected part of the model, if the checkpoint has just the tensors for it."""

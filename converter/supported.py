@@ -5,3 +5,8 @@ _FAMILIES = "SeamlessM4T v1 and v2, NLLB's dense models, w2v-BERT, BART and MPT"
 
 def not_supported(what: str) -> str:
     return f"{what} is not supported; these convert: {_FAMILIES}"
+
+
+LONE_VOCODER = (
+    f"a vocoder is not a whole model, so add it to one with --vocoder; these convert: {_FAMILIES}"
+)

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from unity_ggml.converter.pickles import Unpickler, View
-from unity_ggml.converter.supported import not_supported
 from unity_ggml.formats import Tensor, UnityError
 from unity_ggml.formats.binary import Cursor, MappedFile
 from unity_ggml.formats.tensor import Bytes
@@ -23,7 +22,15 @@ _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # The pickled number that opens the file.
 
 # The entries under which trainers put the state dict, in order of preference.
-_STATE_ENTRIES = ("model", "state_dict", "model_state_dict", "model_state", "module", "state")
+_STATE_ENTRIES = (
+    "model",
+    "state_dict",
+    "model_state_dict",
+    "model_state",
+    "module",
+    "state",
+    "generator",
+)
 _MAX_NESTING = 4
 
 _Extents = Mapping[str, tuple[int, int]]
@@ -44,8 +51,6 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
         is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
         contents, extents = _read_zip(file) if is_zip else _read_legacy(file)
         state = _find_state_dict(contents)
-        if isinstance(state, dict) and _has_tensors(state.get("generator")):
-            raise file.error(not_supported("a vocoder"))
         if not _has_tensors(state):
             raise file.error(
                 'no tensors found; expected a state dict, or one under "model" or "state_dict".'
@@ -67,7 +72,7 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
 def _find_state_dict(contents: Any) -> Any:
     """Goes down through the entries that trainers use, or else to the only one with tensors."""
     for _ in range(_MAX_NESTING):
-        if not isinstance(contents, dict) or _has_tensors(contents.get("generator")):
+        if not isinstance(contents, dict):
             break
         usual = [contents.get(name) for name in _STATE_ENTRIES]
         usual = [entry for entry in usual if isinstance(entry, dict) and entry]

@@ -12,6 +12,7 @@ from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import Config, Role, Value, join
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.speech import VOCODER, without_vocoder
 from unity_ggml.formats.storage import Container, Layout, ModelFile, Part, checksum_table_bytes
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
@@ -29,6 +30,8 @@ _VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
 
 
 def refusal(model: Model) -> str | None:
+    if list(model.root.children) == [VOCODER]:
+        return "Meta's format has no vocoder"
     lacking = {
         "ShawRelativePositionSDPA": "Shaw relative",
         "LearnedPositionEncoder": "learned",
@@ -55,6 +58,7 @@ def _embedding_scales(model: Model) -> dict[str, float]:
 
 
 def arrange(model: Model) -> Model:
+    model = without_vocoder(model)  # Meta's runtime would not open the file.
     scales = _embedding_scales(model)
     tensors = {name: model.tensor(name).with_scale(scales.get(name, 1.0)) for name in model.specs}
     return replace(model, tensors=tensors)

@@ -34,6 +34,8 @@ class Role(Enum):
     LEARNED_POSITIONS = "learned_positions"
     VECTOR = "vector"
     COUNTER = "counter"
+    VOCODER = "vocoder"
+    """In a recipe, this stands for each of the vocoder's matrices, whatever its own role."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,14 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
             return affine((s["out_channels"], s["in_channels"]), Role.MATRIX)
         case "Conv1d":
             return affine((s["out_channels"], s["in_channels"], s["kernel_size"]), Role.CONVOLUTION)
+        case "DilatedConv1d":
+            shape = (s["out_channels"], s["in_channels"], s["kernel_size"])
+            return {"weight": TensorSpec(shape, Role.CONVOLUTION), **vectors(shape[:1], "bias")}
+        case "ConvTranspose1d":
+            matrix = TensorSpec(
+                (s["kernel_size"] * s["out_channels"], s["in_channels"]), Role.MATRIX
+            )
+            return {"weight": matrix, **vectors((s["out_channels"],), "bias")}
         case "LayerNorm":
             names = ("weight", "bias") if s.get("bias", True) else ("weight",)
             return vectors((s["normalized_shape"],), *names)
@@ -170,8 +180,8 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
         case "Embedding":
             return {"weight": TensorSpec((s["num_embeddings"], s["embedding_dim"]), Role.EMBEDDING)}
         case "LearnedPositionEncoder":
-            shape = (s["max_seq_len"], s["encoding_dim"])
-            return {"weight": TensorSpec(shape, Role.LEARNED_POSITIONS)}
+            table = (s["max_seq_len"], s["encoding_dim"])
+            return {"weight": TensorSpec(table, Role.LEARNED_POSITIONS)}
         case "RelativeKeyEmbedding":
             return vectors((s["num_embeddings"], s["embedding_dim"]), "weight")
         case "RelativePositionSDPA":

@@ -11,11 +11,12 @@ from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer, join
 from unity_ggml.formats.model import Model
 
-# Name prefixes. The first three divide a model; the others divide `text`.
+# Name prefixes. The first four divide a model; the others divide `text`.
 PARTS = {
     "speech": ("speech_encoder",),
     "text": ("text_", "final_proj"),
     "t2u": ("t2u_model",),
+    "vocoder": ("vocoder",),
     "text_encoder": ("text_encoder",),
     "text_decoder": ("text_decoder", "final_proj"),
 }

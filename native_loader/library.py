@@ -66,6 +66,13 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "result_get": (POINTER(c.Translation), c_void_p, c_size_t),
     "result_free": (None, c_void_p),
     "model_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
+    "result_speech": (POINTER(c.Speech), c_void_p, c_size_t),
+    "model_spoken_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
+    "vocode": (
+        _STATUS,
+        *(c_void_p, c_void_p, c_size_t, c_char_p, c_int32),
+        *(POINTER(POINTER(ctypes.c_float)), POINTER(c_size_t)),
+    ),
     "tokenize": (
         _STATUS,
         c_void_p,

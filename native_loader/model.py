@@ -13,7 +13,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unity_ggml.native_loader import generation
+from unity_ggml.native_loader import generation, speech
 from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
@@ -101,9 +101,17 @@ class NativeModel:
 
     @cached_property
     def languages(self) -> list[str]:
+        return self._codes(library().unity_model_language)
+
+    @cached_property
+    def spoken_languages(self) -> list[str]:
+        """Those that `speak=True` works in."""
+        return self._codes(library().unity_model_spoken_language)
+
+    def _codes(self, get_code: Any) -> list[str]:
         codes, code = list[str](), ctypes.c_char_p()
         while True:
-            library().unity_model_language(self._model, len(codes), code)
+            get_code(self._model, len(codes), code)
             if code.value is None:
                 return codes
             codes.append(text(code.value))
@@ -117,13 +125,14 @@ class NativeModel:
     ) -> Translation | list[Translation]:
         """Translates a text, or several in batches. The options are those of `unity_options`.
 
-        They default to `generation_config`, unless `model_defaults` is false.
+        They default to `generation_config`, unless `model_defaults` is false. With `speak`, each
+        result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
         """
         batch = _as_batch("texts", texts)
         for index, each in enumerate(batch):
             _check_text(f"texts[{index}]", each)
-        with self._context() as context:
-            translations = translate_texts(context, batch, make_options(options, self._model))
+        with self._context() as context, speech.speech_options(options) as given:
+            translations = translate_texts(context, batch, make_options(given, self._model))
         return translations[0] if isinstance(texts, str) else translations
 
     def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
@@ -134,8 +143,18 @@ class NativeModel:
                 raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
             return samples
 
+        with self._context() as context, speech.speech_options(options) as given:
+            return translate_blocks(context, map(mono, blocks), make_options(given, self._model))
+
+    def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> speech.Samples:
+        """Turns the vocoder's ids into 16 kHz samples, by default in the language's own voice."""
+        _check_text("lang", lang)
+        ids = _int32(units, "units")
+        if ids.ndim != 1 and ids.shape[:-1] != (1,):
+            raise NativeError(f"`units` must be one sequence, not of the shape {ids.shape}")
+        number = _int32(-1 if speaker is None else speaker, "speakers").item()
         with self._context() as context:
-            return translate_blocks(context, map(mono, blocks), make_options(options, self._model))
+            return speech.vocode(context, ids, lang, number)
 
     @overload
     def generate(self, prompts: str, **options: Any) -> Generation: ...

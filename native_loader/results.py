@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 @dataclass(frozen=True)
 class Word:
@@ -60,6 +63,11 @@ class Translation(str):
     """For speech, each language's probability, likeliest first."""
     segments: list[Segment]
     warnings: list[str]
+    units: list[int] | None = None
+    """What the vocoder was given. This is None, like the next two, without `speak`."""
+    audio: NDArray[np.float32] | None = None
+    """Mono samples in [-1, 1]. Empty if `on_audio` took them."""
+    sample_rate: int | None = None
 
     @property
     def text(self) -> str:
@@ -82,4 +90,5 @@ class Translation(str):
         segments = [segment.to_json() for segment in self.segments]
         keys = ("tokens", "step_scores", "words", "hypotheses") if self.hypotheses else ()
         only = {key: segments[0][key] for key in keys}
-        return {"text": self.text, **vars(self), **only, "segments": segments}
+        details = {key: value for key, value in vars(self).items() if key != "audio"}
+        return {"text": self.text, **details, **only, "segments": segments}

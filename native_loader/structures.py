@@ -37,6 +37,7 @@ ConfigEntry = _structure(
 EncodeStats = _structure(
     "EncodeStats", largest=c_double, error_squares=c_double, value_squares=c_double
 )
+OnAudio = CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(c_float), c_size_t)
 Options = _structure(
     "Options",
     src_lang=c_char_p,
@@ -64,7 +65,21 @@ Options = _structure(
     search_rule=c_char_p,
     force_eos=c_bool,
     truncate=c_bool,
-    reserved=c_int64 * 14,
+    on_audio=OnAudio,
+    user=c_void_p,
+    speak=c_bool,
+    speaker=c_int32,
+    unit_beam_size=c_int32,
+    unit_min_length=c_int32,
+    unit_max_length=c_int32,
+    reserved=c_int64 * 9,
+)
+Speech = _structure(
+    "Speech",
+    units=POINTER(c_int32),
+    num_units=c_size_t,
+    samples=POINTER(c_float),
+    num_samples=c_size_t,
 )
 Word = _structure("Word", text=c_char_p, confidence=c_float)
 Hypothesis = _structure(

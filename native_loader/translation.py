@@ -13,6 +13,7 @@ from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.calls import callback, interruptibly, with_options
 from unity_ggml.native_loader.library import Handle, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
+from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
 
 
 def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
@@ -99,12 +100,13 @@ def _collect(function: Any, *arguments: Any) -> list[Translation]:
     function(*arguments, ctypes.byref(result))
     try:
         size = lib.unity_result_size(result)
-        return [_translation(lib.unity_result_get(result, i).contents) for i in range(size)]
+        return [_translation(result, index) for index in range(size)]
     finally:
         lib.unity_result_free(result)
 
 
-def _translation(c: Any) -> Translation:
+def _translation(result: ctypes.c_void_p, index: int) -> Translation:
+    c = library().unity_result_get(result, index).contents
     translation = Translation(text(c.text))
     translation.score = c.score
     translation.stop_reason = text(library().unity_stop_reason_name(c.stop_reason))
@@ -114,6 +116,11 @@ def _translation(c: Any) -> Translation:
     translation.language_scores = {text(each.language): each.probability for each in scores}
     translation.segments = [_segment(each) for each in c.segments[: c.num_segments]]
     translation.warnings = [text(warning) for warning in c.warnings[: c.num_warnings]]
+    if pointer := library().unity_result_speech(result, index):
+        speech = pointer.contents
+        translation.units = speech.units[: speech.num_units]
+        translation.audio = copy_samples(speech.samples, speech.num_samples)
+        translation.sample_rate = SAMPLE_RATE
     return translation
 
 

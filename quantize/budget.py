@@ -16,7 +16,7 @@ from unity_ggml.formats import Container, Model, TensorType, UnityError
 from unity_ggml.formats.cores import available_cores
 from unity_ggml.native_loader import encode_rows
 from unity_ggml.quantize.encode import encode
-from unity_ggml.quantize.plan import objection, plan_types
+from unity_ggml.quantize.plan import objection, plan_types, role_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, RECIPES, TYPES, Recipe
 from unity_ggml.quantize.rounding import Rounder
 from unity_ggml.quantize.statistics import Calibration
@@ -64,7 +64,7 @@ class Budget:
         self._choices = {
             name: [each for each in TYPES.values() if not objection(model, name, each, container)]
             for name in self._arranged.tensors
-            if model.specs[name].role in QUANTIZABLE
+            if role_of(model, name) in QUANTIZABLE
         }
         self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
         smallest_mix_bytes = self._size_of(self._recipe(self._smallest))

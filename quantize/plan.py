@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from unity_ggml.formats import GGML, Container, Model, Role, TensorType
+from unity_ggml.formats.parts import part_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,10 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
     by_role = dict(recipe.types) if recipe else {}
     if container is GGML and by_role.get(Role.MATRIX) is TensorType.F16:
         by_role[Role.VECTOR] = TensorType.F16  # Meta's converter halves every tensor.
+    if Role.MATRIX in by_role:
+        # Rounding that a translation hides can be heard. docs/speech.md has the measurements.
+        is_exact = by_role[Role.MATRIX] is TensorType.F32
+        by_role.setdefault(Role.VOCODER, TensorType.F32 if is_exact else TensorType.F16)
     by_name = {
         name: tensor_type
         for pattern, tensor_type in (recipe.overrides if recipe else ())
@@ -56,16 +61,16 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
 
 def role_of(model: Model, name: str) -> Role:
     """An output projection has a row for each token, and is treated as the embedding is."""
-    return Role.EMBEDDING if name.endswith("final_proj.weight") else model.specs[name].role
+    role = model.specs[name].role
+    if part_of(name) == "vocoder" and role in QUANTIZABLE:
+        return Role.VOCODER
+    return Role.EMBEDDING if name.endswith("final_proj.weight") else role
 
 
 def calibratable(model: Model) -> list[str]:
     """Tables of tokens are left out, so that the tokens that calibration saw get no favours."""
-    return [
-        n
-        for n in model.specs
-        if role_of(model, n) in QUANTIZABLE and role_of(model, n) is not Role.EMBEDDING
-    ]
+    roles = set(QUANTIZABLE) - {Role.EMBEDDING}
+    return [name for name in model.specs if role_of(model, name) in roles]
 
 
 def objection(model: Model, name: str, tensor_type: TensorType, container: Container) -> str | None:

@@ -87,7 +87,7 @@ def _role_and_type(role_name: str, type_name: object) -> tuple[Role, TensorType]
     if role_name not in roles:
         raise UnityError(f"unknown role {role_name!r}; the roles are {', '.join(roles)}")
     role, tensor_type = roles[role_name], _type_named(type_name)
-    if tensor_type.is_quantized and role not in QUANTIZABLE:
+    if tensor_type.is_quantized and role not in (*QUANTIZABLE, Role.VOCODER):
         raise UnityError(f"the role {role_name} must be f32 or f16, not {tensor_type}")
     return role, tensor_type
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,12 +23,16 @@ from unity_ggml.converter.huggingface.repository import (
     tokenizer_repository,
 )
 from unity_ggml.converter.huggingface.shards import UnwrappedShards
+from unity_ggml.converter.huggingface.speech import read_vocoder, unit_tables
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.formats import Model, UnityError, Vocabulary
+from unity_ggml.formats.speech import T2U, VOCODER, with_options, with_vocoder
 
 __all__ = ["CONFIG", "Repository", "has_own_layout", "load", "load_checkpoint", "owns"]
+
+log = logging.getLogger(__name__)
 
 # Every model type has a layer of one of these names, and neither of Meta's layouts has.
 _TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection)\.")
@@ -80,7 +86,15 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
 
     shards = UnwrappedShards(base, kind)
     declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
-    needed = {key for name in source.selected(declared).specs for key in kind.rules.keys_for(name)}
+    declared = with_options(declared, T2U, unit_tables(generation.given, vocabulary))
+    names = (
+        ()
+        if source.is_for_vocoder_alone and not source.vocoder
+        else source.selected(declared).specs
+    )
+    needed = {key for name in names for key in kind.rules.keys_for(name)}
+    vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
+    needed.update(vocoder_keys)
     if needed & set(kind.tables):
         needed.update(kind.tables)
     checkpoint = _with_tied_tables(shards.read(needed), kind)
@@ -88,7 +102,19 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
         unread = set(shards.keys) - checkpoint.keys()
         is_tied = bool(settings.get("tie_word_embeddings", True))
         checkpoint = updates.merge(checkpoint, unread, is_tied=is_tied)
-    model = source.checked(match(declared, checkpoint, kind.rules), shards.path, CONFIG)
+    matched = match(declared, checkpoint, kind.rules)
+    if vocoder_keys:
+        tensors = {key: checkpoint[key] for key in vocoder_keys}
+        try:
+            vocoder = read_vocoder(tensors, settings, generation.given, shards.path)
+            matched = replace(matched, model=with_vocoder(matched.model, vocoder))
+        except UnityError as error:
+            if source.asks_for_vocoder:
+                raise
+            log.warning("the vocoder is left out, as it cannot be converted: %s", error)
+    elif VOCODER in source.parts and not source.vocoder:
+        raise UnityError(f"{shards.path} has no vocoder; name one with --vocoder")
+    model = source.checked(matched, shards.path, CONFIG)
     warn_of_left_out(shards.left_out + (updates.left_out if updates else []), source.location)
     has_text = any(name.startswith(("text_", "final_proj")) for name in model.specs)
     return replace(
@@ -98,6 +124,12 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
         name=base.name,
         license=base.license(),
     )
+
+
+def _wanted_vocoder_keys(source: Source, keys: Collection[str]) -> list[str]:
+    if source.vocoder or (source.parts and VOCODER not in source.parts):
+        return []
+    return [key for key in keys if key.startswith(f"{VOCODER}.")]
 
 
 def _generation_config(

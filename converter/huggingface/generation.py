@@ -104,6 +104,10 @@ class GenerationConfig:
                 *(self._where, key, value, least, most),
             )
 
+    @property
+    def given(self) -> Mapping[str, Any]:
+        return self._given
+
     def get(self, key: str) -> Any:
         return self._given.get(key, _DEFAULTS.get(key))
 

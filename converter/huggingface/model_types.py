@@ -16,7 +16,7 @@ from unity_ggml.converter.huggingface.mpt import mpt_config
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
-from unity_ggml.converter.supported import not_supported
+from unity_ggml.converter.supported import LONE_VOCODER, not_supported
 from unity_ggml.converter.wrappers import unwrap_keys
 from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
 from unity_ggml.formats.architectures import bart, mpt, nllb, unity, w2v_bert
@@ -106,7 +106,7 @@ _SEAMLESS_RULES = KeyRules(
     drop=[
         r"shared\.weight",
         r"text_encoder\.embed_tokens\.weight",
-        r"vocoder\..*",
+        r"vocoder\..*",  # It is matched on its own.
         r".*\.embed_(char_)?positions\.weights",
     ],
 )
@@ -239,7 +239,10 @@ MODEL_TYPES = {
 
 def model_type_of(settings: Settings, where: str) -> ModelType:
     name = settings.get("model_type")
-    if what := _unsupported_kind(name, str(settings.get("architectures"))):
+    classes = str(settings.get("architectures"))
+    if "hifigan" in f"{name}{classes}".lower():
+        raise UnityError(f"{where}: {LONE_VOCODER}")
+    if what := _unsupported_kind(name, classes):
         raise UnityError(
             f"{where}: {not_supported(what)} (the model types {', '.join(MODEL_TYPES)})"
         )
@@ -254,8 +257,6 @@ def model_type_of(settings: Settings, where: str) -> ModelType:
 def _unsupported_kind(model_type: object, classes: str) -> str | None:
     if model_type == "nllb-moe":
         return "NLLB's mixture of experts"
-    if "hifigan" in f"{model_type}{classes}".lower():
-        return "a vocoder"
     if "TextToUnit" in classes:
         return "a text-to-unit model alone"
     if str(model_type) not in MODEL_TYPES:

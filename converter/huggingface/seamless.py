@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,8 @@ from unity_ggml.formats.architectures.t2u import (
     T2UConfig,
 )
 from unity_ggml.formats.architectures.unity import ShawConfig, SpeechEncoderConfig, UnitYConfig
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,12 @@ class _Units:
     t2u_variance_predictor_hidden_dim: int = size(256)
     t2u_variance_predictor_kernel_size: int = size(3)
     char_vocab_size: int = size(10943)
+    t2u_max_new_tokens: int = size(1024)
+    t2u_pad_token_id: int = 1
+    t2u_eos_token_id: int = 2
+    t2u_activation_function: str = "relu"
+    t2u_scale_embedding: bool = True
+    vocoder_offset: int = 4
 
 
 def text_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> NllbConfig:
@@ -169,9 +178,7 @@ def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYCon
         text.model_dim,
         speech,
         text,
-        _t2u_config(from_settings(_Units(), settings), text.model_dim, is_v2)
-        if has("t2u")
-        else None,
+        _t2u_config(settings, text, is_v2) if has("t2u") else None,
         use_text_encoder=has("text_encoder"),
         use_speech_encoder=has("speech_encoder"),
         num_adaptor_layers=c.num_adapter_layers,
@@ -182,17 +189,29 @@ def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYCon
     )
 
 
-def _t2u_config(c: _Units, model_dim: int, is_v2: bool) -> T2UConfig:
+def _t2u_config(settings: Mapping[str, Any], text: NllbConfig, is_v2: bool) -> T2UConfig:
+    shared = _Units(
+        t2u_activation_function=text.activation, t2u_scale_embedding=text.scale_embedding
+    )
+    c = from_settings(shared, {key: value for key, value in settings.items() if value is not None})
+    if settings.get("t2u_decoder_start_token_id") not in (None, c.t2u_eos_token_id):
+        log.warning("the runtime starts units with t2u_eos_token_id, not with their start token")
+    model_dim = text.model_dim
     config = T2UConfig(
         model_dim,
         c.t2u_max_position_embeddings,
-        VocabularyInfo(c.t2u_vocab_size, 3, 0, 2, 1),
+        VocabularyInfo(c.t2u_vocab_size, 3, 0, c.t2u_eos_token_id, c.t2u_pad_token_id),
         c.t2u_encoder_layers,
         c.t2u_decoder_layers,
         num_encoder_attn_heads=c.t2u_encoder_attention_heads,
         num_decoder_attn_heads=c.t2u_decoder_attention_heads,
         ffn_inner_dim=c.t2u_encoder_ffn_dim,
         decoder_ffn_inner_dim=c.t2u_decoder_ffn_dim,
+        activation=c.t2u_activation_function,
+        scale_embedding=c.t2u_scale_embedding,
+        unit_offset=c.vocoder_offset,
+        follows_transformers=True,
+        max_new_tokens=c.t2u_max_new_tokens,
     )
     if not is_v2:
         return config

@@ -96,10 +96,13 @@ def _checked(key: str, field: dataclasses.Field[Any], hint: Any, value: Any) -> 
     elif (hint is float and type(value) is int) or (hint is bool and value in (0, 1)):
         value = hint(value)
     elif isinstance(value, list):
-        value = tuple(value)
+        value = tuple(tuple(item) if isinstance(item, list) else item for item in value)
     if field.metadata.get("fixed"):
         if value != field.default:
             raise UnityError(f"{key} = {value!r} is not supported; it must be {field.default!r}")
+    elif typing.get_origin(hint) is tuple:
+        if not isinstance(value, tuple):
+            raise UnityError(f"{key} must be a list, not {value!r}")
     elif type(value) not in (typing.get_args(hint) or (hint,)):
         expected = getattr(hint, "__name__", "a mapping or null")
         raise UnityError(f"{key} must be of type {expected}, not {value!r}")

@@ -121,6 +121,15 @@ def stack(
     )
 
 
+def embedding(num_embeddings: int, dim: int) -> Layer:
+    return module("Embedding", {"num_embeddings": num_embeddings, "embedding_dim": dim})
+
+
+def sinusoidal_positions(dim: int, max_seq_len: int, first_position: int) -> Layer:
+    config = {"encoding_dim": dim, "max_seq_len": max_seq_len}
+    return module("SinusoidalPositionEncoder", config, {"first_position": first_position})
+
+
 def embedding_frontend(
     model_dim: int,
     vocab_size: int,
@@ -139,10 +148,6 @@ def embedding_frontend(
         "TransformerEmbeddingFrontend",
         {"model_dim": model_dim, "scale": math.sqrt(model_dim) if scaled else 1.0},
         embed=module("Embedding", embed),
-        pos_encoder=module(
-            "SinusoidalPositionEncoder",
-            {"encoding_dim": model_dim, "max_seq_len": max_seq_len},
-            {"first_position": first_position},
-        ),
+        pos_encoder=sinusoidal_positions(model_dim, max_seq_len, first_position),
         dropout=dropout(dropout_p),
     )

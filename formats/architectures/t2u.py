@@ -1,14 +1,17 @@
-"""UnitY's text-to-unit model, which is carried along but not run."""
+"""UnitY's text-to-unit model, which turns the text decoder's output into units of sound."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from unity_ggml.formats.architectures import layers, nllb
 from unity_ggml.formats.architectures.config import fixed, option, size
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
 from unity_ggml.formats.architectures.speech_layers import conv1d
-from unity_ggml.formats.layer import GROUP, Layer
+from unity_ggml.formats.layer import GROUP, Layer, TensorSpec, Value
+
+NUM_CONTROL_SYMBOLS = 4
 
 
 @dataclass(frozen=True)
@@ -62,10 +65,44 @@ class T2UConfig:
     use_prosody_proj: bool = fixed(False)
     prosody_encoder_dim: int = 0
     decoder_ffn_inner_dim: int | None = option(None)
+    activation: str = option("relu")
+    scale_embedding: bool = option(True)
+    unit_offset: int = option(NUM_CONTROL_SYMBOLS)
+    """What is taken from a token's id to get the vocoder's."""
+    follows_transformers: bool = option(False)
+    """Whether it is run as transformers runs it, and not as Meta's code does."""
+    max_new_tokens: int = option(1024)
+    """transformers' limit on v1's units. Meta's grows with the text."""
+
+
+def run_options(c: T2UConfig) -> dict[str, Value]:
+    """How the layers are used, which is where the two implementations differ."""
+    vocab, is_v2 = c.target_vocab_info, c.nar_decoder_config is not None
+    options: dict[str, Value] = {
+        "has_encoder": c.num_encoder_layers > 0,
+        "eos_idx": vocab.eos_idx or 0,
+        "pad_idx": vocab.pad_idx or 0,
+        "unit_offset": c.unit_offset,
+        "reads_eos": c.follows_transformers and not is_v2,
+    }
+    if is_v2:
+        return options | {"gives_durations": not c.follows_transformers}
+    if c.follows_transformers:
+        options["max_length"] = c.max_new_tokens
+        return options | {"search_rule": "transformers", "beam_size": 1}
+    return options | {"search_rule": "fairseq2", "beam_size": 5}
+
+
+def position_ties(specs: Mapping[str, TensorSpec]) -> dict[str, str]:
+    """v2's characters and units share one table of positions, if they have as many."""
+    alias, owner = (f"t2u_model.decoder_frontend.{kind}_pos_encoder" for kind in ("char", "unit"))
+    return {alias: owner} if alias in specs and specs[alias] == specs.get(owner) else {}
 
 
 def declare(c: T2UConfig) -> Layer:
     vocab = c.target_vocab_info
+    # In Meta's code, only v2's encoder heeds `use_gelu`.
+    activation = "gelu" if c.use_gelu and c.nar_decoder_config else c.activation
     text = nllb.text_layers(
         NllbConfig(
             c.model_dim,
@@ -78,16 +115,18 @@ def declare(c: T2UConfig) -> Layer:
             c.ffn_inner_dim,
             c.dropout_p,
             first_position=0 if vocab.pad_idx is None else vocab.pad_idx + 1,
+            activation=activation,
+            scale_embedding=c.scale_embedding,
             decoder_ffn_inner_dim=c.decoder_ffn_inner_dim,
         )
     )
     frontend, decoder = text["text_decoder_frontend"], text["text_decoder"]
     if nar := c.nar_decoder_config:
-        frontend, decoder = _nar_frontend(c, nar, frontend.children["embed"]), _nar_decoder(c, nar)
+        frontend, decoder = _nar_frontend(c, nar, frontend), _nar_decoder(c, nar)
     return layers.module(
         GROUP,
         {"model_dim": c.model_dim},
-        {"carried": True},
+        run_options(c),
         encoder=text["text_encoder"] if c.num_encoder_layers else None,
         decoder_frontend=frontend,
         decoder=decoder,
@@ -99,26 +138,37 @@ def _convolution(in_channels: int, out_channels: int, kernel_size: int) -> Layer
     return conv1d(in_channels, out_channels, kernel_size, padding="same", bias=True)
 
 
-def _nar_frontend(c: T2UConfig, nar: NarDecoderConfig, embed: Layer) -> Layer:
-    duration = (c.nar_decoder_frontend_config or NarFrontendConfig()).duration_predictor_config
-    hidden, kernel_size = duration.var_pred_hidden_dim, duration.var_pred_kernel_size
-    predictor = layers.module(
-        GROUP,
+def variance_predictor(input_dim: int, hidden_dim: int, kernel_size: int) -> Layer:
+    return layers.module(
+        "VariancePredictor",
         {},
-        conv1=Layer(
-            children={"0": _convolution(duration.input_dim or c.model_dim, hidden, kernel_size)}
-        ),
-        ln1=layers.layer_norm(hidden),
-        conv2=Layer(children={"0": _convolution(hidden, hidden, kernel_size)}),
-        ln2=layers.layer_norm(hidden),
-        proj=layers.linear(hidden, 1),
+        conv1=Layer(children={"0": _convolution(input_dim, hidden_dim, kernel_size)}),
+        ln1=layers.layer_norm(hidden_dim),
+        conv2=Layer(children={"0": _convolution(hidden_dim, hidden_dim, kernel_size)}),
+        ln2=layers.layer_norm(hidden_dim),
+        proj=layers.linear(hidden_dim, 1),
     )
-    characters = {"num_embeddings": nar.char_vocabulary_size, "embedding_dim": c.model_dim}
+
+
+def _nar_frontend(c: T2UConfig, nar: NarDecoderConfig, plain: Layer) -> Layer:
+    """`plain` is the frontend that v1 would have."""
+    duration = (c.nar_decoder_frontend_config or NarFrontendConfig()).duration_predictor_config
+    predictor = variance_predictor(
+        duration.input_dim or c.model_dim,
+        duration.var_pred_hidden_dim,
+        duration.var_pred_kernel_size,
+    )
+    positions = plain.children["pos_encoder"]
+    first_position = positions.settings["first_position"]
     return layers.module(
         "NARDecoderFrontend",
-        {"model_dim": c.model_dim},
-        embed=embed,
-        embed_char=layers.module("Embedding", characters),
+        plain.config,
+        embed=plain.children["embed"],
+        embed_char=layers.embedding(nar.char_vocabulary_size, c.model_dim),
+        unit_pos_encoder=positions,
+        char_pos_encoder=layers.sinusoidal_positions(
+            c.model_dim, nar.char_max_seq_len, first_position
+        ),
         variance_adaptor=Layer(children={"duration_predictor": predictor}),
     )
 
@@ -134,6 +184,7 @@ def _nar_decoder(c: T2UConfig, nar: NarDecoderConfig) -> Layer:
             GROUP,
             {},
             conv1=_convolution(dim, inner_dim, kernel_size),
+            activation=layers.activation(layers.activation_kind(c.activation)),
             conv2=_convolution(inner_dim, dim, kernel_size),
         ),
         conv1d_layer_norm=layers.layer_norm(dim),

@@ -13,3 +13,5 @@ class Traits:
     """Whether it is a language model, which continues a text and has no encoder."""
     added_prefix: str = ""
     """What our layers' names start with and fairseq2's do not. Either spelling is accepted."""
+    takes_vocoder: bool = False
+    """Whether it can speak, once it has one."""

@@ -9,10 +9,13 @@ from unity_ggml.formats.architectures import layers, nllb, speech_layers, t2u
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
 from unity_ggml.formats.architectures.t2u import NarDecoderConfig, NarFrontendConfig, T2UConfig
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
+NAME = "unity"
+TRAITS = Traits(takes_vocoder=True)
 TIES = nllb.TIES | {"t2u_model.decoder_frontend.embed.weight": "t2u_model.final_proj.weight"}
 
 
@@ -171,7 +174,8 @@ def declare(c: UnitYConfig) -> Model:
     root = Layer(GROUP, {"model_dim": c.model_dim, "input_modality": "speech"}, parts)
     specs = root.tensor_specs()
     ties = {alias: owner for alias, owner in TIES.items() if alias in specs}
-    return Model("unity", to_hparams(c) | {"multilingual": True}, root, ties=ties)
+    ties |= t2u.position_ties(specs)
+    return Model(NAME, to_hparams(c) | {"multilingual": True}, root, ties=ties)
 
 
 def _conformer_block(c: SpeechEncoderConfig) -> Layer:

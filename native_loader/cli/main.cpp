@@ -12,6 +12,7 @@
 #include <string>
 #include <system_error>
 
+#include "speech_output.h"
 #include "wav.h"
 
 namespace {
@@ -27,6 +28,9 @@ Reads lines from standard input until `exit` or its end:
       --from LANG      the language of the input (default for text: the model's)
   -b, --beam-size N    (default: the model's own, or 5)
       --truncate       cut a text that is too long for the model
+      --speak PATH     say the translations: all in one .wav, or a file for each in a folder
+      --speaker N      (default: the language's own)
+      --unit-beam-size N  (default: the model's own)
   -t, --threads N      (default: every core)
       --device NAME    cpu, cuda, vulkan or metal, a GPU such as cuda:1, or auto (default: cpu)
       --devices        list the devices that this program can use
@@ -54,6 +58,9 @@ struct Arguments {
     int beam_size = 0;
     int max_audio_seconds = 0;
     bool truncate = false;
+    const char* speak = nullptr;
+    int speaker = -1;
+    int unit_beam_size = 0;
 };
 
 Arguments parse(char** argv) {
@@ -64,12 +71,14 @@ Arguments parse(char** argv) {
             if (!*++argv) throw UsageError(flag + " needs a value");
             return *argv;
         };
-        const auto number = [&] {
+        const auto number = [&](int least = 1) {
             const std::string text = value();
-            int parsed = 0;
+            int parsed = -1;
             const char* end = std::from_chars(text.data(), text.data() + text.size(), parsed).ptr;
-            if (*end || parsed < 1)
-                throw UsageError(flag + " needs a positive number, not " + text);
+            if (*end || parsed < least) {
+                throw UsageError(flag + " needs a " + (least ? "positive" : "whole") +
+                                 " number, not " + text);
+            }
             return parsed;
         };
         if (flag == "-m" || flag == "--model") {
@@ -82,6 +91,12 @@ Arguments parse(char** argv) {
             arguments.beam_size = number();
         } else if (flag == "--truncate") {
             arguments.truncate = true;
+        } else if (flag == "--speak") {
+            arguments.speak = value();
+        } else if (flag == "--speaker") {
+            arguments.speaker = number(0);
+        } else if (flag == "--unit-beam-size") {
+            arguments.unit_beam_size = number();
         } else if (flag == "-t" || flag == "--threads") {
             arguments.threads = number();
         } else if (flag == "--device") {
@@ -102,6 +117,9 @@ Arguments parse(char** argv) {
     }
     const bool needs_model = !arguments.help && !arguments.list_devices;
     if (needs_model && arguments.model.empty()) throw UsageError("no model; pass -m FILE");
+    if (!arguments.speak && (arguments.speaker >= 0 || arguments.unit_beam_size)) {
+        throw UsageError("--speaker and --unit-beam-size need --speak");
+    }
     return arguments;
 }
 
@@ -110,6 +128,8 @@ unity_options options_for(const unity_model* model, const Arguments& arguments) 
     unity_options options = unity_model_options(model);
     options.src_lang = arguments.src_lang;
     options.truncate = arguments.truncate;
+    options.speaker = arguments.speaker;
+    options.unit_beam_size = arguments.unit_beam_size;
     if (arguments.beam_size) options.beam_size = arguments.beam_size;
     if (arguments.max_audio_seconds) {
         options.max_segment_seconds =
@@ -182,26 +202,33 @@ Request parse_line(const std::string& line, bool is_text, bool has_languages) {
     return has_languages ? Request{input, last_word} : Request{line, ""};
 }
 
+unity_status translate(unity_context* context, const std::string& input, bool is_text,
+                       const unity_options& options, unity_result** result) {
+    if (is_text) {
+        const char* text = input.c_str();
+        return unity_translate_text(context, &text, 1, &options, result);
+    }
+    WavReader wav(input);
+    const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
+        return static_cast<WavReader*>(reader)->read(samples, capacity);
+    };
+    return unity_translate_stream(context, read, &wav, &options, result);
+}
+
 void answer(const unity_model* model, unity_context* context, const Arguments& arguments,
-            const std::string& line) {
+            const std::string& line, std::optional<SpeechOutput>& speech) {
     const char* first_language;
     check(unity_model_language(model, 0, &first_language));
     const auto [input, language] = parse_line(line, arguments.text, first_language != nullptr);
     unity_options options = options_for(model, arguments);
     if (!language.empty()) options.tgt_lang = language.c_str();
 
+    if (speech) speech->start_line(arguments.text ? "" : input, options);
     unity_result* handle;
-    if (arguments.text) {
-        const char* text = input.c_str();
-        check(unity_translate_text(context, &text, 1, &options, &handle));
-    } else {
-        WavReader wav(input);
-        const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
-            return static_cast<WavReader*>(reader)->read(samples, capacity);
-        };
-        check(unity_translate_stream(context, read, &wav, &options, &handle));
-    }
+    const unity_status status = translate(context, input, arguments.text, options, &handle);
     const auto result = owned(handle, unity_result_free);
+    if (speech) speech->end_line(status);
+    check(status);
     const unity_translation& translation = *unity_result_get(handle, 0);
     for (size_t i = 0; i < translation.num_warnings; ++i) {
         std::cerr << "Warning: " << translation.warnings[i] << '\n';
@@ -232,13 +259,17 @@ bool run(const Arguments& arguments) {
     unity_context* context;
     check(unity_context_new(model, arguments.threads, &context));
     const auto context_owner = owned(context, unity_context_free);
+    std::optional<SpeechOutput> speech;
+    if (arguments.speak) speech.emplace(arguments.speak);
 
     std::cerr << "Enter " << (arguments.text ? "TEXT LANG" : "WAV [LANG]") << ", or `exit`.\n";
     bool all_answered = true;
     size_t num_fallbacks = 0;
     for (std::string line; read_line(line) && line != "exit";) {
         try {
-            if (!line.empty()) answer(model, context, arguments, line);
+            if (!line.empty()) answer(model, context, arguments, line, speech);
+        } catch (const OutputError&) {
+            throw;
         } catch (const std::exception& error) {
             std::cerr << "Error: " << error.what() << '\n';
             all_answered = false;
@@ -249,6 +280,7 @@ bool run(const Arguments& arguments) {
         }
         flush_output();
     }
+    if (speech) speech->finish();
     return all_answered;
 }
 

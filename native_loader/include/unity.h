@@ -228,7 +228,19 @@ typedef struct unity_options {
     bool force_eos; /* Whether the last token that fits is the EOS. In fairseq2 it always is. */
     bool truncate;  /* Cuts a text that is too long for the model, with a warning. */
 
-    int64_t reserved[14]; /* So that later fields do not change the size. */
+    /* If not NULL, gets the sound of `speak` in order as it is made, and the result keeps none.
+     * Returns false to give up. */
+    bool (*on_audio)(void* user, size_t translation, const float* samples, size_t num_samples);
+    void* user;
+    /* Says each translation aloud too, a segment at a time. See unity_result_speech(). */
+    bool speak;
+    int32_t speaker; /* -1 is the language's own. */
+    /* For SeamlessM4T v1's search for the units of a segment. 0 leaves each to the model. */
+    int32_t unit_beam_size;
+    int32_t unit_min_length;
+    int32_t unit_max_length;
+
+    int64_t reserved[9]; /* So that later fields do not change the size. */
 } unity_options;
 
 /* The same for every model. */
@@ -327,6 +339,31 @@ UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
                                       size_t* num_tokens);
 UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* tokens,
                                         size_t num_tokens, const char** text);
+
+/* ---- Speaking ---- */
+
+/* Of all sound that goes in or comes out, which is mono and in [-1, 1]. */
+#define UNITY_SAMPLE_RATE 16000
+
+typedef struct unity_speech {
+    const int32_t* units; /* What the vocoder was given, for one segment after another. */
+    size_t num_units;
+    const float* samples;
+    size_t num_samples;
+} unity_speech;
+
+/* NULL unless the translation at `index` was made with `speak`. It belongs to the result. */
+UNITY_API const unity_speech* unity_result_speech(const unity_result* result, size_t index);
+
+/* As unity_model_language(), for those that `speak` works in. */
+UNITY_API unity_status unity_model_spoken_language(const unity_model* model, size_t index,
+                                                   const char** code);
+
+/* Turns units into sound, with `speaker` as in unity_options. The samples belong to the context,
+ * and last until it next vocodes. */
+UNITY_API unity_status unity_vocode(unity_context* context, const int32_t* units, size_t num_units,
+                                    const char* language, int32_t speaker, const float** samples,
+                                    size_t* num_samples);
 
 /* ---- Generating with a language model ---- */
 

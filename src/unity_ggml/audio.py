@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader.speech import SAMPLE_RATE as SAMPLE_RATE
 
-SAMPLE_RATE = 16000
 _BLOCK_FRAMES = 1 << 14
 _SAMPLE_RATES = range(1000, 768_001)
 

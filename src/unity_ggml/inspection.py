@@ -11,6 +11,7 @@ from typing import Any
 
 from unity_ggml.formats import Model, read_file
 from unity_ggml.formats.parts import part_of
+from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.quantize import Recipe
 
 
@@ -31,6 +32,8 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "vocabulary_size": len(vocabulary.pieces) if vocabulary else 0,
         "has_sentencepiece": bool(vocabulary and vocabulary.sentencepiece),
         "languages": vocabulary.languages if vocabulary else [],
+        "spoken_languages": spoken_languages(model),
+        "speakers": _count_speakers(model),
         "default_language": vocabulary.default_language if vocabulary else "",
         "parts": _sizes(model, part_of),
         "types": _sizes(model, lambda name: str(model.tensors[name].type)),
@@ -45,6 +48,11 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
             for name, tensor in model.tensors.items()
         ],
     }
+
+
+def _count_speakers(model: Model) -> int:
+    table = model.specs.get("vocoder.speaker_embedding.weight")
+    return table.shape[0] if table else 0
 
 
 def _recipe(model: Model) -> Any:

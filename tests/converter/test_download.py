@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 
 import unity_ggml
 from benchmarks.random_models import write_card_model
+from tests.helpers.speaking_models import randomize_vocoder, save_metas_vocoder
 from tests.support import TINY, TINY_CHECKPOINT, installed, read_json, run
 from unity_ggml.converter.cards import load_card
 from unity_ggml.formats.architectures.config import to_hparams
@@ -59,6 +61,19 @@ def test_a_card_name_downloads_once_and_survives_a_cut(hub, convert):
     convert("seamlessM4T_medium")
     convert("seamlessM4T_medium", HF_HUB_OFFLINE="1")
     assert len(starts(hub)) == 2
+
+
+def test_a_card_name_brings_its_vocoder(hub, convert, tmp_path):
+    published = transformers.SeamlessM4TCodeHifiGan(transformers.SeamlessM4TConfig())
+    randomize_vocoder(published)
+    vocoder = save_metas_vocoder(published, tmp_path / "published.pt")
+    hub.publish("facebook/seamless-m4t-vocoder", "vocoder_36langs.pt", vocoder)
+    convert("seamlessM4T_medium", "--parts", "text,vocoder", "--type", "f16")
+    model = unity_ggml.load("seamlessM4T_medium.f16.gguf")
+    # Bengali's first speaker is not its lowest.
+    default, second = (model.vocode([9999, 5], "ben", speaker) for speaker in (None, 2))
+    assert default.size % 320 == 0
+    assert default.tolist() == second.tolist() != model.vocode([9999, 5], "ben", 1).tolist()
 
 
 @pytest.mark.parametrize("on_hub", [True, False])

@@ -35,6 +35,7 @@ from tests.support import (
 )
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import read_file
+from unity_ggml.formats.speech import without_vocoder
 
 NLLB, V1, V2 = "M2M100ForConditionalGeneration", "SeamlessM4TModel", "SeamlessM4Tv2Model"
 
@@ -283,10 +284,9 @@ def test_every_published_v2_tensor_is_mapped_or_dropped():
         Path("v2"), lambda key, shape: torch.zeros(()).expand(shape), torch.save, "bin"
     )
     model = load_source(Source.of("v2"))
-    assert (
-        model.num_parameters
-        == read_json(shared("reference/manifests/unity_base_v2.json"))["num_parameters"]
-    )
+    manifest = read_json(shared("reference/manifests/unity_base_v2.json"))
+    assert without_vocoder(model).num_parameters == manifest["num_parameters"]
+    assert "vocoder.hifi_gan.resblocks.14" in model.layers
     assert model.vocabulary.pieces[256097] == "__zlm__"
 
 

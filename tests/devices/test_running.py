@@ -15,6 +15,7 @@ from tests.helpers import bart_models, w2v_bert_models
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
+from tests.helpers.speaking_models import V1, V2, save_speaking_model
 from tests.helpers.translation_goldens import translate
 from tests.support import (
     ALL_QUANTIZED,
@@ -41,6 +42,10 @@ def save_source(architecture):
             return TINY
         case "unity":
             write_unity("source", dim=256, heads=4, inner=256)
+        case "speaking_v1":
+            save_speaking_model(V1, "source")
+        case "speaking_v2":
+            save_speaking_model(V2, "source")
         case "bart":
             bart_models.save_random_model("source", 0.03, d_model=256, encoder_ffn_dim=256)
         case "w2v_bert":
@@ -56,7 +61,7 @@ def save_source(architecture):
     "architecture",
     [
         *("unity_tiny", "unity_tiny_hf", "nllb_tiny", "bilingual_tiny", "mpt_tiny/hf"),
-        *("unity", "bart", "w2v_bert", "mpt"),
+        *("unity", "bart", "w2v_bert", "mpt", "speaking_v1", "speaking_v2"),
     ],
 )
 def test_verify_passes_with_every_layer_on_the_device(architecture, device, caplog):
@@ -181,7 +186,7 @@ def test_a_model_that_is_too_large_is_told_what_fits(device, load, tiny_file, mo
     monkeypatch.setenv("UNITY_DEVICE_MEMORY", "13000000")
     with pytest.raises(DeviceError):  # And no report that the file is wrong.
         unity_ggml.verify_model(path, TINY, device=device)
-    with pytest.raises(DeviceError, match=r"weights take 16 MB, but .* room for 6 MB") as refused:
+    with pytest.raises(DeviceError, match=r"weights take 17 MB, but .* room for 6 MB") as refused:
         load(path)
     advice = str(refused.value).split("`")[1].split()[1:]
     with monkeypatch.context() as on_the_cpu:

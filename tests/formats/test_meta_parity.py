@@ -50,7 +50,9 @@ def test_reads_metas_file_as_our_own(type, tiny_file):
     ours = read_file(tiny_file(type)).model
     assert theirs.hparams == ours.hparams
     assert theirs.root.flat_config() == ours.root.flat_config()
-    assert theirs.root.flat_options().items() <= ours.root.flat_options().items()
+    inferred = theirs.root.flat_options()
+    assert inferred.pop("t2u_model.carried")
+    assert inferred.items() <= ours.root.flat_options().items()
     assert {n: x.kind for n, x in theirs.layers.items()} == {
         n: x.kind for n, x in ours.layers.items()
     }

@@ -111,7 +111,7 @@ def test_every_listed_layer_runs_at_one_position(model):
         )
         x = np.ones((1, 2 if "extractor" in name else 1, width), np.float32)
         if "Embedding" in kind or name == "fbank":
-            x = np.ones((1, 400), np.float32 if name == "fbank" else np.int64)
+            x = np.ones((1, 400), np.float32) if name == "fbank" else np.ones((1, 1), np.int64)
         assert np.isfinite(model.forward(name, *[x] * (2 if "Decoder" in kind else 1))).all(), name
 
 
@@ -136,7 +136,6 @@ X = np.ones((2, 3, 128), np.float32)
     ("name", "inputs", "options", "message"),
     [
         ("text_encoder.layers.7", [X], {}, "text_encoder.layers has: 0, 1"),
-        ("t2u_model.decoder", [X, X], {}, "carried"),
         ("speech_encoder.inner.layers.0.self_attn.sdpa", [X], {}, "part of its attention"),
         ("text_encoder", [X[..., :100]], {}, "last axis of 128, but it is 100"),
         ("text_encoder", [X[:, :0]], {}, "empty"),

@@ -30,8 +30,8 @@ def test_a_sound_file_passes(type, suffix, tiny_file):
     checks = {layer["name"]: {c["check"] for c in layer["checks"]} for layer in report["layers"]}
     runnable = set(unity_ggml.load(tiny_file(type, suffix)).layers) - {"fbank", "causal_mask"}
     assert {name for name, done in checks.items() if "forward" in done} == runnable
-    assert checks["t2u_model.final_proj"] == {"config", "weights"}
-    assert "t2u_model is carried but not run" in report["notes"][0]
+    assert checks["t2u_model.final_proj"] == {"config", "weights", "forward"}
+    assert report["notes"] == []
     assert (report["quality"]["speech_encoder_median_frame_error"] < 1e-5) == (type == "f32")
 
 

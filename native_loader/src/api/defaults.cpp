@@ -40,6 +40,7 @@ unity_options unity_default_options(void) {
     options.early_stop_threshold = 0.9f;
     options.batch_size = 16;
     options.max_segment_seconds = 15;
+    options.speaker = -1;
     return options;
 }
 

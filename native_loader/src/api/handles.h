@@ -77,6 +77,7 @@ struct unity_context {
     // What the last call's outputs point to.
     std::vector<int32_t> output_ids;
     std::string output_text;
+    std::vector<float> output_samples;
     std::vector<unity::Generation> generations;
     std::vector<unity_generation> generation_views;
 };

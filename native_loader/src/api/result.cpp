@@ -43,6 +43,11 @@ unity_result::unity_result(std::vector<Translation> results) : translations(std:
                                  viewed(t.warnings, c_string),
                                  t.warnings.size()};
     });
+    speech_views = viewed(translations, [](const Translation& t) {
+        if (!t.speech) return unity_speech{};
+        const Speech& s = *t.speech;
+        return unity_speech{s.units.data(), s.units.size(), s.samples.data(), s.samples.size()};
+    });
 }
 
 size_t unity_result_size(const unity_result* result) {
@@ -51,6 +56,11 @@ size_t unity_result_size(const unity_result* result) {
 
 const unity_translation* unity_result_get(const unity_result* result, size_t index) {
     return index < unity_result_size(result) ? &result->views[index] : nullptr;
+}
+
+const unity_speech* unity_result_speech(const unity_result* result, size_t index) {
+    const bool is_spoken = index < unity_result_size(result) && result->translations[index].speech;
+    return is_spoken ? &result->speech_views[index] : nullptr;
 }
 
 void unity_result_free(unity_result* result) {

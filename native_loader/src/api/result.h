@@ -11,6 +11,7 @@ struct unity_result {
 
     const std::vector<unity::Translation> translations;
     const unity_translation* views;
+    const unity_speech* speech_views;
 
   private:
     // An array of `view(item)` that lasts as long as the result.

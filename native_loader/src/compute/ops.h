@@ -66,6 +66,15 @@ struct AlibiInputs {
     float clip;  // The largest magnitude in `qkv`, or infinity.
 };
 
+// A dense convolution that pads with zeros to keep the length, and the steps around it.
+struct Convolution {
+    int64_t kernel_size;  // Odd.
+    int64_t dilation;
+    float input_slope;  // Of a leaky ReLU that the input goes through first, from 0 to 1.
+    Tensor* bias;       // This and `residual` are added to the result, unless they are null.
+    Tensor* residual;
+};
+
 // Adds nodes to one graph, and then computes it. Features are contiguous f32 `[dim, time, batch]`.
 // The arguments must fit each other, because a ggml assertion kills the process.
 class Ops {
@@ -88,9 +97,12 @@ class Ops {
     // `bias` may be null.
     virtual Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) = 0;
     virtual Tensor* activate(Function function, Tensor* x) = 0;
+    virtual Tensor* tanh(Tensor* x) = 0;
     // The first half of each position, times the sigmoid of the second (GLU).
     virtual Tensor* gate(Tensor* x) = 0;
 
+    // Each position of `x`, followed by that of `y`.
+    virtual Tensor* join_features(Tensor* x, Tensor* y) = 0;
     // Adds positions of zeros before and after each sequence.
     virtual Tensor* pad(Tensor* x, int64_t before, int64_t after) = 0;
     // Joins each `count` positions into one, and drops those that are left over.
@@ -99,6 +111,11 @@ class Ops {
     virtual Tensor* windows(Tensor* x, int64_t size, int64_t stride) = 0;
     // `taps` has a row of channels for each position of a window. Nothing is padded.
     virtual Tensor* convolve_depthwise(Tensor* x, Tensor* taps) = 0;
+    // A row of `weight` has the taps of each channel together.
+    virtual Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) = 0;
+    // Each position of `windows` holds several positions as wide as `bias`. This lays them `stride`
+    // apart, sums where they overlap, drops `trim` positions from each end, and adds `bias`.
+    virtual Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) = 0;
 
     virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory) = 0;
     virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory) = 0;

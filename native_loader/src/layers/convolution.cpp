@@ -12,9 +12,10 @@ Conv1d::Conv1d(const Scope& scope)
     input_dim = scope.size("in_channels");
     output_dim = scope.size("out_channels");
     const auto* named_padding = std::get_if<std::string>(scope.find("padding"));
-    const bool is_same = named_padding && *named_padding == "same" && kernel_size_ % 2 == 1;
-    padding_ = is_same ? kernel_size_ / 2 : scope.integer("padding");
-    scope.require(padding_ < kernel_size_, "padding must be less than kernel_size");
+    const bool is_same = named_padding && *named_padding == "same";
+    right_padding_ = is_same ? kernel_size_ / 2 : scope.integer("padding");
+    left_padding_ = is_same ? (kernel_size_ - 1) / 2 : right_padding_;
+    scope.require(right_padding_ < kernel_size_, "padding must be less than kernel_size");
     scope.require(scope.size("dilation") == 1, "dilation must be 1");
     bias_ = scope.flag("bias") ? scope.vector("bias", {output_dim}) : nullptr;
     if (!is_depthwise_) {
@@ -35,21 +36,21 @@ Conv1d::Conv1d(const Scope& scope)
 }
 
 bool Conv1d::keeps_length(int64_t extra_left) const {
-    return stride_ == 1 && 2 * padding_ + extra_left == kernel_size_ - 1;
+    return stride_ == 1 && left_padding_ + right_padding_ + extra_left == kernel_size_ - 1;
 }
 
 bool Conv1d::pools_like(const Conv1d& other) const {
     return kernel_size_ == other.kernel_size_ && stride_ == other.stride_ &&
-           padding_ == other.padding_;
+           left_padding_ == other.left_padding_ && right_padding_ == other.right_padding_;
 }
 
 Seqs Conv1d::forward(Ops& ops, const Seqs& x, int64_t extra_left) const {
-    const int64_t left = padding_ + extra_left;
+    const int64_t left = left_padding_ + extra_left;
     const auto output_len = [&](int64_t len) {
-        if (left + len + padding_ < kernel_size_) {
+        if (left + len + right_padding_ < kernel_size_) {
             bad_input("a sequence of ", len, " is too short for a kernel of ", kernel_size_);
         }
-        return (left + len + padding_ - kernel_size_) / stride_ + 1;
+        return (left + len + right_padding_ - kernel_size_) / stride_ + 1;
     };
     const int64_t time = output_len(x.time());
     std::vector<int32_t> lens;
@@ -63,7 +64,7 @@ Seqs Conv1d::forward(Ops& ops, const Seqs& x, int64_t extra_left) const {
     if (kernel_size_ > 1) {
         if (ops.state) bad_input("a convolution needs the whole sequence, and takes no state");
         if (!reads_padding_) padded = ops.zero_padding(x);
-        padded = ops.pad(padded, left, padding_);
+        padded = ops.pad(padded, left, right_padding_);
     }
     if (!is_depthwise_) {
         return {ops.project(*weight_, ops.windows(padded, kernel_size_, stride_), bias_), lens};

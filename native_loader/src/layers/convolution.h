@@ -21,7 +21,8 @@ class Conv1d : public Layer {
   private:
     int64_t kernel_size_;
     int64_t stride_;
-    int64_t padding_;
+    int64_t left_padding_;
+    int64_t right_padding_;
     bool is_depthwise_;
     bool reads_padding_;  // As the adaptor does in transformers.
     const Matrix* weight_ = nullptr;

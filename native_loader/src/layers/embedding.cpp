@@ -6,7 +6,8 @@ Embedding::Embedding(const Scope& scope) : num_embeddings_(scope.size("num_embed
     output_dim = scope.size("embedding_dim");
     weight_ = scope.matrix("weight", {num_embeddings_, output_dim});
     const Scope frontend = scope.at(parent_of(scope.name()));
-    if (scope.file().has_scaled_embeddings && frontend.find("scale")) {
+    const bool is_its_table = scope.name() == join(frontend.name(), "embed");
+    if (scope.file().has_scaled_embeddings && is_its_table && frontend.find("scale")) {
         stored_scale_ = frontend.positive_real("scale");
     }
 }
@@ -39,11 +40,15 @@ PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("
 }
 
 Tensor* PositionEncoder::forward(Ops& ops, Tensor* x) const {
-    const int64_t end = ops.first_step() + x->ne[1];
+    return ops.add(x, rows(ops, x->ne[1]));
+}
+
+Tensor* PositionEncoder::rows(Ops& ops, int64_t time) const {
+    const int64_t end = ops.first_step() + time;
     if (end > max_seq_len_) {
         bad_input("the sequence has ", end, " positions, but the model has at most ", max_seq_len_);
     }
-    return ops.add(x, ops.look_up(*table_, ops.graph.range(ops.first_step(), x->ne[1])));
+    return ops.look_up(*table_, ops.graph.range(ops.first_step(), time));
 }
 
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)

@@ -28,6 +28,8 @@ class PositionEncoder : public Pointwise {
   public:
     explicit PositionEncoder(const Scope& scope);
     Tensor* forward(Ops& ops, Tensor* x) const override;
+    // What `forward` adds to a sequence of this length.
+    Tensor* rows(Ops& ops, int64_t time) const;
     int64_t max_seq_len() const { return max_seq_len_; }
 
   private:

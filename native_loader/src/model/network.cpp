@@ -10,10 +10,12 @@
 #include "layers/conformer.h"
 #include "layers/convolution.h"
 #include "layers/embedding.h"
+#include "layers/hifi_gan.h"
 #include "layers/relative_positions.h"
 #include "layers/speech_encoder.h"
 #include "layers/speech_frontend.h"
 #include "layers/transformer.h"
+#include "layers/units.h"
 
 namespace unity {
 namespace {
@@ -41,12 +43,19 @@ const std::map<std::string, Kind> kinds = {
     {"ConformerBlock", {make<ConformerBlock>}},
     {"ConformerConvolution", {make<ConformerConvolution>}},
     {"Conv1d", {make<Conv1d>}},
+    {"ConvTranspose1d", {make<ConvTranspose1d>}},
+    {"DilatedConv1d", {make<DilatedConv1d>}},
     {"Embedding", {make<Embedding>}},
+    {"FeedForwardTransformer", {make<Stack>}},
+    {"FeedForwardTransformerLayer", {make<FeedForwardTransformerLayer>}},
     {"GELU", {make_activation<Function::gelu>}},
+    {"HifiGan", {make<HifiGan>}},
+    {"HifiGanResidualBlock", {make<HifiGanResidualBlock>}},
     {"LayerNorm", {make<LayerNorm>}},
     {"LearnedPositionEncoder", {make<PositionEncoder>}},
     {"Linear", {make<Linear>}},
     {"MultiheadAttention", {make<MultiheadAttention>}},
+    {"NARDecoderFrontend", {make<NarFrontend>}},
     {"ReLU", {make_activation<Function::relu>}},
     {"RelativeKeyEmbedding", {make<RelativeKeyEmbedding>, false}},
     {"RelativePositionSDPA", {make<TransformerXlPositions>, false}},
@@ -62,6 +71,7 @@ const std::map<std::string, Kind> kinds = {
     {"StandardTransformerEncoderLayer", {make<TransformerLayer>}},
     {"TransformerEmbeddingFrontend", {make<EmbeddingFrontend>}},
     {"UnitYTransformerAdaptorLayer", {make<AdaptorLayer>}},
+    {"VariancePredictor", {make<VariancePredictor>}},
     {"Wav2Vec2FbankFeatureExtractor", {make<FrameStacker>}},
     {"Wav2Vec2Frontend", {make<SpeechFrontend>}},
 };
@@ -123,7 +133,9 @@ void Network::add(const std::string& name, const std::string& kind, std::unique_
 
 const Layer& Network::layer(const std::string& name) const {
     if (const auto* found = find<Layer>(name)) return *found;
-    if (is_carried(name)) bad_input(name, " is carried in the file, but is not run");
+    if (is_carried(name)) {
+        bad_input(name, " is only carried in this file; repack it with `unity-ggml convert`");
+    }
     // The nearest level that has layers says most about what went wrong.
     for (std::string level = name;; level = parent_of(level)) {
         const std::string prefix = join(level, "");

@@ -48,12 +48,13 @@ class Network final : private LayerBuilder {
 
     // Whether its decoder continues a text, and attends to no encoder.
     bool is_language_model() const;
+    // Whether the layer is in a part that the file holds without saying how to run it.
+    bool is_carried(std::string name) const;
 
   private:
     Weights& weights() override { return weights_; }
     const Layer& build(const std::string& name) override;
     void add(const std::string& name, const std::string& kind, std::unique_ptr<Layer> layer);
-    bool is_carried(std::string name) const;
 
     ModelFile file_;
     Weights weights_;

@@ -9,8 +9,6 @@
 namespace unity {
 namespace {
 
-constexpr int32_t max_beam_size = 1024;
-
 // Where transformers' search differs from fairseq2's.
 struct Rule {
     std::string_view name;

@@ -9,6 +9,8 @@
 
 namespace unity {
 
+constexpr int32_t max_beam_size = 1024;
+
 struct SpecialTokens {
     int32_t eos;
     int32_t pad;  // -1 if there is none, as for `unk`.

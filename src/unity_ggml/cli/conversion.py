@@ -46,7 +46,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 @click.argument("source", required=False)
 @_out_option
 @click.option("--type", callback=_check_type, help="[default: f32, or a model file's own types]")
-@click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
+@click.option("--parts", default="", help="Keep only these of speech,text,t2u,vocoder.")
 @click.option(
     "-l", "--layers", default="", metavar="REGEX", help="Keep only the layers that match."
 )
@@ -134,6 +134,8 @@ def _print_summary(summary: Summary, verb: str) -> None:
     if summary.uncalibrated:
         names = list(summary.uncalibrated)
         click.echo(f"Rounded plainly, as the calibration never reached them: {format_names(names)}")
+    for part in summary.left_out:
+        click.echo(f"Left out the {part}, which only GGUF holds.")
     if summary.errors:
         click.echo("Worst tensors, by relative error:")
         worst = islice(summary.errors.items(), _MAX_LISTED)

@@ -36,10 +36,13 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         "parameters": f"{info['parameters']:,}",
         "vocabulary": f"{info['vocabulary_size']:,} tokens" if info["vocabulary_size"] else "",
         "default language": info["default_language"],
+        "speakers": f"0 to {info['speakers'] - 1}" if info["speakers"] else "",
     }
     print_table([(key, value) for key, value in facts.items() if value], "<<")
-    if languages := info["languages"]:
-        click.echo("\n" + textwrap.fill(f"{len(languages)} languages: {' '.join(languages)}", 100))
+    for kind in "languages", "spoken_languages":
+        if codes := info[kind]:
+            line = f"{len(codes)} {kind.replace('_', ' ')}: {' '.join(codes)}"
+            click.echo("\n" + textwrap.fill(line, 100))
     for title, groups in ("part", info["parts"]), ("type", info["types"]):
         rows = [
             (name, f"{size['tensors']:,}", f"{size['elements']:,}", format_bytes(size["bytes"]))

@@ -35,7 +35,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @click.option(
     "--formats", "--format", default="gguf", show_default=True, help="Any of gguf,ggml,bin."
 )
-@click.option("--parts", default="", help="Keep only these of speech,text,t2u.")
+@click.option("--parts", default="", help="Keep only these of speech,text,t2u,vocoder.")
 @click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
 @click.option(
     "--split-size",

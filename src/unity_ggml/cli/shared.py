@@ -166,6 +166,9 @@ def source_options(command: F) -> F:
         click.option(
             "--base", metavar="SOURCE", help="What a fine-tune or an adapter started from."
         ),
+        click.option(
+            "--vocoder", metavar="SOURCE", help="A vocoder's card or checkpoint, to speak with."
+        ),
         click.option("--revision", help="A branch, tag or commit on the hub."),
         click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
     ]

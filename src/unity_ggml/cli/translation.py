@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import display_name, read_batches
+from unity_ggml.cli.lines import display_name, file_behind, read_batches
 from unity_ggml.cli.shared import (
     PATH,
     Command,
@@ -22,7 +25,9 @@ from unity_ggml.cli.shared import (
     texts_option,
     threads_option,
 )
+from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
 from unity_ggml.subtitles import to_srt, to_vtt
@@ -30,6 +35,7 @@ from unity_ggml.subtitles import to_srt, to_vtt
 _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
 _SEARCH_RULES = ["fairseq2", "transformers", "transformers_early", "transformers_never"]
+_SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
 _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 
 
@@ -42,6 +48,10 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.option("--to", "tgt_lang", metavar="LANG", help="Without it, speech is transcribed.")
 @click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
 @click.option("--format", "subtitles", type=click.Choice(list(_SUBTITLES)), help="Print subtitles.")
+@click.option("--speak", metavar="PATH", help="Say it into a .wav file, or a folder for several.")
+@click.option("--speaker", type=int, metavar="N", help="Default: the language's own.")
+@click.option("--unit-beam-size", type=_POSITIVE, metavar="N", help="Default: the model's own.")
+@click.option("--unit-max-length", type=_POSITIVE, metavar="N", help="In units, for each segment.")
 @json_option
 @click.option("--raw", is_flag=True, help="Do as fairseq2 does: no splitting and no guards.")
 @click.option("--min-pause", type=float, metavar="SECONDS", help="Split audio at such pauses.")
@@ -75,6 +85,7 @@ def translate(
     audio: Sequence[Path],
     identify: bool,
     subtitles: str | None,
+    speak: str | None,
     as_json: bool,
     threads: int | None,
     device: str,
@@ -95,6 +106,10 @@ def translate(
     if (options["n_best"] or 1) > 1 and not as_json:
         raise click.UsageError("--n-best needs --json")
     check_early_stop(options)
+    _check_speech_options(speak, identify, options)
+    if speak is not None:
+        check_speech_path(speak, len(texts) + len(inputs) + len(audio))
+        options["speak"] = True
 
     for name in inputs:
         if name != "-":
@@ -108,53 +123,86 @@ def translate(
         probe = model.translate("", **options | {"raw": False})  # Checks the options.
         if probe.source_language and not options["src_lang"]:
             _note(f"Translating from {probe.source_language}; use --from for another language.")
-        _translate_texts(model, [list(texts)], "TEXT", as_json, options)
-    for name in inputs:
-        label = f"{display_name(name)}, line"
-        with progress_bar("Translating", "B") as progress:
-            _translate_texts(model, read_batches(name, progress), label, as_json, options)
-    for path in audio:
-        if identify:
-            _print_languages(model.identify_language(path), as_json)
+    elif speak is not None:
+        model.translate_stream([], **options | {"raw": False})  # Checks the options.
+
+    with ExitStack() as stack:
+        speech = None
+        if speak is not None:
+            speech = SpeechOutput(
+                speak, InputFiles([file, *map(file_behind, inputs), *audio]), stack
+            )
+        job = _Job(model, options, as_json, speech)
+        if texts:
+            job.translate_texts([list(texts)], "TEXT")
+        for name in inputs:
+            with progress_bar("Translating", "B") as progress:
+                job.translate_texts(read_batches(name, progress), f"{display_name(name)}, line")
+        for path in audio:
+            if identify:
+                _print_languages(model.identify_language(path), as_json)
+            else:
+                job.translate_audio(path, subtitles)
+
+
+def _check_speech_options(speak: str | None, identify: bool, options: dict[str, Any]) -> None:
+    given = [name for name in _SPEECH_OPTIONS if options[name] is not None]
+    if given and speak is None:
+        raise click.UsageError(f"--{given[0].replace('_', '-')} needs --speak")
+    if speak is not None and identify:
+        raise click.UsageError("--identify has nothing to --speak")
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: Model
+    options: dict[str, Any]
+    as_json: bool
+    speech: SpeechOutput | None
+
+    def translate_audio(self, path: Path, subtitles: str | None) -> None:
+        name = click.format_filename(path)
+        translation, sound = self._run(partial(self.model.translate_audio, path))
+        if translation.language and not (self.options["tgt_lang"] or self.options["src_lang"]):
+            chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
+            _note(f"{name}: transcribed as {', '.join(chosen)}")
+        if subtitles:
+            _warn(translation, name)
+            click.echo(_SUBTITLES[subtitles](translation.segments).encode(), nl=False)
         else:
-            _translate_audio(model, path, subtitles, as_json, options)
+            self._print(translation, name, sound)
 
+    def translate_texts(self, batches: Iterable[list[str]], label: str) -> None:
+        number = 0
+        for batch in batches:
+            try:
+                for translation, sound in self._run_batch(batch):
+                    number += 1
+                    self._print(translation, f"{label} {number}", sound)
+            except NativeError as error:
+                raise UnityError(f"{label} {number + 1}: {error}") from None
 
-def _translate_audio(
-    model: Model, path: Path, subtitles: str | None, as_json: bool, options: dict[str, Any]
-) -> None:
-    name, translation = click.format_filename(path), model.translate_audio(path, **options)
-    if translation.language and not (options["tgt_lang"] or options["src_lang"]):
-        chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
-        _note(f"{name}: transcribed as {', '.join(chosen)}")
-    if subtitles:
-        _warn(translation, name)
-        click.echo(_SUBTITLES[subtitles](translation.segments).encode(), nl=False)
-    else:
-        _print(translation, name, as_json)
+    def _run_batch(self, texts: list[str]) -> Iterable[tuple[Translation, Path | None]]:
+        if not self.speech:
+            with suppress(NativeError):
+                return [(each, None) for each in self.model.translate(texts, **self.options)]
+        # One at a time: to speak each, or to get as far as a bad text and name it.
+        return (self._run(partial(self.model.translate, text)) for text in texts)
 
+    def _run(self, translate: Callable[..., Any]) -> tuple[Translation, Path | None]:
+        """Returns the translation of one input, and the file that it was spoken into."""
+        if not self.speech:
+            return translate(**self.options), None
+        with self.speech.next_file() as file:
+            return translate(**self.options, on_audio=file.on_audio), file.path
 
-def _translate_texts(
-    model: Model, batches: Iterable[list[str]], label: str, as_json: bool, options: dict[str, Any]
-) -> None:
-    number = 0
-    for batch in batches:
-        try:
-            results: Iterable[Translation] = model.translate(batch, **options)
-        except NativeError:  # One at a time, to get as far as the bad text and name it.
-            results = (model.translate(text, **options) for text in batch)
-        try:
-            for translation in results:
-                number += 1
-                _print(translation, f"{label} {number}", as_json)
-        except NativeError as error:
-            raise UnityError(f"{label} {number + 1}: {error}") from None
-
-
-def _print(translation: Translation, where: str, as_json: bool) -> None:
-    _warn(translation, where)
-    line = json.dumps(translation.to_json()) if as_json else " ".join(translation.splitlines())
-    click.echo(line.encode())  # UTF-8, whatever the locale.
+    def _print(self, translation: Translation, where: str, sound: Path | None) -> None:
+        _warn(translation, where)
+        if self.as_json:
+            line = json.dumps(translation.to_json() | ({"speech": str(sound)} if sound else {}))
+        else:
+            line = " ".join(translation.splitlines())
+        click.echo(line.encode())  # UTF-8, whatever the locale.
 
 
 def _print_languages(scores: dict[str, float], as_json: bool) -> None:

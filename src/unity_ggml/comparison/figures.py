@@ -44,13 +44,13 @@ def _estimate(count: int, statistic: Callable[[np.ndarray], Any]) -> Estimate:
     return Estimate(float(statistic(np.ones(count, int))), float(low), float(high))
 
 
-def _ratio(totals: Sequence[float], sizes: Sequence[int]) -> Estimate:
+def ratio(totals: Sequence[float], sizes: Sequence[int]) -> Estimate:
     top, bottom = np.array(totals), np.array(sizes)
     return _estimate(len(top), lambda draws: draws @ top / max(1, draws @ bottom))
 
 
 def mean(groups: Sequence[np.ndarray]) -> Estimate:
-    return _ratio([group.sum() for group in groups], [group.size for group in groups])
+    return ratio([group.sum() for group in groups], [group.size for group in groups])
 
 
 def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
@@ -92,7 +92,7 @@ def text_figures(
     return {
         "chrf": corpus_score(CHRF()),
         "bleu": corpus_score(BLEU(tokenize="char" if by_character else "13a", force=True)),
-        "wer": _ratio([*map(word_errors, map(words, outputs), expected)], [*map(len, expected)]),
+        "wer": ratio([*map(word_errors, map(words, outputs), expected)], [*map(len, expected)]),
     }
 
 

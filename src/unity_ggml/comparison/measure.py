@@ -15,6 +15,7 @@ from unity_ggml.audio import SAMPLE_RATE, read_audio
 from unity_ggml.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Change, Estimate, FileResult
+from unity_ggml.comparison.speech import SpeechBaseline
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import Generation, NativeError, Translation
@@ -58,6 +59,10 @@ class Baseline:
         self._forward_seconds = time.perf_counter() - start
         if not self.num_positions:
             raise UnityError("there is nothing to compare on: no text with letters, and no speech")
+        sources: list[str | Path] = [*inputs.texts, *inputs.audio]
+        pairs = zip(sources, self._outputs, strict=False)
+        translated = [(source, each) for source, each in pairs if isinstance(each, Translation)]
+        self._speech = SpeechBaseline(base, translated, dict(inputs.options))
 
     def own_result(self) -> FileResult:
         scores = self._text_figures(self._outputs) if self._inputs.references else {}
@@ -72,7 +77,7 @@ class Baseline:
         if outputs:
             pairs = self._used(zip(self._inputs.labels, self._outputs, outputs, strict=True))
             found["identical"] = figures.mean([np.array([a == b]) for _, a, b in pairs])
-            found |= self._text_figures(outputs)
+            found |= self._text_figures(outputs) | self._speech.figures(other)
             changes = [
                 Change(label, a.text, b.text, figures.sentence_chrf(b, a))
                 for label, a, b in pairs

@@ -56,6 +56,8 @@ FIGURES = {
     "chrf": ("chrF", ".1f"),
     "bleu": ("BLEU", ".1f"),
     "wer": ("WER", ".1%"),
+    "unit_agreement": ("Units", ".1%"),
+    "spectral_distance": ("Spectral dB", ".2g"),
 }
 """Each figure's title in a table, and the format of its numbers."""
 

@@ -52,14 +52,16 @@ def convert_model(
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
+    vocoder: PathLike | None = None,
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
     `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
     that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
     """
-    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision)
+    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
     if verify:
         check_device(device)
     expected_type = _parse_model_type(model_type)
@@ -119,7 +121,9 @@ class _Output:
             # Meta's converter gives these two the model's plain name.
             type_suffix = "" if fp16 or recipe.name == "f32" else f".{recipe.name}"
         if out is not None and not is_folder(out):
-            container_for(Path(out))  # Raises if the suffix is not known.
+            container = container_for(Path(out))  # Raises if the suffix is not known.
+            if source.asks_for_vocoder and container is not GGUF:
+                raise UnityError(f"{out}: only GGUF holds a vocoder; write this model as .gguf")
             check_distinct(Path(out), [])
         return _Output(out, recipe, type_suffix)
 
@@ -132,7 +136,9 @@ class _Output:
         else:
             container = GGML
             stem = Path(model.name).name or "model"
-        if container.refusal(model):
+        if source.asks_for_vocoder and source.is_model_file and container is GGML:
+            stem = f"{stem}-vocoder"  # The input may have the plain name.
+        if container.refusal(model) or source.asks_for_vocoder:
             container = GGUF
         return output_path(self.out, Path(f"{stem}{self.type_suffix}{container.suffix}"), origin)
 

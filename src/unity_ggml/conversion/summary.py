@@ -28,6 +28,8 @@ class Summary:
     """The type of each stored tensor."""
     uncalibrated: Sequence[str] = ()
     """The matrices that were rounded plainly because the calibration never reached them."""
+    left_out: Sequence[str] = ()
+    """The parts of the model that the container cannot hold."""
 
     @property
     def bits_per_weight(self) -> float:

@@ -79,14 +79,16 @@ def _prepare(
 
     container = writable_container(model, path)
     encoded, fallbacks = encoded_for(container)
+    left_out = [name for name in model.root.children if name not in encoded.root.children]
     summary = Summary(
         path=path,
         size_bytes=container.size_of(encoded),
-        num_parameters=model.num_parameters,
+        num_parameters=(encoded if left_out else model).num_parameters,
         fallbacks=fallbacks,
         errors={},
         types={name: str(tensor.type) for name, tensor in encoded.tensors.items()},
         uncalibrated=_uncalibrated(encoded, calibration) if calibration else [],
+        left_out=left_out,
     )
     if container is GGML and encoded.is_quantized:
         as_gguf, _ = encoded_for(GGUF)

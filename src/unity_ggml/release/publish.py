@@ -15,8 +15,9 @@ from typing import Any
 from unity_ggml.conversion import check_requantizing, lacks_merges, preview, writable_container
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source
-from unity_ggml.formats import GGUF, Model, UnityError, Value
+from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
 from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import check_device
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
@@ -60,6 +61,7 @@ def release_model(
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
+    vocoder: PathLike | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
@@ -70,7 +72,9 @@ def release_model(
     max_file_bytes = parse_size(split_size)
     check_device(device)
     verification_inputs = Inputs.read(audio)
-    request = Source.of(source, card, tokenizer, hparams, parts, base=base, revision=revision)
+    request = Source.of(
+        source, card, tokenizer, hparams, parts, base=base, revision=revision, vocoder=vocoder
+    )
 
     input_files = InputFiles([calibration, audio, *variants.recipe_files])
     with input_files.recording():
@@ -125,6 +129,10 @@ def _check_variants(model: Model, source: Source, variants: Variants) -> None:
     check_requantizing(model, Path(source.location), variants.recipes[0], force=False)
     if lacks_merges(model) and GGUF.suffix in variants.suffixes:
         raise UnityError(f"{source.location} has no merges, which GGUF needs; pass --tokenizer")
+    if source.asks_for_vocoder and GGUF.suffix not in variants.suffixes:
+        raise UnityError("only GGUF holds a vocoder; add it to --formats")
+    if has_vocoder(model) and GGML.suffix in variants.suffixes:
+        log.warning("each .ggml leaves out the vocoder, which only GGUF holds")
     stem = _file_stem(model)
     for suffix in variants.suffixes:
         writable_container(model, Path(stem + suffix))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source
-from unity_ggml.converter.loading import load_checked_source
-from unity_ggml.formats import Model, TensorType, Value, read_file
+from unity_ggml.converter.loading import load_checked_source, own_vocoder
+from unity_ggml.formats import Model, TensorType, UnityError, Value, read_file
+from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.verify.inputs import Inputs
@@ -38,14 +39,21 @@ def verify_model(
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
+    vocoder: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
-    read_file(Path(path), check_tensors=False)  # A wrong path should not wait for a download.
+    # A wrong path should not wait for a download.
+    needs_vocoder = has_vocoder(read_file(Path(path), check_tensors=False).model)
     check_device(device)
     inputs = Inputs.read(audio)
-    original, _ = load_checked_source(
-        Source.of(source, card, tokenizer, hparams, base=base, revision=revision)
+    request = Source.of(
+        source, card, tokenizer, hparams, base=base, revision=revision, vocoder=vocoder
     )
+    if needs_vocoder and not vocoder:
+        request = replace(request, vocoder=own_vocoder(request))
+    original, _ = load_checked_source(request)
+    if needs_vocoder and not has_vocoder(original):
+        raise UnityError(f"{path} has a vocoder, but its source has none; name it with --vocoder")
     return verify_file(
         Path(path), original, inputs, threads=threads, device=device, progress=progress
     )
@@ -73,7 +81,8 @@ def verify_file(
         *check_checksums(opened),
     ]
     notes = [
-        f"{name} is carried but not run, so only its weights and config were checked."
+        f"{name} is carried but not run, so only its weights were checked."
+        " Repack the file with `convert` to run it."
         for name, layer in model.layers.items()
         if layer.options.get("carried")
     ]

@@ -12,7 +12,6 @@ import torch
 from unity_ggml.formats import Layer, Model
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.layer import GROUP, join
-from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel
 from unity_ggml.verify.inputs import STACKS, Inputs, input_shapes
@@ -73,10 +72,12 @@ class _NativeBlocks(Reference):
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
     """The reference has the source's config and, where the file has them, the file's weights."""
     checks, on_gpu = [], is_gpu(native.kernels)
+    reached = set()
 
     def compare(name: str, arguments: tuple[Array, ...], output: Array) -> None:
         if name not in native.layer_kinds:
             return
+        reached.add(name)
         try:
             found = native.forward(name, *(argument.numpy() for argument in arguments))
         except DeviceError:
@@ -109,20 +110,11 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
     reference = Reference(stored, kernels=None if on_gpu else native.kernels, observer=compare)
     with np.errstate(all="ignore"), _one_torch_thread():
         _run_model(reference, native, source, inputs, wanted)
-        for name in _lone_layers(source.root, ""):
-            reference(name, *_made_up_inputs(source.layers[name], inputs))
+        # Translating text reaches neither the parts that speak, nor a live module's lone layers.
+        for name, layer in source.layers.items():
+            if name in native.layer_kinds and name not in reached and layer.kind != GROUP:
+                reference(name, *_made_up_inputs(layer, inputs))
     return checks
-
-
-def _lone_layers(layer: Layer, name: str) -> Iterator[str]:
-    """The outermost layers that are not a part of a whole model, as a live module may have."""
-    if part_of(name) != "other":
-        return
-    if layer.kind == GROUP:
-        for key, child in layer.children.items():
-            yield from _lone_layers(child, join(name, key))
-    elif layer.tensor_specs() and not layer.kind.endswith("SDPA"):
-        yield name
 
 
 def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:

@@ -16,7 +16,10 @@ from unity_ggml.formats.tensor import Floats
 MIN_AUDIO_SECONDS = 0.1
 MAX_AUDIO_SECONDS = 30
 
-STACKS = ("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder")
+STACKS = (
+    *("SpeechEncoder", "StandardTransformerEncoder", "StandardTransformerDecoder"),
+    *("FeedForwardTransformer", "HifiGan"),
+)
 _WIDTHS = (
     *("num_fbank_channels", "input_dim", "in_channels", "model_dim"),
     *("normalized_shape", "num_features", "encoding_dim"),
@@ -29,8 +32,11 @@ def input_shapes(layer: Layer, length: int) -> list[tuple[int, int]]:
     length = min([length, *(s["max_seq_len"] for s in inner if "max_seq_len" in s)])
     if layer.kind in ("Embedding", "TransformerEmbeddingFrontend"):
         return [(length, -next(s["num_embeddings"] for s in inner if "num_embeddings" in s))]
+    if layer.kind == "NARDecoderFrontend":
+        return [(length, -layer.children["embed_char"].settings["num_embeddings"])]
     settings = layer.children.get("feature_extractor", layer).settings
-    width = next((settings[key] for key in _WIDTHS if key in settings), 40)
+    # A layer that has no width of its own takes that of the first one inside it.
+    width = next((each[key] for each in (settings, *inner) for key in _WIDTHS if key in each), 40)
     length = max(length, settings.get("kernel_size", 0), settings.get("stride", 0))
     if "num_fbank_channels" in settings:
         length -= length % settings["stride"]

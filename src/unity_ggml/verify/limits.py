@@ -63,7 +63,7 @@ def gpu_limit(layer: Layer, rounding_error: float) -> float:
 def _limit(layer: Layer, limits: _Limits) -> float:
     if layer.children:
         return limits.stack if layer.kind in STACKS else limits.block
-    if layer.kind in ("Linear", "Conv1d"):
+    if layer.kind in ("Linear", "Conv1d", "DilatedConv1d", "ConvTranspose1d"):
         return limits.product
     return _LAYER_NORM_LIMIT if layer.kind == "LayerNorm" else _ELEMENTWISE_LIMIT
 

@@ -31,7 +31,11 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
         keys = {**model.generation, **source.generation}
         differences = _differences(model.generation, source.generation, keys)
         yield Check.mismatch("generation", "config", differences)
+    # A repack declares a carried part anew, so what the file says of its layers is never used.
+    carried = tuple(name for name, layer in model.layers.items() if layer.options.get("carried"))
     for name, layer in model.layers.items():
+        if name.startswith(carried):
+            continue
         if name not in source.layers:
             yield Check.mismatch(name, "config", "the source has no such layer")
         elif (detail := _layer_difference(layer, source.layers[name])) or layer.kind != GROUP:
@@ -54,7 +58,7 @@ def _layer_difference(found: Layer, expected: Layer) -> str:
 
 def _differences(found: Config, expected: Config, keys: Iterable[str]) -> str:
     return "; ".join(
-        f"{key} is {found.get(key)!r}, but the source has {expected.get(key)!r}"
+        f"{key} is {found.get(key)!r:.80}, but the source has {expected.get(key)!r:.80}"
         for key in keys
         if found.get(key) != expected.get(key)
     )

@@ -1,17 +1,13 @@
 #include "compute/cpu/kernel_ops.h"
 
 namespace unity {
-namespace {
 
-// Aligned to a cache line, and kept for the thread's next task.
-float* scratch(size_t size) {
+float* KernelOps::scratch(size_t size) {
     constexpr size_t floats_per_line = sizeof(CacheLine) / sizeof(float);
     thread_local std::vector<CacheLine> lines;
     if (lines.size() * floats_per_line < size) lines.resize(size / floats_per_line + 1);
     return lines[0].values;
 }
-
-}  // namespace
 
 Tensor* KernelOps::map_positions(Tensor* x, int64_t dim, Map map) {
     const auto map_one = [=](Tensor* y, int64_t i) {

@@ -20,6 +20,9 @@ class KernelOps : public PortableOps {
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
 
+    // In `kernel_convolutions.cpp`.
+    Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) override;
+
     // This and the products are in `kernel_products.cpp`.
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;
@@ -34,6 +37,9 @@ class KernelOps : public PortableOps {
         int64_t strip_bytes;
         void (*multiply)(const Product&);
     };
+
+    // Aligned to a cache line, and kept for the thread's next task.
+    static float* scratch(size_t size);
 
     // Maps each position of `x` to `dim` values.
     using Map = std::function<void(const float* position, float* result)>;

@@ -13,10 +13,6 @@ constexpr int64_t task_bytes = 128 << 10;
 // Below this, the output projection is too small a part of a step to be worth approximating.
 constexpr int64_t min_rough_vocabulary = 8192;
 
-int64_t divide_up(int64_t size, int64_t step) {
-    return (size + step - 1) / step;
-}
-
 // A quantized matrix, repacked into strips of tiles. All of a CPU's variants pack them alike.
 struct TiledMatrix {
     TiledMatrix(const Matrix& matrix, const TileKernel& kernel)

@@ -97,6 +97,33 @@ struct CachedAttention {
     int64_t num_rows;
 };
 
+constexpr int64_t tile_multiple = 12;
+// Enough to pay for reading the weights, and few enough for their inputs to stay in the cache.
+constexpr int64_t tiles_per_task = 4 * tile_multiple;
+
+// Some tiles of positions and panels of output channels of a convolution, as in `winograd.h`.
+struct ConvolutionPart {
+    const float* x;
+    int64_t length;
+    int64_t in_channels;
+    float input_slope;
+    const float* weights;
+    int64_t kernel_size;
+    int64_t dilation;
+    const float* bias;      // Or null.
+    const float* residual;  // Or null.
+    float* output;
+    int64_t out_channels;
+
+    int64_t first_tile;
+    int64_t num_tiles;  // A multiple of `tile_multiple`. They may run past the end.
+    int64_t first_panel;
+    int64_t end_panel;
+};
+
+// Gives room for this many floats.
+using Scratch = float* (*)(size_t size);
+
 struct Kernels {
     const char* name;
 
@@ -119,6 +146,7 @@ struct Kernels {
                        const float* bias, float* y);
     // One position of a depthwise convolution. `x` and `taps` have one row of `size` for each tap.
     void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
+    void (*convolve_dense)(const ConvolutionPart& part, Scratch scratch);
 
     size_t (*attention_scratch_size)(const HeadAttention& head);  // In floats.
     void (*attend)(const HeadAttention& head, float* scratch);

@@ -1,5 +1,6 @@
 #include "compute/cpu/portable_ops.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "compute/cpu/paged_attention.h"
@@ -34,6 +35,30 @@ Tensor* PortableOps::look_up(const Matrix& table, Tensor* indices) {
     const int64_t count = ggml_nelements(indices);
     return for_each({count, count * table.row_size * work_per_value, decode},
                     {table.row_size, indices->ne[1], indices->ne[2]}, {indices});
+}
+
+Tensor* PortableOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) {
+    constexpr int64_t positions_per_task = 64;
+    const int64_t dim = bias->ne[0], size = windows->ne[0] / dim;
+    const int64_t num_windows = windows->ne[1], batch = windows->ne[2];
+    const int64_t length = (num_windows - 1) * stride + size - 2 * trim;
+    const int64_t num_runs = divide_up(length, positions_per_task);
+    const auto sum_run = [=](Tensor* result, int64_t task) {
+        const int64_t sequence = task / num_runs, first = task % num_runs * positions_per_task;
+        const float* own = values_of(windows) + sequence * num_windows * size * dim;
+        for (int64_t i = first; i < std::min(first + positions_per_task, length); ++i) {
+            float* sum = values_of(result) + (sequence * length + i) * dim;
+            std::copy_n(values_of(bias), dim, sum);
+            int64_t window = std::min((i + trim) / stride, num_windows - 1);
+            for (int64_t tap = i + trim - window * stride; tap < size && window >= 0;
+                 tap += stride) {
+                const float* term = own + (window-- * size + tap) * dim;
+                for (int64_t channel = 0; channel < dim; ++channel) sum[channel] += term[channel];
+            }
+        }
+    };
+    const int64_t work = ggml_nelements(windows) * work_per_value;
+    return for_each({batch * num_runs, work, sum_run}, {dim, length, batch}, {windows});
 }
 
 Tensor* PortableOps::attend_alibi(const AlibiInputs& inputs) {

@@ -19,6 +19,10 @@ struct Loop {
 // The work of reading a value, changing it and writing it.
 constexpr int64_t work_per_value = 4;
 
+inline int64_t divide_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step;
+}
+
 // The operations that plain C++ does better than ggml's nodes, on any CPU.
 class PortableOps : public GgmlOps {
   public:
@@ -26,6 +30,7 @@ class PortableOps : public GgmlOps {
 
     // Reads the file's own rows, and so touches no others.
     Tensor* look_up(const Matrix& table, Tensor* indices) override;
+    Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) override;
     Tensor* attend_alibi(const AlibiInputs& inputs) override;
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;

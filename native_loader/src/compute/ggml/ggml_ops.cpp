@@ -141,6 +141,10 @@ Tensor* GgmlOps::activate(Function function, Tensor* x) {
     return ggml_gelu_erf(graph, x);  // `ggml_gelu` would round through f16.
 }
 
+Tensor* GgmlOps::tanh(Tensor* x) {
+    return ggml_tanh(graph, x);
+}
+
 Tensor* GgmlOps::gate(Tensor* x) {
     const int64_t dim = x->ne[0] / 2;
     const auto half = [&](size_t offset_bytes) {
@@ -148,6 +152,10 @@ Tensor* GgmlOps::gate(Tensor* x) {
     };
     Tensor* gates = ggml_sigmoid(graph, ggml_cont(graph, half(dim * sizeof(float))));
     return ggml_mul(graph, gates, half(0));
+}
+
+Tensor* GgmlOps::join_features(Tensor* x, Tensor* y) {
+    return ggml_concat(graph, x, y, 0);
 }
 
 Tensor* GgmlOps::pad(Tensor* x, int64_t before, int64_t after) {
@@ -161,11 +169,16 @@ Tensor* GgmlOps::join_positions(Tensor* x, int64_t count) {
 }
 
 Tensor* GgmlOps::windows(Tensor* x, int64_t size, int64_t stride) {
+    return dilated_windows(x, size, stride, 1);
+}
+
+Tensor* GgmlOps::dilated_windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation) {
     if (size == 1 && stride == 1) return x;
     // Only the kernel's shape is read. `ggml_conv_1d` would unfold to f16.
     Tensor* kernel = ggml_new_tensor_2d(graph, GGML_TYPE_F32, size, x->ne[0]);
     Tensor* by_channel = ggml_cont(graph, ggml_transpose(graph, x));
-    return ggml_im2col(graph, kernel, by_channel, stride, 0, 0, 0, 1, 0, false, GGML_TYPE_F32);
+    return ggml_im2col(graph, kernel, by_channel, stride, 0, 0, 0, dilation, 0, false,
+                       GGML_TYPE_F32);
 }
 
 Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
@@ -178,6 +191,35 @@ Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
     // `ggml_conv_1d_dw` would round through f16.
     Tensor* y = ggml_conv_2d_dw_direct(graph, kernel, image, 1, 1, 0, 0, 1, 1);
     return ggml_cont_3d(graph, ggml_permute(graph, y, 1, 2, 0, 3), channels, y->ne[0], batch);
+}
+
+Tensor* GgmlOps::convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) {
+    const auto& [size, dilation, slope, bias, residual] = convolution;
+    if (slope != 1) x = ggml_leaky_relu(graph, x, slope, false);
+    if (const int64_t reach = size / 2 * dilation) x = pad(x, reach, reach);
+    Tensor* y = project(weight, dilated_windows(x, size, 1, dilation), bias);
+    return residual ? add(y, residual) : y;
+}
+
+// Cut into pieces of `stride` positions, the windows' first pieces lie end to end, as do their
+// second pieces, one place later, and so on.
+Tensor* GgmlOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) {
+    const int64_t dim = bias->ne[0], size = windows->ne[0] / dim;
+    const int64_t num_windows = windows->ne[1], batch = windows->ne[2];
+    const int64_t num_pieces = (size - 1) / stride + 1;
+    Tensor* whole = ggml_pad(graph, windows, (num_pieces * stride - size) * dim, 0, 0, 0);
+    const size_t position_bytes = dim * sizeof(float);
+    Tensor* sum = nullptr;
+    for (int64_t i = 0; i < num_pieces; ++i) {
+        Tensor* pieces = ggml_view_3d(graph, whole, stride * dim, num_windows, batch, whole->nb[1],
+                                      whole->nb[2], i * stride * position_bytes);
+        pieces = pad(ggml_cont(graph, pieces), i, num_pieces - 1 - i);
+        sum = sum ? add(sum, pieces) : pieces;
+    }
+    const int64_t length = (num_windows - 1) * stride + size - 2 * trim;
+    Tensor* kept = ggml_view_3d(graph, sum, dim, length, batch, position_bytes, sum->nb[2],
+                                trim * position_bytes);
+    return add(ggml_cont(graph, kept), bias);
 }
 
 std::vector<Scores> GgmlOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,

@@ -17,11 +17,15 @@ class GgmlOps : public Ops {
     Tensor* scale(Tensor* x, float factor) override;
     Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) override;
     Tensor* activate(Function function, Tensor* x) override;
+    Tensor* tanh(Tensor* x) override;
     Tensor* gate(Tensor* x) override;
+    Tensor* join_features(Tensor* x, Tensor* y) override;
     Tensor* pad(Tensor* x, int64_t before, int64_t after) override;
     Tensor* join_positions(Tensor* x, int64_t count) override;
     Tensor* windows(Tensor* x, int64_t size, int64_t stride) override;
     Tensor* convolve_depthwise(Tensor* x, Tensor* taps) override;
+    Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) override;
+    Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) override;
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;
 
@@ -42,6 +46,7 @@ class GgmlOps : public Ops {
     virtual Tensor* dot_products(Tensor* a, Tensor* b);
 
   private:
+    Tensor* dilated_windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation);
     Tensor* scores_with_distances(Tensor* queries, Tensor* keys, const DistanceKeys& distances);
     Tensor* weighted_values(Tensor* weights, Tensor* values);
     Tensor* attend_alibi_sequence(const AlibiInputs& inputs, const AlibiInputs::Sequence& sequence);

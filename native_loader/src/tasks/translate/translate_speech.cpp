@@ -23,7 +23,9 @@ class SpeechTranslator {
           search_(model, lexicon, executor, options),
           source_(options.src_lang ? &lexicon.languages.resolve(options.src_lang) : nullptr),
           target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : source_),
+          speaker_(Speaker::open(model, lexicon, executor, options, target_)),
           language_seconds_(languages_.size()) {
+        if (speaker_) translation_.speech.emplace();
         if (languages_.empty()) bad_file("the file's vocabulary has no languages");
     }
 
@@ -41,8 +43,8 @@ class SpeechTranslator {
         const std::unique_ptr<Ops> ops = executor_.begin();
         const Seqs x{
             ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
-        SearchResult result = std::move(
-            search_.run({*ops, encoder_.forward(*ops, frontend_.forward(*ops, x))}, {prompt})[0]);
+        const Encoded encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, x)));
+        SearchResult result = std::move(search_.run(encoded, {prompt})[0]);
 
         const std::vector<float>& log_probs = result.choice_log_probs;
         const double start = clip.start_sample / sample_rate,
@@ -56,6 +58,11 @@ class SpeechTranslator {
         translation_.segments.push_back({"", start, start + seconds, code,
                                          search_.outputs(std::move(result)),
                                          uses_spaces(code) ? " " : ""});
+        const Output& best = translation_.segments.back().outputs[0];
+        if (speaker_ && !best.text.empty()) {
+            speaker_->speak(search_.decoder(), encoded, best.hypothesis.tokens, 0,
+                            *translation_.speech);
+        }
     }
 
     Translation finish() {
@@ -85,6 +92,7 @@ class SpeechTranslator {
     TextSearch search_;
     const Language* source_;
     const Language* target_;
+    std::unique_ptr<Speaker> speaker_;      // Or null.
     std::vector<double> language_seconds_;  // Each clip's length times the language's probability.
     double total_seconds_ = 0;
     Translation translation_;

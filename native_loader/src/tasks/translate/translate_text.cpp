@@ -1,6 +1,7 @@
 // Text to text: splits inputs into sentences, translates them in batches, and rejoins them.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/unicode.h"
 #include "search/loops.h"
@@ -38,6 +39,7 @@ struct Job {
     size_t segment;
     bool is_first;  // Of its translation.
     Tokens tokens;
+    bool is_copied = false;  // Whether it is its own translation, and only to be spoken.
 };
 
 class TextTranslator {
@@ -53,7 +55,8 @@ class TextTranslator {
           encoder_(model.needed<Stack>("text_encoder", "translate text")),
           search_(model, lexicon, executor, options),
           source_(lexicon.source_language(options.src_lang)),
-          target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : nullptr) {
+          target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : nullptr),
+          speaker_(Speaker::open(model, lexicon, executor, options, target_)) {
         if (source_ && !target_) bad_input("translating text needs a target language");
         check_range("batch_size", options.batch_size, 1, 4096);
         if (frontend_.output_dim != encoder_.input_dim ||
@@ -64,6 +67,17 @@ class TextTranslator {
 
     std::vector<Translation> translate(const std::vector<std::string_view>& texts) {
         for (const std::string_view text : texts) add(text);
+        if (speaker_) {
+            for (const Job& job : jobs_) translate_and_speak(job);
+        } else {
+            translate_in_batches();
+        }
+        for (Translation& translation : translations_) translation.join_segments();
+        return std::move(translations_);
+    }
+
+  private:
+    void translate_in_batches() {
         std::stable_sort(jobs_.begin(), jobs_.end(), [](const Job& a, const Job& b) {
             return a.tokens.size() > b.tokens.size();
         });
@@ -71,16 +85,34 @@ class TextTranslator {
             const size_t fits = max_batch_tokens / (jobs_[start].tokens.size() + 2);
             count =
                 std::min(jobs_.size() - start, std::clamp<size_t>(fits, 1, options_.batch_size));
-            run(&jobs_[start], count);
+            search(&jobs_[start], count, encode(&jobs_[start], count));
         }
-        for (Translation& translation : translations_) translation.join_segments();
-        return std::move(translations_);
     }
 
-  private:
+    // One at a time and in order, so that the sound can be written as it comes.
+    void translate_and_speak(const Job& job) {
+        Translation& translation = translations_[job.translation];
+        const Encoded encoded = encode(&job, 1);
+        Tokens spoken;
+        if (job.is_copied) {
+            spoken = search_.prefix(&target_->token, false);
+            spoken.insert(spoken.end(), job.tokens.begin(), job.tokens.end());
+            spoken.push_back(lexicon_.special.eos);
+            search_.decoder().frontend.embed.check_ids(spoken.data(), spoken.size());
+        } else {
+            search(&job, 1, encoded);
+            const Output& best = translation.segments[job.segment].outputs[0];
+            if (best.text.empty()) return;
+            spoken = best.hypothesis.tokens;
+        }
+        speaker_->speak(search_.decoder(), encoded, spoken, job.translation, *translation.speech);
+    }
+
     void add(std::string_view text) {
         Translation& translation = translations_.emplace_back();
+        has_job_ = false;
         if (target_) translation.language = target_->code;
+        if (speaker_) translation.speech.emplace();
         if (source_) translation.source_language = source_->code;
         const std::u32string characters = to_code_points(text);
         if (options_.raw) return add_job(std::string(text), tokenizer_.encode(text), "");
@@ -113,17 +145,35 @@ class TextTranslator {
         if (std::none_of(sentence.begin(), sentence.end(), is_letter)) {
             const Hypothesis unchanged{{}, {}, 0, UNITY_STOP_NO_INPUT};
             add_segment(text, std::move(separator)).outputs.push_back({unchanged, text, {}});
+            if (speaker_ && std::any_of(sentence.begin(), sentence.end(), is_number)) {
+                add_number_to_speak(text);
+            }
             return;
         }
-        const Tokens tokens = encode_with_respelling(sentence);
-        const int64_t limit = std::clamp<int64_t>(frontend_.max_seq_len / 2, 1, sentence_limit_);
-        if (static_cast<int64_t>(tokens.size()) <= limit) return add_job(text, tokens, separator);
-        for (auto start = tokens.begin(); start != tokens.end(); separator = space()) {
-            const Tokens part(
-                start, tokens.end() - start <= limit ? tokens.end() : best_cut(start, limit));
-            start += part.size();
+        const std::vector<Tokens> parts = cut_to_fit(encode_with_respelling(sentence));
+        if (parts.size() == 1) return add_job(text, parts[0], separator);
+        for (const Tokens& part : parts) {
             add_job(tokenizer_.decode(part), part, separator);
+            separator = space();
         }
+    }
+
+    // A number needs no translating, but is said in the target language.
+    void add_number_to_speak(const std::string& text) {
+        for (const Tokens& part : cut_to_fit(tokenizer_.encode(text))) {
+            jobs_.push_back({translations_.size() - 1, 0, false, part, true});
+        }
+    }
+
+    std::vector<Tokens> cut_to_fit(const Tokens& tokens) const {
+        const int64_t limit = std::clamp<int64_t>(frontend_.max_seq_len / 2, 1, sentence_limit_);
+        std::vector<Tokens> parts;
+        auto start = tokens.begin();
+        for (; tokens.end() - start > limit; start += parts.back().size()) {
+            parts.emplace_back(start, best_cut(start, limit));
+        }
+        parts.emplace_back(start, tokens.end());
+        return parts;
     }
 
     // In the second half of `limit` tokens: after a clause if possible, or else between words.
@@ -184,21 +234,17 @@ class TextTranslator {
                                                            " of ", size, " tokens were read"));
         }
         const size_t translation = translations_.size() - 1;
-        const bool is_first = jobs_.empty() || jobs_.back().translation != translation;
+        const bool is_first = !std::exchange(has_job_, true);
         jobs_.push_back({translation, translations_.back().segments.size(), is_first, tokens});
         add_segment(std::move(source), std::move(separator));
     }
 
     // The first job is the longest.
-    void run(const Job* jobs, size_t count) {
-        std::vector<Prompt> prompts;
+    Encoded encode(const Job* jobs, size_t count) const {
         std::vector<int32_t> ids, lens;
         for (const Job* job = jobs; job != jobs + count; ++job) {
             Tokens sequence = lexicon_.source_sequence(job->tokens, source_);
             lens.push_back(sequence.size());
-            const Tokens prefix =
-                search_.prefix(target_ ? &target_->token : nullptr, job->is_first);
-            prompts.push_back({prefix, lens.back(), longest_loop(job->tokens), {}});
             sequence.resize(lens[0], lexicon_.source_special.eos);
             ids.insert(ids.end(), sequence.begin(), sequence.end());
         }
@@ -206,8 +252,19 @@ class TextTranslator {
         const std::unique_ptr<Ops> ops = executor_.begin();
         Seqs batch{ops->graph.input(GGML_TYPE_I32, ids.data(), 1, lens[0], count), lens};
         if (lens.back() == lens[0]) batch.lens.clear();
-        std::vector<SearchResult> results =
-            search_.run({*ops, encoder_.forward(*ops, frontend_.forward(*ops, batch))}, prompts);
+        return {*ops, encoder_.forward(*ops, frontend_.forward(*ops, batch))};
+    }
+
+    // Gives each job's segment its outputs.
+    void search(const Job* jobs, size_t count, Encoded encoded) {
+        std::vector<Prompt> prompts;
+        for (size_t i = 0; i < count; ++i) {
+            const Tokens prefix =
+                search_.prefix(target_ ? &target_->token : nullptr, jobs[i].is_first);
+            const int64_t length = encoded.lens.empty() ? encoded.time : encoded.lens[i];
+            prompts.push_back({prefix, length, longest_loop(jobs[i].tokens), {}});
+        }
+        std::vector<SearchResult> results = search_.run(std::move(encoded), prompts);
         for (size_t i = 0; i < count; ++i) {
             Segment& segment = translations_[jobs[i].translation].segments[jobs[i].segment];
             segment.outputs = search_.outputs(std::move(results[i]));
@@ -224,9 +281,12 @@ class TextTranslator {
     TextSearch search_;
     const Language* source_;
     const Language* target_;
+    std::unique_ptr<Speaker> speaker_;  // Or null.
     std::vector<Translation> translations_;
     std::vector<Job> jobs_;
-    std::set<char32_t> unknown_;  // In the text that is being added.
+    // These two are of the text that is being added.
+    std::set<char32_t> unknown_;
+    bool has_job_ = false;
 };
 
 }  // namespace

@@ -23,6 +23,11 @@ void Translation::join_segments() {
     if (counts[UNITY_STOP_LENGTH]) warnings.push_back("the output was cut by the length limit");
     if (counts[UNITY_STOP_REPETITION]) warnings.push_back("the output was stopped for repetition");
     if (lacks_unknown) warnings.push_back("the output had characters that the model cannot spell");
+    if (speech && speech->is_cut) warnings.push_back("the speech was cut by the length limit");
+    if (speech && speech->num_dropped) {
+        warnings.push_back(concat("the speech leaves out ", speech->num_dropped,
+                                  " symbols that the vocoder has no sound for"));
+    }
 }
 
 }  // namespace unity

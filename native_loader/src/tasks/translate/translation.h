@@ -1,10 +1,12 @@
 // The results of a translation, as `unity.h` describes them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "search/beam_search.h"
+#include "tasks/speak/speaker.h"
 
 namespace unity {
 
@@ -43,6 +45,7 @@ struct Translation {
     std::vector<LanguageScore> language_scores;
     std::vector<Segment> segments;
     std::vector<std::string> warnings;
+    std::optional<Speech> speech;
 
     // Sets the text, score and stop reason from the segments', and warns of any that were cut.
     void join_segments();

@@ -18,10 +18,7 @@ TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& e
                model.needed<Linear>("final_proj", "translate")} {
     check_search_options(options);
     if (options.prefix) to_code_points(options.prefix);
-    const int64_t size = lexicon.target_tokenizer->pieces().size(), dim = decoder_.stack.input_dim;
-    if (decoder_.frontend.embed.num_embeddings() != size ||
-        decoder_.final_proj.output_dim != size || decoder_.frontend.output_dim != dim ||
-        decoder_.final_proj.input_dim != dim) {
+    if (!decoder_.fits(lexicon.target_tokenizer->pieces().size())) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");
     }
     const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len);

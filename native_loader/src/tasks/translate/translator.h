@@ -6,8 +6,8 @@
 
 #include "audio/segmenter.h"
 #include "model/network.h"
+#include "tasks/decoder_scorer.h"
 #include "tasks/lexicon.h"
-#include "tasks/translate/decoder_scorer.h"
 #include "tasks/translate/translation.h"
 
 namespace unity {
@@ -22,6 +22,7 @@ class TextSearch {
     Tokens prefix(const int32_t* language, bool is_first) const;
     std::vector<SearchResult> run(Encoded source, std::vector<Prompt> prompts) const;
     std::vector<Output> outputs(SearchResult result) const;
+    const TokenDecoder& decoder() const { return decoder_; }
 
   private:
     std::vector<Word> words(const Hypothesis& hypothesis) const;
@@ -29,7 +30,7 @@ class TextSearch {
     const Lexicon& lexicon_;
     Executor& executor_;
     unity_options options_;
-    TextDecoder decoder_;
+    TokenDecoder decoder_;
 };
 
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,

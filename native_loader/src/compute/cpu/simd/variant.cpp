@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with UNITY_VARIANT set to its name.
 #include "compute/cpu/simd/attention.h"
+#include "compute/cpu/simd/convolution.h"
 #include "compute/cpu/simd/dense.h"
 #include "compute/cpu/simd/elementwise.h"
 #include "compute/cpu/simd/tiles.h"
@@ -24,6 +25,7 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     gate,
     layer_norm,
     convolve,
+    convolve_dense,
     attention_scratch_size,
     attend,
     attend_cached,

@@ -10,27 +10,33 @@ namespace unity {
 struct Encoded {
     Encoded(Ops& ops, const Seqs& output);
 
+    Seqs input(Graph& graph) const;
+
     int64_t dim, time, batch;
     std::vector<int32_t> lens;
     std::vector<float> values;
 };
 
-struct TextDecoder {
+// Of text or of units.
+struct TokenDecoder {
+    // Whether its parts fit each other, and a vocabulary of this size.
+    bool fits(int64_t vocabulary_size) const;
+
     const EmbeddingFrontend& frontend;
     const Stack& stack;
     const Linear& final_proj;
 };
 
-// Scores tokens with the text decoder, one cached step at a time.
+// Scores tokens with a decoder, one cached step at a time.
 class DecoderScorer : public Scorer {
   public:
-    DecoderScorer(const TextDecoder& decoder, Executor& executor, Encoded source, bool exact)
+    DecoderScorer(const TokenDecoder& decoder, Executor& executor, Encoded source, bool exact)
         : decoder_(decoder), executor_(executor), source_(std::move(source)), exact_(exact) {}
 
     std::vector<Scores> step(const std::vector<Query>& queries) override;
 
   private:
-    const TextDecoder& decoder_;
+    const TokenDecoder& decoder_;
     Executor& executor_;
     Encoded source_;
     bool exact_;

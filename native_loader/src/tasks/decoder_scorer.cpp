@@ -1,4 +1,4 @@
-#include "tasks/translate/decoder_scorer.h"
+#include "tasks/decoder_scorer.h"
 
 namespace unity {
 
@@ -6,6 +6,16 @@ Encoded::Encoded(Ops& ops, const Seqs& output)
     : dim(output.dim()), time(output.time()), batch(output.batch()), lens(output.lens) {
     const float* computed = values_of(ops.compute(output.values));
     values.assign(computed, computed + dim * time * batch);
+}
+
+Seqs Encoded::input(Graph& graph) const {
+    return {graph.input(GGML_TYPE_F32, values.data(), dim, time, batch), lens};
+}
+
+bool TokenDecoder::fits(int64_t vocabulary_size) const {
+    return frontend.embed.num_embeddings() == vocabulary_size &&
+           final_proj.output_dim == vocabulary_size && frontend.output_dim == stack.input_dim &&
+           final_proj.input_dim == stack.input_dim;
 }
 
 std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
@@ -19,8 +29,7 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     Graph& graph = ops->graph;
     Seqs memory{nullptr, source_.lens};
     if (state_.num_steps() == 0) {
-        memory.values =
-            graph.input(GGML_TYPE_F32, source_.values.data(), source_.dim, source_.time, batch);
+        memory = source_.input(graph);
     } else {
         state_.reorder(parents);
     }

@@ -1,0 +1,80 @@
+"""The two parts with which a model speaks, and the tables among their options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from unity_ggml.formats.layer import Config, Layer
+from unity_ggml.formats.model import Model
+
+T2U, VOCODER = "t2u_model", "vocoder"
+
+
+def pack_table(entries: Iterable[tuple[str, int]]) -> str:
+    """A line of `name=number` for each entry. No token's text has a line break."""
+    ordered = sorted(entries, key=lambda entry: (entry[1], entry[0]))
+    return "\n".join(f"{name}={number}" for name, number in ordered if "\n" not in name)
+
+
+def table_names(part: Layer, key: str) -> list[str]:
+    table = str(part.options.get(key, ""))
+    return [line.rpartition("=")[0] for line in table.split("\n") if line]
+
+
+def with_part(model: Model, name: str, part: Layer) -> Model:
+    return replace(model, root=replace(model.root, children={**model.root.children, name: part}))
+
+
+def with_options(model: Model, name: str, options: Config) -> Model:
+    """Adds options to a part, if the model has it. Empty tables are left out."""
+    if (part := model.root.children.get(name)) is None:
+        return model
+    added = {key: value for key, value in options.items() if value != ""}
+    return with_part(model, name, replace(part, options={**part.options, **added}))
+
+
+def has_vocoder(model: Model) -> bool:
+    return VOCODER in model.root.children
+
+
+def without_vocoder(model: Model) -> Model:
+    if not has_vocoder(model):
+        return model
+    parts = {name: part for name, part in model.root.children.items() if name != VOCODER}
+    tensors = {n: tensor for n, tensor in model.tensors.items() if not n.startswith(f"{VOCODER}.")}
+    return replace(model, root=replace(model.root, children=parts), tensors=tensors)
+
+
+def with_vocoder(model: Model, vocoder: Model) -> Model:
+    """With the vocoder of another model, in place of any that it had."""
+    part, model = vocoder.root.children[VOCODER], without_vocoder(model)
+    tensors = {name: vocoder.tensor(name) for name in vocoder.specs if name.startswith(VOCODER)}
+    model = replace(with_part(model, VOCODER, part), tensors={**model.tensors, **tensors})
+    if T2U not in model.layers:
+        return model
+    gives_durations = model.layers[T2U].options.get("gives_durations")
+    predicts = "dur_predictor" in part.children and not gives_durations
+    return with_options(model, VOCODER, {"predicts_durations": predicts})
+
+
+def missing_table(model: Model) -> str | None:
+    """The table that the model's text-to-unit part needs in order to speak, if it lacks it."""
+    if T2U not in model.layers:
+        return None
+    needed = "characters" if f"{T2U}.decoder_frontend.embed_char" in model.layers else "languages"
+    return None if needed in model.layers[T2U].options else needed
+
+
+def spoken_languages(model: Model) -> list[str]:
+    """Those that the text model, the unit model and the vocoder all have."""
+    parts = model.root.children
+    if (
+        not model.vocabulary
+        or missing_table(model)
+        or {"text_decoder", T2U, VOCODER} - parts.keys()
+    ):
+        return []
+    of_vocoder = table_names(parts[VOCODER], "languages")
+    of_units = table_names(parts[T2U], "languages") or of_vocoder
+    return [code for code in model.vocabulary.languages if code in of_units and code in of_vocoder]

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unity.h>
+
+#include <optional>
+
+#include "wav_writer.h"
+
+// Where `--speak` puts the sound: all in one WAV file, or in a folder with one for each line.
+class SpeechOutput {
+  public:
+    explicit SpeechOutput(const std::string& path);
+
+    // Makes `options` send the next line's sound here. `input` is its recording, if it has one.
+    void start_line(const std::string& input, unity_options& options);
+    // Takes the status of the line's translation.
+    void end_line(unity_status status);
+    // Call at the end of the input.
+    void finish();
+
+  private:
+    std::filesystem::path path_;
+    bool is_one_file_;
+    int num_lines_ = 0;
+    bool has_answers_ = false;
+    std::optional<WavWriter> writer_;
+};

@@ -1,0 +1,71 @@
+#include "tasks/speak/speaker.h"
+
+#include "tasks/speak/languages.h"
+
+namespace unity {
+
+std::unique_ptr<Speaker> Speaker::open(const Network& model, const Lexicon& lexicon,
+                                       Executor& executor, const unity_options& options,
+                                       const Language* language) {
+    if (!options.speak) return nullptr;
+    check_speaks(model, lexicon, language);
+    return std::make_unique<Speaker>(model, lexicon, executor, options, *language);
+}
+
+Speaker::Speaker(const Network& model, const Lexicon& lexicon, Executor& executor,
+                 const unity_options& options, const Language& language)
+    : executor_(executor),
+      options_(options),
+      vocoder_(model),
+      voice_(vocoder_.voice(language.code, options.speaker)),
+      unit_model_(UnitModel::open(model, lexicon, options, language.code)),
+      settings_(model.file(), "t2u_model") {
+    // Some models have no encoder, but one that --layers left out must not be skipped.
+    if (settings_.flag("has_encoder")) {
+        encoder_ = &model.needed<Stack>("t2u_model.encoder", "speak");
+    }
+}
+
+Encoded Speaker::encode(const TokenDecoder& decoder, const Encoded& source, Tokens text) const {
+    if (!settings_.flag("reads_eos")) text.pop_back();
+    const std::unique_ptr<Ops> ops = executor_.begin();
+    const Seqs memory = source.input(ops->graph);
+    const Seqs embedded = decoder.frontend.forward(*ops, {ops->graph.indices(text), {}});
+    const Seqs hidden = decoder.stack.forward(*ops, embedded, &memory);
+    if (!encoder_) return {*ops, hidden};
+    if (encoder_->input_dim != hidden.dim() || encoder_->memory() != Layer::Memory::none) {
+        bad_file("the file's text-to-unit model does not fit its text decoder");
+    }
+    return {*ops, encoder_->forward(*ops, hidden)};
+}
+
+// Meta's code and transformers both give the vocoder the EOS as the unit with PAD's number. Both
+// fail on any other symbol that is no unit.
+Units Speaker::to_units(const Tokens& tokens) const {
+    const int32_t eos = settings_.integer("eos_idx"), pad = settings_.integer("pad_idx");
+    const int32_t offset = settings_.integer("unit_offset");
+    Units units;
+    for (const int32_t token : tokens) {
+        const int32_t unit = token == eos || token == pad ? pad : token - offset;
+        if (unit >= 0 && unit < vocoder_.num_units()) units.push_back(unit);
+    }
+    return units;
+}
+
+void Speaker::speak(const TokenDecoder& decoder, const Encoded& source, const Tokens& text,
+                    size_t translation, Speech& speech) const {
+    const auto [tokens, is_cut] = unit_model_->run(executor_, encode(decoder, source, text), text);
+    const Units units = to_units(tokens);
+    speech.units.insert(speech.units.end(), units.begin(), units.end());
+    speech.is_cut |= is_cut;
+    speech.num_dropped += tokens.size() - units.size();
+    vocoder_.vocode(executor_, units, voice_, [&](const std::vector<float>& samples) {
+        if (!options_.on_audio) {
+            speech.samples.insert(speech.samples.end(), samples.begin(), samples.end());
+        } else if (!options_.on_audio(options_.user, translation, samples.data(), samples.size())) {
+            throw Error(UNITY_CANCELLED, "the audio's writer failed");
+        }
+    });
+}
+
+}  // namespace unity

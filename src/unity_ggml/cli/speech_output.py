@@ -1,0 +1,83 @@
+"""Where `translate --speak` puts the sound, which is written as it comes."""
+
+from __future__ import annotations
+
+import os
+import wave
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from unity_ggml.audio import SAMPLE_RATE
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.containers import check_not_a_model
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader.speech import OnAudio
+
+_MAX_SAMPLES = (2**32 - 64) // 2  # A WAV file's sizes have 32 bits.
+
+
+class SoundFile(NamedTuple):
+    path: Path
+    on_audio: OnAudio
+
+
+class SpeechOutput:
+    """One WAV file that lasts as long as `stack`, or a folder with a file for each input."""
+
+    def __init__(self, name: str, input_files: InputFiles, stack: ExitStack) -> None:
+        self._path, self._input_files = Path(name), input_files
+        self._num_files = 0
+        self._only_file = None
+        if not is_folder(name):
+            self._only_file = stack.enter_context(_sound_file(self._path, input_files))
+        elif self._path.exists() and not self._path.is_dir():
+            raise UnityError(f"{name} is a file; name a folder, or a file that ends in .wav")
+
+    @contextmanager
+    def next_file(self) -> Iterator[SoundFile]:
+        """In a folder, each file has the number of its line of output."""
+        if self._only_file:
+            yield self._only_file
+            return
+        self._num_files += 1
+        with _sound_file(self._path / f"{self._num_files:04}.wav", self._input_files) as file:
+            yield file
+
+
+def is_folder(name: str) -> bool:
+    path = Path(name)
+    return path.is_dir() or name.endswith(("/", os.sep)) or not path.suffix
+
+
+def check_speech_path(name: str, num_sources: int) -> None:
+    """`num_sources` counts each TEXT, each `--input` and each `--audio`."""
+    if name in ("", "-"):
+        raise click.UsageError("--speak needs a .wav file or a folder")
+    if is_folder(name):
+        return
+    if Path(name).suffix.lower() != ".wav":
+        raise click.UsageError(f"--speak writes WAV, so name a .wav file, or a folder as {name}/")
+    if num_sources > 1:
+        raise click.UsageError("with several inputs, --speak must name a folder")
+
+
+@contextmanager
+def _sound_file(path: Path, input_files: InputFiles) -> Iterator[SoundFile]:
+    check_not_a_model(path)
+    with atomic_output(path, input_files) as partial, wave.open(str(partial), "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+
+        def write(_index: int, samples: Floats) -> None:
+            if file.tell() + len(samples) > _MAX_SAMPLES:
+                raise UnityError(f"{path}: a WAV file holds at most 37 hours; speak into a folder")
+            levels = np.rint(samples * 32768).clip(-32768, 32767)
+            file.writeframes(levels.astype(np.int16).tobytes())
+
+        yield SoundFile(path, write)
