@@ -34,10 +34,11 @@ test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 test-stock: install
-	UNITY_KERNELS=ggml $(BIN)/pytest --numprocesses auto --dist loadfile tests/native tests/architectures tests/verify
+	UNITY_KERNELS=ggml $(BIN)/pytest --numprocesses auto --dist loadfile tests/native tests/architectures tests/verify tests/speech
 
 # Downloads published weights.
 test-real: install
+	$(BIN)/pip install --quiet --constraint constraints.txt onnx onnxruntime
 	$(BIN)/pytest -m real_weights
 
 # Needs about 20 GB of disk.
@@ -48,15 +49,19 @@ test-install: install
 	$(BIN)/pip install --quiet patchelf
 	$(BIN)/pytest -m install
 
+# It is not on PyPI. Set this to a checkout, if GitHub is out of reach.
+SEAMLESS_COMMUNICATION ?= git+https://github.com/facebookresearch/seamless_communication@90e2b57ac4d82fa2bfaa25caeffe39ceb8b2ebec
+
 # fairseq2 pins an old PyTorch, so it gets an environment of its own, of about 5 GB.
 test-fairseq2: install
 	test -x build/fairseq2/bin/pip || $(PYTHON) -m venv build/fairseq2
 	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel . \
 		--config-settings build-dir=build/editable
 	build/fairseq2/bin/pip uninstall --quiet --yes unity-ggml
-	build/fairseq2/bin/pip install --quiet "$$(ls -t build/wheel/*.whl | head -1)[fairseq2]" \
-		fairseq2==0.2.1 torch==2.2.2 'numpy<2' pytest
-	build/fairseq2/bin/pytest -m fairseq2 tests/converter/test_fairseq2.py
+	build/fairseq2/bin/pip install --quiet --no-warn-conflicts "$$(ls -t build/wheel/*.whl | head -1)[fairseq2]" \
+		fairseq2==0.2.1 torch==2.2.2 torchaudio==2.2.2 'numpy<2' scipy pytest
+	build/fairseq2/bin/pip install --quiet --no-deps $(SEAMLESS_COMMUNICATION)
+	build/fairseq2/bin/pytest -m fairseq2 tests/converter/test_fairseq2.py tests/converter/test_metas_speech.py
 
 # pip builds it for this CPU, which takes some minutes.
 $(VENV)/.llama-cpp: $(VENV)/.tools
@@ -67,7 +72,7 @@ test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
 SANITIZED := build/sanitize/unity_ggml/_native
-NATIVE_TESTS := tests/architectures/test_mpt.py \
+NATIVE_TESTS := tests/architectures/test_mpt.py tests/speech/test_values.py tests/speech/test_commands.py \
 	$(patsubst %,tests/formats/test_%.py,containers damage false_claims) \
 	$(patsubst %,tests/native/test_%.py,generate kernels layers mpt_tokens search \
 		translate_speech translate_text translation_goldens)
@@ -113,11 +118,13 @@ format: install
 	$(BIN)/clang-format -i $(NATIVE)
 
 bench: install $(VENV)/.llama-cpp
-	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2
+	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 onnx onnxruntime
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
 	$(BIN)/python -m benchmarks.contention
 	$(BIN)/python -m benchmarks.speech
+	$(BIN)/python -m benchmarks.speaking
+	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.bart
 	$(BIN)/python -m benchmarks.quantization
 	$(BIN)/python -m benchmarks.mpt

@@ -1,9 +1,7 @@
 """Live fairseq2 modules against their own forward pass. Run these with `make test-fairseq2`."""
 
-import dataclasses
 import json
 import os
-import shutil
 from importlib import import_module
 from pathlib import Path
 
@@ -12,41 +10,13 @@ import pytest
 import torch
 
 import unity_ggml
+from tests.helpers.fairseq2_models import fs2, randomized, unity_module, v2_module
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT, assert_close, installed, read_json, run
 from unity_ggml import UnityError
 from unity_ggml.converter import Source, cards, fairseq, load_source
 from unity_ggml.formats import Role
 
 pytestmark = pytest.mark.fairseq2
-
-
-class _Lazy:
-    """Looks a name up in fairseq2, which the usual environment does not have."""
-
-    def __getattr__(self, name):
-        places = (
-            "nn",
-            "nn.transformer",
-            "models.transformer",
-            "models.conformer",
-            "models.nllb",
-            "data",
-        )
-        return next(
-            getattr(m, name)
-            for m in (import_module(f"fairseq2.{p}") for p in places)
-            if hasattr(m, name)
-        )
-
-
-fs2 = _Lazy()
-
-
-def randomized(module):
-    torch.manual_seed(0)
-    for tensor in *module.parameters(), *(b for n, b in module.named_buffers() if "running" in n):
-        tensor.data += 0.1 * torch.randn_like(tensor)
-    return module.eval().requires_grad_(False)
 
 
 def convert(module, **options):
@@ -160,22 +130,6 @@ def test_a_whole_nllb_model():
     assert_close(logits(model, memory, target), expected, 1e-5)
 
 
-def unity_module(arch, changes):
-    """seamless_communication's model and config, with nested `changes`."""
-    builder = pytest.importorskip("seamless_communication.models.unity.builder")
-
-    def changed(config, changes):
-        values = {
-            key: changed(getattr(config, key), value) if isinstance(value, dict) else value
-            for key, value in changes.items()
-            if key != "norm_order"
-        }
-        return dataclasses.replace(config, **values)
-
-    config = changed(builder.unity_archs.get_config(arch), changes)
-    return builder.create_unity_model(config).eval().requires_grad_(False), config
-
-
 def test_a_whole_unity_model(tiny_file):
     module, _ = unity_module("medium", read_json(TINY / "card.json")["model_config"])
     module.load_state_dict(torch.load(TINY_CHECKPOINT)["model"])
@@ -192,34 +146,8 @@ def test_a_whole_unity_model(tiny_file):
 
 
 def test_v2_in_both_of_metas_layouts(monkeypatch):
-    pytest.importorskip("seamless_communication.models.unity.builder")
-    card = read_json(TINY / "card.json") | {
-        "model_arch": "base_v2",
-        "char_tokenizer": "tokenizer.model",
-    }
-    changes = card["model_config"]
-    changes["w2v2_encoder_config"] |= {"pos_encoder_type": "shaw_relative"}
-    changes["t2u_config"] |= {
-        "nar_decoder_frontend_config": {},
-        "nar_decoder_config": {"char_vocabulary_size": 420, "conv1d_inner_dim": 24},
-    }
-    Path("card.json").write_text(json.dumps(card))
-    shutil.copy(TINY / "tokenizer.model", ".")
-    characters = import_module("seamless_communication.models.unity.char_tokenizer").CharTokenizer(
-        "tokenizer.model"
-    )
+    module, config = v2_module(monkeypatch)
     loader = import_module("seamless_communication.models.unity.loader")
-    t2u_builder = import_module("seamless_communication.models.unity.t2u_builder")
-    for place in loader, t2u_builder:
-        monkeypatch.setattr(place, "load_unity_char_tokenizer", lambda name: characters)
-    text_tokenizer = fs2.NllbTokenizer("tokenizer.model", card["langs"], "eng")
-    monkeypatch.setattr(
-        t2u_builder, "load_nllb_tokenizer", lambda name: text_tokenizer, raising=False
-    )
-    monkeypatch.setattr(
-        t2u_builder, "NllbTokenizerLoader", lambda *_: lambda name: text_tokenizer, raising=False
-    )
-    module, config = unity_module("base_v2", changes)
 
     # Random tensors under our fairseq keys, which Meta's loader must turn into the same model.
     declared = cards.declare(cards.load_card("card.json").config)
