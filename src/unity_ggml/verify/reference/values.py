@@ -1,0 +1,44 @@
+"""Weights and activations, with the values that the native kernels give them."""
+
+from __future__ import annotations
+
+import platform
+
+import torch
+
+from unity_ggml.formats import Tensor, TensorType
+
+Array = torch.Tensor
+
+COARSEST_GPU = "gpu"
+"""Kernels that round the inputs of a quantized matrix to 8 bits, and all others to f16."""
+
+
+def read_rows(tensor: Tensor, start: int, stop: int) -> Array:
+    return torch.tensor(tensor.floats(start, stop)) / tensor.scale
+
+
+def round_activations(
+    x: Array, weight_type: TensorType, kernels: str | None
+) -> tuple[Array, Array | None]:
+    """The rounded input and, where ggml stores each block's sum in f16, the error in that."""
+    is_ggml = kernels == "ggml"
+    if not kernels or not weight_type.is_quantized:
+        to_f16 = kernels == COARSEST_GPU or (is_ggml and weight_type is TensorType.F16)
+        return (x.half().float() if to_f16 else x), None
+    size = weight_type.block_size if is_ggml else 32
+    blocks = torch.unflatten(x, -1, (-1, size))
+    peak = blocks.abs().amax(-1, keepdim=True)
+    scale = peak / 127
+    if is_ggml and size == 32:
+        scaled = (blocks * torch.where(peak > 0, 1 / scale, 0)).double()
+        # Its plain C rounds a half away from zero, and its vector code for ARM to even.
+        is_plain = platform.machine() in ("x86_64", "AMD64")
+        levels = (torch.trunc(scaled + 0.5 * scaled.sign()) if is_plain else scaled.round()).float()
+    else:
+        levels = torch.round(blocks * torch.where(peak > 0, torch.tensor(127.0) / peak, 0))
+    rounded = levels * (scale.half().float() if size == 32 else scale)
+    if not is_ggml or weight_type not in (TensorType.Q4_1, TensorType.Q5_1):
+        return rounded.flatten(-2), None
+    stored_sums = (levels.sum(-1) * scale[..., 0]).half().float()
+    return rounded.flatten(-2), stored_sums - rounded.sum(-1)
