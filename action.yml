@@ -14,6 +14,9 @@ inputs:
   parts:
     description: Keep only these of speech,text,t2u,vocoder.
     default: ""
+  vocoder:
+    description: A vocoder's card or checkpoint, for a model that brings none.
+    default: ""
   output:
     description: The release's folder.
     default: release
@@ -40,9 +43,10 @@ runs:
         TYPES: ${{ inputs.types }}
         FORMATS: ${{ inputs.formats }}
         PARTS: ${{ inputs.parts }}
+        VOCODER: ${{ inputs.vocoder }}
         OUTPUT: ${{ inputs.output }}
         PUSH: ${{ inputs.push }}
         HF_TOKEN: ${{ inputs.hf-token }}
       run: >-
         unity-ggml release --types "$TYPES" --formats "$FORMATS" --parts "$PARTS"
-        --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"
+        --vocoder "$VOCODER" --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"

@@ -9,6 +9,7 @@ from tests.arm.emulated import EmulatedModel
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
+from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
 from tests.helpers.translation_goldens import check_beams, translate
 from tests.support import ALL_QUANTIZED, SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
 
@@ -58,6 +59,13 @@ def test_products(cpu, type):
             here, noise = unity_ggml.load(path), rng.normal(size=x.shape)
             assert here.kernels != "ggml"
             np.testing.assert_array_equal(model.forward("", noise), here.forward("", noise))
+
+
+@pytest.mark.parametrize("cpu", KERNELS)
+def test_a_vocoder(cpu):
+    theirs = save_speaking_model(V1, "source")
+    with EmulatedModel(unity_ggml.convert_model("source", "x.gguf", parts="vocoder"), cpu) as model:
+        check_generator(model.forward, theirs)
 
 
 @pytest.mark.parametrize("cpu", FAST_CPUS)

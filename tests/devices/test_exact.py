@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from tests.helpers import speaking_models as speaking
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.mpt_models import logits_of, save_mpt
+from tests.helpers.transformers_models import TEXT
 from tests.helpers.translation_goldens import check_beams
 from tests.support import SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
 from unity_ggml import State, convert_model
@@ -36,6 +38,14 @@ def test_a_cache_that_grows_and_is_reordered_agrees_with_one_pass(load, tiny_fil
         for t in range(3, 75)
     ]
     assert_close(np.concatenate(steps, axis=1), expected[:, 3:], 1e-4)
+
+
+@pytest.mark.parametrize("class_name", [speaking.V1, speaking.V2])
+def test_speech_matches_transformers(class_name, load):
+    theirs = speaking.save_speaking_model(class_name, "source")
+    model = load(convert_model("source", "x.gguf"))
+    found = model.translate(TEXT, speak=True, **speaking.TEXT_OPTIONS)
+    speaking.check_speech(found, speaking.speak(theirs, speaking.text_inputs(model, TEXT)))
 
 
 def test_mpt_matches_transformers(load):

@@ -34,6 +34,15 @@ void run_whole(const unity_model* model, unity_context* context) {
     unity_translate_audio(context, samples.data(), samples.size(), &options, &result);
     unity_result_free(result);
 
+    options.speak = true;
+    unity_model_spoken_language(model, 0, &options.tgt_lang);
+    unity_translate_text(context, &text, 1, &options, &result);
+    unity_result_free(result);
+    const int32_t units[] = {0, 3, 1};
+    const float* sound;
+    size_t num_samples;
+    unity_vocode(context, units, 3, "eng", -1, &sound, &num_samples);
+
     unity_generate_options settings = unity_default_generate_options();
     settings.max_tokens = 3;
     settings.seed = 0;

@@ -167,6 +167,14 @@ def check_speech(found, expected):
     assert 0.02 < expected.samples.std() < 0.6
 
 
+@torch.no_grad()
+def check_generator(forward, theirs):
+    """Runs a batch through the HiFi-GAN. `forward` is that of the model that `theirs` became."""
+    x = torch.randn(3, 17, 64, generator=torch.Generator().manual_seed(0))
+    expected = theirs.vocoder.hifi_gan(x.mT)[..., None]
+    np.testing.assert_allclose(forward("vocoder.hifi_gan", x.numpy()), expected, atol=2e-5)
+
+
 def save_metas_vocoder(vocoder, path, entry="generator", prefix="", **card):
     """Saves a vocoder of transformers' with weight norm and Meta's names, and a card beside it."""
     vocoder = copy.deepcopy(vocoder)

@@ -10,6 +10,7 @@ import unity_ggml
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
+from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
@@ -77,6 +78,16 @@ def test_products_use_gguf_pys_values(variant, type):
     assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
     for width in range(1, 15) if variant in FEATURES else ():
         np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
+
+
+def test_a_vocoder(variant):
+    # Its stages have 96 channels and then 48, of which only the first can be quantized.
+    theirs = save_speaking_model(V1, "source", upsample_initial_channel=192)
+    path = unity_ggml.convert_model("source", "x.gguf", parts="vocoder").path
+    check_generator(unity_ggml.load(path).forward, theirs)
+    for type in "f16", "q8_0":
+        unity_ggml.quantize_model(path, "f16", f"{type}.gguf", tensor_types=[f"hifi_gan={type}"])
+        assert unity_ggml.verify_model(f"{type}.gguf", "source").ok
 
 
 def test_q8_0_has_ggmls_bytes(variant):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import soundfile
-import torch
 import transformers
 
 import unity_ggml
@@ -117,7 +116,7 @@ def test_chunks_of_a_vocoder_that_gives_extra_samples():
     options = {"upsample_rates": [2, 3], "upsample_kernel_sizes": [9, 4]}
     model = save_speaking_model(V1, "source", **options)
     ours = unity_ggml.load(unity_ggml.convert_model("source", "x.gguf", parts="vocoder"))
-    units = np.random.default_rng(0).integers(NUM_UNITS, size=500).tolist()
+    units = np.random.default_rng(0).integers(NUM_UNITS, size=700).tolist()
     expected = vocode(model.vocoder, units, VOCODER_LANGUAGES["fra"], 0)
     np.testing.assert_allclose(ours.vocode(units, "fra"), expected, rtol=0, atol=2e-5)
 
@@ -126,13 +125,6 @@ def test_the_units_give_the_sound_on_any_number_of_threads(either):
     found = either.ours.translate(TEXT, speak=True, **TEXT_OPTIONS)
     alone = unity_ggml.load(either.path, threads=1)
     np.testing.assert_array_equal(alone.vocode(found.units, lang="fra"), found.audio)
-
-
-@torch.no_grad()
-def test_a_batch_through_the_generator(v1):
-    x = torch.randn(3, 17, 64, generator=torch.Generator().manual_seed(0))
-    expected = v1.theirs.vocoder.hifi_gan(x.mT)[..., None]
-    np.testing.assert_allclose(v1.ours.forward("vocoder.hifi_gan", x), expected, atol=2e-5)
 
 
 @pytest.mark.real_weights

@@ -5,8 +5,8 @@
 namespace unity {
 namespace {
 
-// With its margins, a chunk of the published vocoder repeats about a tenth of the work.
-constexpr int64_t max_chunk_length = 400;
+// 15 s of frames, which most sentences fit in. The published vocoder needs 80 MB for them.
+constexpr int64_t max_chunk_length = 750;
 
 // A stretch of a sequence. Its margins are computed only for the sake of the part that is kept.
 struct Chunk {

@@ -26,7 +26,7 @@ class Vocoder {
     // `language` must be one of `languages`. A `speaker` of -1 means that language's own.
     Voice voice(std::string_view language, int32_t speaker) const;
 
-    // Writes the sound a few seconds at a time, so memory does not grow with its length.
+    // Writes the sound a chunk at a time, so memory does not grow with its length.
     void vocode(Executor& executor, const Units& units, Voice voice,
                 const SampleWriter& write) const;
 
