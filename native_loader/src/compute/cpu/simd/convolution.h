@@ -86,7 +86,12 @@ class TiledConvolution {
     void run() const {
         for (int64_t tile = 0; tile < num_input_tiles_; ++tile) evaluate(tile);
         for (int64_t index = part_.first_panel; index < part_.end_panel; ++index) {
-            for (int point = 0; point < num_points; ++point) multiply(index, point);
+            for (int point = 0; point < num_points; ++point) {
+                multiply(index, point);
+                for (int64_t tile = point; tile < part_.num_tiles; tile += num_points) {
+                    prefetch_outputs(index, tile);
+                }
+            }
             interpolate(index);
         }
     }
@@ -140,6 +145,14 @@ class TiledConvolution {
             store(values + (num_points - 1) * point_stride_, weighted_sum<-1>(x));
     }
 
+    // Those that the tile after the next is the first to read.
+    [[gnu::always_inline]] void prefetch_inputs(const float* column) const {
+        const int64_t step = part_.dilation * part_.in_channels;
+        for (int i = 0; i < method.outputs; ++i) {
+            __builtin_prefetch(column + (num_points + method.outputs + i) * step);
+        }
+    }
+
     [[gnu::noinline]] void evaluate(int64_t tile) const {
         const int64_t channels = part_.in_channels, dilation = part_.dilation;
         const int64_t first = first_position(tile) - part_.kernel_size / 2 * dilation;
@@ -149,6 +162,7 @@ class TiledConvolution {
                             tile * panel_channels + channel % panel_channels;
             if (is_inside && channel + lanes <= channels) {
                 const float* column = part_.x + first * channels + channel;
+                prefetch_inputs(column);
                 evaluate_channels(
                     values, [&](int i) { return load<Floats>(column + i * dilation * channels); });
             } else {
@@ -166,11 +180,24 @@ class TiledConvolution {
         const float* weights = part_.weights + (panel_index * num_points + point) * size;
         Blocks inputs{inputs_ + point * point_stride_, num_blocks_, block_stride_, num_groups_,
                       part_.dilation * panel_channels};
+        // The value at infinity is a group's last tap, which the last group may not have.
+        if (point == method.infinity_index()) inputs.num_groups = part_.kernel_size / method.taps;
         for (int64_t tile = 0; tile < part_.num_tiles; tile += tiles_per_pass) {
             // Each pass fetches its share of the next point's weights from memory.
             multiply_tiles(inputs, weights, weights + size + size * tile / tiles_per_task,
                            products_ + (point * part_.num_tiles + tile) * panel_channels);
             inputs.first += tiles_per_pass * panel_channels;
+        }
+    }
+
+    // One panel's outputs are too far apart for the CPU to fetch them ahead by itself.
+    [[gnu::always_inline]] void prefetch_outputs(int64_t panel_index, int64_t tile) const {
+        for (int i = 0; i < method.outputs; ++i) {
+            const int64_t position =
+                smaller(first_positions_[tile] + i * part_.dilation, part_.length - 1);
+            const int64_t place = position * part_.out_channels + panel_index * panel_channels;
+            __builtin_prefetch(part_.output + place, 1, 2);
+            if (part_.residual) __builtin_prefetch(part_.residual + place, 0, 2);
         }
     }
 
