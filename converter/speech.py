@@ -24,7 +24,14 @@ from unity_ggml.converter.meta_vocoder import (
 from unity_ggml.converter.units import CHARACTERS, is_carried
 from unity_ggml.formats import Model, UnityError, read_file, sniff_container
 from unity_ggml.formats.architectures import traits_of
-from unity_ggml.formats.speech import T2U, has_vocoder, missing_table, with_options, with_vocoder
+from unity_ggml.formats.speech import (
+    T2U,
+    has_vocoder,
+    missing_table,
+    table_entries,
+    with_options,
+    with_vocoder,
+)
 
 log = logging.getLogger(__name__)
 
@@ -128,9 +135,21 @@ def add_vocoder(model: Model, source: VocoderSource, where: object) -> Model:
         generation = source.settings(GENERATION_CONFIG)
         tables = transformers_speech.unit_tables(generation, model.vocabulary)
         model = with_options(model, T2U, tables)
+        _check_tables_fit(model, source.where)
     if lack := describe_missing_table(model):
         raise UnityError(f"{where}: {lack}")
     return with_vocoder(model, _load(source, model))
+
+
+def _check_tables_fit(model: Model, where: str) -> None:
+    """The tables of a vocoder's source are for that source's own text-to-unit model."""
+    for key, layer in ("characters", CHARACTERS), ("languages", f"{T2U}.decoder_frontend.embed"):
+        if layer in model.layers:
+            num_rows = model.layers[layer].settings["num_embeddings"]
+            if any(int(row) >= num_rows for _, row in table_entries(model.layers[T2U], key)):
+                raise UnityError(
+                    f"{where} is another model's source: it has more {key} than {T2U} has rows for"
+                )
 
 
 def describe_missing_table(model: Model) -> str | None:

@@ -17,9 +17,14 @@ def pack_table(entries: Iterable[tuple[str, int]]) -> str:
     return "\n".join(f"{name}={number}" for name, number in ordered if "\n" not in name)
 
 
+def table_entries(part: Layer, key: str) -> list[tuple[str, str]]:
+    """Each name, and the digits of its number."""
+    lines = str(part.options.get(key, "")).split("\n")
+    return [line.rpartition("=")[::2] for line in lines if line]
+
+
 def table_names(part: Layer, key: str) -> list[str]:
-    table = str(part.options.get(key, ""))
-    return [line.rpartition("=")[0] for line in table.split("\n") if line]
+    return [name for name, _ in table_entries(part, key)]
 
 
 def with_part(model: Model, name: str, part: Layer) -> Model:

@@ -46,7 +46,8 @@ foreach(variant ${variants})
 endforeach()
 
 # The program has its own copy of the runtime, so it can be moved anywhere.
-add_executable(unity_cli cli/main.cpp cli/speech_output.cpp cli/wav.cpp cli/wav_writer.cpp)
+add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/wav.cpp
+               cli/wav_writer.cpp)
 # On Windows it gets an import library too, which must not replace the DLL's.
 set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
 target_link_libraries(unity_cli PRIVATE unity_objects)

@@ -12,6 +12,7 @@
 #include <string>
 #include <system_error>
 
+#include "interrupt.h"
 #include "speech_output.h"
 #include "wav.h"
 
@@ -21,7 +22,8 @@ constexpr const char* usage = R"(usage: unity -m MODEL [options]
 
 Reads lines from standard input until `exit` or its end:
   WAV [LANG]   translates a 16 kHz WAV file into LANG, or transcribes it (no LANG, or `unk`)
-  TEXT LANG    with --text, translates TEXT into LANG; a model without languages takes TEXT alone
+  TEXT LANG    with --text, translates TEXT into LANG; a model without languages takes TEXT alone,
+               and T5 takes a prompt as `TEXT unk`
 
   -m, --model FILE     a .ggml or GGUF file
       --text           translate text instead of speech
@@ -120,6 +122,9 @@ Arguments parse(char** argv) {
     if (!arguments.speak && (arguments.speaker >= 0 || arguments.unit_beam_size)) {
         throw UsageError("--speaker and --unit-beam-size need --speak");
     }
+    if (arguments.speak && !is_speech_path(arguments.speak)) {
+        throw UsageError("--speak writes WAV, so name a .wav file or a folder");
+    }
     return arguments;
 }
 
@@ -155,7 +160,8 @@ std::string trimmed(std::string text) {
 
 // Returns false at the end of the input.
 bool read_line(std::string& line) {
-    if (!std::getline(std::cin, line)) {
+    if (was_interrupted() || !std::getline(std::cin, line)) {
+        if (was_interrupted()) return false;
         if (std::cin.bad() || std::ferror(stdin)) throw std::runtime_error("cannot read the input");
         return false;
     }
@@ -242,6 +248,19 @@ void answer(const unity_model* model, unity_context* context, const Arguments& a
     if (arguments.verbose) print_details(translation);
 }
 
+// Speaks nothing, in a language that the model should have.
+void check_can_speak(const unity_model* model, unity_context* context, const Arguments& arguments) {
+    unity_options options = options_for(model, arguments);
+    options.speak = true;
+    check(unity_model_spoken_language(model, 0, &options.tgt_lang));
+    if (!options.tgt_lang) check(unity_model_language(model, 0, &options.tgt_lang));
+    const char* no_text = "";
+    unity_result* result;
+    check(arguments.text ? unity_translate_text(context, &no_text, 1, &options, &result)
+                         : unity_translate_audio(context, nullptr, 0, &options, &result));
+    unity_result_free(result);
+}
+
 void print_devices() {
     for (size_t index = 0;; ++index) {
         unity_device device;
@@ -260,7 +279,12 @@ bool run(const Arguments& arguments) {
     check(unity_context_new(model, arguments.threads, &context));
     const auto context_owner = owned(context, unity_context_free);
     std::optional<SpeechOutput> speech;
-    if (arguments.speak) speech.emplace(arguments.speak);
+    std::optional<Interrupts> interrupts;
+    if (arguments.speak) {
+        check_can_speak(model, context, arguments);
+        interrupts.emplace(context);
+        speech.emplace(arguments.speak, arguments.model, !arguments.text);
+    }
 
     std::cerr << "Enter " << (arguments.text ? "TEXT LANG" : "WAV [LANG]") << ", or `exit`.\n";
     bool all_answered = true;
@@ -281,7 +305,7 @@ bool run(const Arguments& arguments) {
         flush_output();
     }
     if (speech) speech->finish();
-    return all_answered;
+    return all_answered && !was_interrupted();
 }
 
 }  // namespace

@@ -6,10 +6,13 @@
 
 #include "wav_writer.h"
 
+// Whether it names a WAV file or a folder.
+bool is_speech_path(const std::string& path);
+
 // Where `--speak` puts the sound: all in one WAV file, or in a folder with one for each line.
 class SpeechOutput {
   public:
-    explicit SpeechOutput(const std::string& path);
+    SpeechOutput(const std::string& path, const std::string& model, bool reads_recordings);
 
     // Makes `options` send the next line's sound here. `input` is its recording, if it has one.
     void start_line(const std::string& input, unity_options& options);

@@ -161,6 +161,12 @@ def test_a_released_file_that_only_carries_the_unit_model(v1, name):
     )
 
 
+def test_another_models_tables_are_refused(v2):
+    assert "another model's source" in refusal(
+        "convert", CARRIED / "v2.gguf", "--vocoder", v2.folder
+    )
+
+
 def test_metas_own_file_speaks_with_its_card(v1):
     theirs = shared("reference/unity_tiny/unity_tiny.f32.ggml")
     assert "as in --card" in refusal("convert", theirs, "--vocoder", v1.path)

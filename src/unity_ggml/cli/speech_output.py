@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import wave
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader.speech import OnAudio
+
+log = logging.getLogger(__name__)
 
 _MAX_SAMPLES = (2**32 - 64) // 2  # A WAV file's sizes have 32 bits.
 
@@ -39,6 +42,8 @@ class SpeechOutput:
             self._only_file = stack.enter_context(_sound_file(self._path, input_files))
         elif self._path.exists() and not self._path.is_dir():
             raise UnityError(f"{name} is a file; name a folder, or a file that ends in .wav")
+        elif (self._path / "0001.wav").exists():
+            log.warning("%s has an earlier run's files; only as many as now will be replaced", name)
 
     @contextmanager
     def next_file(self) -> Iterator[SoundFile]:
