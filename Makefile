@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt cmake/dependencies.cmake formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
 
 install: $(VENV)/.built
 
@@ -29,6 +29,15 @@ demo: install
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
+	@if $(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf; then $(MAKE) --no-print-directory demo-t5; \
+	elif $(BIN)/python examples/reaches_hub.py; then false; \
+	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
+
+demo-t5:
+	$(BIN)/quantize q8_0 build/demo/t5-small.gguf
+	$(BIN)/unity-ggml verify build/demo/t5-small.q8_0.gguf --source google-t5/t5-small
+	@cat examples/news.txt
+	$(BIN)/unity-ggml translate build/demo/t5-small.q8_0.gguf --input examples/news.txt --to deu
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
@@ -72,8 +81,9 @@ test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
 SANITIZED := build/sanitize/unity_ggml/_native
-NATIVE_TESTS := tests/architectures/test_mpt.py tests/speech/test_values.py tests/speech/test_commands.py \
-	$(patsubst %,tests/formats/test_%.py,containers damage false_claims) \
+NATIVE_TESTS := tests/architectures/test_mpt.py tests/architectures/test_t5.py \
+	tests/speech/test_values.py tests/speech/test_commands.py \
+	$(patsubst %,tests/formats/test_%.py,containers damage false_claims llama_cpp_t5) \
 	$(patsubst %,tests/native/test_%.py,generate kernels layers mpt_tokens search \
 		translate_speech translate_text translation_goldens)
 FUZZ_SECONDS ?= 1200
@@ -125,6 +135,9 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.speech
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
+	$(BIN)/python -m benchmarks.t5
+	$(BIN)/python -m benchmarks.madlad
+	$(BIN)/python -m benchmarks.trimming
 	$(BIN)/python -m benchmarks.bart
 	$(BIN)/python -m benchmarks.quantization
 	$(BIN)/python -m benchmarks.mpt

@@ -17,6 +17,9 @@ inputs:
   vocoder:
     description: A vocoder's card or checkpoint, for a model that brings none.
     default: ""
+  languages:
+    description: Keep only these languages and their tokens, separated by commas.
+    default: ""
   output:
     description: The release's folder.
     default: release
@@ -44,9 +47,11 @@ runs:
         FORMATS: ${{ inputs.formats }}
         PARTS: ${{ inputs.parts }}
         VOCODER: ${{ inputs.vocoder }}
+        LANGUAGES: ${{ inputs.languages }}
         OUTPUT: ${{ inputs.output }}
         PUSH: ${{ inputs.push }}
         HF_TOKEN: ${{ inputs.hf-token }}
       run: >-
         unity-ggml release --types "$TYPES" --formats "$FORMATS" --parts "$PARTS"
-        --vocoder "$VOCODER" --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"
+        --vocoder "$VOCODER" ${LANGUAGES:+--languages "$LANGUAGES"}
+        --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"

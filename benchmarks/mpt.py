@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import llama_cpp
-import numpy as np
 
 import unity_ggml
 from benchmarks import measure
 from benchmarks.measure import THREADS, print_header, print_row
+from benchmarks.random_models import with_random_tensors
 from unity_ggml.conversion import write_model
-from unity_ggml.formats import Model, Tensor, Vocabulary
+from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.quantize import RECIPES
@@ -28,22 +28,6 @@ PROMPT_TOKENS, NEW_TOKENS = 256, 64
 
 def random_model() -> Model:
     config = mpt.MptConfig()
-    declared, pool = (
-        mpt.declare(config),
-        np.random.default_rng(0).normal(0, 0.02, 1 << 24).astype(np.float32),
-    )
-
-    def tensor(name: str, shape: tuple[int, ...]) -> Tensor:
-        def rows(start: int, stop: int) -> Any:
-            offset = random.Random(f"{name} {start}").randrange(len(pool) // 2)
-            return pool[offset : offset + (stop - start) * shape[1]].reshape(-1, shape[1])
-
-        return (
-            Tensor.computed(shape, rows)
-            if len(shape) == 2
-            else Tensor.from_array(np.ones(shape, np.float32))
-        )
-
     pieces = [*(spell(bytes([byte])) for byte in range(256)), "ab"]
     pieces += [f"w{index}" for index in range(len(pieces), config.vocab_size)]
     vocabulary = Vocabulary(
@@ -52,10 +36,7 @@ def random_model() -> Model:
         merges=b"a b",
         token_types=b"\1" * len(pieces),
     )
-    tensors = {
-        n: tensor(n, spec.shape) for n, spec in declared.specs.items() if n not in declared.ties
-    }
-    return replace(declared, tensors=tensors, vocabulary=vocabulary)
+    return replace(with_random_tensors(mpt.declare(config)), vocabulary=vocabulary)
 
 
 def time_ours(

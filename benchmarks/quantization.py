@@ -6,7 +6,6 @@ Calibration and measurement use different text and recordings. Writes `docs/quan
 from __future__ import annotations
 
 import argparse
-import json
 import statistics
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from typing import Any
 import unity_ggml
 from benchmarks import measure
 from benchmarks.measure import SHARED, THREADS, print_header, print_row, spread
+from benchmarks.news import calibration_text, passages
 from benchmarks.random_models import write_card_model
 from unity_ggml.comparison.plot import Point, size_against_error
 from unity_ggml.comparison.report import FIGURES
@@ -67,18 +67,11 @@ def compare(
 
 
 def bart(folder: Path) -> None:
-    text = SHARED / "real" / "text"
-    lines = (text / "factbook_passages.jsonl").read_text(encoding="utf-8").splitlines()
-    passages = [json.loads(line)["text"] for line in lines]
-    novel = (text / "time_machine_ch1-7.txt").read_text(encoding="utf-8").split("\n\n")
-    paragraphs = [" ".join(each.split()) for each in novel if len(each) > 600]
-    (folder / "text").write_text("\n".join(passages[:10] + paragraphs[:10]), encoding="utf-8")
+    (folder / "text").write_text("\n".join(calibration_text()), encoding="utf-8")
     types = ["q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
     types += [each + CALIBRATED for each in ("auto", "q4_k_m", "q3_k_m")]
-    data = "--input", folder / "text"
-    found = compare(
-        "facebook/bart-large-cnn", folder, data, types, texts=passages[10:], beam_size=1
-    )
+    data = "--input", folder / "text", "--max-tokens=16384"
+    found = compare("facebook/bart-large-cnn", folder, data, types, texts=passages(), beam_size=1)
     points = [
         Point(each, file.bytes / 1e6, file.figures["kl"], "#c2410c" if " " in each else "#2563eb")
         for each, file in zip(types, found.files, strict=True)

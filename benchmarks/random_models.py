@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from sentencepiece import sentencepiece_model_pb2
 
 from unity_ggml.converter import cards, fairseq
-from unity_ggml.formats import Role
+from unity_ggml.formats import Model, Role, Tensor
+from unity_ggml.formats.tensor import Floats
 
 TINY_TOKENIZER = Path(__file__).parents[1] / "examples" / "unity_tiny" / "tokenizer.model"
 
@@ -27,6 +32,27 @@ def random_tensor(key: str, shape: Sequence[int]) -> torch.Tensor:
         return torch.tensor(1)
     is_gain = key.endswith("running_var") or (len(shape) == 1 and key.endswith(".weight"))
     return torch.empty(tuple(shape)).uniform_(*((0.8, 1.2) if is_gain else (-0.04, 0.04)))
+
+
+def with_random_tensors(declared: Model) -> Model:
+    """Its matrices are made as they are read, from one pool of numbers."""
+    pool = np.random.default_rng(0).normal(0, 0.02, 1 << 24).astype(np.float32)
+
+    def tensor(name: str, shape: tuple[int, ...]) -> Tensor:
+        if declared.specs[name].role is Role.COUNTER:
+            return Tensor.from_array(np.ones(shape, np.int32))
+        if len(shape) == 1:
+            return Tensor.from_array(np.ones(shape, np.float32))
+        row_size = math.prod(shape[1:])
+
+        def rows(start: int, stop: int) -> Floats:
+            offset = random.Random(f"{name} {start}").randrange(len(pool) // 2)
+            return pool[offset : offset + (stop - start) * row_size].reshape(-1, row_size)
+
+        return Tensor.computed(shape, rows)
+
+    stored = {name: spec for name, spec in declared.specs.items() if name not in declared.ties}
+    return replace(declared, tensors={n: tensor(n, spec.shape) for n, spec in stored.items()})
 
 
 def write_checkpoint(path: Path, shapes: Mapping[str, Sequence[int]]) -> None:

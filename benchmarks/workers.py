@@ -1,6 +1,7 @@
 """Translators in processes of their own, since CTranslate2 reads its settings only once.
 
-Run as a script, this is such a process. It answers each line of JSON with the generated tokens.
+Run as a script, this is such a process. It answers each line of JSON with the generated tokens
+or, for T5, with their text.
 With a request as its last argument, it answers that one and exits.
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
-Translate = Callable[[Request], list[list[Any]]]
+Translate = Callable[[Request], list[Any]]
 
 CT2_SETTINGS = {
     "default": {},
@@ -42,7 +43,7 @@ class Worker:
             arguments, stdin=pipe, stdout=pipe, text=True, env=variables
         )
 
-    def __call__(self, request: Request) -> list[list[Any]]:
+    def __call__(self, request: Request) -> list[Any]:
         assert self.process.stdin and self.process.stdout
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return list(json.loads(self.process.stdout.readline()))
@@ -65,15 +66,43 @@ def _ours(path: str, threads: int) -> Translate:
     return translate
 
 
-def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
+def _ours_t5(path: str, threads: int) -> Translate:
+    import unity_ggml
+
+    model = unity_ggml.load(path, threads)
+    return lambda request: model.translate(request.pop("texts"), raw=True, **request)
+
+
+def _ct2_t5(path: str, threads: int) -> Translate:
+    import sentencepiece
+
+    translator = _ct2_translator(path, threads, "cpu")
+    processor = sentencepiece.SentencePieceProcessor(str(Path(path, "spiece.model")))
+
+    def translate(request: Request) -> list[str]:
+        results = translator.translate_batch(
+            [[*pieces, "</s>"] for pieces in processor.encode(request["texts"], out_type=str)],
+            beam_size=request["beam_size"],
+            max_decoding_length=request["max_length"],
+            max_batch_size=request["batch_size"],
+        )
+        known = ([each for each in result.hypotheses[0] if each != "<unk>"] for result in results)
+        return [processor.decode(pieces) for pieces in known]
+
+    return translate
+
+
+def _ct2_translator(path: str, threads: int, device: str) -> Any:
     # Its package imports these if it can, which would count against its start-up.
     sys.modules.update(torch=None, transformers=None)
     import ctranslate2
 
     compute_type = "int8" if device == "cpu" else "int8_float16"
-    translator = ctranslate2.Translator(
-        path, device, compute_type=compute_type, intra_threads=threads
-    )
+    return ctranslate2.Translator(path, device, compute_type=compute_type, intra_threads=threads)
+
+
+def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
+    translator = _ct2_translator(path, threads, device)
     if (tokenizer := Path(path, "tokenizer.model")).exists():
         import sentencepiece
 
@@ -101,6 +130,7 @@ def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
 if __name__ == "__main__":
     engine, path, threads, *only = sys.argv[1:]
     engines = {"ours": _ours, "ct2": _ct2, "ct2-cuda": partial(_ct2, device="cuda")}
+    engines |= {"ours-t5": _ours_t5, "ct2-t5": _ct2_t5}
     answer = engines[engine](path, int(threads))
     for line in only or sys.stdin:
         print(json.dumps(answer(json.loads(line))), flush=True)

@@ -1,6 +1,9 @@
 """The words with which a kind of model is refused."""
 
-_FAMILIES = "SeamlessM4T v1 and v2, NLLB's dense models, w2v-BERT, BART and MPT"
+_FAMILIES = (
+    "SeamlessM4T v1 and v2, NLLB's dense models, M2M-100, T5 with Flan-T5, mT5 and MADLAD-400,"
+    " w2v-BERT, BART and MPT"
+)
 
 
 def not_supported(what: str) -> str:

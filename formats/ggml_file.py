@@ -36,6 +36,7 @@ def refusal(model: Model) -> str | None:
         "ShawRelativePositionSDPA": "Shaw relative",
         "LearnedPositionEncoder": "learned",
         "AlibiAttention": "ALiBi",
+        "RelativePositionBias": "bucketed relative",
     }
     found = [lacking[layer.kind] for layer in model.layers.values() if layer.kind in lacking]
     return f"Meta's format has no {found[0]} positions" if found else None

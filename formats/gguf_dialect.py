@@ -30,3 +30,5 @@ class Dialect:
     Another program refuses tensors that it does not know, so in its dialect our checksums are not
     a tensor, but follow the last one. The files that it writes have none.
     """
+    telling_key: str | None = None
+    """If set, a model that it refuses is written in our dialect, and only that lacks this key."""

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import io
+import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
 
-from unity_ggml.formats import binary, metadata, mpt_gguf, unity_gguf
-from unity_ggml.formats.architectures import mpt
+from unity_ggml.formats import binary, metadata, mpt_gguf, t5_gguf, unity_gguf
+from unity_ggml.formats.architectures import mpt, t5
 from unity_ggml.formats.binary import Cursor, MappedFile, describe_impostor
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.gguf_dialect import Dialect
@@ -32,6 +32,7 @@ from unity_ggml.formats.unity_gguf import MAX_NAME_BYTES as MAX_NAME_BYTES
 from unity_ggml.formats.unity_gguf import short_name as short_name
 
 ALIGNMENT = 32
+_GGUF_VERSION = 3
 CHECKSUMS = "unity.checksums"
 _ARCHITECTURE = "general.architecture"
 _FORMAT_VERSION = "unity.format_version"
@@ -39,32 +40,35 @@ _SPLIT_ID = "unity.split_id"
 # In another program's dialect, this key says where the checksums start. llama.cpp's quantizer
 # copies our keys and drops the checksums, and the key then no longer holds.
 _TENSORS_END = "unity.tensors_end"
-_NOT_ABOUT_WEIGHTS = ("unity.generation.", "unity.vocabulary.pipeline")
+_NOT_ABOUT_WEIGHTS = ("unity.generation.", "unity.vocabulary.", t5_gguf.SCALES_OUTPUT)
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
-_VALUE_TYPES = metadata.VALUE_TYPES | {
-    np.uint16: gguf.GGUFValueType.UINT16,
-    np.uint32: gguf.GGUFValueType.UINT32,
-    np.float32: gguf.GGUFValueType.FLOAT32,
-    list: gguf.GGUFValueType.ARRAY,
-    bytes: gguf.GGUFValueType.ARRAY,
-    np.int32: gguf.GGUFValueType.INT32,
-}
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
 
 # The architectures that another program runs are stored as that program expects them.
-_OTHER_DIALECTS = {mpt.NAME: mpt_gguf.DIALECT}
+_OTHER_DIALECTS = {mpt.NAME: mpt_gguf.DIALECT, t5.NAME: t5_gguf.DIALECT}
 
 
-def _dialect_for(architecture: str) -> Dialect:
-    return _OTHER_DIALECTS.get(architecture, unity_gguf.DIALECT)
+def _usual_dialect(architecture: object) -> Dialect:
+    return _OTHER_DIALECTS.get(str(architecture), unity_gguf.DIALECT)
+
+
+def why_in_our_dialect(model: Model) -> str | None:
+    """Says why a model cannot have the other program's dialect that its architecture has."""
+    usual = _usual_dialect(model.architecture)
+    return usual.refusal(model) if usual.telling_key else None
+
+
+def _dialect_for(model: Model) -> Dialect:
+    return unity_gguf.DIALECT if why_in_our_dialect(model) else _usual_dialect(model.architecture)
 
 
 def _dialect_of_header(values: metadata.Metadata) -> Dialect:
-    return _dialect_for(str(values.get(_ARCHITECTURE)))
+    usual = _usual_dialect(values.get(_ARCHITECTURE))
+    return unity_gguf.DIALECT if usual.telling_key and usual.telling_key not in values else usual
 
 
 def refusal(model: Model) -> str | None:
-    return _dialect_for(model.architecture).refusal(model)
+    return _dialect_for(model).refusal(model)
 
 
 def arrange(model: Model) -> Model:
@@ -72,35 +76,17 @@ def arrange(model: Model) -> Model:
     return replace(model, tensors=tensors)
 
 
-class _HeaderWriter(gguf.GGUFWriter):
-    """Builds the header in memory, so that tensor data can be streamed and checksummed."""
-
-    def open_output_file(self, path: Path | None = None) -> None:
-        self.buffer = io.BytesIO()
-        self.fout = [cast(Any, self.buffer)]
-        self.state = gguf.WriterState.EMPTY
-
-    def declare(self, name: str, shape: Shape, tensor_type: TensorType, nbytes: int) -> None:
-        raw_type = gguf.GGMLQuantizationType(tensor_type.value)
-        self.add_tensor_info(name, shape, np.dtype(np.float32), nbytes, raw_type)
-
-    def header(self) -> bytes:
-        self.write_header_to_file()
-        self.write_kv_data_to_file()
-        self.write_ti_data_to_file()
-        return self.buffer.getvalue()
-
-
 def layout(model: Model) -> Layout:
-    blobs = _dialect_for(model.architecture).byte_tensors(model)
-    return _layout(_values(model), blobs, _stored(model, model.tensors), CHECKSUMS)
+    dialect = _dialect_for(model)
+    tensors = _stored(dialect, model, model.tensors)
+    return _layout(dialect, _values(model), dialect.byte_tensors(model), tensors, CHECKSUMS)
 
 
 def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
     """The files that `path` becomes if none may be larger than `max_bytes`."""
     if layout_bytes(whole := layout(model)) <= max_bytes:
         return {path: whole}
-    dialect = _dialect_for(model.architecture)
+    dialect = _dialect_for(model)
     values, blobs = _values(model), dialect.byte_tensors(model)
     identity = _crc_of(whole)
 
@@ -120,7 +106,8 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
             _SPLIT_ID: identity,
         }
         # A tensor's name must be unique among all the parts.
-        return _layout(own_values, own_blobs, _stored(model, names), f"{CHECKSUMS}.{index + 1}")
+        table = f"{CHECKSUMS}.{index + 1}"
+        return _layout(dialect, own_values, own_blobs, _stored(dialect, model, names), table)
 
     groups: list[list[str]] = [[]]
     size = layout_bytes(part(0, 1, ())) + 2 * ALIGNMENT
@@ -160,8 +147,7 @@ def _part_suffix(index: int, count: int) -> str:
     return f"-{index + 1:05}-of-{count:05}.gguf"
 
 
-def _stored(model: Model, names: Iterable[str]) -> dict[str, Tensor]:
-    dialect = _dialect_for(model.architecture)
+def _stored(dialect: Dialect, model: Model, names: Iterable[str]) -> dict[str, Tensor]:
     return {dialect.stored_name(model, name): model.tensors[name] for name in names}
 
 
@@ -169,15 +155,19 @@ def _values(model: Model) -> dict[str, Any]:
     return {
         "general.file_type": np.uint32(_file_type(model)),
         "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
-        **_dialect_for(model.architecture).values(model),
+        **_dialect_for(model).values(model),
     }
 
 
 def _layout(
-    values: Mapping[str, Any], blobs: Mapping[str, bytes], tensors: Mapping[str, Tensor], table: str
+    dialect: Dialect,
+    values: Mapping[str, Any],
+    blobs: Mapping[str, bytes],
+    tensors: Mapping[str, Tensor],
+    table: str,
 ) -> Layout:
     """Lays out one file. `table` is the name of its checksums, where those are a tensor."""
-    if _dialect_of_header(values).is_ours:
+    if dialect.is_ours:
         return _header_and_data(values, blobs, tensors, table)
     # The key takes the same room whatever its value, so a first pass finds where the tensors end.
     draft = _header_and_data({**values, _TENSORS_END: 0}, blobs, tensors, None)
@@ -191,24 +181,40 @@ def _header_and_data(
     tensors: Mapping[str, Tensor],
     table: str | None,
 ) -> Layout:
-    writer = _HeaderWriter(None, values[_ARCHITECTURE])
-    for key, value in values.items():
-        if key != _ARCHITECTURE:
-            writer.add_key_value(key, value, _VALUE_TYPES[type(value)])
     body: list[bytes | Tensor] = []
+    entries: list[_Entry] = []
     for name, data in blobs.items():
-        writer.declare(name, (len(data),), TensorType.I8, len(data))
+        entries.append(_Entry(name, (len(data),), TensorType.I8, len(data)))
         body += [data, _padding(len(data))]
     for name, tensor in tensors.items():
         # ggml's blocks must fit the last axis, so a quantized convolution becomes a matrix.
         shape = (tensor.num_rows, tensor.row_size) if tensor.type.is_quantized else tensor.shape
-        writer.declare(name, shape, tensor.type, tensor.nbytes)
+        entries.append(_Entry(name, shape, tensor.type, tensor.nbytes))
         body += [tensor, _padding(tensor.nbytes)]
     if table:
         table_bytes = checksum_table_bytes(len(tensors))
-        writer.declare(table, (table_bytes,), TensorType.I8, table_bytes)
-    header = writer.header()
+        entries.append(_Entry(table, (table_bytes,), TensorType.I8, table_bytes))
+    header = _header({_ARCHITECTURE: values[_ARCHITECTURE], **values}, entries)
     return [header, _padding(len(header)), *body]
+
+
+class _Entry(NamedTuple):
+    name: str
+    shape: Shape
+    type: TensorType
+    nbytes: int
+
+
+def _header(values: Mapping[str, Any], entries: Sequence[_Entry]) -> bytes:
+    """gguf-py's writer would take seconds over a vocabulary, as it packs an array item by item."""
+    parts = [GGUF.magic, struct.pack("<IQQ", _GGUF_VERSION, len(entries), len(values))]
+    parts.append(metadata.pack_values(values))
+    offset = 0
+    for name, shape, tensor_type, nbytes in entries:
+        fields = len(shape), *reversed(shape), tensor_type.value, offset
+        parts += [metadata.pack_string(name), struct.pack(f"<I{len(shape)}QIQ", *fields)]
+        offset += nbytes + -nbytes % ALIGNMENT
+    return b"".join(parts)
 
 
 def _padding(nbytes: int) -> bytes:

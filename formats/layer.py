@@ -174,6 +174,8 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
         case "LayerNorm":
             names = ("weight", "bias") if s.get("bias", True) else ("weight",)
             return vectors((s["normalized_shape"],), *names)
+        case "RMSNorm":
+            return vectors((s["normalized_shape"],), "weight")
         case "BatchNorm1d":
             stats = vectors((s["num_features"],), "weight", "bias", "running_mean", "running_var")
             return {**stats, "num_batches_tracked": TensorSpec((1,), Role.COUNTER)}
@@ -184,6 +186,8 @@ def _weights(kind: str, s: Mapping[str, Any]) -> dict[str, TensorSpec]:
             return {"weight": TensorSpec(table, Role.LEARNED_POSITIONS)}
         case "RelativeKeyEmbedding":
             return vectors((s["num_embeddings"], s["embedding_dim"]), "weight")
+        case "RelativePositionBias":
+            return vectors((s["num_buckets"], s["num_heads"]), "weight")
         case "RelativePositionSDPA":
             return vectors((s["num_heads"], s["model_dim"] // s["num_heads"]), "u_bias", "v_bias")
         case "NARDecoderFrontend":

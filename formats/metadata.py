@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from gguf import GGUFValueType
 
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
@@ -32,6 +33,14 @@ VALUE_TYPES: dict[type, GGUFValueType] = {
     float: GGUFValueType.FLOAT64,
     str: GGUFValueType.STRING,
 }
+# These two are for llama.cpp's keys.
+_NARROW_TYPES: dict[type, GGUFValueType] = {
+    np.uint16: GGUFValueType.UINT16,
+    np.uint32: GGUFValueType.UINT32,
+    np.int32: GGUFValueType.INT32,
+    np.float32: GGUFValueType.FLOAT32,
+}
+_ITEM_TYPES = {str: GGUFValueType.STRING, int: GGUFValueType.INT32, float: GGUFValueType.FLOAT32}
 _STRUCT_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 
 
@@ -151,21 +160,31 @@ def labelled(model: Model, metadata: Metadata) -> Model:
     )
 
 
-def pack_values(values: Mapping[str, Value | bytes]) -> bytes:
+def pack_string(text: str) -> bytes:
+    data = text.encode()
+    return struct.pack("<Q", len(data)) + data
+
+
+def pack_values(values: Mapping[str, Any]) -> bytes:
     """GGUF's encoding of keys and values. `bytes` become an array of uint8."""
+    return b"".join(pack_string(key) + _pack_value(value) for key, value in values.items())
 
-    def string(data: bytes) -> bytes:
-        return struct.pack("<Q", len(data)) + data
 
-    def pack(value: Value | bytes) -> bytes:
-        if isinstance(value, bytes):
-            return struct.pack("<II", GGUFValueType.ARRAY, GGUFValueType.UINT8) + string(value)
-        value_type = VALUE_TYPES[type(value)]
-        if isinstance(value, str):
-            return struct.pack("<I", value_type) + string(value.encode())
-        return struct.pack(f"<I{_STRUCT_CODES[value_type]}", value_type, value)
+def _pack_value(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return struct.pack("<IIQ", GGUFValueType.ARRAY, GGUFValueType.UINT8, len(value)) + value
+    if isinstance(value, list):
+        item_type = _ITEM_TYPES[type(value[0])]
+        start = struct.pack("<IIQ", GGUFValueType.ARRAY, item_type, len(value))
+        return start + _pack_items(value, item_type)
+    value_type = (VALUE_TYPES | _NARROW_TYPES)[type(value)]
+    return struct.pack("<I", value_type) + _pack_items([value], value_type)
 
-    return b"".join(string(key.encode()) + pack(value) for key, value in values.items())
+
+def _pack_items(items: list[Any], item_type: GGUFValueType) -> bytes:
+    if item_type == GGUFValueType.STRING:
+        return b"".join(map(pack_string, items))
+    return struct.pack(f"<{len(items)}{_STRUCT_CODES[item_type]}", *items)
 
 
 def read_values(cursor: Cursor, count: int) -> dict[str, Any]:

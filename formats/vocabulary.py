@@ -3,28 +3,45 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unity_ggml.formats.tensor import Floats
 
 _LANGUAGE_TOKEN = re.compile(r"__([a-z].+)__")
+_LANGUAGE_TAG = re.compile(r"<2([a-z]{2,3}([_-].*)?)>")
 _BLOBS = ("sentencepiece", "merges", "pipeline")
 
 
 class TokenType(IntEnum):
-    """llama.cpp's numbers."""
+    """llama.cpp's and SentencePiece's numbers."""
 
     NORMAL = 1
+    UNKNOWN = 2
     CONTROL = 3
     ADDED = 4
     """Found in text before that is split into words."""
     PADDING = 5
+    BYTE = 6
+
+
+class TaskPrefix(NamedTuple):
+    """What goes before a text, to have T5 translate it."""
+
+    source: str
+    """Empty if it serves any language."""
+    target: str
+    text: str
+
+
+def pack_task_prefixes(prefixes: Iterable[TaskPrefix]) -> str:
+    return "\n".join("\t".join(prefix) for prefix in prefixes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +73,19 @@ class Vocabulary:
     """For a tokenizer of `tokenizers`, its normalizers and added tokens, as `pack_steps` gives."""
     origin: Path | None = None
     """The file that it was read from, if that is a source's tokenizer. It is not stored."""
+    decoder_start: str = ""
+    """For a model that takes prompts, the piece that starts a target in place of the EOS."""
+    task_prefixes: str = ""
+    """As `pack_task_prefixes` gives them. MADLAD's tags, such as `<2de>`, need no listing."""
+    trimming: str = ""
+    """If it is a part of a larger vocabulary, the JSON of how that part was chosen."""
+    trimmed_to: str = ""
+    """The languages that trimming was to keep, with spaces between them. Empty for all."""
+
+    @property
+    def takes_prompts(self) -> bool:
+        """Whether the model is told its task in the source's own text, as T5 is."""
+        return bool(self.decoder_start)
 
     @property
     def is_for_language_model(self) -> bool:
@@ -87,6 +117,35 @@ class Vocabulary:
         return np.arange(0, -size, -1).astype(np.float32)
 
     @property
+    def listed_tasks(self) -> list[TaskPrefix]:
+        lines = (line.split("\t") for line in self.task_prefixes.split("\n"))
+        return [TaskPrefix(*line) for line in lines if len(line) == len(TaskPrefix._fields)]
+
+    @cached_property
+    def language_tokens(self) -> dict[str, int]:
+        """The id of each language that has a token or a tag."""
+        pattern = _LANGUAGE_TAG if self.takes_prompts else _LANGUAGE_TOKEN
+        matches = enumerate(map(pattern.fullmatch, self.pieces))
+        return {found[1]: index for index, found in matches if found}
+
+    @property
+    def tasks(self) -> list[TaskPrefix]:
+        if not self.takes_prompts:
+            return []
+        tags = (TaskPrefix("", code, self.pieces[i]) for code, i in self.language_tokens.items())
+        return [*self.listed_tasks, *tags]
+
+    @property
     def languages(self) -> list[str]:
-        tokens = (_LANGUAGE_TOKEN.fullmatch(piece) for piece in self.pieces)
-        return [token[1] for token in tokens if token]
+        listed = (code for task in self.listed_tasks for code in (task.source, task.target) if code)
+        return list(dict.fromkeys([*listed, *self.language_tokens]))
+
+    @property
+    def target_languages(self) -> list[str]:
+        listed = (task.target for task in self.listed_tasks)
+        return list(dict.fromkeys([*listed, *self.language_tokens]))
+
+    @property
+    def has_target_language_token(self) -> bool:
+        """Whether each target has its language's token after the one that starts it."""
+        return not self.takes_prompts and bool(self.language_tokens)

@@ -66,6 +66,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "result_get": (POINTER(c.Translation), c_void_p, c_size_t),
     "result_free": (None, c_void_p),
     "model_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
+    "model_takes_prompts": (_STATUS, c_void_p, POINTER(ctypes.c_bool)),
+    "find_language": (_STATUS, c_char_p, POINTER(c_char_p), c_size_t, *[POINTER(c_char_p)] * 2),
     "result_speech": (POINTER(c.Speech), c_void_p, c_size_t),
     "model_spoken_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
     "vocode": (

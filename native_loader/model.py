@@ -104,6 +104,13 @@ class NativeModel:
         return self._codes(library().unity_model_language)
 
     @cached_property
+    def takes_prompts(self) -> bool:
+        """Whether, as for T5, a text is its prompt when no target language is given."""
+        found = ctypes.c_bool()
+        library().unity_model_takes_prompts(self._model, found)
+        return found.value
+
+    @cached_property
     def spoken_languages(self) -> list[str]:
         """Those that `speak=True` works in."""
         return self._codes(library().unity_model_spoken_language)

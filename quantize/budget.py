@@ -157,11 +157,15 @@ class Budget:
             # What little data shows to be harmless may not be, so nothing is taken to be free.
             floor = _FLOOR * typical * tensor.size
             sensitivity = Sensitivity(plain + floor, calibrated + floor)
+            # Calibration does nothing for the embeddings that are tied to an output projection.
+            aliases = (alias for alias, owner in self._model.ties.items() if owner == name)
+            as_embedding = sum(measured[alias].plain for alias in aliases if alias in measured)
             found = {}
             for each in self._choices[name]:
                 if rounder and each.is_quantized:
                     errors = rounder.encode(rows, each)[1] - rows
                     found[each] = sensitivity.calibrated * rounder.effective_squares(errors)
+                    found[each] += as_embedding * float(np.square(errors).sum())
                 else:
                     found[each] = sensitivity.plain * encode_rows(rows, each.value).error_squares
             return {each: cost / len(rows) for each, cost in found.items()}

@@ -14,6 +14,8 @@ from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
 
 log = logging.getLogger(__name__)
 
+OUTPUT = "final_proj.weight"
+
 # The next to try, which is no less precise. After these comes f16.
 _FALLBACKS = {
     TensorType.Q2_K: TensorType.IQ4_NL,
@@ -68,9 +70,9 @@ def role_of(model: Model, name: str) -> Role:
 
 
 def calibratable(model: Model) -> list[str]:
-    """Tables of tokens are left out, so that the tokens that calibration saw get no favours."""
+    """An embedding has no inputs to weigh its columns by. The text's output projection has."""
     roles = set(QUANTIZABLE) - {Role.EMBEDDING}
-    return [name for name in model.specs if role_of(model, name) in roles]
+    return [name for name in model.specs if role_of(model, name) in roles or name == OUTPUT]
 
 
 def objection(model: Model, name: str, tensor_type: TensorType, container: Container) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from unity_ggml.formats import Model, Tensor, TensorType, UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.formats.trimming import is_table
 from unity_ggml.quantize.bounds import bounds_of
 
 CALIBRATION_VERSION = 1
@@ -32,6 +34,13 @@ class Moments(NamedTuple):
 def _fingerprint(tensor: Tensor) -> Floats:
     rows = np.linspace(0, tensor.num_rows - 1, 4).astype(int)
     return np.concatenate([tensor.floats(row, row + 1)[0, :256] for row in rows])
+
+
+def _trimmed_tokens(model: Model) -> int | None:
+    """A checksum of the tokens that trimming left, or None for a whole vocabulary."""
+    if not model.vocabulary or not model.vocabulary.trimming:
+        return None
+    return zlib.crc32("\0".join(model.vocabulary.pieces).encode())
 
 
 def _upper_triangle(size: int) -> np.ndarray:
@@ -63,6 +72,8 @@ class CalibrationWriter:
             "matrices": self._matrices,
             "examples": examples,
         }
+        if trimmed := _trimmed_tokens(self._model):
+            index["trimmed_tokens"] = trimmed
         self._archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index))
 
     def _write(self, name: str, values: np.ndarray) -> None:
@@ -83,6 +94,9 @@ class Calibration:
                     " upgrade unity-ggml"
                 )
             self.examples: Sequence[Mapping[str, Any]] = index["examples"]
+            self._has_other_tokens = index.get("trimmed_tokens") != _trimmed_tokens(model)
+            if self._has_other_tokens:
+                self.examples = []  # Their ids mean other tokens here. The moments still hold.
             self._matrices = {n: each for n, each in index["matrices"].items() if n in model.specs}
             differing = [name for name in self._matrices if not self._matches(name)]
             if differing or not self._matrices:
@@ -150,6 +164,8 @@ class Calibration:
             self._archive.getinfo(f"{self.inputs_of(name)}/squares").file_size
             == 4 * tensor.row_size
         )
+        if self._has_other_tokens and is_table(name):
+            return same_size
         return (
             same_size
             and found.shape == expected.shape

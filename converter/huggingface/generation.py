@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unity_ggml.converter.huggingface.repository import GENERATION_CONFIG, Repository
+from unity_ggml.converter.huggingface.tasks import shared_search_settings
 from unity_ggml.formats import UnityError, Value, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -85,10 +86,14 @@ class GenerationConfig:
             settings = repository.settings(GENERATION_CONFIG)
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
+        self._config = config
         self._given = {key: value for key, value in settings.items() if value is not None}
         # The spelling of transformers 3, which it still follows.
         if self._given.pop("force_bos_token_to_be_generated", False):
             self._given.setdefault("forced_bos_token_id", config.get("bos_token_id") or 0)
+        self._check_numbers()
+
+    def _check_numbers(self) -> None:
         for key, (least, most) in _RANGES.items():
             if key in self._given:
                 self._check_number(key, least, most)
@@ -118,13 +123,15 @@ class GenerationConfig:
 
         A config that only limits the length describes no search, and so keeps the runtime's.
         """
-        # Each target starts with the EOS, and then with any language or start token.
-        prefix_length = 1 + bool(vocabulary.languages or vocabulary.target_start)
+        # Each target has the decoder's start, and then any language or start token.
+        prefix_length = 1 + bool(vocabulary.has_target_language_token or vocabulary.target_start)
         given_length = 2 if language_is_given else 1
         eos = vocabulary.pieces.index("</s>")
         honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {"forced_eos_token_id"}
-        for key in "eos_token_id", "decoder_start_token_id", "forced_eos_token_id":
-            if self.get(key) in (eos, [eos]):
+        start = vocabulary.pieces.index(vocabulary.decoder_start or "</s>")
+        tokens = {"eos_token_id": eos, "forced_eos_token_id": eos, "decoder_start_token_id": start}
+        for key, token in tokens.items():
+            if self.get(key) in (token, [token]):
                 honoured.add(key)
 
         options: dict[str, Value] = {}
@@ -139,7 +146,9 @@ class GenerationConfig:
             options["min_length"] = max(1, shortest - prefix_length)
             if language_is_given:
                 options["language_is_given"] = True
-        if vocabulary.languages and "forced_bos_token_id" in self._given:
+        if vocabulary.takes_prompts:
+            honoured.remove("forced_bos_token_id")
+        elif vocabulary.languages and "forced_bos_token_id" in self._given:
             index = self.get("forced_bos_token_id")
             code = "".join(vocabulary.pieces[index : index + 1]).strip("_")
             if code in vocabulary.languages and not language_is_given:
@@ -148,6 +157,12 @@ class GenerationConfig:
                 honoured.remove("forced_bos_token_id")
         self._report_all_but(honoured)
         return options
+
+    def for_translation_tasks(self, vocabulary: Vocabulary) -> dict[str, Value]:
+        """With the search that the config's translating tasks share, where nothing else is set."""
+        self._given = shared_search_settings(self._config) | self._given
+        self._check_numbers()
+        return self.for_translation(vocabulary)
 
     def _search_options(self) -> dict[str, Value]:
         early_stopping = self.get("early_stopping")

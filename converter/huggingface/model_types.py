@@ -14,12 +14,15 @@ from unity_ggml.converter.huggingface.byte_pairs import read_byte_pairs, read_la
 from unity_ggml.converter.huggingface.generation import GenerationConfig
 from unity_ggml.converter.huggingface.mpt import mpt_config
 from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.converter.huggingface.t5 import RULES as _T5_RULES
+from unity_ggml.converter.huggingface.t5 import t5_config
+from unity_ggml.converter.huggingface.t5_tokenizer import read_t5_tokenizer
 from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
 from unity_ggml.converter.supported import LONE_VOCODER, not_supported
 from unity_ggml.converter.wrappers import unwrap_keys
 from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
-from unity_ggml.formats.architectures import bart, mpt, nllb, unity, w2v_bert
+from unity_ggml.formats.architectures import bart, mpt, nllb, t5, unity, w2v_bert
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.layer import Config
 
@@ -197,6 +200,16 @@ _MPT = ModelType(
     input_table="wte.weight",
     read_defaults=lambda generation, vocabulary: generation.for_language_model(),
 )
+_T5 = ModelType(
+    t5_config,
+    t5.declare,
+    _T5_RULES,
+    read_t5_tokenizer,
+    _TEXT_TABLES,
+    top_names=_TEXT_TOP_NAMES,
+    input_table="shared.weight",
+    read_defaults=GenerationConfig.for_translation_tasks,
+)
 MODEL_TYPES = {
     "seamless_m4t": _SEAMLESS,
     "seamless_m4t_v2": _SEAMLESS,
@@ -232,6 +245,8 @@ MODEL_TYPES = {
         top_names=_TEXT_TOP_NAMES,
         input_table="shared.weight",
     ),
+    "t5": _T5,
+    "mt5": _T5,
     "mpt": _MPT,
     "mosaic_gpt": _MPT,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import logging
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from unity_ggml.formats import UnityError
@@ -32,6 +33,17 @@ class UnsupportedError(UnityError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} is not supported, and without it the token ids would differ")
+
+
+@contextmanager
+def reading(repository: str, file: object) -> Iterator[None]:
+    """Says where a tokenizer is, in whatever reading it raises."""
+    try:
+        yield
+    except UnityError as error:
+        raise UnityError(f"{file}: {error}") from None
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
+        raise UnityError(f"{repository}: its tokenizer cannot be read ({error!r})") from None
 
 
 def flattened(component: Document | None) -> Iterator[Document]:

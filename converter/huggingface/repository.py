@@ -26,7 +26,13 @@ WEIGHTS = (
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 TOKENIZER = "tokenizer.json"
 # A repository that has none of these has no tokenizer.
-_TOKENIZER_FILES = (TOKENIZER, "sentencepiece.bpe.model", "tokenizer.model", "vocab.json")
+_TOKENIZER_FILES = (
+    TOKENIZER,
+    "sentencepiece.bpe.model",
+    "tokenizer.model",
+    "spiece.model",
+    "vocab.json",
+)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _OWN_FILE = re.compile(
     r"((adapter_|pytorch_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|(adapter_)?config\.json)"

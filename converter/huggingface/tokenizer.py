@@ -9,26 +9,24 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import sentencepiece
 
-from unity_ggml.converter.huggingface import added_tokens, pipeline
+from unity_ggml.converter.huggingface import added_tokens, m2m_tokenizer, pipeline
 from unity_ggml.converter.huggingface.added_tokens import Token
 from unity_ggml.converter.huggingface.pipeline import WORD_MARKER, Document, UnsupportedError
 from unity_ggml.converter.huggingface.repository import Repository
-from unity_ggml.converter.supported import not_supported
 from unity_ggml.converter.vocabulary import read_sentencepiece
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.pipeline import pack_steps
+from unity_ggml.formats.sentencepiece_model import ModelProto as ModelProto
+from unity_ggml.formats.sentencepiece_model import parse_model
 
 Added = dict[int, tuple[str, bool]]  # A released name.
-ModelProto = Any
-"""SentencePiece's. Its module is imported on first use, as that takes a while."""
 
 _COMBINED, _SENTENCEPIECE = "tokenizer.json", ("sentencepiece.bpe.model", "tokenizer.model")
 _LANGUAGE = re.compile(r"__[a-z]{2,3}(_\w+)?__|[a-z]{2,3}_[A-Z]\w+")
@@ -39,14 +37,14 @@ _NUM_CONTROL_TOKENS = 4
 
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
     settings = repository.settings("tokenizer_config.json")
-    if "M2M100" in str(settings.get("tokenizer_class")):
-        raise UnityError(f"{repository.where}: {not_supported('M2M-100')}")
+    if m2m_tokenizer.is_in(repository):
+        return m2m_tokenizer.read_tokenizer(repository, info)
     combined = repository.find(_COMBINED)
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
     origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
     document = repository.settings(_COMBINED)
-    saved = _proto().FromString(read_sentencepiece(separate)[0]) if separate else None
-    try:
+    saved = parse_model(read_sentencepiece(separate)[0]) if separate else None
+    with pipeline.reading(repository.where, origin):
         if document:
             added_tokens.warn_of_unlisted(repository, document)
         if saved:
@@ -54,20 +52,12 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
         vocabulary = _read(
             document or _as_transformers_would(repository, saved, info), saved, info, origin
         )
-    except UnityError as error:
-        raise UnityError(f"{origin}: {error}") from None
-    except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
-        raise UnityError(f"{repository.where}: its tokenizer cannot be read ({error!r})") from None
     languages = vocabulary.languages
     preferred = (str(settings.get("src_lang")).strip("_"), "eng", "eng_Latn", *languages)
     return vocabulary.updated({
         "default_language": next((code for code in preferred if code in languages), ""),
         "source_language_last": bool(settings.get("legacy_behaviour")),
     })  # fmt: skip
-
-
-def _proto() -> ModelProto:
-    return import_module("sentencepiece.sentencepiece_model_pb2").ModelProto
 
 
 def _read(
@@ -208,9 +198,9 @@ def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
     tables = [
         step.data for step in pipeline.normalizer_steps(document) if step.name == "precompiled"
     ]
-    model = _proto()()
+    model = parse_model()
     model.normalizer_spec.precompiled_charsmap = (
-        tables[0] if tables else _proto().FromString(default).normalizer_spec.precompiled_charsmap
+        tables[0] if tables else parse_model(default).normalizer_spec.precompiled_charsmap
     )
     if isinstance(document["model"]["vocab"], dict):
         model.trainer_spec.model_type = model.trainer_spec.BPE

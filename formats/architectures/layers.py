@@ -34,6 +34,7 @@ def dropout(p: float) -> Layer | None:
 def activation_kind(name: str) -> str:
     """Returns the kind of layer for an activation, given transformers' name for it."""
     kinds = {"swish": "SiLU", "silu": "SiLU", "relu": "ReLU", "gelu": "GELU"}
+    kinds |= {"gelu_new": "TanhGELU", "gelu_pytorch_tanh": "TanhGELU"}
     if name not in kinds:
         raise UnityError(f"the activation {name!r} is not one of {', '.join(kinds)}")
     return kinds[name]

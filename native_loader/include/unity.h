@@ -332,6 +332,16 @@ UNITY_API void unity_result_free(unity_result* result);
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
                                             const char** code);
 
+/* Whether the model, as T5 does, takes a text as its prompt when no target language is given. */
+UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts);
+
+/* Finds the one of `codes` that `name` means, as `tgt_lang` is found among a model's languages.
+ * With no codes, it looks among NLLB's. `full_code` is NLLB's, such as "deu_Latn", or empty if
+ * there is none. Both outputs last until this thread calls this again. */
+UNITY_API unity_status unity_find_language(const char* name, const char* const* codes,
+                                           size_t num_codes, const char** code,
+                                           const char** full_code);
+
 /* The encoder's input for `text`, special tokens included, and the text of the decoder's tokens.
  * `language` may be NULL. The outputs belong to the context, and last until it is next used. */
 UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,

@@ -3,6 +3,7 @@
 import gguf
 import numpy as np
 import pytest
+import torch
 
 import unity_ggml
 from tests.arm.emulated import EmulatedModel
@@ -10,6 +11,7 @@ from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
 from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
+from tests.helpers.t5_models import save_madlad
 from tests.helpers.translation_goldens import check_beams, translate
 from tests.support import ALL_QUANTIZED, SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
 
@@ -66,6 +68,16 @@ def test_a_vocoder(cpu):
     theirs = save_speaking_model(V1, "source")
     with EmulatedModel(unity_ggml.convert_model("source", "x.gguf", parts="vocoder"), cpu) as model:
         check_generator(model.forward, theirs)
+
+
+@pytest.mark.parametrize("cpu", KERNELS)
+def test_t5(cpu):
+    theirs, _ = save_madlad("t5")
+    ids = np.arange(40, dtype=np.int32)[None]
+    expected = theirs.encoder(torch.tensor(ids)).last_hidden_state.detach().numpy()
+    with EmulatedModel(unity_ggml.convert_model("t5"), cpu) as model:
+        found = model.forward("text_encoder", model.forward("text_encoder_frontend", ids))
+    assert_close(found, expected, 1e-5)
 
 
 @pytest.mark.parametrize("cpu", FAST_CPUS)

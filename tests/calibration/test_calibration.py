@@ -96,25 +96,26 @@ def test_feedback_halves_the_error_in_every_type(type):
     assert calibrated < plain / 2
 
 
+def test_the_output_projection_gains_on_tokens_that_calibration_never_saw(tiny_file):
+    base, only_the_table = tiny_file("f32", "gguf"), {"tensor_types": "final_proj=q4_0"}
+    german = unity_ggml.calibrate_model(base, "statistics", texts=TEXTS, tgt_langs="deu")
+    files = [
+        unity_ggml.quantize_model(base, "f32", f"{i}.gguf", calibration=each, **only_the_table)
+        for i, each in enumerate([german, None])
+    ]
+    found = unity_ggml.compare_models(base, files, texts=TEXTS, tgt_lang="spa", beam_size=1)
+    ours, theirs = (each.figures["kl"].value for each in found.files)
+    assert ours < theirs
+
+
 @pytest.mark.parametrize("suffix", ["ggml", "gguf"])
 def test_a_calibrated_file_is_better_and_verifies(suffix, calibration, tiny_file):
     base, plain, out = tiny_file("f32", suffix), tiny_file("q4_0", suffix), Path(f"x.{suffix}")
     output = cli("quantize", "q4_0", base, "--calibration", calibration, "-o", out).stdout
     assert "never reached them: t2u_model." in output
-    exact_table = {"tensor_types": ["final_proj=f16"]}  # Its rounding is not calibrated.
-    ours, theirs = kls(
-        base,
-        *(
-            unity_ggml.quantize_model(
-                base, "q4_0", f"{i}.{suffix}", calibration=each, **exact_table
-            )
-            for i, each in enumerate([calibration, None])
-        ),
-    )
+    ours, theirs = kls(base, out, plain)
     assert ours < theirs / 2
     assert unity_ggml.verify_model(out, TINY).ok
-    tables = [read_file(path).model.tensor("final_proj.weight").numpy() for path in (out, plain)]
-    np.testing.assert_array_equal(*tables)
     again = unity_ggml.quantize_model(
         base, "q4_0", f"y.{suffix}", calibration=calibration, threads=5
     )

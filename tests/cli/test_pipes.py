@@ -17,7 +17,8 @@ import pytest
 import unity_ggml
 from tests.helpers.mpt_models import save_mpt
 from tests.support import GOLDENS, TINY, cli, installed, refusal
-from unity_ggml.cli import lines, main
+from unity_ggml import text_files
+from unity_ggml.cli import main
 
 BIRDS, OISEAUX = "Three blue birds sing.", "Trois oiseaux bleus chantent."
 HANG_SECONDS = 60
@@ -143,7 +144,7 @@ def test_each_line_is_answered_at_once_and_a_signal_ends_the_wait(number, transl
 @pytest.mark.parametrize("is_pipe", [False, True])
 def test_input_that_is_ready_comes_in_full_batches(is_pipe, monkeypatch):
     # Reads of 7 bytes end inside characters, and between CR and LF.
-    monkeypatch.setattr(lines, "_READ_BYTES", 7)
+    monkeypatch.setattr(text_files, "_READ_BYTES", 7)
     texts = [f"é語 {number}" for number in range(600)]
     data = "\r\n".join(texts).encode("utf-8-sig")
     Path("text").write_bytes(data)
@@ -152,7 +153,7 @@ def test_input_that_is_ready_comes_in_full_batches(is_pipe, monkeypatch):
     os.close(writer)
     with os.fdopen(reader) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
-        batches = list(lines.read_batches("-" if is_pipe else "text", None))
+        batches = list(text_files.read_batches("-" if is_pipe else "text", None))
     assert batches == [texts[:256], texts[256:512], texts[512:]]
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.helpers import speaking_models as speaking
+from tests.helpers import t5_models
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.mpt_models import logits_of, save_mpt
 from tests.helpers.transformers_models import TEXT
@@ -46,6 +47,14 @@ def test_speech_matches_transformers(class_name, load):
     model = load(convert_model("source", "x.gguf"))
     found = model.translate(TEXT, speak=True, **speaking.TEXT_OPTIONS)
     speaking.check_speech(found, speaking.speak(theirs, speaking.text_inputs(model, TEXT)))
+
+
+def test_t5_matches_transformers(load):
+    expected_model, tokenizer = t5_models.save_madlad("t5")
+    found = load(convert_model("t5")).translate(t5_models.TEXTS, **t5_models.as_transformers(3, 40))
+    assert [each.tokens for each in found] == [
+        t5_models.generate(expected_model, tokenizer, text, 3, 40) for text in t5_models.TEXTS
+    ]
 
 
 def test_mpt_matches_transformers(load):

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import unity_ggml
-from tests.helpers import bart_models, w2v_bert_models
+from tests.helpers import bart_models, t5_models, w2v_bert_models
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
@@ -50,6 +50,8 @@ def save_source(architecture):
             bart_models.save_random_model("source", 0.03, d_model=256, encoder_ffn_dim=256)
         case "w2v_bert":
             w2v_bert_models.save_random_model("source", hidden_size=256, num_attention_heads=4)
+        case "t5":
+            t5_models.save_madlad("source", d_model=256, d_kv=64, d_ff=256)
         case "mpt":
             save_mpt("source", d_model=256, n_heads=4)
         case _:
@@ -61,7 +63,7 @@ def save_source(architecture):
     "architecture",
     [
         *("unity_tiny", "unity_tiny_hf", "nllb_tiny", "bilingual_tiny", "mpt_tiny/hf"),
-        *("unity", "bart", "w2v_bert", "mpt", "speaking_v1", "speaking_v2"),
+        *("unity", "bart", "w2v_bert", "mpt", "t5", "speaking_v1", "speaking_v2"),
     ],
 )
 def test_verify_passes_with_every_layer_on_the_device(architecture, device, caplog):

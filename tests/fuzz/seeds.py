@@ -11,7 +11,7 @@ from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.helpers.speaking_models import V1, V2, save_speaking_model
-from tests.support import parse_ggml
+from tests.support import GOLDENS, parse_ggml
 
 
 def write_seeds(loader, folder, scratch):
@@ -38,6 +38,8 @@ def write_seeds(loader, folder, scratch):
         sizes = {"d_model": 8, "decoder_layers": 1, "encoder_layers": 1, "encoder_ffn_dim": 8}
         save_random_model(scratch / "bart", **sizes)
         convert(scratch / "bart", "bart", type="f16")
+        for name in "t5", "madlad":
+            convert(GOLDENS / "llama_cpp_t5" / f"{name}.gguf", name, type="f16")
         sizes = {"hidden_size": 8, "upsample_initial_channel": 8, "unit_embed_dim": 4}
         sizes |= {"t2u_max_position_embeddings": 60, "t2u_variance_predictor_embed_dim": 8}
         for name in V1, V2:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import unity_ggml
+from tests.helpers import t5_models
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary
@@ -88,6 +89,15 @@ def test_a_vocoder(variant):
     for type in "f16", "q8_0":
         unity_ggml.quantize_model(path, "f16", f"{type}.gguf", tensor_types=[f"hifi_gan={type}"])
         assert unity_ggml.verify_model(f"{type}.gguf", "source").ok
+
+
+def test_t5(variant):
+    theirs, tokenizer = t5_models.save_madlad("t5")
+    model = unity_ggml.load(unity_ggml.convert_model("t5", verify=True))
+    found = model.translate(t5_models.TEXTS, **t5_models.as_transformers(3, 40))
+    assert [each.tokens for each in found] == [
+        t5_models.generate(theirs, tokenizer, text, 3, 40) for text in t5_models.TEXTS
+    ]
 
 
 def test_q8_0_has_ggmls_bytes(variant):

@@ -1,7 +1,10 @@
 """Speaking from Python, the command line and the console."""
 
+import contextlib
 import json
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -207,3 +210,46 @@ def test_the_console(model, path):
     assert [each.name for each in Path("out").iterdir()] == ["0002.wav"]
     check_wav("out/0002.wav", model.translate_audio(CLIPS[0], **FRENCH).audio)
     assert "need --speak" in run(*console, "--speaker", 1, input="", status=2).stderr
+
+
+def test_the_console_refuses_before_any_line(path, tiny_file):
+    def refused(*options, model=path, status=1):
+        return run(installed("unity"), "-m", model, *options, input="", status=status).stderr
+
+    for name in "out.mp3", "-", "":
+        assert "name a .wav file or a folder" in refused("--speak", name, status=2)
+    assert "no speaker 99" in refused("--speak", "out.wav", "--speaker", 99)
+    assert "vocoder" in refused("--speak", "out.wav", "--text", model=tiny_file())
+    shutil.copy(path, "model.wav")
+    assert "would be lost" in refused("--speak", "model.wav", model="model.wav")
+    Path("clips").mkdir()
+    shutil.copy(CLIPS[0], "clips/0002.wav")
+    assert "would be lost" in refused("--speak", "clips")
+    assert sorted(map(str, Path().rglob("*"))) == ["clips", "clips/0002.wav", "model.wav"]
+
+
+def test_ctrl_c_in_the_console_keeps_what_was_spoken(model, path):
+    command = [installed("unity"), "-m", path, "--text", "--speak", "out.WAV"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, text=True, **pipes) as console:
+        print(f"{SENTENCES[0]} fra", file=console.stdin, flush=True)
+        assert console.stdout.readline().startswith("Translation: ")
+        while console.poll() is None:  # One may come just before it waits for a line.
+            console.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                console.wait(1)
+    assert [each.name for each in Path().iterdir()] == ["out.WAV"]
+    check_wav("out.WAV", model.translate(SENTENCES[0], **FRENCH).audio)
+
+
+def test_a_folder_of_an_earlier_run_is_mentioned(path):
+    arguments = "translate", path, "Hello.", "--from=eng", "--to=fra", "--speak=out"
+    assert "earlier run" not in cli(*arguments).stderr
+    assert "earlier run" in cli(*arguments).stderr
+
+
+def test_a_release_says_which_files_speak(path):
+    cli("release", path, "-o", "out", "--types=f16", "--name=m")
+    card = Path("out/README.md").read_text()
+    assert "which speaks eng, fra" in card
+    assert "translate m.f16.gguf --audio speech.wav --to fra --speak out.wav" in card

@@ -1,5 +1,7 @@
 """Units and sound against transformers', on small seeded models."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -22,6 +24,9 @@ from tests.helpers.speaking_models import (
 )
 from tests.helpers.transformers_models import CLIPS, TEXT, save
 from tests.support import TINY
+from unity_ggml.formats import GGUF, read_file
+from unity_ggml.formats.trimming import keep_tokens
+from unity_ggml.trimming.pieces import Pieces
 
 # A pause after a comma, a digit, a character that only v2 lacks, and one that the text model lacks.
 SPOKEN_TEXT = "Two red cats, 3 dogs. Seven 🐈 birds!"
@@ -102,6 +107,13 @@ def test_v2_spells_as_the_generation_config_does(v2):
     found = say(unity_ggml.load(unity_ggml.convert_model("source", "x.gguf")), SPOKEN_TEXT)
     check_speech(found, speak(model, text_inputs(v2.ours, TEXT), **forcing(tokens)))
     assert found.units != say(v2.ours, SPOKEN_TEXT).units
+
+    whole = read_file(Path("x.gguf")).model
+    source = v2.ours.tokenize(TEXT)
+    needed = {*range(4), *tokens, *source, *whole.vocabulary.language_tokens.values()}
+    kept = sorted({part for token in needed for part in Pieces(whole.vocabulary).with_parts(token)})
+    GGUF.write(keep_tokens(whole, kept, "{}", ""), Path("trimmed.gguf"))
+    assert say(unity_ggml.load("trimmed.gguf"), SPOKEN_TEXT).units == found.units
 
 
 # The longest is cut into chunks, both for its durations and for its sound.

@@ -104,11 +104,3 @@ unity_status unity_detokenize(unity_context* context, const int32_t* tokens, siz
         *required(text, "text") = context->output_text.c_str();
     });
 }
-
-unity_status unity_model_language(const unity_model* model, size_t index, const char** code) {
-    return guarded([&] {
-        const auto& languages = required(model, "model")->loaded->lexicon().languages.all();
-        *required(code, "code") =
-            index < languages.size() ? languages[index].code.c_str() : nullptr;
-    });
-}

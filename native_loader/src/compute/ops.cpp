@@ -5,8 +5,12 @@
 
 namespace unity {
 
-Tensor* Ops::project(const Matrix& weight, Tensor* x, Tensor* bias) {
+void Ops::note_input(const Matrix& weight, Tensor* x) {
     if (executor_.observer) graph.mark_input_of(weight.name, x);
+}
+
+Tensor* Ops::project(const Matrix& weight, Tensor* x, Tensor* bias) {
+    note_input(weight, x);
     return product(weight, x, bias);
 }
 

@@ -26,12 +26,22 @@ struct DistanceKeys {
     Tensor* distance_bias;
 };
 
+// A learned term in the score of each head, which depends on the distance from a query to a key.
+struct DistanceBias {
+    const Matrix* table = nullptr;  // Each row has a value for each head. Null for no bias.
+    // The row for each distance: from the last query to the first key, and so on up to that from
+    // the first query to the last key.
+    std::vector<int32_t> rows;
+};
+
 // What attention has besides its keys and values.
 struct Queries {
     Tensor* values;  // `[model_dim, time, batch]`.
     int64_t num_heads;
     Visibility visibility;  // The last query has the position of the last key.
+    float scale;            // Of the products with keys.
     std::optional<DistanceKeys> distances;
+    DistanceBias bias;
 };
 
 // Both are `[model_dim, time, batch]`.
@@ -85,6 +95,8 @@ class Ops {
 
     // The matrix times each position of `x`, plus `bias` if that is not null.
     Tensor* project(const Matrix& weight, Tensor* x, Tensor* bias);
+    // The same, for inputs of up to 128 times the largest f16.
+    virtual Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
     // A row for each index. `[1, time, batch]` gives `[row_size, time, batch]`.
     virtual Tensor* look_up(const Matrix& table, Tensor* indices) = 0;
     // The same for the rows of a tensor.
@@ -96,6 +108,7 @@ class Ops {
     virtual Tensor* scale(Tensor* x, float factor) = 0;
     // `bias` may be null.
     virtual Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) = 0;
+    virtual Tensor* rms_norm(Tensor* x, Tensor* weight, float eps) = 0;
     virtual Tensor* activate(Function function, Tensor* x) = 0;
     virtual Tensor* tanh(Tensor* x) = 0;
     // The first half of each position, times the sigmoid of the second (GLU).
@@ -153,6 +166,8 @@ class Ops {
 
   protected:
     virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
+    // Shows `x` to whoever observes the inputs of matrices.
+    void note_input(const Matrix& weight, Tensor* x);
 
     ggml_backend_buffer_type_t cache_memory() const { return executor_.memory(); }
 

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "file/mpt.h"
+#include "file/llama_cpp.h"
 
 namespace unity {
 namespace {
@@ -75,7 +75,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         }
     }
     size_t table_bytes = checksum_table_bytes(part.tensors.size());
-    if (is_mpt(file.metadata)) {
+    if (has_llama_cpp_layout(file.metadata)) {
         // llama.cpp refuses tensors that it does not know, so the table follows the last one. Its
         // quantizer copies our keys and drops the table, and this key then no longer holds.
         if (integer_key(own, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
@@ -123,7 +123,7 @@ void read_gguf(Cursor& cursor, ModelFile& file) {
     read_part(cursor, file, file);
     read_later_parts(file);
     file.is_aligned = true;
-    if (is_mpt(file.metadata)) interpret_mpt_gguf(file);
+    if (has_llama_cpp_layout(file.metadata)) interpret_llama_cpp_layout(file);
 }
 
 }  // namespace unity

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "file/block_formats.h"
+#include "file/llama_cpp.h"
 #include "file/mpt.h"
 
 namespace unity {
@@ -124,7 +125,7 @@ void read_keys(Cursor& cursor, size_t count, Keys& keys) {
 void check_version(const Config& metadata) {
     const auto* version = metadata.get<int64_t>("unity.format_version");
     if (!version) {
-        if (is_mpt(metadata)) return;
+        if (has_llama_cpp_layout(metadata)) return;
         const auto* architecture = metadata.get<std::string>("general.architecture");
         bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
                  "')");
@@ -173,11 +174,6 @@ void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
 
 size_t checksum_table_bytes(size_t num_tensors) {
     return GGML_PAD(4 * (1 + num_tensors), 32);
-}
-
-bool is_mpt(const Config& metadata) {
-    const auto* architecture = metadata.get<std::string>("general.architecture");
-    return architecture && *architecture == "mpt";
 }
 
 bool is_weight_type(int32_t type_id) {

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,8 +24,23 @@ struct StoredTensor {
     std::string_view data;
 };
 
-// llama.cpp's numbers. An added token is found in text before that is split into words.
-enum TokenType : char { normal_token = 1, control_token = 3, added_token = 4, unused_token = 5 };
+// llama.cpp's and SentencePiece's numbers. An added token is found in text before that is split
+// into words.
+enum TokenType : char {
+    normal_token = 1,
+    unknown_token = 2,
+    control_token = 3,
+    added_token = 4,
+    unused_token = 5,
+    byte_token = 6
+};
+
+// What a unigram model of SentencePiece has besides its pieces, their scores and their types.
+struct UnigramSettings {
+    std::string_view character_map;
+    bool adds_leading_space;
+    bool removes_extra_spaces;
+};
 
 struct StoredVocabulary {
     std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
@@ -33,6 +49,7 @@ struct StoredVocabulary {
     std::string_view merges;    // Of byte-level BPE, one pair to a line.
     std::string_view types;     // If not empty, a `TokenType` for each piece.
     std::string_view pipeline;  // What a tokenizer of `tokenizers` does before it looks words up.
+    std::optional<UnigramSettings> unigram = {};  // In place of `sentencepiece`.
 };
 
 // One file on disk. Only a split GGUF has several.
@@ -87,7 +104,6 @@ Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
 StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);
 size_t checksum_table_bytes(size_t num_tensors);
-bool is_mpt(const Config& metadata);
 
 // Reads every byte, and throws a message that names the tensors whose checksums are wrong.
 void check_checksums(const Part& part);

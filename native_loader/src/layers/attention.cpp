@@ -1,5 +1,7 @@
 #include "layers/attention.h"
 
+#include <cmath>
+
 namespace unity {
 namespace {
 
@@ -19,19 +21,31 @@ Visibility read_visibility(const Scope& scope) {
             scope.find("left_chunks") ? scope.integer("left_chunks") : INT32_MAX};
 }
 
+float read_scale(const Scope& scope, int64_t head_dim) {
+    if (scope.find("scale")) return scope.positive_real("scale");
+    return 1 / std::sqrt(static_cast<float>(head_dim));
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(const Scope& scope)
     : model_dim_(scope.size("model_dim")),
       num_heads_(scope.size("num_heads")),
       visibility_(read_visibility(scope)),
-      q_proj_(scope.child<Linear>("q_proj", model_dim_)),
-      k_proj_(scope.child<Linear>("k_proj", model_dim_)),
-      v_proj_(scope.child<Linear>("v_proj", model_dim_)),
-      positions_(scope.optional<RelativePositions>("sdpa", model_dim_)),
-      output_proj_(scope.child<Linear>("output_proj", model_dim_)) {
+      q_proj_(scope.child<Linear>("q_proj", model_dim_, any_dim)),
+      inner_dim_(q_proj_.output_dim),
+      scale_(read_scale(scope, inner_dim_ / num_heads_)),
+      k_proj_(scope.child<Linear>("k_proj", model_dim_, inner_dim_)),
+      v_proj_(scope.child<Linear>("v_proj", model_dim_, inner_dim_)),
+      positions_(scope.optional<RelativePositions>("sdpa", inner_dim_)),
+      position_bias_(scope.optional<RelativePositionBias>("position_bias", any_dim)),
+      output_proj_(scope.child<Linear>("output_proj", inner_dim_, model_dim_)) {
     input_dim = output_dim = model_dim_;
-    scope.require(model_dim_ % num_heads_ == 0, "num_heads must divide model_dim");
+    scope.require(inner_dim_ % num_heads_ == 0,
+                  inner_dim_ == model_dim_ ? "num_heads must divide model_dim"
+                                           : "num_heads must divide the output_dim of q_proj");
+    scope.require(!position_bias_ || position_bias_->num_heads == num_heads_,
+                  "position_bias must have the same num_heads");
     scope.require(!positions_ || positions_->num_heads == num_heads_,
                   "sdpa must have the same num_heads");
 }
@@ -40,7 +54,8 @@ Queries MultiheadAttention::queries(Ops& ops, const Seqs& x, int64_t num_keys, b
     check_size(x.time(), num_keys, num_heads_ * x.batch());
     // Which keys come before a query means nothing if they are of a sequence of another length.
     const Visibility visibility = is_self || num_keys == x.time() ? visibility_ : Visibility();
-    Queries result{q_proj_.forward(ops, x.values), num_heads_, visibility, std::nullopt};
+    Queries result{q_proj_.forward(ops, x.values), num_heads_, visibility, scale_, {}, {}};
+    if (position_bias_) result.bias = position_bias_->bias(x.time(), num_keys);
     if (positions_) {
         if (num_keys != x.time()) bad_input("relative positions need as many keys as queries");
         result.distances = positions_->distance_keys(ops, x.time());

@@ -28,9 +28,12 @@ class MultiheadAttention : public Attention {
     int64_t num_heads_;
     Visibility visibility_;
     const Linear& q_proj_;
+    int64_t inner_dim_;  // Of all heads together.
+    float scale_;
     const Linear& k_proj_;
     const Linear& v_proj_;
     const RelativePositions* positions_;
+    const RelativePositionBias* position_bias_;
     const Linear& output_proj_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace unity {
 
-Linear::Linear(const Scope& scope) {
+Linear::Linear(const Scope& scope) : has_large_inputs_(scope.flag("large_inputs", false)) {
     input_dim = scope.size("input_dim");
     output_dim = scope.size("output_dim");
     weight = scope.matrix("weight", {output_dim, input_dim});
@@ -12,7 +12,7 @@ Linear::Linear(const Scope& scope) {
 }
 
 Tensor* Linear::forward(Ops& ops, Tensor* x) const {
-    return ops.project(*weight, x, bias);
+    return has_large_inputs_ ? ops.project_large(*weight, x, bias) : ops.project(*weight, x, bias);
 }
 
 LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
@@ -23,6 +23,18 @@ LayerNorm::LayerNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
 
 Tensor* LayerNorm::forward(Ops& ops, Tensor* x) const {
     return ops.layer_norm(x, weight_, bias_, eps_);
+}
+
+RmsNorm::RmsNorm(const Scope& scope) : eps_(scope.positive_real("eps")) {
+    input_dim = output_dim = scope.size("normalized_shape");
+    const float scale = scope.positive_real("scale");
+    std::vector<float> weight = scope.values("weight", {input_dim});
+    for (float& value : weight) value *= scale;
+    weight_ = scope.weights().constant(weight);
+}
+
+Tensor* RmsNorm::forward(Ops& ops, Tensor* x) const {
+    return ops.rms_norm(x, weight_, eps_);
 }
 
 BatchNorm::BatchNorm(const Scope& scope) {
@@ -63,6 +75,20 @@ FeedForward::FeedForward(const Scope& scope, const char* inner, const char* acti
 
 Tensor* FeedForward::forward(Ops& ops, Tensor* x) const {
     return output_proj_.forward(ops, activation_.forward(ops, inner_proj_.forward(ops, x)));
+}
+
+GatedFeedForward::GatedFeedForward(const Scope& scope)
+    : gate_proj_(scope.child<Linear>("gate_proj", scope.size("model_dim"), any_dim)),
+      activation_(scope.child<Activation>("gate_activation", any_dim)),
+      inner_proj_(scope.child<Linear>("inner_proj", gate_proj_.input_dim, gate_proj_.output_dim)),
+      output_proj_(
+          scope.child<Linear>("output_proj", gate_proj_.output_dim, gate_proj_.input_dim)) {
+    input_dim = output_dim = gate_proj_.input_dim;
+}
+
+Tensor* GatedFeedForward::forward(Ops& ops, Tensor* x) const {
+    Tensor* gates = activation_.forward(ops, gate_proj_.forward(ops, x));
+    return output_proj_.forward(ops, ops.multiply(gates, inner_proj_.forward(ops, x)));
 }
 
 }  // namespace unity

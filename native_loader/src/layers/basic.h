@@ -12,9 +12,14 @@ class Linear : public Pointwise {
 
     const Matrix* weight;
     Tensor* bias;  // Or null.
+
+  private:
+    bool has_large_inputs_;
 };
 
-class LayerNorm : public Pointwise {
+class Norm : public Pointwise {};
+
+class LayerNorm : public Norm {
   public:
     explicit LayerNorm(const Scope& scope);
     Tensor* forward(Ops& ops, Tensor* x) const override;
@@ -23,6 +28,16 @@ class LayerNorm : public Pointwise {
     float eps_;
     Tensor* weight_;
     Tensor* bias_;
+};
+
+class RmsNorm : public Norm {
+  public:
+    explicit RmsNorm(const Scope& scope);
+    Tensor* forward(Ops& ops, Tensor* x) const override;
+
+  private:
+    float eps_;
+    Tensor* weight_;  // With the layer's `scale` folded in.
 };
 
 // The running statistics are folded into a scale and a shift at load.
@@ -45,7 +60,9 @@ class Activation : public Pointwise {
     Function function_;
 };
 
-class FeedForward : public Pointwise {
+class FeedForwardNetwork : public Pointwise {};
+
+class FeedForward : public FeedForwardNetwork {
   public:
     explicit FeedForward(const Scope& scope);
     FeedForward(const Scope& scope, const char* inner, const char* activation, const char* output);
@@ -54,6 +71,19 @@ class FeedForward : public Pointwise {
   private:
     const Linear& inner_proj_;
     const Activation& activation_;
+    const Linear& output_proj_;
+};
+
+// The activation of one projection, times a second.
+class GatedFeedForward : public FeedForwardNetwork {
+  public:
+    explicit GatedFeedForward(const Scope& scope);
+    Tensor* forward(Ops& ops, Tensor* x) const override;
+
+  private:
+    const Linear& gate_proj_;
+    const Activation& activation_;
+    const Linear& inner_proj_;
     const Linear& output_proj_;
 };
 

@@ -1,5 +1,8 @@
 #include "layers/relative_positions.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace unity {
 
 RelativePositions::RelativePositions(const Scope& scope) : num_heads(scope.size("num_heads")) {
@@ -57,6 +60,37 @@ DistanceKeys ShawPositions::distance_keys(Ops& ops, int64_t) const {
     Tensor* keys =
         ops.look_up(*rel_k_embed_.weight, ops.graph.range(0, rel_k_embed_.num_embeddings));
     return {keys, max_left_, nullptr, nullptr};
+}
+
+RelativePositionBias::RelativePositionBias(const Scope& scope)
+    : num_heads(scope.size("num_heads")),
+      is_bidirectional_(scope.flag("bidirectional")),
+      max_distance_(scope.size("max_distance")),
+      buckets_per_side_(scope.size("num_buckets") / (is_bidirectional_ ? 2 : 1)),
+      table_(scope.matrix("weight", {scope.size("num_buckets"), num_heads})) {
+    scope.require(buckets_per_side_ >= 2 && max_distance_ > buckets_per_side_ / 2,
+                  "num_buckets does not fit max_distance");
+}
+
+// `distance` is positive for a key after its query.
+int32_t RelativePositionBias::bucket_of(int64_t distance) const {
+    if (distance > 0 && !is_bidirectional_) return 0;
+    const int64_t first = distance > 0 ? buckets_per_side_ : 0;
+    const int64_t size = std::abs(distance), num_exact = buckets_per_side_ / 2;
+    if (size < num_exact) return first + size;
+    // Each step is rounded as in transformers, which decides a distance on the edge of two buckets.
+    const float growth = std::log(double{static_cast<float>(size) / num_exact});
+    const float most_growth = std::log(static_cast<double>(max_distance_) / num_exact);
+    const int64_t step = growth / most_growth * static_cast<float>(buckets_per_side_ - num_exact);
+    return first + std::min(num_exact + step, buckets_per_side_ - 1);
+}
+
+DistanceBias RelativePositionBias::bias(int64_t num_queries, int64_t num_keys) const {
+    DistanceBias result{table_, {}};
+    for (int64_t distance = 1 - num_keys; distance < num_queries; ++distance) {
+        result.rows.push_back(bucket_of(distance));
+    }
+    return result;
 }
 
 }  // namespace unity

@@ -71,4 +71,24 @@ class ShawPositions : public RelativePositions {
     int64_t max_right_;
 };
 
+// T5's: one learned score for each head and each bucket of distances. Near distances have a bucket
+// each, and those up to `max_distance` share buckets that grow geometrically.
+class RelativePositionBias : public Component {
+  public:
+    explicit RelativePositionBias(const Scope& scope);
+
+    // The last query has the position of the last key.
+    DistanceBias bias(int64_t num_queries, int64_t num_keys) const;
+
+    int64_t num_heads;
+
+  private:
+    int32_t bucket_of(int64_t distance) const;
+
+    bool is_bidirectional_;
+    int64_t max_distance_;
+    int64_t buckets_per_side_;
+    const Matrix* table_;
+};
+
 }  // namespace unity

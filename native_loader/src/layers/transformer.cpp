@@ -5,13 +5,13 @@ namespace unity {
 TransformerLayer::TransformerLayer(const Scope& scope)
     : model_dim_(scope.size("model_dim")),
       is_pre_norm_(scope.flag("norm_order")),
-      self_attn_layer_norm_(scope.child<LayerNorm>("self_attn_layer_norm", model_dim_)),
+      self_attn_layer_norm_(scope.child<Norm>("self_attn_layer_norm", model_dim_)),
       self_attn_(scope.child<Attention>("self_attn", model_dim_)),
       encoder_decoder_attn_layer_norm_(
-          scope.optional<LayerNorm>("encoder_decoder_attn_layer_norm", model_dim_)),
+          scope.optional<Norm>("encoder_decoder_attn_layer_norm", model_dim_)),
       encoder_decoder_attn_(scope.optional<MultiheadAttention>("encoder_decoder_attn", model_dim_)),
-      ffn_layer_norm_(scope.child<LayerNorm>("ffn_layer_norm", model_dim_)),
-      ffn_(scope.child<FeedForward>("ffn", model_dim_)) {
+      ffn_layer_norm_(scope.child<Norm>("ffn_layer_norm", model_dim_)),
+      ffn_(scope.child<FeedForwardNetwork>("ffn", model_dim_)) {
     input_dim = output_dim = model_dim_;
     scope.require(scope.integer("norm_order") <= 1, "norm_order must be 0 (post) or 1 (pre)");
     scope.require(!encoder_decoder_attn_ == !encoder_decoder_attn_layer_norm_,
@@ -24,7 +24,7 @@ Layer::Memory TransformerLayer::memory() const {
 
 Seqs TransformerLayer::forward(Ops& ops, const Seqs& x, const Seqs* memory) const {
     Tensor* h = x.values;
-    const auto residual = [&](const LayerNorm& norm, const auto& sublayer) {
+    const auto residual = [&](const Norm& norm, const auto& sublayer) {
         h = ops.add(sublayer(is_pre_norm_ ? norm.forward(ops, h) : h), h);
         if (!is_pre_norm_) h = norm.forward(ops, h);
     };
@@ -41,7 +41,7 @@ Seqs TransformerLayer::forward(Ops& ops, const Seqs& x, const Seqs* memory) cons
 Stack::Stack(const Scope& scope) {
     input_dim = output_dim = scope.size("model_dim");
     layers_ = scope.list<Block>("layers", input_dim);
-    layer_norm_ = scope.optional<LayerNorm>("layer_norm", input_dim);
+    layer_norm_ = scope.optional<Norm>("layer_norm", input_dim);
     scope.require(!layers_.empty(), "it has no layers");
     for (const Block* layer : layers_) {
         scope.require(layer->memory() == layers_[0]->memory(),

@@ -14,12 +14,12 @@ class TransformerLayer : public Block {
   private:
     int64_t model_dim_;
     bool is_pre_norm_;
-    const LayerNorm& self_attn_layer_norm_;
+    const Norm& self_attn_layer_norm_;
     const Attention& self_attn_;
-    const LayerNorm* encoder_decoder_attn_layer_norm_;
+    const Norm* encoder_decoder_attn_layer_norm_;
     const MultiheadAttention* encoder_decoder_attn_;
-    const LayerNorm& ffn_layer_norm_;
-    const FeedForward& ffn_;
+    const Norm& ffn_layer_norm_;
+    const FeedForwardNetwork& ffn_;
 };
 
 // An encoder or a decoder.
@@ -33,7 +33,7 @@ class Stack : public Layer {
 
   private:
     std::vector<const Block*> layers_;
-    const LayerNorm* layer_norm_;
+    const Norm* layer_norm_;
 };
 
 }  // namespace unity

@@ -19,6 +19,24 @@ SpecialTokens special_tokens(const Tokenizer& tokenizer, const ModelFile& file) 
     return found;
 }
 
+Languages languages_of(const Tokenizer& tokenizer) {
+    Languages languages;
+    for (size_t token = 0; token < tokenizer.pieces().size(); ++token) {
+        const std::string_view code = language_of(tokenizer.pieces()[token]);
+        if (!code.empty()) languages.add(code, token);
+    }
+    return languages;
+}
+
+Languages languages_of(const std::vector<TaskPrefix>& prefixes) {
+    Languages languages;
+    for (const TaskPrefix& prefix : prefixes) {
+        if (!prefix.source.empty()) languages.add(prefix.source, -1);
+        languages.add(prefix.target, -1);
+    }
+    return languages;
+}
+
 }  // namespace
 
 Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
@@ -26,12 +44,13 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
       target_tokenizer(file.target_vocabulary.pieces.empty()
                            ? tokenizer
                            : Tokenizer::open(file.target_vocabulary)),
-      languages(*tokenizer),
+      takes_prompts(file.metadata.find("unity.vocabulary.decoder_start")),
       source_special(special_tokens(*tokenizer, file)),
       special(special_tokens(*target_tokenizer, file)),
       // Meta's files name no default, and every published card has English.
       default_language(vocabulary_key<std::string>(file, "default_language", "eng")),
-      has_source_language_token(vocabulary_key(file, "source_language_token", true)),
+      has_source_language_token(vocabulary_key(file, "source_language_token", true) &&
+                                !takes_prompts),
       is_source_language_last(vocabulary_key(file, "source_language_last", false)),
       is_sentence_level(vocabulary_key(file, "sentence_level", true)),
       has_source_eos(!file.metadata.find("unity.vocabulary.end_token")) {
@@ -39,6 +58,15 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
         const auto piece = vocabulary_key<std::string>(file, key, "");
         return piece.empty() ? -1 : tokenizer->find(piece);
     };
+    if (takes_prompts) {
+        task_prefixes =
+            read_task_prefixes(vocabulary_key<std::string>(file, "task_prefixes", ""), *tokenizer);
+    }
+    languages = takes_prompts ? languages_of(task_prefixes) : languages_of(*tokenizer);
+    if (file.metadata.find("unity.vocabulary.trimmed_to")) languages.mark_as_trimmed();
+    decoder_start = takes_prompts ? token("decoder_start") : special.eos;
+    if (takes_prompts && decoder_start < 0)
+        bad_file("the file's vocabulary lacks the token that starts a target");
     source_start = token("source_start");
     target_start = token("target_start");
     end_of_turn = token("end_of_turn");
@@ -48,7 +76,18 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
 
 const Language* Lexicon::source_language(const char* requested) const {
     if (requested) return &languages.resolve(requested);
-    return languages.all().empty() ? nullptr : &languages.resolve(default_language);
+    return has_target_language_token() ? &languages.resolve(default_language) : nullptr;
+}
+
+Direction Lexicon::direction(const char* source, const char* target) const {
+    Direction found{source_language(source), target ? &languages.resolve(target) : nullptr, {}};
+    if (found.source && !found.target) bad_input("translating text needs a target language");
+    if (!takes_prompts || !found.target) return found;
+    const TaskPrefix& prefix =
+        find_task_prefix(task_prefixes, found.source ? found.source->code : "", found.target->code);
+    if (!prefix.source.empty()) found.source = &languages.resolve(prefix.source);
+    found.task_prefix = tokenizer->encode(prefix.text);
+    return found;
 }
 
 Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "text/tokenizer.h"
+
 namespace unity {
 namespace {
 
@@ -48,27 +50,40 @@ std::string describe(const std::vector<const Language*>& languages) {
     return text;
 }
 
+using Row = std::vector<std::string_view>;
+
+const std::vector<Row>& rows() {
+    static const std::vector<Row> all = [] {
+        std::vector<Row> parsed;
+        for (const std::string_view row : table) parsed.push_back(split(row, ' '));
+        return parsed;
+    }();
+    return all;
+}
+
 }  // namespace
 
-Languages::Languages(const Tokenizer& tokenizer) {
-    std::vector<std::vector<std::string_view>> rows;
-    for (const std::string_view row : table) rows.push_back(split(row, ' '));
-    for (size_t token = 0; token < tokenizer.pieces().size(); ++token) {
-        const std::string_view code = language_of(tokenizer.pieces()[token]);
-        if (code.empty()) continue;
-        Language language{std::string(code), static_cast<int32_t>(token), "", {}};
-        const auto row = std::find_if(rows.begin(), rows.end(), [&](const auto& words) {
-            return std::find(words.begin(), words.end(), code) != words.end();
-        });
-        if (row != rows.end()) {
-            language.name = (*row)[2];
-            std::replace(language.name.begin(), language.name.end(), '_', ' ');
-            std::transform(row->begin(), row->end(), std::back_inserter(language.aliases), key_of);
-        } else {
-            language.aliases = {key_of(code), key_of(code.substr(0, code.find('_')))};
-        }
-        languages_.push_back(std::move(language));
+Languages Languages::known() {
+    Languages languages;
+    for (const Row& row : rows()) languages.add(row[0], -1);
+    return languages;
+}
+
+void Languages::add(std::string_view code, int32_t token) {
+    if (!codes_.emplace(code).second) return;
+    Language language{std::string(code), token, "", "", {}};
+    const auto row = std::find_if(rows().begin(), rows().end(), [&](const Row& words) {
+        return std::find(words.begin(), words.end(), code) != words.end();
+    });
+    if (row != rows().end()) {
+        language.full_code = (*row)[0];
+        language.name = (*row)[2];
+        std::replace(language.name.begin(), language.name.end(), '_', ' ');
+        std::transform(row->begin(), row->end(), std::back_inserter(language.aliases), key_of);
+    } else {
+        language.aliases = {key_of(code), key_of(code.substr(0, code.find('_')))};
     }
+    languages_.push_back(std::move(language));
 }
 
 std::vector<const Language*> Languages::matches(const std::string& key) const {
@@ -113,14 +128,19 @@ const Language& Languages::resolve(const std::string& query) const {
     }
     if (found.size() == 1) return *found[0];
     if (!found.empty()) bad_input("the language '", query, "' could be ", describe(found));
+    if (is_trimmed_) {
+        for (const Language& language : languages_) found.push_back(&language);
+        bad_input("this file has no language '", query, "', as it was trimmed to ",
+                  describe(found));
+    }
     found = close_to(key);
     bad_input("this model has no language '", query, "'; ",
               found.empty() ? "`unity-ggml inspect` lists them" : "closest are " + describe(found));
 }
 
 bool uses_spaces(const std::string& code) {
-    const std::string base = code.substr(0, 3);
-    return base != "cmn" && base != "zho" && base != "yue" && base != "jpn";
+    constexpr std::string_view unspaced[] = {"cmn", "zho", "zh", "yue", "jpn", "ja"};
+    return !std::count(std::begin(unspaced), std::end(unspaced), code.substr(0, code.find('_')));
 }
 
 }  // namespace unity

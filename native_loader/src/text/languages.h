@@ -1,22 +1,29 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <unordered_set>
 #include <vector>
-
-#include "text/tokenizer.h"
 
 namespace unity {
 
 struct Language {
-    std::string code;  // As the model spells it.
-    int32_t token;
-    std::string name;  // In English, if known.
+    std::string code;       // As the model spells it.
+    int32_t token;          // -1 if the model names it in words.
+    std::string name;       // In English, if known.
+    std::string full_code;  // NLLB's, which names the script, if known.
     std::vector<std::string> aliases;
 };
 
 class Languages {
   public:
-    explicit Languages(const Tokenizer& tokenizer);
+    // Every language that has a name here, under NLLB's code.
+    static Languages known();
+
+    // Does nothing if it has this code already.
+    void add(std::string_view code, int32_t token);
+    // Its other languages were dropped, which a refusal then says.
+    void mark_as_trimmed() { is_trimmed_ = true; }
 
     const std::vector<Language>& all() const { return languages_; }
 
@@ -29,6 +36,8 @@ class Languages {
     std::vector<const Language*> close_to(const std::string& key) const;
 
     std::vector<Language> languages_;
+    std::unordered_set<std::string> codes_;
+    bool is_trimmed_ = false;
 };
 
 // Whether the language puts a space between sentences.

@@ -38,7 +38,7 @@ class MetaspaceTokenizer : public Tokenizer {
         : Tokenizer(vocabulary),
           pipeline_(vocabulary.pipeline, pieces().size()),
           unk_(find("<unk>")) {
-        load_sentencepiece(processor_, without_normalization(vocabulary.sentencepiece));
+        load_sentencepiece(processor_, without_normalization(sentencepiece_model(vocabulary)));
         if (unk_ != processor_.unk_id() || size_t(processor_.GetPieceSize()) != pieces().size()) {
             bad_file("the file's tokenizer does not match its vocabulary");
         }

@@ -7,14 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "file/model_file.h"
+
 namespace unity {
 
-// Meta's files have only pieces and scores. This is the model that they make, with SentencePiece's
-// default normalisation.
-std::string rebuild_model(const std::vector<std::string_view>& pieces, std::string_view scores);
+// The vocabulary's own or, if the file holds it in another form, the one that its pieces make.
+std::string sentencepiece_model(const StoredVocabulary& vocabulary);
 
 // The same model, which takes its input exactly as it is given.
-std::string without_normalization(std::string_view model);
+std::string without_normalization(std::string model);
 
 void load_sentencepiece(sentencepiece::SentencePieceProcessor& processor, std::string_view model);
 

@@ -8,20 +8,21 @@ namespace {
 class SentencePieceTokenizer : public Tokenizer {
   public:
     explicit SentencePieceTokenizer(const StoredVocabulary& vocabulary) : Tokenizer(vocabulary) {
-        if (vocabulary.sentencepiece.empty()) {
-            load_sentencepiece(processor_, rebuild_model(pieces(), vocabulary.scores));
-        } else {
-            load_sentencepiece(processor_, vocabulary.sentencepiece);
-        }
-        offset_ = find("<unk>") - processor_.unk_id();
-        if (offset_ < 0 || size_t(offset_) + processor_.GetPieceSize() > pieces().size()) {
+        load_sentencepiece(processor_, sentencepiece_model(vocabulary));
+        unk_ = find("<unk>");
+        offset_ = unk_ - processor_.unk_id();
+        // M2M-100's model may end with pieces that have no token. Meta's, with an offset, may not.
+        const bool is_too_large = size_t(offset_) + processor_.GetPieceSize() > pieces().size();
+        if (offset_ < 0 || (offset_ > 0 && is_too_large)) {
             bad_file("the file's tokenizer does not match its vocabulary");
         }
     }
 
     Tokens encode(std::string_view text) const override {
         Tokens tokens = processor_.EncodeAsIds(text);
-        for (int32_t& token : tokens) token += offset_;
+        for (int32_t& token : tokens) {
+            token = size_t(token + offset_) < pieces().size() ? token + offset_ : unk_;
+        }
         return tokens;
     }
 
@@ -44,6 +45,7 @@ class SentencePieceTokenizer : public Tokenizer {
 
   private:
     sentencepiece::SentencePieceProcessor processor_;
+    int32_t unk_;
     int32_t offset_;  // A token's id less SentencePiece's.
 };
 

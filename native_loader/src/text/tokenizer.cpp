@@ -9,6 +9,10 @@ std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
     if (!vocabulary.pipeline.empty() && !vocabulary.sentencepiece.empty()) {
         return open_metaspace(vocabulary);
     }
+    if (vocabulary.unigram) {
+        return vocabulary.pipeline.empty() ? open_sentencepiece(vocabulary)
+                                           : open_metaspace(vocabulary);
+    }
     const bool is_byte_level = !vocabulary.merges.empty() || !vocabulary.types.empty();
     return is_byte_level ? open_byte_pairs(vocabulary) : open_sentencepiece(vocabulary);
 }

@@ -20,7 +20,7 @@ from unity_ggml.formats.output import atomic_output, check_distinct
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeModel
-from unity_ggml.quantize.plan import calibratable
+from unity_ggml.quantize.plan import OUTPUT, calibratable
 from unity_ggml.quantize.statistics import CalibrationWriter
 
 PathLike = str | os.PathLike[str]
@@ -111,7 +111,16 @@ class _Recorder:
             encoder_outputs += self._run(part, sources, [], writer)
         if DECODER in self._blocks:
             targets = [np.array(each.target) for each in self._examples]
-            self._run(DECODER, targets, encoder_outputs, writer)
+            sums = MomentSums()
+            for hidden in self._run(DECODER, targets, encoder_outputs, writer):
+                sums.add({OUTPUT: hidden})
+            self._write(sums, writer)
+
+    def _write(self, sums: MomentSums, writer: CalibrationWriter) -> None:
+        for names, moments, count in sums.results():
+            writer.add(names, moments, count)
+            for name in names:
+                self.unreached.remove(name)
 
     def _run(
         self,
@@ -133,10 +142,7 @@ class _Recorder:
                 inputs: dict[str, Floats] = {}
                 states[index] = run_block(native, block, state, memory, inputs)
                 sums.add({name: rows for name, rows in inputs.items() if name in wanted})
-            for names, moments, count in sums.results():
-                writer.add(names, moments, count)
-                for name in names:
-                    self.unreached.remove(name)
+            self._write(sums, writer)
             self.positions.setdefault(part, sum(map(len, states)))
             self._num_blocks_done += 1
             if self._progress:

@@ -31,6 +31,9 @@ class Example:
     """Token ids, or filterbank frames."""
     target: list[int]
     """The decoder's input. Empty if the model has no decoder."""
+    text: str = ""
+    """With `language`, what the source's ids came from. Neither is saved."""
+    language: str | None = None
 
     @property
     def length(self) -> int:
@@ -57,12 +60,15 @@ class Runner:
         self.native = Model(path, threads, device=device)
         vocabulary = self.stored.vocabulary
         self.languages = vocabulary.languages if vocabulary else []
+        self.target_languages = vocabulary.target_languages if vocabulary else []
+        self.takes_prompts = bool(vocabulary and vocabulary.takes_prompts)
+        self._tasks = vocabulary.tasks if vocabulary else []
         self._start_token = None
         if vocabulary and vocabulary.target_start in vocabulary.pieces[:64]:
             self._start_token = vocabulary.pieces.index(vocabulary.target_start)
-        # A target starts with the EOS, and then with any language and any start token.
+        # A target has the decoder's start, and then any language and any start token.
         self.prefix_size = 1
-        if self.languages:
+        if vocabulary and vocabulary.has_target_language_token:
             self.prefix_size += 1
         if self._start_token is not None:
             self.prefix_size += 1
@@ -106,15 +112,22 @@ class Runner:
 
     def text_example(self, text: str, language: str | None, tokens: list[int]) -> Example:
         source = np.array(self.native.tokenize(text, language)[: self.max_length(TEXT)], np.int32)
-        return Example(TEXT, source, self._decoder_input(tokens))
+        return Example(TEXT, source, self._decoder_input(tokens), text, language)
 
     def text_examples(self, translation: Translation) -> list[Example]:
         """Makes an example of each segment that went through the model."""
+        prefix = self._task_prefix(translation)
         return [
-            self.text_example(segment.source, translation.source_language, tokens)
+            self.text_example(prefix + segment.source, translation.source_language, tokens)
             for segment in translation.segments
             if (tokens := segment.hypotheses[0].tokens)
         ]
+
+    def _task_prefix(self, translation: Translation) -> str:
+        for source, target, text in self._tasks:
+            if target == translation.language and source in ("", translation.source_language):
+                return f"{text} "
+        return ""
 
     def speech_examples(
         self, samples: Floats, translation: Translation | None

@@ -38,7 +38,7 @@ def make_examples(
     """Returns about `max_tokens` positions of text, and then as many of speech."""
     if audio:
         runner.require(SPEECH, "audio")
-    languages = [*tgt_langs] or random.Random(0).sample(runner.languages, len(runner.languages))
+    languages = [*tgt_langs] or _all_targets(runner, src_lang)
     target_languages = itertools.cycle(languages or [None])
 
     examples: list[Example] = []
@@ -52,6 +52,14 @@ def make_examples(
     for samples in _recordings(audio, max_tokens / _POSITIONS_PER_SECOND):
         examples += speech_examples(runner, samples, next(target_languages))
     return examples
+
+
+def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
+    """In a seeded order. None stands for taking a text as a prompt."""
+    targets: list[str | None] = [*runner.target_languages]
+    if runner.takes_prompts and not src_lang:
+        targets.append(None)
+    return random.Random(0).sample(targets, len(targets))
 
 
 def _text_batches(
@@ -159,7 +167,7 @@ def _text_examples(
     options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": 1, "model_defaults": False}
     for translation in runner.native.translate(texts, soft_max_a=1.5, soft_max_b=10, **options):
         yield from runner.text_examples(translation)
-        if runner.stored.target_vocabulary:
+        if runner.stored.target_vocabulary or runner.takes_prompts:
             continue
         # The way back shows the encoder other languages, and the decoder the user's own words.
         for segment in translation.segments:

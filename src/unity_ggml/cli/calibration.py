@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from unity_ggml.calibration import MAX_TOKENS, calibrate_model
-from unity_ggml.cli.lines import file_behind, read_lines
 from unity_ggml.cli.shared import (
     PATH,
     Command,
@@ -23,6 +22,7 @@ from unity_ggml.cli.shared import (
 )
 from unity_ggml.conversion import output_path
 from unity_ggml.formats.output import check_distinct
+from unity_ggml.text_files import file_behind, read_lines
 
 
 @click.command(cls=Command)

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import file_behind, read_lines
 from unity_ggml.cli.shared import (
     PATH,
     TEXT_FILE,
@@ -30,6 +29,7 @@ from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output, check_distinct
+from unity_ggml.text_files import file_behind, read_lines
 
 
 @click.command(cls=Command)

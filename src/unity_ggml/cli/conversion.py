@@ -11,7 +11,6 @@ import click
 
 from unity_ggml.cli.shared import (
     PATH,
-    Command,
     device_option,
     format_bytes,
     format_names,
@@ -20,6 +19,7 @@ from unity_ggml.cli.shared import (
     source_options,
     threads_option,
 )
+from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
 from unity_ggml.conversion import Summary, convert_model, find_unquantized, quantize_model
 from unity_ggml.quantize import RECIPES
@@ -42,7 +42,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
     raise click.BadParameter(f"{name!r} is not a recipe's .json file, or one of {', '.join(known)}")
 
 
-@click.command(cls=Command)
+@click.command(cls=TrimmingCommand)
 @click.argument("source", required=False)
 @_out_option
 @click.option("--type", callback=_check_type, help="[default: f32, or a model file's own types]")
@@ -57,6 +57,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 )
 @click.option("--model_type", "--model-type", default="auto", help="Check it: unity, nllb, bitext.")
 @click.option("-f", "--fp16/--no-fp16", help="As --type f16, but keeps the name NAME.ggml.")
+@trimming_options
 @_force_option
 @threads_option
 @device_option
@@ -86,7 +87,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     _print_summary(summary, "Wrote")
 
 
-@click.command(cls=Command, epilog=f"The built-in types are {', '.join(RECIPES)}.")
+@click.command(cls=TrimmingCommand, epilog=f"The built-in types are {', '.join(RECIPES)}.")
 @click.argument("type", callback=_check_type)
 @click.argument("file", type=PATH, required=False)
 @_out_option
@@ -101,6 +102,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 )
 @click.option("--save-recipe", type=PATH, help="Write the recipe as JSON, to use as a TYPE.")
 @click.option("--dry-run", is_flag=True, help="Print the size, and write no model.")
+@trimming_options
 @_force_option
 @threads_option
 def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> None:
@@ -126,6 +128,9 @@ def _print_summary(summary: Summary, verb: str) -> None:
         f"{verb} {click.format_filename(summary.path)}: {before}{format_bytes(summary.size_bytes)},"
         f" {summary.bits_per_weight:.2f} bits per weight"
     )
+    if trim := summary.trimming:
+        sizes = trim.source_tokens, trim.tokens
+        print_trimming(sizes, format_bytes(trim.saved_bytes), trim.coverage, trim.by_script)
     fallbacks: dict[tuple[str, str], list[str]] = {}
     for name, reason in summary.fallbacks.items():
         fallbacks.setdefault((summary.types[name], reason), []).append(name)

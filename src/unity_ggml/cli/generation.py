@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import read_text
 from unity_ggml.cli.shared import (
     PATH,
     TEXT_FILE,
@@ -23,6 +22,7 @@ from unity_ggml.cli.shared import (
 from unity_ggml.cli.streams import check_not_standard_output
 from unity_ggml.native_loader import Generation
 from unity_ggml.runtime import Model
+from unity_ggml.text_files import read_text
 
 _context_option = click.option(
     "-c",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -35,6 +37,7 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         "recipe": recipe,
         "parameters": f"{info['parameters']:,}",
         "vocabulary": f"{info['vocabulary_size']:,} tokens" if info["vocabulary_size"] else "",
+        "trimmed": _describe_trimming(info["trimming"]) if info["trimming"] else "",
         "default language": info["default_language"],
         "speakers": f"0 to {info['speakers'] - 1}" if info["speakers"] else "",
     }
@@ -59,3 +62,8 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
     if show_tensors:
         click.echo()
         print_table([(t["name"], t["type"], str(t["shape"])) for t in info["tensors"]], "<<<")
+
+
+def _describe_trimming(trimming: Mapping[str, Any]) -> str:
+    languages = f", to {' '.join(trimming['languages'])}" if trimming["languages"] else ""
+    return f"from {trimming.get('source_tokens')} tokens{languages}"

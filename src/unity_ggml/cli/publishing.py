@@ -20,6 +20,7 @@ from unity_ggml.cli.shared import (
     source_options,
     threads_option,
 )
+from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.release import check_model, gather_releases, release_model
 from unity_ggml.release.publish import MAX_FILE_BYTES
 
@@ -28,7 +29,7 @@ _push_option = click.option("--push", metavar="REPO", help="Upload it to the Hug
 _private_option = click.option("--private", is_flag=True, help="If REPO is new, make it private.")
 
 
-@click.command(cls=Command)
+@click.command(cls=TrimmingCommand)
 @click.argument("source")
 @_out_option
 @click.option("--types", default="f16,q8_0", show_default=True, help="Types, or recipes' files.")
@@ -48,6 +49,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @_push_option
 @_private_option
 @source_options
+@trimming_options
 @threads_option
 @device_option
 def release(source: str, out: Path, **options: Any) -> None:
@@ -69,6 +71,9 @@ def gather(folders: Sequence[Path], out: Path, **options: Any) -> None:
 def _print(manifest: Mapping[str, Any], out: Path, repo: str | None) -> None:
     files = (file for variant in manifest["variants"] for file in variant["files"])
     print_table([(file["name"], format_bytes(file["bytes"])) for file in files], "<>")
+    if trim := manifest["model"].get("trimming"):
+        sizes, saved = (trim["source_tokens"], trim["tokens"]), trim["removed_parameters"]
+        print_trimming(sizes, f"{saved:,} weights", trim["coverage"], trim["by_script"])
     uploaded = f", and uploaded to {repo}" if repo else ""
     click.echo(f"Verified and published in {click.format_filename(out)}{uploaded}.")
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.lines import display_name, file_behind, read_batches
 from unity_ggml.cli.shared import (
     PATH,
     Command,
@@ -31,6 +30,7 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
 from unity_ggml.subtitles import to_srt, to_vtt
+from unity_ggml.text_files import display_name, file_behind, read_batches
 
 _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
@@ -118,10 +118,11 @@ def translate(
     model = Model(file, threads, device=device)
     if has_text:
         has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
-        if model.languages and not options["tgt_lang"] and not has_own_target:
+        needs_target = model.languages and not model.takes_prompts
+        if needs_target and not options["tgt_lang"] and not has_own_target:
             raise click.UsageError("translating text needs --to")
         probe = model.translate("", **options | {"raw": False})  # Checks the options.
-        if probe.source_language and not options["src_lang"]:
+        if needs_target and not options["src_lang"]:
             _note(f"Translating from {probe.source_language}; use --from for another language.")
     elif speak is not None:
         model.translate_stream([], **options | {"raw": False})  # Checks the options.

@@ -12,6 +12,7 @@ from unity_ggml.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.comparison.report import Comparison, FileResult
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
+from unity_ggml.formats.trimming import is_table
 
 __all__ = ["Comparison", "compare_models"]
 
@@ -37,7 +38,7 @@ def compare_models(
     """`references` has one line for each text and then for each recording.
 
     Without `tgt_lang`, speech alone is transcribed, and text goes into French or, failing that,
-    the model's first other language.
+    the model's first other language. T5 then takes it as a prompt.
     """
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
@@ -58,7 +59,8 @@ def compare_models(
         measure.read_recording(Path(recording))
     if expected and not runner.has(DECODER):
         raise UnityError(f"{base} has no decoder, so it has no output to score against references")
-    if lines and not tgt_lang and runner.languages and runner.has(DECODER):
+    needs_target = runner.languages and runner.has(DECODER) and not runner.takes_prompts
+    if lines and not tgt_lang and needs_target:
         tgt_lang = _other_language(runner, src_lang)
 
     options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": beam_size}
@@ -101,12 +103,14 @@ def _aligned(
 
 
 def _other_language(runner: Runner, src_lang: str | None) -> str:
-    others = sorted(runner.languages, key=lambda code: not code.startswith("fra"))[:2]
+    others = sorted(runner.languages, key=lambda code: code not in ("fr", "fra", "fra_Latn"))[:2]
     source = runner.native.translate("", src_lang=src_lang, tgt_lang=others[0]).source_language
     return next((code for code in others if code != source), others[0])
 
 
 def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> None:
+    from unity_ggml.comparison.vocabularies import differ_by_trimming  # As slow as `measure`.
+
     for part, what in parts.items():
         other.require(part, what)
     ours, theirs = other.stored, base.stored
@@ -120,7 +124,11 @@ def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> Non
         for name in our_shapes.keys() | their_shapes.keys()
         if name.startswith(prefixes) and our_shapes.get(name) != their_shapes.get(name)
     ]
-    if ours.vocabulary and theirs.vocabulary and ours.vocabulary.pieces != theirs.vocabulary.pieces:
+    if differ_by_trimming(ours, theirs):
+        differing = [name for name in differing if not is_table(name)]
+    elif (
+        ours.vocabulary and theirs.vocabulary and ours.vocabulary.pieces != theirs.vocabulary.pieces
+    ):
         differing.append("the vocabulary")
     if differing:
         raise UnityError(f"{other.path} is not the model of {base.path}: {min(differing)} differs")

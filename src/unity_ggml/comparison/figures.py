@@ -15,7 +15,10 @@ from unity_ggml.comparison.report import Estimate
 from unity_ggml.formats.tensor import Floats
 
 _RESAMPLES = 1000
-_NO_SPACES = ("cmn", "jpn", "khm", "lao", "mya", "tha", "yue", "zho")
+_NO_SPACES = (
+    *("cmn", "jpn", "khm", "lao", "mya", "tha", "yue", "zho"),
+    *("ja", "km", "lo", "my", "th", "zh"),
+)
 
 
 def divergence(expected: Floats, found: Floats) -> np.ndarray:
@@ -69,7 +72,7 @@ def text_figures(
     outputs: Sequence[str], references: Sequence[str], language: str | None
 ) -> dict[str, Estimate]:
     """In a language written without spaces, a character counts as a word."""
-    by_character = (language or "").startswith(_NO_SPACES)
+    by_character = (language or "").partition("_")[0] in _NO_SPACES
 
     def corpus_score(metric: Any) -> Estimate:
         counts = np.array(metric._extract_corpus_statistics(outputs, [references]))

@@ -16,6 +16,7 @@ from unity_ggml.calibration.examples import DECODER, ENCODERS, Example, Runner, 
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Change, Estimate, FileResult
 from unity_ggml.comparison.speech import SpeechBaseline
+from unity_ggml.comparison.vocabularies import SameTokens, SharedTokens, tokens_of
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import Generation, NativeError, Translation
@@ -71,8 +72,9 @@ class Baseline:
 
     def measure(self, other: Runner) -> FileResult:
         outputs, seconds = self._translate(other)
-        layer_errors = self._layer_errors(other)
-        found, forward_seconds = self._position_figures(other)
+        tokens = tokens_of(self._base, other)
+        layer_errors = self._layer_errors(other, tokens)
+        found, forward_seconds = self._position_figures(other, tokens)
         changes = []
         if outputs:
             pairs = self._used(zip(self._inputs.labels, self._outputs, outputs, strict=True))
@@ -137,39 +139,45 @@ class Baseline:
             assert not isinstance(translation, Generation)
             yield list(base.speech_examples(read_recording(path), translation))
 
-    def _position_figures(self, other: Runner) -> tuple[dict[str, Estimate], float]:
+    def _position_figures(
+        self, other: Runner, tokens: SameTokens
+    ) -> tuple[dict[str, Estimate], float]:
         """Both models read the base's output, so one different token does not change the rest."""
         self._scratch.seek(0)
-        errors, agreements, seconds = [], [], 0.0
+        errors, agreements, coverages, seconds = [], [], [], 0.0
         for group in filter(None, self._groups):
             start = time.perf_counter()
-            found = np.concatenate([other.hidden_states(example) for example in group])
+            states = [other.hidden_states(tokens.example(example)) for example in group]
             seconds += time.perf_counter() - start
-            expected = np.concatenate([np.load(self._scratch) for _ in group])
+            found = np.concatenate(states)
+            expected = np.concatenate([np.load(self._scratch)[: len(each)] for each in states])
             if not np.isfinite(found).all():
                 raise UnityError(f"{other.path}: its output is not finite; it may be damaged")
             if not self._outputs:
                 errors.append(figures.frame_errors(expected, found))
                 continue
-            by_step = list(self._compare_logits(other, expected, found))
+            by_step = list(self._compare_logits(other, tokens, expected, found))
             errors.append(np.concatenate([kl for kl, _ in by_step]))
             agreements.append(np.concatenate([same for _, same in by_step]))
+            if isinstance(tokens, SharedTokens):
+                coverages.append(np.concatenate([tokens.has_tokens(each) for each in group]))
         if not self._outputs:
             return {"frame_error": figures.quantile(errors, 0.5)}, seconds
         return {
             "kl": figures.mean(errors),
             "kl_p99": figures.quantile(errors, 0.99),
             "top1_agreement": figures.mean(agreements),
+            **({"coverage": figures.mean(coverages)} if coverages else {}),
         }, seconds
 
     def _compare_logits(
-        self, other: Runner, expected: Floats, found: Floats
+        self, other: Runner, tokens: SameTokens, expected: Floats, found: Floats
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        step = max(1, _LOGITS_AT_ONCE // other.stored.tensor("final_proj.weight").num_rows)
+        step = max(1, _LOGITS_AT_ONCE // self._base.stored.tensor("final_proj.weight").num_rows)
         for start in range(0, len(found), step):
             p = self._base.native.forward("final_proj", expected[start : start + step])
             q = other.native.forward("final_proj", found[start : start + step])
-            yield figures.divergence(p, q), p.argmax(-1) == q.argmax(-1)
+            yield tokens.compare_logits(p, q)
 
     def _used(self, items: Iterable[T]) -> list[T]:
         """Takes an item for each input, and drops those whose input never reached the model."""
@@ -181,11 +189,14 @@ class Baseline:
             self._used(outputs), self._used(references), getattr(self._outputs[0], "language", None)
         )
 
-    def _layer_errors(self, other: Runner) -> dict[str, float]:
+    def _layer_errors(self, other: Runner, tokens: SameTokens) -> dict[str, float]:
         errors: dict[str, list[np.ndarray]] = {}
 
         def run(part: str, x: np.ndarray, memory: Floats | None) -> Floats:
             for name in self._base.blocks(part):
+                if isinstance(tokens, SharedTokens) and x.dtype.kind == "i":
+                    x = run_block(self._base.native, name, x)  # The file cannot read these ids.
+                    continue
                 found = run_block(other.native, name, x, memory)
                 x = run_block(self._base.native, name, x, memory)
                 if not name.endswith("layer_norm"):

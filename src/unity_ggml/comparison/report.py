@@ -51,6 +51,7 @@ FIGURES = {
     "kl": ("Mean KL", ".2g"),
     "kl_p99": ("99% KL", ".2g"),
     "top1_agreement": ("Top-1", ".1%"),
+    "coverage": ("Coverage", ".2%"),
     "frame_error": ("Frame error", ".2g"),
     "identical": ("Identical", ".0%"),
     "chrf": ("chrF", ".1f"),

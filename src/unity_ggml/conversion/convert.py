@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from unity_ggml.conversion.paths import (
     stem_without_type,
 )
 from unity_ggml.conversion.summary import Summary
-from unity_ggml.conversion.writing import check_requantizing, write_model
+from unity_ggml.conversion.writing import check_requantizing, with_trimming, write_model
 from unity_ggml.converter import Source, load_source
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
@@ -25,6 +25,7 @@ from unity_ggml.formats.output import check_distinct
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.quantize import Recipe, recipe_named
+from unity_ggml.trimming import Trimming
 from unity_ggml.verify import Report, VerificationError, verify_file
 from unity_ggml.verify.inputs import Inputs
 
@@ -53,6 +54,9 @@ def convert_model(
     device: str = "cpu",
     progress: Progress | None = None,
     vocoder: PathLike | None = None,
+    languages: str | Sequence[str] = (),
+    vocabulary_from: PathLike | Sequence[PathLike] = (),
+    vocabulary_size: int | None = None,
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
@@ -60,13 +64,15 @@ def convert_model(
     that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
     `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
+    `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary.
     """
     request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
     if verify:
         check_device(device)
     expected_type = _parse_model_type(model_type)
     output = _Output.of(request, out, type, fp16)
-    input_files = InputFiles([recipe_file(type), tokenizer, audio])
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    input_files = InputFiles([recipe_file(type), tokenizer, audio, *trimming.texts])
     verification_inputs = Inputs.read(audio) if verify else None
 
     with input_files.recording():
@@ -74,7 +80,8 @@ def convert_model(
     _check_model_type(model, expected_type, request)
     if request.is_model_file:
         check_requantizing(model, Path(request.location), output.recipe, force)
-    path = output.path_for(model, request)
+    path = output.path_for(model, request, is_trimmed=bool(trimming))
+    trimmed, trim_summary = trimming.applied_to(model)
 
     def check(written: Path) -> Report | None:
         if request.module is not None:
@@ -86,8 +93,8 @@ def convert_model(
             raise VerificationError(report, f"{path} was not written")
         return report
 
-    return write_model(
-        model,
+    summary = write_model(
+        trimmed,
         path,
         output.recipe,
         threads=threads,
@@ -95,6 +102,7 @@ def convert_model(
         check=check,
         inputs=input_files,
     )
+    return with_trimming(summary, trim_summary, model, output.recipe)
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class _Output:
             check_distinct(Path(out), [])
         return _Output(out, recipe, type_suffix)
 
-    def path_for(self, model: Model, source: Source) -> Path:
+    def path_for(self, model: Model, source: Source, is_trimmed: bool) -> Path:
         """By default a checkpoint becomes `.ggml`, and a model file changes its container."""
         origin = Path(source.location)
         if source.is_model_file:
@@ -136,7 +144,10 @@ class _Output:
         else:
             container = GGML
             stem = Path(model.name).name or "model"
-        if source.asks_for_vocoder and source.is_model_file and container is GGML:
+        if is_trimmed and source.is_model_file:
+            container = sniff_container(origin) or container
+            stem = f"{stem}-trimmed"  # The input may have the plain name.
+        elif source.asks_for_vocoder and source.is_model_file and container is GGML:
             stem = f"{stem}-vocoder"  # The input may have the plain name.
         if container.refusal(model) or source.asks_for_vocoder:
             container = GGUF

@@ -14,6 +14,7 @@ from unity_ggml.conversion.summary import Summary
 from unity_ggml.conversion.writing import (
     check_requantizing,
     preview,
+    with_trimming,
     writable_container,
     write_model,
 )
@@ -25,6 +26,7 @@ from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
 from unity_ggml.quantize.recipes import check_recipe_output
+from unity_ggml.trimming import Trimming
 
 
 def quantize_model(
@@ -40,15 +42,19 @@ def quantize_model(
     dry_run: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
+    languages: str | Sequence[str] = (),
+    vocabulary_from: PathLike | Sequence[PathLike] = (),
+    vocabulary_size: int | None = None,
 ) -> Summary:
     """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it.
 
     `type` is a recipe's name or file, or "auto" to fit `max_size`. Each of `tensor_types` is a
-    `REGEX=TYPE`.
+    `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary.
     """
     path = Path(path)
     wanted = _WantedTypes.of(type, tensor_types, max_size)
-    input_files = InputFiles([calibration, recipe_file(type)])
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    input_files = InputFiles([calibration, recipe_file(type), *trimming.texts])
     recipe = wanted.read_recipe()
     with input_files.recording():
         opened = read_file(path)
@@ -68,6 +74,7 @@ def quantize_model(
     statistics = Calibration(Path(calibration), model) if calibration else None
     if not dry_run:
         opened.check_checksums()
+    model, trim_summary = trimming.applied_to(model)
     if wanted.is_auto and wanted.max_bytes is not None:
         container = writable_container(model, target)
         budget = Budget(model, container, wanted.max_bytes, recipe, statistics)
@@ -88,6 +95,7 @@ def quantize_model(
             progress=progress,
             inputs=input_files,
         )
+    summary = with_trimming(summary, trim_summary, opened.model, recipe)
     return replace(summary, input_size_bytes=opened.size)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from unity_ggml.trimming import TrimSummary
 from unity_ggml.verify import Report
 
 
@@ -30,6 +31,7 @@ class Summary:
     """The matrices that were rounded plainly because the calibration never reached them."""
     left_out: Sequence[str] = ()
     """The parts of the model that the container cannot hold."""
+    trimming: TrimSummary | None = None
 
     @property
     def bits_per_weight(self) -> float:

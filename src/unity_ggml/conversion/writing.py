@@ -9,11 +9,13 @@ from pathlib import Path
 
 from unity_ggml.conversion.summary import Summary
 from unity_ggml.formats import GGML, GGUF, LEGACY, Container, Model, UnityError, container_for
+from unity_ggml.formats.gguf_file import why_in_our_dialect
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
 from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
 from unity_ggml.quantize.plan import calibratable
+from unity_ggml.trimming import TrimSummary
 from unity_ggml.verify import Report
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ def write_model(
         log.warning(
             "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
         )
+    if container_for(path) is GGUF and (reason := why_in_our_dialect(model)):
+        log.warning("llama.cpp will not open this file: %s", reason)
     if container_for(path) is LEGACY and model.generation:
         log.warning("the legacy format cannot hold the generation config; GGUF can")
     errors = ErrorReport()
@@ -56,7 +60,19 @@ def writable_container(model: Model, path: Path) -> Container:
     return container
 
 
-def preview(model: Model, path: Path, recipe: Recipe, calibration: Calibration | None) -> Summary:
+def with_trimming(
+    summary: Summary, trimming: TrimSummary | None, whole: Model, recipe: Recipe | None
+) -> Summary:
+    """Adds what was saved against the `whole` model, in the same types."""
+    if trimming is None:
+        return summary
+    saved_bytes = preview(whole, summary.path, recipe, None).size_bytes - summary.size_bytes
+    return replace(summary, trimming=replace(trimming, saved_bytes=saved_bytes))
+
+
+def preview(
+    model: Model, path: Path, recipe: Recipe | None, calibration: Calibration | None
+) -> Summary:
     """Says what `write_model` would write, or raises its error, without reading any weights."""
     _, summary = _prepare(model, path, recipe, ErrorReport(), calibration)
     return summary

@@ -15,6 +15,28 @@ def _text(value: object) -> str:
     return re.sub(r"[\\`*\[\]<>&|#!~]|(?<![^\W_])_", r"\\\g<0>", " ".join(str(value).split()))
 
 
+def _speaking_usage(model: Mapping[str, Any]) -> list[list[str]]:
+    if not (spoken := model.get("spoken_languages")):
+        return []
+    command = model["usage"][-1]
+    language = "fra" if "fra" in spoken else spoken[0]
+    return [[*command[:-1], language, "--speak", "out.wav"]] if "--to" in command else []
+
+
+def _abilities(model: Mapping[str, Any]) -> str:
+    """A paragraph for each way in which the files do more or less than translate as the source."""
+    paragraphs = []
+    if trimming := model.get("trimming"):
+        languages = _text(", ".join(trimming["languages"]))
+        paragraphs.append(
+            f"The vocabulary is trimmed to {trimming['tokens']:,} of {trimming['source_tokens']:,}"
+            f" tokens{f', for {languages}' if languages else ''}."
+        )
+    if spoken := model.get("spoken_languages"):
+        paragraphs.append(f"Only GGUF holds the vocoder, which speaks {_text(', '.join(spoken))}.")
+    return "".join(f"\n\n{paragraph}" for paragraph in paragraphs)
+
+
 def model_card(manifest: Mapping[str, Any]) -> str:
     model, source, variants = manifest["model"], manifest["source"], manifest["variants"]
     license = model["license"]
@@ -45,9 +67,8 @@ def model_card(manifest: Mapping[str, Any]) -> str:
             f"{variant['bits_per_weight']:.2f}",
             *(_text(variant["quality"].get(key, "-")) for key in measures),
         ])  # fmt: skip
-        commands += [
-            shlex.join(["unity-ggml", verb, name, *rest]) for verb, *rest in model["usage"]
-        ]
+        usage = [*model["usage"], *(_speaking_usage(model) if variant["format"] == "gguf" else ())]
+        commands += [shlex.join(["unity-ggml", verb, name, *rest]) for verb, *rest in usage]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     script = "".join(
         f"    {' '.join(line.splitlines())}\n" for line in ["unity-ggml check .", *commands]
@@ -61,7 +82,7 @@ def model_card(manifest: Mapping[str, Any]) -> str:
 
 {_text(source["name"])} ({model["parameters"]:,} weights), converted by unity-ggml
 {_text(manifest["tool"]["version"])}.
-{terms}
+{terms}{_abilities(model)}
 
 {table}
 

@@ -11,11 +11,15 @@ from typing import Any
 from unity_ggml.converter import Source
 from unity_ggml.formats import Model, metadata
 from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.release.manifest import MANIFEST_VERSION
 from unity_ggml.release.sums import sha256_of
+from unity_ggml.trimming import TrimSummary
 
 
-def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
+def make_header(
+    source: Source, model: Model, weight_files: Sequence[Path], trimming: TrimSummary | None = None
+) -> dict[str, Any]:
     """The header has no path in it, so it is the same wherever the source is kept."""
     from importlib.metadata import version  # Slow to import.
 
@@ -39,7 +43,21 @@ def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> d
             "license": model.license,
             "parameters": model.num_parameters,
             "usage": _usage(model),
+            **({"spoken_languages": spoken} if (spoken := spoken_languages(model)) else {}),
+            **({"trimming": _describe_trimming(model, trimming)} if trimming else {}),
         },
+    }
+
+
+def _describe_trimming(model: Model, trimming: TrimSummary) -> dict[str, Any]:
+    assert model.vocabulary
+    return {
+        "languages": model.vocabulary.trimmed_to.split(),
+        "source_tokens": trimming.source_tokens,
+        "tokens": trimming.tokens,
+        "removed_parameters": trimming.removed_parameters,
+        "coverage": dict(trimming.coverage),
+        "by_script": list(trimming.by_script),
     }
 
 
@@ -59,8 +77,8 @@ def _usage(model: Model) -> list[list[str]]:
 
 def _example_target(model: Model) -> list[str]:
     """Returns `--to` with French or else the model's last language, if it has languages."""
-    languages = model.vocabulary.languages if model.vocabulary else []
+    languages = model.vocabulary.target_languages if model.vocabulary else []
     if not languages:
         return []
-    french = [code for code in languages if code.startswith("fra")]
+    french = [code for code in languages if code in ("fr", "fra", "fra_Latn")]
     return ["--to", french[0] if french else languages[-1]]

@@ -30,6 +30,7 @@ from unity_ggml.release.manifest import Entry, file_names, header_of, read_manif
 from unity_ggml.release.options import Destination, Labels, Variants
 from unity_ggml.release.sums import sha256_of
 from unity_ggml.release.variant import Builder
+from unity_ggml.trimming import Trimming
 from unity_ggml.verify.inputs import Inputs
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,9 @@ def release_model(
     device: str = "cpu",
     progress: Progress | None = None,
     vocoder: PathLike | None = None,
+    languages: str | Sequence[str] = (),
+    vocabulary_from: PathLike | Sequence[PathLike] = (),
+    vocabulary_size: int | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
@@ -76,22 +80,23 @@ def release_model(
         source, card, tokenizer, hparams, parts, base=base, revision=revision, vocoder=vocoder
     )
 
-    input_files = InputFiles([calibration, audio, *variants.recipe_files])
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
-        model, weight_files = load_checked_source(request)
-    model = Labels(name, license).applied_to(model)
+        whole, weight_files = load_checked_source(request)
+    model, trim_summary = trimming.applied_to(Labels(name, license).applied_to(whole))
     _check_variants(model, request, variants)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
     builder = Builder(
-        model, verification_inputs, statistics, max_file_bytes, threads, progress, device
+        model, verification_inputs, statistics, max_file_bytes, threads, progress, device, whole
     )
     shared = _SharedSettings(
         calibration=sha256_of(Path(calibration)) if calibration else None,
         audio=sha256_of(Path(audio)) if audio else None,
         split_size=max_file_bytes,
     )
-    header = make_header(request, model, weight_files)
+    header = make_header(request, model, weight_files, trim_summary)
     with Folder.locked(destination.folder, header, input_files) as folder:
         manifest = folder.publish(_build_variants(folder, builder, variants, shared, input_files))
     destination.upload_if_asked()

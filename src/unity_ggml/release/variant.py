@@ -29,6 +29,8 @@ class Builder:
     threads: int | None
     progress: Progress | None
     device: str = "cpu"
+    untrimmed: Model | None = None
+    """If `source` was trimmed, what it was before, against which files are verified."""
 
     def build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
         """Writes `path` or its parts, and returns what the manifest says of them."""
@@ -50,7 +52,11 @@ class Builder:
         draft.unlink()
 
         report = verify_file(
-            paths[0], self.source, self.inputs, threads=self.threads, device=self.device
+            paths[0],
+            self.untrimmed or self.source,
+            self.inputs,
+            threads=self.threads,
+            device=self.device,
         )
         if not report.ok:
             raise VerificationError(report, f"{path.name} failed, so nothing was published")

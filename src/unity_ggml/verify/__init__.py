@@ -13,6 +13,7 @@ from unity_ggml.converter.loading import load_checked_source, own_vocoder
 from unity_ggml.formats import Model, TensorType, UnityError, Value, read_file
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
+from unity_ggml.formats.trimming import keep_tokens, places_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.verify.inputs import Inputs
 from unity_ggml.verify.report import Check, Report, VerificationError
@@ -74,6 +75,7 @@ def verify_file(
     model = opened.model
     if not opened.records_rounding:
         model = _with_unknown_history(model)
+    whole_source, source = source, _trimmed_like(model, source)
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, source),
@@ -86,6 +88,8 @@ def verify_file(
         for name, layer in model.layers.items()
         if layer.options.get("carried")
     ]
+    if source is not whole_source:
+        notes.append("The file's vocabulary is trimmed, and was compared with the same tokens.")
     if absent := [name for name in source.root.children if name not in model.layers]:
         notes.append(f"The file does not have {', '.join(absent)}.")
     if inputs.samples is not None and "speech_encoder" not in model.layers:
@@ -99,7 +103,7 @@ def verify_file(
             raise
         checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
         return Report.of(checks, source, notes)
-    tokenization, note = check_tokenization(native, model, source)
+    tokenization, note = check_tokenization(native, model, whole_source)
     checks += tokenization
     if note:
         notes.append(note)
@@ -110,6 +114,15 @@ def verify_file(
         notes.append(f"The layers ran on {native.device}, and have its limits.")
     notes += [f"The CPU ran {each}, which {native.device} cannot." for each in native.fallbacks]
     return Report.of(checks, source, notes, quality)
+
+
+def _trimmed_like(model: Model, source: Model) -> Model:
+    """The source with only the file's tokens, if the file says that it has a part of them."""
+    own, whole = model.vocabulary, source.vocabulary
+    if not own or not own.trimming or not whole or own.trimming == whole.trimming:
+        return source
+    kept = places_in(own, whole)
+    return keep_tokens(source, kept, own.trimming, own.trimmed_to) if kept else source
 
 
 def _with_unknown_history(model: Model) -> Model:

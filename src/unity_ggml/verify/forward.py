@@ -171,6 +171,8 @@ def _run_model(
         tokens = np.array(inputs.sentence)
         if frontend == "text_decoder_frontend" and not traits_of(source).is_decoder_only:
             tokens = np.roll(tokens, 1)  # A target starts with the EOS that ends a source.
+            if source.vocabulary and source.vocabulary.decoder_start:
+                tokens[0] = source.vocabulary.pieces.index(source.vocabulary.decoder_start)
         return run(frontend, torch.tensor(tokens[None, :length]))
 
     def wants(*prefixes: str) -> bool:

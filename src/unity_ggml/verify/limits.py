@@ -29,7 +29,7 @@ class _Limits:
     stack: float
 
 
-_LAYER_NORM_LIMIT = 1e-6
+_NORM_LIMIT = 1e-6
 _ELEMENTWISE_LIMIT = 1e-5
 # The reference rounds as the CPU does, so in one product only the order of summation differs.
 # Inside a block, a last-bit difference can round an activation the other way.
@@ -65,7 +65,7 @@ def _limit(layer: Layer, limits: _Limits) -> float:
         return limits.stack if layer.kind in STACKS else limits.block
     if layer.kind in ("Linear", "Conv1d", "DilatedConv1d", "ConvTranspose1d"):
         return limits.product
-    return _LAYER_NORM_LIMIT if layer.kind == "LayerNorm" else _ELEMENTWISE_LIMIT
+    return _NORM_LIMIT if layer.kind in ("LayerNorm", "RMSNorm") else _ELEMENTWISE_LIMIT
 
 
 def rounding_in(model: Model, name: str) -> Rounding:

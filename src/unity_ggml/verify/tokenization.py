@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ import sentencepiece
 
 from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.pipeline import unpack_steps
+from unity_ggml.formats.trimming import places_in
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.verify.report import Check
 
@@ -27,6 +29,7 @@ _AWKWARD_TEXTS = (
     "zero\u200bwidth, soft\u00adhyphen, 🐈 and ▁",
 )
 _MAX_ADDED_TOKENS = 200
+_MAX_WORDS = 500
 _LACKS_RULES = (
     "The file does not have the source's rules for normalizing text, and may differ on unusual"
     " spacing or characters. Converting the source again adds them."
@@ -61,12 +64,14 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
         texts += _texts_with_added_tokens(expected, with_special=has_rules)
     if reference.is_exact and has_rules:
         texts += _AWKWARD_TEXTS
+    if found.trimming and (kept := places_in(found, expected)):
+        reference, texts = _within(kept, reference, [*texts, *_words_of(found)])
     # A bilingual model decodes with another vocabulary than it encodes with.
     decodes = reference.is_exact and has_rules and not model.target_vocabulary
     try:
         difference = _encoding_difference(native, found, reference, texts)
         if decodes and not difference:
-            difference = _decoding_difference(native, reference, texts)
+            difference = _decoding_difference(native, found, reference, texts)
     except NativeError as error:
         difference = str(error)
     return [Check.mismatch("vocabulary", "tokens", difference)], "" if has_rules else _LACKS_RULES
@@ -80,7 +85,10 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
     tokenizers = import_module("tokenizers")
     is_combined = path.name != "vocab.json"
     if is_combined:
-        tokenizer = tokenizers.Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+        document = json.loads(path.read_text(encoding="utf-8-sig"))
+        if vocabulary.takes_prompts:  # transformers saves T5's id for it, even in MADLAD's order.
+            document["model"]["unk_id"] = vocabulary.pieces.index("<unk>")
+        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
     else:
         has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
         merges = path.with_name("merges.txt")
@@ -99,12 +107,28 @@ def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
     ids = {piece: index for index, piece in enumerate(vocabulary.pieces)}
 
     def encode(text: str) -> list[int]:
-        return [ids[piece] for piece in processor.id_to_piece(processor.encode(text))]
+        return [ids.get(piece, ids["<unk>"]) for piece in processor.encode(text, out_type=str)]
 
     def decode(tokens: list[int]) -> str:
-        return str(processor.decode(processor.piece_to_id([vocabulary.pieces[i] for i in tokens])))
+        return str(processor.decode([vocabulary.pieces[token] for token in tokens]))
 
     return _Reference(encode, decode, is_exact=not vocabulary.pipeline)
+
+
+def _words_of(vocabulary: Vocabulary) -> list[str]:
+    """Some that are spread over it, since trimming may leave none of the usual texts whole."""
+    words = [piece[1:] for piece in vocabulary.pieces if piece[:1] == "▁" and piece[1:].isalpha()]
+    return words[:: 1 + len(words) // _MAX_WORDS]
+
+
+def _within(kept: list[int], whole: _Reference, texts: list[str]) -> tuple[_Reference, list[str]]:
+    """The reference with a trimmed file's ids, and the texts that need no other tokens."""
+    new_ids = {old: new for new, old in enumerate(kept)}
+    renumbered = whole._replace(
+        encode=lambda text: [new_ids[token] for token in whole.encode(text)],
+        decode=lambda tokens: whole.decode([kept[token] for token in tokens]),
+    )
+    return renumbered, [text for text in texts if new_ids.keys() >= set(whole.encode(text))]
 
 
 def _texts_with_added_tokens(vocabulary: Vocabulary, with_special: bool) -> list[str]:
@@ -138,9 +162,12 @@ def _encoding_difference(
     return ""
 
 
-def _decoding_difference(native: NativeModel, reference: _Reference, texts: Sequence[str]) -> str:
+def _decoding_difference(
+    native: NativeModel, vocabulary: Vocabulary, reference: _Reference, texts: Sequence[str]
+) -> str:
     for text in texts:
-        tokens = reference.encode(text)
+        # Whether a text shows an `<unk>` is up to the library that runs the tokenizer.
+        tokens = [token for token in reference.encode(text) if vocabulary.pieces[token] != "<unk>"]
         found, expected = native.detokenize(tokens), reference.decode(tokens)
         # `tokenizers` garbles an added token that has a letter of Latin-1. The runtime does not.
         if found != expected and "\ufffd" not in expected:

@@ -25,6 +25,13 @@ Tensor* KernelOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps
     });
 }
 
+Tensor* KernelOps::rms_norm(Tensor* x, Tensor* weight, float eps) {
+    const int64_t dim = x->ne[0];
+    return map_positions(x, dim, [=](const float* position, float* y) {
+        kernels_.rms_norm(position, dim, eps, values_of(weight), y);
+    });
+}
+
 Tensor* KernelOps::activate(Function function, Tensor* x) {
     const int64_t dim = x->ne[0];
     return map_positions(x, dim, [=](const float* position, float* y) {
@@ -51,12 +58,20 @@ Tensor* KernelOps::convolve_depthwise(Tensor* x, Tensor* taps) {
     return for_each({time * batch, work, convolve}, {channels, time, batch}, {x});
 }
 
+Tensor* KernelOps::bias_by_distance(const DistanceBias& bias) {
+    const auto table = reinterpret_cast<intptr_t>(bias.table);
+    return graph.shared({"bias by distance", {table}, bias.rows},
+                        [&] { return look_up(*bias.table, graph.indices(bias.rows)); });
+}
+
 // One task for each head of each sequence.
 Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
     const Seqs& keys = memory.keys;
     const int64_t dim = keys.dim(), time = queries.values->ne[1], num_heads = queries.num_heads;
     std::vector<Tensor*> sources = {queries.values, keys.values, memory.values};
     if (queries.distances) sources.push_back(queries.distances->keys);
+    Tensor* bias =
+        queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
 
     const auto attend_head = [=, values = memory.values](Tensor* result, int64_t task) {
         const int64_t sequence = task / num_heads, channel = task % num_heads * (dim / num_heads);
@@ -72,6 +87,9 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
         head.num_queries = time;
         head.num_keys = keys.lens.empty() ? keys.time() : keys.lens[sequence];
         head.visibility = queries.visibility;
+        head.scale = queries.scale;
+        if (bias) head.bias = values_of(bias) + (time - 1) * num_heads + task % num_heads;
+        head.bias_stride = num_heads;
         if (const auto& distances = queries.distances) {
             head.distance_stride = distances->keys->ne[0];
             head.distance_keys = values_of(distances->keys) + channel % head.distance_stride;
@@ -96,6 +114,9 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
     const int64_t length = memory.length();
     int64_t num_groups = num_threads_;
     while (num_heads % num_groups) --num_groups;
+    std::vector<Tensor*> sources = {queries.values};
+    Tensor* bias =
+        queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
 
     const auto attend_group = [=](Tensor* result, int64_t group) {
         const int64_t channel = group * dim / num_groups;
@@ -105,6 +126,9 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         step.stride = dim;
         step.head_dim = dim / num_heads;
         step.num_heads = num_heads / num_groups;
+        step.scale = queries.scale;
+        if (bias) step.bias = values_of(bias) + group * step.num_heads;
+        step.bias_stride = num_heads;
         for (int64_t sequence = 0; sequence < memory.batch; ++sequence) {
             step.query = values_of(queries.values) + sequence * dim + channel;
             step.output = values_of(result) + sequence * dim + channel;
@@ -114,7 +138,7 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         }
     };
     const int64_t work = 2 * dim * length * memory.batch;
-    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch}, {queries.values});
+    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch}, sources);
 }
 
 }  // namespace unity

@@ -14,6 +14,7 @@ class KernelOps : public PortableOps {
           num_threads_(executor.num_threads()) {}
 
     Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) override;
+    Tensor* rms_norm(Tensor* x, Tensor* weight, float eps) override;
     Tensor* activate(Function function, Tensor* x) override;
     Tensor* gate(Tensor* x) override;
     Tensor* convolve_depthwise(Tensor* x, Tensor* taps) override;
@@ -23,7 +24,8 @@ class KernelOps : public PortableOps {
     // In `kernel_convolutions.cpp`.
     Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) override;
 
-    // This and the products are in `kernel_products.cpp`.
+    // These and the products are in `kernel_products.cpp`.
+    Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) override;
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;
 
@@ -44,6 +46,9 @@ class KernelOps : public PortableOps {
     // Maps each position of `x` to `dim` values.
     using Map = std::function<void(const float* position, float* result)>;
     Tensor* map_positions(Tensor* x, int64_t dim, Map map);
+
+    // `[heads, distances]`. Layers that share a table share this.
+    Tensor* bias_by_distance(const DistanceBias& bias);
 
     Tensor* rounded_inputs(Tensor* x, InputForm form);
     Tensor* tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough);

@@ -41,23 +41,19 @@ struct RoughMatrix : TiledMatrix {
     using TiledMatrix::TiledMatrix;
 };
 
-// The exact products of some rows of `matrix` with one input.
+// The products of some rows of `matrix` with one input, which is not rounded.
 std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, const float* x,
                                  const std::vector<int32_t>& rows) {
-    const TileKernel& kernel = *kernels.tiles(matrix.type, false);
-    const int64_t count = rows.size();
-    std::vector<InputBlock> inputs(matrix.row_size / block_size);
-    kernels.round_inputs(x, inputs.size(), kernel.inputs, inputs.data());
-    std::vector<CacheLine> tiles(kernel.strip_bytes(matrix.row_size) / sizeof(CacheLine));
-    std::vector<float> products(count);
-    std::string gathered;
-    for (int64_t first = 0; first < count; first += tile_rows) {
-        const int64_t size = std::min(tile_rows, count - first);
-        gathered.clear();
-        for (int64_t i = first; i < first + size; ++i) gathered += matrix.stored_rows(rows[i], 1);
-        kernel.pack(gathered.data(), size, matrix.row_size, tiles.data());
-        kernel.multiply(
-            {tiles.data(), inputs.data(), matrix.row_size, 1, nullptr, &products[first], 0, size});
+    constexpr int64_t rows_at_once = 4;
+    const int64_t count = rows.size(), row_size = matrix.row_size;
+    std::vector<float> decoded(rows_at_once * row_size), products(count);
+    for (int64_t first = 0; first < count; first += rows_at_once) {
+        const int64_t size = std::min(rows_at_once, count - first);
+        for (int64_t i = 0; i < size; ++i) {
+            decode_row(matrix.type, matrix.stored_rows(rows[first + i], 1), row_size,
+                       &decoded[i * row_size]);
+        }
+        kernels.multiply_f32({decoded.data(), x, row_size, 1, nullptr, &products[first], 0, size});
     }
     return products;
 }
@@ -125,12 +121,20 @@ Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     return multiply_strips(weight, {weight.data.data(), strip_bytes, kernel}, x, bias);
 }
 
+// Our kernels round only a block's scale to f16, and that is 127 times smaller than its inputs.
+Tensor* KernelOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
+    return project(weight, x, bias);
+}
+
+// The best tokens are scored again from unrounded inputs. A few of a decoder's outputs can be a
+// hundred times the others, and rounding those then costs more than rounding the weights.
 std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                            const std::vector<Query>& queries, bool exact) {
-    if (exact || weight.num_rows < min_rough_vocabulary || !kernels_.tiles(weight.type, true)) {
+    if (weight.num_rows < min_rough_vocabulary || !ggml_is_quantized(weight.type)) {
         return PortableOps::best_tokens(weight, bias, hidden, queries, exact);
     }
-    Tensor* rough_logits = tiled_product(weight, hidden, bias, true);
+    const bool reads_four_bits = !exact && kernels_.tiles(weight.type, true);
+    Tensor* rough_logits = tiled_product(weight, hidden, bias, reads_four_bits);
     std::vector<Scores> scores(queries.size());
     const auto select = [&](Tensor*, int64_t row) {
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {

@@ -73,6 +73,10 @@ struct HeadAttention {
     int64_t num_queries;
     int64_t num_keys;
     Visibility visibility;
+    float scale;
+    // If not null, key j adds `bias[(j - i) * bias_stride]` to its score for query i.
+    const float* bias;
+    int64_t bias_stride;
 
     // If not null, key j adds to its score for query i the product of the query and row
     // `j - i + zero_distance` of these, or the nearest row there is.
@@ -95,6 +99,10 @@ struct CachedAttention {
     int64_t num_heads;
     const int32_t* rows;
     int64_t num_rows;
+    float scale;
+    // If not null, row j adds `bias[j * bias_stride + head]` to its score.
+    const float* bias;
+    int64_t bias_stride;
 };
 
 constexpr int64_t tile_multiple = 12;
@@ -144,6 +152,7 @@ struct Kernels {
     void (*gate)(const float* x, const float* gates, int64_t size, float* y);  // By the sigmoid.
     void (*layer_norm)(const float* x, int64_t size, float eps, const float* weight,
                        const float* bias, float* y);
+    void (*rms_norm)(const float* x, int64_t size, float eps, const float* weight, float* y);
     // One position of a depthwise convolution. `x` and `taps` have one row of `size` for each tap.
     void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
     void (*convolve_dense)(const ConvolutionPart& part, Scratch scratch);

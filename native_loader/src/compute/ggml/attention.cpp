@@ -24,10 +24,6 @@ Tensor* some_rows(Graph& graph, Tensor* x, int64_t first, int64_t count) {
     return ggml_view_2d(graph, x, x->ne[0], count, x->nb[1], first * x->nb[1]);
 }
 
-float softmax_scale(const Tensor* queries_by_head) {
-    return 1 / std::sqrt(static_cast<float>(queries_by_head->ne[0]));
-}
-
 // A masked value still meets a weight of zero, so it must not be NaN.
 void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows,
                     ggml_backend_buffer_type_t memory) {
@@ -66,13 +62,29 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
     return ggml_add(graph, by_content, ggml_cont(graph, by_key(graph, by_distance)));
 }
 
+// `[keys, queries, heads]`. Layers that share a table share this.
+Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys) {
+    const auto table = reinterpret_cast<intptr_t>(bias.table);
+    return graph.shared({"bias by key", {table, num_queries}, bias.rows}, [&] {
+        std::vector<int32_t> rows;
+        for (int64_t query = 0; query < num_queries; ++query) {
+            const auto first = bias.rows.begin() + (num_queries - 1 - query);
+            rows.insert(rows.end(), first, first + num_keys);
+        }
+        Tensor* indices = graph.input(GGML_TYPE_I32, rows.data(), 1, num_keys, num_queries);
+        return ggml_cont(graph, ggml_permute(graph, look_up(*bias.table, indices), 2, 0, 1, 3));
+    });
+}
+
 Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
     Tensor* q = ggml_cont(graph, split_heads(queries.values, queries.num_heads));
     Tensor* k = split_heads(keys.values, queries.num_heads);
     Tensor* scores =
         queries.distances ? scores_with_distances(q, k, *queries.distances) : dot_products(k, q);
     Tensor* mask = attention_mask(q->ne[1], keys.time(), queries.visibility, keys.lens);
-    return ggml_soft_max_ext(graph, scores, mask, softmax_scale(q), 0);
+    if (!queries.bias.table) return ggml_soft_max_ext(graph, scores, mask, queries.scale, 0);
+    scores = add(scale(scores, queries.scale), bias_by_key(queries.bias, q->ne[1], keys.time()));
+    return ggml_soft_max_ext(graph, scores, mask, 1, 0);
 }
 
 // Weights are `[keys, queries, heads, batch]`. The result has its heads joined again.
@@ -148,9 +160,9 @@ Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
     Tensor* q = ggml_cont(graph, split_heads(third(0), inputs.num_heads));
     Tensor* scores = dot_products(split_heads(keys, inputs.num_heads), q);
     Tensor* mask = distance_mask(sequence.first_position, count, num_keys);
+    const float factor = 1 / std::sqrt(static_cast<float>(q->ne[0]));
     // Given a largest bias, ggml multiplies the mask by each head's slope.
-    return weighted_values(
-        ggml_soft_max_ext(graph, scores, mask, softmax_scale(q), inputs.bias_max), values);
+    return weighted_values(ggml_soft_max_ext(graph, scores, mask, factor, inputs.bias_max), values);
 }
 
 Tensor* GgmlOps::attend_alibi(const AlibiInputs& inputs) {

@@ -29,7 +29,9 @@ Tensor* DeviceOps::attend_cached(const Queries& queries, const CachedRows& memor
         padded.rows.insert(padded.rows.end(), own, own + length);
         padded.rows.insert(padded.rows.end(), padded_length - length, 0);
     }
-    return GgmlOps::attend_cached(queries, padded);
+    Queries padded_queries = queries;
+    padded_queries.bias.rows.resize(padded_length);
+    return GgmlOps::attend_cached(padded_queries, padded);
 }
 
 // The rows to write are an input. A view of them would be another node at each step.

@@ -108,6 +108,14 @@ Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }
 
+// ggml may round a product's inputs, or sums of them, to f16. A power of two changes no other bit.
+Tensor* GgmlOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
+    constexpr float headroom = 128;
+    note_input(weight, x);
+    Tensor* y = scale(product(weight, scale(x, 1 / headroom), nullptr), headroom);
+    return bias ? add(y, bias) : y;
+}
+
 Tensor* GgmlOps::look_up(const Matrix& table, Tensor* indices) {
     return select_rows(tensor_of(table), indices);
 }
@@ -135,10 +143,17 @@ Tensor* GgmlOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) 
     return bias ? ggml_add(graph, y, bias) : y;
 }
 
+Tensor* GgmlOps::rms_norm(Tensor* x, Tensor* weight, float eps) {
+    return ggml_mul(graph, ggml_rms_norm(graph, x, eps), weight);
+}
+
+// `ggml_gelu` would round through f16.
 Tensor* GgmlOps::activate(Function function, Tensor* x) {
     if (function == Function::relu) return ggml_relu(graph, x);
     if (function == Function::silu) return ggml_silu(graph, x);
-    return ggml_gelu_erf(graph, x);  // `ggml_gelu` would round through f16.
+    if (function == Function::gelu) return ggml_gelu_erf(graph, x);
+    Tensor* factor = ggml_scale_bias(graph, multiply(x, x), tanh_gelu_cubic, tanh_gelu_linear);
+    return multiply(x, ggml_sigmoid(graph, multiply(x, factor)));
 }
 
 Tensor* GgmlOps::tanh(Tensor* x) {

@@ -10,12 +10,14 @@ class GgmlOps : public Ops {
   public:
     using Ops::Ops;
 
+    Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) override;
     Tensor* look_up(const Matrix& table, Tensor* indices) override;
     Tensor* select_rows(Tensor* x, Tensor* indices) override;
     Tensor* add(Tensor* x, Tensor* y) override;
     Tensor* multiply(Tensor* x, Tensor* y) override;
     Tensor* scale(Tensor* x, float factor) override;
     Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) override;
+    Tensor* rms_norm(Tensor* x, Tensor* weight, float eps) override;
     Tensor* activate(Function function, Tensor* x) override;
     Tensor* tanh(Tensor* x) override;
     Tensor* gate(Tensor* x) override;
@@ -48,6 +50,7 @@ class GgmlOps : public Ops {
   private:
     Tensor* dilated_windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation);
     Tensor* scores_with_distances(Tensor* queries, Tensor* keys, const DistanceKeys& distances);
+    Tensor* bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys);
     Tensor* weighted_values(Tensor* weights, Tensor* values);
     Tensor* attend_alibi_sequence(const AlibiInputs& inputs, const AlibiInputs::Sequence& sequence);
     Tensor* distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys);

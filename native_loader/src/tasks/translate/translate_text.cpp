@@ -54,10 +54,10 @@ class TextTranslator {
           frontend_(model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
           encoder_(model.needed<Stack>("text_encoder", "translate text")),
           search_(model, lexicon, executor, options),
-          source_(lexicon.source_language(options.src_lang)),
-          target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : nullptr),
+          direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
+          source_(direction_.source),
+          target_(direction_.target),
           speaker_(Speaker::open(model, lexicon, executor, options, target_)) {
-        if (source_ && !target_) bad_input("translating text needs a target language");
         check_range("batch_size", options.batch_size, 1, 4096);
         if (frontend_.output_dim != encoder_.input_dim ||
             encoder_.memory() != Layer::Memory::none) {
@@ -117,24 +117,32 @@ class TextTranslator {
         const std::u32string characters = to_code_points(text);
         if (options_.raw) return add_job(std::string(text), tokenizer_.encode(text), "");
         if (std::all_of(characters.begin(), characters.end(), is_space)) return;
-        if (!lexicon_.is_sentence_level)
-            return add_job(std::string(text), tokenizer_.encode(text), "");
 
+        unknown_.clear();
+        const bool is_prompt = lexicon_.takes_prompts && !target_;
+        if (is_prompt || !lexicon_.is_sentence_level) {
+            note_unknown(tokenizer_, text);
+            add_job(std::string(text), tokenizer_.encode(text), "");
+        } else {
+            add_sentences(characters);
+        }
+        std::string listed;
+        for (const char32_t c : unknown_) listed += " " + to_utf8({&c, 1});
+        if (!listed.empty()) {
+            translation.warnings.push_back("the model does not know these characters:" + listed);
+        }
+    }
+
+    void add_sentences(const std::u32string& characters) {
         if (std::none_of(characters.begin(), characters.end(), is_letter))
             return add_sentence(characters, "");
 
-        unknown_.clear();
         if (options_.prefix) note_unknown(*lexicon_.target_tokenizer, options_.prefix);
         const char32_t* previous_end = characters.data();
         for (const std::u32string_view sentence : split_sentences(characters)) {
             const size_t num_breaks = std::count(previous_end, sentence.data(), U'\n');
             add_sentence(sentence, num_breaks ? std::string(num_breaks, '\n') : space());
             previous_end = sentence.data() + sentence.size();
-        }
-        std::string listed;
-        for (const char32_t c : unknown_) listed += " " + to_utf8({&c, 1});
-        if (!listed.empty()) {
-            translation.warnings.push_back("the model does not know these characters:" + listed);
         }
     }
 
@@ -223,6 +231,7 @@ class TextTranslator {
     }
 
     void add_job(std::string source, Tokens tokens, std::string separator) {
+        tokens.insert(tokens.begin(), direction_.task_prefix.begin(), direction_.task_prefix.end());
         const int64_t size = lexicon_.source_sequence({}, source_).size() + tokens.size();
         if (const int64_t excess = size - frontend_.max_seq_len; excess > 0) {
             if (!options_.truncate || excess > static_cast<int64_t>(tokens.size())) {
@@ -279,6 +288,7 @@ class TextTranslator {
     const EmbeddingFrontend& frontend_;
     const Stack& encoder_;
     TextSearch search_;
+    Direction direction_;
     const Language* source_;
     const Language* target_;
     std::unique_ptr<Speaker> speaker_;  // Or null.

@@ -26,8 +26,8 @@ TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& e
 }
 
 Tokens TextSearch::prefix(const int32_t* language, bool is_first) const {
-    Tokens tokens = {lexicon_.special.eos};
-    if (language) tokens.push_back(*language);
+    Tokens tokens = {lexicon_.decoder_start};
+    if (language && lexicon_.has_target_language_token()) tokens.push_back(*language);
     if (lexicon_.target_start >= 0) tokens.push_back(lexicon_.target_start);
     if (is_first && options_.prefix) {
         const Tokens given = lexicon_.target_tokenizer->encode(options_.prefix);
@@ -50,12 +50,13 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
     for (Hypothesis& hypothesis : result.hypotheses) {
         if (static_cast<int32_t>(best.size()) == options_.n_best) break;
         Output& output = best.emplace_back();
-        output.text = lexicon_.target_tokenizer->decode(hypothesis.tokens);
+        // MADLAD starts each target with <unk>.
+        const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
+        output.text = lexicon_.target_tokenizer->decode(written);
         output.words = words(hypothesis);
         const int32_t unk = lexicon_.special.unk;
-        output.lacks_unknown =
-            std::count(hypothesis.tokens.begin(), hypothesis.tokens.end(), unk) &&
-            lexicon_.target_tokenizer->decode({unk}).empty();
+        output.lacks_unknown = std::count(written.begin(), written.end(), unk) &&
+                               lexicon_.target_tokenizer->decode({unk}).empty();
         output.hypothesis = std::move(hypothesis);
     }
     return best;
@@ -63,7 +64,7 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
 
 std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
     const Tokens& tokens = hypothesis.tokens;
-    const size_t first = 1 + !lexicon_.languages.all().empty() + (lexicon_.target_start >= 0);
+    const size_t first = 1 + lexicon_.has_target_language_token() + (lexicon_.target_start >= 0);
     const size_t size = tokens.size() - (tokens.back() == lexicon_.special.eos);
     std::vector<Word> found;
     for (size_t start = first, end; start < size; start = end) {

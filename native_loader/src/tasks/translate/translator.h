@@ -18,7 +18,8 @@ class TextSearch {
     TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
                const unity_options& options);
 
-    // EOS, then `language` unless that is null, then the user's prefix if `is_first`.
+    // The decoder's start, then `language` if it is not null and the model takes one, then the
+    // user's prefix if `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
     std::vector<SearchResult> run(Encoded source, std::vector<Prompt> prompts) const;
     std::vector<Output> outputs(SearchResult result) const;

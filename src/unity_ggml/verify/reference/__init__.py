@@ -15,7 +15,13 @@ import torch
 from unity_ggml.formats import Layer, Model, Tensor
 from unity_ggml.formats.layer import join
 from unity_ggml.verify.reference import layers, listening, speaking
-from unity_ggml.verify.reference.values import COARSEST_GPU, Array, read_rows, round_activations
+from unity_ggml.verify.reference.values import (
+    COARSEST_GPU,
+    Array,
+    headroom_of,
+    read_rows,
+    round_activations,
+)
 
 __all__ = ["COARSEST_GPU", "Array", "Observer", "Reference", "read_rows"]
 
@@ -68,7 +74,8 @@ class Reference:
     def product(self, x: Array) -> Array:
         """`x` times this layer's weight matrix."""
         weight = self.tensor("weight")
-        x, sum_errors = round_activations(x, weight.type, self.kernels)
+        headroom = headroom_of(self.kernels) if self.settings.get("large_inputs") else 1
+        x, sum_errors = round_activations(x / headroom, weight.type, self.kernels)
         columns = []
         for start, stop in weight.chunks():
             columns.append(x @ read_rows(weight, start, stop).T)
@@ -76,4 +83,4 @@ class Reference:
                 blocks = weight.read(start, stop).reshape(stop - start, -1, weight.type.block_bytes)
                 minimums = blocks[..., 2:4].copy().view(np.float16)[..., 0]
                 columns[-1] += sum_errors @ torch.tensor(minimums).float().T
-        return torch.cat(columns, -1)
+        return torch.cat(columns, -1) * headroom

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,13 @@ def _layer_norm(m: Reference, x: Array) -> Array:
     )
 
 
+def _rms_norm(m: Reference, x: Array) -> Array:
+    mean_square = x.double().square().mean(-1, keepdim=True)
+    weight = m.weight().double() * m.settings["scale"]
+    normalized: Array = x * torch.rsqrt(mean_square + m.settings["eps"])
+    return (normalized * weight).to(x.dtype)
+
+
 def _batch_norm(m: Reference, x: Array) -> Array:
     deviation = torch.sqrt(m.weight("running_var") + m.settings["eps"])
     return (x - m.weight("running_mean")) / deviation * m.weight() + m.weight("bias")
@@ -63,6 +71,10 @@ def _embedding_frontend(m: Reference, tokens: Array) -> Array:
 
 def _feed_forward(m: Reference, x: Array) -> Array:
     return m("output_proj", m("inner_activation", m("inner_proj", x)))
+
+
+def _gated_feed_forward(m: Reference, x: Array) -> Array:
+    return m("output_proj", m("gate_activation", m("gate_proj", x)) * m("inner_proj", x))
 
 
 def _relative_encoding(m: Reference, x: Array) -> Array:
@@ -92,13 +104,29 @@ def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
     return content
 
 
+def _position_bias(m: Reference, length: int) -> Array:
+    """`(heads, queries, keys)`."""
+    s = m.settings
+    distance = torch.arange(length) - torch.arange(length)[:, None]
+    per_side = s["num_buckets"] // 2 if s["bidirectional"] else s["num_buckets"]
+    size, num_exact = distance.abs(), per_side // 2
+    growth = (size.clamp(min=num_exact) / num_exact).log() / math.log(s["max_distance"] / num_exact)
+    far_bucket = (num_exact + (growth * (per_side - num_exact)).long()).clamp(max=per_side - 1)
+    bucket = torch.where(size < num_exact, size, far_bucket)
+    if s["bidirectional"]:
+        bucket += per_side * (distance > 0)
+    return m.weight()[bucket].permute(2, 0, 1)
+
+
 def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
     source = x if memory is None else memory
     q, k, v = (
         _split_heads(m(key, given), m.settings["num_heads"])
         for key, given in (("q_proj", x), ("k_proj", source), ("v_proj", source))
     )
-    scores = _scores(m.inner("sdpa"), x, q, k) * q.shape[-1] ** -0.5
+    scores = _scores(m.inner("sdpa"), x, q, k) * m.settings.get("scale", q.shape[-1] ** -0.5)
+    if m.has("position_bias"):
+        scores = scores + _position_bias(m.inner("position_bias"), x.shape[1])
     if m.settings["causal"]:
         scores += torch.full(scores.shape[-2:], -torch.inf).triu(1)
     if chunk_size := m.settings.get("chunk_size"):
@@ -145,10 +173,12 @@ KINDS: dict[str, Callable[..., Array]] = {
     "Embedding": _embedding,
     "FeedForwardTransformer": _stack,
     "GELU": lambda m, x: functional.gelu(x),
+    "GatedFeedForwardNetwork": _gated_feed_forward,
     "LayerNorm": _layer_norm,
     "LearnedPositionEncoder": _position_encoder,
     "Linear": _linear,
     "MultiheadAttention": _attention,
+    "RMSNorm": _rms_norm,
     "ReLU": lambda m, x: functional.relu(x),
     "RelativePositionalEncoding": _relative_encoding,
     "SiLU": lambda m, x: functional.silu(x),
@@ -158,5 +188,6 @@ KINDS: dict[str, Callable[..., Array]] = {
     "StandardTransformerDecoderLayer": _transformer_layer,
     "StandardTransformerEncoder": _stack,
     "StandardTransformerEncoderLayer": _transformer_layer,
+    "TanhGELU": lambda m, x: functional.gelu(x, approximate="tanh"),
     "TransformerEmbeddingFrontend": _embedding_frontend,
 }

@@ -18,6 +18,11 @@ def read_rows(tensor: Tensor, start: int, stop: int) -> Array:
     return torch.tensor(tensor.floats(start, stop)) / tensor.scale
 
 
+def headroom_of(kernels: str | None) -> int:
+    """By how much these kernels shrink inputs that could overflow f16, before they round them."""
+    return 128 if kernels in ("ggml", COARSEST_GPU) else 1
+
+
 def round_activations(
     x: Array, weight_type: TensorType, kernels: str | None
 ) -> tuple[Array, Array | None]:

@@ -115,14 +115,13 @@ void attend(const HeadAttention& h, float* scratch) {
     pack_panels(h.values, h.num_keys, h.stride, h.head_dim, 1, values);
     pack_panels(h.distance_keys, h.head_dim, 1, h.num_distances, h.distance_stride, distances);
 
-    const float scale = 1 / __builtin_sqrtf(h.head_dim);
     for (int64_t first = 0; first < h.num_queries; first += query_tile) {
         const int64_t count = smaller(query_tile, h.num_queries - first);
         const auto load_queries = [&](const float* bias) {
             for (int64_t i = 0; i < query_tile; ++i) {
                 const float* query = h.queries + (first + smaller(i, count - 1)) * h.stride;
                 for (int64_t d = 0; d < h.head_dim; ++d) {
-                    queries[i * stride + d] = (query[d] + (bias ? bias[d] : 0)) * scale;
+                    queries[i * stride + d] = (query[d] + (bias ? bias[d] : 0)) * h.scale;
                 }
             }
         };
@@ -137,6 +136,9 @@ void attend(const HeadAttention& h, float* scratch) {
         for (int64_t i = 0; i < count; ++i) {
             float* row = scores + i * stride;
             if (h.distance_keys) add_by_distance(h, first + i, other + i * stride, row);
+            for (int64_t j = 0; h.bias && j < h.num_keys; ++j) {
+                row[j] += h.bias[(j - first - i) * h.bias_stride];
+            }
             const Visibility::Range seen = h.visibility.keys_for(first + i, h.num_keys);
             factors[i] = exponentiate(row + seen.first, seen.end - seen.first);
             std::memset(row, 0, seen.first * sizeof(float));
@@ -152,7 +154,6 @@ void attend(const HeadAttention& h, float* scratch) {
 
 void attend_cached(const CachedAttention& s, float* scratch) {
     const int64_t dim = s.head_dim, whole = dim / lanes * lanes, stride = round_up(s.num_rows, 16);
-    const float scale = 1 / __builtin_sqrtf(dim);
     // Row by row, so that the cache is read in long runs.
     for (int64_t j = 0; j < s.num_rows; ++j) {
         const float *key = s.keys + s.rows[j] * s.stride, *query = s.query;
@@ -164,7 +165,8 @@ void attend_cached(const CachedAttention& s, float* scratch) {
             }
             float sum = sum_of(sums);
             for (int64_t d = whole; d < dim; ++d) sum += query[d] * key[d];
-            scratch[head * stride + j] = sum * scale;
+            scratch[head * stride + j] =
+                sum * s.scale + (s.bias ? s.bias[j * s.bias_stride + head] : 0);
         }
     }
     for (int64_t head = 0; head < s.num_heads; ++head) {

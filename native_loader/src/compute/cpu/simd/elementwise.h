@@ -1,4 +1,4 @@
-// Activations, layer norm and the depthwise convolution, each on one position.
+// Activations, norms and the depthwise convolution, each on one position.
 #pragma once
 
 #include "compute/cpu/kernels.h"
@@ -31,6 +31,10 @@ inline Floats cumulative_normal(Floats x) {
     return x > 0 ? 1 - tail : tail;
 }
 
+inline Floats tanh_gelu(Floats x) {
+    return x * sigmoid(x * (tanh_gelu_cubic * x * x + tanh_gelu_linear));
+}
+
 void activate(Function function, const float* x, int64_t size, float* y) {
     switch (function) {
         case Function::relu:
@@ -39,6 +43,8 @@ void activate(Function function, const float* x, int64_t size, float* y) {
             return fill(y, size, [&](auto from) { return from(x) * sigmoid(from(x)); });
         case Function::gelu:
             return fill(y, size, [&](auto from) { return from(x) * cumulative_normal(from(x)); });
+        case Function::tanh_gelu:
+            return fill(y, size, [&](auto from) { return tanh_gelu(from(x)); });
     }
 }
 
@@ -65,6 +71,11 @@ void layer_norm(const float* x, int64_t size, float eps, const float* weight, co
     fill(y, size, [&](auto from) {
         return multiply_add((from(x) - mean) * factor, from(weight), bias ? from(bias) : Floats{});
     });
+}
+
+void rms_norm(const float* x, int64_t size, float eps, const float* weight, float* y) {
+    const float factor = 1 / __builtin_sqrtf(mean_of(x, size, [](auto v) { return v * v; }) + eps);
+    fill(y, size, [&](auto from) { return from(x) * factor * from(weight); });
 }
 
 void convolve(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y) {

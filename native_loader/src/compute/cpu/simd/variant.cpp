@@ -24,6 +24,7 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     activate,
     gate,
     layer_norm,
+    rms_norm,
     convolve,
     convolve_dense,
     attention_scratch_size,

@@ -1,0 +1,99 @@
+"""Reads M2M-100's tokenizer: SentencePiece cuts a text, and `vocab.json` gives the pieces' ids."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+import sentencepiece
+
+from unity_ggml.converter.documents import read_mapping
+from unity_ggml.converter.huggingface import added_tokens, pipeline
+from unity_ggml.converter.huggingface.repository import Repository
+from unity_ggml.converter.vocabulary import read_sentencepiece
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.architectures.nllb import VocabularyInfo
+from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
+from unity_ggml.formats.vocabulary import TokenType
+
+_IDS, _SENTENCEPIECE = "vocab.json", "sentencepiece.bpe.model"
+_LANGUAGE_TOKEN = re.compile(r"__[a-z].+__")
+# Their tokens follow the vocabulary in this order, which transformers has in its code.
+_LANGUAGES = {
+    "m2m100": (
+        "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl"
+        " gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml"
+        " mn mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th"
+        " tl tn tr uk ur uz vi wo xh yi yo zh zu"
+    ),
+    "wmt21": "en ha is ja cs ru zh de",
+}
+
+
+def is_in(repository: Repository) -> bool:
+    """The published folders may not name their tokenizer's class. NLLB's have no `vocab.json`."""
+    if name := repository.settings("tokenizer_config.json").get("tokenizer_class"):
+        return "M2M100" in str(name)
+    return bool(repository.find(_IDS))
+
+
+def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
+    """The result's SentencePiece model has the model's token ids."""
+    settings = repository.settings("tokenizer_config.json")
+    ids_file, origin = repository.first([_IDS]), repository.first([_SENTENCEPIECE])
+    ids, saved = read_mapping(ids_file), parse_model(read_sentencepiece(origin)[0])
+    with pipeline.reading(repository.where, ids_file):
+        if options := settings.get("sp_model_kwargs"):
+            raise pipeline.UnsupportedError(f"sp_model_kwargs = {options}")
+        names = _token_names(repository, ids, settings.get("language_codes", "m2m100"))
+        added_tokens.check_rows(names, info.size, added_tokens.MAX_SPARE_ROWS)
+        for index, name in (info.eos_idx, "</s>"), (info.unk_idx, "<unk>"):
+            if index is None or names.get(index) != name:
+                raise UnityError(
+                    f"the config has {name} at id {index}, but this tokenizer does not"
+                )
+        pieces = [names.get(index, f"<unused_{index}>") for index in range(info.size)]
+        data = _renumbered(saved, pieces, len(ids)).SerializeToString()
+        sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
+    vocabulary = Vocabulary(tuple(pieces), Vocabulary.rank_scores(len(pieces)), data, origin=origin)
+    source = settings.get("src_lang")
+    return vocabulary.updated(
+        {"default_language": source if source in vocabulary.languages else "en"}
+    )
+
+
+def _token_names(repository: Repository, ids: Mapping[str, int], group: str) -> dict[int, str]:
+    if group not in _LANGUAGES:
+        raise pipeline.UnsupportedError(f"language_codes = {group!r}")
+    names = {index: piece for piece, index in ids.items()}
+    names |= {i: f"__{code}__" for i, code in enumerate(_LANGUAGES[group].split(), len(ids))}
+    known = set(names.values())
+    for token in added_tokens.from_separate_files(repository, ids):
+        content = token["content"]
+        if content in known:
+            continue
+        if not _LANGUAGE_TOKEN.fullmatch(content):
+            raise pipeline.UnsupportedError(f"the added token {content!r}, which is no language's,")
+        if token["id"] in names:
+            raise UnityError(f"{content} and {names[token['id']]} both have the id {token['id']:,}")
+        names[token["id"]] = content
+    return names
+
+
+def _renumbered(saved: ModelProto, pieces: Sequence[str], num_listed: int) -> ModelProto:
+    """The pieces that have no token come last. Merges pass through them, and they mean `<unk>`."""
+    own = {each.piece: (each.score, each.type) for each in saved.pieces}
+    lowest = min(score for score, _ in own.values()) - 1
+    model = parse_model(saved.SerializeToString())
+    del model.pieces[:]
+    model.trainer_spec.unk_surface = ""  # transformers leaves it out of a text.
+    for index, piece in enumerate(pieces):
+        # SentencePiece gives a character that it lacks as a piece of its own, which may have an id.
+        is_character = len(piece) == 1 and index < num_listed
+        score, kind = own.pop(
+            piece, (lowest, TokenType.NORMAL if is_character else TokenType.CONTROL)
+        )
+        model.pieces.add(piece=piece, score=score, type=kind)
+    for piece, (score, kind) in own.items():
+        model.pieces.add(piece=piece, score=score, type=kind)
+    return model

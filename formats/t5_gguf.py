@@ -1,0 +1,205 @@
+"""llama.cpp's dialect of GGUF for T5: its config, tokenizer and names, under llama.cpp's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unity_ggml.formats import metadata
+from unity_ggml.formats.architectures import t5
+from unity_ggml.formats.architectures.config import from_settings, updated
+from unity_ggml.formats.binary import MappedFile
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.gguf_dialect import Dialect
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.sentencepiece_model import Unigram
+from unity_ggml.formats.tensor import Tensor
+from unity_ggml.formats.vocabulary import TokenType, Vocabulary
+
+BLOCK_COUNT = "t5.block_count"
+# llama.cpp leaves this scale out, which changes its probabilities and not their order.
+SCALES_OUTPUT = "unity.hparams.scale_decoder_outputs"
+_SIZES = {
+    "n_positions": "t5.context_length",
+    "d_model": "t5.embedding_length",
+    "d_ff": "t5.feed_forward_length",
+    "num_layers": BLOCK_COUNT,
+    "num_decoder_layers": "t5.decoder_block_count",
+    "num_heads": "t5.attention.head_count",
+    "d_kv": "t5.attention.key_length",
+    "relative_attention_num_buckets": "t5.attention.relative_buckets_count",
+}
+_EPSILON = "t5.attention.layer_norm_rms_epsilon"
+_DECODER_START = "t5.decoder_start_token_id"
+_MAX_DISTANCE = 128
+_ACTIVATIONS = {False: "relu", True: "gelu_new"}  # By whether it is gated.
+_IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.decoder_start")
+_NEVER_READ = "dec.blk.0.cross_attn_rel_b.weight"  # The first T5's checkpoints have it.
+# Ours and llama.cpp's. Each replaces a part of a name, in turn.
+_NAME_PARTS = (
+    ("text_encoder_frontend.embed", "token_embd"),
+    ("final_proj", "output"),
+    ("text_encoder.", "enc."),
+    ("text_decoder.", "dec."),
+    (".layers.", ".blk."),
+    (".layer_norm", ".output_norm"),
+    ("_layer_norm", "_norm"),
+    ("self_attn", "attn"),
+    ("encoder_decoder_attn", "cross_attn"),
+    (".position_bias", "_rel_b"),
+    ("attn.output_proj", "attn_o"),
+    (".q_proj", "_q"),
+    (".k_proj", "_k"),
+    (".v_proj", "_v"),
+    (".gate_proj", "_gate"),
+    (".inner_proj", "_up"),
+    (".output_proj", "_down"),
+)
+
+
+def stored_name(model: Model, name: str) -> str:
+    """llama.cpp stores a tied table as the embedding."""
+    if name == model.ties.get(t5.SOURCE_TABLE):
+        name = t5.SOURCE_TABLE
+    for ours, theirs in _NAME_PARTS:
+        name = name.replace(ours, theirs)
+    return name
+
+
+def refusal(model: Model) -> str | None:
+    config = from_settings(t5.T5Config(), model.hparams)
+    declared = t5.declare(config)
+    if model.root != declared.root or not model.vocabulary or not model.vocabulary.takes_prompts:
+        return "llama.cpp's layout holds only whole models"
+    if model.hparams != declared.hparams:
+        return "llama.cpp's layout has no place for other hparams"
+    if config.dense_act_fn != _ACTIVATIONS[config.is_gated_act]:
+        return "llama.cpp has only a plain ReLU and a gated gelu_new"
+    if config.relative_attention_max_distance != _MAX_DISTANCE:
+        return f"llama.cpp's relative_attention_max_distance is always {_MAX_DISTANCE}"
+    if model.ties.get(t5.TARGET_TABLE) != model.ties.get(t5.SOURCE_TABLE, t5.SOURCE_TABLE):
+        return "llama.cpp has one embedding for the encoder and the decoder"
+    return None
+
+
+def values(model: Model) -> dict[str, Any]:
+    assert model.vocabulary
+    epsilon = np.float32(model.hparams["layer_norm_epsilon"])
+    found: dict[str, Any] = {
+        **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
+        **{key: np.uint32(model.hparams[name]) for name, key in _SIZES.items()},
+        "t5.attention.value_length": np.uint32(model.hparams["d_kv"]),
+        "t5.attention.layer_norm_epsilon": epsilon,
+        _EPSILON: epsilon,
+        SCALES_OUTPUT: model.hparams["scale_decoder_outputs"],
+        **_tokenizer_values(model.vocabulary),
+    }
+    if model.probes:
+        found[metadata.PROBES] = model.probes.decode()
+    return found
+
+
+def _tokenizer_values(vocabulary: Vocabulary) -> dict[str, Any]:
+    unigram, pieces = Unigram.parse(vocabulary.sentencepiece), vocabulary.pieces
+    padding = "<pad>" if "<pad>" in pieces else vocabulary.decoder_start
+    found = {
+        _DECODER_START: np.uint32(pieces.index(vocabulary.decoder_start)),
+        "tokenizer.ggml.model": "t5",
+        "tokenizer.ggml.pre": "default",
+        "tokenizer.ggml.tokens": list(pieces),
+        "tokenizer.ggml.scores": unigram.scores,
+        "tokenizer.ggml.token_type": unigram.types,
+        "tokenizer.ggml.add_space_prefix": unigram.adds_leading_space,
+        "tokenizer.ggml.remove_extra_whitespaces": unigram.removes_extra_spaces,
+        "tokenizer.ggml.eos_token_id": np.uint32(pieces.index("</s>")),
+        "tokenizer.ggml.unknown_token_id": np.uint32(pieces.index("<unk>")),
+        "tokenizer.ggml.padding_token_id": np.uint32(pieces.index(padding)),
+        "tokenizer.ggml.add_bos_token": False,
+        "tokenizer.ggml.add_eos_token": True,
+    }
+    if unigram.character_map:
+        found["tokenizer.ggml.precompiled_charsmap"] = unigram.character_map
+    if vocabulary.pipeline:
+        found["unity.vocabulary.pipeline"] = vocabulary.pipeline
+    return found
+
+
+def restore(
+    file: MappedFile, found: metadata.Metadata, stored: Mapping[str, Tensor]
+) -> tuple[Model, dict[str, str]]:
+    """Returns the model that the file holds, and our name for each of its tensors."""
+    if (kind := found.get("tokenizer.ggml.model")) != "t5":
+        raise file.error(f"the tokenizer {kind!r} is not supported; t5 is")
+    try:
+        vocabulary = _vocabulary(found)
+        model = _declared(found, stored, len(vocabulary.pieces))
+        known = {stored_name(model, name): name for name in model.specs if name not in model.ties}
+        names = {name: known.get(name, name) for name in stored}
+        in_order = (name for name in (*known, *stored) if name in stored and name != _NEVER_READ)
+        tensors = metadata.with_notes({names[name]: stored[name] for name in in_order}, found)
+    except UnityError as error:
+        raise file.error(f"the file is damaged or not supported: {error}") from None
+    except KeyError as error:
+        raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
+    except (TypeError, AttributeError, IndexError, ValueError):
+        raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
+    return metadata.labelled(replace(model, tensors=tensors, vocabulary=vocabulary), found), names
+
+
+def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size: int) -> Model:
+    is_gated, is_tied = "enc.blk.0.ffn_gate.weight" in stored, "output.weight" not in stored
+    sizes = {_SIZES["num_decoder_layers"]: found[BLOCK_COUNT], **found}
+    settings = {
+        **{name: sizes[key] for name, key in _SIZES.items()},
+        "vocab_size": vocab_size,
+        "layer_norm_epsilon": found[_EPSILON],
+        "dense_act_fn": _ACTIVATIONS[is_gated],
+        "is_gated_act": is_gated,
+        # The first T5 scales, and is tied and has no gates.
+        "scale_decoder_outputs": found.get(SCALES_OUTPUT, is_tied or not is_gated),
+    }
+    model = t5.declare(updated(t5.T5Config(), settings))
+    ties = {
+        alias: owner
+        for alias, owner in model.ties.items()
+        if "position_bias" not in alias or stored_name(model, alias) not in stored
+    }
+    if not is_tied:
+        ties[t5.TARGET_TABLE] = t5.SOURCE_TABLE
+        del ties[t5.SOURCE_TABLE]
+    return replace(model, ties=ties)
+
+
+def _vocabulary(found: metadata.Metadata) -> Vocabulary:
+    unigram = Unigram(
+        pieces := tuple(found["tokenizer.ggml.tokens"]),
+        np.frombuffer(found["tokenizer.ggml.scores"], "<f4").tolist(),
+        [*map(TokenType, np.frombuffer(found["tokenizer.ggml.token_type"], "<i4").tolist())],
+        found.get("tokenizer.ggml.precompiled_charsmap", b""),
+        found.get("tokenizer.ggml.add_space_prefix", False),
+        found.get("tokenizer.ggml.remove_extra_whitespaces", False),
+    )
+    if found[_DECODER_START] < 0 or not {"</s>", "<unk>"} <= set(pieces):
+        raise ValueError
+    vocabulary = Vocabulary(
+        pieces, Vocabulary.rank_scores(len(pieces)), source_language_token=False
+    )
+    return replace(
+        vocabulary.updated(metadata.section(found, "vocabulary")),
+        sentencepiece=unigram.serialized(),
+        decoder_start=pieces[found[_DECODER_START]],
+    )
+
+
+DIALECT = Dialect(
+    values=values,
+    byte_tensors=lambda model: {},
+    stored_name=stored_name,
+    restore=restore,
+    refusal=refusal,
+    is_ours=False,
+    telling_key=BLOCK_COUNT,
+)

@@ -1,0 +1,164 @@
+"""Cuts a model down to some of its tokens: its tables and its tokenizer together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from unity_ggml.formats.errors import UnityError
+from unity_ggml.formats.layer import Config, Layer, join
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.pipeline import Step, pack_steps, unpack_steps
+from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
+from unity_ggml.formats.speech import T2U, pack_table, table_entries, with_part
+from unity_ggml.formats.tensor import CHUNK_ELEMENTS, Bytes, Tensor
+from unity_ggml.formats.vocabulary import TokenType, Vocabulary, pack_task_prefixes
+
+# The layers that have a row for each token, and their names for the number of rows.
+TABLES = {
+    "text_encoder_frontend.embed": "num_embeddings",
+    "text_decoder_frontend.embed": "num_embeddings",
+    "final_proj": "output_dim",
+}
+_SIZE_HPARAMS = ("vocab_size", "vocab_info__size", "mt_model_config__vocab_info__size")
+
+
+def is_table(tensor_name: str) -> bool:
+    return tensor_name.rpartition(".")[0] in TABLES
+
+
+def trimmable_vocabulary(model: Model) -> Vocabulary:
+    """Raises if the model has none, with the reason."""
+    vocabulary = model.vocabulary
+    if not vocabulary or not any(map(is_table, model.specs)):
+        raise UnityError("this model has no tables of tokens, so there is nothing to trim")
+    if model.target_vocabulary:
+        raise UnityError("a bilingual model has only its two languages, and cannot be trimmed")
+    if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.is_for_language_model):
+        raise UnityError("only a SentencePiece vocabulary can be trimmed, and this is byte-level")
+    if not vocabulary.sentencepiece:
+        raise UnityError("trimming needs the SentencePiece model; `convert --tokenizer` adds it")
+    return vocabulary
+
+
+def first_piece_id(vocabulary: Vocabulary, sentencepiece: ModelProto) -> int:
+    """The token id of SentencePiece's first piece. Meta's models have `<pad>` before it."""
+    kinds = (each.type for each in sentencepiece.pieces)
+    unknown = next((index for index, kind in enumerate(kinds) if kind == TokenType.UNKNOWN), None)
+    if unknown is None or "<unk>" not in vocabulary.pieces[unknown:]:
+        raise UnityError("the model's tokenizer does not match its vocabulary")
+    return vocabulary.pieces.index("<unk>") - unknown
+
+
+def places_in(part: Vocabulary, whole: Vocabulary) -> list[int] | None:
+    """The id in `whole` of each token of `part`, or None unless it has them all, in that order."""
+    remaining = enumerate(whole.pieces)
+    ids = [next((i for i, found in remaining if found == piece), -1) for piece in part.pieces]
+    return None if -1 in ids else ids
+
+
+def keep_tokens(model: Model, kept: Sequence[int], trimming: str, trimmed_to: str) -> Model:
+    """`kept` ascends, and has each token's own parts. The other two are as in `Vocabulary`."""
+    new_ids = {old: new for new, old in enumerate(kept)}
+    vocabulary = replace(trimmable_vocabulary(model), trimming=trimming, trimmed_to=trimmed_to)
+    vocabulary = _with_only_kept_languages(_with_tokens(vocabulary, new_ids))
+    generation = dict(model.generation)
+    if generation.get("tgt_lang") not in vocabulary.languages:
+        generation.pop("tgt_lang", None)
+    trimmed = replace(
+        model,
+        hparams=_with_size(model.hparams, _SIZE_HPARAMS, len(kept)),
+        root=_resized(model.root, "", len(kept)),
+        tensors={n: _rows(t, kept) if is_table(n) else t for n, t in model.tensors.items()},
+        vocabulary=vocabulary,
+        generation=generation,
+        probes=b"",
+    )
+    return _with_renumbered_spellings(trimmed, new_ids)
+
+
+def _with_size(config: Config, keys: Sequence[str], size: int) -> Config:
+    return {key: size if key in keys else value for key, value in config.items()}
+
+
+def _resized(layer: Layer, name: str, size: int) -> Layer:
+    if name in TABLES:
+        return replace(layer, config=_with_size(layer.config, [TABLES[name]], size))
+    children = {key: _resized(each, join(name, key), size) for key, each in layer.children.items()}
+    return replace(layer, children=children)
+
+
+def _rows(table: Tensor, kept: Sequence[int]) -> Tensor:
+    ids = np.array(kept)
+    if len(table.shape) == 1:  # A bias.
+        return replace(Tensor.from_array(table.numpy()[ids]), rounded_to=table.rounded_to)
+    rows_per_read = max(1, CHUNK_ELEMENTS // table.row_size)
+
+    def read(start: int, stop: int) -> Bytes:
+        wanted = ids[start:stop]
+        groups = np.split(wanted, np.flatnonzero(np.diff(wanted // rows_per_read)) + 1)
+        return np.concatenate([table.read(int(g[0]), int(g[-1]) + 1)[g - g[0]] for g in groups])
+
+    return replace(table, shape=(len(ids), table.row_size), read=read)
+
+
+def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabulary:
+    pieces = tuple(vocabulary.pieces[index] for index in new_ids)
+    whole, model = (parse_model(vocabulary.sentencepiece) for _ in range(2))
+    model.ClearField("pieces")
+    model.DiscardUnknownFields()  # Among them is a self-test, which would now fail on loading.
+    for index, piece in enumerate(whole.pieces, first_piece_id(vocabulary, whole)):
+        if index in new_ids or index >= len(vocabulary.pieces):  # M2M-100 has some with no token.
+            model.pieces.append(piece)
+    return replace(
+        vocabulary,
+        pieces=pieces,
+        scores=Vocabulary.rank_scores(len(pieces)),
+        sentencepiece=model.SerializeToString(),
+        merges=_kept_merges(vocabulary.merges, set(pieces)),
+        pipeline=pack_steps(_renumbered_steps(vocabulary.pipeline, new_ids)),
+    )
+
+
+def _kept_merges(merges: bytes, pieces: set[str]) -> bytes:
+    pairs = (line.split(" ") for line in merges.decode().split("\n"))
+    return "\n".join(" ".join(pair) for pair in pairs if {*pair, "".join(pair)} <= pieces).encode()
+
+
+def _renumbered_steps(pipeline: bytes, new_ids: Mapping[int, int]) -> Iterator[Step]:
+    for step in unpack_steps(pipeline):
+        if step.name == "added":
+            old_id, *flags = step.argument.split(" ")
+            if (new_id := _new_id(old_id, new_ids)) is not None:
+                yield step._replace(argument=" ".join([str(new_id), *flags]))
+        elif step.name != "first_spare_row":  # No spare row is kept.
+            yield step
+
+
+def _new_id(digits: str, new_ids: Mapping[int, int]) -> int | None:
+    return new_ids.get(int(digits)) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def _with_only_kept_languages(vocabulary: Vocabulary) -> Vocabulary:
+    """Those that have a token have gone with it. This drops the other mentions."""
+    if not (kept := vocabulary.trimmed_to.split()):
+        return vocabulary
+    tasks = (task for task in vocabulary.listed_tasks if {task.source, task.target} <= {*kept})
+    default = vocabulary.default_language
+    if vocabulary.has_target_language_token and default not in kept:
+        default = kept[0]
+    return replace(vocabulary, task_prefixes=pack_task_prefixes(tasks), default_language=default)
+
+
+def _with_renumbered_spellings(model: Model, new_ids: Mapping[int, int]) -> Model:
+    """v2's text-to-unit model may spell some tokens in a way of its own."""
+    part = model.root.children.get(T2U)
+    if not part or "spellings" not in part.options:
+        return model
+    entries = ((text, _new_id(old, new_ids)) for text, old in table_entries(part, "spellings"))
+    options = {key: value for key, value in part.options.items() if key != "spellings"}
+    if table := pack_table((text, new) for text, new in entries if new is not None):
+        options["spellings"] = table
+    return with_part(model, T2U, replace(part, options=options))

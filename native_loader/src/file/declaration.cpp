@@ -1,0 +1,53 @@
+#include "file/declaration.h"
+
+#include <algorithm>
+
+namespace unity {
+
+void Declaration::hparams(Entries entries) {
+    for (const auto& [key, value] : entries) file_.hparams.set(key, value);
+}
+
+void Declaration::layer(const std::string& name, std::string kind, Entries config,
+                        Entries options) {
+    file_.layer_options.set(name + ".kind", std::move(kind));
+    for (const auto& [key, value] : config) file_.layer_config.set(join(name, key), value);
+    for (const auto& [key, value] : options) file_.layer_options.set(join(name, key), value);
+}
+
+void Declaration::linear(const std::string& name, int64_t input_dim, int64_t output_dim,
+                         bool has_bias) {
+    layer(name, "Linear", {{"input_dim", input_dim}, {"output_dim", output_dim}},
+          {{"bias", has_bias}});
+}
+
+void Declaration::frontend(const std::string& name, int64_t vocabulary_size, int64_t dim) {
+    layer(name, "TransformerEmbeddingFrontend", {{"model_dim", dim}, {"scale", 1.0}});
+    layer(name + ".embed", "Embedding",
+          {{"num_embeddings", vocabulary_size}, {"embedding_dim", dim}});
+}
+
+void Declaration::rename(const std::string& theirs, const std::string& ours) {
+    for (const char* key : {".weight", ".bias"}) {
+        auto node = file_.tensors.extract(theirs + key);
+        if (!node) continue;
+        node.key() = ours + key;
+        if (!file_.tensors.insert(std::move(node)).inserted) {
+            bad_file("the file is damaged: it has ", ours, key, " twice");
+        }
+    }
+}
+
+void Declaration::tie(const std::string& name, const std::string& owner) {
+    file_.metadata.set(concat("unity.ties.", name, ".weight"), owner + ".weight");
+}
+
+void Declaration::check_depth(int64_t num_layers) const {
+    constexpr int64_t max_layers = 1024;
+    if (num_layers < 1 || num_layers > std::min<int64_t>(max_layers, file_.tensors.size())) {
+        bad_file("the file is damaged or cut short: it claims ", num_layers, " layers, and has ",
+                 file_.tensors.size(), " tensors; download it again");
+    }
+}
+
+}  // namespace unity

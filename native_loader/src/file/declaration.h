@@ -1,0 +1,44 @@
+// Files in another program's layout name no layers. This gives them ours, and our tensors' names.
+#pragma once
+
+#include "file/model_file.h"
+
+namespace unity {
+
+class Declaration {
+  public:
+    using Entries = std::initializer_list<Config::Entry>;
+
+    explicit Declaration(ModelFile& file) : file_(file) {}
+
+    void hparams(Entries entries);
+    void layer(const std::string& name, std::string kind, Entries config, Entries options = {});
+    void linear(const std::string& name, int64_t input_dim, int64_t output_dim, bool has_bias);
+    // A table of tokens, with no positions and no scale.
+    void frontend(const std::string& name, int64_t vocabulary_size, int64_t dim);
+
+    // Moves the weight and any bias of the layer that the file calls `theirs`, if it has one.
+    void rename(const std::string& theirs, const std::string& ours);
+    // The layer reads the weight of `owner`, unless it has its own.
+    void tie(const std::string& name, const std::string& owner);
+    // Throws unless a file of this size could hold a stack of this depth.
+    void check_depth(int64_t num_layers) const;
+
+  private:
+    ModelFile& file_;
+};
+
+template <class T>
+T required_key(const ModelFile& file, const std::string& key) {
+    const T* value = file.metadata.get<T>(key);
+    if (!value) bad_file("the file lacks the key ", key, ", or it has another type");
+    return *value;
+}
+
+template <class T>
+T optional_key(const ModelFile& file, const std::string& key, T absent) {
+    const T* value = file.metadata.get<T>(key);
+    return value ? *value : absent;
+}
+
+}  // namespace unity

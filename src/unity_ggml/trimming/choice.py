@@ -1,0 +1,160 @@
+"""Ranks tokens by how much some languages and texts use them, and keeps the first."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.text_files import read_batches
+from unity_ggml.trimming.languages import Language
+from unity_ggml.trimming.pieces import Counts, Mask, Pieces
+
+log = logging.getLogger(__name__)
+
+# With no size given, each word list keeps this share of its tokens.
+_LIST_COVERAGE = 0.9998
+# Numbers and punctuation, which no list has, and their share of a text's tokens.
+_SYMBOLS = r"[\p{N}\p{P}\p{Sc}\p{Sm}▁]+"
+_SYMBOL_SHARE = 0.15
+_ALWAYS_KEPT_CHARACTERS = "[A-Za-z]"  # Names and addresses have them in any language.
+_HARMLESS_UNSEEN_SHARE = 0.005
+_TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Choice:
+    kept: list[int]
+    languages: list[str]
+    """The codes of those that were asked for."""
+    coverage: dict[str, float]
+    by_script: list[str]
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """What one language or text asks of the vocabulary."""
+
+    shares: Counts
+    """Of its tokens, for each id."""
+    wanted: Mask
+    """What it keeps when no size is given."""
+
+
+def choose_tokens(
+    vocabulary: Vocabulary, names: Sequence[str], texts: Sequence[Path], max_size: int | None
+) -> Choice:
+    """With only a size, it serves all the model's languages."""
+    asked_for = list(dict.fromkeys(Language.named(name, vocabulary) for name in names))
+    languages = asked_for
+    if not names and not texts:
+        if not vocabulary.languages:
+            raise UnityError("this model names no languages; give --languages or --vocabulary-from")
+        languages = [Language.named(code, vocabulary) for code in vocabulary.languages]
+
+    pieces = Pieces(vocabulary)
+    scripts = {script for language in languages for script in language.scripts}
+    measured: dict[str, _Demand] = {}
+    if texts:
+        measured[_TEXT] = _of_texts(pieces, texts, is_alone=not languages)
+    measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
+    unlisted = [language for language in languages if not language.word_list]
+    symbols = pieces.written_in(scripts) & pieces.matching(_SYMBOLS)
+    demands = [*measured.values(), _by_rank(pieces, symbols, _SYMBOL_SHARE)]
+    for own_scripts in {language.scripts for language in unlisted}:
+        demands.append(_by_rank(pieces, pieces.written_in(own_scripts), 1))
+
+    kept = _required(vocabulary, pieces, [language.code for language in asked_for], scripts)
+    if texts:
+        kept |= _characters_of(pieces, measured[_TEXT].wanted)
+    if max_size is not None and len(kept) > max_size:
+        raise UnityError(
+            f"--vocabulary-size {max_size:,} is too small: the control tokens and single characters"
+            f" take {len(kept):,}"
+        )
+    candidates = _candidates(demands, measured.get(_TEXT), is_limited=max_size is not None)
+    if max_size is not None:
+        candidates += pieces.likeliest_first(pieces.written_in(scripts)).tolist()
+    for token in candidates:
+        missing = pieces.with_parts(token) - kept if token not in kept else set()
+        if max_size is None or len(kept) + len(missing) <= max_size:
+            kept |= missing
+
+    ids = sorted(kept)
+    coverage = {name: float(demand.shares[ids].sum()) for name, demand in measured.items()}
+    return Choice(
+        ids, [each.code for each in asked_for], coverage, [each.code for each in unlisted]
+    )
+
+
+def _required(
+    vocabulary: Vocabulary, pieces: Pieces, codes: list[str], scripts: set[str]
+) -> set[int]:
+    """What no size leaves out. With no `codes`, every language stays."""
+    is_required = ~pieces.is_text & ~pieces.is_spare
+    is_required |= pieces.written_in(scripts, repeats="")
+    is_required |= pieces.matching(_ALWAYS_KEPT_CHARACTERS)
+    for code, token in vocabulary.language_tokens.items():
+        is_required[token] = not codes or code in codes
+    tasks = [t for t in vocabulary.listed_tasks if not codes or {t.source, t.target} <= {*codes}]
+    is_required |= pieces.count([task.text for task in tasks]) > 0
+    return {
+        part for token in np.flatnonzero(is_required).tolist() for part in pieces.with_parts(token)
+    }
+
+
+def _characters_of(pieces: Pieces, used: Mask) -> set[int]:
+    is_character = pieces.matching("(?s).")
+    parts = (part for token in np.flatnonzero(used).tolist() for part in pieces.with_parts(token))
+    return {part for part in parts if is_character[part]}
+
+
+def _candidates(demands: Sequence[_Demand], text: _Demand | None, is_limited: bool) -> list[int]:
+    """Best first. A user's own text comes before every list."""
+    priority = np.max([demand.shares for demand in demands], axis=0)
+    if text:
+        priority += text.wanted
+    is_candidate = priority > 0 if is_limited else np.any([d.wanted for d in demands], axis=0)
+    ranked = np.argsort(-priority, kind="stable")
+    return list(ranked[is_candidate[ranked]].tolist())
+
+
+def _of_word_list(pieces: Pieces, language: Language) -> _Demand:
+    is_word = pieces.is_text & ~pieces.matching(_SYMBOLS)
+    counts = language.token_counts(pieces) * is_word
+    shares = counts / max(counts.sum(), 1e-30)
+    ranked = np.argsort(-shares, kind="stable")
+    wanted = np.zeros(pieces.size, bool)
+    wanted[ranked[: np.searchsorted(np.cumsum(shares[ranked]), _LIST_COVERAGE) + 1]] = True
+    return _Demand(shares, wanted & (shares > 0))
+
+
+def _by_rank(pieces: Pieces, among: Mask, total_share: float) -> _Demand:
+    """For pieces that nothing has counted, Zipf's law stands in."""
+    ranked = pieces.likeliest_first(among)
+    weights = 1 / np.arange(1, len(ranked) + 1)
+    shares = np.zeros(pieces.size)
+    shares[ranked] = total_share * weights / weights.sum()
+    return _Demand(shares, among)
+
+
+def _of_texts(pieces: Pieces, paths: Sequence[Path], is_alone: bool) -> _Demand:
+    counts = np.zeros(pieces.size)
+    for path in paths:
+        own = sum(pieces.count(batch) for batch in read_batches(str(path), None)) * pieces.is_text
+        if not own.any():
+            raise UnityError(f"{path} has no text that the model's tokenizer knows")
+        counts += own
+    # Good and Turing's estimate of the share that another such text has of tokens unseen in this.
+    unseen = np.count_nonzero(counts == 1) / counts.sum()
+    if is_alone and unseen > _HARMLESS_UNSEEN_SHARE:
+        log.warning(
+            "about %.1f%% of the tokens in more text of this kind will be missing, which harms"
+            " translations; add --languages, or give more text",
+            100 * unseen,
+        )
+    return _Demand(counts / counts.sum(), counts > 0)

@@ -1,0 +1,111 @@
+"""A language's scripts, and how often its words use each token, from `wordfreq`'s lists."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import langcodes
+import numpy as np
+import regex
+import wordfreq
+
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.native_loader import NativeError
+from unity_ggml.native_loader.languages import find_language
+from unity_ggml.trimming.pieces import Counts, Pieces
+
+# Unicode's scripts for those of ISO 15924's codes that are not its own.
+_UNICODE_SCRIPTS = {
+    "Hans": ("Hani",),
+    "Hant": ("Hani",),
+    "Jpan": ("Hani", "Hira", "Kana"),
+    "Kore": ("Hang",),
+}
+# Their lists cut a text into other words than SentencePiece sees, whose pieces span several.
+_UNSERVED_SCRIPTS = {"Hani", "Hang"}
+# wordfreq's codes, where they are not the usual ones. Its `sh` is in Latin letters.
+_LIST_NAMES = {"no": "nb", "hr": "sh", "bs": "sh"}
+# The lists fold these spellings, which texts have, into one.
+_FOLDED_SPELLINGS = {
+    "de": ("ss", "ß"),
+    "el": (r"σ\b", "ς"),
+    "ro": ("ș", "ş"),
+    "tr": (r"\bi", "İ"),
+}
+# The share of a word's uses that have each form. Tokens differ after a hyphen or a quotation mark.
+_CAPITALIZED, _UPPER_CASE, _RESPELLED, _ATTACHED = 0.3, 0.005, 0.5, 0.03
+_MAX_LISTED_WORDS = 200_000
+
+
+@dataclass(frozen=True)
+class Language:
+    code: str
+    """As the model spells it or, if it has no such language, as NLLB does."""
+    scripts: tuple[str, ...]
+    word_list: str | None
+
+    @staticmethod
+    def named(name: str, vocabulary: Vocabulary) -> Language:
+        """A model that has no token for its languages may read any."""
+        try:
+            try:
+                code, full_code = find_language(name, vocabulary.languages)
+            except NativeError:
+                if vocabulary.language_tokens:
+                    raise
+                code, full_code = find_language(name)
+        except NativeError as error:
+            raise UnityError(f"--languages: {error}") from None
+        return _described(code, full_code)
+
+    def token_counts(self, pieces: Pieces) -> Counts:
+        """As in a text of its words alone, of any length."""
+        assert self.word_list
+        counts, num_words = np.zeros(pieces.size), 0
+        for centibels, words in enumerate(wordfreq.get_frequency_list(self.word_list)):
+            if num_words >= _MAX_LISTED_WORDS:
+                break
+            num_words += len(words)
+            for forms, share in self._forms(words) if words else ():
+                counts += pieces.count(forms) * share * 10 ** (-centibels / 100)
+        return counts
+
+    def _forms(self, words: list[str]) -> Iterator[tuple[list[str], float]]:
+        """A list has only lower case, and nothing of what stands before a word."""
+        spellings = [(words, 1.0)]
+        if self.word_list in _FOLDED_SPELLINGS:
+            folded, written = _FOLDED_SPELLINGS[self.word_list]
+            respelled = [re.sub(folded, written, word) for word in words if re.search(folded, word)]
+            spellings.append((respelled, _RESPELLED))
+        for plain, share in spellings:
+            capitalized = [word[:1].upper() + word[1:] for word in plain]
+            for forms, own_share in (plain, share), (capitalized, share * _CAPITALIZED):
+                yield forms, own_share
+                yield [f'"{word}' for word in forms], own_share * _ATTACHED
+        yield [word.upper() for word in words], _UPPER_CASE
+
+
+def _described(code: str, full_code: str) -> Language:
+    # A code of the model's own may name another script than NLLB's has, as in MADLAD's `el_Latn`.
+    base, *subtags = re.split("[_-]", full_code or code)
+    own_script = next((tag for tag in subtags if re.fullmatch("[A-Z][a-z]{3}", tag)), None)
+    try:
+        language = langcodes.Language.get(base).prefer_macrolanguage()
+        usual = _unicode_scripts(language.maximize().script)
+        scripts = _unicode_scripts(own_script) if own_script else usual
+        regex.compile(rf"\p{{Script={scripts[0]}}}")
+    except (ValueError, regex.error):
+        raise UnityError(f"the script of {code} is not known; use --vocabulary-from") from None
+    if base == "sat":  # NLLB's `sat_Beng` is written in Ol Chiki.
+        scripts = (*scripts, "Olck")
+    name = _LIST_NAMES.get(str(language.language), language.language)
+    is_served = scripts == usual and _UNSERVED_SCRIPTS.isdisjoint(scripts)
+    return Language(
+        code, scripts, name if is_served and name in wordfreq.available_languages() else None
+    )
+
+
+def _unicode_scripts(script: str | None) -> tuple[str, ...]:
+    return _UNICODE_SCRIPTS.get(str(script), (script or "Latn",))

@@ -1,0 +1,99 @@
+"""What each token of a SentencePiece vocabulary is, and which others it cannot do without."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import regex
+import sentencepiece
+from numpy.typing import NDArray
+
+from unity_ggml.formats import Vocabulary
+from unity_ggml.formats.pipeline import unpack_steps
+from unity_ggml.formats.sentencepiece_model import parse_model
+from unity_ggml.formats.trimming import first_piece_id
+from unity_ggml.formats.vocabulary import TokenType
+
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.float64]
+
+# Spare rows, as we and llama.cpp name them.
+_SPARE_ROW = r"<unused_\d+>|\[PAD\d+\]"
+# A byte, a sentinel or a task's tag, which some vocabularies have as ordinary pieces.
+_TAG = r"▁?<[\w-]{2,}>"
+
+
+class Pieces:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self.size = vocabulary, len(vocabulary.pieces)
+        self._model = parse_model(vocabulary.sentencepiece)
+        self._first_id = first_piece_id(vocabulary, self._model)
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.sentencepiece)
+
+        is_normal = [each.type == TokenType.NORMAL for each in self._model.pieces]
+        self.is_text: Mask = np.array([False] * self._first_id + is_normal + [False] * self.size)
+        self.is_text = self.is_text[: self.size] & ~self.matching(_TAG)
+        """Whether it is a part of words, and not a control token or one that a user added."""
+        for step in unpack_steps(vocabulary.pipeline):
+            digits = step.argument.partition(" ")[0]
+            if step.name == "added" and digits.isdecimal() and int(digits) < self.size:
+                self.is_text[int(digits)] = False
+        self.is_spare = self.matching(_SPARE_ROW) & ~self.is_text
+
+    def matching(self, pattern: str) -> Mask:
+        matches = map(regex.compile(pattern).fullmatch, self._vocabulary.pieces)
+        return np.fromiter(map(bool, matches), bool, self.size)
+
+    def written_in(self, scripts: Collection[str], repeats: str = "+") -> Mask:
+        """The text pieces that have only these scripts' characters, and those that all share."""
+        classes = "".join(rf"\p{{Script={name}}}" for name in (*scripts, "Common", "Inherited"))
+        return self.is_text & self.matching(f"[{classes}]{repeats}")
+
+    def count(self, texts: list[str]) -> Counts:
+        """How often each token occurs."""
+        ids = np.array(self._processor.encode(" ".join(texts)), np.int64)
+        return np.bincount(ids + self._first_id, minlength=self.size)[: self.size].astype(float)
+
+    def likeliest_first(self, among: Mask) -> NDArray[np.intp]:
+        """In the order of SentencePiece's scores, which is roughly that of their frequencies."""
+        ids = np.flatnonzero(among)
+        scores = [self._model.pieces[index - self._first_id].score for index in ids.tolist()]
+        return ids[np.argsort(np.negative(scores), kind="stable")]
+
+    def with_parts(self, token: int) -> set[int]:
+        """The token, its characters and, in BPE, the pieces that it is merged from."""
+        if not self.is_text[token]:
+            return {token}
+        piece = self._vocabulary.pieces[token]
+        parts = {*piece, *self._merged_on_the_way_to(piece)}
+        return {token, *(self._ids[part] for part in parts if part in self._ids)}
+
+    def _merged_on_the_way_to(self, piece: str) -> Iterable[str]:
+        """No merge crosses the edge of a token, so they are the same in every word."""
+        if self._model.trainer_spec.model_type != self._model.trainer_spec.BPE:
+            return
+        symbols = list(piece)
+        while ranked := [
+            (rank, place)
+            for place, pair in enumerate(pairwise(symbols))
+            if (rank := self._merge_rank(*pair)) is not None
+        ]:
+            _, place = min(ranked)
+            symbols[place : place + 2] = [symbols[place] + symbols[place + 1]]
+            yield symbols[place]
+
+    def _merge_rank(self, left: str, right: str) -> float | None:
+        return self._ranks.get(f"{left} {right}" if self._vocabulary.merges else left + right)
+
+    @cached_property
+    def _ranks(self) -> dict[str, float]:
+        if merges := self._vocabulary.merges:
+            return {pair: rank for rank, pair in enumerate(merges.decode().split("\n"))}
+        return {p.piece: -p.score for p in self._model.pieces if p.type == TokenType.NORMAL}
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {self._vocabulary.pieces[i]: i for i in np.flatnonzero(self.is_text).tolist()}
