@@ -16,7 +16,7 @@ from unity_ggml.formats import Container, Model, TensorType, UnityError
 from unity_ggml.formats.cores import available_cores
 from unity_ggml.native_loader import encode_rows
 from unity_ggml.quantize.encode import encode
-from unity_ggml.quantize.plan import objection, plan_types, role_of
+from unity_ggml.quantize.plan import OUTPUT, objection, plan_types, role_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, RECIPES, TYPES, Recipe
 from unity_ggml.quantize.rounding import Rounder
 from unity_ggml.quantize.statistics import Calibration
@@ -150,7 +150,9 @@ class Budget:
             rows = np.nan_to_num(rows).clip(-6e4, 6e4)
             rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
             rounder = (
-                Rounder(calibration.moments(name)) if calibration and name in calibration else None
+                Rounder(calibration.moments(name), name == OUTPUT)
+                if calibration and name in calibration
+                else None
             )
             assumed = typical * tensor.size
             plain, calibrated = measured.get(name, Sensitivity(assumed, assumed))

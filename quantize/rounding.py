@@ -10,19 +10,24 @@ from unity_ggml.formats import TensorType
 from unity_ggml.formats.tensor import Bytes, Floats
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize.bounds import bounds_of, row_errors
+from unity_ggml.quantize.plan import OUTPUT
 from unity_ggml.quantize.statistics import Calibration, Moments
 
 
 class Rounder:
     """Chooses scales by each input's importance, and then levels by GPTQ."""
 
-    def __init__(self, moments: Moments) -> None:
+    def __init__(self, moments: Moments, scores_tokens: bool = False) -> None:
+        """`scores_tokens` if the matrix is an output projection."""
         squares, correlations, count = moments
         # Correlations from few inputs are partly chance, and other data will not have them.
         doubt = 0.02 + 0.2 * len(squares) / (len(squares) + count)
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
-        self._importance = padded = squares / np.float32(mean) + np.float32(0.02)
+        padding = 0.02
+        if scores_tokens:  # Tokens that this data lacks have inputs that point elsewhere.
+            padding += float(np.median(squares)) / mean
+        self._importance = padded = squares / np.float32(mean) + np.float32(padding)
         self._order = np.argsort(padded, kind="stable").astype(np.int32)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
@@ -65,5 +70,5 @@ class Rounders:
                 if len(self._recent) == 2:
                     oldest = next(iter(self._recent))
                     del self._recent[oldest]
-                self._recent[key] = Rounder(self.calibration.moments(name))
+                self._recent[key] = Rounder(self.calibration.moments(name), name == OUTPUT)
             return self._recent[key]

@@ -43,8 +43,8 @@ def _layer_norm(m: Reference, x: Array) -> Array:
 def _rms_norm(m: Reference, x: Array) -> Array:
     mean_square = x.double().square().mean(-1, keepdim=True)
     weight = m.weight().double() * m.settings["scale"]
-    normalized: Array = x * torch.rsqrt(mean_square + m.settings["eps"])
-    return (normalized * weight).to(x.dtype)
+    normalized: Array = x * torch.rsqrt(mean_square + m.settings["eps"]) * weight
+    return normalized.to(x.dtype)
 
 
 def _batch_norm(m: Reference, x: Array) -> Array:
