@@ -9,10 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import Model, Vocabulary, read_file
+from unity_ggml.formats import Model, read_file
 from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.quantize import Recipe
+from unity_ggml.trimming import describe_trimming
 
 
 def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "parameters": model.num_parameters,
         "bits_per_weight": 8 * opened.size / max(1, model.num_parameters),
         "vocabulary_size": len(vocabulary.pieces) if vocabulary else 0,
-        "trimming": _trimming(vocabulary),
+        "trimming": describe_trimming(model),
         "has_sentencepiece": bool(vocabulary and vocabulary.sentencepiece),
         "languages": vocabulary.languages if vocabulary else [],
         "spoken_languages": spoken_languages(model),
@@ -54,15 +55,6 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _count_speakers(model: Model) -> int:
     table = model.specs.get("vocoder.speaker_embedding.weight")
     return table.shape[0] if table else 0
-
-
-def _trimming(vocabulary: Vocabulary | None) -> dict[str, Any] | None:
-    if not vocabulary:
-        return None
-    try:
-        return {**json.loads(vocabulary.trimming), "languages": vocabulary.trimmed_to.split()}
-    except (ValueError, TypeError, RecursionError):
-        return None
 
 
 def _recipe(model: Model) -> Any:

@@ -113,8 +113,14 @@ def test_a_calibrated_file_is_better_and_verifies(suffix, calibration, tiny_file
     base, plain, out = tiny_file("f32", suffix), tiny_file("q4_0", suffix), Path(f"x.{suffix}")
     output = cli("quantize", "q4_0", base, "--calibration", calibration, "-o", out).stdout
     assert "never reached them: t2u_model." in output
-    ours, theirs = kls(base, out, plain)
+    exact_table = {"tensor_types": ["final_proj=f16"]}  # It gains less, and has a test of its own.
+    bodies = [
+        unity_ggml.quantize_model(base, "q4_0", f"{i}.{suffix}", calibration=each, **exact_table)
+        for i, each in enumerate([calibration, None])
+    ]
+    ours, theirs, our_whole, their_whole = kls(base, *bodies, out, plain)
     assert ours < theirs / 2
+    assert our_whole < their_whole
     assert unity_ggml.verify_model(out, TINY).ok
     again = unity_ggml.quantize_model(
         base, "q4_0", f"y.{suffix}", calibration=calibration, threads=5

@@ -174,6 +174,7 @@ def test_every_known_language_has_a_script_that_unicode_names():
             code.partition("_")[0]: languages.Language.named(code, vocabulary) for code in codes
         }
         for language in found.values():
+            assert language.scripts
             assert all(regex.compile(rf"\p{{Script={script}}}") for script in language.scripts)
         lists = {code: found[code].word_list for code in ("arb", "pes", "nob", "hrv", "srp", "jpn")}
         assert lists == {
@@ -248,8 +249,43 @@ def test_release():
     output = cli("release", "madlad", "-o", "out", "--types=q8_0", "--languages=deu,eng").stdout
     assert "Trimmed the vocabulary from 1,216" in output
     assert "tokens, for de, en." in Path("out/README.md").read_text()
+    cli("release", "madlad", "-o", "out", "--types=f16", "--languages=eng,deu")
+    cli("release", "out/madlad.f16.gguf", "-o", "again", "--types=q8_0")
+    assert "tokens, for de, en." in Path("again/README.md").read_text()
     cli("check", "out")
     assert unity_ggml.load("out/madlad.q8_0.gguf").languages == ["de", "en"]
+
+
+def test_a_size_is_filled_from_the_characters_of_a_text():
+    save_t5("t5")
+    Path("a.txt").write_text(f"{ENGLISH} 猫")
+    result = cli(
+        "convert", "t5", "--vocabulary-from", "a.txt", "-", "--vocabulary-size=400", stdin=GERMAN
+    )
+    assert "a.txt: the model does not know 1 parts" in result.stderr
+    assert len(pieces_of("t5.gguf")) == 400
+    assert not [piece for piece in pieces_of("t5.gguf") if "о" in piece]
+    assert "b.txt: No such file" in refusal("convert", "t5", "--vocabulary-from", "a.txt", "b.txt")
+    assert "will take only prompts" in cli("convert", "t5", "--languages=deu").stderr
+
+
+def test_codes_that_only_madlad_has():
+    tags = "<2ku>", "<2ckb>", "<2el_Latn>", "<2qqq>"
+    vocabulary = Vocabulary(tags, np.zeros(len(tags)), decoder_start="<unk>")
+    found = [
+        languages.Language.named(name, vocabulary) for name in ("kmr", "ckb", "el-Latn", "qqq")
+    ]
+    assert [each.scripts for each in found] == [("Latn",), ("Arab",), ("Latn",), ()]
+    assert not any(each.word_list for each in found)
+
+
+def test_compare_chooses_languages_that_every_file_has(tiny_file):
+    whole = tiny_file("f32", "gguf")
+    cli("convert", whole, "--languages=eng,deu", "-o", "a.gguf")
+    assert unity_ggml.compare_models(whole, "a.gguf", texts="Birds sing.").language == "deu"
+    cli("convert", whole, "--languages=spa,deu", "-o", "b.gguf")
+    with pytest.raises(unity_ggml.UnityError, match="give --from"):
+        unity_ggml.compare_models(whole, "b.gguf", texts="Birds sing.")
 
 
 def test_refusals(tiny_file):

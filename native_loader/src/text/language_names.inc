@@ -37,6 +37,8 @@
 "ceb_Latn ceb Cebuano",
 "ces_Latn ces Czech cs cze",
 "cjk_Latn cjk Chokwe",
+// A model's own code means the first row that has it, and `ku` means this one.
+"kmr_Latn kmr Northern_Kurdish Kurmanji Kurdish ku",
 "ckb_Arab ckb Central_Kurdish Sorani Kurdish ku",
 "crh_Latn crh Crimean_Tatar",
 "cym_Latn cym Welsh cy",
@@ -95,7 +97,6 @@
 "kin_Latn kin Kinyarwanda rw",
 "kir_Cyrl kir Kyrgyz ky",
 "kmb_Latn kmb Kimbundu",
-"kmr_Latn kmr Northern_Kurdish Kurmanji Kurdish ku",
 "knc_Arab knc Kanuri kr",
 "knc_Latn knc_Latn Kanuri kr",
 "kon_Latn kon Kikongo kg",

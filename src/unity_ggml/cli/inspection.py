@@ -66,4 +66,4 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
 
 def _describe_trimming(trimming: Mapping[str, Any]) -> str:
     languages = f", to {' '.join(trimming['languages'])}" if trimming["languages"] else ""
-    return f"from {trimming.get('source_tokens')} tokens{languages}"
+    return f"from {trimming['source_tokens']:,} tokens{languages}"

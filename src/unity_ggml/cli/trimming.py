@@ -34,6 +34,8 @@ def _with_an_option_for_each_file(args: Sequence[str]) -> Iterator[str]:
 
 
 def _may_be_text(word: str) -> bool:
+    if word == "-" or (word.lower().endswith(".txt") and not word.startswith("-")):
+        return True
     # `Path.is_file` raises for a name that is too long.
     is_file = os.path.isfile(word)  # noqa: PTH113
     return is_file and Path(word).suffix.lower() not in _NOT_TEXT_SUFFIXES
@@ -58,7 +60,7 @@ def trimming_options(command: F) -> F:
             "--vocabulary-size",
             type=click.IntRange(1),
             metavar="N",
-            help="Keep this many tokens, the most used first.",
+            help="Keep at most this many tokens, the most used first.",
         ),
     ]
     for option in reversed(options):

@@ -53,15 +53,21 @@ def compare_models(
         parts[SPEECH] = "audio"
     if runner.has(DECODER):
         parts[DECODER] = "the base's output"
+    shared_languages = runner.languages
     for path in base, *files:
-        _check_comparable(Runner(Path(path), 1), runner, parts)
+        other = Runner(Path(path), 1)
+        _check_comparable(other, runner, parts)
+        shared_languages = [code for code in shared_languages if code in other.languages]
+        if lines and not src_lang:
+            _check_default_source(other, runner)
+    del other  # This frees its memory.
     for recording in audio:
         measure.read_recording(Path(recording))
     if expected and not runner.has(DECODER):
         raise UnityError(f"{base} has no decoder, so it has no output to score against references")
     needs_target = runner.languages and runner.has(DECODER) and not runner.takes_prompts
     if lines and not tgt_lang and needs_target:
-        tgt_lang = _other_language(runner, src_lang)
+        tgt_lang = _other_language(runner, shared_languages or runner.languages, src_lang)
 
     options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": beam_size}
     inputs = measure.Inputs(lines, [*map(Path, audio)], expected, options)
@@ -102,10 +108,20 @@ def _aligned(
     return kept, [line for i, line in enumerate(given) if i >= len(lines) or lines[i].strip()]
 
 
-def _other_language(runner: Runner, src_lang: str | None) -> str:
-    others = sorted(runner.languages, key=lambda code: code not in ("fr", "fra", "fra_Latn"))[:2]
+def _other_language(runner: Runner, languages: Sequence[str], src_lang: str | None) -> str:
+    others = sorted(languages, key=lambda code: code not in ("fr", "fra", "fra_Latn"))[:2]
     source = runner.native.translate("", src_lang=src_lang, tgt_lang=others[0]).source_language
     return next((code for code in others if code != source), others[0])
+
+
+def _check_default_source(other: Runner, base: Runner) -> None:
+    ours, theirs = other.stored.vocabulary, base.stored.vocabulary
+    if not ours or not theirs or not (ours.trimmed_to or theirs.trimmed_to):
+        return
+    if ours.default_language != theirs.default_language:
+        raise UnityError(
+            f"{other.path} and {base.path} differ in their default language; give --from"
+        )
 
 
 def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> None:

@@ -14,12 +14,10 @@ from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.release.manifest import MANIFEST_VERSION
 from unity_ggml.release.sums import sha256_of
-from unity_ggml.trimming import TrimSummary
+from unity_ggml.trimming import describe_trimming
 
 
-def make_header(
-    source: Source, model: Model, weight_files: Sequence[Path], trimming: TrimSummary | None = None
-) -> dict[str, Any]:
+def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
     """The header has no path in it, so it is the same wherever the source is kept."""
     from importlib.metadata import version  # Slow to import.
 
@@ -44,20 +42,8 @@ def make_header(
             "parameters": model.num_parameters,
             "usage": _usage(model),
             **({"spoken_languages": spoken} if (spoken := spoken_languages(model)) else {}),
-            **({"trimming": _describe_trimming(model, trimming)} if trimming else {}),
+            **({"trimming": trimming} if (trimming := describe_trimming(model)) else {}),
         },
-    }
-
-
-def _describe_trimming(model: Model, trimming: TrimSummary) -> dict[str, Any]:
-    assert model.vocabulary
-    return {
-        "languages": model.vocabulary.trimmed_to.split(),
-        "source_tokens": trimming.source_tokens,
-        "tokens": trimming.tokens,
-        "removed_parameters": trimming.removed_parameters,
-        "coverage": dict(trimming.coverage),
-        "by_script": list(trimming.by_script),
     }
 
 

@@ -84,7 +84,7 @@ def release_model(
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)
-    model, trim_summary = trimming.applied_to(Labels(name, license).applied_to(whole))
+    model, _ = trimming.applied_to(Labels(name, license).applied_to(whole))
     _check_variants(model, request, variants)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
@@ -96,7 +96,7 @@ def release_model(
         audio=sha256_of(Path(audio)) if audio else None,
         split_size=max_file_bytes,
     )
-    header = make_header(request, model, weight_files, trim_summary)
+    header = make_header(request, model, weight_files)
     with Folder.locked(destination.folder, header, input_files) as folder:
         manifest = folder.publish(_build_variants(folder, builder, variants, shared, input_files))
     destination.upload_if_asked()

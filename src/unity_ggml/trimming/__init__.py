@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from unity_ggml.formats import Model, UnityError
-from unity_ggml.formats.trimming import keep_tokens, trimmable_vocabulary
+from unity_ggml.formats.trimming import is_table, keep_tokens, trimmable_vocabulary
 
-__all__ = ["TrimSummary", "Trimming"]
+__all__ = ["TrimSummary", "Trimming", "describe_trimming"]
 
 PathLike = str | os.PathLike[str]
 
@@ -65,14 +66,27 @@ class Trimming:
         vocabulary = trimmable_vocabulary(model)
         choice = choose_tokens(vocabulary, self.languages, self.texts, self.max_size)
         coverage = {name: round(share, 5) for name, share in choice.coverage.items()}
-        record = {
-            "source_tokens": len(vocabulary.pieces),
-            "vocabulary_size": self.max_size,
-            "coverage": coverage,
-            "by_script": choice.by_script,
-        }
+        num_tokens, num_kept = len(vocabulary.pieces), len(choice.kept)
+        tables = (
+            t for name, t in model.tensors.items() if is_table(name) and name not in model.ties
+        )
+        removed = sum(table.size // num_tokens for table in tables) * (num_tokens - num_kept)
+        summary = TrimSummary(num_tokens, num_kept, removed, coverage, choice.by_script)
+        record = {key: value for key, value in asdict(summary).items() if key != "saved_bytes"}
         trimmed_to = " ".join(choice.languages) or vocabulary.trimmed_to
-        trimmed = keep_tokens(model, choice.kept, json.dumps(record), trimmed_to)
-        removed = model.num_parameters - trimmed.num_parameters
-        sizes = len(vocabulary.pieces), len(choice.kept), removed
-        return trimmed, TrimSummary(*sizes, coverage, choice.by_script)
+        return keep_tokens(model, choice.kept, json.dumps(record), trimmed_to), summary
+
+
+def describe_trimming(model: Model) -> dict[str, Any] | None:
+    """What a model records of how it was trimmed: the fields of `TrimSummary`, and `languages`."""
+    if not (vocabulary := model.vocabulary):
+        return None
+    try:
+        record = json.loads(vocabulary.trimming)
+        sizes = {key: int(record[key]) for key in ("source_tokens", "tokens", "removed_parameters")}
+        coverage = {name: float(share) for name, share in record["coverage"].items()}
+        by_script = [str(code) for code in record["by_script"]]
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        return None
+    languages = vocabulary.trimmed_to.split()
+    return {"languages": languages, **sizes, "coverage": coverage, "by_script": by_script}

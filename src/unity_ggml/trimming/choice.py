@@ -49,18 +49,14 @@ def choose_tokens(
     vocabulary: Vocabulary, names: Sequence[str], texts: Sequence[Path], max_size: int | None
 ) -> Choice:
     """With only a size, it serves all the model's languages."""
-    asked_for = list(dict.fromkeys(Language.named(name, vocabulary) for name in names))
-    languages = asked_for
-    if not names and not texts:
-        if not vocabulary.languages:
-            raise UnityError("this model names no languages; give --languages or --vocabulary-from")
-        languages = [Language.named(code, vocabulary) for code in vocabulary.languages]
+    asked_for = _named_languages(vocabulary, names, has_texts=bool(texts))
+    languages = asked_for if names or texts else _all_languages(vocabulary)
 
     pieces = Pieces(vocabulary)
     scripts = {script for language in languages for script in language.scripts}
     measured: dict[str, _Demand] = {}
     if texts:
-        measured[_TEXT] = _of_texts(pieces, texts, is_alone=not languages)
+        measured[_TEXT] = _of_texts(pieces, texts, is_alone=not languages and not max_size)
     measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
     unlisted = [language for language in languages if not language.word_list]
     symbols = pieces.written_in(scripts) & pieces.matching(_SYMBOLS)
@@ -78,7 +74,7 @@ def choose_tokens(
         )
     candidates = _candidates(demands, measured.get(_TEXT), is_limited=max_size is not None)
     if max_size is not None:
-        candidates += pieces.likeliest_first(pieces.written_in(scripts)).tolist()
+        candidates += pieces.likeliest_first(pieces.spelled_with(kept)).tolist()
     for token in candidates:
         missing = pieces.with_parts(token) - kept if token not in kept else set()
         if max_size is None or len(kept) + len(missing) <= max_size:
@@ -89,6 +85,31 @@ def choose_tokens(
     return Choice(
         ids, [each.code for each in asked_for], coverage, [each.code for each in unlisted]
     )
+
+
+def _named_languages(
+    vocabulary: Vocabulary, names: Sequence[str], has_texts: bool
+) -> list[Language]:
+    """In an order that does not depend on that of the names."""
+    found = sorted({Language.named(name, vocabulary) for name in names}, key=lambda each: each.code)
+    for language in found:
+        if not language.scripts and not has_texts:
+            raise UnityError(f"the script of {language.code} is not known; add --vocabulary-from")
+    codes, tasks = {language.code for language in found}, vocabulary.listed_tasks
+    if codes and tasks and not any({task.source, task.target} <= codes for task in tasks):
+        log.warning(
+            "the file will take only prompts, and no --to: none of its tasks, such as"
+            " %s to %s, is within these languages",
+            tasks[0].source,
+            tasks[0].target,
+        )
+    return found
+
+
+def _all_languages(vocabulary: Vocabulary) -> list[Language]:
+    if not vocabulary.languages:
+        raise UnityError("this model names no languages; give --languages or --vocabulary-from")
+    return [Language.named(code, vocabulary) for code in vocabulary.languages]
 
 
 def _required(
@@ -145,10 +166,18 @@ def _by_rank(pieces: Pieces, among: Mask, total_share: float) -> _Demand:
 def _of_texts(pieces: Pieces, paths: Sequence[Path], is_alone: bool) -> _Demand:
     counts = np.zeros(pieces.size)
     for path in paths:
-        own = sum(pieces.count(batch) for batch in read_batches(str(path), None)) * pieces.is_text
-        if not own.any():
+        own = np.zeros(pieces.size)
+        for batch in read_batches(str(path), None):
+            own += pieces.count(batch)
+        if not own[pieces.is_text].any():
             raise UnityError(f"{path} has no text that the model's tokenizer knows")
-        counts += own
+        if num_unknown := int(own[pieces.unknown]):
+            log.warning(
+                "%s: the model does not know %d parts of it, which the coverage leaves out",
+                path,
+                num_unknown,
+            )
+        counts += own * pieces.is_text
     # Good and Turing's estimate of the share that another such text has of tokens unseen in this.
     unseen = np.count_nonzero(counts == 1) / counts.sum()
     if is_alone and unseen > _HARMLESS_UNSEEN_SHARE:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import langcodes
 import numpy as np
 import regex
 import wordfreq
+from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.native_loader import NativeError
@@ -44,6 +46,7 @@ class Language:
     code: str
     """As the model spells it or, if it has no such language, as NLLB does."""
     scripts: tuple[str, ...]
+    """Empty if they are not known."""
     word_list: str | None
 
     @staticmethod
@@ -88,24 +91,32 @@ class Language:
 
 
 def _described(code: str, full_code: str) -> Language:
-    # A code of the model's own may name another script than NLLB's has, as in MADLAD's `el_Latn`.
     base, *subtags = re.split("[_-]", full_code or code)
-    own_script = next((tag for tag in subtags if re.fullmatch("[A-Z][a-z]{3}", tag)), None)
-    try:
-        language = langcodes.Language.get(base).prefer_macrolanguage()
-        usual = _unicode_scripts(language.maximize().script)
-        scripts = _unicode_scripts(own_script) if own_script else usual
-        regex.compile(rf"\p{{Script={scripts[0]}}}")
-    except (ValueError, regex.error):
-        raise UnityError(f"the script of {code} is not known; use --vocabulary-from") from None
+    standard = _standard_code(base)
+    usual = _unicode_scripts(LIKELY_SUBTAGS.get(standard, "").split("-"))
+    scripts = _unicode_scripts(subtags) or usual
     if base == "sat":  # NLLB's `sat_Beng` is written in Ol Chiki.
         scripts = (*scripts, "Olck")
-    name = _LIST_NAMES.get(str(language.language), language.language)
+    name = _LIST_NAMES.get(standard, standard)
     is_served = scripts == usual and _UNSERVED_SCRIPTS.isdisjoint(scripts)
-    return Language(
-        code, scripts, name if is_served and name in wordfreq.available_languages() else None
-    )
+    has_list = is_served and name in wordfreq.available_languages()
+    return Language(code, scripts, name if has_list else None)
 
 
-def _unicode_scripts(script: str | None) -> tuple[str, ...]:
-    return _UNICODE_SCRIPTS.get(str(script), (script or "Latn",))
+def _standard_code(code: str) -> str:
+    """`de` for `deu`, and `ar` for `arb`."""
+    try:
+        return str(langcodes.Language.get(code).prefer_macrolanguage().language)
+    except ValueError:
+        return code
+
+
+def _unicode_scripts(subtags: Iterable[str]) -> tuple[str, ...]:
+    """Those that one of the subtags names, if any does."""
+    for subtag in subtags:
+        scripts = _UNICODE_SCRIPTS.get(subtag, (subtag,))
+        if re.fullmatch("[A-Z][a-z]{3}", subtag):
+            with contextlib.suppress(regex.error):
+                regex.compile(rf"\p{{Script={scripts[0]}}}")
+                return scripts
+    return ()

@@ -31,6 +31,7 @@ class Pieces:
         self._vocabulary, self.size = vocabulary, len(vocabulary.pieces)
         self._model = parse_model(vocabulary.sentencepiece)
         self._first_id = first_piece_id(vocabulary, self._model)
+        self.unknown = vocabulary.pieces.index("<unk>")
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.sentencepiece)
 
         is_normal = [each.type == TokenType.NORMAL for each in self._model.pieces]
@@ -51,6 +52,13 @@ class Pieces:
         """The text pieces that have only these scripts' characters, and those that all share."""
         classes = "".join(rf"\p{{Script={name}}}" for name in (*scripts, "Common", "Inherited"))
         return self.is_text & self.matching(f"[{classes}]{repeats}")
+
+    def spelled_with(self, tokens: Iterable[int]) -> Mask:
+        """The text pieces that have only those characters which are among these tokens."""
+        pieces = self._vocabulary.pieces
+        characters = {pieces[token] for token in tokens if len(pieces[token]) == 1}
+        is_spelled: Mask = np.fromiter(map(characters.issuperset, pieces), bool, self.size)
+        return self.is_text & is_spelled
 
     def count(self, texts: list[str]) -> Counts:
         """How often each token occurs."""
