@@ -9,12 +9,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from unity_ggml.formats import GGML, Container, Model, Role, TensorType
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.parts import part_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
 
 log = logging.getLogger(__name__)
 
 OUTPUT = "final_proj.weight"
+# With its table in q4_0, t5-small loses five points of chrF.
+_COARSEST_FRAGILE_TYPE = TensorType.Q5_K
 
 # The next to try, which is no less precise. After these comes f16.
 _FALLBACKS = {
@@ -54,11 +57,20 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
     types, fallbacks = {}, dict[str, str]()
     for name in model.specs:
         chosen = by_name.get(name) or by_role.get(role_of(model, name), model.tensor(name).type)
+        if name not in by_name and recipe and _is_too_coarse(model, name, chosen):
+            chosen = _COARSEST_FRAGILE_TYPE
+            fallbacks[name] = "this model's tied output projection fails in fewer bits"
         while reason := objection(model, name, chosen, container):
             chosen = _FALLBACKS.get(chosen, TensorType.F16)
             fallbacks.setdefault(name, reason)
         types[name] = chosen
     return Plan(types, fallbacks, json.dumps(recipe.to_json()) if recipe else model.recipe)
+
+
+def _is_too_coarse(model: Model, name: str, tensor_type: TensorType) -> bool:
+    is_tied_output = name == OUTPUT and name in model.ties.values()
+    is_fragile = is_tied_output and traits_of(model).has_fragile_tied_output
+    return is_fragile and tensor_type.bits < _COARSEST_FRAGILE_TYPE.bits
 
 
 def role_of(model: Model, name: str) -> Role:

@@ -11,11 +11,13 @@ import numpy as np
 
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import NormOrder, size, to_hparams
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
 NAME = "t5"
+TRAITS = Traits(has_fragile_tied_output=True)
 SOURCE_TABLE = "text_encoder_frontend.embed.weight"
 TARGET_TABLE = "text_decoder_frontend.embed.weight"
 OUTPUT = "final_proj.weight"

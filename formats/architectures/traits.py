@@ -15,3 +15,5 @@ class Traits:
     """What our layers' names start with and fairseq2's do not. Either spelling is accepted."""
     takes_vocoder: bool = False
     """Whether it can speak, once it has one."""
+    has_fragile_tied_output: bool = False
+    """Whether its output projection, if that is its embedding too, fails in under five bits."""

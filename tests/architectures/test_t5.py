@@ -185,6 +185,19 @@ def test_every_command():
     assert unity_ggml.load("t5.gguf").translate("The house.", tgt_lang="deu") in console
 
 
+def test_a_tied_output_keeps_five_bits():
+    def output_type(**options):
+        return unity_ggml.quantize_model("t5.gguf", "q4_0", **options).types["final_proj.weight"]
+
+    save_t5("t5", d_model=256)
+    cli("convert", "t5")
+    assert "Fell back to q5_K, as this model's tied" in cli("quantize", "q4_0").stdout
+    assert output_type(tensor_types="final_proj=q4_0") == "q4_0"
+    save_t5("t5", d_model=256, **GATED)
+    cli("convert", "t5")
+    assert output_type() == "q4_0"
+
+
 def test_calibration_and_comparison_read_the_prefix():
     _, tokenizer = save_t5("t5")
     runner = Runner(unity_ggml.convert_model("t5").path, 1)
