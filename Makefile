@@ -29,11 +29,11 @@ demo: install
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
-	@if $(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf; then $(MAKE) --no-print-directory demo-t5; \
-	elif $(BIN)/python examples/reaches_hub.py; then false; \
+	@if $(BIN)/python examples/reaches_hub.py; then $(MAKE) --no-print-directory demo-t5; \
 	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
 
-demo-t5:
+demo-t5: install
+	$(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf
 	$(BIN)/quantize q8_0 build/demo/t5-small.gguf
 	$(BIN)/unity-ggml verify build/demo/t5-small.q8_0.gguf --source google-t5/t5-small
 	@cat examples/news.txt

@@ -1,4 +1,4 @@
-"""Exits with 0 if t5-small can be downloaded, so that `make demo` tells a fault from no hub."""
+"""Exits with 0 if t5-small can be downloaded, which `make demo` then does."""
 
 import sys
 

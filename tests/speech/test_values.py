@@ -144,10 +144,11 @@ def test_a_trained_generator_against_onnxruntime(tmp_path):
     from benchmarks import piper
 
     card, utterances = piper.write_vocoder(tmp_path)
+    exact = unity_ggml.convert_model(TINY, "exact.gguf", parts="vocoder", vocoder=card)
     for type, tolerance in ("f32", 1e-4), ("q4_k_m", 2e-3):
-        summary = unity_ggml.convert_model(
-            TINY, f"{type}.gguf", type=type, parts="vocoder", vocoder=card, verify=True
-        )
+        # The table of units holds the voice's frames, which are inputs and not weights.
+        summary = unity_ggml.quantize_model(exact, type, tensor_types="unit_embedding=f32")
+        assert unity_ggml.verify_model(summary, TINY, vocoder=card).ok
         model = unity_ggml.load(summary)
         for units, expected in utterances:
             np.testing.assert_allclose(model.vocode(units, "eng"), expected, atol=tolerance)
