@@ -29,8 +29,7 @@ def round_activations(
     """The rounded input and, where ggml stores each block's sum in f16, the error in that."""
     is_ggml = kernels == "ggml"
     if not kernels or not weight_type.is_quantized:
-        to_f16 = kernels == COARSEST_GPU or (is_ggml and weight_type is TensorType.F16)
-        return (x.half().float() if to_f16 else x), None
+        return (x.half().float() if kernels == COARSEST_GPU else x), None
     size = weight_type.block_size if is_ggml else 32
     blocks = torch.unflatten(x, -1, (-1, size))
     peak = blocks.abs().amax(-1, keepdim=True)
