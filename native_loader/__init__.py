@@ -12,6 +12,7 @@ from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplex
 from unity_ggml.native_loader.library import DeviceError, NativeError, install_prefix
 from unity_ggml.native_loader.model import NativeModel, State
 from unity_ggml.native_loader.results import Translation
+from unity_ggml.native_loader.sentences import split_sentences
 from unity_ggml.native_loader.translation import beam_search
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "gather_rows",
     "install_prefix",
     "list_devices",
+    "split_sentences",
 ]

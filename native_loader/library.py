@@ -64,6 +64,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "translate_stream": (_STATUS, c_void_p, c.ReadSamples, c_void_p, _OPTIONS, _OUT),
     "result_size": (c_size_t, c_void_p),
     "result_get": (POINTER(c.Translation), c_void_p, c_size_t),
+    "result_restored": (c_char_p, c_void_p, c_size_t, c_size_t),
+    "split_sentences": (_STATUS, c_char_p, c_char_p, POINTER(POINTER(c.Span)), POINTER(c_size_t)),
     "result_free": (None, c_void_p),
     "model_language": (_STATUS, c_void_p, c_size_t, POINTER(c_char_p)),
     "model_takes_prompts": (_STATUS, c_void_p, POINTER(ctypes.c_bool)),

@@ -63,6 +63,8 @@ class Translation(str):
     """For speech, each language's probability, likeliest first."""
     segments: list[Segment]
     warnings: list[str]
+    restored: list[str]
+    """The placeholders and addresses that the model lost, and that were put back at a guess."""
     units: list[int] | None = None
     """What the vocoder was given. This is None, like the next two, without `speak`."""
     audio: NDArray[np.float32] | None = None

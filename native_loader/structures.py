@@ -38,6 +38,7 @@ EncodeStats = _structure(
     "EncodeStats", largest=c_double, error_squares=c_double, value_squares=c_double
 )
 OnAudio = CFUNCTYPE(c_bool, c_void_p, c_size_t, POINTER(c_float), c_size_t)
+OnSegment = CFUNCTYPE(c_bool, c_void_p, c_void_p)
 Options = _structure(
     "Options",
     src_lang=c_char_p,
@@ -72,8 +73,10 @@ Options = _structure(
     unit_beam_size=c_int32,
     unit_min_length=c_int32,
     unit_max_length=c_int32,
-    reserved=c_int64 * 9,
+    on_segment=OnSegment,
+    reserved=c_int64 * 8,
 )
+Span = _structure("Span", start=c_size_t, end=c_size_t)
 Speech = _structure(
     "Speech",
     units=POINTER(c_int32),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.calls import callback, interruptibly, with_options
+from unity_ggml.native_loader.devices import texts_until_null
 from unity_ggml.native_loader.library import Handle, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
@@ -116,6 +118,9 @@ def _translation(result: ctypes.c_void_p, index: int) -> Translation:
     translation.language_scores = {text(each.language): each.probability for each in scores}
     translation.segments = [_segment(each) for each in c.segments[: c.num_segments]]
     translation.warnings = [text(warning) for warning in c.warnings[: c.num_warnings]]
+    translation.restored = list(
+        texts_until_null(partial(library().unity_result_restored, result, index))
+    )
     if pointer := library().unity_result_speech(result, index):
         speech = pointer.contents
         translation.units = speech.units[: speech.num_units]

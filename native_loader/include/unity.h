@@ -188,6 +188,8 @@ UNITY_API unity_status unity_forward(unity_context* context, const char* name,
 
 /* ---- Translating ---- */
 
+struct unity_segment;
+
 /* Start from unity_model_options(), as later releases add fields. NULL means the same. */
 typedef struct unity_options {
     /* A code of either model family, a two-letter code, or an English name. Text needs `tgt_lang`,
@@ -240,7 +242,11 @@ typedef struct unity_options {
     int32_t unit_min_length;
     int32_t unit_max_length;
 
-    int64_t reserved[9]; /* So that later fields do not change the size. */
+    /* If not NULL, gets each segment of a recording as soon as it is translated. The segment lasts
+     * only for the call. Returns false to give up. */
+    bool (*on_segment)(void* user, const struct unity_segment* segment);
+
+    int64_t reserved[8]; /* So that later fields do not change the size. */
 } unity_options;
 
 /* The same for every model. */
@@ -327,6 +333,20 @@ UNITY_API unity_status unity_translate_stream(unity_context* context, unity_read
 UNITY_API size_t unity_result_size(const unity_result* result);
 UNITY_API const unity_translation* unity_result_get(const unity_result* result, size_t index);
 UNITY_API void unity_result_free(unity_result* result);
+
+/* The placeholders and addresses that the model lost from the translation at `index`, and that
+ * were put back at a guessed place. NULL past the last. The strings belong to the result. */
+UNITY_API const char* unity_result_restored(const unity_result* result, size_t index, size_t place);
+
+typedef struct unity_span {
+    size_t start; /* In bytes, as is `end`. */
+    size_t end;
+} unity_span;
+
+/* Finds the sentences of `text`, as translation does. `language` is named as `tgt_lang` is, or is
+ * NULL if unknown. The spans last until this thread calls this again. */
+UNITY_API unity_status unity_split_sentences(const char* text, const char* language,
+                                             const unity_span** spans, size_t* num_spans);
 
 /* Sets `code` to that of the model's language at `index`, or to NULL past the last. */
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,

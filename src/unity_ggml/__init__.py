@@ -23,6 +23,7 @@ from unity_ggml.native_loader import (
     beam_search,
     gather_rows,
     list_devices,
+    split_sentences,
 )
 from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
 from unity_ggml.runtime import Model
@@ -56,6 +57,7 @@ __all__ = [
     "quantize_model",
     "read_layer_config",
     "release_model",
+    "split_sentences",
     "verify_model",
 ]
 

@@ -1,4 +1,6 @@
 #include "api/handles.h"
+#include "base/unicode.h"
+#include "text/sentences.h"
 
 using namespace unity;
 
@@ -28,5 +30,27 @@ unity_status unity_find_language(const char* name, const char* const* codes, siz
         found = languages.resolve(required(name, "name"));
         *required(code, "code") = found.code.c_str();
         *required(full_code, "full_code") = found.full_code.c_str();
+    });
+}
+
+unity_status unity_split_sentences(const char* text, const char* language, const unity_span** spans,
+                                   size_t* num_spans) {
+    return guarded([&] {
+        static const Languages known = Languages::known();
+        const std::u32string characters = to_code_points(required(text, "text"));
+        const std::string code = language ? known.resolve(language).full_code : "";
+        thread_local std::vector<unity_span> found;
+        found.clear();
+        const char32_t* previous_end = characters.data();
+        size_t offset_bytes = 0;
+        for (const std::u32string_view sentence : split_sentences(characters, code)) {
+            const std::u32string_view gap(previous_end, sentence.data() - previous_end);
+            const size_t start = offset_bytes + to_utf8(gap).size();
+            offset_bytes = start + to_utf8(sentence).size();
+            found.push_back({start, offset_bytes});
+            previous_end = sentence.data() + sentence.size();
+        }
+        *required(spans, "spans") = found.data();
+        *required(num_spans, "num_spans") = found.size();
     });
 }

@@ -63,6 +63,12 @@ const unity_speech* unity_result_speech(const unity_result* result, size_t index
     return is_spoken ? &result->speech_views[index] : nullptr;
 }
 
+const char* unity_result_restored(const unity_result* result, size_t index, size_t place) {
+    if (index >= unity_result_size(result)) return nullptr;
+    const std::vector<std::string>& restored = result->translations[index].restored;
+    return place < restored.size() ? restored[place].c_str() : nullptr;
+}
+
 void unity_result_free(unity_result* result) {
     delete result;
 }

@@ -117,7 +117,7 @@ size_t sentence_length(View text) {
 
 }  // namespace
 
-std::vector<View> split_sentences(View text) {
+std::vector<View> split_sentences(View text, std::string_view) {
     std::vector<View> sentences;
     while (true) {
         while (!text.empty() && is_space(text.front())) text.remove_prefix(1);

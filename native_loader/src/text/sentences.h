@@ -6,6 +6,8 @@
 namespace unity {
 
 // Views of `text`, with only white space between them. A line break always ends a sentence.
-std::vector<std::u32string_view> split_sentences(std::u32string_view text);
+// `language` is NLLB's code, such as "deu_Latn", or empty if it is unknown.
+std::vector<std::u32string_view> split_sentences(std::u32string_view text,
+                                                 std::string_view language);
 
 }  // namespace unity

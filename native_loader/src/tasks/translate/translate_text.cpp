@@ -139,7 +139,8 @@ class TextTranslator {
 
         if (options_.prefix) note_unknown(*lexicon_.target_tokenizer, options_.prefix);
         const char32_t* previous_end = characters.data();
-        for (const std::u32string_view sentence : split_sentences(characters)) {
+        const std::string language = source_ ? source_->full_code : "";
+        for (const std::u32string_view sentence : split_sentences(characters, language)) {
             const size_t num_breaks = std::count(previous_end, sentence.data(), U'\n');
             add_sentence(sentence, num_breaks ? std::string(num_breaks, '\n') : space());
             previous_end = sentence.data() + sentence.size();

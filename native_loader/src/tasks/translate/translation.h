@@ -45,6 +45,7 @@ struct Translation {
     std::vector<LanguageScore> language_scores;
     std::vector<Segment> segments;
     std::vector<std::string> warnings;
+    std::vector<std::string> restored;
     std::optional<Speech> speech;
 
     // Sets the text, score and stop reason from the segments', and warns of any that were cut.
