@@ -9,8 +9,10 @@ import regex
 CLASSES = {
     "letters": r"\p{L}",
     "lower_case": r"\p{Ll}",
+    "upper_case": r"[\p{Lu}\p{Lt}]",
     "numbers": r"\p{N}",
     "word_characters": r"\w",
+    "emoji": r"[\p{Extended_Pictographic}\p{Regional_Indicator}]",
     "grapheme_controls": r"[\p{GCB=Control}\r\n]",
     "grapheme_extensions": r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]",
     "grapheme_prefixes": r"\p{GCB=Prepend}",

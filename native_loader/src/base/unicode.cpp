@@ -85,6 +85,14 @@ bool is_lower_case(char32_t c) {
     return is_in(lower_case, c);
 }
 
+bool is_upper_case(char32_t c) {
+    return is_in(upper_case, c);
+}
+
+bool is_emoji(char32_t c) {
+    return is_in(emoji, c);
+}
+
 bool is_number(char32_t c) {
     return is_in(numbers, c);
 }

@@ -18,6 +18,10 @@ size_t unfinished_length(std::string_view text);
 
 bool is_letter(char32_t c);
 bool is_lower_case(char32_t c);
+// Also title case, such as U+01C5.
+bool is_upper_case(char32_t c);
+// A pictograph or half of a flag. Joiners, skin tones and variation selectors are not.
+bool is_emoji(char32_t c);
 bool is_number(char32_t c);
 bool is_space(char32_t c);
 // As `\w` in a regular expression.
