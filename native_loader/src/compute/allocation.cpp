@@ -10,6 +10,7 @@ namespace unity {
 namespace {
 
 constexpr size_t margin_bytes = 1 << 20;
+constexpr std::align_val_t record_alignment{64};
 // More than the records that ggml's allocator keeps for a node and its sources.
 constexpr size_t plan_bytes_per_node = 1024;
 
@@ -22,9 +23,16 @@ void require_memory(size_t size_bytes) {
     std::free(trial);
 }
 
-ggml_context_ptr new_context(size_t size_bytes) {
+void FreeContext::operator()(ggml_context* context) const {
+    void* records = ggml_get_mem_buffer(context);
+    ggml_free(context);
+    ::operator delete(records, record_alignment);
+}
+
+Context new_context(size_t size_bytes) {
     require_memory(size_bytes);
-    return ggml_context_ptr(ggml_init({size_bytes, nullptr, true}));
+    // The trial is no promise, as another thread may take that memory. Ours throws if it has.
+    return Context(ggml_init({size_bytes, ::operator new(size_bytes, record_alignment), true}));
 }
 
 void fail_to_allocate(ggml_backend_buffer_type_t memory) {

@@ -12,8 +12,13 @@ namespace unity {
 // Throws unless `size_bytes`, and a margin for small records, can be allocated now.
 void require_memory(size_t size_bytes);
 
+struct FreeContext {
+    void operator()(ggml_context* context) const;
+};
+using Context = std::unique_ptr<ggml_context, FreeContext>;
+
 // A context with room for `size_bytes` of tensors' and graphs' records, and for no data.
-ggml_context_ptr new_context(size_t size_bytes);
+Context new_context(size_t size_bytes);
 
 // Throws the error for a lack of this memory.
 [[noreturn]] void fail_to_allocate(ggml_backend_buffer_type_t memory);

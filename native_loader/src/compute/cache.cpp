@@ -29,7 +29,7 @@ KeyValueCache::KeyValueCache(const KeyValueCache& other) {
 
 void KeyValueCache::reserve(int64_t width, int64_t num_rows, ggml_backend_buffer_type_t memory) {
     if (capacity() >= num_rows) return;
-    ggml_context_ptr context = new_context(2 * ggml_tensor_overhead());
+    Context context = new_context(2 * ggml_tensor_overhead());
     Tensor* new_keys =
         ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, width, std::max(num_rows, 2 * capacity()));
     Tensor* new_values = ggml_dup_tensor(context.get(), new_keys);

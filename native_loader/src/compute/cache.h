@@ -24,7 +24,7 @@ class KeyValueCache {
     Tensor* values = nullptr;
 
   private:
-    ggml_context_ptr context_;
+    Context context_;
     Buffer buffer_;
 };
 

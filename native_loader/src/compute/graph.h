@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compute/allocation.h"
 #include "compute/tensor.h"
 
 namespace unity {
@@ -47,9 +48,9 @@ class Graph {
     void upload_inputs() const;
 
   private:
-    std::vector<ggml_context_ptr> blocks_;  // Of records for nodes.
+    std::vector<Context> blocks_;  // Of records for nodes.
     size_t num_blocks_in_use_ = 0;
-    ggml_context_ptr order_;  // Holds what `build` returns.
+    Context order_;  // Holds what `build` returns.
     std::vector<Tensor*> scheduled_;
     std::vector<std::pair<Tensor*, std::string>> inputs_;
     std::map<Key, Tensor*> shared_;

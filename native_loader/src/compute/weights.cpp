@@ -120,7 +120,7 @@ void Weights::place_on(const Device& device) {
                                                         matrix.row_size, matrix.num_rows);
         }
     }
-    for (const ggml_context_ptr& context : contexts_) {
+    for (const Context& context : contexts_) {
         buffers_.push_back(allocate(context.get(), device.memory()));
     }
     for (const auto& [tensor, values] : std::exchange(unplaced_constants_, {})) {

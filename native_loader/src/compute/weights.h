@@ -45,7 +45,7 @@ class Weights {
     ggml_context* context_with_room();
 
     const ModelFile& file_;
-    std::vector<ggml_context_ptr> contexts_;
+    std::vector<Context> contexts_;
     std::vector<Buffer> buffers_;
     std::vector<std::pair<Tensor*, std::vector<float>>> unplaced_constants_;
     std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;

@@ -10,6 +10,7 @@
 #include <memory>
 #include <vector>
 
+#include "compute/allocation.h"
 #include "compute/cpu/thread_pool.h"
 
 namespace unity {
@@ -30,7 +31,7 @@ class StockNodes {
         void compute(ggml_tensor* node);
 
       private:
-        ggml_context_ptr context_;
+        Context context_;
         ggml_cgraph* graph_;
         std::unique_ptr<ggml_threadpool, void (*)(ggml_threadpool*)> no_workers_;
         std::vector<uint8_t> scratch_;

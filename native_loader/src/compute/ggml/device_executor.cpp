@@ -132,7 +132,7 @@ class DeviceExecutor : public Executor {
     // Nodes wait in `pending` until the CPU needs their values.
     void compute_node_by_node(const Graph& graph, ggml_cgraph* nodes) {
         const int num_nodes = ggml_graph_n_nodes(nodes);
-        const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(num_nodes, false));
+        const Context context = new_context(ggml_graph_overhead_custom(num_nodes, false));
         ggml_cgraph* pending = ggml_new_graph_custom(context.get(), num_nodes, false);
         const auto flush = [&] {
             if (ggml_graph_n_nodes(pending)) compute(back_end_.get(), pending);
@@ -162,7 +162,7 @@ class DeviceExecutor : public Executor {
         for (Tensor*& source : result.tensor.src) {
             if (source) source = &sources.emplace_back(source).tensor;
         }
-        const ggml_context_ptr context = new_context(ggml_graph_overhead_custom(1, false));
+        const Context context = new_context(ggml_graph_overhead_custom(1, false));
         ggml_cgraph* alone = ggml_new_graph_custom(context.get(), 1, false);
         ggml_graph_add_node(alone, &result.tensor);
         compute(start_back_end(ggml_cpu()).get(), alone);

@@ -34,7 +34,7 @@ struct PlainMatrix {
         }
     }
 
-    ggml_context_ptr context;
+    Context context;
     Tensor* tensor;
     Buffer buffer;
 };
