@@ -136,6 +136,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
+	$(BIN)/python -m benchmarks.marks
 	$(BIN)/python -m benchmarks.madlad
 	$(BIN)/python -m benchmarks.trimming
 	$(BIN)/python -m benchmarks.bart

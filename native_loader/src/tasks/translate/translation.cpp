@@ -3,6 +3,18 @@
 #include <algorithm>
 
 namespace unity {
+namespace {
+
+constexpr size_t max_marks_listed = 5;
+
+std::string restored_warning(const std::vector<std::string>& marks) {
+    std::string message = "check the place of what the model lost or moved, and was put back:";
+    for (size_t i = 0; i < std::min(marks.size(), max_marks_listed); ++i) message += " " + marks[i];
+    if (marks.size() <= max_marks_listed) return message;
+    return concat(message, " and ", marks.size() - max_marks_listed, " more");
+}
+
+}  // namespace
 
 void Translation::join_segments() {
     int64_t counts[UNITY_STOP_NO_INPUT + 1] = {};
@@ -10,11 +22,13 @@ void Translation::join_segments() {
     bool lacks_unknown = false;
     for (const Segment& segment : segments) {
         const Output& best = segment.outputs[0];
+        text += segment.lead;
         if (!best.text.empty()) text += (text.empty() ? "" : segment.separator) + best.text;
         ++counts[best.hypothesis.stop_reason];
         lacks_unknown = lacks_unknown || best.lacks_unknown;
         total += best.hypothesis.score;
     }
+    text += ending;
     score = total / std::max<int64_t>(1, segments.size() - counts[UNITY_STOP_NO_INPUT]);
     for (const unity_stop_reason reason :
          {UNITY_STOP_EOS, UNITY_STOP_REPETITION, UNITY_STOP_LENGTH}) {
@@ -22,6 +36,7 @@ void Translation::join_segments() {
     }
     if (counts[UNITY_STOP_LENGTH]) warnings.push_back("the output was cut by the length limit");
     if (counts[UNITY_STOP_REPETITION]) warnings.push_back("the output was stopped for repetition");
+    if (!restored.empty()) warnings.push_back(restored_warning(restored));
     if (lacks_unknown) warnings.push_back("the output had characters that the model cannot spell");
     if (speech && speech->is_cut) warnings.push_back("the speech was cut by the length limit");
     if (speech && speech->num_dropped) {

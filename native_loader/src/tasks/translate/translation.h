@@ -33,7 +33,8 @@ struct Segment {
     double end_seconds = 0;
     std::string language;
     std::vector<Output> outputs;  // Best first, and never empty.
-    std::string separator;        // What goes before its text when segments are joined.
+    std::string separator;        // Goes between earlier text and its own, if neither is empty.
+    std::string lead = {};        // What stood before it in the source, and stays as it was.
 };
 
 struct Translation {
@@ -44,8 +45,9 @@ struct Translation {
     std::string source_language;
     std::vector<LanguageScore> language_scores;
     std::vector<Segment> segments;
+    std::string ending;  // What stood after the last segment in the source.
     std::vector<std::string> warnings;
-    std::vector<std::string> restored;
+    std::vector<std::string> restored;  // Marks that were put back at a guessed place.
     std::optional<Speech> speech;
 
     // Sets the text, score and stop reason from the segments', and warns of any that were cut.

@@ -1,0 +1,93 @@
+#include "tasks/translate/source_text.h"
+
+#include <algorithm>
+
+#include "base/unicode.h"
+
+namespace unity {
+namespace {
+
+// These models were trained on sentences, and drop content from inputs much longer than this.
+constexpr int64_t max_sentence_tokens = 256;
+constexpr size_t max_unknown_listed = 8;
+
+struct Respelling {
+    std::u32string_view characters;
+    std::u32string_view plain;
+};
+
+constexpr Respelling respellings[] = {
+    {U"‘’‚‛′ʼ‹›", U"'"}, {U"“”„‟″«»", U"\""}, {U"‐‑‒–—―−", U"-"}, {U"\u00ad", U""}};
+
+// In the second half of `limit` tokens: after a clause if possible, or else between words.
+Tokens::const_iterator best_cut(const Tokenizer& tokenizer, Tokens::const_iterator start,
+                                int64_t limit) {
+    int64_t word_start = 0;
+    for (int64_t i = limit; i > limit / 2; --i) {
+        const std::string_view before = tokenizer.pieces()[start[i - 1]];
+        if (!tokenizer.starts_word(start[i])) continue;
+        if (before.find_first_of(".,;:") != std::string_view::npos) return start + i;
+        word_start = std::max(word_start, i);
+    }
+    return start + (word_start ? word_start : limit);
+}
+
+}  // namespace
+
+void UnknownCharacters::note(const Tokenizer& tokenizer, std::string_view text) {
+    for (const std::string& part : tokenizer.unknown_parts(text)) {
+        for (const char32_t c : to_code_points(part)) {
+            if (characters_.size() < max_unknown_listed) characters_.insert(c);
+        }
+    }
+}
+
+std::string UnknownCharacters::warning() const {
+    if (characters_.empty()) return "";
+    std::string message = "the model does not know these characters:";
+    for (const char32_t c : characters_) message += " " + to_utf8({&c, 1});
+    return message;
+}
+
+int64_t sentence_limit(const ModelFile& file, const unity_options& options, int64_t max_seq_len) {
+    int64_t limit = max_sentence_tokens;
+    // A model's own limit on its output was not chosen by the user, who would lose the end of a
+    // long sentence to it. So sentences leave their translations room to grow by half.
+    const auto* own_limit = file.generation.get<int64_t>("max_length");
+    if (own_limit && *own_limit == options.max_length && *own_limit != 0) {
+        limit = std::clamp(*own_limit * 2 / 3, max_sentence_tokens / 2, max_sentence_tokens);
+    }
+    return std::clamp<int64_t>(max_seq_len / 2, 1, limit);
+}
+
+Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
+                       UnknownCharacters& unknown) {
+    const Tokenizer& tokenizer = *lexicon.tokenizer;
+    Tokens tokens = tokenizer.encode(to_utf8(sentence));
+    if (!std::count(tokens.begin(), tokens.end(), lexicon.source_special.unk)) return tokens;
+    std::u32string respelled;
+    for (const char32_t& c : sentence) {
+        std::u32string_view spelling(&c, 1);
+        for (const auto& [characters, plain] : respellings) {
+            if (is_one_of(c, characters) && !tokenizer.unknown_parts(to_utf8(spelling)).empty()) {
+                spelling = plain;
+            }
+        }
+        respelled += spelling;
+    }
+    const std::string text = to_utf8(respelled);
+    unknown.note(tokenizer, text);
+    return tokenizer.encode(text);
+}
+
+std::vector<Tokens> cut_to_fit(const Tokenizer& tokenizer, const Tokens& tokens, int64_t limit) {
+    std::vector<Tokens> parts;
+    auto start = tokens.begin();
+    for (; tokens.end() - start > limit; start += parts.back().size()) {
+        parts.emplace_back(start, best_cut(tokenizer, start, limit));
+    }
+    parts.emplace_back(start, tokens.end());
+    return parts;
+}
+
+}  // namespace unity

@@ -1,0 +1,367 @@
+#include "text/mark_syntax.h"
+
+#include <algorithm>
+
+#include "base/unicode.h"
+
+namespace unity {
+namespace {
+
+using View = std::u32string_view;
+
+// No name is longer. The limit keeps a text of many near misses from taking quadratic time.
+constexpr size_t max_name_length = 256;
+constexpr char32_t escape = 0x1b;
+// Chinese, Japanese and Korean start here. They follow an address with no space.
+constexpr char32_t first_east_asian = 0x2e80;
+
+// Reads a text from its start. Past the end, every character is 0.
+class Reader {
+  public:
+    explicit Reader(View text) : text_(text) {}
+
+    size_t position() const { return position_; }
+    char32_t next() const { return position_ < text_.size() ? text_[position_] : 0; }
+
+    bool take(View expected) {
+        if (text_.substr(position_, expected.size()) != expected) return false;
+        position_ += expected.size();
+        return true;
+    }
+
+    bool take_one_of(View characters) {
+        if (!is_one_of(next(), characters)) return false;
+        ++position_;
+        return true;
+    }
+
+    template <class Predicate>
+    View take_while(const Predicate& belongs) {
+        const size_t start = position_;
+        while (position_ < text_.size() && belongs(text_[position_])) ++position_;
+        return text_.substr(start, position_ - start);
+    }
+
+    View take_all_of(View characters) {
+        return take_while([&](char32_t c) { return is_one_of(c, characters); });
+    }
+
+    View take_until_one_of(View characters) {
+        return take_while([&](char32_t c) { return !is_one_of(c, characters); });
+    }
+
+    // ASCII letters and digits, and these other characters.
+    View take_name(View others = U"") {
+        return take_while(
+            [&](char32_t c) { return is_ascii_alphanumeric(c) || is_one_of(c, others); });
+    }
+
+  private:
+    View text_;
+    size_t position_ = 0;
+};
+
+bool is_ascii_letter(char32_t c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+bool contains(View text, char32_t c) {
+    return text.find(c) != View::npos;
+}
+
+// An address ends before the punctuation of the sentence around it.
+size_t length_without_punctuation(View address) {
+    while (!address.empty() && is_one_of(address.back(), U".,;:!?'*_~-")) address.remove_suffix(1);
+    return address.size();
+}
+
+// Takes what may be in a URL, up to a closing bracket that was not opened in it.
+void take_url_characters(Reader& reader) {
+    int depth = 0;
+    reader.take_while([&](char32_t c) {
+        if (c >= 0x80) return c < first_east_asian && is_word_character(c);
+        if (c == '(' || c == '[' || c == '{') ++depth;
+        if (c == ')' || c == ']' || c == '}') --depth;
+        return depth >= 0 && c > ' ' && !is_one_of(c, U"<>\"`|\\");
+    });
+}
+
+size_t email_length(View text) {
+    Reader reader(text);
+    if (!is_ascii_alphanumeric(reader.next())) return 0;
+    reader.take_name(U"._%+-");
+    if (!reader.take(U"@")) return 0;
+    const size_t host_start = reader.position();
+    const View host = reader.take_name(U".-");
+    const size_t host_length = length_without_punctuation(host);
+    return contains(host.substr(0, host_length), '.') ? host_start + host_length : 0;
+}
+
+// With no scheme, only a common ending or a path tells a host from two words with a stop between.
+size_t host_length(View text) {
+    Reader reader(text);
+    if (!is_ascii_alphanumeric(reader.next())) return 0;
+    View host = reader.take_name(U".-");
+    host = host.substr(0, length_without_punctuation(host));
+    if (!contains(host, '.')) return 0;
+    const View ending = host.substr(host.rfind('.') + 1);
+    const bool is_lower = std::all_of(ending.begin(), ending.end(), is_lower_case);
+    if (ending.size() >= 2 && is_lower && reader.next() == '/') {
+        take_url_characters(reader);
+        return length_without_punctuation(text.substr(0, reader.position()));
+    }
+    constexpr View common[] = {U"com", U"org", U"net", U"edu", U"gov", U"io"};
+    return std::count(std::begin(common), std::end(common), ending) ? host.size() : 0;
+}
+
+size_t path_length(View text) {
+    Reader reader(text);
+    const bool has_drive = is_ascii_letter(text[0]) && text.substr(1, 2) == U":\\";
+    const bool is_relative = reader.take(U"./") || reader.take(U"../") || reader.take(U"~/");
+    if (!has_drive && !is_relative && !reader.take(U"/")) return 0;
+    const View rest = reader.take_name(has_drive ? U":\\._-" : U"/._-");
+    if (rest.empty() || (!has_drive && !is_relative && !contains(rest, '/'))) return 0;
+    return length_without_punctuation(text.substr(0, reader.position()));
+}
+
+// A @handle, a #hashtag or a --flag.
+size_t prefixed_name_length(View text) {
+    Reader reader(text);
+    const bool is_flag = reader.take(U"--");
+    if (!is_flag && !reader.take_one_of(U"@#")) return 0;
+    if (!is_ascii_letter(reader.next())) return 0;
+    reader.take_while([&](char32_t c) {
+        return (is_word_character(c) && c < first_east_asian) || (is_flag && c == '-');
+    });
+    return reader.position();
+}
+
+// As in snake_case, file_name.txt and call().
+size_t identifier_length(View text) {
+    Reader reader(text);
+    if (!is_ascii_letter(reader.next())) return 0;
+    const View name = reader.take_name(U"_.");
+    if (name.back() != '.' && reader.take(U"()")) return reader.position();
+    const size_t length = length_without_punctuation(name);
+    return contains(name.substr(0, length), '_') ? length : 0;
+}
+
+// What follows the % and the argument's name in printf. Its flag " " is left out, for "5 % of".
+bool take_conversion(Reader& reader) {
+    reader.take_all_of(U"-+#0123456789.*");
+    reader.take_all_of(U"hlLzjt");
+    return reader.take_one_of(U"sdiufFeEgGxXocpr@");
+}
+
+// What follows the { of a format string's field.
+bool take_field(Reader& reader) {
+    reader.take_while([](char32_t c) { return !is_space(c) && c != '{' && c != '}'; });
+    return reader.take(U"}");
+}
+
+bool is_constant(View name) {
+    return name.size() >= 2 && is_ascii_letter(name[0]) &&
+           std::none_of(name.begin(), name.end(), is_lower_case);
+}
+
+size_t percent_placeholder_length(View text) {
+    Reader reader(text);
+    if (reader.take(U"%%")) return reader.position();
+    if (reader.take(U"%{")) return take_field(reader) ? reader.position() : 0;
+    if (reader.take(U"%(")) {
+        reader.take_name(U"_");
+        return reader.take(U")") && take_conversion(reader) ? reader.position() : 0;
+    }
+    reader.take(U"%");
+    const View name = reader.take_name(U"_");
+    if (is_constant(name) && reader.take(U"%")) return reader.position();
+    if (name.size() != 1 || !is_ascii_digit(name[0])) return 0;
+    if (reader.take(U"$")) return take_conversion(reader) ? reader.position() : 0;
+    // Qt's, unless it starts a conversion such as %5.2f.
+    return positional_placeholder_length(text) ? 0 : reader.position();
+}
+
+// As in "1.", "2.3.", "4)", "(5)" and "a)".
+bool take_item_number(Reader& reader) {
+    const bool has_bracket = reader.take(U"(");
+    if (!is_ascii_digit(reader.next())) {
+        const View name = reader.take_name();
+        const bool is_roman = !name.empty() && name.find_first_not_of(U"ivx") == View::npos;
+        return (name.size() == 1 || is_roman) && reader.take(U")");
+    }
+    while (is_ascii_digit(reader.next())) {
+        if (reader.take_while(is_ascii_digit).size() > 3) return false;  // A year.
+        if (reader.take(U")")) return true;
+        if (has_bracket || !reader.take(U".")) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+bool is_ascii_digit(char32_t c) {
+    return c >= '0' && c <= '9';
+}
+
+bool is_ascii_alphanumeric(char32_t c) {
+    return is_ascii_letter(c) || is_ascii_digit(c);
+}
+
+Tag read_tag(View text) {
+    Reader reader(text);
+    Tag tag;
+    if (!reader.take(U"<")) return {};
+    if (reader.take_one_of(U"!?")) {
+        if (!is_ascii_letter(reader.next())) return {};
+        tag.name = U"!";
+    } else {
+        tag.is_closing = reader.take(U"/");
+        const View name = reader.take_name(U":._-");
+        if (name.empty()) return {};
+        // A number alone is a tag in some catalogues, but "<5 and >2" has none.
+        if (is_ascii_digit(name[0]) && !is_one_of(reader.next(), U"/>")) return {};
+        if (!is_space(reader.next()) && !is_one_of(reader.next(), U"/>")) return {};
+        for (const char32_t c : name) tag.name += c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+    }
+    while (true) {
+        reader.take_until_one_of(U"<>=");
+        if (!reader.take(U"=")) break;
+        if (reader.take(U"\"")) {
+            reader.take_until_one_of(U"<\"");
+        } else if (reader.take(U"'")) {
+            reader.take_until_one_of(U"<'");
+        }
+    }
+    if (!reader.take(U">")) return {};
+    tag.length = reader.position();
+    tag.is_self_closing = text[tag.length - 2] == '/';
+    return tag;
+}
+
+size_t url_length(View text) {
+    Reader reader(text);
+    const bool is_bracketed = reader.take(U"<");
+    if (!reader.take(U"www.") && !reader.take(U"mailto:")) {
+        if (reader.take_name().empty() || !reader.take(U"://")) return 0;
+    }
+    const size_t start = reader.position();
+    take_url_characters(reader);
+    if (is_bracketed) return reader.take(U">") ? reader.position() : 0;
+    const size_t length = length_without_punctuation(text.substr(0, reader.position()));
+    return length > start ? length : 0;
+}
+
+size_t name_length(View text) {
+    text = text.substr(0, max_name_length);
+    if (text[0] == '<') {
+        const size_t length = email_length(text.substr(1));
+        return length && text.substr(length + 1, 1) == U">" ? length + 2 : 0;
+    }
+    for (const auto length_of :
+         {email_length, host_length, path_length, prefixed_name_length, identifier_length}) {
+        if (const size_t length = length_of(text)) return length;
+    }
+    return 0;
+}
+
+size_t named_placeholder_length(View text) {
+    text = text.substr(0, max_name_length);
+    if (text[0] == '%') return percent_placeholder_length(text);
+    Reader reader(text);
+    if (reader.take(U"{{")) {
+        const size_t end = text.find(U"}}");
+        if (end == View::npos) return 0;
+        return end + (text.substr(end, 3) == U"}}}" ? 3 : 2);
+    }
+    if (reader.take(U"${") || reader.take(U"{")) {
+        if (positional_placeholder_length(text)) return 0;
+        return take_field(reader) ? reader.position() : 0;
+    }
+    if (!reader.take(U"$") || !is_ascii_letter(reader.next())) return 0;
+    reader.take_name(U"_");
+    return reader.position();
+}
+
+size_t positional_placeholder_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    if (reader.take(U"%")) return take_conversion(reader) ? reader.position() : 0;
+    if (!reader.take(U"{") || !is_one_of(reader.next(), U"}:!")) return 0;
+    return take_field(reader) ? reader.position() : 0;
+}
+
+size_t entity_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    if (!reader.take(U"&")) return 0;
+    reader.take(U"#");
+    return reader.take_name().size() >= 2 && reader.take(U";") ? reader.position() : 0;
+}
+
+size_t emoji_length(View text) {
+    Reader reader(text);
+    const bool is_keycap = reader.take_one_of(U"0123456789#*");
+    if (is_keycap) return reader.take(U"\ufe0f\u20e3") ? reader.position() : 0;
+    // These two count as emoji, but end sentences.
+    const auto is_picture = [](char32_t c) {
+        return c >= 0x80 && is_emoji(c) && !is_one_of(c, U"‼⁉");
+    };
+    if (!is_picture(reader.next())) return 0;
+    reader.take_while([&](char32_t c) {
+        const bool is_skin_tone = c >= 0x1f3fb && c <= 0x1f3ff;
+        const bool is_flag_tag = c >= 0xe0020 && c <= 0xe007f;
+        return is_picture(c) || is_skin_tone || is_flag_tag || is_one_of(c, U"\u200d\ufe0e\ufe0f");
+    });
+    return reader.position();
+}
+
+size_t terminal_code_length(View text) {
+    Reader reader(text);
+    if (!reader.take({&escape, 1})) return 0;
+    if (reader.take(U"]")) {  // A title or a link.
+        reader.take_until_one_of(U"\a\x1b");
+        return reader.take(U"\a") || reader.take(U"\x1b\\") ? reader.position() : 0;
+    }
+    if (!reader.take_one_of(U"[(")) return 0;
+    reader.take_all_of(U"0123456789;:?");
+    return is_ascii_letter(reader.next()) ? reader.position() + 1 : 0;
+}
+
+size_t footnote_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    if (reader.take(U"[^")) {
+        reader.take_name(U"_-");
+    } else if (reader.take(U"[") && is_ascii_digit(reader.next())) {
+        reader.take_all_of(U"0123456789, -–");
+    } else {
+        return 0;
+    }
+    return reader.take(U"]") && reader.next() != '(' ? reader.position() : 0;
+}
+
+size_t link_end_length(View text) {
+    Reader reader(text);
+    if (reader.take(U"][")) {
+        reader.take_until_one_of(U"[]\n");
+        return reader.take(U"]") ? reader.position() : 0;
+    }
+    if (!reader.take(U"](")) return 0;
+    int depth = 0;
+    reader.take_while([&](char32_t c) {
+        if (c == '(') ++depth;
+        if (c == ')') --depth;
+        return depth >= 0 && !is_one_of(c, U"]\n");
+    });
+    return reader.take(U")") ? reader.position() : 0;
+}
+
+size_t list_mark_length(View text) {
+    Reader reader(text);
+    if (!reader.take_all_of(U">•‣◦▪●○■□►・").empty()) {
+        reader.take_while(is_space);
+        return reader.position();
+    }
+    const bool is_mark = !reader.take_all_of(U"#*+=-–—·").empty() || reader.take(U"[ ]") ||
+                         reader.take(U"[x]") || reader.take(U"[X]") || take_item_number(reader);
+    return is_mark && !reader.take_while(is_space).empty() ? reader.position() : 0;
+}
+
+}  // namespace unity

@@ -1,0 +1,44 @@
+// How marks are spelled. Each function returns the length of the mark that starts `text`, or 0.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace unity {
+
+bool is_ascii_digit(char32_t c);
+bool is_ascii_alphanumeric(char32_t c);
+
+struct Tag {
+    size_t length = 0;
+    std::u32string name;  // In lower case.
+    bool is_closing = false;
+    bool is_self_closing = false;
+};
+
+// A tag of HTML or XML, or a declaration such as <!DOCTYPE html>, whose name is "!".
+Tag read_tag(std::u32string_view text);
+
+// A URL, or one that starts with "www." or "mailto:".
+size_t url_length(std::u32string_view text);
+// An e-mail address, a host's name, a path, a @handle, a #hashtag, a --flag or a name in code.
+size_t name_length(std::u32string_view text);
+
+// As in {name}, {0:>8}, ${name}, $NAME, %(name)s, %1$s, %NAME% and %1.
+size_t named_placeholder_length(std::u32string_view text);
+// As in %s, %.2f and {}.
+size_t positional_placeholder_length(std::u32string_view text);
+
+size_t entity_length(std::u32string_view text);
+// A run of emoji, with their joiners and modifiers.
+size_t emoji_length(std::u32string_view text);
+// An escape sequence for a terminal, such as a colour.
+size_t terminal_code_length(std::u32string_view text);
+// As in [1], [2, 5] and [^note].
+size_t footnote_length(std::u32string_view text);
+// What ends the text of a link in Markdown: ](target) or ][reference].
+size_t link_end_length(std::u32string_view text);
+// One bullet, number, check box, heading mark or quotation mark, with the spaces after it.
+size_t list_mark_length(std::u32string_view text);
+
+}  // namespace unity
