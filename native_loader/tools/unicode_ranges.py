@@ -16,6 +16,13 @@ CLASSES = {
     "grapheme_controls": r"[\p{GCB=Control}\r\n]",
     "grapheme_extensions": r"[\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]",
     "grapheme_prefixes": r"\p{GCB=Prepend}",
+    "full_stops": r"\p{SB=ATerm}",
+    "other_terminators": r"\p{SB=STerm}",
+    "sentence_continuers": r"\p{SB=SContinue}",
+    "quotes_and_brackets": r"\p{SB=Close}",
+    "opening_brackets": r"\p{Ps}",
+    "initial_quotes": r"\p{Pi}",
+    "format_marks": r"\p{SB=Format}",
 }
 
 

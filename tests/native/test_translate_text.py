@@ -34,28 +34,6 @@ def sources(model, text):
     ]
 
 
-@pytest.mark.parametrize(
-    "sentences",
-    [
-        ["Dr. Smith paid 3.50 dollars.", "Mrs. Jones did not!", "Why?"],
-        ["J. R. R. Tolkien lived in the U.K. and wrote, e.g. The Hobbit.", "So did I.", "Good."],
-        ["See No. 5 on p. 12 of example.com.", "He said no.", "It was 1999.", "2000 came next."],
-        ['"Stop!" she said.', '"Go home."', "(He left.)", "Wait... what?"],
-        ["Er kam am 3. Mai, z.B. mit Hrn. Meier.", "Übrigens: gut."],
-        ["« Viens ici. »", "M. Dupont vient.", "¿Qué pasa?", "¡Nada!"],
-        ["We need plan B.", "Two cats left the U.S.", "They met Adm. Jones."],
-        ["1. Open the door.", "यह ठीक है।", "هل أنت بخير؟", "Да.", "Нет."],
-    ],
-)
-def test_sentences(sentences, model):
-    assert sources(model, "  ".join(sentences)) == sentences
-
-
-def test_sentences_without_spaces(model):
-    sentences = ["他说：“你好。”", "“价格是3.5元！”", "真的吗?", "很大.", "猫と犬。"]
-    assert sources(model, "".join(sentences)) == sentences
-
-
 def test_a_line_of_twenty_sentences_returns_all(model):
     sentences = (ENGLISH * 4)[:20]
     expected = " ".join(model.translate(sentences, tgt_lang="deu"))

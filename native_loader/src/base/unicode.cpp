@@ -101,6 +101,34 @@ bool is_word_character(char32_t c) {
     return is_in(word_characters, c);
 }
 
+bool is_full_stop(char32_t c) {
+    return is_in(full_stops, c);
+}
+
+bool is_other_terminator(char32_t c) {
+    return is_in(other_terminators, c);
+}
+
+bool is_sentence_continuer(char32_t c) {
+    return is_in(sentence_continuers, c);
+}
+
+bool is_quote_or_bracket(char32_t c) {
+    return is_in(quotes_and_brackets, c);
+}
+
+bool is_format_mark(char32_t c) {
+    return is_in(format_marks, c);
+}
+
+bool is_opening_bracket(char32_t c) {
+    return is_in(opening_brackets, c);
+}
+
+bool is_initial_quote(char32_t c) {
+    return is_in(initial_quotes, c);
+}
+
 size_t grapheme_length(std::u32string_view text) {
     if (text.substr(0, 2) == U"\r\n") return 2;
     if (is_in(grapheme_controls, text[0])) return 1;

@@ -27,6 +27,17 @@ bool is_space(char32_t c);
 // As `\w` in a regular expression.
 bool is_word_character(char32_t c);
 
+// The classes of Unicode's Sentence_Break property (UAX #29).
+bool is_full_stop(char32_t c);           // ATerm: the dot, which also ends abbreviations.
+bool is_other_terminator(char32_t c);    // STerm: every other mark that ends a sentence.
+bool is_sentence_continuer(char32_t c);  // SContinue: commas, colons and dashes.
+bool is_quote_or_bracket(char32_t c);    // Close, which despite its name has the opening ones too.
+bool is_format_mark(char32_t c);         // Format: invisible marks, such as U+200B and U+200F.
+
+bool is_opening_bracket(char32_t c);
+bool is_initial_quote(
+    char32_t c);  // Opens a quotation in English and Chinese, but may close one in German.
+
 // SentencePiece's stand-in for a space.
 constexpr char32_t word_marker = U'\u2581';
 
