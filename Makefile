@@ -128,9 +128,10 @@ format: install
 	$(BIN)/clang-format -i $(NATIVE)
 
 bench: install $(VENV)/.llama-cpp
-	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 onnx onnxruntime
+	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 onnx onnxruntime sentencex
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
+	$(BIN)/python -m benchmarks.sentence_ends
 	$(BIN)/python -m benchmarks.contention
 	$(BIN)/python -m benchmarks.speech
 	$(BIN)/python -m benchmarks.speaking
