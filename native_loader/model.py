@@ -19,7 +19,12 @@ from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer, Vocabulary
-from unity_ggml.native_loader.translation import make_options, translate_blocks, translate_texts
+from unity_ggml.native_loader.translation import (
+    make_options,
+    segment_options,
+    translate_blocks,
+    translate_texts,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -135,6 +140,8 @@ class NativeModel:
         They default to `generation_config`, unless `model_defaults` is false. With `speak`, each
         result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
         """
+        if options.get("on_segment") is not None:
+            raise NativeError("on_segment is for recordings, not for text")
         batch = _as_batch("texts", texts)
         for index, each in enumerate(batch):
             _check_text(f"texts[{index}]", each)
@@ -143,14 +150,21 @@ class NativeModel:
         return translations[0] if isinstance(texts, str) else translations
 
     def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
-        """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
+        """Translates speech that comes as consecutive arrays of 16 kHz mono samples.
+
+        `on_segment(segment)` gets each `Segment` as soon as it is translated.
+        """
 
         def mono(block: ArrayLike) -> NDArray[np.float32]:
             if (samples := np.asarray(block, np.float32)).ndim != 1:
                 raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
             return samples
 
-        with self._context() as context, speech.speech_options(options) as given:
+        with (
+            self._context() as context,
+            speech.speech_options(options) as spoken,
+            segment_options(spoken) as given,
+        ):
             return translate_blocks(context, map(mono, blocks), make_options(given, self._model))
 
     def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> speech.Samples:

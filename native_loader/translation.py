@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,23 @@ def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
     if "beam_size" not in chosen and options.n_best > options.beam_size:
         options.beam_size = max(options.beam_size, library().unity_default_options().beam_size)
     return options
+
+
+@contextmanager
+def segment_options(given: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """The options, with `on_segment` as a C function. What that raises comes out of the block."""
+    if (on_segment := given.get("on_segment")) is None:
+        yield given
+        return
+    if not callable(on_segment):
+        raise TypeError(f"on_segment must be a function, not {type(on_segment).__name__}")
+
+    def forward(_user: Any, address: int) -> bool:
+        on_segment(_segment(structures.Segment.from_address(address)))
+        return True
+
+    with callback(structures.OnSegment, forward, failure=False) as function:
+        yield {**given, "on_segment": function}
 
 
 def translate_texts(context: Handle, texts: Sequence[str], options: Any) -> list[Translation]:

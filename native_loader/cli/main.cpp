@@ -218,7 +218,11 @@ unity_status translate(unity_context* context, const std::string& input, bool is
     const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
         return static_cast<WavReader*>(reader)->read(samples, capacity);
     };
-    return unity_translate_stream(context, read, &wav, &options, result);
+    const unity_status status = unity_translate_stream(context, read, &wav, &options, result);
+    for (const std::string& warning : wav.warnings()) {
+        std::cerr << "Warning: " << input << ": " << warning << '\n';
+    }
+    return status;
 }
 
 void answer(const unity_model* model, unity_context* context, const Arguments& arguments,

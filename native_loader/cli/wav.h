@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <vector>
+
+#include "channel_mixer.h"
 
 // Streams a 16 kHz WAV file of integer or float samples, mixed down to one channel.
 class WavReader {
@@ -12,12 +15,23 @@ class WavReader {
 
     size_t read(float* samples, size_t capacity);
 
+    // What was wrong with the part that has been read.
+    const std::vector<std::string>& warnings() const { return warnings_; }
+
   private:
     float decode(const char* sample) const;
+    void read_block();
 
     std::ifstream file_;
     bool is_float_ = false;
     uint32_t num_channels_ = 0;
     uint32_t sample_bytes_ = 0;
+    bool has_size_ = false;
     uint64_t bytes_left_ = 0;
+    uint64_t frames_read_ = 0;
+    ChannelMixer mixer_;
+    bool has_warned_of_cancelling_ = false;
+    std::vector<float> block_;
+    size_t block_position_ = 0;
+    std::vector<std::string> warnings_;
 };

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from unity_ggml.audio import SAMPLE_RATE, stream_array, stream_file
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
 from unity_ggml.formats import read_file
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.media import recordings
+from unity_ggml.media.recordings import SAMPLE_RATE, File
+from unity_ggml.media.sound import Warn
 from unity_ggml.native_loader import NativeModel, Translation
 
 
@@ -29,26 +34,37 @@ class Model(NativeModel):
             self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
 
     def translate_audio(
-        self,
-        audio: str | os.PathLike[str] | ArrayLike,
-        *,
-        sample_rate: int = SAMPLE_RATE,
-        **options: Any,
+        self, audio: File | ArrayLike, *, sample_rate: int = SAMPLE_RATE, **options: Any
     ) -> Translation:
-        """Translates a file or an array of samples or, with no `tgt_lang`, transcribes it.
+        """Translates a recording or, with no `tgt_lang`, transcribes it.
 
-        `sample_rate` is for an array. The options are those of `translate`.
+        `audio` is a path, an open binary file, or an array of samples at `sample_rate`. The
+        options are those of `translate`, and `on_segment`, which gets each segment as it comes.
         """
-        if isinstance(audio, str | os.PathLike):
-            return self.translate_stream(stream_file(Path(audio)), **options)
-        if audio is None or isinstance(audio, bytes | bytearray):
-            kind = type(audio).__name__
-            raise TypeError(f"`audio` must be a path or an array of samples, not {kind}")
-        return self.translate_stream(stream_array(audio, sample_rate), **options)
+        warnings: list[str] = []
+        translation = self.translate_stream(_blocks(audio, sample_rate, warnings.append), **options)
+        translation.warnings = warnings + translation.warnings
+        return translation
 
     def identify_language(
-        self, audio: str | os.PathLike[str] | ArrayLike, *, sample_rate: int = SAMPLE_RATE
+        self, audio: File | ArrayLike, *, sample_rate: int = SAMPLE_RATE
     ) -> dict[str, float]:
-        """Each language's probability, likeliest first. Empty if there is no speech."""
-        found = self.translate_audio(audio, sample_rate=sample_rate, beam_size=1, max_length=1)
-        return found.language_scores
+        """Each language's probability, likeliest first. Empty if there is no speech.
+
+        What is wrong with the recording is logged.
+        """
+        blocks = _blocks(audio, sample_rate, None)
+        return self.translate_stream(blocks, beam_size=1, max_length=1).language_scores
+
+
+def _blocks(audio: File | ArrayLike, sample_rate: int, warn: Warn | None) -> Iterator[Floats]:
+    if isinstance(audio, io.TextIOBase):
+        raise TypeError("`audio` must be opened in binary mode")
+    if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
+        return recordings.stream_file(cast(File, audio), warn)
+    if audio is None or isinstance(audio, bytes | bytearray):
+        kind = type(audio).__name__
+        raise TypeError(
+            f"`audio` must be a path, an open binary file or an array of samples, not {kind}"
+        )
+    return recordings.stream_array(audio, sample_rate, warn)

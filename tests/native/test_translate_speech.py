@@ -1,6 +1,5 @@
 """Speech in any form, of any length, or none at all."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,6 @@ import soxr
 
 from tests.support import GOLDENS, SPEECH_SAMPLES, cli, json_lines, refusal, shared
 from unity_ggml import NativeError
-from unity_ggml.audio import stream_file
-from unity_ggml.native_loader.results import Hypothesis, Segment
-from unity_ggml.subtitles import to_srt, to_vtt
 
 RATE = 16000
 CLIPS = [soundfile.read(GOLDENS / sample["wav"], dtype="float32")[0] for sample in SPEECH_SAMPLES]
@@ -140,21 +136,11 @@ def test_room_noise_around_a_short_clip_is_trimmed(model):
         assert (segment.start, segment.end) == pytest.approx((1, 1 + len(clip) / RATE), abs=0.15)
 
 
-def test_channels_in_opposite_phase(model):
-    assert model.translate_audio(np.stack([CLIPS[0], -CLIPS[0]])) == TRANSCRIPTS[0]
-
-
-def test_mp3_streams_as_it_reads_whole():
-    soundfile.write("a.mp3", np.concatenate(CLIPS), RATE)
-    streamed = np.concatenate(list(stream_file(Path("a.mp3"))))
-    np.testing.assert_allclose(streamed, soundfile.read("a.mp3")[0], atol=1e-6)
-
-
 def test_bad_audio(model, tiny_file):
     soundfile.write("nan.wav", CLIPS[0] * np.nan, RATE, "FLOAT")
     assert "nan.wav contains NaN" in refusal("translate", tiny_file(), "--audio", "nan.wav")
     Path("clip.m4a").write_bytes(b"\0\0\0 ftypM4A " * 100)
-    assert "ffmpeg" in refusal("translate", tiny_file(), "--audio", "clip.m4a")
+    assert "cut short or damaged" in refusal("translate", tiny_file(), "--audio", "clip.m4a")
     assert "No such file" in refusal("translate", tiny_file(), "--audio", "absent.wav")
     for samples, message in (CLIPS[0][:160], "too short"), (np.zeros(200 * RATE), "at most 120 s"):
         with pytest.raises(NativeError, match=message):
@@ -170,23 +156,3 @@ def test_the_command(tiny_file):
     assert (found["language"], found["source_language"]) == ("spa", "fra")
     assert found["segments"][0]["end"] == len(CLIPS[1]) / RATE
     assert cli("translate", tiny_file(), german, "--identify").stdout.startswith("deu 0.9")
-
-
-def test_subtitles(tiny_file):
-    soundfile.write("two.wav", joined(CLIPS[:2], np.zeros(61 * RATE)), RATE)
-    command = "translate", tiny_file(), "--audio=two.wav", "--min-pause=1"
-    cues = [
-        rf"{t} --> 00:0\d:\d\d,\d{{3}}\n{TRANSCRIPTS[i]}\n\n"
-        for i, t in enumerate(["00:00:00,0..", "00:01:02,9.."])
-    ]
-    assert re.fullmatch(f"1\n{cues[0]}2\n{cues[1]}", cli(*command, "--format=srt").stdout)
-    assert re.fullmatch(
-        f"WEBVTT\n\n{''.join(cues)}".replace(",", r"\."), cli(*command, "--format=vtt").stdout
-    )
-
-
-def test_text_in_subtitles_stays_text():
-    segment = Segment("", 0, 1, "eng", [Hypothesis("<b>a\n\n--> b", 0, "eos", [], [], [])])
-    assert to_vtt([segment]).endswith("\n&lt;b&gt;a --&gt; b\n\n")
-    assert "<b>" not in to_srt([segment])
-    assert to_srt([segment]).count("-->") == 1

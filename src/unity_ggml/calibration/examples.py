@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from unity_ggml.audio import SAMPLE_RATE
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import SAMPLE_RATE
 from unity_ggml.native_loader import NativeModel, Translation
 from unity_ggml.runtime import Model
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.calibration.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import SAMPLE_RATE, read_audio, stream_array
 
 _POSITIONS_PER_SECOND = 50
 _MIN_SECONDS_PER_RECORDING = 15

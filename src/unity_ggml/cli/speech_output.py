@@ -13,12 +13,12 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from unity_ggml.audio import SAMPLE_RATE
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import SAMPLE_RATE
 from unity_ggml.native_loader.speech import OnAudio
 
 log = logging.getLogger(__name__)

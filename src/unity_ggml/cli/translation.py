@@ -1,13 +1,10 @@
-"""`translate`."""
+"""The options of `translate`, and the order of its work."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ import click
 
 from unity_ggml.cli.shared import (
     PATH,
+    TEXT_FILE,
     Command,
     check_early_stop,
     device_option,
@@ -25,29 +23,37 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
-from unity_ggml.formats import UnityError
+from unity_ggml.cli.text_output import text_output
+from unity_ggml.cli.translation_job import Job, note
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.media import captions
 from unity_ggml.runtime import Model
-from unity_ggml.subtitles import to_srt, to_vtt
 from unity_ggml.text_files import display_name, file_behind, read_batches
 
 _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
 _SEARCH_RULES = ["fairseq2", "transformers", "transformers_early", "transformers_never"]
 _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
-_SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 
 
 @click.command(cls=Command)
 @click.argument("file", type=PATH)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @texts_option
-@click.option("--audio", type=PATH, multiple=True, help="Translate a recording. Can be repeated.")
+@click.option(
+    "--audio",
+    type=TEXT_FILE,
+    metavar="FILE|-",
+    multiple=True,
+    help="Translate a recording or a video. Can be repeated.",
+)
+@click.option(
+    "-o", "--output", metavar="PATH", help="Write the result here instead of printing it."
+)
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="Without it, speech is transcribed.")
 @click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
-@click.option("--format", "subtitles", type=click.Choice(list(_SUBTITLES)), help="Print subtitles.")
+@click.option("--format", "subtitles", type=click.Choice(captions.FORMATS), help="Print subtitles.")
 @click.option("--speak", metavar="PATH", help="Say it into a .wav file, or a folder for several.")
 @click.option("--speaker", type=int, metavar="N", help="Default: the language's own.")
 @click.option("--unit-beam-size", type=_POSITIVE, metavar="N", help="Default: the model's own.")
@@ -82,7 +88,8 @@ def translate(
     file: Path,
     texts: Sequence[str],
     inputs: Sequence[str],
-    audio: Sequence[Path],
+    audio: Sequence[str],
+    output: str | None,
     identify: bool,
     subtitles: str | None,
     speak: str | None,
@@ -101,8 +108,13 @@ def translate(
         raise click.UsageError("give TEXT, --input or --audio")
     if identify and has_text:
         raise click.UsageError("--identify needs --audio, and no text")
-    if subtitles and (has_text or len(audio) != 1 or as_json or identify):
-        raise click.UsageError("--format needs one --audio, and no text, --json or --identify")
+    if "-" in audio and [*inputs, *audio].count("-") > 1:
+        raise click.UsageError("standard input can be read only once")
+    _check_output(output, speak)
+    implied = _subtitles_implied(output) if audio else None
+    if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
+        cause = "--format" if subtitles else f"an --output that ends in .{implied}"
+        raise click.UsageError(f"{cause} needs one --audio, and no text, --json or --identify")
     if (options["n_best"] or 1) > 1 and not as_json:
         raise click.UsageError("--n-best needs --json")
     check_early_stop(options)
@@ -117,33 +129,50 @@ def translate(
 
     model = Model(file, threads, device=device)
     if has_text:
-        has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
-        needs_target = model.languages and not model.takes_prompts
-        if needs_target and not options["tgt_lang"] and not has_own_target:
-            raise click.UsageError("translating text needs --to")
-        probe = model.translate("", **options | {"raw": False})  # Checks the options.
-        if needs_target and not options["src_lang"]:
-            _note(f"Translating from {probe.source_language}; use --from for another language.")
+        _check_text_options(model, options)
     elif speak is not None:
         model.translate_stream([], **options | {"raw": False})  # Checks the options.
 
+    input_files = InputFiles([file, *map(file_behind, [*inputs, *audio])])
     with ExitStack() as stack:
-        speech = None
-        if speak is not None:
-            speech = SpeechOutput(
-                speak, InputFiles([file, *map(file_behind, inputs), *audio]), stack
-            )
-        job = _Job(model, options, as_json, speech)
+        write = stack.enter_context(text_output(output, input_files))
+        speech = None if speak is None else SpeechOutput(speak, input_files, stack)
+        job = Job(model, options, as_json, write, speech)
         if texts:
             job.translate_texts([list(texts)], "TEXT")
         for name in inputs:
             with progress_bar("Translating", "B") as progress:
                 job.translate_texts(read_batches(name, progress), f"{display_name(name)}, line")
-        for path in audio:
+        for name in audio:
             if identify:
-                _print_languages(model.identify_language(path), as_json)
+                job.identify_language(name)
             else:
-                job.translate_audio(path, subtitles)
+                job.translate_audio(name, subtitles or implied)
+
+
+def _check_output(output: str | None, speak: str | None) -> None:
+    if output is None:
+        return
+    if not output or output.endswith("/"):
+        raise click.UsageError("--output needs the name of a file")
+    if speak is not None and os.path.realpath(output) == os.path.realpath(speak):
+        raise click.UsageError("--output and --speak need different names")
+
+
+def _subtitles_implied(output: str | None) -> str | None:
+    """Returns the format of subtitles that the output's suffix stands for, if any."""
+    suffix = Path(output or "").suffix.lower().removeprefix(".")
+    return suffix if suffix in captions.FORMATS else None
+
+
+def _check_text_options(model: Model, options: dict[str, Any]) -> None:
+    has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
+    needs_target = model.languages and not model.takes_prompts
+    if needs_target and not options["tgt_lang"] and not has_own_target:
+        raise click.UsageError("translating text needs --to")
+    probe = model.translate("", **options | {"raw": False})  # Checks the options.
+    if needs_target and not options["src_lang"]:
+        note(f"Translating from {probe.source_language}; use --from for another language.")
 
 
 def _check_speech_options(speak: str | None, identify: bool, options: dict[str, Any]) -> None:
@@ -152,71 +181,3 @@ def _check_speech_options(speak: str | None, identify: bool, options: dict[str, 
         raise click.UsageError(f"--{given[0].replace('_', '-')} needs --speak")
     if speak is not None and identify:
         raise click.UsageError("--identify has nothing to --speak")
-
-
-@dataclass(frozen=True)
-class _Job:
-    model: Model
-    options: dict[str, Any]
-    as_json: bool
-    speech: SpeechOutput | None
-
-    def translate_audio(self, path: Path, subtitles: str | None) -> None:
-        name = click.format_filename(path)
-        translation, sound = self._run(partial(self.model.translate_audio, path))
-        if translation.language and not (self.options["tgt_lang"] or self.options["src_lang"]):
-            chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
-            _note(f"{name}: transcribed as {', '.join(chosen)}")
-        if subtitles:
-            _warn(translation, name)
-            click.echo(_SUBTITLES[subtitles](translation.segments).encode(), nl=False)
-        else:
-            self._print(translation, name, sound)
-
-    def translate_texts(self, batches: Iterable[list[str]], label: str) -> None:
-        number = 0
-        for batch in batches:
-            try:
-                for translation, sound in self._run_batch(batch):
-                    number += 1
-                    self._print(translation, f"{label} {number}", sound)
-            except NativeError as error:
-                raise UnityError(f"{label} {number + 1}: {error}") from None
-
-    def _run_batch(self, texts: list[str]) -> Iterable[tuple[Translation, Path | None]]:
-        if not self.speech:
-            with suppress(NativeError):
-                return [(each, None) for each in self.model.translate(texts, **self.options)]
-        # One at a time: to speak each, or to get as far as a bad text and name it.
-        return (self._run(partial(self.model.translate, text)) for text in texts)
-
-    def _run(self, translate: Callable[..., Any]) -> tuple[Translation, Path | None]:
-        """Returns the translation of one input, and the file that it was spoken into."""
-        if not self.speech:
-            return translate(**self.options), None
-        with self.speech.next_file() as file:
-            return translate(**self.options, on_audio=file.on_audio), file.path
-
-    def _print(self, translation: Translation, where: str, sound: Path | None) -> None:
-        _warn(translation, where)
-        if self.as_json:
-            line = json.dumps(translation.to_json() | ({"speech": str(sound)} if sound else {}))
-        else:
-            line = " ".join(translation.splitlines())
-        click.echo(line.encode())  # UTF-8, whatever the locale.
-
-
-def _print_languages(scores: dict[str, float], as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps({"language": next(iter(scores), None), "language_scores": scores}))
-    else:
-        click.echo("  ".join(f"{code} {score:.3f}" for code, score in islice(scores.items(), 5)))
-
-
-def _warn(translation: Translation, where: str) -> None:
-    for warning in translation.warnings:
-        _note(f"Warning: {where}: {warning}")
-
-
-def _note(message: str) -> None:
-    click.echo(message, err=True)

@@ -11,7 +11,6 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from unity_ggml.audio import SAMPLE_RATE, read_audio
 from unity_ggml.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Change, Estimate, FileResult
@@ -19,6 +18,7 @@ from unity_ggml.comparison.speech import SpeechBaseline
 from unity_ggml.comparison.vocabularies import SameTokens, SharedTokens, tokens_of
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import SAMPLE_RATE, read_audio
 from unity_ggml.native_loader import Generation, NativeError, Translation
 
 MAX_AUDIO_SECONDS = 600

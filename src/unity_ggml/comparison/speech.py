@@ -11,12 +11,12 @@ import jiwer
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unity_ggml.audio import read_audio
 from unity_ggml.calibration.examples import Runner
 from unity_ggml.comparison import figures
 from unity_ggml.comparison.report import Estimate
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import read_audio
 from unity_ggml.native_loader import NativeError, Translation
 
 # Speaking takes several times as long as translating, so only a sample is spoken.

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from unity_ggml.audio import SAMPLE_RATE, read_audio
 from unity_ggml.formats import Layer, UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.recordings import SAMPLE_RATE, read_audio
 
 MIN_AUDIO_SECONDS = 0.1
 MAX_AUDIO_SECONDS = 30

@@ -11,12 +11,34 @@ namespace {
 constexpr double sample_rate = Filterbank::sample_rate;
 constexpr int max_raw_seconds = 120;
 
+// Gives a segment to `on_segment`, as C structures that last for the call.
+void announce(const Segment& segment, const unity_options& options) {
+    std::vector<std::vector<unity_word>> words(segment.outputs.size());
+    std::vector<unity_hypothesis> hypotheses;
+    for (size_t i = 0; i < segment.outputs.size(); ++i) {
+        const Output& output = segment.outputs[i];
+        for (const Word& word : output.words) {
+            words[i].push_back({word.text.c_str(), word.confidence});
+        }
+        const Hypothesis& found = output.hypothesis;
+        hypotheses.push_back({output.text.c_str(), found.score, found.stop_reason,
+                              found.tokens.data(), found.step_scores.data(), found.tokens.size(),
+                              words[i].data(), words[i].size()});
+    }
+    const unity_segment view{segment.source.c_str(),   segment.start_seconds, segment.end_seconds,
+                             segment.language.c_str(), hypotheses.data(),     hypotheses.size()};
+    if (!options.on_segment(options.user, &view)) {
+        throw Error(UNITY_CANCELLED, "on_segment gave up");
+    }
+}
+
 class SpeechTranslator {
   public:
     SpeechTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
                      const unity_options& options)
         : languages_(lexicon.languages.all()),
           executor_(executor),
+          options_(options),
           frontend_(model.needed<SpeechFrontend>("speech_encoder_frontend", "translate speech")),
           encoder_(model.needed<SpeechEncoder>("speech_encoder", "translate speech")),
           filterbank_(model.needed<WaveformToFbank>("fbank", "translate speech").filterbank),
@@ -58,6 +80,7 @@ class SpeechTranslator {
         translation_.segments.push_back({"", start, start + seconds, code,
                                          search_.outputs(std::move(result)),
                                          uses_spaces(code) ? " " : ""});
+        if (options_.on_segment) announce(translation_.segments.back(), options_);
         const Output& best = translation_.segments.back().outputs[0];
         if (speaker_ && !best.text.empty()) {
             speaker_->speak(search_.decoder(), encoded, best.hypothesis.tokens, 0,
@@ -86,6 +109,7 @@ class SpeechTranslator {
   private:
     const std::vector<Language>& languages_;
     Executor& executor_;
+    const unity_options& options_;
     const SpeechFrontend& frontend_;
     const SpeechEncoder& encoder_;
     const Filterbank& filterbank_;

@@ -1,0 +1,29 @@
+"""Where `translate` puts its text: on standard output, or in the file that `--output` names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from unity_ggml.formats.containers import check_not_a_model
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output
+
+Write = Callable[[str], object]
+
+
+@contextmanager
+def text_output(name: str | None, input_files: InputFiles) -> Iterator[Write]:
+    """Yields a function that writes UTF-8, whatever the locale.
+
+    Standard output is flushed at each call. A file appears only if the block succeeds.
+    """
+    if name is None or name == "-":
+        yield lambda text: click.echo(text.encode(), nl=False)
+        return
+    with atomic_output(Path(name), input_files) as partial, partial.open("wb") as file:
+        check_not_a_model(Path(name))
+        yield lambda text: file.write(text.encode())

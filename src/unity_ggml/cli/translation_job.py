@@ -1,0 +1,108 @@
+"""Runs each input of `translate` through the model, and prints the results."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from unity_ggml.cli.speech_output import SpeechOutput
+from unity_ggml.cli.text_output import Write
+from unity_ggml.formats import UnityError
+from unity_ggml.media.captions import CaptionWriter
+from unity_ggml.media.recordings import File
+from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.runtime import Model
+from unity_ggml.text_files import display_name
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    options: dict[str, Any]
+    as_json: bool
+    write: Write
+    speech: SpeechOutput | None
+
+    def translate_texts(self, batches: Iterable[list[str]], label: str) -> None:
+        number = 0
+        for batch in batches:
+            try:
+                for translation, sound in self._run_batch(batch):
+                    number += 1
+                    self._print(translation, f"{label} {number}", sound)
+            except NativeError as error:
+                raise UnityError(f"{label} {number + 1}: {error}") from None
+
+    def translate_audio(self, name: str, subtitles: str | None) -> None:
+        """`name` is a path, or `-` for standard input. `subtitles` is their format, if any."""
+        captions = CaptionWriter(subtitles, self.write) if subtitles else None
+        on_segment = captions.add if captions else None
+        translate = partial(self.model.translate_audio, _recording(name), on_segment=on_segment)
+        translation, sound = self._run(translate)
+
+        label = click.format_filename(display_name(name))
+        if translation.language and not (self.options["tgt_lang"] or self.options["src_lang"]):
+            chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
+            note(f"{label}: transcribed as {', '.join(chosen)}")
+        if captions:
+            captions.finish()
+            _warn(translation, label)
+        else:
+            self._print(translation, label, sound)
+
+    def identify_language(self, name: str) -> None:
+        scores = self.model.identify_language(_recording(name))
+        if self.as_json:
+            line = json.dumps({"language": next(iter(scores), None), "language_scores": scores})
+        else:
+            line = "  ".join(f"{code} {score:.3f}" for code, score in islice(scores.items(), 5))
+        self.write(f"{line}\n")
+
+    def _run_batch(self, texts: list[str]) -> Iterable[tuple[Translation, Path | None]]:
+        if not self.speech:
+            with suppress(NativeError):
+                return [(each, None) for each in self.model.translate(texts, **self.options)]
+        # One at a time: to speak each, or to get as far as a bad text and name it.
+        return (self._run(partial(self.model.translate, text)) for text in texts)
+
+    def _run(self, translate: Callable[..., Any]) -> tuple[Translation, Path | None]:
+        """Returns the translation of one input, and the file that it was spoken into."""
+        if not self.speech:
+            return translate(**self.options), None
+        with self.speech.next_file() as file:
+            return translate(**self.options, on_audio=file.on_audio), file.path
+
+    def _print(self, translation: Translation, where: str, sound: Path | None) -> None:
+        _warn(translation, where)
+        if self.as_json:
+            line = json.dumps(translation.to_json() | ({"speech": str(sound)} if sound else {}))
+        else:
+            line = " ".join(translation.splitlines())
+        self.write(f"{line}\n")
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def _warn(translation: Translation, where: str) -> None:
+    for warning in translation.warnings:
+        note(f"Warning: {where}: {warning}")
+
+
+def _recording(name: str) -> File:
+    if name != "-":
+        return name
+    if not sys.stdin:
+        raise UnityError("standard input is closed")
+    # Python aborts as it exits if a thread is still waiting inside the buffered stream.
+    return cast(File, getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
