@@ -19,7 +19,7 @@ from unity_ggml.media.recordings import SAMPLE_RATE, read_audio
 
 ROOT = Path(__file__).parents[1]
 RATE = 48000
-FRAMES_PER_SECOND = 30
+FRAMES_PER_SECOND = 60
 PIECE_SECONDS = 20
 
 

@@ -65,6 +65,6 @@ def _blocks(audio: File | ArrayLike, sample_rate: int, warn: Warn | None) -> Ite
     if audio is None or isinstance(audio, bytes | bytearray):
         kind = type(audio).__name__
         raise TypeError(
-            f"`audio` must be a path, an open binary file or an array of samples, not {kind}"
+            f"`audio` must be a path or an array of samples, or an open binary file, not {kind}"
         )
     return recordings.stream_array(audio, sample_rate, warn)

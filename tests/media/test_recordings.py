@@ -32,6 +32,7 @@ from tests.helpers.recordings import (
 from tests.support import cli, refusal
 from unity_ggml import UnityError
 from unity_ggml.audio import read_audio
+from unity_ggml.media.byte_source import ByteSource
 
 FASTSTART = {"movflags": "faststart"}
 FRAGMENTS = {"movflags": "empty_moov", "frag_duration": "1000000"}
@@ -276,14 +277,25 @@ def test_the_default_sound_track_is_used_and_named(model):
     assert found.warnings == ["there are 2 sound tracks; number 2 (fra) was used, the default"]
 
 
-def test_times_are_those_of_the_picture_when_the_sound_starts_late(model):
-    with av.open("late.mkv", "w") as container:
+@pytest.mark.parametrize("name", ["late.mkv", "late.mp4"])
+def test_times_are_those_of_the_picture_when_the_sound_starts_late(name, model):
+    with av.open(name, "w") as container:
         video, track = add_video(container), container.add_stream("flac", RATE, layout="mono")
         write_video(container, video, 6)
         write_sound(container, track, CLIPS[0], start_seconds=3)
-    found = model.translate_audio("late.mkv")
+    found = model.translate_audio(name)
     assert found.segments[0].start == pytest.approx(3, abs=0.15)
     assert found.warnings == []
+
+
+def test_ffmpeg_is_not_shown_the_video_of_an_mp4():
+    # Its index of the frames is what would make memory grow most with a video's length.
+    for file, kinds in [
+        (io.BytesIO(whole("mp4")), ["video", "audio"]),
+        (ByteSource(io.BytesIO(whole("mp4"))), ["audio"]),
+    ]:
+        with av.open(file) as container:
+            assert [stream.type for stream in container.streams] == kinds
 
 
 def test_files_with_no_sound_are_refused(tiny_file):

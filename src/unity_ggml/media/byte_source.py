@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from unity_ggml.media import mp4
 from unity_ggml.media.damage import id3_tag_bytes
 
 _HEAD_BYTES = 1 << 16
@@ -37,6 +38,11 @@ class ByteSource:
         """The first bytes, which reach past an ID3 tag."""
         self._extend_head(_HEAD_BYTES)
         self._extend_head(_HEAD_BYTES + min(id3_tag_bytes(self.head), _MAX_TAG_BYTES))
+        self.hidden_tracks: list[int] = []
+        """The offsets of MP4's video tracks. FFmpeg would hold an index of all their frames."""
+        if self._is_seekable and mp4.is_mp4(self.head):
+            self.hidden_tracks = mp4.video_track_offsets(self.bytes_at)
+            self.seek(0, os.SEEK_SET)
 
     def read(self, size: int) -> bytes:
         data = self.head[self._position : self._position + size]
@@ -46,6 +52,7 @@ class ByteSource:
             except Exception as error:
                 self.error = error
         if data:
+            data = self._with_tracks_hidden(data)
             self._position += len(data)
             self.bytes_reached = max(self.bytes_reached, self._position)
             self.tail = (self.tail + data)[-_TAIL_BYTES:]
@@ -77,6 +84,15 @@ class ByteSource:
             pass
         return self.tail[offset - self._position :][:size] if offset < self._position else b""
 
+    def _with_tracks_hidden(self, data: bytes) -> bytes:
+        """Returns the next bytes, with the boxes of hidden tracks renamed as free space."""
+        patched = bytearray(data)
+        for offset in self.hidden_tracks:
+            for index, letter in enumerate(b"free", offset - self._position):
+                if 0 <= index < len(patched):
+                    patched[index] = letter
+        return bytes(patched)
+
     def _extend_head(self, size: int) -> None:
         head = bytearray(self.head)
         while len(head) < size and (data := self._read_file(size - len(head))):
@@ -95,7 +111,8 @@ class ByteSource:
 def open_source(file: IO[bytes]) -> Iterator[ByteSource]:
     """Yields the bytes of `file`, or of a copy on disk if it is a pipe and they need seeking."""
     source = ByteSource(file)
-    if source.seekable() or not _has_index_last(source.head):
+    needs_seeking = mp4.has_index_last(source.head) or source.head.startswith(b"caff")
+    if source.seekable() or not needs_seeking:
         yield source
         return
     with tempfile.TemporaryFile() as copy:
@@ -105,12 +122,3 @@ def open_source(file: IO[bytes]) -> Iterator[ByteSource]:
             raise source.error
         copy.seek(0)
         yield ByteSource(copy)
-
-
-def is_mp4(head: bytes) -> bool:
-    return head[4:8] == b"ftyp"
-
-
-def _has_index_last(head: bytes) -> bool:
-    """Most MP4 files have their index, `moov`, after the sound. So does compressed CAF."""
-    return (is_mp4(head) and b"moov" not in head) or head.startswith(b"caff")

@@ -12,8 +12,8 @@ from av.stream import Disposition
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.media import damage
-from unity_ggml.media.byte_source import ByteSource, is_mp4, open_source
+from unity_ggml.media import damage, mp4
+from unity_ggml.media.byte_source import ByteSource, open_source
 from unity_ggml.media.sound import Sound, Warn, clock_time
 
 # FFmpeg's names for the containers that hold their own sound. Playlists, such as hls, concat, dash
@@ -68,7 +68,7 @@ def _open_container(source: ByteSource, name: str) -> InputContainer:
             raise source.error from None
     if not source.head:
         raise UnityError(f"{name} is empty")
-    if is_mp4(source.head):
+    if mp4.is_mp4(source.head):
         raise UnityError(
             f"{name}: cut short or damaged; the index of this MP4 or M4A file is missing or"
             " unreadable, and no sound can be decoded without it; copy or download it again"
@@ -113,7 +113,9 @@ class _TrackReader:
         self._converter = _FrameConverter()
         self.seconds = 0.0
         """How much sound has been yielded."""
-        self._next_timestamp = (container.start_time or 0) / av.time_base
+        # Times count from the start of the picture, which in MP4 is 0.
+        start_time = 0 if source.hidden_tracks else container.start_time or 0
+        self._next_timestamp = start_time / av.time_base
         self._last_timestamp = 0.0  # Where the last packet of any track ends.
         self._silence_seconds = 0.0
         self._mp3_tags_end = 0
