@@ -68,7 +68,7 @@ test-fairseq2: install
 		--config-settings build-dir=build/editable
 	build/fairseq2/bin/pip uninstall --quiet --yes unity-ggml
 	build/fairseq2/bin/pip install --quiet --no-warn-conflicts "$$(ls -t build/wheel/*.whl | head -1)[fairseq2]" \
-		fairseq2==0.2.1 torch==2.2.2 torchaudio==2.2.2 'numpy<2' scipy pytest
+		fairseq2==0.2.1 torch==2.2.2 torchaudio==2.2.2 'numpy<2' scipy soundfile pytest
 	build/fairseq2/bin/pip install --quiet --no-deps $(SEAMLESS_COMMUNICATION)
 	build/fairseq2/bin/pytest -m fairseq2 tests/converter/test_fairseq2.py tests/converter/test_metas_speech.py
 
@@ -134,6 +134,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.sentence_ends
 	$(BIN)/python -m benchmarks.contention
 	$(BIN)/python -m benchmarks.speech
+	$(BIN)/python -m benchmarks.recordings
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5

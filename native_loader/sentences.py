@@ -9,7 +9,7 @@ from unity_ggml.native_loader.structures import Span
 
 
 def split_sentences(source: str, lang: str | None = None) -> list[str]:
-    """Returns the sentences that translation finds in a text. `lang` picks the abbreviations."""
+    """Returns the sentences of a text without markup. `lang` picks the abbreviations."""
     if not isinstance(source, str):
         raise TypeError(f"`source` must be a str, not {type(source).__name__}")
     data = c_text(source)

@@ -343,7 +343,7 @@ typedef struct unity_span {
     size_t end;
 } unity_span;
 
-/* Finds the sentences of `text`, as translation does. `language` is named as `tgt_lang` is, or is
+/* Finds the sentences of a text without markup. `language` is named as `tgt_lang` is, or is
  * NULL if unknown. The spans last until this thread calls this again. */
 UNITY_API unity_status unity_split_sentences(const char* text, const char* language,
                                              const unity_span** spans, size_t* num_spans);

@@ -67,8 +67,8 @@ def test_typography_and_unknown_characters(model):
         pytest.approx(plain.step_scores, abs=1e-4),
         plain.warnings,
     )
-    assert model.translate("Red 猫 cats.", tgt_lang="fra").warnings[0].endswith("characters: 猫")
-    assert not model.translate("Red 猫 cats.", tgt_lang="fra", raw=True).warnings
+    assert model.translate("Red ŋ cats.", tgt_lang="fra").warnings[0].endswith("characters: ŋ")
+    assert not model.translate("Red ŋ cats.", tgt_lang="fra", raw=True).warnings
 
 
 def test_a_prefix_and_word_confidences(model):

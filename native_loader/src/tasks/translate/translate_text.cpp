@@ -319,6 +319,7 @@ std::vector<Translation> translate_text(const Network& model, const Lexicon& lex
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
                                         const unity_options& options) {
+    if (options.on_segment) bad_input("on_segment is for recordings, not for text");
     return TextTranslator(model, lexicon, executor, options).translate(texts);
 }
 
