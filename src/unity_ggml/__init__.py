@@ -12,6 +12,7 @@ from unity_ggml.conversion import Summary, convert_model, quantize_model
 from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
 from unity_ggml.inspection import inspect_model
+from unity_ggml.media.documents import TranslatedDocument, translate_document
 from unity_ggml.native_loader import (
     CheckedRows,
     DeviceError,
@@ -41,6 +42,7 @@ __all__ = [
     "Report",
     "State",
     "Summary",
+    "TranslatedDocument",
     "Translation",
     "UnityError",
     "VerificationError",
@@ -58,6 +60,7 @@ __all__ = [
     "read_layer_config",
     "release_model",
     "split_sentences",
+    "translate_document",
     "verify_model",
 ]
 

@@ -1,0 +1,1 @@
+"""Documents, subtitles, tables and recordings, each through its library."""

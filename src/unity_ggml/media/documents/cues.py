@@ -1,0 +1,226 @@
+"""Finds the sentences that run through subtitles' cues, and shares their translations out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+from unity_ggml.media.documents.passages import Edit, Job, Passage
+from unity_ggml.media.documents.pieces import Kind, Piece, balanced, has_language, peel, write
+from unity_ggml.media.documents.sharing import length, restore_marks, rewrap, share
+from unity_ggml.native_loader import split_sentences
+
+MAX_PAUSE_MS = 2000
+MAX_OVERLAP_MS = 500
+# Subtitles without punctuation would otherwise be one sentence.
+MAX_JOINED_CUES, MAX_JOINED_CHARACTERS = 8, 300
+
+_TURN = "start of turn"
+_TURN_MARK = re.compile(r"[-\u2010-\u2015]+(?![\d-])|>>+|[♪♫]+|#$")
+_SPEAKER_OR_SOUND = re.compile(r"[A-Z][A-Z .'\d]+:|\[[^\]]*\]$|\([^)]*\)$")
+_ENDS_TURN = re.compile(r"[♪♫]$|^\W*(?:\[[^\]]*\]|\([^)]*\))$")
+# Tags that tell when or where text appears, and so nothing about who speaks.
+_TIMING_TAGS = re.compile(r"<[\d:.]+>|\\(?:an?\d+|[kK][fo]?\d+|fade?\([^()]*\))|[{}]")
+
+
+@dataclass(frozen=True)
+class Cue:
+    start: int
+    end: int
+    """Where its text is in the file."""
+    line: int
+    times_ms: tuple[int, int] | None
+    pieces: list[Piece]
+    style: str = ""
+
+
+@dataclass
+class _Fragment:
+    """The part of a sentence that is in one cue, with the markup around it."""
+
+    cue: Cue
+    head: list[Piece]
+    words: list[Piece]
+    tail: list[Piece]
+    voice: str
+    starts_sentence: bool
+    translation: list[Piece] = field(default_factory=list)
+
+    def pieces(self) -> list[Piece]:
+        if not self.translation:
+            return self.head + self.words + self.tail
+        words = rewrap(restore_marks(self.translation, self.words), self.words)
+        return self.head + words + self.tail
+
+
+def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> list[Edit]:
+    fragments_by_cue = [list(_fragments(cue, job.src_lang)) for cue in cues]
+    sentences: list[list[_Fragment]] = []
+    for fragments in fragments_by_cue:
+        for fragment in fragments:
+            if sentences and _continues(sentences[-1], fragment, job.src_lang):
+                sentences[-1].append(fragment)
+            else:
+                sentences.append([fragment])
+    too_short = _translate([each for each in sentences if has_language(each[0].words)], job)
+    _translate([[fragment] for sentence in too_short for fragment in sentence], job)
+    edits = []
+    for cue, fragments in zip(cues, fragments_by_cue, strict=True):
+        if any(fragment.translation for fragment in fragments):
+            pieces = [piece for fragment in fragments for piece in fragment.pieces()]
+            # A turn's mark was read as text, and is escaped as text.
+            pieces = [replace(p, kind=Kind.TEXT) if p.name == _TURN else p for p in pieces]
+            edits.append(Edit(cue.start, cue.end, write(pieces, escape)))
+    return edits
+
+
+def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragment]]:
+    """Returns the sentences whose translations have fewer words than they have cues."""
+    passages = []
+    for first, *others in sentences:
+        pieces = list(first.words)
+        for fragment in others:
+            pieces += [Piece(Kind.WRAP, "\n"), *fragment.words]
+        # Marks belong to their cue, and karaoke has them inside words, so the model sees none.
+        pieces = [piece for piece in pieces if piece.kind is not Kind.MARK]
+        passages.append(Passage(pieces, first.cue.line))
+    job.translate(passages)
+    too_short = []
+    for sentence, passage in zip(sentences, passages, strict=True):
+        if not passage.translation:
+            continue
+        if parts := share(passage.translation, [length(each.words) for each in sentence]):
+            for fragment, part in zip(sentence, parts, strict=True):
+                fragment.translation = part
+        else:
+            too_short.append(sentence)
+    return too_short
+
+
+def _plain(piece: Piece) -> str:
+    return piece.text if piece.is_spoken else " " * piece.is_blank
+
+
+def _plain_text(pieces: list[Piece]) -> str:
+    return "".join(map(_plain, pieces)).strip()
+
+
+def _sentence_spans(text: str, lang: str | None) -> Iterator[tuple[int, int]]:
+    end = 0
+    for sentence in split_sentences(text, lang):
+        start = text.index(sentence, end)
+        end = start + len(sentence)
+        yield start, end
+
+
+def _continues(sentence: list[_Fragment], fragment: _Fragment, lang: str | None) -> bool:
+    last = sentence[-1]
+    if fragment.starts_sentence or (last.voice, last.cue.style) != (
+        fragment.voice,
+        fragment.cue.style,
+    ):
+        return False
+    if not (last.cue.times_ms and fragment.cue.times_ms):
+        return False
+    if not -MAX_OVERLAP_MS <= fragment.cue.times_ms[0] - last.cue.times_ms[1] <= MAX_PAUSE_MS:
+        return False
+    characters = sum(length(each.words) for each in [*sentence, fragment])
+    if len(sentence) >= MAX_JOINED_CUES or characters > MAX_JOINED_CHARACTERS:
+        return False
+    if not (has_language(last.words) and has_language(fragment.words)):
+        return False
+    if _ENDS_TURN.search(_plain_text(last.words + last.tail)):
+        return False
+    before = _plain_text(last.words)
+    spans = _sentence_spans(f"{before} {_plain_text(fragment.words)}", lang)
+    return any(start < len(before) < end for start, end in spans)
+
+
+def _fragments(cue: Cue, lang: str | None) -> Iterator[_Fragment]:
+    for number, lines in enumerate(_turns(cue.pieces)):
+        pieces, is_marked = _with_turn_marks(_joined(lines))
+        head, words, tail = peel(balanced(pieces))
+        tags = "".join(piece.text for piece in head if piece.text.startswith(("<", "{")))
+        voice = _TIMING_TAGS.sub("", tags)
+        is_new = number > 0 or is_marked or bool(_SPEAKER_OR_SOUND.match(_plain_text(words)))
+        sentences = _sentences(words, lang)
+        for index, sentence in enumerate(sentences):
+            before, inner, after = peel(sentence)
+            if index == 0:
+                before = head + before
+            if index == len(sentences) - 1:
+                after = after + tail
+            yield _Fragment(cue, before, inner, after, voice, is_new or index > 0)
+
+
+def _is_voice(piece: Piece) -> bool:
+    return piece.kind is Kind.OPEN and piece.name == "v"
+
+
+def _turns(pieces: list[Piece]) -> list[list[list[Piece]]]:
+    """Returns the lines of each speaker. A line break is the first piece of the line after it."""
+    lines: list[list[Piece]] = [[]]
+    has_words = False
+    for piece in pieces:
+        if piece.kind is Kind.WRAP or (_is_voice(piece) and has_words):
+            lines.append([])
+            has_words = False
+        has_words = has_words or piece.is_spoken
+        lines[-1].append(piece)
+    first, *others = lines
+    turns = [[first]]
+    for line in others:
+        text = _plain_text(line)
+        if (
+            _TURN_MARK.match(text)
+            or _SPEAKER_OR_SOUND.match(text)
+            or _ENDS_TURN.search(_plain_text(turns[-1][-1]))
+            or any(map(_is_voice, line))
+        ):
+            turns.append([])
+        turns[-1].append(line)
+    return turns
+
+
+def _joined(lines: list[list[Piece]]) -> list[Piece]:
+    """Returns a turn's pieces. Tags that are repeated around every line go into its line breaks."""
+    peeled = [peel(balanced(line)) for line in lines]
+    head, words, tail = peeled[0]
+    opening = [piece for piece in head if piece.kind is Kind.OPEN]
+    if not opening or any((each[0][1:], each[2]) != (opening, tail) for each in peeled[1:]):
+        return [piece for line in lines for piece in line]
+    for (line_break, *_), line_words, _ in peeled[1:]:
+        text = "".join(piece.text for piece in [*tail, line_break, *opening])
+        words += [Piece(Kind.WRAP, text), *line_words]
+    return head + words + tail
+
+
+def _with_turn_marks(pieces: list[Piece]) -> tuple[list[Piece], bool]:
+    """Returns the pieces with a leading dash as a MARK, and whether there is one."""
+    for index, piece in enumerate(pieces):
+        if piece.is_spoken:
+            if piece.kind is not Kind.TEXT or not (match := _TURN_MARK.match(piece.text)):
+                break
+            rest = piece.text[match.end() :]
+            split = [
+                Piece(Kind.MARK, match[0], _TURN),
+                *([replace(piece, text=rest)] if rest else []),
+            ]
+            return pieces[:index] + split + pieces[index + 1 :], True
+    return pieces, False
+
+
+def _sentences(words: list[Piece], lang: str | None) -> list[list[Piece]]:
+    """Returns the words, divided at the spaces that end a sentence outside any pair of tags."""
+    texts = list(map(_plain, words))
+    ends = {end for _, end in _sentence_spans("".join(texts), lang)}
+    sentences: list[list[Piece]] = [[]]
+    depth = 0
+    for piece, offset in zip(words, accumulate(map(len, texts), initial=0), strict=False):
+        depth += (piece.kind is Kind.OPEN) - (piece.kind is Kind.CLOSE)
+        if piece.is_blank and depth == 0 and offset in ends:
+            sentences.append([])
+        sentences[-1].append(piece)
+    return sentences

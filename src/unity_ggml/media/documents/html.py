@@ -1,0 +1,272 @@
+"""HTML and XHTML. The parser finds the tags, and only the text between them is rewritten."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from html.entities import html5
+from html.parser import HTMLParser
+from itertools import groupby
+
+from unity_ggml.formats import UnityError
+from unity_ggml.media.documents.languages import are_different
+from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.pieces import (
+    ADDRESS,
+    TEMPLATE,
+    Kind,
+    Piece,
+    text_pattern,
+    text_pieces,
+    write,
+)
+from unity_ggml.media.documents.prose import Lines, Prose
+
+
+def _names(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_BLOCKS = _names(
+    "address article aside base blockquote body button caption center col colgroup datalist dd"
+    " details dialog dir div dl dt fieldset figcaption figure footer form frame frameset h1 h2 h3"
+    " h4 h5 h6 head header hgroup hr html legend li link listing main menu meta nav noembed"
+    " noframes noscript ol optgroup option p plaintext pre search section select summary table"
+    " tbody td template tfoot th thead title tr ul xmp audio video canvas object"
+)
+_VOID = _names("area base br col embed frame hr img input link meta param source track wbr")
+_RAW_TEXT = _names("script style textarea xmp iframe noembed noframes")
+_SILENT = _names("script style rt rp")
+_UNTRANSLATED = _RAW_TEXT | _SILENT | _names("pre listing plaintext code kbd samp tt var svg math")
+# An end tag may be left out before these start tags.
+_ENDED_BY = {
+    "p": _BLOCKS - _names("button select option noscript template audio video canvas object"),
+    "li": {"li"},
+    "option": {"option", "optgroup"},
+    "head": {"body"},
+    "tr": {"tr", "tbody", "tfoot"},
+    **dict.fromkeys(["dd", "dt"], _names("dd dt")),
+    **dict.fromkeys(["rt", "rp"], _names("rt rp rb")),
+    **dict.fromkeys(["td", "th"], _names("td th tr tbody tfoot")),
+    **dict.fromkeys(["thead", "tbody", "caption"], _names("thead tbody tfoot")),
+}
+_TEXT = text_pattern(f"{ADDRESS}|{TEMPLATE}|</>|<%[^%]*%>")
+_ENTITY = re.compile(r"(&\w+;)")
+_OTHER_CHARSET = re.compile(
+    r"""<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?(?!utf-?8)\w""", re.IGNORECASE
+)
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\xa0": "&#160;"})
+
+
+@dataclass
+class Token:
+    kind: str
+    """`start`, `end`, `empty` for a tag that closes itself, `text`, or `other`."""
+    start: int
+    name: str = ""
+    attributes: dict[str, str | None] = field(default_factory=dict)
+    source: str = ""
+
+
+class _Tokenizer(HTMLParser):
+    CDATA_CONTENT_ELEMENTS = tuple(_RAW_TEXT)  # type: ignore[misc]
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.tokens: list[Token] = []
+        self._lines = Lines(text + "\n")
+
+    def position(self) -> int:
+        line, column = self.getpos()
+        return self._lines.starts[line - 1] + column
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        kind = "empty" if tag in _VOID else "start"
+        self.tokens.append(Token(kind, self.position(), tag, dict(attrs)))
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.tokens.append(Token("empty", self.position(), tag, dict(attrs)))
+
+    def handle_endtag(self, tag: str) -> None:
+        self.tokens.append(Token("end", self.position(), tag))
+
+    def handle_data(self, data: str) -> None:
+        if not self.tokens or self.tokens[-1].kind != "text":
+            self.tokens.append(Token("text", self.position()))
+
+    def handle_comment(self, data: str) -> None:
+        self.tokens.append(Token("other", self.position()))
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+
+def tokenize(text: str, first_line: int = 1) -> list[Token]:
+    """Returns tokens that cover the text. An unfinished tag and all after it are `unfinished`."""
+    tokenizer = _Tokenizer(text)
+    try:
+        # Without a blank, the last word may be held back. `close` would take quadratic time.
+        tokenizer.feed(text + "\n")
+    except AssertionError:
+        line = first_line + tokenizer.getpos()[0] - 1
+        raise UnityError(f"line {line}: `<![` starts no known section; write `&lt;![`") from None
+    tokens = tokenizer.tokens
+    if tokenizer.position() < len(text):
+        tokens.append(Token("unfinished", tokenizer.position()))
+    ends = [*(token.start for token in tokens[1:]), len(text)]
+    for token, end in zip(tokens, ends, strict=False):
+        token.source = text[token.start : end]
+    return [token for token in tokens if token.source]
+
+
+@dataclass(frozen=True)
+class _Element:
+    name: str
+    is_kept: bool
+    is_silent: bool
+
+
+class OpenElements:
+    """Follows the tags of a document, to know which text is to be translated."""
+
+    def __init__(self) -> None:
+        self._stack = [_Element("", is_kept=False, is_silent=False)]
+        self._counts: Counter[str] = Counter()
+        self._kept: list[str] = []
+
+    @property
+    def is_kept(self) -> bool:
+        return self._stack[-1].is_kept
+
+    @property
+    def depth(self) -> int:
+        return len(self._stack)
+
+    def close_to(self, depth: int) -> None:
+        while len(self._stack) > depth:
+            self._counts[self._stack.pop().name] -= 1
+
+    def keep(self, source: str) -> None:
+        """Adds to the content of the element that is not being translated."""
+        self._kept.append(source)
+
+    def flush(self, kind: Kind = Kind.STOP) -> list[Piece]:
+        """Returns what was kept as one piece. By default it is unfinished, and cannot move."""
+        source, self._kept = "".join(self._kept), []
+        return [Piece(kind, source)] if source else []
+
+    def read(self, token: Token) -> list[Piece]:
+        """Returns the pieces that are complete after this token."""
+        before = self._stack[-1]
+        self._follow(token)
+        after = self._stack[-1]
+        if token.name in _BLOCKS or token.kind == "unfinished":
+            return [*self.flush(), Piece(Kind.STOP, token.source)]
+        if after.is_kept:
+            self.keep(token.source)
+            return []
+        if not before.is_kept:
+            return _pieces(token)
+        kind = Kind.MARK if before.is_silent else Kind.WORD
+        if token.kind == "end" and token.name == "ruby":
+            return [*self.flush(kind), *_pieces(token)]
+        is_whole = bool(self._kept) and self._kept[0].lower().startswith(f"<{token.name}")
+        self.keep(token.source)
+        return self.flush(kind if is_whole and token.kind == "end" else Kind.STOP)
+
+    def _follow(self, token: Token) -> None:
+        if token.kind == "end" and self._counts[token.name]:
+            while self._stack[-1].name != token.name:
+                self.close_to(self.depth - 1)
+            self.close_to(self.depth - 1)
+        elif token.kind == "start":
+            while token.name in _ENDED_BY.get(self._stack[-1].name, ()):
+                self.close_to(self.depth - 1)
+            parent = self._stack[-1]
+            setting = token.attributes.get("translate", "inherit") or "yes"
+            is_kept = (
+                token.name in _UNTRANSLATED
+                or setting.lower() == "no"
+                or "notranslate" in (token.attributes.get("class") or "").split()
+                or (parent.is_kept and setting.lower() != "yes")
+            )
+            self._stack.append(_Element(token.name, is_kept, token.name in _SILENT))
+            self._counts[token.name] += 1
+
+
+def _pieces(token: Token) -> list[Piece]:
+    if token.kind == "text":
+        return _text(token.source)
+    if token.name in ("br", "img", "input"):
+        return [Piece(Kind.BREAK, token.source)]
+    kind = {"start": Kind.OPEN, "end": Kind.CLOSE}.get(token.kind, Kind.MARK)
+    return [Piece(kind, token.source, token.name)]
+
+
+def _text(source: str) -> list[Piece]:
+    """XHTML can declare entities of its own. They stay as they are."""
+    pieces = []
+    for is_unknown, parts in groupby(_ENTITY.split(source), _is_unknown_entity):
+        text = "".join(parts)
+        pieces += (
+            [Piece(Kind.WORD, text)] if is_unknown else text_pieces(text, _TEXT, html.unescape)
+        )
+    return pieces
+
+
+def _is_unknown_entity(text: str) -> bool:
+    return bool(_ENTITY.fullmatch(text)) and text[1:] not in html5
+
+
+def escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _escape_to_ascii(text: str) -> str:
+    return escape(text).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def find_prose(
+    text: str, tokens: list[Token], elements: OpenElements, first_line: int = 1
+) -> list[tuple[int, int, Prose]]:
+    """Returns the start, the end and the prose of each run of text between blocks' tags."""
+    lines = Lines(text)
+    found = []
+    pieces: list[Piece] = []
+    start = 0
+    for token in [*tokens, Token("unfinished", len(text))]:
+        pieces += elements.read(token)
+        if token.name in _BLOCKS or token.kind == "unfinished":
+            indent = len(text[start : token.start]) - len(text[start : token.start].lstrip())
+            prose = Prose(pieces[:-1], first_line + lines.number_at(start + indent) - 1)
+            if prose.passages:
+                found.append((start, token.start, prose))
+            pieces, start = [], token.start + len(token.source)
+    return found
+
+
+def translate(text: str, job: Job) -> list[Edit]:
+    tokens = tokenize(text)
+    lines = Lines(text)
+    for token in tokens:
+        if token.kind == "unfinished":
+            line = lines.number_at(token.start)
+            job.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
+        elif token.name == "html" and are_different(token.attributes.get("lang"), job.tgt_lang):
+            message = (
+                f'attributes are kept, so the page still says lang="{token.attributes["lang"]}"'
+            )
+            job.warn(lines.number_at(token.start), message)
+    found = find_prose(text, tokens, OpenElements())
+    job.translate([passage for _, _, prose in found for passage in prose.passages])
+    # A browser believes the page's declaration, and character references suit any.
+    declares_other = any(
+        token.kind != "text" and _OTHER_CHARSET.match(token.source) for token in tokens
+    )
+    escape_text = _escape_to_ascii if declares_other else escape
+    return [
+        Edit(start, end, write(prose.translation(), escape_text))
+        for start, end, prose in found
+        if prose.is_changed
+    ]

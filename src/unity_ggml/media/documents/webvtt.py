@@ -1,0 +1,61 @@
+"""WebVTT."""
+
+from __future__ import annotations
+
+import html
+import re
+
+from pysubs2.formats.webvtt import WebVTTFormat
+
+from unity_ggml.formats import UnityError
+from unity_ggml.media.documents.cues import Cue, translate_cues
+from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces
+from unity_ggml.media.documents.prose import Lines
+
+# The text runs to an empty line or the next timing. Notes, styles and regions cannot have an arrow.
+_CUE = re.compile(
+    r"^(?P<timing>[ \t]*\d[\d:., \t]*-->.*)(?P<text>(?:\n(?!.*-->).+)*)", re.MULTILINE
+)
+_ID_AFTER_BLANKS = re.compile(r"\n[ \t]+\n.*\Z")
+_TAG = re.compile(r"(<rt\b[^<>]*>[^<]*(?:</rt>)?|<[^<>\s][^<>]*>)")
+_TAG_NAME = re.compile(r"<(/?)(?!rt\b)([a-zA-Z]+)")
+_TEXT = text_pattern(ADDRESS)
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\xa0": "&nbsp;"})
+
+
+def _escape(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _pieces(source: str) -> list[Piece]:
+    pieces = []
+    for index, part in enumerate(_TAG.split(source)):
+        if index % 2 == 0:
+            pieces += text_pieces(part, _TEXT, html.unescape)
+        elif tag := _TAG_NAME.match(part):
+            pieces.append(Piece(Kind.CLOSE if tag[1] else Kind.OPEN, part, tag[2]))
+        else:
+            pieces.append(Piece(Kind.MARK, part))
+    return pieces
+
+
+def translate(text: str, job: Job) -> list[Edit]:
+    if text.strip() and not text.lstrip().startswith("WEBVTT"):
+        raise UnityError("line 1: a WebVTT file starts with `WEBVTT`")
+    lines = Lines(text)
+    cues = []
+    for match in _CUE.finditer(text):
+        source = match["text"]
+        # A line of spaces looks empty, so people leave one between cues.
+        if _CUE.match(text, match.end() + 1):
+            source = _ID_AFTER_BLANKS.sub("", source)
+        start = match.start("text") + len(source) - len(source.lstrip())
+        source = source.strip()
+        stamps = WebVTTFormat.TIMESTAMP.findall(match["timing"])
+        times = list(map(WebVTTFormat.timestamp_to_ms, stamps))
+        times_ms = (times[0], times[1]) if len(times) == 2 else None
+        cues.append(
+            Cue(start, start + len(source), lines.number_at(start), times_ms, _pieces(source))
+        )
+    return translate_cues(cues, job, _escape)
