@@ -49,6 +49,10 @@ x_a
 - y_b
 $$
 
+!!! note
+    «Birds are shy.»\\
+    «Walk slowly.»
+
 ::: tip
 «Be quiet.»
 :::

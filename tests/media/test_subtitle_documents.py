@@ -83,6 +83,12 @@ def test_a_sentence_is_shared_out_at_words_and_clauses(translation, cues):
     assert translated(source, ".srt", lambda _: translation).text == srt(*cues)
 
 
+def test_dots_that_link_cues_stay_with_the_cues():
+    answers = {"Three blue birds sing.": "Trois oiseaux bleus chantent."}
+    result = translated(srt("Three blue...", "...birds sing."), ".srt", answers)
+    assert result.text == srt("Trois oiseaux...", "...bleus chantent.")
+
+
 def test_tags_are_balanced_in_each_cue():
     source = srt("Three <b>blue</b>", "birds sing")
     result = translated(source, ".srt", lambda _: "aa <g1>bb cc</g1> dd")

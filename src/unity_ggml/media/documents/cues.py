@@ -61,6 +61,7 @@ def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> l
     for fragments in fragments_by_cue:
         for fragment in fragments:
             if sentences and _continues(sentences[-1], fragment, job.src_lang):
+                _set_ellipses_aside(sentences[-1][-1], fragment)
                 sentences[-1].append(fragment)
             else:
                 sentences.append([fragment])
@@ -133,9 +134,33 @@ def _continues(sentence: list[_Fragment], fragment: _Fragment, lang: str | None)
         return False
     if _ENDS_TURN.search(_plain_text(last.words + last.tail)):
         return False
+    if _linking_ellipsis(last, fragment):
+        return True
     before = _plain_text(last.words)
     spans = _sentence_spans(f"{before} {_plain_text(fragment.words)}", lang)
     return any(start < len(before) < end for start, end in spans)
+
+
+def _linking_ellipsis(last: _Fragment, following: _Fragment) -> str | None:
+    """Returns the dots that end one cue and start the next, to show that a sentence goes on."""
+    end, start = last.words[-1], following.words[0]
+    for dots in "...", "…":
+        if (
+            end.kind is start.kind is Kind.TEXT
+            and end.text.endswith(dots)
+            and start.text.startswith(dots)
+        ):
+            return dots
+    return None
+
+
+def _set_ellipses_aside(last: _Fragment, following: _Fragment) -> None:
+    """Keeps linking dots from the model, which would end the sentence at them."""
+    if dots := _linking_ellipsis(last, following):
+        last.words[-1] = Piece(Kind.TEXT, last.words[-1].text.removesuffix(dots))
+        last.tail = [Piece(Kind.TEXT, dots), *last.tail]
+        following.words[0] = Piece(Kind.TEXT, following.words[0].text.removeprefix(dots))
+        following.head = [*following.head, Piece(Kind.TEXT, dots)]
 
 
 def _fragments(cue: Cue, lang: str | None) -> Iterator[_Fragment]:

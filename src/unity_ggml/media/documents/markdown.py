@@ -49,7 +49,7 @@ _INLINE_MARKUP = re.compile(
     r"[\\`*\[\]<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\$(?![\d ])|(?<![^ ])#(?=#* *$)"
 )
 _BLOCK_MARKUP = re.compile(
-    r"^( *)(?:(\d+)(?=[.)](?: |$))|(?=[>#]|[-+=:][-=: ]*$|[-+] ))", re.MULTILINE
+    r"^[ \t]*(?:\d+(?=[.)](?: |$))|(?=[>#]|[-+=:][-=: ]*$|[-+] ))", re.MULTILINE
 )
 _DASHES_BELOW = re.compile(r"[ \t]*\n[ \t>]*--")
 _CELLS = ("th_open", "td_open")
@@ -71,6 +71,8 @@ def _with_source(rule: _InlineRule) -> _InlineRule:
                 source = state.src[label_end : state.pos]
                 if source in ("]", "][]"):  # The text was the reference's name as well.
                     source = "]" + state.src[start : label_end + 1]
+            elif rule is rules_inline.newline and state.tokens[-1].type == "hardbreak":
+                source = "  " + source
             state.tokens[-1].meta["source"] = source
         return True
 
@@ -95,7 +97,7 @@ def _parser() -> MarkdownIt:
     )
     parser.block.ruler.at("math_block", _math_block)
     parser.inline.ruler.at("backticks", _with_source(rules_inline.backtick))
-    for name in "link", "image", "autolink":
+    for name in "link", "image", "autolink", "newline", "escape":
         parser.inline.ruler.at(name, _with_source(getattr(rules_inline, name)))
     return parser
 
@@ -107,8 +109,7 @@ def _source(token: Token) -> str:
         return token.markup + token.content + token.markup
     if token.type == "footnote_ref":
         return f"[^{token.meta['label']}]"
-    fixed = {"softbreak": "\n", "hardbreak": "\\\n", "link_open": "["}
-    return str(token.meta.get("source") or fixed.get(token.type, token.markup))
+    return "[" if token.type == "link_open" else str(token.meta.get("source", token.markup))
 
 
 def _without_autolink_text(tokens: list[Token]) -> Iterator[Token]:
@@ -128,7 +129,6 @@ def _is_text(token: Token) -> bool:
 def _inline_pieces(inline: Token, elements: html.OpenElements) -> list[Piece]:
     pieces: list[Piece] = []
     depth = elements.depth
-    hard_breaks = iter(re.findall(r"(?<! ) {2,}\n|\\\n", inline.content))
     for is_text, tokens in groupby(_without_autolink_text(inline.children or []), _is_text):
         if is_text:
             source = "".join(map(_source, tokens))
@@ -138,7 +138,7 @@ def _inline_pieces(inline: Token, elements: html.OpenElements) -> list[Piece]:
                 pieces += _text(source, is_first=not pieces)
             continue
         for token in tokens:
-            source = next(hard_breaks, "\\\n") if token.type == "hardbreak" else _source(token)
+            source = _source(token)
             if token.type == "html_inline":
                 tags = html.tokenize(source)
                 pieces += elements.read(replace(tags[0], source=source))
@@ -179,13 +179,13 @@ def _write(pieces: list[Piece]) -> str:
 
     lines = write(pieces, escape).replace("!\0[", "\\!\0[").split("\n")
     for index, line in enumerate(lines):
-        if line.startswith("\0"):
-            lines[index] = _BLOCK_MARKUP.sub(r"\2\\", line.replace("\0", "").lstrip(" "), count=1)
+        if line.lstrip(" \t").startswith("\0"):
+            lines[index] = _BLOCK_MARKUP.sub(r"\g<0>\\", line.replace("\0", ""), count=1)
     return "\n".join(lines).replace("\0", "")
 
 
 def _in_safest_spelling(piece: Piece) -> Piece:
-    if piece.kind is Kind.BREAK and piece.text.endswith("\n"):
+    if piece.kind is Kind.BREAK and piece.text.isspace():
         return replace(piece, text="\\\n")
     if not piece.name.startswith(".") or piece.name[1:] not in _EMPHASIS:
         return piece
