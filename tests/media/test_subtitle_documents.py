@@ -134,6 +134,11 @@ def test_webvtt_keeps_all_but_language():
     assert translated(layout.format(*words), ".vtt").text == layout.format(*map(upper, words))
 
 
+def test_a_cue_with_a_mistyped_time_is_translated_alone():
+    source = vtt("Three blue", "birds sing.").replace("--> 00:", "--> :", 1)
+    assert sent(source, ".vtt") == ["Three blue", "birds sing."]
+
+
 def test_substation_keeps_overrides_and_drawings():
     def document(change):
         return ass(

@@ -53,7 +53,8 @@ def translate(text: str, job: Job) -> list[Edit]:
         start = match.start("text") + len(source) - len(source.lstrip())
         source = source.strip()
         stamps = WebVTTFormat.TIMESTAMP.findall(match["timing"])
-        times = list(map(WebVTTFormat.timestamp_to_ms, stamps))
+        # pysubs2 matches hours that have no digits, and then fails on them.
+        times = [WebVTTFormat.timestamp_to_ms(stamp) for stamp in stamps if stamp[0] != ":"]
         times_ms = (times[0], times[1]) if len(times) == 2 else None
         cues.append(
             Cue(start, start + len(source), lines.number_at(start), times_ms, _pieces(source))
