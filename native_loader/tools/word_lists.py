@@ -12,11 +12,11 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import babel  # type: ignore[import-not-found]
+import babel
 import regex
-import stopwordsiso  # type: ignore[import-not-found]
+import stopwordsiso
 import wordfreq
-from sacremoses.corpus import NonbreakingPrefixes  # type: ignore[import-not-found]
+from sacremoses.corpus import NonbreakingPrefixes
 
 # The words of each kind, by two-letter language code. `word_lists.h` describes the kinds.
 Lists = dict[str, dict[str, set[str]]]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.translators import translated
+from tests.support import cli, refusal
 from unity_ggml import UnityError, translate_document
 from unity_ggml.media.documents import MAX_DOCUMENT_BYTES, is_document, translate_file
 
@@ -109,3 +110,24 @@ def test_the_libraries_are_not_imported_at_start_up():
     script = "import sys, unity_ggml; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"babel", "markdown_it", "polib", "pysubs2"} & set(modules)
+
+
+def test_the_command(tiny_file):
+    Path("in.md").write_bytes(b"- *Three* blue\r\n  birds sing.\r\n\r\n```\r\nsing\r\n```")
+    expected = b"- *Trois* oiseaux\r\n  bleus chantent.\r\n\r\n```\r\nsing\r\n```"
+    command = "translate", tiny_file(), "--input=in.md", "--from=eng", "--to=fra"
+    assert cli(*command, "-o", "out.md").output == ""
+    assert Path("out.md").read_bytes() == expected
+    assert cli(*command, "-o", "-").stdout_bytes == expected
+    assert "as plain lines; give -o" in cli(*command).stderr
+    assert "keeps its format" in refusal(*command, "-o", "out.html")
+    assert "would be lost" in refusal(*command, "-o", "in.md")
+    assert "is a document" in cli(*command, "--json", "-o", "out.md", status=2).stderr
+
+
+def test_an_entry_whose_placeholder_the_model_lost_is_fuzzy(tiny_file):
+    entries = '#, c-format\nmsgid "Three %s birds sing."\nmsgstr ""\n'
+    Path("in.po").write_text(PO_HEADER + entries)
+    result = cli("translate", tiny_file(), "--input=in.po", "--to=fra", "-o", "-")
+    assert "fuzzy" in result.stdout and result.stdout.count("%s") == 2
+    assert "Warning: in.po, line 5: " in result.stderr

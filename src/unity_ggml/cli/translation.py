@@ -27,6 +27,7 @@ from unity_ggml.cli.text_output import text_output
 from unity_ggml.cli.translation_job import Job, note
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media import captions
+from unity_ggml.media.documents import check_document_options, is_document
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name, file_behind, read_batches
 
@@ -98,7 +99,10 @@ def translate(
     device: str,
     **options: Any,
 ) -> None:
-    """Translate text or speech, one output line for each input.
+    """Translate text, documents or speech.
+
+    There is one output line for each input. With -o, subtitles, Markdown, HTML and PO files are
+    written back in their own format.
 
     A language is a code of either model family, a two-letter code or an English name. Where the
     model came with settings of its own, they replace the defaults below; `inspect` shows them.
@@ -115,6 +119,15 @@ def translate(
     if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
         cause = "--format" if subtitles else f"an --output that ends in .{implied}"
         raise click.UsageError(f"{cause} needs one --audio, and no text, --json or --identify")
+    documents = [] if options["raw"] else list(filter(is_document, inputs))
+    if documents and output is not None:
+        if len(inputs) > 1 or texts or audio or as_json or speak is not None:
+            raise click.UsageError(
+                f"{documents[0]} is a document, so it needs an --output of its own, and no other"
+                " input, --json or --speak"
+            )
+    elif documents:
+        note(f"Reading {documents[0]} as plain lines; give -o FILE or -o - to keep its format.")
     if (options["n_best"] or 1) > 1 and not as_json:
         raise click.UsageError("--n-best needs --json")
     check_early_stop(options)
@@ -134,10 +147,15 @@ def translate(
         model.translate_stream([], **options | {"raw": False})  # Checks the options.
 
     input_files = InputFiles([file, *map(file_behind, [*inputs, *audio])])
+    if documents and output is not None:
+        check_document_options(documents[0], output, options)
     with ExitStack() as stack:
         write = stack.enter_context(text_output(output, input_files))
         speech = None if speak is None else SpeechOutput(speak, input_files, stack)
         job = Job(model, options, as_json, write, speech)
+        if documents and output is not None:
+            job.translate_document(documents[0])
+            return
         if texts:
             job.translate_texts([list(texts)], "TEXT")
         for name in inputs:

@@ -14,10 +14,12 @@ from typing import Any, cast
 
 import click
 
+from unity_ggml.cli.shared import progress_bar
 from unity_ggml.cli.speech_output import SpeechOutput
 from unity_ggml.cli.text_output import Write
 from unity_ggml.formats import UnityError
 from unity_ggml.media.captions import CaptionWriter
+from unity_ggml.media.documents import translate_with_model
 from unity_ggml.media.recordings import File
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
@@ -41,6 +43,13 @@ class Job:
                     self._print(translation, f"{label} {number}", sound)
             except NativeError as error:
                 raise UnityError(f"{label} {number + 1}: {error}") from None
+
+    def translate_document(self, name: str) -> None:
+        with progress_bar("Translating", "passage") as progress:
+            document = translate_with_model(self.model, name, self.options, progress)
+        for warning in document.warnings:
+            note(f"Warning: {name}, {warning}")
+        self.write(document.text)
 
     def translate_audio(self, name: str, subtitles: str | None) -> None:
         """`name` is a path, or `-` for standard input. `subtitles` is their format, if any."""

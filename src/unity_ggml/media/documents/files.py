@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,15 @@ from typing import TYPE_CHECKING, Any
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import Translation
 
 if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
     from unity_ggml.runtime import Model
 
 MAX_DOCUMENT_BYTES = 10_000_000
+_TEXTS_AT_ONCE = 256
 
 # Each module has `translate(text, job)`. It is imported on use, as its library is slow to load.
 _MODULES = {
@@ -58,22 +62,44 @@ def translate_document(
 
     The options are those of `Model.translate`. `output` appears whole or not at all.
     """
-    path, output = Path(path), Path(output)
-    if is_document(output) and _module(output.suffix) != _module(path.suffix):
-        raise UnityError(f"{output}: a translation keeps its format, so name a {path.suffix} file")
+    check_document_options(path, output, options)
+    with atomic_output(Path(output), InputFiles([Path(path)])) as partial:
+        document = translate_with_model(model, path, options)
+        partial.write_bytes(document.text.encode())
+    return document
+
+
+def check_document_options(
+    path: str | os.PathLike[str], output: str | os.PathLike[str], options: Mapping[str, Any]
+) -> None:
+    suffix = Path(path).suffix
+    if is_document(output) and _module(Path(output).suffix) != _module(suffix):
+        raise UnityError(f"{output}: a translation keeps its format, so name a {suffix} file")
     for name in "raw", "speak", "prefix":
         if options.get(name):
             raise UnityError(f"`{name}` cannot be used with a document")
+
+
+def translate_with_model(
+    model: Model,
+    path: str | os.PathLike[str],
+    options: Mapping[str, Any],
+    progress: Progress | None = None,
+) -> TranslatedDocument:
+    """Returns the translation of a file. `progress` counts its passages."""
+
+    def translate(texts: list[str]) -> list[Translation]:
+        translations: list[Translation] = []
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            translations += model.translate(texts[start : start + _TEXTS_AT_ONCE], **options)
+            if progress:
+                progress(len(translations), len(texts))
+        return translations
+
     probe = model.translate("", **options)  # Checks the options, and spells the languages.
-    with atomic_output(output, InputFiles([path])) as partial:
-        document = translate_file(
-            path,
-            lambda texts: model.translate(texts, **options),
-            src_lang=probe.source_language,
-            tgt_lang=probe.language,
-        )
-        partial.write_bytes(document.text.encode())
-    return document
+    if probe.language is None:
+        raise UnityError("translating a document needs a target language")
+    return translate_file(path, translate, src_lang=probe.source_language, tgt_lang=probe.language)
 
 
 def translate_file(
