@@ -38,7 +38,7 @@ unity_options unity_default_options(void) {
     options.len_penalty = 1;
     options.normalize_scores = true;
     options.early_stop_threshold = 0.9f;
-    options.batch_size = 16;
+    options.batch_size = 32;
     options.max_segment_seconds = 15;
     options.speaker = -1;
     return options;

@@ -47,18 +47,32 @@ class Executor {
     virtual const char* kernels_name() const = 0;
     virtual int num_threads() const = 0;
 
+    // Calls `task` with each number below `count`, on any of its threads.
+    virtual void share(int64_t count, const std::function<void(int64_t)>& task) {
+        for (int64_t number = 0; number < count; ++number) task(number);
+    }
+
+    // Calls `job` that many times, side by side. Each call gets an executor of its own, with a
+    // share of the threads.
+    virtual void run_lanes(int, const std::function<void(Executor&)>& job) { job(*this); }
+    virtual int max_lanes() const { return 1; }
+
     // From any thread. The running graph, or else the next, then throws.
     void cancel() { is_cancelled_ = true; }
-    bool is_cancelled() const { return is_cancelled_; }
+    bool is_cancelled() const { return is_cancelled_ || (owner_ && owner_->is_cancelled()); }
     void check_cancelled() {
-        if (is_cancelled_ && is_cancelled_.exchange(false))
-            throw Error(UNITY_CANCELLED, "cancelled");
+        if (!is_cancelled()) return;
+        is_cancelled_ = false;
+        throw Error(UNITY_CANCELLED, "cancelled");
     }
 
     // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
     std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
         observer;
     Usage usage;
+
+  protected:
+    const Executor* owner_ = nullptr;  // Of a lane.
 
   private:
     std::atomic<bool> is_cancelled_ = false;

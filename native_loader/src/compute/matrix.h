@@ -7,6 +7,7 @@
 #include <string_view>
 #include <typeindex>
 
+#include "compute/page_arena.h"
 #include "compute/tensor.h"
 #include "file/model_file.h"
 
@@ -24,13 +25,13 @@ class Matrix {
     static constexpr int64_t step_bytes = 8 << 20;
 
     Matrix(std::string full_name, const StoredTensor& stored, int64_t rows, int64_t columns,
-           bool has_aligned_data)
+           bool has_aligned_data, PageArena& shared_arena)
         : name(std::move(full_name)),
           type(stored.type),
           data(stored.data),
           num_rows(rows),
           row_size(columns),
-          is_aligned(has_aligned_data) {}
+          is_aligned(has_aligned_data), arena(shared_arena) {}
 
     // The bytes of at most `count` rows, as the file has them.
     std::string_view stored_rows(int64_t first, int64_t count) const {
@@ -40,7 +41,7 @@ class Matrix {
 
     // The matrix as a `Form`, which the first call constructs from it and `arguments`. Thread-safe.
     template <class Form, class... Arguments>
-    const Form& as(const Arguments&... arguments) const {
+    const Form& as(Arguments&&... arguments) const {
         const std::lock_guard lock(mutex_);
         std::shared_ptr<const void>& form = forms_[typeid(Form)];
         if (!form) form = std::make_shared<const Form>(*this, arguments...);
@@ -53,6 +54,7 @@ class Matrix {
     const int64_t num_rows;
     const int64_t row_size;
     const bool is_aligned;  // Whether ggml can use `data` in place.
+    PageArena& arena;  // For its forms.
     // Set if the model is on a GPU: memory for the matrix there, which its first use fills.
     Tensor* place_on_device = nullptr;
 

@@ -32,6 +32,8 @@ struct DistanceBias {
     // The row for each distance: from the last query to the first key, and so on up to that from
     // the first query to the last key.
     std::vector<int32_t> rows;
+    // If not empty, how many rows each sequence skips, as it has that many fewer keys.
+    std::vector<int32_t> skipped = {};
 };
 
 // What attention has besides its keys and values.
@@ -50,15 +52,9 @@ struct KeysAndValues {
     Tensor* values;
 };
 
-// The rows of a cache that each sequence of a batch attends to.
-struct CachedRows {
+struct CachedRows : RowLists {
     const KeyValueCache* cache;
-    std::vector<int32_t> rows;  // As many for each sequence, one sequence after another.
-    int64_t batch;
-    std::vector<int32_t> lens;  // How many of each sequence's count. Empty if all do.
-    bool grows;                 // Whether each step adds to them.
-
-    int64_t length() const { return rows.size() / batch; }
+    bool grows;  // Whether each step adds to them.
 };
 
 // Causal self-attention with a penalty that grows with distance (ALiBi).
@@ -135,8 +131,9 @@ class Ops {
     // Remembers the new keys and values too. A position's result must not depend on which others
     // come with it, so that checking a draft does not change the output.
     virtual Tensor* attend_alibi(const AlibiInputs& inputs) = 0;
-    // Writes the positions of `added` into the cache from `first_row` on, before any later node.
-    virtual void remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) = 0;
+    // Writes the positions of `added` into these rows of the cache, before any later node.
+    virtual void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                          const KeysAndValues& added) = 0;
     virtual KeysAndValues recall(const CachedRows& memory) = 0;
 
     // For inspecting attention: `[keys, queries, heads, batch]` and `[head_dim, time, heads,
@@ -153,12 +150,16 @@ class Ops {
     std::vector<Tensor*> compute(std::vector<Tensor*> outputs);
     Tensor* compute(Tensor* output) { return compute(std::vector{output})[0]; }
 
-    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen.
+    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen. Packed sequences
+    // do not see each other.
     Tensor* attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
                            const std::vector<int32_t>& key_lens);
     Tensor* zero_padding(const Seqs& x);
 
     int64_t first_step() const { return state ? state->num_steps() : 0; }
+    // The place of each position of `x` in its sequence. There is one list for all the sequences
+    // of the batch if they are level, and otherwise one for each.
+    std::vector<int32_t> positions_of(const Tensor* x) const;
 
     Graph& graph;
     State* const state;       // Or null.
@@ -171,7 +172,6 @@ class Ops {
 
     ggml_backend_buffer_type_t cache_memory() const { return executor_.memory(); }
 
-  private:
     Executor& executor_;
 };
 

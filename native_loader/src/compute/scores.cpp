@@ -11,10 +11,10 @@ namespace unity {
 namespace {
 
 constexpr int64_t lanes = 16;
-constexpr int64_t chunk_size = 256;
+constexpr int64_t exps_at_once = 256;
 
 // The largest value of each chunk. Returns whether any value is NaN.
-UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
+UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, int64_t chunk_size, float* peaks) {
     int32_t largest_bits = 0;
     for (int64_t start = 0; start < size; start += chunk_size) {
         // Flipping the low bits of a negative float makes integers order as the floats do.
@@ -34,11 +34,11 @@ UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peak
 UNITY_VECTORIZED double sum_of_exps(const float* values, int64_t size, float peak) {
     double total = 0;
     int64_t start = 0;
-    for (; start + chunk_size <= size; start += chunk_size) {
-        float exps[chunk_size], sums[lanes] = {};
-        for (int64_t i = 0; i < chunk_size; ++i)
+    for (; start + exps_at_once <= size; start += exps_at_once) {
+        float exps[exps_at_once], sums[lanes] = {};
+        for (int64_t i = 0; i < exps_at_once; ++i)
             exps[i] = exp_nonpositive(values[start + i] - peak);
-        for (int64_t i = 0; i < chunk_size; i += lanes) {
+        for (int64_t i = 0; i < exps_at_once; i += lanes) {
             for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += exps[i + lane];
         }
         for (const float sum : sums) total += sum;
@@ -54,8 +54,10 @@ Scores undefined_scores(const Query& query) {
 }
 
 Scores select_scores(const float* logits, int64_t size, const Query& query) {
+    // With several chunks for each token that is wanted, their peaks give a tight threshold.
+    const int64_t chunk_size = size >= 2048 * query.num_best ? 256 : 64;
     std::vector<float> peaks((size + chunk_size - 1) / chunk_size);
-    const bool has_nan = chunk_peaks(logits, size, peaks.data());
+    const bool has_nan = chunk_peaks(logits, size, chunk_size, peaks.data());
     const float peak = *std::max_element(peaks.begin(), peaks.end());
     if (has_nan || !std::isfinite(peak)) return undefined_scores(query);
     const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
@@ -89,7 +91,7 @@ Scores rescore(const float* rough_logits, int64_t size, const Query& query,
                const ExactLogits& exact_logits) {
     // With 4-bit weights, the true best 10 are within the approximate best 32.
     const Scores rough = select_scores(
-        rough_logits, size, {0, 0, std::max<int64_t>(32, 3 * query.num_best), query.wanted});
+        rough_logits, size, {0, 0, std::max<int64_t>(getenv("NC") ? atoi(getenv("NC")) : 32, 3 * query.num_best), query.wanted});
     const Candidate top = rough.best[0];
     if (std::isnan(top.log_prob)) return rough;
     std::vector<int32_t> tokens;

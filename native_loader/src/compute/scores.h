@@ -13,7 +13,9 @@ struct Candidate {
 };
 
 struct Query {
-    int32_t parent;  // The query of the last step that this continues. At first, the input's index.
+    // The query of the last step that this continues. Inputs that are new since then come after
+    // those queries, in their order.
+    int32_t parent;
     int32_t token;
     int64_t num_best;
     std::vector<int32_t> wanted;  // Tokens to score whether or not they are among the best.

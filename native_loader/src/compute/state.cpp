@@ -1,67 +1,124 @@
 #include "compute/state.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 
 namespace unity {
+namespace {
 
-std::vector<int32_t> State::self_rows(int64_t batch_size, int64_t new_steps) const {
-    std::vector<int32_t> rows;
-    for (int64_t b = 0; b < batch_size; ++b) {
-        if (num_steps_) rows.insert(rows.end(), history_[b].begin(), history_[b].end());
-        for (int64_t t = 0; t < new_steps; ++t) rows.push_back(num_rows_ + b * new_steps + t);
+using Rows = std::vector<int32_t>;
+
+// The lowest `count` rows that none of the lists has.
+Rows free_rows(const std::vector<const Rows*>& lists, size_t count) {
+    std::vector<char> is_taken;
+    for (const Rows* list : lists) {
+        for (const size_t row : *list) {
+            if (row >= is_taken.size()) is_taken.resize(2 * row + 1);
+            is_taken[row] = true;
+        }
     }
-    return rows;
-}
-
-void State::set_sources(int64_t batch_size, int64_t source_len, const std::vector<int32_t>& lens) {
-    sources_.resize(batch_size);
-    std::iota(sources_.begin(), sources_.end(), 0);
-    source_len_ = source_len;
-    lens_by_source_ = lens;
-}
-
-std::vector<int32_t> State::source_rows() const {
-    std::vector<int32_t> rows;
-    for (const int32_t source : sources_) {
-        for (int64_t t = 0; t < source_len_; ++t) rows.push_back(source * source_len_ + t);
+    Rows found;
+    for (size_t row = 0; found.size() < count; ++row) {
+        if (row >= is_taken.size() || !is_taken[row]) found.push_back(row);
     }
-    return rows;
+    return found;
 }
 
-std::vector<int32_t> State::source_lens() const {
-    std::vector<int32_t> lens;
-    if (lens_by_source_.empty()) return lens;
-    for (const int32_t source : sources_) lens.push_back(lens_by_source_[source]);
-    return lens;
+void drop_lens_if_full(RowLists& lists) {
+    if (*std::min_element(lists.lens.begin(), lists.lens.end()) == lists.length()) lists.lens.clear();
 }
 
-void State::advance(int64_t batch_size, int64_t new_steps) {
-    history_.resize(batch_size);
-    for (std::vector<int32_t>& rows : history_) {
-        for (int64_t t = 0; t < new_steps; ++t) rows.push_back(num_rows_++);
+// Each list is followed by its share of `added`, and is padded with its last row, since even a
+// masked value must not be NaN.
+RowLists join_lists(const std::vector<const Rows*>& lists, const Rows& added) {
+    const size_t num_added = added.size() / lists.size();
+    size_t longest = 0;
+    for (const Rows* list : lists) longest = std::max(longest, list->size() + num_added);
+    RowLists joined;
+    joined.rows.reserve(longest * lists.size());
+    for (const Rows* list : lists) {
+        const auto own_added = added.begin() + joined.batch++ * num_added;
+        joined.rows.insert(joined.rows.end(), list->begin(), list->end());
+        joined.rows.insert(joined.rows.end(), own_added, own_added + num_added);
+        const int32_t last = joined.rows.back();
+        joined.rows.resize(joined.batch * longest, last);
+        joined.lens.push_back(list->size() + num_added);
     }
-    num_steps_ += new_steps;
+    drop_lens_if_full(joined);
+    return joined;
+}
+
+}  // namespace
+
+int64_t State::length_of(int64_t index) const {
+    return index < batch_size() ? sequences_[index].rows.size() : 0;
+}
+
+void State::add_sequences(const std::vector<int32_t>& sizes, const std::vector<int32_t>& lens) {
+    std::vector<const Rows*> in_use;
+    for (const Sequence& each : sequences_) in_use.push_back(each.source_rows.get());
+    size_t total = 0;
+    for (const int32_t size : sizes) total += size;
+    source_step_ = {free_rows(in_use, total), {}};
+    auto first = source_step_.written.begin();
+    for (size_t i = 0; i < sizes.size(); first += sizes[i++]) {
+        sequences_.push_back({{}, std::make_shared<const Rows>(first, first + sizes[i]), lens[i]});
+    }
+}
+
+const State::Step& State::self_step(int64_t batch_size, int64_t new_positions) {
+    const size_t num_written = batch_size * new_positions;
+    if (self_step_.read.batch == batch_size && self_step_.written.size() == num_written) {
+        return self_step_;
+    }
+    const Rows none;
+    std::vector<const Rows*> lists;
+    for (const Sequence& each : sequences_) lists.push_back(&each.rows);
+    lists.resize(batch_size, &none);
+    self_step_.written = free_rows(lists, num_written);
+    self_step_.read = join_lists(lists, self_step_.written);
+    return self_step_;
+}
+
+const State::Step& State::source_step() {
+    if (source_step_.read.batch) return source_step_;
+    std::vector<const Rows*> lists;
+    for (const Sequence& each : sequences_) lists.push_back(each.source_rows.get());
+    RowLists& read = source_step_.read = join_lists(lists, {});
+    read.lens.clear();
+    for (const Sequence& each : sequences_) read.lens.push_back(each.source_len);
+    drop_lens_if_full(read);
+    return source_step_;
+}
+
+void State::advance(int64_t batch_size, int64_t new_positions) {
+    auto written = self_step(batch_size, new_positions).written.begin();
+    sequences_.resize(batch_size);
+    for (Sequence& each : sequences_) {
+        each.rows.insert(each.rows.end(), written, written + new_positions);
+        written += new_positions;
+    }
+    num_steps_ += new_positions;
+    self_step_ = {};
+    source_step_ = {};
 }
 
 void State::reorder(const std::vector<int32_t>& order) {
     if (order.empty()) bad_input("a state must keep at least one sequence");
-    std::vector<std::vector<int32_t>> history;
-    std::vector<int32_t> sources;
-    decltype(sequences_) sequences;
+    std::vector<Sequence> sequences;
+    decltype(own_caches_) own_caches;
     for (const int32_t index : order) {
         if (index < 0 || index >= batch_size()) {
             bad_input("the state has ", batch_size(), " sequences, and no sequence ", index);
         }
-        if (sequences_.count(index)) sequences.emplace(history.size(), sequences_[index]);
-        history.push_back(history_[index]);
-        if (!sources_.empty()) sources.push_back(sources_[index]);
+        if (own_caches_.count(index)) own_caches.emplace(sequences.size(), own_caches_[index]);
+        sequences.push_back(sequences_[index]);
     }
+    own_caches_ = std::move(own_caches);
     sequences_ = std::move(sequences);
-    history_ = std::move(history);
-    sources_ = std::move(sources);
+    self_step_ = {};
+    source_step_.read = {};
 }
 
 }  // namespace unity

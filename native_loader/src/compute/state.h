@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -17,40 +18,62 @@ struct Span {
     int64_t first_position, first_row, count;
 };
 
-// What incremental decoding remembers. Rows are only ever appended to the caches, and a sequence
-// is a list of its rows, so reordering sequences copies no keys or values.
+// The rows of a cache that each sequence of a batch attends to.
+struct RowLists {
+    std::vector<int32_t> rows;  // As many for each sequence, one sequence after another.
+    int64_t batch = 0;
+    std::vector<int32_t> lens;  // How many of each sequence's count. Empty if all do.
+
+    int64_t length() const { return rows.size() / batch; }
+};
+
+// What incremental decoding remembers. A sequence is a list of its rows in the caches, so
+// reordering sequences copies no keys or values. A row that no sequence has is used again.
 class State {
   public:
+    // Which rows one step writes and reads, in every layer of one kind.
+    struct Step {
+        std::vector<int32_t> written;
+        RowLists read;
+    };
+
     int64_t num_steps() const { return num_steps_; }
-    int64_t num_rows() const { return num_rows_; }
-    int64_t batch_size() const { return history_.size(); }
+    int64_t batch_size() const { return sequences_.size(); }
+    // How many positions a sequence has so far.
+    int64_t length_of(int64_t index) const;
 
     KeyValueCache& cache(const void* layer) { return caches_[layer]; }
     // For layers that keep each sequence's positions apart. Reordering copies these.
-    LayerCaches& sequence(int64_t index) { return sequences_[index]; }
+    LayerCaches& sequence(int64_t index) { return own_caches_[index]; }
 
-    // Each sequence's rows in a self-attention cache, once `new_steps` more have been appended.
-    std::vector<int32_t> self_rows(int64_t batch_size, int64_t new_steps) const;
+    // Adds sequences that have no positions yet. The next step brings the encoder's output for
+    // them, with `sizes[i]` rows for sequence i, of which the first `lens[i]` count.
+    void add_sequences(const std::vector<int32_t>& sizes, const std::vector<int32_t>& lens);
 
-    // The encoder's output is cached on the first step, and its rows are shared after a reorder.
-    void set_sources(int64_t batch_size, int64_t source_len, const std::vector<int32_t>& lens);
-    int64_t source_len() const { return source_len_; }
-    std::vector<int32_t> source_rows() const;
-    std::vector<int32_t> source_lens() const;
+    // For the coming step: of self-attention, and of attention to the encoder's output.
+    const Step& self_step(int64_t batch_size, int64_t new_positions);
+    const Step& source_step();
 
     // Call once the graph of a step has been computed.
-    void advance(int64_t batch_size, int64_t new_steps);
+    void advance(int64_t batch_size, int64_t new_positions);
     void reorder(const std::vector<int32_t>& order);
 
   private:
+    using Rows = std::vector<int32_t>;
+
+    struct Sequence {
+        Rows rows;
+        std::shared_ptr<const Rows> source_rows;  // Null if it has no source.
+        int32_t source_len = 0;
+    };
+
     LayerCaches caches_;
-    std::unordered_map<int64_t, LayerCaches> sequences_;
-    std::vector<std::vector<int32_t>> history_;
-    std::vector<int32_t> sources_;
-    std::vector<int32_t> lens_by_source_;
-    int64_t source_len_ = 0;
+    std::unordered_map<int64_t, LayerCaches> own_caches_;
+    std::vector<Sequence> sequences_;
+    // Each is worked out on its first use in a step. Until then, its `read` has no batch.
+    Step self_step_;
+    Step source_step_;
     int64_t num_steps_ = 0;
-    int64_t num_rows_ = 0;
 };
 
 }  // namespace unity

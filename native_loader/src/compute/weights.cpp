@@ -74,7 +74,7 @@ const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
     const int64_t num_rows = shape[0], row_size = count_elements(shape) / num_rows;
     return &matrices_
                 .try_emplace({stored, num_rows}, name, *stored, num_rows, row_size,
-                             file_.is_aligned)
+                             file_.is_aligned, arena_)
                 .first->second;
 }
 

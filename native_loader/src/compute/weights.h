@@ -48,6 +48,7 @@ class Weights {
     std::vector<Context> contexts_;
     std::vector<Buffer> buffers_;
     std::vector<std::pair<Tensor*, std::vector<float>>> unplaced_constants_;
+    PageArena arena_;
     std::map<std::pair<const StoredTensor*, int64_t>, Matrix> matrices_;
     size_t constant_bytes_ = 0;
     std::set<const StoredTensor*> claimed_;

@@ -9,7 +9,8 @@ std::vector<Span> spans_of_batch(Ops& ops, const Seqs& x) {
     std::vector<Span> spans;
     for (int64_t b = 0; b < x.batch(); ++b) {
         LayerCaches* caches = ops.state ? &ops.state->sequence(b) : nullptr;
-        spans.push_back({caches, ops.first_step(), b * x.time(), x.time()});
+        const int64_t first_position = ops.state ? ops.state->length_of(b) : 0;
+        spans.push_back({caches, first_position, b * x.time(), x.time()});
     }
     return spans;
 }

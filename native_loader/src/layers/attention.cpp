@@ -73,20 +73,26 @@ CachedRows MultiheadAttention::update_cache(Ops& ops, const Seqs& x, const Seqs*
     }
     State& state = *ops.state;
     KeyValueCache& cache = state.cache(this);
-    if (!memory) {
-        ops.remember(cache, state.num_rows(), keys_and_values(ops, x));
-    } else if (state.num_steps() == 0) {
-        state.set_sources(memory->batch(), memory->time(), memory->lens);
-        ops.remember(cache, 0, keys_and_values(ops, *memory));
+    if (memory && state.batch_size() == 0) {
+        const std::vector<int32_t> sizes(memory->batch(), memory->time());
+        state.add_sequences(sizes, memory->lens.empty() ? sizes : memory->lens);
     }
-    if (memory) return {&cache, state.source_rows(), x.batch(), state.source_lens(), false};
-    return {&cache, state.self_rows(x.batch(), x.time()), x.batch(), {}, true};
+    const State::Step& step = memory ? state.source_step() : state.self_step(x.batch(), x.time());
+    if (!step.written.empty()) {
+        ops.remember(cache, step.written, keys_and_values(ops, memory ? *memory : x));
+    }
+    return {step.read, &cache, !memory};
 }
 
 Tensor* MultiheadAttention::forward(Ops& ops, const Seqs& x, const Seqs* memory) const {
     if (ops.state) {
         const CachedRows cached = update_cache(ops, x, memory);
-        const Queries asked = queries(ops, x, cached.length(), !memory);
+        Queries asked = queries(ops, x, cached.length(), !memory);
+        if (cached.grows && position_bias_) {
+            for (const int32_t length : cached.lens) {
+                asked.bias.skipped.push_back(cached.length() - length);
+            }
+        }
         return output_proj_.forward(ops, ops.attend_cached(asked, cached));
     }
     const Seqs& source = memory ? *memory : x;

@@ -1,5 +1,7 @@
 #include "layers/embedding.h"
 
+#include <algorithm>
+
 namespace unity {
 
 Embedding::Embedding(const Scope& scope) : num_embeddings_(scope.size("num_embeddings")) {
@@ -40,15 +42,17 @@ PositionEncoder::PositionEncoder(const Scope& scope) : max_seq_len_(scope.size("
 }
 
 Tensor* PositionEncoder::forward(Ops& ops, Tensor* x) const {
-    return ops.add(x, rows(ops, x->ne[1]));
+    return ops.add(x, rows(ops, x));
 }
 
-Tensor* PositionEncoder::rows(Ops& ops, int64_t time) const {
-    const int64_t end = ops.first_step() + time;
+Tensor* PositionEncoder::rows(Ops& ops, const Tensor* x) const {
+    const std::vector<int32_t> positions = ops.positions_of(x);
+    const int64_t end = *std::max_element(positions.begin(), positions.end()) + 1;
     if (end > max_seq_len_) {
         bad_input("the sequence has ", end, " positions, but the model has at most ", max_seq_len_);
     }
-    return ops.look_up(*table_, ops.graph.range(ops.first_step(), time));
+    const int64_t time = x->ne[1], batch = positions.size() / time;
+    return ops.look_up(*table_, ops.graph.input(GGML_TYPE_I32, positions.data(), 1, time, batch));
 }
 
 EmbeddingFrontend::EmbeddingFrontend(const Scope& scope)

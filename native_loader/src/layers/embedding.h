@@ -29,7 +29,7 @@ class PositionEncoder : public Pointwise {
     explicit PositionEncoder(const Scope& scope);
     Tensor* forward(Ops& ops, Tensor* x) const override;
     // What `forward` adds to a sequence of this length.
-    Tensor* rows(Ops& ops, int64_t time) const;
+    Tensor* rows(Ops& ops, const Tensor* x) const;
     int64_t max_seq_len() const { return max_seq_len_; }
 
   private:

@@ -4,6 +4,11 @@
 #include <cmath>
 
 namespace unity {
+namespace {
+
+constexpr int64_t max_listed_distance = 512;
+
+}  // namespace
 
 RelativePositions::RelativePositions(const Scope& scope) : num_heads(scope.size("num_heads")) {
     input_dim = output_dim = scope.size("model_dim");
@@ -70,6 +75,9 @@ RelativePositionBias::RelativePositionBias(const Scope& scope)
       table_(scope.matrix("weight", {scope.size("num_buckets"), num_heads})) {
     scope.require(buckets_per_side_ >= 2 && max_distance_ > buckets_per_side_ / 2,
                   "num_buckets does not fit max_distance");
+    for (int64_t distance = -max_listed_distance; distance <= max_listed_distance; ++distance) {
+        buckets_.push_back(bucket_of(distance));
+    }
 }
 
 // `distance` is positive for a key after its query.
@@ -88,7 +96,8 @@ int32_t RelativePositionBias::bucket_of(int64_t distance) const {
 DistanceBias RelativePositionBias::bias(int64_t num_queries, int64_t num_keys) const {
     DistanceBias result{table_, {}};
     for (int64_t distance = 1 - num_keys; distance < num_queries; ++distance) {
-        result.rows.push_back(bucket_of(distance));
+        const bool is_listed = std::abs(distance) <= max_listed_distance;
+        result.rows.push_back(is_listed ? buckets_[distance + max_listed_distance] : bucket_of(distance));
     }
     return result;
 }

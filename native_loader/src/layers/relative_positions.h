@@ -89,6 +89,7 @@ class RelativePositionBias : public Component {
     int64_t max_distance_;
     int64_t buckets_per_side_;
     const Matrix* table_;
+    std::vector<int32_t> buckets_;  // For the nearer distances, which every step needs.
 };
 
 }  // namespace unity

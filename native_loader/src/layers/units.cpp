@@ -34,13 +34,13 @@ NarFrontend::NarFrontend(const Scope& scope)
 }
 
 Tensor* NarFrontend::embed_characters(Ops& ops, const Seqs& characters) const {
-    Tensor* positions = char_positions.rows(ops, characters.time());
+    Tensor* positions = char_positions.rows(ops, characters.values);
     return ops.add(embed_char.forward(ops, characters, scale_),
                    ops.multiply(positions, char_position_weight_));
 }
 
 Tensor* NarFrontend::add_unit_positions(Ops& ops, Tensor* x) const {
-    return ops.add(x, ops.multiply(unit_positions.rows(ops, x->ne[1]), unit_position_weight_));
+    return ops.add(x, ops.multiply(unit_positions.rows(ops, x), unit_position_weight_));
 }
 
 Seqs NarFrontend::run(Ops& ops, const Call& call) const {

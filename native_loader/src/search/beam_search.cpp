@@ -48,12 +48,15 @@ struct Extension {
     Candidate next;
 };
 
+}  // namespace
+
 // The search for one prompt.
-class Search {
+class Searches::Search {
   public:
-    Search(const Prompt& prompt, int32_t index, const SpecialTokens& special,
+    // `parent` is what its first query continues.
+    Search(const Prompt& prompt, size_t given_id, int32_t parent, const SpecialTokens& special,
            const unity_options& options)
-        : prompt_(prompt),
+        : id(given_id), prompt_(prompt),
           special_(special),
           options_(options),
           rule_(rule_named(options.search_rule)) {
@@ -67,7 +70,7 @@ class Search {
                                                : std::max({soft, 1.0, 1.0 * options.min_length});
         max_size_ = static_cast<int64_t>(std::min<double>(options.max_seq_len, prefix_size + most));
         min_size_ = prefix_size + options.min_length;
-        beams_.push_back({{{prompt.prefix[0]}, {0}}, index, 0, {}});
+        beams_.push_back({{{prompt.prefix[0]}, {0}}, parent, 0, {}});
     }
 
     void add_queries(std::vector<Query>& queries) {
@@ -88,7 +91,6 @@ class Search {
     }
 
     void advance(const std::vector<Scores>& all_scores) {
-        if (beams_.empty()) return;
         const Scores* scores = &all_scores[first_query_];
         for (size_t b = 0; b < beams_.size(); ++b) {
             if (std::isnan(scores[b].best[0].log_prob)) {
@@ -107,6 +109,10 @@ class Search {
         }
     }
 
+    bool is_done() const { return beams_.empty(); }
+    int64_t source_length() const { return prompt_.source_length; }
+
+    const size_t id;
     SearchResult result;
 
   private:
@@ -208,7 +214,7 @@ class Search {
             bad_input("the options rule out every token after ", beams_[0].so_far.tokens.size());
         }
         beams_ = std::move(next);
-        if (!beams_.empty() && is_settled()) beams_.clear();
+        if (!beams_.empty() && (is_settled() || is_beyond_reach())) beams_.clear();
     }
 
     // Whether the endings so far are final, although some beams could go on.
@@ -221,6 +227,14 @@ class Search {
             rule_.stops_at == Rule::no_better_beam_ever && options_.len_penalty > 0;
         const int64_t best_size = may_gain ? max_size_ : best_beam.tokens.size();
         return normalized(best_beam.score, best_size) <= result.hypotheses.back().score;
+    }
+
+    // Whether no beam could end among the `n_best`, even if all its further tokens were certain.
+    bool is_beyond_reach() const {
+        if (result.hypotheses.size() < size_t(options_.n_best) || options_.unk_penalty < 0) return false;
+        const Hypothesis& best_beam = beams_[0].so_far;
+        const int64_t best_size = options_.len_penalty > 0 ? max_size_ : best_beam.tokens.size() + 1;
+        return normalized(best_beam.score, best_size) < result.hypotheses[options_.n_best - 1].score;
     }
 
     float normalized(float score, int64_t size) const {
@@ -240,7 +254,7 @@ class Search {
         if (finished.size() > size_t(options_.beam_size)) finished.pop_back();
     }
 
-    const Prompt& prompt_;
+    const Prompt prompt_;
     const SpecialTokens& special_;
     const unity_options& options_;
     const Rule& rule_;
@@ -250,7 +264,33 @@ class Search {
     int32_t first_query_ = 0;
 };
 
-}  // namespace
+Searches::Searches(const SpecialTokens& special, const unity_options& options)
+    : special_(special), options_(options) {}
+
+Searches::~Searches() = default;
+
+void Searches::add(const Prompt& prompt, size_t id) {
+    running_.push_back(std::make_unique<Search>(prompt, id, next_parent_++, special_, options_));
+    num_source_tokens_ += prompt.source_length;
+}
+
+std::vector<std::pair<size_t, SearchResult>> Searches::step(Scorer& scorer) {
+    std::vector<Query> queries;
+    for (const auto& search : running_) search->add_queries(queries);
+    const std::vector<Scores> scores = scorer.step(queries);
+    next_parent_ = queries.size();
+    has_stepped_ = true;
+    std::vector<std::pair<size_t, SearchResult>> finished;
+    for (std::unique_ptr<Search>& search : running_) {
+        search->advance(scores);
+        if (!search->is_done()) continue;
+        finished.emplace_back(search->id, std::move(search->result));
+        num_source_tokens_ -= search->source_length();
+        search.reset();
+    }
+    running_.erase(std::remove(running_.begin(), running_.end(), nullptr), running_.end());
+    return finished;
+}
 
 void check_search_options(const unity_options& o) {
     rule_named(o.search_rule);
@@ -270,19 +310,12 @@ void check_search_options(const unity_options& o) {
 
 std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,
                                       const SpecialTokens& special, const unity_options& options) {
-    std::vector<Search> searches;
-    searches.reserve(prompts.size());
-    for (const Prompt& prompt : prompts)
-        searches.emplace_back(prompt, searches.size(), special, options);
-    while (true) {
-        std::vector<Query> queries;
-        for (Search& search : searches) search.add_queries(queries);
-        if (queries.empty()) break;
-        const std::vector<Scores> scores = scorer.step(queries);
-        for (Search& search : searches) search.advance(scores);
+    Searches searches(special, options);
+    for (const Prompt& prompt : prompts) searches.add(prompt, searches.size());
+    std::vector<SearchResult> results(prompts.size());
+    while (searches.size()) {
+        for (auto& [index, result] : searches.step(scorer)) results[index] = std::move(result);
     }
-    std::vector<SearchResult> results;
-    for (Search& search : searches) results.push_back(std::move(search.result));
     return results;
 }
 

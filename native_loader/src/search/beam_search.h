@@ -2,6 +2,8 @@
 // `Scorer`.
 #pragma once
 
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "search/scorer.h"
@@ -46,7 +48,34 @@ struct SearchResult {
 // Throws if an option is out of range.
 void check_search_options(const unity_options& options);
 
-// Each prompt gets the result that it would get alone. `options.max_seq_len` must be set.
+// Searches that share their steps, and that others may join between two steps. Each gets the `n_best`
+// results that it would get alone.
+class Searches {
+  public:
+    // Both must outlive this. `options.max_seq_len` must be set.
+    Searches(const SpecialTokens& special, const unity_options& options);
+    ~Searches();
+
+    size_t size() const { return running_.size(); }
+    int64_t num_source_tokens() const { return num_source_tokens_; }
+    bool has_stepped() const { return has_stepped_; }
+
+    void add(const Prompt& prompt, size_t id);
+    // Takes one step of each. Returns the id and the result of those that have ended.
+    std::vector<std::pair<size_t, SearchResult>> step(Scorer& scorer);
+
+  private:
+    class Search;
+
+    const SpecialTokens& special_;
+    const unity_options& options_;
+    std::vector<std::unique_ptr<Search>> running_;
+    int32_t next_parent_ = 0;
+    int64_t num_source_tokens_ = 0;
+    bool has_stepped_ = false;
+};
+
+// Runs the searches for these prompts to their ends.
 std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,
                                       const SpecialTokens& special, const unity_options& options);
 

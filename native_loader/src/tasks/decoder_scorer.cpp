@@ -2,20 +2,37 @@
 
 namespace unity {
 
-Encoded::Encoded(Ops& ops, const Seqs& output)
-    : dim(output.dim()), time(output.time()), batch(output.batch()), lens(output.lens) {
+Encoded::Encoded(Ops& ops, const Seqs& output) : dim(output.dim()), time(output.time()) {
     const float* computed = values_of(ops.compute(output.values));
-    values.assign(computed, computed + dim * time * batch);
+    values.assign(computed, computed + dim * time);
 }
 
 Seqs Encoded::input(Graph& graph) const {
-    return {graph.input(GGML_TYPE_F32, values.data(), dim, time, batch), lens};
+    return {graph.input(GGML_TYPE_F32, values.data(), dim, time), {}};
+}
+
+Encoded Encoded::part(int64_t first, int64_t count) const {
+    Encoded result;
+    result.dim = dim;
+    result.time = count;
+    result.values.assign(values.begin() + first * dim, values.begin() + (first + count) * dim);
+    return result;
 }
 
 bool TokenDecoder::fits(int64_t vocabulary_size) const {
     return frontend.embed.num_embeddings() == vocabulary_size &&
            final_proj.output_dim == vocabulary_size && frontend.output_dim == stack.input_dim &&
            final_proj.input_dim == stack.input_dim;
+}
+
+void DecoderScorer::add(const Encoded& source) {
+    if (source.dim != decoder_.stack.input_dim) {
+        bad_file("the file's encoder and decoder differ in width");
+    }
+    added_.dim = source.dim;
+    added_.time += source.time;
+    added_.values.insert(added_.values.end(), source.values.begin(), source.values.end());
+    added_lens_.push_back(source.time);
 }
 
 std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
@@ -27,12 +44,14 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     }
     const std::unique_ptr<Ops> ops = executor_.begin(&state_);
     Graph& graph = ops->graph;
-    Seqs memory{nullptr, source_.lens};
-    if (state_.num_steps() == 0) {
-        memory = source_.input(graph);
-    } else {
-        state_.reorder(parents);
+    Seqs memory;
+    if (!added_lens_.empty()) {
+        state_.add_sequences(added_lens_, added_lens_);
+        memory = added_.input(graph);
+        added_ = {};
+        added_lens_.clear();
     }
+    state_.reorder(parents);
     const Seqs ids{graph.input(GGML_TYPE_I32, tokens.data(), 1, 1, batch), {}};
     const Seqs hidden = decoder_.stack.forward(*ops, decoder_.frontend.forward(*ops, ids), &memory);
     const Linear& output = decoder_.final_proj;

@@ -6,14 +6,15 @@
 
 namespace unity {
 
-// An encoder's output, copied out of its graph.
+// An encoder's output for one sequence, copied out of its graph.
 struct Encoded {
+    Encoded() = default;
     Encoded(Ops& ops, const Seqs& output);
 
     Seqs input(Graph& graph) const;
+    Encoded part(int64_t first, int64_t count) const;
 
-    int64_t dim, time, batch;
-    std::vector<int32_t> lens;
+    int64_t dim = 0, time = 0;
     std::vector<float> values;
 };
 
@@ -30,16 +31,20 @@ struct TokenDecoder {
 // Scores tokens with a decoder, one cached step at a time.
 class DecoderScorer : public Scorer {
   public:
-    DecoderScorer(const TokenDecoder& decoder, Executor& executor, Encoded source, bool exact)
-        : decoder_(decoder), executor_(executor), source_(std::move(source)), exact_(exact) {}
+    DecoderScorer(const TokenDecoder& decoder, Executor& executor, bool exact)
+        : decoder_(decoder), executor_(executor), exact_(exact) {}
 
+    // Adds an input, which the next step's queries must continue.
+    void add(const Encoded& source);
     std::vector<Scores> step(const std::vector<Query>& queries) override;
 
   private:
     const TokenDecoder& decoder_;
     Executor& executor_;
-    Encoded source_;
     bool exact_;
+    // The inputs that are new since the last step, one after another.
+    Encoded added_;
+    std::vector<int32_t> added_lens_;
     State state_;
 };
 

@@ -1,6 +1,7 @@
 #include "compute/cpu/cpu_executor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/system.h"
 #include "compute/allocation.h"
@@ -21,8 +22,8 @@ int threads_to_use(int requested) {
 
 class CpuExecutor : public Executor {
   public:
-    explicit CpuExecutor(int num_threads)
-        : pool_(threads_to_use(num_threads)), stock_nodes_(pool_) {
+    CpuExecutor(int num_threads, const Kernels* kernels, bool is_stock_only)
+        : kernels_(kernels), is_stock_only_(is_stock_only), pool_(num_threads), stock_nodes_(pool_) {
         ggml_cpu_init();
     }
 
@@ -53,7 +54,34 @@ class CpuExecutor : public Executor {
     const char* kernels_name() const override { return kernels_ ? kernels_->name : "ggml"; }
     int num_threads() const override { return pool_.num_threads(); }
 
+    void share(int64_t count, const std::function<void(int64_t)>& task) override {
+        pool_.run(count, [&](int64_t number, int) { task(number); });
+    }
+
+    int max_lanes() const override { return observer ? 1 : num_threads(); }
+
+    void run_lanes(int count, const std::function<void(Executor&)>& job) override {
+        if (count == 1) return job(*this);
+        if (lanes_.size() != size_t(count)) make_lanes(count);
+        try {
+            share(count, [&](int64_t number) { job(*lanes_[number]); });
+        } catch (...) {
+            check_cancelled();  // A lane sees the request, but does not take it back.
+            throw;
+        }
+        for (const auto& lane : lanes_) usage.num_graphs += std::exchange(lane->usage.num_graphs, 0);
+    }
+
   private:
+    void make_lanes(int count) {
+        lanes_.clear();
+        for (int number = 0; number < count; ++number) {
+            const int own_threads = (num_threads() + number) / count;
+            lanes_.push_back(std::make_unique<CpuExecutor>(own_threads, kernels_, is_stock_only_));
+            lanes_.back()->owner_ = this;
+        }
+    }
+
     void compute(Tensor* node) {
         if (node->op != GGML_OP_CUSTOM) return stock_nodes_.compute(node);
         const Loop& loop = *static_cast<const Loop*>(node->extra);
@@ -66,18 +94,19 @@ class CpuExecutor : public Executor {
         });
     }
 
-    const Kernels* const kernels_ = choose_kernels();
-    const bool is_stock_only_ = wants_stock_operations();
+    const Kernels* const kernels_;
+    const bool is_stock_only_;
     ThreadPool pool_;
     StockNodes stock_nodes_;
     Graph graph_;
     ggml_gallocr_ptr allocator_;
+    std::vector<std::unique_ptr<CpuExecutor>> lanes_;
 };
 
 }  // namespace
 
 std::unique_ptr<Executor> make_cpu_executor(int num_threads) {
-    return std::make_unique<CpuExecutor>(num_threads);
+    return std::make_unique<CpuExecutor>(threads_to_use(num_threads), choose_kernels(), wants_stock_operations());
 }
 
 }  // namespace unity

@@ -1,6 +1,26 @@
 #include "compute/cpu/kernel_ops.h"
 
 namespace unity {
+namespace {
+
+// Where one sequence is, among all the rows of a batch.
+struct AttendedRows {
+    int64_t first_query, num_queries;
+    int64_t first_key, num_keys;
+};
+
+std::vector<AttendedRows> attended_rows(const std::vector<Span>& spans, int64_t num_queries,
+                                        const Seqs& keys) {
+    std::vector<AttendedRows> all;
+    for (const Span& span : spans) all.push_back({span.first_row, span.count, span.first_row, span.count});
+    for (int64_t b = 0; spans.empty() && b < keys.batch(); ++b) {
+        const int64_t num_keys = keys.lens.empty() ? keys.time() : keys.lens[b];
+        all.push_back({b * num_queries, num_queries, b * keys.time(), num_keys});
+    }
+    return all;
+}
+
+}  // namespace
 
 float* KernelOps::scratch(size_t size) {
     constexpr size_t floats_per_line = sizeof(CacheLine) / sizeof(float);
@@ -73,10 +93,12 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
     Tensor* bias =
         queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
 
+    const std::vector<AttendedRows> sequences = attended_rows(spans, time, keys);
     const auto attend_head = [=, values = memory.values](Tensor* result, int64_t task) {
-        const int64_t sequence = task / num_heads, channel = task % num_heads * (dim / num_heads);
-        const int64_t query_offset = sequence * time * dim + channel;
-        const int64_t key_offset = sequence * keys.time() * dim + channel;
+        const AttendedRows& own = sequences[task / num_heads];
+        const int64_t channel = task % num_heads * (dim / num_heads);
+        const int64_t query_offset = own.first_query * dim + channel;
+        const int64_t key_offset = own.first_key * dim + channel;
         HeadAttention head{};
         head.queries = values_of(queries.values) + query_offset;
         head.keys = values_of(keys.values) + key_offset;
@@ -84,8 +106,8 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
         head.output = values_of(result) + query_offset;
         head.stride = dim;
         head.head_dim = dim / num_heads;
-        head.num_queries = time;
-        head.num_keys = keys.lens.empty() ? keys.time() : keys.lens[sequence];
+        head.num_queries = own.num_queries;
+        head.num_keys = own.num_keys;
         head.visibility = queries.visibility;
         head.scale = queries.scale;
         if (bias) head.bias = values_of(bias) + (time - 1) * num_heads + task % num_heads;
@@ -102,43 +124,46 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
         }
         kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
     };
-    const int64_t work = 2 * ggml_nelements(keys.values) * time;
-    return for_each({num_heads * keys.batch(), work, attend_head}, {dim, time, keys.batch()},
+    const int64_t work = 2 * ggml_nelements(keys.values) * sequences[0].num_queries;
+    return for_each({num_heads * int64_t(sequences.size()), work, attend_head}, {dim, time, keys.batch()},
                     sources);
 }
 
-// The beams of a sentence share rows, so one task takes a group of heads for all sequences.
+// The beams of a sentence share rows, and a thread takes neighbouring tasks. So a task is one
+// sequence, unless there are too few, when each gets only a group of its heads.
 Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memory) {
     if (queries.values->ne[1] > 1) return GgmlOps::attend_cached(queries, memory);
     const int64_t dim = queries.values->ne[0], num_heads = queries.num_heads;
     const int64_t length = memory.length();
-    int64_t num_groups = num_threads_;
+    int64_t num_groups = memory.batch >= 8 * num_threads_ ? 1 : num_threads_;
     while (num_heads % num_groups) --num_groups;
     std::vector<Tensor*> sources = {queries.values};
     Tensor* bias =
         queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
 
-    const auto attend_group = [=](Tensor* result, int64_t group) {
+    const auto attend_group = [=](Tensor* result, int64_t task) {
+        const int64_t group = task / memory.batch, sequence = task % memory.batch;
         const int64_t channel = group * dim / num_groups;
         CachedAttention step{};
+        step.query = values_of(queries.values) + sequence * dim + channel;
         step.keys = values_of(memory.cache->keys) + channel;
         step.values = values_of(memory.cache->values) + channel;
+        step.output = values_of(result) + sequence * dim + channel;
         step.stride = dim;
         step.head_dim = dim / num_heads;
         step.num_heads = num_heads / num_groups;
+        step.rows = &memory.rows[sequence * length];
+        step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
         step.scale = queries.scale;
-        if (bias) step.bias = values_of(bias) + group * step.num_heads;
-        step.bias_stride = num_heads;
-        for (int64_t sequence = 0; sequence < memory.batch; ++sequence) {
-            step.query = values_of(queries.values) + sequence * dim + channel;
-            step.output = values_of(result) + sequence * dim + channel;
-            step.rows = &memory.rows[sequence * length];
-            step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
-            kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
+        if (bias) {
+            const int64_t skipped = queries.bias.skipped.empty() ? 0 : queries.bias.skipped[sequence];
+            step.bias = values_of(bias) + skipped * num_heads + group * step.num_heads;
         }
+        step.bias_stride = num_heads;
+        kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
     };
     const int64_t work = 2 * dim * length * memory.batch;
-    return for_each({num_groups, work, attend_group}, {dim, 1, memory.batch}, sources);
+    return for_each({num_groups * memory.batch, work, attend_group}, {dim, 1, memory.batch}, sources);
 }
 
 }  // namespace unity

@@ -15,25 +15,24 @@ constexpr int64_t min_rough_vocabulary = 8192;
 
 // A quantized matrix, repacked into strips of tiles. All of a CPU's variants pack them alike.
 struct TiledMatrix {
-    TiledMatrix(const Matrix& matrix, const TileKernel& kernel)
+    TiledMatrix(const Matrix& matrix, const TileKernel& kernel, Executor& executor)
         : strip_bytes(kernel.strip_bytes(matrix.row_size)),
           num_strips(divide_up(matrix.num_rows, tile_rows)),
-          buffer(num_strips * strip_bytes) {
-        const int64_t step = divide_up(Matrix::step_bytes, strip_bytes);
+          data(matrix.arena.allocate(num_strips * strip_bytes)) {
+        const int64_t step = divide_up(2 * Matrix::step_bytes, strip_bytes);
         for (int64_t first = 0; first < num_strips; first += step) {
-            for (int64_t strip = first; strip < std::min(first + step, num_strips); ++strip) {
-                const int64_t row = strip * tile_rows;
+            executor.share(std::min(step, num_strips - first), [&](int64_t number) {
+                const int64_t strip = first + number, row = strip * tile_rows;
                 kernel.pack(matrix.stored_rows(row, 1).data(), matrix.num_rows - row,
-                            matrix.row_size,
-                            static_cast<char*>(buffer.data()) + strip * strip_bytes);
-            }
+                            matrix.row_size, data + strip * strip_bytes);
+            });
             MappedFile::release(matrix.stored_rows(first * tile_rows, step * tile_rows));
         }
     }
 
     int64_t strip_bytes;
     int64_t num_strips;
-    PageBuffer buffer;
+    char* data;
 };
 
 // The same, of only the high four bits of each weight.
@@ -108,8 +107,8 @@ Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* 
 Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough) {
     const TileKernel& kernel = *kernels_.tiles(weight.type, is_rough);
     const TiledMatrix& tiled =
-        is_rough ? weight.as<RoughMatrix>(kernel) : weight.as<TiledMatrix>(kernel);
-    return multiply_strips(weight, {tiled.buffer.data(), tiled.strip_bytes, kernel.multiply},
+        is_rough ? weight.as<RoughMatrix>(kernel, executor_) : weight.as<TiledMatrix>(kernel, executor_);
+    return multiply_strips(weight, {tiled.data, tiled.strip_bytes, kernel.multiply},
                            rounded_inputs(x, kernel.inputs), bias);
 }
 

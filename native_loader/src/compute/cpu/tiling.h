@@ -2,8 +2,8 @@
 //
 // Each block of a type becomes its f16 scales, its minimums if it has them, and one tile for every
 // 32 columns. A tile deals its levels into eight slots, in the order in which the CPU multiplies
-// them. It holds the slots as bytes, or as nibbles (slots s and s + 4 share a byte) and then any
-// higher bits. The groups' integer factors end it.
+// them. It holds the low 8, 4 or 2 bits of the slots, several slots to a byte, and then any higher
+// bits. The groups' integer factors end it.
 #pragma once
 
 #include "compute/cpu/kernels.h"
@@ -15,15 +15,21 @@ namespace {
 
 constexpr int slot_bytes = 4 * tile_rows;
 
-template <const BlockFormat& f, bool is_rough>
+// A tiling of fewer bits than its format has is rough, and keeps the high ones.
+template <const BlockFormat& f, int kept_bits>
 struct Tiling {
     static constexpr const BlockFormat& format = f;
-    static constexpr int dropped_bits = is_rough ? f.bits() - 4 : 0;
-    static constexpr int bits = is_rough || f.bits() < 4 ? 4 : f.bits();
+    static constexpr int bits = kept_bits;
+    static constexpr int dropped_bits = f.bits() - bits;
+    // Slot s has its low bits in part `s % low_bits` of a tile, and its high bits after those parts.
+    static constexpr int low_bits = bits == 8 ? 8 : bits >= 4 ? 4 : 2;
+    static constexpr int high_bits = bits - low_bits;
     static constexpr int num_groups = block_size / f.group;
-    // A rough level stands for the middle of the levels that share it.
+    // A rough level stands for the middle of the levels that share it. In steps, that is `middle`
+    // above the lowest of them.
     static constexpr float step = 1 << dropped_bits;
-    static constexpr float zero = (f.zero - (step - 1) / 2) / step;
+    static constexpr float middle = (step - 1) / 2 / step;
+    static constexpr float zero = f.has_minimum() ? 0 : f.zero / step - middle;
 
     static constexpr int num_kinds = f.has_minimum() ? 2 : 1;  // Of scales and of factors.
     static constexpr int header_bytes = num_kinds * 2 * tile_rows;
@@ -32,6 +38,20 @@ struct Tiling {
         factors_offset + (f.has_factors() ? num_kinds * num_groups * tile_rows : 0);
     static constexpr int block_bytes = header_bytes + f.size / block_size * tile_bytes;
 };
+
+// The weights to ask memory for while a strip is multiplied. Each pass over the strip asks for its
+// share, so that memory works all the time and never holds up the arithmetic.
+struct Lookahead {
+    const uint8_t* next;
+    int bytes_per_tile;
+};
+
+// A group's minimums, in the steps of its levels.
+template <class T, class Vector>
+[[gnu::always_inline]] inline Vector minimums_in_steps(Vector minimums, Vector scales) {
+    if constexpr (T::dropped_bits == 0) return minimums;
+    return minimums * (1 / T::step) + scales * T::middle;
+}
 
 // Copies a block's scale and minimum into the header of a tiled block.
 template <class T>

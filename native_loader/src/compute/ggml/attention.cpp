@@ -1,6 +1,7 @@
 // Attention in stock ggml nodes. Flash attention is not used, as its bias rounds through f16.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compute/ggml/ggml_ops.h"
 
@@ -62,17 +63,24 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
     return ggml_add(graph, by_content, ggml_cont(graph, by_key(graph, by_distance)));
 }
 
-// `[keys, queries, heads]`. Layers that share a table share this.
+// `[keys, queries, heads]`, with an axis for the batch if its sequences differ. Layers that share a
+// table share this.
 Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys) {
-    const auto table = reinterpret_cast<intptr_t>(bias.table);
-    return graph.shared({"bias by key", {table, num_queries}, bias.rows}, [&] {
+    std::vector<int64_t> key = {reinterpret_cast<intptr_t>(bias.table), num_queries};
+    key.insert(key.end(), bias.skipped.begin(), bias.skipped.end());
+    return graph.shared({"bias by key", key, bias.rows}, [&] {
+        const std::vector<int32_t> skipped = bias.skipped.empty() ? std::vector{0} : bias.skipped;
         std::vector<int32_t> rows;
-        for (int64_t query = 0; query < num_queries; ++query) {
-            const auto first = bias.rows.begin() + (num_queries - 1 - query);
-            rows.insert(rows.end(), first, first + num_keys);
+        for (const int32_t num_skipped : skipped) {
+            for (int64_t query = 0; query < num_queries; ++query) {
+                const auto first = bias.rows.begin() + (num_queries - 1 - query);
+                rows.insert(rows.end(), first + num_skipped, first + num_keys);
+                rows.insert(rows.end(), num_skipped, 0);  // For keys that are masked.
+            }
         }
-        Tensor* indices = graph.input(GGML_TYPE_I32, rows.data(), 1, num_keys, num_queries);
-        return ggml_cont(graph, ggml_permute(graph, look_up(*bias.table, indices), 2, 0, 1, 3));
+        Tensor* values = ggml_reshape_4d(graph, look_up(*bias.table, graph.indices(rows)),
+                                         bias.table->row_size, num_keys, num_queries, skipped.size());
+        return ggml_cont(graph, ggml_permute(graph, values, 2, 0, 1, 3));
     });
 }
 
@@ -104,12 +112,17 @@ Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory)
     return GgmlOps::attend(queries, recall(memory));
 }
 
-void GgmlOps::remember(KeyValueCache& cache, int64_t first_row, const KeysAndValues& added) {
-    const int64_t count = ggml_nrows(added.values);
-    cache.reserve(added.keys.dim(), first_row + count, cache_memory());
-    const auto write = [&](Tensor* positions, Tensor* rows) {
-        Tensor* flat = ggml_reshape_2d(graph, positions, rows->ne[0], count);
-        graph.schedule(ggml_cpy(graph, flat, some_rows(graph, rows, first_row, count)));
+// The rows are an input, so that a step's graph can be the same as the last one's.
+void GgmlOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                       const KeysAndValues& added) {
+    const int64_t count = rows.size();
+    cache.reserve(added.keys.dim(), *std::max_element(rows.begin(), rows.end()) + 1, cache_memory());
+    Tensor* indices = graph.shared({"new rows", {}, rows}, [&] {
+        return ggml_reshape_1d(graph, graph.indices(rows), count);
+    });
+    const auto write = [&](Tensor* positions, Tensor* table) {
+        Tensor* flat = ggml_reshape_2d(graph, positions, table->ne[0], count);
+        graph.schedule(ggml_set_rows(graph, table, flat, indices));
     };
     write(added.keys.values, cache.keys);
     write(added.values, cache.values);
@@ -150,7 +163,9 @@ Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
     Tensor *keys = third(1), *values = third(2);
     if (KeyValueCache* cache = sequence.cache) {
         reserve_zeroed(*cache, dim, num_keys, cache_memory());
-        remember(*cache, sequence.first_position, {{keys, {}}, values});
+        std::vector<int32_t> rows(count);
+        std::iota(rows.begin(), rows.end(), sequence.first_position);
+        remember(*cache, rows, {{keys, {}}, values});
         keys = some_rows(graph, cache->keys, 0, num_keys);
         values = some_rows(graph, cache->values, 0, num_keys);
     } else {

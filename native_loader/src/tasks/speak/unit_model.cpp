@@ -49,7 +49,8 @@ class SearchingUnitModel : public UnitModel {
     Result run(Executor& executor, Encoded source, const Tokens&) const override {
         require_fit(source.dim == decoder_.stack.input_dim);
         const Prompt prompt{{special_.eos, language_}, source.time, 0, {}, prefix_size};
-        DecoderScorer scorer(decoder_, executor, std::move(source), options_.exact);
+        DecoderScorer scorer(decoder_, executor, options_.exact);
+        scorer.add(source);
         const Hypothesis best = beam_search(scorer, {prompt}, special_, options_)[0].hypotheses[0];
         return {{best.tokens.begin() + prefix_size, best.tokens.end()},
                 best.stop_reason == UNITY_STOP_LENGTH};

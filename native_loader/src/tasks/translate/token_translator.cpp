@@ -1,15 +1,61 @@
+// A batch takes a new sentence whenever one finishes. A large one is divided among lanes, which are
+// groups of threads that never wait for each other.
 #include "tasks/translate/token_translator.h"
 
 #include <algorithm>
+#include <atomic>
+#include <deque>
+#include <mutex>
 
 #include "search/loops.h"
 
 namespace unity {
 namespace {
 
-constexpr int64_t max_batch_tokens = 4096;
+// A batch of long sources holds fewer of them: it has this many tokens for each of its places.
+constexpr int64_t tokens_per_place = 128;
+// The encoder takes about this many at once: enough to pay for reading its weights, and few enough
+// for their values to stay in the cache.
+constexpr size_t tokens_per_encoding = 384;
+// Each lane reads all the weights at every step, so it needs this many beams to be worth having.
+constexpr size_t min_beams_per_lane = 24;
 
 }  // namespace
+
+// Hands out the sources and collects their outputs. The longest go first, so that lanes end level.
+class TokenTranslator::Queue {
+  public:
+    explicit Queue(const std::vector<Source>& sources) : outputs(sources.size()), sources_(sources) {
+        for (const Source& source : sources) waiting_.push_back(&source);
+        std::stable_sort(waiting_.begin(), waiting_.end(), [](const Source* a, const Source* b) {
+            return a->tokens.size() > b->tokens.size();
+        });
+    }
+
+    // As many as the encoder should take at once, or none at the end.
+    std::vector<const Source*> take(size_t most) {
+        const std::lock_guard lock(mutex_);
+        std::vector<const Source*> taken;
+        size_t num_tokens = 0;
+        while (!waiting_.empty() && taken.size() < most) {
+            num_tokens += waiting_.front()->tokens.size() + 2;
+            if (num_tokens > tokens_per_encoding && !taken.empty()) break;
+            taken.push_back(waiting_.front());
+            waiting_.pop_front();
+        }
+        return taken;
+    }
+
+    size_t index_of(const Source* source) const { return source - sources_.data(); }
+
+    std::vector<std::vector<Output>> outputs;
+    std::atomic<bool> has_failed = false;
+
+  private:
+    const std::vector<Source>& sources_;
+    std::mutex mutex_;
+    std::deque<const Source*> waiting_;
+};
 
 TokenTranslator::TokenTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
                                  const unity_options& options, const Direction& direction)
@@ -17,6 +63,7 @@ TokenTranslator::TokenTranslator(const Network& model, const Lexicon& lexicon, E
       executor_(executor),
       direction_(direction),
       batch_size_(options.batch_size),
+      beam_size_(options.beam_size),
       frontend_(model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
       encoder_(model.needed<Stack>("text_encoder", "translate text")),
       search_(model, lexicon, executor, options) {
@@ -28,51 +75,81 @@ TokenTranslator::TokenTranslator(const Network& model, const Lexicon& lexicon, E
 
 std::vector<std::vector<Output>> TokenTranslator::translate(
     const std::vector<Source>& sources) const {
-    std::vector<const Source*> sorted;
-    for (const Source& source : sources) sorted.push_back(&source);
-    std::stable_sort(sorted.begin(), sorted.end(), [](const Source* a, const Source* b) {
-        return a->tokens.size() > b->tokens.size();
+    if (sources.empty()) return {};
+    const size_t num_at_once = std::min(batch_size_, sources.size());
+    const size_t most_lanes = std::min<size_t>(executor_.max_lanes(), num_at_once);
+    const size_t num_lanes =
+        std::clamp<size_t>(num_at_once * beam_size_ / min_beams_per_lane, 1, most_lanes);
+    const Capacity capacity{(num_at_once + num_lanes - 1) / num_lanes,
+                            static_cast<int64_t>(batch_size_ / num_lanes) * tokens_per_place};
+    Queue queue(sources);
+    executor_.run_lanes(num_lanes, [&](Executor& lane) {
+        try {
+            run_lane(lane, queue, capacity);
+        } catch (...) {
+            queue.has_failed = true;
+            throw;
+        }
     });
-    std::vector<std::vector<Output>> outputs(sources.size());
-    for (size_t start = 0, count; start < sorted.size(); start += count) {
-        const size_t fits = max_batch_tokens / (sorted[start]->tokens.size() + 2);
-        count = std::min(sorted.size() - start, std::clamp<size_t>(fits, 1, batch_size_));
-        const std::vector<const Source*> batch(&sorted[start], &sorted[start] + count);
-        std::vector<std::vector<Output>> found = search(batch, encode(batch));
-        for (size_t i = 0; i < count; ++i) outputs[batch[i] - sources.data()] = std::move(found[i]);
-    }
-    return outputs;
+    return std::move(queue.outputs);
 }
 
-Encoded TokenTranslator::encode(const std::vector<const Source*>& batch) const {
-    std::vector<int32_t> ids, lens;
-    for (const Source* source : batch) {
-        Tokens sequence = lexicon_.source_sequence(source->tokens, direction_.source);
-        lens.push_back(sequence.size());
-        sequence.resize(lens[0], lexicon_.source_special.eos);
+void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) const {
+    Searches searches = search_.new_searches();
+    DecoderScorer scorer = search_.new_scorer(lane);
+    std::deque<std::pair<const Source*, Encoded>> ready;
+    while (!queue.has_failed) {
+        while (searches.size() < capacity.num_sentences &&
+               searches.num_source_tokens() < capacity.num_tokens) {
+            if (ready.empty()) {
+                // At the start, what this lane has no room for is left to the others.
+                const size_t room = capacity.num_sentences - searches.size();
+                const auto taken = queue.take(searches.has_stepped() ? capacity.num_sentences : room);
+                if (taken.empty()) break;
+                std::vector<Encoded> encoded = encode(lane, taken);
+                for (size_t i = 0; i < taken.size(); ++i) ready.emplace_back(taken[i], std::move(encoded[i]));
+            }
+            const auto& [source, encoded] = ready.front();
+            scorer.add(encoded);
+            searches.add(prompt_for(*source, encoded), queue.index_of(source));
+            ready.pop_front();
+        }
+        if (searches.size() == 0) return;
+        for (auto& [index, result] : searches.step(scorer)) {
+            queue.outputs[index] = search_.outputs(std::move(result));
+        }
+    }
+}
+
+// The sources are packed one after another, with no padding.
+std::vector<Encoded> TokenTranslator::encode(Executor& executor,
+                                             const std::vector<const Source*>& sources) const {
+    const std::unique_ptr<Ops> ops = executor.begin();
+    Tokens ids;
+    std::vector<Span> spans;
+    for (const Source* source : sources) {
+        const Tokens sequence = lexicon_.source_sequence(source->tokens, direction_.source);
+        spans.push_back({nullptr, 0, int64_t(ids.size()), int64_t(sequence.size())});
         ids.insert(ids.end(), sequence.begin(), sequence.end());
     }
     frontend_.embed.check_ids(ids.data(), ids.size());
-    const std::unique_ptr<Ops> ops = executor_.begin();
-    Seqs seqs{ops->graph.input(GGML_TYPE_I32, ids.data(), 1, lens[0], batch.size()), lens};
-    if (lens.back() == lens[0]) seqs.lens.clear();
-    return {*ops, encoder_.forward(*ops, frontend_.forward(*ops, seqs))};
+    if (spans.size() > 1) ops->spans = spans;
+    const Seqs embedded = frontend_.forward(*ops, {ops->graph.indices(ids), {}});
+    const Encoded packed(*ops, encoder_.forward(*ops, embedded));
+    std::vector<Encoded> encoded;
+    for (const Span& span : spans) encoded.push_back(packed.part(span.first_row, span.count));
+    return encoded;
 }
 
-std::vector<std::vector<Output>> TokenTranslator::search(const std::vector<const Source*>& batch,
-                                                         Encoded encoded) const {
+std::vector<Output> TokenTranslator::search(const Source& source, const Encoded& encoded) const {
+    return search_.outputs(search_.run(encoded, prompt_for(source, encoded)));
+}
+
+Prompt TokenTranslator::prompt_for(const Source& source, const Encoded& encoded) const {
     const int32_t* language = direction_.target ? &direction_.target->token : nullptr;
-    std::vector<Prompt> prompts;
-    for (size_t i = 0; i < batch.size(); ++i) {
-        const Tokens prefix = search_.prefix(language, batch[i]->takes_prefix);
-        const int64_t length = encoded.lens.empty() ? encoded.time : encoded.lens[i];
-        prompts.push_back({prefix, length, longest_loop(batch[i]->tokens), {}});
-    }
-    std::vector<std::vector<Output>> outputs;
-    for (SearchResult& result : search_.run(std::move(encoded), prompts)) {
-        outputs.push_back(search_.outputs(std::move(result)));
-    }
-    return outputs;
+    Prompt prompt = search_.prompt(language, source.takes_prefix, encoded);
+    prompt.source_loop_length = longest_loop(source.tokens);
+    return prompt;
 }
 
 }  // namespace unity

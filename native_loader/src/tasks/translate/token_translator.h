@@ -1,4 +1,4 @@
-// Translates sequences of tokens, in batches.
+// Translates sequences of tokens, many at a time.
 #pragma once
 
 #include <vector>
@@ -22,19 +22,31 @@ class TokenTranslator {
     int64_t max_seq_len() const { return frontend_.max_seq_len; }
     const TextSearch& text_search() const { return search_; }
 
-    // The best outputs for each source, in their order.
+    // The best outputs for each source, in their order. Each is what it would be alone.
     std::vector<std::vector<Output>> translate(const std::vector<Source>& sources) const;
 
-    // The two halves of translating one batch, whose first source must be the longest.
-    Encoded encode(const std::vector<const Source*>& batch) const;
-    std::vector<std::vector<Output>> search(const std::vector<const Source*>& batch,
-                                            Encoded encoded) const;
+    // The two halves of translating one source.
+    Encoded encode(const Source& source) const { return encode(executor_, {&source})[0]; }
+    std::vector<Output> search(const Source& source, const Encoded& encoded) const;
 
   private:
+    class Queue;
+
+    // How much one lane searches at a time.
+    struct Capacity {
+        size_t num_sentences;
+        int64_t num_tokens;
+    };
+
+    void run_lane(Executor& lane, Queue& queue, Capacity capacity) const;
+    std::vector<Encoded> encode(Executor& executor, const std::vector<const Source*>& sources) const;
+    Prompt prompt_for(const Source& source, const Encoded& encoded) const;
+
     const Lexicon& lexicon_;
     Executor& executor_;
     const Direction& direction_;
     size_t batch_size_;
+    size_t beam_size_;
     const EmbeddingFrontend& frontend_;
     const Stack& encoder_;
     TextSearch search_;

@@ -59,14 +59,15 @@ class SpeechTranslator {
         }
         filterbank_.standardize(frames);
 
-        const int32_t language = target_ ? target_->token : Prompt::best_choice;
-        Prompt prompt{search_.prefix(&language, translation_.segments.empty()), num_frames, 0, {}};
-        for (const Language& each : languages_) prompt.choices.push_back(each.token);
         const std::unique_ptr<Ops> ops = executor_.begin();
         const Seqs x{
             ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
         const Encoded encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, x)));
-        SearchResult result = std::move(search_.run(encoded, {prompt})[0]);
+        const int32_t language = target_ ? target_->token : Prompt::best_choice;
+        Prompt prompt = search_.prompt(&language, translation_.segments.empty(), encoded);
+        prompt.source_length = num_frames;
+        for (const Language& each : languages_) prompt.choices.push_back(each.token);
+        SearchResult result = search_.run(encoded, prompt);
 
         const std::vector<float>& log_probs = result.choice_log_probs;
         const double start = clip.start_sample / sample_rate,

@@ -96,12 +96,12 @@ class TextTranslator {
 
     // One at a time and in order, so that the sound can be written as it comes.
     void translate_and_speak(const Job& job) {
-        const Encoded encoded = translator_.encode({&job.source});
+        const Encoded encoded = translator_.encode(job.source);
         Tokens spoken;
         if (job.is_copied) {
             spoken = as_target(job.source.tokens);
         } else {
-            outputs_of(job) = std::move(translator_.search({&job.source}, encoded)[0]);
+            outputs_of(job) = translator_.search(job.source, encoded);
             const Output& best = outputs_of(job)[0];
             if (best.text.empty()) return;
             spoken = best.hypothesis.tokens;

@@ -36,13 +36,14 @@ Tokens TextSearch::prefix(const int32_t* language, bool is_first) const {
     return tokens;
 }
 
-std::vector<SearchResult> TextSearch::run(Encoded source, std::vector<Prompt> prompts) const {
-    if (source.dim != decoder_.stack.input_dim) {
-        bad_file("the file's encoder and decoder differ in width");
-    }
-    for (Prompt& prompt : prompts) prompt.given_length = lexicon_.is_language_given ? 2 : 1;
-    DecoderScorer scorer(decoder_, executor_, std::move(source), options_.exact);
-    return beam_search(scorer, prompts, lexicon_.special, options_);
+Prompt TextSearch::prompt(const int32_t* language, bool is_first, const Encoded& source) const {
+    return {prefix(language, is_first), source.time, 0, {}, lexicon_.is_language_given ? 2 : 1};
+}
+
+SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const {
+    DecoderScorer scorer = new_scorer(executor_);
+    scorer.add(source);
+    return std::move(beam_search(scorer, {prompt}, lexicon_.special, options_)[0]);
 }
 
 std::vector<Output> TextSearch::outputs(SearchResult result) const {

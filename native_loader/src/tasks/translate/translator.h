@@ -21,7 +21,13 @@ class TextSearch {
     // The decoder's start, then `language` if it is not null and the model takes one, then the
     // user's prefix if `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
-    std::vector<SearchResult> run(Encoded source, std::vector<Prompt> prompts) const;
+    Prompt prompt(const int32_t* language, bool is_first, const Encoded& source) const;
+
+    SearchResult run(const Encoded& source, const Prompt& prompt) const;
+    // For many searches at once. This must outlive both.
+    Searches new_searches() const { return {lexicon_.special, options_}; }
+    DecoderScorer new_scorer(Executor& executor) const { return {decoder_, executor, options_.exact}; }
+
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }
 

@@ -80,7 +80,8 @@ template <class T, int columns>
     for (int c = 0; c < columns; ++c) {
         const InputBlock& input = inputs[c * stride];
         if constexpr (T::format.has_minimum()) {
-            totals[c] = multiply_add(term(minimums), splat(input.groups[group].sum), totals[c]);
+            const Floats lowest = minimums_in_steps<T>(term(minimums), term(scales));
+            totals[c] = multiply_add(lowest, splat(input.groups[group].sum), totals[c]);
         } else if constexpr (!is_signed<T>) {
             sums[c] += input.groups[group].correction;
         }
@@ -90,7 +91,7 @@ template <class T, int columns>
 
 // One pass of rows from `row`, by `columns` columns from `column`.
 template <class T, int columns>
-void multiply_columns(const Product& p, int row, int64_t column) {
+void multiply_columns(const Product& p, int row, int64_t column, Lookahead&) {
     constexpr int num_vectors = rows_per_pass<columns> / lanes;
     constexpr int tiles_per_block = T::format.size / block_size;
     const int64_t stride = p.row_size / block_size;

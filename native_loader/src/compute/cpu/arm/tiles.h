@@ -22,14 +22,14 @@ inline void store_slots(const uint8x16_t (&slots)[8], uint8_t* tile) {
     if constexpr (T::bits == 8) {
         for (int s = 0; s < 8; ++s) store(tile + s * slot_bytes, slots[s] ^ 128);
     } else {
-        for (int s = 0; s < 4; ++s) {
-            const uint8x16_t low = slots[s] >> T::dropped_bits & 15;
-            store(tile + s * slot_bytes, low | slots[s + 4] >> T::dropped_bits << 4);
+        constexpr int low = T::low_bits, high = T::high_bits;
+        uint8x16_t parts[T::bits] = {};
+        for (int s = 0; s < 8; ++s) {
+            const uint8x16_t levels = slots[s] >> T::dropped_bits;
+            parts[s % low] |= (levels & vdupq_n_u8((1 << low) - 1)) << s / low * low;
+            if constexpr (high > 0) parts[low + s * high / 8] |= levels >> low << s * high % 8;
         }
-        constexpr int extra = T::bits - 4;
-        uint8x16_t high[2] = {};
-        for (int s = 0; extra && s < 8; ++s) high[s * extra / 8] |= slots[s] >> 4 << s * extra % 8;
-        for (int i = 0; i < extra; ++i) store(tile + (4 + i) * slot_bytes, high[i]);
+        for (int i = 0; i < T::bits; ++i) store(tile + i * slot_bytes, parts[i]);
     }
 }
 
@@ -37,10 +37,11 @@ template <class T>
 [[gnu::always_inline]] inline int8x16_t load_slot(const uint8_t* tile, int slot) {
     const auto part = [&](int index) { return vld1q_u8(tile + index * slot_bytes); };
     if constexpr (T::bits == 8) return vreinterpretq_s8_u8(part(slot));
-    uint8x16_t levels = slot < 4 ? part(slot) & 15 : part(slot - 4) >> 4;
-    if constexpr (constexpr int extra = T::bits % 4; extra > 0) {
-        const uint8x16_t high = part(4 + slot * extra / 8) >> slot * extra % 8;
-        levels |= (high & vdupq_n_u8((1 << extra) - 1)) << 4;
+    constexpr int low = T::low_bits, high = T::high_bits;
+    uint8x16_t levels = part(slot % low) >> slot / low * low & vdupq_n_u8((1 << low) - 1);
+    if constexpr (high > 0) {
+        const uint8x16_t upper = part(low + slot * high / 8) >> slot * high % 8;
+        levels |= (upper & vdupq_n_u8((1 << high) - 1)) << low;
     }
     if constexpr (T::format.has_table()) {
         levels = vqtbl1q_u8(vld1q_u8(nonlinear_levels) ^ 128, levels);

@@ -152,39 +152,58 @@ void attend(const HeadAttention& h, float* scratch) {
     }
 }
 
-void attend_cached(const CachedAttention& s, float* scratch) {
-    const int64_t dim = s.head_dim, whole = dim / lanes * lanes, stride = round_up(s.num_rows, 16);
-    // Row by row, so that the cache is read in long runs.
+// `count` vectors of one head's output, from the channel `first` on.
+template <int count>
+inline void weigh_values(const CachedAttention& s, const float* weights, int64_t first) {
+    Floats sums[count] = {};
+    for (int64_t j = 0; j < s.num_rows; ++j) {
+        const float* value = s.values + s.rows[j] * s.stride + first;
+#pragma GCC unroll 4
+        for (int i = 0; i < count; ++i) {
+            sums[i] = multiply_add(splat(weights[j]), load<Floats>(value + i * lanes), sums[i]);
+        }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) store(s.output + first + i * lanes, sums[i]);
+}
+
+// Rows are scattered, so the CPU cannot guess them. They are asked for this many ahead.
+constexpr int64_t rows_ahead = 2;
+
+void score_cached_keys(const CachedAttention& s, int64_t stride, float* scores) {
+    const int64_t dim = s.head_dim, whole = dim / lanes * lanes;
     for (int64_t j = 0; j < s.num_rows; ++j) {
         const float *key = s.keys + s.rows[j] * s.stride, *query = s.query;
+        const int64_t to_later_key = (s.rows[smaller(j + rows_ahead, s.num_rows - 1)] - s.rows[j]) * s.stride;
         for (int64_t head = 0; head < s.num_heads; ++head, key += dim, query += dim) {
             Floats sums = {};
             for (int64_t d = 0; d < whole; d += lanes) {
+                __builtin_prefetch(key + d + to_later_key, 0, 2);
                 __builtin_prefetch(key + d + (s.values - s.keys), 0, 2);
                 sums = multiply_add(load<Floats>(query + d), load<Floats>(key + d), sums);
             }
             float sum = sum_of(sums);
             for (int64_t d = whole; d < dim; ++d) sum += query[d] * key[d];
-            scratch[head * stride + j] =
-                sum * s.scale + (s.bias ? s.bias[j * s.bias_stride + head] : 0);
+            scores[head * stride + j] = sum * s.scale + (s.bias ? s.bias[j * s.bias_stride + head] : 0);
         }
     }
+}
+
+void attend_cached(const CachedAttention& s, float* scratch) {
+    const int64_t stride = round_up(s.num_rows, 16);
+    score_cached_keys(s, stride, scratch);
     for (int64_t head = 0; head < s.num_heads; ++head) {
         float* weights = scratch + head * stride;
         const float factor = exponentiate(weights, s.num_rows);
         for (int64_t j = 0; j < s.num_rows; ++j) weights[j] *= factor;
-    }
-    std::memset(s.output, 0, s.num_heads * dim * sizeof(float));
-    for (int64_t j = 0; j < s.num_rows; ++j) {
-        const float* value = s.values + s.rows[j] * s.stride;
-        float* output = s.output;
-        for (int64_t head = 0; head < s.num_heads; ++head, value += dim, output += dim) {
-            const float weight = scratch[head * stride + j];
-            for (int64_t d = 0; d < whole; d += lanes) {
-                store(output + d, multiply_add(splat(weight), load<Floats>(value + d),
-                                               load<Floats>(output + d)));
-            }
-            for (int64_t d = whole; d < dim; ++d) output[d] += weight * value[d];
+        int64_t channel = head * s.head_dim;
+        const int64_t end = channel + s.head_dim;
+        for (; channel + 4 * lanes <= end; channel += 4 * lanes) weigh_values<4>(s, weights, channel);
+        for (; channel + lanes <= end; channel += lanes) weigh_values<1>(s, weights, channel);
+        for (; channel < end; ++channel) {
+            float sum = 0;
+            for (int64_t j = 0; j < s.num_rows; ++j) sum += weights[j] * s.values[s.rows[j] * s.stride + channel];
+            s.output[channel] = sum;
         }
     }
 }

@@ -10,6 +10,9 @@
 namespace unity {
 namespace {
 
+// A strip that is read only once is a stream. Otherwise the lookahead is the next strip.
+constexpr int stream_lookahead_bytes = 4096;
+
 template <class T>
 void pack(const char* rows, int64_t num_rows, int64_t row_size, void* tiles) {
     const int64_t num_blocks = row_size / T::format.size;
@@ -26,28 +29,35 @@ void pack(const char* rows, int64_t num_rows, int64_t row_size, void* tiles) {
 }
 
 template <class T, int columns = max_columns>
-inline void multiply_up_to(int64_t count, const Product& p, int64_t column) {
+inline void multiply_up_to(int64_t count, const Product& p, int64_t column, Lookahead& lookahead) {
     if (count >= columns) {
         for (int row = 0; row < p.num_rows; row += rows_per_pass<columns>) {
-            multiply_columns<T, columns>(p, row, column);
+            multiply_columns<T, columns>(p, row, column, lookahead);
         }
     } else if constexpr (columns > 1) {
-        multiply_up_to<T, columns - 1>(count, p, column);
+        multiply_up_to<T, columns - 1>(count, p, column, lookahead);
     }
 }
 
 template <class T>
 void multiply(const Product& p) {
+    const int64_t num_passes = (p.num_columns + max_columns - 1) / max_columns;
+    const int num_sweeps = num_passes * tile_rows / rows_per_pass<max_columns>;
+    const int64_t strip_bytes = p.row_size / T::format.size * T::block_bytes;
+    constexpr int bytes_per_tile = T::block_bytes * block_size / T::format.size;
+    const auto* weights = static_cast<const uint8_t*>(p.weights);
+    Lookahead lookahead{weights + (num_sweeps == 1 ? stream_lookahead_bytes : strip_bytes),
+                        (bytes_per_tile + num_sweeps - 1) / num_sweeps};
     // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
     int64_t column = 0;
-    for (int64_t passes = (p.num_columns + max_columns - 1) / max_columns; passes > 0; --passes) {
+    for (int64_t passes = num_passes; passes > 0; --passes) {
         const int64_t count = (p.num_columns - column + passes - 1) / passes;
-        multiply_up_to<T>(count, p, column);
+        multiply_up_to<T>(count, p, column, lookahead);
         column += count;
     }
 }
 
-template <const BlockFormat& f, bool is_rough = false, class T = Tiling<f, is_rough>>
+template <const BlockFormat& f, int bits = f.bits(), class T = Tiling<f, bits>>
 constexpr TileKernel tile_kernel{
     256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
 
@@ -59,8 +69,11 @@ const TileKernel* find_among(int type) {
 }
 
 const TileKernel* find_tile_kernel(int type, bool rough) {
-    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, true>;
-    if (rough) return type == GGML_TYPE_Q6_K ? &tile_kernel<q6_k, true> : nullptr;
+    if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, 4>;
+    if (rough && type == GGML_TYPE_Q6_K) return &tile_kernel<q6_k, 4>;
+    if (rough && type == GGML_TYPE_Q5_K) return getenv("B2") ? &tile_kernel<q5_k, 2> : &tile_kernel<q5_k, 3>;
+    if (rough && type == GGML_TYPE_Q4_K) return &tile_kernel<q4_k, 3>;
+    if (rough) return nullptr;
     return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
 }
 

@@ -11,7 +11,6 @@ namespace {
 constexpr int max_columns = lanes == 16 ? 6 : 3;
 template <int columns>
 constexpr int rows_per_pass = 2 * lanes;
-constexpr int prefetch_bytes = 4096;
 
 #ifdef __AVX512VNNI__
 constexpr bool has_vnni = true;
@@ -60,7 +59,7 @@ constexpr bool is_signed = !has_vnni && (T::bits == 8 || T::format.has_table());
 
 // Eight sums of two products with 4-bit levels fit 16 bits, and can be widened together.
 template <class T>
-constexpr bool has_narrow_sums = !has_vnni && !is_signed<T> && T::bits == 4;
+constexpr bool has_narrow_sums = !has_vnni && !is_signed<T> && T::bits <= 4;
 
 // `tile` points at the first of a vector of rows.
 template <class T>
@@ -72,9 +71,12 @@ template <class T>
                : places < 0 ? UNITY_INTRINSIC(srli_epi16)(both, -places)
                             : both;
     };
-    Ints levels = T::bits == 8 ? moved(quad, 0) : moved(quad % 4, quad / 4 * -4) & bytes(15);
-    if constexpr (constexpr int extra = T::bits % 4; extra > 0) {
-        levels |= moved(4 + quad * extra / 8, 4 - quad * extra % 8) & bytes((1 << T::bits) - 16);
+    constexpr int low = T::low_bits, high = T::high_bits;
+    Ints levels = moved(quad % low, -(quad / low * low));
+    if constexpr (low < 8) levels &= bytes((1 << low) - 1);
+    if constexpr (high > 0) {
+        const Ints upper = moved(low + quad * high / 8, low - quad * high % 8);
+        levels |= upper & bytes((1 << T::bits) - (1 << low));
     }
     if constexpr (T::format.has_table()) {
         levels = UNITY_INTRINSIC(shuffle_epi8)(repeat_16_bytes(nonlinear_levels), levels);
@@ -102,7 +104,7 @@ template <class T, int columns>
     // GCC would keep the header in registers, and put this off until the sums have filled the rest.
     if constexpr (columns == max_columns) asm volatile("" : "+r"(header));
     if constexpr (T::format.has_minimum()) {
-        const Floats minimums[2] = {term(1, 0), term(1, 1)};
+        const Floats minimums[2] = {minimums_in_steps<T>(term(1, 0), term(0, 0)), minimums_in_steps<T>(term(1, 1), term(0, 1))};
 #pragma GCC unroll 12
         for (int i = 0; i < 2 * columns; ++i) {
             const Floats sum = splat(inputs[i / 2 * stride].groups[group].sum);
@@ -139,29 +141,28 @@ template <class T, int columns>
 
 // `2 * lanes` rows from `row`, by `columns` columns from `column`.
 template <class T, int columns>
-void multiply_columns(const Product& p, int row, int64_t column) {
+void multiply_columns(const Product& p, int row, int64_t column, Lookahead& lookahead) {
     const int64_t stride = p.row_size / block_size;
     const auto* tile = static_cast<const uint8_t*>(p.weights);
     const InputBlock* inputs = static_cast<const InputBlock*>(p.inputs) + column * stride;
-    const bool is_first_pass = row == 0 && column == 0;
+    const uint8_t* ahead = lookahead.next;
+    const int bytes_per_tile = lookahead.bytes_per_tile;
     Floats totals[2 * columns] = {};
     for (const InputBlock* end = inputs + stride; inputs != end;) {
         const uint8_t* header = tile;
         tile += T::header_bytes;
 #pragma GCC unroll 1
         for (int i = 0; i < T::format.size / block_size; ++i, tile += T::tile_bytes, ++inputs) {
-            if (is_first_pass) {
-#pragma GCC unroll 18
-                for (int line = 0; line < T::header_bytes + T::tile_bytes; line += 64) {
-                    __builtin_prefetch(tile + prefetch_bytes + line, 0, 2);
-                }
-            }
+#pragma GCC unroll 1
+            for (int line = 0; line < bytes_per_tile; line += 64) __builtin_prefetch(ahead + line, 0, 3);
+            ahead += bytes_per_tile;
 #pragma GCC unroll 2
             for (int group = 0; group < T::num_groups; ++group) {
                 add_group<T, columns>(header, tile, row, group, inputs, stride, totals);
             }
         }
     }
+    lookahead.next = ahead;
 #pragma GCC unroll 12
     for (int i = 0; i < 2 * columns; ++i) {
         const int first = row + i % 2 * lanes;

@@ -38,14 +38,14 @@ inline void store_quads(const __m256i (&quads)[8], uint8_t* target) {
     if constexpr (T::bits == 8) {
         for (int q = 0; q < 8; ++q) store(target + q * slot_bytes, quads[q]);
     } else {
-        constexpr int from = T::dropped_bits, extra = T::bits - 4;
-        for (int q = 0; q < 4; ++q) {
-            store(target + q * slot_bytes, moved(q, from, 4, 0) | moved(q + 4, from, 4, 4));
+        constexpr int from = T::dropped_bits, low = T::low_bits, high = T::high_bits;
+        __m256i parts[T::bits] = {};
+#pragma GCC unroll 8
+        for (int q = 0; q < 8; ++q) {
+            parts[q % low] |= moved(q, from, low, q / low * low);
+            if constexpr (high > 0) parts[low + q * high / 8] |= moved(q, from + low, high, q * high % 8);
         }
-        __m256i high[2] = {};
-        for (int q = 0; extra && q < 8; ++q)
-            high[q * extra / 8] |= moved(q, 4, extra, q * extra % 8);
-        for (int i = 0; i < extra; ++i) store(target + (4 + i) * slot_bytes, high[i]);
+        for (int i = 0; i < T::bits; ++i) store(target + i * slot_bytes, parts[i]);
     }
 }
 
