@@ -35,6 +35,19 @@ def test_only_empty_translations_change():
     assert result.text == layout.replace("@1", "OPEN %s").replace("@2", usage)
 
 
+def test_a_tag_with_a_placeholder_inside_stays_whole():
+    source = entry('Click <a href=\\"%(url)s\\">here</a> <img src=\\"%s\\"> <b>now</b>.')
+    assert sent(source, ".po") == ["Click <g1>here</g1> <m2/> <b>now</b>."]
+    found = polib.pofile(translated(source.replace("<b>now</b>", "now"), ".po").text)[0]
+    assert found.msgstr == 'CLICK <a href="%(url)s">HERE</a> <img src="%s"> NOW.'
+    assert not found.fuzzy
+
+
+def test_an_icu_choice_is_copied_and_marked_fuzzy():
+    found = polib.pofile(translated(entry("{n, plural, one {A cat} other {Cats}}"), ".po").text)[0]
+    assert (found.msgstr, found.fuzzy) == (found.msgid, True)
+
+
 def test_a_wrapped_sentence_is_sent_whole():
     source = entry('Three \\"blue\\"\\nbirds of %(name)s.\\nThey sing 5% of the time.\\n')
     assert sent(source, ".po") == ['Three "blue" birds of <x1/>.', "They sing 5% of the time."]

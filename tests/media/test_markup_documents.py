@@ -90,7 +90,8 @@ def test_only_language_changes(layout, suffix):
         ("Three \x1b[32mblue\x1b[0m birds", ".md", ["Three <m1/>blue<m2/> birds"]),
         ("[Home](a) | [About us](b)", ".md", ["Home", "About us"]),
         ("<p>Three\n\tblue &eacute;<p><i>Birds</i>", ".html", ["Three blue é", "Birds"]),
-        ("<p>Write &lt;g1&gt; <b>here</b>.", ".html", ["Write <g1> <g2>here</g2>."]),
+        ("<p>Write &#60;g1&gt; <b>here</b>.", ".html", ["Write <g1> <g2>here</g2>."]),
+        ("<p>Use the &lt;p&gt; tag.", ".html", ["Use the <x1/> tag."]),
     ],
 )
 def test_what_the_model_gets(source, suffix, texts):

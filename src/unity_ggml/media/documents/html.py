@@ -52,7 +52,9 @@ _ENDED_BY = {
     **dict.fromkeys(["td", "th"], _names("td th tr tbody tfoot")),
     **dict.fromkeys(["thead", "tbody", "caption"], _names("thead tbody tfoot")),
 }
-_TEXT = text_pattern(f"{ADDRESS}|{TEMPLATE}|</>|<%[^%]*%>")
+# A page about HTML has tags as words. Unescaped, they would be taken for markup.
+_QUOTED_TAG = r"&lt;/?[a-zA-Z][a-zA-Z\d-]*/?(?:&gt;|>)"
+_TEXT = text_pattern(f"{ADDRESS}|{TEMPLATE}|</>|<%[^%]*%>|{_QUOTED_TAG}")
 _ENTITY = re.compile(r"(&\w+;)")
 _OTHER_CHARSET = re.compile(
     r"""<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?(?!utf-?8)\w""", re.IGNORECASE

@@ -32,6 +32,8 @@ _PRINTF = (
 _OTHER_PLACEHOLDERS = r"%\d+|[$%]?\{(?:[^{}]|\{[^{}]*\})*\}|\$[A-Za-z_]\w*"
 _UNNUMBERED = re.compile(r"%(?![%({]|\d+\$|\d+$)|\{[:!}]")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_TAG_NAME = re.compile(r"</?(\w+)")
+_CHOICE = re.compile(r"\{ *\w+ *, *(?:plural|select|selectordinal) *,")
 # A line break between a word or comma and a small letter is only there to keep lines short.
 _LAYOUT = (
     r"(?P<wrap>(?<=[\w,)'\"]) ?\\n(?=\p{Ll}))"
@@ -96,6 +98,15 @@ def _entries(text: str) -> list[_Entry]:
     return entries
 
 
+def _read(piece: Piece) -> Piece:
+    """Returns text without its escapes, and a tag with its name."""
+    if piece.kind is Kind.TEXT:
+        return Piece(Kind.TEXT, polib.unescape(piece.text))
+    if piece.kind in (Kind.OPEN, Kind.CLOSE):
+        return Piece(piece.kind, piece.text, _TAG_NAME.findall(piece.text)[0])
+    return piece
+
+
 class _Message:
     """A `msgid` or a `msgid_plural` on its way to a `msgstr`."""
 
@@ -107,14 +118,17 @@ class _Message:
         printf = _PRINTF.replace("{space}", " " if self._is_printf else "")
         lisp = r"|~[\d,:@]*\S" if self._flags & {"lisp-format", "scheme-format"} else ""
         self._placeholder = f"{printf}|{_OTHER_PLACEHOLDERS}{lisp}"
-        pattern = regex.compile(f"(?P<word>{self._placeholder})|{_LAYOUT}")
-        self.prose = Prose(
-            [
-                Piece(Kind.TEXT, polib.unescape(piece.text)) if piece.kind is Kind.TEXT else piece
-                for piece in text_pieces(source, pattern, str)
-            ],
-            entry.line,
-        )
+        pattern = regex.compile(f"{self._tag_pattern()}(?P<word>{self._placeholder})|{_LAYOUT}")
+        self.prose = Prose(list(map(_read, text_pieces(source, pattern, str))), entry.line)
+
+    def _tag_pattern(self) -> str:
+        """Returns alternatives for tags like `<a href="%s">`, which must not be taken apart.
+
+        The translator recognises other tags by itself.
+        """
+        tags = [tag for tag in _TAG.findall(self._source) if re.search(self._placeholder, tag)]
+        names = "|".join(sorted({_TAG_NAME.findall(tag)[0] for tag in tags}))
+        return rf"(?P<open><(?:{names})\b[^<>]*>)|(?P<close></(?:{names})>)|" if names else ""
 
     def placeholders(self, text: str | None = None) -> list[str]:
         text = self._source if text is None else text
@@ -127,6 +141,8 @@ class _Message:
 
     def is_doubtful(self) -> bool:
         if any(passage.is_doubtful for passage in self.prose.passages):
+            return True
+        if _CHOICE.search(self._source):  # It was copied whole, with the words of its cases.
             return True
         # The program fills unnumbered placeholders in from left to right.
         if _unnumbered(self.prose.translation()) != _unnumbered(self.prose.pieces):
@@ -144,7 +160,14 @@ class _Message:
 
 def _unnumbered(pieces: list[Piece]) -> list[int]:
     """Returns the identities of the placeholders, as one `%s` must not swap with another."""
-    return [id(p) for p in pieces if p.kind is Kind.WORD and _UNNUMBERED.match(p.text)]
+    found = []
+    for piece in pieces:
+        if piece.kind is Kind.WORD and _UNNUMBERED.match(piece.text):
+            found.append(id(piece))
+        elif piece.name and _UNNUMBERED.search(piece.text):
+            # A tag that lacks a partner becomes a new piece, with the same string.
+            found.append(id(piece.text))
+    return found
 
 
 def _field(name: str, source: str) -> str:
