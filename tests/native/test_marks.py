@@ -35,6 +35,12 @@ def filled(form, first, second):
         "Ⓐ<!-- Red cats sing. --> Ⓑ",
         "<script>Red cats sing.</script>Ⓐ<pre>Red cats\nsing.</pre>",
         "Ⓐ\n```text\nRed cats sing.\n```\nⒷ",
+        "- Ⓐ\n  ```\n  Red cats\u200b sing.\n  ```\n- Ⓑ",
+        "````\n```\nRed cats sing.\n```\n````\nⒶ",
+        *("♪ Ⓐ ♪", "✓ Ⓐ", "Ⓐ :-) Ⓑ :red_cat:", "Ⓐ | Ⓑ", "Ⓐ · Ⓑ", "<% if red %>Ⓐ<% end %>"),
+        *("***Ⓐ* Ⓑ**", "***Ⓐ** Ⓑ*", "**Ⓐ *Ⓑ***", "*Ⓐ **Ⓑ***", "***Ⓐ***", "<v Red>Ⓐ"),
+        "{n, plural, offset:1 =0 {Ⓐ} other {Ⓑ}}",
+        "{who, select,\n  red {{n, plural, one {Ⓐ} other {#}}}\n  other {Ⓑ}\n}",
     ],
 )
 def test_marks_around_sentences(form, french):
@@ -49,6 +55,10 @@ def test_marks_around_sentences(form, french):
         *("https://example.org/birds?page=2", "www.example.org", "example.org", "<a@example.org>"),
         *("{user_name}", "%s", "%(count)d", "%1$s", "{{ user.name }}", "${HOME}", "%PATH%", "{}"),
         *("`red cats`", "<code>red cats</code>", "/usr/bin/cat", "C:\\cats\\red.txt", "red_cat()"),
+        *("README.md", "src/cats.py", "docs\\new.txt", "C:\\Red Cats (x86)\\new\\run.exe"),
+        *("\\\\cats\\red", "cats.co.uk", "jörg@müller.de", "élise@example.fr", "__init__"),
+        *("@red.cat@example.social", "--colour=red", "<@U12>", "<%= red cats %>", "#{cats}"),
+        *("$(cats)", "$x^2 + y$", "$$ red $$", "<red cats>"),
         *("@keeper #birds", "--red-cats", "<x1/>", "<br/>", "&amp;", "- %s\t{n} 🐈"),
     ],
 )
@@ -66,10 +76,62 @@ def test_a_text_without_language_is_unchanged(text, french):
         "f**k and s**t",
         "red [cats]",
         "$5 cats",
+        "$5 or 6$ cats",
+        "20 %discount",
+        "%2,5 cats",
+        "red[i][j] cats",
+        "red `cats' and `dogs'",
+        "կատու` red cats` sing",
+        "red `կատու` sing",
+        "~~~~ red cats ~~~~",
+        "at 10:30:15 cats",
+        "लाल बिल्ली | cats",
     ],
 )
 def test_what_only_looks_like_a_mark_is_language(text, french):
-    assert french(text).tokens == french(text, raw=True).tokens
+    sources = [segment.source for segment in french(text).segments]
+    assert sources == unity_ggml.split_sentences(text)
+    assert french(sources[0]).tokens == french(sources[0], raw=True).tokens
+    assert french(text).restored == []
+
+
+@pytest.mark.parametrize("word", ["<Enter>", "<your name>", "<file_name>"])
+def test_an_unknown_tag_that_nothing_closes_is_a_word(word, french):
+    found = french(f"Three {word} birds sing.", prefix="Trois X1 chantent", max_length=1)
+    assert (found, found.restored) == (f"Trois {word} chantent", [])
+
+
+def test_an_emoji_before_a_new_sentence_ends_the_last(french):
+    def sources(text):
+        return [segment.source for segment in french(text).segments]
+
+    assert sources("Red cats sing 🐈 The birds dream") == ["Red cats sing", "The birds dream"]
+    for text in "I ❤️ New York", "Red cats 🐈 sing", "Red Cats™ Are here":
+        assert sources(text) == [text]
+
+
+def test_an_apostrophe_that_ends_a_word_is_language(french):
+    assert french("Red cats&#39; birds sing.") == french("Red cats' birds sing.")
+    assert french("Three &#39;red cats&#39; sing.").count("&#39;") == 2
+
+
+@pytest.mark.parametrize(
+    ("mark", "output", "expected"),
+    [
+        ("@anna", "X1s chat", "@anna s chat"),
+        ("$NAME", "X1s chat", "$NAME s chat"),
+        ("https://example.org/a", "le X1-chat", "le https://example.org/a chat"),
+        ("www.example.org", "leX1", "le www.example.org"),
+        ("{name}", "leX1s X1-chat", "le{name}s-chat"),
+        ("{name}", "le x1 chante", "le {name} chante"),
+        ("{name}", "le X12 chante", "le {name} 2 chante"),
+        ("{name}", "le X1 .", "le {name}."),
+        ("{name}", "MAX 1 X1", "MAX 1 {name}"),
+    ],
+)
+def test_the_words_beside_a_stand_in_do_not_change_its_mark(mark, output, expected, french):
+    found = french(f"Three {mark} birds sing.", prefix=output, max_length=1)
+    assert (found, found.restored) == (expected, [])
 
 
 @pytest.mark.parametrize("between", ["", "\u200f ", "\u200b", " \u200e"])
@@ -111,6 +173,17 @@ def test_stand_ins_are_replaced_wherever_the_model_puts_them(french):
     assert (found, found.restored) == ("%d chante %s", ["%d", "%s"])
     found = french("Three X1 birds {a} sing.", prefix="X1 X2", max_length=1)
     assert found == "X1 {a}"
+
+
+def test_marks_bring_no_spaces_into_a_script_without_them(french):
+    options = {"prefix": "猫猫猫猫", "max_length": 1}
+    assert french("Three blue 🐈 birds sing.", **options) == "猫猫🐈猫猫"
+    assert french("Three blue {n} birds sing.", **options) == "猫猫{n}猫猫"
+    assert french("{n} birds sing.", **options) == "{n}猫猫猫猫"
+
+
+def test_an_emoji_from_a_script_without_spaces_takes_none_away(french):
+    assert french("猫🐈猫", prefix="le chat", max_length=1).split() == ["le🐈", "chat"]
 
 
 def test_raw_gives_marks_to_the_model(french):

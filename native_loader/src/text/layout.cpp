@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/unicode.h"
+#include "text/full_stops.h"
 #include "text/mark_syntax.h"
 #include "text/range.h"
 #include "text/sentences.h"
+#include "text/word_matching.h"
 
 namespace unity {
 namespace {
@@ -14,6 +16,23 @@ using View = std::u32string_view;
 
 bool is_blank(char32_t c) {
     return is_space(c) || is_invisible(c);
+}
+
+// In a chat, an emoji often stands for the stop: "Good morning ☀️ How are you".
+std::vector<Mark> with_emoji_as_stops(std::vector<Mark> marks, View text, const WordLists& lists) {
+    for (Mark& mark : marks) {
+        const View from_mark = text.substr(mark.start), after = text.substr(mark.end);
+        if (mark.kind != Mark::gap || after.substr(0, 1) != U" ") continue;
+        // After one word it is more likely a verb: "I ❤️ New York".
+        const View before = text.substr(0, mark.start - std::min<size_t>(mark.start, 2));
+        if (before.rfind(' ') == View::npos) continue;
+        const bool is_face = emoji_length(from_mark) || typed_emoji_length(from_mark);
+        if (is_face && !is_one_of(from_mark[0], U"©®™") &&
+            starts_with_starter(after.substr(1), lists)) {
+            mark.kind = Mark::boundary;
+        }
+    }
+    return marks;
 }
 
 // A text without its marks, and the way back from it.
@@ -71,6 +90,8 @@ struct PlainText {
         if (mark.kind != Mark::gap || text.empty() || is_space(text.back())) return;
         const char32_t next = mark.end < source.size() ? source[mark.end] : ' ';
         if (is_space(next) || is_one_of(next, U".,;:!?)")) return;
+        const bool is_emoji = emoji_length(source.substr(mark.start));
+        if (is_emoji && is_unspaced(text.back()) && is_unspaced(next)) return;
         inner.back().stands_for_space = true;
         add(' ', origin);
     }
@@ -78,8 +99,11 @@ struct PlainText {
 
 class Builder {
   public:
-    Builder(View text, const std::function<bool(const Sentence&)>& fits)
-        : text_(text), fits_(fits), marks_(find_marks(text)), plain_(text, marks_) {}
+    Builder(View text, std::string_view language, const std::function<bool(const Sentence&)>& fits)
+        : text_(text),
+          fits_(fits),
+          marks_(with_emoji_as_stops(find_marks(text, language), text, WordLists(language))),
+          plain_(text, marks_) {}
 
     Layout build(std::string_view language) {
         for (const View sentence : split_sentences(plain_.text, language)) {
@@ -218,7 +242,7 @@ class Builder {
 
 Layout lay_out(View text, std::string_view language,
                const std::function<bool(const Sentence&)>& fits) {
-    return Builder(text, fits).build(language);
+    return Builder(text, language, fits).build(language);
 }
 
 bool is_invisible(char32_t c) {

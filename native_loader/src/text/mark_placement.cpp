@@ -62,11 +62,17 @@ class Placer {
                 result_ += sentence_.marks[mark.partner].text;
                 continue;
             }
-            if (mark.has_space_before) result_ += ' ';
+            if (mark.has_space_before && !is_inside_unspaced_text(start)) result_ += ' ';
             result_ += mark.text;
             if (mark.stands_for_space && done < target.end && target_.text[done] == ' ') ++done;
         }
         result_ += part(target_.text, {done, target.end});
+    }
+
+    bool is_inside_unspaced_text(size_t position) const {
+        const View text = target_.text;
+        return position > 0 && position < text.size() && is_unspaced(text[position - 1]) &&
+               is_unspaced(text[position]);
     }
 
     // The places of the outermost among `marks`, in the translation's order.

@@ -15,6 +15,12 @@ constexpr char32_t escape = 0x1b;
 // Chinese, Japanese and Korean start here. They follow an address with no space.
 constexpr char32_t first_east_asian = 0x2e80;
 
+// None of these is also a common word, which could follow a stop that lacks its space.
+constexpr View host_endings = U" com org net edu gov io info dev app uk fr ru cn jp nl pl ch ";
+constexpr View file_endings =
+    U" txt md rst pdf doc docx xls xlsx csv json yaml yml toml xml ini cfg conf html css js py cpp"
+    U" sh exe dll zip gz png jpg jpeg gif svg mp3 mp4 wav ";
+
 // Reads a text from its start. Past the end, every character is 0.
 class Reader {
   public:
@@ -79,7 +85,7 @@ size_t length_without_punctuation(View address) {
 void take_url_characters(Reader& reader) {
     int depth = 0;
     reader.take_while([&](char32_t c) {
-        if (c >= 0x80) return c < first_east_asian && is_word_character(c);
+        if (c >= 0x80) return joins_name(c);
         if (c == '(' || c == '[' || c == '{') ++depth;
         if (c == ')' || c == ']' || c == '}') --depth;
         return depth >= 0 && c > ' ' && !is_one_of(c, U"<>\"`|\\");
@@ -88,11 +94,12 @@ void take_url_characters(Reader& reader) {
 
 size_t email_length(View text) {
     Reader reader(text);
-    if (!is_ascii_alphanumeric(reader.next())) return 0;
-    reader.take_name(U"._%+-");
+    if (!joins_name(reader.next()) || reader.next() == '_') return 0;
+    reader.take_while([](char32_t c) { return joins_name(c) || is_one_of(c, U".%+-"); });
     if (!reader.take(U"@")) return 0;
     const size_t host_start = reader.position();
-    const View host = reader.take_name(U".-");
+    const View host =
+        reader.take_while([](char32_t c) { return joins_name(c) || is_one_of(c, U".-"); });
     const size_t host_length = length_without_punctuation(host);
     return contains(host.substr(0, host_length), '.') ? host_start + host_length : 0;
 }
@@ -110,17 +117,45 @@ size_t host_length(View text) {
         take_url_characters(reader);
         return length_without_punctuation(text.substr(0, reader.position()));
     }
-    constexpr View common[] = {U"com", U"org", U"net", U"edu", U"gov", U"io"};
-    return std::count(std::begin(common), std::end(common), ending) ? host.size() : 0;
+    return is_listed(ending, host_endings) ? host.size() : 0;
+}
+
+// As in README.md, src/main.py and docs\notes.txt.
+size_t file_name_length(View text) {
+    Reader reader(text);
+    if (!is_ascii_alphanumeric(reader.next())) return 0;
+    View name = reader.take_name(U"/\\._-");
+    name = name.substr(0, length_without_punctuation(name));
+    if (!contains(name, '.') || !is_listed(name.substr(name.rfind('.') + 1), file_endings))
+        return 0;
+    return name.size();
+}
+
+// The name of a folder may have a space or two: C:\Program Files (x86)\Birds.
+size_t windows_path_length(View text) {
+    Reader reader(text);
+    const bool has_drive = is_ascii_letter(text[0]) && text.substr(1, 2) == U":\\";
+    if (!reader.take(has_drive ? text.substr(0, 3) : U"\\\\")) return 0;
+    const auto is_in_name = [](char32_t c) { return joins_name(c) || is_one_of(c, U".-"); };
+    if (!is_in_name(reader.next())) return 0;
+    while (true) {
+        const View name = reader.take_while(is_in_name);
+        const size_t end = reader.position();
+        for (int i = 0; i < 2 && !name.empty() && !contains(name, '.') && reader.take(U" "); ++i) {
+            reader.take_name(U"()");
+        }
+        if (text[reader.position() - 1] == ' ' || !reader.take(U"\\")) {
+            return length_without_punctuation(text.substr(0, end));
+        }
+    }
 }
 
 size_t path_length(View text) {
     Reader reader(text);
-    const bool has_drive = is_ascii_letter(text[0]) && text.substr(1, 2) == U":\\";
     const bool is_relative = reader.take(U"./") || reader.take(U"../") || reader.take(U"~/");
-    if (!has_drive && !is_relative && !reader.take(U"/")) return 0;
-    const View rest = reader.take_name(has_drive ? U":\\._-" : U"/._-");
-    if (rest.empty() || (!has_drive && !is_relative && !contains(rest, '/'))) return 0;
+    if (!is_relative && !reader.take(U"/")) return 0;
+    const View rest = reader.take_name(U"/._-");
+    if (rest.empty() || (!is_relative && !contains(rest, '/'))) return 0;
     return length_without_punctuation(text.substr(0, reader.position()));
 }
 
@@ -130,9 +165,24 @@ size_t prefixed_name_length(View text) {
     const bool is_flag = reader.take(U"--");
     if (!is_flag && !reader.take_one_of(U"@#")) return 0;
     if (!is_ascii_letter(reader.next())) return 0;
-    reader.take_while([&](char32_t c) {
-        return (is_word_character(c) && c < first_east_asian) || (is_flag && c == '-');
-    });
+    const View joiners = is_flag ? U"-=" : text[0] == '@' ? U"-./@" : U"";
+    while (true) {
+        reader.take_while(joins_name);
+        const size_t end = reader.position();
+        // A capital after a dot starts a sentence.
+        if (!reader.take_one_of(joiners) || !is_ascii_alphanumeric(reader.next())) return end;
+        if (text[end] == '.' && is_upper_case(reader.next())) return end;
+    }
+}
+
+// Python's special names, which would otherwise be bold words.
+size_t special_name_length(View text) {
+    Reader reader(text);
+    if (!reader.take(U"__")) return 0;
+    const View name = reader.take_name();
+    constexpr View common = U" init main name file all doc dict class call str repr pycache ";
+    if (!is_listed(name, common) || !reader.take(U"__")) return 0;
+    if (!reader.take(U"()")) reader.take(U".py");
     return reader.position();
 }
 
@@ -176,9 +226,18 @@ size_t percent_placeholder_length(View text) {
     const View name = reader.take_name(U"_");
     if (is_constant(name) && reader.take(U"%")) return reader.position();
     if (name.size() != 1 || !is_ascii_digit(name[0])) return 0;
+    if (Reader fraction = reader; fraction.take(U",") && is_ascii_digit(fraction.next())) return 0;
     if (reader.take(U"$")) return take_conversion(reader) ? reader.position() : 0;
     // Qt's, unless it starts a conversion such as %5.2f.
     return positional_placeholder_length(text) ? 0 : reader.position();
+}
+
+// A case's name and the brace after it: " one {", "=0{".
+bool take_case_name(Reader& reader) {
+    reader.take_while(is_space);
+    if (reader.take_name(U"=_-").empty()) return false;
+    reader.take_while(is_space);
+    return reader.take(U"{");
 }
 
 // As in "1.", "2.3.", "4)", "(5)" and "a)".
@@ -207,6 +266,14 @@ bool is_ascii_alphanumeric(char32_t c) {
     return is_ascii_letter(c) || is_ascii_digit(c);
 }
 
+bool joins_name(char32_t c) {
+    return c < first_east_asian && is_word_character(c);
+}
+
+bool is_listed(View name, View list) {
+    return list.find(U' ' + std::u32string(name) + U' ') != View::npos;
+}
+
 Tag read_tag(View text) {
     Reader reader(text);
     Tag tag;
@@ -226,6 +293,7 @@ Tag read_tag(View text) {
     while (true) {
         reader.take_until_one_of(U"<>=");
         if (!reader.take(U"=")) break;
+        tag.has_values = true;
         if (reader.take(U"\"")) {
             reader.take_until_one_of(U"<\"");
         } else if (reader.take(U"'")) {
@@ -258,7 +326,8 @@ size_t name_length(View text) {
         return length && text.substr(length + 1, 1) == U">" ? length + 2 : 0;
     }
     for (const auto length_of :
-         {email_length, host_length, path_length, prefixed_name_length, identifier_length}) {
+         {email_length, host_length, windows_path_length, path_length, file_name_length,
+          prefixed_name_length, special_name_length, identifier_length}) {
         if (const size_t length = length_of(text)) return length;
     }
     return 0;
@@ -273,7 +342,14 @@ size_t named_placeholder_length(View text) {
         if (end == View::npos) return 0;
         return end + (text.substr(end, 3) == U"}}}" ? 3 : 2);
     }
-    if (reader.take(U"${") || reader.take(U"{")) {
+    if (reader.take(U"<")) {  // A mention in a chat.
+        if (!reader.take_one_of(U"@#:") || reader.take_name(U"!&:|_-").empty()) return 0;
+        return reader.take(U">") ? reader.position() : 0;
+    }
+    if (reader.take(U"$(")) {
+        return !reader.take_name(U"_").empty() && reader.take(U")") ? reader.position() : 0;
+    }
+    if (reader.take(U"${") || reader.take(U"#{") || reader.take(U"{")) {
         if (positional_placeholder_length(text)) return 0;
         return take_field(reader) ? reader.position() : 0;
     }
@@ -289,6 +365,38 @@ size_t positional_placeholder_length(View text) {
     return take_field(reader) ? reader.position() : 0;
 }
 
+// Pandoc's rule, which leaves out prices: no space inside either sign, and no digit after the last.
+size_t formula_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    const View signs = reader.take_all_of(U"$");
+    if (signs.empty()) return 0;
+    const View inside =
+        reader.take_while([](char32_t c) { return c < 0x80 && c != '$' && c != '\n'; });
+    if (inside.empty() || !reader.take(signs) || joins_name(reader.next())) return 0;
+    if (is_one_of(reader.next(), U"{(") || inside.back() == '%') return 0;  // A placeholder's.
+    if (signs.size() > 1) return reader.position();
+    const bool is_price =
+        is_ascii_digit(inside[0]) && inside.find_first_of(U"\\^_=+") == View::npos;
+    return is_space(inside[0]) || is_space(inside.back()) || is_price ? 0 : reader.position();
+}
+
+size_t choice_start_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    if (!reader.take(U"{")) return 0;
+    reader.take_name(U" _");
+    if (!reader.take(U",")) return 0;
+    reader.take_while(is_space);
+    if (!is_listed(reader.take_name(), U" plural select selectordinal ")) return 0;
+    reader.take_all_of(U" ,");
+    if (reader.take(U"offset:")) reader.take_all_of(U" 0123456789");
+    return take_case_name(reader) ? reader.position() : 0;
+}
+
+size_t next_case_length(View text) {
+    Reader reader(text.substr(0, max_name_length));
+    return reader.take(U"}") && take_case_name(reader) ? reader.position() : 0;
+}
+
 size_t entity_length(View text) {
     Reader reader(text.substr(0, max_name_length));
     if (!reader.take(U"&")) return 0;
@@ -300,9 +408,10 @@ size_t emoji_length(View text) {
     Reader reader(text);
     const bool is_keycap = reader.take_one_of(U"0123456789#*");
     if (is_keycap) return reader.take(U"\ufe0f\u20e3") ? reader.position() : 0;
-    // These two count as emoji, but end sentences.
+    // ‼ and ⁉ count as emoji, but end sentences.
     const auto is_picture = [](char32_t c) {
-        return c >= 0x80 && is_emoji(c) && !is_one_of(c, U"‼⁉");
+        const bool is_symbol_or_dingbat = c >= 0x2600 && c <= 0x275a;
+        return is_symbol_or_dingbat || (c >= 0x80 && is_emoji(c) && !is_one_of(c, U"‼⁉"));
     };
     if (!is_picture(reader.next())) return 0;
     reader.take_while([&](char32_t c) {
@@ -311,6 +420,19 @@ size_t emoji_length(View text) {
         return is_picture(c) || is_skin_tone || is_flag_tag || is_one_of(c, U"\u200d\ufe0e\ufe0f");
     });
     return reader.position();
+}
+
+size_t typed_emoji_length(View text) {
+    text = text.substr(0, max_name_length);
+    Reader face(text);
+    if (face.take_one_of(U":;")) {
+        face.take_one_of(U"-'");
+        const bool has_mouth = !face.take_all_of(U")(").empty() || face.take_one_of(U"DPp");
+        if (has_mouth && (face.next() == 0 || is_space(face.next()))) return face.position();
+    }
+    Reader name(text);
+    if (!name.take(U":") || is_ascii_digit(name.next()) || name.take_name(U"_+-").empty()) return 0;
+    return name.take(U":") && !joins_name(name.next()) ? name.position() : 0;
 }
 
 size_t terminal_code_length(View text) {

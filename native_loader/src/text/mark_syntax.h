@@ -14,24 +14,42 @@ struct Tag {
     std::u32string name;  // In lower case.
     bool is_closing = false;
     bool is_self_closing = false;
+    bool has_values = false;  // Whether an attribute has one.
 };
+
+// Whether this character would run on with a name beside it. Chinese, Japanese and Korean do not.
+bool joins_name(char32_t c);
+
+// `list` has a space on both sides of every name.
+bool is_listed(std::u32string_view name, std::u32string_view list);
 
 // A tag of HTML or XML, or a declaration such as <!DOCTYPE html>, whose name is "!".
 Tag read_tag(std::u32string_view text);
 
 // A URL, or one that starts with "www." or "mailto:".
 size_t url_length(std::u32string_view text);
-// An e-mail address, a host's name, a path, a @handle, a #hashtag, a --flag or a name in code.
+// An e-mail address, a host's or a file's name, a path, a @handle, a #hashtag, a --flag or a name
+// in code.
 size_t name_length(std::u32string_view text);
 
-// As in {name}, {0:>8}, ${name}, $NAME, %(name)s, %1$s, %NAME% and %1.
+// As in {name}, {0:>8}, ${name}, $(name), $NAME, %(name)s, %1$s, %NAME%, %1 and <@U12>.
 size_t named_placeholder_length(std::u32string_view text);
 // As in %s, %.2f and {}.
 size_t positional_placeholder_length(std::u32string_view text);
 
+// Mathematics between dollar signs, as in $x^2$.
+size_t formula_length(std::u32string_view text);
+
+// In ICU's messages, what opens a choice up to its first case's text: "{n, plural, one {".
+size_t choice_start_length(std::u32string_view text);
+// What leads from the text of one case to that of the next: "} other {".
+size_t next_case_length(std::u32string_view text);
+
 size_t entity_length(std::u32string_view text);
-// A run of emoji, with their joiners and modifiers.
+// A run of emoji, with their joiners and modifiers, or of pictures such as ♪ and ✓.
 size_t emoji_length(std::u32string_view text);
+// An emoji that is typed out, as in :-) and :smile:.
+size_t typed_emoji_length(std::u32string_view text);
 // An escape sequence for a terminal, such as a colour.
 size_t terminal_code_length(std::u32string_view text);
 // As in [1], [2, 5] and [^note].

@@ -6,6 +6,7 @@
 
 #include "base/unicode.h"
 #include "text/mark_syntax.h"
+#include "text/scripts.h"
 
 namespace unity {
 namespace {
@@ -14,6 +15,8 @@ using View = std::u32string_view;
 
 // Pairs that are deeper than this count as single marks.
 constexpr size_t max_depth = 32;
+// Each length of fence costs one search through the text.
+constexpr size_t max_fence_length = 6;
 
 // Each of these lists has a space on both sides of every name.
 constexpr View block_elements =
@@ -22,14 +25,27 @@ constexpr View block_elements =
     U" nav ol option p pre script section select style summary table tbody td textarea tfoot th"
     U" thead title tr ul ";
 constexpr View code_elements = U" code kbd math pre samp script style svg tt var ";
+// With those of subtitles, and the numbered ones that documents use.
+constexpr View inline_elements =
+    U" a abbr b bdi bdo big c cite del dfn em font g i ins label lang mark q rp rt ruby s small "
+    U"span"
+    U" strike strong sub sup time u v wbr ";
 constexpr View gap_elements = U" br img input ";
 constexpr View apostrophes = U" &#39; &#039; &#x27; &#8217; &#x2019; &apos; &rsquo; ";
 constexpr View punctuation_entities =
     U" &nbsp; &#160; &#xa0; &ensp; &emsp; &thinsp; &quot; &#34; &lsquo; &ldquo; &rdquo; &bdquo;"
     U" &#8220; &#8221; &laquo; &raquo; &ndash; &mdash; &#8211; &#8212; &hellip; &#8230; ";
 
-bool is_listed(View name, View list) {
-    return list.find(U' ' + std::u32string(name) + U' ') != View::npos;
+// Whether a tag is markup even if nothing closes it. Otherwise it is a word, as in "Press <Enter>".
+bool is_markup(const Tag& tag) {
+    const View stem = View(tag.name).substr(0, tag.name.find_first_of(U".:0123456789"));
+    return tag.has_values || stem.empty() || is_listed(stem, inline_elements);
+}
+
+// These write "%5" for five per cent.
+bool puts_percent_sign_first(std::string_view language) {
+    const std::string_view code = language.substr(0, 3);
+    return code == "tur" || code == "eus" || code == "kmr";
 }
 
 // XLIFF's <x/>, or one such as <x1/>.
@@ -40,15 +56,19 @@ bool is_placeholder_tag(const Tag& tag) {
 
 class Scanner {
   public:
-    explicit Scanner(View text) : text_(text) {}
+    Scanner(View text, std::string_view language) : text_(text), language_(language) {}
 
     std::vector<Mark> scan() {
         while (position_ < text_.size()) {
-            const bool is_mark = take_line_structure() || take_code() || take_address() ||
-                                 take_tag() || take_terminal_code() || take_template_command() ||
+            const bool is_mark = take_line_structure() || take_separator() || take_choice() ||
+                                 take_code() || take_address() || take_tag() ||
+                                 take_terminal_code() || take_template_command() ||
                                  take_placeholder() || take_entity() || take_single_mark() ||
                                  take_link() || take_emphasis();
             if (!is_mark) ++position_;
+        }
+        for (const size_t index : possible_words_) {
+            if (marks_[index].partner == Mark::unpaired) marks_[index].kind = Mark::placeholder;
         }
         return without_unpaired_signs();
     }
@@ -128,39 +148,81 @@ class Scanner {
         if (previous() == '\n') {
             const size_t indentation = rest().substr(0, 16).find_first_not_of(' ');
             is_table_row_ = indentation != View::npos && ahead(indentation) == '|';
-            if (is_at(U"~~~") || (is_at(U"```") && !is_code_span_on_this_line())) {
-                const size_t length = length_through(is_at(U"~~~") ? U"\n~~~" : U"\n```", 3);
-                return take(length ? length : rest_of_line(), Mark::boundary);
-            }
+            if (indentation != View::npos && take_fenced_code(indentation)) return true;
         }
         const bool ends_cell = is_at(U"\t") || (is_table_row_ && is_at(U"|") && previous() != '\\');
         return ends_cell && take(1, Mark::boundary);
     }
 
-    bool is_code_span_on_this_line() {
-        const size_t length = length_through(U"```", 3);
-        return length && length <= rest_of_line();
+    bool take_fenced_code(size_t indentation) {
+        const View start = rest().substr(indentation);
+        if (!is_one_of(start[0], U"`~")) return false;
+        const View fence = start.substr(0, start.find_first_not_of(start[0]));
+        const size_t line_length = rest_of_line();
+        const View line = start.substr(0, line_length - indentation);
+        if (fence.size() < 3 || line.find(fence[0], fence.size()) != View::npos) return false;
+        const View opener =
+            rest().substr(0, indentation + std::min(fence.size(), max_fence_length));
+        const size_t length = length_through(U'\n' + std::u32string(opener), line_length);
+        return take(length ? length : line_length, Mark::boundary);
+    }
+
+    // As in "Home | Shop" and "Privacy · Terms". Chinese has such a dot inside names, and a bar is
+    // typed for the danda.
+    bool take_separator() {
+        if (!is_one_of(ahead(0), U"|·•") || previous() != ' ' || ahead(1) != ' ') return false;
+        const View recent =
+            text_.substr(0, position_).substr(position_ - std::min<size_t>(position_, 24));
+        const auto uses_it = ahead(0) == '|' ? scripts::uses_danda : scripts::is_han_or_kana;
+        return std::none_of(recent.begin(), recent.end(), uses_it) && take(1, Mark::boundary);
+    }
+
+    // ICU's "{n, plural, one {# cat} other {# cats}}". Each case is translated by itself.
+    bool take_choice() {
+        if (take(choice_start_length(rest()), Mark::boundary)) {
+            ++num_open_choices_;
+            return true;
+        }
+        if (num_open_choices_ == 0) return false;
+        if (is_at(U"#")) return take_word(1, Mark::placeholder);
+        if (!is_at(U"}")) return false;
+        if (take(next_case_length(rest()), Mark::boundary)) return true;
+        --num_open_choices_;
+        size_t end = 1;
+        while (position_ + end < text_.size() && is_space(ahead(end))) ++end;
+        return take(ahead(end) == '}' ? end + 1 : 1, Mark::boundary);
     }
 
     bool take_code() {
         if (!is_at(U"`") || previous() == '`') return false;
         const size_t num_ticks = run_length();
-        if (num_ticks > 3 || is_ascii_alphanumeric(previous())) return false;  // As in don`t.
+        if (num_ticks > 3 || joins_name(previous())) return false;  // As in don`t.
         const size_t length = length_through(rest().substr(0, num_ticks), num_ticks);
-        return length <= rest_of_line() && take_word(length, Mark::literal);
+        if (!length || length > rest_of_line()) return false;
+        // The second may open a quotation too: `this' or `that'.
+        const char32_t first = ahead(num_ticks), last = ahead(length - num_ticks - 1);
+        if (is_space(first) != is_space(last)) return false;
+        // Armenian types it for a comma of its own.
+        if (scripts::is_armenian(first) || scripts::is_armenian(last)) return false;
+        return take_word(length, Mark::literal);
     }
 
     bool take_address() {
-        if (ahead(0) >= 0x80 || ahead(0) == ' ') return false;
+        if (ahead(0) == ' ' || (ahead(0) >= 0x80 && !joins_name(ahead(0)))) return false;
         if (ahead(0) != '<' && is_ascii_alphanumeric(previous())) return false;
         if (take_word(url_length(rest()), Mark::literal)) return true;
-        const bool is_inside_word = is_word_character(previous()) && previous() < 0x2e80;
+        const bool is_inside_word = joins_name(previous());
         const bool is_dash = is_at(U"--") && !is_space(previous());
         return !is_inside_word && !is_dash && take_word(name_length(rest()), Mark::literal);
     }
 
     bool take_tag() {
         if (is_at(U"<!--")) return take(length_through(U"-->", 4), Mark::silent);
+        if (is_at(U"<%")) {  // A template's value, or its command.
+            const size_t length = length_through(U"%>", 2);
+            return is_at(U"<%=") ? take_word(length, Mark::placeholder)
+                                 : take(length, Mark::silent);
+        }
         const Tag tag = read_tag(rest());
         if (!tag.length) return false;
         const bool is_block = is_listed(tag.name, block_elements);
@@ -173,7 +235,10 @@ class Scanner {
         if (is_block) return take(tag.length, Mark::boundary);
         if (is_listed(tag.name, gap_elements)) return take(tag.length, Mark::gap);
         if (is_placeholder_tag(tag)) return take_word(tag.length, Mark::placeholder);
-        if (!tag.is_closing && !tag.is_self_closing) return take_opening(tag.length, tag.name);
+        if (!tag.is_closing && !tag.is_self_closing) {
+            if (!is_markup(tag)) possible_words_.push_back(marks_.size());
+            return take_opening(tag.length, tag.name);
+        }
         if (tag.is_closing && take_closing(tag.length, tag.name)) return true;
         return take(tag.length, Mark::silent);
     }
@@ -196,11 +261,22 @@ class Scanner {
 
     bool take_placeholder() {
         if (is_at(U"\ufffc")) return take_word(1, Mark::placeholder);
-        if (!is_one_of(ahead(0), U"%{$")) return false;
-        const bool is_percentage = is_at(U"%") && !is_at(U"%%") && is_ascii_digit(previous());
-        if (is_percentage) return false;
-        return take_word(named_placeholder_length(rest()), Mark::placeholder) ||
+        if (!is_one_of(ahead(0), U"%{$#<") || is_percentage()) return false;
+        return (!joins_name(previous()) && take_word(formula_length(rest()), Mark::literal)) ||
+               take_word(named_placeholder_length(rest()), Mark::placeholder) ||
                take_word(positional_placeholder_length(rest()), Mark::positional);
+    }
+
+    bool is_percentage() const {
+        if (!is_at(U"%") || is_at(U"%%")) return false;
+        if (is_ascii_digit(previous())) return true;
+        if (is_ascii_digit(ahead(1))) {
+            return puts_percent_sign_first(language_) && ahead(2) != '$';
+        }
+        // As in "20 %discount".
+        const bool follows_number = position_ >= 2 && is_ascii_digit(text_[position_ - 2]);
+        return follows_number && is_space(previous()) && is_letter(ahead(1)) &&
+               is_lower_case(ahead(2)) && is_lower_case(ahead(3));
     }
 
     bool take_entity() {
@@ -209,8 +285,12 @@ class Scanner {
         const View entity = rest().substr(0, length);
         if (is_listed(entity, apostrophes)) {
             const bool is_inside_word = is_letter(previous()) && is_letter(ahead(length));
-            return take(length, is_inside_word ? Mark::apostrophe : Mark::gap);
+            const bool is_possessive = previous() == 's' && !is_in_single_quotes_;
+            if (is_inside_word || is_possessive) return take(length, Mark::apostrophe);
+            is_in_single_quotes_ = is_letter(ahead(length));
+            return take(length, Mark::gap);
         }
+        if (entity == U"&lsquo;") is_in_single_quotes_ = true;
         if (is_listed(entity, punctuation_entities)) return take(length, Mark::gap);
         // The word that it is in stays whole, as AT&amp;T must.
         while (is_ascii_alphanumeric(ahead(length))) ++length;
@@ -225,17 +305,39 @@ class Scanner {
     bool take_single_mark() {
         const bool is_escaped_break = is_at(U"\\") && is_one_of(ahead(1), U"nNrth");
         if (is_escaped_break) return take(2, Mark::gap);
+        const bool is_apart = is_space(previous()) || previous() == ':';
+        if (is_apart && take(typed_emoji_length(rest()), Mark::gap)) return true;
         return take(emoji_length(rest()), Mark::gap) || take(footnote_length(rest()), Mark::silent);
     }
 
     bool take_link() {
-        if (is_at(U"[") || is_at(U"![")) return take_opening_sign(is_at(U"[") ? 1 : 2, U"[");
-        return is_at(U"]") && take_closing(link_end_length(rest()), U"[");
+        if (is_at(U"[") || is_at(U"![")) {
+            follows_name_ = is_at(U"[") && is_ascii_alphanumeric(previous());
+            return take_opening_sign(is_at(U"[") ? 1 : 2, U"[");
+        }
+        if (!is_at(U"]")) return false;
+        const bool is_index = follows_name_ && is_at(U"][");  // As in matrix[i][j].
+        if (!is_index && take_closing(link_end_length(rest()), U"[")) return true;
+        // The bracket that this one closes opens no link.
+        if (!opened_.empty() && opened_.back().name == U"[") opened_.pop_back();
+        return false;
+    }
+
+    // Three signs may be those of two pairs, as in ***one* two** and **one *two***.
+    size_t emphasis_length() {
+        const size_t length = run_length();
+        if (length != 3) return length;
+        if (!opened_.empty() && opened_.back().name[0] == ahead(0)) {
+            return opened_.back().name.size();
+        }
+        const size_t next = length_through(rest().substr(0, 1), length);
+        if (!next || ahead(next) != ahead(0)) return next ? 2 : length;
+        return ahead(next + 1) == ahead(0) ? length : 1;
     }
 
     bool take_emphasis() {
         if (!is_one_of(ahead(0), U"*_~") || previous() == '\\') return false;
-        const size_t length = run_length();
+        const size_t length = emphasis_length();
         const View sign = rest().substr(0, length);
         const char32_t after = ahead(length);
         if (length <= 3 && sign != U"~") {
@@ -271,18 +373,23 @@ class Scanner {
     }
 
     View text_;
+    std::string_view language_;
     size_t position_ = 0;
     bool is_table_row_ = false;
+    bool is_in_single_quotes_ = false;  // That are written as entities.
+    bool follows_name_ = false;         // Whether the last opening bracket did.
+    size_t num_open_choices_ = 0;
     std::vector<Mark> marks_;
     std::vector<Opened> opened_;
     std::vector<size_t> signs_;
+    std::vector<size_t> possible_words_;  // Tags that are placeholders unless they are closed.
     std::map<std::u32string, size_t> next_closers_;
 };
 
 }  // namespace
 
-std::vector<Mark> find_marks(View text) {
-    return Scanner(text).scan();
+std::vector<Mark> find_marks(View text, std::string_view language) {
+    return Scanner(text, language).scan();
 }
 
 }  // namespace unity

@@ -28,7 +28,8 @@ inline bool stands_for_word(Mark::Kind kind) {
     return kind == Mark::placeholder || kind == Mark::positional || kind == Mark::literal;
 }
 
-// In order, and without overlaps. Pairs nest properly. Takes linear time.
-std::vector<Mark> find_marks(std::u32string_view text);
+// In order, and without overlaps. Pairs nest properly. Takes linear time. `language` is as for
+// `split_sentences`.
+std::vector<Mark> find_marks(std::u32string_view text, std::string_view language = "");
 
 }  // namespace unity

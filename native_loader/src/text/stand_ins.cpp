@@ -19,11 +19,15 @@ struct Name {
     size_t number = 0;
 };
 
-// The stand-in that starts `text`, also as a model may respell it: in the look-alike letter of
-// another script, or with a space or a hyphen.
-Name read_name(View text) {
-    if (!is_one_of(text[0], U"XХΧＸ")) return {};
+// The stand-in at `position`, also as a model may respell it: in lower case, in the look-alike
+// letter of another script, or with a space or a hyphen.
+Name read_name(View whole, size_t position) {
+    const View text = whole.substr(position);
+    if (!is_one_of(text[0], U"XХΧＸx")) return {};
     const size_t start = text.size() > 1 && is_one_of(text[1], U" -") ? 2 : 1;
+    // Neither "MAX 1" nor "3x1" has one.
+    const bool is_inside_word = position > 0 && joins_name(whole[position - 1]);
+    if (is_inside_word && (start == 2 || text[0] == 'x')) return {};
     Name name{start, 0};
     for (; name.length < text.size() && is_ascii_digit(text[name.length]); ++name.length) {
         if (name.length - start == max_digits) return {};
@@ -36,13 +40,25 @@ bool is_symbol(char32_t c) {
     return c >= first_symbol;
 }
 
+// Whether `mark` would be read as a longer one between these texts, as @anna would before "s".
+bool runs_on(View before, View mark, View after) {
+    const auto is_found_in = [&](const std::u32string& text, size_t start) {
+        const std::vector<Mark> marks = find_marks(text);
+        return std::any_of(marks.begin(), marks.end(), [&](const Mark& each) {
+            return each.start == start && each.end == start + mark.size();
+        });
+    };
+    const std::u32string alone(mark);
+    return is_found_in(alone, 0) &&
+           !is_found_in(std::u32string(before) + alone + std::u32string(after), before.size());
+}
+
 }  // namespace
 
 StandIns::StandIns(const Sentence& sentence) : sentence_(sentence), source_(sentence.plain) {
-    std::vector<size_t> taken;  // The text may have such names of its own.
     for (size_t i = 0; i < source_.size(); ++i) {
-        if (const Name name = read_name(View(source_).substr(i)); name.length) {
-            taken.push_back(name.number);
+        if (const Name name = read_name(source_, i); name.length) {
+            own_numbers_.push_back(name.number);
         }
     }
     for (size_t i = 0; i < sentence.marks.size(); ++i) {
@@ -50,11 +66,9 @@ StandIns::StandIns(const Sentence& sentence) : sentence_(sentence), source_(sent
         source_[sentence.marks[i].offset] = first_symbol + i;
         mark_indices_.push_back(i);
     }
-    std::sort(taken.begin(), taken.end());
-    for (const size_t number : taken) {
-        if (number >= first_number_ && number < first_number_ + mark_indices_.size()) {
-            first_number_ = number + 1;
-        }
+    std::sort(own_numbers_.begin(), own_numbers_.end());
+    for (const size_t number : own_numbers_) {
+        if (is_stand_in(number)) first_number_ = number + 1;
     }
 }
 
@@ -74,21 +88,27 @@ std::u32string StandIns::model_input() const {
 
 std::u32string StandIns::with_symbols(View output) const {
     std::u32string text;
-    while (!output.empty()) {
-        const Name name = read_name(output);
-        const size_t index = name.number - first_number_;
-        if (!name.length || name.number < first_number_ || index >= mark_indices_.size()) {
-            text += output[0];
-            output.remove_prefix(1);
+    for (size_t position = 0; position < output.size();) {
+        Name name = read_name(output, position);
+        // A model that drops a sign may leave a number against a stand-in: "X1^2" becomes "X12".
+        while (name.number >= 10 && !is_stand_in(name.number) &&
+               !std::binary_search(own_numbers_.begin(), own_numbers_.end(), name.number)) {
+            name = {name.length - 1, name.number / 10};
+        }
+        if (!name.length || !is_stand_in(name.number)) {
+            text += output[position++];
             continue;
         }
-        const char32_t symbol = first_symbol + mark_indices_[index];
+        const char32_t symbol = first_symbol + mark_indices_[name.number - first_number_];
         if (!is_one_of(symbol, text)) {
             text += symbol;
         } else if (is_one_of(text.back(), U" -")) {
             text.pop_back();
         }
-        output.remove_prefix(name.length);
+        position += name.length;
+        // T5 sets a stop apart from a name like this.
+        const View after = output.substr(position, 3);
+        if (after == U" ." || after == U" , ") ++position;
     }
     return text;
 }
@@ -117,8 +137,29 @@ std::vector<View> StandIns::complete(std::u32string& translation) const {
 
 std::u32string StandIns::with_marks(View text) const {
     std::u32string result;
-    for (const char32_t& c : text) result += is_symbol(c) ? mark_of(c).text : View(&c, 1);
+    for (size_t i = 0; i < text.size(); ++i) {
+        if (!is_symbol(text[i])) {
+            result += text[i];
+            continue;
+        }
+        const View mark = mark_of(text[i]).text;
+        if (i > 0 && joins_name(text[i - 1]) && runs_on(text.substr(i - 1, 1), mark, U"")) {
+            result += ' ';
+        }
+        result += mark;
+        const bool has_hyphen = text.substr(i + 1, 1) == U"-";
+        const View next = text.substr(i + 1, has_hyphen ? 2 : 1);
+        const bool is_word = !next.empty() && joins_name(next.back());
+        if (is_word && runs_on(U"", mark, next)) {
+            result += ' ';
+            if (has_hyphen) ++i;
+        }
+    }
     return result;
+}
+
+bool StandIns::is_stand_in(size_t number) const {
+    return number >= first_number_ && number < first_number_ + mark_indices_.size();
 }
 
 const InnerMark& StandIns::mark_of(char32_t symbol) const {
@@ -130,8 +171,8 @@ void StandIns::put_back(char32_t symbol, std::u32string& translation) const {
     const Words source(source_), target(translation);
     const size_t offset = mark_of(symbol).offset;
     if (target.all.empty() || offset == source.all.front().start) {
-        translation.insert(
-            0, translation.empty() ? std::u32string{symbol} : std::u32string{symbol, ' '});
+        if (!translation.empty() && !is_unspaced(translation[0])) translation.insert(0, 1, ' ');
+        translation.insert(0, 1, symbol);
         return;
     }
     const double share =
@@ -143,7 +184,8 @@ void StandIns::put_back(char32_t symbol, std::u32string& translation) const {
         const double distance = std::abs(target.share_before(end) - share);
         if (is_break && distance < std::abs(target.share_before(best) - share)) best = end;
     }
-    translation.insert(best, {' ', symbol});
+    translation.insert(best, 1, symbol);
+    if (!is_unspaced(translation[best - 1])) translation.insert(best, 1, ' ');
 }
 
 std::u32string without_symbols(View text) {

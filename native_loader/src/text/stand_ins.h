@@ -27,17 +27,19 @@ class StandIns {
     // Puts in the symbols that `translation` lacks, and mends the order of positional placeholders.
     // Returns the marks whose place is thus a guess.
     std::vector<std::u32string_view> complete(std::u32string& translation) const;
-    // The text with each symbol's own mark.
+    // The text with each symbol's own mark, and a space where a word would run on with one.
     std::u32string with_marks(std::u32string_view text) const;
 
   private:
     const InnerMark& mark_of(char32_t symbol) const;
+    bool is_stand_in(size_t number) const;
     void put_back(char32_t symbol, std::u32string& translation) const;
 
     const Sentence& sentence_;
     std::u32string source_;
     std::vector<size_t> mark_indices_;  // By the stand-in's number, less `first_number_`.
     size_t first_number_ = 1;
+    std::vector<size_t> own_numbers_;  // Of the names like X1 that the sentence has itself.
 };
 
 std::u32string without_symbols(std::u32string_view text);

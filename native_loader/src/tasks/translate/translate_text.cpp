@@ -18,10 +18,20 @@ bool has_letters(View text) {
     return std::any_of(text.begin(), text.end(), is_letter);
 }
 
-// The source's direction marks and word joiners do not suit another script.
+// The source's direction marks and word joiners do not suit another script. Those in code stay.
 std::string visible(View text) {
     std::u32string kept;
-    std::remove_copy_if(text.begin(), text.end(), std::back_inserter(kept), is_invisible);
+    size_t done = 0;
+    const auto copy_visible_up_to = [&](size_t end) {
+        std::remove_copy_if(text.begin() + done, text.begin() + end, std::back_inserter(kept),
+                            is_invisible);
+    };
+    for (const Mark& mark : find_marks(text)) {
+        copy_visible_up_to(mark.start);
+        kept += text.substr(mark.start, mark.end - mark.start);
+        done = mark.end;
+    }
+    copy_visible_up_to(text.size());
     return to_utf8(kept);
 }
 
@@ -201,7 +211,9 @@ class TextTranslator {
         Layout layout = lay_out(text, direction_.source ? direction_.source->full_code : "", fits);
         const auto is_language = [](const Sentence& each) { return has_letters(each.plain); };
         if (std::none_of(layout.sentences.begin(), layout.sentences.end(), is_language)) {
-            return add_unchanged(text, has_letters(text) ? U"" : text);
+            std::u32string numbers;
+            for (const Sentence& sentence : layout.sentences) numbers += sentence.plain + U' ';
+            return add_unchanged(text, has_letters(text) ? View(numbers) : text);
         }
 
         if (options_.prefix) unknown_.note(*lexicon_.target_tokenizer, options_.prefix);
