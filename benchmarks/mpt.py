@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import argparse
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -18,16 +20,17 @@ from benchmarks import measure
 from benchmarks.measure import THREADS, print_header, print_row
 from benchmarks.random_models import with_random_tensors
 from unity_ggml.conversion import write_model
-from unity_ggml.formats import Model, Vocabulary
+from unity_ggml.formats import Model, Tensor, Vocabulary
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.quantize import RECIPES
 
 PROMPT_TOKENS, NEW_TOKENS = 256, 64
+DRAFT_LAYERS = 2
 
 
-def random_model() -> Model:
-    config = mpt.MptConfig()
+def random_model(num_layers: int = 24) -> Model:
+    config = mpt.MptConfig(n_layers=num_layers)
     pieces = [*(spell(bytes([byte])) for byte in range(256)), "ab"]
     pieces += [f"w{index}" for index in range(len(pieces), config.vocab_size)]
     vocabulary = Vocabulary(
@@ -37,6 +40,20 @@ def random_model() -> Model:
         token_types=b"\1" * len(pieces),
     )
     return replace(with_random_tensors(mpt.declare(config)), vocabulary=vocabulary)
+
+
+def with_quiet_layers(model: Model) -> Model:
+    """Returns a model that is as slow, but whose first layers alone mostly predict its tokens."""
+
+    def quiet(tensor: Tensor) -> Tensor:
+        return Tensor.computed(tensor.shape, lambda start, stop: 0.02 * tensor.floats(start, stop))
+
+    tensors = dict(model.tensors)
+    for name, tensor in model.tensors.items():
+        found = re.search(r"layers\.(\d+)\..*output_proj", name)
+        if found and int(found[1]) >= DRAFT_LAYERS:
+            tensors[name] = quiet(tensor)
+    return replace(model, tensors=tensors)
 
 
 def time_ours(
@@ -77,51 +94,63 @@ def medians(jobs: dict[str, Any], rounds: int) -> dict[str, list[float]]:
     }
 
 
+def against_llama_cpp(paths: dict[str, Path], prompt: list[int], rounds: int) -> None:
+    print_header("Tokens/s", "Ours", "llama.cpp", "Speed ratio")
+    for type, path in paths.items():
+        threads = {"n_threads": THREADS, "n_threads_batch": THREADS}
+        llama = llama_cpp.Llama(str(path), n_ctx=512, verbose=False, **threads)
+        jobs = {
+            "ours": partial(time_ours, unity_ggml.load(path, THREADS), prompt),
+            "theirs": partial(time_theirs, llama, prompt),
+        }
+        for work, ours, theirs in zip(
+            ("prompt", "generation"), *medians(jobs, rounds).values(), strict=True
+        ):
+            print_row(f"{type}, {work}", f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}")
+        llama.close()
+
+
+def with_drafts(paths: dict[str, Path], prompt: list[int], rounds: int) -> None:
+    def load(source: Model, name: str) -> unity_ggml.Model:
+        path = paths["q8_0"].with_name(name)
+        return unity_ggml.load(write_model(source, path, RECIPES["q8_0"]).path, THREADS)
+
+    model, coarse = (unity_ggml.load(paths[type], THREADS) for type in ("q8_0", "q4_0"))
+    small = load(random_model(DRAFT_LAYERS), "small.gguf")
+    predictable = load(with_quiet_layers(random_model()), "predictable.gguf")
+    jobs = {
+        "None": partial(time_ours, model, prompt),
+        "The q4_0 file": partial(time_ours, model, prompt, draft=coarse, draft_tokens=3),
+        "Two layers": partial(time_ours, model, prompt, draft=small),
+        "Two layers, the others quiet": partial(time_ours, predictable, prompt, draft=small),
+        "Lookup": partial(time_ours, model, prompt, lookup=True),
+    }
+    speeds = medians(jobs, rounds)
+    print_header("Draft for q8_0", "Tokens/s", "Speed-up", "Acceptance rate")
+    for key, (_, speed) in speeds.items():
+        found = jobs[key]()[2]
+        rate = f"{found.acceptance_rate:.0%} of {found.num_drafted}" if found.num_drafted else "-"
+        print_row(key, f"{speed:.1f}", f"{speed / speeds['None'][1]:.2f}", rate)
+
+
 def main() -> None:
-    rounds, prompt = (
-        measure.rounds_option(__doc__, 3),
-        random.Random(0).choices(range(50000), k=PROMPT_TOKENS),
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["llama.cpp", "drafts"])
+    options = parser.parse_args()
+    prompt = random.Random(0).choices(range(50000), k=PROMPT_TOKENS)
     with tempfile.TemporaryDirectory() as name:
         source = random_model()
         paths = {
             t: write_model(source, Path(name, f"{t}.gguf"), RECIPES[t]).path
             for t in ("q8_0", "q4_0")
         }
-        models = {type: unity_ggml.load(path, THREADS) for type, path in paths.items()}
-        kernels = models["q8_0"].kernels
-        print(f"{measure.cpu_name()}, {THREADS} threads, {kernels}, medians of {rounds}")
-        print_header("Tokens/s", "Ours", "llama.cpp", "Speed ratio")
-        for type, path in paths.items():
-            threads = {"n_threads": THREADS, "n_threads_batch": THREADS}
-            llama = llama_cpp.Llama(str(path), n_ctx=512, verbose=False, **threads)
-            jobs = {
-                "ours": partial(time_ours, models[type], prompt),
-                "theirs": partial(time_theirs, llama, prompt),
-            }
-            for work, ours, theirs in zip(
-                ("prompt", "generation"), *medians(jobs, rounds).values(), strict=True
-            ):
-                print_row(f"{type}, {work}", f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}")
-            llama.close()
-
-        drafts = {
-            "None": {},
-            "The q4_0 file": {"draft": models["q4_0"], "draft_tokens": 3},
-            "Lookup": {"lookup": True},
-        }
-        jobs = {
-            key: partial(time_ours, models["q8_0"], prompt[:16], **each)
-            for key, each in drafts.items()
-        }
-        speeds = medians(jobs, rounds)
-        print_header("Draft for q8_0", "Tokens/s", "Speed-up", "Acceptance rate")
-        for key, (_, speed) in speeds.items():
-            found = jobs[key]()[2]
-            rate = (
-                f"{found.acceptance_rate:.0%} of {found.num_drafted}" if found.num_drafted else "-"
-            )
-            print_row(key, f"{speed:.1f}", f"{speed / speeds['None'][1]:.2f}", rate)
+        kernels = unity_ggml.load(paths["q8_0"], THREADS).kernels
+        print(f"{measure.cpu_name()}, {THREADS} threads, {kernels}, medians of {options.rounds}")
+        if options.only != "drafts":
+            against_llama_cpp(paths, prompt, options.rounds)
+        if options.only != "llama.cpp":
+            with_drafts(paths, prompt[:16], options.rounds)
 
 
 if __name__ == "__main__":

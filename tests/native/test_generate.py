@@ -61,7 +61,8 @@ def test_neither_batches_nor_drafts_change_the_output(type, temperature, files):
 
 def test_good_drafts_are_accepted(model, files):
     options = {"seed": 0, "temperature": 1, "max_tokens": 41, "ignore_eos": True}
-    assert {each.acceptance_rate for each in model.generate(PROMPTS, draft=model, **options)} == {1}
+    found = model.generate(PROMPTS, draft=model, **options)
+    assert {each.acceptance_rate for each in found if each.num_drafted} == {1}
     assert model.generate("a", draft=files["q8_0"], **options).acceptance_rate > 0.6
     assert model.generate("a", lookup=True, temperature=0, max_tokens=100).num_accepted > 0
 

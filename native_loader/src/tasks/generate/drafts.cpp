@@ -22,7 +22,7 @@ void draft_by_lookup(Draft& draft) {
 }
 
 void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
-                      const unity_generate_options& options) {
+                      const unity_generate_options& options, DraftBudget& budget) {
     std::vector<Tokens> sequences;
     for (const Draft& draft : drafts) sequences.push_back(*draft.tokens);
     while (true) {
@@ -38,6 +38,9 @@ void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
             if (is_last) scored.push_back(i);
         }
         if (feeds.empty()) return;
+        int64_t num_rows = 0;
+        for (const LanguageModel::Feed& feed : feeds) num_rows += feed.tokens.size();
+        budget.note_draft_pass(num_rows);
         const float* logits = model.read(feeds).logits;
         for (const size_t i : scored) {
             sequences[i].push_back(

@@ -18,7 +18,7 @@ struct Draft {
 void draft_by_lookup(Draft& draft);
 
 void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
-                      const unity_generate_options& options);
+                      const unity_generate_options& options, DraftBudget& budget);
 
 // Copies the rows that go on, as `unity_gather_rows` describes. Returns how many.
 int64_t gather_rows(const std::vector<unity_checked_rows>& sequences, const float* hidden,

@@ -54,7 +54,9 @@ void check_options(const unity_generate_options& o, const Writer& writer) {
 class Batch {
   public:
     Batch(const Writer& writer, const unity_generate_options& options)
-        : writer_(writer), options_(options) {}
+        : writer_(writer),
+          options_(options),
+          drafting_(writer.model.cost, writer.draft ? writer.draft->cost : PassCost{}) {}
 
     void run(std::vector<Generation>& results) {
         for (size_t next = 0; next < results.size() || !active_.empty();) {
@@ -80,7 +82,7 @@ class Batch {
     void step() {
         std::vector<LanguageModel::Feed> feeds;
         std::vector<Sequence*> fed;
-        int64_t budget = options_.batch_size, num_rows = 0;
+        int64_t budget = options_.batch_size, num_rows = 0, num_proposals = 0;
         for (Sequence& s : active_) {
             const int64_t unread = s.result.tokens.size() - s.memory.size;
             const int64_t count = s.num_generated() ? unread : std::min(unread, budget);
@@ -90,15 +92,17 @@ class Batch {
             Tokens tokens(first, first + count);
             tokens.insert(tokens.end(), s.proposals.begin(), s.proposals.end());
             num_rows += tokens.size();
+            num_proposals += s.proposals.size();
             feeds.push_back({&s.memory, std::move(tokens),
                              count == unread ? int64_t(1 + s.proposals.size()) : 0});
             fed.push_back(&s);
         }
         auto [hidden, logits] = writer_.model.read(feeds);
+        drafting_.note_model_pass(num_rows, num_proposals);
         std::vector<unity_checked_rows> checked;
         for (size_t i = 0; i < fed.size(); ++i) {
             const bool is_prompt = !fed[i]->num_generated();
-            const int32_t accepted = feeds[i].num_scored ? check(*fed[i], logits) : 0;
+            const int32_t accepted = feeds[i].num_scored ? check(*fed[i], logits, fed.size()) : 0;
             logits += feeds[i].num_scored * writer_.model.vocabulary_size();
             const auto state = fed[i]->has_stopped ? UNITY_JUST_STOPPED
                                : is_prompt         ? UNITY_READING_PROMPT
@@ -109,7 +113,7 @@ class Batch {
     }
 
     // Takes tokens for as long as they are the proposed ones. Returns how many rows it used.
-    int32_t check(Sequence& s, const float* logits) {
+    int32_t check(Sequence& s, const float* logits, int64_t num_in_pass) {
         const int64_t size = writer_.model.vocabulary_size();
         const Tokens proposals = std::exchange(s.proposals, {});
         size_t row = 0;
@@ -121,6 +125,8 @@ class Batch {
             if (!is_proposed || s.has_stopped) break;
         }
         s.result.num_drafted += proposals.size();
+        // A proposal after the end of a text was neither right nor wrong.
+        drafting_.note_check(s.has_stopped ? row : proposals.size(), row, num_in_pass);
         s.memory.size = s.result.tokens.size() - 1;
         s.draft_memory.size = std::min(s.draft_memory.size, s.memory.size);
         return row + 1;
@@ -154,14 +160,34 @@ class Batch {
         }
     }
 
+    DraftChance draft_chance() const {
+        DraftChance chance;
+        for (const Sequence& s : active_) {
+            const int64_t limit = proposal_limit(s);
+            if (limit == 0) continue;
+            ++chance.num_sequences;
+            chance.limit = std::max(chance.limit, limit);
+            chance.room += room(s);
+            const int64_t backlog = s.memory.size - s.draft_memory.size;
+            chance.backlog += backlog;
+            chance.backlog_passes = std::max(chance.backlog_passes, backlog / options_.batch_size);
+        }
+        return chance;
+    }
+
     void propose() {
         if (!writer_.draft && !options_.lookup) return;
+        const size_t length = drafting_.choose(draft_chance());
+        if (length == 0) return;
         std::vector<Draft> drafts;
         for (Sequence& s : active_)
-            drafts.push_back(
-                {&s.result.tokens, &s.draft_memory, seed_of(s), proposal_limit(s), {}});
+            drafts.push_back({&s.result.tokens,
+                              &s.draft_memory,
+                              seed_of(s),
+                              std::min(length, proposal_limit(s)),
+                              {}});
         if (writer_.draft) {
-            draft_with_model(*writer_.draft, drafts, options_);
+            draft_with_model(*writer_.draft, drafts, options_, drafting_);
         } else {
             std::for_each(drafts.begin(), drafts.end(), draft_by_lookup);
         }
@@ -193,6 +219,7 @@ class Batch {
 
     const Writer& writer_;
     const unity_generate_options& options_;
+    DraftBudget drafting_;
     std::list<Sequence> active_;
 };
 

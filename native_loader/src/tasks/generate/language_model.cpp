@@ -1,5 +1,7 @@
 #include "tasks/generate/language_model.h"
 
+#include <set>
+
 namespace unity {
 namespace {
 
@@ -10,10 +12,23 @@ int64_t context_of(const Network& model) {
     return *size;
 }
 
+PassCost cost_of(const Network& model) {
+    double num_weights = 0, num_bytes = 0;
+    std::set<const char*> seen;  // Tied tensors share their data.
+    for (const auto& [name, tensor] : model.file().tensors) {
+        if (!seen.insert(tensor.data.data()).second) continue;
+        const double num_blocks = tensor.data.size() / ggml_type_size(tensor.type);
+        num_weights += num_blocks * ggml_blck_size(tensor.type);
+        num_bytes += tensor.data.size();
+    }
+    return PassCost::of_weights(num_weights, num_bytes);
+}
+
 }  // namespace
 
 LanguageModel::LanguageModel(const Network& model, Executor& executor)
     : trained_context(context_of(model)),
+      cost(cost_of(model)),
       executor_(executor),
       frontend_(model.needed<EmbeddingFrontend>("text_decoder_frontend", "generate")),
       stack_(model.needed<Stack>("text_decoder", "generate")),

@@ -3,6 +3,7 @@
 #include "layers/embedding.h"
 #include "layers/transformer.h"
 #include "model/network.h"
+#include "tasks/generate/draft_budget.h"
 #include "text/tokenizer.h"
 
 namespace unity {
@@ -38,6 +39,7 @@ class LanguageModel {
     int64_t vocabulary_size() const { return final_proj_.output_dim; }
 
     const int64_t trained_context;
+    const PassCost cost;
 
   private:
     Executor& executor_;
