@@ -10,6 +10,7 @@ from unity_ggml.formats import TensorType
 from unity_ggml.formats.tensor import Bytes, Floats
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize.bounds import bounds_of, row_errors
+from unity_ggml.quantize.correlations import doubt
 from unity_ggml.quantize.plan import OUTPUT
 from unity_ggml.quantize.statistics import Calibration, Moments
 
@@ -20,8 +21,6 @@ class Rounder:
     def __init__(self, moments: Moments, scores_tokens: bool = False) -> None:
         """`scores_tokens` if the matrix is an output projection."""
         squares, correlations, count = moments
-        # Correlations from few inputs are partly chance, and other data will not have them.
-        doubt = 0.02 + 0.2 * len(squares) / (len(squares) + count)
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
         padding = 0.02
@@ -31,7 +30,7 @@ class Rounder:
         self._order = np.argsort(padded, kind="stable").astype(np.int32)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
-        self._factor *= roots * np.float32(1 - doubt)
+        self._factor *= roots * np.float32(1 - doubt(len(squares), count))
         self._factor *= roots[:, None]
         np.fill_diagonal(self._factor, padded[self._order])
         factor_moments(self._factor)

@@ -17,10 +17,12 @@ from unity_ggml.formats import Model, Tensor, TensorType, UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.formats.trimming import is_table
 from unity_ggml.quantize.bounds import bounds_of
+from unity_ggml.quantize.correlations import Packed, pack, symmetric, unpack
 
-CALIBRATION_VERSION = 1
+CALIBRATION_VERSION = 2
 _INDEX = "calibration.json"
-_UNIT = 32767
+_VERSION_1_UNIT = 32767
+_PACKED_PARTS = "factor", "residuals", "outliers"
 
 
 class Moments(NamedTuple):
@@ -43,10 +45,6 @@ def _trimmed_tokens(model: Model) -> int | None:
     return zlib.crc32("\0".join(model.vocabulary.pieces).encode())
 
 
-def _upper_triangle(size: int) -> np.ndarray:
-    return ~np.tri(size, dtype=bool)
-
-
 class CalibrationWriter:
     def __init__(self, archive: zipfile.ZipFile, model: Model) -> None:
         self._archive, self._model = archive, model
@@ -57,13 +55,21 @@ class CalibrationWriter:
         if not np.isfinite(products).all():
             raise UnityError(f"the inputs of {names[0]} are not finite; the weights are damaged")
         roots = np.sqrt(np.maximum(products.diagonal(), np.float32(1e-30)))
-        correlations = (products / roots / roots[:, None])[_upper_triangle(len(roots))]
-        self._write(f"{names[0]}/squares", (products.diagonal() / count).astype("<f4"))
-        self._write(f"{names[0]}/correlations", np.rint(correlations * _UNIT).astype("<i2"))
+        correlations = np.divide(products, roots, dtype=np.float32)
+        correlations /= roots[:, None]
+        packed = pack(correlations, count)
+        self._write(f"{names[0]}/squares", (products.diagonal() / count).astype("<f4").tobytes())
+        for part in _PACKED_PARTS:
+            self._write(f"{names[0]}/{part}", getattr(packed, part))
         for name in names:
             tensor = self._model.tensor(name)
-            self._write(f"{name}/fingerprint", _fingerprint(tensor))
-            self._matrices[name] = {"inputs": names[0], "count": count, "type": str(tensor.type)}
+            self._write(f"{name}/fingerprint", _fingerprint(tensor).tobytes())
+            self._matrices[name] = {
+                "inputs": names[0],
+                "count": count,
+                "step": packed.step,
+                "type": str(tensor.type),
+            }
 
     def finish(self, examples: Sequence[Mapping[str, Any]]) -> None:
         index = {
@@ -76,8 +82,8 @@ class CalibrationWriter:
             index["trimmed_tokens"] = trimmed
         self._archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index))
 
-    def _write(self, name: str, values: np.ndarray) -> None:
-        self._archive.writestr(zipfile.ZipInfo(name), values.tobytes())
+    def _write(self, name: str, data: bytes) -> None:
+        self._archive.writestr(zipfile.ZipInfo(name), data)
 
 
 class Calibration:
@@ -88,7 +94,8 @@ class Calibration:
         with self.reading():
             self._archive = zipfile.ZipFile(path)
             index = json.loads(self._read(_INDEX))
-            if index["version"] != CALIBRATION_VERSION:
+            self._version = index["version"]
+            if self._version not in (1, CALIBRATION_VERSION):
                 raise UnityError(
                     f"{path}: calibration version {index['version']} is not known;"
                     " upgrade unity-ggml"
@@ -117,18 +124,23 @@ class Calibration:
         size = self._model.tensor(name).row_size
         with self.reading():
             squares = np.frombuffer(self._read(f"{self.inputs_of(name)}/squares"), "<f4")
-            stored = np.frombuffer(self._read(f"{self.inputs_of(name)}/correlations"), "<i2")
-            half = np.zeros((size, size), np.int16)
-            half[_upper_triangle(size)] = stored
             if not np.isfinite(squares).all() or squares.min() < 0:
                 raise ValueError(name)
-            correlations = (half + half.T) * np.float32(1 / _UNIT)
-            np.fill_diagonal(correlations, 1)
             return Moments(
                 squares.reshape(size),
-                correlations,
+                self._correlations(name, size),
                 max(1, int(float(self._matrices[name]["count"]))),
             )
+
+    def _correlations(self, name: str, size: int) -> Floats:
+        inputs = self.inputs_of(name)
+        if self._version == 1:
+            levels = np.frombuffer(self._read(f"{inputs}/correlations"), "<i2")
+            correlations: Floats = symmetric(levels, size) * np.float32(1 / _VERSION_1_UNIT)
+            np.fill_diagonal(correlations, 1)
+            return correlations
+        parts = [self._read(f"{inputs}/{part}") for part in _PACKED_PARTS]
+        return unpack(Packed(self._matrices[name]["step"], *parts), size)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -138,7 +150,7 @@ class Calibration:
         except UnityError:
             raise
         except (
-            *(zipfile.BadZipFile, EOFError, RuntimeError, OSError),
+            *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError),
             *(LookupError, ValueError, TypeError, AttributeError, OverflowError),
         ) as error:
             if isinstance(error, OSError) and error.errno != errno.EINVAL:  # A negative offset.

@@ -18,6 +18,7 @@ from tests.support import ROOT, cli, read_json, run
 from unity_ggml.cli import main
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader import install_prefix
+from unity_ggml.quantize import Calibration
 
 RELEASED = ROOT / "tests" / "released"
 
@@ -119,12 +120,25 @@ def test_its_models_translate(pattern):
     assert read_file(path).model.tensor("text_encoder.layers.0.ffn.inner_proj.weight").calibrated
 
 
-def test_its_recipe_and_calibration_open():
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_its_recipe_and_calibration_open(version):
     (path,) = (RELEASED / "v1").glob("*00001-of*")
-    options = "--calibration", RELEASED / "v1.calibration", "--force", "-o", "x.gguf"
+    options = "--calibration", RELEASED / f"{version}.calibration", "--force", "-o", "x.gguf"
     cli("quantize", RELEASED / "v1.recipe.json", path, *options)
     assert unity_ggml.inspect_model("x.gguf")["recipe"] == read_json(RELEASED / "v1.recipe.json")
     cli("quantize", "auto", path, *options, "--max-size=200kB")
+
+
+def test_both_versions_of_its_calibration_hold_the_same_moments():
+    (path,) = (RELEASED / "v1").glob("*00001-of*")
+    model = read_file(path).model
+    first, second = (Calibration(RELEASED / f"v{n}.calibration", model) for n in (1, 2))
+    names = [name for name in model.specs if name in first]
+    assert names
+    for name in names:
+        expected, found = first.moments(name), second.moments(name)
+        assert found.squares == pytest.approx(expected.squares, rel=1e-6)
+        assert found.correlations == pytest.approx(expected.correlations, abs=1 / 511)
 
 
 if __name__ == "__main__":

@@ -20,11 +20,13 @@ from tests.support import (
     cli,
     refusal,
 )
+from unity_ggml.calibration import working_copy
 from unity_ggml.calibration.examples import Example, Runner
 from unity_ggml.calibration.sensitivity import measure_sensitivities
 from unity_ggml.formats import TensorType, read_file
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize import Calibration
+from unity_ggml.quantize.statistics import CalibrationWriter
 
 TEXTS = [s["text"] for s in TEXT_SAMPLES if s["reference"] and s["src_lang"] == "eng"]
 OTHERS = [s["text"] for s in TEXT_SAMPLES if s["reference"] and s["src_lang"] != "eng"]
@@ -44,9 +46,16 @@ def kls(base, *files):
     return [each.figures["kl"].value for each in found.files]
 
 
-def test_moments_are_those_of_transformers():
+def test_moments_are_those_of_transformers(monkeypatch):
     model, _ = save_random_model("bart")
     path = unity_ggml.convert_model("bart").path
+    sums, add = {}, CalibrationWriter.add
+
+    def record(writer, names, products, count):
+        sums[names[0]] = products
+        add(writer, names, products, count)
+
+    monkeypatch.setattr(CalibrationWriter, "add", record)
     unity_ggml.calibrate_model(path, "c", texts=TEXTS[:2])
     saved, rows = Calibration(Path("c"), read_file(path).model), []
     model.model.decoder.layers[1].fc2.register_forward_pre_hook(lambda _, x: rows.append(x[0][0]))
@@ -54,9 +63,33 @@ def test_moments_are_those_of_transformers():
         for each in saved.examples:
             model(torch.tensor([each["source"]]), decoder_input_ids=torch.tensor([each["target"]]))
     x = torch.cat(rows).numpy()
-    squares, correlations, count = saved.moments("text_decoder.layers.1.ffn.output_proj.weight")
+    name = "text_decoder.layers.1.ffn.output_proj.weight"
+    squares, correlations, count = saved.moments(name)
     assert count == len(x)
-    assert_close(correlations * np.sqrt(np.outer(squares, squares)), x.T @ x / count, 1e-4)
+    assert_close(sums[name], x.T @ x, 1e-4)
+    assert_close(squares, np.square(x).mean(0), 1e-4)
+    roots = np.sqrt(sums[name].diagonal())
+    # The file rounds correlations to steps of 1/512 or finer.
+    assert np.abs(correlations - sums[name] / np.outer(roots, roots)).max() < 1 / 511
+
+
+def test_a_large_model_runs_as_a_temporary_copy_in_eight_bits(monkeypatch, tiny_file):
+    base, data = tiny_file(), {"texts": OTHERS, "src_lang": "fra", "audio": CLIPS[1:]}
+    exact = unity_ggml.calibrate_model(base, "exact/c", **data)
+    monkeypatch.setattr(working_copy, "MIN_PARAMETERS", 0)
+    quick = unity_ggml.calibrate_model(base, "quick/c", **data)
+    assert quick.path.read_bytes() != exact.path.read_bytes()
+    assert quick.unreached == exact.unreached
+    with pytest.raises(unity_ggml.UnityError, match="nothing to calibrate on"):
+        unity_ggml.calibrate_model(base, "quick/d", texts=["12"])
+    assert list(Path("quick").iterdir()) == [quick.path]
+    files = [
+        unity_ggml.quantize_model(base, "q4_0", f"{i}.gguf", calibration=each)
+        for i, each in enumerate([quick, exact])
+    ]
+    ours, theirs = kls(base, *files)
+    # Any change of the moments rounds many weights the other way, which moves KL by chance.
+    assert ours < 1.2 * theirs
 
 
 def test_feedback_is_the_papers_gptq():
@@ -168,7 +201,7 @@ def test_wrong_statistics_are_refused(calibration, tiny_file, state_dict, save_c
         Path("c").write_bytes(damaged)
         assert "damaged" in refused(tiny_file(), "c")
     with zipfile.ZipFile("c", "w") as archive:
-        archive.writestr("calibration.json", '{"version": 2}')
+        archive.writestr("calibration.json", '{"version": 3}')
     assert "upgrade" in refused(tiny_file(), "c")
     with zipfile.ZipFile("c", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("calibration.json", '{"version": 2}' + " " * 10**6)

@@ -13,6 +13,7 @@ import numpy as np
 from unity_ggml.calibration.examples import DECODER, SPEECH, TEXT, Example, Runner, run_block
 from unity_ggml.calibration.moments import MomentSums
 from unity_ggml.calibration.sampling import few_examples, make_examples
+from unity_ggml.calibration.working_copy import working_copy
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
@@ -22,6 +23,7 @@ from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize.plan import OUTPUT, calibratable
 from unity_ggml.quantize.statistics import CalibrationWriter
+from unity_ggml.runtime import Model
 
 PathLike = str | os.PathLike[str]
 
@@ -67,18 +69,21 @@ def calibrate_model(
     with input_files.recording():
         runner = Runner(Path(path), threads, device)
     runner.check_options(src_lang, *tgt_langs)
-    examples = make_examples(runner, texts, audio, src_lang, tgt_langs, max_tokens)
-    if not examples:
-        raise UnityError("there is nothing to calibrate on: no text with letters, and no speech")
-    recorder = _Recorder(runner, examples, progress)
-    stored = runner.stored
-    del runner  # This frees the weights that it has read.
 
     with (
         atomic_output(Path(out), input_files) as temporary,
+        working_copy(runner, temporary.parent) as weights,
         zipfile.ZipFile(temporary, "w") as archive,
     ):
-        writer = CalibrationWriter(archive, stored)
+        runner.native = Model(weights, threads, device=device)
+        examples = make_examples(runner, texts, audio, src_lang, tgt_langs, max_tokens)
+        if not examples:
+            raise UnityError(
+                "there is nothing to calibrate on: no text with letters, and no speech"
+            )
+        recorder = _Recorder(runner, weights, examples, progress)
+        del runner.native  # This frees the weights that it has read.
+        writer = CalibrationWriter(archive, runner.stored)
         recorder.record(writer)
         writer.finish([each.to_json() for each in few_examples(examples)])
     return CalibrationSummary(Path(out), recorder.positions, recorder.unreached)
@@ -88,9 +93,9 @@ class _Recorder:
     """Takes all the examples through one block before the next, so only one block is in memory."""
 
     def __init__(
-        self, runner: Runner, examples: Sequence[Example], progress: Progress | None
+        self, runner: Runner, weights: Path, examples: Sequence[Example], progress: Progress | None
     ) -> None:
-        self._path, self._threads = runner.path, runner.threads
+        self._path, self._threads = weights, runner.threads
         self._device = runner.native.device
         self._examples = examples
         self._encoders = [

@@ -8,8 +8,9 @@ import numpy as np
 
 from unity_ggml.formats.tensor import Floats
 
-# Inputs are multiplied this many at a time, which is much faster than an example at a time.
-_PENDING_ROWS = 1024
+# Inputs are multiplied this many at a time, because NumPy mirrors a triangle after each product,
+# which for a wide matrix takes as long as a thousand rows.
+_PENDING_ROWS = 8192
 
 
 class MomentSums:
@@ -46,5 +47,6 @@ class MomentSums:
         if pending := self._pending.pop(name, None):
             rows = np.concatenate(pending)
             products = rows.T @ rows
-            products += self._sums.get(name, 0)
+            if name in self._sums:
+                products += self._sums[name]
             self._sums[name] = products

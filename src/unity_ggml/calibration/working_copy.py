@@ -1,0 +1,39 @@
+"""A temporary copy of a model in eight bits, which runs several times as fast as the original.
+
+Its errors are small beside those that calibration is for, and they average out in the moments.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from unity_ggml.calibration.examples import Runner
+from unity_ggml.formats import GGUF, Role, TensorType
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.quantize import Recipe, encode, plan_types
+
+# A smaller model takes only seconds as it is.
+MIN_PARAMETERS = 20_000_000
+_RECIPE = Recipe("calibration", {Role.MATRIX: TensorType.Q8_0, Role.EMBEDDING: TensorType.Q8_0})
+
+
+@contextmanager
+def working_copy(runner: Runner, folder: Path) -> Iterator[Path]:
+    """Yields the file to run: a copy in `folder`, or the model's own if a copy would not pay."""
+    model = runner.stored
+    is_slow = runner.native.device == "cpu" and model.num_parameters >= MIN_PARAMETERS
+    if not is_slow or model.is_quantized or GGUF.refusal(model):
+        yield runner.path
+        return
+    encoded = encode(GGUF.arrange(model), plan_types(model, _RECIPE, GGUF))
+    finished = folder / f".unity-{uuid.uuid4().hex}.copy"
+    try:
+        # It is used as a partial file, because a later run removes those that a killed one left.
+        with atomic_output(finished) as partial:
+            GGUF.write(encoded, partial, runner.threads, None)
+            yield partial
+    finally:
+        finished.unlink(missing_ok=True)
