@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from unity_ggml.formats.errors import GET_AGAIN as GET_AGAIN
 from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.inputs import changed_error, note_input
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
@@ -24,8 +25,6 @@ MAX_NAME_BYTES = 1024
 MAX_ENTRIES = 1 << 20  # Of keys, or of tensors.
 MAX_TOKENS = 1 << 22
 MAX_VALUE_BYTES = 1 << 28
-
-GET_AGAIN = "download it again, or make it again from its source"
 
 _opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COPY_BELOW_BYTES = 1 << 16

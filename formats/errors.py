@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+GET_AGAIN = "download it again, or make it again from its source"
+
 
 class UnityError(ValueError):
     """Bad input. The message names the cause and is fit to show to a user."""

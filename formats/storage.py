@@ -10,18 +10,21 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from unity_ggml.formats.binary import GET_AGAIN, MappedFile
 from unity_ggml.formats.cores import available_cores as available_cores
-from unity_ggml.formats.errors import UnityError, listing
-from unity_ggml.formats.layer import Role
-from unity_ggml.formats.model import Model
+from unity_ggml.formats.errors import GET_AGAIN, UnityError, listing
 from unity_ggml.formats.output import PART_SUFFIX as PART_SUFFIX
 from unity_ggml.formats.output import atomic_output as atomic_output
 from unity_ggml.formats.output import check_distinct as check_distinct
-from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
 
-Layout = Sequence[bytes | Tensor]
+if TYPE_CHECKING:  # These import NumPy, which those who only want `Progress` do not need.
+    from unity_ggml.formats.binary import MappedFile
+    from unity_ggml.formats.layer import Role
+    from unity_ggml.formats.model import Model
+    from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
+
+Layout = Sequence["bytes | Tensor"]
 """A file's contents in order, up to the checksum table that ends it."""
 
 Progress = Callable[[int, int], None]
@@ -78,7 +81,7 @@ def write_layout(
     progress: Progress | None = None,
     has_checksums: bool = True,
 ) -> None:
-    tensors = [item for item in layout if isinstance(item, Tensor)]
+    tensors = [item for item in layout if not isinstance(item, bytes)]
     total, checksums = layout_bytes(layout), [0]
     chunks = _read_ahead(tensors, threads or available_cores())
     with closing(chunks), path.open("wb") as stream:
@@ -99,7 +102,7 @@ def write_layout(
 
 
 def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
-    tensor_bytes = [item.nbytes for item in layout if isinstance(item, Tensor)]
+    tensor_bytes = [item.nbytes for item in layout if not isinstance(item, bytes)]
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
     table_bytes = checksum_table_bytes(len(tensor_bytes)) if has_checksums else 0
     return sum(tensor_bytes) + other_bytes + table_bytes

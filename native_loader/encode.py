@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import library
 from unity_ggml.native_loader.structures import EncodeStats
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class EncodedRows(NamedTuple):

@@ -6,19 +6,20 @@ import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.calls import callback, interruptibly, with_options
+from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
 
 Prompt = str | Sequence[int]
 OnText = Callable[[int, str], object]
 """Takes the index of a prompt, and more of its text."""
-DraftHead = Callable[[int, list[int], NDArray[np.float32]], Iterable[int]]
+DraftHead = Callable[[int, list[int], "NDArray[np.float32]"], Iterable[int]]
 """Takes the index of a prompt, its tokens so far and the hidden states that were just kept."""
 SequenceState = Literal["prompt", "generating", "just_stopped", "stopped_earlier"]
 

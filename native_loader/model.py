@@ -8,14 +8,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, overload
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import TYPE_CHECKING, Any, overload
 
 from unity_ggml.native_loader import generation, speech
 from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
+from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer, Vocabulary
@@ -25,6 +23,9 @@ from unity_ggml.native_loader.translation import (
     translate_blocks,
     translate_texts,
 )
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
 
 _log = logging.getLogger(__name__)
 

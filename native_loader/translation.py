@@ -6,17 +6,18 @@ import ctypes
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import TYPE_CHECKING, Any
 
 from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.calls import callback, interruptibly, with_options
 from unity_ggml.native_loader.devices import texts_until_null
+from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, c_text, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
 
 
 def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
+from typing import TYPE_CHECKING
 
-from unity_ggml import examples as examples  # Released as an attribute of the package.
-from unity_ggml.calibration import calibrate_model
-from unity_ggml.comparison import Comparison, compare_models
-from unity_ggml.conversion import Summary, convert_model, quantize_model
-from unity_ggml.converter import read_layer_config
 from unity_ggml.formats import UnityError
-from unity_ggml.inspection import inspect_model
-from unity_ggml.media.documents import TranslatedDocument, translate_document
+from unity_ggml.formats.lazy import lazy_attributes
 from unity_ggml.native_loader import (
     CheckedRows,
     DeviceError,
@@ -26,9 +21,32 @@ from unity_ggml.native_loader import (
     list_devices,
     split_sentences,
 )
-from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
 from unity_ggml.runtime import Model
-from unity_ggml.verify import Report, VerificationError, verify_model
+
+if TYPE_CHECKING:
+    from unity_ggml import examples as examples  # Released as an attribute of the package.
+    from unity_ggml.calibration import calibrate_model
+    from unity_ggml.comparison import Comparison, compare_models
+    from unity_ggml.conversion import Summary, convert_model, quantize_model
+    from unity_ggml.converter import read_layer_config
+    from unity_ggml.inspection import inspect_model
+    from unity_ggml.media.documents import TranslatedDocument, translate_document
+    from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
+    from unity_ggml.verify import Report, VerificationError, verify_model
+else:
+    __getattr__, __dir__ = lazy_attributes(
+        __name__,
+        {
+            "calibration": ["calibrate_model"],
+            "comparison": ["Comparison", "compare_models"],
+            "conversion": ["Summary", "convert_model", "quantize_model"],
+            "converter": ["read_layer_config"],
+            "inspection": ["inspect_model"],
+            "media.documents": ["TranslatedDocument", "translate_document"],
+            "release": ["CheckReport", "check_model", "gather_releases", "release_model"],
+            "verify": ["Report", "VerificationError", "verify_model"],
+        },
+    )
 
 __all__ = [
     "CheckReport",

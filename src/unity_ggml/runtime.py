@@ -6,17 +6,17 @@ import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from numpy.typing import ArrayLike
-
-from unity_ggml.converter.huggingface.byte_pairs import with_merges
-from unity_ggml.formats import read_file
-from unity_ggml.formats.tensor import Floats
-from unity_ggml.media import recordings
-from unity_ggml.media.recordings import SAMPLE_RATE, File
-from unity_ggml.media.sound import Warn
 from unity_ggml.native_loader import NativeModel, Translation
+from unity_ggml.native_loader.speech import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from unity_ggml.formats.tensor import Floats
+    from unity_ggml.media.recordings import File
+    from unity_ggml.media.sound import Warn
 
 
 class Model(NativeModel):
@@ -30,6 +30,10 @@ class Model(NativeModel):
     ) -> None:
         super().__init__(path, threads, device=device)
         if tokenizer:
+            # These are slow to import, and only a legacy file needs them.
+            from unity_ggml.converter.huggingface.byte_pairs import with_merges
+            from unity_ggml.formats import read_file
+
             found = with_merges(read_file(Path(path)).model.vocabulary, Path(tokenizer))
             self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
 
@@ -58,10 +62,12 @@ class Model(NativeModel):
 
 
 def _blocks(audio: File | ArrayLike, sample_rate: int, warn: Warn | None) -> Iterator[Floats]:
+    from unity_ggml.media import recordings  # Slow to import, and text does not need it.
+
     if isinstance(audio, io.TextIOBase):
         raise TypeError("`audio` must be opened in binary mode")
     if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
-        return recordings.stream_file(cast(File, audio), warn)
+        return recordings.stream_file(cast("File", audio), warn)
     if audio is None or isinstance(audio, bytes | bytearray):
         kind = type(audio).__name__
         raise TypeError(

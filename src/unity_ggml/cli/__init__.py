@@ -1,40 +1,52 @@
-"""The command line."""
+"""The command line. A command's module is imported only when that command is wanted."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
-from unity_ggml.cli.calibration import calibrate
-from unity_ggml.cli.comparison import compare
-from unity_ggml.cli.conversion import convert, quantize
-from unity_ggml.cli.devices import devices
-from unity_ggml.cli.generation import generate, perplexity
-from unity_ggml.cli.inspection import inspect
-from unity_ggml.cli.publishing import check, gather, release
 from unity_ggml.cli.shared import HELP, Group
-from unity_ggml.cli.translation import translate
-from unity_ggml.cli.verification import verify
+from unity_ggml.formats.lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from unity_ggml.cli.conversion import convert, quantize
+else:
+    __getattr__, __dir__ = lazy_attributes(__name__, {"conversion": ["convert", "quantize"]})
 
 __all__ = ["convert", "main", "quantize"]
 
+_MODULE_OF_COMMAND = {
+    "calibrate": "calibration",
+    "check": "publishing",
+    "compare": "comparison",
+    "convert": "conversion",
+    "devices": "devices",
+    "gather": "publishing",
+    "generate": "generation",
+    "inspect": "inspection",
+    "perplexity": "generation",
+    "quantize": "conversion",
+    "release": "publishing",
+    "translate": "translation",
+    "verify": "verification",
+}
 
-@click.group(
-    cls=Group,
-    commands=[
-        convert,
-        quantize,
-        verify,
-        inspect,
-        translate,
-        calibrate,
-        compare,
-        release,
-        gather,
-        check,
-        generate,
-        perplexity,
-        devices,
-    ],
-    context_settings=HELP,
-)
+
+class _Commands(Mapping[str, click.Command]):
+    def __getitem__(self, name: str) -> click.Command:
+        module = import_module(f"{__name__}.{_MODULE_OF_COMMAND[name]}")
+        command: click.Command = getattr(module, name)
+        return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULE_OF_COMMAND)
+
+    def __len__(self) -> int:
+        return len(_MODULE_OF_COMMAND)
+
+
+@click.group(cls=Group, commands=_Commands(), context_settings=HELP)
 @click.version_option(package_name="unity-ggml")
 def main() -> None:
     """Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""

@@ -12,19 +12,21 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-import yaml
 
 from unity_ggml.cli.streams import (
     abandon_failed_output,
     abandon_stalled_output,
     check_not_standard_output,
 )
-from unity_ggml.formats import UnityError, Value
+from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import NO_THREAD, Progress
 from unity_ggml.native_loader import NativeError
+
+if TYPE_CHECKING:
+    from unity_ggml.formats import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -137,6 +139,8 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
         return text if isinstance(value, str | list | dict) else value
 
     if len(pairs) == 1 and pairs[0].lstrip().startswith("{"):
+        import yaml  # Slow to import.
+
         try:
             return dict(yaml.safe_load(pairs[0]))
         except (yaml.YAMLError, ValueError, TypeError):

@@ -11,15 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
-import numpy as np
 
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
-from unity_ggml.formats.tensor import Floats
-from unity_ggml.media.recordings import SAMPLE_RATE
-from unity_ggml.native_loader.speech import OnAudio
+from unity_ggml.native_loader.lazy_numpy import np
+from unity_ggml.native_loader.speech import SAMPLE_RATE, OnAudio, Samples
 
 log = logging.getLogger(__name__)
 
@@ -75,11 +72,13 @@ def check_speech_path(name: str, num_sources: int) -> None:
 
 @contextmanager
 def _sound_file(path: Path, input_files: InputFiles) -> Iterator[SoundFile]:
+    from unity_ggml.formats.containers import check_not_a_model  # Slow to import.
+
     check_not_a_model(path)
     with atomic_output(path, input_files) as partial, wave.open(str(partial), "wb") as file:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
 
-        def write(_index: int, samples: Floats) -> None:
+        def write(_index: int, samples: Samples) -> None:
             if file.tell() + len(samples) > _MAX_SAMPLES:
                 raise UnityError(f"{path}: a WAV file holds at most 37 hours; speak into a folder")
             levels = np.rint(samples * 32768).clip(-32768, 32767)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 
@@ -24,6 +23,8 @@ def text_output(name: str | None, input_files: InputFiles) -> Iterator[Write]:
     if name is None or name == "-":
         yield lambda text: click.echo(text.encode(), nl=False)
         return
+    from unity_ggml.formats.containers import check_not_a_model  # Slow to import.
+
     with atomic_output(Path(name), input_files) as partial, partial.open("wb") as file:
         check_not_a_model(Path(name))
         yield lambda text: file.write(text.encode())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -20,10 +20,12 @@ from unity_ggml.cli.text_output import Write
 from unity_ggml.formats import UnityError
 from unity_ggml.media.captions import CaptionWriter
 from unity_ggml.media.documents import translate_with_model
-from unity_ggml.media.recordings import File
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name
+
+if TYPE_CHECKING:
+    from unity_ggml.media.recordings import File
 
 
 @dataclass(frozen=True)
@@ -114,4 +116,4 @@ def _recording(name: str) -> File:
     if not sys.stdin:
         raise UnityError("standard input is closed")
     # Python aborts as it exits if a thread is still waiting inside the buffered stream.
-    return cast(File, getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
+    return cast("File", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
