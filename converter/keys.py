@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,10 +31,14 @@ class KeyRules:
 
     def keys_for(self, name: str) -> list[str]:
         keys = [name]
-        for pattern, *spellings in self.rename:
-            if any(re.search(pattern, key) for key in keys):
-                keys = [re.sub(pattern, spelling, key) for key in keys for spelling in spellings]
+        for pattern, spellings in self._compiled:
+            if any(map(pattern.search, keys)):
+                keys = [pattern.sub(spelling, key) for key in keys for spelling in spellings]
         return keys
+
+    @cached_property
+    def _compiled(self) -> list[tuple[re.Pattern[str], list[str]]]:
+        return [(re.compile(pattern), spellings) for pattern, *spellings in self.rename]
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,8 @@ def _recognise(checkpoint: Checkpoint, path: Path, parent: str) -> Card:
         matched = _match_layout(cards.declare(card.config), checkpoint)
         present = select(matched.model, _parts(matched.model)[0])
         agreement[card] = replace(matched, model=present).agreement
+        if agreement[card] == 1:
+            break  # No later card can agree better, and each takes a while to try.
     best = max(agreement, key=agreement.__getitem__)
     if agreement[best] < _RECOGNISED_AGREEMENT:
         raise _needs_card(path)

@@ -50,7 +50,7 @@ def is_value(value: Any) -> bool:
 
 
 def join(*names: str) -> str:
-    return ".".join(name for name in names if name)
+    return ".".join(filter(None, names))
 
 
 @dataclass(frozen=True)

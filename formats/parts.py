@@ -68,11 +68,15 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
     return replace(model, root=root, tensors=ordered, ties=ties)
 
 
+def _has_tensors(layer: Layer) -> bool:
+    return any(each.own_tensors(name) for name, each in layer.walk())
+
+
 def _prune(layer: Layer, name: str, wanted: Callable[[str], bool]) -> Layer | None:
     if own := layer.own_tensors(name):
         inner = (tensor for n, each in layer.walk(name) for tensor in each.own_tensors(n))
         return layer if wanted(name) or any(map(wanted, [*own, *inner])) else None
-    weighted = {key: child for key, child in layer.children.items() if child.tensor_specs()}
+    weighted = {key: child for key, child in layer.children.items() if _has_tensors(child)}
     pruned = {key: _prune(child, join(name, key), wanted) for key, child in weighted.items()}
     if not any(pruned.values()):
         return None

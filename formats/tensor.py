@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import gguf
@@ -45,11 +46,11 @@ class TensorType(Enum):
     def __str__(self) -> str:
         return self.name.lower().replace("_k", "_K")
 
-    @property
+    @cached_property
     def block_size(self) -> int:
         return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][0]
 
-    @property
+    @cached_property
     def block_bytes(self) -> int:
         return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][1]
 

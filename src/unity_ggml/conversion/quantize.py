@@ -73,14 +73,15 @@ def quantize_model(
 
     statistics = Calibration(Path(calibration), model) if calibration else None
     if not dry_run:
-        opened.check_checksums()
+        opened.check_checksums(threads)
     model, trim_summary = trimming.applied_to(model)
     if wanted.is_auto and wanted.max_bytes is not None:
         container = writable_container(model, target)
         budget = Budget(model, container, wanted.max_bytes, recipe, statistics)
         recipe = budget.spend(_sensitivities(path, statistics, threads), threads)
-    summary = preview(model, target, recipe, statistics)
-    wanted.check_size(recipe, summary.size_bytes)
+    if dry_run or save_recipe or wanted.max_bytes is not None:
+        summary = preview(model, target, recipe, statistics)
+        wanted.check_size(recipe, summary.size_bytes)
 
     if save_recipe:
         with atomic_output(Path(save_recipe), input_files) as temporary:
