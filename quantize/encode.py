@@ -61,6 +61,8 @@ def _encoded(
 
     def read(start: int, stop: int) -> Bytes:
         rows = tensor.floats(start, stop)
+        if target is TensorType.F32 and np.isfinite(rows).all():
+            return np.ascontiguousarray(rows).view(np.uint8)
         # Values that fit f16 cannot overflow a scale. The plain path names any others.
         if rounders and np.abs(rows).max() < _LARGEST_F16:
             data, values = rounders[name].encode(rows, target)

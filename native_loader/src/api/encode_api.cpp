@@ -43,6 +43,15 @@ UNITY_VECTORIZED void add_squares(const float* values, const float* decoded, int
     }
 }
 
+// ggml's own decoder is built for the oldest CPU, and takes longer than the encoding does.
+UNITY_VECTORIZED void decode_q8(const Q8Block* __restrict blocks, int64_t num_blocks,
+                                float* __restrict decoded) {
+    for (int64_t b = 0; b < num_blocks; ++b, decoded += block_size) {
+        const float scale = ggml_fp16_to_fp32(blocks[b].scale);
+        for (int i = 0; i < block_size; ++i) decoded[i] = scale * blocks[b].values[i];
+    }
+}
+
 // Writes `encoded`, and the values that it then holds.
 void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_t size,
                 void* encoded, float* decoded) {
@@ -50,10 +59,11 @@ void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_
         return kernels->encode_f16(row, size, static_cast<uint16_t*>(encoded), decoded);
     }
     if (type == GGML_TYPE_Q8_0 && kernels) {
-        kernels->encode_q8(row, size / block_size, static_cast<Q8Block*>(encoded));
-    } else {
-        ggml_quantize_chunk(type, row, encoded, 0, 1, size, nullptr);
+        auto* blocks = static_cast<Q8Block*>(encoded);
+        kernels->encode_q8(row, size / block_size, blocks);
+        return decode_q8(blocks, size / block_size, decoded);
     }
+    ggml_quantize_chunk(type, row, encoded, 0, 1, size, nullptr);
     ggml_get_type_traits(type)->to_float(encoded, decoded, size);
 }
 
