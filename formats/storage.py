@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
-import zlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zlib_ng import zlib_ng  # Its CRC-32 is ten times as fast as zlib's.
+
 from unity_ggml.formats.cores import available_cores as available_cores
-from unity_ggml.formats.errors import GET_AGAIN, UnityError, listing
+from unity_ggml.formats.errors import GET_AGAIN, listing
 from unity_ggml.formats.output import PART_SUFFIX as PART_SUFFIX
 from unity_ggml.formats.output import atomic_output as atomic_output
 from unity_ggml.formats.output import check_distinct as check_distinct
+from unity_ggml.formats.parallel import NO_THREAD as NO_THREAD
+from unity_ggml.formats.parallel import results_in_order
 
 if TYPE_CHECKING:  # These import NumPy, which those who only want `Progress` do not need.
     from unity_ggml.formats.binary import MappedFile
@@ -31,10 +35,8 @@ Progress = Callable[[int, int], None]
 """Called with the work done so far and the total."""
 
 METADATA = "metadata"
-NO_THREAD = (
-    "cannot start a thread; use fewer with --threads, or raise the limit on memory or processes"
-)
-_CHECKSUM_WINDOW_BYTES = 1 << 23
+_CHECKSUM_TASK_BYTES = 1 << 25
+_CHECKSUM_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
 
 
 def checksum_table_bytes(num_tensors: int) -> int:
@@ -83,22 +85,41 @@ def write_layout(
 ) -> None:
     tensors = [item for item in layout if not isinstance(item, bytes)]
     total, checksums = layout_bytes(layout), [0]
-    chunks = _read_ahead(tensors, threads or available_cores())
-    with closing(chunks), path.open("wb") as stream:
+    # The system lets only one thread at a time write to a file, so this one does nothing else.
+    tasks = (partial(_with_crc, each.read, *rows) for each in tensors for rows in each.chunks())
+    with closing(results_in_order(tasks, threads)) as chunks, path.open("wb") as stream:
+        _reserve(stream.fileno(), layout_bytes(layout, has_checksums))
         for item in layout:
             if isinstance(item, bytes):
-                checksums[0] = zlib.crc32(item, checksums[0])
+                checksums[0] = zlib_ng.crc32(item, checksums[0])
                 stream.write(item)
                 continue
             checksums.append(0)
             for _ in item.chunks():
-                rows = next(chunks).data
-                checksums[-1] = zlib.crc32(rows, checksums[-1])
-                stream.write(rows)
+                rows, crc = next(chunks)
+                checksums[-1] = zlib_ng.crc32_combine(checksums[-1], crc, rows.nbytes)
+                stream.write(rows.data)
                 if progress:
                     progress(stream.tell(), total)
         if has_checksums:
             stream.write(_checksum_table(checksums))
+
+
+def _reserve(descriptor: int, nbytes: int) -> None:
+    """Allocates a file's blocks at once, which ext4 otherwise accounts for one by one.
+
+    Failure is harmless, as writing meets any that matters. `os.posix_fallocate` is not used,
+    because where a file system cannot do this, it writes to every block instead.
+    """
+    if sys.platform == "linux":
+        keep_size = 1  # FALLOC_FL_KEEP_SIZE
+        ctypes.CDLL(None).fallocate(descriptor, keep_size, ctypes.c_long(0), ctypes.c_long(nbytes))
+
+
+def _with_crc(read: Callable[[int, int], Bytes], start: int, stop: int) -> tuple[Bytes, int]:
+    """Returns the rows and their CRC-32, which is quickest to take while they are in the cache."""
+    rows = read(start, stop)
+    return rows, zlib_ng.crc32(rows.data)
 
 
 def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
@@ -106,22 +127,6 @@ def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
     table_bytes = checksum_table_bytes(len(tensor_bytes)) if has_checksums else 0
     return sum(tensor_bytes) + other_bytes + table_bytes
-
-
-def _read_ahead(tensors: Iterable[Tensor], threads: int) -> Generator[Bytes, None, None]:
-    """Yields every chunk in order, with a bounded number in preparation."""
-    pending: deque[Future[Bytes]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for tensor in tensors:
-            for start, stop in tensor.chunks():
-                try:
-                    pending.append(pool.submit(tensor.read, start, stop))
-                except RuntimeError:
-                    raise UnityError(NO_THREAD) from None
-                if len(pending) > min(4 * threads, 64):
-                    yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 @dataclass(frozen=True)
@@ -132,23 +137,38 @@ class Part:
     offsets: Mapping[str, int]
     """Where each stored tensor's data starts, in file order."""
 
-    def damaged(self, model: Model) -> list[str]:
+    def damaged(self, model: Model, threads: int | None = None) -> list[str]:
         table_bytes = checksum_table_bytes(len(self.offsets))
         table_offset = self.file.size - table_bytes
-        found, position = {METADATA: 0}, 0
-        for name, offset in self.offsets.items():
-            found[METADATA] = self._crc(position, offset, found[METADATA])
-            position = offset + model.tensors[name].nbytes
-            found[name] = self._crc(offset, position, 0)
-        found[METADATA] = self._crc(position, table_offset, found[METADATA])
+        spans = self._spans(model, table_offset)
+        tasks = (partial(self._crc, start, stop) for _, start, stop in spans)
+        found = dict.fromkeys([METADATA, *self.offsets], 0)
+        with closing(results_in_order(tasks, threads)) as crcs:
+            for (name, start, stop), crc in zip(spans, crcs, strict=True):
+                found[name] = zlib_ng.crc32_combine(found[name], crc, stop - start)
         stored = self.file.window(table_offset, table_bytes).view("<u4")
         names = [name for name, crc in zip(found, stored, strict=False) if found[name] != crc]
         return names or ([METADATA] if stored[len(found) :].any() else [])
 
-    def _crc(self, start: int, stop: int, crc: int) -> int:
+    def _spans(self, model: Model, end: int) -> list[tuple[str, int, int]]:
+        """Cuts the file into short spans. Returns each one's checksum's name, start and stop."""
+        whole, position = [], 0
+        for name, offset in self.offsets.items():
+            whole.append((METADATA, position, offset))
+            position = offset + model.tensors[name].nbytes
+            whole.append((name, offset, position))
+        whole.append((METADATA, position, end))
+        return [
+            (name, offset, min(offset + _CHECKSUM_TASK_BYTES, stop))
+            for name, start, stop in whole
+            for offset in range(start, stop, _CHECKSUM_TASK_BYTES)
+        ]
+
+    def _crc(self, start: int, stop: int) -> int:
+        crc = 0
         for offset in range(start, stop, _CHECKSUM_WINDOW_BYTES):
             window = self.file.window(offset, min(_CHECKSUM_WINDOW_BYTES, stop - offset))
-            crc = zlib.crc32(window.data, crc)
+            crc = zlib_ng.crc32(window.data, crc)
         return crc
 
 
@@ -179,10 +199,10 @@ class ModelFile:
             return []
         return [name for part in self.parts for name in part.damaged(self.model)]
 
-    def check_checksums(self) -> None:
+    def check_checksums(self, threads: int | None = None) -> None:
         if self.format_version is None:
             return
         for part in self.parts:
-            if damaged := part.damaged(self.model):
+            if damaged := part.damaged(self.model, threads):
                 lines = [f"the file is damaged; {GET_AGAIN}", *listing("wrong checksum", damaged)]
                 raise part.file.error("\n".join(lines))
