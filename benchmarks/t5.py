@@ -98,7 +98,7 @@ def speed(f32: Path, ct2: Path) -> None:
     ]
     for (label, own, batch_size), beam_size in itertools.product(works, BEAM_SIZES):
         # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
-        short = request(own[:batch_size], beam_size, batch_size=batch_size, max_length=8)
+        short = request(own[: THREADS * batch_size], beam_size, batch_size=batch_size, max_length=8)
         trial = measure.interleaved({name: partial(w, short) for name, w in theirs.items()}, 1)
         best = min(trial, key=trial.__getitem__)
         our_options = {"batch_size": 1} if batch_size == 1 else {}

@@ -1,4 +1,4 @@
-"""Our q8_0 against CTranslate2's int8, at NLLB-600M's shapes with random weights."""
+"""Our q8_0 and q4_k_m against CTranslate2's int8, at NLLB-600M's shapes with random weights."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from unity_ggml.formats import read_file
 def write_models(folder: Path) -> tuple[Path, Path]:
     checkpoint = write_card_model("nllb-200_dense_distill_600m", folder)
     unity_ggml.convert_model(checkpoint, folder / "ours.gguf", type="q8_0")
+    unity_ggml.convert_model(checkpoint, folder / "q4.gguf", type="q4_k_m")
+    unity_ggml.convert_model(folder / "q4.gguf", folder / "trimmed.gguf", vocabulary_size=48_000)
     write_ct2_model(load_source(Source.of(checkpoint)), folder / "ct2")
     shutil.copy(folder / "tokenizer.model", folder / "ct2")
     checkpoint.unlink()
@@ -46,29 +48,34 @@ def count_bytes(path: Path) -> tuple[float, float]:
 
 def compare_speed(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:
     """Returns our time for one sentence at beam 1."""
-    engines = {"ours": Worker(workers.command("ours", ours, THREADS))} | {
+    files = {"q8_0": ours, "q4_k_m": ours.with_name("q4.gguf")}
+    files["q4_k_m, 48,000 tokens"] = ours.with_name("trimmed.gguf")
+    our_engines = {k: Worker(workers.command("ours", path, THREADS)) for k, path in files.items()}
+    theirs = {
         name: Worker(workers.command("ct2", ct2, THREADS), environment)
         for name, environment in workers.ct2_settings().items()
     }
-    print_header("Batch", "Beam", "Ours", "CTranslate2", "Its best setting", "Speed ratio")
-    medians = []
+    print_header("Type", "Batch", "Beam", "Ours", "CTranslate2", "Its best setting", "Speed ratio")
+    our_medians = {}
     for batch_size, beam_size in (1, 1), (1, 5), (16, 1), (16, 5):
         request = make_request(model, batch_size, beam_size)
         # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
-        short = request | {"min_length": 6, "max_length": 6}
-        trial = measure.interleaved(
-            {k: partial(w, short) for k, w in engines.items() if k != "ours"}, 2
-        )
+        short = request | {"min_length": 4, "max_length": 4}
+        trial = measure.interleaved({k: partial(w, short) for k, w in theirs.items()}, 2)
         best = min(trial, key=lambda name: min(trial[name]))
-        seconds = measure.interleaved(
-            {k: partial(engines[k], request) for k in ("ours", best)}, rounds
-        )
-        medians.append(statistics.median(seconds["ours"]))
-        ratio = statistics.median(seconds[best]) / medians[-1]
-        print_row(batch_size, beam_size, *map(spread, seconds.values()), best, f"{ratio:.2f}")
-    for worker in engines.values():
+        types = list(files) if (batch_size, beam_size) == (1, 1) else ["q8_0"]
+        jobs = {type: partial(our_engines[type], request) for type in types}
+        seconds = measure.interleaved(jobs | {best: partial(theirs[best], request)}, rounds)
+        for type in types:
+            median = our_medians[type, batch_size, beam_size] = statistics.median(seconds[type])
+            ratio = statistics.median(seconds[best]) / median
+            times = spread(seconds[type]), spread(seconds[best])
+            print_row(type, batch_size, beam_size, *times, best, f"{ratio:.2f}")
+    for worker in *our_engines.values(), *theirs.values():
         worker.close()
-    return medians[0]
+    q8, q4 = our_medians["q8_0", 1, 1], our_medians["q4_k_m", 1, 1]
+    print(f"\nq4_k_m is {q8 / q4:.2f} times as fast as q8_0.")
+    return q8
 
 
 def compare_processes(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:

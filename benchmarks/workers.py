@@ -8,6 +8,7 @@ With a request as its last argument, it answers that one and exits.
 from __future__ import annotations
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ CT2_SETTINGS = {
     "AVX-512": {"CT2_FORCE_CPU_ISA": "AVX512"},
     "packed MKL": {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"},
 }
+_WORKER_A_THREAD = "BENCHMARK_WORKER_A_THREAD"
 
 
 def command(engine: str, model: Path, threads: int) -> list[str]:
@@ -31,9 +33,15 @@ def command(engine: str, model: Path, threads: int) -> list[str]:
 
 
 def ct2_settings() -> dict[str, dict[str, str]]:
+    """Returns the environment of each setting, with one worker and with one for each thread."""
     info = Path("/proc/cpuinfo")
     has_avx512 = info.exists() and "avx512bw" in info.read_text()
-    return {name: each for name, each in CT2_SETTINGS.items() if has_avx512 or name != "AVX-512"}
+    settings = {}
+    for name, variables in CT2_SETTINGS.items():
+        if has_avx512 or name != "AVX-512":
+            settings[name] = variables
+            settings[f"{name}, a worker a thread"] = variables | {_WORKER_A_THREAD: "1"}
+    return settings
 
 
 class Worker:
@@ -98,7 +106,14 @@ def _ct2_translator(path: str, threads: int, device: str) -> Any:
     import ctranslate2
 
     compute_type = "int8" if device == "cpu" else "int8_float16"
-    return ctranslate2.Translator(path, device, compute_type=compute_type, intra_threads=threads)
+    workers = threads if _WORKER_A_THREAD in os.environ else 1
+    return ctranslate2.Translator(
+        path,
+        device,
+        compute_type=compute_type,
+        inter_threads=workers,
+        intra_threads=threads // workers,
+    )
 
 
 def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
@@ -118,6 +133,7 @@ def _ct2(path: str, threads: int, device: str = "cpu") -> Translate:
         results = translator.translate_batch(
             sources,
             [[start]] * len(sources),
+            max_batch_size=math.ceil(len(sources) / translator.num_translators),
             beam_size=request["beam_size"],
             min_decoding_length=request["min_length"] + 1,
             max_decoding_length=request["max_length"] + 1,

@@ -138,9 +138,7 @@ PageBuffer::PageBuffer(size_t size_bytes)
     : data_(mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
       size_(size_bytes) {
     if (data_ == MAP_FAILED) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-    madvise(data_, size_, MADV_HUGEPAGE);
-#endif
+    prefer_huge_pages(data_, size_);
 }
 
 PageBuffer::~PageBuffer() {
@@ -148,6 +146,16 @@ PageBuffer::~PageBuffer() {
 }
 
 #endif
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t size_bytes) {
+#ifdef MADV_HUGEPAGE
+    constexpr uintptr_t huge_page_bytes = 2 << 20;
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    const uintptr_t start = (address + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
+    const uintptr_t end = (address + size_bytes) / huge_page_bytes * huge_page_bytes;
+    if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_HUGEPAGE);
+#endif
+}
 
 CpuFeatures cpu_features() {
     CpuFeatures found{};

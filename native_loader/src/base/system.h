@@ -49,6 +49,9 @@ class PageBuffer {
     [[maybe_unused]] size_t size_;  // Windows frees without it.
 };
 
+// A hint, for memory that is large and read all over.
+void prefer_huge_pages(void* data, size_t size_bytes);
+
 // Whether both the CPU and the system support these.
 struct CpuFeatures {
     bool avx2, avx512, avx512_vnni;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/system.h"
 #include "compute/device.h"
 
 namespace unity {
@@ -34,6 +35,10 @@ void KeyValueCache::reserve(int64_t width, int64_t num_rows, ggml_backend_buffer
         ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, width, std::max(num_rows, 2 * capacity()));
     Tensor* new_values = ggml_dup_tensor(context.get(), new_keys);
     Buffer buffer = allocate(context.get(), memory);
+    if (ggml_backend_buffer_is_host(buffer.get())) {
+        prefer_huge_pages(ggml_backend_buffer_get_base(buffer.get()),
+                          ggml_backend_buffer_get_size(buffer.get()));
+    }
     if (keys) {
         copy_rows(keys, new_keys);
         copy_rows(values, new_values);

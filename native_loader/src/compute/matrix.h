@@ -31,7 +31,8 @@ class Matrix {
           data(stored.data),
           num_rows(rows),
           row_size(columns),
-          is_aligned(has_aligned_data), arena(shared_arena) {}
+          is_aligned(has_aligned_data),
+          arena(shared_arena) {}
 
     // The bytes of at most `count` rows, as the file has them.
     std::string_view stored_rows(int64_t first, int64_t count) const {
@@ -54,7 +55,7 @@ class Matrix {
     const int64_t num_rows;
     const int64_t row_size;
     const bool is_aligned;  // Whether ggml can use `data` in place.
-    PageArena& arena;  // For its forms.
+    PageArena& arena;       // For its forms.
     // Set if the model is on a GPU: memory for the matrix there, which its first use fills.
     Tensor* place_on_device = nullptr;
 

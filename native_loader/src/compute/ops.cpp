@@ -6,7 +6,8 @@
 namespace unity {
 namespace {
 
-std::vector<float> packed_mask(const std::vector<Span>& spans, int64_t size, Visibility visibility) {
+std::vector<float> packed_mask(const std::vector<Span>& spans, int64_t size,
+                               Visibility visibility) {
     std::vector<float> mask(size * size, -INFINITY);
     for (const Span& span : spans) {
         for (int64_t position = 0; position < span.count; ++position) {

@@ -14,7 +14,8 @@ constexpr int64_t lanes = 16;
 constexpr int64_t exps_at_once = 256;
 
 // The largest value of each chunk. Returns whether any value is NaN.
-UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, int64_t chunk_size, float* peaks) {
+UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, int64_t chunk_size,
+                                  float* peaks) {
     int32_t largest_bits = 0;
     for (int64_t start = 0; start < size; start += chunk_size) {
         // Flipping the low bits of a negative float makes integers order as the floats do.
@@ -87,11 +88,10 @@ Scores select_scores(const float* logits, int64_t size, const Query& query) {
     return scores;
 }
 
-Scores rescore(const float* rough_logits, int64_t size, const Query& query,
+Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits) {
-    // With 4-bit weights, the true best 10 are within the approximate best 32.
-    const Scores rough = select_scores(
-        rough_logits, size, {0, 0, std::max<int64_t>(getenv("NC") ? atoi(getenv("NC")) : 32, 3 * query.num_best), query.wanted});
+    const int64_t num_candidates = std::max(min_candidates, 3 * query.num_best);
+    const Scores rough = select_scores(rough_logits, size, {0, 0, num_candidates, query.wanted});
     const Candidate top = rough.best[0];
     if (std::isnan(top.log_prob)) return rough;
     std::vector<int32_t> tokens;

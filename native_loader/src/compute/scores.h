@@ -33,10 +33,11 @@ Scores undefined_scores(const Query& query);
 // values: NaN among the logits gives NaN scores.
 Scores select_scores(const float* logits, int64_t size, const Query& query);
 
-// As `select_scores`, from logits that are only approximate. The best of them and the wanted ones
-// are replaced by `exact_logits`, and the rest stay in the normaliser as they are.
+// As `select_scores`, from logits that are only approximate. At least `min_candidates` of the best,
+// and the wanted ones, are replaced by `exact_logits`, and the rest stay in the normaliser as they
+// are.
 using ExactLogits = std::function<std::vector<float>(const std::vector<int32_t>& tokens)>;
-Scores rescore(const float* rough_logits, int64_t size, const Query& query,
+Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits);
 
 }  // namespace unity

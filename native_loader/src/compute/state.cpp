@@ -26,7 +26,8 @@ Rows free_rows(const std::vector<const Rows*>& lists, size_t count) {
 }
 
 void drop_lens_if_full(RowLists& lists) {
-    if (*std::min_element(lists.lens.begin(), lists.lens.end()) == lists.length()) lists.lens.clear();
+    if (*std::min_element(lists.lens.begin(), lists.lens.end()) == lists.length())
+        lists.lens.clear();
 }
 
 // Each list is followed by its share of `added`, and is padded with its last row, since even a

@@ -97,7 +97,8 @@ DistanceBias RelativePositionBias::bias(int64_t num_queries, int64_t num_keys) c
     DistanceBias result{table_, {}};
     for (int64_t distance = 1 - num_keys; distance < num_queries; ++distance) {
         const bool is_listed = std::abs(distance) <= max_listed_distance;
-        result.rows.push_back(is_listed ? buckets_[distance + max_listed_distance] : bucket_of(distance));
+        result.rows.push_back(is_listed ? buckets_[distance + max_listed_distance]
+                                        : bucket_of(distance));
     }
     return result;
 }

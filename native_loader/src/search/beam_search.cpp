@@ -56,7 +56,8 @@ class Searches::Search {
     // `parent` is what its first query continues.
     Search(const Prompt& prompt, size_t given_id, int32_t parent, const SpecialTokens& special,
            const unity_options& options)
-        : id(given_id), prompt_(prompt),
+        : id(given_id),
+          prompt_(prompt),
           special_(special),
           options_(options),
           rule_(rule_named(options.search_rule)) {
@@ -231,10 +232,13 @@ class Searches::Search {
 
     // Whether no beam could end among the `n_best`, even if all its further tokens were certain.
     bool is_beyond_reach() const {
-        if (result.hypotheses.size() < size_t(options_.n_best) || options_.unk_penalty < 0) return false;
+        if (result.hypotheses.size() < size_t(options_.n_best) || options_.unk_penalty < 0)
+            return false;
         const Hypothesis& best_beam = beams_[0].so_far;
-        const int64_t best_size = options_.len_penalty > 0 ? max_size_ : best_beam.tokens.size() + 1;
-        return normalized(best_beam.score, best_size) < result.hypotheses[options_.n_best - 1].score;
+        const int64_t best_size =
+            options_.len_penalty > 0 ? max_size_ : best_beam.tokens.size() + 1;
+        return normalized(best_beam.score, best_size) <
+               result.hypotheses[options_.n_best - 1].score;
     }
 
     float normalized(float score, int64_t size) const {

@@ -48,8 +48,8 @@ struct SearchResult {
 // Throws if an option is out of range.
 void check_search_options(const unity_options& options);
 
-// Searches that share their steps, and that others may join between two steps. Each gets the `n_best`
-// results that it would get alone.
+// Searches that share their steps, and that others may join between two steps. Each gets the
+// `n_best` results that it would get alone.
 class Searches {
   public:
     // Both must outlive this. `options.max_seq_len` must be set.

@@ -23,7 +23,10 @@ int threads_to_use(int requested) {
 class CpuExecutor : public Executor {
   public:
     CpuExecutor(int num_threads, const Kernels* kernels, bool is_stock_only)
-        : kernels_(kernels), is_stock_only_(is_stock_only), pool_(num_threads), stock_nodes_(pool_) {
+        : kernels_(kernels),
+          is_stock_only_(is_stock_only),
+          pool_(num_threads),
+          stock_nodes_(pool_) {
         ggml_cpu_init();
     }
 
@@ -69,7 +72,8 @@ class CpuExecutor : public Executor {
             check_cancelled();  // A lane sees the request, but does not take it back.
             throw;
         }
-        for (const auto& lane : lanes_) usage.num_graphs += std::exchange(lane->usage.num_graphs, 0);
+        for (const auto& lane : lanes_)
+            usage.num_graphs += std::exchange(lane->usage.num_graphs, 0);
     }
 
   private:
@@ -106,7 +110,8 @@ class CpuExecutor : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> make_cpu_executor(int num_threads) {
-    return std::make_unique<CpuExecutor>(threads_to_use(num_threads), choose_kernels(), wants_stock_operations());
+    return std::make_unique<CpuExecutor>(threads_to_use(num_threads), choose_kernels(),
+                                         wants_stock_operations());
 }
 
 }  // namespace unity

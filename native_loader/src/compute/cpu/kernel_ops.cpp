@@ -12,7 +12,8 @@ struct AttendedRows {
 std::vector<AttendedRows> attended_rows(const std::vector<Span>& spans, int64_t num_queries,
                                         const Seqs& keys) {
     std::vector<AttendedRows> all;
-    for (const Span& span : spans) all.push_back({span.first_row, span.count, span.first_row, span.count});
+    for (const Span& span : spans)
+        all.push_back({span.first_row, span.count, span.first_row, span.count});
     for (int64_t b = 0; spans.empty() && b < keys.batch(); ++b) {
         const int64_t num_keys = keys.lens.empty() ? keys.time() : keys.lens[b];
         all.push_back({b * num_queries, num_queries, b * keys.time(), num_keys});
@@ -125,8 +126,8 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
         kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
     };
     const int64_t work = 2 * ggml_nelements(keys.values) * sequences[0].num_queries;
-    return for_each({num_heads * int64_t(sequences.size()), work, attend_head}, {dim, time, keys.batch()},
-                    sources);
+    return for_each({num_heads * int64_t(sequences.size()), work, attend_head},
+                    {dim, time, keys.batch()}, sources);
 }
 
 // The beams of a sentence share rows, and a thread takes neighbouring tasks. So a task is one
@@ -156,14 +157,16 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
         step.scale = queries.scale;
         if (bias) {
-            const int64_t skipped = queries.bias.skipped.empty() ? 0 : queries.bias.skipped[sequence];
+            const int64_t skipped =
+                queries.bias.skipped.empty() ? 0 : queries.bias.skipped[sequence];
             step.bias = values_of(bias) + skipped * num_heads + group * step.num_heads;
         }
         step.bias_stride = num_heads;
         kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
     };
-    const int64_t work = 2 * dim * length * memory.batch;
-    return for_each({num_groups * memory.batch, work, attend_group}, {dim, 1, memory.batch}, sources);
+    const int64_t work = 2 * dim * length * memory.batch * work_per_value;
+    return for_each({num_groups * memory.batch, work, attend_group}, {dim, 1, memory.batch},
+                    sources);
 }
 
 }  // namespace unity

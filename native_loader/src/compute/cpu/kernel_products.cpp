@@ -1,4 +1,4 @@
-// Products with weights on our kernels, and scoring a vocabulary from four bits of each weight.
+// Products with weights on our kernels, and scoring a vocabulary from a few bits of each weight.
 #include <algorithm>
 
 #include "compute/cpu/kernel_ops.h"
@@ -12,6 +12,10 @@ constexpr int64_t input_chunk_bytes = 400 << 10;
 constexpr int64_t task_bytes = 128 << 10;
 // Below this, the output projection is too small a part of a step to be worth approximating.
 constexpr int64_t min_rough_vocabulary = 8192;
+// With four bits, the true best 10 are within the approximate best 32. Three bits need more, and
+// scoring those again costs what a smaller vocabulary than this would save.
+constexpr int64_t four_bit_candidates = 32, three_bit_candidates = 128;
+constexpr int64_t min_three_bit_vocabulary = 40000;
 
 // A quantized matrix, repacked into strips of tiles. All of a CPU's variants pack them alike.
 struct TiledMatrix {
@@ -35,7 +39,7 @@ struct TiledMatrix {
     char* data;
 };
 
-// The same, of only the high four bits of each weight.
+// The same, of only the high bits of each weight.
 struct RoughMatrix : TiledMatrix {
     using TiledMatrix::TiledMatrix;
 };
@@ -106,8 +110,8 @@ Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* 
 
 Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough) {
     const TileKernel& kernel = *kernels_.tiles(weight.type, is_rough);
-    const TiledMatrix& tiled =
-        is_rough ? weight.as<RoughMatrix>(kernel, executor_) : weight.as<TiledMatrix>(kernel, executor_);
+    const TiledMatrix& tiled = is_rough ? weight.as<RoughMatrix>(kernel, executor_)
+                                        : weight.as<TiledMatrix>(kernel, executor_);
     return multiply_strips(weight, {tiled.data, tiled.strip_bytes, kernel.multiply},
                            rounded_inputs(x, kernel.inputs), bias);
 }
@@ -132,8 +136,11 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
     if (weight.num_rows < min_rough_vocabulary || !ggml_is_quantized(weight.type)) {
         return PortableOps::best_tokens(weight, bias, hidden, queries, exact);
     }
-    const bool reads_four_bits = !exact && kernels_.tiles(weight.type, true);
-    Tensor* rough_logits = tiled_product(weight, hidden, bias, reads_four_bits);
+    const TileKernel* rough = exact ? nullptr : kernels_.tiles(weight.type, true);
+    if (rough && rough->bits == 3 && weight.num_rows < min_three_bit_vocabulary) rough = nullptr;
+    const int64_t num_candidates =
+        rough && rough->bits == 3 ? three_bit_candidates : four_bit_candidates;
+    Tensor* rough_logits = tiled_product(weight, hidden, bias, rough != nullptr);
     std::vector<Scores> scores(queries.size());
     const auto select = [&](Tensor*, int64_t row) {
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
@@ -144,7 +151,7 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
             return logits;
         };
         const float* own = values_of(rough_logits) + row * weight.num_rows;
-        scores[row] = rescore(own, weight.num_rows, queries[row], exact_logits);
+        scores[row] = rescore(own, weight.num_rows, queries[row], num_candidates, exact_logits);
     };
     const int64_t work = ggml_nelements(rough_logits) * work_per_value;
     compute(for_each({ggml_nrows(hidden), work, select}, {1}, {rough_logits, hidden}));

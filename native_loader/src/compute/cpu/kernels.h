@@ -53,6 +53,7 @@ struct Product {
 
 // Products with one quantized type, whose rows are first interleaved, 32 at a time, into tiles.
 struct TileKernel {
+    int bits;  // Of each weight.
     int64_t bytes_per_256_columns;
     InputForm inputs;
     // `rows` need not be aligned, but `tiles` must be. Rows past `num_rows` repeat the last.
@@ -139,8 +140,8 @@ struct Kernels {
     void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
     void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
 
-    // Null for a type that is not quantized. A rough kernel keeps the high four bits of each
-    // level, and only q8_0 and q6_K have one.
+    // Null for a type that is not quantized. A rough kernel keeps the high bits of each level:
+    // four of q8_0 and q6_K, and three of q5_K and q4_K. No other type has one.
     const TileKernel* (*tiles)(int ggml_type, bool rough);
     void (*round_inputs)(const float* values, int64_t num_blocks, InputForm form,
                          InputBlock* blocks);

@@ -21,7 +21,8 @@ struct Tiling {
     static constexpr const BlockFormat& format = f;
     static constexpr int bits = kept_bits;
     static constexpr int dropped_bits = f.bits() - bits;
-    // Slot s has its low bits in part `s % low_bits` of a tile, and its high bits after those parts.
+    // Slot s has its low bits in part `s % low_bits` of a tile, and its high bits after those
+    // parts.
     static constexpr int low_bits = bits == 8 ? 8 : bits >= 4 ? 4 : 2;
     static constexpr int high_bits = bits - low_bits;
     static constexpr int num_groups = block_size / f.group;

@@ -78,8 +78,9 @@ Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int6
                 rows.insert(rows.end(), num_skipped, 0);  // For keys that are masked.
             }
         }
-        Tensor* values = ggml_reshape_4d(graph, look_up(*bias.table, graph.indices(rows)),
-                                         bias.table->row_size, num_keys, num_queries, skipped.size());
+        Tensor* values =
+            ggml_reshape_4d(graph, look_up(*bias.table, graph.indices(rows)), bias.table->row_size,
+                            num_keys, num_queries, skipped.size());
         return ggml_cont(graph, ggml_permute(graph, values, 2, 0, 1, 3));
     });
 }
@@ -116,10 +117,10 @@ Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory)
 void GgmlOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                        const KeysAndValues& added) {
     const int64_t count = rows.size();
-    cache.reserve(added.keys.dim(), *std::max_element(rows.begin(), rows.end()) + 1, cache_memory());
-    Tensor* indices = graph.shared({"new rows", {}, rows}, [&] {
-        return ggml_reshape_1d(graph, graph.indices(rows), count);
-    });
+    cache.reserve(added.keys.dim(), *std::max_element(rows.begin(), rows.end()) + 1,
+                  cache_memory());
+    Tensor* indices = graph.shared(
+        {"new rows", {}, rows}, [&] { return ggml_reshape_1d(graph, graph.indices(rows), count); });
     const auto write = [&](Tensor* positions, Tensor* table) {
         Tensor* flat = ggml_reshape_2d(graph, positions, table->ne[0], count);
         graph.schedule(ggml_set_rows(graph, table, flat, indices));

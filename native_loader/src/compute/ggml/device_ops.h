@@ -13,7 +13,8 @@ class DeviceOps : public GgmlOps {
           is_vulkan_(executor.kernels_name() == std::string("vulkan")) {}
 
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
-    void remember(KeyValueCache& cache, const std::vector<int32_t>& rows, const KeysAndValues& added) override;
+    void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                  const KeysAndValues& added) override;
 
   protected:
     // A back end rounds the inputs itself, in whatever way its kernel for their shape needs.

@@ -35,7 +35,8 @@ class GgmlOps : public Ops {
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
     Tensor* attend_alibi(const AlibiInputs& inputs) override;
-    void remember(KeyValueCache& cache, const std::vector<int32_t>& rows, const KeysAndValues& added) override;
+    void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                  const KeysAndValues& added) override;
     KeysAndValues recall(const CachedRows& memory) override;
     Tensor* attention_weights(const Queries& queries, const Seqs& keys) override;
     Tensor* split_heads(Tensor* x, int64_t num_heads) override;

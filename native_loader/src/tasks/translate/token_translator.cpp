@@ -25,7 +25,8 @@ constexpr size_t min_beams_per_lane = 24;
 // Hands out the sources and collects their outputs. The longest go first, so that lanes end level.
 class TokenTranslator::Queue {
   public:
-    explicit Queue(const std::vector<Source>& sources) : outputs(sources.size()), sources_(sources) {
+    explicit Queue(const std::vector<Source>& sources)
+        : outputs(sources.size()), sources_(sources) {
         for (const Source& source : sources) waiting_.push_back(&source);
         std::stable_sort(waiting_.begin(), waiting_.end(), [](const Source* a, const Source* b) {
             return a->tokens.size() > b->tokens.size();
@@ -104,10 +105,12 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
             if (ready.empty()) {
                 // At the start, what this lane has no room for is left to the others.
                 const size_t room = capacity.num_sentences - searches.size();
-                const auto taken = queue.take(searches.has_stepped() ? capacity.num_sentences : room);
+                const auto taken =
+                    queue.take(searches.has_stepped() ? capacity.num_sentences : room);
                 if (taken.empty()) break;
                 std::vector<Encoded> encoded = encode(lane, taken);
-                for (size_t i = 0; i < taken.size(); ++i) ready.emplace_back(taken[i], std::move(encoded[i]));
+                for (size_t i = 0; i < taken.size(); ++i)
+                    ready.emplace_back(taken[i], std::move(encoded[i]));
             }
             const auto& [source, encoded] = ready.front();
             scorer.add(encoded);

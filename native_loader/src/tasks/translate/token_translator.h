@@ -39,7 +39,8 @@ class TokenTranslator {
     };
 
     void run_lane(Executor& lane, Queue& queue, Capacity capacity) const;
-    std::vector<Encoded> encode(Executor& executor, const std::vector<const Source*>& sources) const;
+    std::vector<Encoded> encode(Executor& executor,
+                                const std::vector<const Source*>& sources) const;
     Prompt prompt_for(const Source& source, const Encoded& encoded) const;
 
     const Lexicon& lexicon_;

@@ -26,7 +26,9 @@ class TextSearch {
     SearchResult run(const Encoded& source, const Prompt& prompt) const;
     // For many searches at once. This must outlive both.
     Searches new_searches() const { return {lexicon_.special, options_}; }
-    DecoderScorer new_scorer(Executor& executor) const { return {decoder_, executor, options_.exact}; }
+    DecoderScorer new_scorer(Executor& executor) const {
+        return {decoder_, executor, options_.exact};
+    }
 
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }

@@ -170,13 +170,17 @@ inline void weigh_values(const CachedAttention& s, const float* weights, int64_t
 // Rows are scattered, so the CPU cannot guess them. They are asked for this many ahead.
 constexpr int64_t rows_ahead = 2;
 
-void score_cached_keys(const CachedAttention& s, int64_t stride, float* scores) {
-    const int64_t dim = s.head_dim, whole = dim / lanes * lanes;
+// Inlined, so that a `dim` that is a constant unrolls the loops.
+[[gnu::always_inline]] inline void score_cached_keys(const CachedAttention& s, int64_t dim,
+                                                     int64_t stride, float* scores) {
+    const int64_t whole = dim / lanes * lanes;
     for (int64_t j = 0; j < s.num_rows; ++j) {
         const float *key = s.keys + s.rows[j] * s.stride, *query = s.query;
-        const int64_t to_later_key = (s.rows[smaller(j + rows_ahead, s.num_rows - 1)] - s.rows[j]) * s.stride;
+        const int64_t to_later_key =
+            (s.rows[smaller(j + rows_ahead, s.num_rows - 1)] - s.rows[j]) * s.stride;
         for (int64_t head = 0; head < s.num_heads; ++head, key += dim, query += dim) {
             Floats sums = {};
+#pragma GCC unroll 8
             for (int64_t d = 0; d < whole; d += lanes) {
                 __builtin_prefetch(key + d + to_later_key, 0, 2);
                 __builtin_prefetch(key + d + (s.values - s.keys), 0, 2);
@@ -184,25 +188,33 @@ void score_cached_keys(const CachedAttention& s, int64_t stride, float* scores) 
             }
             float sum = sum_of(sums);
             for (int64_t d = whole; d < dim; ++d) sum += query[d] * key[d];
-            scores[head * stride + j] = sum * s.scale + (s.bias ? s.bias[j * s.bias_stride + head] : 0);
+            scores[head * stride + j] =
+                sum * s.scale + (s.bias ? s.bias[j * s.bias_stride + head] : 0);
         }
     }
 }
 
 void attend_cached(const CachedAttention& s, float* scratch) {
     const int64_t stride = round_up(s.num_rows, 16);
-    score_cached_keys(s, stride, scratch);
+    constexpr int64_t usual_head_dim = 64;
+    if (s.head_dim == usual_head_dim) {
+        score_cached_keys(s, usual_head_dim, stride, scratch);
+    } else {
+        score_cached_keys(s, s.head_dim, stride, scratch);
+    }
     for (int64_t head = 0; head < s.num_heads; ++head) {
         float* weights = scratch + head * stride;
         const float factor = exponentiate(weights, s.num_rows);
         for (int64_t j = 0; j < s.num_rows; ++j) weights[j] *= factor;
         int64_t channel = head * s.head_dim;
         const int64_t end = channel + s.head_dim;
-        for (; channel + 4 * lanes <= end; channel += 4 * lanes) weigh_values<4>(s, weights, channel);
+        for (; channel + 4 * lanes <= end; channel += 4 * lanes)
+            weigh_values<4>(s, weights, channel);
         for (; channel + lanes <= end; channel += lanes) weigh_values<1>(s, weights, channel);
         for (; channel < end; ++channel) {
             float sum = 0;
-            for (int64_t j = 0; j < s.num_rows; ++j) sum += weights[j] * s.values[s.rows[j] * s.stride + channel];
+            for (int64_t j = 0; j < s.num_rows; ++j)
+                sum += weights[j] * s.values[s.rows[j] * s.stride + channel];
             s.output[channel] = sum;
         }
     }

@@ -59,7 +59,7 @@ void multiply(const Product& p) {
 
 template <const BlockFormat& f, int bits = f.bits(), class T = Tiling<f, bits>>
 constexpr TileKernel tile_kernel{
-    256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
+    bits, 256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
 
 template <const BlockFormat&... formats>
 const TileKernel* find_among(int type) {
@@ -71,7 +71,7 @@ const TileKernel* find_among(int type) {
 const TileKernel* find_tile_kernel(int type, bool rough) {
     if (rough && type == GGML_TYPE_Q8_0) return &tile_kernel<q8_0, 4>;
     if (rough && type == GGML_TYPE_Q6_K) return &tile_kernel<q6_k, 4>;
-    if (rough && type == GGML_TYPE_Q5_K) return getenv("B2") ? &tile_kernel<q5_k, 2> : &tile_kernel<q5_k, 3>;
+    if (rough && type == GGML_TYPE_Q5_K) return &tile_kernel<q5_k, 3>;
     if (rough && type == GGML_TYPE_Q4_K) return &tile_kernel<q4_k, 3>;
     if (rough) return nullptr;
     return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);

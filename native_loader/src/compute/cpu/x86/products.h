@@ -104,7 +104,8 @@ template <class T, int columns>
     // GCC would keep the header in registers, and put this off until the sums have filled the rest.
     if constexpr (columns == max_columns) asm volatile("" : "+r"(header));
     if constexpr (T::format.has_minimum()) {
-        const Floats minimums[2] = {minimums_in_steps<T>(term(1, 0), term(0, 0)), minimums_in_steps<T>(term(1, 1), term(0, 1))};
+        const Floats minimums[2] = {minimums_in_steps<T>(term(1, 0), term(0, 0)),
+                                    minimums_in_steps<T>(term(1, 1), term(0, 1))};
 #pragma GCC unroll 12
         for (int i = 0; i < 2 * columns; ++i) {
             const Floats sum = splat(inputs[i / 2 * stride].groups[group].sum);
@@ -154,7 +155,8 @@ void multiply_columns(const Product& p, int row, int64_t column, Lookahead& look
 #pragma GCC unroll 1
         for (int i = 0; i < T::format.size / block_size; ++i, tile += T::tile_bytes, ++inputs) {
 #pragma GCC unroll 1
-            for (int line = 0; line < bytes_per_tile; line += 64) __builtin_prefetch(ahead + line, 0, 3);
+            for (int line = 0; line < bytes_per_tile; line += 64)
+                __builtin_prefetch(ahead + line, 0, 3);
             ahead += bytes_per_tile;
 #pragma GCC unroll 2
             for (int group = 0; group < T::num_groups; ++group) {

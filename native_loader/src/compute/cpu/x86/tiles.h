@@ -43,7 +43,8 @@ inline void store_quads(const __m256i (&quads)[8], uint8_t* target) {
 #pragma GCC unroll 8
         for (int q = 0; q < 8; ++q) {
             parts[q % low] |= moved(q, from, low, q / low * low);
-            if constexpr (high > 0) parts[low + q * high / 8] |= moved(q, from + low, high, q * high % 8);
+            if constexpr (high > 0)
+                parts[low + q * high / 8] |= moved(q, from + low, high, q * high % 8);
         }
         for (int i = 0; i < T::bits; ++i) store(target + i * slot_bytes, parts[i]);
     }
