@@ -1,6 +1,7 @@
 """UnitY models of any sizes, with random weights and a tokenizer of under a kilobyte."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,8 +9,12 @@ from sentencepiece import sentencepiece_model_pb2
 
 from benchmarks import random_models
 from unity_ggml import convert_model
+from unity_ggml.conversion import write_model
 from unity_ggml.converter import cards
+from unity_ggml.converter.vocabulary import read_vocabulary
 from unity_ggml.formats import Role
+from unity_ggml.formats.architectures.nllb import VocabularyInfo
+from unity_ggml.quantize import RECIPES
 
 PIECES = ["▁", *"Aabe.", "▁a", "▁b"]
 
@@ -62,3 +67,16 @@ def with_large_vocabulary(state_dict, save_checkpoint):
     random_models.write_tokenizer(path.with_name("tokenizer.model"), 9420)
     hparams = {"mt_model_config__vocab_info__size": 9428}
     return convert_model(path, "x.gguf", type="q8_0", hparams=hparams)
+
+
+def with_wide_vocabulary(folder):
+    """Returns a random NLLB of one layer, whose vocabulary is scored from three bits in K types."""
+    card = cards.built_in_cards()["nllb-200_dense_distill_600m"]
+    info = VocabularyInfo(41_000 + len(card.langs) + 4)
+    sizes = {"num_encoder_layers": 1, "num_decoder_layers": 1, "ffn_inner_dim": 256}
+    config = replace(card.config, model_dim=256, vocab_info=info, **sizes)
+    random_models.write_tokenizer(folder / "tokenizer.model", 41_000)
+    vocabulary = read_vocabulary(folder / "tokenizer.model", card, info)
+    model = replace(random_models.with_random_tensors(cards.declare(config)), vocabulary=vocabulary)
+    write_model(model, folder / "wide.gguf", RECIPES["f32"])
+    return folder / "wide.gguf"

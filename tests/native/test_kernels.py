@@ -10,7 +10,7 @@ import unity_ggml
 from tests.helpers import t5_models
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
-from tests.helpers.small_models import with_large_vocabulary
+from tests.helpers.small_models import with_large_vocabulary, with_wide_vocabulary
 from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
@@ -121,6 +121,26 @@ def test_four_bit_scoring_finds_the_exact_tokens(variant, state_dict, save_check
     # Only the normaliser's tail is approximate, and here it holds much of the probability.
     assert errors.max() < 0.1
     assert errors.any() == (variant in FEATURES)
+
+
+@pytest.mark.parametrize("type", ["q4_k", "q5_k"])
+def test_three_bit_scoring_finds_the_exact_tokens(variant, type, wide_vocabulary_file):
+    path = unity_ggml.quantize_model(
+        wide_vocabulary_file, "q8_0", "x.gguf", tensor_types=[f"embed|final_proj={type}"]
+    ).path
+    model = unity_ggml.load(path)
+    options = {"tgt_lang": "fra_Latn", "beam_size": 1, "min_length": 20, "max_length": 20}
+    fast, exact = (model.translate("Red cats.", exact=mode, **options) for mode in (False, True))
+    assert fast.tokens == exact.tokens
+    # The normaliser is a sum over all tokens, so a bias in their rough logits would show here.
+    errors = np.abs(np.subtract(fast.step_scores, exact.step_scores))
+    assert errors.max() < 0.02
+    assert errors.any() == (variant in FEATURES)
+
+
+@pytest.fixture(scope="module")
+def wide_vocabulary_file(tmp_path_factory):
+    return with_wide_vocabulary(tmp_path_factory.mktemp("wide"))
 
 
 def test_an_unknown_variant_is_refused(tiny_file, monkeypatch):

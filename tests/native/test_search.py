@@ -174,3 +174,30 @@ def test_errors():
         best(lambda tokens: logs({EOS: 1}), prefixes=[(EOS, A, B)], max_seq_len=3)
     with pytest.raises(TypeError, match="unknown option 'beams'"):
         best(lambda tokens: logs({EOS: 1}), beams=3)
+
+
+def test_a_search_stops_once_no_beam_can_win():
+    lengths = []
+
+    def logits_after(tokens):
+        lengths.append(len(tokens))
+        return logs({EOS: 0.9, A: 0.06, B: 0.04} if len(tokens) == 1 else {A: 0.5, B: 0.5})
+
+    options = {"beam_size": 3, "max_length": 8}
+    assert best(logits_after, **options).tokens == [EOS, EOS]
+    assert max(lengths) == 1  # Even eight certain tokens would leave log(0.06) / 8 < log(0.9).
+    assert search(logits_after, n_best=3, **options)[0][0].tokens == [EOS, EOS]
+    assert max(lengths) == 8
+
+
+@pytest.mark.parametrize("rule", ["fairseq2", "transformers", "transformers_never"])
+@pytest.mark.parametrize("len_penalty", [-1, 0, 1, 2])
+def test_stopping_early_changes_no_result(rule, len_penalty):
+    """With `n_best` as large as the beam, a search cannot stop before it has all its endings."""
+    for seed in range(20):
+
+        def logits_after(tokens, seed=seed):
+            return 3 * np.random.default_rng([seed, *tokens]).normal(size=6)
+
+        options = {"beam_size": 4, "max_length": 6, "search_rule": rule, "len_penalty": len_penalty}
+        assert best(logits_after, **options) == best(logits_after, n_best=4, **options)
