@@ -219,8 +219,8 @@ typedef struct unity_options {
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
     float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
 
-    /* In q8_0 and q6_K, a large vocabulary is scored from four bits of each weight, and only its
-     * best tokens exactly. This scores them all exactly. */
+    /* A large quantized vocabulary is scored from three or four bits of each weight, and only its
+     * best tokens exactly. This reads every bit. */
     bool exact;
 
     /* Whose beam search to follow: "fairseq2", which NULL means too, or transformers' with

@@ -81,7 +81,7 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
 @click.option("--force-eos/--no-force-eos", default=None, help="At the limit, under transformers'.")
 @model_defaults_option
 @click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
-@click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 16.")
+@click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 32.")
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @threads_option
 @device_option
