@@ -1,5 +1,6 @@
 """The C++ runtime, bound with ctypes. It needs NumPy and no other part of the project."""
 
+from unity_ggml.native_loader.corpus import PairScore
 from unity_ggml.native_loader.devices import Device, built_back_ends, check_device, list_devices
 from unity_ggml.native_loader.encode import (
     EncodedRows,
@@ -23,6 +24,7 @@ __all__ = [
     "Generation",
     "NativeError",
     "NativeModel",
+    "PairScore",
     "Perplexity",
     "State",
     "Translation",

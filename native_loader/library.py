@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections.abc import Iterable
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,8 @@ _ERROR_DEVICE = 5
 _STATUS = object()
 _OUT = POINTER(c_void_p)
 _OPTIONS = POINTER(c.Options)
+_TEXTS = POINTER(c_char_p)
+_EMBED_ARGUMENTS = POINTER(c.EmbedOptions), POINTER(POINTER(c.Embedding))
 
 # The result, then the arguments. A status other than zero raises.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -60,6 +63,11 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "model_options": (c.Options, c_void_p),
     "stop_reason_name": (c_char_p, c_int),
     "translate_text": (_STATUS, c_void_p, POINTER(c_char_p), c_size_t, _OPTIONS, _OUT),
+    "translate_text_to": (_STATUS, c_void_p, _TEXTS, c_size_t, _TEXTS, c_size_t, _OPTIONS, _OUT),
+    "score": (_STATUS, c_void_p, _TEXTS, _TEXTS, c_size_t, _OPTIONS, POINTER(POINTER(c.PairScore))),
+    "default_embed_options": (c.EmbedOptions,),
+    "embed_text": (_STATUS, c_void_p, _TEXTS, c_size_t, *_EMBED_ARGUMENTS),
+    "embed_audio": (_STATUS, c_void_p, c_void_p, c_size_t, *_EMBED_ARGUMENTS),
     "translate_audio": (_STATUS, c_void_p, c_void_p, c_size_t, _OPTIONS, _OUT),
     "translate_stream": (_STATUS, c_void_p, c.ReadSamples, c_void_p, _OPTIONS, _OUT),
     "result_size": (c_size_t, c_void_p),
@@ -160,6 +168,12 @@ def text(data: bytes) -> str:
 def c_text(value: str) -> bytes:
     """A NUL would end the string early, so it becomes a space. The runtime refuses surrogates."""
     return value.replace("\0", " ").encode(errors="surrogatepass")
+
+
+def c_texts(values: Iterable[str]) -> ctypes.Array[c_char_p]:
+    """Returns an array of the strings, with a NULL after the last."""
+    encoded = [c_text(value) for value in values]
+    return (c_char_p * (len(encoded) + 1))(*encoded)
 
 
 class Handle:

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
-from unity_ggml.native_loader import generation, speech
+from unity_ggml.native_loader import corpus, generation, speech
+from unity_ggml.native_loader.corpus import PairScore
 from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.lazy_numpy import np
@@ -22,6 +23,7 @@ from unity_ggml.native_loader.translation import (
     segment_options,
     translate_blocks,
     translate_texts,
+    translate_texts_to,
 )
 
 if TYPE_CHECKING:
@@ -140,33 +142,101 @@ class NativeModel:
 
         They default to `generation_config`, unless `model_defaults` is false. With `speak`, each
         result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
+        `ban` is a list of words, and `glossary` maps terms to their translations.
         """
         if options.get("on_segment") is not None:
             raise NativeError("on_segment is for recordings, not for text")
-        batch = _as_batch("texts", texts)
-        for index, each in enumerate(batch):
-            _check_text(f"texts[{index}]", each)
+        batch = _as_texts("texts", texts)
         with self._context() as context, speech.speech_options(options) as given:
             translations = translate_texts(context, batch, make_options(given, self._model))
         return translations[0] if isinstance(texts, str) else translations
+
+    def translate_to(
+        self, texts: str | Iterable[str], tgt_langs: str | Iterable[str], **options: Any
+    ) -> dict[str, list[Translation]]:
+        """Returns the list that `translate` gives for each language, under the name given for it.
+
+        Each sentence is encoded once, unless the model reads the language in its source, as T5
+        does. The options are those of `translate`, except for speaking.
+        """
+        if options.get("tgt_lang") is not None:
+            raise NativeError("give the languages as `tgt_langs`, and no `tgt_lang`")
+        if options.get("on_segment") is not None:
+            raise NativeError("on_segment is for recordings, not for text")
+        batch = _as_texts("texts", texts)
+        languages = list(dict.fromkeys(_as_texts("tgt_langs", tgt_langs)))
+        with self._context() as context, speech.speech_options(options) as given:
+            return translate_texts_to(context, batch, languages, make_options(given, self._model))
+
+    @overload
+    def score(self, sources: str, targets: str, **options: Any) -> PairScore: ...
+    @overload
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], **options: Any
+    ) -> list[PairScore]: ...
+    def score(
+        self, sources: str | Iterable[str], targets: str | Iterable[str], **options: Any
+    ) -> PairScore | list[PairScore]:
+        """Returns how likely a target is as the translation of its source, for a pair or several.
+
+        The options are `src_lang`, `tgt_lang`, `truncate`, `model_defaults` and `prefix`, which
+        goes before each target and is not scored.
+        """
+        batches = _as_texts("sources", sources), _as_texts("targets", targets)
+        with self._context() as context:
+            scores = corpus.score(context, *batches, options, self._model)
+        return scores[0] if isinstance(sources, str) else scores
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        src_lang: str | None = None,
+        layer: int = -1,
+        pooling: str = "mean",
+        truncate: bool = False,
+    ) -> Any:
+        """Returns the text encoder's vector for a text, or an array with a row for each of several.
+
+        `layer` is an index into transformers' `hidden_states`. `pooling` is "mean", "max" or
+        "none". With "none", a text gives an array `(tokens, dim)`, and several give a list of them.
+        """
+        batch = _as_texts("texts", texts)
+        options = corpus.embed_options(src_lang, layer, pooling, truncate)
+        with self._context() as context:
+            # With no texts, an empty one still tells the width.
+            arrays = corpus.embed_texts(context, batch or [""], options)
+        if isinstance(texts, str):
+            return arrays[0]
+        return (arrays if pooling == "none" else np.stack(arrays))[: len(batch)]
+
+    def embed_stream(
+        self,
+        blocks: Iterable[ArrayLike],
+        *,
+        layer: int = -1,
+        pooling: str = "mean",
+        truncate: bool = False,
+    ) -> NDArray[np.float32]:
+        """Returns the speech encoder's vector for consecutive arrays of 16 kHz mono samples.
+
+        The options are those of `embed`. With the pooling "none", it returns `(frames, dim)`.
+        """
+        options = corpus.embed_options(None, layer, pooling, truncate)
+        with self._context() as context:
+            return corpus.embed_blocks(context, map(_mono, blocks), options)
 
     def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
         """Translates speech that comes as consecutive arrays of 16 kHz mono samples.
 
         `on_segment(segment)` gets each `Segment` as soon as it is translated.
         """
-
-        def mono(block: ArrayLike) -> NDArray[np.float32]:
-            if (samples := np.asarray(block, np.float32)).ndim != 1:
-                raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
-            return samples
-
         with (
             self._context() as context,
             speech.speech_options(options) as spoken,
             segment_options(spoken) as given,
         ):
-            return translate_blocks(context, map(mono, blocks), make_options(given, self._model))
+            return translate_blocks(context, map(_mono, blocks), make_options(given, self._model))
 
     def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> speech.Samples:
         """Turns the vocoder's ids into 16 kHz samples, by default in the language's own voice."""
@@ -317,6 +387,19 @@ def _as_batch(argument: str, value: Any) -> list[Any]:
         return list(value)
     _check_text(argument, value)
     return [value]
+
+
+def _as_texts(argument: str, value: Any) -> list[str]:
+    batch = _as_batch(argument, value)
+    for index, each in enumerate(batch):
+        _check_text(f"{argument}[{index}]", each)
+    return batch
+
+
+def _mono(block: ArrayLike) -> NDArray[np.float32]:
+    if (samples := np.asarray(block, np.float32)).ndim != 1:
+        raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
+    return samples
 
 
 def _is_prompt(value: object) -> bool:

@@ -74,7 +74,29 @@ Options = _structure(
     unit_min_length=c_int32,
     unit_max_length=c_int32,
     on_segment=OnSegment,
+    ban=POINTER(c_char_p),
+    glossary=POINTER(c_char_p),
+    reserved=c_int64 * 6,
+)
+PairScore = _structure(
+    "PairScore",
+    log_prob=c_double,
+    mean_log_prob=c_double,
+    tokens=POINTER(c_int32),
+    step_scores=POINTER(c_float),
+    num_tokens=c_size_t,
+    is_truncated=c_bool,
+)
+EmbedOptions = _structure(
+    "EmbedOptions",
+    src_lang=c_char_p,
+    layer=c_int32,
+    pooling=c_int32,
+    truncate=c_bool,
     reserved=c_int64 * 8,
+)
+Embedding = _structure(
+    "Embedding", values=POINTER(c_float), num_rows=c_int64, dim=c_int64, is_truncated=c_bool
 )
 Span = _structure("Span", start=c_size_t, end=c_size_t)
 Speech = _structure(

@@ -12,9 +12,10 @@ from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.calls import callback, interruptibly, with_options
 from unity_ggml.native_loader.devices import texts_until_null
 from unity_ggml.native_loader.lazy_numpy import np
-from unity_ggml.native_loader.library import Handle, c_text, library, text
+from unity_ggml.native_loader.library import Handle, c_texts, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
+from unity_ggml.native_loader.terms import banned_words, glossary_entries
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -24,6 +25,8 @@ def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
     """The settings that came with `model`, and then those given, to which the others yield."""
     given = dict(given)
     uses_model = given.pop("model_defaults", None) is not False
+    given["ban"] = banned_words(given.get("ban"))
+    given["glossary"] = glossary_entries(given.get("glossary"))
     options = with_options(library().unity_model_options(model if uses_model else None), given)
     chosen = {name for name, value in given.items() if value is not None}
 
@@ -55,8 +58,18 @@ def segment_options(given: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def translate_texts(context: Handle, texts: Sequence[str], options: Any) -> list[Translation]:
-    array = (ctypes.c_char_p * len(texts))(*map(c_text, texts))
-    return _interruptibly(context, library().unity_translate_text, array, len(texts), options)
+    function = library().unity_translate_text
+    return _interruptibly(context, function, c_texts(texts), len(texts), options)
+
+
+def translate_texts_to(
+    context: Handle, texts: Sequence[str], languages: Sequence[str], options: Any
+) -> dict[str, list[Translation]]:
+    """Returns the translations of the texts for each of `languages`, which must all differ."""
+    size = len(texts)
+    arguments = c_texts(texts), size, c_texts(languages), len(languages), options
+    found = _interruptibly(context, library().unity_translate_text_to, *arguments)
+    return {language: found[i * size : (i + 1) * size] for i, language in enumerate(languages)}
 
 
 def translate_blocks(

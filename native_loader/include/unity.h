@@ -246,7 +246,17 @@ typedef struct unity_options {
      * only for the call. Returns false to give up. */
     bool (*on_segment)(void* user, const struct unity_segment* segment);
 
-    int64_t reserved[8]; /* So that later fields do not change the size. */
+    /* Both lists end with NULL, and may be NULL themselves.
+     *
+     * Words or phrases that the model must not write, with either case of their first letter.
+     * Longer words that contain one are allowed. */
+    const char* const* ban;
+    /* A term, its translation, the next term, and so on. Where a text has a term as whole words,
+     * the output has that translation as it is given. A term that starts in lower case is found
+     * with a capital too. It is only for text that is split into sentences, and is not spoken. */
+    const char* const* glossary;
+
+    int64_t reserved[6]; /* So that later fields do not change the size. */
 } unity_options;
 
 /* The same for every model. */
@@ -316,6 +326,14 @@ UNITY_API unity_status unity_translate_text(unity_context* context, const char* 
                                             size_t num_texts, const unity_options* options,
                                             unity_result** result);
 
+/* Gives what unity_translate_text() would with each of `tgt_langs` as its `tgt_lang`, but encodes
+ * each sentence once, unless the model is told the language in its source, as T5 is. Text i in
+ * language j is at j * num_texts + i. `speak` is refused. */
+UNITY_API unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
+                                               size_t num_texts, const char* const* tgt_langs,
+                                               size_t num_tgt_langs, const unity_options* options,
+                                               unity_result** result);
+
 /* Takes 16 kHz mono samples in [-1, 1]. The result has one translation. */
 UNITY_API unity_status unity_translate_audio(unity_context* context, const float* samples,
                                              size_t num_samples, const unity_options* options,
@@ -369,6 +387,64 @@ UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
                                       size_t* num_tokens);
 UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* tokens,
                                         size_t num_tokens, const char** text);
+
+/* ---- Scoring and embedding ---- */
+
+/* These take each text whole. Their results belong to the context, and last until it next scores or
+ * embeds. */
+
+typedef struct unity_pair_score {
+    double log_prob;          /* The sum of `step_scores`. */
+    double mean_log_prob;     /* For each token. */
+    const int32_t* tokens;    /* The target's and the EOS, without the forced prefix. */
+    const float* step_scores; /* Each token's log-probability, from exact logits. */
+    size_t num_tokens;
+    bool is_truncated;
+} unity_pair_score;
+
+/* How likely each target is as the translation of its source. Of the options, only the languages,
+ * `truncate` and `prefix` apply. A prefix goes before each target, and is not scored. */
+UNITY_API unity_status unity_score(unity_context* context, const char* const* sources,
+                                   const char* const* targets, size_t num_pairs,
+                                   const unity_options* options, const unity_pair_score** scores);
+
+typedef enum unity_pooling {
+    UNITY_POOL_NONE = 0, /* A row for each token or frame. */
+    UNITY_POOL_MEAN = 1,
+    UNITY_POOL_MAX = 2,
+} unity_pooling;
+
+/* Start from unity_default_embed_options(): the mean of the encoder's output. NULL means that. */
+typedef struct unity_embed_options {
+    const char* src_lang; /* Of a text. NULL is the model's default. */
+    /* An index into transformers' `hidden_states`. 0 is the first layer's input, and i is the
+     * output of layer i. The last, or -1, is the encoder's output, after any norm and adaptor. */
+    int32_t layer;
+    int32_t pooling; /* A unity_pooling. */
+    bool truncate;   /* Cuts an input that is too long. */
+    int64_t reserved[8];
+} unity_embed_options;
+
+UNITY_API unity_embed_options unity_default_embed_options(void);
+
+typedef struct unity_embedding {
+    const float* values; /* [num_rows, dim] */
+    int64_t num_rows;    /* 1 if they are pooled. */
+    int64_t dim;
+    bool is_truncated;
+} unity_embedding;
+
+/* One embedding for each text. Special tokens have rows too. */
+UNITY_API unity_status unity_embed_text(unity_context* context, const char* const* texts,
+                                        size_t num_texts, const unity_embed_options* options,
+                                        const unity_embedding** embeddings);
+
+#define UNITY_MAX_EMBED_SECONDS 120
+
+/* Takes 16 kHz mono samples in [-1, 1]. */
+UNITY_API unity_status unity_embed_audio(unity_context* context, const float* samples,
+                                         size_t num_samples, const unity_embed_options* options,
+                                         const unity_embedding** embedding);
 
 /* ---- Speaking ---- */
 

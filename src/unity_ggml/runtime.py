@@ -50,6 +50,16 @@ class Model(NativeModel):
         translation.warnings = warnings + translation.warnings
         return translation
 
+    def embed_audio(
+        self, audio: File | ArrayLike, *, sample_rate: int = SAMPLE_RATE, **options: Any
+    ) -> Floats:
+        """Returns the speech encoder's vector for a recording, or its frames.
+
+        `audio` is as for `translate_audio`, and the options are those of `embed_stream`. What is
+        wrong with the recording is logged.
+        """
+        return self.embed_stream(_blocks(audio, sample_rate, None), **options)
+
     def identify_language(
         self, audio: File | ArrayLike, *, sample_rate: int = SAMPLE_RATE
     ) -> dict[str, float]:

@@ -80,6 +80,7 @@ struct unity_context {
     std::vector<float> output_samples;
     std::vector<unity::Generation> generations;
     std::vector<unity_generation> generation_views;
+    std::shared_ptr<void> corpus_results;  // Scores or embeddings.
 };
 
 namespace unity {
@@ -105,6 +106,19 @@ template <class T>
 T* required(T* pointer, const char* name) {
     if (!pointer) bad_input("`", name, "` must not be NULL");
     return pointer;
+}
+
+inline std::vector<std::string_view> views_of(const char* const* texts, size_t num_texts) {
+    std::vector<std::string_view> views;
+    for (size_t i = 0; i < num_texts; ++i) {
+        views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
+    }
+    return views;
+}
+
+inline unity_options or_default(const unity_options* options, const unity_context& context) {
+    const unity_model model{context.loaded};
+    return options ? *options : unity_model_options(&model);
 }
 
 // Keeps other threads out of a context or a state, or throws if one is in it already.

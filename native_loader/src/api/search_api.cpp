@@ -53,6 +53,9 @@ unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompt
         check_range("unk", scorer->unk, -1, last);
         unity_options settings = options ? *options : unity_default_options();
         check_search_options(settings);
+        if (settings.ban || settings.glossary) {
+            bad_input("ban and glossary need a model's vocabulary, which this search lacks");
+        }
         if (!settings.max_seq_len) settings.max_seq_len = INT32_MAX;
         std::vector<Prompt> checked;
         for (size_t i = 0; i < num_prompts; ++i) {

@@ -8,11 +8,6 @@ using namespace unity;
 
 namespace {
 
-unity_options or_default(const unity_options* options, const unity_context& context) {
-    const unity_model model{context.loaded};
-    return options ? *options : unity_model_options(&model);
-}
-
 void translate_from(unity_context* context, const SampleReader& read, const unity_options* options,
                     unity_result** result) {
     *required(result, "result") = nullptr;
@@ -42,13 +37,28 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
         *required(result, "result") = nullptr;
         const auto claimed = claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
-        std::vector<std::string_view> views;
-        for (size_t i = 0; i < num_texts; ++i) {
-            views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
-        }
+        const std::vector<std::string_view> views = views_of(texts, num_texts);
         *result =
             new unity_result(translate_text(loaded.model, loaded.lexicon(), *context->executor,
                                             views, or_default(options, *context)));
+    });
+}
+
+unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
+                                     size_t num_texts, const char* const* tgt_langs,
+                                     size_t num_tgt_langs, const unity_options* options,
+                                     unity_result** result) {
+    return guarded([&] {
+        *required(result, "result") = nullptr;
+        const auto claimed = claim(context, "context");
+        const LoadedModel& loaded = *context->loaded;
+        std::vector<const char*> languages;
+        for (size_t i = 0; i < num_tgt_langs; ++i) {
+            languages.push_back(required(required(tgt_langs, "tgt_langs")[i], "tgt_langs[i]"));
+        }
+        *result = new unity_result(translate_text_to(loaded.model, loaded.lexicon(),
+                                                     *context->executor, views_of(texts, num_texts),
+                                                     languages, or_default(options, *context)));
     });
 }
 

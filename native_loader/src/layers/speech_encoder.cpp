@@ -52,6 +52,11 @@ Seqs SpeechEncoder::forward(Ops& ops, Seqs x) const {
     return layer_norm_ ? x.with(layer_norm_->forward(ops, x.values)) : x;
 }
 
+Seqs SpeechEncoder::hidden_state(Ops& ops, const Seqs& x, int64_t depth) const {
+    if (depth == num_layers()) return forward(ops, x);
+    return inner_.hidden_state(ops, x.with(ops.zero_padding(x)), depth);
+}
+
 bool SpeechEncoder::accepts(int64_t dim) const {
     return dim == input_dim || (frontend_ && frontend_->accepts(dim));
 }

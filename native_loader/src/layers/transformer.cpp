@@ -54,6 +54,12 @@ Seqs Stack::forward(Ops& ops, Seqs x, const Seqs* memory) const {
     return layer_norm_ ? x.with(layer_norm_->forward(ops, x.values)) : x;
 }
 
+Seqs Stack::hidden_state(Ops& ops, Seqs x, int64_t depth) const {
+    if (depth == num_layers()) return forward(ops, x);
+    for (int64_t i = 0; i < depth; ++i) x = layers_[i]->forward(ops, x, nullptr);
+    return x;
+}
+
 Seqs Stack::run(Ops& ops, const Call& call) const {
     return forward(ops, call.x, call.memory);
 }

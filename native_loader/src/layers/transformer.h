@@ -27,6 +27,9 @@ class Stack : public Layer {
   public:
     explicit Stack(const Scope& scope);
     Seqs forward(Ops& ops, Seqs x, const Seqs* memory = nullptr) const;
+    int64_t num_layers() const { return layers_.size(); }
+    // Of an encoder: what its first `depth` layers give or, after all of them, its output.
+    Seqs hidden_state(Ops& ops, Seqs x, int64_t depth) const;
 
     Seqs run(Ops& ops, const Call& call) const override;
     Memory memory() const override { return layers_[0]->memory(); }

@@ -5,9 +5,14 @@
 
 #include "base/error.h"
 #include "search/loops.h"
+#include "search/word_ban.h"
 
 namespace unity {
 namespace {
+
+// A ban may rule out several of a step's best tokens, so each step asks for this many more.
+constexpr size_t spare_tokens_per_banned_word = 4;
+constexpr size_t max_spare_tokens = 64;
 
 // Where transformers' search differs from fairseq2's.
 struct Rule {
@@ -85,6 +90,10 @@ class Searches::Search {
             } else {
                 // The three more make up for PAD, UNK and EOS, which are ruled on separately.
                 query.num_best = 2 * options_.beam_size + 3 + banned_tokens(beam).size();
+                if (prompt_.ban) {
+                    query.num_best += std::min(max_spare_tokens,
+                                               spare_tokens_per_banned_word * prompt_.ban->size());
+                }
                 query.wanted.insert(query.wanted.end(), {std::max(0, special_.unk), special_.eos});
             }
             queries.push_back(std::move(query));
@@ -187,6 +196,28 @@ class Searches::Search {
                    std::max(LoopTracker::min_length, 2 * prompt_.source_loop_length);
     }
 
+    // Keeps the best extensions that have no banned word. One that ends with such a word is of use
+    // only if the model makes a longer word of it. So it goes on beside the beams, and takes the
+    // place of none, or else a search with one beam would have to make a word up.
+    void apply_ban(std::vector<Extension>& extensions, bool is_last,
+                   std::vector<Beam>& on_probation) const {
+        const size_t beam_size = options_.beam_size;
+        std::vector<Extension> allowed;
+        for (const Extension& extension : extensions) {
+            if (allowed.size() == 2 * beam_size) break;
+            Tokens tokens = beams_[extension.beam].so_far.tokens;
+            tokens.push_back(extension.next.token);
+            const WordBan::Verdict verdict = prompt_.ban->judge(tokens);
+            if (verdict == WordBan::Verdict::allowed) allowed.push_back(extension);
+            const bool can_grow = extension.next.token != special_.eos && !is_last;
+            const bool is_among_best = allowed.size() + on_probation.size() < beam_size;
+            if (verdict == WordBan::Verdict::unfinished && can_grow && is_among_best) {
+                on_probation.push_back(extended(extension));
+            }
+        }
+        extensions = std::move(allowed);
+    }
+
     void extend(const Scores* scores) {
         std::vector<Extension> extensions;
         for (size_t b = 0; b < beams_.size(); ++b) add_extensions(b, scores[b], extensions);
@@ -194,7 +225,8 @@ class Searches::Search {
                          [](const Extension& a, const Extension& b) { return a.score > b.score; });
         const size_t beam_size = options_.beam_size;
         const bool is_last = static_cast<int64_t>(beams_[0].so_far.tokens.size()) + 1 == max_size_;
-        std::vector<Beam> next;
+        std::vector<Beam> next, on_probation;
+        if (prompt_.ban) apply_ban(extensions, is_last, on_probation);
         for (size_t rank = 0; rank < std::min(extensions.size(), 2 * beam_size); ++rank) {
             if (next.size() == beam_size) break;
             if (result.hypotheses.size() == beam_size && !rule_.is_transformers) break;
@@ -210,6 +242,12 @@ class Searches::Search {
                 if (is_last && !chose_eos) reason = UNITY_STOP_LENGTH;
                 finish(std::move(beam.so_far), reason);
             }
+        }
+        for (Beam& beam : on_probation) {
+            const auto is_better = [&](const Beam& other) {
+                return other.so_far.score >= beam.so_far.score;
+            };
+            next.insert(std::partition_point(next.begin(), next.end(), is_better), std::move(beam));
         }
         if (result.hypotheses.empty() && next.empty()) {
             bad_input("the options rule out every token after ", beams_[0].so_far.tokens.size());

@@ -13,6 +13,8 @@ namespace unity {
 
 constexpr int32_t max_beam_size = 1024;
 
+class WordBan;
+
 struct SpecialTokens {
     int32_t eos;
     int32_t pad;  // -1 if there is none, as for `unk`.
@@ -31,6 +33,7 @@ struct Prompt {
     std::vector<int32_t> choices;
     // How much of the prefix transformers takes as given, and leaves out of a hypothesis's length.
     int64_t given_length = 1;
+    const WordBan* ban = nullptr;  // Must outlive the search.
 };
 
 struct Hypothesis {

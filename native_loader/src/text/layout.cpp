@@ -99,10 +99,11 @@ struct PlainText {
 
 class Builder {
   public:
-    Builder(View text, std::string_view language, const std::function<bool(const Sentence&)>& fits)
+    Builder(View text, const std::vector<Mark>& marks, std::string_view language,
+            const std::function<bool(const Sentence&)>& fits)
         : text_(text),
           fits_(fits),
-          marks_(with_emoji_as_stops(find_marks(text, language), text, WordLists(language))),
+          marks_(with_emoji_as_stops(marks, text, WordLists(language))),
           plain_(text, marks_) {}
 
     Layout build(std::string_view language) {
@@ -240,9 +241,9 @@ class Builder {
 
 }  // namespace
 
-Layout lay_out(View text, std::string_view language,
+Layout lay_out(View text, const std::vector<Mark>& marks, std::string_view language,
                const std::function<bool(const Sentence&)>& fits) {
-    return Builder(text, language, fits).build(language);
+    return Builder(text, marks, language, fits).build(language);
 }
 
 bool is_invisible(char32_t c) {

@@ -38,9 +38,9 @@ struct Layout {
     std::u32string_view ending;
 };
 
-// The result has views of `text`. `language` is as for `split_sentences`. A sentence with marks
-// inside is cut into parts whose plain text `fits`.
-Layout lay_out(std::u32string_view text, std::string_view language,
+// The result has views of `text`, whose marks are `marks`. `language` is as for `split_sentences`.
+// A sentence with marks inside is cut into parts whose plain text `fits`.
+Layout lay_out(std::u32string_view text, const std::vector<Mark>& marks, std::string_view language,
                const std::function<bool(const Sentence&)>& fits);
 
 // Whether this character only steers how its own script is shown, as U+200F does.

@@ -8,9 +8,10 @@ namespace unity {
 
 struct Mark {
     enum Kind {
-        placeholder,  // Stands for a word of its sentence, as do the next two.
+        placeholder,  // Stands for a word of its sentence, as do the next three.
         positional,   // A placeholder that is filled by its order, such as %s.
         literal,      // An address or a piece of code.
+        term,         // A glossary's translation. `find_marks` gives none.
         silent,       // The sentence reads the same without it.
         gap,          // The same, but it keeps two words apart.
         boundary,     // No sentence runs across it.
@@ -25,7 +26,8 @@ struct Mark {
 };
 
 inline bool stands_for_word(Mark::Kind kind) {
-    return kind == Mark::placeholder || kind == Mark::positional || kind == Mark::literal;
+    return kind == Mark::placeholder || kind == Mark::positional || kind == Mark::literal ||
+           kind == Mark::term;
 }
 
 // In order, and without overlaps. Pairs nest properly. Takes linear time. `language` is as for

@@ -5,6 +5,7 @@
 
 #include "base/unicode.h"
 #include "text/mark_syntax.h"
+#include "text/term_index.h"
 #include "text/word_matching.h"
 
 namespace unity {
@@ -143,6 +144,14 @@ std::u32string StandIns::with_marks(View text) const {
             continue;
         }
         const View mark = mark_of(text[i]).text;
+        if (mark_of(text[i]).kind == Mark::term) {
+            // It is a word like any other, so it may be part of a compound with a hyphen.
+            if (!result.empty() && run_together(result.back(), mark.front())) result += ' ';
+            result += mark;
+            const char32_t next = i + 1 < text.size() ? text[i + 1] : ' ';
+            if (joins_name(next) && run_together(mark.back(), next)) result += ' ';
+            continue;
+        }
         if (i > 0 && joins_name(text[i - 1]) && runs_on(text.substr(i - 1, 1), mark, U"")) {
             result += ' ';
         }

@@ -25,8 +25,8 @@ constexpr size_t min_beams_per_lane = 24;
 // Hands out the sources and collects their outputs. The longest go first, so that lanes end level.
 class TokenTranslator::Queue {
   public:
-    explicit Queue(const std::vector<Source>& sources)
-        : outputs(sources.size()), sources_(sources) {
+    Queue(const std::vector<Source>& sources, const std::vector<const Language*>& languages)
+        : targets(languages), outputs(sources.size() * languages.size()), sources_(sources) {
         for (const Source& source : sources) waiting_.push_back(&source);
         std::stable_sort(waiting_.begin(), waiting_.end(), [](const Source* a, const Source* b) {
             return a->tokens.size() > b->tokens.size();
@@ -47,8 +47,12 @@ class TokenTranslator::Queue {
         return taken;
     }
 
-    size_t index_of(const Source* source) const { return source - sources_.data(); }
+    // Among the outputs.
+    size_t index_of(const Source* source, size_t target) const {
+        return target * sources_.size() + (source - sources_.data());
+    }
 
+    const std::vector<const Language*>& targets;
     std::vector<std::vector<Output>> outputs;
     std::atomic<bool> has_failed = false;
 
@@ -75,15 +79,16 @@ TokenTranslator::TokenTranslator(const Network& model, const Lexicon& lexicon, E
 }
 
 std::vector<std::vector<Output>> TokenTranslator::translate(
-    const std::vector<Source>& sources) const {
+    const std::vector<Source>& sources, const std::vector<const Language*>& targets) const {
     if (sources.empty()) return {};
-    const size_t num_at_once = std::min(batch_size_, sources.size());
-    const size_t most_lanes = std::min<size_t>(executor_.max_lanes(), num_at_once);
+    const size_t num_at_once = std::min(batch_size_, sources.size() * targets.size());
+    const size_t most_lanes =
+        std::min<size_t>(executor_.max_lanes(), std::min(batch_size_, sources.size()));
     const size_t num_lanes =
         std::clamp<size_t>(num_at_once * beam_size_ / min_beams_per_lane, 1, most_lanes);
     const Capacity capacity{(num_at_once + num_lanes - 1) / num_lanes,
                             static_cast<int64_t>(batch_size_ / num_lanes) * tokens_per_place};
-    Queue queue(sources);
+    Queue queue(sources, targets);
     executor_.run_lanes(num_lanes, [&](Executor& lane) {
         try {
             run_lane(lane, queue, capacity);
@@ -99,14 +104,16 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
     Searches searches = search_.new_searches();
     DecoderScorer scorer = search_.new_scorer(lane);
     std::deque<std::pair<const Source*, Encoded>> ready;
+    const size_t num_targets = queue.targets.size();
+    size_t target = 0;  // The next for the first source that is ready.
     while (!queue.has_failed) {
         while (searches.size() < capacity.num_sentences &&
                searches.num_source_tokens() < capacity.num_tokens) {
             if (ready.empty()) {
                 // At the start, what this lane has no room for is left to the others.
                 const size_t room = capacity.num_sentences - searches.size();
-                const auto taken =
-                    queue.take(searches.has_stepped() ? capacity.num_sentences : room);
+                const size_t num_places = searches.has_stepped() ? capacity.num_sentences : room;
+                const auto taken = queue.take((num_places + num_targets - 1) / num_targets);
                 if (taken.empty()) break;
                 std::vector<Encoded> encoded = encode(lane, taken);
                 for (size_t i = 0; i < taken.size(); ++i)
@@ -114,8 +121,10 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
             }
             const auto& [source, encoded] = ready.front();
             scorer.add(encoded);
-            searches.add(prompt_for(*source, encoded), queue.index_of(source));
-            ready.pop_front();
+            searches.add(prompt_for(*source, encoded, queue.targets[target]),
+                         queue.index_of(source, target));
+            target = (target + 1) % num_targets;
+            if (target == 0) ready.pop_front();
         }
         if (searches.size() == 0) return;
         for (auto& [index, result] : searches.step(scorer)) {
@@ -145,11 +154,12 @@ std::vector<Encoded> TokenTranslator::encode(Executor& executor,
 }
 
 std::vector<Output> TokenTranslator::search(const Source& source, const Encoded& encoded) const {
-    return search_.outputs(search_.run(encoded, prompt_for(source, encoded)));
+    return search_.outputs(search_.run(encoded, prompt_for(source, encoded, direction_.target)));
 }
 
-Prompt TokenTranslator::prompt_for(const Source& source, const Encoded& encoded) const {
-    const int32_t* language = direction_.target ? &direction_.target->token : nullptr;
+Prompt TokenTranslator::prompt_for(const Source& source, const Encoded& encoded,
+                                   const Language* target) const {
+    const int32_t* language = target ? &target->token : nullptr;
     Prompt prompt = search_.prompt(language, source.takes_prefix, encoded);
     prompt.source_loop_length = longest_loop(source.tokens);
     return prompt;

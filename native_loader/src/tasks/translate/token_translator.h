@@ -23,7 +23,12 @@ class TokenTranslator {
     const TextSearch& text_search() const { return search_; }
 
     // The best outputs for each source, in their order. Each is what it would be alone.
-    std::vector<std::vector<Output>> translate(const std::vector<Source>& sources) const;
+    std::vector<std::vector<Output>> translate(const std::vector<Source>& sources) const {
+        return translate(sources, {direction_.target});
+    }
+    // The same for all the sources in one language after another. Each is encoded once.
+    std::vector<std::vector<Output>> translate(const std::vector<Source>& sources,
+                                               const std::vector<const Language*>& targets) const;
 
     // The two halves of translating one source.
     Encoded encode(const Source& source) const { return encode(executor_, {&source})[0]; }
@@ -41,7 +46,7 @@ class TokenTranslator {
     void run_lane(Executor& lane, Queue& queue, Capacity capacity) const;
     std::vector<Encoded> encode(Executor& executor,
                                 const std::vector<const Source*>& sources) const;
-    Prompt prompt_for(const Source& source, const Encoded& encoded) const;
+    Prompt prompt_for(const Source& source, const Encoded& encoded, const Language* target) const;
 
     const Lexicon& lexicon_;
     Executor& executor_;

@@ -129,6 +129,9 @@ Translation translate_speech(const Network& model, const Lexicon& lexicon, Execu
                              const SampleReader& read, const unity_options& options) {
     check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
     check_range("min_pause", options.min_pause, 0.f, 60.f);
+    if (options.glossary && options.glossary[0]) {
+        bad_input("a glossary finds its terms in text, and cannot be used with a recording");
+    }
     SpeechTranslator translator(model, lexicon, executor, options);
     if (options.raw) {
         Clip whole{0, {}};

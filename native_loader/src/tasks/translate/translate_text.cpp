@@ -6,6 +6,7 @@
 #include "base/unicode.h"
 #include "tasks/translate/source_text.h"
 #include "tasks/translate/token_translator.h"
+#include "text/glossary.h"
 #include "text/mark_placement.h"
 #include "text/word_matching.h"
 
@@ -39,11 +40,20 @@ std::string visible(View text) {
 unity_options phrase_options(const unity_options& given) {
     unity_options options = given;
     options.prefix = nullptr;
+    options.ban = nullptr;
     options.beam_size = options.n_best = options.min_length = 1;
     options.max_length = 0;
     options.soft_max_a = 2;
     options.soft_max_b = 8;
     return options;
+}
+
+void append(std::vector<Translation>& all, std::vector<Translation> more) {
+    std::move(more.begin(), more.end(), std::back_inserter(all));
+}
+
+Glossary glossary_of(const unity_options& options) {
+    return within("glossary", [&] { return Glossary(options.glossary); });
 }
 
 // A sentence with marks inside it.
@@ -66,24 +76,61 @@ struct Job {
 
 class TextTranslator {
   public:
+    // `glossary` must outlive this.
     TextTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                   const unity_options& options)
+                   const unity_options& options, const Glossary& glossary)
         : lexicon_(lexicon),
           tokenizer_(*lexicon.tokenizer),
           options_(options),
+          glossary_(glossary),
           direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
           translator_(model, lexicon, executor, options, direction_),
           phrase_translator_(model, lexicon, executor, phrase_options(options), direction_),
           sentence_limit_(sentence_limit(model.file(), options, translator_.max_seq_len())),
-          speaker_(Speaker::open(model, lexicon, executor, options, direction_.target)) {}
+          speaker_(Speaker::open(model, lexicon, executor, options_, direction_.target)) {
+        if (options.on_segment) bad_input("on_segment is for recordings, not for text");
+        if (!glossary.empty()) check_glossary();
+    }
 
     std::vector<Translation> translate(const std::vector<std::string_view>& texts) {
         for (const std::string_view text : texts) add(text);
         if (speaker_) {
             for (const Job& job : jobs_) translate_and_speak(job);
         } else {
-            translate_in_batches();
+            translate_in_batches({this});
         }
+        return finish();
+    }
+
+    // The translators must differ only in a target language that their sources do not show.
+    static std::vector<Translation> translate_together(const std::vector<TextTranslator*>& all,
+                                                       const std::vector<std::string_view>& texts) {
+        for (TextTranslator* each : all) {
+            for (const std::string_view text : texts) each->add(text);
+        }
+        all[0]->translate_in_batches(all);
+        std::vector<Translation> translations;
+        for (TextTranslator* each : all) append(translations, each->finish());
+        return translations;
+    }
+
+  private:
+    bool is_prompt() const { return lexicon_.takes_prompts && !direction_.target; }
+
+    void check_glossary() const {
+        if (options_.raw) bad_input("a glossary cannot be used in raw mode");
+        if (speaker_) bad_input("a glossary cannot be used with speak, which would skip its terms");
+        if (is_prompt())
+            bad_input("a glossary needs a target language, and cannot be used with a prompt");
+        if (!lexicon_.is_sentence_level) {
+            bad_input("a glossary cannot be used with this model, which takes each text whole");
+        }
+        for (const std::u32string& translation : glossary_.translations()) {
+            translator_.text_search().ban().check(translation, "the glossary's translation");
+        }
+    }
+
+    std::vector<Translation> finish() {
         const Phrases phrases = translate_phrases();
         for (const Job& job : jobs_) {
             if (job.marked) put_marks_back(job, phrases);
@@ -92,16 +139,21 @@ class TextTranslator {
         return std::move(translations_);
     }
 
-  private:
     std::vector<Output>& outputs_of(const Job& job) {
         return translations_[job.translation].segments[job.segment].outputs;
     }
 
-    void translate_in_batches() {
+    // For each of `all`, which have the same sources as this one.
+    void translate_in_batches(const std::vector<TextTranslator*>& all) {
         std::vector<Source> sources;
         for (Job& job : jobs_) sources.push_back(std::move(job.source));
-        std::vector<std::vector<Output>> outputs = translator_.translate(sources);
-        for (size_t i = 0; i < jobs_.size(); ++i) outputs_of(jobs_[i]) = std::move(outputs[i]);
+        std::vector<const Language*> targets;
+        for (const TextTranslator* each : all) targets.push_back(each->direction_.target);
+        std::vector<std::vector<Output>> outputs = translator_.translate(sources, targets);
+        auto next = outputs.begin();
+        for (TextTranslator* each : all) {
+            for (const Job& job : each->jobs_) each->outputs_of(job) = std::move(*next++);
+        }
     }
 
     // One at a time and in order, so that the sound can be written as it comes.
@@ -184,13 +236,12 @@ class TextTranslator {
         if (direction_.target) translation.language = direction_.target->code;
         if (direction_.source) translation.source_language = direction_.source->code;
         if (speaker_) translation.speech.emplace();
-        const View characters = texts_.emplace_back(to_code_points(text));
+        const std::u32string characters = to_code_points(text);
         if (options_.raw) return add_job(std::string(text), tokenizer_.encode(text));
         if (std::all_of(characters.begin(), characters.end(), is_space)) return;
 
         unknown_ = {};
-        const bool is_prompt = lexicon_.takes_prompts && !direction_.target;
-        if (is_prompt || !lexicon_.is_sentence_level) {
+        if (is_prompt() || !lexicon_.is_sentence_level) {
             unknown_.note(tokenizer_, text);
             add_job(std::string(text), tokenizer_.encode(text));
         } else {
@@ -201,14 +252,18 @@ class TextTranslator {
         }
     }
 
-    void add_sentences(View text) {
+    void add_sentences(const std::u32string& original) {
+        std::string_view language;
+        if (direction_.source) language = direction_.source->full_code;
+        const GlossedText& glossed = texts_.emplace_back(glossary_.apply(original, language));
+        const View text = glossed.text;
         const auto fits = [&](const Sentence& sentence) {
             UnknownCharacters ignored;
             const Tokens tokens =
                 encode_sentence(lexicon_, StandIns(sentence).model_input(), ignored);
             return static_cast<int64_t>(tokens.size()) <= sentence_limit_;
         };
-        Layout layout = lay_out(text, direction_.source ? direction_.source->full_code : "", fits);
+        Layout layout = lay_out(text, glossed.marks, language, fits);
         const auto is_language = [](const Sentence& each) { return has_letters(each.plain); };
         if (std::none_of(layout.sentences.begin(), layout.sentences.end(), is_language)) {
             std::u32string numbers;
@@ -246,7 +301,7 @@ class TextTranslator {
 
     void add_sentence(const Sentence& sentence) {
         if (!has_letters(sentence.plain)) return add_unchanged(sentence.source, sentence.plain);
-        const std::string source = to_utf8(sentence.source);
+        const std::string source = to_utf8(texts_.back().original_of(sentence.source));
         if (!sentence.marks.empty()) {
             const Marked& marked = marked_.emplace_back(sentence);
             add_job(source, encode_sentence(lexicon_, marked.stand_ins.model_input(), unknown_));
@@ -263,10 +318,10 @@ class TextTranslator {
     }
 
     // A number needs no translating, but is said in the target language.
-    void add_unchanged(View source, View spoken) {
-        const std::string text = to_utf8(source);
+    void add_unchanged(View copied, View spoken) {
         const Hypothesis unchanged{{}, {}, 0, UNITY_STOP_NO_INPUT};
-        add_segment(text).outputs.push_back({unchanged, text, {}});
+        add_segment(to_utf8(texts_.back().original_of(copied)))
+            .outputs.push_back({unchanged, to_utf8(copied), {}});
         if (!speaker_ || std::none_of(spoken.begin(), spoken.end(), is_number)) return;
         std::u32string number(spoken);
         std::replace(number.begin(), number.end(), word_slot, U' ');
@@ -309,7 +364,8 @@ class TextTranslator {
 
     const Lexicon& lexicon_;
     const Tokenizer& tokenizer_;
-    const unity_options& options_;
+    const unity_options options_;
+    const Glossary& glossary_;
     Direction direction_;
     TokenTranslator translator_;
     TokenTranslator phrase_translator_;
@@ -318,7 +374,7 @@ class TextTranslator {
     std::vector<Translation> translations_;
     std::vector<Job> jobs_;
     // Lists, since views and pointers lead into them.
-    std::list<std::u32string> texts_;
+    std::list<GlossedText> texts_;
     std::list<Marked> marked_;
     // These two are of the text that is being added.
     UnknownCharacters unknown_;
@@ -331,8 +387,29 @@ std::vector<Translation> translate_text(const Network& model, const Lexicon& lex
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
                                         const unity_options& options) {
-    if (options.on_segment) bad_input("on_segment is for recordings, not for text");
-    return TextTranslator(model, lexicon, executor, options).translate(texts);
+    const Glossary glossary = glossary_of(options);
+    return TextTranslator(model, lexicon, executor, options, glossary).translate(texts);
+}
+
+std::vector<Translation> translate_text_to(const Network& model, const Lexicon& lexicon,
+                                           Executor& executor,
+                                           const std::vector<std::string_view>& texts,
+                                           const std::vector<const char*>& languages,
+                                           const unity_options& options) {
+    if (languages.empty()) bad_input("there must be at least one target language");
+    if (options.speak) bad_input("speak takes one target language at a time");
+    const Glossary glossary = glossary_of(options);
+    std::list<TextTranslator> translators;
+    std::vector<TextTranslator*> all;
+    for (const char* language : languages) {
+        unity_options own = options;
+        own.tgt_lang = language;
+        all.push_back(&translators.emplace_back(model, lexicon, executor, own, glossary));
+    }
+    if (!lexicon.takes_prompts) return TextTranslator::translate_together(all, texts);
+    std::vector<Translation> translations;
+    for (TextTranslator* each : all) append(translations, each->translate(texts));
+    return translations;
 }
 
 }  // namespace unity

@@ -15,9 +15,10 @@ TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& e
       options_(options),
       decoder_{model.needed<EmbeddingFrontend>("text_decoder_frontend", "translate"),
                model.needed<Stack>("text_decoder", "translate"),
-               model.needed<Linear>("final_proj", "translate")} {
+               model.needed<Linear>("final_proj", "translate")},
+      ban_(options.ban, *lexicon.target_tokenizer) {
     check_search_options(options);
-    if (options.prefix) to_code_points(options.prefix);
+    if (options.prefix) ban_.check(to_code_points(options.prefix), "the prefix");
     if (!decoder_.fits(lexicon.target_tokenizer->pieces().size())) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");
     }
@@ -37,7 +38,9 @@ Tokens TextSearch::prefix(const int32_t* language, bool is_first) const {
 }
 
 Prompt TextSearch::prompt(const int32_t* language, bool is_first, const Encoded& source) const {
-    return {prefix(language, is_first), source.time, 0, {}, lexicon_.is_language_given ? 2 : 1};
+    const int64_t given_length = lexicon_.is_language_given ? 2 : 1;
+    return {prefix(language, is_first),   source.time, 0, {}, given_length,
+            ban_.size() ? &ban_ : nullptr};
 }
 
 SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const {

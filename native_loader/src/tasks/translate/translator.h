@@ -6,6 +6,7 @@
 
 #include "audio/segmenter.h"
 #include "model/network.h"
+#include "search/word_ban.h"
 #include "tasks/decoder_scorer.h"
 #include "tasks/lexicon.h"
 #include "tasks/translate/translation.h"
@@ -32,6 +33,7 @@ class TextSearch {
 
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }
+    const WordBan& ban() const { return ban_; }
 
   private:
     std::vector<Word> words(const Hypothesis& hypothesis) const;
@@ -40,12 +42,20 @@ class TextSearch {
     Executor& executor_;
     unity_options options_;
     TokenDecoder decoder_;
+    WordBan ban_;
 };
 
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
                                         const unity_options& options);
+
+// All the texts in the first of `languages`, then all in the next, and so on.
+std::vector<Translation> translate_text_to(const Network& model, const Lexicon& lexicon,
+                                           Executor& executor,
+                                           const std::vector<std::string_view>& texts,
+                                           const std::vector<const char*>& languages,
+                                           const unity_options& options);
 
 Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
                              const SampleReader& read, const unity_options& options);

@@ -1,0 +1,111 @@
+#include "tasks/corpus/embed.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "layers/speech_encoder.h"
+#include "tasks/corpus/text_encoder.h"
+
+namespace unity {
+namespace {
+
+// Checks the options, and returns how many of the encoder's layers are to run.
+int64_t depth_of(const unity_embed_options& options, int64_t num_layers) {
+    check_range<int32_t>("pooling", options.pooling, UNITY_POOL_NONE, UNITY_POOL_MAX);
+    check_range<int64_t>("layer", options.layer, -num_layers - 1, num_layers);
+    return options.layer < 0 ? num_layers + 1 + options.layer : options.layer;
+}
+
+Embedded pooled(const float* rows, int64_t num_rows, int64_t dim, int32_t pooling) {
+    const float* end = rows + num_rows * dim;
+    if (!std::all_of(rows, end, [](float x) { return std::isfinite(x); })) {
+        bad_file("the model's output is not finite; its weights may be damaged");
+    }
+    if (pooling == UNITY_POOL_NONE) return {{rows, end}, dim};
+    std::vector<double> totals(rows, rows + dim);
+    for (const float* row = rows + dim; row < end; row += dim) {
+        for (int64_t i = 0; i < dim; ++i) {
+            totals[i] = pooling == UNITY_POOL_MAX ? std::max<double>(totals[i], row[i])
+                                                  : totals[i] + row[i];
+        }
+    }
+    if (pooling == UNITY_POOL_MEAN) {
+        for (double& total : totals) total /= num_rows;
+    }
+    return {{totals.begin(), totals.end()}, dim};
+}
+
+}  // namespace
+
+std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
+                                  const std::vector<std::string_view>& texts,
+                                  const unity_embed_options& options) {
+    const TextEncoder encoder(model, lexicon, "embed text");
+    const int64_t depth = depth_of(options, encoder.num_layers());
+    if (options.src_lang && lexicon.takes_prompts) {
+        bad_input("this model's encoder is told no language, so leave the language out");
+    }
+    const Direction direction{lexicon.source_language(options.src_lang), nullptr, {}};
+    std::vector<Sequence> sequences;
+    std::vector<size_t> sizes;
+    for (const std::string_view text : texts) {
+        sequences.push_back(encoder.tokenize(text, direction, options.truncate));
+        sizes.push_back(sequences.back().tokens.size());
+    }
+
+    std::vector<Embedded> results(texts.size());
+    for (const std::vector<size_t>& batch : batches_by_size(sizes)) {
+        std::vector<const Tokens*> inputs;
+        for (const size_t index : batch) inputs.push_back(&sequences[index].tokens);
+        const std::unique_ptr<Ops> ops = executor.begin();
+        const Seqs hidden = encoder.forward(*ops, inputs, depth);
+        const int64_t dim = hidden.dim(), time = hidden.time();
+        const float* rows = values_of(ops->compute(hidden.values));
+        for (const size_t index : batch) {
+            results[index] = pooled(rows, sizes[index], dim, options.pooling);
+            results[index].is_truncated = sequences[index].is_truncated;
+            rows += time * dim;
+        }
+    }
+    return results;
+}
+
+Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
+                     size_t num_samples, const unity_embed_options& options) {
+    const auto& frontend = model.needed<SpeechFrontend>("speech_encoder_frontend", "embed speech");
+    const auto& encoder = model.needed<SpeechEncoder>("speech_encoder", "embed speech");
+    const Filterbank& filterbank =
+        model.needed<WaveformToFbank>("fbank", "embed speech").filterbank;
+    const int64_t depth = depth_of(options, encoder.num_layers());
+    if (options.src_lang) bad_input("a speech encoder is told no language, so leave it out");
+
+    constexpr size_t max_samples = UNITY_MAX_EMBED_SECONDS * UNITY_SAMPLE_RATE;
+    const bool is_truncated = num_samples > max_samples;
+    if (is_truncated && !options.truncate) {
+        bad_input("a recording is encoded whole, and may last at most ", UNITY_MAX_EMBED_SECONDS,
+                  " s; split it, or pass --truncate to use its start");
+    }
+    num_samples = std::min(num_samples, max_samples);
+    if (!std::all_of(samples, samples + num_samples, [](float x) { return std::isfinite(x); })) {
+        bad_input("the audio contains NaN or infinity");
+    }
+    const int64_t num_frames = Filterbank::count_frames(num_samples);
+    if (num_frames < frontend.feature_extractor.stride()) {
+        bad_input("the audio is too short: it has ", num_samples, " samples");
+    }
+    std::vector<float> frames = filterbank.log_mel(samples, num_samples);
+    filterbank.standardize(frames);
+
+    const std::unique_ptr<Ops> ops = executor.begin();
+    const Seqs x{ops->graph.input(GGML_TYPE_F32, frames.data(), frontend.input_dim, num_frames),
+                 {}};
+    const Seqs hidden = encoder.hidden_state(*ops, frontend.forward(*ops, x), depth);
+    const int64_t dim = hidden.dim();
+    const int64_t num_rows = hidden.lens.empty() ? hidden.time() : hidden.lens[0];
+    Embedded result =
+        pooled(values_of(ops->compute(hidden.values)), num_rows, dim, options.pooling);
+    result.is_truncated = is_truncated;
+    return result;
+}
+
+}  // namespace unity

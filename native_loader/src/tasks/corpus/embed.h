@@ -1,0 +1,25 @@
+// An encoder's hidden states, for texts or for a recording.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "model/network.h"
+#include "tasks/lexicon.h"
+
+namespace unity {
+
+struct Embedded {
+    std::vector<float> values;  // A row of `dim` for each position, or one if they are pooled.
+    int64_t dim = 0;
+    bool is_truncated = false;
+};
+
+std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
+                                  const std::vector<std::string_view>& texts,
+                                  const unity_embed_options& options);
+
+Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
+                     size_t num_samples, const unity_embed_options& options);
+
+}  // namespace unity

@@ -1,0 +1,1 @@
+"""The files of corpus work: glossaries, parallel texts and embeddings."""
