@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import unicodedata
 from pathlib import Path
 
 import click
@@ -67,7 +68,7 @@ def test_a_ban_holds_for_speech_and_in_raw_mode(model):
 def test_models_that_take_a_text_whole(save):
     save("source")
     native = unity_ggml.load(unity_ggml.convert_model("source"))
-    options = {"max_length": 20, "min_length": 20, "beam_size": 1}
+    options = {"max_length": 20, "min_length": 20, "beam_size": 1, "no_repeat_ngram": 2}
     ban = words(native.translate(TEXTS[0], **options))
     assert ban
     assert set(ban).isdisjoint(words(native.translate(TEXTS[0], ban=ban, **options)))
@@ -111,7 +112,7 @@ def test_every_alphabet_has_its_capitals(model):
         letter
         for letter in map(chr, range(sys.maxunicode + 1))
         if letter.isalpha() and letter.upper() != letter == letter.upper().lower()
-        if not "\uff00" <= letter <= "\uffff"
+        if unicodedata.is_normalized("NFKC", letter)
     ]
     glossary = {f"{letter}q": str(ord(letter)) for letter in letters}
     found = glossed(model, [f"{letter.upper()}q" for letter in letters], glossary)
