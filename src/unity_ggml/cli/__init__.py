@@ -28,6 +28,7 @@ _MODULE_OF_COMMAND = {
     "perplexity": "generation",
     "quantize": "conversion",
     "release": "publishing",
+    "serve": "serving",
     "translate": "translation",
     "verify": "verification",
 }

@@ -1,0 +1,78 @@
+"""The options of `serve`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.shared import PATH, Command, F, device_option, threads_option
+from unity_ggml.formats import UnityError
+from unity_ggml.serve.settings import Settings
+
+_EXTRA_MODULES = "fastapi", "prometheus_client", "python_multipart", "uvicorn"
+
+
+def _limit(flag: str, default: int, help: str) -> Callable[[F], F]:
+    kind = click.IntRange(1)
+    return click.option(flag, type=kind, default=default, show_default=True, metavar="N", help=help)
+
+
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=5000,
+    show_default=True,
+    metavar="N",
+    help="0 takes any free port.",
+)
+@click.option(
+    "--api-key",
+    metavar="KEY",
+    envvar="UNITY_API_KEY",
+    show_envvar=True,
+    help="Refuse work from clients that lack this key.",
+)
+@click.option(
+    "--beam-size", type=click.IntRange(1), metavar="N", help="Default: the model's, or 5."
+)
+@_limit("--max-requests", Settings.max_requests, "Requests that may wait or run at once.")
+@_limit("--max-characters", Settings.max_characters, "Of text, in one request.")
+@_limit("--max-upload-mb", Settings.max_upload_mb, "The size of a recording, in MiB.")
+@_limit("--max-audio-minutes", Settings.max_audio_minutes, "The length of a recording.")
+@click.option(
+    "--stop-seconds",
+    type=click.IntRange(0, 86400),
+    default=Settings.stop_seconds,
+    show_default=True,
+    metavar="N",
+    help="How long running requests may go on after SIGTERM.",
+)
+@threads_option
+@device_option
+def serve(
+    file: Path, host: str, port: int, threads: int | None, device: str, **options: Any
+) -> None:
+    """Serve a model over HTTP.
+
+    It speaks LibreTranslate's API for text and OpenAI's for recordings, and has a page at /.
+    """
+    key = options["api_key"]
+    if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
+        raise click.UsageError("--api-key must be ASCII letters, digits or punctuation")
+    if not host:
+        raise click.UsageError("--host needs an address; 0.0.0.0 means all of them")
+    if not all(map(find_spec, _EXTRA_MODULES)):
+        raise UnityError("serving needs more packages: pip install 'unity-ggml[serve]'")
+    from unity_ggml.serve import server
+    from unity_ggml.serve.service import Service
+
+    with server.listen(host, port) as listener:
+        service = Service(file, threads, device, Settings(**options))
+        server.run(service, listener, lambda at: click.echo(f"Serving {service.name} at {at}"))

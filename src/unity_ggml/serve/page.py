@@ -1,0 +1,86 @@
+"""The page at `/`, and the two requests that it makes besides `/languages`."""
+
+from __future__ import annotations
+
+import base64
+import io
+import wave
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+
+from unity_ggml.native_loader import Translation
+from unity_ggml.native_loader.speech import SAMPLE_RATE, Samples
+from unity_ggml.serve.fields import Fields, read_fields
+from unity_ggml.serve.libretranslate import check_key, read_direction, read_texts
+from unity_ggml.serve.refusals import Refusal
+from unity_ggml.serve.service import Service
+
+FILES = {
+    "/": ("index.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
+_POLICY = "default-src 'self'; media-src data:; img-src data:; frame-ancestors 'none'"
+_FIELDS = "q", "file", "source", "target", "speak", "api_key"
+
+
+async def static_file(_service: Service, request: Request) -> Response:
+    name, media_type = FILES[request.scope["path"]]
+    content = (files("unity_ggml.serve") / "static" / name).read_bytes()
+    return Response(content, media_type=media_type, headers={"Content-Security-Policy": _POLICY})
+
+
+async def about(service: Service, _request: Request) -> Response:
+    public_code = service.languages.public_code
+    spoken = [code for code in service.model.spoken_languages if code in public_code]
+    return JSONResponse(
+        {
+            "model": service.name,
+            "readsText": service.reads_text,
+            "hearsSpeech": service.hears_speech,
+            "spokenLanguages": [public_code[code] for code in spoken],
+            "keyRequired": service.settings.api_key is not None,
+        }
+    )
+
+
+async def interpret(service: Service, request: Request) -> Response:
+    """Translates a text or a recording into any language, and speaks it if asked."""
+    async with read_fields(request) as fields:
+        check_key(service, fields)
+        fields.allow_only(_FIELDS)
+        translation = await _translate(service, fields)
+    body: dict[str, Any] = {"translatedText": translation.text, "warnings": translation.warnings}
+    if translation.audio is not None:
+        body["audio"] = base64.b64encode(_as_wav(translation.audio)).decode()
+    return JSONResponse(body)
+
+
+async def _translate(service: Service, fields: Fields) -> Translation:
+    speak = str(fields.optional("speak") or "false").lower()
+    if speak not in ("true", "false"):
+        raise Refusal(400, "speak must be true or false")
+    if fields.all("file"):
+        if fields.all("q") or fields.all("source"):
+            raise Refusal(400, "a recording takes neither q nor source")
+        target = service.languages.resolve(fields.text("target"), "target")
+        heard = await service.hear(fields.file("file"), None, target, speak=speak == "true")
+        return heard.translation
+    text = fields.text("q")
+    texts, options = read_texts(service, fields), read_direction(service, fields)
+    if speak == "true":
+        return await service.speak(text, options)
+    return (await service.translate(texts, options))[0]
+
+
+def _as_wav(samples: Samples) -> bytes:
+    levels = np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
+        file.writeframes(levels.tobytes())
+    return buffer.getvalue()

@@ -1,0 +1,179 @@
+"""Gives each piece of work to the lane that suits its size. Nothing here reads or writes HTTP."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
+
+from unity_ggml.formats import UnityError
+from unity_ggml.media import documents, recordings
+from unity_ggml.native_loader import Translation
+from unity_ggml.serve.batching import Batcher, TextOptions
+from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted
+from unity_ggml.serve.languages import Languages
+from unity_ggml.serve.metrics import Metrics
+from unity_ggml.serve.refusals import Refusal, busy
+from unity_ggml.serve.settings import Settings
+
+T = TypeVar("T")
+
+# Work past these sizes runs in the long lane, where it holds up nothing short.
+SHORT_TEXT_CHARACTERS = 2000
+SHORT_RECORDING_SECONDS = 30
+
+# Spoken output is held in memory and sent whole, at about 2.5 MB a minute.
+MAX_SPOKEN_CHARACTERS = 2000
+MAX_SPOKEN_SECONDS = 120
+
+
+class Heard(NamedTuple):
+    translation: Translation
+    seconds: float
+    """The length of the recording."""
+
+
+class Service:
+    def __init__(self, file: Path, threads: int | None, device: str, settings: Settings) -> None:
+        self.settings = settings
+        self.model = model = StoppableModel(file, threads, device=device)
+        self.name = file.stem
+        self.created = int(file.stat().st_mtime)
+        has_decoder = "text_decoder" in model.layers
+        self.reads_text = has_decoder and "text_encoder" in model.layers
+        self.hears_speech = has_decoder and "speech_encoder" in model.layers
+        if not (self.reads_text or self.hears_speech) or not model.languages:
+            raise UnityError(f"{file} does not translate between languages, so it cannot be served")
+        self.beam_size = settings.beam_size or model.default_beam_size
+        self.languages = Languages(model)
+        self._check_search()
+
+        self.metrics = Metrics()
+        self._batcher = Batcher(self._run_batch)
+        self._short_lane, self._long_lane = Lane("short"), Lane("long")
+        # These two do not run the model. One parses HTML and decodes the start of each upload, and
+        # the other decodes the whole of a long one to find its length.
+        self._reading_lane, self._measuring_lane = Lane("reading"), Lane("measuring")
+        jobs = self.metrics.lane_jobs
+        jobs.labels("batches").set_function(lambda: self._batcher.num_waiting)
+        for lane in self._short_lane, self._long_lane, self._reading_lane, self._measuring_lane:
+            jobs.labels(lane.name).set_function(partial(getattr, lane, "num_jobs"))
+
+    async def translate(self, texts: list[str], options: TextOptions) -> list[Translation]:
+        """Returns the translation that each text would get alone."""
+        if all(len(text) <= SHORT_TEXT_CHARACTERS for text in texts):
+            return await self._batcher.translate(texts, options)
+        return await self._run_long(partial(self._run_texts, texts, options))
+
+    async def translate_html(
+        self, pages: list[str], options: TextOptions
+    ) -> list[documents.TranslatedDocument]:
+        """Returns each page with its text translated.
+
+        The pages are read twice: to collect their passages, which can then share batches with
+        other requests, and to put the translations in.
+        """
+        passages: list[str] = []
+
+        def collect(texts: list[str]) -> list[str]:
+            passages.extend(texts)
+            return texts
+
+        def look_up(texts: list[str]) -> list[Translation]:
+            return [translation_of[text] for text in texts]
+
+        def rewrite(translate: Any) -> list[documents.TranslatedDocument]:
+            languages = {"src_lang": options.src_lang, "tgt_lang": options.tgt_lang}
+            return [documents.translate_text(p, ".html", translate, **languages) for p in pages]
+
+        await self._reading_lane.run(partial(rewrite, collect))
+        translation_of = dict(zip(passages, await self.translate(passages, options), strict=True))
+        return await self._reading_lane.run(partial(rewrite, look_up))
+
+    async def speak(self, text: str, options: TextOptions) -> Translation:
+        """Returns the translation, with its `audio`."""
+        if len(text) > MAX_SPOKEN_CHARACTERS:
+            message = f"a text to be spoken may have at most {MAX_SPOKEN_CHARACTERS:,} characters"
+            raise Refusal(400, message)
+        job = partial(self._run_texts, [text], options, speak=True)
+        # A second of speech holds about fifteen characters.
+        is_short = len(text) <= 15 * SHORT_RECORDING_SECONDS
+        (translation,) = await (self._short_lane.run(job) if is_short else self._run_long(job))
+        return translation
+
+    async def hear(
+        self, file: IO[bytes], source: str | None, target: str | None, *, speak: bool = False
+    ) -> Heard:
+        """Returns a recording's translation or, with no target, its transcript."""
+        if not self.hears_speech:
+            raise Refusal(400, f"{self.name} takes text, and no recordings")
+        max_seconds = self.settings.max_audio_minutes * 60
+        if speak:
+            max_seconds = min(max_seconds, MAX_SPOKEN_SECONDS)
+
+        def measure(enough: float) -> float:
+            file.seek(0)
+            return _seconds_of(file, enough)
+
+        def translate() -> Translation:
+            file.seek(0)
+            return self.model.translate_audio(
+                file, src_lang=source, tgt_lang=target, beam_size=self.beam_size, speak=speak
+            )
+
+        seconds = await self._reading_lane.run(partial(measure, SHORT_RECORDING_SECONDS))
+        if seconds <= SHORT_RECORDING_SECONDS:
+            translation = await self._short_lane.run(translate)
+        else:
+            self._check_room_for_long_job()
+            seconds = await self._measuring_lane.run(partial(measure, max_seconds))
+            if seconds > max_seconds:
+                what = "a recording to be spoken" if speak else "a recording"
+                raise Refusal(413, f"{what} may last at most {max_seconds // 60} min", "file")
+            translation = await self._run_long(translate)
+        self.metrics.audio_seconds.inc(seconds)
+        return Heard(translation, seconds)
+
+    async def _run_long(self, job: Callable[[], T]) -> T:
+        self._check_room_for_long_job()
+        return await self._long_lane.run(job)
+
+    def _check_room_for_long_job(self) -> None:
+        """Long jobs may hold a quarter of the places, so that short ones still find some."""
+        num_jobs = self._long_lane.num_jobs + self._measuring_lane.num_jobs
+        if num_jobs >= max(1, self.settings.max_requests // 4):
+            raise busy("it has as many long texts and recordings as it takes at once")
+
+    def _run_batch(self, texts: list[str], options: TextOptions) -> list[Translation]:
+        self.metrics.batch_texts.observe(len(texts))
+        return self._run_texts(texts, options)
+
+    def _run_texts(self, texts: list[str], options: TextOptions, **more: Any) -> list[Translation]:
+        translations = self.model.translate(
+            texts, **options._asdict(), beam_size=self.beam_size, **more
+        )
+        self.metrics.characters.inc(sum(map(len, texts)))
+        return translations
+
+    def _check_search(self) -> None:
+        """A beam that the model cannot take is the operator's error, and no client's."""
+        targets = [code for each in self.languages.targets.values() for code in each[:1]]
+        if self.reads_text:
+            self.model.translate("", tgt_lang=targets[0], beam_size=self.beam_size)
+        else:
+            self.model.translate_stream([], beam_size=self.beam_size)
+
+
+def _seconds_of(file: IO[bytes], enough: float) -> float:
+    """Returns a recording's length, but stops once that is past `enough`.
+
+    It decodes the sound, since a header may give no length or a false one.
+    """
+    seconds = 0.0
+    for block in recordings.stream_file(file, warn=lambda _: None):
+        check_still_wanted()
+        seconds += len(block) / recordings.SAMPLE_RATE
+        if seconds > enough:
+            break
+    return seconds

@@ -1,0 +1,158 @@
+import json
+from types import SimpleNamespace
+from urllib.error import HTTPError
+
+import pytest
+from libretranslatepy import LibreTranslateAPI
+
+import unity_ggml
+from tests.helpers.servers import BIRDS, FORM, JSON, OISEAUX, answer_of
+from tests.helpers.t5_models import save_madlad, save_t5
+from tests.support import ROOT
+from unity_ggml.serve.languages import Languages
+
+
+def test_their_client(server):
+    client = LibreTranslateAPI(server.url)
+    assert client.translate(BIRDS, "en", "fr") == OISEAUX
+    listed = {each["code"]: each for each in client.languages()}
+    names = {code: each["name"] for code, each in listed.items()}
+    assert names == {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
+    assert set(listed["de"]["targets"]) == set(names)
+    with pytest.raises(HTTPError) as raised:
+        client.detect(BIRDS)
+    assert raised.value.code == 501
+
+
+def test_their_client_with_a_key(start_server):
+    server = start_server(api_key="secret")
+    assert LibreTranslateAPI(server.url, "secret").translate(BIRDS, "en", "fr") == OISEAUX
+    assert len(LibreTranslateAPI(server.url, "secret").languages()) == 4
+    assert server.translate(BIRDS, api_key="sécret") == (403, {"error": "Invalid API key"})
+    assert server.translate(BIRDS)[0] == 400
+    assert server.post_form("/interpret", q=BIRDS, source="en", target="fr")[0] == 400
+    assert server.get("/health") == (200, {"status": "ok"})
+
+
+def test_every_way_to_send_the_fields(server):
+    fields = {"q": BIRDS, "source": "English", "target": "fr-CA", "format": "text", "api_key": ""}
+    expected = 200, {"translatedText": OISEAUX}
+    assert server.post_form("/translate", **fields) == expected
+    assert server.post_form("/translate?source=en&target=fra", q=BIRDS) == expected
+    with_mark = json.dumps(fields | {"alternatives": None}).encode("utf-8-sig")
+    headers = {"Content-Type": "application/json; charset=utf-8"}
+    assert answer_of(server.start("/translate", with_mark, headers)) == expected
+    part = '--cut\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+    parts = "".join(part.format(*each) for each in fields.items()) + "--cut--\r\n"
+    headers = {"Content-Type": "multipart/form-data; boundary=cut"}
+    assert answer_of(server.start("/translate", parts, headers)) == expected
+
+
+def test_a_list_keeps_its_order_and_its_blanks(server, model):
+    texts = [BIRDS, "", "12", f"{BIRDS}\n\nTwo cats sleep.", *["Two cats sleep.", BIRDS] * 40]
+    expected = model.translate(texts, src_lang="eng", tgt_lang="fra")
+    assert server.translate(texts) == (200, {"translatedText": expected})
+    assert server.translate([]) == (200, {"translatedText": []})
+
+
+def test_html(server):
+    page = f'<p title="a&amp;b">{BIRDS}</p><script>sing()</script>'
+    expected = page.replace(BIRDS, OISEAUX)
+    assert server.translate(page, format="html")[1]["translatedText"] == expected
+    answer = server.translate([page, BIRDS, "<hr>"], format="html")[1]
+    assert answer["translatedText"] == [expected, OISEAUX, "<hr>"]
+
+
+def test_alternatives(server, model):
+    best = model.translate(BIRDS, src_lang="eng", tgt_lang="fra", n_best=3).hypotheses
+    others = [each.text for each in best[1:]]
+    answer = server.translate(BIRDS, alternatives=2)[1]
+    assert answer == {"translatedText": OISEAUX, "alternatives": others}
+    answer = server.translate([f"- {BIRDS}\n- {BIRDS}"], alternatives="2")[1]
+    assert answer["alternatives"] == [[f"- {each}\n- {each}" for each in others]]
+    assert server.translate(BIRDS, alternatives=1000)[1]["translatedText"] == OISEAUX
+
+
+def test_warnings_reach_the_client(server):
+    answer = server.translate([BIRDS, "Three 鳥 birds sing."])[1]
+    assert answer["warnings"][0] == []
+    assert "does not know these characters: 鳥" in answer["warnings"][1][0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"q": ""}, "missing q parameter"),
+        ({"target": None}, "missing target parameter"),
+        ({"q": 5}, "q must be a string"),
+        ({"q": [BIRDS, None]}, "q[1] must be a string"),
+        ({"q": "a\ud800"}, "not UTF-8"),
+        ({"q": "a\0b"}, "NUL"),
+        ({"q": "a" * 100_001}, "the limit is 100,000"),
+        ({"q": ["a"] * 2001}, "the limit is 2,000"),
+        ({"source": "auto"}, "cannot detect"),
+        ({"target": "Klingon"}, "no language 'Klingon'"),
+        ({"target": "鳥" * 500}, "no language"),
+        ({"target": ["fr"]}, "target must be a string"),
+        ({"format": "pdf"}, "use text or html"),
+        ({"alternatives": "many"}, "whole number"),
+        ({"formality": "more"}, "'formality' is not supported"),
+        ({"\ud800": 1}, "is not supported"),
+    ],
+)
+def test_bad_fields(server, fields, message):
+    status, answer = server.translate(**{"q": BIRDS} | fields)
+    assert status == 400 and message in answer["error"]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "message"),
+    [
+        ('{"q": ', JSON, "not valid JSON"),
+        ("[" * 100_000, JSON, "not valid JSON"),
+        (b'{"q": "caf\xe9"}', JSON, "not valid JSON"),
+        ("[]", JSON, "a JSON object"),
+        ('{"q": "a"}', FORM, "Content-Type: application/json"),
+        ("q=caf%E9&source=fr&target=en", FORM, "not UTF-8"),
+        ("q=a&q=b&source=fr&target=en", FORM, "more than once"),
+        ("a=1&" * 100, FORM, "at most 32 fields"),
+        ("rubbish", {"Content-Type": "multipart/form-data"}, "boundary"),
+        ("rubbish", {"Content-Type": "multipart/form-data; boundary=cut"}, "multipart"),
+    ],
+    ids=range(10),
+)
+def test_bad_bodies(server, body, headers, message):
+    status, answer = answer_of(server.start("/translate", body, headers))
+    assert status == 400 and message in answer["error"]
+
+
+def test_t5_lists_only_its_tasks(start_server):
+    save_t5("t5")
+    server = start_server(unity_ggml.convert_model("t5", "t5.gguf").path)
+    targets = {each["code"]: set(each["targets"]) for each in server.get("/languages")[1]}
+    assert targets == {"en": {"de", "ru"}, "de": set(), "ru": set()}
+    expected = unity_ggml.load("t5.gguf").translate(BIRDS, tgt_lang="de")
+    assert server.translate(BIRDS, target="de")[1]["translatedText"] == expected
+    assert "not available" in server.translate(BIRDS, source="de", target="en")[1]["error"]
+    assert server.translate(BIRDS, source="auto", target="de")[0] == 400
+    assert "no recordings" in answer_of(server.start_transcribing(b"a"))[1]["error"]["message"]
+
+
+def test_madlad_needs_no_source(start_server):
+    save_madlad("madlad")
+    server = start_server(unity_ggml.convert_model("madlad", "madlad.gguf").path, beam_size=1)
+    assert {"zh", "zh-Hant"} <= {each["code"] for each in server.get("/languages")[1]}
+    expected = unity_ggml.load("madlad.gguf").translate(BIRDS, tgt_lang="ru", beam_size=1)
+    assert server.translate(BIRDS, source="auto", target="ru")[1]["translatedText"] == expected
+
+
+@pytest.mark.parametrize("column", [0, 1], ids=["NLLB", "SeamlessM4T"])
+def test_each_published_language_has_a_code_of_its_own(column):
+    table = (ROOT / "native_loader/src/text/language_names.inc").read_text().splitlines()
+    rows = [line.strip('",').split() for line in table if line.startswith('"')]
+    codes = [row[column] for row in rows]
+    languages = Languages(SimpleNamespace(languages=codes, takes_prompts=False))
+    assert [languages.resolve(languages.public_code[code], "") for code in codes] == codes
+    named = {languages.public_code[code]: languages.name(code) for code in codes}
+    assert (named["de"], named["ar"], named["zh"]) == ("German", "Arabic", "Chinese")
+    assert named["zh-Hant"] == "Chinese (Traditional)"

@@ -1,0 +1,138 @@
+import json
+
+import numpy as np
+import openai
+import pysubs2
+import pytest
+import soundfile
+from openai.types.audio import TranscriptionVerbose, TranslationVerbose
+
+from tests.helpers.recordings import encoded, saved
+from tests.helpers.servers import ENGLISH_WAV, FRENCH_WAV
+
+PENGUINS = "Nine black penguins dream here."
+
+
+def client_of(server, key="unused"):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
+
+
+@pytest.fixture
+def client(server):
+    return client_of(server)
+
+
+def transcribe(client, **fields):
+    return client.audio.transcriptions.create(
+        **{"model": "whisper-1", "file": ENGLISH_WAV} | fields
+    )
+
+
+def test_models(client):
+    (listed,) = client.models.list()
+    assert listed.id == "tiny.f32"
+    assert client.models.retrieve(listed.id) == listed
+    assert transcribe(client, model=listed.id).text == PENGUINS
+    with pytest.raises(openai.NotFoundError) as raised:
+        transcribe(client, model="other")
+    assert (raised.value.param, raised.value.code) == ("model", "model_not_found")
+    with pytest.raises(openai.NotFoundError):
+        client.embeddings.create(model=listed.id, input="a")
+
+
+def test_settings_that_mean_what_we_do_are_taken(client):
+    fields = {"temperature": 0.0, "prompt": "", "stream": False, "chunking_strategy": "auto"}
+    assert transcribe(client, language="en", **fields).text == PENGUINS
+
+
+def test_translating_into_english(client, model):
+    expected = model.translate_audio(FRENCH_WAV, tgt_lang="eng")
+    create = client.audio.translations.create
+    assert create(model="whisper-1", file=FRENCH_WAV).text == expected
+    found = create(model="whisper-1", file=FRENCH_WAV, response_format="verbose_json")
+    assert TranslationVerbose.model_validate(found.to_dict()).language == "english"
+    assert transcribe(client, file=FRENCH_WAV).text == model.translate_audio(FRENCH_WAV) != expected
+
+
+def test_each_format_of_response(client):
+    assert transcribe(client, response_format="text") == f"{PENGUINS}\n"
+    found = transcribe(client, response_format="verbose_json", timestamp_granularities=["segment"])
+    verbose = TranscriptionVerbose.model_validate(found.to_dict())
+    assert (verbose.text, verbose.language) == (PENGUINS, "english")
+    assert verbose.duration == pytest.approx(soundfile.info(ENGLISH_WAV).duration, abs=1e-3)
+    (segment,) = verbose.segments
+    assert segment.text == PENGUINS and -0.1 < segment.avg_logprob < 0
+    for format in "srt", "vtt":
+        (cue,) = pysubs2.SSAFile.from_string(transcribe(client, response_format=format), format)
+        assert (cue.text, cue.start) == (PENGUINS, round(1000 * segment.start))
+
+
+def test_a_browsers_recording(client):
+    webm = encoded(soundfile.read(ENGLISH_WAV, dtype="f4")[0], "webm", "libopus", piped=True)
+    assert transcribe(client, file=("blob", webm)).text == PENGUINS
+
+
+def test_warnings_reach_the_client_in_any_format(client):
+    fields = {"model": "whisper-1", "file": saved(np.zeros(16000))}
+    assert transcribe(client, **fields).to_dict()["warnings"] == ["no speech was found"]
+    raw = client.audio.transcriptions.with_raw_response.create(**fields, response_format="srt")
+    assert json.loads(raw.headers["Unity-Warnings"]) == ["no speech was found"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"prompt": "Penguins"},
+        {"temperature": 0.5},
+        {"stream": True},
+        {"language": "tlh"},
+        {"response_format": "diarized_json"},
+        {"timestamp_granularities": ["word"], "response_format": "verbose_json"},
+        {"timestamp_granularities": ["segment"]},
+        {"include": ["logprobs"]},
+    ],
+    ids=str,
+)
+def test_what_we_do_not_honour_is_refused(client, fields):
+    with pytest.raises(openai.BadRequestError) as raised:
+        transcribe(client, **fields)
+    assert raised.value.param.removesuffix("[]") == next(iter(fields))
+
+
+def test_bad_recordings(client, tmp_path):
+    other = tmp_path / "other.wav"
+    other.write_bytes(ENGLISH_WAV.read_bytes())
+    playlists = {
+        "a.m3u8": f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{other}\n#EXT-X-ENDLIST\n",
+        "a.ffconcat": "ffconcat version 1.0\nfile other.wav\n",
+    }
+    for name, text in playlists.items():
+        with pytest.raises(openai.BadRequestError, match="playlists are not followed"):
+            transcribe(client, file=(name, text.encode()))
+    with pytest.raises(openai.BadRequestError, match="is empty"):
+        transcribe(client, file=b"")
+
+
+def test_limits_on_recordings(start_server):
+    server = start_server(max_upload_mb=1, max_audio_minutes=1)
+    too_long = saved(np.zeros(61 * 16000), "FLAC")
+    for data, message in (bytes(20_000_000), "bytes"), (too_long, "at most 1 min"):
+        with pytest.raises(openai.APIStatusError, match=message) as raised:
+            transcribe(client_of(server), file=data)
+        assert raised.value.status_code == 413
+    speech = soundfile.read(ENGLISH_WAV)[0]
+    late = saved(np.concatenate([np.zeros(55 * 16000), speech]), "FLAC")
+    (segment,) = transcribe(client_of(server), file=late, response_format="verbose_json").segments
+    assert segment.start > 54 and "penguins" in segment.text
+
+
+def test_the_key(start_server):
+    server = start_server(api_key="secret")
+    assert transcribe(client_of(server, "secret")).text == PENGUINS
+    wrong = client_of(server, "wrong")
+    with pytest.raises(openai.AuthenticationError):
+        transcribe(wrong)
+    with pytest.raises(openai.AuthenticationError):
+        wrong.audio.translations.create(model="whisper-1", file=FRENCH_WAV)
+    with pytest.raises(openai.AuthenticationError):
+        wrong.models.list()

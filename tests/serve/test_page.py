@@ -1,0 +1,91 @@
+"""The page, in Chromium."""
+
+import base64
+import io
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect, sync_playwright
+
+import unity_ggml
+from tests.helpers.servers import BIRDS, FRENCH_WAV, OISEAUX
+from tests.helpers.speaking_models import V2, save_speaking_model
+from tests.support import program
+
+DROP = """(bytes) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], "dropped"));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    page, errors = browser.new_page(), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.close()
+    assert errors == []
+
+
+def translate(page, text, language):
+    page.get_by_label("Text to translate").fill(text)
+    page.locator("#target").select_option(label=language)
+    page.get_by_role("button", name="Translate").click()
+
+
+def test_typing_with_a_key_and_markup_that_stays_text(page, start_server, tiny_file, tmp_path):
+    path = tmp_path / "<img src=name>.gguf"
+    shutil.copy(tiny_file("f32", "gguf"), path)
+    page.goto(start_server(path, api_key="secret").url)
+    expect(page.get_by_role("heading")).to_have_text("<img src=name>")
+    translate(page, BIRDS, "French")
+    expect(page.get_by_role("alert")).to_contain_text("needs an API key")
+    page.get_by_label("API key").fill("secret")
+    translate(page, f"<img src=text><b>{BIRDS}</b>", "French")
+    expect(page.locator("#result")).to_have_text(f"<img src=text><b>{OISEAUX}</b>")
+    expect(page.locator("img, b")).to_have_count(0)
+    expect(page.get_by_label("Say it")).to_be_hidden()
+
+
+def test_dropping_or_choosing_a_recording(page, server, model):
+    page.goto(server.url)
+    page.locator("#target").select_option(label="German")
+    page.evaluate(DROP, list(FRENCH_WAV.read_bytes()))
+    expect(page.locator("#result")).to_have_text(model.translate_audio(FRENCH_WAV, tgt_lang="de"))
+    page.evaluate(DROP, list(b"no sound"))
+    expect(page.get_by_role("alert")).to_contain_text("not a recording")
+    page.locator("#target").select_option(label="Spanish")
+    page.locator("#file").set_input_files(FRENCH_WAV)
+    expect(page.locator("#result")).to_have_text(model.translate_audio(FRENCH_WAV, tgt_lang="es"))
+
+
+def test_hearing_the_result(page, start_server):
+    save_speaking_model(V2, "source")
+    path = unity_ggml.convert_model("source", "speaking.gguf").path.resolve()
+    server = start_server(path, beam_size=1)
+    page.goto(server.url)
+    translate(page, BIRDS, "French")
+    player = page.locator("#speech")
+    expect(player).to_have_js_property("readyState", 4)  # The browser has decoded it.
+    options = {"src_lang": "eng", "tgt_lang": "fra", "beam_size": 1, "speak": True}
+    expected = unity_ggml.load(path, threads=1).translate(BIRDS, **options).audio
+    assert player.evaluate("(it) => it.duration") == pytest.approx(len(expected) / 16000, abs=1e-3)
+    wav = base64.b64decode(player.get_attribute("src").partition(",")[2])
+    np.testing.assert_allclose(soundfile.read(io.BytesIO(wav))[0], expected, atol=1 / 32768)
+
+    fields = {"source": "en", "target": "fr", "speak": "true"}
+    status, answer = server.post_form("/interpret", q="a" * 2001, **fields)
+    assert status == 400 and "at most 2,000" in answer["error"]
