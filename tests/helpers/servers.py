@@ -79,8 +79,8 @@ class Client:
 class RunningServer(Client):
     """Runs in a thread of this process, so that a test can watch or hold its model."""
 
-    def __init__(self, path, **settings):
-        self.service = Service(path, 1, "cpu", Settings(**{"stop_seconds": 0} | settings))
+    def __init__(self, path, threads=1, **settings):
+        self.service = Service(path, threads, "cpu", Settings(**{"stop_seconds": 0} | settings))
         listener, is_ready = listen("127.0.0.1", 0), threading.Event()
         super().__init__(listener.getsockname()[1])
         self._server = Server(self.service, is_ready.set)

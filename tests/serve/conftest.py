@@ -13,7 +13,7 @@ def without_proxy(monkeypatch):
 
 @pytest.fixture(scope="session")
 def server(tiny_file):
-    with closing(RunningServer(tiny_file("f32", "gguf"))) as running:
+    with closing(RunningServer(tiny_file("f32", "gguf"), threads=2)) as running:
         yield running
 
 

@@ -12,6 +12,9 @@ from tests.helpers.servers import ENGLISH_WAV, FRENCH_WAV
 
 PENGUINS = "Nine black penguins dream here."
 
+# The client warns that OpenAI is retiring its own service for translations.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 
 def client_of(server, key="unused"):
     return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)

@@ -58,6 +58,18 @@ def test_waiting_requests_share_a_batch(start_server):
     assert server.metric("unity_requests_total", path="/translate", status="200") == 6
 
 
+def test_a_second_batch_runs_beside_the_first_once_enough_requests_wait(start_server):
+    server = start_server(threads=2)
+    if server.service.model.threads < 2:
+        pytest.skip("needs two cores")
+    held, connections = queue_behind_a_held_batch(server, *[BIRDS] * 3)
+    connections.append(server.start_translating(BIRDS))
+    wait_until(lambda: len(held.calls) == 2)
+    held.release()
+    assert [answer_of(each) for each in connections] == [ANSWER] * 5
+    assert list(map(len, held.calls)) == [1, 4]
+
+
 def test_a_long_list_does_not_starve_a_short_request(start_server):
     server = start_server()
     held, connections = queue_behind_a_held_batch(server, [BIRDS] * 100, "Two cats sleep.")
@@ -150,5 +162,6 @@ def test_a_body_that_never_ends_loses_its_place(start_server, monkeypatch):
 def test_a_large_body_is_refused_however_it_comes(server, headers):
     assert answer_of(start_body(server, 10**12))[0] == 413
     assert answer_of(server.start("/translate", bytes(20_000_000), headers))[0] == 413
+    assert answer_of(server.start("/interpret", bytes(2_000_000), headers))[0] == 413
     chunks = iter([bytes(100_000)] * 200)
     assert answer_of(server.start("/translate", chunks, headers))[0] == 413

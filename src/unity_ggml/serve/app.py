@@ -18,18 +18,12 @@ from unity_ggml.serve.service import Service
 
 Handler = Callable[[Service, Request], Awaitable[Response]]
 
-# A character takes this many as two escaped surrogates in JSON, or as four bytes in a form.
-_MAX_BYTES_A_CHARACTER = 12
-_BYTES_FOR_OTHER_FIELDS = 20_000
-
 
 def create_app(service: Service) -> Gate:
     """Returns the ASGI application."""
     # FastAPI's pages of documentation would load scripts from other hosts.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     settings = service.settings
-    text_bytes = settings.max_characters * _MAX_BYTES_A_CHARACTER + _BYTES_FOR_OTHER_FIELDS
-    upload_bytes = settings.max_upload_mb * 2**20 + _BYTES_FOR_OTHER_FIELDS
     max_bytes: dict[str, int] = {}
 
     def route(method: str, path: str, handler: Handler) -> None:
@@ -42,11 +36,11 @@ def create_app(service: Service) -> Gate:
         route("POST", path, handler)
         max_bytes[path] = body_limit
 
-    work("/translate", libretranslate.translate, text_bytes)
-    work("/detect", libretranslate.detect, text_bytes)
-    work("/v1/audio/transcriptions", openai_audio.transcriptions, upload_bytes)
-    work("/v1/audio/translations", openai_audio.translations, upload_bytes)
-    work("/interpret", page.interpret, upload_bytes)
+    work("/translate", libretranslate.translate, settings.max_text_body_bytes)
+    work("/detect", libretranslate.detect, settings.max_text_body_bytes)
+    work("/v1/audio/transcriptions", openai_audio.transcriptions, settings.max_upload_body_bytes)
+    work("/v1/audio/translations", openai_audio.translations, settings.max_upload_body_bytes)
+    work("/interpret", page.interpret, settings.max_upload_body_bytes)
     route("GET", "/languages", libretranslate.languages)
     route("GET", "/v1/models", openai_audio.models)
     route("GET", "/v1/models/{name}", openai_audio.model)

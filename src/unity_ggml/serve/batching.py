@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +17,9 @@ from unity_ggml.serve.lanes import Lane
 # A new request waits for the running batch to end, so these bound its delay.
 MAX_BATCH_TEXTS = 32
 MAX_BATCH_CHARACTERS = 6000
+
+# Each batch reads all the weights at every step, so a few requests do better to wait for one.
+MIN_REQUESTS_FOR_ANOTHER_LANE = 4
 
 # Clients that were just answered often send their next text at once. Starting without them would
 # split them into two smaller batches for good, so they get a moment to return.
@@ -44,14 +47,18 @@ _Batch = dict[_Request, list[str]]
 
 
 class Batcher:
-    """Runs one batch at a time. Requests take turns to add a text, so a long list delays none."""
+    """Runs a batch in each lane. Requests take turns to add a text, so a long list delays none."""
 
-    def __init__(self, run: Callable[[list[str], TextOptions], list[Translation]]) -> None:
-        self._run = run
-        self._lane = Lane("batches")
+    def __init__(
+        self, run: Callable[[list[str], TextOptions], list[Translation]], num_lanes: int
+    ) -> None:
+        self._run, self._num_lanes = run, num_lanes
+        self._idle_lanes = [Lane("batches") for _ in range(num_lanes)]
         self._waiting: deque[_Request] = deque()
-        self._has_arrival = asyncio.Event()
-        self._worker: asyncio.Task[None] | None = None
+        self._running: dict[Lane, tuple[_Batch, asyncio.Task[None]]] = {}
+        self._num_expected = 0
+        """How many requests the next batch waits for, until `_timer` ends the wait."""
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def num_waiting(self) -> int:
@@ -63,36 +70,52 @@ class Batcher:
             return []
         request = _Request(texts, options, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
-        self._has_arrival.set()
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        self._start_batches()
         try:
             return await request.answer
         finally:
             if request in self._waiting:
                 self._waiting.remove(request)
 
-    async def _work(self) -> None:
-        while self._waiting:
-            batch = self._next_batch()
-            start = time.monotonic()
-            await self._translate_batch(batch)
-            wait_seconds = min(MAX_WAIT_SECONDS, MAX_WAIT_SHARE * (time.monotonic() - start))
-            num_expected = min(len(self._waiting) + len(batch), MAX_BATCH_TEXTS)
-            unfinished = [request for request in batch if not request.answer.done()]
-            self._waiting.extend(unfinished)
-            with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._until_waiting(num_expected), wait_seconds)
+    def _start_batches(self) -> None:
+        while self._idle_lanes:
+            fewest = MIN_REQUESTS_FOR_ANOTHER_LANE if self._running else 1
+            if len(self._waiting) < max(fewest, self._num_expected):
+                return
+            self._num_expected = 0
+            lane, batch = self._idle_lanes.pop(), self._next_batch()
+            self._running[lane] = batch, asyncio.create_task(self._occupy(lane, batch))
 
-    async def _until_waiting(self, num_requests: int) -> None:
-        while len(self._waiting) < num_requests:
-            self._has_arrival.clear()
-            await self._has_arrival.wait()
+    async def _occupy(self, lane: Lane, batch: _Batch) -> None:
+        start = time.monotonic()
+        await self._translate_batch(lane, batch)
+        del self._running[lane]
+        self._idle_lanes.append(lane)
+
+        num_expected = len(self._waiting) + len(batch)
+        self._num_expected = min(num_expected, self._share_of_a_lane(num_expected))
+        self._waiting.extend(request for request in batch if not request.answer.done())
+        if self._timer:
+            self._timer.cancel()
+        wait_seconds = min(MAX_WAIT_SECONDS, MAX_WAIT_SHARE * (time.monotonic() - start))
+        self._timer = asyncio.get_running_loop().call_later(wait_seconds, self._stop_waiting)
+        self._start_batches()
+
+    def _stop_waiting(self) -> None:
+        self._num_expected = 0
+        self._start_batches()
+
+    def _share_of_a_lane(self, num_waiting: int) -> int:
+        """Returns the most requests that a batch may take, so that the lanes have equal work."""
+        num_requests = num_waiting + sum(len(batch) for batch, _ in self._running.values())
+        share = math.ceil(num_requests / self._num_lanes)
+        return min(max(share, 2 * MIN_REQUESTS_FOR_ANOTHER_LANE), MAX_BATCH_TEXTS)
 
     def _next_batch(self) -> _Batch:
         """Returns texts that can go with the oldest request's. Their requests leave the queue."""
         options = self._waiting[0].options
-        turns = deque(request for request in self._waiting if request.options == options)
+        alike = [request for request in self._waiting if request.options == options]
+        turns = deque(alike[: self._share_of_a_lane(len(self._waiting))])
         batch: _Batch = {}
         num_texts = num_characters = 0
         while turns and num_texts < MAX_BATCH_TEXTS and num_characters < MAX_BATCH_CHARACTERS:
@@ -107,16 +130,16 @@ class Batcher:
         self._waiting = deque(request for request in self._waiting if request not in batch)
         return batch
 
-    async def _translate_batch(self, batch: _Batch) -> None:
+    async def _translate_batch(self, lane: Lane, batch: _Batch) -> None:
         texts = [text for taken in batch.values() for text in taken]
         first = next(iter(batch))
         try:
-            translations = iter(await self._lane.run(partial(self._run, texts, first.options)))
+            translations = iter(await lane.run(partial(self._run, texts, first.options)))
         except Exception as error:
             if isinstance(error, NativeError) and len(batch) > 1:
                 # The runtime does not say whose text it refused, so each request goes alone.
                 for request, taken in batch.items():
-                    await self._translate_batch({request: taken})
+                    await self._translate_batch(lane, {request: taken})
                 return
             for request in batch:
                 if not request.answer.done():

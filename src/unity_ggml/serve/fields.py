@@ -13,6 +13,7 @@ from fastapi import Request
 from starlette.datastructures import UploadFile
 
 from unity_ggml.serve.refusals import Refusal, quoted
+from unity_ggml.serve.settings import Settings
 
 _MAX_FIELDS = 32
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -78,7 +79,7 @@ def checked_text(value: object, name: str) -> str:
 
 
 @asynccontextmanager
-async def read_fields(request: Request) -> AsyncIterator[Fields]:
+async def read_fields(request: Request, settings: Settings) -> AsyncIterator[Fields]:
     """Yields the fields. An uploaded file lasts as long as the block."""
     in_address = _parse_form(request.scope["query_string"])
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -86,13 +87,23 @@ async def read_fields(request: Request) -> AsyncIterator[Fields]:
         async with request.form(max_files=1, max_fields=_MAX_FIELDS) as form:
             yield Fields([*in_address, *form.multi_items()])
         return
-    body = await request.body()
+    body = await _read_text_body(request, settings.max_text_body_bytes)
     if content_type == "application/json":
         yield Fields([*in_address, *_parse_json(body).items()])
     elif body.lstrip().startswith(b"{"):
         raise Refusal(400, "JSON needs the header Content-Type: application/json")
     else:
         yield Fields([*in_address, *_parse_form(body)])
+
+
+async def _read_text_body(request: Request, max_bytes: int) -> bytes:
+    """It is parsed in memory, so it may not be as large as an upload, which goes to disk."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_bytes:
+            raise Refusal(413, f"a body of over {max_bytes:,} bytes must be multipart/form-data")
+    return bytes(body)
 
 
 def _parse_json(body: bytes) -> dict[str, Any]:

@@ -20,7 +20,7 @@ _FIELDS = "q", "source", "target", "format", "alternatives", "api_key"
 
 
 async def translate(service: Service, request: Request) -> JSONResponse:
-    async with read_fields(request) as fields:
+    async with read_fields(request, service.settings) as fields:
         check_key(service, fields)
         fields.allow_only(_FIELDS)
         texts = read_texts(service, fields)

@@ -33,7 +33,7 @@ _TRANSCRIPTION_FIELDS = (
 
 async def transcriptions(service: Service, request: Request) -> Response:
     _check_key(service, request)
-    async with read_fields(request) as fields:
+    async with read_fields(request, service.settings) as fields:
         fields.allow_only(_TRANSCRIPTION_FIELDS)
         format = _read_shared_fields(service, fields)
         fields.choice("stream", ["false", "False"])
@@ -47,7 +47,7 @@ async def transcriptions(service: Service, request: Request) -> Response:
 
 async def translations(service: Service, request: Request) -> Response:
     _check_key(service, request)
-    async with read_fields(request) as fields:
+    async with read_fields(request, service.settings) as fields:
         fields.allow_only(_TRANSLATION_FIELDS)
         format = _read_shared_fields(service, fields)
         english = service.languages.resolve("en", "model")

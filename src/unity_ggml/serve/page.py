@@ -50,7 +50,7 @@ async def about(service: Service, _request: Request) -> Response:
 
 async def interpret(service: Service, request: Request) -> Response:
     """Translates a text or a recording into any language, and speaks it if asked."""
-    async with read_fields(request) as fields:
+    async with read_fields(request, service.settings) as fields:
         check_key(service, fields)
         fields.allow_only(_FIELDS)
         translation = await _translate(service, fields)

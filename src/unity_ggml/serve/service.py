@@ -50,7 +50,9 @@ class Service:
         self._check_search()
 
         self.metrics = Metrics()
-        self._batcher = Batcher(self._run_batch)
+        # A batch ends with a few long sentences, which leave cores idle. A second batch uses them.
+        has_spare_cores = model.device == "cpu" and model.threads > 1
+        self._batcher = Batcher(self._run_batch, num_lanes=2 if has_spare_cores else 1)
         self._short_lane, self._long_lane = Lane("short"), Lane("long")
         # These two do not run the model. One parses HTML and decodes the start of each upload, and
         # the other decodes the whole of a long one to find its length.
