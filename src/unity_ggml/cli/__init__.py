@@ -30,6 +30,7 @@ _MODULE_OF_COMMAND = {
     "quantize": "conversion",
     "release": "publishing",
     "score": "scoring",
+    "serve": "serving",
     "translate": "translation",
     "verify": "verification",
 }
