@@ -22,7 +22,7 @@ _BATCH_LINES, _BATCH_BYTES = 256, 100_000
 _READ_BYTES = 1 << 20
 # Too short for a person to notice, and long enough for a program that writes a line at a time.
 _PAUSE_SECONDS = 0.005
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def display_name(name: str) -> str:
@@ -48,7 +48,7 @@ def read_batches(name: str, progress: Progress | None) -> Iterator[list[str]]:
         for line in _lines_and_pauses(cast(io.BufferedReader, stream)):
             if line is not None:
                 number += 1
-                if problem := _problem(line):
+                if problem := line_problem(line):
                     yield batch
                     raise UnityError(f"{display_name(name)}, line {number}: {problem}")
                 batch.append(line)
@@ -104,7 +104,20 @@ def read_text(name: str) -> str:
     return "\n".join(lines)
 
 
-def _problem(line: str) -> str | None:
+def lines_of_file(path: Path, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+    """Yields every line without its ending, even a bad one, for the caller to check.
+
+    A line of more than `limit` characters is cut after one more.
+    """
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        while line := file.readline(limit + 1):
+            yield line.removesuffix("\n")
+            while line and not line.endswith("\n"):
+                line = file.readline(limit + 1)
+
+
+def line_problem(line: str) -> str | None:
+    """Returns why a line cannot be translated, if it cannot."""
     if _NOT_TEXT.search(line):
         return "this is not UTF-8 text, or has a NUL character; save the file as UTF-8"
     if len(line) > MAX_LINE_CHARACTERS:

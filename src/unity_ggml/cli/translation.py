@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.job_options import JobOptions, is_job, job_options
 from unity_ggml.cli.shared import (
     PATH,
     TEXT_FILE,
@@ -24,7 +25,7 @@ from unity_ggml.cli.shared import (
 )
 from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
 from unity_ggml.cli.text_output import text_output
-from unity_ggml.cli.translation_job import Job, note
+from unity_ggml.cli.translation_job import Job, check_text_options, note
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media import captions
 from unity_ggml.media.documents import check_document_options, is_document
@@ -48,11 +49,15 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
     multiple=True,
     help="Translate a recording or a video. Can be repeated.",
 )
-@click.option(
-    "-o", "--output", metavar="PATH", help="Write the result here instead of printing it."
-)
+@click.option("-o", "--output", metavar="PATH", help="Write the result to this file or folder.")
+@job_options
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
-@click.option("--to", "tgt_lang", metavar="LANG", help="Without it, speech is transcribed.")
+@click.option(
+    "--to",
+    "tgt_lang",
+    metavar="LANG",
+    help="Without it, speech is transcribed. With -o, it can be several, as in fra,deu.",
+)
 @click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
 @click.option("--format", "subtitles", type=click.Choice(captions.FORMATS), help="Print subtitles.")
 @click.option("--speak", metavar="PATH", help="Say it into a .wav file, or a folder for several.")
@@ -102,7 +107,8 @@ def translate(
     """Translate text, documents or speech.
 
     There is one output line for each input. With -o, subtitles, Markdown, HTML and PO files are
-    written back in their own format.
+    written back in their own format. So are tables (CSV, TSV, JSON Lines and Parquet), and --input
+    and --audio can be folders or patterns. Such a job goes on after a bad item, and can be resumed.
 
     A language is a code of either model family, a two-letter code or an English name. Where the
     model came with settings of its own, they replace the defaults below; `inspect` shows them.
@@ -114,11 +120,39 @@ def translate(
         raise click.UsageError("--identify needs --audio, and no text")
     if "-" in audio and [*inputs, *audio].count("-") > 1:
         raise click.UsageError("standard input can be read only once")
-    _check_output(output, speak)
+    if (options["n_best"] or 1) > 1 and not as_json:
+        raise click.UsageError("--n-best needs --json")
+    check_early_stop(options)
+    _check_speech_options(speak, identify, options)
+    _warn_of_file_names(texts)
     implied = _subtitles_implied(output) if audio else None
+
+    job_flags = JobOptions.take_from(options)
+    can_be_job = not texts and not identify and speak is None
+    if is_job(inputs, audio, output, job_flags, options, can_be_job):
+        from unity_ggml.cli.long_job import run_long_job  # Slow to import.
+
+        if implied and (has_text or as_json or len(audio) > 1):
+            raise click.UsageError(_needs_one_recording(f"an --output that ends in .{implied}"))
+        assert output is not None
+        run_long_job(
+            file,
+            inputs,
+            audio,
+            output,
+            job_flags,
+            options,
+            as_json=as_json,
+            subtitles=subtitles or implied,
+            threads=threads,
+            device=device,
+        )
+        return
+
+    _check_output(output, speak)
     if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
         cause = "--format" if subtitles else f"an --output that ends in .{implied}"
-        raise click.UsageError(f"{cause} needs one --audio, and no text, --json or --identify")
+        raise click.UsageError(_needs_one_recording(cause))
     documents = [] if options["raw"] else list(filter(is_document, inputs))
     if documents and output is not None:
         if len(inputs) > 1 or texts or audio or as_json or speak is not None:
@@ -128,10 +162,6 @@ def translate(
             )
     elif documents:
         note(f"Reading {documents[0]} as plain lines; give -o FILE or -o - to keep its format.")
-    if (options["n_best"] or 1) > 1 and not as_json:
-        raise click.UsageError("--n-best needs --json")
-    check_early_stop(options)
-    _check_speech_options(speak, identify, options)
     if speak is not None:
         check_speech_path(speak, len(texts) + len(inputs) + len(audio))
         options["speak"] = True
@@ -142,7 +172,7 @@ def translate(
 
     model = Model(file, threads, device=device)
     if has_text:
-        _check_text_options(model, options)
+        check_text_options(model, options)
     elif speak is not None:
         model.translate_stream([], **options | {"raw": False})  # Checks the options.
 
@@ -183,14 +213,14 @@ def _subtitles_implied(output: str | None) -> str | None:
     return suffix if suffix in captions.FORMATS else None
 
 
-def _check_text_options(model: Model, options: dict[str, Any]) -> None:
-    has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
-    needs_target = model.languages and not model.takes_prompts
-    if needs_target and not options["tgt_lang"] and not has_own_target:
-        raise click.UsageError("translating text needs --to")
-    probe = model.translate("", **options | {"raw": False})  # Checks the options.
-    if needs_target and not options["src_lang"]:
-        note(f"Translating from {probe.source_language}; use --from for another language.")
+def _needs_one_recording(cause: str) -> str:
+    return f"{cause} needs one --audio, and no text, --json or --identify"
+
+
+def _warn_of_file_names(texts: Sequence[str]) -> None:
+    for text in texts:
+        if os.path.isfile(text):  # noqa: PTH113 (pathlib raises for a text too long to be a name)
+            note(f"Warning: translating the name {text!r}; to translate that file, use --input.")
 
 
 def _check_speech_options(speak: str | None, identify: bool, options: dict[str, Any]) -> None:

@@ -101,6 +101,19 @@ class Job:
         self.write(f"{line}\n")
 
 
+def check_text_options(
+    model: Model, options: dict[str, Any], *, rows_give_source: bool = False
+) -> None:
+    """Refuses wrong options, and says which language is assumed if none was given."""
+    has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
+    needs_target = model.languages and not model.takes_prompts
+    if needs_target and not options["tgt_lang"] and not has_own_target:
+        raise click.UsageError("translating text needs --to")
+    probe = model.translate("", **options | {"raw": False})  # Checks the options.
+    if needs_target and not options["src_lang"] and not rows_give_source:
+        note(f"Translating from {probe.source_language}; use --from for another language.")
+
+
 def note(message: str) -> None:
     click.echo(message, err=True)
 

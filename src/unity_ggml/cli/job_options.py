@@ -1,0 +1,89 @@
+"""The options of `translate` that belong to jobs, and which commands are jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unity_ggml.cli.shared import F
+from unity_ggml.media.documents import is_document
+
+
+def job_options(command: F) -> F:
+    options = [
+        click.option("--resume", is_flag=True, help="Continue the job that writes this output."),
+        click.option("--field", metavar="NAME", help="A table's field to read. Default: text."),
+        click.option("--output-field", metavar="NAME", help="Default: translation."),
+        click.option("--from-field", metavar="NAME", help="The field with a row's own --from."),
+        click.option("--to-field", metavar="NAME", help="The field with a row's own --to."),
+        click.option("--prefix-field", metavar="NAME", help="The field with a row's own --prefix."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    resume: bool
+    field: str | None
+    output_field: str | None
+    from_field: str | None
+    to_field: str | None
+    prefix_field: str | None
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any]) -> JobOptions:
+        """Returns the job's options, and leaves only the model's in `options`."""
+        return cls(**{each.name: options.pop(each.name) for each in fields(cls)})
+
+    def given(self) -> list[str]:
+        """Returns the flags that were used."""
+        names = [name for name, value in vars(self).items() if value not in (None, False)]
+        return [f"--{name.replace('_', '-')}" for name in names]
+
+
+def is_job(
+    inputs: Sequence[str],
+    audio: Sequence[str],
+    output: str | None,
+    flags: JobOptions,
+    options: Mapping[str, Any],
+    can_be_job: bool,
+) -> bool:
+    """Returns whether the command is a job. Refuses one that asks for a job and cannot be one."""
+    asking = flags.given()
+    if "," in (options["tgt_lang"] or ""):
+        asking.append("--to with several languages")
+    if output is None or output in ("", "-"):
+        if asking:
+            raise click.UsageError(f"{asking[0]} needs -o with a file or a folder")
+        return False
+    names = [*inputs, *audio]
+    if not can_be_job or any(map(_is_stream, names)):
+        if asking:
+            raise click.UsageError(
+                f"{asking[0]} needs files as input, and no TEXT, pipe, --identify or --speak"
+            )
+        return False
+
+    from unity_ggml.jobs.sources import names_many  # Slow to import.
+    from unity_ggml.media.tables import table_format
+
+    wants_folder = output.endswith("/") or Path(output).is_dir()
+    if asking or wants_folder or "{lang}" in output or any(map(names_many, names)):
+        return True
+    if any(map(is_document, inputs)) and not options["raw"]:
+        return False
+    is_one_recording = not inputs and len(audio) == 1
+    return not is_one_recording or table_format(output) is not None
+
+
+def _is_stream(name: str) -> bool:
+    """Returns whether an input can be read only once, as a pipe can."""
+    path = Path(name)
+    return name == "-" or (path.exists() and not path.is_file() and not path.is_dir())

@@ -1,0 +1,137 @@
+"""Starts the job that `translate -o` asks for, and shows how it goes."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from unity_ggml.cli.job_options import JobOptions
+from unity_ggml.cli.translation_job import check_text_options, note
+from unity_ggml.formats import UnityError
+from unity_ggml.jobs import Fields, Request, Settings, Watcher, run_job
+from unity_ggml.jobs.plan import Plan
+from unity_ggml.runtime import Model
+
+_FAILURES_SHOWN = 20
+_LOG_SECONDS = 30
+
+
+def run_long_job(
+    file: Path,
+    inputs: Sequence[str],
+    audio: Sequence[str],
+    output: str,
+    flags: JobOptions,
+    options: dict[str, Any],
+    *,
+    as_json: bool,
+    subtitles: str | None,
+    threads: int | None,
+    device: str,
+) -> None:
+    tgt_langs = _split_languages(options.pop("tgt_lang"))
+    fields = Fields(
+        text=flags.field or Fields.text,
+        output=flags.output_field or Fields.output,
+        src_lang=flags.from_field,
+        tgt_lang=flags.to_field,
+        prefix=flags.prefix_field,
+    )
+    settings = Settings(tgt_langs, options, as_json, subtitles)
+    request = Request(file, output, inputs, audio, settings, fields)
+    model = Model(file, threads, device=device)
+    with closing(_Display(model, request)) as display:
+        try:
+            report = run_job(request, model, resume=flags.resume, watcher=display)
+        except KeyboardInterrupt:
+            display.note("Run the command again with --resume to continue.")
+            raise
+    if report.num_failed:
+        raise UnityError(
+            f"{report.num_failed:,} of {report.num_items:,} items failed;"
+            f" {report.errors_file} lists them"
+        )
+
+
+def _split_languages(given: str | None) -> list[str]:
+    languages = [each.strip() for each in given.split(",")] if given else []
+    if "" in languages or len(set(languages)) < len(languages):
+        raise click.UsageError(f"--to has an empty or a repeated language: {given!r}")
+    return languages
+
+
+def _check_options(model: Model, request: Request, plan: Plan) -> None:
+    """Refuses options with which every item would fail."""
+    settings, fields = request.settings, request.fields
+    kinds = {source.kind for source in plan.sources}
+    languages: Sequence[str | None] = settings.tgt_langs or [None]
+    for index, language in enumerate(languages):
+        options = {**settings.options, "tgt_lang": language, "raw": False}
+        if "recording" in kinds:
+            model.translate_stream([], **options)
+        rows_give_target = language is None and fields.tgt_lang is not None
+        if kinds == {"recording"} or rows_give_target:
+            continue
+        if index == 0:
+            check_text_options(model, options, rows_give_source=fields.src_lang is not None)
+        else:
+            model.translate("", **options)
+
+
+class _Display(Watcher):
+    """A bar on a terminal. Elsewhere, such as in a log, a line now and then."""
+
+    def __init__(self, model: Model, request: Request) -> None:
+        self._model, self._request = model, request
+        self._bar: tqdm[Any] | None = None
+        self._num_resumed: int | None = None
+        self._started_at = self._logged_at = 0.0
+        self._num_failed = 0
+
+    def planned(self, plan: Plan) -> None:
+        _check_options(self._model, self._request, plan)
+
+    def note(self, message: str) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+        note(message)
+
+    def warned(self, name: str, warning: str) -> None:
+        self.note(f"Warning: {name}: {warning}")
+
+    def failed(self, name: str, error: str) -> None:
+        self._num_failed += 1
+        if self._num_failed <= _FAILURES_SHOWN:
+            self.note(f"Failed: {name}: {error}")
+
+    def progress(self, num_done: int, num_items: int) -> None:
+        if self._num_resumed is None:
+            self._start(num_done, num_items)
+        elif self._bar is not None:
+            self._bar.update(num_done - self._bar.n)
+        elif time.monotonic() - self._logged_at >= _LOG_SECONDS:
+            self._logged_at = time.monotonic()
+            rate = (num_done - self._num_resumed) / (self._logged_at - self._started_at)
+            left = tqdm.format_interval((num_items - num_done) / rate)
+            note(f"{num_done:,} of {num_items:,} items, {rate:,.1f} a second, {left} left")
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _start(self, num_done: int, num_items: int) -> None:
+        self._num_resumed = num_done
+        self._started_at = self._logged_at = time.monotonic()
+        if num_done:
+            note(f"Resuming after {num_done:,} of {num_items:,} items.")
+        if sys.stderr.isatty():
+            self._bar = tqdm(
+                desc="Translating", initial=num_done, total=num_items, unit=" items", leave=False
+            )

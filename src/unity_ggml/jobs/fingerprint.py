@@ -1,0 +1,76 @@
+"""Describes all that decides a job's output, so that it is not resumed with anything else."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from zlib_ng import zlib_ng
+
+from unity_ggml.jobs.plan import Plan
+from unity_ggml.jobs.request import Request
+
+Fingerprint = dict[str, Any]
+
+
+def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
+    settings = request.settings
+    options = {
+        **settings.options,
+        "tgt_lang": list(settings.tgt_langs),
+        "json": settings.as_json,
+        "format": settings.subtitles,
+        **{f"{role} field": name for role, name in asdict(request.fields).items()},
+    }
+    # It changes no translation, and a job that ran out of memory needs a smaller one.
+    options.pop("batch_size", None)
+    fingerprint = {
+        "model": [_digest(path) for path in plan.model_files],
+        "inputs": [[str(each.relative), each.kind, _digest(each.path)] for each in plan.sources],
+        "options": options,
+    }
+    # Through JSON and back, so that it compares equal to one that was read from a file.
+    return dict(json.loads(json.dumps(fingerprint, default=_spell_option)))
+
+
+def describe_change(earlier: Fingerprint, now: Fingerprint) -> str | None:
+    """Returns the first difference between two fingerprints, if there is one."""
+    if earlier["model"] != now["model"]:
+        return "the model has changed"
+    if len(earlier["inputs"]) != len(now["inputs"]):
+        return f"the number of inputs changed from {len(earlier['inputs'])} to {len(now['inputs'])}"
+    for before, after in zip(earlier["inputs"], now["inputs"], strict=True):
+        if before != after:
+            return f"the input {before[0]} has changed"
+    for name in sorted({*earlier["options"], *now["options"]}):
+        before, after = earlier["options"].get(name), now["options"].get(name)
+        if before != after:
+            return f"the option {name} has changed from {_brief(before)} to {_brief(after)}"
+    return None
+
+
+def _brief(value: Any) -> str:
+    spelled = "its default" if value is None else json.dumps(value, ensure_ascii=False)
+    return spelled if len(spelled) <= 60 else f"{spelled[:57]}..."
+
+
+def _spell_option(value: Any) -> Any:
+    return sorted(value) if isinstance(value, set | frozenset) else str(value)
+
+
+def _digest(path: Path) -> str | None:
+    """Returns a file's size and CRC-32, or None if it cannot be read.
+
+    This guards against accidents only, and a CRC reads a model several times faster than SHA-256.
+    """
+    size = checksum = 0
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                size += len(block)
+                checksum = zlib_ng.crc32(block, checksum)
+    except OSError:
+        return None
+    return f"{size}:{checksum:08x}"

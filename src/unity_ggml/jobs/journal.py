@@ -1,0 +1,112 @@
+"""The folder in which a job keeps its results until all are there. docs/jobs.md has its format."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+from zlib_ng import zlib_ng
+
+from unity_ggml.formats import UnityError
+from unity_ggml.jobs.fingerprint import Fingerprint, describe_change
+from unity_ggml.jobs.items import Result
+
+VERSION = 1
+# A killed process loses nothing that was flushed. This bounds what a power cut loses.
+_SYNC_SECONDS = 5
+
+
+class Journal:
+    def __init__(self, folder: Path, file: BinaryIO) -> None:
+        self.folder, self._file = folder, file
+        self._synced_at = time.monotonic()
+        self.num_items = self.num_failed = 0
+        size = 0
+        for line, results in self._batches():
+            size += len(line)
+            self._count(results)
+        file.truncate(size)
+
+    def append(self, results: Sequence[Result]) -> None:
+        """Records the results of the next batch."""
+        payload = json.dumps(results).encode()
+        self._file.write(b"%08x %s\n" % (zlib_ng.crc32(payload), payload))
+        self._file.flush()
+        self._count(results)
+        if time.monotonic() - self._synced_at > _SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced_at = time.monotonic()
+
+    def results(self) -> Iterator[Result]:
+        for _, results in self._batches():
+            yield from results
+
+    def _count(self, results: Sequence[Result]) -> None:
+        self.num_items += len(results)
+        self.num_failed += sum(result.error is not None for result in results)
+
+    def _batches(self) -> Iterator[tuple[bytes, list[Result]]]:
+        """Yields each line and its results, as far as the first that is cut off or damaged."""
+        with (self.folder / "results").open("rb") as file:
+            for line in file:
+                checksum, _, payload = line.removesuffix(b"\n").partition(b" ")
+                if not line.endswith(b"\n") or checksum != b"%08x" % zlib_ng.crc32(payload):
+                    return
+                yield line, [Result(*values) for values in json.loads(payload)]
+
+
+@contextmanager
+def open_journal(folder: Path, fingerprint: Fingerprint, resume: bool) -> Iterator[Journal]:
+    """Yields the job's journal, which is removed if the block succeeds or it is still empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    header, results = folder / "job.json", folder / "results"
+    lock = FileLock(folder / "lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UnityError(f"another process is running this job, in {folder}") from None
+
+    def has_results() -> bool:
+        return results.exists() and results.stat().st_size > 0
+
+    try:
+        if has_results():
+            _check_can_resume(header, fingerprint, resume)
+        else:
+            with header.open("w") as file:
+                json.dump({"version": VERSION, **fingerprint}, file)
+                file.flush()
+                os.fsync(file.fileno())
+        with results.open("ab") as stream:
+            yield Journal(folder, stream)
+        results.unlink()  # First, so that results are never left without their header.
+    finally:
+        is_finished = not has_results()
+        lock.release()
+        if is_finished:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _check_can_resume(header: Path, fingerprint: Fingerprint, resume: bool) -> None:
+    start_again = f"delete {header.parent} to start again"
+    if not resume:
+        raise UnityError(f"this output has an unfinished job; add --resume, or {start_again}")
+    try:
+        earlier: dict[str, Any] = json.loads(header.read_bytes())
+        if earlier["version"] != VERSION:
+            problem: str | None = (
+                f"its state has version {earlier['version']}, and this program reads {VERSION}"
+            )
+        else:
+            problem = describe_change(earlier, fingerprint)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        problem = f"{header} is damaged"
+    if problem:
+        raise UnityError(f"cannot resume: {problem}; {start_again}")

@@ -1,0 +1,147 @@
+"""The parts of a job. Each reads items from its sources, and writes their results to its files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from unity_ggml.jobs.items import Item, Result, text_item
+from unity_ggml.jobs.request import Fields
+from unity_ggml.jobs.sources import Source
+from unity_ggml.media.tables import Cells, Table, open_table, table_format, write_new_table
+from unity_ggml.text_files import lines_of_file
+
+
+class Part(Protocol):
+    @property
+    def outputs(self) -> Sequence[Path]: ...
+
+    def items(self) -> Iterator[Item]:
+        """Yields the same items at every call."""
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        """Writes what belongs in each of `outputs` to the path in the same place of `paths`."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line for each line of text and each recording, in a file for each language."""
+
+    sources: Sequence[Source]
+    outputs: Sequence[Path]
+    as_json: bool
+
+    def items(self) -> Iterator[Item]:
+        for source in self.sources:
+            if source.kind == "recording":
+                yield _file_item(source)
+                continue
+            name = source.name
+            for number, line in enumerate(lines_of_file(source.path), 1):
+                yield text_item(f"{name}, line {number}", line, {})
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        # A bad item keeps its line, so that the others stay aligned with their sources.
+        missing = "null" if self.as_json else ""
+        with ExitStack() as stack:
+            files = [stack.enter_context(path.open("wb")) for path in paths]
+            for result in results:
+                for file, text in zip(files, _cells(result, len(files)), strict=True):
+                    line = missing if text is None else " ".join(text.splitlines())
+                    file.write(f"{line}\n".encode())
+
+
+@dataclass(frozen=True)
+class WholeFile:
+    """A document, or the subtitles of a recording, in a file for each language."""
+
+    source: Source
+    outputs: Sequence[Path]
+
+    def items(self) -> Iterator[Item]:
+        yield _file_item(self.source)
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        for path, text in zip(paths, next(results).texts, strict=False):
+            path.write_bytes(text.encode())
+
+
+@dataclass(frozen=True)
+class TableCopy:
+    """A table, with a new field for each language."""
+
+    source: Source
+    outputs: Sequence[Path]
+    fields: Fields
+    tgt_langs: Sequence[str]
+
+    def items(self) -> Iterator[Item]:
+        options, file_name = self.fields.row_options(), self.source.name
+        needs_own_target = "tgt_lang" in options and not self.tgt_langs
+        for row in self._open().rows():
+            name = f"{file_name}, {row.place}"
+            if row.problem:
+                yield Item(name, problem=row.problem)
+                continue
+            text, *values = row.values
+            item = text_item(name, text, dict(zip(options, values, strict=True)))
+            if item.source and needs_own_target and "tgt_lang" not in dict(item.options):
+                item = Item(
+                    name, problem=f"its {options['tgt_lang']!r} is empty; --to sets a default"
+                )
+            yield item
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        num_added = len(self.fields.added(self.tgt_langs))
+        self._open().write(paths[0], (_cells(result, num_added) for result in results))
+
+    def _open(self) -> Table:
+        read = [self.fields.text, *self.fields.row_options().values()]
+        return open_table(self.source.path, read, self.fields.added(self.tgt_langs))
+
+
+@dataclass(frozen=True)
+class TableOfRecordings:
+    """A new table, with each recording's path and a field for each language."""
+
+    sources: Sequence[Source]
+    outputs: Sequence[Path]
+    added: Sequence[str]
+
+    def items(self) -> Iterator[Item]:
+        return map(_file_item, self.sources)
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        rows = (
+            [source.name, *_cells(result, len(self.added))]
+            for source, result in zip(self.sources, results, strict=True)
+        )
+        write_new_table(paths[0], table_format(self.outputs[0]) or "", ["path", *self.added], rows)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A file among many that could not be read, which is one bad item."""
+
+    source: Source
+    problem: str
+    outputs: Sequence[Path] = ()
+
+    def items(self) -> Iterator[Item]:
+        yield Item(self.source.name, problem=self.problem)
+
+    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+        pass
+
+
+def _file_item(source: Source) -> Item:
+    # A worker of a cluster has another working folder.
+    path = str(source.path.absolute())
+    return Item(source.name, "document" if source.kind == "document" else "recording", path)
+
+
+def _cells(result: Result, num_languages: int) -> Cells:
+    return result.texts or [None] * num_languages

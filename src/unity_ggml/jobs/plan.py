@@ -1,0 +1,208 @@
+"""Decides which files a job writes, and reads every input once to find mistakes early."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.containers import check_not_a_model
+from unity_ggml.formats.output import PART_SUFFIX, check_distinct
+from unity_ggml.jobs.items import Item
+from unity_ggml.jobs.parts import Lines, Part, TableCopy, TableOfRecordings, Unreadable, WholeFile
+from unity_ggml.jobs.request import Fields, Request
+from unity_ggml.jobs.sources import Source, find_sources, names_many
+from unity_ggml.media.documents import check_document_options
+from unity_ggml.media.tables import table_format
+
+LANGUAGE_MARK = "{lang}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    model_files: list[Path]
+    sources: list[Source]
+    parts: list[tuple[Part, int]]
+    """Each with its number of items."""
+    journal_folder: Path
+    errors_file: Path
+
+    @property
+    def num_items(self) -> int:
+        return sum(num_items for _, num_items in self.parts)
+
+    def items(self) -> Iterator[Item]:
+        for part, _ in self.parts:
+            yield from part.items()
+
+
+def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
+    is_folder = _writes_a_folder(request)
+    # The job's own files are named after the output, with every language in the place of one.
+    base = Path(request.output.replace(LANGUAGE_MARK, ",".join(request.settings.tgt_langs)))
+    if LANGUAGE_MARK in request.output and not request.settings.tgt_langs:
+        raise UnityError(f"{LANGUAGE_MARK} in the output's name needs --to")
+    if is_folder and LANGUAGE_MARK not in request.output:
+        journal_folder, errors_file = base / ".unity-job", base / "unity-errors.jsonl"
+    else:
+        base = _up_to_language(base, request.output)
+        journal_folder = base.with_name(f".{base.name}.job")
+        errors_file = base.with_name(f"{base.name}.errors.jsonl")
+
+    output_folders = _for_each_language(request.output, request) if is_folder else []
+    sources = [
+        source
+        for names, is_audio in [(request.inputs, False), (request.audio, True)]
+        for name in names
+        for source in find_sources(name, is_audio, output_folders, note)
+    ]
+    sources = [source for source in sources if source.path != errors_file]
+    if request.settings.options.get("raw"):  # As without a job, a document is then plain lines.
+        sources = [s._replace(kind="text") if s.kind == "document" else s for s in sources]
+    _check_options_apply(request, sources, is_folder)
+
+    if is_folder:
+        parts = [_counted_or_unreadable(_part_in_folder(s, request), s) for s in sources]
+    else:
+        parts = [_counted(_only_part(sources, request))]
+    plan = Plan(_model_files(request.model), sources, parts, journal_folder, errors_file)
+    _check_outputs(plan)
+    return plan
+
+
+def _writes_a_folder(request: Request) -> bool:
+    output = Path(request.output)
+    if request.output.endswith("/") or output.is_dir():
+        return True
+    has_many = any(map(names_many, [*request.inputs, *request.audio]))
+    return has_many and not output.suffix and not output.exists()
+
+
+def _up_to_language(path: Path, template: str) -> Path:
+    """Returns `path` without the names that follow the one which held `{lang}`."""
+    for index, name in enumerate(Path(template).parts):
+        if LANGUAGE_MARK in name:
+            return Path(*path.parts[: index + 1])
+    return path
+
+
+def _for_each_language(template: str, request: Request) -> list[Path]:
+    if LANGUAGE_MARK not in template:
+        return [Path(template)]
+    return [Path(template.replace(LANGUAGE_MARK, each)) for each in request.settings.tgt_langs]
+
+
+def _check_options_apply(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
+    settings, fields = request.settings, request.fields
+    kinds = {source.kind for source in sources}
+    makes_table = kinds == {"recording"} and not is_folder and table_format(request.output)
+    unread = Fields(output=fields.output) if makes_table else Fields()
+    if "table" not in kinds and fields != unread:
+        raise UnityError("fields belong to tables: .csv, .tsv, .jsonl and .parquet files")
+    if fields.tgt_lang is not None and len(settings.tgt_langs) > 1:
+        raise UnityError("with --to-field, --to is the default for a row, so give one language")
+    if settings.as_json and (kinds & {"table", "document"} or settings.subtitles):
+        raise UnityError("--json is for text files and recordings; other files keep their format")
+    if settings.subtitles and "recording" not in kinds:
+        raise UnityError("--format needs recordings")
+    for source in sources:
+        if source.kind == "document":
+            output = source.path if is_folder else request.output
+            check_document_options(source.path, output, settings.options)
+
+
+def _only_part(sources: Sequence[Source], request: Request) -> Part:
+    """Returns the part for a job whose output is a file."""
+    settings, output = request.settings, request.output
+    for source in sources:
+        needs_own_file = source.kind in ("table", "document") or settings.subtitles
+        if needs_own_file and len(sources) > 1:
+            raise UnityError(
+                f"{source.name} needs an output of its own; name a folder, as in -o translated/"
+            )
+    first = sources[0]
+    are_recordings = all(source.kind == "recording" for source in sources)
+    if first.kind == "table" or (are_recordings and table_format(output) and not settings.as_json):
+        outputs = _for_each_language(output, request)
+        if len(outputs) > 1:
+            raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
+        if are_recordings:
+            return TableOfRecordings(sources, outputs, request.fields.added(settings.tgt_langs))
+        if table_format(output) != table_format(first.path):
+            raise UnityError(
+                f"{output}: a table keeps its format, so name a {first.path.suffix} file"
+            )
+        return TableCopy(first, outputs, request.fields, settings.tgt_langs)
+
+    outputs = _for_each_language(output, request)
+    if len(outputs) < len(settings.tgt_langs):
+        example = Path(output).with_suffix(f".{LANGUAGE_MARK}{Path(output).suffix}")
+        raise UnityError(f"each language needs a file of its own, as in -o '{example}'")
+    if first.kind == "document" or settings.subtitles:
+        return WholeFile(first, outputs)
+    return Lines(sources, outputs, settings.as_json)
+
+
+def _part_in_folder(source: Source, request: Request) -> Part:
+    settings = request.settings
+    folders = _for_each_language(request.output, request)
+    if source.kind == "table":
+        if len(folders) > 1:
+            raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
+        return TableCopy(source, [folders[0] / source.relative], request.fields, settings.tgt_langs)
+
+    if len(folders) < len(settings.tgt_langs):
+        folders = [folders[0] / language for language in settings.tgt_langs]
+    relative = source.relative
+    if settings.as_json:
+        relative = relative.with_suffix(".jsonl")
+    elif source.kind == "recording":
+        relative = relative.with_suffix(f".{settings.subtitles or 'txt'}")
+    outputs = [folder / relative for folder in folders]
+    if source.kind == "document" or (source.kind == "recording" and settings.subtitles):
+        return WholeFile(source, outputs)
+    return Lines([source], outputs, settings.as_json)
+
+
+def _counted(part: Part) -> tuple[Part, int]:
+    return part, sum(1 for _ in part.items())
+
+
+def _counted_or_unreadable(part: Part, source: Source) -> tuple[Part, int]:
+    try:
+        return _counted(part)
+    except UnityError as error:
+        problem = str(error).removeprefix(str(source.path)).lstrip(":, ")
+    except OSError as error:
+        problem = error.strerror or str(error)
+    return _counted(Unreadable(source, problem))
+
+
+def _model_files(model: Path) -> list[Path]:
+    """Returns the model's file or, if it is split, all its parts."""
+    if not (match := PART_SUFFIX.search(model.name)):
+        return [model]
+    numbers = range(1, int(match[1]) + 1)
+    return [model.with_name(PART_SUFFIX.sub(rf"-{n:05}-of-\1", model.name)) for n in numbers]
+
+
+def _check_outputs(plan: Plan) -> None:
+    """Refuses an output that would replace an input, a model or another output."""
+    inputs = [*plan.model_files, *(source.path for source in plan.sources)]
+    input_with_id = {_file_id(path): path for path in inputs if path.exists()}
+    seen = set()
+    for output in [plan.errors_file, *(path for part, _ in plan.parts for path in part.outputs)]:
+        same_file = input_with_id.get(_file_id(output)) if output.exists() else None
+        check_distinct(output, [same_file])
+        check_not_a_model(output)
+        if output in seen:
+            raise UnityError(
+                f"two inputs would both be written to {output}; rename one, or run them apart"
+            )
+        seen.add(output)
+
+
+def _file_id(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,55 @@
+"""What a job is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The names of the fields of a table that a job reads, and of the one that it adds."""
+
+    text: str = "text"
+    output: str = "translation"
+    src_lang: str | None = None
+    tgt_lang: str | None = None
+    prefix: str | None = None
+
+    def row_options(self) -> dict[str, str]:
+        """Returns the field for each option that a row may set for itself."""
+        fields = {"src_lang": self.src_lang, "tgt_lang": self.tgt_lang, "prefix": self.prefix}
+        return {option: name for option, name in fields.items() if name is not None}
+
+    def added(self, tgt_langs: Sequence[str]) -> list[str]:
+        """Returns the names of the new fields."""
+        if len(tgt_langs) > 1:
+            return [f"{self.output}_{language}" for language in tgt_langs]
+        return [self.output]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides an item's result, besides the model."""
+
+    tgt_langs: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `Model.translate`, without `tgt_lang`."""
+    as_json: bool = False
+    subtitles: str | None = None
+    """The format in which to write what recordings say, if not as a line."""
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Path
+    output: str
+    """A file or a folder. `{lang}` in it stands for each target language."""
+    inputs: Sequence[str] = ()
+    """Files, folders and patterns."""
+    audio: Sequence[str] = ()
+    """The same, of recordings."""
+    settings: Settings = Settings()
+    fields: Fields = Fields()

@@ -1,0 +1,106 @@
+"""Finds the files that names, folders and patterns stand for."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from unity_ggml.formats import UnityError
+from unity_ggml.media.documents import is_document
+from unity_ggml.media.tables import table_format
+
+Kind = Literal["text", "table", "document", "recording"]
+
+_WILDCARD = re.compile(r"[*?\[]")
+_RECORDING_SUFFIX = re.compile(
+    r"\.(3gp|aac|ac3|aiff?|amr|au|avi|caf|flac|m4[abv]|mk[av]|mov|mp[234]|mpe?g|og[agv]|opus|sph"
+    r"|wav|webm|wm[av])",
+    re.IGNORECASE,
+)
+
+
+class Source(NamedTuple):
+    path: Path
+    kind: Kind
+    relative: Path
+    """Its place inside the folder that was named, which it also gets in a folder of outputs."""
+
+    @property
+    def name(self) -> str:
+        """Its path, as valid Unicode even where the file's name is not."""
+        return os.fsencode(self.path).decode(errors="backslashreplace")
+
+
+def names_many(name: str) -> bool:
+    """Returns whether a name is a folder or a pattern. A file named `a[1].txt` is neither."""
+    if os.path.lexists(name):
+        return Path(name).is_dir()
+    return bool(_WILDCARD.search(name))
+
+
+def kind_of(path: Path) -> Kind:
+    if is_document(path):
+        return "document"
+    if table_format(path):
+        return "table"
+    return "recording" if _RECORDING_SUFFIX.fullmatch(path.suffix) else "text"
+
+
+def find_sources(
+    name: str, is_audio: bool, output_folders: list[Path], note: Callable[[str], None]
+) -> list[Source]:
+    """Returns the files for one `--input` or `--audio`, in the order of their paths."""
+
+    def source(path: Path, root: Path) -> Source:
+        return Source(path, "recording" if is_audio else kind_of(path), path.relative_to(root))
+
+    if not names_many(name):
+        if not is_audio:
+            Path(name).stat()  # A mistyped name is refused. A missing recording is one bad item.
+        return [source(Path(name), Path(name).parent)]
+
+    if Path(name).is_dir():
+        root = Path(name)
+        found = _without_outputs(sorted(_walk(root)), root, output_folders)
+        paths = [path for path in found if _is_wanted(path, is_audio)]
+        if others := [path for path in found if not _is_wanted(path, is_audio)]:
+            note(f"Leaving out files of other kinds: {len(others):,}, such as {others[0]}.")
+    else:
+        root = Path(*takewhile(lambda part: not _WILDCARD.search(part), Path(name).parts))
+        matches = map(Path, glob.glob(name, recursive=True))  # noqa: PTH207 (it may be absolute)
+        paths = _without_outputs(sorted(filter(Path.is_file, matches)), root, output_folders)
+    if not paths:
+        raise UnityError(f"{name}: found no {'recordings' if is_audio else 'files to translate'}")
+    return [source(path, root) for path in paths]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Yields the files under a folder, but not hidden ones, pipes or devices."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, inner_folders, names in os.walk(root, onerror=refuse):
+        inner_folders[:] = [name for name in inner_folders if not name.startswith(".")]
+        for path in (Path(folder, name) for name in names if not name.startswith(".")):
+            if path.is_file() or not path.exists():  # A broken link is reported as a bad item.
+                yield path
+
+
+def _is_wanted(path: Path, is_audio: bool) -> bool:
+    if is_audio:
+        return kind_of(path) == "recording"
+    return kind_of(path) != "text" or path.suffix.lower() == ".txt"
+
+
+def _without_outputs(paths: list[Path], root: Path, output_folders: list[Path]) -> list[Path]:
+    """Returns the paths that are not in a folder of outputs inside `root`, such as `docs/fra`."""
+    inner = [each.resolve() for each in output_folders if root.resolve() in each.resolve().parents]
+    if not inner:
+        return paths
+    return [path for path in paths if not any(map(path.resolve().is_relative_to, inner))]

@@ -1,0 +1,124 @@
+"""Runs a batch of items through the model, here or on a worker of a cluster."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.jobs.items import Item, Result
+from unity_ggml.jobs.request import Settings
+from unity_ggml.media import captions
+from unity_ggml.media.documents import translate_with_model
+from unity_ggml.native_loader import DeviceError, NativeError, Translation
+from unity_ggml.runtime import Model
+
+# An item's text in one language, and the warnings about it.
+_Output = tuple[str, Sequence[str]]
+
+
+def translate_to_each(
+    model: Model, texts: list[str], tgt_langs: Sequence[str], options: Mapping[str, Any]
+) -> dict[str, list[Translation]]:
+    """Returns the translations of the texts into each of several languages."""
+    return {each: model.translate(texts, tgt_lang=each, **options) for each in tgt_langs}
+
+
+class Worker:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model, self._settings = model, settings
+
+    def run(self, items: Sequence[Item]) -> list[Result]:
+        """Returns a result for each item. A bad item gets an error, and spoils no other."""
+        results = [Result(error=item.problem) for item in items]
+        texts_by_options = defaultdict(list)
+        for index, item in enumerate(items):
+            if item.source is None:
+                continue
+            if item.kind == "text":
+                texts_by_options[item.options].append(index)
+            else:
+                results[index] = _or_error(partial(self._run_file, item), item.source)
+        for row_options, indices in texts_by_options.items():
+            texts = [items[index].source or "" for index in indices]
+            found = self._run_texts(texts, dict(row_options))
+            for index, result in zip(indices, found, strict=True):
+                results[index] = result
+        return results
+
+    def _run_texts(self, texts: list[str], row_options: Mapping[str, str]) -> list[Result]:
+        try:
+            by_language = self._translate(texts, row_options)
+        except DeviceError:
+            raise
+        except NativeError as error:
+            if len(texts) == 1:
+                return [Result(error=str(error))]
+            # Halving finds a bad text in a few calls, and keeps the others in batches.
+            middle = len(texts) // 2
+            first_half = self._run_texts(texts[:middle], row_options)
+            return first_half + self._run_texts(texts[middle:], row_options)
+        return [
+            self._result([(self._spell(each), each.warnings) for each in translations])
+            for translations in zip(*by_language, strict=True)
+        ]
+
+    def _translate(
+        self, texts: list[str], row_options: Mapping[str, str]
+    ) -> list[list[Translation]]:
+        """Returns a list of translations for each target language."""
+        tgt_langs = self._settings.tgt_langs
+        options = {**self._settings.options, **row_options}
+        if len(tgt_langs) > 1:
+            by_language = translate_to_each(self._model, texts, tgt_langs, options)
+            return [by_language[language] for language in tgt_langs]
+        if tgt_langs:
+            options.setdefault("tgt_lang", tgt_langs[0])
+        return [self._model.translate(texts, **options)]
+
+    def _run_file(self, item: Item) -> Result:
+        assert item.source is not None
+        run = self._run_document if item.kind == "document" else self._run_recording
+        languages: Sequence[str | None] = self._settings.tgt_langs or [None]
+        options = self._settings.options
+        return self._result([run(item.source, {**options, "tgt_lang": each}) for each in languages])
+
+    def _run_document(self, path: str, options: Mapping[str, Any]) -> _Output:
+        document = translate_with_model(self._model, path, options)
+        return document.text, document.warnings
+
+    def _run_recording(self, path: str, options: Mapping[str, Any]) -> _Output:
+        translation = self._model.translate_audio(path, **options)
+        if self._settings.subtitles is None:
+            return self._spell(translation), translation.warnings
+        to_subtitles = captions.to_srt if self._settings.subtitles == "srt" else captions.to_vtt
+        return to_subtitles(translation.segments), translation.warnings
+
+    def _spell(self, translation: Translation) -> str:
+        return json.dumps(translation.to_json()) if self._settings.as_json else translation.text
+
+    def _result(self, outputs: Sequence[_Output]) -> Result:
+        texts = [text for text, _ in outputs]
+        if len(outputs) == 1:
+            return Result(texts, outputs[0][1])
+        warnings = [
+            f"{language}: {warning}"
+            for language, (_, own_warnings) in zip(self._settings.tgt_langs, outputs, strict=True)
+            for warning in own_warnings
+        ]
+        return Result(texts, warnings)
+
+
+def _or_error(run: Callable[[], Result], path: str) -> Result:
+    """Returns the result for a file, or what is wrong with it, without repeating its name."""
+    try:
+        return run()
+    except DeviceError:
+        raise
+    except (UnityError, NativeError) as error:
+        return Result(error=str(error).removeprefix(f"{path}: "))
+    except OSError as error:
+        return Result(error=error.strerror or str(error))

@@ -1,0 +1,50 @@
+"""Reads CSV, TSV, JSON Lines and Parquet a row at a time, and writes them with more columns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from unity_ggml.media.tables import delimited, json_lines, parquet
+from unity_ggml.media.tables.rows import Cells, Row, Table
+
+__all__ = ["Cells", "Row", "Table", "open_table", "table_format", "write_new_table"]
+
+_FORMATS = {
+    ".csv": "CSV",
+    ".tsv": "TSV",
+    ".jsonl": "JSON Lines",
+    ".ndjson": "JSON Lines",
+    ".parquet": "Parquet",
+}
+
+
+def table_format(path: str | os.PathLike[str]) -> str | None:
+    """Returns the name of the format that the file's suffix stands for, if it is a table's."""
+    return _FORMATS.get(Path(path).suffix.lower())
+
+
+def open_table(path: Path, fields: Sequence[str], added: Sequence[str]) -> Table:
+    """Returns a table whose rows give the values of `fields`, and whose copy gains `added`.
+
+    This, or reading its rows, raises `UnityError` if it lacks a field or has one of `added`.
+    """
+    match table_format(path):
+        case "Parquet":
+            return parquet.ParquetTable(path, fields, added)
+        case "JSON Lines":
+            return json_lines.JsonLinesTable(path, fields, added)
+        case name:
+            return delimited.DelimitedTable(path, fields, added, is_tsv=name == "TSV")
+
+
+def write_new_table(path: Path, format: str, columns: Sequence[str], rows: Iterable[Cells]) -> None:
+    """Writes rows of text, in a format that `table_format` names."""
+    match format:
+        case "Parquet":
+            parquet.write_new(path, columns, rows)
+        case "JSON Lines":
+            json_lines.write_new(path, columns, rows)
+        case _:
+            delimited.write_new(path, columns, rows, is_tsv=format == "TSV")

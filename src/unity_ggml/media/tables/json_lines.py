@@ -1,0 +1,105 @@
+"""JSON Lines. New fields are added to each line's own text, so no number is spelled anew."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from unity_ggml.formats import UnityError
+from unity_ggml.media.tables.rows import (
+    Cells,
+    Row,
+    check_not_taken,
+    missing_field_error,
+    nested_value,
+)
+from unity_ggml.text_files import MAX_LINE_CHARACTERS, line_problem, lines_of_file
+
+_MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
+
+
+class JsonLinesTable:
+    def __init__(self, path: Path, fields: Sequence[str], added: Sequence[str]) -> None:
+        self._path, self._fields, self._added = path, fields, added
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows, and then raises if some field was in none of them."""
+        never_seen = list(self._fields)
+        first_record = first_problem = None
+        for number, line in self._lines():
+            try:
+                record = _parse(line)
+            except UnityError as error:
+                first_problem = first_problem or f"{self._path}, line {number}: {error}"
+                yield Row(f"line {number}", problem=str(error))
+                continue
+            first_record = first_record or record
+            check_not_taken(self._path, self._added, record)
+            values = _present_values(record, self._fields)
+            never_seen = [field for field in never_seen if field not in values]
+            if self._fields[0] in values:
+                yield Row(f"line {number}", [values.get(field) for field in self._fields])
+            else:
+                yield Row(f"line {number}", problem=f"it has no field {self._fields[0]!r}")
+        if first_record is None and first_problem:
+            raise UnityError(first_problem)
+        if first_record is not None and never_seen:
+            raise missing_field_error(self._path, never_seen[0], first_record)
+
+    def write(self, path: Path, added_cells: Iterator[Cells]) -> None:
+        with _open_for_writing(path) as file:
+            for _, line in self._lines():
+                added = _spell(self._added, next(added_cells))
+                try:
+                    comma = ", " if _parse(line) else ""
+                except UnityError:
+                    file.write(f"{line}\n")
+                else:
+                    file.write(f"{line.removesuffix('}')}{comma}{added.removeprefix('{')}\n")
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(lines_of_file(self._path, _MAX_ROW_CHARACTERS), 1):
+            if len(line) > _MAX_ROW_CHARACTERS:
+                limit = f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters"
+                raise UnityError(f"{self._path}, line {number}: {limit}")
+            # Files that were joined may each have brought a byte-order mark.
+            if stripped := line.removeprefix("\ufeff").strip():
+                yield number, stripped
+
+
+def write_new(path: Path, columns: Sequence[str], rows: Iterable[Cells]) -> None:
+    with _open_for_writing(path) as file:
+        for cells in rows:
+            file.write(f"{_spell(columns, cells)}\n")
+
+
+def _open_for_writing(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+
+
+def _spell(columns: Sequence[str], cells: Cells) -> str:
+    return json.dumps(dict(zip(columns, cells, strict=True)), ensure_ascii=False)
+
+
+def _parse(line: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else str(error)
+        problem = line_problem(line[:MAX_LINE_CHARACTERS])
+        raise UnityError(problem or f"this is not a JSON object on one line: {cause}") from None
+    if not isinstance(record, dict):
+        raise UnityError("each line must be one JSON object, in braces")
+    return record
+
+
+def _present_values(record: dict[str, Any], fields: Sequence[str]) -> dict[str, Any]:
+    values = {}
+    for field in fields:
+        try:
+            values[field] = nested_value(record, field)
+        except KeyError:
+            continue
+    return values

@@ -1,0 +1,121 @@
+"""A job that is interrupted and resumed gives the bytes of one that is not."""
+
+import json
+import random
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.helpers.job_inputs import BIRDS, files_under, mixed_rows, save_table
+from tests.support import cli, installed, refusal
+from unity_ggml.jobs import Request, Settings, Watcher, run_job
+from unity_ggml.jobs.journal import Journal
+
+RESULTS = Path(".out.txt.job/results")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_job_that_is_killed_at_random_moments(suffix, translate):
+    save_table(f"in.{suffix}", mixed_rows(6000, 0.03))
+    command = *translate, f"--input=in.{suffix}", "--to-field=to", "--beam-size=1", "--resume"
+    refusal(*command, f"-owhole/out.{suffix}")
+
+    generator, results = random.Random(0), Path(f"killed/.out.{suffix}.job/results")
+    arguments = [installed("unity-ggml"), *map(str, command), f"-okilled/out.{suffix}"]
+
+    def size():
+        try:
+            return results.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    for _ in range(3):
+        wanted = size() + generator.randrange(1, 20_000)
+        with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
+            while size() < wanted and process.poll() is None:
+                time.sleep(0.001)
+            time.sleep(generator.random() / 200)
+            process.kill()
+    assert "Resuming after" in refusal(*command, f"-okilled/out.{suffix}")
+    assert files_under("killed") == files_under("whole")
+
+
+@pytest.fixture
+def interrupted(translate, monkeypatch):
+    """The command of a job that got Ctrl-C after two of its three batches."""
+    Path("in.txt").write_text("".join(f"{BIRDS if n % 99 == 0 else n}\n" for n in range(600)))
+    command = *translate, "--input=in.txt", "--to=fra", "--json", "-oout.txt"
+    append = Journal.append
+
+    def append_two(journal, results):
+        if journal.num_items == 512:
+            raise KeyboardInterrupt
+        append(journal, results)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", append_two)
+        assert "with --resume" in cli(*command, status=1).stderr
+    assert not Path("out.txt").exists()
+    return command
+
+
+def test_a_journal_that_is_cut_or_damaged_anywhere(interrupted):
+    saved = files_under(RESULTS.parent)
+    data = saved["results"]
+    expected = cli(*interrupted[:-1]).stdout_bytes
+    generator = random.Random(0)
+    for at in 0, data.index(b"\n"), len(data) - 1, *generator.sample(range(len(data)), 2):
+        for damaged in data[:at], data[:at] + b"\0" + data[at + 1 :]:
+            RESULTS.parent.mkdir(exist_ok=True)
+            RESULTS.with_name("job.json").write_bytes(saved["job.json"])
+            RESULTS.write_bytes(damaged)
+            cli(*interrupted, "--resume")
+            assert Path("out.txt").read_bytes() == expected
+
+
+def test_a_change_is_refused_and_loses_nothing(interrupted, tiny_file):
+    command, saved = [*interrupted, "--resume"], RESULTS.read_bytes()
+    assert "add --resume" in refusal(*interrupted)
+    assert "beam_size has changed from its default to 2" in refusal(*command, "--beam-size=2")
+    assert "tgt_lang has changed" in refusal(*command, "--to=deu")
+    assert "model has changed" in refusal("translate", tiny_file("q8_0"), *command[2:])
+    with FileLock(RESULTS.with_name("lock")):
+        assert "another process" in refusal(*command)
+
+    header = RESULTS.with_name("job.json")
+    for path, changed, message in [
+        (Path("in.txt"), Path("in.txt").read_text().replace("599", "598"), "in.txt has changed"),
+        (header, json.dumps({"version": 2}), "has version 2"),
+        (header, "{", "is damaged"),
+    ]:
+        original = path.read_text()
+        path.write_text(changed)
+        assert message in refusal(*command)
+        path.write_text(original)
+
+    assert RESULTS.read_bytes() == saved
+    assert "after 512 of 600" in cli(*command, "--threads=2", "--batch-size=3").stderr
+
+
+def test_a_job_from_python_reports_its_progress(tiny_file, model):
+    Path("in.txt").write_text("1\n" * 300)
+    seen = []
+
+    class Recorder(Watcher):
+        def progress(self, num_done, num_items):
+            seen.append((num_done, num_items))
+
+    request = Request(tiny_file("f32", "gguf"), "out.txt", ["in.txt"], settings=Settings(["fra"]))
+    assert run_job(request, model, watcher=Recorder()).num_failed == 0
+    assert seen == [(0, 300), (256, 300), (300, 300)]
+    assert Path("out.txt").read_text() == "1\n" * 300
+
+
+def test_a_log_gets_the_rate_and_the_time_left(translate, monkeypatch):
+    monkeypatch.setattr("unity_ggml.cli.long_job._LOG_SECONDS", 0)
+    Path("in.txt").write_text("1\n" * 300)
+    first_line = cli(*translate, "--input=in.txt", "--to=fra", "-oout").stderr.splitlines()[0]
+    assert first_line.startswith("256 of 300 items, ") and first_line.endswith(" left")
