@@ -9,7 +9,7 @@ NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[c
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt cmake/dependencies.cmake formats/meta_layers.txt \
 	$(wildcard native_loader/src/*/*.inc)
 
-.PHONY: install demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
 
 install: $(VENV)/.built
 
@@ -80,6 +80,10 @@ $(VENV)/.llama-cpp: $(VENV)/.tools
 test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
+test-ray: install
+	$(BIN)/pip install --quiet --constraint constraints.txt 'ray[data]>=2.40'
+	UNITY_TEST_RAY=1 $(BIN)/pytest tests/jobs/test_ray.py
+
 SANITIZED := build/sanitize/unity_ggml/_native
 NATIVE_TESTS := tests/architectures/test_mpt.py tests/architectures/test_t5.py \
 	tests/speech/test_values.py tests/speech/test_commands.py \
@@ -138,6 +142,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
+	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.marks
 	$(BIN)/python -m benchmarks.madlad
 	$(BIN)/python -m benchmarks.trimming

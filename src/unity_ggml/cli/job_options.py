@@ -21,6 +21,16 @@ def job_options(command: F) -> F:
         click.option("--from-field", metavar="NAME", help="The field with a row's own --from."),
         click.option("--to-field", metavar="NAME", help="The field with a row's own --to."),
         click.option("--prefix-field", metavar="NAME", help="The field with a row's own --prefix."),
+        click.option(
+            "--ray",
+            is_flag=False,
+            flag_value="local",
+            metavar="[ADDRESS]",
+            help="Run the job on this Ray cluster, or on a new one on this machine.",
+        ),
+        click.option(
+            "--ray-workers", type=click.IntRange(1), metavar="N", help="Default: as many as fit."
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -35,6 +45,8 @@ class JobOptions:
     from_field: str | None
     to_field: str | None
     prefix_field: str | None
+    ray: str | None
+    ray_workers: int | None
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> JobOptions:
@@ -56,6 +68,10 @@ def is_job(
     can_be_job: bool,
 ) -> bool:
     """Returns whether the command is a job. Refuses one that asks for a job and cannot be one."""
+    if flags.ray_workers and not flags.ray:
+        raise click.UsageError("--ray-workers needs --ray")
+    if flags.ray == "":
+        raise click.UsageError("--ray has an empty address")
     asking = flags.given()
     if "," in (options["tgt_lang"] or ""):
         asking.append("--to with several languages")

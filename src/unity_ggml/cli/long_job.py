@@ -17,6 +17,7 @@ from unity_ggml.cli.translation_job import check_text_options, note
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Fields, Request, Settings, Watcher, run_job
 from unity_ggml.jobs.plan import Plan
+from unity_ggml.jobs.run import RunBatches
 from unity_ggml.runtime import Model
 
 _FAILURES_SHOWN = 20
@@ -46,10 +47,16 @@ def run_long_job(
     )
     settings = Settings(tgt_langs, options, as_json, subtitles)
     request = Request(file, output, inputs, audio, settings, fields)
-    model = Model(file, threads, device=device)
+    # With Ray, the model here only checks the options, and this machine may have no GPU.
+    model = Model(file, threads, device="cpu" if flags.ray else device)
+    runner: Model | RunBatches = model
+    if flags.ray:
+        from unity_ggml.jobs.ray_runner import RayRunner  # Slow to import.
+
+        runner = RayRunner(request, flags.ray, flags.ray_workers, threads, device)
     with closing(_Display(model, request)) as display:
         try:
-            report = run_job(request, model, resume=flags.resume, watcher=display)
+            report = run_job(request, runner, resume=flags.resume, watcher=display)
         except KeyboardInterrupt:
             display.note("Run the command again with --resume to continue.")
             raise

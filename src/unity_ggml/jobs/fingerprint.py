@@ -9,7 +9,7 @@ from typing import Any
 
 from zlib_ng import zlib_ng
 
-from unity_ggml.jobs.plan import Plan
+from unity_ggml.jobs.plan import Plan, files_of_model
 from unity_ggml.jobs.request import Request
 
 Fingerprint = dict[str, Any]
@@ -27,12 +27,16 @@ def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
     # It changes no translation, and a job that ran out of memory needs a smaller one.
     options.pop("batch_size", None)
     fingerprint = {
-        "model": [_digest(path) for path in plan.model_files],
+        "model": model_digests(request.model),
         "inputs": [[str(each.relative), each.kind, _digest(each.path)] for each in plan.sources],
         "options": options,
     }
     # Through JSON and back, so that it compares equal to one that was read from a file.
     return dict(json.loads(json.dumps(fingerprint, default=_spell_option)))
+
+
+def model_digests(model: Path) -> list[str | None]:
+    return [_digest(path) for path in files_of_model(model)]
 
 
 def describe_change(earlier: Fingerprint, now: Fingerprint) -> str | None:

@@ -66,7 +66,7 @@ def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
         parts = [_counted_or_unreadable(_part_in_folder(s, request), s) for s in sources]
     else:
         parts = [_counted(_only_part(sources, request))]
-    plan = Plan(_model_files(request.model), sources, parts, journal_folder, errors_file)
+    plan = Plan(files_of_model(request.model), sources, parts, journal_folder, errors_file)
     _check_outputs(plan)
     return plan
 
@@ -179,7 +179,7 @@ def _counted_or_unreadable(part: Part, source: Source) -> tuple[Part, int]:
     return _counted(Unreadable(source, problem))
 
 
-def _model_files(model: Path) -> list[Path]:
+def files_of_model(model: Path) -> list[Path]:
     """Returns the model's file or, if it is split, all its parts."""
     if not (match := PART_SUFFIX.search(model.name)):
         return [model]

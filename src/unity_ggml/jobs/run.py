@@ -6,7 +6,8 @@ import json
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -69,14 +70,12 @@ def run_job(
         batches = in_batches(islice(plan.items(), journal.num_items, None))
         # The names come from a second reading, as a runner may take batches far ahead.
         names = (item.name for item in islice(plan.items(), journal.num_items, None))
-        for results in _run(runner, request, batches):
-            journal.append(results)
-            for result, name in zip(results, names, strict=False):
-                for warning in result.warnings:
-                    watcher.warned(name, warning)
-                if result.error is not None:
-                    watcher.failed(name, result.error)
-            watcher.progress(journal.num_items, num_items)
+        with closing(_run(runner, request, batches)) as results_of_batches:
+            for results in results_of_batches:
+                journal.append(results)
+                for result, name in zip(results, names, strict=False):
+                    _report(watcher, name, result)
+                watcher.progress(journal.num_items, num_items)
 
         input_files.check_unchanged()
         _write_outputs(plan, journal)
@@ -86,10 +85,18 @@ def run_job(
 
 def _run(
     runner: Model | RunBatches, request: Request, batches: Iterator[list[Item]]
-) -> Iterator[list[Result]]:
+) -> Generator[list[Result], None, None]:
     if isinstance(runner, Model):
-        return map(Worker(runner, request.settings).run, batches)
-    return runner(batches)
+        yield from map(Worker(runner, request.settings).run, batches)
+    else:
+        yield from runner(batches)
+
+
+def _report(watcher: Watcher, name: str, result: Result) -> None:
+    for warning in result.warnings:
+        watcher.warned(name, warning)
+    if result.error is not None:
+        watcher.failed(name, result.error)
 
 
 def _write_outputs(plan: Plan, journal: Journal) -> None:

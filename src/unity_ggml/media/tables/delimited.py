@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.tables.rows import Cells, Row, check_not_taken, missing_field_error
@@ -112,7 +113,7 @@ def _lines(path: Path) -> Iterator[str]:
 def _records(path: Path, dialect: _Dialect) -> Iterator[tuple[int, list[str]]]:
     """Yields the first line and the cells of each row that is not empty."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_CHARACTERS))
-    quoting = csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE
     reader = csv.reader(_lines(path), delimiter=dialect.separator, quoting=quoting, strict=True)
     line = 1
     try:
@@ -156,7 +157,8 @@ def _find_separator(path: Path, field: str, usual: str) -> str:
                 raise UnityError(
                     f"{path}: the header seems to be on line {line}; remove the lines above it"
                 )
-    raise missing_field_error(path, field, max(headers.values(), key=len, default=[]))
+    widest_header = max([[], *headers.values()], key=len)
+    raise missing_field_error(path, field, widest_header)
 
 
 def _first_records(path: Path, separator: str) -> list[tuple[int, list[str]]]:

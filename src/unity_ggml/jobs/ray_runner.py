@@ -1,0 +1,129 @@
+"""Runs a job's batches on Ray Data, which schedules them and retries those of a lost worker."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.storage import available_cores
+from unity_ggml.jobs.fingerprint import model_digests
+from unity_ggml.jobs.items import Item, Result
+from unity_ggml.jobs.ray_session import LOCAL, ray_session
+from unity_ggml.jobs.request import Request, Settings
+from unity_ggml.jobs.worker import Worker
+from unity_ggml.native_loader import NativeError
+from unity_ggml.runtime import Model
+
+# Each worker holds a copy of the weights, so a large machine should not get one for every core.
+_MAX_DEFAULT_THREADS = 4
+# Ray's default is to retry for ever, even a batch that kills every worker that takes it.
+_MAX_RETRIES = 5
+
+
+@dataclass(frozen=True)
+class RayRunner:
+    """A runner for `run_job`. By default it has as many workers as fit in the cluster."""
+
+    request: Request
+    address: str = LOCAL
+    num_workers: int | None = None
+    threads: int | None = None
+    device: str = "cpu"
+
+    def __call__(self, batches: Iterator[list[Item]]) -> Iterator[list[Result]]:
+        if (first := next(batches, None)) is None:
+            return
+        num_cpus = max(available_cores(), (self.num_workers or 1) * (self.threads or 1))
+        with ray_session(self.address, num_cpus):
+            from ray.exceptions import RayError
+
+            try:
+                dataset = self._translated(chain([first], batches))
+                for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
+                    yield from map(_unpack, block["batch"].to_pylist())
+            except RayError as error:
+                cause = str(error).strip().splitlines()[-1]
+                raise UnityError(f"Ray failed: {cause}; --resume continues the job") from None
+
+    def _translated(self, batches: Iterator[list[Item]]) -> Any:
+        """Returns a dataset with a row for each batch, so batches are those of one process."""
+        import ray
+        import ray.data
+
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order = True
+        context.enable_progress_bars = False
+        context.print_on_execution_start = False
+
+        num_workers, threads, num_gpus = self._share(ray.cluster_resources())
+        model = self.request.model.absolute()
+        arguments = model, model_digests(model), self.request.settings, threads, self.device
+        blocks = [ray.put(_block(batch)) for batch in batches]
+        return ray.data.from_arrow_refs(blocks).map_batches(
+            _Stage,
+            fn_constructor_args=arguments,
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=num_workers),
+            num_cpus=threads,
+            num_gpus=num_gpus,
+            max_task_retries=_MAX_RETRIES,
+        )
+
+    def _share(self, resources: dict[str, float]) -> tuple[int, int, int]:
+        """Returns the number of workers, and the threads and GPUs of each."""
+        import ray
+
+        cpus, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+        uses_gpus = gpus > 0 and self.device != "cpu"
+        wanted_workers = self.num_workers or (gpus if uses_gpus else None)
+        cpus_of_nodes = [int(n["Resources"].get("CPU", 0)) for n in ray.nodes() if n["Alive"]]
+        if self.threads and 0 < max(cpus_of_nodes) < self.threads:
+            raise UnityError(f"--threads is {self.threads}, and no machine has so many cores")
+        fair_share = cpus // (wanted_workers or 2)
+        threads = self.threads or max(1, min(_MAX_DEFAULT_THREADS, fair_share, max(cpus_of_nodes)))
+        num_fitting = sum(each // threads for each in cpus_of_nodes)
+        return wanted_workers or max(1, num_fitting), threads, int(uses_gpus)
+
+
+class _Stage:
+    """Returns an error that ends the job as a value, since Ray would wrap it in tracebacks."""
+
+    def __init__(
+        self, path: Path, digests: list[str | None], settings: Settings, threads: int, device: str
+    ) -> None:
+        self._worker: Worker | str = f"{path} is missing, or is not the same model"
+        if model_digests(path) == digests:
+            try:
+                self._worker = Worker(Model(path, threads, device=device), settings)
+            except NativeError as error:
+                self._worker = str(error)
+
+    def __call__(self, block: Any) -> Any:
+        [batch] = block["batch"].to_pylist()
+        if isinstance(self._worker, str):
+            return _block(self._worker)
+        try:
+            return _block(self._worker.run(pickle.loads(batch)))
+        except NativeError as error:
+            return _block(str(error))
+
+
+def _block(value: object) -> Any:
+    import pyarrow as pa
+
+    return pa.table({"batch": [pickle.dumps(value)]})
+
+
+def _unpack(data: bytes) -> list[Result]:
+    results: list[Result] | str = pickle.loads(data)
+    if isinstance(results, str):
+        raise UnityError(f"on a worker of the cluster: {results}")
+    return results
