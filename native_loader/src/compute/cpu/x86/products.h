@@ -7,8 +7,9 @@
 namespace unity {
 namespace {
 
-// Sums for two vectors of rows by this many columns stay in registers.
-constexpr int max_columns = lanes == 16 ? 6 : 3;
+// Integer sums for two vectors of rows by this many columns stay in registers. With AVX2 the float
+// totals do not, but unpacking the weights less often gains more than that costs.
+constexpr int max_columns = lanes == 16 ? 6 : 5;
 template <int columns>
 constexpr int rows_per_pass = 2 * lanes;
 
