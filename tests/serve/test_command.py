@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 import unity_ggml
-from tests.helpers.bart_models import save_random_model
+from tests.helpers import bart_models, w2v_bert_models
+from tests.helpers.mpt_models import save_mpt
 from tests.helpers.servers import BIRDS, OISEAUX, Client, answer_of, wait_until
 from tests.support import cli, installed, refusal, run
 from unity_ggml.serve.server import listen
@@ -58,12 +59,24 @@ def test_what_keeps_it_from_starting(tiny_file):
     assert "missing.gguf" in refusal("serve", "missing.gguf", "--port=0")
     assert "beam_size" in refusal("serve", tiny_file(), "--port=0", "--beam-size=100000")
     assert "--api-key" in cli("serve", tiny_file(), "--api-key=", status=2).stderr
-    save_random_model("bart")
-    summarizer = unity_ggml.convert_model("bart", "bart.gguf").path
-    assert "does not translate between languages" in refusal("serve", summarizer, "--port=0")
+    assert "https://" in cli("serve", tiny_file(), "--allow-origin=a.example", status=2).stderr
+
+
+def test_an_empty_key_in_the_environment_does_not_leave_it_open(monkeypatch):
+    monkeypatch.setenv("UNITY_API_KEY", "")
+    assert "UNITY_API_KEY is empty" in cli("serve", "unread.gguf", "--port=0", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "save", [bart_models.save_random_model, save_mpt, w2v_bert_models.save_random_model]
+)
+def test_a_model_without_languages_is_refused(save):
+    save("source")
+    path = unity_ggml.convert_model("source", "model.gguf").path
+    assert "does not translate between languages" in refusal("serve", path, "--port=0")
 
 
 def test_without_the_extra_it_says_how_to_get_it(tiny_file):
     script = "import sys; sys.modules['fastapi'] = None; from unity_ggml.cli import main; main()"
     message = run(sys.executable, "-c", script, "serve", tiny_file(), status=1).stderr
-    assert message == "Error: serving needs more packages: pip install 'unity-ggml[serve]'\n"
+    assert message == "Error: serving needs more packages; in a clone, run pip install '.[serve]'\n"

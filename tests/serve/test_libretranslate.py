@@ -8,8 +8,13 @@ from libretranslatepy import LibreTranslateAPI
 import unity_ggml
 from tests.helpers.servers import BIRDS, FORM, JSON, OISEAUX, answer_of
 from tests.helpers.t5_models import save_madlad, save_t5
+from tests.helpers.transformers_models import random_model, save
 from tests.support import ROOT
 from unity_ggml.serve.languages import Languages
+
+IN_CP1251 = (
+    '--cut\r\nContent-Disposition: form-data; name="q"\r\n\r\nПтицы поют.\r\n--cut--\r\n'
+).encode("cp1251")
 
 
 def test_their_client(server):
@@ -118,12 +123,37 @@ def test_bad_fields(server, fields, message):
         ("a=1&" * 100, FORM, "at most 32 fields"),
         ("rubbish", {"Content-Type": "multipart/form-data"}, "boundary"),
         ("rubbish", {"Content-Type": "multipart/form-data; boundary=cut"}, "multipart"),
+        (IN_CP1251, {"Content-Type": "multipart/form-data; boundary=cut"}, "not UTF-8"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_bodies(server, body, headers, message):
     status, answer = answer_of(server.start("/translate", body, headers))
     assert status == 400 and message in answer["error"]
+
+
+def test_a_wrong_path_or_method_is_told_the_right_one(server):
+    status, answer = server.post_form("/audio/transcriptions")
+    assert status == 404 and "/v1/audio/transcriptions" in answer["error"]
+    response = server.start("/translate", None).getresponse()
+    assert (response.status, response.getheader("Allow")) == (405, "POST")
+    assert json.load(response) == {"error": "'/translate' takes POST, and not GET"}
+
+
+def test_the_settings_that_applications_ask_for(start_server):
+    server = start_server(api_key="secret", max_characters=500)
+    found = server.get("/frontend/settings")[1]
+    assert (found["charLimit"], found["keyRequired"]) == (500, True)
+    assert found["language"]["source"] == {"code": "en", "name": "English"}
+    assert found["language"]["target"]["code"] in {"de", "es", "fr"}
+
+
+def test_nllb(start_server):
+    save(random_model("M2M100ForConditionalGeneration"), "nllb")
+    server = start_server(unity_ggml.convert_model("nllb", "nllb.gguf").path, beam_size=1)
+    options = {"src_lang": "eng_Latn", "tgt_lang": "fra_Latn", "beam_size": 1}
+    expected = unity_ggml.load("nllb.gguf").translate(BIRDS, **options)
+    assert LibreTranslateAPI(server.url).translate(BIRDS, "en", "fr") == expected
 
 
 def test_t5_lists_only_its_tasks(start_server):

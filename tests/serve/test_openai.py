@@ -1,4 +1,5 @@
 import json
+import select
 
 import numpy as np
 import openai
@@ -7,8 +8,12 @@ import pytest
 import soundfile
 from openai.types.audio import TranscriptionVerbose, TranslationVerbose
 
+import unity_ggml
 from tests.helpers.recordings import encoded, saved
-from tests.helpers.servers import ENGLISH_WAV, FRENCH_WAV
+from tests.helpers.servers import BIRDS, ENGLISH_WAV, FRENCH_WAV
+from tests.support import TINY
+from unity_ggml.serve.openai_audio import warning_headers
+from unity_ggml.serve.server import listen
 
 PENGUINS = "Nine black penguins dream here."
 
@@ -82,6 +87,14 @@ def test_warnings_reach_the_client_in_any_format(client):
     assert json.loads(raw.headers["Unity-Warnings"]) == ["no speech was found"]
 
 
+def test_the_header_of_warnings_is_one_short_line():
+    warnings = [f"鳥\r\nSet-Cookie: {number}" for number in range(1000)]
+    header = warning_headers(warnings)["Unity-Warnings"]
+    assert header.isascii() and header.isprintable() and len(header) < 2100
+    *shown, last = json.loads(header)
+    assert shown == warnings[: len(shown)] and last.startswith(f"{1000 - len(shown)} more")
+
+
 @pytest.mark.parametrize(
     "fields",
     [
@@ -102,16 +115,35 @@ def test_what_we_do_not_honour_is_refused(client, fields):
     assert raised.value.param.removesuffix("[]") == next(iter(fields))
 
 
-def test_bad_recordings(client, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "playlist"),
+    [
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n#EXT-X-ENDLIST\n"),
+        ("a.ffconcat", "ffconcat version 1.0\nfile '{}'\n"),
+        ("a.wav", "ffconcat version 1.0\nfile '{}'\n"),
+    ],
+    ids=["hls", "concat", "concat named as a recording"],
+)
+def test_a_playlist_opens_no_file_or_address(client, tmp_path, name, playlist):
     other = tmp_path / "other.wav"
     other.write_bytes(ENGLISH_WAV.read_bytes())
-    playlists = {
-        "a.m3u8": f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{other}\n#EXT-X-ENDLIST\n",
-        "a.ffconcat": "ffconcat version 1.0\nfile other.wav\n",
-    }
-    for name, text in playlists.items():
-        with pytest.raises(openai.BadRequestError, match="playlists are not followed"):
-            transcribe(client, file=(name, text.encode()))
+    with listen("127.0.0.1", 0) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/other.wav"
+        for entry in other.name, other, other.as_uri(), address:
+            with pytest.raises(openai.BadRequestError, match="playlists are not followed"):
+                transcribe(client, file=(name, playlist.format(entry).encode()))
+        was_called, _, _ = select.select([listener], [], [], 0)
+        assert not was_called
+
+
+def test_a_file_with_no_text_encoder_takes_recordings_alone(start_server):
+    path = unity_ggml.convert_model(TINY, "speech.gguf", parts=["speech", "text_decoder"]).path
+    server = start_server(path)
+    assert transcribe(client_of(server)).text == PENGUINS
+    assert server.translate(BIRDS) == (400, {"error": "speech takes recordings, and no text"})
+
+
+def test_an_empty_upload(client):
     with pytest.raises(openai.BadRequestError, match="is empty"):
         transcribe(client, file=b"")
 
@@ -119,7 +151,7 @@ def test_bad_recordings(client, tmp_path):
 def test_limits_on_recordings(start_server):
     server = start_server(max_upload_mb=1, max_audio_minutes=1)
     too_long = saved(np.zeros(61 * 16000), "FLAC")
-    for data, message in (bytes(20_000_000), "bytes"), (too_long, "at most 1 min"):
+    for data, message in (bytes(20_000_000), "1 MiB"), (too_long, "at most 1 min"):
         with pytest.raises(openai.APIStatusError, match=message) as raised:
             transcribe(client_of(server), file=data)
         assert raised.value.status_code == 413

@@ -20,6 +20,12 @@ DROP = """(bytes) => {
     document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
 
+CALL = """([url, q]) => fetch(url, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ q, source: "en", target: "fr" }),
+}).then((response) => response.json(), () => "blocked")"""
+
 expect.set_options(timeout=60_000)
 
 
@@ -70,6 +76,13 @@ def test_dropping_or_choosing_a_recording(page, server, model):
     page.locator("#target").select_option(label="Spanish")
     page.locator("#file").set_input_files(FRENCH_WAV)
     expect(page.locator("#result")).to_have_text(model.translate_audio(FRENCH_WAV, tgt_lang="es"))
+
+
+def test_another_site_may_call_the_server_only_if_allowed(page, server, start_server):
+    page.goto(f"{server.url}/health")
+    allowing, other = start_server(allowed_origins=(server.url,)), start_server()
+    assert page.evaluate(CALL, [f"{allowing.url}/translate", BIRDS]) == {"translatedText": OISEAUX}
+    assert page.evaluate(CALL, [f"{other.url}/translate", BIRDS]) == "blocked"
 
 
 def test_hearing_the_result(page, start_server):

@@ -106,6 +106,15 @@ def test_a_text_that_the_model_refuses_fails_only_its_own_request(start_server):
     assert [answer_of(each) for each in connections] == [ANSWER, ANSWER, refused, ANSWER]
 
 
+def test_running_out_of_memory_is_not_the_clients_mistake(start_server):
+    def exhausted(texts, **options):
+        raise NativeError("out of memory")
+
+    server = start_server()
+    server.service.model.translate = exhausted
+    assert server.translate(BIRDS) == (500, {"error": "out of memory"})
+
+
 def test_a_failure_of_ours_is_an_error_500_and_the_server_goes_on(start_server):
     server = start_server()
     server.service.model.translate = None

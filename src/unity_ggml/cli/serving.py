@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +16,31 @@ from unity_ggml.formats import UnityError
 from unity_ggml.serve.settings import Settings
 
 _EXTRA_MODULES = "fastapi", "prometheus_client", "python_multipart", "uvicorn"
+_KEY_VARIABLE = "UNITY_API_KEY"
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9.:\[\]_-]+")
 
 
 def _limit(flag: str, default: int, help: str) -> Callable[[F], F]:
     kind = click.IntRange(1)
     return click.option(flag, type=kind, default=default, show_default=True, metavar="N", help=help)
+
+
+def _as_origins(_ctx: click.Context, _option: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the sites as a browser names them in its header Origin."""
+    origins = tuple(each.lower().removesuffix("/") for each in given)
+    for origin in origins:
+        if not _ORIGIN.fullmatch(origin):
+            raise click.BadParameter(f"{origin!r} must be like https://example.com, or be *")
+    return origins
+
+
+def _check_key(key: str | None) -> None:
+    if key is None:
+        # click takes an empty variable as not set, which would leave the server open.
+        if _KEY_VARIABLE in os.environ:
+            raise click.UsageError(f"{_KEY_VARIABLE} is empty; give it a key, or unset it")
+    elif not re.fullmatch("[!-~]+", key):
+        raise click.UsageError("--api-key must be ASCII letters, digits or punctuation")
 
 
 @click.command(cls=Command)
@@ -35,9 +57,17 @@ def _limit(flag: str, default: int, help: str) -> Callable[[F], F]:
 @click.option(
     "--api-key",
     metavar="KEY",
-    envvar="UNITY_API_KEY",
+    envvar=_KEY_VARIABLE,
     show_envvar=True,
     help="Refuse work from clients that lack this key.",
+)
+@click.option(
+    "--allow-origin",
+    "allowed_origins",
+    multiple=True,
+    metavar="URL",
+    callback=_as_origins,
+    help="Let this web site's pages call the server. Repeat it for several; * means all.",
 )
 @click.option(
     "--beam-size", type=click.IntRange(1), metavar="N", help="Default: the model's, or 5."
@@ -63,13 +93,11 @@ def serve(
 
     It speaks LibreTranslate's API for text and OpenAI's for recordings, and has a page at /.
     """
-    key = options["api_key"]
-    if key is not None and not (key and key.isascii() and key.isprintable() and " " not in key):
-        raise click.UsageError("--api-key must be ASCII letters, digits or punctuation")
+    _check_key(options["api_key"])
     if not host:
         raise click.UsageError("--host needs an address; 0.0.0.0 means all of them")
     if not all(map(find_spec, _EXTRA_MODULES)):
-        raise UnityError("serving needs more packages: pip install 'unity-ggml[serve]'")
+        raise UnityError("serving needs more packages; in a clone, run pip install '.[serve]'")
     from unity_ggml.serve import server
     from unity_ggml.serve.service import Service
 

@@ -13,8 +13,9 @@ from unity_ggml.formats import UnityError
 from unity_ggml.native_loader import DeviceError, NativeError
 from unity_ggml.serve import libretranslate, openai_audio, page
 from unity_ggml.serve.gate import Gate
-from unity_ggml.serve.refusals import Refusal
+from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Service
+from unity_ggml.serve.settings import BodyLimit
 
 Handler = Callable[[Service, Request], Awaitable[Response]]
 
@@ -24,7 +25,7 @@ def create_app(service: Service) -> Gate:
     # FastAPI's pages of documentation would load scripts from other hosts.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     settings = service.settings
-    max_bytes: dict[str, int] = {}
+    limits: dict[str, BodyLimit] = {}
 
     def route(method: str, path: str, handler: Handler) -> None:
         async def endpoint(request: Request) -> Response:
@@ -32,16 +33,17 @@ def create_app(service: Service) -> Gate:
 
         app.add_route(path, endpoint, [method])
 
-    def work(path: str, handler: Handler, body_limit: int) -> None:
+    def work(path: str, handler: Handler, limit: BodyLimit) -> None:
         route("POST", path, handler)
-        max_bytes[path] = body_limit
+        limits[path] = limit
 
-    work("/translate", libretranslate.translate, settings.max_text_body_bytes)
-    work("/detect", libretranslate.detect, settings.max_text_body_bytes)
-    work("/v1/audio/transcriptions", openai_audio.transcriptions, settings.max_upload_body_bytes)
-    work("/v1/audio/translations", openai_audio.translations, settings.max_upload_body_bytes)
-    work("/interpret", page.interpret, settings.max_upload_body_bytes)
+    work("/translate", libretranslate.translate, settings.text_limit)
+    work("/detect", libretranslate.detect, settings.text_limit)
+    work("/v1/audio/transcriptions", openai_audio.transcriptions, settings.upload_limit)
+    work("/v1/audio/translations", openai_audio.translations, settings.upload_limit)
+    work("/interpret", page.interpret, settings.upload_limit)
     route("GET", "/languages", libretranslate.languages)
+    route("GET", "/frontend/settings", libretranslate.frontend_settings)
     route("GET", "/v1/models", openai_audio.models)
     route("GET", "/v1/models/{name}", openai_audio.model)
     route("GET", "/about", page.about)
@@ -49,9 +51,10 @@ def create_app(service: Service) -> Gate:
     route("GET", "/metrics", _metrics)
     for path in page.FILES:
         route("GET", path, page.static_file)
-    for kind in Refusal, HTTPException, UnityError, NativeError, Exception:
+    app.add_exception_handler(HTTPException, _refuse_route)
+    for kind in Refusal, UnityError, NativeError, Exception:
         app.add_exception_handler(kind, _refuse)
-    return Gate(app, settings.max_requests, max_bytes, service.metrics)
+    return Gate(app, settings.max_requests, limits, service.metrics)
 
 
 async def _health(_service: Service, _request: Request) -> Response:
@@ -63,13 +66,28 @@ async def _metrics(service: Service, request: Request) -> Response:
     return Response(encode(service.metrics.registry), media_type=content_type)
 
 
+async def _refuse_route(request: Request, error: Exception) -> Response:
+    """Answers a request for an unknown path, or one with the wrong method."""
+    assert isinstance(error, HTTPException)
+    path, headers = request.scope["path"], error.headers or {}
+    if error.status_code == 405:
+        message = f"{quoted(path)} takes {headers['Allow']}, and not {request.method}"
+    else:
+        message = (
+            f"there is no {quoted(path)}; this server has /translate, /languages,"
+            " /v1/audio/transcriptions, /v1/audio/translations and /v1/models"
+        )
+    response = Refusal(error.status_code, message).response(path)
+    response.headers.update(headers)
+    return response
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         refusal = error
-    elif isinstance(error, HTTPException):
-        refusal = Refusal(error.status_code, error.detail)
     elif isinstance(error, UnityError | NativeError):
-        refusal = Refusal(500 if isinstance(error, DeviceError) else 400, str(error))
+        is_our_failure = isinstance(error, DeviceError) or str(error) == "out of memory"
+        refusal = Refusal(500 if is_our_failure else 400, str(error))
     else:  # Starlette raises this one again afterwards, and the gate logs it.
         refusal = Refusal(500, "the server failed; its log has the cause")
     return refusal.response(request.scope["path"])

@@ -10,10 +10,11 @@ from typing import IO, Any
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from unity_ggml.serve.refusals import Refusal, quoted
-from unity_ggml.serve.settings import Settings
+from unity_ggml.serve.settings import BodyLimit, Settings
 
 _MAX_FIELDS = 32
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -84,10 +85,13 @@ async def read_fields(request: Request, settings: Settings) -> AsyncIterator[Fie
     in_address = _parse_form(request.scope["query_string"])
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if content_type == "multipart/form-data":
-        async with request.form(max_files=1, max_fields=_MAX_FIELDS) as form:
+        form = await _read_multipart(request, settings.text_limit)
+        try:
             yield Fields([*in_address, *form.multi_items()])
+        finally:
+            await form.close()
         return
-    body = await _read_text_body(request, settings.max_text_body_bytes)
+    body = await _read_text_body(request, settings.text_limit)
     if content_type == "application/json":
         yield Fields([*in_address, *_parse_json(body).items()])
     elif body.lstrip().startswith(b"{"):
@@ -96,13 +100,34 @@ async def read_fields(request: Request, settings: Settings) -> AsyncIterator[Fie
         yield Fields([*in_address, *_parse_form(body)])
 
 
-async def _read_text_body(request: Request, max_bytes: int) -> bytes:
+class _StrictMultiPartParser(MultiPartParser):
+    """Starlette reads a field that is not UTF-8 as Latin-1, and we would translate the wreck."""
+
+    def on_part_end(self) -> None:
+        self._current_part.data.decode()  # It is empty for a file.
+        super().on_part_end()
+
+
+async def _read_multipart(request: Request, limit: BodyLimit) -> FormData:
+    parser = _StrictMultiPartParser(
+        request.headers, request.stream(), max_files=1, max_fields=_MAX_FIELDS
+    )
+    parser.max_part_size = limit.max_bytes
+    try:
+        return await parser.parse()
+    except UnicodeDecodeError:
+        raise Refusal(400, "the fields are not UTF-8 text") from None
+    except MultiPartException as error:
+        raise Refusal(400, error.message) from None
+
+
+async def _read_text_body(request: Request, limit: BodyLimit) -> bytes:
     """It is parsed in memory, so it may not be as large as an upload, which goes to disk."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > max_bytes:
-            raise Refusal(413, f"a body of over {max_bytes:,} bytes must be multipart/form-data")
+        if len(body) > limit.max_bytes:
+            raise Refusal(413, f"{limit.message}, or a recording as multipart/form-data")
     return bytes(body)
 
 

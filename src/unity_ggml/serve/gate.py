@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from unity_ggml.serve.metrics import Metrics
 from unity_ggml.serve.refusals import Refusal, busy
+from unity_ggml.serve.settings import BodyLimit
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +26,13 @@ _CLIENT_LEFT = 499  # nginx's status for it.
 
 
 class Gate:
-    """ASGI middleware. `max_bytes` has the limit on the body for each path that takes work."""
+    """ASGI middleware. `limits` has an entry for each path that takes work."""
 
     def __init__(
-        self, app: ASGIApp, max_requests: int, max_bytes: Mapping[str, int], metrics: Metrics
+        self, app: ASGIApp, max_requests: int, limits: Mapping[str, BodyLimit], metrics: Metrics
     ) -> None:
         self._app, self._metrics = app, metrics
-        self._max_requests, self._max_bytes = max_requests, max_bytes
+        self._max_requests, self._limits = max_requests, limits
         self._open: set[_Exchange] = set()
         metrics.open_requests.set_function(lambda: len(self._open))
 
@@ -42,11 +43,11 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
-        if scope["method"] != "POST" or path not in self._max_bytes:
+        if scope["method"] != "POST" or path not in self._limits:
             await self._app(scope, receive, send)
             return
         start = time.monotonic()
-        exchange = _Exchange(scope, receive, send, self._max_bytes[path])
+        exchange = _Exchange(scope, receive, send, self._limits[path])
         try:
             await self._answer(exchange)
         except Refusal as refusal:
@@ -72,9 +73,9 @@ class Gate:
 class _Exchange:
     """One request and its response."""
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send, max_bytes: int) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, limit: BodyLimit) -> None:
         self._scope, self._receive, self._send = scope, receive, send
-        self._max_bytes = max_bytes
+        self._limit = limit
         self._num_bytes = 0
         self._start = time.monotonic()
         self._has_whole_body = asyncio.Event()
@@ -148,5 +149,5 @@ class _Exchange:
             await self._send({**message, "more_body": True})  # `finish` ends it.
 
     def _check_size(self, num_bytes: int) -> None:
-        if num_bytes > self._max_bytes:
-            raise Refusal(413, f"this request's body may have at most {self._max_bytes:,} bytes")
+        if num_bytes > self._limit.max_bytes:
+            raise Refusal(413, self._limit.message)

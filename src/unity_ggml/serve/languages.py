@@ -33,6 +33,13 @@ class Languages:
         except NativeError as error:
             raise Refusal(400, f"{field}: {error}", field) from None
 
+    def default_direction(self) -> tuple[str, str]:
+        """Returns a source and a target that the model translates: from English, if it can."""
+        sources = [code for code, targets in self.targets.items() if targets]
+        source = next((code for code in sources if self.public_code[code] == "en"), sources[0])
+        targets = self.targets[source]
+        return source, next((code for code in targets if code != source), targets[0])
+
     def name(self, code: str) -> str:
         """Returns the English name of one of the model's codes, or the code if it has none."""
         public = self.public_code[code]

@@ -1,4 +1,4 @@
-"""LibreTranslate's interface: `/translate` and `/languages`."""
+"""LibreTranslate's interface: `/translate`, `/languages` and `/frontend/settings`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from unity_ggml.serve.service import Service
 MAX_TEXTS = 2000
 
 _FIELDS = "q", "source", "target", "format", "alternatives", "api_key"
+_TYPING_PAUSE_MILLISECONDS = 500  # After it, a client translates what has been typed.
 
 
 async def translate(service: Service, request: Request) -> JSONResponse:
@@ -60,6 +61,28 @@ async def languages(service: Service, _request: Request) -> JSONResponse:
         for code, targets in known.targets.items()
     ]
     return JSONResponse(listed)
+
+
+async def frontend_settings(service: Service, _request: Request) -> JSONResponse:
+    """Applications read the limit on a text here, and whether to ask their user for a key."""
+    known = service.languages
+    source, target = known.default_direction()
+    has_key = service.settings.api_key is not None
+    return JSONResponse(
+        {
+            "charLimit": service.settings.max_characters,
+            "frontendTimeout": _TYPING_PAUSE_MILLISECONDS,
+            "apiKeys": has_key,
+            "keyRequired": has_key,
+            "suggestions": False,
+            "filesTranslation": False,
+            "supportedFilesFormat": [],
+            "language": {
+                "source": {"code": known.public_code[source], "name": known.name(source)},
+                "target": {"code": known.public_code[target], "name": known.name(target)},
+            },
+        }
+    )
 
 
 async def detect(_service: Service, _request: Request) -> JSONResponse:

@@ -19,6 +19,9 @@ from unity_ggml.serve.service import Heard, Service
 # Many applications send this name, and have no setting for another.
 MODEL_ALIAS = "whisper-1"
 
+# Proxies refuse a response with long headers: nginx at 4 kB in all.
+_MAX_WARNINGS_HEADER_BYTES = 2000
+
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _GRANULARITIES = "timestamp_granularities[]"
 _TRANSLATION_FIELDS = "file", "model", "response_format", "temperature"
@@ -108,8 +111,7 @@ def _check_granularities(fields: Fields, format: str) -> None:
 
 def _response(service: Service, heard: Heard, format: str, task: str) -> Response:
     translation = heard.translation
-    # Text and subtitles have no room for warnings, so they go in a header.
-    headers = {"Unity-Warnings": json.dumps(translation.warnings)} if translation.warnings else {}
+    headers = warning_headers(translation.warnings)
     if format == "text":
         return PlainTextResponse(f"{translation}\n", headers=headers)
     if format == "srt":
@@ -129,6 +131,17 @@ def _response(service: Service, heard: Heard, format: str, task: str) -> Respons
     if translation.warnings:
         body["warnings"] = translation.warnings
     return JSONResponse(body, headers=headers)
+
+
+def warning_headers(warnings: list[str]) -> dict[str, str]:
+    """Returns a header with the warnings that fit. Text and subtitles have no room for them."""
+    shown: list[str] = []
+    for warning in warnings:
+        if len(json.dumps([*shown, warning])) > _MAX_WARNINGS_HEADER_BYTES:
+            shown.append(f"{len(warnings) - len(shown)} more; the response_format json has all")
+            break
+        shown.append(warning)
+    return {"Unity-Warnings": json.dumps(shown)} if shown else {}
 
 
 def _segment(index: int, segment: Segment) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import ipaddress
 import logging
 import socket
@@ -10,6 +11,8 @@ from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from unity_ggml.formats import UnityError
 from unity_ggml.serve.app import create_app
@@ -20,6 +23,10 @@ log = logging.getLogger(__name__)
 # After the requests are abandoned, for clients to read their refusals.
 _CLOSING_SECONDS = 6
 
+# Longer than clients and load balancers keep an idle connection, or they could send a request on
+# one just as we close it.
+_KEEP_ALIVE_SECONDS = 75
+
 
 def listen(host: str, port: int) -> socket.socket:
     """Returns a listening socket. Port 0 takes any free one."""
@@ -27,6 +34,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            raise UnityError(f"port {port} is already in use; choose another with --port") from None
         raise UnityError(f"cannot listen on {host}, port {port}: {error}") from None
     # Connections inherit this. Without it, each response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -42,17 +51,31 @@ def run(service: Service, listener: socket.socket, on_ready: Callable[[str], obj
     Server(service, lambda: on_ready(address)).run([listener])
 
 
+def _open_to(origins: tuple[str, ...], app: ASGIApp) -> ASGIApp:
+    """Returns the application, with the headers that let these sites' pages call it."""
+    if not origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        expose_headers=["Retry-After", "Unity-Warnings"],
+    )
+
+
 class Server(uvicorn.Server):
     def __init__(self, service: Service, on_ready: Callable[[], object]) -> None:
         self._gate = create_app(service)
         self._on_ready = on_ready
         self._stop_seconds = service.settings.stop_seconds
         config = uvicorn.Config(
-            self._gate,
+            _open_to(service.settings.allowed_origins, self._gate),
             lifespan="off",
             ws="none",
             log_level="warning",
             access_log=False,  # An address can hold a text and a key.
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=self._stop_seconds + _CLOSING_SECONDS,
         )
         super().__init__(config)

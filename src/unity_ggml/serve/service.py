@@ -160,9 +160,9 @@ class Service:
 
     def _check_search(self) -> None:
         """A beam that the model cannot take is the operator's error, and no client's."""
-        targets = [code for each in self.languages.targets.values() for code in each[:1]]
         if self.reads_text:
-            self.model.translate("", tgt_lang=targets[0], beam_size=self.beam_size)
+            source, target = self.languages.default_direction()
+            self.model.translate("", src_lang=source, tgt_lang=target, beam_size=self.beam_size)
         else:
             self.model.translate_stream([], beam_size=self.beam_size)
 

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import hmac
 from dataclasses import dataclass
+from typing import NamedTuple
 
 # A character takes this many as two escaped surrogates in JSON, or as four bytes in a form.
 _MAX_BYTES_A_CHARACTER = 12
 _BYTES_FOR_OTHER_FIELDS = 20_000
 
 
+class BodyLimit(NamedTuple):
+    max_bytes: int
+    message: str
+    """What a client is told when its request is larger."""
+
+
 @dataclass(frozen=True)
 class Settings:
     api_key: str | None = None
+    allowed_origins: tuple[str, ...] = ()
+    """The web sites whose pages may read our answers."""
     beam_size: int | None = None
     max_requests: int = 64
     """How many may be uploading, waiting or running at once."""
@@ -23,12 +32,16 @@ class Settings:
     """How long running requests get to finish, once the server is told to stop."""
 
     @property
-    def max_text_body_bytes(self) -> int:
-        return self.max_characters * _MAX_BYTES_A_CHARACTER + _BYTES_FOR_OTHER_FIELDS
+    def text_limit(self) -> BodyLimit:
+        max_bytes = self.max_characters * _MAX_BYTES_A_CHARACTER + _BYTES_FOR_OTHER_FIELDS
+        message = f"the request is too large; it may have {self.max_characters:,} characters"
+        return BodyLimit(max_bytes, message)
 
     @property
-    def max_upload_body_bytes(self) -> int:
-        return self.max_upload_mb * 2**20 + _BYTES_FOR_OTHER_FIELDS
+    def upload_limit(self) -> BodyLimit:
+        max_bytes = self.max_upload_mb * 2**20 + _BYTES_FOR_OTHER_FIELDS
+        message = f"the request is too large; a recording may have {self.max_upload_mb} MiB"
+        return BodyLimit(max_bytes, message)
 
     def accepts_key(self, given: str) -> bool:
         if self.api_key is None:
