@@ -3,23 +3,33 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${meta_layers}")
 file(READ "${meta_layers}" meta_layers_text)
 file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})table\"\n" @ONLY)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/simd/")
 add_library(unity_objects OBJECT ${sources})
+# base/ is left out, as the system's headers define macros that would reach other files.
+foreach(folder api compute file tasks text)
+  compile_together(unity_objects ${folder} "^src/${folder}/")
+endforeach()
+compile_together(unity_objects layers "^src/(layers|model)/")
+compile_together(unity_objects algorithms "^src/(audio|search)/")
 target_compile_definitions(unity_objects PUBLIC UNITY_BUILDING PRIVATE UNITY_VERSION="${PROJECT_VERSION}")
 foreach(back_end CUDA VULKAN METAL)
-  set_property(SOURCE src/compute/device.cpp APPEND PROPERTY
-               COMPILE_DEFINITIONS UNITY_HAS_${back_end}=$<BOOL:${UNITY_${back_end}}>)
+  target_compile_definitions(unity_objects PRIVATE UNITY_HAS_${back_end}=$<BOOL:${UNITY_${back_end}}>)
 endforeach()
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
 
-# So that every CPU rounds a calibrated file alike.
-set_source_files_properties(src/quantize/feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# So that every CPU rounds a calibrated file alike. MSVC fuses nothing unless it is asked to.
+if(NOT MSVC)
+  set_source_files_properties(src/quantize/feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+endif()
 
 set(our_targets unity_objects unity_cli)
 set(variants)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(MSVC)
+  message(WARNING "The fast kernels need the vector extensions of GCC or clang, so this build runs "
+                  "on ggml's slower ones. docs/installing.md says how to build with clang.")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(variants avx2 avx512 avx512_vnni)
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -46,8 +56,9 @@ foreach(variant ${variants})
 endforeach()
 
 # The program has its own copy of the runtime, so it can be moved anywhere.
-add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/wav.cpp
-               cli/wav_writer.cpp)
+add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/utf8_console.cpp
+               cli/wav.cpp cli/wav_writer.cpp)
+compile_together(unity_cli console "^cli/(main|speech_output|wav|wav_writer)[.]cpp$")
 # On Windows it gets an import library too, which must not replace the DLL's.
 set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
 target_link_libraries(unity_cli PRIVATE unity_objects)
@@ -71,10 +82,18 @@ foreach(target ${our_targets})
     target_compile_options(${target} PRIVATE -fsanitize=undefined -fno-sanitize-recover=all)
   endif()
   target_compile_features(${target} PRIVATE cxx_std_17)
-  # clang's own intrinsics use compound literals.
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
-                         $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-c99-extensions>
-                         $<$<BOOL:${UNITY_WERROR}>:-Werror>)
+  if(MSVC)
+    # It ignores our hints for GCC's optimizer, and would warn of each pragma and attribute.
+    target_compile_options(${target} PRIVATE /permissive- /wd4068 /wd5030
+                           $<$<CXX_COMPILER_ID:MSVC>:/Zc:lambda>)
+  else()
+    # clang's own intrinsics use compound literals. GCC takes the sources that are compiled together
+    # for headers, and would warn of their private types.
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                           $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-c99-extensions>
+                           $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+                           $<$<BOOL:${UNITY_WERROR}>:-Werror>)
+  endif()
 endforeach()
 
 add_library(unity SHARED)
@@ -100,12 +119,4 @@ if(UNITY_CUDA OR UNITY_VULKAN)
   set_target_properties(unity unity_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
-install(TARGETS unity EXPORT unity)
-if(SKBUILD)
-  install(TARGETS unity_cli DESTINATION "${SKBUILD_SCRIPTS_DIR}")
-else()
-  install(TARGETS unity_cli)
-endif()
-install(FILES include/unity.h TYPE INCLUDE)
-install(EXPORT unity NAMESPACE unity:: FILE unityConfig.cmake
-        DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/unity")
+include("${PROJECT_SOURCE_DIR}/cmake/install.cmake")

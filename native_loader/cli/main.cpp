@@ -8,12 +8,14 @@
 #include <filesystem>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 
 #include "interrupt.h"
 #include "speech_output.h"
+#include "utf8_console.h"
 #include "wav.h"
 
 namespace {
@@ -196,13 +198,15 @@ struct Request {
     std::string language;  // Empty if there is none.
 };
 
+bool is_a_file(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::exists(std::filesystem::u8path(path), ignored);
+}
+
 // The last word of a line is its language, unless it is Meta's word for none.
 Request parse_line(const std::string& line, bool is_text, bool has_languages) {
     const size_t space = line.find_last_of(" \t");
-    std::error_code ignored;
-    if (space == std::string::npos || (!is_text && std::filesystem::exists(line, ignored))) {
-        return {line, ""};
-    }
+    if (space == std::string::npos || (!is_text && is_a_file(line))) return {line, ""};
     const std::string input = trimmed(line.substr(0, space)), last_word = line.substr(space + 1);
     if (last_word == "unk") return {input, ""};
     return has_languages ? Request{input, last_word} : Request{line, ""};
@@ -315,8 +319,9 @@ bool run(const Arguments& arguments) {
 }  // namespace
 
 int main(int, char** argv) {
+    const Utf8Console console(argv);
     try {
-        const Arguments arguments = parse(argv);
+        const Arguments arguments = parse(console.argv());
         if (arguments.help) {
             std::cout << usage;
         } else if (arguments.list_devices) {

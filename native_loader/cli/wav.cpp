@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <stdexcept>
 
 namespace {
@@ -34,7 +35,8 @@ std::string clock_time(uint64_t frames) {
 
 }  // namespace
 
-WavReader::WavReader(const std::string& path) : file_(path, std::ios::binary) {
+WavReader::WavReader(const std::string& path)
+    : file_(std::filesystem::u8path(path), std::ios::binary) {
     if (!file_) throw std::runtime_error(path + ": " + std::strerror(errno));
     const auto refuse = [&](const std::string& problem) {
         throw std::runtime_error(path + ": " + problem +

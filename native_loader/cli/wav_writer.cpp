@@ -25,12 +25,12 @@ void put(std::ofstream& file, Numbers... numbers) {
 WavWriter::WavWriter(const std::filesystem::path& path)
     : path_(std::filesystem::weakly_canonical(path)), partial_(path_) {
     if (std::filesystem::exists(path_) && !std::filesystem::is_regular_file(path_)) {
-        throw OutputError(path.string() + " is not a regular file");
+        throw OutputError(path.u8string() + " is not a regular file");
     }
     if (path_.has_parent_path()) std::filesystem::create_directories(path_.parent_path());
     partial_ += "." + std::to_string(std::random_device()()) + ".partial";
     file_.open(partial_, std::ios::binary);
-    if (!file_) throw OutputError(path.string() + ": " + std::strerror(errno));
+    if (!file_) throw OutputError(path.u8string() + ": " + std::strerror(errno));
     write_header();
 }
 
@@ -62,11 +62,11 @@ bool WavWriter::write(const float* samples, size_t count) noexcept {
 
 void WavWriter::finish() {
     if (data_bytes_ > max_data_bytes) {
-        throw OutputError(path_.string() + ": a WAV file cannot hold over 4 GB");
+        throw OutputError(path_.u8string() + ": a WAV file cannot hold over 4 GB");
     }
     file_.seekp(0);
     write_header();
     file_.close();
-    if (!file_) throw OutputError(path_.string() + ": " + std::strerror(errno));
+    if (!file_) throw OutputError(path_.u8string() + ": " + std::strerror(errno));
     std::filesystem::rename(partial_, path_);
 }

@@ -201,7 +201,9 @@ int available_cores() {
 }
 
 void pause_core() {
-#if defined(__x86_64__)
+#if defined(_WIN32)
+    YieldProcessor();
+#elif defined(__x86_64__)
     asm volatile("pause");
 #elif defined(__aarch64__)
     asm volatile("yield");

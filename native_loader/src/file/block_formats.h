@@ -8,6 +8,13 @@
 
 #include <cstdint>
 
+// A lambda takes no `[[gnu::always_inline]]`, and MSVC knows no `__attribute__`.
+#if defined(__GNUC__) || defined(__clang__)
+#define UNITY_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define UNITY_INLINE_LAMBDA
+#endif
+
 namespace unity {
 namespace {
 
@@ -68,7 +75,7 @@ constexpr const BlockFormat* find_block_format(int type) {
 [[gnu::always_inline]] inline void read_levels(const BlockFormat& f,
                                                const uint8_t* __restrict block, int first,
                                                uint8_t* __restrict levels) {
-    const auto add = [&](const Plane& plane, int place) __attribute__((always_inline)) {
+    const auto add = [&](const Plane& plane, int place) UNITY_INLINE_LAMBDA {
         const int run = plane.span < 32 ? plane.span : 32;
         for (int start = 0; start < 32; start += run) {
             const uint8_t* bytes = block + plane.byte(first + start);
