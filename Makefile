@@ -6,24 +6,48 @@ export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
-BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt cmake/dependencies.cmake formats/meta_layers.txt \
-	$(wildcard native_loader/src/*/*.inc)
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt formats/meta_layers.txt \
+	$(wildcard cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
 
-.PHONY: install demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
+PROGRESS := $(PYTHON) cmake/progress.py
+# Python compiles a module when it is first imported, and most never are.
+PIP_INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt
+# Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
+requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
-install: $(VENV)/.built
+.PHONY: install install-demo demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
 
+# Each compiles the runtime while pip installs the Python packages.
+install:
+	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.packages
+
+install-demo:
+	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.demo-packages
+
+# PyTorch needs a new setuptools, which must not be replaced while the build runs.
 $(VENV)/.tools: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt scikit-build-core cmake ninja
-	touch $@
+	@test -x $(BIN)/pip || $(PROGRESS) "Making $(VENV)" $(PYTHON) -m venv $(VENV)
+	@$(PROGRESS) "Installing the build tools" $(PIP_INSTALL) scikit-build-core cmake ninja setuptools
+	@touch $@
 
+# Ninja would otherwise take its number of jobs from make, and not from the number of cores.
 $(VENV)/.built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
-	$(BIN)/pip install --quiet --constraint constraints.txt --no-build-isolation --editable '.[dev]' \
-		--config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
-	touch $@
+	@MAKEFLAGS= $(PROGRESS) "Compiling the runtime" $(PIP_INSTALL) --verbose --no-deps --no-build-isolation \
+		--editable . --config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
+	@touch $@
 
-demo: install
+$(VENV)/.packages: $(VENV)/.tools
+	@{ $(call requirements,pyproject.toml,dependencies); $(call requirements,pyproject.toml,dev); } > $@.txt
+	@$(PROGRESS) "Installing the Python packages and test tools" $(PIP_INSTALL) --requirement $@.txt
+	@touch $@ $(VENV)/.demo-packages
+
+$(VENV)/.demo-packages: $(VENV)/.tools
+	@$(call requirements,lite/pyproject.toml,dependencies) > $@.txt
+	@$(PROGRESS) "Installing PyTorch and the other Python packages" $(PIP_INSTALL) --requirement $@.txt torch
+	@$(PROGRESS) "Loading PyTorch for the first time" $(BIN)/python -c "import torch"
+	@touch $@
+
+demo: install-demo
 	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
 	$(BIN)/quantize q8_0 build/demo/unity_tiny.ggml
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
@@ -31,8 +55,9 @@ demo: install
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
 	@if $(BIN)/python examples/reaches_hub.py; then $(MAKE) --no-print-directory demo-t5; \
 	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
+	@echo 'The commands are in $(BIN). Run "make install" to add the packages that the demo did not need.'
 
-demo-t5: install
+demo-t5: install-demo
 	$(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf
 	$(BIN)/quantize q8_0 build/demo/t5-small.gguf
 	$(BIN)/unity-ggml verify build/demo/t5-small.q8_0.gguf --source google-t5/t5-small
