@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,8 +56,14 @@ class Translator:
         self._error_field, self._is_audio = error_field, audio
 
         loaded = Model(model, threads or _assigned_cores(), device=device)
-        for language in tgt_langs:  # A wrong option should fail once, and not in every row.
-            loaded.translate("", **options | {"tgt_lang": language, "raw": False})
+        # A wrong option should fail once, and not in every row.
+        languages: Sequence[str | None] = tgt_langs or [None]
+        for language in languages:
+            to_check = options | {"tgt_lang": language, "raw": False}
+            if audio:
+                loaded.translate_stream([], **to_check)
+            elif language is not None or to_field is None:
+                loaded.translate("", **to_check)
         self._worker = Worker(loaded, Settings(tgt_langs, options))
 
     def __call__(self, batch: Any) -> Any:
@@ -115,9 +122,8 @@ def _values(column: Any) -> list[Any]:
 
 def _assigned_cores() -> int | None:
     """Returns the cores that Ray has set aside for this worker, or None outside a worker."""
-    import ray
-
-    context = ray.get_runtime_context() if ray.is_initialized() else None
+    ray = sys.modules.get("ray")  # A worker has imported it.
+    context = ray.get_runtime_context() if ray and ray.is_initialized() else None
     if context is None or context.get_actor_id() is None:
         return None
     return max(1, int(context.get_assigned_resources().get("CPU", 1)))

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.helpers.job_inputs import BIRDS, CLIPS, OISEAUX, files_under, load_table
 from tests.support import cli, refusal
+from unity_ggml.runtime import Model
 
 
 def write_files(files):
@@ -46,6 +48,41 @@ def test_each_language_gets_a_file(translate):
     for language in "fra", "deu":
         expected = cli(*translate, BIRDS, "42", "--to", language).stdout
         assert Path(f"out.{language}.txt").read_text() == expected
+
+
+def test_several_languages_share_one_call(translate, monkeypatch):
+    write_files({"in/a.txt": f"{BIRDS}\n", "in/b.md": f"# Two *red* cats sleep.\n\n{BIRDS}\n"})
+    for language in "fra", "de":
+        cli(*translate, "--input=in", "--to", language, f"-oapart/{language}/")
+    calls, translate_to = [], Model.translate_to
+
+    def record(model, texts, languages, **options):
+        calls.append((len(list(filter(None, texts))), languages))
+        return translate_to(model, texts, languages, **options)
+
+    monkeypatch.setattr(Model, "translate_to", record)
+    cli(*translate, "--input=in", "--to=fra,de", "-otogether/")
+    assert files_under("together") == files_under("apart")
+    assert [call for call in calls if call[0]] == [(1, ["fra", "de"]), (2, ["fra", "de"])]
+
+
+def test_folders_of_languages_inside_the_input_are_not_input(translate):
+    write_files({"docs/a.txt": "1\n", "elsewhere/b.txt": "2\n"})
+    Path("docs/link").symlink_to("../elsewhere")
+    for _ in range(2):
+        assert "docs/link" in cli(*translate, "--input=docs", "--to=fra,deu", "-odocs").stderr
+        assert set(files_under("docs")) == {"a.txt", "fra/a.txt", "deu/a.txt"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_lines_become_a_table(suffix, translate):
+    write_files({"in.txt": f"{BIRDS}\n=1+1\n"})
+    cli(*translate, "--input=in.txt", "--to=fra", f"-oout.{suffix}")
+    formula = "'=1+1" if suffix == "csv" else "=1+1"
+    assert load_table(f"out.{suffix}") == [
+        {"text": BIRDS, "translation": OISEAUX},
+        {"text": formula, "translation": formula},
+    ]
 
 
 def test_a_folder_is_mirrored(translate):
@@ -109,13 +146,39 @@ def test_recordings_become_subtitles(translate):
         ("--input=docs/a.txt --to=fra,fra -o{lang}", 2, "repeated"),
         ("--input=docs/a.txt --resume", 2, "--resume needs -o"),
         ("--input=- --resume -oout", 2, "--resume needs files"),
+        ("--input=- -oout.csv", 2, "would be a table"),
+        ("--input=docs/a.txt --json -oout.csv", 1, "--json writes JSON Lines"),
+        ("--input=docs/a.txt --output-field=text -oout.csv", 1, "another --output-field"),
+        ("--input=docs/a.txt --audio=a.wav -oout.csv", 1, "run them apart"),
+        ("--input=docs --input=nested -oout/", 1, "out/a.txt would be both a file and a folder"),
+        ("--input=docs", 1, "add -o FOLDER/"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(flags, status, message, translate):
     write_files({"docs/a.txt": BIRDS, "docs/b.csv": "text\n1\n", "more/a.txt": BIRDS})
+    write_files({"nested/a.txt/b.txt": BIRDS})
     before = files_under(".")
     assert message in cli(*translate, "--to=fra", *flags.split(), status=status).stderr
     assert files_under(".") == before
+
+
+@pytest.mark.parametrize(
+    ("library", "flags", "advice"),
+    [
+        ("pyarrow", "--input=in.txt -oout.parquet", "pip install pyarrow"),
+        ("pyarrow", "--input=in.parquet -oout/", "pip install pyarrow"),
+        ("ray", "--input=in.txt -oout --ray", "pip install 'ray[data]'"),
+    ],
+)
+def test_a_missing_library_is_named(library, flags, advice, translate, monkeypatch):
+    write_files({"in.txt": BIRDS, "in.parquet": ""})
+    monkeypatch.setitem(sys.modules, library, None)
+    assert advice in refusal(*translate, "--to=fra", *flags.split())
+
+
+def test_a_table_without_an_output_gets_a_note(translate):
+    write_files({"in.csv": "1,2\n"})
+    assert "in.csv as plain lines" in cli(*translate, "--input=in.csv", "--to=fra").stderr
 
 
 def test_a_text_that_names_a_file_gets_a_warning(translate):

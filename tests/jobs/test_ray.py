@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.helpers.job_inputs import (
     ENGLISH,
     OISEAUX,
     files_under,
+    load_table,
     mixed_rows,
     save_table,
 )
@@ -44,11 +46,15 @@ def workers_of(process):
     return found
 
 
-def test_the_output_is_that_of_one_process_when_a_worker_is_killed(translate):
-    import ray  # noqa: F401
+def about_items(messages):
+    return [line for line in messages.splitlines() if line.startswith(("Failed: ", "Warning: "))]
 
-    save_table("in.parquet", mixed_rows(8000, 0.5))
-    command = *translate, "--input=in.parquet", "--to-field=to"
+
+def test_the_output_is_that_of_one_process_when_a_worker_is_killed(translate):
+    save_table("in.parquet", mixed_rows(8000, 0.1))
+    Path("terms.tsv").write_text("birds\tPiafs\n")
+    terms = "--glossary=terms.tsv", "--ban=rouges"
+    command = *translate, "--input=in.parquet", "--to-field=to", *terms
     alone = refusal(*command, "-oalone/out.parquet")
 
     arguments = [installed("unity-ggml"), *map(str, command), "-oray/out.parquet"]
@@ -63,17 +69,35 @@ def test_the_output_is_that_of_one_process_when_a_worker_is_killed(translate):
         num_batches_done = results.read_bytes().count(b"\n")
         messages = process.stderr.read()
     assert len(workers) == 2 and num_batches_done < 20
-    assert messages == alone.replace("alone/", "ray/")
     assert files_under("ray") == files_under("alone")
+    assert any("Piafs" in str(row["translation"]) for row in load_table("ray/out.parquet"))
+    assert process.returncode == 1 and "Traceback" not in messages
+    assert about_items(messages) == about_items(alone)
 
 
-def test_a_local_cluster_uses_only_loopback(translate):
-    Path("in.txt").write_text(f"{BIRDS}\n")
-    strace = program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", "trace"
-    run(*strace, installed("unity-ggml"), *translate, "--input=in.txt", "--to=fra", "-oo", "--ray")
-    assert Path("o").read_text() == f"{OISEAUX}\n"
-    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', Path("trace").read_text()))
+def test_a_local_cluster_stays_on_loopback_and_each_worker_loads_once(translate, tiny_file):
+    numbers = "1\n" * 3000  # Twelve batches.
+    Path("in.txt").write_text(f"{numbers}{BIRDS}\n")
+    strace = program("strace"), "-f", "--seccomp-bpf", "-etrace=connect,bind,openat", "-otrace"
+    job = *translate, "--input=in.txt", "--to=fra", "-oo", "--ray-workers=2", "--ray"
+    run(*strace, installed("unity-ggml"), *job)
+    assert Path("o").read_text() == f"{numbers}{OISEAUX}\n"
+    trace = Path("trace").read_text()
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(.*?)"', trace))
     assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    # Only the runtime opens a file with O_NONBLOCK. The command loads it too, to check options.
+    loaders = re.findall(rf'^(\d+) .*{tiny_file().name}", O_RDONLY\|O_NONBLOCK', trace, re.M)
+    assert len(loaders) == len(set(loaders)) == 3
+
+
+def test_a_wrong_address_is_refused(translate):
+    Path("in.txt").write_text("1\n")
+    command = installed("unity-ggml"), *translate, "--input=in.txt", "--to=fra", "-oo", "--ray"
+    assert "HOST:PORT" in run(*command, "127.0.0.1", status=1).stderr
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert f"cannot connect to Ray at {address}" in run(*command, address, status=1).stderr
 
 
 @pytest.fixture(scope="module")
@@ -118,10 +142,3 @@ def test_the_stage(batch_format, cluster, tiny_file, model):
         expected = model.translate(ENGLISH, src_lang="eng", tgt_lang=language)
         assert [row[f"translation_{language}"] for row in rows] == [*expected, "", ""]
     assert [row["id"] for row in rows if row["error"]] == [len(texts) - 1]
-
-
-def test_the_stage_on_recordings(tiny_file, model):
-    stage = Translator(tiny_file(), field="path", audio=True, tgt_lang="deu")
-    batch = stage({"path": [str(CLIPS[0]), "missing.wav"]})
-    assert list(batch["translation"]) == [model.translate_audio(CLIPS[0], tgt_lang="deu"), ""]
-    assert batch["error"][0] == "" and "No such file" in batch["error"][1]

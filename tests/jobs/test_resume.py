@@ -1,6 +1,8 @@
 """A job that is interrupted and resumed gives the bytes of one that is not."""
 
+import errno
 import json
+import os
 import random
 import subprocess
 import time
@@ -11,8 +13,10 @@ from filelock import FileLock
 
 from tests.helpers.job_inputs import BIRDS, files_under, mixed_rows, save_table
 from tests.support import cli, installed, refusal
+from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Request, Settings, Watcher, run_job
 from unity_ggml.jobs.journal import Journal
+from unity_ggml.jobs.parts import Lines
 
 RESULTS = Path(".out.txt.job/results")
 
@@ -89,6 +93,7 @@ def test_a_change_is_refused_and_loses_nothing(interrupted, tiny_file):
     for path, changed, message in [
         (Path("in.txt"), Path("in.txt").read_text().replace("599", "598"), "in.txt has changed"),
         (header, json.dumps({"version": 2}), "has version 2"),
+        (header, json.dumps({"version": 1, "program": "0.0"}), "started by unity-ggml 0.0"),
         (header, "{", "is damaged"),
     ]:
         original = path.read_text()
@@ -98,6 +103,42 @@ def test_a_change_is_refused_and_loses_nothing(interrupted, tiny_file):
 
     assert RESULTS.read_bytes() == saved
     assert "after 512 of 600" in cli(*command, "--threads=2", "--batch-size=3").stderr
+
+
+@pytest.mark.parametrize("step", [(Journal, "append"), (Lines, "write")])
+def test_a_full_disk_loses_nothing(step, interrupted, monkeypatch):
+    Path("out.txt").write_text("earlier")
+    original = getattr(*step)
+
+    def fill_the_disk(*arguments):
+        original(*arguments)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*step, fill_the_disk)
+        assert "the disk is full; make room" in refusal(*interrupted, "--resume")
+    assert Path("out.txt").read_text() == "earlier"
+    assert set(files_under(RESULTS.parent)) <= {"job.json", "results", "lock"}
+    cli(*interrupted, "--resume")
+    assert Path("out.txt").read_bytes() == cli(*interrupted[:-1]).stdout_bytes
+
+
+@pytest.mark.parametrize("edited", ["2\n" * 600, "2\n"], ids=["other text", "shorter"])
+def test_an_input_that_is_edited_during_the_job_leaves_no_trace(edited, tiny_file, model):
+    original = "1\n" * 600
+    Path("in.txt").write_text(original)
+
+    class Editor(Watcher):
+        def progress(self, num_done, num_items):
+            if num_done == 0:
+                Path("in.txt").write_text(edited)
+
+    request = Request(tiny_file(), "out.txt", ["in.txt"], settings=Settings(["fra"]))
+    with pytest.raises(UnityError, match=r"in\.txt: the file changed"):
+        run_job(request, model, watcher=Editor())
+    Path("in.txt").write_text(original)
+    run_job(request, model, resume=True)
+    assert Path("out.txt").read_text() == original
 
 
 def test_a_job_from_python_reports_its_progress(tiny_file, model):

@@ -119,6 +119,12 @@ def test_a_translation_is_never_a_formula(suffix, translate):
     assert [row["translation"] for row in rows] == ["'=1+1", "'+1+1", "'-1+1", "'@1", "-5"]
 
 
+def test_a_formula_in_quotation_marks_stays_text_in_the_tsv_of_a_corpus(translate):
+    Path("in.tsv").write_text('id\ttext\na\t"=1+1"\n')
+    cli(*translate, "--input=in.tsv", "--to=fra", "-oout.tsv")
+    assert Path("out.tsv").read_text().splitlines()[1] == 'a\t"=1+1"\t\'"=1+1"'
+
+
 def test_json_lines_keep_their_own_spelling(translate):
     first = f'{{"n":1.10,"big":1e999,"pair":{{"en":"{BIRDS}"}}'
     others = [

@@ -11,6 +11,7 @@ import click
 
 from unity_ggml.cli.shared import F
 from unity_ggml.media.documents import is_document
+from unity_ggml.media.tables import table_format
 
 
 def job_options(command: F) -> F:
@@ -88,7 +89,6 @@ def is_job(
         return False
 
     from unity_ggml.jobs.sources import names_many  # Slow to import.
-    from unity_ggml.media.tables import table_format
 
     wants_folder = output.endswith("/") or Path(output).is_dir()
     if asking or wants_folder or "{lang}" in output or any(map(names_many, names)):

@@ -13,6 +13,7 @@ import click
 from tqdm import tqdm
 
 from unity_ggml.cli.job_options import JobOptions
+from unity_ggml.cli.term_options import glossary_path
 from unity_ggml.cli.translation_job import check_text_options, note
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Fields, Request, Settings, Watcher, run_job
@@ -46,7 +47,7 @@ def run_long_job(
         prefix=flags.prefix_field,
     )
     settings = Settings(tgt_langs, options, as_json, subtitles)
-    request = Request(file, output, inputs, audio, settings, fields)
+    request = Request(file, output, inputs, audio, settings, fields, glossary_path())
     # With Ray, the model here only checks the options, and this machine may have no GPU.
     model = Model(file, threads, device="cpu" if flags.ray else device)
     runner: Model | RunBatches = model

@@ -24,11 +24,14 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
+from unity_ggml.cli.term_options import glossary_path, term_options
 from unity_ggml.cli.text_output import text_output
 from unity_ggml.cli.translation_job import Job, check_text_options, note
+from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media import captions
 from unity_ggml.media.documents import check_document_options, is_document
+from unity_ggml.media.tables import table_format
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name, file_behind, read_batches
 
@@ -70,6 +73,7 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
 @click.option("--beam-size", type=_POSITIVE, metavar="N", help="Default: 5.")
 @click.option("--n-best", type=_POSITIVE, metavar="N", help="Hypotheses to give in --json.")
 @click.option("--prefix", help="Text that each output must start with.")
+@term_options
 @click.option("--min-length", type=_COUNT, metavar="N", help="In generated tokens, with the EOS.")
 @click.option("--max-length", type=_POSITIVE, metavar="N", help="Default: the soft limit.")
 @click.option("--soft-max-a", type=float, help="The soft limit is A * source + B. Default: 1.")
@@ -122,6 +126,8 @@ def translate(
         raise click.UsageError("standard input can be read only once")
     if (options["n_best"] or 1) > 1 and not as_json:
         raise click.UsageError("--n-best needs --json")
+    if options["glossary"] and (options["raw"] or audio):
+        raise click.UsageError("--glossary cannot be used with --raw or --audio")
     check_early_stop(options)
     _check_speech_options(speak, identify, options)
     _warn_of_file_names(texts)
@@ -149,7 +155,7 @@ def translate(
         )
         return
 
-    _check_output(output, speak)
+    _check_output(output, speak, as_json)
     if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
         cause = "--format" if subtitles else f"an --output that ends in .{implied}"
         raise click.UsageError(_needs_one_recording(cause))
@@ -162,11 +168,14 @@ def translate(
             )
     elif documents:
         note(f"Reading {documents[0]} as plain lines; give -o FILE or -o - to keep its format.")
+    _note_tables(inputs)
     if speak is not None:
         check_speech_path(speak, len(texts) + len(inputs) + len(audio))
         options["speak"] = True
 
     for name in inputs:
+        if name != "-" and Path(name).is_dir():
+            raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
         if name != "-":
             Path(name).stat()  # A mistyped name should not wait for the files before it.
 
@@ -176,7 +185,7 @@ def translate(
     elif speak is not None:
         model.translate_stream([], **options | {"raw": False})  # Checks the options.
 
-    input_files = InputFiles([file, *map(file_behind, [*inputs, *audio])])
+    input_files = InputFiles([file, glossary_path(), *map(file_behind, [*inputs, *audio])])
     if documents and output is not None:
         check_document_options(documents[0], output, options)
     with ExitStack() as stack:
@@ -198,13 +207,18 @@ def translate(
                 job.translate_audio(name, subtitles or implied)
 
 
-def _check_output(output: str | None, speak: str | None) -> None:
+def _check_output(output: str | None, speak: str | None, as_json: bool) -> None:
     if output is None:
         return
     if not output or output.endswith("/"):
         raise click.UsageError("--output needs the name of a file")
     if speak is not None and os.path.realpath(output) == os.path.realpath(speak):
         raise click.UsageError("--output and --speak need different names")
+    if (format := table_format(output)) and not (as_json and format == "JSON Lines"):
+        raise click.UsageError(
+            f"{output} would be a table, which cannot be made from TEXT, a pipe or a document, or"
+            " with --identify or --speak"
+        )
 
 
 def _subtitles_implied(output: str | None) -> str | None:
@@ -215,6 +229,12 @@ def _subtitles_implied(output: str | None) -> str | None:
 
 def _needs_one_recording(cause: str) -> str:
     return f"{cause} needs one --audio, and no text, --json or --identify"
+
+
+def _note_tables(inputs: Sequence[str]) -> None:
+    """Says so if a table is about to be read as plain lines, because this is not a job."""
+    if tables := list(filter(table_format, inputs)):
+        note(f"Reading {tables[0]} as plain lines; give -o FILE to translate one of its fields.")
 
 
 def _warn_of_file_names(texts: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -27,6 +28,7 @@ def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
     # It changes no translation, and a job that ran out of memory needs a smaller one.
     options.pop("batch_size", None)
     fingerprint = {
+        "program": importlib.metadata.version("unity-ggml"),
         "model": model_digests(request.model),
         "inputs": [[str(each.relative), each.kind, _digest(each.path)] for each in plan.sources],
         "options": options,
@@ -41,6 +43,8 @@ def model_digests(model: Path) -> list[str | None]:
 
 def describe_change(earlier: Fingerprint, now: Fingerprint) -> str | None:
     """Returns the first difference between two fingerprints, if there is one."""
+    if earlier["program"] != now["program"]:
+        return f"it was started by unity-ggml {earlier['program']}, and this is {now['program']}"
     if earlier["model"] != now["model"]:
         return "the model has changed"
     if len(earlier["inputs"]) != len(now["inputs"]):
@@ -51,13 +55,13 @@ def describe_change(earlier: Fingerprint, now: Fingerprint) -> str | None:
     for name in sorted({*earlier["options"], *now["options"]}):
         before, after = earlier["options"].get(name), now["options"].get(name)
         if before != after:
-            return f"the option {name} has changed from {_brief(before)} to {_brief(after)}"
+            values = f" from {_spell(before)} to {_spell(after)}"
+            return f"the option {name} has changed{values if len(values) <= 100 else ''}"
     return None
 
 
-def _brief(value: Any) -> str:
-    spelled = "its default" if value is None else json.dumps(value, ensure_ascii=False)
-    return spelled if len(spelled) <= 60 else f"{spelled[:57]}..."
+def _spell(value: Any) -> str:
+    return "its default" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _spell_option(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from unity_ggml.text_files import line_problem
@@ -21,6 +22,8 @@ class Item(NamedTuple):
     """A row's own languages and prefix."""
     problem: str | None = None
     """Why it cannot be translated, if reading has already shown that."""
+    file: Path | None = None
+    """The input that it came from."""
 
 
 class Result(NamedTuple):

@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -89,9 +89,12 @@ def open_journal(folder: Path, fingerprint: Fingerprint, resume: bool) -> Iterat
         results.unlink()  # First, so that results are never left without their header.
     finally:
         is_finished = not has_results()
+        if is_finished:  # Under the lock, or this could remove the files of the next run.
+            shutil.rmtree(folder, ignore_errors=True)
         lock.release()
         if is_finished:
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows could not remove it while the lock was open.
+                folder.rmdir()
 
 
 def _check_can_resume(header: Path, fingerprint: Fingerprint, resume: bool) -> None:

@@ -35,13 +35,7 @@ class Lines:
     as_json: bool
 
     def items(self) -> Iterator[Item]:
-        for source in self.sources:
-            if source.kind == "recording":
-                yield _file_item(source)
-                continue
-            name = source.name
-            for number, line in enumerate(lines_of_file(source.path), 1):
-                yield text_item(f"{name}, line {number}", line, {})
+        return _lines_and_recordings(self.sources)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
         # A bad item keeps its line, so that the others stay aligned with their sources.
@@ -84,7 +78,7 @@ class TableCopy:
         for row in self._open().rows():
             name = f"{file_name}, {row.place}"
             if row.problem:
-                yield Item(name, problem=row.problem)
+                yield Item(name, problem=row.problem, file=self.source.path)
                 continue
             text, *values = row.values
             item = text_item(name, text, dict(zip(options, values, strict=True)))
@@ -92,7 +86,7 @@ class TableCopy:
                 item = Item(
                     name, problem=f"its {options['tgt_lang']!r} is empty; --to sets a default"
                 )
-            yield item
+            yield item._replace(file=self.source.path)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
         num_added = len(self.fields.added(self.tgt_langs))
@@ -104,22 +98,27 @@ class TableCopy:
 
 
 @dataclass(frozen=True)
-class TableOfRecordings:
-    """A new table, with each recording's path and a field for each language."""
+class NewTable:
+    """A row for each line of text or each recording's path, with a field for each language."""
 
     sources: Sequence[Source]
     outputs: Sequence[Path]
     added: Sequence[str]
 
+    @property
+    def first_column(self) -> str:
+        return "path" if self.sources[0].kind == "recording" else "text"
+
     def items(self) -> Iterator[Item]:
-        return map(_file_item, self.sources)
+        return _lines_and_recordings(self.sources)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
         rows = (
-            [source.name, *_cells(result, len(self.added))]
-            for source, result in zip(self.sources, results, strict=True)
+            [item.source if item.kind == "text" else item.name, *_cells(result, len(self.added))]
+            for item, result in zip(self.items(), results, strict=True)
         )
-        write_new_table(paths[0], table_format(self.outputs[0]) or "", ["path", *self.added], rows)
+        columns = [self.first_column, *self.added]
+        write_new_table(paths[0], table_format(self.outputs[0]) or "", columns, rows)
 
 
 @dataclass(frozen=True)
@@ -137,10 +136,22 @@ class Unreadable:
         pass
 
 
+def _lines_and_recordings(sources: Sequence[Source]) -> Iterator[Item]:
+    for source in sources:
+        if source.kind == "recording":
+            yield _file_item(source)
+            continue
+        name = source.name
+        for number, line in enumerate(lines_of_file(source.path), 1):
+            yield text_item(f"{name}, line {number}", line, {})._replace(file=source.path)
+
+
 def _file_item(source: Source) -> Item:
     # A worker of a cluster has another working folder.
     path = str(source.path.absolute())
-    return Item(source.name, "document" if source.kind == "document" else "recording", path)
+    if source.kind == "document":
+        return Item(source.name, "document", path, file=source.path)
+    return Item(source.name, "recording", path, file=source.path)
 
 
 def _cells(result: Result, num_languages: int) -> Cells:

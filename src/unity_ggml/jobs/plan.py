@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import PART_SUFFIX, check_distinct
 from unity_ggml.jobs.items import Item
-from unity_ggml.jobs.parts import Lines, Part, TableCopy, TableOfRecordings, Unreadable, WholeFile
+from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
 from unity_ggml.jobs.sources import Source, find_sources, names_many
 from unity_ggml.media.documents import check_document_options
-from unity_ggml.media.tables import table_format
+from unity_ggml.media.tables import check_library, table_format
 
 LANGUAGE_MARK = "{lang}"
 
 
 @dataclass(frozen=True)
 class Plan:
-    model_files: list[Path]
     sources: list[Source]
     parts: list[tuple[Part, int]]
     """Each with its number of items."""
     journal_folder: Path
     errors_file: Path
+    states: dict[Path, InputFiles]
+    """For each source and each file of the model, how it was before it was first read."""
 
     @property
     def num_items(self) -> int:
@@ -35,6 +37,10 @@ class Plan:
     def items(self) -> Iterator[Item]:
         for part, _ in self.parts:
             yield from part.items()
+
+    def check_unchanged(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.states[path].check_unchanged()
 
 
 def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
@@ -50,24 +56,29 @@ def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
         journal_folder = base.with_name(f".{base.name}.job")
         errors_file = base.with_name(f"{base.name}.errors.jsonl")
 
-    output_folders = _for_each_language(request.output, request) if is_folder else []
+    glossaries = [Path(request.glossary_file)] if request.glossary_file else []
+    left_out = [errors_file, *glossaries]
+    if is_folder:
+        left_out += [*_for_each_language(request.output, request), *_language_folders(request)]
     sources = [
         source
         for names, is_audio in [(request.inputs, False), (request.audio, True)]
         for name in names
-        for source in find_sources(name, is_audio, output_folders, note)
+        for source in find_sources(name, is_audio, left_out, note)
     ]
-    sources = [source for source in sources if source.path != errors_file]
     if request.settings.options.get("raw"):  # As without a job, a document is then plain lines.
         sources = [s._replace(kind="text") if s.kind == "document" else s for s in sources]
     _check_options_apply(request, sources, is_folder)
 
+    model_files = files_of_model(request.model)
+    paths = [*model_files, *(source.path for source in sources)]
+    states = {path: InputFiles([path]) for path in paths}
     if is_folder:
         parts = [_counted_or_unreadable(_part_in_folder(s, request), s) for s in sources]
     else:
         parts = [_counted(_only_part(sources, request))]
-    plan = Plan(files_of_model(request.model), sources, parts, journal_folder, errors_file)
-    _check_outputs(plan)
+    plan = Plan(sources, parts, journal_folder, errors_file, states)
+    _check_outputs(plan, [*paths, *glossaries])
     return plan
 
 
@@ -93,10 +104,25 @@ def _for_each_language(template: str, request: Request) -> list[Path]:
     return [Path(template.replace(LANGUAGE_MARK, each)) for each in request.settings.tgt_langs]
 
 
+def _language_folders(request: Request) -> list[Path]:
+    """Returns the folder of outputs for each language."""
+    folders = _for_each_language(request.output, request)
+    if len(folders) < len(request.settings.tgt_langs):
+        return [folders[0] / language for language in request.settings.tgt_langs]
+    return folders
+
+
+def _makes_new_table(request: Request, sources: Sequence[Source]) -> bool:
+    """Returns whether lines or recordings are to become the rows of a table."""
+    if request.settings.as_json or request.settings.subtitles or not table_format(request.output):
+        return False
+    return all(source.kind in ("text", "recording") for source in sources)
+
+
 def _check_options_apply(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
     settings, fields = request.settings, request.fields
     kinds = {source.kind for source in sources}
-    makes_table = kinds == {"recording"} and not is_folder and table_format(request.output)
+    makes_table = not is_folder and _makes_new_table(request, sources)
     unread = Fields(output=fields.output) if makes_table else Fields()
     if "table" not in kinds and fields != unread:
         raise UnityError("fields belong to tables: .csv, .tsv, .jsonl and .parquet files")
@@ -106,6 +132,10 @@ def _check_options_apply(request: Request, sources: Sequence[Source], is_folder:
         raise UnityError("--json is for text files and recordings; other files keep their format")
     if settings.subtitles and "recording" not in kinds:
         raise UnityError("--format needs recordings")
+    output_format = None if is_folder else table_format(request.output)
+    if settings.as_json and output_format not in (None, "JSON Lines"):
+        raise UnityError(f"--json writes JSON Lines, and not {output_format}; name a .jsonl file")
+    check_library(output_format)
     for source in sources:
         if source.kind == "document":
             output = source.path if is_folder else request.output
@@ -122,13 +152,12 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
                 f"{source.name} needs an output of its own; name a folder, as in -o translated/"
             )
     first = sources[0]
-    are_recordings = all(source.kind == "recording" for source in sources)
-    if first.kind == "table" or (are_recordings and table_format(output) and not settings.as_json):
+    if first.kind == "table" or _makes_new_table(request, sources):
         outputs = _for_each_language(output, request)
         if len(outputs) > 1:
             raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
-        if are_recordings:
-            return TableOfRecordings(sources, outputs, request.fields.added(settings.tgt_langs))
+        if first.kind != "table":
+            return _new_table(sources, outputs, request)
         if table_format(output) != table_format(first.path):
             raise UnityError(
                 f"{output}: a table keeps its format, so name a {first.path.suffix} file"
@@ -144,22 +173,29 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
     return Lines(sources, outputs, settings.as_json)
 
 
+def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request) -> NewTable:
+    if len({source.kind for source in sources}) > 1:
+        raise UnityError("a table is made of text files or of recordings; run them apart")
+    table = NewTable(sources, outputs, request.fields.added(request.settings.tgt_langs))
+    if table.first_column in table.added:
+        raise UnityError(f"the sources go in {table.first_column!r}; choose another --output-field")
+    return table
+
+
 def _part_in_folder(source: Source, request: Request) -> Part:
     settings = request.settings
-    folders = _for_each_language(request.output, request)
     if source.kind == "table":
+        folders = _for_each_language(request.output, request)
         if len(folders) > 1:
             raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
         return TableCopy(source, [folders[0] / source.relative], request.fields, settings.tgt_langs)
 
-    if len(folders) < len(settings.tgt_langs):
-        folders = [folders[0] / language for language in settings.tgt_langs]
     relative = source.relative
     if settings.as_json:
         relative = relative.with_suffix(".jsonl")
     elif source.kind == "recording":
         relative = relative.with_suffix(f".{settings.subtitles or 'txt'}")
-    outputs = [folder / relative for folder in folders]
+    outputs = [folder / relative for folder in _language_folders(request)]
     if source.kind == "document" or (source.kind == "recording" and settings.subtitles):
         return WholeFile(source, outputs)
     return Lines([source], outputs, settings.as_json)
@@ -187,9 +223,8 @@ def files_of_model(model: Path) -> list[Path]:
     return [model.with_name(PART_SUFFIX.sub(rf"-{n:05}-of-\1", model.name)) for n in numbers]
 
 
-def _check_outputs(plan: Plan) -> None:
+def _check_outputs(plan: Plan, inputs: Sequence[Path]) -> None:
     """Refuses an output that would replace an input, a model or another output."""
-    inputs = [*plan.model_files, *(source.path for source in plan.sources)]
     input_with_id = {_file_id(path): path for path in inputs if path.exists()}
     seen = set()
     for output in [plan.errors_file, *(path for part, _ in plan.parts for path in part.outputs)]:
@@ -201,6 +236,8 @@ def _check_outputs(plan: Plan) -> None:
                 f"two inputs would both be written to {output}; rename one, or run them apart"
             )
         seen.add(output)
+    if clashes := seen & {folder for output in seen for folder in output.parents}:
+        raise UnityError(f"{min(clashes)} would be both a file and a folder; run the inputs apart")
 
 
 def _file_id(path: Path) -> tuple[int, int]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import pickle
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -14,7 +16,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import available_cores
 from unity_ggml.jobs.fingerprint import model_digests
 from unity_ggml.jobs.items import Item, Result
-from unity_ggml.jobs.ray_session import LOCAL, ray_session
+from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, ray_session
 from unity_ggml.jobs.request import Request, Settings
 from unity_ggml.jobs.worker import Worker
 from unity_ggml.native_loader import NativeError
@@ -35,6 +37,9 @@ class RayRunner:
     num_workers: int | None = None
     threads: int | None = None
     device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        check_ray_installed()
 
     def __call__(self, batches: Iterator[list[Item]]) -> Iterator[list[Result]]:
         if (first := next(batches, None)) is None:
@@ -66,16 +71,21 @@ class RayRunner:
         model = self.request.model.absolute()
         arguments = model, model_digests(model), self.request.settings, threads, self.device
         blocks = [ray.put(_block(batch)) for batch in batches]
-        return ray.data.from_arrow_refs(blocks).map_batches(
-            _Stage,
-            fn_constructor_args=arguments,
-            batch_size=None,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=num_workers),
-            num_cpus=threads,
-            num_gpus=num_gpus,
-            max_task_retries=_MAX_RETRIES,
-        )
+        dataset = ray.data.from_arrow_refs(blocks)
+        # Ray means to remove the only way to limit retries, and until then warns of its use.
+        can_limit = "ray_remote_args" in inspect.signature(dataset.map_batches).parameters
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+            return dataset.map_batches(
+                _Stage,
+                fn_constructor_args=arguments,
+                batch_size=None,
+                batch_format="pyarrow",
+                compute=ray.data.ActorPoolStrategy(size=num_workers),
+                num_cpus=threads,
+                num_gpus=num_gpus,
+                **({"max_task_retries": _MAX_RETRIES} if can_limit else {}),
+            )
 
     def _share(self, resources: dict[str, float]) -> tuple[int, int, int]:
         """Returns the number of workers, and the threads and GPUs of each."""

@@ -6,6 +6,7 @@ import importlib.util
 import logging
 import os
 import signal
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
@@ -15,18 +16,20 @@ from unity_ggml.formats import UnityError
 LOCAL = "local"
 # Input that does not fit goes to disk. Ray's default is 30% of the machine's memory.
 _OBJECT_STORE_BYTES = 512 << 20
+_CONNECT_SECONDS = 10
+
+
+def check_ray_installed() -> None:
+    # Ray Data needs pandas, which Ray alone does not bring.
+    if not all(map(importlib.util.find_spec, ["ray", "pandas"])):
+        raise UnityError("--ray needs Ray Data: pip install 'ray[data]'")
 
 
 @contextmanager
 def ray_session(address: str = LOCAL, num_cpus: int | None = None) -> Iterator[None]:
     """Keeps this process connected during the block. `num_cpus` sizes a local cluster."""
-    if importlib.util.find_spec("ray") is None:
-        raise UnityError("--ray needs Ray: pip install 'unity-ggml[ray]'")
-    environment = {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        # Ray's core logs an error about Ray Data's own arguments at the start of every job.
-        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
-    }
+    check_ray_installed()
+    environment = {"RAY_USAGE_STATS_ENABLED": "0"}
     if address == LOCAL or address.startswith(("127.", "localhost:", "[::1]:")):
         # Despite its name, this keeps Ray on loopback on any system. Without it, even 127.0.0.1 is
         # replaced by the address of the interface that leads to a public DNS server.
@@ -76,10 +79,16 @@ def _start_local(num_cpus: int | None) -> None:
 
 def _connect(address: str) -> None:
     import ray
+    from ray.exceptions import RayError
 
     if address.startswith("ray://"):
         raise UnityError("Ray Data does not run over ray://; give the head's HOST:PORT, or auto")
+    host, _, port = address.rpartition(":")
+    if address != "auto" and not (host and port.isdecimal() and int(port) < 65536):
+        raise UnityError(f"--ray takes the head's HOST:PORT, or auto, and not {address!r}")
     try:
+        if address != "auto":  # Ray would go on trying a wrong address for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, RayError) as error:
         raise UnityError(f"cannot connect to Ray at {address}: {error}") from None

@@ -53,3 +53,5 @@ class Request:
     """The same, of recordings."""
     settings: Settings = Settings()
     fields: Fields = Fields()
+    glossary_file: str | None = None
+    """Where the option `glossary` came from. It is never replaced, nor taken from a folder."""

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.output import atomic_output
 from unity_ggml.jobs.fingerprint import fingerprint_of
 from unity_ggml.jobs.items import Item, Result, in_batches
 from unity_ggml.jobs.journal import Journal, open_journal
@@ -63,24 +65,47 @@ def run_job(
     watcher = watcher or Watcher()
     plan = make_plan(request, watcher.note)
     watcher.planned(plan)
-    input_files = InputFiles([*plan.model_files, *(source.path for source in plan.sources)])
-    with open_journal(plan.journal_folder, fingerprint_of(request, plan), resume) as journal:
-        num_items = plan.num_items
-        watcher.progress(journal.num_items, num_items)
-        batches = in_batches(islice(plan.items(), journal.num_items, None))
-        # The names come from a second reading, as a runner may take batches far ahead.
-        names = (item.name for item in islice(plan.items(), journal.num_items, None))
-        with closing(_run(runner, request, batches)) as results_of_batches:
-            for results in results_of_batches:
-                journal.append(results)
-                for result, name in zip(results, names, strict=False):
-                    _report(watcher, name, result)
-                watcher.progress(journal.num_items, num_items)
-
-        input_files.check_unchanged()
+    with (
+        _full_disk_explained(plan.journal_folder),
+        open_journal(plan.journal_folder, fingerprint_of(request, plan), resume) as journal,
+    ):
+        _translate_the_rest(request, plan, runner, journal, watcher)
+        plan.check_unchanged(plan.states)
         _write_outputs(plan, journal)
         _write_errors(plan, journal)
-        return JobReport(num_items, journal.num_failed, plan.errors_file)
+        return JobReport(plan.num_items, journal.num_failed, plan.errors_file)
+
+
+def _translate_the_rest(
+    request: Request, plan: Plan, runner: Model | RunBatches, journal: Journal, watcher: Watcher
+) -> None:
+    num_items = plan.num_items
+    watcher.progress(journal.num_items, num_items)
+    batches = in_batches(islice(plan.items(), journal.num_items, None))
+    # A runner may take batches far ahead, so those that it has finished are read a second time.
+    finished_items = islice(plan.items(), journal.num_items, None)
+    with closing(_run(runner, request, batches)) as results_of_batches:
+        for results in results_of_batches:
+            items = list(islice(finished_items, len(results)))
+            # The journal must never hold a result for other text than its fingerprint describes.
+            files = {item.file for item in items if item.file}
+            plan.check_unchanged(files if len(items) == len(results) else plan.states)
+            journal.append(results)
+            for item, result in zip(items, results, strict=True):
+                _report(watcher, item.name, result)
+            watcher.progress(journal.num_items, num_items)
+
+
+@contextmanager
+def _full_disk_explained(journal_folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        for draft in journal_folder.glob("draft-*"):
+            draft.unlink()
+        raise UnityError("the disk is full; make room, and continue with --resume") from None
 
 
 def _run(
@@ -106,7 +131,7 @@ def _write_outputs(plan: Plan, journal: Journal) -> None:
         num_failed = sum(result.error is not None for result in islice(to_check, num_items))
         results = islice(to_write, num_items)
         if num_failed < num_items or num_items == 0:
-            drafts = [journal.folder / f"output-{index}" for index in range(len(part.outputs))]
+            drafts = [journal.folder / f"draft-{index}" for index in range(len(part.outputs))]
             part.write(drafts, results)
             for draft, output in zip(drafts, part.outputs, strict=True):
                 _put_in_place(draft, output)
@@ -118,7 +143,7 @@ def _write_errors(plan: Plan, journal: Journal) -> None:
     if journal.num_failed == 0:
         plan.errors_file.unlink(missing_ok=True)
         return
-    draft = journal.folder / "errors"
+    draft = journal.folder / "draft-errors"
     with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         for item, result in zip(plan.items(), journal.results(), strict=True):
             if result.error is not None:
@@ -136,4 +161,10 @@ def _put_in_place(draft: Path, output: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("r+b") as file:
         os.fsync(file.fileno())  # The journal is about to be removed.
-    shutil.move(draft, target)
+    try:
+        draft.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with atomic_output(target) as partial:  # It is on another disk.
+            shutil.copyfile(draft, partial)

@@ -52,9 +52,12 @@ def kind_of(path: Path) -> Kind:
 
 
 def find_sources(
-    name: str, is_audio: bool, output_folders: list[Path], note: Callable[[str], None]
+    name: str, is_audio: bool, left_out: list[Path], note: Callable[[str], None]
 ) -> list[Source]:
-    """Returns the files for one `--input` or `--audio`, in the order of their paths."""
+    """Returns the files for one `--input` or `--audio`, in the order of their paths.
+
+    A folder or a pattern does not reach the files and inner folders of `left_out`.
+    """
 
     def source(path: Path, root: Path) -> Source:
         return Source(path, "recording" if is_audio else kind_of(path), path.relative_to(root))
@@ -66,20 +69,20 @@ def find_sources(
 
     if Path(name).is_dir():
         root = Path(name)
-        found = _without_outputs(sorted(_walk(root)), root, output_folders)
+        found = _without(left_out, sorted(_walk(root, note)), root)
         paths = [path for path in found if _is_wanted(path, is_audio)]
         if others := [path for path in found if not _is_wanted(path, is_audio)]:
             note(f"Leaving out files of other kinds: {len(others):,}, such as {others[0]}.")
     else:
         root = Path(*takewhile(lambda part: not _WILDCARD.search(part), Path(name).parts))
         matches = map(Path, glob.glob(name, recursive=True))  # noqa: PTH207 (it may be absolute)
-        paths = _without_outputs(sorted(filter(Path.is_file, matches)), root, output_folders)
+        paths = _without(left_out, sorted(filter(Path.is_file, matches)), root)
     if not paths:
         raise UnityError(f"{name}: found no {'recordings' if is_audio else 'files to translate'}")
     return [source(path, root) for path in paths]
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def _walk(root: Path, note: Callable[[str], None]) -> Iterator[Path]:
     """Yields the files under a folder, but not hidden ones, pipes or devices."""
 
     def refuse(error: OSError) -> None:
@@ -87,6 +90,8 @@ def _walk(root: Path) -> Iterator[Path]:
 
     for folder, inner_folders, names in os.walk(root, onerror=refuse):
         inner_folders[:] = [name for name in inner_folders if not name.startswith(".")]
+        for link in filter(Path.is_symlink, (Path(folder, name) for name in inner_folders)):
+            note(f"Leaving out {link}, which is a link to a folder.")
         for path in (Path(folder, name) for name in names if not name.startswith(".")):
             if path.is_file() or not path.exists():  # A broken link is reported as a bad item.
                 yield path
@@ -98,9 +103,9 @@ def _is_wanted(path: Path, is_audio: bool) -> bool:
     return kind_of(path) != "text" or path.suffix.lower() == ".txt"
 
 
-def _without_outputs(paths: list[Path], root: Path, output_folders: list[Path]) -> list[Path]:
-    """Returns the paths that are not in a folder of outputs inside `root`, such as `docs/fra`."""
-    inner = [each.resolve() for each in output_folders if root.resolve() in each.resolve().parents]
+def _without(left_out: list[Path], paths: list[Path], root: Path) -> list[Path]:
+    """Returns `paths` without what `left_out` names inside `root`, such as `docs/fra`."""
+    inner = [each.resolve() for each in left_out if root.resolve() in each.resolve().parents]
     if not inner:
         return paths
     return [path for path in paths if not any(map(path.resolve().is_relative_to, inner))]

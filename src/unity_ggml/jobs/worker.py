@@ -12,19 +12,13 @@ from unity_ggml.formats import UnityError
 from unity_ggml.jobs.items import Item, Result
 from unity_ggml.jobs.request import Settings
 from unity_ggml.media import captions
-from unity_ggml.media.documents import translate_with_model
+from unity_ggml.media.documents import translate_file, translate_with_model
 from unity_ggml.native_loader import DeviceError, NativeError, Translation
 from unity_ggml.runtime import Model
 
 # An item's text in one language, and the warnings about it.
 _Output = tuple[str, Sequence[str]]
-
-
-def translate_to_each(
-    model: Model, texts: list[str], tgt_langs: Sequence[str], options: Mapping[str, Any]
-) -> dict[str, list[Translation]]:
-    """Returns the translations of the texts into each of several languages."""
-    return {each: model.translate(texts, tgt_lang=each, **options) for each in tgt_langs}
+_PASSAGES_AT_ONCE = 256
 
 
 class Worker:
@@ -73,7 +67,7 @@ class Worker:
         tgt_langs = self._settings.tgt_langs
         options = {**self._settings.options, **row_options}
         if len(tgt_langs) > 1:
-            by_language = translate_to_each(self._model, texts, tgt_langs, options)
+            by_language = self._model.translate_to(texts, tgt_langs, **options)
             return [by_language[language] for language in tgt_langs]
         if tgt_langs:
             options.setdefault("tgt_lang", tgt_langs[0])
@@ -81,6 +75,8 @@ class Worker:
 
     def _run_file(self, item: Item) -> Result:
         assert item.source is not None
+        if item.kind == "document" and len(self._settings.tgt_langs) > 1:
+            return self._result(self._run_document_for_each_language(item.source))
         run = self._run_document if item.kind == "document" else self._run_recording
         languages: Sequence[str | None] = self._settings.tgt_langs or [None]
         options = self._settings.options
@@ -89,6 +85,30 @@ class Worker:
     def _run_document(self, path: str, options: Mapping[str, Any]) -> _Output:
         document = translate_with_model(self._model, path, options)
         return document.text, document.warnings
+
+    def _run_document_for_each_language(self, path: str) -> list[_Output]:
+        """Returns the document in each language. Its passages are encoded once for all of them."""
+        known: dict[str, list[Translation]] = {}
+
+        def translate(language_index: int, texts: list[str]) -> list[Translation]:
+            new_texts = [text for text in dict.fromkeys(texts) if text not in known]
+            for start in range(0, len(new_texts), _PASSAGES_AT_ONCE):
+                batch = new_texts[start : start + _PASSAGES_AT_ONCE]
+                for text, *translations in zip(batch, *self._translate(batch, {}), strict=True):
+                    known[text] = translations
+            return [known[text][language_index] for text in texts]
+
+        outputs: list[_Output] = []
+        # An empty text gives the model's own spelling of the languages.
+        for index, [probe] in enumerate(self._translate([""], {})):
+            document = translate_file(
+                path,
+                partial(translate, index),
+                src_lang=probe.source_language,
+                tgt_lang=probe.language,
+            )
+            outputs.append((document.text, document.warnings))
+        return outputs
 
     def _run_recording(self, path: str, options: Mapping[str, Any]) -> _Output:
         translation = self._model.translate_audio(path, **options)

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from unity_ggml.formats import UnityError
 from unity_ggml.media.tables import delimited, json_lines, parquet
 from unity_ggml.media.tables.rows import Cells, Row, Table
 
-__all__ = ["Cells", "Row", "Table", "open_table", "table_format", "write_new_table"]
+__all__ = [
+    "Cells",
+    "Row",
+    "Table",
+    "check_library",
+    "open_table",
+    "table_format",
+    "write_new_table",
+]
 
 _FORMATS = {
     ".csv": "CSV",
@@ -25,6 +35,12 @@ def table_format(path: str | os.PathLike[str]) -> str | None:
     return _FORMATS.get(Path(path).suffix.lower())
 
 
+def check_library(format: str | None) -> None:
+    """Refuses a format whose library is not installed."""
+    if format == "Parquet" and importlib.util.find_spec("pyarrow") is None:
+        raise UnityError("Parquet needs pyarrow: pip install pyarrow")
+
+
 def open_table(path: Path, fields: Sequence[str], added: Sequence[str]) -> Table:
     """Returns a table whose rows give the values of `fields`, and whose copy gains `added`.
 
@@ -32,6 +48,7 @@ def open_table(path: Path, fields: Sequence[str], added: Sequence[str]) -> Table
     """
     match table_format(path):
         case "Parquet":
+            check_library("Parquet")
             return parquet.ParquetTable(path, fields, added)
         case "JSON Lines":
             return json_lines.JsonLinesTable(path, fields, added)

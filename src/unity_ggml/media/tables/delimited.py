@@ -20,6 +20,8 @@ _MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
 _ROWS_SEARCHED_FOR_HEADER = 20
 _EXCEL_SEPARATOR_LINE = re.compile(r"sep=.\s*")
 _FORMULA = re.compile(r"\s*[-=+@]")
+# Where we write no quotes of our own, a spreadsheet would take off those around a formula.
+_QUOTED_FORMULA = re.compile(r'[\s"]*[-=+@]')
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 
@@ -30,6 +32,13 @@ class _Dialect:
     """False for the TSV of corpora, in which a quotation mark is a character like any other."""
     line_ending: str = "\n"
     has_byte_order_mark: bool = False
+
+    def as_text(self, cell: str | None) -> str:
+        """Returns the cell, after an apostrophe if a spreadsheet would run it as a formula."""
+        formula = _FORMULA if self.has_quoting else _QUOTED_FORMULA
+        if cell and formula.match(cell) and not _NUMBER.fullmatch(cell):
+            return f"'{cell}"
+        return cell or ""
 
 
 class DelimitedTable:
@@ -55,12 +64,12 @@ class DelimitedTable:
                 yield Row(f"line {line}", [cells[column] for column in self._columns])
 
     def write(self, path: Path, added_cells: Iterator[Cells]) -> None:
-        width = len(self._header)
+        width, as_text = len(self._header), self._dialect.as_text
         with _row_writer(path, self._dialect) as write_row:
-            write_row([*self._header, *map(_as_text, self._added)])
+            write_row([*self._header, *map(as_text, self._added)])
             for _, cells in self._body():
                 surplus = cells[width:] if any(cells[width:]) else []
-                write_row([*cells[:width], *map(_as_text, next(added_cells)), *surplus])
+                write_row([*cells[:width], *map(as_text, next(added_cells)), *surplus])
 
     def _body(self) -> Iterator[tuple[int, list[str]]]:
         """Yields the rows under the header, with the empty last cells that some programs omit."""
@@ -71,16 +80,9 @@ class DelimitedTable:
 def write_new(path: Path, columns: Sequence[str], rows: Iterable[Cells], *, is_tsv: bool) -> None:
     dialect = _Dialect("\t", has_quoting=False) if is_tsv else _Dialect(",")
     with _row_writer(path, dialect) as write_row:
-        write_row(list(map(_as_text, columns)))
+        write_row(list(map(dialect.as_text, columns)))
         for cells in rows:
-            write_row(list(map(_as_text, cells)))
-
-
-def _as_text(cell: str | None) -> str:
-    """Returns the cell, after an apostrophe if a spreadsheet would run it as a formula."""
-    if cell and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell or ""
+            write_row(list(map(dialect.as_text, cells)))
 
 
 @contextmanager
