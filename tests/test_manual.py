@@ -20,6 +20,7 @@ import pytest
 
 import unity_ggml
 from tests.helpers.manual import examples_in, matches
+from tests.helpers.speaking_models import V1, save_speaking_model
 from tests.support import GOLDENS, ROOT, TINY, read_json
 from unity_ggml.cli import main
 
@@ -82,17 +83,21 @@ def run_python(source, shown, variables):
 def run_page(page, has_real_t5):
     replaced = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|{T5}"
     absent = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|t5-small"
-    variables, python_uses_stand_in = {}, False
+    variables, uses_stand_in = {}, False
+    if "translate medium.gguf" in page.read_text(encoding="utf-8"):
+        save_speaking_model(V1, Path("speaking"))
+        unity_ggml.convert_model("speaking", "medium.gguf")
     for example in examples_in(page):
-        if not example.can_run:
+        if not example.can_run or (example.needs_real_weights and not has_real_t5):
             continue
         for name in re.findall(replaced, example.source):
             add_stand_in(Path(name))
-        uses_stand_in = re.search(absent, example.source) is not None
+        # An example that names no model goes on with the last one.
+        if re.search(absent, example.source):
+            uses_stand_in = True
+        elif "tiny" in example.source:
+            uses_stand_in = False
         if example.is_python:
-            if "load(" in example.source:
-                python_uses_stand_in = uses_stand_in
-            uses_stand_in |= python_uses_stand_in
             printed = run_python(example.source, example.output, variables)
         else:
             printed = run_command(example.source, example.output)

@@ -2,7 +2,8 @@
 
 A `console` block has commands after `$ `, and a `pycon` block statements after `>>> `, each
 followed by what it prints. An `sh` or a `python` block shows no output. A block that cannot run in
-a test follows a comment with the reason, `<!-- not run: needs a GPU -->`.
+a test follows a comment with the reason, `<!-- not run: needs a GPU -->`. One for which the
+tiny model cannot stand in follows `<!-- real weights only -->`.
 """
 
 import doctest
@@ -20,6 +21,7 @@ class Example:
     output: str | None
     is_python: bool
     can_run: bool
+    needs_real_weights: bool
 
 
 def examples_in(page):
@@ -28,8 +30,9 @@ def examples_in(page):
         if token.type == "fence":
             is_python = token.info in ("python", "pycon")
             can_run = not previous.startswith("<!-- not run: ")
+            needs_real_weights = previous.startswith("<!-- real weights only -->")
             for source, output in split_block(token.info, token.content):
-                examples.append(Example(source, output, is_python, can_run))
+                examples.append(Example(source, output, is_python, can_run, needs_real_weights))
         previous = token.content
     return examples
 
