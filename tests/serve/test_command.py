@@ -79,4 +79,6 @@ def test_a_model_without_languages_is_refused(save):
 def test_without_the_extra_it_says_how_to_get_it(tiny_file):
     script = "import sys; sys.modules['fastapi'] = None; from unity_ggml.cli import main; main()"
     message = run(sys.executable, "-c", script, "serve", tiny_file(), status=1).stderr
-    assert message == "Error: serving needs more packages; in a clone, run pip install '.[serve]'\n"
+    assert (
+        message == "Error: serve needs a package that is not installed; run: pip install fastapi\n"
+    )

@@ -8,6 +8,7 @@ import click
 
 from unity_ggml.cli.shared import HELP, Group
 from unity_ggml.formats.lazy import lazy_attributes
+from unity_ggml.packages import installed_version
 
 if TYPE_CHECKING:
     from unity_ggml.cli.conversion import convert, quantize
@@ -49,7 +50,20 @@ class _Commands(Mapping[str, click.Command]):
         return len(_MODULE_OF_COMMAND)
 
 
+def _print_version(context: click.Context, _option: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not context.resilient_parsing:
+        click.echo(f"{context.info_name}, version {installed_version()}")
+        context.exit()
+
+
 @click.group(cls=Group, commands=_Commands(), context_settings=HELP)
-@click.version_option(package_name="unity-ggml")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and exit.",
+)
 def main() -> None:
     """Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
 from unity_ggml.cli.shared import PATH, Command, F, device_option, threads_option
-from unity_ggml.formats import UnityError
+from unity_ggml.packages import require
 from unity_ggml.serve.settings import Settings
 
 _EXTRA_MODULES = "fastapi", "prometheus_client", "python_multipart", "uvicorn"
@@ -96,8 +95,7 @@ def serve(
     _check_key(options["api_key"])
     if not host:
         raise click.UsageError("--host needs an address; 0.0.0.0 means all of them")
-    if not all(map(find_spec, _EXTRA_MODULES)):
-        raise UnityError("serving needs more packages; in a clone, run pip install '.[serve]'")
+    require("serve", *_EXTRA_MODULES)
     from unity_ggml.serve import server
     from unity_ggml.serve.service import Service
 

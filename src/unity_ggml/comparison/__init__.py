@@ -13,6 +13,7 @@ from unity_ggml.comparison.report import Comparison, FileResult
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import is_table
+from unity_ggml.packages import require
 
 __all__ = ["Comparison", "compare_models"]
 
@@ -40,6 +41,7 @@ def compare_models(
     Without `tgt_lang`, speech alone is transcribed, and text goes into French or, failing that,
     the model's first other language. T5 then takes it as a prompt.
     """
+    require("compare", "jiwer", "sacrebleu")
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
     files, audio = ([x] if isinstance(x, str | os.PathLike) else x for x in (files, audio))

@@ -24,6 +24,7 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
+from unity_ggml.packages import require
 from unity_ggml.quantize import Recipe, recipe_named
 from unity_ggml.trimming import Trimming
 from unity_ggml.verify import Report, VerificationError, verify_file
@@ -68,6 +69,7 @@ def convert_model(
     """
     request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
     if verify:
+        require("--verify", "torch")
         check_device(device)
     expected_type = _parse_model_type(model_type)
     output = _Output.of(request, out, type, fp16)

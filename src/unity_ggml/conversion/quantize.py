@@ -22,6 +22,7 @@ from unity_ggml.formats import GGUF, LEGACY, Model, UnityError, container_for, r
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output, check_distinct
 from unity_ggml.formats.storage import Progress
+from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
@@ -119,6 +120,8 @@ class _WantedTypes:
         wanted = _WantedTypes(os.fspath(type), overrides, max_bytes)
         if wanted.is_auto and max_bytes is None:
             raise UnityError("`auto` needs --max-size")
+        if wanted.is_auto:
+            require("the type `auto`", "torch")
         return wanted
 
     @property

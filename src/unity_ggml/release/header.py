@@ -12,6 +12,7 @@ from unity_ggml.converter import Source
 from unity_ggml.formats import Model, metadata
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.speech import spoken_languages
+from unity_ggml.packages import installed_version
 from unity_ggml.release.manifest import MANIFEST_VERSION
 from unity_ggml.release.sums import sha256_of
 from unity_ggml.trimming import describe_trimming
@@ -19,8 +20,6 @@ from unity_ggml.trimming import describe_trimming
 
 def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
     """The header has no path in it, so it is the same wherever the source is kept."""
-    from importlib.metadata import version  # Slow to import.
-
     weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
     described = [metadata.describe(model), model.hparams, model.root.flat_config()]
     whole = hashlib.sha256(json.dumps([[each["sha256"] for each in weights], *described]).encode())
@@ -28,7 +27,7 @@ def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> d
         whole.update(b"".join([json.dumps(vocabulary.pieces).encode(), *vocabulary.blobs.values()]))
     return {
         "manifest_version": MANIFEST_VERSION,
-        "tool": {"name": "unity-ggml", "version": version("unity-ggml")},
+        "tool": {"name": "unity-ggml", "version": installed_version()},
         "source": {
             "name": model.name if Path(source.location).exists() else source.location,
             "revision": source.revision,

@@ -20,6 +20,7 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import check_device
+from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
@@ -71,6 +72,7 @@ def release_model(
 
     Nothing appears there unless every file passes. Files that an earlier run finished are kept.
     """
+    require("release", "torch")
     variants = Variants.of(types, formats)
     destination = Destination(Path(out), push, private)
     max_file_bytes = parse_size(split_size)

@@ -11,6 +11,7 @@ from typing import Any
 
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.trimming import is_table, keep_tokens, trimmable_vocabulary
+from unity_ggml.packages import require
 
 __all__ = ["TrimSummary", "Trimming", "describe_trimming"]
 
@@ -53,6 +54,8 @@ class Trimming:
                 path.stat()
         if max_size is not None and (type(max_size) is not int or max_size < 1):
             raise UnityError(f"--vocabulary-size must be a number of tokens, not {max_size!r}")
+        if names or (max_size and not paths):
+            require("trimming by languages", "wordfreq")
         return Trimming(names, paths, max_size)
 
     def __bool__(self) -> bool:

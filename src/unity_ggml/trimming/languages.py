@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import langcodes
 import numpy as np
 import regex
-import wordfreq
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from unity_ggml.formats import UnityError, Vocabulary
@@ -65,6 +64,8 @@ class Language:
 
     def token_counts(self, pieces: Pieces) -> Counts:
         """As in a text of its words alone, of any length."""
+        import wordfreq  # The lite package trims by texts without it.
+
         assert self.word_list
         counts, num_words = np.zeros(pieces.size), 0
         for centibels, words in enumerate(wordfreq.get_frequency_list(self.word_list)):
@@ -91,6 +92,8 @@ class Language:
 
 
 def _described(code: str, full_code: str) -> Language:
+    import wordfreq
+
     base, *subtags = re.split("[_-]", full_code or code)
     standard = _standard_code(base)
     usual = _unicode_scripts(LIKELY_SUBTAGS.get(standard, "").split("-"))

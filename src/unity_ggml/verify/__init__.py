@@ -15,6 +15,7 @@ from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import keep_tokens, places_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
+from unity_ggml.packages import require
 from unity_ggml.verify.inputs import Inputs
 from unity_ggml.verify.report import Check, Report, VerificationError
 from unity_ggml.verify.structure import check_checksums, check_config, check_vocabulary
@@ -43,6 +44,7 @@ def verify_model(
     vocoder: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
+    require("verify", "torch")
     # A wrong path should not wait for a download.
     needs_vocoder = has_vocoder(read_file(Path(path), check_tensors=False).model)
     check_device(device)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
 from unity_ggml.media.tables import delimited, json_lines, parquet
 from unity_ggml.media.tables.rows import Cells, Row, Table
+from unity_ggml.packages import require
 
 __all__ = [
     "Cells",
@@ -37,8 +36,8 @@ def table_format(path: str | os.PathLike[str]) -> str | None:
 
 def check_library(format: str | None) -> None:
     """Refuses a format whose library is not installed."""
-    if format == "Parquet" and importlib.util.find_spec("pyarrow") is None:
-        raise UnityError("Parquet needs pyarrow: pip install pyarrow")
+    if format == "Parquet":
+        require("Parquet", "pyarrow")
 
 
 def open_table(path: Path, fields: Sequence[str], added: Sequence[str]) -> Table:
