@@ -29,6 +29,7 @@ from benchmarks.news import news
 
 HOST = "127.0.0.1"
 NUM_CLIENTS = 16
+TIMEOUT_SECONDS = 120  # Under overload, a request with no answer by then counts as a failure.
 
 
 class Answer(NamedTuple):
@@ -83,18 +84,19 @@ def metric(port: int, name: str) -> float:
 
 def compare_rates(path: Path, lines: list[str], threads: int, rounds: int) -> None:
     model = unity_ggml.load(path, threads)
-    print_header("Batch job", f"{NUM_CLIENTS} clients", "Ratio", "Median wait", "Same text")
+    alone = [model.translate(line, tgt_lang="deu") for line in lines]
+    print_header("Batch job", f"{NUM_CLIENTS} clients", "Ratio", "Median wait", "Same as alone")
     with server(path, threads) as port:
         model.translate(lines[:NUM_CLIENTS], tgt_lang="deu")
         asyncio.run(closed_loop(port, lines[:NUM_CLIENTS], NUM_CLIENTS))
         for _ in range(rounds):
             start = time.perf_counter()
-            expected = model.translate(lines, tgt_lang="deu")
+            model.translate(lines, tgt_lang="deu")
             middle = time.perf_counter()
             answers = asyncio.run(closed_loop(port, lines, NUM_CLIENTS))
             job_rate = len(lines) / (middle - start)
             served_rate = len(lines) / (time.perf_counter() - middle)
-            num_same = sum(a.text == text for a, text in zip(answers, expected, strict=True))
+            num_same = sum(a.text == text for a, text in zip(answers, alone, strict=True))
             print_row(
                 f"{job_rate:.1f} lines/s",
                 f"{served_rate:.1f} lines/s",
@@ -105,20 +107,23 @@ def compare_rates(path: Path, lines: list[str], threads: int, rounds: int) -> No
 
 
 async def overload(port: int, lines: list[str], minutes: int) -> None:
-    """Sends lines at twice the server's capacity, whether or not it answers."""
+    """Sends lines at twice the server's capacity, whether or not it answers.
+
+    Other programs can slow the first measurement, so the capacity is raised to the rate of any
+    minute that beats it.
+    """
     start = time.perf_counter()
     first_answers = await closed_loop(port, lines, 2 * NUM_CLIENTS)
     capacity = len(lines) / (time.perf_counter() - start)
     expected = {line: answer.text for line, answer in zip(lines, first_answers, strict=True)}
-    print(f"\nThe capacity is {capacity:.1f} lines/s, and {2 * capacity:.1f} are sent.")
     outcomes: Counter[str] = Counter()
     refusal_seconds: list[float] = []
     running: set[asyncio.Task[None]] = set()
 
     async def send(line: str) -> None:
         try:
-            answer = await ask(port, line)
-        except (OSError, ValueError):
+            answer = await asyncio.wait_for(ask(port, line), TIMEOUT_SECONDS)
+        except (OSError, ValueError, asyncio.TimeoutError):
             outcomes["other"] += 1
             return
         if answer.status == 429:
@@ -127,10 +132,10 @@ async def overload(port: int, lines: list[str], minutes: int) -> None:
         else:
             outcomes["answered" if answer.text == expected[line] else "other"] += 1
 
-    print_header("Minute", "Answered", "Refused", "Anything else", "Median refusal", "Memory")
+    print_header("Minute", "Sent", "Answered", "Refused", "Other", "Median refusal", "Memory")
     source, start = itertools.cycle(lines), time.perf_counter()
-    lines_a_minute = round(60 * 2 * capacity)
     for minute in range(minutes):
+        lines_a_minute = round(60 * 2 * capacity)
         for number in range(lines_a_minute):
             due = start + 60 * (minute + number / lines_a_minute)
             await asyncio.sleep(due - time.perf_counter())
@@ -142,7 +147,8 @@ async def overload(port: int, lines: list[str], minutes: int) -> None:
         memory = await asyncio.to_thread(metric, port, "process_resident_memory_bytes")
         counts = (outcomes[name] for name in ("answered", "refused", "other"))
         refusal = f"{1000 * statistics.median(refusal_seconds or [0]):.0f} ms"
-        print_row(minute + 1, *counts, refusal, f"{memory / 1e6:.0f} MB")
+        print_row(minute + 1, lines_a_minute, *counts, refusal, f"{memory / 1e6:.0f} MB")
+        capacity = max(capacity, outcomes["answered"] / 60)
         outcomes.clear()
         refusal_seconds.clear()
 

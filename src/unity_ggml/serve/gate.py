@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -93,7 +94,8 @@ class _Exchange:
         """Runs the application until it has answered, or the request is abandoned."""
         work = asyncio.ensure_future(app(self._scope, self._receive_body, self._send_response))
         watch = asyncio.create_task(self._watch_client())
-        await asyncio.wait([work, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Future[Any]] = [work, self._abandoned]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         watch.cancel()
         if work.done():
             return work.result()
