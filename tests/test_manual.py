@@ -21,7 +21,7 @@ import pytest
 import unity_ggml
 from tests.helpers.manual import examples_in, matches
 from tests.helpers.speaking_models import V1, save_speaking_model
-from tests.support import GOLDENS, ROOT, TINY, read_json
+from tests.support import GOLDENS, ROOT, TINY, read_json, shared
 from unity_ggml.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -87,6 +87,8 @@ def run_page(page, has_real_t5):
     if "translate medium.gguf" in page.read_text(encoding="utf-8"):
         save_speaking_model(V1, Path("speaking"))
         unity_ggml.convert_model("speaking", "medium.gguf")
+    if "convert-unity small-mpt" in page.read_text(encoding="utf-8"):
+        Path("small-mpt").symlink_to(shared("reference/mpt_tiny/hf"))
     for example in examples_in(page):
         if not example.can_run or (example.needs_real_weights and not has_real_t5):
             continue
