@@ -1,22 +1,17 @@
 """Banned words and glossaries."""
 
-import json
 import re
 import sys
 import unicodedata
 from pathlib import Path
 
-import click
 import pytest
-from click.testing import CliRunner
 
 import unity_ggml
 from tests.helpers import bart_models
 from tests.helpers.t5_models import TEXTS, save_t5
-from tests.support import GOLDENS, TEXT_SAMPLES
+from tests.support import GOLDENS, TEXT_SAMPLES, cli, refusal
 from unity_ggml import NativeError, UnityError
-from unity_ggml.cli.shared import Command
-from unity_ggml.cli.term_options import term_options
 from unity_ggml.corpus.glossary_file import read_glossary
 
 SENTENCE, TRANSLATION = "Three blue birds sing.", "Trois oiseaux bleus chantent."
@@ -24,7 +19,7 @@ CLIP = GOLDENS / "audio" / "s00_eng.wav"
 
 
 def words(text):
-    return [word[0].lower() + word[1:] for word in re.findall(r"\w+", text)]
+    return re.findall(r"\w+", text.lower())
 
 
 @pytest.mark.parametrize("beam_size", [1, 5])
@@ -46,7 +41,7 @@ def test_a_word_may_contain_a_banned_one(beam_size, model):
     options = {"tgt_lang": "fra", "beam_size": beam_size}
     ban = ["oiseau", "bleu", "chante", "rois", "T", "bleus oiseaux"]
     assert model.translate(SENTENCE, ban=ban, **options) == TRANSLATION
-    assert "oiseaux bleus" not in model.translate(SENTENCE, ban="Oiseaux  bleus", **options)
+    assert "oiseaux bleus" not in model.translate(SENTENCE, ban="OISEAUX  Bleus", **options)
 
 
 @pytest.mark.parametrize("force_eos", [True, False])
@@ -88,6 +83,15 @@ def glossed(model, text, glossary):
         ("Birds, birds", {"birds": "A", "Birds": "B"}, "B, A"),
         ("blue\u00a0 birds, blue", {"blue": "A", "blue birds": "B", "birds": "C"}, "B, A"),
         ("blue\nbirds", {"blue": "A", "blue birds": "B", "birds": "C"}, "A\nC"),
+        ("Blue Birds, BLUE BIRDS", {"blue birds": "A"}, "A, A"),
+        ("IT, It, it", {"IT": "A", "it": "B"}, "A, B, B"),
+        ("ΟΔΟΣ", {"οδος": "A"}, "A"),
+        ("a b c", {"a b": "A", "b c": "B", "c": "C"}, "A C"),
+        ("東京タワー、東京", {"東京": "A", "東京タワー": "B"}, "B、A"),
+        ("<b>Save</b>, %d%%", {"<b>Save</b>": "A", "%d%%": "%d %%"}, "A, %d %%"),
+        ("<b>Save</b>", {"<b>Save": "A", "Save</b>": "B", "Save": "C"}, "<b>C</b>"),
+        ("U.S.", {"U.S.": "USA"}, "USA."),
+        ("U.S.", {"U.S.": "É.-U."}, "É.-U."),
         ("birds", {"birds": "blue", "blue": "A"}, "blue"),
         ("我的猫", {"我的": "my", "猫": "cat"}, "my cat"),
         ("cafe\u0301, café", {"café": "A"}, "A, A"),
@@ -105,6 +109,31 @@ def test_finding_terms(text, glossary, expected, model):
 def test_a_term_is_a_whole_word_and_a_name_keeps_its_capital(model):
     glossary = {"bird": "A", "lue": "B", "Sing": "C", "blue birds s": "D"}
     assert glossed(model, SENTENCE, glossary) == TRANSLATION
+
+
+def test_a_term_leaves_its_sentence_the_full_stop(model):
+    found = glossed(model, "Four goats see the U.S. The birds sing.", {"U.S.": "USA"})
+    sources = [segment.source for segment in found.segments]
+    assert sources == ["Four goats see the U.S.", "The birds sing."]
+
+
+def test_a_large_glossary(model):
+    glossary = {f"term {number}": f"T{number}" for number in range(100_000)}
+    assert glossed(model, "term 7, Term 77777, term 99999", glossary) == "T7, T77777, T99999"
+
+
+def test_a_glossary_that_changes_between_calls(model):
+    glossary = {"birds": "A"}
+    assert glossed(model, "birds", glossary) == "A"
+    glossary["birds"] = "B"
+    assert glossed(model, "birds", glossary) == "B"
+
+
+def test_a_translation_stays_text_in_a_page(model):
+    Path("in.html").write_text("<p>birds</p>")
+    glossary = {"birds": "<script>R&D</script>"}
+    unity_ggml.translate_document(model, "in.html", "out.html", tgt_lang="fra", glossary=glossary)
+    assert Path("out.html").read_text() == "<p>&lt;script&gt;R&amp;D&lt;/script&gt;</p>"
 
 
 def test_every_alphabet_has_its_capitals(model):
@@ -164,8 +193,10 @@ def test_what_has_no_source_text_is_refused(model):
         ("cat\tchat\nhot dog\thot-dog, à emporter\n", "utf-8"),
         ('cat,chat\r\nhot dog,"hot-dog, à emporter"\r\n', "utf-8-sig"),
         ("Source;Target;\r\ncat;chat;\r\n;;\r\n\r\nhot dog;hot-dog, à emporter;", "utf-8"),
+        ("target;source\nchat;cat\nhot-dog, à emporter;hot dog\n", "utf-8"),
+        ("id;Term;;Translation;Note\n1;cat;;chat\n2;hot dog;;hot-dog, à emporter;food", "utf-8"),
         ('sep=;\n"cat";"chat"\n"hot dog";"hot-dog, à emporter"', "utf-8"),
-        ('English\tFrench\r\ncat\tchat\r\nhot dog\t"hot-dog, à emporter"\r\n', "utf-16"),
+        ('English\tFrench\r\ncat\tchat\r\nhot dog\t"hot-dog, à emporter"\r\n', "utf-8"),
         ('en,fr\r cat , chat\rcat,chat\rhot dog, "hot-dog, à emporter"\r', "utf-8"),
     ],
 )
@@ -184,11 +215,16 @@ def test_typed_quotation_marks_stay():
     [
         (b"cat,chat\n\ndog\n", "line 3: expected a term and its translation"),
         (b"cat,chat\ndog,chien,noun\n", "line 2: expected"),
+        (b"cat,chat,noun\n", "head the two with source and target"),
+        (b"Our terms\ncat,chat\n", "line 1: .* only 'Our terms'"),
+        (b"id,source,target\n1,cat\n", "line 2: expected"),
+        (b"source,target\ncat,chat,matou\n", "line 2: expected"),
         (b"cat,chat\n,chien\n", "line 2: expected"),
         (b'cat,"chat\ndog,chien\n', "line 1: expected"),
         (b"cat;chat, matou\n", "commas and by semicolons alike"),
         (b"cat,chat\ncat,matou\n", "line 2: 'cat' has two translations"),
         (b"tea,th\xe9\n", "not UTF-8"),
+        ("cat\tchat\n".encode("utf-16"), "not UTF-8"),
         (b"\n", "has no terms"),
     ],
 )
@@ -198,19 +234,16 @@ def test_an_unclear_glossary(content, message):
         read_glossary("terms.csv")
 
 
-def test_the_flags():
-    @click.command(cls=Command)
-    @term_options
-    def show(**options):
-        click.echo(json.dumps(options))
-
-    def invoke(*arguments):
-        return CliRunner().invoke(show, arguments, catch_exceptions=False)
-
-    assert json.loads(invoke().stdout) == {"ban": None, "glossary": None}
-    Path("terms.tsv").write_text("cat\tchat\n")
-    found = invoke("--ban", "a", "--ban", "b", "--glossary", "terms.tsv")
-    assert json.loads(found.stdout) == {"ban": ["a", "b"], "glossary": {"cat": "chat"}}
-    missing = invoke("--glossary", "other.tsv")
-    assert missing.exit_code == 1
-    assert "other.tsv: No such file" in missing.stderr
+def test_the_flags(model, tiny_file):
+    Path("terms.tsv").write_text("birds\tmoineaux\n")
+    Path("in.txt").write_text(f"{SENTENCE}\n")
+    command = "translate", tiny_file("f32", "gguf"), "--to", "fra", "--input", "in.txt"
+    flags = "--ban", "trois", "--ban", "bleus", "--glossary", "terms.tsv"
+    options = {"ban": ["trois", "bleus"], "glossary": {"birds": "moineaux"}}
+    expected = model.translate(SENTENCE, tgt_lang="fra", **options)
+    assert "moineaux" in expected
+    assert cli(*command, *flags).stdout == f"{expected}\n"
+    cli(*command, *flags, "-o", "out.txt")
+    assert Path("out.txt").read_text(encoding="utf-8") == f"{expected}\n"
+    assert "would be lost" in refusal(*command, *flags, "-o", "terms.tsv")
+    assert "other.tsv: No such file" in refusal(*command, "--glossary", "other.tsv")

@@ -4,13 +4,21 @@
 #include "base/unicode.h"
 
 namespace unity {
+namespace {
 
-WordBan::WordBan(const char* const* words, const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
-    for (; words && words[size_]; ++size_) {
-        within("ban", [&] {
-            words_.add(to_code_points(words[size_]), TermIndex::FirstLetter::either_case, size_);
-        });
-    }
+TermIndex index_of(const char* const* words) {
+    return within("ban", [&] {
+        std::vector<std::u32string> all;
+        for (; words && *words; ++words) all.push_back(to_code_points(*words));
+        return TermIndex(all, TermIndex::Capitals::ignored);
+    });
+}
+
+}  // namespace
+
+WordBan::WordBan(const char* const* words, const Tokenizer& tokenizer)
+    : tokenizer_(tokenizer), words_(index_of(words)) {
+    while (words && words[size_]) ++size_;
 }
 
 WordBan::Verdict WordBan::judge(const Tokens& tokens) const {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/unicode.h"
+#include "text/sentences.h"
 
 namespace unity {
 namespace {
@@ -12,12 +13,29 @@ namespace {
 using View = std::u32string_view;
 
 // Whether a term that ends at `end` may take the place of the marks from `first` on that it
-// touches. It may if they are whole names, such as Node.js.
+// touches. It may if it has each of them whole, as the term Node.js does, and parts no two tags.
 bool may_cover(const std::vector<Mark>& marks, size_t first, size_t end) {
     for (size_t i = first; i < marks.size() && marks[i].start < end; ++i) {
-        if (marks[i].kind != Mark::literal || marks[i].end > end) return false;
+        const size_t partner = marks[i].partner;
+        if (marks[i].end > end) return false;
+        if (partner != Mark::unpaired && (partner < first || marks[partner].end > end))
+            return false;
     }
     return true;
+}
+
+bool ends_with_stop(View text) {
+    return is_full_stop(text.back()) || is_other_terminator(text.back());
+}
+
+// Column 0 of `entries` has the terms, and column 1 their translations.
+std::vector<std::u32string> column_of(const char* const* entries, size_t column) {
+    std::vector<std::u32string> cells;
+    for (; entries && entries[0]; entries += 2) {
+        if (!entries[1]) bad_input("the term '", entries[0], "' has no translation");
+        cells.emplace_back(trimmed(to_code_points(entries[column])));
+    }
+    return cells;
 }
 
 class Replacer {
@@ -25,6 +43,9 @@ class Replacer {
     Replacer(std::u32string original, std::string_view language)
         : marks_(find_marks(original, language)), new_indices_(marks_.size()) {
         result_.original = std::move(original);
+        for (const View sentence : split_sentences(result_.original, language)) {
+            sentence_ends_.push_back(sentence.data() + sentence.size() - result_.original.data());
+        }
     }
 
     GlossedText run(const TermIndex& terms, const std::vector<std::u32string>& translations) {
@@ -59,9 +80,15 @@ class Replacer {
         if (follows_term && run_together(text.back(), translation.front())) text += ' ';
         result_.marks.push_back({text.size(), text.size() + translation.size(), Mark::term});
         text += translation;
-        result_.replacements.push_back({text.size(), end});
-        position_ = end;
         while (next_mark_ < marks_.size() && marks_[next_mark_].start < end) ++next_mark_;
+        position_ = takes_full_stop(end) && !ends_with_stop(translation) ? end - 1 : end;
+        result_.replacements.push_back({text.size(), position_});
+    }
+
+    // Whether the term that ends at `end` has a dot that ends its sentence too, as "U.S." may.
+    bool takes_full_stop(size_t end) const {
+        return end - position_ > 1 && is_full_stop(result_.original[end - 1]) &&
+               std::binary_search(sentence_ends_.begin(), sentence_ends_.end(), end);
     }
 
     void copy_mark() {
@@ -75,6 +102,7 @@ class Replacer {
 
     const std::vector<Mark> marks_;
     std::vector<size_t> new_indices_;
+    std::vector<size_t> sentence_ends_;
     GlossedText result_;
     size_t position_ = 0;
     size_t next_mark_ = 0;
@@ -96,21 +124,21 @@ View GlossedText::original_of(View part) const {
     return View(original).substr(start, original_position(offset + part.size()) - start);
 }
 
-Glossary::Glossary(const char* const* entries) {
-    using FirstLetter = TermIndex::FirstLetter;
-    for (; entries && entries[0]; entries += 2) {
-        const std::u32string term(trimmed(to_code_points(entries[0])));
-        const std::u32string translation(trimmed(to_code_points(entries[1] ? entries[1] : "")));
-        const size_t id = terms_.add(term, FirstLetter::as_given, translations_.size());
-        if (translation.empty()) bad_input("the term '", to_utf8(term), "' has no translation");
-        if (id < translations_.size()) {
-            if (translations_[id] == translation) continue;
-            bad_input("the term '", to_utf8(term), "' has two translations: '",
-                      to_utf8(translations_[id]), "' and '", to_utf8(translation), "'");
-        }
-        // A word may start a sentence, but a name such as Apple is not the word "apple".
-        if (is_lower_case(term[0])) terms_.add(term, FirstLetter::either_case, id);
-        translations_.push_back(translation);
+Glossary::Glossary(const char* const* entries)
+    : Glossary(column_of(entries, 0), column_of(entries, 1)) {}
+
+// A word may have capitals in a heading, but a name such as Apple is not the word "apple".
+Glossary::Glossary(const std::vector<std::u32string>& terms,
+                   std::vector<std::u32string> translations)
+    : terms_(terms, TermIndex::Capitals::required), translations_(std::move(translations)) {
+    for (size_t id = 0; id < terms.size(); ++id) {
+        if (!translations_[id].empty()) continue;
+        bad_input("the term '", to_utf8(terms[id]), "' has no translation");
+    }
+    for (const auto& [first, second] : terms_.repeats()) {
+        if (translations_[first] == translations_[second]) continue;
+        bad_input("the term '", to_utf8(terms[first]), "' has two translations: '",
+                  to_utf8(translations_[first]), "' and '", to_utf8(translations_[second]), "'");
     }
 }
 

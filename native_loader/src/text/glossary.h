@@ -40,6 +40,8 @@ class Glossary {
     GlossedText apply(std::u32string original, std::string_view language) const;
 
   private:
+    Glossary(const std::vector<std::u32string>& terms, std::vector<std::u32string> translations);
+
     TermIndex terms_;
     std::vector<std::u32string> translations_;
 };

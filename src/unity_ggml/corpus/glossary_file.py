@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import logging
@@ -19,8 +18,9 @@ _log = logging.getLogger(__name__)
 
 MAX_BYTES = 50_000_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas"}
-# A first row is a heading if both of its cells are among these.
-_HEADINGS = {"source", "target", "src", "tgt", "term", "translation", "source term", "target term"}
+# If the first row has one of each, they tell which two columns to read.
+_TERM_HEADINGS = {"source", "src", "term", "source term"}
+_TRANSLATION_HEADINGS = {"target", "tgt", "translation", "target term"}
 # A cell that goes on after a quotation, as in `"Smart" TV`. No spreadsheet writes that.
 _TYPED_QUOTE = re.compile(r'(?:^|\t)"[^"\t\n]+" *[^"\s]', re.MULTILINE)
 
@@ -34,7 +34,7 @@ def read_glossary(
     """Returns each term's translation. Raises `UnityError` for a row that is not clear."""
     name = os.fspath(path)
     rows = _rows(name, _read_text(name))
-    if rows and {cell.lower() for cell in rows[0][1]} <= _HEADINGS:
+    if rows and _headed_columns(rows[0][1]):
         del rows[0]
     elif rows and _names_two_languages(rows[0][1]):
         # It could be an entry, as "cat" and "kat" are the codes of Catalan and Georgian.
@@ -52,6 +52,29 @@ def read_glossary(
     return glossary
 
 
+def _headed_columns(cells: list[str]) -> list[int] | None:
+    """Returns where the terms and their translations are, if this row has their headings."""
+    terms, translations = (
+        [column for column, cell in enumerate(cells) if cell.lower() in headings]
+        for headings in (_TERM_HEADINGS, _TRANSLATION_HEADINGS)
+    )
+    return terms + translations if len(terms) == len(translations) == 1 else None
+
+
+def _without_other_columns(rows: list[Row]) -> list[Row]:
+    """Returns the two columns that the headings name. A row of another shape stays, as a fault."""
+    columns = _headed_columns(rows[0][1]) if rows else None
+    if not columns:
+        return rows
+    width = len(rows[0][1])
+    kept = []
+    for number, cells in rows:
+        fits = max(columns) < len(cells) <= width
+        # With an empty cell, a row that does not fit can never pass for a pair.
+        kept.append((number, [cells[column] for column in columns] if fits else [*cells, ""]))
+    return kept
+
+
 def _names_two_languages(cells: list[str]) -> bool:
     try:
         return find_language(cells[0]) != find_language(cells[1])
@@ -64,9 +87,7 @@ def _read_text(name: str) -> str:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UnityError(f"{name}: a glossary may have at most {MAX_BYTES // 10**6} MB")
-    # Excel's "Unicode Text" is UTF-16.
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    text = data.decode("utf-8-sig", errors="replace")
     if "\ufffd" in text or "\0" in text:
         raise UnityError(f"{name} is not UTF-8 text; save it as CSV in UTF-8")
     return text
@@ -81,7 +102,7 @@ def _rows(name: str, text: str) -> list[Row]:
     elif separators == ["\t"] and Path(name).suffix.lower() == ".csv":
         separators += [";", ","]
 
-    readings = {separator: _split(name, text, separator) for separator in separators}
+    readings = {each: _without_other_columns(_split(name, text, each)) for each in separators}
     faults = {separator: _first_fault(rows) for separator, rows in readings.items()}
     fitting = [separator for separator in separators if faults[separator] is None]
     if fitting == [";", ","] and readings[";"]:
@@ -93,10 +114,13 @@ def _rows(name: str, text: str) -> list[Row]:
     # The reading that gets furthest is the likeliest to be the one that was meant.
     found = [(fault, separator) for separator, fault in faults.items() if fault]
     (number, cells), separator = max(found, key=lambda each: (each[0][0], len(each[0][1])))
-    raise UnityError(
-        f"{name}, line {number}: expected a term and its translation, but splitting at"
-        f" {_SEPARATORS[separator]} gives {cells[:4]}"
-    )
+    expected = f"{name}, line {number}: expected a term and its translation"
+    if len(cells) == 1:
+        raise UnityError(f"{expected}, but found only {cells[0]!r}")
+    message = f"{expected}, but splitting at {_SEPARATORS[separator]} gives {cells[:4]}"
+    if len(cells) > 2 and not _headed_columns(readings[separator][0][1]):
+        message += "; among more columns, head the two with source and target"
+    raise UnityError(message)
 
 
 def _split(name: str, text: str, separator: str) -> list[Row]:
@@ -127,6 +151,6 @@ def _first_fault(rows: list[Row]) -> Row | None:
     for number, cells in rows:
         # A quotation mark that is never closed takes in the lines after it.
         is_one_line = all(len(cell.splitlines()) == 1 for cell in cells)
-        if len(cells) != 2 or not is_one_line:
+        if len(cells) != 2 or not all(cells) or not is_one_line:
             return number, [cell[:40] for cell in cells]
     return None
