@@ -107,7 +107,7 @@ def test_text_files(model, tiny_file):
     message = refusal(*command, "--input", "in.txt", "-o", "frames.npy", "--pooling", "none")
     assert "write several to a .parquet" in message
     assert not Path("frames.npy").exists()
-    assert "TEXT 2: a text has" in refusal(*command, "Red.", "red " * 5000, "-o", "out.npy")
+    assert "TEXT 1: a text has" in refusal(*command, "red " * 5000, "-o", "out.npy")
     assert len(np.load("out.npy")) == len(texts)
     Path("empty.txt").touch()
     cli(*command, "--input", "empty.txt", "-o", "out.npy")
@@ -124,8 +124,39 @@ def test_recordings(model, tiny_file):
     assert table["input"] == list(map(str, CLIPS))
     for found, frames in zip(table["embedding"], expected, strict=True):
         np.testing.assert_array_equal(found, frames)
+
+
+def test_a_bad_text_fails_alone(model, tiny_file):
+    Path("in.txt").write_bytes(b"Red.\ncaf\xe9\n" + b"red " * 5000 + b"\nBlue.\n")
+    command = "embed", tiny_file("f32", "gguf"), "--input", "in.txt"
+    assert "in.txt, line 3: a text has" in refusal(*command, "-o", "out.npy")
+    expected = model.embed(["Red.", "Blue."])
+    assert_close(np.load("out.npy")[[0, 3]], expected, 1e-5)
+    assert np.isnan(np.load("out.npy")[1:3]).all()
+    assert "2 of 4 items failed" in refusal(*command, "-o", "out.parquet")
+    first, second, third, last = pq.read_table("out.parquet").to_pylist()
+    assert_close(np.array([first["embedding"], last["embedding"]]), expected, 1e-5)
+    assert second["embedding"] is third["embedding"] is first["error"] is None
+    assert "not UTF-8" in second["error"]
+
+
+def test_a_bad_recording_fails_alone(model, tiny_file):
     soundfile.write("short.wav", np.zeros(100), 16000)
-    assert "short.wav: the audio is too" in refusal(*command, "--audio", "short.wav", "-o", "x.npy")
+    Path("junk.wav").write_text("This is no recording.")
+    names = f"short.wav\njunk.wav\n{CLIPS[0]}\nmissing.wav\n"
+    command = "embed", tiny_file("f32", "gguf"), "--pooling", "none", "-o", "out.parquet"
+    message = cli(*command, "--audio-list", "-", stdin=names, status=1).stderr
+    for part in "short.wav: the audio is too", "Failed: junk.wav", "missing.wav: No such", "3 of 4":
+        assert part in message
+    found = pq.read_table("out.parquet").to_pydict()["embedding"]
+    np.testing.assert_array_equal(found.pop(2), model.embed_audio(CLIPS[0], pooling="none"))
+    assert found == [None] * 3
+
+
+def test_an_input_is_not_replaced(tiny_file):
+    Path("in.txt").write_text("Red.\n")
+    Path("out.npy").symlink_to("in.txt")
+    assert "would be lost" in refusal("embed", tiny_file(), "--input", "in.txt", "-o", "out.npy")
 
 
 def largest_error(found, expected):
@@ -162,4 +193,4 @@ def test_published_w2v_bert():
     ]
     path.unlink()
     print(f"largest error of a frame: {max(errors):.2g}")
-    assert max(errors) < 1e-2
+    assert max(errors) < 1e-4

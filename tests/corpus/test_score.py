@@ -9,7 +9,7 @@ import torch
 import transformers
 
 import unity_ggml
-from tests.helpers import bart_models
+from tests.helpers import bart_models, w2v_bert_models
 from tests.helpers.t5_models import TEXTS, save_m2m, save_madlad, save_t5
 from tests.support import TEXT_SAMPLES, cli, refusal, shared
 
@@ -124,9 +124,66 @@ def test_unequal_lengths(num_targets, tiny_file):
     assert not Path("out.tsv").exists()
 
 
-def test_a_long_line_is_named(tiny_file):
-    Path("a.txt").write_text("Red.\n" + "red " * 5000)
-    assert "line 2: a text has" in refusal("score", tiny_file(), "a.txt", "a.txt", "--to", "fra")
+def test_blank_lines_after_the_last_pair(tiny_file):
+    Path("a.txt").write_text("Red.\n\nBlue.\n")
+    Path("b.txt").write_text("Rouge.\n\nBleu.\n\n \n")
+    assert cli("score", tiny_file(), "a.txt", "b.txt", "--to", "fra").stdout.count("\n") == 3
+
+
+def test_a_bad_line_fails_alone(model, tiny_file):
+    lines = [b"Red.", b"red " * 5000, b"Blue.", b"caf\xe9", b"a" * 2_500_000, b"a\0", b"Green."]
+    Path("a.txt").write_bytes(b"\n".join(lines))
+    Path("b.txt").write_text("Rouge.\n" * len(lines))
+    command = "score", tiny_file("f32", "gguf"), "a.txt", "b.txt", "--to", "fra"
+    message = refusal(*command, "-o", "out.tsv")
+    for part in "line 2: a text has", "line 4: this is not UTF-8", "line 5: a line", "4 of 7 items":
+        assert part in message
+    good = model.score(["Red.", "Blue.", "Green."], ["Rouge."] * 3, tgt_lang="fra")
+    expected = np.full(len(lines), np.nan)
+    expected[[0, 2, 6]] = [each.log_prob for each in good]
+    np.testing.assert_allclose(np.loadtxt("out.tsv")[:, 0], expected, atol=1e-3)
+    refusal(*command, "-o", "out.jsonl")
+    assert "a text has" in json.loads(Path("out.jsonl").read_text().splitlines()[1])["error"]
+
+
+def test_a_stray_carriage_return_moves_no_line(tiny_file):
+    Path("a.txt").write_bytes(b"Red.\rBlue.\nGreen.\n")
+    Path("b.txt").write_bytes(b"Rouge. Bleu.\nVert.\rVert.\n")
+    Path("clean_a.txt").write_bytes(b"Red. Blue.\nGreen.\n")
+    Path("clean_b.txt").write_bytes(b"Rouge. Bleu.\nVert. Vert.\n")
+    command = "score", tiny_file(), "--to", "fra"
+    expected = cli(*command, "clean_a.txt", "clean_b.txt").stdout
+    assert cli(*command, "a.txt", "b.txt").stdout == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Red.\nBlue.\n".encode("utf-16"), "a.txt: this is not UTF-8"),
+        (b"Red.\rBlue.\r", "a.txt: its lines end in carriage returns"),
+        (b"caf\xe9\n", "every item failed"),
+    ],
+)
+def test_an_unreadable_file_leaves_the_earlier_output(content, message, tiny_file):
+    Path("a.txt").write_bytes(content)
+    Path("out.tsv").write_text("earlier")
+    assert message in refusal(
+        "score", tiny_file(), "a.txt", "a.txt", "--to", "fra", "-o", "out.tsv"
+    )
+    assert Path("out.tsv").read_text() == "earlier"
+
+
+def test_tables_are_not_mistaken_for_text(tiny_file):
+    command = "score", tiny_file(), "--to", "fra", "a.txt"
+    assert "b.csv is a table" in cli(*command, "b.csv", status=2).stderr
+    assert "not as Parquet" in cli(*command, "b.txt", "-o", "out.parquet", status=2).stderr
+
+
+def test_a_model_that_cannot_score():
+    w2v_bert_models.save_random_model("w2v")
+    Path("a.txt").write_text("Red.\n")
+    path = unity_ggml.convert_model("w2v").path
+    assert "cannot score translations" in refusal("score", path, "a.txt", "a.txt")
 
 
 @pytest.mark.real_weights

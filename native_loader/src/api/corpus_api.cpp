@@ -46,6 +46,8 @@ unity_status unity_score(unity_context* context, const char* const* sources,
         *required(scores, "scores") = nullptr;
         const auto claimed = claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
+        // Before the lexicon, whose message would be about a vocabulary.
+        loaded.model.needed<Stack>("text_encoder", "score translations");
         std::vector<TextPair> pairs;
         for (size_t i = 0; i < num_pairs; ++i) {
             pairs.push_back({required(required(sources, "sources")[i], "sources[i]"),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -20,17 +20,29 @@ from unity_ggml.cli.shared import (
     texts_option,
     threads_option,
 )
+from unity_ggml.cli.tally import Tally
+from unity_ggml.corpus.batches import Failure, run_in_batches
 from unity_ggml.corpus.embedding_files import SUFFIXES, embedding_output
+from unity_ggml.corpus.lines import corpus_lines, count_lines
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.tables import table_format
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.corpus import POOLINGS
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 from unity_ggml.runtime import Model
-from unity_ggml.text_files import display_name, file_behind, read_batches, read_lines
+from unity_ggml.text_files import display_name, file_behind, read_lines
 
 _ONE_INPUT = "a .npy file holds the frames of one input; write several to a .parquet file"
+
+
+class _Embedded(NamedTuple):
+    place: str
+    """How a message names the input."""
+    input: str
+    """The text, or the recording's path."""
+    result: Floats | Failure
 
 
 @click.command(cls=Command)
@@ -74,7 +86,8 @@ def embed(
 ) -> None:
     """Write an encoder's vectors for texts or recordings.
 
-    There is one row for each input, in their order.
+    There is one row for each input, in their order. An input that fails gets a row of NaN, or a
+    null in Parquet, and the exit status is then 1.
     """
     has_text = bool(texts or inputs)
     if has_text == bool(audio or audio_list):
@@ -83,8 +96,13 @@ def embed(
         raise click.UsageError("--from is for text; a speech encoder is told no language")
     if output.suffix.lower() not in SUFFIXES:
         raise click.UsageError(f"--output must end in {' or '.join(SUFFIXES)}")
+    if inputs.count("-") > 1:
+        raise click.UsageError("standard input can be read only once")
+    for name in inputs:
+        if table_format(name):
+            raise click.UsageError(f"{name} is a table; give its column as a text file")
     recordings = [*audio, *(Path(line) for line in read_lines(audio_list) if line.strip())]
-    for path in [*recordings, *(Path(name) for name in inputs if name != "-")]:
+    for path in [*audio, *(Path(name) for name in inputs if name != "-")]:
         path.stat()  # A mistyped name should not wait for the files before it.
     is_pooled = options["pooling"] != "none"
     takes_one = not is_pooled and output.suffix.lower() == ".npy"
@@ -98,56 +116,52 @@ def embed(
     if has_text:
         options["src_lang"] = src_lang
         dim = model.embed("", **options).shape[-1]
+        total = _count_texts(texts, inputs)
         embeddings = _of_texts(model, texts, inputs, options)
     else:
         dim = model.embed_audio(np.zeros(SAMPLE_RATE // 4), **options).shape[-1]
-        embeddings = _of_recordings(model, recordings, options)
-    with embedding_output(output, input_files, dim, is_pooled) as add:
-        for index, (name, values) in enumerate(embeddings):
+        total = len(recordings)
+        embeddings = (_of_recording(model, path, options) for path in recordings)
+    with (
+        embedding_output(output, input_files, dim, is_pooled) as add,
+        progress_bar("Embedding", "item") as progress,
+    ):
+        tally = Tally(total, progress)
+        for index, embedded in enumerate(embeddings):
             if takes_one and index > 0:
                 raise UnityError(_ONE_INPUT)
-            add(name, values)
+            if isinstance(embedded.result, Failure):
+                tally.add_failure(embedded.place, embedded.result.cause)
+            else:
+                tally.add_success()
+            add(embedded.input, embedded.result)
+        tally.check_any_succeeded()
+    tally.check_all_succeeded()
+
+
+def _count_texts(texts: Sequence[str], inputs: Sequence[str]) -> int | None:
+    """Returns the number of texts, or None if some come through a pipe."""
+    counts = [count_lines(name) for name in inputs]
+    return None if None in counts else len(texts) + sum(filter(None, counts))
 
 
 def _of_texts(
     model: Model, texts: Sequence[str], inputs: Sequence[str], options: dict[str, Any]
-) -> Iterator[tuple[str, Floats]]:
-    yield from _of_batches(model, [list(texts)], "TEXT", options)
-    for name in inputs:
-        with progress_bar("Embedding", "B") as progress:
-            batches = read_batches(name, progress)
-            yield from _of_batches(model, batches, f"{display_name(name)}, line", options)
+) -> Iterator[_Embedded]:
+    groups: list[tuple[str, Iterable[str]]] = [("TEXT", texts)]
+    groups += [(f"{display_name(name)}, line", corpus_lines(name)) for name in inputs]
+    for label, lines in groups:
+        results = run_in_batches(partial(model.embed, **options), ((line,) for line in lines))
+        for number, ((text,), result) in enumerate(results, 1):
+            yield _Embedded(f"{label} {number}", text, result)
 
 
-def _of_batches(
-    model: Model, batches: Iterable[list[str]], label: str, options: dict[str, Any]
-) -> Iterator[tuple[str, Floats]]:
-    number = 0
-    for batch in filter(None, batches):
-        try:
-            for text, values in zip(batch, _of_batch(model, batch, options), strict=True):
-                number += 1
-                yield text, values
-        except NativeError as error:
-            raise UnityError(f"{label} {number + 1}: {error}") from None
-
-
-def _of_batch(model: Model, texts: list[str], options: dict[str, Any]) -> Iterable[Floats]:
-    with suppress(NativeError):
-        return list(model.embed(texts, **options))
-    # One at a time, to get as far as the bad text and name it.
-    return (model.embed(text, **options) for text in texts)
-
-
-def _of_recordings(
-    model: Model, paths: Sequence[Path], options: dict[str, Any]
-) -> Iterator[tuple[str, Floats]]:
-    with progress_bar("Embedding", "recording") as progress:
-        for done, path in enumerate(paths, 1):
-            name = click.format_filename(path)
-            try:
-                yield name, model.embed_audio(path, **options)
-            except NativeError as error:
-                raise UnityError(f"{name}: {error}") from None
-            if progress:
-                progress(done, len(paths))
+def _of_recording(model: Model, path: Path, options: dict[str, Any]) -> _Embedded:
+    name = click.format_filename(path)
+    try:
+        return _Embedded(name, name, model.embed_audio(path, **options))
+    except (NativeError, UnityError) as error:
+        cause = str(error).removeprefix(str(path)).lstrip(": ")
+    except OSError as error:
+        cause = error.strerror or str(error)
+    return _Embedded(name, name, Failure(cause))

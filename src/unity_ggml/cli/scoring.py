@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -20,10 +20,12 @@ from unity_ggml.cli.shared import (
     progress_bar,
     threads_option,
 )
+from unity_ggml.cli.tally import Tally
 from unity_ggml.cli.text_output import text_output
-from unity_ggml.corpus.parallel_text import check_same_length, read_pairs
-from unity_ggml.formats import UnityError
+from unity_ggml.corpus.batches import Failure, run_in_batches
+from unity_ggml.corpus.lines import count_pairs, read_pairs
 from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.media.tables import table_format
 from unity_ggml.native_loader import NativeError, PairScore
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import file_behind
@@ -56,54 +58,68 @@ def score(
     """Score given translations, to filter pairs.
 
     SOURCES and TRANSLATIONS are text files whose lines belong together. One may be `-`. Each pair
-    gets a line with its log-probability, the mean for each token, and the number of tokens.
+    gets a line with its log-probability, the mean for each token, and the number of tokens. A
+    pair that cannot be scored gets nan, nan and 0, and the exit status is then 1.
     """
     if sources == translations == "-":
         raise click.UsageError("standard input can be read only once")
     if output is not None and (not output or output.endswith("/")):
         raise click.UsageError("--output needs the name of a file")
+    for name in sources, translations:
+        if table_format(name):
+            raise click.UsageError(
+                f"{name} is a table; give each of its two columns as a text file"
+            )
+    output_format = table_format(output or "")
+    if output_format in ("CSV", "Parquet"):
+        raise click.UsageError(f"scores are written as TSV or JSON Lines, not as {output_format}")
+    as_json = as_json or output_format == "JSON Lines"
     input_files = InputFiles([file, file_behind(sources), file_behind(translations)])
     model = Model(file, threads, device=device)
     _check_languages(model, options)
-    check_same_length(sources, translations)
+    total = count_pairs(sources, translations)
 
-    number = 0
-    with text_output(output, input_files) as write, progress_bar("Scoring", "B") as progress:
-        for batch in read_pairs(sources, translations, progress):
-            try:
-                for found in _scores(model, *batch, options):
-                    number += 1
-                    if found.is_truncated:
-                        click.echo(f"Warning: line {number}: only its start was read", err=True)
-                    write(_line(found, as_json))
-            except NativeError as error:
-                raise UnityError(f"line {number + 1}: {error}") from None
+    def score_batch(texts: Sequence[str], targets: Sequence[str]) -> list[PairScore]:
+        return model.score(texts, targets, **options)
+
+    scores = run_in_batches(score_batch, read_pairs(sources, translations))
+    with text_output(output, input_files) as write, progress_bar("Scoring", "pair") as progress:
+        tally = Tally(total, progress)
+        for number, (_, found) in enumerate(scores, 1):
+            if isinstance(found, Failure):
+                tally.add_failure(f"line {number}", found.cause)
+            else:
+                tally.add_success()
+                if found.is_truncated:
+                    click.echo(f"Warning: line {number}: only its start was read", err=True)
+            write(_json_line(found) if as_json else _tsv_line(found))
+        tally.check_any_succeeded()
+    tally.check_all_succeeded()
 
 
 def _check_languages(model: Model, options: dict[str, Any]) -> None:
     has_target = options["tgt_lang"] or "tgt_lang" in model.generation_config
-    has_language_tokens = model.languages and not model.takes_prompts
-    if has_language_tokens and not has_target:
-        raise click.UsageError("scoring needs --to")
+    with suppress(NativeError):  # For a file with no vocabulary, `score` has the better message.
+        if not has_target and _has_language_tokens(model):
+            raise click.UsageError("scoring needs --to")
     model.score([], [], **options)
     if model.languages and not has_target:
         click.echo("Taking each source as a whole prompt; use --to for a translation.", err=True)
-    if has_language_tokens and not options["src_lang"]:
+    if _has_language_tokens(model) and not options["src_lang"]:
         default = model.translate("", tgt_lang=options["tgt_lang"]).source_language
         click.echo(f"Scoring from {default}; use --from for another language.", err=True)
 
 
-def _scores(
-    model: Model, sources: list[str], targets: list[str], options: dict[str, Any]
-) -> Iterable[PairScore]:
-    with suppress(NativeError):
-        return model.score(sources, targets, **options)
-    # One at a time, to get as far as the bad pair and name it.
-    pairs = zip(sources, targets, strict=True)
-    return (model.score(source, target, **options) for source, target in pairs)
+def _has_language_tokens(model: Model) -> bool:
+    return bool(model.languages) and not model.takes_prompts
 
 
-def _line(found: PairScore, as_json: bool) -> str:
-    if as_json:
-        return f"{json.dumps(asdict(found))}\n"
+def _json_line(found: PairScore | Failure) -> str:
+    record = {"error": found.cause} if isinstance(found, Failure) else asdict(found)
+    return f"{json.dumps(record)}\n"
+
+
+def _tsv_line(found: PairScore | Failure) -> str:
+    if isinstance(found, Failure):
+        return "nan\tnan\t0\n"
     return f"{found.log_prob:.4f}\t{found.mean_log_prob:.4f}\t{len(found.tokens)}\n"

@@ -1,1 +1,1 @@
-"""The files of corpus work: glossaries, parallel texts and embeddings."""
+"""Corpus work: reading its lines and glossaries, batching them, and writing embeddings."""

@@ -1,0 +1,70 @@
+/* Calls each function for corpus work on the tiny model, and prints a line for each result. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unity.h>
+
+static void check(unity_status status) {
+    if (!status) return;
+    fprintf(stderr, "%s\n", unity_last_error());
+    exit(1);
+}
+
+static void print_texts(unity_result* result) {
+    for (size_t i = 0; i < unity_result_size(result); ++i) puts(unity_result_get(result, i)->text);
+    unity_result_free(result);
+}
+
+static void print_values(const unity_embedding* embedding) {
+    for (int64_t i = 0; i < embedding->num_rows * embedding->dim; ++i) {
+        printf("%.9g ", embedding->values[i]);
+    }
+    puts("");
+}
+
+int main(int argc, char** argv) {
+    if (argc != 2) return 2;
+    unity_model* model = NULL;
+    unity_context* context = NULL;
+    check(unity_model_load(argv[1], &model));
+    check(unity_context_new(model, 1, &context));
+    const char* sources[] = {"Three blue birds sing.", "Red."};
+    const char* targets[] = {"Trois oiseaux bleus chantent.", "Vert."};
+
+    unity_options options = unity_model_options(model);
+    const char* languages[] = {"fra", "deu"};
+    unity_result* result = NULL;
+    check(unity_translate_text_to(context, sources, 1, languages, 2, &options, &result));
+    print_texts(result);
+
+    options.tgt_lang = "fra";
+    const unity_pair_score* scores = NULL;
+    check(unity_score(context, sources, targets, 2, &options, &scores));
+    printf("%.9g %.9g\n", scores[0].log_prob, scores[1].log_prob);
+
+    const char* ban[] = {"trois", NULL};
+    const char* glossary[] = {"birds", "moineaux", NULL};
+    options.ban = ban;
+    options.glossary = glossary;
+    check(unity_translate_text(context, sources, 1, &options, &result));
+    print_texts(result);
+
+    const unity_embedding* embeddings = NULL;
+    check(unity_embed_text(context, sources, 2, NULL, &embeddings));
+    print_values(&embeddings[1]);
+
+    static float samples[UNITY_SAMPLE_RATE / 2];
+    for (int i = 0; i < UNITY_SAMPLE_RATE / 2; ++i) samples[i] = (i * i % 251) / 256.f;
+    unity_embed_options frames = unity_default_embed_options();
+    frames.layer = 1;
+    frames.pooling = UNITY_POOL_NONE;
+    check(unity_embed_audio(context, samples, UNITY_SAMPLE_RATE / 2, &frames, &embeddings));
+    print_values(embeddings);
+
+    const char* lone_term[] = {"birds", NULL};
+    options.glossary = lone_term;
+    if (unity_translate_text(context, sources, 1, &options, &result)) puts(unity_last_error());
+
+    unity_context_free(context);
+    unity_model_free(model);
+    return 0;
+}
