@@ -35,28 +35,30 @@ typedef enum unity_status {
     UNITY_ERROR_SYSTEM = 1, /* The file cannot be opened, or memory ran out. */
     UNITY_ERROR_FILE = 2,   /* The file is damaged, or not a model that this release runs. */
     UNITY_ERROR_INPUT = 3,  /* An argument is wrong. */
-    UNITY_CANCELLED = 4,    /* By unity_context_cancel(), or by a callback that failed. */
+    UNITY_CANCELLED = 4,    /* unity_context_cancel() was called, or a callback gave up. */
     UNITY_ERROR_DEVICE = 5, /* A GPU is absent, too small, or has failed. */
 } unity_status;
 
 UNITY_API const char* unity_version(void);
 
-/* Why this thread's last failed call failed. Valid until its next failure. */
+/* Returns the message of this thread's last failed call. It is valid until the next failure. */
 UNITY_API const char* unity_last_error(void);
 
 /* ---- Devices ---- */
 
-/* "cpu", and then those of "cuda", "metal" and "vulkan" that this build has. NULL past the last. */
+/* Returns the name of the back end at `index`, or NULL past the last. The first is "cpu", and the
+ * rest are those of "cuda", "metal" and "vulkan" that this build has. */
 UNITY_API const char* unity_back_end(size_t index);
 
 typedef struct unity_device {
     const char* name; /* "cpu", or a back end and a number, as in "cuda:0". */
     const char* description;
-    uint64_t free_bytes; /* For the CPU, the same as the total. */
+    uint64_t free_bytes; /* For the CPU, this is the same as `total_bytes`. */
     uint64_t total_bytes;
 } unity_device;
 
-/* The CPU is first. Past the last device, the name is NULL. The strings belong to the library. */
+/* Describes the device at `index`. The CPU is first, and past the last device the name is NULL. The
+ * strings belong to the library. */
 UNITY_API unity_status unity_device_get(size_t index, unity_device* device);
 
 /* Fails, and says why, if unity_model_load_on() would find no device of this name. */
@@ -68,22 +70,23 @@ UNITY_API unity_status unity_device_check(const char* name);
  * short is refused. Files are mapped, so they must not be changed in place while in use. */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
 
-/* The same, on a device. A back end's name means its first GPU. "auto" means the best GPU that has
- * room for the weights, or else the CPU. */
+/* Loads a file as unity_model_load() does, onto a device. A back end's name means its first GPU.
+ * "auto" means the best GPU that has room for the weights, or else the CPU. */
 UNITY_API unity_status unity_model_load_on(const char* path, const char* device,
                                            unity_model** model);
 
-/* The name of the device that the model is on, which belongs to the model. */
+/* Returns the name of the device that the model is on. The string belongs to the model. */
 UNITY_API const char* unity_model_device(const unity_model* model);
 
-/* Reads every byte, and fails with the names of the tensors whose checksums are wrong. A file of
- * another program's has no checksums, and passes with `has_checksums` false. */
+/* Reads the whole file, and fails with the names of the tensors whose checksums are wrong. A file
+ * that another program wrote has no checksums, so it passes with `has_checksums` false. */
 UNITY_API unity_status unity_model_check(const unity_model* model, bool* has_checksums);
 
-/* The weights are released once the model's contexts are freed too. Accepts NULL. */
+/* Accepts NULL. The weights stay in memory until all the contexts of the model are freed too. */
 UNITY_API void unity_model_free(unity_model* model);
 
-/* The layers that unity_forward() runs. The strings belong to the model; NULL if out of range. */
+/* These list the layers that unity_forward() runs. The strings belong to the model, and are NULL if
+ * `index` is out of range. */
 UNITY_API size_t unity_model_num_layers(const unity_model* model);
 UNITY_API const char* unity_model_layer_name(const unity_model* model, size_t index);
 UNITY_API const char* unity_model_layer_kind(const unity_model* model, size_t index);
@@ -111,51 +114,55 @@ typedef struct unity_config_entry {
 
 UNITY_API size_t unity_model_config_size(const unity_model* model, unity_section section);
 
-/* The entry's strings belong to the model. */
+/* Fills in the entry at `index` of a section. Its strings belong to the model. */
 UNITY_API unity_status unity_model_config_entry(const unity_model* model, unity_section section,
                                                 size_t index, unity_config_entry* entry);
 
 /* ---- Running layers ---- */
 
-/* With `num_threads` 0, uses every core that the process may run on. A GPU needs only one. */
+/* Makes a context for running the model. If `num_threads` is 0, it uses every core that the process
+ * may run on. A GPU needs only one thread. */
 UNITY_API unity_status unity_context_new(const unity_model* model, int32_t num_threads,
                                          unity_context** context);
 UNITY_API void unity_context_free(unity_context* context);
 
-/* How many threads the context uses, which is never more than the process has cores. */
+/* Returns how many threads the context uses, which is never more than the process has cores. */
 UNITY_API int32_t unity_context_num_threads(const unity_context* context);
 
-/* On a GPU, its back end. On the CPU, one of "avx512_vnni", "avx512", "avx2", "neon_i8mm",
- * "neon_dotprod" and "ggml": the best that it runs, unless UNITY_KERNELS named one in the
- * environment when the context was made. Its "portable" uses ggml's kernels too. */
+/* Returns the name of the kernels that the context runs. On a GPU, that is its back end. On the
+ * CPU, it is one of "avx512_vnni", "avx512", "avx2", "neon_i8mm", "neon_dotprod" and "ggml": the
+ * best that the CPU runs, unless the environment variable UNITY_KERNELS named one when the context
+ * was made. UNITY_KERNELS=portable uses ggml's kernels, and so is reported as "ggml". */
 UNITY_API const char* unity_context_kernels(const unity_context* context);
 
-/* What a context has done so far. The last two stay 0 on the CPU. */
+/* Counts what a context has done so far. The last two fields stay 0 on the CPU. */
 typedef struct unity_usage {
     int64_t num_graphs;
-    int64_t num_reused_graphs; /* Those that equalled the one before. */
-    int64_t bytes_fetched;     /* Of results, from the GPU. */
+    int64_t num_reused_graphs; /* Graphs that were the same as the one before. */
+    int64_t bytes_fetched;     /* Bytes of results that were copied from the GPU. */
 } unity_usage;
 
 UNITY_API unity_usage unity_context_usage(const unity_context* context);
 
-/* The first 16 operations that the GPU could not run, and the CPU has run for it. NULL past the
- * last. The strings belong to the context. */
+/* Returns the operation at `index` among those that the CPU ran because the GPU could not, or NULL
+ * past the last. Only the first 16 are listed. The strings belong to the context. */
 UNITY_API const char* unity_context_fallback(const unity_context* context, size_t index);
 
-/* Makes the context's running call, or else its next, return UNITY_CANCELLED. This alone may be
- * called from another thread or a signal handler. */
+/* Makes the context's running call return UNITY_CANCELLED, or its next call if none is running.
+ * This is the only function that another thread or a signal handler may call on a context in
+ * use. */
 UNITY_API void unity_context_cancel(unity_context* context);
 
-/* Sees the inputs of each product with a weight matrix, on one of the context's threads. Padded
- * positions are included. The pointers last only for the call. */
+/* An observer is called with the inputs of each product with a weight matrix, on one of the
+ * context's threads. Padded positions are included. The pointers last only for the call. */
 typedef void (*unity_observer)(void* user, const char* weight_name, const float* inputs,
                                int64_t num_rows, int64_t row_size);
 
-/* For the context's later calls. NULL stops it. */
+/* Sets the observer of the context's later calls. NULL removes it. */
 UNITY_API void unity_context_observe(unity_context* context, unity_observer observe, void* user);
 
-/* The keys, values and position of a batch that goes through one layer a few steps at a time. */
+/* Makes a state, which lets a batch go through one layer a few steps at a time. It remembers the
+ * keys, the values and the position that the batch has reached. */
 UNITY_API unity_status unity_state_new(unity_state** state);
 UNITY_API void unity_state_free(unity_state* state);
 
@@ -190,15 +197,16 @@ UNITY_API unity_status unity_forward(unity_context* context, const char* name,
 
 struct unity_segment;
 
-/* Start from unity_model_options(), as later releases add fields. NULL means the same. */
+/* The options for translating. Start from unity_model_options(), as later releases add fields.
+ * Passing NULL for the options also means those of unity_model_options(). */
 typedef struct unity_options {
-    /* A code of either model family, a two-letter code, or an English name. Text needs `tgt_lang`,
-     * and `src_lang` defaults to the model's. Speech with no `tgt_lang` is transcribed, in
-     * `src_lang` or else the likeliest language. */
+    /* A language is named by a code of either model family, a two-letter code, or its English name.
+     * Text needs `tgt_lang`, and `src_lang` defaults to the model's. Speech with no `tgt_lang` is
+     * transcribed, in `src_lang` or else in the likeliest language. */
     const char* src_lang;
     const char* tgt_lang;
     const char* prefix; /* Text that each output must start with, or NULL. */
-    bool raw;           /* As fairseq2: no splitting, no guards and no catching of loops. */
+    bool raw;           /* Acts as fairseq2 does: no splitting, guards or catching of loops. */
 
     int32_t beam_size;
     int32_t n_best;
@@ -215,35 +223,36 @@ typedef struct unity_options {
     int32_t early_stop_window;  /* If not 0, stops after this many tokens in a row... */
     float early_stop_threshold; /* ...whose probabilities are above this. */
 
-    int32_t batch_size;        /* In sentences. */
+    int32_t batch_size;        /* How many sentences are translated at once. */
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
     float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
 
-    /* A large quantized vocabulary is scored from three or four bits of each weight, and only its
-     * best tokens exactly. This reads every bit. */
+    /* By default, a large quantized vocabulary is scored from three or four bits of each weight,
+     * and only its best tokens are scored exactly. If this is set, every bit is read. */
     bool exact;
 
-    /* Whose beam search to follow: "fairseq2", which NULL means too, or transformers' with
-     * early_stopping false ("transformers"), true ("transformers_early") or "never"
-     * ("transformers_never"). */
+    /* Says whose beam search to follow. "fairseq2" or NULL follows fairseq2. The other names follow
+     * transformers, with its early_stopping set to false ("transformers"), true
+     * ("transformers_early") or "never" ("transformers_never"). */
     const char* search_rule;
     bool force_eos; /* Whether the last token that fits is the EOS. In fairseq2 it always is. */
     bool truncate;  /* Cuts a text that is too long for the model, with a warning. */
 
-    /* If not NULL, gets the sound of `speak` in order as it is made, and the result keeps none.
-     * Returns false to give up. */
+    /* If not NULL, this is called with the sound of `speak`, in order, as it is made. The result
+     * then keeps no samples. Return false to give up. */
     bool (*on_audio)(void* user, size_t translation, const float* samples, size_t num_samples);
     void* user;
     /* Says each translation aloud too, a segment at a time. See unity_result_speech(). */
     bool speak;
-    int32_t speaker; /* -1 is the language's own. */
-    /* For SeamlessM4T v1's search for the units of a segment. 0 leaves each to the model. */
+    int32_t speaker; /* -1 means the language's default speaker. */
+    /* These control SeamlessM4T v1's search for the units of a segment. A value of 0 leaves that
+     * setting to the model. */
     int32_t unit_beam_size;
     int32_t unit_min_length;
     int32_t unit_max_length;
 
-    /* If not NULL, gets each segment of a recording as soon as it is translated. The segment lasts
-     * only for the call. Returns false to give up. */
+    /* If not NULL, this is called with each segment of a recording as soon as it is translated. The
+     * segment lasts only for the call. Return false to give up. */
     bool (*on_segment)(void* user, const struct unity_segment* segment);
 
     /* Both lists end with NULL, and may be NULL themselves.
@@ -256,13 +265,14 @@ typedef struct unity_options {
      * with a capital too. It is only for text that is split into sentences, and is not spoken. */
     const char* const* glossary;
 
-    int64_t reserved[6]; /* So that later fields do not change the size. */
+    int64_t reserved[6]; /* This is here so that later fields do not change the size. */
 } unity_options;
 
-/* The same for every model. */
+/* Returns the default options, which are the same for every model. */
 UNITY_API unity_options unity_default_options(void);
 
-/* Those, changed by the settings that came with the model. Its strings belong to the model. */
+/* Returns the default options, changed by the settings that came with the model. Their strings
+ * belong to the model. */
 UNITY_API unity_options unity_model_options(const unity_model* model);
 
 typedef enum unity_stop_reason {
@@ -272,7 +282,7 @@ typedef enum unity_stop_reason {
     UNITY_STOP_NO_INPUT = 3, /* Blank text, text without letters, or silence. */
 } unity_stop_reason;
 
-/* "eos", "length", "repetition" or "no_input". */
+/* Returns "eos", "length", "repetition" or "no_input". */
 UNITY_API const char* unity_stop_reason_name(unity_stop_reason reason);
 
 typedef struct unity_word {
@@ -284,7 +294,7 @@ typedef struct unity_hypothesis {
     const char* text;
     float score;
     unity_stop_reason stop_reason;
-    const int32_t* tokens;    /* With the prefix, and the EOS unless it was stopped before one. */
+    const int32_t* tokens;    /* The prefix, the output, and the EOS if it reached one. */
     const float* step_scores; /* Each token's log-probability. The first is 0. */
     size_t num_tokens;
     const unity_word* words;
@@ -306,14 +316,15 @@ typedef struct unity_language_score {
     float probability;
 } unity_language_score;
 
-/* No string is NULL. One that does not apply is empty. */
+/* None of these strings is NULL. A string that does not apply is empty. */
 typedef struct unity_translation {
     const char* text;
-    float score;                   /* The mean over the segments. */
-    unity_stop_reason stop_reason; /* Length or repetition if any segment's is. */
+    float score;                   /* The mean of the segments' scores. */
+    unity_stop_reason stop_reason; /* Length or repetition if any segment stopped for that. */
     const char* language;
     const char* source_language;
-    const unity_language_score* language_scores; /* For speech, likeliest first. */
+    /* Only speech has these. The likeliest is first. */
+    const unity_language_score* language_scores;
     size_t num_language_scores;
     const unity_segment* segments;
     size_t num_segments;
@@ -321,39 +332,43 @@ typedef struct unity_translation {
     size_t num_warnings;
 } unity_translation;
 
-/* The result has one translation for each text, in their order. */
+/* Translates the texts. The result has one translation for each text, in their order. */
 UNITY_API unity_status unity_translate_text(unity_context* context, const char* const* texts,
                                             size_t num_texts, const unity_options* options,
                                             unity_result** result);
 
-/* Gives what unity_translate_text() would with each of `tgt_langs` as its `tgt_lang`, but encodes
- * each sentence once, unless the model is told the language in its source, as T5 is. Text i in
- * language j is at j * num_texts + i. `speak` is refused. */
+/* Translates the texts into several languages. The result at `j * num_texts + i` is text i in
+ * language j, and is what unity_translate_text() would give with that `tgt_lang`. Each sentence is
+ * encoded only once, unless the model is told the language in its source, as T5 is. `speak` is
+ * refused. */
 UNITY_API unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
                                                size_t num_texts, const char* const* tgt_langs,
                                                size_t num_tgt_langs, const unity_options* options,
                                                unity_result** result);
 
-/* Takes 16 kHz mono samples in [-1, 1]. The result has one translation. */
+/* Translates a recording of 16 kHz mono samples in [-1, 1]. The result has one translation. */
 UNITY_API unity_status unity_translate_audio(unity_context* context, const float* samples,
                                              size_t num_samples, const unity_options* options,
                                              unity_result** result);
 
-/* Fills up to `capacity` samples. Returns how many: 0 at the end, and less than 0 on failure. */
+/* A reader writes up to `capacity` samples, and returns how many it wrote. It returns 0 at the end
+ * of the recording, and less than 0 on failure. */
 typedef int64_t (*unity_read_samples)(void* user, float* samples, size_t capacity);
 
-/* As unity_translate_audio(), for a recording too long to hold. */
+/* Translates a recording as unity_translate_audio() does, but reads it a piece at a time, so that
+ * it need not fit in memory. */
 UNITY_API unity_status unity_translate_stream(unity_context* context, unity_read_samples read,
                                               void* user, const unity_options* options,
                                               unity_result** result);
 
-/* Everything reached from a result belongs to it. These three accept NULL. */
+/* Everything reached from a result belongs to it. These three functions accept a NULL result. */
 UNITY_API size_t unity_result_size(const unity_result* result);
 UNITY_API const unity_translation* unity_result_get(const unity_result* result, size_t index);
 UNITY_API void unity_result_free(unity_result* result);
 
-/* The placeholders and addresses that the model lost from the translation at `index`, and that
- * were put back at a guessed place. NULL past the last. The strings belong to the result. */
+/* Lists the placeholders and addresses that the model lost from the translation at `index`, and
+ * that were put back at a guessed position. Returns the one at `place` in that list, or NULL past
+ * the last. The strings belong to the result. */
 UNITY_API const char* unity_result_restored(const unity_result* result, size_t index, size_t place);
 
 typedef struct unity_span {
@@ -370,18 +385,21 @@ UNITY_API unity_status unity_split_sentences(const char* text, const char* langu
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
                                             const char** code);
 
-/* Whether the model, as T5 does, takes a text as its prompt when no target language is given. */
+/* Sets `takes_prompts` to whether the model, like T5, takes a text as its prompt when no target
+ * language is given. */
 UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts);
 
-/* Finds the one of `codes` that `name` means, as `tgt_lang` is found among a model's languages.
- * With no codes, it looks among NLLB's. `full_code` is NLLB's, such as "deu_Latn", or empty if
- * there is none. Both outputs last until this thread calls this again. */
+/* Sets `code` to the one of `codes` that `name` means, in the way that `tgt_lang` is found among a
+ * model's languages. If there are no codes, it looks among NLLB's. Sets `full_code` to NLLB's code,
+ * such as "deu_Latn", or to an empty string if there is none. Both strings last until this thread
+ * calls this function again. */
 UNITY_API unity_status unity_find_language(const char* name, const char* const* codes,
                                            size_t num_codes, const char** code,
                                            const char** full_code);
 
-/* The encoder's input for `text`, special tokens included, and the text of the decoder's tokens.
- * `language` may be NULL. The outputs belong to the context, and last until it is next used. */
+/* unity_tokenize() gives the encoder's input for `text`, special tokens included. `language` may be
+ * NULL. unity_detokenize() gives the text of the decoder's tokens. The outputs of both belong to
+ * the context, and last until it is next used. */
 UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
                                       const char* language, const int32_t** tokens,
                                       size_t* num_tokens);
@@ -390,20 +408,20 @@ UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* t
 
 /* ---- Scoring and embedding ---- */
 
-/* These take each text whole. Their results belong to the context, and last until it next scores or
- * embeds. */
+/* These functions take each text whole, without splitting it into sentences. Their results belong
+ * to the context, and last until it next scores or embeds. */
 
 typedef struct unity_pair_score {
     double log_prob;          /* The sum of `step_scores`. */
-    double mean_log_prob;     /* For each token. */
-    const int32_t* tokens;    /* The target's and the EOS, without the forced prefix. */
+    double mean_log_prob;     /* `log_prob` divided by the number of tokens. */
+    const int32_t* tokens;    /* The target's tokens and the EOS, without the forced prefix. */
     const float* step_scores; /* Each token's log-probability, from exact logits. */
     size_t num_tokens;
     bool is_truncated;
 } unity_pair_score;
 
-/* How likely each target is as the translation of its source. Of the options, only the languages,
- * `truncate` and `prefix` apply. A prefix goes before each target, and is not scored. */
+/* Scores how likely each target is as the translation of its source. Of the options, only the
+ * languages, `truncate` and `prefix` apply. A prefix goes before each target, and is not scored. */
 UNITY_API unity_status unity_score(unity_context* context, const char* const* sources,
                                    const char* const* targets, size_t num_pairs,
                                    const unity_options* options, const unity_pair_score** scores);
@@ -414,9 +432,10 @@ typedef enum unity_pooling {
     UNITY_POOL_MAX = 2,
 } unity_pooling;
 
-/* Start from unity_default_embed_options(): the mean of the encoder's output. NULL means that. */
+/* Start from unity_default_embed_options(), which asks for the mean of the encoder's output.
+ * Passing NULL for the options asks for that too. */
 typedef struct unity_embed_options {
-    const char* src_lang; /* Of a text. NULL is the model's default. */
+    const char* src_lang; /* The language of the texts. NULL means the model's default. */
     /* An index into transformers' `hidden_states`. 0 is the first layer's input, and i is the
      * output of layer i. The last, or -1, is the encoder's output, after any norm and adaptor. */
     int32_t layer;
@@ -434,21 +453,21 @@ typedef struct unity_embedding {
     bool is_truncated;
 } unity_embedding;
 
-/* One embedding for each text. Special tokens have rows too. */
+/* Gives one embedding for each text. Special tokens have rows too. */
 UNITY_API unity_status unity_embed_text(unity_context* context, const char* const* texts,
                                         size_t num_texts, const unity_embed_options* options,
                                         const unity_embedding** embeddings);
 
 #define UNITY_MAX_EMBED_SECONDS 120
 
-/* Takes 16 kHz mono samples in [-1, 1]. */
+/* Gives the embedding of a recording of 16 kHz mono samples in [-1, 1]. */
 UNITY_API unity_status unity_embed_audio(unity_context* context, const float* samples,
                                          size_t num_samples, const unity_embed_options* options,
                                          const unity_embedding** embedding);
 
 /* ---- Speaking ---- */
 
-/* Of all sound that goes in or comes out, which is mono and in [-1, 1]. */
+/* The sample rate of all sound that goes in or comes out. Sound is always mono, and in [-1, 1]. */
 #define UNITY_SAMPLE_RATE 16000
 
 typedef struct unity_speech {
@@ -458,10 +477,11 @@ typedef struct unity_speech {
     size_t num_samples;
 } unity_speech;
 
-/* NULL unless the translation at `index` was made with `speak`. It belongs to the result. */
+/* Returns the speech of the translation at `index`, or NULL unless that was made with `speak`. It
+ * belongs to the result. */
 UNITY_API const unity_speech* unity_result_speech(const unity_result* result, size_t index);
 
-/* As unity_model_language(), for those that `speak` works in. */
+/* Lists the languages that `speak` works in, as unity_model_language() lists them all. */
 UNITY_API unity_status unity_model_spoken_language(const unity_model* model, size_t index,
                                                    const char** code);
 
@@ -473,7 +493,7 @@ UNITY_API unity_status unity_vocode(unity_context* context, const int32_t* units
 
 /* ---- Generating with a language model ---- */
 
-/* Byte-level BPE, for a file that has no merges. */
+/* A vocabulary of byte-level BPE, which a caller can give for a file that has no merges. */
 typedef struct unity_vocabulary {
     const char* const* pieces; /* With each byte spelled as GPT-2 spells it. */
     const char* types;         /* 1: normal, 3: special, 4: added, 5: padding. */
@@ -481,16 +501,17 @@ typedef struct unity_vocabulary {
     const char* merges; /* One pair of pieces to a line. */
 } unity_vocabulary;
 
-/* Copies `vocabulary`. It must come before the model's first use of text. */
+/* Gives the model a copy of `vocabulary`. Call it before the model's first use of text. */
 UNITY_API unity_status unity_model_set_vocabulary(unity_model* model,
                                                   const unity_vocabulary* vocabulary);
 
-/* The same, with a pipeline of normalizers and added tokens in the encoding that a file has. */
+/* Does what unity_model_set_vocabulary() does, and also sets a pipeline of normalizers and added
+ * tokens. `pipeline` is encoded as it is in a model file. */
 UNITY_API unity_status unity_model_set_tokenizer(unity_model* model,
                                                  const unity_vocabulary* vocabulary,
                                                  const void* pipeline, size_t pipeline_bytes);
 
-/* `text` or, if that is NULL, token ids. */
+/* A text, given as the string `text` or, if that is NULL, as token ids. */
 typedef struct unity_text {
     const char* text;
     const int32_t* tokens;
@@ -499,14 +520,14 @@ typedef struct unity_text {
 
 typedef struct unity_draft_step {
     size_t sequence;       /* The index of its prompt. */
-    const int32_t* tokens; /* All so far. */
+    const int32_t* tokens; /* All the tokens of the sequence so far. */
     size_t num_tokens;
     const float* hidden; /* The last layer's output for each row that was kept from this pass. */
     int64_t num_rows;
     int64_t width;
 } unity_draft_step;
 
-/* Start from unity_model_generate_options(). NULL means the same. */
+/* Start from unity_model_generate_options(). Passing NULL for the options means those too. */
 typedef struct unity_generate_options {
     int32_t max_tokens;
     float temperature; /* 0 is greedy. */
@@ -514,23 +535,25 @@ typedef struct unity_generate_options {
     float top_p;
     float repeat_penalty; /* Applies to the last `repeat_last_n` tokens, or to all for -1. */
     int32_t repeat_last_n;
-    int64_t seed;       /* Prompt i gets seed + i. If negative, a random one. */
+    int64_t seed;       /* Prompt i gets seed + i. If negative, a random seed is used. */
     int32_t context;    /* The most tokens in a sequence. If 0, as many as in training. */
-    int32_t batch_size; /* Tokens of prompts in one pass. */
+    int32_t batch_size; /* The most tokens of prompts that one pass reads. */
     bool ignore_eos;
-    bool stop_loops;           /* Stops at one n-gram many times over. */
+    bool stop_loops;           /* Stops a text that repeats one n-gram many times over. */
     int32_t early_stop_window; /* As in unity_options. */
     float early_stop_threshold;
 
-    /* At most one way to propose tokens. None changes the output for a seed. */
-    const unity_model* draft; /* With the same vocabulary. */
-    bool lookup;              /* Repeats what followed the last tokens before. */
-    /* Called after each pass. Returns how many tokens it proposes, or less than 0 to give up. */
+    /* `draft`, `lookup` and `draft_head` are three ways to propose tokens for the model to check.
+     * Choose at most one. None of them changes the output for a given seed. */
+    const unity_model* draft; /* Another model, with the same vocabulary. */
+    bool lookup;              /* Proposes what followed the last few tokens earlier in the text. */
+    /* This is called after each pass. Return how many tokens it proposes, or less than 0 to give
+     * up. */
     int32_t (*draft_head)(void* user, const unity_draft_step* step, int32_t* proposals,
                           int32_t capacity);
     int32_t draft_tokens; /* The most to propose at once. */
 
-    /* Gets the text as it grows, in whole characters. Returns false to give up. */
+    /* This is called with each new piece of text, in whole characters. Return false to give up. */
     bool (*on_text)(void* user, size_t sequence, const char* text);
     void* user;
 
@@ -542,13 +565,14 @@ typedef struct unity_generate_options {
     int64_t reserved[13];
 } unity_generate_options;
 
-/* As unity_default_options() and unity_model_options(). */
+/* The first of these returns the defaults for every model. The second returns those defaults,
+ * changed by the settings that came with the model. */
 UNITY_API unity_generate_options unity_default_generate_options(void);
 UNITY_API unity_generate_options unity_model_generate_options(const unity_model* model);
 
 typedef struct unity_generation {
-    const char* text;      /* Without the prompt. */
-    const int32_t* tokens; /* The prompt's, and then the new ones. */
+    const char* text;      /* The new text, without the prompt. */
+    const int32_t* tokens; /* The prompt's tokens, and then the new ones. */
     size_t num_tokens;
     size_t num_prompt_tokens;
     const float* step_scores; /* The model's log-probability of each new token. */
@@ -557,7 +581,8 @@ typedef struct unity_generation {
     int64_t num_accepted;
 } unity_generation;
 
-/* One result for each prompt. They belong to the context, and last until it next generates. */
+/* Continues each prompt, and gives one result for each. The results belong to the context, and last
+ * until it next generates. */
 UNITY_API unity_status unity_generate(unity_context* context, const unity_text* prompts,
                                       size_t num_prompts, const unity_generate_options* options,
                                       const unity_generation** results);
@@ -569,15 +594,16 @@ typedef struct unity_perplexity_result {
     int64_t context;
 } unity_perplexity_result;
 
-/* Of the options, only `context` (by default at most 512) and `batch_size` apply. */
+/* Measures the model's perplexity on a text. Of the options, only `context` (by default at most
+ * 512) and `batch_size` apply. */
 UNITY_API unity_status unity_perplexity(unity_context* context, const unity_text* text,
                                         const unity_generate_options* options,
                                         unity_perplexity_result* result);
 
 typedef enum unity_sequence_state {
     UNITY_READING_PROMPT = 0,  /* Its rows are all kept. */
-    UNITY_GENERATING = 1,      /* The first `accepted` are kept. */
-    UNITY_JUST_STOPPED = 2,    /* None is kept. */
+    UNITY_GENERATING = 1,      /* Its first `accepted` rows are kept. */
+    UNITY_JUST_STOPPED = 2,    /* None of its rows is kept. */
     UNITY_STOPPED_EARLIER = 3, /* It has no rows, whatever `num_rows` says. */
 } unity_sequence_state;
 
@@ -587,8 +613,9 @@ typedef struct unity_checked_rows {
     int32_t accepted;
 } unity_checked_rows;
 
-/* Copies the rows that go on after a check, from the packed rows of all sequences. `kept` needs
- * room for `num_rows`, and may be `hidden`. */
+/* `hidden` has the rows of all the sequences, one sequence after another. This copies into `kept`
+ * the rows that each sequence keeps after its proposals were checked. `kept` needs room for
+ * `num_rows`, and may be the same array as `hidden`. */
 UNITY_API unity_status unity_gather_rows(const unity_checked_rows* sequences, size_t num_sequences,
                                          const float* hidden, int64_t num_rows, int64_t width,
                                          float* kept, int64_t* num_kept);
@@ -596,14 +623,15 @@ UNITY_API unity_status unity_gather_rows(const unity_checked_rows* sequences, si
 /* ---- Searching with your own scores ---- */
 
 typedef struct unity_scorer {
-    /* Fills one row of logits for each token. A parent is the row of the last call that the token
-     * continues or, in the first call, the index of its prompt. Returns false to give up. */
+    /* Writes one row of logits for each token. A token's parent is the row of the previous call
+     * that it continues. In the first call, it is the index of its prompt. Return false to give
+     * up. */
     bool (*step)(void* user, const int32_t* parents, const int32_t* tokens, size_t num_rows,
                  float* logits);
     void* user;
     int32_t vocabulary_size;
     int32_t eos;
-    int32_t pad; /* -1 if there is none, as for `unk`. */
+    int32_t pad; /* `pad` and `unk` are -1 if the vocabulary has no such token. */
     int32_t unk;
 } unity_scorer;
 
@@ -613,7 +641,8 @@ typedef struct unity_prompt {
     int32_t source_length;
 } unity_prompt;
 
-/* The result has one translation for each prompt, of one segment and no text. */
+/* Runs beam search on the logits that `scorer` gives. The result has one translation for each
+ * prompt, with one segment and no text. */
 UNITY_API unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompts,
                                     size_t num_prompts, const unity_options* options,
                                     unity_result** result);
@@ -626,7 +655,8 @@ typedef struct unity_encode_stats {
     double value_squares;
 } unity_encode_stats;
 
-/* The size of an encoded row, or 0 if the ggml type is unsupported or its blocks do not fit. */
+/* Returns the size of an encoded row, or 0 if the ggml type is unsupported or its blocks do not
+ * divide the row. */
 UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
 
 /* Encodes rows to the bytes that ggml_quantize_chunk() gives. Thread-safe. */
@@ -634,11 +664,12 @@ UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values,
                                          int64_t row_size, void* encoded,
                                          unity_encode_stats* stats);
 
-/* The values that the runtime takes encoded rows to have. Thread-safe. */
+/* Decodes rows to the values that the runtime takes them to have. Thread-safe. */
 UNITY_API unity_status unity_decode_rows(int32_t ggml_type, const void* encoded, int64_t num_rows,
                                          int64_t row_size, float* values);
 
-/* Factors in place the second moments of a matrix's inputs, which must be positive definite. */
+/* Factors the second moments of a matrix's inputs in place, for unity_encode_calibrated(). They
+ * must be positive definite. */
 UNITY_API unity_status unity_factor_moments(float* moments, int64_t size);
 
 /* Encodes rows in a quantized type, choosing scales by each column's `importance`. Unless `factor`

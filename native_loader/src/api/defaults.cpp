@@ -8,7 +8,7 @@ using namespace unity;
 
 namespace {
 
-// Leaves `field` as it is if the file has no such setting. Ranges are checked when it is used.
+// Sets `field` to the file's setting `key`, if it has one. The range is checked when it is used.
 template <class Field>
 void read_setting(const unity_model* model, const char* key, Field& field) {
     if (!model) return;
@@ -61,7 +61,8 @@ unity_generate_options unity_default_generate_options(void) {
     unity_generate_options options{};
     options.max_tokens = 200;
     options.temperature = 0.8f;
-    options.top_p = options.repeat_penalty = 1;
+    options.top_p = 1;
+    options.repeat_penalty = 1;
     options.repeat_last_n = 64;
     options.seed = -1;
     options.batch_size = 256;

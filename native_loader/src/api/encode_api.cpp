@@ -10,7 +10,8 @@ using namespace unity;
 
 namespace {
 
-// Compares bit patterns, under which NaN is the largest of all.
+// Returns the largest magnitude, or NaN if there is one. It compares bit patterns, under which NaN
+// is the largest of all.
 UNITY_VECTORIZED float largest_magnitude(const float* values, int64_t size) {
     int32_t largest = 0;
     for (int64_t i = 0; i < size; ++i) {
@@ -52,7 +53,7 @@ UNITY_VECTORIZED void decode_q8(const Q8Block* __restrict blocks, int64_t num_bl
     }
 }
 
-// Writes `encoded`, and the values that it then holds.
+// Encodes a row into `encoded`, and writes the values that it then holds into `decoded`.
 void encode_row(const Kernels* kernels, ggml_type type, const float* row, int64_t size,
                 void* encoded, float* decoded) {
     if (type == GGML_TYPE_F16 && kernels) {
@@ -138,8 +139,11 @@ unity_status unity_encode_calibrated(int32_t type_id, const float* values, int64
         if (!std::isfinite(largest_magnitude(required(values, "values"), num_rows * row_size))) {
             bad_input("the values contain NaN or infinity");
         }
-        for (int64_t j = 0; factor && j < row_size; ++j) {
-            check_range<int64_t>("a column", required(order, "order")[j], 0, row_size - 1);
+        if (factor) {
+            required(order, "order");
+            for (int64_t j = 0; j < row_size; ++j) {
+                check_range<int64_t>("a column", order[j], 0, row_size - 1);
+            }
         }
         ggml_quantize_chunk(type, values, required(encoded, "encoded"), 0, num_rows, row_size,
                             required(importance, "importance"));

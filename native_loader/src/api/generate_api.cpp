@@ -47,20 +47,21 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
                 if (other.model.device().handle != loaded.model.device().handle) {
                     bad_input("it must be on ", loaded.model.device().name, ", as the model is");
                 }
-                if (tokenizer_for(other, draft.emplace(other.model, *context->executor)).pieces() !=
-                    tokenizer.pieces()) {
+                draft.emplace(other.model, *context->executor);
+                if (tokenizer_for(other, *draft).pieces() != tokenizer.pieces()) {
                     bad_input("its vocabulary is not the model's");
                 }
             });
         }
         std::vector<Tokens> sequences;
-        for (size_t i = 0; i < num_prompts; ++i)
-            sequences.push_back(
-                tokens_of(required(prompts, "prompts")[i], tokenizer, options.special));
-        context->generations =
-            generate({model, draft ? &*draft : nullptr, tokenizer, loaded.lexicon().special.eos,
-                      loaded.lexicon().end_of_turn},
-                     sequences, options);
+        for (size_t i = 0; i < num_prompts; ++i) {
+            const unity_text& prompt = required(prompts, "prompts")[i];
+            sequences.push_back(tokens_of(prompt, tokenizer, options.special));
+        }
+        const Lexicon& lexicon = loaded.lexicon();
+        const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.special.eos,
+                            lexicon.end_of_turn};
+        context->generations = generate(writer, sequences, options);
         context->generation_views.clear();
         for (const Generation& g : context->generations) {
             context->generation_views.push_back({g.text.c_str(), g.tokens.data(), g.tokens.size(),

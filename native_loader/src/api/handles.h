@@ -35,7 +35,7 @@ class LoadedModel {
         return make_cpu_executor(num_threads);
     }
 
-    // Built on first use, as running layers needs no tokenizer.
+    // Returns the lexicon. It is built on first use, because running layers needs no tokenizer.
     const Lexicon& lexicon() const {
         const std::lock_guard lock(mutex_);
         if (!lexicon_) lexicon_.emplace(model.file(), model.file().vocabulary);
@@ -74,7 +74,7 @@ struct unity_context {
     std::recursive_mutex in_use;
     std::shared_ptr<const unity::LoadedModel> loaded;
     std::unique_ptr<unity::Executor> executor;
-    // What the last call's outputs point to.
+    // The outputs of the last call point into these.
     std::vector<int32_t> output_ids;
     std::string output_text;
     std::vector<float> output_samples;
@@ -87,6 +87,7 @@ namespace unity {
 
 unity_status set_last_error(unity_status status, const char* message) noexcept;
 
+// Runs `body`, and returns its status. An exception becomes a status and this thread's last error.
 template <class Body>
 unity_status guarded(const Body& body) noexcept {
     prepare_thread_for_exceptions();
@@ -102,6 +103,7 @@ unity_status guarded(const Body& body) noexcept {
     }
 }
 
+// Returns `pointer`, or throws a message that names the argument if it is null.
 template <class T>
 T* required(T* pointer, const char* name) {
     if (!pointer) bad_input("`", name, "` must not be NULL");
@@ -116,12 +118,14 @@ inline std::vector<std::string_view> views_of(const char* const* texts, size_t n
     return views;
 }
 
+// Returns a copy of `options` or, if that is null, the options of the context's model.
 inline unity_options or_default(const unity_options* options, const unity_context& context) {
     const unity_model model{context.loaded};
     return options ? *options : unity_model_options(&model);
 }
 
-// Keeps other threads out of a context or a state, or throws if one is in it already.
+// Returns a lock that keeps other threads out of a context or a state. Throws if another thread is
+// using it already.
 template <class Handle>
 std::unique_lock<std::recursive_mutex> claim(Handle* handle, const char* name) {
     std::unique_lock lock(required(handle, name)->in_use, std::try_to_lock);

@@ -14,7 +14,7 @@ struct unity_result {
     const unity_speech* speech_views;
 
   private:
-    // An array of `view(item)` that lasts as long as the result.
+    // Returns an array with `view(item)` for each item. It lasts as long as the result.
     template <class Item, class View>
     auto viewed(const std::vector<Item>& items, const View& view);
 

@@ -5,7 +5,7 @@ using namespace unity;
 
 namespace {
 
-// A file with a vocoder alone has none.
+// Returns the model's lexicon, or null for a file that has only a vocoder.
 const Lexicon* lexicon_if_any(const LoadedModel& loaded) {
     return loaded.model.file().vocabulary.pieces.empty() ? nullptr : &loaded.lexicon();
 }

@@ -93,7 +93,7 @@ unity_status unity_tokenize(unity_context* context, const char* text, const char
     return guarded([&] {
         const auto claimed = claim(context, "context");
         const Lexicon& lexicon = context->loaded->lexicon();
-        to_code_points(required(text, "text"));
+        to_code_points(required(text, "text"));  // This throws if the text is not valid UTF-8.
         context->output_ids = lexicon.source_sequence(lexicon.tokenizer->encode(text),
                                                       lexicon.source_language(language));
         *required(tokens, "tokens") = context->output_ids.data();

@@ -18,10 +18,11 @@ class Filterbank {
 
     static int64_t count_frames(int64_t num_samples);
 
-    // Samples are in [-1, 1]. Returns one row of bins for each frame.
+    // Returns one row of bins for each frame. The samples must be in [-1, 1].
     std::vector<float> log_mel(const float* samples, int64_t num_samples) const;
 
-    // Gives each bin a mean of 0 and an unbiased deviation of 1.
+    // Shifts and scales each bin, so that over the frames its mean is 0 and its unbiased standard
+    // deviation is 1.
     void standardize(std::vector<float>& frames) const;
 
   private:

@@ -13,9 +13,10 @@ namespace {
 constexpr int64_t frame_samples = Filterbank::hop_samples;
 constexpr int64_t frames_per_second = Filterbank::sample_rate / frame_samples;
 constexpr int64_t min_speech = 16;  // Anything briefer is a click.
-constexpr int64_t lead_margin = 8;  // Kept around speech, for its soft edges.
+constexpr int64_t lead_margin = 8;  // This much is kept around speech, for its soft edges.
 constexpr int64_t trail_margin = 12;
-constexpr int64_t max_untrimmed = 25;  // The most quiet at either end of a recording left whole.
+// A recording is left whole only if the quiet at either end is at most this long.
+constexpr int64_t max_untrimmed = 25;
 constexpr int64_t min_useful_pause = 10;
 constexpr int64_t steady_length = 40;  // No speech stays within `steady_range` for this long.
 
@@ -51,7 +52,8 @@ class Biquad {
     double z1_ = 0, z2_ = 0;
 };
 
-// The level of 30 ms around each frame, in the band where speech outweighs both hum and hiss.
+// Returns the level of the 30 ms around each frame. It is measured in the band where speech
+// outweighs both hum and hiss.
 std::vector<float> frame_levels(const std::vector<float>& samples) {
     std::vector<double> energies((samples.size() + frame_samples - 1) / frame_samples);
     Biquad high_pass(300, true), low_pass(3000, false);
@@ -70,7 +72,8 @@ std::vector<float> frame_levels(const std::vector<float>& samples) {
     return levels;
 }
 
-// The levels with every steady stretch, which is noise or a tone however loud, made silent.
+// Returns the levels with every steady stretch made silent. However loud, such a stretch is noise
+// or a tone.
 std::vector<float> varying_levels(const std::vector<float>& levels) {
     std::vector<float> varying = levels;
     for (size_t start = 0; start + steady_length <= levels.size(); ++start) {
@@ -88,7 +91,7 @@ float nth_lowest(std::vector<float> levels, int64_t n) {
     return *nth;
 }
 
-// The level that sound long enough to be speech reaches.
+// Returns the highest level that is reached by enough frames to be speech.
 float speech_peak(const std::vector<float>& varying) {
     return nth_lowest(varying, static_cast<int64_t>(varying.size()) - min_speech);
 }
@@ -103,7 +106,8 @@ bool has_speech(std::vector<float> levels) {
            (peak > loud ? loud_speech_range : speech_range);
 }
 
-// Digital silence is far below any real pause, and would skew the clip's standardised features.
+// Returns the clip without digital silence at its ends. That is far below any real pause, and would
+// skew the clip's standardised features.
 Clip without_silent_edges(Clip clip) {
     std::vector<float>& samples = clip.samples;
     const auto is_sound = [](float sample) { return std::abs(sample) > 1e-7f; };
@@ -124,11 +128,12 @@ struct Segmenter::Loudness {
     explicit Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
         const std::vector<float> varying = varying_levels(levels);
         const float floor = nth_lowest(levels, size() / 30), peak = speech_peak(varying);
-        // Just above the noise. If there is next to none, as far below the peak as speech goes.
+        // The threshold is just above the noise. If there is next to no noise, it is as far below
+        // the peak as speech goes.
         const float threshold =
             std::max(floor + std::clamp((peak - floor) / 2, 0.f, 5.f), peak - 70);
         for (const float level : varying) is_active.push_back(level > threshold);
-        // Noise hides more of those edges.
+        // Noise hides more of the soft edges of speech, so a noisy recording gets wider margins.
         const int64_t factor = peak - floor < clear_range ? 3 : 1;
         lead = factor * lead_margin;
         trail = factor * trail_margin;
@@ -136,7 +141,7 @@ struct Segmenter::Loudness {
 
     int64_t size() const { return levels.size(); }
 
-    // The first frame from `start` on that is, or is not, part of speech.
+    // Returns the first frame from `start` on whose `is_active` equals `active`, or else the size.
     int64_t find(bool active, int64_t start) const {
         while (start < size() && is_active[start] != active) ++start;
         return start;
@@ -196,7 +201,7 @@ std::optional<Clip> Segmenter::next() {
     }
 }
 
-// Where the speech that starts at `first` should stop.
+// Returns the frame at which the speech that starts at `first` should stop.
 int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
     const int64_t limit = first + max_frames_ - loudness.lead - loudness.trail;
     const int64_t earliest = first + max_frames_ / 5;
@@ -214,12 +219,12 @@ int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
     }
     if (!has_more_ && loudness.size() - first <= max_frames_) return loudness.size();
     if (best) return best;
-    // With no pause at all, the quietest moment of the second half.
+    // There is no pause at all, so cut at the quietest moment of the second half.
     const auto levels = loudness.levels.begin();
     return std::min_element(levels + (first + limit) / 2, levels + limit) - levels;
 }
 
-// Drops the buffer up to `end_frame`.
+// Returns the clip between two frames, and drops the buffer up to `end_frame`.
 Clip Segmenter::take(int64_t start_frame, int64_t end_frame) {
     const auto at = [&](int64_t frame) {
         return buffer_.begin() + std::min<size_t>(frame * frame_samples, buffer_.size());

@@ -15,18 +15,20 @@ struct Clip {
     std::vector<float> samples;
 };
 
-// Reads until `samples` has `size`, or the end. Throws on NaN and infinity.
+// Reads until `samples` has `size` of them. Returns false if the recording ended first. Throws on
+// NaN and infinity.
 bool fill(const SampleReader& read, std::vector<float>& samples, size_t size);
 
 // Cuts a recording of any length into clips of speech, holding two clips' worth at a time.
 //
-// A recording that is one tight clip is passed on whole. Speech is told from silence and noise by
-// how much its loudness varies, not by how loud it is, so quiet speech is kept.
+// A short recording with little silence at its ends is passed on whole. Speech is told from silence
+// and noise by how much its loudness varies, not by how loud it is, so quiet speech is kept.
 class Segmenter {
   public:
-    // With a `min_pause_seconds` above 0, every pause that long ends a clip.
+    // If `min_pause_seconds` is above 0, every pause that long ends a clip.
     Segmenter(SampleReader read, double max_seconds, double min_pause_seconds);
 
+    // Returns the next clip, or nothing at the end of the recording.
     std::optional<Clip> next();
 
   private:

@@ -31,7 +31,8 @@ void FreeContext::operator()(ggml_context* context) const {
 
 Context new_context(size_t size_bytes) {
     require_memory(size_bytes);
-    // The trial is no promise, as another thread may take that memory. Ours throws if it has.
+    // Another thread may take the memory after the trial. So we allocate it ourselves, with an
+    // operator that throws, and hand it to ggml.
     return Context(ggml_init({size_bytes, ::operator new(size_bytes, record_alignment), true}));
 }
 

@@ -17,10 +17,10 @@ struct FreeContext {
 };
 using Context = std::unique_ptr<ggml_context, FreeContext>;
 
-// A context with room for `size_bytes` of tensors' and graphs' records, and for no data.
+// Returns a context with room for `size_bytes` of tensors' and graphs' records, but for no data.
 Context new_context(size_t size_bytes);
 
-// Throws the error for a lack of this memory.
+// Throws the error that says that this kind of memory has run out.
 [[noreturn]] void fail_to_allocate(ggml_backend_buffer_type_t memory);
 
 struct FreeBuffer {
@@ -28,11 +28,12 @@ struct FreeBuffer {
 };
 using Buffer = std::unique_ptr<ggml_backend_buffer, FreeBuffer>;
 
-// Gives memory to the tensors in `context`, which must have some. The result owns it.
+// Allocates the data of the tensors in `context`, and returns the buffer that owns it. There must
+// be at least one tensor.
 Buffer allocate(ggml_context* context, ggml_backend_buffer_type_t memory);
 
-// Gives memory to every tensor of a graph that has none, until the allocator's next use. Makes an
-// allocator if there is none. Returns false if memory runs out.
+// Allocates memory for every tensor of a graph that has none. It lasts until the allocator's next
+// use. Makes an allocator if there is none. Returns false if memory runs out.
 bool allocate_graph(ggml_gallocr_ptr& allocator, ggml_backend_buffer_type_t memory,
                     ggml_cgraph* nodes);
 

@@ -16,7 +16,7 @@ class KeyValueCache {
     KeyValueCache(const KeyValueCache& other);
     KeyValueCache& operator=(const KeyValueCache&) = delete;
 
-    // Makes room for `num_rows`, keeping the rows that are there. New rows hold anything.
+    // Makes room for `num_rows`, keeping the rows that are there. New rows are not initialized.
     void reserve(int64_t width, int64_t num_rows, ggml_backend_buffer_type_t memory);
     int64_t capacity() const { return keys ? keys->ne[1] : 0; }
 

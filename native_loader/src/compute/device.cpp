@@ -23,7 +23,7 @@ struct BackEnd {
     bool is_built;
 };
 
-// Best first, for a GPU that two of them can drive.
+// If two back ends can drive the same GPU, the one that comes first here is better.
 constexpr BackEnd back_ends[] = {
     {"cuda", "CUDA", "UNITY_CUDA", "the CUDA toolkit", UNITY_HAS_CUDA},
     {"metal", "MTL", "UNITY_METAL", "macOS", UNITY_HAS_METAL},
@@ -69,7 +69,7 @@ std::vector<Device> find_devices() {
     return found;
 }
 
-// GPUs with memory of their own, then those that share the CPU's, and then the CPU.
+// Returns the GPUs with memory of their own, then those that share the CPU's, and then the CPU.
 std::vector<Device> best_first() {
     std::vector<Device> devices(all_devices().begin() + 1, all_devices().end());
     std::stable_partition(devices.begin(), devices.end(), [](const Device& gpu) {

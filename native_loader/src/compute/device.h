@@ -19,24 +19,26 @@ struct Device {
     struct Capacity {
         size_t free_bytes, total_bytes;
     };
-    // What is free is no more than the environment's UNITY_DEVICE_MEMORY.
+    // Returns the free and the total memory. The environment variable UNITY_DEVICE_MEMORY limits
+    // how much of a GPU's is reported as free.
     Capacity capacity() const;
 };
 
-// The CPU as one of ggml's back ends. Asking for it starts no GPU.
+// Returns the CPU as one of ggml's devices, without starting any GPU.
 ggml_backend_dev_t ggml_cpu();
 
-// "cpu", and the back ends that this build has, such as "cuda".
+// Returns "cpu", and then the back ends that this build has, such as "cuda".
 const std::vector<std::string>& built_back_ends();
 
-// The CPU, and then each GPU. The first call starts the GPUs' drivers.
+// Returns the CPU, and then each GPU. The first call starts the GPUs' drivers.
 const std::vector<Device>& all_devices();
 
-// The devices that a user's name may mean, best first. Only "auto" has more than one.
-// Throws a message that says why there is none.
+// Returns the devices that a user's name may mean, best first. Only "auto" gives more than one. If
+// there is none, throws a message that says why.
 std::vector<Device> devices_named(const std::string& name);
 
-// A GPU's driver does not survive a fork. In the child, its objects can be neither used nor freed.
+// Returns whether the GPUs were started before this process was forked. A GPU's driver does not
+// survive a fork, so in the child its objects can be neither used nor freed.
 bool are_gpus_lost_to_fork();
 void check_gpus_are_usable();
 

@@ -29,21 +29,22 @@ struct Usage {
     }
 };
 
-// Where graphs run: it owns threads and scratch memory, and serves one graph at a time.
+// An executor runs graphs, one at a time. It owns the threads and scratch memory for that.
 class Executor {
   public:
     virtual ~Executor() = default;
 
-    // Starts a graph, which ends the last one. `state` may be null.
+    // Discards the last graph, and returns the operations that build a new one. `state` may be
+    // null.
     virtual std::unique_ptr<Ops> begin(State* state = nullptr) = 0;
     // Computes the scheduled nodes.
     virtual void run(Graph& graph) = 0;
-    // A computed, contiguous tensor, with its values where the CPU can read them.
+    // Returns a computed, contiguous tensor with its values where the CPU can read them.
     virtual Tensor* fetch(Tensor* output) = 0;
 
-    // Where its graphs and caches keep their values.
+    // Returns the kind of memory in which its graphs and caches keep their values.
     virtual ggml_backend_buffer_type_t memory() const = 0;
-    // Whose code multiplies by weights, as `unity_context_kernels` reports it.
+    // Returns the name of the kernels that multiply by weights, for `unity_context_kernels`.
     virtual const char* kernels_name() const = 0;
     virtual int num_threads() const = 0;
 
@@ -52,12 +53,12 @@ class Executor {
         for (int64_t number = 0; number < count; ++number) task(number);
     }
 
-    // Calls `job` that many times, side by side. Each call gets an executor of its own, with a
-    // share of the threads.
+    // Calls `job` once for each of the given number of lanes, side by side. Each call gets an
+    // executor of its own, with a share of the threads.
     virtual void run_lanes(int, const std::function<void(Executor&)>& job) { job(*this); }
     virtual int max_lanes() const { return 1; }
 
-    // From any thread. The running graph, or else the next, then throws.
+    // Makes the running graph throw, or the next one if none is running. Any thread may call this.
     void cancel() { is_cancelled_ = true; }
     bool is_cancelled() const { return is_cancelled_ || (owner_ && owner_->is_cancelled()); }
     void check_cancelled() {
@@ -66,13 +67,13 @@ class Executor {
         throw Error(UNITY_CANCELLED, "cancelled");
     }
 
-    // If set, sees the name of each weight matrix, and the rows of inputs that it multiplies.
+    // If set, this is called with the name of each weight matrix and the rows that it multiplies.
     std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
         observer;
     Usage usage;
 
   protected:
-    const Executor* owner_ = nullptr;  // Of a lane.
+    const Executor* owner_ = nullptr;  // For a lane, the executor that made it.
 
   private:
     std::atomic<bool> is_cancelled_ = false;

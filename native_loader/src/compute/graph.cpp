@@ -10,7 +10,8 @@ namespace unity {
 namespace {
 
 constexpr size_t nodes_per_block = 512;
-// One expression may ask for the context, and only then make several nodes in it.
+// One expression may ask for the context and then make several nodes in it, so this many nodes of
+// each block are kept spare.
 constexpr size_t spare_nodes = 32;
 
 bool is_nearly_full(ggml_context* block) {
@@ -73,7 +74,7 @@ const std::string* Graph::matrix_marked_by(const Tensor* node) const {
 }
 
 ggml_cgraph* Graph::build() {
-    // Weights and caches count too, and there are never more of them than nodes.
+    // Weights and caches take places in the graph too, but there are never more of them than nodes.
     const size_t capacity = 2 * num_blocks_in_use_ * nodes_per_block;
     const size_t size_bytes = ggml_graph_overhead_custom(capacity, false);
     if (!order_ || ggml_get_mem_size(order_.get()) < size_bytes) order_ = new_context(size_bytes);

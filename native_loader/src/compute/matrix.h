@@ -13,12 +13,12 @@
 
 namespace unity {
 
-// `row` need not be aligned.
+// Decodes a row of `size` weights into `values`. `row` need not be aligned.
 void decode_row(ggml_type type, std::string_view row, int64_t size, float* values);
 
-// A weight matrix in a mapped file. An implementation of `Ops` makes the form that it needs on
-// first use, and releases the file's pages. So a job holds only the weights that it uses, and those
-// once.
+// A weight matrix in a mapped file. On first use, an implementation of `Ops` converts it to the
+// form that it needs, and releases the file's pages. A job therefore holds only the weights that it
+// uses, and only one copy of them.
 class Matrix {
   public:
     // How much of the file to read before releasing its pages.
@@ -34,13 +34,14 @@ class Matrix {
           is_aligned(has_aligned_data),
           arena(shared_arena) {}
 
-    // The bytes of at most `count` rows, as the file has them.
+    // Returns the bytes of at most `count` rows, as the file stores them.
     std::string_view stored_rows(int64_t first, int64_t count) const {
         const size_t row_bytes = data.size() / num_rows;
         return data.substr(first * row_bytes, count * row_bytes);
     }
 
-    // The matrix as a `Form`, which the first call constructs from it and `arguments`. Thread-safe.
+    // Returns the matrix as a `Form`. The first call constructs that from the matrix and
+    // `arguments`, and later calls return the same object. Thread-safe.
     template <class Form, class... Arguments>
     const Form& as(Arguments&&... arguments) const {
         const std::lock_guard lock(mutex_);
@@ -55,8 +56,8 @@ class Matrix {
     const int64_t num_rows;
     const int64_t row_size;
     const bool is_aligned;  // Whether ggml can use `data` in place.
-    PageArena& arena;       // For its forms.
-    // Set if the model is on a GPU: memory for the matrix there, which its first use fills.
+    PageArena& arena;       // Memory for the forms that `as` makes.
+    // If the model is on a GPU, this is the memory for the matrix there. Its first use fills it.
     Tensor* place_on_device = nullptr;
 
   private:

@@ -21,7 +21,7 @@ namespace unity {
 struct DistanceKeys {
     Tensor* keys;  // `[model_dim, distances]`, or `[head_dim, distances]` if heads share them.
     int64_t zero_row;
-    // If not null, added to a query for its products with ordinary keys and with these.
+    // If not null, these are added to a query before it meets the ordinary keys and these keys.
     Tensor* content_bias;
     Tensor* distance_bias;
 };
@@ -29,19 +29,20 @@ struct DistanceKeys {
 // A learned term in the score of each head, which depends on the distance from a query to a key.
 struct DistanceBias {
     const Matrix* table = nullptr;  // Each row has a value for each head. Null for no bias.
-    // The row for each distance: from the last query to the first key, and so on up to that from
-    // the first query to the last key.
+    // The table's row for each distance. The first is for the distance from the last query to the
+    // first key, and the last is for that from the first query to the last key.
     std::vector<int32_t> rows;
-    // If not empty, how many rows each sequence skips, as it has that many fewer keys.
+    // If not empty, this says how many of `rows` each sequence skips, because it has that many
+    // fewer keys than the longest.
     std::vector<int32_t> skipped = {};
 };
 
-// What attention has besides its keys and values.
+// The queries of attention, and all else that it needs besides keys and values.
 struct Queries {
     Tensor* values;  // `[model_dim, time, batch]`.
     int64_t num_heads;
     Visibility visibility;  // The last query has the position of the last key.
-    float scale;            // Of the products with keys.
+    float scale;            // Multiplies the products of queries and keys.
     std::optional<DistanceKeys> distances;
     DistanceBias bias;
 };
@@ -54,7 +55,7 @@ struct KeysAndValues {
 
 struct CachedRows : RowLists {
     const KeyValueCache* cache;
-    bool grows;  // Whether each step adds to them.
+    bool grows;  // Whether each step adds rows, as in self-attention.
 };
 
 // Causal self-attention with a penalty that grows with distance (ALiBi).
@@ -76,7 +77,7 @@ struct AlibiInputs {
 struct Convolution {
     int64_t kernel_size;  // Odd.
     int64_t dilation;
-    float input_slope;  // Of a leaky ReLU that the input goes through first, from 0 to 1.
+    float input_slope;  // The input first goes through a leaky ReLU of this slope, from 0 to 1.
     Tensor* bias;       // This and `residual` are added to the result, unless they are null.
     Tensor* residual;
 };
@@ -89,16 +90,17 @@ class Ops {
         : graph(nodes), state(remembered), executor_(executor) {}
     virtual ~Ops() = default;
 
-    // The matrix times each position of `x`, plus `bias` if that is not null.
+    // Returns the matrix times each position of `x`, plus `bias` if that is not null.
     Tensor* project(const Matrix& weight, Tensor* x, Tensor* bias);
-    // The same, for inputs of up to 128 times the largest f16.
+    // Does what `project` does, for inputs of up to 128 times the largest f16.
     virtual Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
-    // A row for each index. `[1, time, batch]` gives `[row_size, time, batch]`.
+    // Returns the table's row for each index. Indices of `[1, time, batch]` give
+    // `[row_size, time, batch]`.
     virtual Tensor* look_up(const Matrix& table, Tensor* indices) = 0;
-    // The same for the rows of a tensor.
+    // Does what `look_up` does, with the rows of a tensor as the table.
     virtual Tensor* select_rows(Tensor* x, Tensor* indices) = 0;
 
-    // `y` is repeated along the axes on which its extent is 1.
+    // In these two, `y` is repeated along the axes on which its extent is 1.
     virtual Tensor* add(Tensor* x, Tensor* y) = 0;
     virtual Tensor* multiply(Tensor* x, Tensor* y) = 0;
     virtual Tensor* scale(Tensor* x, float factor) = 0;
@@ -107,20 +109,22 @@ class Ops {
     virtual Tensor* rms_norm(Tensor* x, Tensor* weight, float eps) = 0;
     virtual Tensor* activate(Function function, Tensor* x) = 0;
     virtual Tensor* tanh(Tensor* x) = 0;
-    // The first half of each position, times the sigmoid of the second (GLU).
+    // Returns the first half of each position, times the sigmoid of its second half (GLU).
     virtual Tensor* gate(Tensor* x) = 0;
 
-    // Each position of `x`, followed by that of `y`.
+    // Returns the features of `x` followed by those of `y`, at each position.
     virtual Tensor* join_features(Tensor* x, Tensor* y) = 0;
     // Adds positions of zeros before and after each sequence.
     virtual Tensor* pad(Tensor* x, int64_t before, int64_t after) = 0;
     // Joins each `count` positions into one, and drops those that are left over.
     virtual Tensor* join_positions(Tensor* x, int64_t count) = 0;
-    // Each window of `size` positions as one position, with the taps of each channel together.
+    // Returns each window of `size` positions as one position, in which the taps of each channel
+    // lie together.
     virtual Tensor* windows(Tensor* x, int64_t size, int64_t stride) = 0;
-    // `taps` has a row of channels for each position of a window. Nothing is padded.
+    // Convolves each channel on its own, without padding. `taps` has a row of channels for each
+    // position of a window.
     virtual Tensor* convolve_depthwise(Tensor* x, Tensor* taps) = 0;
-    // A row of `weight` has the taps of each channel together.
+    // Convolves all the channels. In a row of `weight`, the taps of each channel lie together.
     virtual Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) = 0;
     // Each position of `windows` holds several positions as wide as `bias`. This lays them `stride`
     // apart, sums where they overlap, drops `trim` positions from each end, and adds `bias`.
@@ -128,37 +132,42 @@ class Ops {
 
     virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory) = 0;
     virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory) = 0;
-    // Remembers the new keys and values too. A position's result must not depend on which others
-    // come with it, so that checking a draft does not change the output.
+    // Attends with ALiBi, and stores the new keys and values in each sequence's cache. A position's
+    // result must not depend on which others come with it, so that checking a draft does not change
+    // the output.
     virtual Tensor* attend_alibi(const AlibiInputs& inputs) = 0;
     // Writes the positions of `added` into these rows of the cache, before any later node.
     virtual void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                           const KeysAndValues& added) = 0;
+    // Returns the keys and values in these rows of a cache.
     virtual KeysAndValues recall(const CachedRows& memory) = 0;
 
-    // For inspecting attention: `[keys, queries, heads, batch]` and `[head_dim, time, heads,
-    // batch]`.
+    // These two are for inspecting attention. The first returns `[keys, queries, heads, batch]`,
+    // and the second `[head_dim, time, heads, batch]`.
     virtual Tensor* attention_weights(const Queries& queries, const Seqs& keys) = 0;
     virtual Tensor* split_heads(Tensor* x, int64_t num_heads) = 0;
 
-    // Computes the graph, and answers a query from the logits of each position of `hidden`. Unless
-    // `exact`, an implementation may approximate the logits of unlikely tokens.
+    // Projects each position of `hidden` to logits, computes the graph, and returns the scores that
+    // the position's query asks for. Unless `exact` is set, an implementation may approximate the
+    // logits of unlikely tokens.
     virtual std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                             const std::vector<Query>& queries, bool exact) = 0;
 
-    // Computes the graph. Returns each output, contiguous, for `values_of`.
+    // Computes the graph. Returns each output as a contiguous tensor that `values_of` can read.
     std::vector<Tensor*> compute(std::vector<Tensor*> outputs);
     Tensor* compute(Tensor* output) { return compute(std::vector{output})[0]; }
 
-    // `[keys, queries, 1, batch]` of 0 and -inf, or null if every key may be seen. Packed sequences
-    // do not see each other.
+    // Returns a mask of 0 and -inf, shaped `[keys, queries, 1, batch]`, or null if every key may be
+    // seen. Packed sequences do not see each other.
     Tensor* attention_mask(int64_t num_queries, int64_t num_keys, Visibility visibility,
                            const std::vector<int32_t>& key_lens);
+    // Returns the values of `x`, with zeros at its padded positions.
     Tensor* zero_padding(const Seqs& x);
 
     int64_t first_step() const { return state ? state->num_steps() : 0; }
-    // The place of each position of `x` in its sequence. There is one list for all the sequences
-    // of the batch if they are level, and otherwise one for each.
+    // Returns the place of each position of `x` in its sequence. If all the sequences of the batch
+    // start at the same place, there is one list for them all. Otherwise their lists follow each
+    // other.
     std::vector<int32_t> positions_of(const Tensor* x) const;
 
     Graph& graph;
@@ -175,7 +184,7 @@ class Ops {
     Executor& executor_;
 };
 
-// The values of a tensor that `compute` returned. They last until its executor's next graph.
+// Returns the values of a tensor that `compute` gave. They last until its executor's next graph.
 inline float* values_of(const Tensor* tensor) {
     return static_cast<float*>(tensor->data);
 }

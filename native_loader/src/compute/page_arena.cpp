@@ -28,9 +28,10 @@ char* PageArena::allocate(size_t size_bytes) {
         bytes_left_ = usable;
         total_bytes_ += usable;
     }
-    bytes_left_ -= size_bytes;
+    char* allocated = next_;
     next_ += size_bytes;
-    return next_ - size_bytes;
+    bytes_left_ -= size_bytes;
+    return allocated;
 }
 
 }  // namespace unity

@@ -11,7 +11,7 @@ namespace unity {
 // page, so they can have such pages only by sharing them. Thread-safe.
 class PageArena {
   public:
-    // The result is aligned to a cache line.
+    // Returns `size_bytes` of memory, aligned to a cache line.
     char* allocate(size_t size_bytes);
 
   private:

@@ -7,7 +7,7 @@
 namespace unity {
 namespace {
 
-// For caches, a graph's values and the back end's scratch memory.
+// This much is kept free for caches, a graph's values and the back end's scratch memory.
 constexpr size_t reserve_bytes = 1'000'000'000;
 constexpr size_t megabyte = 1'000'000;
 

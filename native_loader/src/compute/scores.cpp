@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t lanes = 16;
 constexpr int64_t exps_at_once = 256;
 
-// The largest value of each chunk. Returns whether any value is NaN.
+// Writes the largest value of each chunk into `peaks`. Returns whether any value is NaN.
 UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, int64_t chunk_size,
                                   float* peaks) {
     int32_t largest_bits = 0;
@@ -101,7 +101,8 @@ Scores rescore(const float* rough_logits, int64_t size, const Query& query, int6
     tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
     const std::vector<float> exact = exact_logits(tokens);
 
-    // As shares of the approximate normaliser.
+    // `head` is the sum over the rescored tokens, and `tail` the sum over the rest. Both are shares
+    // of the approximate normaliser.
     const double rough_log_sum = double{rough_logits[top.token]} - top.log_prob;
     double tail = 1, head = 0;
     for (size_t i = 0; i < tokens.size(); ++i) {
@@ -114,9 +115,8 @@ Scores rescore(const float* rough_logits, int64_t size, const Query& query, int6
     for (size_t i = 0; i < tokens.size(); ++i)
         scores.best.push_back({tokens[i], static_cast<float>(exact[i] - log_sum)});
     for (const int32_t token : query.wanted) {
-        scores.wanted.push_back(
-            scores.best[std::lower_bound(tokens.begin(), tokens.end(), token) - tokens.begin()]
-                .log_prob);
+        const auto place = std::lower_bound(tokens.begin(), tokens.end(), token) - tokens.begin();
+        scores.wanted.push_back(scores.best[place].log_prob);
     }
     std::stable_sort(
         scores.best.begin(), scores.best.end(),

@@ -13,8 +13,8 @@ struct Candidate {
 };
 
 struct Query {
-    // The query of the last step that this continues. Inputs that are new since then come after
-    // those queries, in their order.
+    // The index of the last step's query that this one continues. An input that was added since
+    // that step has no such query, so new inputs are numbered after those queries, in their order.
     int32_t parent;
     int32_t token;
     int64_t num_best;
@@ -26,16 +26,17 @@ struct Scores {
     std::vector<float> wanted;
 };
 
-// The answer when the logits are not finite: every score is NaN.
+// Returns the answer for logits that are not finite, in which every score is NaN.
 Scores undefined_scores(const Query& query);
 
-// Log-softmax and top-k together, without writing the log-probabilities out. Never throws for bad
-// values: NaN among the logits gives NaN scores.
+// Returns the log-probabilities of the best and the wanted tokens. It does log-softmax and top-k
+// together, so the other tokens' are never written out. Bad values never make it throw: a NaN among
+// the logits gives NaN scores.
 Scores select_scores(const float* logits, int64_t size, const Query& query);
 
-// As `select_scores`, from logits that are only approximate. At least `min_candidates` of the best,
-// and the wanted ones, are replaced by `exact_logits`, and the rest stay in the normaliser as they
-// are.
+// `rescore` returns what `select_scores` does, from logits that are only approximate. It asks
+// `exact_logits` for at least `min_candidates` of the best tokens, and for the wanted ones. The
+// other tokens count in the normaliser with their approximate logits.
 using ExactLogits = std::function<std::vector<float>(const std::vector<int32_t>& tokens)>;
 Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits);

@@ -9,7 +9,7 @@ namespace {
 
 using Rows = std::vector<int32_t>;
 
-// The lowest `count` rows that none of the lists has.
+// Returns the lowest `count` rows that are in none of the lists.
 Rows free_rows(const std::vector<const Rows*>& lists, size_t count) {
     std::vector<char> is_taken;
     for (const Rows* list : lists) {
@@ -30,8 +30,8 @@ void drop_lens_if_full(RowLists& lists) {
         lists.lens.clear();
 }
 
-// Each list is followed by its share of `added`, and is padded with its last row, since even a
-// masked value must not be NaN.
+// Returns the lists, each followed by its share of `added`. A short list is padded with its last
+// row, since even a masked value must not be NaN.
 RowLists join_lists(const std::vector<const Rows*>& lists, const Rows& added) {
     const size_t num_added = added.size() / lists.size();
     size_t longest = 0;
@@ -39,7 +39,8 @@ RowLists join_lists(const std::vector<const Rows*>& lists, const Rows& added) {
     RowLists joined;
     joined.rows.reserve(longest * lists.size());
     for (const Rows* list : lists) {
-        const auto own_added = added.begin() + joined.batch++ * num_added;
+        const auto own_added = added.begin() + joined.batch * num_added;
+        ++joined.batch;
         joined.rows.insert(joined.rows.end(), list->begin(), list->end());
         joined.rows.insert(joined.rows.end(), own_added, own_added + num_added);
         const int32_t last = joined.rows.back();
@@ -63,8 +64,9 @@ void State::add_sequences(const std::vector<int32_t>& sizes, const std::vector<i
     for (const int32_t size : sizes) total += size;
     source_step_ = {free_rows(in_use, total), {}};
     auto first = source_step_.written.begin();
-    for (size_t i = 0; i < sizes.size(); first += sizes[i++]) {
+    for (size_t i = 0; i < sizes.size(); ++i) {
         sequences_.push_back({{}, std::make_shared<const Rows>(first, first + sizes[i]), lens[i]});
+        first += sizes[i];
     }
 }
 
@@ -86,7 +88,8 @@ const State::Step& State::source_step() {
     if (source_step_.read.batch) return source_step_;
     std::vector<const Rows*> lists;
     for (const Sequence& each : sequences_) lists.push_back(each.source_rows.get());
-    RowLists& read = source_step_.read = join_lists(lists, {});
+    RowLists& read = source_step_.read;
+    read = join_lists(lists, {});
     read.lens.clear();
     for (const Sequence& each : sequences_) read.lens.push_back(each.source_len);
     drop_lens_if_full(read);

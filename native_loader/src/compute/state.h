@@ -20,9 +20,9 @@ struct Span {
 
 // The rows of a cache that each sequence of a batch attends to.
 struct RowLists {
-    std::vector<int32_t> rows;  // As many for each sequence, one sequence after another.
+    std::vector<int32_t> rows;  // One list after another, all of the same length.
     int64_t batch = 0;
-    std::vector<int32_t> lens;  // How many of each sequence's count. Empty if all do.
+    std::vector<int32_t> lens;  // Each list's length without padding. Empty if none is padded.
 
     int64_t length() const { return rows.size() / batch; }
 };
@@ -39,23 +39,26 @@ class State {
 
     int64_t num_steps() const { return num_steps_; }
     int64_t batch_size() const { return sequences_.size(); }
-    // How many positions a sequence has so far.
+    // Returns how many positions a sequence has so far.
     int64_t length_of(int64_t index) const;
 
     KeyValueCache& cache(const void* layer) { return caches_[layer]; }
-    // For layers that keep each sequence's positions apart. Reordering copies these.
+    // Returns one sequence's own caches, for layers that keep each sequence's positions apart.
+    // Reordering copies these.
     LayerCaches& sequence(int64_t index) { return own_caches_[index]; }
 
     // Adds sequences that have no positions yet. The next step brings the encoder's output for
-    // them, with `sizes[i]` rows for sequence i, of which the first `lens[i]` count.
+    // them. Sequence i gets `sizes[i]` rows of that, of which the first `lens[i]` are not padding.
     void add_sequences(const std::vector<int32_t>& sizes, const std::vector<int32_t>& lens);
 
-    // For the coming step: of self-attention, and of attention to the encoder's output.
+    // These return the rows for the coming step: the first for self-attention, and the second for
+    // attention to the encoder's output.
     const Step& self_step(int64_t batch_size, int64_t new_positions);
     const Step& source_step();
 
-    // Call once the graph of a step has been computed.
+    // Adds the step's new positions to each sequence. Call it once the step's graph is computed.
     void advance(int64_t batch_size, int64_t new_positions);
+    // Makes sequence i continue the old sequence `order[i]`.
     void reorder(const std::vector<int32_t>& order);
 
   private:
@@ -70,7 +73,7 @@ class State {
     LayerCaches caches_;
     std::unordered_map<int64_t, LayerCaches> own_caches_;
     std::vector<Sequence> sequences_;
-    // Each is worked out on its first use in a step. Until then, its `read` has no batch.
+    // Each of these is worked out on its first use in a step. Until then, its `read.batch` is 0.
     Step self_step_;
     Step source_step_;
     int64_t num_steps_ = 0;

@@ -7,7 +7,8 @@ namespace unity {
 // Which keys a query may see.
 struct Visibility {
     bool causal = false;
-    // If not 0, the keys of its own chunk of this many positions and of `left_chunks` before it.
+    // If this is not 0, positions form chunks of this size. A query then sees the keys of its own
+    // chunk, and of the `left_chunks` before it.
     int64_t chunk_size = 0;
     int64_t left_chunks = 0;
 
@@ -15,7 +16,8 @@ struct Visibility {
         int64_t first, end;
     };
 
-    // Never empty, so that a padded position has something to attend to.
+    // Returns the keys that the query at `position` sees. The range is never empty, so that a
+    // padded position has something to attend to.
     [[gnu::always_inline]] Range keys_for(int64_t position, int64_t num_keys) const {
         Range range{0, causal && position < num_keys ? position + 1 : num_keys};
         if (!chunk_size) return range;

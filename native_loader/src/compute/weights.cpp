@@ -32,9 +32,11 @@ std::string listing(const char* title, const std::set<std::string>& items) {
     std::string text = concat("\n  ", title, " (", items.size(), "):");
     size_t listed = 0;
     for (const std::string& item : items) {
-        if (listed++ == max_listed)
+        if (listed == max_listed) {
             return concat(text, "\n    and ", items.size() - max_listed, " more");
+        }
         text += "\n    " + item;
+        ++listed;
     }
     return text;
 }
@@ -72,14 +74,15 @@ const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return nullptr;
     const int64_t num_rows = shape[0], row_size = count_elements(shape) / num_rows;
-    return &matrices_
-                .try_emplace({stored, num_rows}, name, *stored, num_rows, row_size,
-                             file_.is_aligned, arena_)
-                .first->second;
+    // Layers that are tied to one tensor share its matrix.
+    const auto entry = matrices_.try_emplace({stored, num_rows}, name, *stored, num_rows, row_size,
+                                             file_.is_aligned, arena_);
+    return &entry.first->second;
 }
 
 std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
-    // These are copied, so ties would let a small file ask for any amount of memory.
+    // Ties are not followed here. The values are copied, so ties would let a small file ask for any
+    // amount of memory.
     if (!file_.tensors.count(name)) {
         missing_.insert(name);
         return {};
@@ -133,7 +136,7 @@ void Weights::ignore(const std::string& name, const Shape& shape) {
 }
 
 void Weights::ignore_all_under(const std::string& layer) {
-    // '/' is the character after '.'.
+    // '/' is the character after '.', so this range has every name that starts with "layer.".
     const auto end = file_.tensors.lower_bound(layer + "/");
     for (auto each = file_.tensors.lower_bound(layer + "."); each != end; ++each) {
         claimed_.insert(&each->second);

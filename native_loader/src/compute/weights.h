@@ -24,20 +24,21 @@ class Weights {
 
     const Matrix* matrix(const std::string& name, const Shape& shape);
 
-    // Widened to f32.
+    // Claims a tensor, and returns a copy of its values in f32.
     std::vector<float> values(const std::string& name, const Shape& shape);
-    // It has its values once the weights are placed.
+    // Returns a tensor that will hold `values` once `place_on` has been called.
     Tensor* constant(const std::vector<float>& values);
 
     // Claims a tensor that no layer reads.
     void ignore(const std::string& name, const Shape& shape);
     void ignore_all_under(const std::string& layer);
 
+    // Throws a message that lists every missing, unclaimed and misshapen tensor, if there is one.
     void check() const;
 
-    // What all that was claimed would take on a GPU.
+    // Returns how much memory the claimed weights would take on a GPU.
     size_t size_bytes() const;
-    // Call once, after the last claim.
+    // Allocates the weights' memory on the device. Call it once, after the last claim.
     void place_on(const Device& device);
 
   private:

@@ -11,7 +11,7 @@
 namespace unity {
 namespace {
 
-// Some bits of each level. A byte holds those of levels that are `span` apart.
+// A plane holds some of the bits of every level. The levels that share a byte are `span` apart.
 struct Plane {
     int offset, bits, span;
 
@@ -28,7 +28,7 @@ struct BlockFormat {
     int group;  // How many weights share a scale.
     Plane low, high;
     int zero;
-    int scale_offset, minimum_offset;  // Of f16 values. The second is -1 if there is none.
+    int scale_offset, minimum_offset;  // Both are f16. The second is -1 if there is no minimum.
 
     constexpr int bits() const { return low.bits + high.bits; }
     constexpr bool has_minimum() const { return minimum_offset >= 0; }
@@ -56,7 +56,7 @@ constexpr const BlockFormat* block_formats[] = {&q8_0, &q5_1, &q5_0, &q4_1, &q4_
 constexpr uint8_t nonlinear_levels[16] = {1,   24,  45,  63,  79,  93,  106, 118,
                                           129, 141, 153, 166, 181, 197, 217, 241};
 
-// Null for a type that is not one of these.
+// Returns the format of a ggml type, or null if it is not one of these.
 constexpr const BlockFormat* find_block_format(int type) {
     for (const BlockFormat* format : block_formats) {
         if (format->type == type) return format;
@@ -64,7 +64,7 @@ constexpr const BlockFormat* find_block_format(int type) {
     return nullptr;
 }
 
-// The 32 levels from `first`, which is a multiple of 32.
+// Unpacks the 32 levels that start at `first`, which is a multiple of 32.
 [[gnu::always_inline]] inline void read_levels(const BlockFormat& f,
                                                const uint8_t* __restrict block, int first,
                                                uint8_t* __restrict levels) {

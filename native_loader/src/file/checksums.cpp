@@ -10,7 +10,8 @@ namespace {
 constexpr size_t step_bytes = 8 << 20;
 constexpr size_t max_listed = 40;
 
-// Row k is the effect on zlib's CRC-32 of a byte that k more follow.
+// These tables give zlib's CRC-32 eight bytes at a time. Row k has the effect of a byte that is
+// followed by k more.
 constexpr auto tables = [] {
     std::array<std::array<uint32_t, 256>, 8> rows{};
     for (uint32_t byte = 0; byte < 256; ++byte) {
@@ -36,10 +37,11 @@ uint32_t crc32(std::string_view bytes, uint32_t crc) {
 }
 
 uint32_t file_crc32(const char* start, const char* end, uint32_t crc) {
-    for (size_t size; start < end; start += size) {
-        size = std::min<size_t>(step_bytes, end - start);
+    while (start < end) {
+        const size_t size = std::min<size_t>(step_bytes, end - start);
         crc = crc32({start, size}, crc);
         MappedFile::release({start, size});
+        start += size;
     }
     return crc;
 }
@@ -59,7 +61,10 @@ void check_checksums(const Part& part) {
         if (file_crc32(data.data(), position, 0) != next_stored()) damaged.push_back(name);
     }
     bool is_sound = file_crc32(position, part.checksums.data(), metadata) == stored;
-    while (table.remaining()) is_sound &= next_stored() == 0;
+    // The rest of the table is padding, which must be zero.
+    while (table.remaining()) {
+        if (next_stored() != 0) is_sound = false;
+    }
     if (!is_sound) damaged.insert(damaged.begin(), "metadata");
     if (damaged.empty()) return;
     std::string names;

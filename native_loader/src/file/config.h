@@ -28,13 +28,13 @@ class Config {
         return slot == index_.end() ? nullptr : &entries_[slot->second].second;
     }
 
-    // Null if the key is absent or holds another type.
+    // Returns the key's value, or null if the key is absent or holds another type.
     template <class T>
     const T* get(const std::string& key) const {
         return std::get_if<T>(find(key));
     }
 
-    // Copies the entries whose keys start with `prefix` into `target`, without it.
+    // Copies the entries whose keys start with `prefix` into `target`, with the prefix removed.
     void copy_section(std::string_view prefix, Config& target) const {
         for (const auto& [key, value] : entries_) {
             if (key.compare(0, prefix.size(), prefix) == 0) {

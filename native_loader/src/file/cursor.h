@@ -9,9 +9,9 @@
 
 namespace unity {
 
-// Far above any real model. `formats/binary.py` has the same.
+// These limits are far above any real model's needs. `formats/binary.py` has the same ones.
 constexpr size_t max_name_bytes = 1024;
-constexpr size_t max_entries = 1 << 20;  // Of keys, or of tensors.
+constexpr size_t max_entries = 1 << 20;  // The most keys, and the most tensors.
 constexpr size_t max_tokens = 1 << 22;
 constexpr size_t max_value_bytes = 1 << 28;
 
@@ -36,7 +36,8 @@ class Cursor {
         return value;
     }
 
-    // A count of items that must all fit in the rest of the file.
+    // Reads a number of items, and returns it. Throws if it is over `limit`, or if that many items
+    // could not fit in the rest of the file.
     size_t count(std::string_view what, size_t min_item_bytes, size_t limit = max_entries) {
         const auto items = read<uint64_t>(what);
         if (items > remaining() / min_item_bytes) truncated(what);

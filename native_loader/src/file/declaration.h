@@ -1,4 +1,5 @@
-// Files in another program's layout name no layers. This gives them ours, and our tensors' names.
+// A file in another program's layout names no layers. This declares our layers for it, and gives
+// its tensors our names.
 #pragma once
 
 #include "file/model_file.h"
@@ -14,12 +15,12 @@ class Declaration {
     void hparams(Entries entries);
     void layer(const std::string& name, std::string kind, Entries config, Entries options = {});
     void linear(const std::string& name, int64_t input_dim, int64_t output_dim, bool has_bias);
-    // A table of tokens, with no positions and no scale.
+    // Declares a frontend that only looks tokens up, with no positions and no scale.
     void frontend(const std::string& name, int64_t vocabulary_size, int64_t dim);
 
-    // Moves the weight and any bias of the layer that the file calls `theirs`, if it has one.
+    // Renames the weight and the bias of the layer that the file calls `theirs`, if it has them.
     void rename(const std::string& theirs, const std::string& ours);
-    // The layer reads the weight of `owner`, unless it has its own.
+    // Makes the layer `name` read the weight of `owner`, unless it has its own.
     void tie(const std::string& name, const std::string& owner);
     // Throws unless a file of this size could hold a stack of this depth.
     void check_depth(int64_t num_layers) const;

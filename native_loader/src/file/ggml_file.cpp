@@ -17,7 +17,8 @@ RawConfig read_config(Cursor& cursor, std::string_view what) {
     return config;
 }
 
-// The same rule as in `formats/meta_files.py`.
+// Returns the type of a value in a file that records none, as a letter of Python's `struct`. The
+// rule is the same as in `formats/meta_files.py`.
 char infer_type(const std::string& key, std::string_view bytes) {
     const std::string word = key.substr(key.find_last_of("._") + 1);
     const bool is_small_integer = bytes[7] == '\0' || bytes[7] == '\xff';

@@ -46,7 +46,7 @@ std::string part_suffix(int64_t index, int64_t count) {
     return suffix;
 }
 
-// Adds its tensors to `file`, and its keys to `own`.
+// Reads one part, and adds its tensors to `file` and its keys to `own`.
 void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     if (const auto version = cursor.read<uint32_t>("the header"); version != 2 && version != 3) {
         bad_file("GGUF version ", version, " is not supported; 2 and 3 are");
@@ -76,8 +76,9 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     }
     size_t table_bytes = checksum_table_bytes(part.tensors.size());
     if (has_llama_cpp_layout(file.metadata)) {
-        // llama.cpp refuses tensors that it does not know, so the table follows the last one. Its
-        // quantizer copies our keys and drops the table, and this key then no longer holds.
+        // llama.cpp refuses tensors that it does not know, so the table follows the last tensor
+        // instead of being one. Its quantizer copies our keys but drops the table.
+        // `unity.tensors_end` then no longer matches, which tells us that there is no table.
         if (integer_key(own, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
@@ -87,8 +88,8 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
 }
 
 void read_later_parts(ModelFile& file) {
-    const int64_t count = integer_key(file, "split.count", 1),
-                  id = integer_key(file, "unity.split_id", 0);
+    const int64_t count = integer_key(file, "split.count", 1);
+    const int64_t id = integer_key(file, "unity.split_id", 0);
     if (count <= 1) return;
     const std::string first = file.parts[0].path, suffix = part_suffix(0, count);
     if (integer_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {

@@ -15,11 +15,17 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
         const std::string stored = cursor.name<uint32_t>("a token");
         const bool is_padding = stored == previous;
         const bool is_control = stored.rfind("<|", 0) == 0 && ends_with(stored, "|>");
-        types += is_padding ? unused_token : is_control ? control_token : normal_token;
+        if (is_padding) {
+            types += unused_token;
+        } else {
+            types += is_control ? control_token : normal_token;
+        }
         std::string bytes;
-        for (const char32_t c : to_code_points(stored))
+        for (const char32_t c : to_code_points(stored)) {
             bytes += c < 256 ? std::string(1, c) : to_utf8({&c, 1});
-        pieces.append(id > 0, '\0') += is_padding ? concat("[PAD", id, "]") : spell(bytes);
+        }
+        if (id > 0) pieces += '\0';
+        pieces += is_padding ? concat("[PAD", id, "]") : spell(bytes);
         previous =
             file.parts[0].mapping.bytes().substr(cursor.offset() - stored.size(), stored.size());
     }
@@ -43,14 +49,18 @@ void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
         *field = cursor.read<float>("the header");
     c.ffn_dim = 4 * c.d_model;
     c.layer_norm_epsilon = 1e-5;
-    if (const auto type = cursor.read<uint32_t>("the header");
-        type % 1000 > 1 && type / 1000 != 2) {
+    // ggml adds the version of its quantized blocks, times 1000, to the type. Types 0 and 1 are f32
+    // and f16.
+    const auto file_type = cursor.read<uint32_t>("the header");
+    const bool is_quantized = file_type % 1000 > 1;
+    const uint32_t blocks_version = file_type / 1000;
+    if (is_quantized && blocks_version != 2) {
         bad_file("the file is damaged, or its blocks are older than ggml's of May 2023");
     }
     read_vocabulary(cursor, c.vocab_size, file);
     while (cursor.remaining()) {
-        const auto rank = cursor.read<uint32_t>("a tensor"),
-                   name_bytes = cursor.read<uint32_t>("a tensor");
+        const auto rank = cursor.read<uint32_t>("a tensor");
+        const auto name_bytes = cursor.read<uint32_t>("a tensor");
         const auto type_id = cursor.read<int32_t>("a tensor");
         if (rank < 1 || rank > 2 || name_bytes > max_name_bytes)
             bad_file("the file is damaged: a tensor's header is wrong");

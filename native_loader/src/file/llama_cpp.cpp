@@ -9,7 +9,8 @@ namespace {
 
 using Interpreter = void (*)(ModelFile&);
 
-// Null for a file in our own layout, as is a T5 that llama.cpp's keys cannot describe.
+// Returns the function that interprets this file, or null if it is in our own layout. That includes
+// a T5 that llama.cpp's keys cannot describe.
 Interpreter interpreter_for(const Config& metadata) {
     const auto* architecture = metadata.get<std::string>("general.architecture");
     if (!architecture) return nullptr;

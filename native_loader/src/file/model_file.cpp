@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t format_version = 1;
 
-// By gguf_type. Strings and arrays have no fixed size.
+// The size of a value of each `gguf_type`. It is 0 for strings and arrays, which have no fixed
+// size.
 constexpr size_t value_bytes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 
 Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
@@ -51,10 +52,9 @@ Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
 void read_array(Cursor& cursor, const std::string& key, Keys& keys) {
     const auto type = cursor.read<uint32_t>(key);
     if (type < std::size(value_bytes) && value_bytes[type]) {
-        keys.blobs[key] =
-            cursor.take(cursor.count(key, value_bytes[type], max_value_bytes / value_bytes[type]) *
-                            value_bytes[type],
-                        key);
+        const size_t item_bytes = value_bytes[type];
+        const size_t count = cursor.count(key, item_bytes, max_value_bytes / item_bytes);
+        keys.blobs[key] = cursor.take(count * item_bytes, key);
         return;
     }
     if (type != GGUF_TYPE_STRING) bad_file("the file is damaged: ", key, " has the type ", type);

@@ -24,8 +24,8 @@ struct StoredTensor {
     std::string_view data;
 };
 
-// llama.cpp's and SentencePiece's numbers. An added token is found in text before that is split
-// into words.
+// These are numbered as in llama.cpp and SentencePiece. An added token is found in a text before
+// the text is split into words.
 enum TokenType : char {
     normal_token = 1,
     unknown_token = 2,
@@ -44,12 +44,13 @@ struct UnigramSettings {
 
 struct StoredVocabulary {
     std::string_view pieces;  // Joined by NUL. A `.ggml` file has a space for U+2581.
-    std::string_view scores;  // Unaligned f32, or empty for minus the token id.
+    std::string_view scores;  // Unaligned f32. If empty, a token's score is minus its id.
     std::string_view sentencepiece;
-    std::string_view merges;    // Of byte-level BPE, one pair to a line.
+    std::string_view merges;    // The merges of byte-level BPE, one pair to a line.
     std::string_view types;     // If not empty, a `TokenType` for each piece.
     std::string_view pipeline;  // What a tokenizer of `tokenizers` does before it looks words up.
-    std::optional<UnigramSettings> unigram = {};  // In place of `sentencepiece`.
+    // A file may have this in place of `sentencepiece`.
+    std::optional<UnigramSettings> unigram = {};
 };
 
 // One file on disk. Only a split GGUF has several.
@@ -62,14 +63,14 @@ struct Part {
     std::string_view checksums;                                     // Empty if the format has none.
 };
 
-// Under their names in GGUF.
+// A file's keys and values, under their names in GGUF.
 struct Keys {
-    Config metadata;  // All but the arrays.
+    Config metadata;  // Every value that is not an array.
     std::map<std::string, std::string_view> blobs;
     std::map<std::string, std::vector<std::string_view>> string_arrays;
 };
 
-// The keys are those of its first part.
+// A model's file, or all the parts of a split one. Its keys are those of the first part.
 struct ModelFile : Keys {
     explicit ModelFile(const std::string& path);
 
@@ -84,7 +85,7 @@ struct ModelFile : Keys {
     bool is_aligned = false;
     bool has_scaled_embeddings = false;
 
-    // Keeps text that had to be put together, for as long as the file.
+    // Keeps `text` for as long as the file lasts, and returns a view of it.
     std::string_view hold(std::string text) { return held_.emplace_back(std::move(text)); }
 
   private:
@@ -97,7 +98,7 @@ void read_gguf(Cursor& cursor, ModelFile& file);
 // Fills in `layer_options` for a file of Meta's converter, from `formats/meta_layers.txt`.
 void infer_layer_options(ModelFile& file);
 
-// The pieces that both containers are made of.
+// The readers of both containers share these functions.
 void read_keys(Cursor& cursor, size_t count, Keys& keys);
 void check_version(const Config& metadata);
 Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
@@ -108,7 +109,7 @@ size_t checksum_table_bytes(size_t num_tensors);
 // Reads every byte, and throws a message that names the tensors whose checksums are wrong.
 void check_checksums(const Part& part);
 
-// Whether `type_id` is a ggml type that weights may have.
+// Returns whether `type_id` is a ggml type that weights may have.
 bool is_weight_type(int32_t type_id);
 
 }  // namespace unity

@@ -86,7 +86,7 @@ void declare_mpt(const MptConfig& c, ModelFile& file) {
     }
     norm("text_decoder.layer_norm");
     declared.linear("final_proj", dim, c.vocab_size, false);
-    // A later key of the file may name another.
+    // This is the default end token. A key of the file may name another later.
     file.metadata.set("unity.vocabulary.end_token", std::string("<|endoftext|>"));
 }
 

@@ -10,13 +10,13 @@ struct MptConfig {
     double layer_norm_epsilon, alibi_bias_max, clip_qkv;
 };
 
-// Also gives the file's tensors our names.
+// Declares the layers, and gives the file's tensors our names.
 void declare_mpt(const MptConfig& config, ModelFile& file);
 
-// llama.cpp's keys and tokenizer, once the GGUF has been read.
+// Declares the layers and the vocabulary from llama.cpp's keys, once the GGUF has been read.
 void interpret_mpt_gguf(ModelFile& file);
 
-// The file of ggml's example, which has the same magic as Meta's.
+// These recognise and read the file of ggml's MPT example, which has the same magic as Meta's.
 bool is_legacy_mpt(std::string_view bytes);
 void read_legacy_mpt(Cursor& cursor, ModelFile& file);
 

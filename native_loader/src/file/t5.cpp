@@ -16,7 +16,7 @@ int64_t size_key(const ModelFile& file, const std::string& key) {
     return size;
 }
 
-// Each of its methods takes a layer's name here, and its name in llama.cpp.
+// Each method takes our name for a layer, and llama.cpp's name for it.
 class T5Declaration : public Declaration {
   public:
     T5Declaration(ModelFile& file, int64_t vocabulary_size)
@@ -34,7 +34,8 @@ class T5Declaration : public Declaration {
         check_depth(encoder_depth);
         check_depth(decoder_depth);
         const bool is_tied = !file.tensors.count("output.weight");
-        // llama.cpp does not record this. The first T5 scales, and is tied and has no gates.
+        // llama.cpp does not record whether the decoder's output is scaled. The first T5 scales it,
+        // and can be recognised because it is tied and has no gates.
         const bool scales_output =
             optional_key(file, "unity.hparams.scale_decoder_outputs", is_tied || !is_gated_);
         hparams({{"vocab_size", vocabulary_size},
@@ -133,7 +134,10 @@ class T5Declaration : public Declaration {
 
 void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& tokens) {
     std::string pieces;
-    for (const std::string_view token : tokens) pieces.append(token) += '\0';
+    for (const std::string_view token : tokens) {
+        pieces += token;
+        pieces += '\0';
+    }
     pieces.pop_back();
     file.vocabulary.pieces = file.hold(pieces);
     file.vocabulary.scores = file.blobs["tokenizer.ggml.scores"];
@@ -141,7 +145,7 @@ void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& token
         file.blobs["tokenizer.ggml.precompiled_charsmap"],
         optional_key(file, "tokenizer.ggml.add_space_prefix", false),
         optional_key(file, "tokenizer.ggml.remove_extra_whitespaces", false)};
-    required_key<int64_t>(file, "t5.decoder_start_token_id");
+    required_key<int64_t>(file, "t5.decoder_start_token_id");  // This throws if the key is absent.
     name_token(file, "t5.decoder_start_token_id", "decoder_start");
 }
 
@@ -150,8 +154,9 @@ void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& token
 void interpret_t5_gguf(ModelFile& file) {
     const auto& tokens = read_tokens(file, "t5");
     read_vocabulary(file, tokens);
-    file.tensors.erase(
-        "dec.blk.0.cross_attn_rel_b.weight");  // The first T5 has it, and reads it nowhere.
+    // The first T5 has this tensor, but never reads it.
+    file.tensors.erase("dec.blk.0.cross_attn_rel_b.weight");
+    // The constructor declares all the layers.
     T5Declaration(file, tokens.size());
 }
 

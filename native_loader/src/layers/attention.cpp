@@ -5,7 +5,7 @@
 namespace unity {
 namespace {
 
-// 4 GiB of scores. Relative positions take three times that.
+// This many scores take 4 GiB, and three times that with relative positions.
 constexpr double max_scores = 1 << 30;
 
 void check_size(int64_t num_queries, int64_t num_keys, int64_t num_matrices) {

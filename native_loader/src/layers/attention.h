@@ -28,7 +28,7 @@ class MultiheadAttention : public Attention {
     int64_t num_heads_;
     Visibility visibility_;
     const Linear& q_proj_;
-    int64_t inner_dim_;  // Of all heads together.
+    int64_t inner_dim_;  // The width of all the heads together.
     float scale_;
     const Linear& k_proj_;
     const Linear& v_proj_;

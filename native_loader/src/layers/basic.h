@@ -74,7 +74,7 @@ class FeedForward : public FeedForwardNetwork {
     const Linear& output_proj_;
 };
 
-// The activation of one projection, times a second.
+// Multiplies the activation of one projection by a second projection.
 class GatedFeedForward : public FeedForwardNetwork {
   public:
     explicit GatedFeedForward(const Scope& scope);

@@ -10,9 +10,10 @@ class Conv1d : public Layer {
   public:
     explicit Conv1d(const Scope& scope);
 
-    // `extra_left` more zeros go before each sequence, which makes the convolution causal.
+    // Puts `extra_left` more zeros before each sequence, which is how a convolution is made causal.
     Seqs forward(Ops& ops, const Seqs& x, int64_t extra_left = 0) const;
     bool keeps_length(int64_t extra_left = 0) const;
+    // Returns whether both have the same kernel size, stride and padding.
     bool pools_like(const Conv1d& other) const;
     int64_t kernel_size() const { return kernel_size_; }
 
@@ -24,9 +25,9 @@ class Conv1d : public Layer {
     int64_t left_padding_;
     int64_t right_padding_;
     bool is_depthwise_;
-    bool reads_padding_;  // As the adaptor does in transformers.
+    bool reads_padding_;  // Whether padded positions count, as in transformers' adaptor.
     const Matrix* weight_ = nullptr;
-    Tensor* taps_ = nullptr;  // In place of `weight_`, if depthwise.
+    Tensor* taps_ = nullptr;  // A depthwise convolution has this in place of `weight_`.
     Tensor* bias_;
 };
 

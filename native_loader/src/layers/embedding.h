@@ -9,7 +9,7 @@ class Embedding : public Layer {
   public:
     explicit Embedding(const Scope& scope);
 
-    // `[dim, time, batch]`, multiplied by `scale`.
+    // Returns the tokens' rows as `[dim, time, batch]`, multiplied by `scale`.
     Tensor* forward(Ops& ops, const Seqs& tokens, float scale) const;
     void check_ids(const int32_t* ids, int64_t count) const;
     int64_t num_embeddings() const { return num_embeddings_; }
@@ -28,7 +28,7 @@ class PositionEncoder : public Pointwise {
   public:
     explicit PositionEncoder(const Scope& scope);
     Tensor* forward(Ops& ops, Tensor* x) const override;
-    // What `forward` adds to a sequence of this length.
+    // Returns the rows of the table that `forward` adds to `x`.
     Tensor* rows(Ops& ops, const Tensor* x) const;
     int64_t max_seq_len() const { return max_seq_len_; }
 

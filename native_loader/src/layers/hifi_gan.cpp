@@ -8,7 +8,7 @@ namespace {
 
 // The published code leaves the last activation at PyTorch's default, and so was trained with it.
 constexpr float last_slope = 0.01f;
-// Far above any real model's. They bound the memory that a file can ask for.
+// These limits are far above any real model's. They bound the memory that a file can ask for.
 constexpr int64_t max_reach = 1 << 12;
 constexpr int64_t max_samples_per_frame = 1 << 12;
 
@@ -97,7 +97,7 @@ HifiGan::HifiGan(const Scope& scope)
         const int64_t index = stages_.size();
         Stage stage{scope.child<ConvTranspose1d>(concat("upsampler.", index), dim, any_dim), {}};
         dim = stage.upsampler.output_dim;
-        frames_reached += 1.0 * stage.upsampler.reach() / samples_per_frame;
+        frames_reached += static_cast<double>(stage.upsampler.reach()) / samples_per_frame;
         samples_per_frame *= stage.upsampler.stride();
         scope.require(samples_per_frame <= max_samples_per_frame, "it upsamples too much");
         int64_t widest = 0;
@@ -106,11 +106,12 @@ HifiGan::HifiGan(const Scope& scope)
             stage.blocks.push_back(&scope.child<HifiGanResidualBlock>(key, dim));
             widest = std::max(widest, stage.blocks.back()->reach());
         }
-        frames_reached += 1.0 * widest / samples_per_frame;
+        frames_reached += static_cast<double>(widest) / samples_per_frame;
         stages_.push_back(std::move(stage));
     }
     conv_post_ = &scope.child<DilatedConv1d>("conv_post", dim, 1);
-    reach = std::ceil(frames_reached + 1.0 * conv_post_->reach() / samples_per_frame);
+    frames_reached += static_cast<double>(conv_post_->reach()) / samples_per_frame;
+    reach = std::ceil(frames_reached);
     scope.require(reach <= max_reach, "its kernels are too wide");
     input_dim = conv_pre_.input_dim;
     output_dim = 1;

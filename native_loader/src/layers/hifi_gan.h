@@ -12,7 +12,7 @@ class DilatedConv1d : public Layer {
 
     // A `slope` of 1 leaves `x` as it is. `residual` is added to the result, unless it is null.
     Tensor* forward(Ops& ops, Tensor* x, float slope, Tensor* residual = nullptr) const;
-    // How many positions on each side of an output affect it.
+    // Returns how many positions on each side of an output affect it.
     int64_t reach() const { return kernel_size_ / 2 * dilation_; }
 
     Seqs run(Ops& ops, const Call& call) const override;
@@ -24,13 +24,14 @@ class DilatedConv1d : public Layer {
     Tensor* bias_;
 };
 
-// Gives `stride` positions for each that it takes. Its matrix has the rows of each tap in turn.
+// Gives `stride` positions for each position that it takes. Its matrix holds the rows of the first
+// tap, then those of the second, and so on.
 class ConvTranspose1d : public Layer {
   public:
     explicit ConvTranspose1d(const Scope& scope);
 
     Tensor* forward(Ops& ops, Tensor* x, float slope) const;
-    // In positions of its input.
+    // Returns how many positions of the input affect each output.
     int64_t reach() const { return (kernel_size_ - 1) / stride_ + 1; }
     int64_t stride() const { return stride_; }
 
@@ -62,7 +63,7 @@ class HifiGan : public Layer {
   public:
     explicit HifiGan(const Scope& scope);
 
-    // `[1, samples, batch]`.
+    // Returns the sound as `[1, samples, batch]`.
     Tensor* forward(Ops& ops, Tensor* frames) const;
 
     Seqs run(Ops& ops, const Call& call) const override;

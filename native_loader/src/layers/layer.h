@@ -12,7 +12,7 @@ namespace unity {
 struct Call {
     Seqs x;
     const Seqs* memory = nullptr;  // What attention looks at, if not `x`.
-    const void* data = nullptr;    // The caller's copy of `x`.
+    const void* data = nullptr;    // The caller's own copy of the values of `x`.
     std::string output;            // Empty for the layer's result.
 };
 
@@ -32,7 +32,7 @@ class Layer {
     virtual Memory memory() const { return Memory::none; }
     virtual bool accepts(int64_t dim) const { return input_dim == any_dim || dim == input_dim; }
     virtual std::vector<std::string> extra_outputs() const { return {}; }
-    // With every leading axis present.
+    // Returns the rank of the output, for an input that leaves out no leading axis.
     virtual int output_rank(const Call&) const { return 3; }
 
     int64_t input_dim = any_dim;

@@ -80,13 +80,14 @@ RelativePositionBias::RelativePositionBias(const Scope& scope)
     }
 }
 
-// `distance` is positive for a key after its query.
+// Returns the bucket of a distance, which is positive for a key after its query.
 int32_t RelativePositionBias::bucket_of(int64_t distance) const {
     if (distance > 0 && !is_bidirectional_) return 0;
     const int64_t first = distance > 0 ? buckets_per_side_ : 0;
     const int64_t size = std::abs(distance), num_exact = buckets_per_side_ / 2;
     if (size < num_exact) return first + size;
-    // Each step is rounded as in transformers, which decides a distance on the edge of two buckets.
+    // Each step is rounded as in transformers, because the rounding decides the bucket of a
+    // distance that is on the edge of two.
     const float growth = std::log(double{static_cast<float>(size) / num_exact});
     const float most_growth = std::log(static_cast<double>(max_distance_) / num_exact);
     const int64_t step = growth / most_growth * static_cast<float>(buckets_per_side_ - num_exact);

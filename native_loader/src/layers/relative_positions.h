@@ -28,7 +28,8 @@ class RelativePositionalEncoding : public Layer {
   public:
     explicit RelativePositionalEncoding(const Scope& scope);
 
-    // `[dim, 2 * time - 1]`, from the key farthest before its query to the one farthest after.
+    // Returns `[dim, 2 * time - 1]`. The rows run from the key farthest before its query to the key
+    // farthest after it.
     Tensor* forward(Ops& ops, int64_t time) const;
 
     Seqs run(Ops& ops, const Call& call) const override;
@@ -71,13 +72,14 @@ class ShawPositions : public RelativePositions {
     int64_t max_right_;
 };
 
-// T5's: one learned score for each head and each bucket of distances. Near distances have a bucket
-// each, and those up to `max_distance` share buckets that grow geometrically.
+// T5's relative positions: one learned score for each head and each bucket of distances. Near
+// distances have a bucket each, and those up to `max_distance` share buckets that grow
+// geometrically.
 class RelativePositionBias : public Component {
   public:
     explicit RelativePositionBias(const Scope& scope);
 
-    // The last query has the position of the last key.
+    // Returns the bucket for each distance. The last query has the position of the last key.
     DistanceBias bias(int64_t num_queries, int64_t num_keys) const;
 
     int64_t num_heads;
@@ -89,7 +91,7 @@ class RelativePositionBias : public Component {
     int64_t max_distance_;
     int64_t buckets_per_side_;
     const Matrix* table_;
-    std::vector<int32_t> buckets_;  // For the nearer distances, which every step needs.
+    std::vector<int32_t> buckets_;  // The buckets of the nearer distances, which every step needs.
 };
 
 }  // namespace unity

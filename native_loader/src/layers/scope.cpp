@@ -17,10 +17,11 @@ int64_t Scope::integer(const std::string& key, int64_t low) const {
     if (const auto* boolean = std::get_if<bool>(value); boolean && low == 0) return *boolean;
     const auto* number = std::get_if<int64_t>(value);
     if (!number || *number < low || *number > high) {
+        std::string found = "missing";
+        if (value) found = "of another type";
+        if (number) found = concat(*number);
         bad_file(join(name_, key), " must be an integer from ", low, " to ", high, ", but is ",
-                 number  ? concat(*number)
-                 : value ? "of another type"
-                         : "missing");
+                 found);
     }
     return *number;
 }

@@ -13,7 +13,7 @@ class LayerBuilder {
   public:
     virtual const ModelFile& file() const = 0;
     virtual Weights& weights() = 0;
-    // The layer `name`, which is constructed on the first call.
+    // Returns the layer `name`, which the first call constructs.
     virtual const Layer& build(const std::string& name) = 0;
 
   protected:
@@ -30,7 +30,8 @@ class Scope {
     const ModelFile& file() const { return builder_.file(); }
     Weights& weights() const { return builder_.weights(); }
 
-    // Keys may reach into inner layers, as in "sdpa.kind".
+    // Returns a value of the layer's config, or null if it has none. A key may reach into an inner
+    // layer, as "sdpa.kind" does.
     const Value* find(const std::string& key) const;
     bool has_layer(const std::string& child) const { return find(join(child, "kind")); }
     int64_t integer(const std::string& key, int64_t low = 0) const;
@@ -44,7 +45,7 @@ class Scope {
     std::vector<float> values(const std::string& key, const Shape& shape) const;
     Tensor* vector(const std::string& key, const Shape& shape) const;
 
-    // The inner layer `key`, which must be a T of these widths.
+    // Returns the inner layer `key`. Throws unless it is a T of these widths.
     template <class T>
     const T& child(const std::string& key, int64_t input_dim, int64_t output_dim) const {
         const auto* layer = dynamic_cast<const T*>(&checked_child(key, input_dim, output_dim));
@@ -62,7 +63,7 @@ class Scope {
         return has_layer(key) ? &child<T>(key, dim) : nullptr;
     }
 
-    // The layers `key.0`, `key.1` and so on.
+    // Returns the inner layers `key.0`, `key.1` and so on.
     template <class T>
     std::vector<const T*> list(const std::string& key, int64_t dim) const {
         std::vector<const T*> layers;

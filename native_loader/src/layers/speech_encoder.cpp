@@ -41,7 +41,8 @@ SpeechEncoder::SpeechEncoder(const Scope& scope)
 }
 
 Seqs SpeechEncoder::forward(Ops& ops, Seqs x) const {
-    // Masks keep padding from the other positions. Zeroing it matches transformers there as well.
+    // Masks already keep the padding from affecting other positions. Zeroing it makes the padded
+    // positions match transformers too.
     x = inner_.forward(ops, x.with(ops.zero_padding(x)));
     if (inner_layer_norm_) x.values = inner_layer_norm_->forward(ops, x.values);
     if (expand_contract_) {

@@ -30,11 +30,12 @@ class SpeechEncoder : public Layer {
   public:
     explicit SpeechEncoder(const Scope& scope);
     Seqs forward(Ops& ops, Seqs x) const;
-    // These count the conformer's layers, and are otherwise as in `Stack`.
+    // These two work as in `Stack`, and count only the conformer's layers.
     int64_t num_layers() const { return inner_.num_layers(); }
     Seqs hidden_state(Ops& ops, const Seqs& x, int64_t depth) const;
 
-    // Run by name, it also takes what the frontend takes, and runs that first.
+    // When it is run by name, it also accepts the frontend's input, and then runs the frontend
+    // first.
     Seqs run(Ops& ops, const Call& call) const override;
     bool accepts(int64_t dim) const override;
 

@@ -28,7 +28,8 @@ class Stack : public Layer {
     explicit Stack(const Scope& scope);
     Seqs forward(Ops& ops, Seqs x, const Seqs* memory = nullptr) const;
     int64_t num_layers() const { return layers_.size(); }
-    // Of an encoder: what its first `depth` layers give or, after all of them, its output.
+    // Returns what an encoder's first `depth` layers give. If that is all of them, returns the
+    // encoder's output, which has been through its last norm.
     Seqs hidden_state(Ops& ops, Seqs x, int64_t depth) const;
 
     Seqs run(Ops& ops, const Call& call) const override;

@@ -13,7 +13,7 @@ class VariancePredictor : public Layer {
     explicit VariancePredictor(const Scope& scope);
 
     Seqs forward(Ops& ops, const Seqs& x) const;
-    // How many positions on each side of an output affect it.
+    // Returns how many positions on each side of an output affect it.
     int64_t reach() const { return conv1_.kernel_size() / 2 + conv2_.kernel_size() / 2; }
 
     Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
@@ -31,11 +31,11 @@ class NarFrontend : public Layer {
   public:
     explicit NarFrontend(const Scope& scope);
 
-    // The characters and their positions. The ids must be valid.
+    // Returns the characters' embeddings, with their positions added. The ids must be valid.
     Tensor* embed_characters(Ops& ops, const Seqs& characters) const;
     Tensor* add_unit_positions(Ops& ops, Tensor* x) const;
 
-    // Both steps, as if each character lasted for one unit.
+    // Runs both steps, as if each character lasted for one unit.
     Seqs run(Ops& ops, const Call& call) const override;
     Input input() const override { return Input::tokens; }
 

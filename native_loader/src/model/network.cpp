@@ -92,10 +92,10 @@ Network::Network(const std::string& path, const std::vector<Device>& candidates)
     weights_.check();
     device_ = first_with_room(candidates, weights_.size_bytes());
     weights_.place_on(device_);
-    // Reading a vector maps the pages around it too.
+    // Reading a vector maps the pages around it too, so release them all.
     for (const Part& part : file_.parts) MappedFile::release(part.mapping.bytes());
 
-    // Two layers that have neither weights nor config of their own.
+    // These two layers have neither weights nor config of their own, so no file names them.
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {
         add("fbank", "WaveformToFbank", std::make_unique<WaveformToFbank>(frontend->input_dim));
     }

@@ -26,16 +26,17 @@ class Network final : private LayerBuilder {
     const Device& device() const { return device_; }
     const std::vector<Entry>& entries() const { return entries_; }
 
-    // Throws a message that says what the file has instead.
+    // Returns the layer `name`. If there is none, throws a message that says what the file has.
     const Layer& layer(const std::string& name) const;
 
+    // Returns the layer `name`, or null if there is none or it is not a T.
     template <class T>
     const T* find(const std::string& name) const {
         const auto found = layers_.find(name);
         return found == layers_.end() ? nullptr : dynamic_cast<const T*>(found->second.get());
     }
 
-    // The layer `name`, without which the model cannot do `job`.
+    // Returns the layer `name`. If there is none, throws a message that the model cannot do `job`.
     template <class T>
     const T& needed(const char* name, const char* job) const {
         const T* layer = find<T>(name);
@@ -46,9 +47,9 @@ class Network final : private LayerBuilder {
         return *layer;
     }
 
-    // Whether its decoder continues a text, and attends to no encoder.
+    // Returns whether the decoder continues a text, and attends to no encoder.
     bool is_language_model() const;
-    // Whether the layer is in a part that the file holds without saying how to run it.
+    // Returns whether the layer is in a part that the file holds without saying how to run it.
     bool is_carried(std::string name) const;
 
   private:

@@ -47,8 +47,10 @@ Grid read_grid(const BlockFormat& f, const uint8_t* block, int group) {
 int nearest_level(const BlockFormat& f, Grid grid, float value) {
     const float place = grid.scale ? (value - grid.minimum) / grid.scale + f.zero : f.zero;
     // Other runtimes negate q8_0's bytes, so its -128 is not used.
-    const float lowest = f.bits() == 8, highest = (1 << f.bits()) - 1;
+    const float lowest = f.bits() == 8 ? 1 : 0;
+    const float highest = (1 << f.bits()) - 1;
     if (!f.has_table()) return static_cast<int>(std::max(lowest, std::min(place, highest)) + 0.5f);
+    // The nearest level is the number of midpoints between levels that lie below `place`.
     int level = 0;
     for (int i = 0; i < 15; ++i) level += 2 * place > nonlinear_levels[i] + nonlinear_levels[i + 1];
     return level;
@@ -85,7 +87,7 @@ void round_panel(const BlockFormat& f, const float* values, int64_t num_rows, in
 
 void factor_moments(float* moments, int64_t size) {
     const auto row = [&](int64_t i) { return moments + i * size; };
-    std::vector<Column> scaled(size);  // L D, for the rows of one panel.
+    std::vector<Column> scaled(size);  // This holds L times D, for the rows of one panel.
     for (int64_t first = 0; first < size; first += panel_rows) {
         const int64_t count = std::min(panel_rows, size - first);
         for (int64_t j = 0; j < first + count; ++j) {

@@ -15,8 +15,8 @@ namespace unity {
 // positive definite. The result depends on neither the CPU nor a number of threads.
 void factor_moments(float* moments, int64_t size);
 
-// Chooses the levels of `encoded`, which holds `values` already, again. Its scales stay. Column
-// `order[j]` has row and column j of `factor`.
+// Chooses the levels of `encoded` again, and keeps its scales. It must already hold an encoding of
+// `values`. Row and column j of `factor` belong to column `order[j]` of the weights.
 void round_with_feedback(ggml_type type, const float* values, int64_t num_rows, int64_t row_size,
                          const float* factor, const int32_t* order, void* encoded);
 

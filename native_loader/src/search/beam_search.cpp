@@ -17,10 +17,10 @@ constexpr size_t max_spare_tokens = 64;
 // Where transformers' search differs from fairseq2's.
 struct Rule {
     std::string_view name;
-    // Forced tokens add nothing to a score, PAD is a token like any other, and a better ending
-    // replaces the worst once there are `beam_size`.
+    // If set, forced tokens add nothing to a score, PAD is a token like any other, and a better
+    // ending replaces the worst once there are `beam_size` endings.
     bool is_transformers;
-    // What it takes to stop, once there are that many endings.
+    // What else must hold for the search to stop, once it has `beam_size` endings.
     enum { nothing_more, no_better_beam_now, no_better_beam_ever } stops_at;
 };
 
@@ -196,9 +196,10 @@ class Searches::Search {
                    std::max(LoopTracker::min_length, 2 * prompt_.source_loop_length);
     }
 
-    // Keeps the best extensions that have no banned word. One that ends with such a word is of use
-    // only if the model makes a longer word of it. So it goes on beside the beams, and takes the
-    // place of none, or else a search with one beam would have to make a word up.
+    // Keeps the best extensions that have no banned word. An extension that ends with a banned word
+    // is of use only if the model goes on to make a longer word of it. So it is put on probation:
+    // it continues beside the beams, without taking the place of one. Otherwise a search with one
+    // beam would have to make a word up.
     void apply_ban(std::vector<Extension>& extensions, bool is_last,
                    std::vector<Beam>& on_probation) const {
         const size_t beam_size = options_.beam_size;
@@ -256,7 +257,7 @@ class Searches::Search {
         if (!beams_.empty() && (is_settled() || is_beyond_reach())) beams_.clear();
     }
 
-    // Whether the endings so far are final, although some beams could go on.
+    // Returns whether the rule takes the endings so far as final, although some beams could go on.
     bool is_settled() const {
         if (result.hypotheses.size() < size_t(options_.beam_size)) return false;
         // With one beam, transformers searches greedily and stops at the first ending.
@@ -268,7 +269,8 @@ class Searches::Search {
         return normalized(best_beam.score, best_size) <= result.hypotheses.back().score;
     }
 
-    // Whether no beam could end among the `n_best`, even if all its further tokens were certain.
+    // Returns whether no beam could end among the `n_best`, even if all its further tokens were
+    // certain.
     bool is_beyond_reach() const {
         if (result.hypotheses.size() < size_t(options_.n_best) || options_.unk_penalty < 0)
             return false;
@@ -300,7 +302,7 @@ class Searches::Search {
     const SpecialTokens& special_;
     const unity_options& options_;
     const Rule& rule_;
-    int64_t min_size_;  // Both count the prefix and the EOS.
+    int64_t min_size_;  // Both sizes count the prefix and the EOS.
     int64_t max_size_;
     std::vector<Beam> beams_;
     int32_t first_query_ = 0;

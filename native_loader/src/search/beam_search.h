@@ -17,19 +17,21 @@ class WordBan;
 
 struct SpecialTokens {
     int32_t eos;
-    int32_t pad;  // -1 if there is none, as for `unk`.
+    int32_t pad;  // `pad` and `unk` are -1 if the vocabulary has no such token.
     int32_t unk;
 };
 
 struct Prompt {
-    // In a prefix, stands for the likeliest of `choices`.
+    // In a prefix, this stands for the likeliest of `choices`.
     static constexpr int32_t best_choice = -1;
 
     std::vector<int32_t> prefix;
     int64_t source_length = 0;
-    // How long a stretch of the source repeats itself, which its translation may then do too.
+    // The length of the longest stretch of the source that repeats itself. The translation may then
+    // repeat itself too.
     int64_t source_loop_length = 0;
-    // Tokens whose scores after the first token of the prefix are reported.
+    // The result reports how likely each of these tokens is to follow the first token of the
+    // prefix.
     std::vector<int32_t> choices;
     // How much of the prefix transformers takes as given, and leaves out of a hypothesis's length.
     int64_t given_length = 1;
@@ -37,7 +39,7 @@ struct Prompt {
 };
 
 struct Hypothesis {
-    std::vector<int32_t> tokens;  // With the prefix, and the EOS unless it was stopped before one.
+    std::vector<int32_t> tokens;  // The prefix, the output, and the EOS if it reached one.
     std::vector<float> step_scores;
     float score = 0;
     unity_stop_reason stop_reason = UNITY_STOP_EOS;
@@ -51,11 +53,11 @@ struct SearchResult {
 // Throws if an option is out of range.
 void check_search_options(const unity_options& options);
 
-// Searches that share their steps, and that others may join between two steps. Each gets the
-// `n_best` results that it would get alone.
+// Several searches that take their steps together. Another may join them between two steps. Each
+// gets the `n_best` results that it would get alone.
 class Searches {
   public:
-    // Both must outlive this. `options.max_seq_len` must be set.
+    // `special` and `options` must outlive this, and `options.max_seq_len` must be set.
     Searches(const SpecialTokens& special, const unity_options& options);
     ~Searches();
 
@@ -64,7 +66,7 @@ class Searches {
     bool has_stepped() const { return has_stepped_; }
 
     void add(const Prompt& prompt, size_t id);
-    // Takes one step of each. Returns the id and the result of those that have ended.
+    // Takes one step of each search. Returns the id and the result of each that has ended.
     std::vector<std::pair<size_t, SearchResult>> step(Scorer& scorer);
 
   private:
@@ -78,7 +80,7 @@ class Searches {
     bool has_stepped_ = false;
 };
 
-// Runs the searches for these prompts to their ends.
+// Searches from each prompt to its end, and returns the results in the order of the prompts.
 std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,
                                       const SpecialTokens& special, const unity_options& options);
 

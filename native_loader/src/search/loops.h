@@ -15,7 +15,8 @@ class LoopTracker {
     static constexpr int64_t min_repeats = 4;
     static constexpr int64_t min_length = 24;  // A shorter loop may be meant: "no, no, no, no".
 
-    // Call with each longer start of the same sequence.
+    // Notes the last of `tokens`. Call it with the whole sequence so far, each time that grows by
+    // one.
     void push(const int32_t* tokens, int64_t size) {
         for (int64_t period = 1; period <= std::min(max_period, size - 1); ++period) {
             int32_t& matches = matches_[period - 1];
@@ -23,7 +24,8 @@ class LoopTracker {
         }
     }
 
-    // The length of the longest ending that is one n-gram `repeats` times or more, or 0.
+    // Returns the length of the longest ending that repeats one n-gram at least `repeats` times, or
+    // 0 if there is none.
     int64_t length(int64_t repeats = min_repeats) const {
         int64_t longest = 0;
         for (int64_t period = 1; period <= max_period; ++period) {
@@ -34,11 +36,12 @@ class LoopTracker {
     }
 
   private:
-    // How many tokens in a row have equalled the one `period` before them.
+    // For each period, how many tokens in a row have equalled the token that many places earlier.
     std::array<int32_t, max_period> matches_{};
 };
 
-// The tokens that would complete a run of `n` that `tokens` has already, sorted. None if `n` is 0.
+// Returns, in sorted order, the tokens that would repeat an n-gram of `tokens` if they came next.
+// Returns none if `n` is 0.
 inline std::vector<int32_t> repeating_tokens(const std::vector<int32_t>& tokens, int64_t n) {
     const int64_t size = tokens.size();
     std::vector<int32_t> found;
@@ -51,7 +54,7 @@ inline std::vector<int32_t> repeating_tokens(const std::vector<int32_t>& tokens,
     return found;
 }
 
-// The longest stretch of `tokens` that is one n-gram several times over.
+// Returns the length of the longest stretch of `tokens` that is one n-gram several times over.
 inline int64_t longest_loop(const std::vector<int32_t>& tokens) {
     LoopTracker tracker;
     int64_t longest = 0;

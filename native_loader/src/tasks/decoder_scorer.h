@@ -18,9 +18,9 @@ struct Encoded {
     std::vector<float> values;
 };
 
-// Of text or of units.
+// The layers of a decoder that writes text or units.
 struct TokenDecoder {
-    // Whether its parts fit each other, and a vocabulary of this size.
+    // Returns whether its layers fit each other, and a vocabulary of this size.
     bool fits(int64_t vocabulary_size) const;
 
     const EmbeddingFrontend& frontend;

@@ -51,11 +51,12 @@ void check_arguments(const Layer& layer, size_t num_inputs, const std::string& o
     const size_t fewest = layer.memory() == Layer::Memory::required ? 2 : 1;
     const size_t most = layer.memory() == Layer::Memory::none ? 1 : 2;
     if (num_inputs < fewest || num_inputs > most) {
-        bad_input("expected ",
-                  fewest == 2 ? "an input and the encoder's output"
-                  : most == 2 ? "one or two inputs"
-                              : "one input",
-                  ", but got ", num_inputs);
+        const char* expected = "one input";
+        if (layer.memory() == Layer::Memory::optional) expected = "one or two inputs";
+        if (layer.memory() == Layer::Memory::required) {
+            expected = "an input and the encoder's output";
+        }
+        bad_input("expected ", expected, ", but got ", num_inputs);
     }
     const std::vector<std::string> outputs = layer.extra_outputs();
     if (!output.empty() && std::find(outputs.begin(), outputs.end(), output) == outputs.end()) {
@@ -97,10 +98,9 @@ ForwardResult forward(const Layer& layer, Executor& executor,
     int rank = layer.output_rank(call);
     const int omitted = rank > 2 ? full_rank(layer.input()) - inputs[0].rank : 0;
     for (int i = 0; i < omitted && values->ne[rank - 1] == 1; ++i) --rank;
-    return {values,
-            Shape(std::make_reverse_iterator(values->ne + rank),
-                  std::make_reverse_iterator(values->ne + 0)),
-            result.lens};
+    Shape shape(values->ne, values->ne + rank);
+    std::reverse(shape.begin(), shape.end());  // From ggml's order to PyTorch's.
+    return {values, std::move(shape), result.lens};
 }
 
 }  // namespace unity

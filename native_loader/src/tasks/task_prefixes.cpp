@@ -5,7 +5,8 @@ namespace {
 
 constexpr size_t max_listed = 12;
 
-// "de" for `<2de>`, and "zh_Hant" for `<2zh_Hant>`. Empty for another piece, as for `<2translate>`.
+// Returns the language of a tag: "de" for `<2de>`, and "zh_Hant" for `<2zh_Hant>`. Returns an empty
+// string for any other piece, such as `<2translate>`.
 std::string_view language_of_tag(std::string_view piece) {
     if (piece.substr(0, 2) != "<2" || piece.back() != '>') return "";
     const std::string_view code = piece.substr(2, piece.size() - 3);

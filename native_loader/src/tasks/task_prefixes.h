@@ -15,10 +15,12 @@ struct TaskPrefix {
     std::string text;
 };
 
-// Those that a file lists, a line of three fields each, and then MADLAD's tags, such as `<2de>`.
+// Returns the prefixes that a file lists, and then MADLAD's tags, such as `<2de>`. Each line of
+// `listed` has a source, a target and a text, separated by tabs.
 std::vector<TaskPrefix> read_task_prefixes(std::string_view listed, const Tokenizer& tokenizer);
 
-// The first for these languages. `source` is empty for any. Throws with the directions there are.
+// Returns the first prefix for these languages. An empty `source` matches any. If there is none,
+// throws a message that lists the model's directions.
 const TaskPrefix& find_task_prefix(const std::vector<TaskPrefix>& prefixes,
                                    const std::string& source, const std::string& target);
 

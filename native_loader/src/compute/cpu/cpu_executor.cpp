@@ -12,7 +12,7 @@
 namespace unity {
 namespace {
 
-// Some microseconds' worth. Sharing less gains nothing, and keeps workers spinning.
+// This is a few microseconds of work. Sharing less gains nothing, and keeps workers spinning.
 constexpr int64_t min_shared_work = 1 << 17;
 
 // More threads than cores would only take turns.
@@ -69,7 +69,7 @@ class CpuExecutor : public Executor {
         try {
             share(count, [&](int64_t number) { job(*lanes_[number]); });
         } catch (...) {
-            check_cancelled();  // A lane sees the request, but does not take it back.
+            check_cancelled();  // A lane sees the request to cancel, but only this call clears it.
             throw;
         }
         for (const auto& lane : lanes_)

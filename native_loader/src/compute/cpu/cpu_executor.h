@@ -6,8 +6,8 @@
 
 namespace unity {
 
-// With the fastest operations that the CPU runs, or those that the environment's UNITY_KERNELS
-// names. With `num_threads` 0, it uses every core.
+// Returns an executor with the fastest operations that this CPU runs, or with those that the
+// environment variable UNITY_KERNELS names. If `num_threads` is 0, it uses every core.
 std::unique_ptr<Executor> make_cpu_executor(int num_threads);
 
 }  // namespace unity

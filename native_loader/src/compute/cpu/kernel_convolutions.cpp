@@ -8,9 +8,10 @@
 namespace unity {
 namespace {
 
-// What a tap adds to the kernel's value at a point. The interpolation's divisor is folded in.
+// Returns the factor by which a tap counts in the kernel's value at a point. The interpolation's
+// divisor is folded in.
 float tap_factor(Winograd method, int point, int tap) {
-    if (point == method.infinity_index()) return tap == method.taps - 1;
+    if (point == method.infinity_index()) return tap == method.taps - 1 ? 1.0f : 0.0f;
     double factor = std::pow(method.point(point), tap);
     for (int other = 0; other < method.num_points(); ++other) {
         if (other == point || other == method.infinity_index()) continue;
@@ -19,7 +20,8 @@ float tap_factor(Winograd method, int point, int tap) {
     return factor;
 }
 
-// One panel's weights as `[output channel, tap, input channel]`, with zeros past the last row.
+// Returns one panel's weights as `[output channel, tap, input channel]`, with zeros past the last
+// row.
 std::vector<float> read_panel(const Matrix& matrix, int64_t panel) {
     std::vector<float> row(matrix.row_size), transposed(matrix.row_size * panel_channels);
     const int64_t first = panel * panel_channels;

@@ -12,9 +12,11 @@ struct AttendedRows {
 std::vector<AttendedRows> attended_rows(const std::vector<Span>& spans, int64_t num_queries,
                                         const Seqs& keys) {
     std::vector<AttendedRows> all;
-    for (const Span& span : spans)
+    for (const Span& span : spans) {
         all.push_back({span.first_row, span.count, span.first_row, span.count});
-    for (int64_t b = 0; spans.empty() && b < keys.batch(); ++b) {
+    }
+    if (!spans.empty()) return all;
+    for (int64_t b = 0; b < keys.batch(); ++b) {
         const int64_t num_keys = keys.lens.empty() ? keys.time() : keys.lens[b];
         all.push_back({b * num_queries, num_queries, b * keys.time(), num_keys});
     }
@@ -85,14 +87,14 @@ Tensor* KernelOps::bias_by_distance(const DistanceBias& bias) {
                         [&] { return look_up(*bias.table, graph.indices(bias.rows)); });
 }
 
-// One task for each head of each sequence.
+// There is one task for each head of each sequence.
 Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
     const Seqs& keys = memory.keys;
     const int64_t dim = keys.dim(), time = queries.values->ne[1], num_heads = queries.num_heads;
     std::vector<Tensor*> sources = {queries.values, keys.values, memory.values};
     if (queries.distances) sources.push_back(queries.distances->keys);
-    Tensor* bias =
-        queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
+    Tensor* bias = queries.bias.table ? bias_by_distance(queries.bias) : nullptr;
+    if (bias) sources.push_back(bias);
 
     const std::vector<AttendedRows> sequences = attended_rows(spans, time, keys);
     const auto attend_head = [=, values = memory.values](Tensor* result, int64_t task) {
@@ -130,8 +132,9 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
                     {dim, time, keys.batch()}, sources);
 }
 
-// The beams of a sentence share rows, and a thread takes neighbouring tasks. So a task is one
-// sequence, unless there are too few, when each gets only a group of its heads.
+// A task is one whole sequence, because the beams of a sentence share rows and a thread takes
+// neighbouring tasks. If that would give too few tasks, each has only a group of a sequence's
+// heads.
 Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memory) {
     if (queries.values->ne[1] > 1) return GgmlOps::attend_cached(queries, memory);
     const int64_t dim = queries.values->ne[0], num_heads = queries.num_heads;
@@ -139,8 +142,8 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
     int64_t num_groups = memory.batch >= 8 * num_threads_ ? 1 : num_threads_;
     while (num_heads % num_groups) --num_groups;
     std::vector<Tensor*> sources = {queries.values};
-    Tensor* bias =
-        queries.bias.table ? sources.emplace_back(bias_by_distance(queries.bias)) : nullptr;
+    Tensor* bias = queries.bias.table ? bias_by_distance(queries.bias) : nullptr;
+    if (bias) sources.push_back(bias);
 
     const auto attend_group = [=](Tensor* result, int64_t task) {
         const int64_t group = task / memory.batch, sequence = task % memory.batch;

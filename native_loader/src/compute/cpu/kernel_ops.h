@@ -21,10 +21,10 @@ class KernelOps : public PortableOps {
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
 
-    // In `kernel_convolutions.cpp`.
+    // This is defined in `kernel_convolutions.cpp`.
     Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) override;
 
-    // These and the products are in `kernel_products.cpp`.
+    // These two and the products are defined in `kernel_products.cpp`.
     Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) override;
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;
@@ -40,14 +40,14 @@ class KernelOps : public PortableOps {
         void (*multiply)(const Product&);
     };
 
-    // Aligned to a cache line, and kept for the thread's next task.
+    // Returns room for `size` floats, aligned to a cache line. The thread's next task reuses it.
     static float* scratch(size_t size);
 
     // Maps each position of `x` to `dim` values.
     using Map = std::function<void(const float* position, float* result)>;
     Tensor* map_positions(Tensor* x, int64_t dim, Map map);
 
-    // `[heads, distances]`. Layers that share a table share this.
+    // Returns the bias as `[heads, distances]`. Layers that share a table share the result too.
     Tensor* bias_by_distance(const DistanceBias& bias);
 
     Tensor* rounded_inputs(Tensor* x, InputForm form);

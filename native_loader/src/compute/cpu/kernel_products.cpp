@@ -8,12 +8,13 @@ namespace {
 
 // The inputs that each tile of weights meets in turn should stay in the level 2 cache.
 constexpr int64_t input_chunk_bytes = 400 << 10;
-// Enough weights for a thread to stream, and few enough that the threads finish together.
+// A task has enough weights for a thread to stream, and few enough that the threads finish
+// together.
 constexpr int64_t task_bytes = 128 << 10;
 // Below this, the output projection is too small a part of a step to be worth approximating.
 constexpr int64_t min_rough_vocabulary = 8192;
-// With four bits, the true best 10 are within the approximate best 32. Three bits need more, and
-// scoring those again costs what a smaller vocabulary than this would save.
+// With four bits, the true best 10 tokens are within the approximate best 32. Three bits need more
+// candidates, and in a small vocabulary, scoring those again costs all that was saved.
 constexpr int64_t four_bit_candidates = 32, three_bit_candidates = 128;
 constexpr int64_t min_three_bit_vocabulary = 40000;
 
@@ -39,12 +40,12 @@ struct TiledMatrix {
     char* data;
 };
 
-// The same, of only the high bits of each weight.
+// A tiled matrix that keeps only the high bits of each weight.
 struct RoughMatrix : TiledMatrix {
     using TiledMatrix::TiledMatrix;
 };
 
-// The products of some rows of `matrix` with one input, which is not rounded.
+// Returns the products of some rows of `matrix` with one input, which is not rounded.
 std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, const float* x,
                                  const std::vector<int32_t>& rows) {
     constexpr int64_t rows_at_once = 4;
@@ -63,7 +64,7 @@ std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, c
 
 }  // namespace
 
-// `x` as `InputBlock`s. Several projections of one input share this.
+// Returns `x` rounded into `InputBlock`s. Several projections of one input share the result.
 Tensor* KernelOps::rounded_inputs(Tensor* x, InputForm form) {
     const auto zero_in_32nds = static_cast<int64_t>(32 * form.zero);
     const Graph::Key key{
@@ -146,8 +147,9 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
             const float* position = values_of(hidden) + row * weight.row_size;
             std::vector<float> logits = multiply_rows(kernels_, weight, position, tokens);
-            for (size_t i = 0; bias && i < tokens.size(); ++i)
-                logits[i] += values_of(bias)[tokens[i]];
+            if (bias) {
+                for (size_t i = 0; i < tokens.size(); ++i) logits[i] += values_of(bias)[tokens[i]];
+            }
             return logits;
         };
         const float* own = values_of(rough_logits) + row * weight.num_rows;

@@ -18,7 +18,7 @@ extern const Kernels neon_dotprod_kernels, neon_i8mm_kernels;
 
 namespace {
 
-// Best first.
+// Returns the kernels that this CPU can run, best first.
 std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> found;
     [[maybe_unused]] static const CpuFeatures cpu = cpu_features();

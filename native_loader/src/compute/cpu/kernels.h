@@ -25,8 +25,9 @@ struct Q8Block {  // ggml's q8_0.
 struct InputBlock {
     int8_t values[block_size];
     float scale;
-    // For each group of weights that the block meets: minus the sum of its levels times the
-    // weights' zero or, if the weights have minimums, the sum of its values.
+    // There is one of these for each group of weights that the block meets. If the weights have
+    // minimums, it is the sum of the inputs' values. Otherwise it is a correction: minus the sum of
+    // the inputs' levels times the weights' zero.
     union {
         int32_t correction;
         float sum;
@@ -39,31 +40,33 @@ struct InputForm {
     float zero;  // 0 for weights with minimums.
 };
 
-// Some rows of weights times some inputs.
+// The arguments for multiplying some rows of weights by some columns of inputs.
 struct Product {
     const void* weights;
-    const void* inputs;  // For each column, `InputBlock`s for tiles, and floats otherwise.
+    const void* inputs;  // Each column is `InputBlock`s if the weights are tiles, or else floats.
     int64_t row_size;
     int64_t num_columns;
     const float* bias;  // Or null.
     float* output;
     int64_t output_stride;
-    int64_t num_rows;  // For tiles, at most 32.
+    int64_t num_rows;  // This is at most 32 if the weights are tiles.
 };
 
 // Products with one quantized type, whose rows are first interleaved, 32 at a time, into tiles.
 struct TileKernel {
-    int bits;  // Of each weight.
+    int bits;  // How many bits each weight has.
     int64_t bytes_per_256_columns;
     InputForm inputs;
-    // `rows` need not be aligned, but `tiles` must be. Rows past `num_rows` repeat the last.
+    // Interleaves rows into tiles. `rows` need not be aligned, but `tiles` must be. If there are
+    // fewer than 32 rows, the last is repeated.
     void (*pack)(const char* rows, int64_t num_rows, int64_t row_size, void* tiles);
     void (*multiply)(const Product& product);
 
     int64_t strip_bytes(int64_t row_size) const { return bytes_per_256_columns * row_size / 256; }
 };
 
-// Attention of one head, from a range of queries. Rows of every matrix are `stride` apart.
+// The arguments for one head's attention from a range of queries. The rows of every matrix are
+// `stride` apart.
 struct HeadAttention {
     const float* queries;
     const float* keys;
@@ -79,17 +82,18 @@ struct HeadAttention {
     const float* bias;
     int64_t bias_stride;
 
-    // If not null, key j adds to its score for query i the product of the query and row
-    // `j - i + zero_distance` of these, or the nearest row there is.
+    // If this is not null, the score of key j for query i gains the product of the query with row
+    // `j - i + zero_distance` of it. The nearest row stands in for one that is out of range.
     const float* distance_keys;
     int64_t distance_stride;
     int64_t num_distances;
     int64_t zero_distance;
-    const float* content_bias;  // Added to the query for each of the two products, if not null.
+    // If not null, these are added to the query before it meets the keys and the distance keys.
+    const float* content_bias;
     const float* distance_bias;
 };
 
-// Attention of several heads from one query, over scattered rows of a cache.
+// The arguments for several heads' attention from one query, over scattered rows of a cache.
 struct CachedAttention {
     const float* query;
     const float* keys;
@@ -107,10 +111,12 @@ struct CachedAttention {
 };
 
 constexpr int64_t tile_multiple = 12;
-// Enough to pay for reading the weights, and few enough for their inputs to stay in the cache.
+// A task has enough tiles to pay for reading the weights, and few enough for their inputs to stay
+// in the cache.
 constexpr int64_t tiles_per_task = 4 * tile_multiple;
 
-// Some tiles of positions and panels of output channels of a convolution, as in `winograd.h`.
+// One task's part of a convolution: some tiles of positions, and some panels of output channels.
+// `winograd.h` explains tiles and panels.
 struct ConvolutionPart {
     const float* x;
     int64_t length;
@@ -130,18 +136,19 @@ struct ConvolutionPart {
     int64_t end_panel;
 };
 
-// Gives room for this many floats.
+// Returns room for this many floats.
 using Scratch = float* (*)(size_t size);
 
 struct Kernels {
     const char* name;
 
-    // The same bytes as ggml's `quantize_row_q8_0_ref`, for finite values.
+    // Writes the same bytes as ggml's `quantize_row_q8_0_ref`, if the values are finite.
     void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
     void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
 
-    // Null for a type that is not quantized. A rough kernel keeps the high bits of each level:
-    // four of q8_0 and q6_K, and three of q5_K and q4_K. No other type has one.
+    // Returns the kernel for a type, or null if the type is not quantized. A rough kernel keeps
+    // only the high bits of each level: four of q8_0 and q6_K, and three of q5_K and q4_K. No other
+    // type has a rough kernel.
     const TileKernel* (*tiles)(int ggml_type, bool rough);
     void (*round_inputs)(const float* values, int64_t num_blocks, InputForm form,
                          InputBlock* blocks);
@@ -150,25 +157,27 @@ struct Kernels {
     void (*multiply_f16)(const Product& product);
 
     void (*activate)(Function function, const float* x, int64_t size, float* y);
-    void (*gate)(const float* x, const float* gates, int64_t size, float* y);  // By the sigmoid.
+    // Multiplies each value of `x` by the sigmoid of its gate.
+    void (*gate)(const float* x, const float* gates, int64_t size, float* y);
     void (*layer_norm)(const float* x, int64_t size, float eps, const float* weight,
                        const float* bias, float* y);
     void (*rms_norm)(const float* x, int64_t size, float eps, const float* weight, float* y);
-    // One position of a depthwise convolution. `x` and `taps` have one row of `size` for each tap.
+    // Computes one position of a depthwise convolution. `x` and `taps` each have one row of `size`
+    // for each tap.
     void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
     void (*convolve_dense)(const ConvolutionPart& part, Scratch scratch);
 
-    size_t (*attention_scratch_size)(const HeadAttention& head);  // In floats.
+    size_t (*attention_scratch_size)(const HeadAttention& head);  // Counts floats.
     void (*attend)(const HeadAttention& head, float* scratch);
-    // Its scratch is `num_heads` times `num_rows` rounded up to 16.
+    // `scratch` needs `num_heads` rows, each of `num_rows` floats rounded up to a multiple of 16.
     void (*attend_cached)(const CachedAttention& step, float* scratch);
 };
 
-// The best that the CPU runs, or those that the environment's UNITY_KERNELS names. Null means
-// ggml's own, which the names "portable", "device" and "ggml" ask for.
+// Returns the best kernels that this CPU runs, or those that the environment variable UNITY_KERNELS
+// names. Returns null for ggml's own, which the names "portable", "device" and "ggml" ask for.
 const Kernels* choose_kernels();
 
-// Whether UNITY_KERNELS is "ggml", which rules out our portable operations too.
+// Returns whether UNITY_KERNELS is "ggml", which rules out our portable operations too.
 bool wants_stock_operations();
 
 }  // namespace unity

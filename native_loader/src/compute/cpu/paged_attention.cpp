@@ -48,7 +48,7 @@ class Pages {
     float* values_;
 };
 
-// Adds `depth` rows of `width`, each times one factor for each of the `n` sums.
+// Adds `depth` rows to each of the `n` sums. Sum i takes row k times `factors[i * stride + k]`.
 template <int n>
 [[gnu::always_inline]] inline void accumulate(const float* factors, int64_t stride,
                                               const float* rows, int64_t depth,
@@ -62,7 +62,8 @@ template <int n>
     }
 }
 
-// Softmax, less its division, for the query at `position`. Returns the factor for that.
+// Turns the scores of the query at `position` into softmax weights, but leaves out the division by
+// their sum. Returns the factor that does that division.
 UNITY_VECTORIZED float weigh(float* scores, int32_t position, int32_t size, float slope) {
     const int32_t seen = (position + width) / width * width;
     float peaks[width], sums[width] = {};
@@ -84,7 +85,8 @@ UNITY_VECTORIZED float weigh(float* scores, int32_t position, int32_t size, floa
     return 1 / total;
 }
 
-// The `n` queries from `first`. `scratch` has room for that many rows of scores and of queries.
+// Attends from the `n` queries that start at `first`. `scratch` has room for that many rows of
+// scores and of queries.
 template <int n>
 [[gnu::always_inline]] inline void attend_together(const CausalStep& s, const Pages& pages,
                                                    int64_t first, float* scratch) {

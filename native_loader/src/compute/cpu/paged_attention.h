@@ -7,7 +7,7 @@
 
 namespace unity {
 
-// New positions of one head. Rows of the inputs are `input_stride` apart.
+// The new positions of one head. The rows of the inputs are `input_stride` apart.
 struct CausalStep {
     const float *queries, *keys, *values;
     int64_t input_stride;
@@ -22,8 +22,9 @@ struct CausalStep {
 void reserve_pages(KeyValueCache& cache, int64_t num_heads, int64_t head_dim,
                    int64_t num_positions);
 
-// Overwrites whatever the head had at these positions. A query's result has the same bits whichever
-// others come with it. Threads may work on different heads of one cache.
+// Stores the new keys and values in the cache, over whatever the head had at these positions, and
+// then attends. A query's result has the same bits whichever others come with it. Threads may work
+// on different heads of one cache.
 void attend_paged(const CausalStep& step, KeyValueCache& cache, int64_t head);
 
 }  // namespace unity

@@ -51,8 +51,8 @@ Tensor* PortableOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, 
             std::copy_n(values_of(bias), dim, sum);
             int64_t window = std::min((i + trim) / stride, num_windows - 1);
             for (int64_t tap = i + trim - window * stride; tap < size && window >= 0;
-                 tap += stride) {
-                const float* term = own + (window-- * size + tap) * dim;
+                 tap += stride, --window) {
+                const float* term = own + (window * size + tap) * dim;
                 for (int64_t channel = 0; channel < dim; ++channel) sum[channel] += term[channel];
             }
         }

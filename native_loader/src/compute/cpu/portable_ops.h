@@ -28,7 +28,7 @@ class PortableOps : public GgmlOps {
   public:
     using GgmlOps::GgmlOps;
 
-    // Reads the file's own rows, and so touches no others.
+    // This decodes the wanted rows straight from the file, and so touches no others.
     Tensor* look_up(const Matrix& table, Tensor* indices) override;
     Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) override;
     Tensor* attend_alibi(const AlibiInputs& inputs) override;
@@ -36,7 +36,8 @@ class PortableOps : public GgmlOps {
                                     const std::vector<Query>& queries, bool exact) override;
 
   protected:
-    // An f32 node of the shape `ne`, for which the loop's task is called with each number in turn.
+    // Returns an f32 node of the shape `ne`. To compute it, the executor calls the loop's task with
+    // each number below the loop's count.
     Tensor* for_each(Loop loop, std::vector<int64_t> ne, std::vector<Tensor*> sources);
 
   private:

@@ -1,8 +1,8 @@
 // What the kernels use in place of the standard library.
 //
-// They are compiled once for each instruction set. So all that they include has internal linkage,
-// and calls no template of that library. Otherwise the linker could give one variant another's
-// instructions.
+// The kernels are compiled once for each instruction set. Everything that they include must
+// therefore have internal linkage, and call no template of the standard library. Otherwise the
+// linker could give one variant the instructions of another.
 #pragma once
 
 #include <cstdint>

@@ -16,7 +16,7 @@ constexpr int64_t weight_rows_per_slice = 64;
 
 // How to cut a node into slices.
 struct Cut {
-    int axis;      // Of the result.
+    int axis;      // The axis of the result to cut along.
     int64_t step;  // The extent of a slice along it.
     // For each of the first two sources, its matching axis, or none if every slice reads it whole.
     std::array<std::optional<int>, 2> source_axes;
@@ -27,7 +27,8 @@ bool is_view(ggml_op op) {
            op == GGML_OP_PERMUTE || op == GGML_OP_TRANSPOSE;
 }
 
-// ALiBi's slope depends on a head's index, which a slice does not know.
+// Returns whether the node is a softmax with ALiBi. Its slope depends on a head's index, which a
+// slice does not know.
 bool has_slopes(const ggml_tensor& node) {
     float max_bias;
     std::memcpy(&max_bias, &node.op_params[1], sizeof(max_bias));
@@ -39,7 +40,7 @@ bool keeps_rows_apart(ggml_op op) {
            op == GGML_OP_NORM || op == GGML_OP_SOFT_MAX || op == GGML_OP_CONT || op == GGML_OP_CPY;
 }
 
-// Only along its outermost axis are the slices of a contiguous tensor contiguous, as ggml needs.
+// ggml needs contiguous slices, and a tensor has those only along its outermost axis.
 std::optional<Cut> cut_outermost_axis(const ggml_tensor& node) {
     const int axis = ggml_n_dims(&node) - 1;
     if (axis == 0 || node.src[2]) return std::nullopt;

@@ -19,8 +19,8 @@ class StockNodes {
   public:
     explicit StockNodes(ThreadPool& pool);
 
-    // The node and its sources must have their memory. The slices depend on the node alone, so the
-    // result does not depend on the number of threads.
+    // Computes one node. It and its sources must have their memory. The slices depend on the node
+    // alone, so the result does not depend on the number of threads.
     void compute(ggml_tensor* node);
 
   private:

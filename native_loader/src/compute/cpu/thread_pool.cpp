@@ -15,10 +15,10 @@
 namespace unity {
 namespace {
 
-// Longer than one task of a batch's product, for which the other threads wait at the end of a loop,
-// and far shorter than a time slice.
+// A thread spins for this long before it sleeps. That is longer than one task of a batch's product,
+// for which the other threads wait at the end of a loop, and far shorter than a time slice.
 constexpr std::chrono::microseconds spin_time(400);
-// After this much of it, a thread offers its core to any other that is waiting for one.
+// After spinning for this long, a thread offers its core to any other that is waiting for one.
 constexpr std::chrono::microseconds selfish_time(20);
 constexpr int spins_between_clock_reads = 16;
 
@@ -37,10 +37,12 @@ class WaitingRoom {
         }
     }
 
-    // Call after meeting the condition. It makes no system call unless a thread sleeps.
+    // Wakes the sleeping threads. Call it after meeting the condition. It makes no system call
+    // unless a thread sleeps.
     void wake_all() {
         if (!has_sleepers_ || !has_sleepers_.exchange(false)) return;
-        // A thread that is between its test and its sleep holds the mutex.
+        // A thread that is between its test and its sleep holds the mutex. Taking the mutex here
+        // waits until that thread is asleep, so that it cannot miss the notification.
         std::unique_lock(mutex_).unlock();
         wakeup_.notify_all();
     }
@@ -115,7 +117,8 @@ class ThreadPool::Crew {
         }
     }
 
-    // Each piece is a share of what is left: long ones at first, and short ones to end level.
+    // Each piece is a share of the tasks that are left. The first pieces are therefore long, and
+    // the last are short, so that the threads finish together.
     void take_pieces(int thread) {
         int64_t untaken = num_untaken_;
         while (untaken > 0) {
@@ -124,7 +127,8 @@ class ThreadPool::Crew {
             // A late worker may have taken a piece of a newer loop than the one that woke it. So
             // the loop is read only now, when it cannot end without this piece.
             run_piece(count_ - untaken, size, thread);
-            if ((num_unfinished_ -= size) == 0) waiting_caller_.wake_all();
+            const int64_t num_left = num_unfinished_.fetch_sub(size) - size;
+            if (num_left == 0) waiting_caller_.wake_all();
             untaken = num_untaken_;
         }
     }
@@ -171,7 +175,8 @@ void ThreadPool::run(int64_t count, const Task& task) {
     crew_->run(count, task);
 }
 
-// A fork copies the crew but not its threads. They cannot be joined, and may have held its locks.
+// A fork copies the crew but not its threads. Those cannot be joined, and may have held its locks,
+// so the child leaks the crew instead of destroying it.
 void ThreadPool::abandon_inherited_crew() {
     if (crew_ && crew_->is_inherited()) crew_.release();
 }

@@ -16,7 +16,7 @@ class ThreadPool {
     // `thread` is below `num_threads()`, and is 0 for the caller.
     using Task = std::function<void(int64_t number, int thread)>;
 
-    // Counts the caller. Workers start with the first loop that can use them.
+    // `num_threads` includes the caller. The workers start with the first loop that can use them.
     explicit ThreadPool(int num_threads);
     ~ThreadPool();
 

@@ -1,9 +1,9 @@
 // Quantized weights, interleaved by 32 rows.
 //
-// Each block of a type becomes its f16 scales, its minimums if it has them, and one tile for every
-// 32 columns. A tile deals its levels into eight slots, in the order in which the CPU multiplies
-// them. It holds the low 8, 4 or 2 bits of the slots, several slots to a byte, and then any higher
-// bits. The groups' integer factors end it.
+// A tiled block starts with its f16 scales, and its minimums if the type has them. Then comes one
+// tile for every 32 columns. A tile divides its levels among eight slots, in the order in which the
+// CPU multiplies them. It stores the low 8, 4 or 2 bits of the slots first, with several slots to a
+// byte, then any higher bits, and last the groups' integer factors.
 #pragma once
 
 #include "compute/cpu/kernels.h"
@@ -15,7 +15,8 @@ namespace {
 
 constexpr int slot_bytes = 4 * tile_rows;
 
-// A tiling of fewer bits than its format has is rough, and keeps the high ones.
+// The layout of one format's tiles. A tiling that has fewer bits than its format is called rough,
+// and keeps the high bits.
 template <const BlockFormat& f, int kept_bits>
 struct Tiling {
     static constexpr const BlockFormat& format = f;
@@ -32,7 +33,8 @@ struct Tiling {
     static constexpr float middle = (step - 1) / 2 / step;
     static constexpr float zero = f.has_minimum() ? 0 : f.zero / step - middle;
 
-    static constexpr int num_kinds = f.has_minimum() ? 2 : 1;  // Of scales and of factors.
+    // A block has scales, and may have minimums too. The same goes for its factors.
+    static constexpr int num_kinds = f.has_minimum() ? 2 : 1;
     static constexpr int header_bytes = num_kinds * 2 * tile_rows;
     static constexpr int factors_offset = bits * slot_bytes;
     static constexpr int tile_bytes =
@@ -40,14 +42,14 @@ struct Tiling {
     static constexpr int block_bytes = header_bytes + f.size / block_size * tile_bytes;
 };
 
-// The weights to ask memory for while a strip is multiplied. Each pass over the strip asks for its
-// share, so that memory works all the time and never holds up the arithmetic.
+// The weights to prefetch while a strip is multiplied. Each pass over the strip prefetches its
+// share, so that memory is busy all the time and never holds up the arithmetic.
 struct Lookahead {
     const uint8_t* next;
     int bytes_per_tile;
 };
 
-// A group's minimums, in the steps of its levels.
+// Returns a group's minimums, adjusted for the bits that a rough tiling drops.
 template <class T, class Vector>
 [[gnu::always_inline]] inline Vector minimums_in_steps(Vector minimums, Vector scales) {
     if constexpr (T::dropped_bits == 0) return minimums;
@@ -64,7 +66,7 @@ inline void pack_scales(const uint8_t* block, int row, uint8_t* header) {
     }
 }
 
-// Copies the factors of a block's 32 levels from `first` into a tile.
+// Copies into a tile the factors of the 32 levels of a block that start at `first`.
 template <class T>
 [[gnu::always_inline]] inline void pack_factors(const uint8_t* block, int first, int row,
                                                 uint8_t* tile) {

@@ -14,14 +14,14 @@ namespace {
 // Weights are packed for this many output channels at a time.
 constexpr int64_t panel_channels = 16;
 
-// The points are these and their negatives, then infinity, and then 0 if one more is needed. They
-// gave the smallest errors in a search of simple fractions.
+// The points are these magnitudes and their negatives, then infinity, and then 0 if one more is
+// needed. These gave the smallest errors in a search of simple fractions.
 constexpr double few_magnitudes[] = {0.5, 1, 2};
 constexpr double many_magnitudes[] = {0.375, 0.625, 1, 1.5, 3};
 
 struct Winograd {
-    int taps;     // Of one group. A longer kernel is cut into groups.
-    int outputs;  // Of one tile.
+    int taps;     // The taps in one group. A longer kernel is cut into groups.
+    int outputs;  // The outputs in one tile.
 
     constexpr int num_points() const { return taps + outputs - 1; }
     constexpr int num_pairs() const { return (num_points() - 1) / 2; }
@@ -35,7 +35,7 @@ struct Winograd {
         return num_pairs() == 3 ? few_magnitudes[pair] : many_magnitudes[pair];
     }
 
-    // Any point but infinity.
+    // Returns the point at `index`, which must not be the index of infinity.
     constexpr double point(int index) const {
         if (index > infinity_index()) return 0;
         return index % 2 == 0 ? magnitude(index / 2) : -magnitude(index / 2);

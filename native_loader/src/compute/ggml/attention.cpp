@@ -25,7 +25,8 @@ Tensor* some_rows(Graph& graph, Tensor* x, int64_t first, int64_t count) {
     return ggml_view_2d(graph, x, x->ne[0], count, x->nb[1], first * x->nb[1]);
 }
 
-// A masked value still meets a weight of zero, so it must not be NaN.
+// Makes room in the cache, and fills the new rows with zeros. A masked value is still multiplied by
+// a weight of zero, so it must not be NaN.
 void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows,
                     ggml_backend_buffer_type_t memory) {
     const size_t old_bytes = cache.capacity() * width * sizeof(float);
@@ -42,7 +43,7 @@ Tensor* GgmlOps::split_heads(Tensor* x, int64_t num_heads) {
     return ggml_permute(graph, x, 0, 2, 1, 3);
 }
 
-// Queries and keys are split into heads. The scores are not yet scaled.
+// Returns attention's scores before they are scaled. `queries` and `keys` are split into heads.
 Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
                                        const DistanceKeys& distances) {
     const int64_t head_dim = queries->ne[0], time = queries->ne[1], num_heads = queries->ne[2];
@@ -63,8 +64,8 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
     return ggml_add(graph, by_content, ggml_cont(graph, by_key(graph, by_distance)));
 }
 
-// `[keys, queries, heads]`, with an axis for the batch if its sequences differ. Layers that share a
-// table share this.
+// Returns the bias as `[keys, queries, heads]`, with an axis for the batch if its sequences differ.
+// Layers that share a table share the result too.
 Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys) {
     std::vector<int64_t> key = {reinterpret_cast<intptr_t>(bias.table), num_queries};
     key.insert(key.end(), bias.skipped.begin(), bias.skipped.end());
@@ -96,7 +97,8 @@ Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
     return ggml_soft_max_ext(graph, scores, mask, 1, 0);
 }
 
-// Weights are `[keys, queries, heads, batch]`. The result has its heads joined again.
+// Returns the sums of the values under `weights`, which are `[keys, queries, heads, batch]`. The
+// heads of the result are joined again.
 Tensor* GgmlOps::weighted_values(Tensor* weights, Tensor* values) {
     // [keys, head_dim, heads, batch]
     Tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(values, weights->ne[2])));
@@ -137,7 +139,7 @@ KeysAndValues GgmlOps::recall(const CachedRows& memory) {
             select_rows(memory.cache->values, rows)};
 }
 
-// `[keys, queries]`: minus the distance back to each key, and -inf for a later key.
+// Returns `[keys, queries]`, with minus the distance back to each key, and -inf for a later key.
 Tensor* GgmlOps::distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys) {
     return graph.shared({"distances", {first_position, num_queries, num_keys}, {}}, [&] {
         std::vector<float> mask;

@@ -87,9 +87,10 @@ class DeviceExecutor : public Executor {
     int num_threads() const override { return 1; }
 
   private:
-    // A graph that equals the last lies at the same addresses, and here gets the same memory. CUDA
-    // then recognises it, and launches all its kernels at once. Equal nodes fix how long each
-    // tensor lives, and the allocator checks the sizes of the inputs itself.
+    // Gives the graph the last graph's memory if their nodes are equal, and returns whether it did.
+    // Every address is then the same, so CUDA recognises the graph and launches all its kernels at
+    // once. This is safe because equal nodes fix how long each tensor lives, and the allocator
+    // checks the sizes of the inputs itself.
     bool reuse_plan(ggml_cgraph* nodes) {
         if (planned_.size() != static_cast<size_t>(ggml_graph_n_nodes(nodes))) return false;
         for (size_t i = 0; i < planned_.size(); ++i) {
@@ -157,7 +158,8 @@ class DeviceExecutor : public Executor {
     // Computes a node on the CPU, from copies of its sources.
     void fall_back(Tensor* node) {
         usage.note_fallback(describe(node));
-        HostTensor result(node);  // With its values, as some operations change only a part.
+        // Its values are copied too, as some operations change only a part.
+        HostTensor result(node);
         std::deque<HostTensor> sources;
         for (Tensor*& source : result.tensor.src) {
             if (source) source = &sources.emplace_back(source).tensor;

@@ -5,7 +5,7 @@
 namespace unity {
 namespace {
 
-// A graph changes once in this many steps. More would waste work on padding.
+// A search's graph changes once in this many steps. A larger number would waste work on padding.
 constexpr int64_t steps_per_graph = 32;
 
 }  // namespace

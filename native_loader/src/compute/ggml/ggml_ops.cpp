@@ -56,7 +56,7 @@ Tensor* tensor_of(const Matrix& matrix) {
 // One position's share of what `best_tokens` computed.
 struct Selection {
     int64_t num_best;
-    const int32_t* best_tokens;  // In any order.
+    const int32_t* best_tokens;  // These are in no particular order.
     const float* best_logits;
     const float* best_probabilities;
     const float* wanted_logits;
@@ -108,7 +108,8 @@ Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }
 
-// ggml may round a product's inputs, or sums of them, to f16. A power of two changes no other bit.
+// ggml may round a product's inputs, or sums of them, to f16, where large ones would overflow. So
+// they are scaled down and the result is scaled up, by a power of two, which loses no precision.
 Tensor* GgmlOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
     constexpr float headroom = 128;
     note_input(weight, x);
@@ -211,13 +212,15 @@ Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
 Tensor* GgmlOps::convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) {
     const auto& [size, dilation, slope, bias, residual] = convolution;
     if (slope != 1) x = ggml_leaky_relu(graph, x, slope, false);
-    if (const int64_t reach = size / 2 * dilation) x = pad(x, reach, reach);
+    const int64_t reach = size / 2 * dilation;
+    if (reach != 0) x = pad(x, reach, reach);
     Tensor* y = project(weight, dilated_windows(x, size, 1, dilation), bias);
     return residual ? add(y, residual) : y;
 }
 
-// Cut into pieces of `stride` positions, the windows' first pieces lie end to end, as do their
-// second pieces, one place later, and so on.
+// Each window is cut into pieces of `stride` positions. The first pieces of all the windows then
+// lie end to end in the result. So do their second pieces, one piece later, and so on. The result
+// is the sum of those shifted sequences.
 Tensor* GgmlOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) {
     const int64_t dim = bias->ne[0], size = windows->ne[0] / dim;
     const int64_t num_windows = windows->ne[1], batch = windows->ne[2];
@@ -240,7 +243,7 @@ Tensor* GgmlOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tens
 std::vector<Scores> GgmlOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                          const std::vector<Query>& queries, bool) {
     const int64_t size = weight.num_rows, batch = queries.size();
-    // Every position gets as many of each as the one that needs most.
+    // Every position gets as many best and wanted tokens as the position that needs most.
     int64_t num_best = 1, num_wanted = 1;
     for (const Query& query : queries) {
         num_best = std::clamp(query.num_best, num_best, size);

@@ -31,7 +31,7 @@ class GgmlOps : public Ops {
     std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
                                     const std::vector<Query>& queries, bool exact) override;
 
-    // These are in `attention.cpp`.
+    // These are defined in `attention.cpp`.
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
     Tensor* attend_alibi(const AlibiInputs& inputs) override;
@@ -43,9 +43,9 @@ class GgmlOps : public Ops {
 
   protected:
     Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) override;
-    // The columns in the type in which they meet the weights.
+    // Returns `columns` in the type in which they are multiplied by the weights.
     virtual Tensor* inputs_for(const Matrix& weight, Tensor* columns);
-    // Of each row of `a` with each row of `b`.
+    // Returns the dot product of each row of `a` with each row of `b`.
     virtual Tensor* dot_products(Tensor* a, Tensor* b);
 
   private:

@@ -5,18 +5,20 @@
 namespace unity {
 namespace {
 
-// The share of the model's work that drafts may waste. The rest of 10% is for errors in the costs.
+// The share of the model's work that drafts may waste. The aim is to waste at most 10%, and this
+// leaves a margin for errors in the costs.
 constexpr double allowance = 0.07;
-// The allowance of this many tokens to come may be spent early, or a draft could never start.
+// The allowance for this many future tokens may be spent early. Otherwise a draft could never
+// start.
 constexpr int64_t advance_tokens = 64;
-// How much of what is known about acceptance outlasts a pass.
+// The counts of accepted proposals fade by this factor with each draft.
 constexpr double persistence = 0.9;
 constexpr int64_t longest_pause = 64;
 
 }  // namespace
 
-// Fitted to MPT's speeds on a CPU, in q8_0 and q4_0. Unpacking a weight takes time besides
-// reading it, and no type multiplies much faster than one of eight bits.
+// The factors are fitted to MPT's speeds on a CPU, in q8_0 and q4_0. Unpacking a weight takes time
+// besides reading it, and no type multiplies much faster than one of eight bits.
 PassCost PassCost::of_weights(double num_weights, double num_bytes) {
     return {num_bytes + 0.3 * num_weights, 0.2 * std::max(num_weights, num_bytes)};
 }
@@ -37,7 +39,8 @@ int64_t DraftBudget::choose(const DraftChance& chance) {
 
     pause_ = is_trial ? std::min(2 * pause_, longest_pause) : 2;
     passes_waited_ = 0;
-    has_tried_ = was_all_accepted_ = true;
+    has_tried_ = true;
+    was_all_accepted_ = true;
     num_right_ *= persistence;
     num_judged_ *= persistence;
     return length;
@@ -52,11 +55,11 @@ void DraftBudget::note_check(int64_t num_proposed, int64_t num_accepted, int64_t
     credit_ += (1 + allowance) * num_accepted * model_.of(num_sequences) / num_sequences;
     const bool has_missed = num_accepted < num_proposed;
     num_right_ += num_accepted;
-    num_judged_ += num_accepted + has_missed;
+    num_judged_ += has_missed ? num_accepted + 1 : num_accepted;
     if (has_missed) was_all_accepted_ = false;
 }
 
-// What it adds to a pass, to draft `length` tokens for each sequence and check them.
+// Returns what it adds to the cost of a pass to draft and check `length` tokens for each sequence.
 double DraftBudget::extra_cost(const DraftChance& chance, int64_t length) const {
     return length * (draft_.of(chance.num_sequences) + chance.num_sequences * model_.per_row);
 }
@@ -65,7 +68,7 @@ double DraftBudget::backlog_cost(const DraftChance& chance) const {
     return chance.backlog * draft_.per_row + chance.backlog_passes * draft_.fixed;
 }
 
-// The length at which the rest of the text is expected to cost least.
+// Returns the length of draft at which the rest of the text is expected to cost least.
 int64_t DraftBudget::best_length(const DraftChance& chance, double acceptance) const {
     const double plain_pass = model_.of(chance.num_sequences);
     const double plain_passes_left = double(chance.room) / chance.num_sequences;
@@ -92,7 +95,9 @@ int64_t DraftBudget::best_length(const DraftChance& chance, double acceptance) c
 bool DraftBudget::is_time_to_try(const DraftChance& chance) {
     if (!has_tried_) return true;
     if (best_length(chance, 1) == 0) return false;
-    return was_all_accepted_ || ++passes_waited_ > pause_;
+    if (was_all_accepted_) return true;
+    ++passes_waited_;
+    return passes_waited_ > pause_;
 }
 
 }  // namespace unity

@@ -1,7 +1,7 @@
 // Decides how many tokens to draft, from how many were accepted and from the models' sizes.
 //
-// It reads no clock, so a run always makes the same choices. Costs are in bytes of memory that
-// could be read in the same time.
+// It reads no clock, so a run always makes the same choices. A cost is a time, measured as the
+// number of bytes of memory that could be read in that time.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,8 @@
 namespace unity {
 
 struct PassCost {
-    double fixed = 0;    // Of reading the weights once.
-    double per_row = 0;  // Of the arithmetic for each token.
+    double fixed = 0;    // The cost of reading the weights once.
+    double per_row = 0;  // The cost of the arithmetic for each token.
 
     static PassCost of_weights(double num_weights, double num_bytes);
     double of(double num_rows) const { return fixed + num_rows * per_row; }
@@ -32,7 +32,7 @@ class DraftBudget {
     // Returns how many tokens to propose for each sequence, which may be none.
     int64_t choose(const DraftChance& chance);
 
-    // Each tells it of work that was done.
+    // These three tell it of work that was done.
     void note_model_pass(int64_t num_rows, int64_t num_proposals);
     void note_draft_pass(int64_t num_rows) { credit_ -= draft_.of(num_rows); }
     void note_check(int64_t num_proposed, int64_t num_accepted, int64_t num_sequences);
@@ -46,7 +46,8 @@ class DraftBudget {
     const PassCost model_, draft_;
     // What drafting may still waste: a share of the model's own work, plus all that it has saved.
     double credit_ = 0;
-    // Recent proposals, up to the first wrong one of each draft. They start from a hopeful guess.
+    // Counts of recent proposals. Those after a draft's first wrong one are not judged. The counts
+    // start from a hopeful guess.
     double num_right_ = 1.5, num_judged_ = 2;
     bool has_tried_ = false, was_all_accepted_ = false;
     int64_t passes_waited_ = 0, pause_ = 2;

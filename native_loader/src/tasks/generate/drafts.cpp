@@ -32,9 +32,9 @@ void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
             if (drafts[i].proposals.size() == drafts[i].limit) continue;
             const auto unread = sequences[i].begin() + drafts[i].memory->size;
             const bool is_last = sequences[i].end() - unread <= options.batch_size;
-            feeds.push_back({drafts[i].memory,
-                             {unread, is_last ? sequences[i].end() : unread + options.batch_size},
-                             is_last});
+            const auto end = is_last ? sequences[i].end() : unread + options.batch_size;
+            const int64_t num_scored = is_last ? 1 : 0;
+            feeds.push_back({drafts[i].memory, {unread, end}, num_scored});
             if (is_last) scored.push_back(i);
         }
         if (feeds.empty()) return;
@@ -52,9 +52,9 @@ void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
 }
 
 int64_t rows_kept(const unity_checked_rows& sequence) {
-    return sequence.state == UNITY_READING_PROMPT ? sequence.num_rows
-           : sequence.state == UNITY_GENERATING   ? sequence.accepted
-                                                  : 0;
+    if (sequence.state == UNITY_READING_PROMPT) return sequence.num_rows;
+    if (sequence.state == UNITY_GENERATING) return sequence.accepted;
+    return 0;
 }
 
 int64_t gather_rows(const std::vector<unity_checked_rows>& sequences, const float* hidden,

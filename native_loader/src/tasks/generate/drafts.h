@@ -8,19 +8,20 @@ namespace unity {
 
 struct Draft {
     const Tokens* tokens;  // The sequence so far.
-    Memory* memory;        // The draft model's.
+    Memory* memory;        // What the draft model remembers of it.
     uint64_t seed;
     size_t limit;
     Tokens proposals;
 };
 
-// What followed the last earlier occurrence of the sequence's last three tokens, or else two.
+// Finds the latest earlier occurrence of the sequence's last three tokens, or else of its last two,
+// and proposes what followed there.
 void draft_by_lookup(Draft& draft);
 
 void draft_with_model(const LanguageModel& model, std::vector<Draft>& drafts,
                       const unity_generate_options& options, DraftBudget& budget);
 
-// Copies the rows that go on, as `unity_gather_rows` describes. Returns how many.
+// Copies the rows that are kept, as `unity_gather_rows` describes, and returns how many they are.
 int64_t gather_rows(const std::vector<unity_checked_rows>& sequences, const float* hidden,
                     int64_t num_rows, int64_t width, float* kept);
 int64_t rows_kept(const unity_checked_rows& sequence);

@@ -25,7 +25,7 @@ struct Sequence {
     Generation& result;
     Memory memory, draft_memory;
     Tokens proposals;
-    std::string unfinished;  // The start of a character.
+    std::string unfinished;  // The first bytes of a character that is not yet complete.
     int64_t confident_steps = 0;
     LoopTracker loops;
     bool has_stopped = false;
@@ -47,7 +47,10 @@ void check_options(const unity_generate_options& o, const Writer& writer) {
     check_range("early_stop_window", o.early_stop_window, 0, INT32_MAX);
     check_range("early_stop_threshold", o.early_stop_threshold, 0.f, 1.f);
     check_range("draft_tokens", o.draft_tokens, 1, 64);
-    if (!!writer.draft + o.lookup + !!o.draft_head > 1) bad_input("choose one way of drafting");
+    const bool ways[] = {writer.draft != nullptr, o.lookup, o.draft_head != nullptr};
+    if (std::count(std::begin(ways), std::end(ways), true) > 1) {
+        bad_input("choose one way of drafting");
+    }
 }
 
 // Each pass reads some more of a prompt, or checks a sequence's last token and its proposals.
@@ -61,7 +64,8 @@ class Batch {
     void run(std::vector<Generation>& results) {
         for (size_t next = 0; next < results.size() || !active_.empty();) {
             for (; next < results.size() && active_.size() < max_active; ++next) {
-                if (room(active_.emplace_back(next, results[next])) == 0) active_.pop_back();
+                const Sequence& added = active_.emplace_back(next, results[next]);
+                if (room(added) == 0) active_.pop_back();
             }
             if (!active_.empty()) step();
             active_.remove_if([](const Sequence& each) { return each.has_stopped; });
@@ -70,6 +74,7 @@ class Batch {
     }
 
   private:
+    // Returns how many more tokens the sequence may generate.
     int64_t room(const Sequence& s) const {
         return std::min<int64_t>(options_.max_tokens - s.num_generated(),
                                  options_.context - s.result.tokens.size());
@@ -104,15 +109,15 @@ class Batch {
             const bool is_prompt = !fed[i]->num_generated();
             const int32_t accepted = feeds[i].num_scored ? check(*fed[i], logits, fed.size()) : 0;
             logits += feeds[i].num_scored * writer_.model.vocabulary_size();
-            const auto state = fed[i]->has_stopped ? UNITY_JUST_STOPPED
-                               : is_prompt         ? UNITY_READING_PROMPT
-                                                   : UNITY_GENERATING;
+            auto state = is_prompt ? UNITY_READING_PROMPT : UNITY_GENERATING;
+            if (fed[i]->has_stopped) state = UNITY_JUST_STOPPED;
             checked.push_back({state, int32_t(feeds[i].tokens.size()), accepted});
         }
         if (options_.draft_head) ask_head(fed, checked, hidden, num_rows);
     }
 
-    // Takes tokens for as long as they are the proposed ones. Returns how many rows it used.
+    // Samples tokens for as long as they match the proposals. Returns how many rows of logits it
+    // used.
     int32_t check(Sequence& s, const float* logits, int64_t num_in_pass) {
         const int64_t size = writer_.model.vocabulary_size();
         const Tokens proposals = std::exchange(s.proposals, {});
@@ -121,7 +126,7 @@ class Batch {
             const int32_t token = sample(logits, size, s.result.tokens, seed_of(s), options_);
             append(s, token, select_scores(logits, size, {0, 0, 1, {token}}).wanted[0]);
             const bool is_proposed = row < proposals.size() && token == proposals[row];
-            s.result.num_accepted += is_proposed;
+            if (is_proposed) ++s.result.num_accepted;
             if (!is_proposed || s.has_stopped) break;
         }
         s.result.num_drafted += proposals.size();
@@ -139,11 +144,13 @@ class Batch {
         s.confident_steps =
             std::exp(log_prob) > options_.early_stop_threshold ? s.confident_steps + 1 : 0;
         s.loops.push(&result.tokens[result.num_prompt_tokens], s.num_generated());
-        if ((token == writer_.eos || token == writer_.end_of_turn) && !options_.ignore_eos) {
+        const bool is_end_token = token == writer_.eos || token == writer_.end_of_turn;
+        const bool is_too_confident =
+            options_.early_stop_window && s.confident_steps >= options_.early_stop_window;
+        const bool is_looping = options_.stop_loops && s.loops.length() >= LoopTracker::min_length;
+        if (is_end_token && !options_.ignore_eos) {
             result.stop_reason = UNITY_STOP_EOS;
-        } else if ((options_.early_stop_window &&
-                    s.confident_steps >= options_.early_stop_window) ||
-                   (options_.stop_loops && s.loops.length() >= LoopTracker::min_length)) {
+        } else if (is_too_confident || is_looping) {
             result.stop_reason = UNITY_STOP_REPETITION;
         }
         s.has_stopped = result.stop_reason != UNITY_STOP_LENGTH || room(s) == 0;
@@ -180,19 +187,20 @@ class Batch {
         const size_t length = drafting_.choose(draft_chance());
         if (length == 0) return;
         std::vector<Draft> drafts;
-        for (Sequence& s : active_)
-            drafts.push_back({&s.result.tokens,
-                              &s.draft_memory,
-                              seed_of(s),
-                              std::min(length, proposal_limit(s)),
-                              {}});
+        for (Sequence& s : active_) {
+            const size_t limit = std::min(length, proposal_limit(s));
+            drafts.push_back({&s.result.tokens, &s.draft_memory, seed_of(s), limit, {}});
+        }
         if (writer_.draft) {
             draft_with_model(*writer_.draft, drafts, options_, drafting_);
         } else {
             std::for_each(drafts.begin(), drafts.end(), draft_by_lookup);
         }
         auto draft = drafts.begin();
-        for (Sequence& s : active_) s.proposals = std::move(draft++->proposals);
+        for (Sequence& s : active_) {
+            s.proposals = std::move(draft->proposals);
+            ++draft;
+        }
     }
 
     void ask_head(const std::vector<Sequence*>& fed, const std::vector<unity_checked_rows>& checked,
@@ -200,8 +208,10 @@ class Batch {
         const int64_t width = writer_.model.model_dim();
         std::vector<float> kept(num_rows * width);
         gather_rows(checked, hidden, num_rows, width, kept.data());
-        const float* rows = kept.data();
-        for (size_t i = 0; i < fed.size(); rows += rows_kept(checked[i++]) * width) {
+        const float* next_rows = kept.data();
+        for (size_t i = 0; i < fed.size(); ++i) {
+            const float* rows = next_rows;
+            next_rows += rows_kept(checked[i]) * width;
             Sequence& s = *fed[i];
             if (s.has_stopped) continue;
             s.proposals.resize(proposal_limit(s));
@@ -260,18 +270,19 @@ unity_perplexity_result perplexity(const LanguageModel& model, const Tokens& tok
     if (!context) context = std::min<int64_t>(512, model.trained_context);
     check_range<int64_t>("context", context, 3, max_context);
     check_range<int64_t>("batch_size", batch_size, 1, max_batch_size);
-    const int64_t num_chunks = tokens.size() / context,
-                  first_scored = std::min<int64_t>(512, context / 2);
+    const int64_t num_chunks = tokens.size() / context;
+    const int64_t first_scored = std::min<int64_t>(512, context / 2);
     if (!num_chunks)
         bad_input("the text has ", tokens.size(), " tokens, but one chunk needs ", context,
                   "; give more text, or a smaller context");
     model.check_ids(tokens);
-    const int64_t size = model.vocabulary_size(),
-                  num_scored = num_chunks * (context - 1 - first_scored);
+    const int64_t size = model.vocabulary_size();
+    const int64_t num_scored = num_chunks * (context - 1 - first_scored);
     double total = 0;
     for (int64_t chunk = 0; chunk < num_chunks; ++chunk) {
         const int32_t* start = &tokens[chunk * context];
-        for (Memory memory; memory.size < context - 1;) {
+        Memory memory;  // Each `read` advances its size.
+        while (memory.size < context - 1) {
             const int64_t end = std::min(memory.size + batch_size, context - 1);
             const int64_t first = std::clamp(first_scored, memory.size, end);
             const float* logits =

@@ -5,7 +5,7 @@
 
 namespace unity {
 
-// As `unity_generation` describes it.
+// The result for one prompt. `unity_generation` describes its fields.
 struct Generation {
     std::string text;
     Tokens tokens;
@@ -20,14 +20,15 @@ struct Writer {
     const LanguageModel& model;
     const LanguageModel* draft;  // Or null.
     const Tokenizer& tokenizer;
-    int32_t eos;  // -1 if there is none, as for `end_of_turn`.
+    int32_t eos;  // `eos` and `end_of_turn` are -1 if the vocabulary has no such token.
     int32_t end_of_turn;
 };
 
 std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>& prompts,
                                  unity_generate_options options);
 
-// Over whole chunks, scoring each one's predictions from position min(512, context / 2) on.
+// Returns the perplexity over whole chunks of `context` tokens. In each chunk, only the predictions
+// from position min(512, context / 2) onwards are scored.
 unity_perplexity_result perplexity(const LanguageModel& model, const Tokens& tokens,
                                    int64_t context, int64_t batch_size);
 

@@ -23,10 +23,10 @@ class LanguageModel {
         int64_t num_scored;  // How many of the last tokens get logits.
     };
 
-    // Rows in the order of the feeds. They last until the executor's next graph.
+    // The rows are in the order of the feeds, and last until the executor's next graph.
     struct Output {
-        const float* hidden;  // One for each token.
-        const float* logits;  // One for each that is scored.
+        const float* hidden;  // A row for each token.
+        const float* logits;  // A row for each token that is scored.
     };
 
     LanguageModel(const Network& model, Executor& executor);

@@ -45,8 +45,10 @@ void keep_likeliest(std::vector<Candidate>& candidates, const unity_generate_opt
     double total = 0, sum = 0;
     for (size_t i = 0; i < count; ++i) total += std::exp(candidates[i].log_prob);
     size_t kept = 0;
-    while (kept < count && (kept == 0 || sum < o.top_p * total))
-        sum += std::exp(candidates[kept++].log_prob);
+    while (kept < count && (kept == 0 || sum < o.top_p * total)) {
+        sum += std::exp(candidates[kept].log_prob);
+        ++kept;
+    }
     candidates.resize(kept);
 }
 
@@ -70,6 +72,7 @@ int32_t sample(const float* logits, int64_t size, const Tokens& tokens, uint64_t
     int32_t best = top.token;
     double best_score = -INFINITY;
     for (const auto& [token, log_prob] : candidates) {
+        // The top 52 random bits give a number that is strictly between 0 and 1.
         const double uniform = ((mixed(stream + token * 0x9e3779b97f4a7c15) >> 12) + 0.5) * 0x1p-52;
         const double score = log_prob - std::log(-std::log(uniform));
         if (score > best_score) best = token;

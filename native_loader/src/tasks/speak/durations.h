@@ -8,7 +8,7 @@
 
 namespace unity {
 
-// For how many frames something lasts, from a `VariancePredictor`'s output.
+// Returns how many frames something lasts, given a `VariancePredictor`'s output for it.
 inline int64_t to_duration(float prediction) {
     constexpr float longest = 3000;  // A minute.
     const float duration = std::nearbyint(std::expm1(prediction));

@@ -30,7 +30,7 @@ constexpr const char* how_to_add =
               present.empty() ? "incomplete" : present, "); ", advice);
 }
 
-// The option that holds the table without which the file's unit model cannot run.
+// Returns the name of the table that the file's unit model needs in order to run.
 const char* needed_table(const Network& model) {
     return model.find<NarFrontend>("t2u_model.decoder_frontend") ? "characters" : "languages";
 }

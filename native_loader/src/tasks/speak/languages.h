@@ -9,14 +9,16 @@
 
 namespace unity {
 
-// Those that the text model, the unit model and the vocoder all have. Empty if it cannot speak.
+// Returns the languages that the text model, the unit model and the vocoder all have. There are
+// none if the file cannot speak.
 std::vector<const Language*> spoken_languages(const Network& model, const Lexicon& lexicon);
 
-// These throw a message that says what the file has instead. `language` may be null.
+// If the file fails either check, the message says what it has instead. `language` may be null.
 void check_has_vocoder(const Network& model);
 void check_speaks(const Network& model, const Lexicon& lexicon, const Language* language);
 
-// The vocoder's code for a language, which a `lexicon` lets the caller give in any of its forms.
+// Returns the vocoder's code for a language. If `lexicon` is not null, `query` may be any of the
+// language's names.
 std::string vocoder_language(const Network& model, const Lexicon* lexicon, const char* query);
 
 }  // namespace unity

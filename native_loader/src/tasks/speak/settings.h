@@ -29,7 +29,7 @@ class Settings {
     int32_t integer(const std::string& key, int64_t end = INT32_MAX) const;
     const std::string& text(const std::string& key) const { return get<std::string>(key); }
 
-    // Empty if the option is missing. Its numbers are less than `end`.
+    // Returns a table whose numbers are less than `end`. It is empty if the option is missing.
     Table table(const std::string& key, int64_t end = INT32_MAX) const;
 
   private:

@@ -39,8 +39,9 @@ Encoded Speaker::encode(const TokenDecoder& decoder, const Encoded& source, Toke
     return {*ops, encoder_->forward(*ops, hidden)};
 }
 
-// Meta's code and transformers both give the vocoder the EOS as the unit with PAD's number. Both
-// fail on any other symbol that is no unit.
+// Returns the vocoder's unit for each token. Meta's code and transformers both give the vocoder the
+// EOS as the unit that has PAD's number. They fail on any other symbol that is no unit, whereas
+// this leaves it out.
 Units Speaker::to_units(const Tokens& tokens) const {
     const int32_t eos = settings_.integer("eos_idx"), pad = settings_.integer("pad_idx");
     const int32_t offset = settings_.integer("unit_offset");

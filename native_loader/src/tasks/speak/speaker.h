@@ -11,12 +11,13 @@ struct Speech {
     Units units;
     std::vector<float> samples;  // Empty if the caller took them as they came.
     bool is_cut = false;
-    int64_t num_dropped = 0;  // Tokens of the unit model's that are no sound.
+    int64_t num_dropped = 0;  // How many of the unit model's tokens stood for no sound.
 };
 
 class Speaker {
   public:
-    // Null unless the options ask for speech. Throws if the file cannot speak `language`.
+    // Returns a speaker, or null if the options ask for no speech. Throws if the file cannot speak
+    // `language`.
     static std::unique_ptr<Speaker> open(const Network& model, const Lexicon& lexicon,
                                          Executor& executor, const unity_options& options,
                                          const Language* language);

@@ -40,7 +40,7 @@ class SearchingUnitModel : public UnitModel {
         if (!given.unit_max_length && settings.has("max_length")) {
             options_.max_length = std::max(options_.min_length, settings.integer("max_length"));
         }
-        options_.soft_max_a = 25;  // These two are Meta's.
+        options_.soft_max_a = 25;  // These two values are Meta's.
         options_.soft_max_b = 50;
         options_.max_seq_len = decoder_.frontend.max_seq_len;
         check_search_options(options_);
@@ -82,7 +82,7 @@ class ParallelUnitModel : public UnitModel {
 
     Result run(Executor& executor, Encoded source, const Tokens& text) const override {
         require_fit(source.dim == frontend_.output_dim);
-        // The last token is the EOS. In its place, one that ended a cut text is dropped too.
+        // The last token is dropped. It is the EOS, unless the text was cut short.
         Spelling spelling = speller_.spell({text.begin() + prefix_size, text.end() - 1});
         if (spelling.characters.empty()) return {{}, false};
         bool is_cut = cut_to(frontend_.char_positions.max_seq_len(), spelling.characters);
@@ -95,6 +95,7 @@ class ParallelUnitModel : public UnitModel {
     }
 
   private:
+    // Cuts `values` to at most `limit`, and returns whether that removed any.
     static bool cut_to(size_t limit, std::vector<int32_t>& values) {
         if (values.size() <= limit) return false;
         values.resize(limit);

@@ -1,4 +1,4 @@
-// The text decoder's output to units.
+// Turns the text decoder's output into units.
 #pragma once
 
 #include <memory>
@@ -12,17 +12,18 @@ namespace unity {
 class UnitModel {
   public:
     struct Result {
-        Tokens tokens;  // Of its own vocabulary, which has control symbols too.
+        Tokens tokens;  // These are of its own vocabulary, which has control symbols too.
         bool is_cut;
     };
 
-    // v1's, which searches, or v2's, which does not.
+    // Returns the file's unit model. That of SeamlessM4T v1 searches, and that of v2 does not.
     static std::unique_ptr<UnitModel> open(const Network& model, const Lexicon& lexicon,
                                            const unity_options& options,
                                            const std::string& language);
     virtual ~UnitModel() = default;
 
-    // `source` is its encoder's output for the translation `text`, which starts with its prefix.
+    // Returns the units for the translation `text`, which starts with its prefix. `source` is the
+    // output of the unit model's encoder for that text.
     virtual Result run(Executor& executor, Encoded source, const Tokens& text) const = 0;
 };
 

@@ -5,7 +5,7 @@
 namespace unity {
 namespace {
 
-// 15 s of frames, which most sentences fit in. The published vocoder needs 80 MB for them.
+// This is 15 s of frames, which most sentences fit in. The published vocoder needs 80 MB for them.
 constexpr int64_t max_chunk_length = 750;
 
 // A stretch of a sequence. Its margins are computed only for the sake of the part that is kept.

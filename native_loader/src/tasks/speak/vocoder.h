@@ -1,4 +1,4 @@
-// Units to samples.
+// Turns units into samples.
 #pragma once
 
 #include <functional>
@@ -33,7 +33,7 @@ class Vocoder {
     const Table& languages() const { return languages_; }
 
   private:
-    // Each unit, as many times as it has frames.
+    // Returns the unit of each frame, by repeating each unit for as many frames as it lasts.
     Units repeated(Executor& executor, const Units& units) const;
 
     const Embedding& language_embedding_;

@@ -19,7 +19,8 @@ struct Respelling {
 constexpr Respelling respellings[] = {
     {U"‘’‚‛′ʼ‹›", U"'"}, {U"“”„‟″«»", U"\""}, {U"‐‑‒–—―−", U"-"}, {U"\u00ad", U""}};
 
-// In the second half of `limit` tokens: after a clause if possible, or else between words.
+// Returns where to cut, within the second half of the next `limit` tokens. That is after a clause
+// if possible, or else between words.
 Tokens::const_iterator best_cut(const Tokenizer& tokenizer, Tokens::const_iterator start,
                                 int64_t limit) {
     int64_t word_start = 0;
@@ -51,8 +52,8 @@ std::string UnknownCharacters::warning() const {
 
 int64_t sentence_limit(const ModelFile& file, const unity_options& options, int64_t max_seq_len) {
     int64_t limit = max_sentence_tokens;
-    // A model's own limit on its output was not chosen by the user, who would lose the end of a
-    // long sentence to it. So sentences leave their translations room to grow by half.
+    // The user did not choose the model's own limit on its output, and would lose the end of a long
+    // sentence to it. So sentences are kept short enough for their translations to grow by half.
     const auto* own_limit = file.generation.get<int64_t>("max_length");
     if (own_limit && *own_limit == options.max_length && *own_limit != 0) {
         limit = std::clamp(*own_limit * 2 / 3, max_sentence_tokens / 2, max_sentence_tokens);
@@ -83,8 +84,9 @@ Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
 std::vector<Tokens> cut_to_fit(const Tokenizer& tokenizer, const Tokens& tokens, int64_t limit) {
     std::vector<Tokens> parts;
     auto start = tokens.begin();
-    for (; tokens.end() - start > limit; start += parts.back().size()) {
+    while (tokens.end() - start > limit) {
         parts.emplace_back(start, best_cut(tokenizer, start, limit));
+        start += parts.back().size();
     }
     parts.emplace_back(start, tokens.end());
     return parts;

@@ -14,21 +14,22 @@ namespace unity {
 class UnknownCharacters {
   public:
     void note(const Tokenizer& tokenizer, std::string_view text);
-    // Empty if there were none.
+    // Returns a warning that lists the characters, or an empty string if there were none.
     std::string warning() const;
 
   private:
     std::set<char32_t> characters_;
 };
 
-// The most tokens in a sentence, before it is cut.
+// Returns the most tokens that a sentence may have before it is cut into parts.
 int64_t sentence_limit(const ModelFile& file, const unity_options& options, int64_t max_seq_len);
 
-// Typographic quotes and dashes that the vocabulary lacks become plain ones.
+// Returns a sentence's tokens. Typographic quotes and dashes that the vocabulary lacks become plain
+// ones, and the other characters that it lacks are noted in `unknown`.
 Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
                        UnknownCharacters& unknown);
 
-// Parts of at most `limit` tokens, which end after a clause or a word where possible.
+// Returns `tokens` in parts of at most `limit`, which end after a clause or a word where possible.
 std::vector<Tokens> cut_to_fit(const Tokenizer& tokenizer, const Tokens& tokens, int64_t limit);
 
 }  // namespace unity

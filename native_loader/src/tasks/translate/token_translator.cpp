@@ -12,17 +12,19 @@
 namespace unity {
 namespace {
 
-// A batch of long sources holds fewer of them: it has this many tokens for each of its places.
+// A batch may hold this many source tokens for each sentence of its size, so it holds fewer
+// sentences if they are long.
 constexpr int64_t tokens_per_place = 128;
-// The encoder takes about this many at once: enough to pay for reading its weights, and few enough
-// for their values to stay in the cache.
+// The encoder takes about this many tokens at once: enough to pay for reading its weights, and few
+// enough for their values to stay in the cache.
 constexpr size_t tokens_per_encoding = 384;
 // Each lane reads all the weights at every step, so it needs this many beams to be worth having.
 constexpr size_t min_beams_per_lane = 24;
 
 }  // namespace
 
-// Hands out the sources and collects their outputs. The longest go first, so that lanes end level.
+// Hands out the sources and collects their outputs. The longest go first, so that the lanes finish
+// at about the same time.
 class TokenTranslator::Queue {
   public:
     Queue(const std::vector<Source>& sources, const std::vector<const Language*>& languages)
@@ -33,7 +35,8 @@ class TokenTranslator::Queue {
         });
     }
 
-    // As many as the encoder should take at once, or none at the end.
+    // Removes and returns as many sources as the encoder should take at once, but no more than
+    // `most`. Returns none once the queue is empty.
     std::vector<const Source*> take(size_t most) {
         const std::lock_guard lock(mutex_);
         std::vector<const Source*> taken;
@@ -47,7 +50,7 @@ class TokenTranslator::Queue {
         return taken;
     }
 
-    // Among the outputs.
+    // Returns the index in `outputs` for this source and target language.
     size_t index_of(const Source* source, size_t target) const {
         return target * sources_.size() + (source - sources_.data());
     }
@@ -105,12 +108,13 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
     DecoderScorer scorer = search_.new_scorer(lane);
     std::deque<std::pair<const Source*, Encoded>> ready;
     const size_t num_targets = queue.targets.size();
-    size_t target = 0;  // The next for the first source that is ready.
+    size_t target = 0;  // The next target language for the source at the front of `ready`.
     while (!queue.has_failed) {
         while (searches.size() < capacity.num_sentences &&
                searches.num_source_tokens() < capacity.num_tokens) {
             if (ready.empty()) {
-                // At the start, what this lane has no room for is left to the others.
+                // Before its first step, a lane takes only what it has room for, and leaves the
+                // rest to the other lanes.
                 const size_t room = capacity.num_sentences - searches.size();
                 const size_t num_places = searches.has_stepped() ? capacity.num_sentences : room;
                 const auto taken = queue.take((num_places + num_targets - 1) / num_targets);

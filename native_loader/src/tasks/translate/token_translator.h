@@ -18,19 +18,20 @@ class TokenTranslator {
     TokenTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
                     const unity_options& options, const Direction& direction);
 
-    // The most tokens that the encoder takes, special ones included.
+    // Returns the most tokens that the encoder takes, special ones included.
     int64_t max_seq_len() const { return frontend_.max_seq_len; }
     const TextSearch& text_search() const { return search_; }
 
-    // The best outputs for each source, in their order. Each is what it would be alone.
+    // Returns the best outputs for each source, in their order. Batching does not change them.
     std::vector<std::vector<Output>> translate(const std::vector<Source>& sources) const {
         return translate(sources, {direction_.target});
     }
-    // The same for all the sources in one language after another. Each is encoded once.
+    // Returns the best outputs for all the sources in the first target language, then for all in
+    // the next, and so on. Each source is encoded only once.
     std::vector<std::vector<Output>> translate(const std::vector<Source>& sources,
                                                const std::vector<const Language*>& targets) const;
 
-    // The two halves of translating one source.
+    // These are the two halves of translating one source, for a caller that needs the encoding too.
     Encoded encode(const Source& source) const { return encode(executor_, {&source})[0]; }
     std::vector<Output> search(const Source& source, const Encoded& encoded) const;
 

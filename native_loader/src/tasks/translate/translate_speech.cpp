@@ -70,8 +70,8 @@ class SpeechTranslator {
         SearchResult result = search_.run(encoded, prompt);
 
         const std::vector<float>& log_probs = result.choice_log_probs;
-        const double start = clip.start_sample / sample_rate,
-                     seconds = clip.samples.size() / sample_rate;
+        const double start = clip.start_sample / sample_rate;
+        const double seconds = clip.samples.size() / sample_rate;
         for (size_t i = 0; i < log_probs.size(); ++i)
             language_seconds_[i] += seconds * std::exp(log_probs[i]);
         total_seconds_ += seconds;
@@ -98,9 +98,11 @@ class SpeechTranslator {
         std::stable_sort(scores.begin(), scores.end(), [](const auto& a, const auto& b) {
             return a.probability > b.probability;
         });
-        translation_.source_language = source_          ? source_->code
-                                       : scores.empty() ? ""
-                                                        : scores[0].language;
+        if (source_) {
+            translation_.source_language = source_->code;
+        } else if (!scores.empty()) {
+            translation_.source_language = scores[0].language;
+        }
         translation_.language = target_ ? target_->code : translation_.source_language;
         if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
         translation_.join_segments();

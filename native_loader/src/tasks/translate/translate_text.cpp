@@ -19,7 +19,8 @@ bool has_letters(View text) {
     return std::any_of(text.begin(), text.end(), is_letter);
 }
 
-// The source's direction marks and word joiners do not suit another script. Those in code stay.
+// Returns the text without its direction marks and word joiners, which would not suit another
+// script. Those inside a mark, such as code, stay.
 std::string visible(View text) {
     std::u32string kept;
     size_t done = 0;
@@ -36,7 +37,8 @@ std::string visible(View text) {
     return to_utf8(kept);
 }
 
-// A quick search for a few words, which are only compared with a sentence's translation.
+// Returns the options for a quick search for a few words, whose output is only compared with a
+// sentence's translation.
 unity_options phrase_options(const unity_options& given) {
     unity_options options = given;
     options.prefix = nullptr;
@@ -102,7 +104,9 @@ class TextTranslator {
         return finish();
     }
 
-    // The translators must differ only in a target language that their sources do not show.
+    // Returns the translations of each translator in turn, encoding each source once. The
+    // translators must differ only in their target language, and their sources must not show that
+    // language.
     static std::vector<Translation> translate_together(const std::vector<TextTranslator*>& all,
                                                        const std::vector<std::string_view>& texts) {
         for (TextTranslator* each : all) {
@@ -143,7 +147,8 @@ class TextTranslator {
         return translations_[job.translation].segments[job.segment].outputs;
     }
 
-    // For each of `all`, which have the same sources as this one.
+    // Translates the jobs of every translator in `all`. They must have the same sources as this
+    // one.
     void translate_in_batches(const std::vector<TextTranslator*>& all) {
         std::vector<Source> sources;
         for (Job& job : jobs_) sources.push_back(std::move(job.source));
@@ -156,7 +161,8 @@ class TextTranslator {
         }
     }
 
-    // One at a time and in order, so that the sound can be written as it comes.
+    // Jobs that are spoken go one at a time and in order, so that the sound can be written as it
+    // comes.
     void translate_and_speak(const Job& job) {
         const Encoded encoded = translator_.encode(job.source);
         Tokens spoken;
@@ -180,7 +186,7 @@ class TextTranslator {
                         *translations_[job.translation].speech);
     }
 
-    // The tokens as the decoder would have written them.
+    // Returns the tokens as the decoder would have written them, with its prefix and the EOS.
     Tokens as_target(const Tokens& tokens) const {
         const TextSearch& search = translator_.text_search();
         Tokens target = search.prefix(&direction_.target->token, false);
@@ -194,7 +200,7 @@ class TextTranslator {
         Phrases phrases;
         for (const Marked& marked : marked_) {
             for (std::u32string& phrase : marked_phrases(marked.sentence, marked.stand_ins)) {
-                phrases[std::move(phrase)];
+                phrases.try_emplace(std::move(phrase));
             }
         }
         std::vector<Source> sources;
@@ -356,7 +362,8 @@ class TextTranslator {
             translations_.back().warnings.push_back(
                 concat("only the first ", limit, " of ", size, " tokens were read"));
         }
-        const bool is_first = !std::exchange(has_job_, true);
+        const bool is_first = !has_job_;
+        has_job_ = true;
         const size_t segment = translations_.back().segments.size();
         jobs_.push_back({translations_.size() - 1, segment, {std::move(tokens), is_first}});
         add_segment(std::move(source));
@@ -373,10 +380,10 @@ class TextTranslator {
     std::unique_ptr<Speaker> speaker_;  // Or null.
     std::vector<Translation> translations_;
     std::vector<Job> jobs_;
-    // Lists, since views and pointers lead into them.
+    // These are lists, because views and pointers lead into them and a list never moves its items.
     std::list<GlossedText> texts_;
     std::list<Marked> marked_;
-    // These two are of the text that is being added.
+    // These two describe the text that is being added.
     UnknownCharacters unknown_;
     bool has_job_ = false;
 };

@@ -30,6 +30,7 @@ void Translation::join_segments() {
     }
     text += ending;
     score = total / std::max<int64_t>(1, segments.size() - counts[UNITY_STOP_NO_INPUT]);
+    // Of the reasons that any segment has, the last in this list wins.
     for (const unity_stop_reason reason :
          {UNITY_STOP_EOS, UNITY_STOP_REPETITION, UNITY_STOP_LENGTH}) {
         if (counts[reason]) stop_reason = reason;

@@ -33,8 +33,8 @@ struct Segment {
     double end_seconds = 0;
     std::string language;
     std::vector<Output> outputs;  // Best first, and never empty.
-    std::string separator;        // Goes between earlier text and its own, if neither is empty.
-    std::string lead = {};        // What stood before it in the source, and stays as it was.
+    std::string separator;  // Goes between earlier text and this segment's, if neither is empty.
+    std::string lead = {};  // What stood before it in the source. It is copied as it was.
 };
 
 struct Translation {

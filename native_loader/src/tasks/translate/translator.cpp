@@ -54,7 +54,7 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
     for (Hypothesis& hypothesis : result.hypotheses) {
         if (static_cast<int32_t>(best.size()) == options_.n_best) break;
         Output& output = best.emplace_back();
-        // MADLAD starts each target with <unk>.
+        // The first token is left out, because MADLAD starts each target with <unk>.
         const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
         output.text = lexicon_.target_tokenizer->decode(written);
         output.words = words(hypothesis);
@@ -68,15 +68,19 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
 
 std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
     const Tokens& tokens = hypothesis.tokens;
-    const size_t first = 1 + lexicon_.has_target_language_token() + (lexicon_.target_start >= 0);
-    const size_t size = tokens.size() - (tokens.back() == lexicon_.special.eos);
+    // The words lie between the tokens that start every target and the EOS.
+    size_t first = 1;
+    if (lexicon_.has_target_language_token()) ++first;
+    if (lexicon_.target_start >= 0) ++first;
+    const size_t size = tokens.back() == lexicon_.special.eos ? tokens.size() - 1 : tokens.size();
+    const Tokenizer& tokenizer = *lexicon_.target_tokenizer;
     std::vector<Word> found;
     for (size_t start = first, end; start < size; start = end) {
-        for (end = start + 1; end < size && !lexicon_.target_tokenizer->starts_word(tokens[end]);)
-            ++end;
-        std::string text =
-            lexicon_.target_tokenizer->decode({tokens.begin() + start, tokens.begin() + end});
-        text.erase(0, text.find_first_not_of(' ')).erase(text.find_last_not_of(' ') + 1);
+        end = start + 1;
+        while (end < size && !tokenizer.starts_word(tokens[end])) ++end;
+        std::string text = tokenizer.decode({tokens.begin() + start, tokens.begin() + end});
+        text.erase(0, text.find_first_not_of(' '));
+        text.erase(text.find_last_not_of(' ') + 1);
         const auto scores = hypothesis.step_scores.begin();
         const float mean = std::accumulate(scores + start, scores + end, 0.f) / (end - start);
         if (!text.empty()) found.push_back({std::move(text), std::min(1.f, std::exp(mean))});

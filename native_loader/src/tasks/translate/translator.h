@@ -19,13 +19,14 @@ class TextSearch {
     TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
                const unity_options& options);
 
-    // The decoder's start, then `language` if it is not null and the model takes one, then the
-    // user's prefix if `is_first`.
+    // Returns the tokens that every output starts with. The first is the decoder's start. Next is
+    // `language`, if it is not null and the model takes one. Last is the user's prefix, if
+    // `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
     Prompt prompt(const int32_t* language, bool is_first, const Encoded& source) const;
 
     SearchResult run(const Encoded& source, const Prompt& prompt) const;
-    // For many searches at once. This must outlive both.
+    // These two are for running many searches at once. This object must outlive what they return.
     Searches new_searches() const { return {lexicon_.special, options_}; }
     DecoderScorer new_scorer(Executor& executor) const {
         return {decoder_, executor, options_.exact};
@@ -50,7 +51,7 @@ std::vector<Translation> translate_text(const Network& model, const Lexicon& lex
                                         const std::vector<std::string_view>& texts,
                                         const unity_options& options);
 
-// All the texts in the first of `languages`, then all in the next, and so on.
+// Returns all the texts in the first of `languages`, then all in the next, and so on.
 std::vector<Translation> translate_text_to(const Network& model, const Lexicon& lexicon,
                                            Executor& executor,
                                            const std::vector<std::string_view>& texts,
