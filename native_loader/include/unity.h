@@ -257,12 +257,13 @@ typedef struct unity_options {
 
     /* Both lists end with NULL, and may be NULL themselves.
      *
-     * Words or phrases that the model must not write, with either case of their first letter.
+     * Words or phrases that the model must not write, in any case of letters.
      * Longer words that contain one are allowed. */
     const char* const* ban;
     /* A term, its translation, the next term, and so on. Where a text has a term as whole words,
-     * the output has that translation as it is given. A term that starts in lower case is found
-     * with a capital too. It is only for text that is split into sentences, and is not spoken. */
+     * the output has that translation as it is given. A term's small letters match either
+     * case, and its capitals only capitals. A glossary is only for text that is split into
+     * sentences, and its translations are not spoken. */
     const char* const* glossary;
 
     int64_t reserved[6]; /* This is here so that later fields do not change the size. */
