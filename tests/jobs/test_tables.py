@@ -60,6 +60,8 @@ def test_a_row_gives_its_own_languages_and_prefix(suffix, translate, model):
         (f'\ufeff"id","text"\r\n"1,5","{BIRDS}"\r\n', ","),
         (f'\n,\nid,text\n\n,\n \n"1,5",{BIRDS}\n,\n\n', ","),
         (f'id,text\r"1,5",{BIRDS}\r', ","),
+        (f'id, text\n"1,5", "{BIRDS}"\n', ","),
+        (f'"id"; "text"\n1,5; {BIRDS}\n', ";"),
         (f"sep=;\nid;text\n1,5;{BIRDS};;\n", ";"),
     ],
 )
@@ -84,6 +86,7 @@ def test_a_csv_file_as_spreadsheets_save_it(text, separator, translate):
         ("a.csv", "id,text\n".encode("utf-16"), "save the file as UTF-8"),
         ("a.jsonl", b'{"en": "Red."}\n', "no field 'text'; it has 'en'"),
         ("a.jsonl", b'[{"text": "Red."}]\n', "line 1: each line must be one JSON object"),
+        ("a.jsonl", b'[\n{"text": "Red."}\n]\n', "is a JSON array"),
         ("a.parquet", b"id,text\n", "cannot read it as Parquet"),
     ],
 )

@@ -32,6 +32,8 @@ class _Dialect:
     """False for the TSV of corpora, in which a quotation mark is a character like any other."""
     line_ending: str = "\n"
     has_byte_order_mark: bool = False
+    is_spaced: bool = False
+    """Whether spaces follow each separator, as people type it. They belong to no cell."""
 
     def as_text(self, cell: str | None) -> str:
         """Returns the cell, after an apostrophe if a spreadsheet would run it as a formula."""
@@ -116,7 +118,13 @@ def _records(path: Path, dialect: _Dialect) -> Iterator[tuple[int, list[str]]]:
     """Yields the first line and the cells of each row that is not empty."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_CHARACTERS))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE
-    reader = csv.reader(_lines(path), delimiter=dialect.separator, quoting=quoting, strict=True)
+    reader = csv.reader(
+        _lines(path),
+        delimiter=dialect.separator,
+        quoting=quoting,
+        skipinitialspace=dialect.is_spaced,
+        strict=True,
+    )
     line = 1
     try:
         for cells in reader:
@@ -136,8 +144,11 @@ def _find_dialect(path: Path, field: str, is_tsv: bool) -> _Dialect:
         first_line = file.readline(MAX_LINE_CHARACTERS)
     if problem := line_problem(first_line):
         raise UnityError(f"{path}, line 1: {problem}")
+    separator = _find_separator(path, field, "\t" if is_tsv else ",")
+    _, header = next(_records(path, _Dialect(separator)))
     dialect = _Dialect(
-        _find_separator(path, field, "\t" if is_tsv else ","),
+        separator,
+        is_spaced=len(header) > 1 and all(name.startswith(" ") for name in header[1:]),
         line_ending="\r\n" if first_line.endswith("\r\n") else "\n",
         has_byte_order_mark=first_line.startswith("\ufeff"),
     )
@@ -164,9 +175,9 @@ def _find_separator(path: Path, field: str, usual: str) -> str:
 
 
 def _first_records(path: Path, separator: str) -> list[tuple[int, list[str]]]:
-    records = []
+    records, dialect = [], _Dialect(separator, is_spaced=True)
     with suppress(UnityError):  # Quotes do not parse with the wrong separator.
-        for record in islice(_records(path, _Dialect(separator)), _ROWS_SEARCHED_FOR_HEADER):
+        for record in islice(_records(path, dialect), _ROWS_SEARCHED_FOR_HEADER):
             records.append(record)
     return records
 

@@ -29,6 +29,8 @@ class JsonLinesTable:
         never_seen = list(self._fields)
         first_record = first_problem = None
         for number, line in self._lines():
+            if line == "[" and first_record is None:
+                raise UnityError(f"{self._path} is a JSON array; put one object on each line")
             try:
                 record = _parse(line)
             except UnityError as error:
