@@ -8,7 +8,7 @@
 namespace unity {
 namespace {
 
-constexpr const char* table =
+constexpr const char* layer_table =
 #include "meta_layers.inc"
     ;
 
@@ -21,7 +21,7 @@ std::vector<Row> applicable_rows(const Config& hparams) {
         return !value || *value == 0;
     };
     std::vector<Row> rows;
-    std::istringstream lines(table);
+    std::istringstream lines(layer_table);
     for (std::string line; std::getline(lines, line);) {
         std::istringstream words(line.substr(0, line.find('#')));
         Row row(std::istream_iterator<std::string>{words}, {});

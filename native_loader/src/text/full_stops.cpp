@@ -28,8 +28,8 @@ View first_word(View text) {
 }
 
 // The words around a dot.
-struct Words {
-    Words(View before, View after) : last(last_word(before)), next(first_word(after)) {
+struct Neighbours {
+    Neighbours(View before, View after) : last(last_word(before)), next(first_word(after)) {
         View earlier = before.substr(0, before.size() - last.size());
         is_first = earlier.size() < 4 && std::none_of(earlier.begin(), earlier.end(), is_letter);
         if (!earlier.empty() && is_space(earlier.back())) {
@@ -61,7 +61,7 @@ std::u32string uncapitalised(View word) {
     return result;
 }
 
-bool is_listed(View word, WordKind weakest, const WordLists& lists) {
+bool is_in_lists(View word, WordKind weakest, const WordLists& lists) {
     // An elided article is no part of it: "l'art. 5".
     const size_t apostrophe = word.find_first_of(U"'’");
     if (apostrophe != View::npos && word.size() - apostrophe > 3)
@@ -113,7 +113,7 @@ bool is_roman_number(View word) {
 }
 
 // Whether a number before a capital is an ordinal, as in "12. Mai" and "der 3. Platz".
-bool is_ordinal(const Words& words, const WordLists& lists) {
+bool is_ordinal(const Neighbours& words, const WordLists& lists) {
     const bool is_roman = is_roman_number(words.last);
     if (words.last.size() > (is_roman ? 5 : 3)) return false;
     if (!is_roman && !all_are(words.last, is_number)) return false;
@@ -127,7 +127,7 @@ bool is_ordinal(const Words& words, const WordLists& lists) {
            WordLists("deu").has(WordKind::starter, previous);
 }
 
-bool ends_before_capital(const Words& words, const WordLists& lists) {
+bool ends_before_capital(const Neighbours& words, const WordLists& lists) {
     const View word = words.last;
     const bool starter_follows = !words.next_has_dot && lists.has(WordKind::starter, words.next);
     const bool follows_small_word = !words.previous.empty() && is_small(words.previous[0]);
@@ -149,7 +149,8 @@ bool ends_before_capital(const Words& words, const WordLists& lists) {
     // Some lists have a title with its capital only, though it also goes without: "il sig. Rossi".
     const bool is_small_title = lists.has(WordKind::before_lower_case, word) &&
                                 lists.has(WordKind::before_name, capitalised(word));
-    if (!is_listed(word, WordKind::before_name, lists) && !is_small_title && !lacks_vowels(word)) {
+    if (!is_in_lists(word, WordKind::before_name, lists) && !is_small_title &&
+        !lacks_vowels(word)) {
         return true;
     }
     // A title comes before a name ("Dr. No"), unless it is the end of one ("Main St. The").
@@ -160,7 +161,7 @@ bool ends_before_capital(const Words& words, const WordLists& lists) {
     return starter_follows || follows_number;
 }
 
-bool ends_before_caseless(const Words& words, const WordLists& lists) {
+bool ends_before_caseless(const Neighbours& words, const WordLists& lists) {
     const View word = words.last;
     if (is_initial(word) || is_dotted_acronym(word, lists)) return false;
     if (lists.has(WordKind::before_name, word) || lacks_vowels(word)) return false;
@@ -173,10 +174,10 @@ bool ends_before_caseless(const Words& words, const WordLists& lists) {
 
 bool is_abbreviation(View word, WordKind weakest, const WordLists& lists) {
     return is_initial(word) || is_dotted_acronym(word, lists) || lacks_vowels(word) ||
-           is_listed(word, weakest, lists);
+           is_in_lists(word, weakest, lists);
 }
 
-bool ends_before_lower_case(const Words& words, bool uses_capitals, const WordLists& lists) {
+bool ends_before_lower_case(const Neighbours& words, bool uses_capitals, const WordLists& lists) {
     const View word = words.last;
     if (is_abbreviation(word, WordKind::before_lower_case, lists)) return false;
     if (is_number(word.back())) {
@@ -191,7 +192,7 @@ bool ends_before_lower_case(const Words& words, bool uses_capitals, const WordLi
     return !lists.may_be_any_language() && !lists.has_own_abbreviations();
 }
 
-bool ends_before_number(const Words& words, const WordLists& lists) {
+bool ends_before_number(const Neighbours& words, const WordLists& lists) {
     if (is_short_number(words.last)) {
         // The day and the month of "12. 5. 2018".
         const bool is_day = is_short_number(words.next) && words.next_has_dot;
@@ -225,7 +226,7 @@ View last_word(View text) {
 }
 
 bool spaced_dot_ends_sentence(View before, View after, const WordLists& lists) {
-    const Words words(before, after);
+    const Neighbours words(before, after);
     const char32_t next = after[0];
     if (words.last.empty()) return !is_small(next) || starts_in_lower_case(before);
     if (is_never_a_stop(words.last)) return false;
@@ -242,7 +243,7 @@ bool spaced_dot_ends_sentence(View before, View after, const WordLists& lists) {
 }
 
 bool joined_dot_ends_sentence(View before, View after, const WordLists& lists) {
-    const Words words(before, after);
+    const Neighbours words(before, after);
     const View word = words.last;
     if (word.empty() || is_small(after[0]) || is_never_a_stop(word)) return false;
     if (is_han_or_kana(word.back()) || is_hangul(word.back())) return true;

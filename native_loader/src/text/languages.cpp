@@ -9,7 +9,7 @@
 namespace unity {
 namespace {
 
-constexpr std::string_view table[] = {
+constexpr std::string_view name_rows[] = {
 #include "text/language_names.inc"
 };
 
@@ -55,7 +55,7 @@ using Row = std::vector<std::string_view>;
 const std::vector<Row>& rows() {
     static const std::vector<Row> all = [] {
         std::vector<Row> parsed;
-        for (const std::string_view row : table) parsed.push_back(split(row, ' '));
+        for (const std::string_view row : name_rows) parsed.push_back(split(row, ' '));
         return parsed;
     }();
     return all;

@@ -27,7 +27,7 @@ from unity_ggml.corpus.lines import corpus_lines, count_lines
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.media.tables import table_format
+from unity_ggml.media.tables import check_library, table_format
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.corpus import POOLINGS
 from unity_ggml.native_loader.speech import SAMPLE_RATE
@@ -96,6 +96,7 @@ def embed(
         raise click.UsageError("--from is for text; a speech encoder is told no language")
     if output.suffix.lower() not in SUFFIXES:
         raise click.UsageError(f"--output must end in {' or '.join(SUFFIXES)}")
+    check_library(table_format(output))
     if inputs.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
     for name in inputs:

@@ -10,30 +10,31 @@
 namespace unity {
 namespace {
 
-constexpr int64_t width = 32;
+constexpr int64_t page_width = 32;
 constexpr int max_queries = 4;
 
 int64_t padded_to_width(int64_t size) {
-    return (size + width - 1) / width * width;
+    return (size + page_width - 1) / page_width * page_width;
 }
 
-// One head's part of a cache. Each `width` rows of the cache hold a page of every head in turn. A
-// page of keys has a row of `width` positions for each channel. A page of values has, for each
-// `width` channels, a row for each position.
+// One head's part of a cache. Each `page_width` rows of the cache hold a page of every head in
+// turn. A page of keys has a row of `page_width` positions for each channel. A page of values has,
+// for each `page_width` channels, a row for each position.
 class Pages {
   public:
     Pages(KeyValueCache& cache, int64_t head, int64_t head_dim)
-        : page_size_(width * padded_to_width(head_dim)),
-          stride_(width * cache.keys->ne[0]),
+        : page_size_(page_width * padded_to_width(head_dim)),
+          stride_(page_width * cache.keys->ne[0]),
           keys_(static_cast<float*>(cache.keys->data) + head * page_size_),
           values_(static_cast<float*>(cache.values->data) + head * page_size_) {}
 
     float* keys(int64_t position) const {
-        return keys_ + position / width * stride_ + position % width;
+        return keys_ + position / page_width * stride_ + position % page_width;
     }
-    // `channel` is a multiple of `width`.
+    // `channel` is a multiple of `page_width`.
     float* values(int64_t position, int64_t channel) const {
-        return values_ + position / width * stride_ + width * (channel + position % width);
+        return values_ + position / page_width * stride_ +
+               page_width * (channel + position % page_width);
     }
     // The kernels read whole rows, and what memory happens to hold could be slow to multiply.
     void clear(int64_t first_position) const {
@@ -52,12 +53,13 @@ class Pages {
 template <int n>
 [[gnu::always_inline]] inline void accumulate(const float* factors, int64_t stride,
                                               const float* rows, int64_t depth,
-                                              float (&sums)[n][width]) {
-    for (int64_t k = 0; k < depth; ++k, rows += width) {
+                                              float (&sums)[n][page_width]) {
+    for (int64_t k = 0; k < depth; ++k, rows += page_width) {
 #pragma GCC unroll 4
         for (int i = 0; i < n; ++i) {
 #pragma GCC unroll 8
-            for (int64_t j = 0; j < width; ++j) sums[i][j] += factors[i * stride + k] * rows[j];
+            for (int64_t j = 0; j < page_width; ++j)
+                sums[i][j] += factors[i * stride + k] * rows[j];
         }
     }
 }
@@ -65,19 +67,20 @@ template <int n>
 // Turns the scores of the query at `position` into softmax weights, but leaves out the division by
 // their sum. Returns the factor that does that division.
 UNITY_VECTORIZED float weigh(float* scores, int32_t position, int32_t size, float slope) {
-    const int32_t seen = (position + width) / width * width;
-    float peaks[width], sums[width] = {};
-    std::fill_n(peaks, width, -1e30f);
+    const int32_t seen = (position + page_width) / page_width * page_width;
+    float peaks[page_width], sums[page_width] = {};
+    std::fill_n(peaks, page_width, -1e30f);
     for (int32_t j = 0; j <= position; ++j) scores[j] += slope * (j - position);
     std::fill(scores + position + 1, scores + seen, -1e30f);
-    for (const float* page = scores; page != scores + seen; page += width) {
+    for (const float* page = scores; page != scores + seen; page += page_width) {
 #pragma GCC unroll 8
-        for (int64_t j = 0; j < width; ++j) peaks[j] = page[j] > peaks[j] ? page[j] : peaks[j];
+        for (int64_t j = 0; j < page_width; ++j) peaks[j] = page[j] > peaks[j] ? page[j] : peaks[j];
     }
-    const float peak = *std::max_element(peaks, peaks + width);
-    for (float* page = scores; page != scores + seen; page += width) {
+    const float peak = *std::max_element(peaks, peaks + page_width);
+    for (float* page = scores; page != scores + seen; page += page_width) {
 #pragma GCC unroll 8
-        for (int64_t j = 0; j < width; ++j) sums[j] += page[j] = exp_nonpositive(page[j] - peak);
+        for (int64_t j = 0; j < page_width; ++j)
+            sums[j] += page[j] = exp_nonpositive(page[j] - peak);
     }
     std::fill(scores + seen, scores + size, 0.f);
     float total = 0;
@@ -91,7 +94,7 @@ template <int n>
 [[gnu::always_inline]] inline void attend_together(const CausalStep& s, const Pages& pages,
                                                    int64_t first, float* scratch) {
     const int64_t position = s.first_position + first, end = position + n;
-    const int64_t size = (end + width - 1) / width * width;
+    const int64_t size = (end + page_width - 1) / page_width * page_width;
     float *scores = scratch, *queries = scratch + n * size, factors[n];
     const float scale = 1 / std::sqrt(float(s.head_dim));
     for (int i = 0; i < n; ++i) {
@@ -99,21 +102,21 @@ template <int n>
         for (int64_t d = 0; d < s.head_dim; ++d)
             queries[i * s.head_dim + d] = std::clamp(query[d], -s.clip, s.clip) * scale;
     }
-    for (int64_t key = 0; key < end; key += width) {
-        float sums[n][width] = {};
+    for (int64_t key = 0; key < end; key += page_width) {
+        float sums[n][page_width] = {};
         accumulate(queries, s.head_dim, pages.keys(key), s.head_dim, sums);
-        for (int i = 0; i < n; ++i) std::copy_n(sums[i], width, scores + i * size + key);
+        for (int i = 0; i < n; ++i) std::copy_n(sums[i], page_width, scores + i * size + key);
     }
     for (int i = 0; i < n; ++i) factors[i] = weigh(scores + i * size, position + i, size, s.slope);
-    for (int64_t channel = 0; channel < s.head_dim; channel += width) {
-        float sums[n][width] = {};
-        for (int64_t key = 0; key < end; key += width) {
-            accumulate(scores + key, size, pages.values(key, channel), std::min(width, end - key),
-                       sums);
+    for (int64_t channel = 0; channel < s.head_dim; channel += page_width) {
+        float sums[n][page_width] = {};
+        for (int64_t key = 0; key < end; key += page_width) {
+            accumulate(scores + key, size, pages.values(key, channel),
+                       std::min(page_width, end - key), sums);
         }
         for (int i = 0; i < n; ++i) {
             float* output = s.output + (first + i) * s.output_stride + channel;
-            for (int64_t j = 0; j < std::min(width, s.head_dim - channel); ++j)
+            for (int64_t j = 0; j < std::min(page_width, s.head_dim - channel); ++j)
                 output[j] = sums[i][j] * factors[i];
         }
     }
@@ -138,11 +141,11 @@ void attend_paged(const CausalStep& s, KeyValueCache& cache, int64_t head) {
     const Pages pages(cache, head, s.head_dim);
     for (int64_t i = 0; i < s.count; ++i) {
         const int64_t position = s.first_position + i;
-        if (position % width == 0) pages.clear(position);
+        if (position % page_width == 0) pages.clear(position);
         float* keys = pages.keys(position);
         for (int64_t d = 0; d < s.head_dim; ++d) {
-            keys[d * width] = std::clamp(s.keys[i * s.input_stride + d], -s.clip, s.clip);
-            pages.values(position, d - d % width)[d % width] =
+            keys[d * page_width] = std::clamp(s.keys[i * s.input_stride + d], -s.clip, s.clip);
+            pages.values(position, d - d % page_width)[d % page_width] =
                 std::clamp(s.values[i * s.input_stride + d], -s.clip, s.clip);
         }
     }

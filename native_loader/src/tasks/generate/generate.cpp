@@ -18,8 +18,8 @@ namespace {
 constexpr size_t max_active = 16;
 constexpr int64_t max_context = 1 << 20, max_batch_size = 4096;
 
-struct Sequence {
-    Sequence(size_t number, Generation& output) : index(number), result(output) {}
+struct Continuation {
+    Continuation(size_t number, Generation& output) : index(number), result(output) {}
 
     size_t index;
     Generation& result;
@@ -64,31 +64,31 @@ class Batch {
     void run(std::vector<Generation>& results) {
         for (size_t next = 0; next < results.size() || !active_.empty();) {
             for (; next < results.size() && active_.size() < max_active; ++next) {
-                const Sequence& added = active_.emplace_back(next, results[next]);
+                const Continuation& added = active_.emplace_back(next, results[next]);
                 if (room(added) == 0) active_.pop_back();
             }
             if (!active_.empty()) step();
-            active_.remove_if([](const Sequence& each) { return each.has_stopped; });
+            active_.remove_if([](const Continuation& each) { return each.has_stopped; });
             propose();
         }
     }
 
   private:
     // Returns how many more tokens the sequence may generate.
-    int64_t room(const Sequence& s) const {
+    int64_t room(const Continuation& s) const {
         return std::min<int64_t>(options_.max_tokens - s.num_generated(),
                                  options_.context - s.result.tokens.size());
     }
 
-    size_t proposal_limit(const Sequence& s) const {
+    size_t proposal_limit(const Continuation& s) const {
         return s.num_generated() ? std::clamp<int64_t>(room(s) - 1, 0, options_.draft_tokens) : 0;
     }
 
     void step() {
         std::vector<LanguageModel::Feed> feeds;
-        std::vector<Sequence*> fed;
+        std::vector<Continuation*> fed;
         int64_t budget = options_.batch_size, num_rows = 0, num_proposals = 0;
-        for (Sequence& s : active_) {
+        for (Continuation& s : active_) {
             const int64_t unread = s.result.tokens.size() - s.memory.size;
             const int64_t count = s.num_generated() ? unread : std::min(unread, budget);
             if (count == 0) continue;
@@ -118,7 +118,7 @@ class Batch {
 
     // Samples tokens for as long as they match the proposals. Returns how many rows of logits it
     // used.
-    int32_t check(Sequence& s, const float* logits, int64_t num_in_pass) {
+    int32_t check(Continuation& s, const float* logits, int64_t num_in_pass) {
         const int64_t size = writer_.model.vocabulary_size();
         const Tokens proposals = std::exchange(s.proposals, {});
         size_t row = 0;
@@ -137,7 +137,7 @@ class Batch {
         return row + 1;
     }
 
-    void append(Sequence& s, int32_t token, float log_prob) {
+    void append(Continuation& s, int32_t token, float log_prob) {
         Generation& result = s.result;
         result.tokens.push_back(token);
         result.step_scores.push_back(log_prob);
@@ -169,7 +169,7 @@ class Batch {
 
     DraftChance draft_chance() const {
         DraftChance chance;
-        for (const Sequence& s : active_) {
+        for (const Continuation& s : active_) {
             const int64_t limit = proposal_limit(s);
             if (limit == 0) continue;
             ++chance.num_sequences;
@@ -187,7 +187,7 @@ class Batch {
         const size_t length = drafting_.choose(draft_chance());
         if (length == 0) return;
         std::vector<Draft> drafts;
-        for (Sequence& s : active_) {
+        for (Continuation& s : active_) {
             const size_t limit = std::min(length, proposal_limit(s));
             drafts.push_back({&s.result.tokens, &s.draft_memory, seed_of(s), limit, {}});
         }
@@ -197,14 +197,15 @@ class Batch {
             std::for_each(drafts.begin(), drafts.end(), draft_by_lookup);
         }
         auto draft = drafts.begin();
-        for (Sequence& s : active_) {
+        for (Continuation& s : active_) {
             s.proposals = std::move(draft->proposals);
             ++draft;
         }
     }
 
-    void ask_head(const std::vector<Sequence*>& fed, const std::vector<unity_checked_rows>& checked,
-                  const float* hidden, int64_t num_rows) {
+    void ask_head(const std::vector<Continuation*>& fed,
+                  const std::vector<unity_checked_rows>& checked, const float* hidden,
+                  int64_t num_rows) {
         const int64_t width = writer_.model.model_dim();
         std::vector<float> kept(num_rows * width);
         gather_rows(checked, hidden, num_rows, width, kept.data());
@@ -212,7 +213,7 @@ class Batch {
         for (size_t i = 0; i < fed.size(); ++i) {
             const float* rows = next_rows;
             next_rows += rows_kept(checked[i]) * width;
-            Sequence& s = *fed[i];
+            Continuation& s = *fed[i];
             if (s.has_stopped) continue;
             s.proposals.resize(proposal_limit(s));
             const unity_draft_step step{s.index, s.result.tokens.data(), s.result.tokens.size(),
@@ -225,12 +226,12 @@ class Batch {
         }
     }
 
-    uint64_t seed_of(const Sequence& s) const { return uint64_t(options_.seed) + s.index; }
+    uint64_t seed_of(const Continuation& s) const { return uint64_t(options_.seed) + s.index; }
 
     const Writer& writer_;
     const unity_generate_options& options_;
     DraftBudget drafting_;
-    std::list<Sequence> active_;
+    std::list<Continuation> active_;
 };
 
 }  // namespace

@@ -9,11 +9,11 @@ namespace unity {
 namespace {
 
 // What users call each part, and a layer that it has.
-constexpr std::pair<const char*, const char*> parts[] = {{"speech", "speech_encoder"},
-                                                         {"text_encoder", "text_encoder"},
-                                                         {"text_decoder", "text_decoder"},
-                                                         {"t2u", "t2u_model.decoder"},
-                                                         {"vocoder", "vocoder.hifi_gan"}};
+constexpr std::pair<const char*, const char*> part_layers[] = {{"speech", "speech_encoder"},
+                                                               {"text_encoder", "text_encoder"},
+                                                               {"text_decoder", "text_decoder"},
+                                                               {"t2u", "t2u_model.decoder"},
+                                                               {"vocoder", "vocoder.hifi_gan"}};
 
 constexpr const char* how_to_add =
     "`unity-ggml convert FILE --vocoder SOURCE` adds a vocoder to a SeamlessM4T file";
@@ -21,7 +21,7 @@ constexpr const char* how_to_add =
 [[noreturn]] void refuse_for_lack_of(const Network& model, const char* missing,
                                      const char* advice) {
     std::string present;
-    for (const auto& [part, layer] : parts) {
+    for (const auto& [part, layer] : part_layers) {
         if (model.find<Layer>(layer) || model.is_carried(layer)) {
             present += concat(present.empty() ? "" : ", ", part);
         }
