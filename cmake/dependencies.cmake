@@ -134,6 +134,9 @@ function(add_sentencepiece)
   endif()
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   set(CMAKE_WARN_DEPRECATED OFF)
+  # It puts the prefix in a header, for data that we never read. pip's prefix is new at each install,
+  # which would compile it all again.
+  set(CMAKE_INSTALL_PREFIX /usr/local)
   set(SPM_ENABLE_SHARED OFF)
   set(SPM_ENABLE_TCMALLOC OFF)
   add_subdirectory("${source}" "${PROJECT_BINARY_DIR}/sentencepiece" EXCLUDE_FROM_ALL SYSTEM)

@@ -115,14 +115,15 @@ def test_only_our_symbols_are_exported():
     assert {line.split()[-1].partition("_")[0] for line in listing.stdout.splitlines()} == {"unity"}
 
 
-@pytest.mark.parametrize("type", ["f32", "q8_0"])
-def test_ggmls_own_reader_opens_our_gguf(type, tiny_file, tmp_path):
+def test_ggmls_own_reader_opens_our_gguf(tiny_file, tmp_path):
     build = ROOT / "build" / "editable"
     if not (archives := list(build.glob("ggml/src/libggml-base.a"))):
         pytest.skip("needs the ggml that `make install` builds")
-    include = next(build.glob("third_party/*/vendor/llama.cpp/ggml/include"))
-    source = ROOT / "tests" / "native" / "open_gguf.cpp"
-    run("c++", source, f"-I{include}", *archives, "-pthread", "-o", tmp_path / "open_gguf")
-    path = tiny_file(type, "gguf")
-    found = run(tmp_path / "open_gguf", path, "final_proj.weight").stdout
-    assert found == f"{type} 128 428\n"
+    ggml = next(build.glob("third_party/*/vendor/llama.cpp/ggml"))
+    # The runtime has its own reader, so the build leaves ggml's out.
+    sources = ROOT / "tests" / "native" / "open_gguf.cpp", ggml / "src" / "gguf.cpp"
+    flags = "-std=c++17", f"-I{ggml / 'include'}", "-pthread"
+    run("c++", *sources, *archives, *flags, "-o", tmp_path / "open_gguf")
+    for type in "f32", "q8_0":
+        found = run(tmp_path / "open_gguf", tiny_file(type, "gguf"), "final_proj.weight").stdout
+        assert found == f"{type} 128 428\n"
