@@ -33,8 +33,9 @@ _MAP_ABOVE_BYTES = 1 << 24  # More than any chunk of a tensor.
 
 @contextmanager
 def opened_files() -> Iterator[list[Path]]:
-    """Lists each file of weights that is opened inside the block."""
-    token = _opened.set(paths := list[Path]())
+    """Yields a list that collects the path of each file of weights opened inside the block."""
+    paths: list[Path] = []
+    token = _opened.set(paths)
     try:
         yield paths
     finally:
@@ -58,6 +59,7 @@ class MappedFile:
         return UnityError(f"{self.path}: {message}")
 
     def require(self, offset: int, nbytes: int, what: str) -> None:
+        """Raises unless the file has `nbytes` bytes at `offset`. The error calls them `what`."""
         if offset < 0 or nbytes < 0:
             raise self.error(f"the file is damaged: {what} has a negative size or offset")
         if offset + nbytes > self.size:
@@ -72,7 +74,7 @@ class MappedFile:
             raise changed_error(self.path)
 
     def window(self, offset: int, nbytes: int) -> Bytes:
-        """Some of the file's bytes. Raises if it has changed since it was opened. Thread-safe."""
+        """Returns `nbytes` bytes from `offset`, or raises if the file has changed. Thread-safe."""
         if nbytes == 0:
             return np.empty(0, np.uint8)
         # Touching a mapping of a file that was since truncated kills the process, so chunks are
@@ -91,7 +93,7 @@ class MappedFile:
         return data
 
     def _mapped(self, offset: int, nbytes: int) -> Bytes:
-        """A view that is unmapped when the last reference to it goes."""
+        """Returns a view that is unmapped when the last reference to it goes."""
         skip = offset % mmap.ALLOCATIONGRANULARITY
         mapping = mmap.mmap(
             self.stream.fileno(), skip + nbytes, access=mmap.ACCESS_READ, offset=offset - skip
@@ -101,7 +103,7 @@ class MappedFile:
         return view.copy() if nbytes < _COPY_BELOW_BYTES else view
 
     def tensor(self, name: str, shape: Shape, tensor_type: TensorType, offset: int) -> Tensor:
-        """The contiguous tensor at `offset`, checked against the file's size."""
+        """Returns the contiguous tensor at `offset`, checked against the file's size."""
 
         def read(start: int, stop: int) -> Bytes:
             rows = self.window(offset + start * row_bytes, (stop - start) * row_bytes)
@@ -137,10 +139,11 @@ class Cursor:
         return data
 
     def number(self, code: str, what: str) -> Any:
+        """Reads one number, whose type is the `struct` code `code`."""
         return struct.unpack(f"<{code}", self.take(struct.calcsize(f"<{code}"), what))[0]
 
     def count(self, what: str, min_item_bytes: int, limit: int = MAX_ENTRIES) -> int:
-        """A 64-bit count of items that must all fit in the rest of the file."""
+        """Reads a 64-bit count of items, and checks that the rest of the file can hold them."""
         count: int = self.number("q", what)
         self.file.require(self.offset, count * min_item_bytes, what)
         self._limit(count, limit, what)
@@ -156,6 +159,7 @@ class Cursor:
         return decode(self.file, self.take(nbytes, what), what)
 
     def name(self, length_code: str, what: str) -> str:
+        """Reads a name that follows its length, whose type is the `struct` code `length_code`."""
         nbytes = self.number(length_code, what)
         if not 0 < nbytes <= MAX_NAME_BYTES:
             raise self.file.error(f"the file is damaged: {what} claims {nbytes:,} bytes")
@@ -170,7 +174,7 @@ def decode(file: MappedFile, data: bytes, what: str) -> str:
 
 
 def describe_impostor(path: Path) -> str | None:
-    """Says what a file is, if it is one of the things that a failed download leaves behind."""
+    """Returns a message if the file is what a failed download leaves behind, or else None."""
     with path.open("rb") as stream:
         head = stream.read(512)
     if not head:

@@ -8,13 +8,15 @@ _BYTES = {character: byte for byte, character in _SPELLINGS.items()}
 
 
 def spell(data: bytes) -> str:
+    """Returns the piece that spells `data`."""
     return data.decode("latin-1").translate(_SPELLINGS)
 
 
 def unspell(piece: str) -> bytes:
+    """Returns the bytes that `piece` spells."""
     return from_code_points(piece.translate(_BYTES))
 
 
 def from_code_points(text: str) -> bytes:
-    """Each character is a byte. One too large for that stands for itself."""
+    """Returns a byte for each character below 256, and the UTF-8 of any other."""
     return b"".join(c.encode("latin-1" if ord(c) < 256 else "utf-8", "replace") for c in text)

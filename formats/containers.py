@@ -18,6 +18,7 @@ SUFFIXES = tuple(container.suffix for container in CONTAINERS)
 
 
 def container_for(path: Path) -> Container:
+    """Returns the container that the suffix of `path` asks for."""
     for container in CONTAINERS:
         if path.suffix.lower() == container.suffix:
             return container
@@ -30,9 +31,12 @@ def check_not_a_model(output: Path) -> None:
 
 
 def sniff_container(path: Path) -> Container | None:
+    """Returns the container that the file's first bytes show, or None if it is no model file."""
     with path.open("rb") as stream:
         head = stream.read(12)
-    return LEGACY if is_legacy(head) else next((c for c in CONTAINERS if c.magic == head[:4]), None)
+    if is_legacy(head):
+        return LEGACY
+    return next((container for container in CONTAINERS if container.magic == head[:4]), None)
 
 
 def read_file(path: Path, *, check_tensors: bool = True) -> ModelFile:

@@ -11,7 +11,7 @@ _GROUPS = Path("/sys/fs/cgroup")
 
 
 def available_cores() -> int:
-    """Limited by the affinity, and by the CPU quota of its control group and of each above that."""
+    """Returns the number of cores that the affinity and the control groups' CPU quotas allow."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     quotas = [_quota_cores(group) for group in _control_groups()]
@@ -19,7 +19,7 @@ def available_cores() -> int:
 
 
 def _control_groups() -> Iterator[Path]:
-    """The process's groups and those above them. In a container, only some exist."""
+    """Yields the process's groups and those above them. In a container, only some exist."""
     for line in _read(_MEMBERSHIPS).splitlines():
         _number, controllers, name = line.split(":", 2)
         is_version_2 = not controllers
@@ -30,7 +30,8 @@ def _control_groups() -> Iterator[Path]:
 
 
 def _quota_cores(group: Path) -> int | None:
-    """Version 2 has one file and version 1 has two. With no quota, they hold "max" and -1."""
+    """Returns the number of cores that the group's CPU quota pays for, or None if it has none."""
+    # Version 2 has one file and version 1 has two. With no quota, they hold "max" and -1.
     version_1 = f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
     match (_read(group / "cpu.max") or version_1).split():
         case quota, period if quota.isdigit():

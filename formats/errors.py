@@ -10,7 +10,7 @@ class UnityError(ValueError):
 
 
 def listing(title: str, items: Sequence[str], limit: int = 40) -> list[str]:
-    """Lines of an error message: a counted title and the items under it, or nothing."""
+    """Returns lines for an error message: a title with a count, then the items. [] if none."""
     if not items:
         return []
     lines = [f"  {title} ({len(items)}):", *(f"    {item}" for item in items[:limit])]
@@ -20,7 +20,7 @@ def listing(title: str, items: Sequence[str], limit: int = 40) -> list[str]:
 
 
 def examples(title: str, items: Sequence[str]) -> list[str]:
-    """Like `listing`, but a long list is shown by its first and last items."""
+    """Returns lines as `listing` does, but shows only the first and last items of a long list."""
     if len(items) <= 3:
         return listing(title, items)
     return [f"  {title} ({len(items)}), such as:", f"    {items[0]}", f"    {items[-1]}"]

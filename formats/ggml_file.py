@@ -30,6 +30,7 @@ _VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
 
 
 def refusal(model: Model) -> str | None:
+    """Returns why Meta's format cannot hold the model, or None if it can."""
     if list(model.root.children) == [VOCODER]:
         return "Meta's format has no vocoder"
     lacking = {
@@ -43,22 +44,25 @@ def refusal(model: Model) -> str | None:
 
 
 def objection(role: Role, tensor_type: TensorType) -> str | None:
-    """Meta's runtime handles quantized data only as the weight of a matrix product."""
+    """Returns why a tensor of this role cannot have this type, or None if it can."""
+    # Meta's runtime handles quantized data only as the weight of a matrix product.
     if tensor_type.is_quantized and role not in (Role.MATRIX, Role.FEATURE_PROJECTION):
         return f"Meta's runtime cannot read a quantized {role.value}"
     return None if tensor_type in _TYPE_IDS else f"Meta's format has no {tensor_type}"
 
 
 def _embedding_scales(model: Model) -> dict[str, float]:
-    """Meta's runtime expects each frontend's scale to be baked into its table."""
-    return {
-        join(name, "embed.weight"): scale
-        for name, layer in model.layers.items()
-        if "embed" in layer.children and isinstance(scale := layer.config.get("scale"), float)
-    }
+    """Returns each embedding's scale, which Meta's runtime expects to be baked into the table."""
+    scales = {}
+    for name, layer in model.layers.items():
+        scale = layer.config.get("scale")
+        if "embed" in layer.children and isinstance(scale, float):
+            scales[join(name, "embed.weight")] = scale
+    return scales
 
 
 def arrange(model: Model) -> Model:
+    """Returns the model with a copy of each tied table, scaled embeddings and no vocoder."""
     model = without_vocoder(model)  # Meta's runtime would not open the file.
     scales = _embedding_scales(model)
     tensors = {name: model.tensor(name).with_scale(scales.get(name, 1.0)) for name in model.specs}
@@ -120,7 +124,8 @@ def _pack_vocabulary(vocabulary: Vocabulary | None) -> bytes:
     if vocabulary is None:
         return struct.pack("<q", 0)
     pieces = [piece.replace("▁", " ").encode() for piece in vocabulary.pieces]
-    if len(longest := max(pieces, key=len)) > 127:
+    longest = max(pieces, key=len)
+    if len(longest) > 127:
         raise UnityError(f".ggml cannot hold the {len(longest)}-byte token {longest!r}; use .gguf")
     return b"".join([
         struct.pack("<q", len(pieces)),
@@ -160,8 +165,9 @@ def read(file: MappedFile) -> ModelFile:
     }
     model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
     scales = _embedding_scales(model)
-    if odd := next((name for name, scale in scales.items() if not 0 < scale < 1e30), None):
-        raise file.error(f"the file is damaged: {odd} has a scale of {scales[odd]}")
+    for name, scale in scales.items():
+        if not 0 < scale < 1e30:
+            raise file.error(f"the file is damaged: {name} has a scale of {scale}")
     tensors = {name: replace(t, scale=scales.get(name, 1.0)) for name, t in model.tensors.items()}
     model = replace(model, tensors=tensors)
     if version is None:
@@ -177,19 +183,19 @@ def _read_config(cursor: Cursor, what: str) -> dict[str, bytes]:
 def _typed(
     file: MappedFile, raw: dict[str, bytes], values: metadata.Metadata, section: str
 ) -> dict[str, Value]:
-    """Gives the untyped values of one of Meta's sections their types."""
+    """Returns the values of one of Meta's sections, which stores them as untyped bytes."""
     if not values:
         codes = "".join(meta_files.infer_type(key, data) for key, data in raw.items())
     else:
         codes = str(values.get(f"unity.types.{section}"))
     if len(codes) != len(raw) or not set(codes) <= set(_VALUE_CODES.values()):
         raise file.error(f"the file is damaged: the trailer does not describe its {section}")
-    config = {
-        key: data.rstrip(b"\0").decode(errors="replace")
-        if code == "s"
-        else struct.unpack_from(f"<{code}", data)[0]
-        for (key, data), code in zip(raw.items(), codes, strict=True)
-    }
+    config: dict[str, Value] = {}
+    for (key, data), code in zip(raw.items(), codes, strict=True):
+        if code == "s":
+            config[key] = data.rstrip(b"\0").decode(errors="replace")
+        else:
+            config[key] = struct.unpack_from(f"<{code}", data)[0]
     return config | metadata.section(values, section)
 
 

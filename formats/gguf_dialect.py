@@ -15,15 +15,15 @@ from unity_ggml.formats.tensor import Tensor
 @dataclass(frozen=True)
 class Dialect:
     values: Callable[[Model], dict[str, Any]]
-    """Gives the header's keys and values."""
+    """Returns the header's keys and values."""
     byte_tensors: Callable[[Model], dict[str, bytes]]
-    """Gives the data other than weights that is stored as tensors."""
+    """Returns the data other than weights that is stored as tensors."""
     stored_name: Callable[[Model, str], str]
-    """Gives the name that one of the model's tensors has in the file."""
+    """Returns the name that one of the model's tensors has in the file."""
     restore: Callable[[MappedFile, Metadata, Mapping[str, Tensor]], tuple[Model, dict[str, str]]]
-    """Builds the model that a file holds, and gives our name for each tensor that was read."""
+    """Returns the model that a file holds, and our name for each tensor that was read."""
     refusal: Callable[[Model], str | None]
-    """Says why the dialect cannot hold a model, if it cannot."""
+    """Returns why the dialect cannot hold a model, or None if it can."""
     is_ours: bool
     """Whether only we read and write it.
 
@@ -31,4 +31,8 @@ class Dialect:
     a tensor, but follow the last one. The files that it writes have none.
     """
     telling_key: str | None = None
-    """If set, a model that it refuses is written in our dialect, and only that lacks this key."""
+    """A key that every file in this dialect has.
+
+    If it is set, a model that the dialect refuses is written in ours instead, and a reader tells
+    the two apart by this key.
+    """

@@ -37,8 +37,8 @@ CHECKSUMS = "unity.checksums"
 _ARCHITECTURE = "general.architecture"
 _FORMAT_VERSION = "unity.format_version"
 _SPLIT_ID = "unity.split_id"
-# In another program's dialect, this key says where the checksums start. llama.cpp's quantizer
-# copies our keys and drops the checksums, and the key then no longer holds.
+# In another program's dialect, this key says where our checksums start. llama.cpp's quantizer
+# copies our keys but drops the checksums, which shows because the tensors then end elsewhere.
 _TENSORS_END = "unity.tensors_end"
 _NOT_ABOUT_WEIGHTS = ("unity.generation.", "unity.vocabulary.", t5_gguf.SCALES_OUTPUT)
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
@@ -53,7 +53,7 @@ def _usual_dialect(architecture: object) -> Dialect:
 
 
 def why_in_our_dialect(model: Model) -> str | None:
-    """Says why a model cannot have the other program's dialect that its architecture has."""
+    """Returns why a model is written in our dialect although its architecture has another."""
     usual = _usual_dialect(model.architecture)
     return usual.refusal(model) if usual.telling_key else None
 
@@ -72,6 +72,7 @@ def refusal(model: Model) -> str | None:
 
 
 def arrange(model: Model) -> Model:
+    """Returns the model with each tied table once, and with no scale baked into any tensor."""
     tensors = {n: t.with_scale(1.0) for n, t in model.tensors.items() if n not in model.ties}
     return replace(model, tensors=tensors)
 
@@ -83,8 +84,9 @@ def layout(model: Model) -> Layout:
 
 
 def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
-    """The files that `path` becomes if none may be larger than `max_bytes`."""
-    if layout_bytes(whole := layout(model)) <= max_bytes:
+    """Returns the contents of each file that `path` becomes if none may exceed `max_bytes`."""
+    whole = layout(model)
+    if layout_bytes(whole) <= max_bytes:
         return {path: whole}
     dialect = _dialect_for(model)
     values, blobs = _values(model), dialect.byte_tensors(model)
@@ -206,22 +208,31 @@ class _Entry(NamedTuple):
 
 
 def _header(values: Mapping[str, Any], entries: Sequence[_Entry]) -> bytes:
-    """gguf-py's writer would take seconds over a vocabulary, as it packs an array item by item."""
+    """Returns the packed header.
+
+    gguf-py's writer would take seconds over a vocabulary, as it packs an array item by item.
+    """
     parts = [GGUF.magic, struct.pack("<IQQ", _GGUF_VERSION, len(entries), len(values))]
     parts.append(metadata.pack_values(values))
     offset = 0
     for name, shape, tensor_type, nbytes in entries:
         fields = len(shape), *reversed(shape), tensor_type.value, offset
         parts += [metadata.pack_string(name), struct.pack(f"<I{len(shape)}QIQ", *fields)]
-        offset += nbytes + -nbytes % ALIGNMENT
+        offset += _aligned(nbytes)
     return b"".join(parts)
 
 
 def _padding(nbytes: int) -> bytes:
-    return bytes(-nbytes % ALIGNMENT)
+    return bytes(_aligned(nbytes) - nbytes)
+
+
+def _aligned(nbytes: int) -> int:
+    """Returns `nbytes` rounded up to a multiple of `ALIGNMENT`."""
+    return (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
 
 
 def _file_type(model: Model) -> gguf.LlamaFileType:
+    """Returns llama.cpp's name for a file whose weights are mostly of this model's main type."""
     weights: Counter[TensorType] = Counter()
     for tensor in model.tensors.values():
         weights[tensor.type] += tensor.size
@@ -236,7 +247,8 @@ def read(file: MappedFile) -> ModelFile:
     first, values = _read_part(file, tensors, None)
     parts, count = [first], values.get("split.count", 1)
     if isinstance(count, int) and count > 1:
-        stem = file.path.name.removesuffix(suffix := _part_suffix(0, count))
+        suffix = _part_suffix(0, count)
+        stem = file.path.name.removesuffix(suffix)
         if values.get("split.no") or stem == file.path.name:
             raise file.error(
                 f"this is one of {count} parts; open the first, whose name must end in {suffix}"
@@ -273,7 +285,8 @@ def _read_part(
     cursor = Cursor(file)
     if cursor.take(4, "the header") != GGUF.magic:
         raise file.error(describe_impostor(file.path) or "not a GGUF file")
-    if (gguf_version := cursor.number("I", "the header")) not in (2, 3):
+    gguf_version = cursor.number("I", "the header")
+    if gguf_version not in (2, 3):
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
     values = metadata.read_values(cursor, cursor.count("the list of keys", 13))
@@ -284,8 +297,9 @@ def _read_part(
     if dialect.is_ours and not (entries and entries[-1][0].startswith(CHECKSUMS)):
         raise file.error(f"the file is damaged: its last tensor is not {CHECKSUMS}")
 
-    long_names, offsets = metadata.section(first or values, "tensor_names"), {}
-    start = position = cursor.offset + -cursor.offset % ALIGNMENT
+    long_names = metadata.section(first or values, "tensor_names")
+    offsets = {}
+    start = position = _aligned(cursor.offset)
     for stored_name, shape, tensor_type, offset in entries:
         name = str(long_names.get(stored_name, stored_name))
         if len(name) > binary.MAX_NAME_BYTES:
@@ -297,7 +311,7 @@ def _read_part(
             values.setdefault(name, Cursor(file, position).take(tensor.nbytes, name))
         else:
             tensors[name], offsets[name] = tensor, position
-        position += tensor.nbytes + -tensor.nbytes % ALIGNMENT
+        position += _aligned(tensor.nbytes)
 
     table_bytes = checksum_table_bytes(len(offsets))
     if dialect.is_ours:
@@ -314,7 +328,7 @@ def _read_part(
 
 
 def _without_claims_about_weights(values: metadata.Metadata) -> dict[str, Any]:
-    """When another program has written the weights, only our keys about other things still hold."""
+    """Returns the keys that still hold after another program has rewritten the weights."""
     return {
         key: value
         for key, value in values.items()

@@ -27,7 +27,7 @@ class InputFiles:
         return iter(self._states)
 
     def add(self, path: OptionalPath) -> None:
-        """Ignores what is not a regular file, such as a card's name, a folder or a pipe."""
+        """Adds a regular file. Anything else, such as a card's name, folder or pipe, is ignored."""
         if path and (state := _state(Path(path))):
             self._states.setdefault(Path(path), state)
 
@@ -47,7 +47,10 @@ class InputFiles:
 
 
 def note_input(path: Path) -> None:
-    """Readers call this, because a source has files that nobody named: shards, cards and so on."""
+    """Adds a file to the `InputFiles` that is recording, if one is.
+
+    Every reader calls this, because a source has files that nobody named, such as shards and cards.
+    """
     if (inputs := _recording.get()) is not None:
         inputs.add(path)
 

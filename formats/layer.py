@@ -45,11 +45,12 @@ class TensorSpec:
 
 
 def is_value(value: Any) -> bool:
-    """Whether both containers can hold it."""
+    """Returns whether both containers can hold `value`."""
     return type(value) in (bool, float, str) or (type(value) is int and -(2**63) <= value < 2**63)
 
 
 def join(*names: str) -> str:
+    """Returns the names joined with dots, leaving out empty ones."""
     return ".".join(filter(None, names))
 
 
@@ -76,7 +77,7 @@ class Layer:
             yield from child.walk(join(name, key))
 
     def own_tensors(self, name: str) -> dict[str, TensorSpec]:
-        """The tensors that this layer reads itself, given its full name."""
+        """Returns the tensors that this layer reads itself, given its full name."""
         if self.kind == "SinusoidalPositionEncoder":
             s = self.settings
             shape = (s["max_seq_len"], s["encoding_dim"])
@@ -89,24 +90,24 @@ class Layer:
         return {join(name, key): spec for key, spec in weights.items()}
 
     def tensor_specs(self) -> dict[str, TensorSpec]:
-        """Every tensor under this layer in Meta's order: weights, then position tables."""
+        """Returns every tensor under this layer in Meta's order: weights, then positions."""
         specs = {}
         for name, layer in self.walk():
             specs.update(layer.own_tensors(name))
         tables = [name for name, spec in specs.items() if spec.role is Role.POSITIONS]
-        for name in reversed(tables):
+        for name in reversed(tables):  # Moves each to the end.
             specs[name] = specs.pop(name)
         return specs
 
     def flat_config(self, name: str = "") -> dict[str, Value]:
-        """`config` under dotted keys, in the order of Meta's converter: last child first."""
+        """Returns `config` under dotted keys, in Meta's order: the last child comes first."""
         flat = {join(name, key): value for key, value in self.config.items()}
         for key, child in reversed(list(self.children.items())):
             flat.update(child.flat_config(join(name, key)))
         return flat
 
     def flat_options(self) -> dict[str, Value]:
-        """Kinds and `options` under dotted keys."""
+        """Returns each layer's kind and `options`, under dotted keys."""
         flat: dict[str, Value] = {}
         for name, layer in self.walk():
             if layer.kind != GROUP:
@@ -116,7 +117,7 @@ class Layer:
 
     @staticmethod
     def from_flat(config: Config, options: Config) -> Layer:
-        """The inverse of `flat_config` and `flat_options`."""
+        """Returns the tree of layers whose `flat_config` and `flat_options` these are."""
         configs, all_options = group_by_layer(config), group_by_layer(options)
         children: dict[str, dict[str, str]] = {}
         placed: set[str] = set()
@@ -138,6 +139,7 @@ class Layer:
 
 
 def group_by_layer(flat: Config) -> dict[str, dict[str, Value]]:
+    """Returns the values under dotted keys, grouped by the name of their layer."""
     groups: dict[str, dict[str, Value]] = {}
     for dotted, value in flat.items():
         name, _, key = dotted.rpartition(".")

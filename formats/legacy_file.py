@@ -32,19 +32,23 @@ _FIELDS = (
 )
 _FIXED = {"no_bias": True, "expansion_ratio": 4, "layer_norm_epsilon": 1e-5}
 _TYPES = {each.value: each for each in TensorType if each.value < 16}
+# The number that the header has for a file whose matrices are of each type.
 _FILE_TYPES = dict(zip(_TYPES.values(), (0, 1, 2, 3, 8, 9, 7, 10, 11, 12, 13, 14), strict=True))
 
 
 def is_legacy(head: bytes) -> bool:
-    """Meta's file has the high half of a small count where this one has `max_seq_len`."""
+    """Returns whether a file that starts with `head` is a legacy one, and not Meta's `.ggml`."""
+    # Both have the same magic. Bytes 8 to 11 hold `max_seq_len` here, and are zero in Meta's file.
     return head.startswith(MAGIC) and len(head) >= 12 and any(head[8:12])
 
 
 def refusal(model: Model) -> str | None:
+    """Returns why the legacy format cannot hold the model, or None if it can."""
     if model.architecture != mpt.NAME:
         return "the legacy format holds only MPT"
-    if other := next((key for key, value in _FIXED.items() if model.hparams[key] != value), None):
-        return f"the legacy format cannot hold {other} = {model.hparams[other]}"
+    for key, value in _FIXED.items():
+        if model.hparams[key] != value:
+            return f"the legacy format cannot hold {key} = {model.hparams[key]}"
     return mpt_names.refusal(model) if model.ties else "the legacy format has no untied output"
 
 
@@ -56,9 +60,8 @@ def layout(model: Model) -> Layout:
     vocabulary = model.vocabulary
     assert vocabulary
     types = {tensor.type for tensor in model.tensors.values() if len(tensor.shape) == 2}
-    if len(types) > 1 or any(
-        len(t.shape) == 1 and t.type is not TensorType.F32 for t in model.tensors.values()
-    ):
+    vectors = [tensor for tensor in model.tensors.values() if len(tensor.shape) == 1]
+    if len(types) > 1 or any(vector.type is not TensorType.F32 for vector in vectors):
         raise UnityError(
             "the legacy format has one type for every matrix, and f32 norms, but these would be"
             f" {' and '.join(sorted(map(str, types)))}; use a plain type that fits, or .gguf"
@@ -90,16 +93,19 @@ def layout(model: Model) -> Layout:
 def read(file: MappedFile) -> ModelFile:
     cursor = Cursor(file, len(MAGIC))
     *numbers, file_type = _HEADER.unpack(cursor.take(_HEADER.size, "the header"))
-    if file_type % 1000 > 1 and file_type // 1000 != gguf.GGML_QUANT_VERSION:
+    is_quantized = file_type % 1000 > 1
+    if is_quantized and file_type // 1000 != gguf.GGML_QUANT_VERSION:
         raise file.error("the file is damaged, or its blocks are older than ggml's of May 2023")
     settings = dict(zip(_FIELDS, numbers, strict=True))
-    vocabulary, tensors, offsets = _read_vocabulary(cursor, settings["vocab_size"]), {}, {}
+    vocabulary = _read_vocabulary(cursor, settings["vocab_size"])
+    tensors, offsets = {}, {}
     while cursor.remaining:
         rank, name_bytes, type_id = struct.unpack("<3I", cursor.take(12, "a tensor"))
         if rank not in (1, 2) or name_bytes > MAX_NAME_BYTES or type_id not in _TYPES:
             raise file.error("the file is damaged: a tensor's header is wrong")
         shape = tuple(cursor.number("i", "a tensor") for _ in range(rank))[::-1]
-        if (name := cursor.text(name_bytes, "a tensor's name")) in tensors:
+        name = cursor.text(name_bytes, "a tensor's name")
+        if name in tensors:
             raise file.error(f"the file is damaged: it has {name} twice")
         tensors[name] = file.tensor(name, shape, _TYPES[type_id], cursor.offset)
         offsets[name] = cursor.offset

@@ -16,25 +16,26 @@ _FLOAT_KEY = re.compile(r"(^|[._])(p|eps|scale|momentum)$")
 
 
 def infer_type(key: str, data: bytes) -> str:
-    """The `struct` code of 8 untyped bytes. A boolean cannot be told from an integer."""
+    """Returns the `struct` code of 8 untyped bytes. A boolean is taken for an integer."""
     if data[7] not in (0x00, 0xFF) or _FLOAT_KEY.search(key):
         return "d"
     return "s" if data[:3].isalpha() else "q"
 
 
 def infer_metadata(hparams: Config, layer_config: Config) -> metadata.Metadata:
-    """The keys that a trailer would hold, from `meta_layers.txt`."""
+    """Returns the keys that a trailer would hold, going by the rules in `meta_layers.txt`."""
     lines = Path(__file__).with_name("meta_layers.txt").read_text(encoding="utf-8").splitlines()
-    rows = [
-        row
-        for row in (line.partition("#")[0].split() for line in lines)
-        if row and all(hparams.get(word[3:]) for word in row if word.startswith("if:"))
-    ]
+    rows = []
+    for line in lines:
+        row = line.partition("#")[0].split()
+        conditions = [word.removeprefix("if:") for word in row if word.startswith("if:")]
+        if row and all(hparams.get(key) for key in conditions):
+            rows.append(row)
     options: dict[str, Value] = {}
     for name in group_by_layer(layer_config):
         generic = re.sub(r"(?<=\.)\d+", "N", name)
         for pattern, kind, *words in rows:
-            if generic.endswith(pattern[1:]) if pattern[0] == "*" else generic == pattern:
+            if _matches(generic, pattern):
                 if kind != GROUP:
                     options[join(name, "kind")] = kind
                 pairs = (word.split("=") for word in words if "=" in word)
@@ -44,8 +45,15 @@ def infer_metadata(hparams: Config, layer_config: Config) -> metadata.Metadata:
     return {"general.architecture": architecture, **metadata.prefixed("layer_options", options)}
 
 
+def _matches(name: str, pattern: str) -> bool:
+    """Returns whether `name` is `pattern`, in which a leading `*` stands for any text."""
+    if pattern.startswith("*"):
+        return name.endswith(pattern[1:])
+    return name == pattern
+
+
 def infer_ties(model: Model) -> dict[str, str]:
-    """The ties that the architecture allows and the data bears out."""
+    """Returns the ties that the architecture allows and the data bears out."""
     return {
         alias: owner
         for alias, owner in TIES.items()

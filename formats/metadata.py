@@ -45,26 +45,28 @@ _STRUCT_CODES = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", st
 
 
 def prefixed(prefix: str, values: Config) -> dict[str, Value]:
+    """Returns `values` with `unity.PREFIX.` before each key."""
     return {f"unity.{prefix}.{key}": value for key, value in values.items()}
 
 
 def section(metadata: Metadata, prefix: str) -> dict[str, Any]:
+    """Returns the values whose keys start with `unity.PREFIX.`, under the rest of their keys."""
     start = f"unity.{prefix}."
     return {key[len(start) :]: value for key, value in metadata.items() if key.startswith(start)}
 
 
 def describe(model: Model) -> dict[str, Value]:
-    """The keys that both containers store in the same way."""
-    # Recorded only where the tensor's own type would not account for its error.
-    rounded = {
-        name: str(earlier)
-        for name, tensor in model.tensors.items()
-        if (earlier := tensor.rounded_to or tensor.type) is not tensor.type
-        and (earlier.is_quantized or earlier.bits < tensor.type.bits)
-    }
+    """Returns the keys that both containers store in the same way."""
+    rounded = {}
+    for name, tensor in model.tensors.items():
+        earlier = tensor.rounded_to or tensor.type
+        # An earlier type is recorded only if the present one would not account for the error.
+        if earlier is not tensor.type and (earlier.is_quantized or earlier.bits < tensor.type.bits):
+            rounded[name] = str(earlier)
     values: dict[str, Value] = {
         "general.architecture": model.architecture,
-        "general.name": model.name.encode(errors="replace").decode(),  # It may be a folder's.
+        # The name may be a folder's, which need not be valid UTF-8.
+        "general.name": model.name.encode(errors="replace").decode(),
         "general.license": model.license,
         "unity.format_version": FORMAT_VERSION,
         "unity.recipe": model.recipe,
@@ -81,6 +83,7 @@ def describe(model: Model) -> dict[str, Value]:
 
 
 def check_version(file: MappedFile, metadata: Metadata) -> int:
+    """Returns the file's format version, or raises if this release cannot read it."""
     version = metadata.get("unity.format_version")
     if not isinstance(version, int):
         architecture = metadata.get("general.architecture")
@@ -101,23 +104,22 @@ def restore(
     tensors: Mapping[str, Tensor],
     vocabularies: Mapping[str, Vocabulary],
 ) -> Model:
-    """The inverse of `describe`, given the parts that each container stores in its own way."""
+    """Returns the model that `describe` described, given the parts that are stored otherwise."""
     options, ties = section(metadata, "layer_options"), section(metadata, "ties")
     for config in hparams, layer_config, options, ties:
-        if odd := next((key for key, value in config.items() if not is_value(value)), None):
-            raise file.error(f"the file is damaged: {odd} is not a boolean, a number or text")
+        for key, value in config.items():
+            if not is_value(value):
+                raise file.error(f"the file is damaged: {key} is not a boolean, a number or text")
     try:
         root = Layer.from_flat(layer_config, options)
         specs = root.tensor_specs()
         for name, spec in specs.items():
             if not all(type(size) is int and size > 0 for size in spec.shape):
                 raise ValueError(f"its config gives {name} the shape {spec.shape}")
-        tensors = {
-            name: replace(t, shape=specs[name].shape)
-            if name in specs and t.fits(specs[name].shape)
-            else t
-            for name, t in with_notes(tensors, metadata).items()
-        }
+        restored = with_notes(tensors, metadata)
+        for name, tensor in restored.items():
+            if name in specs and tensor.fits(specs[name].shape):
+                restored[name] = replace(tensor, shape=specs[name].shape)
     except KeyError as error:
         raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
     except ValueError as error:
@@ -131,12 +133,12 @@ def restore(
 
     architecture = str(metadata.get("general.architecture", ""))
     source, target = map(completed, VOCABULARIES)
-    model = Model(architecture, hparams, root, tensors, ties, source, target)
+    model = Model(architecture, hparams, root, restored, ties, source, target)
     return labelled(model, metadata)
 
 
 def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, Tensor]:
-    """With what the file says of how each was rounded."""
+    """Returns the tensors with what the file says about how each was rounded."""
     rounded, calibrated = section(metadata, "rounded_to"), section(metadata, "calibrated")
     return {
         name: replace(
@@ -149,6 +151,7 @@ def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, T
 
 
 def labelled(model: Model, metadata: Metadata) -> Model:
+    """Returns the model with the name, licence, recipe, defaults and probes that the file has."""
     probes = metadata.get(PROBES, b"")
     return replace(
         model,
@@ -166,7 +169,7 @@ def pack_string(text: str) -> bytes:
 
 
 def pack_values(values: Mapping[str, Any]) -> bytes:
-    """GGUF's encoding of keys and values. `bytes` become an array of uint8."""
+    """Returns the keys and values in GGUF's encoding. `bytes` become an array of uint8."""
     return b"".join(pack_string(key) + _pack_value(value) for key, value in values.items())
 
 

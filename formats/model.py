@@ -43,7 +43,7 @@ class Model:
 
     @property
     def num_parameters(self) -> int:
-        """Trained weights, counting a tied table once."""
+        """The number of trained weights, counting a tied table once."""
         computed = (Role.POSITIONS, Role.COUNTER)
         return sum(
             tensor.size
@@ -58,7 +58,7 @@ class Model:
         return any(tensor.type.is_quantized for tensor in self.tensors.values())
 
     def tensor(self, name: str) -> Tensor:
-        """The tensor that a runtime reads for `name`: its own, or the one it is tied to."""
+        """Returns the tensor that a runtime reads for `name`: its own, or the one it is tied to."""
         return self.tensors[name if name in self.tensors else self.ties[name]]
 
     def has_tensor(self, name: str) -> bool:
@@ -80,13 +80,14 @@ class Model:
             key = keys.get(name, name) if keys else name
             label = name if key == name else f"{key} ({name})"
             owner = self.ties.get(name, name)
+            tensor = self.tensors.get(name)
             if (
                 owner not in self.specs
                 or owner in self.ties
                 or self.specs[owner].shape != spec.shape
             ):
                 misshapen.append(f"{label}: cannot be tied to {owner}")
-            elif (tensor := self.tensors.get(name)) is None:
+            elif tensor is None:
                 if owner == name:
                     missing.append(label)
             elif tensor.shape != spec.shape:

@@ -35,6 +35,7 @@ _IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.")
 
 
 def values(model: Model) -> dict[str, Any]:
+    """Returns the keys and values of the file's header."""
     vocabulary = model.vocabulary
     assert vocabulary
     types = zip(vocabulary.pieces, vocabulary.token_types, strict=True)
@@ -82,7 +83,8 @@ def restore(
     file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]
 ) -> tuple[Model, dict[str, str]]:
     """Returns the model that the file holds, and our name for each of its tensors."""
-    if (kind := found.get("tokenizer.ggml.model")) != "gpt2":
+    kind = found.get("tokenizer.ggml.model")
+    if kind != "gpt2":
         raise file.error(f"the tokenizer {kind!r} is not supported; gpt2 is")
     try:
         vocabulary = _vocabulary(found)
@@ -112,7 +114,8 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     )
 
     def piece(kind: str, default: str) -> str:
-        if (index := found.get(f"tokenizer.ggml.{kind}_token_id")) is None:
+        index = found.get(f"tokenizer.ggml.{kind}_token_id")
+        if index is None:
             return default
         if index < 0:
             raise IndexError

@@ -43,7 +43,7 @@ def stored_name(model: Model, name: str, dialect: Dialect) -> str:
 def restore(
     file: MappedFile, settings: Mapping[str, Any], stored: Mapping[str, Tensor], dialect: Dialect
 ) -> tuple[Model, dict[str, str]]:
-    """The model, and our name for each stored tensor. One that we do not know keeps its own."""
+    """Returns the model, and our name for each stored tensor. An unknown one keeps its name."""
     has_bias = any(name.endswith(("attn_qkv.bias", "Wqkv.bias")) for name in stored)
     try:
         model = mpt.declare(updated(mpt.MptConfig(no_bias=not has_bias), settings))
@@ -53,16 +53,14 @@ def restore(
         model = replace(model, ties={})
     known = {stored_name(model, n, dialect): n for n in model.specs if n not in model.ties}
     names = {name: known.get(name, name) for name in stored}
-    tensors = {
-        names[n]: replace(stored[n], rounded_to=stored[n].type)
-        for n in (*known, *stored)
-        if n in stored
-    }
+    # The tensors go in their declared order, and any unknown ones follow.
+    in_order = [name for name in (*known, *stored) if name in stored]
+    tensors = {names[n]: replace(stored[n], rounded_to=stored[n].type) for n in in_order}
     return replace(model, tensors=tensors), names
 
 
 def refusal(model: Model) -> str | None:
-    """Neither of MPT's layouts can describe a part of a model."""
+    """Returns why MPT's files cannot hold the model, or None if they can."""
     is_whole = model.root == mpt.declare(updated(mpt.MptConfig(), _config(model))).root
     return None if is_whole and model.vocabulary else "MPT's files hold only whole models"
 

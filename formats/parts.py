@@ -23,6 +23,7 @@ PARTS = {
 
 
 def part_of(name: str) -> str:
+    """Returns the part that a tensor or a layer is in: speech, text, t2u, vocoder or other."""
     return next((part for part, prefixes in PARTS.items() if name.startswith(prefixes)), "other")
 
 
@@ -55,7 +56,8 @@ def select(model: Model, parts: Collection[str] = (), layers: str = "") -> Model
 
     kept = root.tensor_specs()
     tensors = {name: tensor for name, tensor in model.tensors.items() if name in kept}
-    ties, heirs = {}, dict[str, str]()
+    ties = {}
+    heirs: dict[str, str] = {}  # If a tie's owner is cut, the first alias that is kept takes over.
     for alias, owner in model.ties.items():
         if alias not in kept:
             continue
@@ -73,6 +75,7 @@ def _has_tensors(layer: Layer) -> bool:
 
 
 def _prune(layer: Layer, name: str, wanted: Callable[[str], bool]) -> Layer | None:
+    """Returns `layer` with only the wanted layers inside it, or None if it has none."""
     if own := layer.own_tensors(name):
         inner = (tensor for n, each in layer.walk(name) for tensor in each.own_tensors(n))
         return layer if wanted(name) or any(map(wanted, [*own, *inner])) else None
@@ -82,7 +85,8 @@ def _prune(layer: Layer, name: str, wanted: Callable[[str], bool]) -> Layer | No
         return None
     if all(pruned[key] is child for key, child in weighted.items()):
         return layer
-    children = {
-        key: kept for key, child in layer.children.items() if (kept := pruned.get(key, child))
-    }
+    children = {}
+    for key, child in layer.children.items():
+        if kept := pruned.get(key, child):
+            children[key] = kept
     return replace(layer, kind=GROUP, children=children)

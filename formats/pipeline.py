@@ -12,7 +12,7 @@ _LENGTH = struct.Struct("<I")
 
 
 class Step(NamedTuple):
-    """`docs/formats.md` lists the names, and what each takes."""
+    """One step of a tokenizer. `docs/formats.md` lists the names, and what each takes."""
 
     name: str
     argument: str = ""
@@ -20,11 +20,10 @@ class Step(NamedTuple):
 
 
 def pack_steps(steps: Iterable[Step]) -> bytes:
-    fields = (
-        field
-        for name, argument, data in steps
-        for field in (name.encode(), argument.encode(), data)
-    )
+    """Returns the three fields of each step, each after its length."""
+    fields = []
+    for name, argument, data in steps:
+        fields += [name.encode(), argument.encode(), data]
     return b"".join(_LENGTH.pack(len(field)) + field for field in fields)
 
 

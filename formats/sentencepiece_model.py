@@ -11,7 +11,7 @@ from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.vocabulary import TokenType
 
 ModelProto = Any
-"""SentencePiece's. Its module is imported on first use, as that takes a while."""
+"""SentencePiece's class for a model. Its module is slow to import, so that is left until use."""
 
 
 def parse_model(data: bytes = b"") -> ModelProto:

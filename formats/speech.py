@@ -12,15 +12,19 @@ T2U, VOCODER = "t2u_model", "vocoder"
 
 
 def pack_table(entries: Iterable[tuple[str, int]]) -> str:
-    """A line of `name=number` for each entry. No token's text has a line break."""
+    """Returns a line of `name=number` for each entry, without any name that has a line break."""
     ordered = sorted(entries, key=lambda entry: (entry[1], entry[0]))
     return "\n".join(f"{name}={number}" for name, number in ordered if "\n" not in name)
 
 
 def table_entries(part: Layer, key: str) -> list[tuple[str, str]]:
-    """Each name, and the digits of its number."""
-    lines = str(part.options.get(key, "")).split("\n")
-    return [line.rpartition("=")[::2] for line in lines if line]
+    """Returns each name in the table `key` of a part's options, with its number as text."""
+    entries = []
+    for line in str(part.options.get(key, "")).split("\n"):
+        if line:
+            name, _, number = line.rpartition("=")
+            entries.append((name, number))
+    return entries
 
 
 def table_names(part: Layer, key: str) -> list[str]:
@@ -33,7 +37,8 @@ def with_part(model: Model, name: str, part: Layer) -> Model:
 
 def with_options(model: Model, name: str, options: Config) -> Model:
     """Adds options to a part, if the model has it. Empty tables are left out."""
-    if (part := model.root.children.get(name)) is None:
+    part = model.root.children.get(name)
+    if part is None:
         return model
     added = {key: value for key, value in options.items() if value != ""}
     return with_part(model, name, replace(part, options={**part.options, **added}))
@@ -52,8 +57,9 @@ def without_vocoder(model: Model) -> Model:
 
 
 def with_vocoder(model: Model, vocoder: Model) -> Model:
-    """With the vocoder of another model, in place of any that it had."""
-    part, model = vocoder.root.children[VOCODER], without_vocoder(model)
+    """Returns `model` with the vocoder of the model `vocoder`, in place of any that it had."""
+    part = vocoder.root.children[VOCODER]
+    model = without_vocoder(model)
     tensors = {name: vocoder.tensor(name) for name in vocoder.specs if name.startswith(VOCODER)}
     model = replace(with_part(model, VOCODER, part), tensors={**model.tensors, **tensors})
     if T2U not in model.layers:
@@ -64,7 +70,7 @@ def with_vocoder(model: Model, vocoder: Model) -> Model:
 
 
 def missing_table(model: Model) -> str | None:
-    """The table that the model's text-to-unit part needs in order to speak, if it lacks it."""
+    """Returns the name of the table that the text-to-unit part needs and lacks, or None."""
     if T2U not in model.layers:
         return None
     needed = "characters" if f"{T2U}.decoder_frontend.embed_char" in model.layers else "languages"
@@ -72,13 +78,10 @@ def missing_table(model: Model) -> str | None:
 
 
 def spoken_languages(model: Model) -> list[str]:
-    """Those that the text model, the unit model and the vocoder all have."""
+    """Returns the languages that the text model, the unit model and the vocoder all have."""
     parts = model.root.children
-    if (
-        not model.vocabulary
-        or missing_table(model)
-        or {"text_decoder", T2U, VOCODER} - parts.keys()
-    ):
+    has_parts = all(name in parts for name in ("text_decoder", T2U, VOCODER))
+    if not model.vocabulary or missing_table(model) or not has_parts:
         return []
     of_vocoder = table_names(parts[VOCODER], "languages")
     of_units = table_names(parts[T2U], "languages") or of_vocoder

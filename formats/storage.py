@@ -40,8 +40,9 @@ _CHECKSUM_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
 
 
 def checksum_table_bytes(num_tensors: int) -> int:
-    """One CRC-32 for the metadata and one for each tensor, padded to GGUF's alignment."""
-    return -(-4 * (1 + num_tensors) // 32) * 32
+    """Returns the size of the table: a CRC-32 for the metadata and one for each tensor, padded."""
+    nbytes = 4 * (1 + num_tensors)
+    return (nbytes + 31) // 32 * 32  # GGUF aligns its data to 32 bytes.
 
 
 def _checksum_table(checksums: Sequence[int]) -> bytes:
@@ -57,16 +58,16 @@ class Container:
     magic: bytes
     read: Callable[[MappedFile], ModelFile]
     arrange: Callable[[Model], Model]
-    """Gives a model the tensors that this format stores. It comes before quantization."""
+    """Returns the model with the tensors that this format stores. It precedes quantization."""
     layout: Callable[[Model], Layout]
     refusal: Callable[[Model], str | None]
-    """Says why the format cannot hold a model, if it cannot."""
+    """Returns why the format cannot hold a model, or None if it can."""
     objection: Callable[[Role, TensorType], str | None]
-    """Says why a tensor of that role cannot have that type, if it cannot."""
+    """Returns why a tensor of that role cannot have that type, or None if it can."""
     has_checksums: bool = True
 
     def size_of(self, model: Model) -> int:
-        """The exact size of the file that `write` would make, without reading any weights."""
+        """Returns the exact size of the file that `write` would make. No weights are read."""
         return layout_bytes(self.layout(model), self.has_checksums)
 
     def write(
@@ -83,8 +84,10 @@ def write_layout(
     progress: Progress | None = None,
     has_checksums: bool = True,
 ) -> None:
+    """Writes `layout` and then its checksums to `path`, preparing rows on `threads` threads."""
     tensors = [item for item in layout if not isinstance(item, bytes)]
-    total, checksums = layout_bytes(layout), [0]
+    total = layout_bytes(layout)
+    checksums = [0]  # The first is of the metadata: everything that is not a tensor.
     # The system lets only one thread at a time write to a file, so this one does nothing else.
     tasks = (partial(_with_crc, each.read, *rows) for each in tensors for rows in each.chunks())
     with closing(results_in_order(tasks, threads)) as chunks, path.open("wb") as stream:
@@ -123,6 +126,7 @@ def _with_crc(read: Callable[[int, int], Bytes], start: int, stop: int) -> tuple
 
 
 def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
+    """Returns the size of the file that `layout` makes."""
     tensor_bytes = [item.nbytes for item in layout if not isinstance(item, bytes)]
     other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
     table_bytes = checksum_table_bytes(len(tensor_bytes)) if has_checksums else 0
@@ -138,6 +142,7 @@ class Part:
     """Where each stored tensor's data starts, in file order."""
 
     def damaged(self, model: Model, threads: int | None = None) -> list[str]:
+        """Reads every byte, and returns the tensors (or `METADATA`) whose checksum is wrong."""
         table_bytes = checksum_table_bytes(len(self.offsets))
         table_offset = self.file.size - table_bytes
         spans = self._spans(model, table_offset)
@@ -148,10 +153,12 @@ class Part:
                 found[name] = zlib_ng.crc32_combine(found[name], crc, stop - start)
         stored = self.file.window(table_offset, table_bytes).view("<u4")
         names = [name for name, crc in zip(found, stored, strict=False) if found[name] != crc]
-        return names or ([METADATA] if stored[len(found) :].any() else [])
+        if not names and stored[len(found) :].any():  # The table's padding must be zeros.
+            return [METADATA]
+        return names
 
     def _spans(self, model: Model, end: int) -> list[tuple[str, int, int]]:
-        """Cuts the file into short spans. Returns each one's checksum's name, start and stop."""
+        """Returns short spans that cover the file, each as its checksum's name, start and stop."""
         whole, position = [], 0
         for name, offset in self.offsets.items():
             whole.append((METADATA, position, offset))
@@ -194,7 +201,7 @@ class ModelFile:
         return {name: offset for part in self.parts for name, offset in part.offsets.items()}
 
     def damaged(self) -> list[str]:
-        """Reads every byte, and names the tensors (or `METADATA`) whose checksum is wrong."""
+        """Reads every byte, and returns the tensors (or `METADATA`) whose checksum is wrong."""
         if self.format_version is None:
             return []
         return [name for part in self.parts for name in part.damaged(self.model)]

@@ -61,7 +61,7 @@ _NAME_PARTS = (
 
 
 def stored_name(model: Model, name: str) -> str:
-    """llama.cpp stores a tied table as the embedding."""
+    """Returns llama.cpp's name for a tensor. It stores a tied table as the embedding."""
     if name == model.ties.get(t5.SOURCE_TABLE):
         name = t5.SOURCE_TABLE
     for ours, theirs in _NAME_PARTS:
@@ -70,6 +70,7 @@ def stored_name(model: Model, name: str) -> str:
 
 
 def refusal(model: Model) -> str | None:
+    """Returns why llama.cpp's dialect cannot hold the model, or None if it can."""
     config = from_settings(t5.T5Config(), model.hparams)
     declared = t5.declare(config)
     if model.root != declared.root or not model.vocabulary or not model.vocabulary.takes_prompts:
@@ -86,6 +87,7 @@ def refusal(model: Model) -> str | None:
 
 
 def values(model: Model) -> dict[str, Any]:
+    """Returns the keys and values of the file's header."""
     assert model.vocabulary
     epsilon = np.float32(model.hparams["layer_norm_epsilon"])
     found: dict[str, Any] = {
@@ -131,7 +133,8 @@ def restore(
     file: MappedFile, found: metadata.Metadata, stored: Mapping[str, Tensor]
 ) -> tuple[Model, dict[str, str]]:
     """Returns the model that the file holds, and our name for each of its tensors."""
-    if (kind := found.get("tokenizer.ggml.model")) != "t5":
+    kind = found.get("tokenizer.ggml.model")
+    if kind != "t5":
         raise file.error(f"the tokenizer {kind!r} is not supported; t5 is")
     try:
         vocabulary = _vocabulary(found)
@@ -158,7 +161,7 @@ def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size
         "layer_norm_epsilon": found[_EPSILON],
         "dense_act_fn": _ACTIVATIONS[is_gated],
         "is_gated_act": is_gated,
-        # The first T5 scales, and is tied and has no gates.
+        # Only the first T5 scales its output. A later one has gates and an untied output.
         "scale_decoder_outputs": found.get(SCALES_OUTPUT, is_tied or not is_gated),
     }
     model = t5.declare(updated(t5.T5Config(), settings))
@@ -174,8 +177,9 @@ def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size
 
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
+    pieces = tuple(found["tokenizer.ggml.tokens"])
     unigram = Unigram(
-        pieces := tuple(found["tokenizer.ggml.tokens"]),
+        pieces,
         np.frombuffer(found["tokenizer.ggml.scores"], "<f4").tolist(),
         [*map(TokenType, np.frombuffer(found["tokenizer.ggml.token_type"], "<i4").tolist())],
         found.get("tokenizer.ggml.precompiled_charsmap", b""),

@@ -79,7 +79,7 @@ NUMPY_TYPES: dict[TensorType, np.dtype[Any]] = {
 
 
 def count_rows(shape: Shape) -> int:
-    """A row is one index of the first axis. A vector is a single row."""
+    """Returns the length of the first axis, or 1 for a vector, which is a single row."""
     return shape[0] if len(shape) > 1 else 1
 
 
@@ -106,7 +106,7 @@ class Tensor:
 
     @staticmethod
     def computed(shape: Shape, floats: Callable[[int, int], Floats]) -> Tensor:
-        """An f32 tensor whose rows `[start, stop)` come from `floats`."""
+        """Returns an f32 tensor whose rows `[start, stop)` come from `floats`."""
         return Tensor(shape, TensorType.F32, lambda start, stop: floats(start, stop).view(np.uint8))
 
     @property
@@ -130,31 +130,34 @@ class Tensor:
         return self.num_rows * self.row_bytes
 
     def chunks(self) -> Iterator[tuple[int, int]]:
-        """Row ranges that cover the tensor in pieces of bounded size."""
+        """Yields ranges of rows, as start and stop, that cover the tensor in bounded pieces."""
         step = max(1, CHUNK_ELEMENTS // max(1, self.row_size))
         for start in range(0, self.num_rows, step):
             yield start, min(start + step, self.num_rows)
 
     def floats(self, start: int = 0, stop: int | None = None) -> Floats:
-        """Rows `[start, stop)` decoded to f32, as a `(rows, row_size)` array."""
+        """Returns rows `[start, stop)` decoded to f32, as a `(rows, row_size)` array."""
         rows = self.read(start, self.num_rows if stop is None else stop)
         if self.type in NUMPY_TYPES:
             return rows.view(NUMPY_TYPES[self.type]).astype(np.float32, copy=False)
         return gguf.quants.dequantize(rows, gguf.GGMLQuantizationType(self.type.value))
 
     def numpy(self) -> Floats:
-        """The whole tensor, decoded to f32."""
+        """Returns the whole tensor, decoded to f32."""
         return self.floats().reshape(self.shape)
 
     def fits(self, shape: Shape) -> bool:
-        """Whether `shape` differs only in axes of size one, or in those that blocks run across."""
+        """Returns whether the tensor's bytes can be read as `shape` without moving any.
+
+        The two may differ in axes of size one, or in the axes that a quantized convolution merges.
+        """
         if self.type.is_quantized and len(shape) == 3:
             shape = (shape[0], shape[1] * shape[2])
         same_axes = [n for n in self.shape if n != 1] == [n for n in shape if n != 1]
         return same_axes and self.num_rows == count_rows(shape)
 
     def with_scale(self, scale: float) -> Tensor:
-        """The same weights with `scale` baked in, in place of the present factor."""
+        """Returns the same weights with `scale` baked in, in place of the present factor."""
         if scale == self.scale:
             return self
         factor = np.float32(scale / self.scale)
@@ -163,9 +166,14 @@ class Tensor:
 
 
 def same_weights(copy: Tensor, original: Tensor) -> bool:
-    """Whether `copy` holds `original`, exactly unless one was rounded with a scale baked in."""
-    if copy is original or copy.shape != original.shape:
-        return copy is original
+    """Returns whether `copy` has the values of `original`, allowing for their scales.
+
+    The match must be exact, unless `copy` was rounded to f16 with another scale baked in.
+    """
+    if copy is original:
+        return True
+    if copy.shape != original.shape:
+        return False
     expected = original.with_scale(copy.scale)
     rounded = copy.scale != original.scale and copy.type is TensorType.F16
     pairs = ((copy.floats(*rows), expected.floats(*rows)) for rows in copy.chunks())

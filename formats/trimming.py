@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from unity_ggml.formats.pipeline import Step, pack_steps, unpack_steps
 from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
 from unity_ggml.formats.speech import T2U, pack_table, table_entries, with_part
 from unity_ggml.formats.tensor import CHUNK_ELEMENTS, Bytes, Tensor
-from unity_ggml.formats.vocabulary import TokenType, Vocabulary, pack_task_prefixes
+from unity_ggml.formats.vocabulary import TaskPrefix, TokenType, Vocabulary, pack_task_prefixes
 
 # The layers that have a row for each token, and their names for the number of rows.
 TABLES = {
@@ -26,11 +26,12 @@ _SIZE_HPARAMS = ("vocab_size", "vocab_info__size", "mt_model_config__vocab_info_
 
 
 def is_table(tensor_name: str) -> bool:
+    """Returns whether a tensor has a row for each token."""
     return tensor_name.rpartition(".")[0] in TABLES
 
 
 def trimmable_vocabulary(model: Model) -> Vocabulary:
-    """Raises if the model has none, with the reason."""
+    """Returns the model's vocabulary, or raises with the reason why it cannot be trimmed."""
     vocabulary = model.vocabulary
     if not vocabulary or not any(map(is_table, model.specs)):
         raise UnityError("this model has no tables of tokens, so there is nothing to trim")
@@ -44,7 +45,7 @@ def trimmable_vocabulary(model: Model) -> Vocabulary:
 
 
 def first_piece_id(vocabulary: Vocabulary, sentencepiece: ModelProto) -> int:
-    """The token id of SentencePiece's first piece. Meta's models have `<pad>` before it."""
+    """Returns the token id of SentencePiece's first piece. Meta's models put `<pad>` before it."""
     kinds = (each.type for each in sentencepiece.pieces)
     unknown = next((index for index, kind in enumerate(kinds) if kind == TokenType.UNKNOWN), None)
     if unknown is None or "<unk>" not in vocabulary.pieces[unknown:]:
@@ -53,14 +54,31 @@ def first_piece_id(vocabulary: Vocabulary, sentencepiece: ModelProto) -> int:
 
 
 def places_in(part: Vocabulary, whole: Vocabulary) -> list[int] | None:
-    """The id in `whole` of each token of `part`, or None unless it has them all, in that order."""
-    remaining = enumerate(whole.pieces)
-    ids = [next((i for i, found in remaining if found == piece), -1) for piece in part.pieces]
-    return None if -1 in ids else ids
+    """Returns the id in `whole` of each token of `part`, or None unless all are there in order."""
+    remaining = enumerate(whole.pieces)  # Each search goes on from where the last one stopped.
+    ids = []
+    for piece in part.pieces:
+        index = next((index for index, found in remaining if found == piece), None)
+        if index is None:
+            return None
+        ids.append(index)
+    return ids
+
+
+def tasks_within(vocabulary: Vocabulary, codes: Collection[str]) -> list[TaskPrefix]:
+    """Returns the listed tasks that need no other languages than `codes`, or all if it is empty."""
+    tasks = vocabulary.listed_tasks
+    if not codes:
+        return tasks
+    return [task for task in tasks if task.source in codes and task.target in codes]
 
 
 def keep_tokens(model: Model, kept: Sequence[int], trimming: str, trimmed_to: str) -> Model:
-    """`kept` ascends, and has each token's own parts. The other two are as in `Vocabulary`."""
+    """Returns the model with only the tokens whose ids are in `kept`.
+
+    `kept` must ascend, and include the pieces from which each of its tokens is merged. `trimming`
+    and `trimmed_to` are recorded in the `Vocabulary` fields of those names.
+    """
     new_ids = {old: new for new, old in enumerate(kept)}
     vocabulary = replace(trimmable_vocabulary(model), trimming=trimming, trimmed_to=trimmed_to)
     vocabulary = _with_only_kept_languages(_with_tokens(vocabulary, new_ids))
@@ -98,15 +116,21 @@ def _rows(table: Tensor, kept: Sequence[int]) -> Tensor:
 
     def read(start: int, stop: int) -> Bytes:
         wanted = ids[start:stop]
+        # Rows that lie near each other are read together, with those between them.
         groups = np.split(wanted, np.flatnonzero(np.diff(wanted // rows_per_read)) + 1)
-        return np.concatenate([table.read(int(g[0]), int(g[-1]) + 1)[g - g[0]] for g in groups])
+        picked = []
+        for group in groups:
+            first, last = int(group[0]), int(group[-1])
+            picked.append(table.read(first, last + 1)[group - first])
+        return np.concatenate(picked)
 
     return replace(table, shape=(len(ids), table.row_size), read=read)
 
 
 def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabulary:
     pieces = tuple(vocabulary.pieces[index] for index in new_ids)
-    whole, model = (parse_model(vocabulary.sentencepiece) for _ in range(2))
+    whole = parse_model(vocabulary.sentencepiece)
+    model = parse_model(vocabulary.sentencepiece)
     model.ClearField("pieces")
     model.DiscardUnknownFields()  # Among them is a self-test, which would now fail on loading.
     for index, piece in enumerate(whole.pieces, first_piece_id(vocabulary, whole)):
@@ -131,7 +155,8 @@ def _renumbered_steps(pipeline: bytes, new_ids: Mapping[int, int]) -> Iterator[S
     for step in unpack_steps(pipeline):
         if step.name == "added":
             old_id, *flags = step.argument.split(" ")
-            if (new_id := _new_id(old_id, new_ids)) is not None:
+            new_id = _new_id(old_id, new_ids)
+            if new_id is not None:
                 yield step._replace(argument=" ".join([str(new_id), *flags]))
         elif step.name != "first_spare_row":  # No spare row is kept.
             yield step
@@ -142,10 +167,11 @@ def _new_id(digits: str, new_ids: Mapping[int, int]) -> int | None:
 
 
 def _with_only_kept_languages(vocabulary: Vocabulary) -> Vocabulary:
-    """Those that have a token have gone with it. This drops the other mentions."""
-    if not (kept := vocabulary.trimmed_to.split()):
+    """Returns the vocabulary without the tasks and default of languages that were trimmed away."""
+    kept = vocabulary.trimmed_to.split()
+    if not kept:
         return vocabulary
-    tasks = (task for task in vocabulary.listed_tasks if {task.source, task.target} <= {*kept})
+    tasks = tasks_within(vocabulary, kept)
     default = vocabulary.default_language
     if vocabulary.has_target_language_token and default not in kept:
         default = kept[0]
@@ -153,7 +179,7 @@ def _with_only_kept_languages(vocabulary: Vocabulary) -> Vocabulary:
 
 
 def _with_renumbered_spellings(model: Model, new_ids: Mapping[int, int]) -> Model:
-    """v2's text-to-unit model may spell some tokens in a way of its own."""
+    """Returns the model with the new ids in the table by which v2's unit model spells tokens."""
     part = model.root.children.get(T2U)
     if not part or "spellings" not in part.options:
         return model

@@ -19,7 +19,7 @@ MAX_NAME_BYTES = 63  # ggml's C reader rejects a longer tensor name.
 
 
 def short_name(name: str) -> str:
-    """`name` if it fits, or else its start and a hash. The header maps these back."""
+    """Returns `name` if it fits, or else its start and a hash. The header maps these back."""
     data = name.encode()
     if len(data) <= MAX_NAME_BYTES:
         return name
@@ -37,7 +37,10 @@ def _values(model: Model) -> dict[str, Any]:
 
 
 def _byte_tensors(model: Model) -> dict[str, bytes]:
-    """Vocabularies are tensors, because gguf-py needs seconds to open 256,000 strings."""
+    """Returns the probes and the vocabularies, as the data of tensors.
+
+    They are not keys, because gguf-py needs seconds to open a file with 256,000 strings.
+    """
     blobs = {metadata.PROBES: model.probes} if model.probes else {}
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):

@@ -47,7 +47,7 @@ def pack_task_prefixes(prefixes: Iterable[TaskPrefix]) -> str:
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     pieces: tuple[str, ...]
-    """By token id, with `▁` for a space."""
+    """The text of each token, by id, with `▁` for a space."""
     scores: Floats
     sentencepiece: bytes = b""
     """The serialized SentencePiece model. Meta's own files have none."""
@@ -70,13 +70,13 @@ class Vocabulary:
     end_of_turn: str = ""
     """A second such piece, as chat models have."""
     pipeline: bytes = b""
-    """For a tokenizer of `tokenizers`, its normalizers and added tokens, as `pack_steps` gives."""
+    """The normalizers and added tokens of a `tokenizer.json`, as `pack_steps` packs them."""
     origin: Path | None = None
     """The file that it was read from, if that is a source's tokenizer. It is not stored."""
     decoder_start: str = ""
     """For a model that takes prompts, the piece that starts a target in place of the EOS."""
     task_prefixes: str = ""
-    """As `pack_task_prefixes` gives them. MADLAD's tags, such as `<2de>`, need no listing."""
+    """The tasks, as `pack_task_prefixes` packs them. MADLAD's tags, like `<2de>`, are not here."""
     trimming: str = ""
     """If it is a part of a larger vocabulary, the JSON of how that part was chosen."""
     trimmed_to: str = ""
@@ -99,21 +99,23 @@ class Vocabulary:
 
     @property
     def settings(self) -> dict[str, str | bool]:
+        """The fields that are text or booleans, by name."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, str | bool)}
 
     @property
     def blobs(self) -> dict[str, bytes]:
+        """The fields that a file stores as bytes, by name, without the empty ones."""
         return {name: data for name in _BLOBS if (data := getattr(self, name))}
 
     def updated(self, stored: Mapping[str, Any]) -> Vocabulary:
-        """With the settings and blobs that a file has."""
+        """Returns a copy with those settings and blobs from `stored` that have the right type."""
         types = {name: type(getattr(self, name)) for name in (*self.settings, *_BLOBS)}
         return replace(self, **{k: v for k, v in stored.items() if type(v) is types.get(k)})
 
     @staticmethod
     def rank_scores(size: int) -> Floats:
-        """Minus the token id, which is what Meta's converter writes as a score."""
+        """Returns minus each token's id, which is what Meta's converter writes as its score."""
         return np.arange(0, -size, -1).astype(np.float32)
 
     @property

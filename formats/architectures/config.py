@@ -26,21 +26,25 @@ class NormOrder(IntEnum):
 
 
 def fixed(value: Any, *, hparam: bool = True) -> Any:
-    """A field that we run with one value only."""
+    """Returns a config field that accepts only `value`, the one that we can run."""
     return dataclasses.field(default=value, metadata={"fixed": True, "hparam": hparam})
 
 
 def size(value: int) -> Any:
-    """A field that must be positive."""
+    """Returns a config field that must be positive."""
     return dataclasses.field(default=value, metadata={"positive": True})
 
 
 def option(value: Any) -> Any:
-    """A field that Meta's hparams do not have. Layers record its effect."""
+    """Returns a config field that is left out of the hparams, since Meta's do not have it.
+
+    The layers record its effect instead.
+    """
     return dataclasses.field(default=value, metadata={"hparam": False})
 
 
 def to_hparams(config: Any, prefix: str = "") -> dict[str, Value]:
+    """Returns the config's fields as flat keys and values, with nested names joined by `__`."""
     hparams: dict[str, Value] = {}
     for field in dataclasses.fields(config):
         value = getattr(config, field.name)
@@ -52,17 +56,18 @@ def to_hparams(config: Any, prefix: str = "") -> dict[str, Value]:
 
 
 def field_names(config: Any) -> list[str]:
-    """Every key that `updated` accepts, nested ones joined with `__`."""
+    """Returns every key that `updated` accepts, nested ones joined with `__`."""
     names = []
     for field in dataclasses.fields(config):
         names.append(field.name)
-        if dataclasses.is_dataclass(value := getattr(config, field.name)):
+        value = getattr(config, field.name)
+        if dataclasses.is_dataclass(value):
             names += [f"{field.name}__{name}" for name in field_names(value)]
     return names
 
 
 def updated(config: ConfigT, changes: Mapping[str, Any], prefix: str = "") -> ConfigT:
-    """Applies `changes`, which may be nested mappings or have keys joined with `__`."""
+    """Returns `config` with `changes`, which may be nested or have keys joined with `__`."""
     fields = {field.name: field for field in dataclasses.fields(config)}  # type: ignore[arg-type]
     hints = typing.get_type_hints(type(config))
     for key, value in changes.items():
@@ -72,10 +77,12 @@ def updated(config: ConfigT, changes: Mapping[str, Any], prefix: str = "") -> Co
             hint = f"; did you mean {prefix}{close[0]}?" if close else ""
             raise UnityError(f"the config option {prefix}{key} is not supported{hint}")
         current = getattr(config, name)
-        if current is None and (rest or isinstance(value, Mapping)):
+        changes_inner_fields = bool(rest) or isinstance(value, Mapping)
+        if current is None and changes_inner_fields:
+            # An optional inner config starts from its defaults.
             kinds: Any = filter(dataclasses.is_dataclass, typing.get_args(hints[name]))
             current = next((kind() for kind in kinds), None)
-        if dataclasses.is_dataclass(current) and (rest or isinstance(value, Mapping)):
+        if dataclasses.is_dataclass(current) and changes_inner_fields:
             value = updated(current, {rest: value} if rest else value, f"{prefix}{name}__")
         else:
             value = _checked(prefix + key, fields[name], hints[name], value)
@@ -84,13 +91,14 @@ def updated(config: ConfigT, changes: Mapping[str, Any], prefix: str = "") -> Co
 
 
 def from_settings(defaults: ConfigT, settings: Mapping[str, Any]) -> ConfigT:
-    """Takes from `settings` the keys that are fields, and ignores the rest."""
+    """Returns `defaults` with the `settings` that are its fields. Other keys are ignored."""
     return updated(
         defaults, {key: settings[key] for key in field_names(defaults) if key in settings}
     )
 
 
 def _checked(key: str, field: dataclasses.Field[Any], hint: Any, value: Any) -> Any:
+    """Returns `value` in the field's type, or raises if the field cannot take it."""
     if hint is NormOrder and value in (*NormOrder.__members__, *NormOrder):
         value = NormOrder[value] if isinstance(value, str) else NormOrder(value)
     elif (hint is float and type(value) is int) or (hint is bool and value in (0, 1)):

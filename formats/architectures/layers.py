@@ -19,6 +19,7 @@ EPS = 1e-5
 def module(
     kind: str, config: Config, options: Config | None = None, **children: Layer | None
 ) -> Layer:
+    """Returns a layer with those of `children` that are not None."""
     present = {name: child for name, child in children.items() if child}
     return Layer(kind, config, present, options or {})
 
@@ -111,7 +112,7 @@ def transformer_layer(
 def stack(
     layer: Layer, num_layers: int, norm_order: NormOrder = NormOrder.PRE, drop_p: float = 0.0
 ) -> Layer:
-    """`num_layers` of `layer`, and the final norm that pre-norm layers need."""
+    """Returns a stack of `num_layers` copies of `layer`, with a final norm if it is pre-norm."""
     model_dim = int(layer.config["model_dim"])
     decoder = "encoder_decoder_attn" in layer.children
     return module(

@@ -36,13 +36,18 @@ class MptConfig:
 
 
 def declare(c: MptConfig) -> Model:
-    """The native loader's `mpt.cpp` declares the same, as MPT's files name no layers."""
-    dim, inner_dim, bias = c.d_model, round(c.expansion_ratio * c.d_model), not c.no_bias
+    """Returns the model without tensors.
+
+    MPT's files name no layers, so the native loader's `mpt.cpp` declares the same ones.
+    """
+    dim = c.d_model
+    inner_dim = round(c.expansion_ratio * dim)
+    bias = not c.no_bias
     if dim % c.n_heads or inner_dim < 1:
         raise UnityError(f"a width of {dim} does not fit n_heads and expansion_ratio")
     if c.alibi_bias_max <= 0:
         raise UnityError("MPT without ALiBi is not supported")
-    # As a file gives them back, in which they are f32.
+    # A file holds these as f32, so they are rounded here to what reading it back will give.
     eps, bias_max, clip = (
         float(str(np.float32(x))) for x in (c.layer_norm_epsilon, c.alibi_bias_max, c.clip_qkv)
     )
@@ -55,9 +60,10 @@ def declare(c: MptConfig) -> Model:
     )
 
     norm = Layer("LayerNorm", {"normalized_shape": dim, "eps": eps}, options={"bias": bias})
+    pre_norm = {"model_dim": dim, "norm_order": int(NormOrder.PRE)}
     block = layers.module(
         "StandardTransformerDecoderLayer",
-        pre_norm := {"model_dim": dim, "norm_order": int(NormOrder.PRE)},
+        pre_norm,
         self_attn_layer_norm=norm,
         self_attn=layers.module(
             "AlibiAttention",

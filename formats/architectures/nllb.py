@@ -62,7 +62,7 @@ PRESETS = {
 
 
 def text_layers(c: NllbConfig) -> dict[str, Layer]:
-    """The text model, under the names that it has inside UnitY."""
+    """Returns the text model's layers, under the names that they have inside UnitY."""
     dim, vocab = c.model_dim, c.vocab_info
     target_size = c.target_vocab_size or vocab.size
 

@@ -83,7 +83,7 @@ def fbank_frontend(
 
 
 def relative_sdpa(model_dim: int, num_heads: int, max_seq_len: int, dropout_p: float) -> Layer:
-    """Transformer-XL's relative positions."""
+    """Returns attention with Transformer-XL's relative positions."""
     return module(
         "RelativePositionSDPA",
         {"model_dim": model_dim, "num_heads": num_heads},
@@ -96,7 +96,7 @@ def relative_sdpa(model_dim: int, num_heads: int, max_seq_len: int, dropout_p: f
 
 
 def shaw_sdpa(model_dim: int, num_heads: int, max_left: int, max_right: int) -> Layer:
-    """Shaw's relative positions: one learned key for each clipped distance."""
+    """Returns attention with Shaw's relative positions: a learned key for each clipped distance."""
     return module(
         "ShawRelativePositionSDPA",
         {
@@ -115,7 +115,7 @@ def shaw_sdpa(model_dim: int, num_heads: int, max_left: int, max_right: int) -> 
 def conformer_convolution(
     model_dim: int, kernel_size: int, activation_kind: str, *, causal: bool, eps: float = EPS
 ) -> Layer:
-    """The causal form has a layer norm where the centred one has a batch norm."""
+    """Returns a conformer's convolution, with a layer norm if causal and else a batch norm."""
     if kernel_size % 2 == 0:
         raise UnityError(f"the depthwise convolution's kernel size must be odd, not {kernel_size}")
     return module(
@@ -147,7 +147,7 @@ def conformer_block(
 
 
 def adaptor_layer(ffn: Layer, num_heads: int, pool: Layer, dropout_p: float) -> Layer:
-    """`pool` is the convolution that shortens the sequence."""
+    """Returns a layer of the adaptor. `pool` is the convolution that shortens the sequence."""
     model_dim = int(ffn.config["model_dim"])
     kernel_size, stride = pool.config["kernel_size"], pool.config["stride"]
     return module(

@@ -68,7 +68,7 @@ class T2UConfig:
     activation: str = option("relu")
     scale_embedding: bool = option(True)
     unit_offset: int = option(NUM_CONTROL_SYMBOLS)
-    """What is taken from a token's id to get the vocoder's."""
+    """The number to subtract from a token's id to get the vocoder's unit."""
     follows_transformers: bool = option(False)
     """Whether it is run as transformers runs it, and not as Meta's code does."""
     max_new_tokens: int = option(1024)
@@ -76,7 +76,7 @@ class T2UConfig:
 
 
 def run_options(c: T2UConfig) -> dict[str, Value]:
-    """How the layers are used, which is where the two implementations differ."""
+    """Returns the options that say how to run the layers, as transformers or Meta's code does."""
     vocab, is_v2 = c.target_vocab_info, c.nar_decoder_config is not None
     options: dict[str, Value] = {
         "has_encoder": c.num_encoder_layers > 0,
@@ -94,8 +94,9 @@ def run_options(c: T2UConfig) -> dict[str, Value]:
 
 
 def position_ties(specs: Mapping[str, TensorSpec]) -> dict[str, str]:
-    """v2's characters and units share one table of positions, if they have as many."""
-    alias, owner = (f"t2u_model.decoder_frontend.{kind}_pos_encoder" for kind in ("char", "unit"))
+    """Returns the tie between v2's positions of characters and of units, if they are as long."""
+    alias = "t2u_model.decoder_frontend.char_pos_encoder"
+    owner = "t2u_model.decoder_frontend.unit_pos_encoder"
     return {alias: owner} if alias in specs and specs[alias] == specs.get(owner) else {}
 
 
@@ -151,7 +152,7 @@ def variance_predictor(input_dim: int, hidden_dim: int, kernel_size: int) -> Lay
 
 
 def _nar_frontend(c: T2UConfig, nar: NarDecoderConfig, plain: Layer) -> Layer:
-    """`plain` is the frontend that v1 would have."""
+    """Returns the frontend of v2's decoder. `plain` is the one that v1 would have."""
     duration = (c.nar_decoder_frontend_config or NarFrontendConfig()).duration_predictor_config
     predictor = variance_predictor(
         duration.input_dim or c.model_dim,

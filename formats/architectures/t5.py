@@ -45,11 +45,14 @@ class T5Config:
 
 
 def declare(c: T5Config) -> Model:
-    """The native loader's `t5.cpp` declares the same, as llama.cpp's files name no layers."""
+    """Returns the model without tensors.
+
+    llama.cpp's files name no layers, so the native loader's `t5.cpp` declares the same ones.
+    """
     num_buckets, max_distance = c.relative_attention_num_buckets, c.relative_attention_max_distance
     if num_buckets < 4 or max_distance <= num_buckets // 2:
         raise UnityError(f"{num_buckets} buckets do not fit a largest distance of {max_distance}")
-    # As llama.cpp's files give it back, in which it is f32.
+    # llama.cpp's files hold this as f32, so it is rounded here to what reading one back will give.
     c = replace(c, layer_norm_epsilon=float(str(np.float32(c.layer_norm_epsilon))))
 
     frontend = layers.module(

@@ -60,7 +60,7 @@ class SpeechEncoderConfig:
     pad_last_frame: bool = option(False)
     activation: str = option("silu")
     outer_eps: float = option(layers.EPS)
-    """Of the layer norms before and after the conformer blocks."""
+    """The epsilon of the layer norms before and after the conformer blocks."""
     chunk_size: int | None = option(None)
     """If set, a position sees its own chunk and earlier ones, at most `left_chunks` of them."""
     left_chunks: int | None = option(None)
@@ -179,11 +179,8 @@ def declare(c: UnitYConfig) -> Model:
 
 
 def _conformer_block(c: SpeechEncoderConfig) -> Layer:
-    dim, heads, activation = (
-        c.model_dim,
-        c.num_encoder_attn_heads,
-        layers.activation_kind(c.activation),
-    )
+    dim, heads = c.model_dim, c.num_encoder_attn_heads
+    activation = layers.activation_kind(c.activation)
     shaw = c.shaw_rel_pos_sdpa_config or ShawConfig()
     if c.pos_encoder_type == "shaw_relative":
         right = shaw.max_left_rel_pos if shaw.max_right_rel_pos is None else shaw.max_right_rel_pos

@@ -48,7 +48,7 @@ class VocoderConfig:
 
 
 def declare(c: VocoderConfig) -> Model:
-    """A model whose only part is the vocoder."""
+    """Returns a model whose only part is the vocoder."""
     _check(c)
     predictor = None
     if durations := c.dur_predictor_params:
@@ -123,8 +123,9 @@ def _hifi_gan(c: VocoderConfig) -> Layer:
     for kernel_size, rate in zip(c.upsample_kernel_sizes, c.upsample_rates, strict=True):
         upsamplers.append(_upsampler(dim, kernel_size, rate))
         dim //= 2
-        for shape in zip(c.resblock_kernel_sizes, c.resblock_dilation_sizes, strict=True):
-            blocks.append(_residual_block(dim, *shape, c.leaky_relu_slope))
+        shapes = zip(c.resblock_kernel_sizes, c.resblock_dilation_sizes, strict=True)
+        for block_kernel_size, dilations in shapes:
+            blocks.append(_residual_block(dim, block_kernel_size, dilations, c.leaky_relu_slope))
     return layers.module(
         "HifiGan",
         {"slope": c.leaky_relu_slope, "blocks_per_stage": len(c.resblock_kernel_sizes)},
