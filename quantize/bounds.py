@@ -12,11 +12,15 @@ from unity_ggml.formats.tensor import Floats
 
 class Bounds(NamedTuple):
     row: float
-    """The norm of a row's error over the row's. The worst case is a block with one outlier."""
-    element: float
-    """An error over the largest magnitude in its block: a step of the grid, or half of one.
+    """The limit on the norm of a row's error, as a share of the row's own norm.
 
-    This sees a zeroed block in a row too long for `row` to.
+    The worst case is a block with one outlier.
+    """
+    element: float
+    """The limit on one weight's error, as a share of the largest magnitude in its block.
+
+    It is a step of the grid, or half of one. It catches a zeroed block in a row that is too long
+    for `row` to notice it.
     """
     underflow: float
     """An absolute error that is excused, because f16 values and scales lose precision near 0."""
@@ -41,7 +45,11 @@ BOUNDS = {
 
 
 def bounds_of(tensor_type: TensorType, calibrated: bool = False) -> Bounds:
-    """Calibration moves weights that matter little further, for the sake of the others."""
+    """Returns the bounds for a type.
+
+    With `calibrated`, one weight may move further: calibration sacrifices the weights that matter
+    little for the sake of the others.
+    """
     plain = BOUNDS.get(tensor_type, EXACT)
     if not calibrated:
         return plain
@@ -51,7 +59,7 @@ def bounds_of(tensor_type: TensorType, calibrated: bool = False) -> Bounds:
 def row_errors(
     found: Floats, expected: Floats, block_size: int, underflow: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the two errors that `Bounds` limits."""
+    """Returns, for each row, the two errors that `Bounds.row` and `Bounds.element` limit."""
 
     def ratios(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.where(errors == 0, 0, errors / sizes)

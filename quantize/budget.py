@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import statistics
 from collections.abc import Mapping
@@ -24,12 +25,13 @@ from unity_ggml.quantize.statistics import Calibration
 _SAMPLED_ROWS = 16
 _FLOOR = 0.2
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 Costs = Mapping[TensorType, float]
 
 
 class Sensitivity(NamedTuple):
-    """The loss that a tensor adds, over the relative mean square of its rounding error."""
+    """How much loss a tensor adds for each unit of relative mean square rounding error."""
 
     plain: float
     calibrated: float
@@ -41,14 +43,20 @@ class Sensitivity(NamedTuple):
 
 
 def parse_size(size: str | int) -> int:
-    if not (found := _SIZE.fullmatch(str(size).strip())):
+    """Returns the number of bytes in a size such as `620MB` or `1.5GiB`."""
+    found = _SIZE.fullmatch(str(size).strip())
+    if not found:
         raise UnityError(f"{size!r} is not a size; write it like 620MB, 1.5GiB or 650000000")
-    power = " kmgt".index((found[2] or " ").lower())
-    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** power)
+    number, prefix, is_binary = found.groups(default="")
+    base = 1024 if is_binary else 1000
+    return int(Decimal(number) * base ** _POWERS[prefix.lower()])
 
 
 class Budget:
-    """`fixed` are overrides that the result keeps. Raises at once if nothing can fit."""
+    """Chooses the types that give a model its least error within `max_bytes`.
+
+    The result keeps the overrides of `fixed`. The constructor raises if nothing can fit.
+    """
 
     def __init__(
         self,
@@ -69,7 +77,7 @@ class Budget:
         self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
         smallest_mix_bytes = self._size_of(self._recipe(self._smallest))
         self._room = max_bytes - smallest_mix_bytes
-        # These have shorter headers, so one may fit where nothing else does.
+        # The built-in recipes have shorter headers than a mix, so one may fit where no mix does.
         fixed_recipes = [
             replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
         ]
@@ -77,13 +85,16 @@ class Budget:
         self._rivals = [
             r for r, size in zip(fixed_recipes, sizes, strict=True) if size <= max_bytes
         ]
-        if (least := min(smallest_mix_bytes, *sizes)) > max_bytes:
+        least = min(smallest_mix_bytes, *sizes)
+        if least > max_bytes:
+            megabytes = math.ceil(least / 10**4) / 100  # Rounded up, so that this size does fit.
             raise UnityError(
                 f"this model cannot fit {max_bytes:,} bytes; the smallest possible size is"
-                f" {-(-least // 10**4) / 100:.2f} MB ({least:,} bytes)"
+                f" {megabytes:.2f} MB ({least:,} bytes)"
             )
 
     def spend(self, sensitivities: Mapping[str, Sensitivity], threads: int | None) -> Recipe:
+        """Returns the recipe that fits and has the least estimated error."""
         costs = self._costs(sensitivities, threads)
 
         def cost_of(recipe: Recipe) -> float:
@@ -94,6 +105,7 @@ class Budget:
         return min([*self._rivals, *mixes], key=cost_of)
 
     def _best_mix(self, costs: Mapping[str, Costs]) -> Recipe:
+        """Starts from the smallest types, and takes the upgrades that gain most for each byte."""
         steps = [step for name in costs for step in self._upgrades(name, costs[name])]
         steps.sort(key=lambda step: -step[0])
         room = self._room
@@ -103,7 +115,9 @@ class Budget:
                 extra = self._bytes(name, better) - self._bytes(name, types[name])
                 if extra <= left:
                     types[name], left = better, left - extra
-            if (excess := self._size_of(best := self._recipe(types)) - self._max_bytes) <= 0:
+            best = self._recipe(types)
+            excess = self._size_of(best) - self._max_bytes
+            if excess <= 0:
                 return best
             room -= left + excess  # The header has grown.
 
@@ -129,17 +143,22 @@ class Budget:
         peers = (each for each in costs if each.bits == current.bits)
         current = min(peers, key=costs.__getitem__)
         steps = [(np.inf, name, current)]
-        while gains := {
-            each: (costs[current] - cost) / (self._bytes(name, each) - self._bytes(name, current))
-            for each, cost in costs.items()
-            if each.bits > current.bits and cost < costs[current]
-        }:
+        while True:
+            gains = {}
+            for each, cost in costs.items():
+                if each.bits > current.bits and cost < costs[current]:
+                    extra_bytes = self._bytes(name, each) - self._bytes(name, current)
+                    gains[each] = (costs[current] - cost) / extra_bytes
+            if not gains:
+                return steps
             current = max(gains, key=gains.__getitem__)
             steps.append((gains[current], name, current))
-        return steps
 
     def _costs(self, measured: Mapping[str, Sensitivity], threads: int | None) -> dict[str, Costs]:
-        """A tensor that was not measured is taken to be as sensitive as the median weight."""
+        """Returns the loss that each tensor would add in each type, from a sample of its rows.
+
+        A tensor that was not measured is taken to be as sensitive as the median weight.
+        """
         densities = [each.plain / self._model.tensor(n).size for n, each in measured.items()]
         typical = statistics.median(densities or [1.0])
 
@@ -149,14 +168,12 @@ class Budget:
             rows = np.concatenate([tensor.floats(i, i + 1) for i in picks])
             rows = np.nan_to_num(rows).clip(-6e4, 6e4)
             rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
-            rounder = (
-                Rounder(calibration.moments(name), name == OUTPUT)
-                if calibration and name in calibration
-                else None
-            )
+            rounder = None
+            if calibration and name in calibration:
+                rounder = Rounder(calibration.moments(name), name == OUTPUT)
             assumed = typical * tensor.size
             plain, calibrated = measured.get(name, Sensitivity(assumed, assumed))
-            # What little data shows to be harmless may not be, so nothing is taken to be free.
+            # A tensor that looks harmless on little data may not be, so each has a least cost.
             floor = _FLOOR * typical * tensor.size
             sensitivity = Sensitivity(plain + floor, calibrated + floor)
             # Calibration does nothing for the embeddings that are tied to an output projection.

@@ -21,7 +21,7 @@ _OUTLIER = -128
 
 
 class Packed(NamedTuple):
-    """As `docs/formats.md` describes it."""
+    """A packed matrix of correlations, whose fields `docs/formats.md` describes."""
 
     step: float
     factor: bytes

@@ -28,10 +28,11 @@ class ErrorReport:
         self._squares[name][first_row] = error_squares, value_squares
 
     def relative_errors(self) -> dict[str, float]:
-        """The norm of each rounded tensor's error over the tensor's own, worst first."""
+        """Returns the norm of each rounded tensor's error over the tensor's norm, worst first."""
         errors = {}
         for name, chunks in self._squares.items():
-            error, value = map(math.fsum, zip(*chunks.values(), strict=True))
+            error = math.fsum(error_squares for error_squares, _ in chunks.values())
+            value = math.fsum(value_squares for _, value_squares in chunks.values())
             if error > 0 and value > 0:
                 errors[name] = math.sqrt(error / value)
         return dict(sorted(errors.items(), key=lambda item: (-item[1], item[0])))
@@ -43,8 +44,12 @@ def encode(
     report: ErrorReport | None = None,
     calibration: Calibration | None = None,
 ) -> Model:
-    """Reading a tensor of the result raises `UnityError` if its values cannot be stored."""
-    report, rounders = report or ErrorReport(), Rounders(calibration) if calibration else None
+    """Returns the model with each tensor in its planned type. Rows are encoded as they are read.
+
+    Reading a tensor raises `UnityError` if its values cannot be stored.
+    """
+    report = report or ErrorReport()
+    rounders = Rounders(calibration) if calibration else None
     tensors = {}
     for name, tensor in model.tensors.items():
         target = plan.types[name]
@@ -63,7 +68,7 @@ def _encoded(
         rows = tensor.floats(start, stop)
         if target is TensorType.F32 and np.isfinite(rows).all():
             return np.ascontiguousarray(rows).view(np.uint8)
-        # Values that fit f16 cannot overflow a scale. The plain path names any others.
+        # Values that fit f16 cannot overflow a scale. Any others go on below, to be reported.
         if rounders and np.abs(rows).max() < _LARGEST_F16:
             data, values = rounders[name].encode(rows, target)
             squares = (float(np.square(x).sum(dtype=np.float64)) for x in (values - rows, rows))

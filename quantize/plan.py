@@ -19,7 +19,7 @@ OUTPUT = "final_proj.weight"
 # With its table in q4_0, t5-small loses five points of chrF.
 _COARSEST_FRAGILE_TYPE = TensorType.Q5_K
 
-# The next to try, which is no less precise. After these comes f16.
+# When a type does not fit, the next one to try, which is no less precise. After these comes f16.
 _FALLBACKS = {
     TensorType.Q2_K: TensorType.IQ4_NL,
     TensorType.Q3_K: TensorType.IQ4_NL,
@@ -33,7 +33,7 @@ _FALLBACKS = {
 @dataclass(frozen=True)
 class Plan:
     types: Mapping[str, TensorType]
-    """For every declared tensor, stored or tied."""
+    """The type of every declared tensor, stored or tied."""
     fallbacks: Mapping[str, str]
     """The tensors that get a wider type than the recipe's, and why."""
     recipe: str = ""
@@ -41,20 +41,23 @@ class Plan:
 
 
 def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Plan:
-    """With no recipe, each tensor keeps its type if the container allows it."""
+    """Returns the type that each tensor gets.
+
+    With no recipe, each tensor keeps its type if the container allows it.
+    """
     by_role = dict(recipe.types) if recipe else {}
     if container is GGML and by_role.get(Role.MATRIX) is TensorType.F16:
         by_role[Role.VECTOR] = TensorType.F16  # Meta's converter halves every tensor.
     if Role.MATRIX in by_role:
-        # Rounding that a translation hides can be heard. docs/speech.md has the measurements.
+        # Speech shows rounding errors that text hides. docs/speech.md has the measurements.
         is_exact = by_role[Role.MATRIX] is TensorType.F32
         by_role.setdefault(Role.VOCODER, TensorType.F32 if is_exact else TensorType.F16)
-    by_name = {
-        name: tensor_type
-        for pattern, tensor_type in (recipe.overrides if recipe else ())
-        for name in _matching(model, pattern)
-    }
-    types, fallbacks = {}, dict[str, str]()
+    by_name: dict[str, TensorType] = {}
+    if recipe:
+        for pattern, tensor_type in recipe.overrides:
+            by_name |= dict.fromkeys(_matching(model, pattern), tensor_type)
+    types = {}
+    fallbacks: dict[str, str] = {}
     for name in model.specs:
         chosen = by_name.get(name) or by_role.get(role_of(model, name), model.tensor(name).type)
         if name not in by_name and recipe and _is_too_coarse(model, name, chosen):
@@ -74,7 +77,10 @@ def _is_too_coarse(model: Model, name: str, tensor_type: TensorType) -> bool:
 
 
 def role_of(model: Model, name: str) -> Role:
-    """An output projection has a row for each token, and is treated as the embedding is."""
+    """Returns the role under which a recipe gives a tensor its type.
+
+    An output projection has a row for each token, so it counts as an embedding.
+    """
     role = model.specs[name].role
     if part_of(name) == "vocoder" and role in QUANTIZABLE:
         return Role.VOCODER
@@ -82,15 +88,20 @@ def role_of(model: Model, name: str) -> Role:
 
 
 def calibratable(model: Model) -> list[str]:
-    """An embedding has no inputs to weigh its columns by. The text's output projection has."""
+    """Returns the matrices that calibration can help, which are those that have inputs.
+
+    That leaves out the embeddings, but not the text's output projection.
+    """
     roles = set(QUANTIZABLE) - {Role.EMBEDDING}
     return [name for name in model.specs if role_of(model, name) in roles or name == OUTPUT]
 
 
 def objection(model: Model, name: str, tensor_type: TensorType, container: Container) -> str | None:
+    """Returns why the tensor `name` cannot have this type, or None if it can."""
     if reason := container.objection(model.specs[name].role, tensor_type):
         return reason
-    if (row_size := model.tensor(name).row_size) % tensor_type.block_size:
+    row_size = model.tensor(name).row_size
+    if row_size % tensor_type.block_size:
         return f"a row of {row_size} does not fit blocks of {tensor_type.block_size}"
     return None
 

@@ -34,7 +34,7 @@ class Recipe:
     """Regular expressions, searched for in the names of matrices. The last that matches wins."""
 
     def overridden(self, rules: Iterable[str]) -> Recipe:
-        """With more overrides, each written as `REGEX=TYPE`."""
+        """Returns the recipe with more overrides, each written as `REGEX=TYPE`."""
         added = []
         for rule in rules:
             pattern, _, type_name = rule.rpartition("=")
@@ -55,7 +55,8 @@ class Recipe:
     def from_json(fields: Any) -> Recipe:
         if not isinstance(fields, dict) or not isinstance(fields.get("roles"), dict):
             raise UnityError("a recipe must be an object with `roles`; see --save-recipe")
-        if (version := fields.get("version", RECIPE_VERSION)) != RECIPE_VERSION:
+        version = fields.get("version", RECIPE_VERSION)
+        if version != RECIPE_VERSION:
             raise UnityError(f"recipe version {version!r} is not known; upgrade unity-ggml")
         if unknown := fields.keys() - {"version", "name", "roles", "overrides"}:
             raise UnityError(f"a recipe has no field {min(unknown)!r}")
@@ -69,7 +70,8 @@ class Recipe:
 
 
 def _type_named(name: object) -> TensorType:
-    if (key := str(name).strip().lower()) not in TYPES:
+    key = str(name).strip().lower()
+    if key not in TYPES:
         raise UnityError(f"unknown tensor type {name!r}; the types are {', '.join(TYPES)}")
     return TYPES[key]
 
@@ -131,7 +133,7 @@ RECIPES = {
 
 
 def recipe_named(name: str | os.PathLike[str]) -> Recipe:
-    """A built-in recipe, or the one in a JSON file."""
+    """Returns the built-in recipe of that name, or the one in that JSON file."""
     name = os.fspath(name)
     if name.lower() in RECIPES:
         return RECIPES[name.lower()]
@@ -148,7 +150,7 @@ def recipe_named(name: str | os.PathLike[str]) -> Recipe:
 
 
 def check_recipe_output(path: Path) -> None:
-    """A recipe may replace only another."""
+    """Raises unless `path` is a `.json` file that is new, is empty, or holds a recipe."""
     if path.suffix.lower() != ".json":
         raise UnityError(f"{path}: a recipe's name must end in .json")
     try:

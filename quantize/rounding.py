@@ -19,14 +19,15 @@ class Rounder:
     """Chooses scales by each input's importance, and then levels by GPTQ."""
 
     def __init__(self, moments: Moments, scores_tokens: bool = False) -> None:
-        """`scores_tokens` if the matrix is an output projection."""
+        """`scores_tokens` says that the matrix is an output projection."""
         squares, correlations, count = moments
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
         padding = 0.02
         if scores_tokens:  # Tokens that this data lacks have inputs that point elsewhere.
             padding += float(np.median(squares)) / mean
-        self._importance = padded = squares / np.float32(mean) + np.float32(padding)
+        padded = squares / np.float32(mean) + np.float32(padding)
+        self._importance = padded
         self._order = np.argsort(padded, kind="stable").astype(np.int32)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
@@ -36,22 +37,26 @@ class Rounder:
         factor_moments(self._factor)
 
     def encode(self, rows: Floats, target: TensorType) -> tuple[Bytes, Floats]:
-        """The encoded rows and their values. One that would leave its bounds is rounded plainly."""
+        """Returns the encoded rows, and the values that they decode to.
+
+        A row that calibration would take out of its bounds is rounded plainly instead.
+        """
         data = encode_calibrated(rows, target.value, self._importance, self._factor, self._order)
-        values, bounds = decode_rows(data, target.value, rows.shape[1]), bounds_of(target, True)
+        values = decode_rows(data, target.value, rows.shape[1])
+        bounds = bounds_of(target, calibrated=True)
         row, element = row_errors(values, rows, target.block_size, bounds.underflow)
-        if (stray := ~((row <= bounds.row) & (element <= bounds.element))).any():
+        stray = ~((row <= bounds.row) & (element <= bounds.element))  # A NaN is stray too.
+        if stray.any():
             data[stray] = encode_rows(rows[stray], target.value).data
             values[stray] = decode_rows(data[stray], target.value, rows.shape[1])
         return data, values
 
     def effective_squares(self, errors: Floats) -> float:
-        """The sum of squares of independent errors that would change the output as much."""
+        """Returns the sum of squares of independent errors that would change the output as much."""
         ordered = errors[:, self._order]
         mixed = ordered + ordered @ np.triu(self._factor, 1).T
-        return float((np.square(mixed) @ self._factor.diagonal()).sum()) / float(
-            self._importance.mean()
-        )
+        output_change = float((np.square(mixed) @ self._factor.diagonal()).sum())
+        return output_change / float(self._importance.mean())
 
 
 class Rounders:

@@ -34,12 +34,13 @@ class Moments(NamedTuple):
 
 
 def _fingerprint(tensor: Tensor) -> Floats:
+    """Returns a sample of the weights, by which a calibration file recognises its model."""
     rows = np.linspace(0, tensor.num_rows - 1, 4).astype(int)
     return np.concatenate([tensor.floats(row, row + 1)[0, :256] for row in rows])
 
 
 def _trimmed_tokens(model: Model) -> int | None:
-    """A checksum of the tokens that trimming left, or None for a whole vocabulary."""
+    """Returns a checksum of the tokens that trimming left, or None for a whole vocabulary."""
     if not model.vocabulary or not model.vocabulary.trimming:
         return None
     return zlib.crc32("\0".join(model.vocabulary.pieces).encode())
@@ -51,7 +52,10 @@ class CalibrationWriter:
         self._matrices: dict[str, dict[str, Any]] = {}
 
     def add(self, names: Sequence[str], products: Floats, count: int) -> None:
-        """`products` is the sum over `count` inputs, which the matrices `names` all take."""
+        """Writes the moments of the matrices `names`, which all take the same inputs.
+
+        `products` is the sum of the outer products of `count` such inputs.
+        """
         if not np.isfinite(products).all():
             raise UnityError(f"the inputs of {names[0]} are not finite; the weights are damaged")
         roots = np.sqrt(np.maximum(products.diagonal(), np.float32(1e-30)))
@@ -72,6 +76,7 @@ class CalibrationWriter:
             }
 
     def finish(self, examples: Sequence[Mapping[str, Any]]) -> None:
+        """Writes the file's index, with the examples that `quantize auto` will use."""
         index = {
             "version": CALIBRATION_VERSION,
             "model": self._model.name,
@@ -117,7 +122,7 @@ class Calibration:
         return name in self._matrices
 
     def inputs_of(self, name: str) -> str:
-        """The same for matrices that have the same moments."""
+        """Returns the key of a matrix's moments, which matrices with the same inputs share."""
         return str(self._matrices[name]["inputs"])
 
     def moments(self, name: str) -> Moments:
@@ -153,7 +158,8 @@ class Calibration:
             *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError),
             *(LookupError, ValueError, TypeError, AttributeError, OverflowError),
         ) as error:
-            if isinstance(error, OSError) and error.errno != errno.EINVAL:  # A negative offset.
+            # A damaged archive may give a negative offset, which fails with EINVAL.
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
                 raise
             raise UnityError(
                 f"{self.path}: damaged, or not a file that `unity-ggml calibrate` wrote"
@@ -165,17 +171,14 @@ class Calibration:
         return self._archive.read(name)
 
     def _matches(self, name: str) -> bool:
-        """Either side may have been rounded to another type since."""
-        tensor, then = self._model.tensor(name), TensorType[self._matrices[name]["type"].upper()]
-        found, expected = (
-            _fingerprint(tensor),
-            np.frombuffer(self._read(f"{name}/fingerprint"), "<f4"),
-        )
-        limit = sum(bounds_of(each).row for each in (tensor.type, then, TensorType.F16))
-        same_size = (
-            self._archive.getinfo(f"{self.inputs_of(name)}/squares").file_size
-            == 4 * tensor.row_size
-        )
+        """Returns whether the model's tensor is the one that was calibrated, up to rounding."""
+        tensor = self._model.tensor(name)
+        type_then = TensorType[self._matrices[name]["type"].upper()]
+        found = _fingerprint(tensor)
+        expected = np.frombuffer(self._read(f"{name}/fingerprint"), "<f4")
+        limit = sum(bounds_of(each).row for each in (tensor.type, type_then, TensorType.F16))
+        squares_bytes = self._archive.getinfo(f"{self.inputs_of(name)}/squares").file_size
+        same_size = squares_bytes == 4 * tensor.row_size
         if self._has_other_tokens and is_table(name):
             return same_size
         return (
