@@ -25,14 +25,14 @@ class TrimSummary:
     coverage: Mapping[str, float]
     """The share of tokens that is kept: of each language's word list, and of the given `text`."""
     by_script: Sequence[str]
-    """The languages that no word list serves, and that were chosen for by their script."""
+    """The languages that have no word list, so that their tokens were chosen by script."""
     saved_bytes: int = 0
-    """Against a file of the same types that has every token."""
+    """How much smaller the file is than one of the same types that has every token."""
 
 
 @dataclass(frozen=True)
 class Trimming:
-    """The options that ask for it. It is false if none does."""
+    """The options that ask for trimming. The object is false if none is given."""
 
     languages: Sequence[str]
     texts: Sequence[Path]
@@ -42,7 +42,7 @@ class Trimming:
     def of(
         languages: str | Sequence[str], texts: PathLike | Sequence[PathLike], max_size: int | None
     ) -> Trimming:
-        """Checks what it can without the model, which may have to be downloaded."""
+        """Returns the options, checked as far as they can be before the model is downloaded."""
         listed = [languages] if isinstance(languages, str) else languages
         names = [name.strip() for each in listed for name in each.split(",") if name.strip()]
         if languages and not names:
@@ -50,7 +50,7 @@ class Trimming:
         paths = [Path(texts)] if isinstance(texts, str | os.PathLike) else [*map(Path, texts)]
         for path in paths:
             if str(path) != "-":
-                path.stat()
+                path.stat()  # Raises if there is no such file.
         if max_size is not None and (type(max_size) is not int or max_size < 1):
             raise UnityError(f"--vocabulary-size must be a number of tokens, not {max_size!r}")
         return Trimming(names, paths, max_size)
@@ -59,6 +59,7 @@ class Trimming:
         return bool(self.languages or self.texts or self.max_size)
 
     def applied_to(self, model: Model) -> tuple[Model, TrimSummary | None]:
+        """Returns the trimmed model and a summary or, with no options, `model` and None."""
         if not self:
             return model, None
         from unity_ggml.trimming.choice import choose_tokens  # Its tables are slow to import.
@@ -78,8 +79,9 @@ class Trimming:
 
 
 def describe_trimming(model: Model) -> dict[str, Any] | None:
-    """What a model records of how it was trimmed: the fields of `TrimSummary`, and `languages`."""
-    if not (vocabulary := model.vocabulary):
+    """Returns the `languages` and the `TrimSummary` fields that a trimmed model records."""
+    vocabulary = model.vocabulary
+    if not vocabulary:
         return None
     try:
         record = json.loads(vocabulary.trimming)

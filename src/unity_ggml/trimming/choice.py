@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.trimming import tasks_within
 from unity_ggml.text_files import read_batches
 from unity_ggml.trimming.languages import Language
 from unity_ggml.trimming.pieces import Counts, Mask, Pieces
@@ -40,15 +41,18 @@ class _Demand:
     """What one language or text asks of the vocabulary."""
 
     shares: Counts
-    """Of its tokens, for each id."""
+    """For each id, its share of the tokens in that language or text."""
     wanted: Mask
-    """What it keeps when no size is given."""
+    """The tokens to keep when no size is given."""
 
 
 def choose_tokens(
     vocabulary: Vocabulary, names: Sequence[str], texts: Sequence[Path], max_size: int | None
 ) -> Choice:
-    """With only a size, it serves all the model's languages."""
+    """Returns the tokens to keep for the languages `names` and the files `texts`.
+
+    If only `max_size` is given, they are chosen for all the model's languages.
+    """
     asked_for = _named_languages(vocabulary, names, has_texts=bool(texts))
     languages = asked_for if names or texts else _all_languages(vocabulary)
 
@@ -76,7 +80,9 @@ def choose_tokens(
     if max_size is not None:
         candidates += pieces.likeliest_first(pieces.spelled_with(kept)).tolist()
     for token in candidates:
-        missing = pieces.with_parts(token) - kept if token not in kept else set()
+        if token in kept:
+            continue
+        missing = pieces.with_parts(token) - kept
         if max_size is None or len(kept) + len(missing) <= max_size:
             kept |= missing
 
@@ -90,13 +96,13 @@ def choose_tokens(
 def _named_languages(
     vocabulary: Vocabulary, names: Sequence[str], has_texts: bool
 ) -> list[Language]:
-    """In an order that does not depend on that of the names."""
+    """Returns the languages sorted by code, so that the order of `names` does not matter."""
     found = sorted({Language.named(name, vocabulary) for name in names}, key=lambda each: each.code)
     for language in found:
         if not language.scripts and not has_texts:
             raise UnityError(f"the script of {language.code} is not known; add --vocabulary-from")
-    codes, tasks = {language.code for language in found}, vocabulary.listed_tasks
-    if codes and tasks and not any({task.source, task.target} <= codes for task in tasks):
+    tasks = vocabulary.listed_tasks
+    if tasks and not tasks_within(vocabulary, [language.code for language in found]):
         log.warning(
             "the file will take only prompts, and no --to: none of its tasks, such as"
             " %s to %s, is within these languages",
@@ -115,27 +121,31 @@ def _all_languages(vocabulary: Vocabulary) -> list[Language]:
 def _required(
     vocabulary: Vocabulary, pieces: Pieces, codes: list[str], scripts: set[str]
 ) -> set[int]:
-    """What no size leaves out. With no `codes`, every language stays."""
+    """Returns the tokens that stay whatever the size. With no `codes`, every language stays."""
     is_required = ~pieces.is_text & ~pieces.is_spare
     is_required |= pieces.written_in(scripts, repeats="")
     is_required |= pieces.matching(_ALWAYS_KEPT_CHARACTERS)
     for code, token in vocabulary.language_tokens.items():
         is_required[token] = not codes or code in codes
-    tasks = [t for t in vocabulary.listed_tasks if not codes or {t.source, t.target} <= {*codes}]
-    is_required |= pieces.count([task.text for task in tasks]) > 0
-    return {
-        part for token in np.flatnonzero(is_required).tolist() for part in pieces.with_parts(token)
-    }
+    is_required |= pieces.count([task.text for task in tasks_within(vocabulary, codes)]) > 0
+    return _with_parts(pieces, is_required)
+
+
+def _with_parts(pieces: Pieces, tokens: Mask) -> set[int]:
+    """Returns the ids of these tokens, and of the pieces that they are made from."""
+    ids: set[int] = set()
+    for token in np.flatnonzero(tokens).tolist():
+        ids |= pieces.with_parts(token)
+    return ids
 
 
 def _characters_of(pieces: Pieces, used: Mask) -> set[int]:
     is_character = pieces.matching("(?s).")
-    parts = (part for token in np.flatnonzero(used).tolist() for part in pieces.with_parts(token))
-    return {part for part in parts if is_character[part]}
+    return {part for part in _with_parts(pieces, used) if is_character[part]}
 
 
 def _candidates(demands: Sequence[_Demand], text: _Demand | None, is_limited: bool) -> list[int]:
-    """Best first. A user's own text comes before every list."""
+    """Returns the tokens worth keeping, best first. Those of the user's own text come first."""
     priority = np.max([demand.shares for demand in demands], axis=0)
     if text:
         priority += text.wanted
@@ -150,12 +160,13 @@ def _of_word_list(pieces: Pieces, language: Language) -> _Demand:
     shares = counts / max(counts.sum(), 1e-30)
     ranked = np.argsort(-shares, kind="stable")
     wanted = np.zeros(pieces.size, bool)
-    wanted[ranked[: np.searchsorted(np.cumsum(shares[ranked]), _LIST_COVERAGE) + 1]] = True
+    num_wanted = np.searchsorted(np.cumsum(shares[ranked]), _LIST_COVERAGE) + 1
+    wanted[ranked[:num_wanted]] = True
     return _Demand(shares, wanted & (shares > 0))
 
 
 def _by_rank(pieces: Pieces, among: Mask, total_share: float) -> _Demand:
-    """For pieces that nothing has counted, Zipf's law stands in."""
+    """Returns a demand for pieces that nothing has counted, with shares by Zipf's law."""
     ranked = pieces.likeliest_first(among)
     weights = 1 / np.arange(1, len(ranked) + 1)
     shares = np.zeros(pieces.size)
@@ -178,7 +189,7 @@ def _of_texts(pieces: Pieces, paths: Sequence[Path], is_alone: bool) -> _Demand:
                 num_unknown,
             )
         counts += own * pieces.is_text
-    # Good and Turing's estimate of the share that another such text has of tokens unseen in this.
+    # Good-Turing: the tokens seen once estimate how much of another such text would be unseen.
     unseen = np.count_nonzero(counts == 1) / counts.sum()
     if is_alone and unseen > _HARMLESS_UNSEEN_SHARE:
         log.warning(

@@ -44,14 +44,17 @@ _MAX_LISTED_WORDS = 200_000
 @dataclass(frozen=True)
 class Language:
     code: str
-    """As the model spells it or, if it has no such language, as NLLB does."""
+    """The model's code for it or, if the model has none, NLLB's."""
     scripts: tuple[str, ...]
     """Empty if they are not known."""
     word_list: str | None
 
     @staticmethod
     def named(name: str, vocabulary: Vocabulary) -> Language:
-        """A model that has no token for its languages may read any."""
+        """Returns the language called `name`.
+
+        It must be one of the model's, unless the model has no language tokens and so may read any.
+        """
         try:
             try:
                 code, full_code = find_language(name, vocabulary.languages)
@@ -64,19 +67,24 @@ class Language:
         return _described(code, full_code)
 
     def token_counts(self, pieces: Pieces) -> Counts:
-        """As in a text of its words alone, of any length."""
+        """Returns how often each token occurs in a text of the language's words, up to a factor."""
         assert self.word_list
         counts, num_words = np.zeros(pieces.size), 0
         for centibels, words in enumerate(wordfreq.get_frequency_list(self.word_list)):
             if num_words >= _MAX_LISTED_WORDS:
                 break
             num_words += len(words)
-            for forms, share in self._forms(words) if words else ():
+            if not words:
+                continue
+            for forms, share in self._forms(words):
                 counts += pieces.count(forms) * share * 10 ** (-centibels / 100)
         return counts
 
     def _forms(self, words: list[str]) -> Iterator[tuple[list[str], float]]:
-        """A list has only lower case, and nothing of what stands before a word."""
+        """Yields the forms that the words take in a text, each with its share of their uses.
+
+        A list has only lower case, and does not show what stands before a word.
+        """
         spellings = [(words, 1.0)]
         if self.word_list in _FOLDED_SPELLINGS:
             folded, written = _FOLDED_SPELLINGS[self.word_list]
@@ -104,7 +112,7 @@ def _described(code: str, full_code: str) -> Language:
 
 
 def _standard_code(code: str) -> str:
-    """`de` for `deu`, and `ar` for `arb`."""
+    """Returns `de` for `deu`, and `ar` for `arb`."""
     try:
         return str(langcodes.Language.get(code).prefer_macrolanguage().language)
     except ValueError:
@@ -112,7 +120,7 @@ def _standard_code(code: str) -> str:
 
 
 def _unicode_scripts(subtags: Iterable[str]) -> tuple[str, ...]:
-    """Those that one of the subtags names, if any does."""
+    """Returns the Unicode scripts of the first subtag that names a script, or () if none does."""
     for subtag in subtags:
         scripts = _UNICODE_SCRIPTS.get(subtag, (subtag,))
         if re.fullmatch("[A-Z][a-z]{3}", subtag):

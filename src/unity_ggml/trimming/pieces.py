@@ -35,9 +35,9 @@ class Pieces:
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.sentencepiece)
 
         is_normal = [each.type == TokenType.NORMAL for each in self._model.pieces]
-        self.is_text: Mask = np.array([False] * self._first_id + is_normal + [False] * self.size)
-        self.is_text = self.is_text[: self.size] & ~self.matching(_TAG)
-        """Whether it is a part of words, and not a control token or one that a user added."""
+        padded: Mask = np.array([False] * self._first_id + is_normal + [False] * self.size)
+        self.is_text: Mask = padded[: self.size] & ~self.matching(_TAG)
+        """For each token, whether it is a part of words, and not a control or an added token."""
         for step in unpack_steps(vocabulary.pipeline):
             digits = step.argument.partition(" ")[0]
             if step.name == "added" and digits.isdecimal() and int(digits) < self.size:
@@ -45,34 +45,38 @@ class Pieces:
         self.is_spare = self.matching(_SPARE_ROW) & ~self.is_text
 
     def matching(self, pattern: str) -> Mask:
+        """Returns a mask of the pieces that `pattern` matches in full."""
         matches = map(regex.compile(pattern).fullmatch, self._vocabulary.pieces)
         return np.fromiter(map(bool, matches), bool, self.size)
 
     def written_in(self, scripts: Collection[str], repeats: str = "+") -> Mask:
-        """The text pieces that have only these scripts' characters, and those that all share."""
+        """Returns a mask of the text pieces whose characters are of these scripts, or of all.
+
+        With `repeats=""`, only single characters match.
+        """
         classes = "".join(rf"\p{{Script={name}}}" for name in (*scripts, "Common", "Inherited"))
         return self.is_text & self.matching(f"[{classes}]{repeats}")
 
     def spelled_with(self, tokens: Iterable[int]) -> Mask:
-        """The text pieces that have only those characters which are among these tokens."""
+        """Returns a mask of the text pieces whose characters are all among these tokens."""
         pieces = self._vocabulary.pieces
         characters = {pieces[token] for token in tokens if len(pieces[token]) == 1}
         is_spelled: Mask = np.fromiter(map(characters.issuperset, pieces), bool, self.size)
         return self.is_text & is_spelled
 
     def count(self, texts: list[str]) -> Counts:
-        """How often each token occurs."""
+        """Returns how often each token occurs in the texts."""
         ids = np.array(self._processor.encode(" ".join(texts)), np.int64)
         return np.bincount(ids + self._first_id, minlength=self.size)[: self.size].astype(float)
 
     def likeliest_first(self, among: Mask) -> NDArray[np.intp]:
-        """In the order of SentencePiece's scores, which is roughly that of their frequencies."""
+        """Returns the ids in `among` by their SentencePiece scores, so roughly by frequency."""
         ids = np.flatnonzero(among)
         scores = [self._model.pieces[index - self._first_id].score for index in ids.tolist()]
         return ids[np.argsort(np.negative(scores), kind="stable")]
 
     def with_parts(self, token: int) -> set[int]:
-        """The token, its characters and, in BPE, the pieces that it is merged from."""
+        """Returns the token, its characters and, in BPE, the pieces that it is merged from."""
         if not self.is_text[token]:
             return {token}
         piece = self._vocabulary.pieces[token]
@@ -80,15 +84,21 @@ class Pieces:
         return {token, *(self._ids[part] for part in parts if part in self._ids)}
 
     def _merged_on_the_way_to(self, piece: str) -> Iterable[str]:
-        """No merge crosses the edge of a token, so they are the same in every word."""
+        """Yields the result of each merge by which BPE builds `piece`.
+
+        No merge crosses the edge of a token, so these are the same in every word.
+        """
         if self._model.trainer_spec.model_type != self._model.trainer_spec.BPE:
             return
         symbols = list(piece)
-        while ranked := [
-            (rank, place)
-            for place, pair in enumerate(pairwise(symbols))
-            if (rank := self._merge_rank(*pair)) is not None
-        ]:
+        while True:
+            ranked = []
+            for place, (left, right) in enumerate(pairwise(symbols)):
+                rank = self._merge_rank(left, right)
+                if rank is not None:
+                    ranked.append((rank, place))
+            if not ranked:
+                return
             _, place = min(ranked)
             symbols[place : place + 2] = [symbols[place] + symbols[place + 1]]
             yield symbols[place]
