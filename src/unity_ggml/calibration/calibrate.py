@@ -57,8 +57,9 @@ def calibrate_model(
     device: str = "cpu",
     progress: Progress | None = None,
 ) -> CalibrationSummary:
-    """Uses a seeded sample of about `max_tokens` tokens of text, and as many frames of speech.
+    """Runs text and audio through the model file `path`, and writes a calibration file to `out`.
 
+    It uses a seeded sample of about `max_tokens` tokens of text, and as many frames of speech.
     The decoder runs on the model's own output, in each of `tgt_langs` or else all its languages.
     """
     audio = [audio] if isinstance(audio, str | os.PathLike) else audio
@@ -139,7 +140,7 @@ class _Recorder:
         `encoder_outputs` is empty unless the part is a decoder that attends to them.
         """
         for block in self._blocks[part]:
-            # It reads only this block's weights.
+            # A model that is loaded afresh holds only the weights that this block reads.
             native = NativeModel(self._path, self._threads, device=self._device)
             sums, wanted = MomentSums(), set(self.unreached)
             for index, state in enumerate(states):

@@ -32,7 +32,7 @@ class Example:
     target: list[int]
     """The decoder's input. Empty if the model has no decoder."""
     text: str = ""
-    """With `language`, what the source's ids came from. Neither is saved."""
+    """The text that the source's ids came from. Neither it nor its `language` is saved."""
     language: str | None = None
 
     @property
@@ -83,6 +83,7 @@ class Runner:
         return NO_ENCODER if self.is_language_model else TEXT
 
     def has(self, part: str) -> bool:
+        """Returns whether the file has all the layers that running `part` takes."""
         if part == NO_ENCODER:
             return self.is_language_model
         needed = {part, f"{part}_frontend"}
@@ -101,6 +102,7 @@ class Runner:
             raise UnityError(f"{self.path} is a language model, and takes no languages or beams")
 
     def max_length(self, part: str) -> int:
+        """Returns the number of positions that `part` can take."""
         otherwise = self.stored.hparams.get("max_seq_len", 1024)
         return int(
             self.native.layer_config.get(f"{part}_frontend.pos_encoder.max_seq_len", otherwise)
@@ -117,11 +119,12 @@ class Runner:
     def text_examples(self, translation: Translation) -> list[Example]:
         """Makes an example of each segment that went through the model."""
         prefix = self._task_prefix(translation)
-        return [
-            self.text_example(prefix + segment.source, translation.source_language, tokens)
-            for segment in translation.segments
-            if (tokens := segment.hypotheses[0].tokens)
-        ]
+        examples = []
+        for segment in translation.segments:
+            if tokens := segment.hypotheses[0].tokens:
+                text = prefix + segment.source
+                examples.append(self.text_example(text, translation.source_language, tokens))
+        return examples
 
     def _task_prefix(self, translation: Translation) -> str:
         for source, target, text in self._tasks:
@@ -133,10 +136,10 @@ class Runner:
         self, samples: Floats, translation: Translation | None
     ) -> Iterator[Example]:
         """Makes an example of each segment of the translation or, without one, of every 15 s."""
+        clips: list[tuple[int, int, list[int]]]
         if translation is None:
-            clips = [
-                (i, i + _CLIP_SAMPLES, list[int]()) for i in range(0, len(samples), _CLIP_SAMPLES)
-            ]
+            starts = range(0, len(samples), _CLIP_SAMPLES)
+            clips = [(start, start + _CLIP_SAMPLES, []) for start in starts]
         else:
             clips = [
                 (round(s.start * SAMPLE_RATE), round(s.end * SAMPLE_RATE), s.hypotheses[0].tokens)
@@ -144,7 +147,8 @@ class Runner:
             ]
         stride = int(self.native.layer_config[f"{SPEECH}_frontend.feature_extractor.stride"])
         for start, stop, tokens in clips:
-            if len(clip := samples[start:stop]) >= _MIN_CLIP_SAMPLES:
+            clip = samples[start:stop]
+            if len(clip) >= _MIN_CLIP_SAMPLES:
                 frames = self.native.forward("fbank", clip)
                 whole = frames[: len(frames) // stride * stride]
                 yield Example(SPEECH, whole, self._decoder_input(tokens))
@@ -158,7 +162,7 @@ class Runner:
         return [*tokens[: self.prefix_size], *generated][: self.max_length(DECODER)]
 
     def hidden_states(self, example: Example) -> Floats:
-        """The decoder's output at each generated position, or else the encoder's."""
+        """Returns the decoder's output at each generated position, or else the encoder's."""
         run = self.native.forward
         memory = None
         if example.encoder:
@@ -169,7 +173,7 @@ class Runner:
         return hidden[self.prefix_size - 1 :]
 
     def blocks(self, part: str) -> list[str]:
-        """The layers that make up `part`, in order, for `run_block`."""
+        """Returns the names of the layers that make up `part`, in order, for `run_block`."""
 
         def inside(name: str) -> Iterator[str]:
             for key in self.stored.layers[name].children:
@@ -191,6 +195,7 @@ def run_block(
     memory: Floats | None = None,
     products: dict[str, Floats] | None = None,
 ) -> Floats:
+    """Returns the output of one of `Runner.blocks`. `products` collects each matrix's inputs."""
     if name == f"{SPEECH}.proj1":  # This residual block is no layer of its own.
         update = x
         for key in "proj1", "activation", "proj2":

@@ -38,7 +38,7 @@ def make_examples(
     """Returns about `max_tokens` positions of text, and then as many of speech."""
     if audio:
         runner.require(SPEECH, "audio")
-    languages = [*tgt_langs] or _all_targets(runner, src_lang)
+    languages = list(tgt_langs) or _all_targets(runner, src_lang)
     target_languages = itertools.cycle(languages or [None])
 
     examples: list[Example] = []
@@ -55,7 +55,7 @@ def make_examples(
 
 
 def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
-    """In a seeded order. None stands for taking a text as a prompt."""
+    """Returns the target languages in a seeded order. None means taking a text as a prompt."""
     targets: list[str | None] = [*runner.target_languages]
     if runner.takes_prompts and not src_lang:
         targets.append(None)
@@ -122,7 +122,7 @@ def few_examples(examples: Sequence[Example]) -> Iterator[Example]:
 
 
 def _joined(lines: Iterable[str]) -> Iterator[str]:
-    """A language model reads running text, and not a line at a time."""
+    """Yields the lines joined into passages, because a language model reads running text."""
     passage = ""
     for line in lines:
         if len(passage) + len(line) >= _PIECE_CHARACTERS:
@@ -134,13 +134,16 @@ def _joined(lines: Iterable[str]) -> Iterator[str]:
 
 def _sample(texts: Iterable[str], size: int) -> list[str]:
     """Returns a seeded sample of all of `texts`, holding no more than `size` pieces at a time."""
-    rng, kept = random.Random(0), list[str]()
+    rng = random.Random(0)
+    kept: list[str] = []
     starts = ((text, i) for text in texts for i in range(0, len(text), _PIECE_CHARACTERS))
     pieces = filter(None, (text[i : i + _PIECE_CHARACTERS].strip() for text, i in starts))
     for count, piece in enumerate(pieces, 1):
         if count <= size:
             kept.append(piece)
-        elif (place := rng.randrange(count)) < size:
+            continue
+        place = rng.randrange(count)
+        if place < size:
             kept[place] = piece
     return rng.sample(kept, len(kept))
 
@@ -150,7 +153,8 @@ def _pieces(runner: Runner, text: str) -> Iterator[str]:
     if len(text) < 2 or len(runner.native.tokenize(text)) <= runner.max_length(TEXT):
         yield text
         return
-    middle = text.rfind(" ", 1, len(text) // 2) + 1 or len(text) // 2
+    last_space = text.rfind(" ", 1, len(text) // 2)
+    middle = last_space + 1 if last_space > 0 else len(text) // 2
     for half in text[:middle], text[middle:]:
         yield from _pieces(runner, half.strip())
 

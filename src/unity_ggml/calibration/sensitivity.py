@@ -50,7 +50,8 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> tuple[Array, None]:
-        (x,), weight = ctx.saved_tensors, ctx.layer.tensor("weight")
+        (x,) = ctx.saved_tensors
+        weight = ctx.layer.tensor("weight")
         inputs, outputs = x.flatten(0, -2), gradients[0].flatten(0, -2)
         result, pairs = torch.zeros_like(inputs), torch.zeros(len(inputs), len(inputs))
         for start, stop in weight.chunks():
@@ -95,7 +96,10 @@ class _Measured(Reference):
 
 
 def measure_sensitivities(runner: Runner, given: Sequence[Example]) -> dict[str, Sensitivity]:
-    """Where `given` has no text or no speech, made-up inputs stand in."""
+    """Returns the sensitivity of each matrix, measured on the examples `given`.
+
+    If those have no text or no speech, made-up inputs stand in for it.
+    """
     examples = [each for each in given if runner.has(each.encoder)]
     examples += _stand_ins(runner, {each.encoder for each in examples})
     totals: Totals = defaultdict(lambda: np.zeros(2))
@@ -119,7 +123,8 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
     if runner.has(SPEECH) and SPEECH not in covered:
         key = f"{SPEECH}.inner.layers.0.self_attn.sdpa.pos_encoding.max_seq_len"
         max_samples = int(runner.native.layer_config.get(key, 4096)) * _SAMPLES_PER_FRAME
-        samples, translation = Inputs().waveform()[:max_samples], None
+        samples = Inputs().waveform()[:max_samples]
+        translation = None
         if runner.has(DECODER):
             translation = runner.native.translate_audio(
                 samples, raw=True, min_length=8, max_length=16, model_defaults=False
@@ -128,11 +133,13 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
 
 
 def _measure(model: Model, examples: Sequence[Example], has_decoder: bool) -> dict[str, np.ndarray]:
+    """Returns the two numbers of each matrix's `Sensitivity`, as a mean over positions."""
     run = _Measured(model, is_robust=not has_decoder)
     generator = torch.Generator().manual_seed(0)
     positions = 0
     for example in examples:
         part, source = example.encoder, torch.tensor(example.source)[None]
+        # The encoder's output is in a list, which is empty for a language model.
         memory = [run(part, run(f"{part}_frontend", source))] if part else []
         if has_decoder and example.target:
             embedded = run(f"{DECODER}_frontend", torch.tensor([example.target]))

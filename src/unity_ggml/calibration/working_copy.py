@@ -31,7 +31,8 @@ def working_copy(runner: Runner, folder: Path) -> Iterator[Path]:
     encoded = encode(GGUF.arrange(model), plan_types(model, _RECIPE, GGUF))
     finished = folder / f".unity-{uuid.uuid4().hex}.copy"
     try:
-        # It is used as a partial file, because a later run removes those that a killed one left.
+        # The copy runs while it is still a partial file. If this process is killed, a later run
+        # then removes it.
         with atomic_output(finished) as partial:
             GGUF.write(encoded, partial, runner.threads, None)
             yield partial
