@@ -128,7 +128,8 @@ class _Display(Watcher):
             self._logged_at = time.monotonic()
             rate = (num_done - self._num_resumed) / (self._logged_at - self._started_at)
             left = tqdm.format_interval((num_items - num_done) / rate)
-            note(f"{num_done:,} of {num_items:,} items, {rate:,.1f} a second, {left} left")
+            spelled_rate = f"{rate:,.1f}" if rate >= 1 else f"{rate:.2g}"
+            note(f"{num_done:,} of {num_items:,} items, {spelled_rate} a second, {left} left")
 
     def close(self) -> None:
         if self._bar is not None:

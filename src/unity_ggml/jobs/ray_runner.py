@@ -81,7 +81,7 @@ class RayRunner:
                 fn_constructor_args=arguments,
                 batch_size=None,
                 batch_format="pyarrow",
-                compute=ray.data.ActorPoolStrategy(size=num_workers),
+                compute=ray.data.ActorPoolStrategy(size=min(num_workers, len(blocks))),
                 num_cpus=threads,
                 num_gpus=num_gpus,
                 **({"max_task_retries": _MAX_RETRIES} if can_limit else {}),

@@ -29,7 +29,11 @@ def check_ray_installed() -> None:
 def ray_session(address: str = LOCAL, num_cpus: int | None = None) -> Iterator[None]:
     """Keeps this process connected during the block. `num_cpus` sizes a local cluster."""
     check_ray_installed()
-    environment = {"RAY_USAGE_STATS_ENABLED": "0"}
+    environment = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Ray's core logs an error about Ray Data's own arguments at the start of every job.
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
+    }
     if address == LOCAL or address.startswith(("127.", "localhost:", "[::1]:")):
         # Despite its name, this keeps Ray on loopback on any system. Without it, even 127.0.0.1 is
         # replaced by the address of the interface that leads to a public DNS server.
