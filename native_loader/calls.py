@@ -20,7 +20,7 @@ _worker = threading.local()
 
 
 def with_options(options: Any, given: Mapping[str, Any]) -> Any:
-    """Sets fields of a structure. None leaves one at its default."""
+    """Sets fields of a structure, and returns it. None leaves a field at its default."""
     types = {name: kind for name, kind in options._fields_ if name not in ("reserved", "user")}
     for name, value in given.items():
         if name not in types:
@@ -37,7 +37,10 @@ def with_options(options: Any, given: Mapping[str, Any]) -> Any:
 
 @contextmanager
 def callback(prototype: Any, function: Callable[..., Any], failure: Any) -> Iterator[Any]:
-    """A C function pointer. What `function` raises comes out here, as it cannot pass through C."""
+    """Yields `function` as a C function pointer.
+
+    An exception cannot pass through C, so C gets `failure`, and the block then raises it.
+    """
     raised: list[BaseException] = []
 
     def guarded(*arguments: Any) -> Any:
@@ -86,7 +89,10 @@ class _Relay:
 
 
 def interruptibly(context: Handle, call: Callable[[], T]) -> T:
-    """Python sees Ctrl-C only between its own instructions, so a worker makes the long call."""
+    """Returns what `call` returns, or cancels it at Ctrl-C.
+
+    Python sees Ctrl-C only between its own instructions, so a worker makes the long call.
+    """
     if threading.current_thread() is not threading.main_thread():
         return call()
     outcome: Future[T] = Future()

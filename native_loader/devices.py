@@ -22,7 +22,7 @@ class Device:
 
 
 def list_devices() -> list[Device]:
-    """The CPU, and then each GPU that this build can use."""
+    """Returns the CPU, and then each GPU that this build can use."""
     devices, found = list[Device](), structures.Device()
     while True:
         library().unity_device_get(len(devices), ctypes.byref(found))
@@ -45,4 +45,5 @@ def check_device(device: str) -> None:
 
 
 def texts_until_null(text_at: Callable[[int], bytes]) -> list[str]:
+    """Returns the strings that a C function gives for 0, 1 and so on, until it gives NULL."""
     return [text(each) for each in takewhile(bool, map(text_at, count()))]

@@ -44,7 +44,7 @@ def decode_rows(data: NDArray[np.uint8], ggml_type: int, row_size: int) -> NDArr
 
 
 def factor_moments(moments: NDArray[np.float32]) -> None:
-    """In place: the diagonal becomes D, and the upper triangle L', of L D L'."""
+    """Factors a matrix as L D L', in place. Its diagonal becomes D, and its upper triangle L'."""
     if _dense(moments, np.float32) is not moments or moments.shape != (len(moments),) * 2:
         raise ValueError("the moments must be a contiguous square of f32")
     library().unity_factor_moments(moments.ctypes.data, len(moments))
@@ -57,13 +57,14 @@ def encode_calibrated(
     factor: NDArray[np.float32],
     order: NDArray[np.int32],
 ) -> NDArray[np.uint8]:
-    """As `unity_encode_calibrated`."""
+    """Returns the rows rounded so as to compensate for errors. See `unity_encode_calibrated`."""
     rows, size = _dense(rows, np.float32), rows.shape[1]
+    data = np.empty((len(rows), library().unity_row_bytes(ggml_type, size)), np.uint8)
     arrays = (
         _dense(importance.reshape(size), np.float32),
         _dense(factor.reshape(size, size), np.float32),
         _dense(order.reshape(size), np.int32),
-        data := np.empty((len(rows), library().unity_row_bytes(ggml_type, size)), np.uint8),
+        data,
     )
     library().unity_encode_calibrated(
         ggml_type, rows.ctypes.data, *rows.shape, *(array.ctypes.data for array in arrays)

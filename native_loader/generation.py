@@ -66,18 +66,16 @@ class CheckedRows(NamedTuple):
 
 
 def gather_rows(hidden: ArrayLike, sequences: Iterable[CheckedRows]) -> NDArray[np.float32]:
-    """The rows that go on: all of a prompt's, the first `accepted`, and none once stopped."""
-    rows, states, num_kept = (
-        np.array(hidden, np.float32, order="C"),
-        get_args(SequenceState),
-        ctypes.c_int64(),
-    )
+    """Returns the rows that go on: all of a prompt's, the first `accepted`, none once stopped."""
+    rows = np.array(hidden, np.float32, order="C")
+    states = get_args(SequenceState)
     checked = [CheckedRows(*each) for each in sequences]
     if rows.ndim != 2 or any(each.state not in states for each in checked):
         raise NativeError(f"expected rows of two axes, and states among {', '.join(states)}")
-    numbers = _int32_array(
-        [n for state, *counts in checked for n in (states.index(state), *counts)]
-    )
+    fields = []
+    for each in checked:
+        fields += [states.index(each.state), each.num_rows, each.accepted]
+    numbers, num_kept = _int32_array(fields), ctypes.c_int64()
     data = rows.ctypes.data
     library().unity_gather_rows(numbers, len(checked), data, *rows.shape, data, num_kept)
     return rows[: num_kept.value]
@@ -132,7 +130,7 @@ def perplexity(context: Handle, source: Prompt, given: Mapping[str, Any]) -> Per
 
 
 def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
-    """The settings that came with `model`, and then those given."""
+    """Returns a `unity_generate_options` with the given values, and otherwise `model`'s own."""
     given = dict(given)
     uses_model = given.pop("model_defaults", None) is not False
     options = library().unity_model_generate_options(model if uses_model else None)

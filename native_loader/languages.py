@@ -17,7 +17,7 @@ class Language(NamedTuple):
 
 
 def find_language(name: str, codes: Sequence[str] = ()) -> Language:
-    """The one of `codes` that `name` means, as for `tgt_lang`. With no codes, one of NLLB's."""
+    """Returns the one of `codes` that `name` means, as for `tgt_lang`. They default to NLLB's."""
     array = (ctypes.c_char_p * len(codes))(*map(c_text, codes))
     code, full_code = ctypes.c_char_p(), ctypes.c_char_p()
     library().unity_find_language(c_text(name), array, len(codes), code, full_code)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from unity_ggml.native_loader import corpus, generation, speech
 from unity_ggml.native_loader.corpus import PairScore
@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 _log = logging.getLogger(__name__)
+_CLOSED = "the model is closed; load it again to use it"
 
 Config = dict[str, bool | int | float | str]
+ModelT = TypeVar("ModelT", bound="NativeModel")
 
 
 class State:
@@ -52,23 +54,53 @@ class NativeModel:
     def __init__(
         self, path: str | os.PathLike[str], threads: int | None = None, *, device: str = "cpu"
     ) -> None:
-        if not isinstance(path, str | bytes | os.PathLike):
-            raise TypeError(f"`path` must be a str or a path, not {type(path).__name__}")
-        check_device(device)
+        check_arguments(path, device)
         self._threads = threads or 0
-        self._model = Handle("model", "load_on", os.fsencode(path), c_text(device))
+        self._handle: Handle | None = Handle("model", "load_on", os.fsencode(path), c_text(device))
         self.device = text(library().unity_model_device(self._model))
         """Where the model runs, such as "cpu" or "cuda:0"."""
         self.fallbacks: list[str] = []
         """The operations so far that the GPU could not run, and the CPU ran for it."""
         self._idle_contexts = [Handle("context", "new", self._model, self._threads)]
 
+    def close(self) -> None:
+        """Releases the model's memory, threads and file. A later call raises `NativeError`.
+
+        Any thread may call this, at any time. It does not wait: a call that is already computing
+        finishes. The weights go when no such call is left, nor any `State` that has used them.
+        """
+        # Nothing is freed directly. Each user holds a handle, which frees itself after the last.
+        self._handle = None
+        self._idle_contexts.clear()
+
+    @property
+    def closed(self) -> bool:
+        return self._handle is None
+
+    def __enter__(self: ModelT) -> ModelT:
+        if self.closed:
+            raise NativeError(_CLOSED)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def _model(self) -> Handle:
+        """The model's handle, which keeps the model alive for as long as it is held."""
+        handle = self._handle
+        if handle is None:
+            raise NativeError(_CLOSED)
+        return handle
+
     @cached_property
     def hparams(self) -> Config:
+        """The model's sizes and other settings, by name."""
         return self._config(0)
 
     @cached_property
     def layer_config(self) -> Config:
+        """The settings of each layer, by their dotted names."""
         return self._config(1)
 
     @cached_property
@@ -78,6 +110,7 @@ class NativeModel:
 
     @cached_property
     def layer_kinds(self) -> dict[str, str]:
+        """The kind of each layer, by the layer's name."""
         lib, model = library(), self._model
         return {
             text(lib.unity_model_layer_name(model, i)): text(lib.unity_model_layer_kind(model, i))
@@ -109,6 +142,7 @@ class NativeModel:
 
     @cached_property
     def languages(self) -> list[str]:
+        """The codes of the model's languages, as it spells them."""
         return self._codes(library().unity_model_language)
 
     @cached_property
@@ -120,13 +154,15 @@ class NativeModel:
 
     @cached_property
     def spoken_languages(self) -> list[str]:
-        """Those that `speak=True` works in."""
+        """The languages in which `speak=True` works."""
         return self._codes(library().unity_model_spoken_language)
 
     def _codes(self, get_code: Any) -> list[str]:
-        codes, code = list[str](), ctypes.c_char_p()
+        model = self._model
+        codes: list[str] = []
+        code = ctypes.c_char_p()
         while True:
-            get_code(self._model, len(codes), code)
+            get_code(model, len(codes), code)
             if code.value is None:
                 return codes
             codes.append(text(code.value))
@@ -263,21 +299,27 @@ class NativeModel:
         if (draft := options.get("draft")) is not None:
             if not isinstance(draft, NativeModel):
                 draft = NativeModel(draft, 1, device=self.device)
-            options["draft"] = draft._model._as_parameter_
+            draft_handle = draft._model  # Held here, since another thread may close the draft.
+            options["draft"] = draft_handle._as_parameter_
         batch = _as_batch("prompts", prompts)
         if not all(map(_is_prompt, batch)):
             raise NativeError(
                 "each of `prompts` must be a text or a list of ids, as in [[12, 345]]"
             )
-        callbacks = options.pop("on_text", None), options.pop("draft_head", None)
+        on_text = options.pop("on_text", None)
+        draft_head = options.pop("draft_head", None)
         with self._context() as context:
-            results = generation.generate(context, batch, *callbacks, options, self._model)
+            results = generation.generate(context, batch, on_text, draft_head, options, self._model)
         return results[0] if isinstance(prompts, str) else results
 
     def perplexity(
         self, source: Prompt, context: int | None = None, batch_size: int | None = None
     ) -> Perplexity:
-        """Over whole chunks of `context` tokens, scored from position min(512, context / 2) on."""
+        """Returns how well a language model predicts a text. Lower is better.
+
+        The text is cut into whole chunks of `context` tokens, and each is scored from position
+        min(512, context / 2) on.
+        """
         if not _is_prompt(source):
             raise TypeError(f"`source` must be a str or a list of ids, not {type(source).__name__}")
         with self._context() as handle:
@@ -293,7 +335,7 @@ class NativeModel:
         library().unity_model_set_tokenizer(self._model, vocabulary, pipeline, len(pipeline))
 
     def tokenize(self, source: str, lang: str | None = None) -> list[int]:
-        """The encoder's input for a text, special tokens included."""
+        """Returns the encoder's input for a text, special tokens included."""
         _check_text("source", source)
         if lang is not None:
             _check_text("lang", lang)
@@ -305,6 +347,7 @@ class NativeModel:
             return tokens[: size.value]
 
     def detokenize(self, tokens: ArrayLike) -> str:
+        """Returns the text that these token ids spell."""
         ids, result = _int32(tokens, "token ids"), ctypes.c_char_p()
         with self._context() as context:
             library().unity_detokenize(context, ids.ctypes.data, ids.size, result)
@@ -350,15 +393,18 @@ class NativeModel:
 
     @contextmanager
     def _context(self) -> Iterator[Handle]:
-        """A context that no other thread is using."""
+        """Yields a context that no other thread is using."""
+        model = self._model
         try:
             context = self._idle_contexts.pop()
         except IndexError:
-            context = Handle("context", "new", self._model, self._threads)
+            context = Handle("context", "new", model, self._threads)
         # After an exception it is dropped, as a call that was interrupted may still be running.
         yield context
         self._report_fallbacks(context)
         self._idle_contexts.append(context)
+        if self.closed:
+            self._idle_contexts.clear()
 
     def _report_fallbacks(self, context: Handle) -> None:
         for operation in texts_until_null(partial(library().unity_context_fallback, context)):
@@ -367,12 +413,21 @@ class NativeModel:
                 _log.warning("%s cannot run %s, so the CPU does", self.device, operation)
 
     def _config(self, section: int) -> Config:
+        model = self._model
         config, entry = {}, ConfigEntry()
-        for index in range(library().unity_model_config_size(self._model, section)):
-            library().unity_model_config_entry(self._model, section, index, entry)
+        for index in range(library().unity_model_config_size(model, section)):
+            library().unity_model_config_entry(model, section, index, entry)
+            # These are in the order of `unity_value_type`.
             values = bool(entry.integer), entry.integer, entry.real, text(entry.text or b"")
             config[text(entry.key)] = values[entry.type]
         return config
+
+
+def check_arguments(path: object, device: str) -> None:
+    """Raises if no model could be loaded with these arguments, whatever the file holds."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"`path` must be a str or a path, not {type(path).__name__}")
+    check_device(device)
 
 
 def _check_text(argument: str, value: object) -> None:
@@ -382,7 +437,7 @@ def _check_text(argument: str, value: object) -> None:
 
 
 def _as_batch(argument: str, value: Any) -> list[Any]:
-    """One text, or a collection of inputs."""
+    """Returns a list of the inputs, given one text or a collection."""
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
         return list(value)
     _check_text(argument, value)
@@ -435,7 +490,8 @@ class _Argument:
         self.array = Array(is_ids, given.ndim, given.shape, self._values.ctypes.data)
         if lens is not None:
             self._lens = _int32(lens, "lengths").ravel()
-            batch_size = len(given) if given.ndim == (2 if is_ids or is_flat else 3) else 1
+            rank_of_batch = 2 if is_ids or is_flat else 3
+            batch_size = len(given) if given.ndim == rank_of_batch else 1
             if self._lens.size != batch_size:
                 raise NativeError(f"expected {batch_size} lengths, but got {self._lens.size}")
             self.array.seq_lens = self._lens.ctypes.data
@@ -443,11 +499,8 @@ class _Argument:
 
 def _int32(values: ArrayLike, what: str) -> NDArray[Any]:
     given = np.asarray(values)
-    narrowed = (
-        np.require(given, np.int32, ("C", "A"))
-        if given.dtype.kind in "iu" or not given.size
-        else None
-    )
-    if narrowed is None or not np.array_equal(narrowed, given):
-        raise NativeError(f"{what} must be 32-bit integers")
-    return narrowed
+    if given.dtype.kind in "iu" or not given.size:
+        narrowed = np.require(given, np.int32, ("C", "A"))
+        if np.array_equal(narrowed, given):
+            return narrowed
+    raise NativeError(f"{what} must be 32-bit integers")

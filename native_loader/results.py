@@ -90,8 +90,11 @@ class Translation(str):
         return self.hypotheses[0].step_scores if self.hypotheses else []
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the object that `translate --json` prints, which leaves out `audio`."""
         segments = [segment.to_json() for segment in self.segments]
-        keys = ("tokens", "step_scores", "words", "hypotheses") if self.hypotheses else ()
-        only = {key: segments[0][key] for key in keys}
-        details = {key: value for key, value in vars(self).items() if key != "audio"}
-        return {"text": self.text, **details, **only, "segments": segments}
+        fields = {"text": self.text, **vars(self)}
+        fields.pop("audio", None)
+        if self.hypotheses:
+            for key in "tokens", "step_scores", "words", "hypotheses":
+                fields[key] = segments[0][key]
+        return fields | {"segments": segments}

@@ -30,7 +30,7 @@ def copy_samples(samples: Any, count: int) -> Samples:
 
 @contextmanager
 def speech_options(given: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The options, with `on_audio` as a C function. What that raises comes out of the block."""
+    """Yields the options, with `on_audio` as a C function. The block raises what that raises."""
     unused = [name for name in _SPEECH_OPTIONS if given.get(name) is not None]
     if unused and not given.get("speak"):
         raise NativeError(f"{unused[0]} needs speak=True")

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
-    """The settings that came with `model`, and then those given, to which the others yield."""
+    """Returns a `unity_options` with the given values, and otherwise those that came with `model`.
+
+    A default that would contradict a given value is changed to fit it.
+    """
     given = dict(given)
     uses_model = given.pop("model_defaults", None) is not False
     given["ban"] = banned_words(given.get("ban"))
@@ -42,7 +45,7 @@ def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
 
 @contextmanager
 def segment_options(given: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The options, with `on_segment` as a C function. What that raises comes out of the block."""
+    """Yields the options, with `on_segment` as a C function. The block raises what that raises."""
     if (on_segment := given.get("on_segment")) is None:
         yield given
         return
@@ -75,7 +78,7 @@ def translate_texts_to(
 def translate_blocks(
     context: Handle, blocks: Iterable[NDArray[np.float32]], options: Any
 ) -> Translation:
-    """`blocks` are consecutive pieces of a 16 kHz mono recording, taken as they are needed."""
+    """Translates consecutive pieces of a 16 kHz mono recording, taking each when it is needed."""
     remaining, held = iter(blocks), np.empty(0, np.float32)
 
     def read(_user: Any, target: Any, capacity: int) -> int:
