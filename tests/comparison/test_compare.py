@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import jiwer
@@ -11,6 +12,9 @@ import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, program, refusal, run
 from unity_ggml.comparison import figures
+from unity_ggml.comparison.page import render
+from unity_ggml.comparison.plot import Point, size_against_error
+from unity_ggml.comparison.report import FIGURES, Comparison, Estimate, FileResult
 
 TEXTS = [sample["text"] for sample in TEXT_SAMPLES if sample["reference"]]
 
@@ -101,6 +105,9 @@ def test_speech_and_references(tiny_file):
         "files"
     ]
     assert found["kl"] is None and 0 < found["frame_error"] < 0.02
+    page = Path("page.html").read_text()
+    assert "Speed (frames a second)" in page and "token" not in page
+    assert "Frames/s" in cli("compare", base, small, *audio).stdout
     assert "no KL" in refusal("compare", base, small, *audio, "--max-kl=1")
     assert "cannot take text" in compare(tiny_file(), small, status=1).stderr
 
@@ -123,6 +130,25 @@ def test_bad_input(tiny_file):
     assert "is the input" in compare(tiny_file(), tiny_file(), "--html=lines", status=1).stderr
 
 
+def test_the_plot_puts_each_error_on_the_line_with_its_label():
+    errors = {"a": 0.01, "b": 0.001, "tiny": 1e-13, "same": 0}
+    points = [Point(name, 100, Estimate(each, each, each)) for name, each in errors.items()]
+    svg = size_against_error(points, "Error")
+    lines = re.findall(r'<path d="M\d+ ([\d.]+)H.*\n<text.*>(.*)</text>', svg)
+    labels = [dict(lines)[y] for y in re.findall(r'cy="([\d.]+)"', svg)]
+    assert labels == ["0.01", "0.001", "≈ 0", "≈ 0"]
+
+
+def test_the_page_shows_every_figure_under_a_short_name():
+    found = dict.fromkeys(FIGURES, Estimate(2e-5, 1e-5, 3e-5))
+    paths = "you/m:f16", "you/m:q8_0", "you/m:q4_0"
+    base, *files = (FileResult(path, 10**6, 8, 1, 1, found, {"block": 0.1}, []) for path in paths)
+    page = render(Comparison(base, files, 2, 10, False, None))
+    assert page.count('<th scope="row">') == 3 + len(FIGURES)
+    assert "<th>q8_0</th><th>q4_0</th>" in page
+    assert "2e-05<small>1e-05 to 3e-05</small>" in page
+
+
 def test_the_page_in_a_browser(tmp_path):
     save_random_model("base", noise=0.1)
     save_random_model("other", noise=0.11)
@@ -135,4 +161,4 @@ def test_the_page_in_a_browser(tmp_path):
     page = run(*browser, (tmp_path / "page.html").as_uri(), timeout=120).stdout
     assert "Red &lt;script&gt;document.write('ran')&lt;/script&gt;</td>" in page
     assert "<script" not in page and "<img" not in page and "href" not in page
-    assert page.count("<circle") == 1 and "<td>text_decoder.layers.2</td>" in page
+    assert page.count("<circle") == 2 and "<td>text_decoder.layers.2</td>" in page

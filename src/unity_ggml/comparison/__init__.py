@@ -10,6 +10,7 @@ from pathlib import Path
 
 from unity_ggml.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.comparison.report import Comparison, FileResult
+from unity_ggml.example_language import find_french
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import is_table
@@ -35,14 +36,16 @@ def compare_models(
     device: str = "cpu",
     progress: Progress | None = None,
 ) -> Comparison:
-    """`references` has one line for each text and then for each recording.
+    """Returns the size, speed and quality of each of `files`, measured against `base`.
+
+    `references` has one line for each text and then for each recording.
 
     Without `tgt_lang`, speech alone is transcribed, and text goes into French or, failing that,
     the model's first other language. T5 then takes it as a prompt.
     """
     from unity_ggml.comparison import measure  # sacrebleu is slow to import.
 
-    files, audio = ([x] if isinstance(x, str | os.PathLike) else x for x in (files, audio))
+    files, audio = _as_list(files), _as_list(audio)
     runner = Runner(Path(base), threads, device)
     runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
@@ -78,8 +81,18 @@ def compare_models(
             if progress:
                 progress(1 + len(results), 1 + len(files))
             results.append(baseline.measure(Runner(Path(path), threads, runner.native.device)))
-    counts = len(inputs.labels), baseline.num_positions
-    return Comparison(baseline.own_result(), results, *counts, bool(expected), tgt_lang)
+    return Comparison(
+        base=baseline.own_result(),
+        files=results,
+        num_inputs=len(inputs.labels),
+        num_positions=baseline.num_positions,
+        has_references=bool(expected),
+        language=tgt_lang,
+    )
+
+
+def _as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _aligned(
@@ -89,9 +102,8 @@ def _aligned(
 
     A blank line has a reference too, which is dropped, unless only blank lines follow it.
     """
-    lines, given = (
-        list(itertools.islice(each, MAX_LINES + 1)) for each in (texts, references or ())
-    )
+    lines = list(itertools.islice(texts, MAX_LINES + 1))
+    given = list(itertools.islice(references or (), MAX_LINES + 1))
     if max(len(lines), len(given)) > MAX_LINES:
         raise UnityError(f"a comparison takes at most {MAX_LINES:,} lines")
     for each in lines, given:
@@ -109,9 +121,10 @@ def _aligned(
 
 
 def _other_language(runner: Runner, languages: Sequence[str], src_lang: str | None) -> str:
-    others = sorted(languages, key=lambda code: code not in ("fr", "fra", "fra_Latn"))[:2]
-    source = runner.native.translate("", src_lang=src_lang, tgt_lang=others[0]).source_language
-    return next((code for code in others if code != source), others[0])
+    """Returns French or, failing that, the first language that is not the source's."""
+    preferred = find_french(languages) or languages[0]
+    source = runner.native.translate("", src_lang=src_lang, tgt_lang=preferred).source_language
+    return next((code for code in (preferred, *languages) if code != source), preferred)
 
 
 def _check_default_source(other: Runner, base: Runner) -> None:

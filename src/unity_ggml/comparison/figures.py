@@ -22,7 +22,7 @@ _NO_SPACES = (
 
 
 def divergence(expected: Floats, found: Floats) -> np.ndarray:
-    """The KL divergence of each row of logits from the expected one."""
+    """Returns the KL divergence of each row of logits from the expected one."""
 
     def log_softmax(logits: Floats) -> np.ndarray:
         shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
@@ -33,12 +33,13 @@ def divergence(expected: Floats, found: Floats) -> np.ndarray:
 
 
 def frame_errors(expected: Floats, found: Floats) -> np.ndarray:
+    """Returns each row's distance from the expected one, over that one's length."""
     sizes = np.maximum(np.linalg.norm(expected, axis=-1), 1e-30)
     return np.asarray(np.linalg.norm(found - expected, axis=-1) / sizes)
 
 
 def _estimate(count: int, statistic: Callable[[np.ndarray], Any]) -> Estimate:
-    """`statistic` takes how many times each of `count` inputs is drawn."""
+    """Returns a statistic and its interval. It is given how often each input is drawn."""
     rng = np.random.default_rng(0)
     draws = (
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
@@ -48,15 +49,18 @@ def _estimate(count: int, statistic: Callable[[np.ndarray], Any]) -> Estimate:
 
 
 def ratio(totals: Sequence[float], sizes: Sequence[int]) -> Estimate:
+    """Returns the sum of `totals` over the sum of `sizes`, which have a number for each input."""
     top, bottom = np.array(totals), np.array(sizes)
     return _estimate(len(top), lambda draws: draws @ top / max(1, draws @ bottom))
 
 
 def mean(groups: Sequence[np.ndarray]) -> Estimate:
+    """Returns the mean of all the values, given an array of them for each input."""
     return ratio([group.sum() for group in groups], [group.size for group in groups])
 
 
 def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
+    """Returns the value that `share` of all the values do not exceed."""
     values = np.concatenate(groups)
     order = np.argsort(values)
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])[order]
@@ -71,7 +75,7 @@ def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
 def text_figures(
     outputs: Sequence[str], references: Sequence[str], language: str | None
 ) -> dict[str, Estimate]:
-    """In a language written without spaces, a character counts as a word."""
+    """Returns chrF, BLEU and WER. In a language without spaces, a character counts as a word."""
     by_character = (language or "").partition("_")[0] in _NO_SPACES
 
     def corpus_score(metric: Any) -> Estimate:

@@ -52,12 +52,7 @@ class Baseline:
         self._base, self._inputs, self._scratch = base, inputs, scratch
         self._outputs, self._seconds = self._translate(base)
         self._groups = list(self._examples())
-        self.num_positions = 0
-        start = time.perf_counter()
-        for example in (each for group in self._groups for each in group):
-            np.save(scratch, hidden := base.hidden_states(example))
-            self.num_positions += len(hidden)
-        self._forward_seconds = time.perf_counter() - start
+        self.num_positions, self._forward_seconds = self._save_hidden_states()
         if not self.num_positions:
             raise UnityError("there is nothing to compare on: no text with letters, and no speech")
         sources: list[str | Path] = [*inputs.texts, *inputs.audio]
@@ -65,12 +60,28 @@ class Baseline:
         translated = [(source, each) for source, each in pairs if isinstance(each, Translation)]
         self._speech = SpeechBaseline(base, translated, dict(inputs.options))
 
+    def _save_hidden_states(self) -> tuple[int, float]:
+        """Returns the number of positions that were saved, and the seconds to compute them."""
+        examples = [each for group in self._groups for each in group]
+        if examples and not self._outputs:
+            self._base.hidden_states(examples[0])  # The first call loads the weights.
+        num_positions, seconds = 0, 0.0
+        for example in examples:
+            start = time.perf_counter()
+            hidden = self._base.hidden_states(example)
+            seconds += time.perf_counter() - start
+            np.save(self._scratch, hidden)
+            num_positions += len(hidden)
+        return num_positions, seconds
+
     def own_result(self) -> FileResult:
+        """Returns the base's size and speed, and its scores if there are references."""
         scores = self._text_figures(self._outputs) if self._inputs.references else {}
         seconds = self._seconds or self._forward_seconds
         return self._result(self._base, self._outputs, seconds, scores, {}, [])
 
     def measure(self, other: Runner) -> FileResult:
+        """Runs another file on the inputs, and returns how it differs from the base."""
         outputs, seconds = self._translate(other)
         tokens = tokens_of(self._base, other)
         layer_errors = self._layer_errors(other, tokens)
@@ -99,6 +110,7 @@ class Baseline:
         )
 
     def _translate(self, runner: Runner) -> tuple[list[Output], float]:
+        """Returns a file's output for each input, and the seconds that they took."""
         if not self._base.has(DECODER):
             return [], 0
         texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
@@ -126,6 +138,7 @@ class Baseline:
         return [self._base.native.tokenize(text)[:room] for text in self._inputs.texts[:limit]]
 
     def _examples(self) -> Iterator[list[Example]]:
+        """Yields the examples of each input: one for each sentence or stretch of speech."""
         base, outputs = self._base, iter(self._outputs)
         for text in self._inputs.texts:
             if isinstance(output := next(outputs, None), Generation):
@@ -142,7 +155,10 @@ class Baseline:
     def _position_figures(
         self, other: Runner, tokens: SameTokens
     ) -> tuple[dict[str, Estimate], float]:
-        """Both models read the base's output, so one different token does not change the rest."""
+        """Returns the figures that compare position by position, and the seconds to run the file.
+
+        Both models read the base's output, so one different token does not change the rest.
+        """
         self._scratch.seek(0)
         errors, agreements, coverages, seconds = [], [], [], 0.0
         for group in filter(None, self._groups):
@@ -180,7 +196,7 @@ class Baseline:
             yield tokens.compare_logits(p, q)
 
     def _used(self, items: Iterable[T]) -> list[T]:
-        """Takes an item for each input, and drops those whose input never reached the model."""
+        """Given an item for each input, returns those whose input reached the model."""
         return list(itertools.compress(items, self._groups))
 
     def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
@@ -190,6 +206,7 @@ class Baseline:
         )
 
     def _layer_errors(self, other: Runner, tokens: SameTokens) -> dict[str, float]:
+        """Returns the median error that each block adds, given the base's input to it."""
         errors: dict[str, list[np.ndarray]] = {}
 
         def run(part: str, x: np.ndarray, memory: Floats | None) -> Floats:

@@ -53,7 +53,7 @@ FIGURES = {
     "top1_agreement": ("Top-1", ".1%"),
     "coverage": ("Coverage", ".2%"),
     "frame_error": ("Frame error", ".2g"),
-    "identical": ("Identical", ".0%"),
+    "identical": ("Identical", ".1%"),
     "chrf": ("chrF", ".1f"),
     "bleu": ("BLEU", ".1f"),
     "wer": ("WER", ".1%"),
@@ -74,6 +74,21 @@ class Comparison:
     """Of the outputs, unless speech was transcribed or the model has no languages."""
 
     @property
+    def has_decoder(self) -> bool:
+        """Whether the model writes text. If it does not, its encoder's frames were compared."""
+        return not any("frame_error" in each.figures for each in self.files)
+
+    @property
+    def unit(self) -> str:
+        """What `num_positions` and each file's speed count."""
+        return "tokens" if self.has_decoder else "frames"
+
+    @property
+    def figure_keys(self) -> list[str]:
+        """The keys of `FIGURES` that some file has."""
+        return [key for key in FIGURES if any(key in each.figures for each in self.files)]
+
+    @property
     def caption(self) -> str:
         into = f", into {self.language}" if self.language else ""
         scored = ""
@@ -83,7 +98,7 @@ class Comparison:
         inputs = "1 input" if self.num_inputs == 1 else f"{self.num_inputs:,} inputs"
         return (
             f"{inputs}{into}, {self.num_positions:,} positions.{scored}"
-            " Below a figure is its 95% confidence interval, if inputs differ."
+            " A range under a figure is its 95% confidence interval."
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -97,15 +112,25 @@ class Comparison:
         }
 
     def table(self) -> list[list[str]]:
-        """A header, then two rows for each file: its figures, and their intervals."""
-        keys = [key for key in FIGURES if any(key in each.figures for each in self.files)]
-        rows = [["File", "MB", "Bits", "Tokens/s", *(FIGURES[key][0] for key in keys)]]
+        """Returns a header, and then two rows for each file: its figures, and their intervals."""
+        keys = self.figure_keys
+        header = ["File", "MB", "Bits", f"{self.unit.capitalize()}/s"]
+        rows = [[*header, *(FIGURES[key][0] for key in keys)]]
         for each in self.base, *self.files:
             sizes = f"{each.bytes / 1e6:.1f}", f"{each.bits_per_weight:.2f}"
-            values, spans = [each.path, *sizes, f"{each.tokens_per_second:.0f}"], [""] * 4
+            values = [each.path, *sizes, f"{each.tokens_per_second:.0f}"]
+            intervals = [""] * len(header)
             for key in keys:
-                numbers = [format(number, FIGURES[key][1]) for number in each.figures.get(key, ())]
-                values.append(numbers[0] if numbers else "-")
-                spans.append("-".join(numbers[1:]) if len(set(numbers)) > 1 else "")
-            rows += [values, spans]
+                value, interval = _cells(each.figures.get(key), FIGURES[key][1])
+                values.append(value)
+                intervals.append(interval)
+            rows += [values, intervals]
         return rows
+
+
+def _cells(estimate: Estimate | None, number_format: str) -> tuple[str, str]:
+    """Returns a figure and its interval, which is empty if it would only repeat the figure."""
+    if estimate is None:
+        return "-", ""
+    value, low, high = (format(number, number_format) for number in estimate)
+    return value, "" if value == low == high else f"{low}-{high}"

@@ -56,7 +56,7 @@ class SpeechBaseline:
         self._said = [each for each in said if each.units]
 
     def figures(self, other: Runner) -> dict[str, Estimate]:
-        """Empty unless both files speak."""
+        """Returns the figures for speech, of which there are none unless both files speak."""
         said = [each for each in self._said if each.language in other.native.spoken_languages]
         if not said:
             return {}
@@ -90,7 +90,7 @@ def _count_edits(expected: list[int], found: list[int]) -> int:
 
 
 def spectral_distance(expected: Floats, found: Floats) -> float:
-    """The root mean square difference of two spectra in decibels, as a mean over the windows.
+    """Returns the root mean square difference of two spectra in dB, as a mean over the windows.
 
     Two vocoders may give a unit different durations. So each window is paired with the one of
     `found` on the cheapest path that advances by 0, 1 or 2 windows at a time.

@@ -13,6 +13,7 @@ from unity_ggml.formats.tensor import Floats
 
 
 def differ_by_trimming(first: Model, second: Model) -> bool:
+    """Returns whether the vocabularies differ, and could both be parts of one vocabulary."""
     ours, theirs = first.vocabulary, second.vocabulary
     if not ours or not theirs or ours.pieces == theirs.pieces:
         return False
@@ -26,11 +27,11 @@ class SameTokens:
     """For a file that has the base's vocabulary."""
 
     def example(self, example: Example) -> Example:
-        """The base's example in the file's tokens. It may have fewer positions."""
+        """Returns the base's example in the file's tokens. It may have fewer positions."""
         return example
 
     def compare_logits(self, expected: Floats, found: Floats) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the KL divergence, and whether the two prefer the same token."""
+        """Returns each row's KL divergence, and whether the two prefer the same token there."""
         return figures.divergence(expected, found), expected.argmax(-1) == found.argmax(-1)
 
 
@@ -59,11 +60,11 @@ class SharedTokens(SameTokens):
         return kl, self._new_ids[expected.argmax(-1)] == found.argmax(-1)
 
     def has_tokens(self, example: Example) -> np.ndarray:
-        """Whether the file has each token that the base generated."""
+        """Returns whether the file has each token that the base generated."""
         return np.asarray(self._new_ids[example.target[self._base.prefix_size :]] >= 0)
 
 
 def tokens_of(base: Runner, other: Runner) -> SameTokens:
-    return (
-        SharedTokens(base, other) if differ_by_trimming(base.stored, other.stored) else SameTokens()
-    )
+    if differ_by_trimming(base.stored, other.stored):
+        return SharedTokens(base, other)
+    return SameTokens()
