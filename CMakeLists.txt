@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(unity VERSION ${version} LANGUAGES C CXX)
 
 option(UNITY_NATIVE "Build for this machine's CPU. The result may not run on others." OFF)
+option(UNITY_ALL_KERNELS "Build our kernels for every x86-64 CPU, and not only for this one" ON)
 option(UNITY_CUDA "Run on NVIDIA GPUs. Needs the CUDA toolkit." OFF)
 option(UNITY_VULKAN "Run on GPUs through Vulkan. Needs its headers, its loader and glslc." OFF)
 option(UNITY_METAL "Run on Apple GPUs" OFF)

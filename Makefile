@@ -3,6 +3,8 @@ VENV ?= .venv
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
+# The demo installs packages without bytecode, so Python must be free to save it on first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
@@ -10,8 +12,7 @@ BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt formats/meta_layers.t
 	$(wildcard cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
 
 PROGRESS := $(PYTHON) cmake/progress.py
-# Python compiles a module when it is first imported, and most never are.
-PIP_INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt
+PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
 # Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
 requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
@@ -22,18 +23,27 @@ install:
 	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.packages
 
 install-demo:
-	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.demo-packages
+	@$(MAKE) --silent --jobs 2 $(VENV)/.demo-built build/demo/.t5-small
 
 # PyTorch needs a new setuptools, which must not be replaced while the build runs.
 $(VENV)/.tools: pyproject.toml constraints.txt
 	@test -x $(BIN)/pip || $(PROGRESS) "Making $(VENV)" $(PYTHON) -m venv $(VENV)
-	@$(PROGRESS) "Installing the build tools" $(PIP_INSTALL) scikit-build-core cmake ninja setuptools
+	@$(PROGRESS) "Installing the build tools" $(PIP_INSTALL) --no-compile scikit-build-core cmake ninja setuptools
 	@touch $@
 
-# Ninja would otherwise take its number of jobs from make, and not from the number of cores.
-$(VENV)/.built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
-	@MAKEFLAGS= $(PROGRESS) "Compiling the runtime" $(PIP_INSTALL) --verbose --no-deps --no-build-isolation \
-		--editable . --config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
+# Without MAKEFLAGS, Ninja takes its number of jobs from the number of cores, and not from make.
+COMPILE := MAKEFLAGS= $(PROGRESS) "Compiling the runtime" $(PIP_INSTALL) --verbose --no-deps --no-build-isolation \
+	--editable . --config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
+
+$(VENV)/.built $(VENV)/.demo-built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
+
+$(VENV)/.built:
+	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=ON
+	@touch $@ $(VENV)/.demo-built
+
+$(VENV)/.demo-built:
+	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=OFF
+	@rm -f $(VENV)/.built
 	@touch $@
 
 $(VENV)/.packages: $(VENV)/.tools
@@ -43,9 +53,15 @@ $(VENV)/.packages: $(VENV)/.tools
 
 $(VENV)/.demo-packages: $(VENV)/.tools
 	@$(call requirements,lite/pyproject.toml,dependencies) > $@.txt
-	@$(PROGRESS) "Installing PyTorch and the other Python packages" $(PIP_INSTALL) --requirement $@.txt torch
-	@$(PROGRESS) "Loading PyTorch for the first time" $(BIN)/python -c "import torch"
+	@$(PROGRESS) "Installing PyTorch and the other Python packages" \
+		$(PIP_INSTALL) --no-compile --requirement $@.txt torch tokenizers
+	@$(PROGRESS) "Loading them for the first time" $(BIN)/python -c "import av, gguf, sentencepiece, torch"
 	@touch $@
+
+# The file exists only if the hub was within reach.
+.PHONY: build/demo/.t5-small
+build/demo/.t5-small: $(VENV)/.demo-packages
+	@$(PROGRESS) "Fetching t5-small, if the hub is within reach" $(BIN)/python examples/fetch_t5.py $@
 
 demo: install-demo
 	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
@@ -53,9 +69,9 @@ demo: install-demo
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
-	@if $(BIN)/python examples/reaches_hub.py; then $(MAKE) --no-print-directory demo-t5; \
+	@if test -e build/demo/.t5-small; then $(MAKE) --no-print-directory --old-file install-demo demo-t5; \
 	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
-	@echo 'The commands are in $(BIN). Run "make install" to add the packages that the demo did not need.'
+	@echo 'The commands are in $(BIN). Run "make install" to add what the demo did not need.'
 
 demo-t5: install-demo
 	$(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf
