@@ -1,4 +1,4 @@
-"""Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""
+"""Convert, quantize, verify and run translation models as ggml files."""
 
 from __future__ import annotations
 
@@ -93,10 +93,16 @@ def load(
     tokenizer: str | os.PathLike[str] | None = None,
     *,
     device: str = "cpu",
+    type: str | None = None,
+    revision: str | None = None,
 ) -> Model:
-    """Loads a model file in the native runtime, by default on every core.
+    """Loads a model in the native runtime, by default on every core.
+
+    `path` is a model file, or a release: a folder, or an "owner/repo" on the Hugging Face hub, that
+    `release_model` made. `type` chooses among a release's files, and defaults to its only type or
+    else "q8_0". `revision` is a branch, tag or commit on the hub.
 
     `tokenizer` is a `tokenizer.json`, which gives a legacy MPT file its merges. `device` is "cpu",
     "cuda", "vulkan" or "metal", a GPU by its number as in "cuda:1", or "auto".
     """
-    return Model(path, threads, tokenizer, device=device)
+    return Model(path, threads, tokenizer, device=device, type=type, revision=revision)

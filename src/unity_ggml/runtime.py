@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from unity_ggml.locating import locate_model
 from unity_ggml.native_loader import NativeModel, Translation
+from unity_ggml.native_loader.model import check_arguments
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Model(NativeModel):
+    """A model that is ready to run. It takes the arguments of `load`."""
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -27,14 +31,18 @@ class Model(NativeModel):
         tokenizer: str | os.PathLike[str] | None = None,
         *,
         device: str = "cpu",
+        type: str | None = None,
+        revision: str | None = None,
     ) -> None:
+        check_arguments(path, device)  # A mistake should not wait for a download.
+        path = locate_model(path, type, revision)
         super().__init__(path, threads, device=device)
         if tokenizer:
             # These are slow to import, and only a legacy file needs them.
             from unity_ggml.converter.huggingface.byte_pairs import with_merges
             from unity_ggml.formats import read_file
 
-            found = with_merges(read_file(Path(path)).model.vocabulary, Path(tokenizer))
+            found = with_merges(read_file(path).model.vocabulary, Path(tokenizer))
             self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
 
     def translate_audio(
@@ -63,7 +71,7 @@ class Model(NativeModel):
     def identify_language(
         self, audio: File | ArrayLike, *, sample_rate: int = SAMPLE_RATE
     ) -> dict[str, float]:
-        """Each language's probability, likeliest first. Empty if there is no speech.
+        """Returns each language's probability, likeliest first, or nothing if there is no speech.
 
         What is wrong with the recording is logged.
         """

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from unity_ggml.release.sums import sha256_of
@@ -27,6 +28,7 @@ def _hash_of_version(path, modified_ns):
 class StandInHub(ThreadingHTTPServer):
     def __init__(self, cache):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self._pushed = Path(cache, "pushed")
         self.commit = COMMIT  # Where every branch points.
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
@@ -56,6 +58,15 @@ class StandInHub(ThreadingHTTPServer):
     def publish(self, repo, filename, path, revision="main"):
         self.files[f"/{repo}/resolve/{revision}/{filename}"] = path
         _large_hash(path)  # Gigabytes would take longer than a client waits for an answer.
+
+    def accept_commit(self, repo, files):
+        """Records an upload, whose files can then be downloaded."""
+        folder = self._pushed / str(len(self.commits))
+        folder.mkdir(parents=True)
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+            self.publish(repo, name, folder / name)
+        self.commits.append((repo, files))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -96,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
                 for line in lines
                 if "path" in (file := line["value"])
             }
-            hub.commits.append((repo, files))
+            hub.accept_commit(repo, files)
             return self.reply(
                 {"commitUrl": f"{hub.url}/{repo}/commit/{COMMIT}", "commitOid": COMMIT}
             )

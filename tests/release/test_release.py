@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import random
-import shlex
 import shutil
 import subprocess
 import sys
@@ -88,20 +87,14 @@ def test_the_manifest_and_the_card(source, published):
         v["verification"]["ok"] and v["quality"]["mean_kl"] < 0.01 for v in manifest["variants"]
     )
     assert yaml.safe_load(card.split("---")[1])["license"] == "mit"
-    for line in card.splitlines():
-        if line.startswith("    unity-ggml") and "--audio" not in line:
-            cli(
-                *shlex.split(
-                    line.replace(" small", f" {published}/small").replace(" .", f" {published}")
-                )[1:]
-            )
+    assert "Mean KL | Top-1 agreement" in card
 
 
 def test_names_stay_text(source):
     name = "../<b>$(x) [a](b)\n# y"
     unity_ggml.release_model(source, "out", types="f16", name=name, license="a: b\n---")
     card = Path("out/README.md").read_text()
-    assert yaml.safe_load(card.split("\n---\n")[0])["license"] == "a: b\n---"
+    assert yaml.safe_load(card.split("\n---\n")[0])["license_name"] == "a-b"
     assert r"# ../\<b\>$(x) \[a\](b) \# y" in card
     assert Path("out/_b_x_a_b_y.f16.gguf").exists()
 
@@ -220,15 +213,15 @@ def test_using_a_file_imports_no_torch(published):
 
 def test_nothing_is_published_if_a_check_fails(monkeypatch):
     def faulty(model, plan, *arguments):
-        if "q8_0" in plan.recipe:
+        if "q4_0" in plan.recipe:
             model = changed(model, f"{FFN}.weight", zero_a_block)
         return encode(model, plan, *arguments)
 
     encode = writing.encode
     monkeypatch.setattr(writing, "encode", faulty)
-    assert FFN in refusal("release", TINY, "--parts=text", "-o", "out")
+    assert FFN in refusal("release", TINY, "--parts=text", "--types=q8_0,q4_0", "-o", "out")
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
-    assert not list(Path("out").rglob("*q8_0*"))
+    assert not list(Path("out").rglob("*q4_0*"))
 
 
 def test_a_rerun_after_a_kill_keeps_the_finished_files(source, published):
@@ -238,7 +231,7 @@ def test_a_rerun_after_a_kill_keeps_the_finished_files(source, published):
     process.kill()
     assert process.wait() != 0
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
-    finished = next(Path("out").glob(".unfinished/small.f16-00001*"))
+    finished = next(Path("out").glob(".unfinished/small.q8_0-00001*"))
     written = finished.stat().st_mtime_ns
     cli("release", source, *OPTIONS, "-o", "out")
     assert Path("out", finished.name).stat().st_mtime_ns == written
@@ -272,6 +265,17 @@ def test_a_full_disk_leaves_the_earlier_release(module, function, source, copy, 
     monkeypatch.setattr(module, function, fail)
     assert "disk is full" in refusal("release", source, "--types=q4_0", "-o", copy)
     assert contents(copy) == before
+
+
+def test_an_unquantized_file_never_takes_twice_its_size(source, monkeypatch):
+    def write(layout, path, *arguments):
+        drafts_at_each_write.append([each.name for each in path.parent.glob(".draft*")])
+        original(layout, path, *arguments)
+
+    original, drafts_at_each_write = variant.write_layout, []
+    monkeypatch.setattr(variant, "write_layout", write)
+    unity_ggml.release_model(source, "out", types="f16,q8_0", parts="text_encoder")
+    assert drafts_at_each_write == [[".draft.gguf"], []]
 
 
 def test_other_files_are_never_overwritten(source, copy):
@@ -317,7 +321,9 @@ def test_push_survives_a_failed_upload(source, hub):
     assert "HF_TOKEN" not in message
     assert not hub.commits
     hub.refusal, hub.failing_uploads = None, 1
-    assert "trying again" in run(*command, env=hub.environment).stderr
+    result = run(*command, env=hub.environment)
+    assert "trying again" in result.stderr
+    assert "Published it on the hub as owner/small." in result.stdout
     assert hub.commits == [("owner/small", contents("out"))]
 
 
@@ -341,6 +347,12 @@ def test_the_workflows_commands(source, hub):
             action, "Release", SOURCE=awkward, TYPES=type, FORMATS="gguf", OUTPUT=f"built/{type}"
         )
     run_step(jobs["models", "publish"], "Publish", MODEL="small", OWNER="owner")
-    cli("release", source, "-o", "direct")
-    assert hub.commits == [("owner/small-GGUF", contents("direct"))]
+    assert hub.commits == [("owner/small-GGUF", contents("release"))]
     assert not Path("ran").exists()
+
+    # With no owner nothing is uploaded, and the result is what one run would have made.
+    shutil.rmtree("release")
+    run_step(jobs["models", "publish"], "Publish", MODEL="small")
+    assert "publish" not in cli("release", source, "-o", "direct").stdout.lower()
+    assert contents("release") == contents("direct")
+    assert len(hub.commits) == 1

@@ -52,4 +52,8 @@ class _Commands(Mapping[str, click.Command]):
 @click.group(cls=Group, commands=_Commands(), context_settings=HELP)
 @click.version_option(package_name="unity-ggml")
 def main() -> None:
-    """Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""
+    """Convert, quantize, verify and run translation models as ggml files.
+
+    Where a command takes a model's FILE, it also takes a release: a folder, or a repository on the
+    Hugging Face hub, with a type after a colon, as in OWNER/NAME:q8_0.
+    """

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from unity_ggml.calibration import MAX_TOKENS, calibrate_model
 from unity_ggml.cli.shared import (
-    PATH,
+    MODEL_NAME,
     Command,
     device_option,
     format_bytes,
     format_names,
+    output_for,
     progress_bar,
     recordings_option,
     texts_option,
@@ -22,11 +22,12 @@ from unity_ggml.cli.shared import (
 )
 from unity_ggml.conversion import output_path
 from unity_ggml.formats.output import check_distinct
+from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL_NAME)
 @texts_option
 @recordings_option
 @click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
@@ -41,15 +42,19 @@ from unity_ggml.text_files import file_behind, read_lines
 )
 @threads_option
 @device_option
-def calibrate(file: Path, inputs: Sequence[str], out: str | None, **options: Any) -> None:
-    """Run text and audio through FILE, and save statistics for `quantize --calibration`."""
+def calibrate(file: str, inputs: Sequence[str], out: str | None, **options: Any) -> None:
+    """Gather statistics on your own data, to quantize more accurately.
+
+    This runs text and audio through FILE, and saves a file for `quantize --calibration`.
+    """
     if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
-    path = output_path(out, file.with_suffix(".calibration"), file)
+    model = locate_model(file)
+    path = output_path(output_for(file, model, out), model.with_suffix(".calibration"), model)
     check_distinct(path, map(file_behind, inputs))
     texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name))
     with progress_bar("Calibrating", " blocks") as progress:
-        summary = calibrate_model(file, path, texts=texts, progress=progress, **options)
+        summary = calibrate_model(model, path, texts=texts, progress=progress, **options)
     seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())
     size = format_bytes(path.stat().st_size)
     click.echo(f"Wrote {click.format_filename(path)}: {size}. Positions seen: {seen}.")

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from unity_ggml.cli.shared import (
+    MODEL_NAME,
     PATH,
     TEXT_FILE,
     Command,
@@ -23,18 +25,19 @@ from unity_ggml.cli.shared import (
     texts_option,
     threads_option,
 )
-from unity_ggml.comparison import compare_models
+from unity_ggml.comparison import Comparison, compare_models
 from unity_ggml.comparison.page import render
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output, check_distinct
+from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 
 
 @click.command(cls=Command)
-@click.argument("base", type=PATH)
-@click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
+@click.argument("base", type=MODEL_NAME)
+@click.argument("files", metavar="FILE...", type=MODEL_NAME, nargs=-1, required=True)
 @texts_option
 @recordings_option
 @click.option(
@@ -52,8 +55,8 @@ from unity_ggml.text_files import file_behind, read_lines
 @threads_option
 @device_option
 def compare(
-    base: Path,
-    files: Sequence[Path],
+    base: str,
+    files: Sequence[str],
     inputs: Sequence[str],
     references: str | None,
     html: Path | None,
@@ -61,33 +64,38 @@ def compare(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Measure the size, speed and quality of each FILE against BASE, on your own data."""
+    """Compare the size, speed and quality of files, on your own data.
+
+    Each FILE is measured against BASE, which is usually the same model before it was quantized.
+    """
     if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
     if max_kl is not None and math.isnan(max_kl):
         raise click.UsageError("--max-kl must be a number")
-    if max_kl is not None and "final_proj" not in read_file(base).model.layers:
+    if [*inputs, references].count("-") > 1:
+        raise click.UsageError("only one of --input and --references can be standard input")
+    base_path, *paths = map(locate_model, [base, *files])
+    if max_kl is not None and "final_proj" not in read_file(base_path).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
     text_files = [file_behind(name) for name in (*inputs, references) if name]
-    input_files = InputFiles([base, *files, *text_files, *options["audio"]])
+    input_files = InputFiles([base_path, *paths, *text_files, *options["audio"]])
     if html:
         check_distinct(html, input_files)
         check_not_a_model(html)
-    if [*inputs, references].count("-") > 1:
-        raise click.UsageError("only one of --input and --references can be standard input")
     # The page is opened first, so that a folder that cannot be written fails before the work.
     with (
         atomic_output(html, input_files) if html else nullcontext() as page,
         progress_bar("Comparing", " files") as progress,
     ):
         comparison = compare_models(
-            base,
-            files,
+            base_path,
+            paths,
             texts=(line for name in inputs for line in read_lines(name)),
             references=None if references is None else read_lines(references),
             progress=progress,
             **options,
         )
+        comparison = _with_names(comparison, base, files)
         if page:
             page.write_text(render(comparison), "utf-8", "replace")
     if as_json:
@@ -97,6 +105,20 @@ def compare(
         print_table(rows, "<" + ">" * (len(rows[0]) - 1))
         click.echo(comparison.caption)
     if max_kl is not None:
-        found = {each.path: each.figures["kl"].value for each in comparison.files}
-        if over := [f"{path} ({kl:.3g})" for path, kl in found.items() if not kl <= max_kl]:
-            raise UnityError(f"the mean KL is above {max_kl:g} in {', '.join(over)}")
+        _check_divergence(comparison, max_kl)
+
+
+def _with_names(comparison: Comparison, base: str, files: Sequence[str]) -> Comparison:
+    """Returns the results under the names that were typed, rather than paths into the cache."""
+    results = zip(comparison.files, files, strict=True)
+    return replace(
+        comparison,
+        base=replace(comparison.base, path=base),
+        files=[replace(result, path=name) for result, name in results],
+    )
+
+
+def _check_divergence(comparison: Comparison, max_kl: float) -> None:
+    found = {each.path: each.figures["kl"].value for each in comparison.files}
+    if over := [f"{path} ({kl:.3g})" for path, kl in found.items() if not kl <= max_kl]:
+        raise UnityError(f"the mean KL is above {max_kl:g} in {', '.join(over)}")

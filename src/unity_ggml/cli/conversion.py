@@ -10,10 +10,12 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import (
+    MODEL_NAME,
     PATH,
     device_option,
     format_bytes,
     format_names,
+    output_for,
     print_table,
     progress_bar,
     source_options,
@@ -22,6 +24,7 @@ from unity_ggml.cli.shared import (
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
 from unity_ggml.conversion import Summary, convert_model, find_unquantized, quantize_model
+from unity_ggml.locating import locate_model
 from unity_ggml.quantize import RECIPES
 from unity_ggml.verify import VerificationError
 
@@ -89,7 +92,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 
 @click.command(cls=TrimmingCommand, epilog=f"The built-in types are {', '.join(RECIPES)}.")
 @click.argument("type", callback=_check_type)
-@click.argument("file", type=PATH, required=False)
+@click.argument("file", type=MODEL_NAME, required=False)
 @_out_option
 @click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
 @click.option("--max-size", metavar="SIZE", help="The budget for `auto`, such as 620MB.")
@@ -105,7 +108,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 @trimming_options
 @_force_option
 @threads_option
-def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> None:
+def quantize(type: str, file: str | None, out: str | None, **options: Any) -> None:
     """Write a model file in a smaller type, as NAME.TYPE.EXT.
 
     TYPE is a built-in type, a recipe's .json file, or `auto`. FILE defaults to the one unquantized
@@ -113,10 +116,13 @@ def quantize(type: str, file: Path | None, out: str | None, **options: Any) -> N
     """
     if type.lower() == "auto" and not options["max_size"]:
         raise click.UsageError("`auto` needs --max-size")
+    if file is None:
+        model = find_unquantized(Path())
+    else:
+        model = locate_model(file)
+        out = output_for(file, model, out)
     with progress_bar("Quantizing", "B") as progress:
-        summary = quantize_model(
-            file or find_unquantized(Path()), type, out, progress=progress, **options
-        )
+        summary = quantize_model(model, type, out, progress=progress, **options)
     _print_summary(summary, "Would write" if options["dry_run"] else "Wrote")
     if options["dry_run"]:
         click.echo(f"That is {summary.size_bytes:,} bytes.")

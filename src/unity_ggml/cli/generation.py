@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import (
+    MODEL,
     PATH,
     TEXT_FILE,
     Command,
@@ -69,7 +70,7 @@ _tokenizer_option = click.option(
 @click.option("--stop-loops", is_flag=True, help="Stop at one n-gram many times over.")
 @click.option("--early-stop-window", type=int, metavar="N", help="Stop after N sure tokens.")
 @click.option("--early-stop-threshold", type=float, help="Sure is above this. Default: 0.9.")
-@click.option("--draft", type=PATH, help="A smaller model that proposes tokens.")
+@click.option("--draft", type=MODEL, help="A smaller model that proposes tokens.")
 @click.option("--lookup", is_flag=True, help="Propose what followed the last tokens before.")
 @click.option("--draft-tokens", type=int, metavar="N", help="Proposals at once. Default: 4.")
 @click.option("--perplexity", "scores", is_flag=True, help="Print the prompt's perplexity instead.")
@@ -94,7 +95,9 @@ def generate(
     Where the model came with settings of its own, they replace the defaults below.
     """
     words = [word for word in (model, *arguments, prompt) if word is not None]
-    if len(words) != (1 if prompt_file else 2) or not (model or arguments):
+    num_needed = 1 if prompt_file else 2
+    has_model = bool(model or arguments)
+    if len(words) != num_needed or not has_model:
         raise click.UsageError("give one FILE, and one PROMPT or --prompt-file")
     check_early_stop(options)
     if scores and options["special"]:
@@ -128,7 +131,7 @@ def generate(
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.argument("textfile", type=TEXT_FILE)
 @_context_option
 @_batch_option
@@ -144,7 +147,10 @@ def perplexity(
     device: str,
     **options: Any,
 ) -> None:
-    """Measure a language model on TEXTFILE, in chunks of --context tokens (default: up to 512)."""
+    """Measure how well a language model predicts TEXTFILE.
+
+    The text is read in chunks of --context tokens, by default up to 512.
+    """
     model = Model(file, threads, tokenizer, device=device)
     _print_perplexity(model, read_text(textfile), **options)
 

@@ -3,33 +3,47 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import PATH, Command, format_bytes, json_option, print_json, print_table
+from unity_ggml.cli.shared import MODEL, Command, format_bytes, json_option, print_json, print_table
 from unity_ggml.inspection import inspect_model
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.option("--tensors", "show_tensors", is_flag=True, help="List every tensor too.")
 @json_option
 def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
-    """Show a model file's config, languages, defaults, and sizes by part and type."""
+    """Show a model file's settings, languages and sizes."""
     info = inspect_model(file)
     if as_json:
         print_json(info)
         return
+    _print_facts(info)
+    _print_languages("languages", info["languages"])
+    _print_languages("spoken languages", info["spoken_languages"])
+    _print_sizes("part", info["parts"])
+    _print_sizes("type", info["types"])
+    if info["generation"]:
+        _print_settings("generation default", info["generation"])
+    _print_settings("hparam", info["hparams"])
+    if show_tensors:
+        click.echo()
+        print_table([(t["name"], t["type"], str(t["shape"])) for t in info["tensors"]], "<<<")
+
+
+def _print_facts(info: Mapping[str, Any]) -> None:
     version = info["format_version"]
     origin = f"format version {version}" if version else "no checksums"
     recipe = info["recipe"]["name"] if info["recipe"] else ""
     if recipe and info["calibrated"]:
         recipe += ", calibrated"
     facts = {
-        "file": f"{click.format_filename(file)} ({info['container']}, {origin})",
+        "file": f"{click.format_filename(info['path'])} ({info['container']}, {origin})",
         "name": info["name"],
         "architecture": info["architecture"],
         "licence": info["license"],
@@ -42,26 +56,27 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         "speakers": f"0 to {info['speakers'] - 1}" if info["speakers"] else "",
     }
     print_table([(key, value) for key, value in facts.items() if value], "<<")
-    for kind in "languages", "spoken_languages":
-        if codes := info[kind]:
-            line = f"{len(codes)} {kind.replace('_', ' ')}: {' '.join(codes)}"
-            click.echo("\n" + textwrap.fill(line, 100))
-    for title, groups in ("part", info["parts"]), ("type", info["types"]):
-        rows = [
-            (name, f"{size['tensors']:,}", f"{size['elements']:,}", format_bytes(size["bytes"]))
-            for name, size in groups.items()
-        ]
+
+
+def _print_languages(title: str, codes: Sequence[str]) -> None:
+    if codes:
         click.echo()
-        print_table([(title, "tensors", "elements", "size"), *rows], "<>>>")
-    if settings := info["generation"]:
-        click.echo()
-        defaults = [(key, str(value)) for key, value in settings.items()]
-        print_table([("generation default", "value"), *defaults], "<<")
+        click.echo(textwrap.fill(f"{len(codes)} {title}: {' '.join(codes)}", 100))
+
+
+def _print_sizes(title: str, groups: Mapping[str, Mapping[str, int]]) -> None:
+    rows = [
+        (name, f"{size['tensors']:,}", f"{size['elements']:,}", format_bytes(size["bytes"]))
+        for name, size in groups.items()
+    ]
     click.echo()
-    print_table([("hparam", "value"), *((k, str(v)) for k, v in info["hparams"].items())], "<<")
-    if show_tensors:
-        click.echo()
-        print_table([(t["name"], t["type"], str(t["shape"])) for t in info["tensors"]], "<<<")
+    print_table([(title, "tensors", "elements", "size"), *rows], "<>>>")
+
+
+def _print_settings(title: str, settings: Mapping[str, Any]) -> None:
+    rows = [(key, str(value)) for key, value in settings.items()]
+    click.echo()
+    print_table([(title, "value"), *rows], "<<")
 
 
 def _describe_trimming(trimming: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import (
+    MODEL_NAME,
     PATH,
     Command,
     device_option,
@@ -21,6 +22,7 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
+from unity_ggml.locating import locate_model
 from unity_ggml.release import check_model, gather_releases, release_model
 from unity_ggml.release.publish import MAX_FILE_BYTES
 
@@ -46,6 +48,11 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 )
 @click.option("--name", help="The model's name. [default: the source's]")
 @click.option("--license", help="The weights' licence. [default: the source's]")
+@click.option(
+    "--base-model",
+    metavar="REPO",
+    help="The original on the hub, for the model card. [default: the source, if it is there]",
+)
 @_push_option
 @_private_option
 @source_options
@@ -53,9 +60,14 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @threads_option
 @device_option
 def release(source: str, out: Path, **options: Any) -> None:
-    """Convert, quantize and verify SOURCE in each type, and publish the files if all pass."""
+    """Make a folder of verified model files, ready to publish.
+
+    SOURCE is converted, quantized and verified in each type. The files appear only if all pass, and
+    are uploaded only with --push.
+    """
     with progress_bar("Writing", "B") as progress:
-        _print(release_model(source, out, progress=progress, **options), out, options["push"])
+        manifest = release_model(source, out, progress=progress, **options)
+    _print_summary(manifest, out, options["push"])
 
 
 @click.command(cls=Command)
@@ -64,28 +76,31 @@ def release(source: str, out: Path, **options: Any) -> None:
 @_push_option
 @_private_option
 def gather(folders: Sequence[Path], out: Path, **options: Any) -> None:
-    """Join releases of one source, such as those of a matrix of CI jobs, into one."""
-    _print(gather_releases(folders, out, **options), out, options["push"])
+    """Join several releases of one source into one."""
+    manifest = gather_releases(folders, out, **options)
+    _print_summary(manifest, out, options["push"])
 
 
-def _print(manifest: Mapping[str, Any], out: Path, repo: str | None) -> None:
+def _print_summary(manifest: Mapping[str, Any], out: Path, repo: str | None) -> None:
     files = (file for variant in manifest["variants"] for file in variant["files"])
     print_table([(file["name"], format_bytes(file["bytes"])) for file in files], "<>")
     if trim := manifest["model"].get("trimming"):
         sizes, saved = (trim["source_tokens"], trim["tokens"]), trim["removed_parameters"]
         print_trimming(sizes, f"{saved:,} weights", trim["coverage"], trim["by_script"])
-    uploaded = f", and uploaded to {repo}" if repo else ""
-    click.echo(f"Verified and published in {click.format_filename(out)}{uploaded}.")
+    click.echo(f"Wrote the release to {click.format_filename(out)}. Every file was verified.")
+    if repo:
+        click.echo(f"Published it on the hub as {repo}.")
 
 
 @click.command(cls=Command)
-@click.argument("path", metavar="FILE|DIR", type=PATH)
+@click.argument("path", metavar="FILE|DIR", type=MODEL_NAME)
 @json_option
 @threads_option
 @device_option
-def check(path: Path, as_json: bool, threads: int | None, device: str) -> None:
-    """Check that a model file or a release is whole, and that each layer runs right here."""
-    report = check_model(path, threads=threads, device=device)
+def check(path: str, as_json: bool, threads: int | None, device: str) -> None:
+    """Check that a model file or a release is whole, and runs right here."""
+    target = Path(path) if Path(path).is_dir() else locate_model(path)
+    report = check_model(target, threads=threads, device=device)
     if as_json:
         print_json(report.to_json())
     for finding in report.findings:

@@ -23,6 +23,7 @@ from unity_ggml.cli.streams import (
 )
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import NO_THREAD, Progress
+from unity_ggml.locating import locate_model
 from unity_ggml.native_loader import NativeError
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ HELP = {"help_option_names": ["-h", "--help"]}
 # Not checked by click, for which a missing file is a usage error.
 PATH = click.Path(path_type=Path, readable=False)
 TEXT_FILE = click.Path(readable=False, allow_dash=True)
+# A model's file or a release, here or on the hub. `Command` passes on the `Path` of the file.
+MODEL = click.Path(readable=False)
+# The same as it was typed, for a command that calls `locate_model` itself.
+MODEL_NAME = click.Path(readable=False)
 
 
 class _Program(click.Command):
@@ -57,6 +62,10 @@ class Command(_Program):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.setdefault("context_settings", HELP)
         super().__init__(*args, **kwargs)
+
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """Returns the whole first paragraph, which the list of commands wraps and never cuts."""
+        return " ".join((self.help or "").partition("\n\n")[0].split())
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = list(args)  # Parsing empties `args`.
@@ -87,6 +96,11 @@ class Command(_Program):
             if value and isinstance(param.type, click.Path):
                 yield from value if isinstance(value, tuple) else [value]
 
+    def _locate_models(self, ctx: click.Context) -> None:
+        for param in self.params:
+            if param.type is MODEL and param.name and ctx.params[param.name] is not None:
+                ctx.params[param.name] = locate_model(ctx.params[param.name])
+
     def invoke(self, ctx: click.Context) -> Any:
         log, notes = logging.getLogger("unity_ggml"), logging.StreamHandler()
         notes.setFormatter(logging.Formatter("Warning: %(message)s"))
@@ -96,6 +110,7 @@ class Command(_Program):
         # Being terminated then unwinds like Ctrl-C, which removes a partial file.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
+            self._locate_models(ctx)
             for name in self._named_files(ctx):
                 check_not_standard_output(name)
             return super().invoke(ctx)
@@ -145,11 +160,13 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
             return dict(yaml.safe_load(pairs[0]))
         except (yaml.YAMLError, ValueError, TypeError):
             raise click.BadParameter(f"{pairs[0]!r} is not a JSON object") from None
-    if wrong := [pair for pair in pairs if not pair.partition("=")[0] or "=" not in pair]:
-        raise click.BadParameter(f"expected KEY=VALUE, not {wrong[0]!r}")
-    return {
-        key.strip(): parse(value.strip()) for key, _, value in (p.partition("=") for p in pairs)
-    }
+    hparams = {}
+    for pair in pairs:
+        key, equals_sign, value = pair.partition("=")
+        if not key or not equals_sign:
+            raise click.BadParameter(f"expected KEY=VALUE, not {pair!r}")
+        hparams[key.strip()] = parse(value.strip())
+    return hparams
 
 
 def source_options(command: F) -> F:
@@ -215,28 +232,37 @@ def check_early_stop(options: Mapping[str, Any]) -> None:
         raise click.UsageError("--early-stop-threshold needs --early-stop-window")
 
 
+def output_for(name: str, file: Path, out: str | None) -> str | None:
+    """Returns `--out` for a command that by default writes beside its model's file.
+
+    If `name` is a release, the default is the current folder, and not the release or the cache.
+    """
+    if out is None and file != Path(name):
+        return "./"
+    return out
+
+
 @contextmanager
 def progress_bar(label: str, unit: str) -> Iterator[Progress | None]:
-    """A bar that appears with the first progress, and only on a terminal."""
+    """Yields a function that moves a bar, or None off a terminal. The first call shows it."""
     if not sys.stderr.isatty():
         yield None
         return
     from tqdm import tqdm
 
-    bars: list[tqdm[Any]] = []
+    bar: tqdm[Any] | None = None
 
     def update(done: int, total: int) -> None:
-        if not bars:
-            bars.append(
-                tqdm(desc=label, total=total or None, unit=unit, unit_scale=True, leave=False)
-            )
-        bars[0].total = total or None
-        bars[0].update(done - bars[0].n)
+        nonlocal bar
+        if bar is None:
+            bar = tqdm(desc=label, total=total or None, unit=unit, unit_scale=True, leave=False)
+        bar.total = total or None
+        bar.update(done - bar.n)
 
     try:
         yield update
     finally:
-        for bar in bars:
+        if bar is not None:
             bar.close()
 
 
@@ -253,7 +279,7 @@ def format_names(names: Sequence[str], limit: int = 5) -> str:
 
 
 def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
-    """`align` has `<` or `>` for each column."""
+    """Prints rows in columns. `align` has `<` (left) or `>` (right) for each column."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (

@@ -24,6 +24,7 @@ class TrimmingCommand(Command):
 
 
 def _with_an_option_for_each_file(args: Sequence[str]) -> Iterator[str]:
+    """Yields the arguments, with `--vocabulary-from` before each further file that follows one."""
     follows_a_file = False
     for previous, word in itertools.pairwise(["", *args]):
         follows_a_file = follows_a_file and _may_be_text(word)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import (
-    PATH,
+    MODEL,
     Command,
     device_option,
     json_option,
@@ -27,7 +27,7 @@ _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.option("--source", required=True, help="What FILE was converted from.")
 @source_options
 @click.option("--all", "show_all", is_flag=True, help="Print every layer, not one row a block.")
@@ -47,27 +47,18 @@ def verify(file: Path, source: str, show_all: bool, as_json: bool, **options: An
 
 
 def print_report(report: Report, show_all: bool = False) -> None:
-    """One row for each block, with its largest errors, and one for each wrong layer."""
+    """Prints a row for each block, with its largest errors, and one for each wrong layer."""
     rows: dict[str, list[Check]] = {}
     for layer in report.layers:
         block = _BLOCK.match(layer.name)
         name = block[0] if block and layer.ok and not show_all else layer.name
         rows.setdefault(name, []).extend(layer.checks)
 
-    def cells(checks: list[Check], what: str) -> tuple[str, str]:
-        found = (check for check in checks if check.what == what)
-        worst = max(found, key=lambda check: (not check.ok, check.error), default=None)
-        if worst is None:
-            return "-", "-"
-        return f"{worst.error:.1e}", f"{worst.limit:.1e}" if worst.limit else "exact"
-
-    def result(checks: list[Check]) -> str:
-        failed = dict.fromkeys(check.what for check in checks if not check.ok)
-        return f"WRONG ({', '.join(failed)})" if failed else "ok"
-
-    header = "layer", "weights", "limit", "forward", "limit", ""
-    body = [(n, *cells(c, "weights"), *cells(c, "forward"), result(c)) for n, c in rows.items()]
-    print_table([header, *body], "<>>>><")
+    table = [("layer", "weights", "limit", "forward", "limit", "")]
+    for name, checks in rows.items():
+        weights, forward = _worst_error(checks, "weights"), _worst_error(checks, "forward")
+        table.append((name, *weights, *forward, _verdict(checks)))
+    print_table(table, "<>>>><")
     for note in report.notes:
         click.echo(note)
     if report.quality:
@@ -77,3 +68,18 @@ def print_report(report: Report, show_all: bool = False) -> None:
             [("", name.replace("_", " "), f"{value:.3g}") for name, value in quality], "<<>"
         )
     click.echo(f"{'Passed' if report.ok else 'Failed'}: {report.verdict()}.")
+
+
+def _worst_error(checks: list[Check], what: str) -> tuple[str, str]:
+    """Returns the cells for the worst check of one kind: its error and its limit."""
+    found = (check for check in checks if check.what == what)
+    worst = max(found, key=lambda check: (not check.ok, check.error), default=None)
+    if worst is None:
+        return "-", "-"
+    limit = f"{worst.limit:.1e}" if worst.limit else "exact"
+    return f"{worst.error:.1e}", limit
+
+
+def _verdict(checks: list[Check]) -> str:
+    failed = dict.fromkeys(check.what for check in checks if not check.ok)
+    return f"WRONG ({', '.join(failed)})" if failed else "ok"

@@ -45,7 +45,7 @@ class CheckReport:
 def check_model(
     path: str | os.PathLike[str], *, threads: int | None = None, device: str = "cpu"
 ) -> CheckReport:
-    """Takes a model file, or a folder that has `SHA256SUMS`."""
+    """Checks a model file, or a release's folder, and returns what it found in each file."""
     path = Path(path)
     check_device(device)
     if not path.is_dir():
@@ -57,14 +57,18 @@ def check_model(
 
 
 def model_files(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] != ".")
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES)
 
 
 def is_later_part(name: str) -> bool:
-    return bool((part := PART_SUFFIX.search(name)) and not part[0].startswith("-00001"))
+    """Returns whether the file is a part of a split model, other than the first."""
+    part = PART_SUFFIX.search(name)
+    return part is not None and not part[0].startswith("-00001")
 
 
 def check_sums(folder: Path) -> Iterator[Finding]:
+    """Yields a finding for each file that disagrees with `SHA256SUMS`, or one that all agree."""
     try:
         sums = read_sums(folder)
         is_release = MANIFEST in sums and (folder / MANIFEST).is_file()
@@ -109,6 +113,7 @@ def _check_vocabulary(path: Path, model: Model, native: NativeModel) -> None:
 
 
 def _checks_passed(path: Path, threads: int | None, device: str) -> str:
+    """Returns a sentence on the checks that the file passed, or raises at the first that fails."""
     opened = read_file(path)
     opened.check_checksums()
     native = NativeModel(path, threads, device=device)

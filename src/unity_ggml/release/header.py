@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.converter import Source
+from unity_ggml.example_language import find_french
 from unity_ggml.formats import Model, metadata
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.speech import spoken_languages
@@ -18,33 +19,47 @@ from unity_ggml.trimming import describe_trimming
 
 
 def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
-    """The header has no path in it, so it is the same wherever the source is kept."""
+    """Returns the header. It has no path in it, so it is the same wherever the source is kept."""
     from importlib.metadata import version  # Slow to import.
 
     weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
-    described = [metadata.describe(model), model.hparams, model.root.flat_config()]
-    whole = hashlib.sha256(json.dumps([[each["sha256"] for each in weights], *described]).encode())
-    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
-        whole.update(b"".join([json.dumps(vocabulary.pieces).encode(), *vocabulary.blobs.values()]))
     return {
         "manifest_version": MANIFEST_VERSION,
         "tool": {"name": "unity-ggml", "version": version("unity-ggml")},
         "source": {
             "name": model.name if Path(source.location).exists() else source.location,
             "revision": source.revision,
-            "sha256": whole.hexdigest(),
+            "sha256": _sha256_of_source(model, [each["sha256"] for each in weights]),
             "files": weights,
         },
-        "model": {
-            "name": model.name,
-            "architecture": model.architecture,
-            "license": model.license,
-            "parameters": model.num_parameters,
-            "usage": _usage(model),
-            **({"spoken_languages": spoken} if (spoken := spoken_languages(model)) else {}),
-            **({"trimming": trimming} if (trimming := describe_trimming(model)) else {}),
-        },
+        "model": _describe(model),
     }
+
+
+def _sha256_of_source(model: Model, weight_sums: Sequence[str]) -> str:
+    """Returns one hash of all that a file is made from: weights, config and vocabularies."""
+    described = [weight_sums, metadata.describe(model), model.hparams, model.root.flat_config()]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
+        digest.update(json.dumps(vocabulary.pieces).encode())
+        for blob in vocabulary.blobs.values():
+            digest.update(blob)
+    return digest.hexdigest()
+
+
+def _describe(model: Model) -> dict[str, Any]:
+    description = {
+        "name": model.name,
+        "architecture": model.architecture,
+        "license": model.license,
+        "parameters": model.num_parameters,
+        "usage": _usage(model),
+    }
+    if spoken := spoken_languages(model):
+        description["spoken_languages"] = spoken
+    if trimming := describe_trimming(model):
+        description["trimming"] = trimming
+    return description
 
 
 def _usage(model: Model) -> list[list[str]]:
@@ -58,6 +73,10 @@ def _usage(model: Model) -> list[list[str]]:
             commands.append(["translate", "Good morning.", *target])
         if "speech_encoder" in model.layers:
             commands.append(["translate", "--audio", "speech.wav", *target])
+    elif "text_encoder" in model.layers and model.vocabulary:
+        commands.append(["embed", "Good morning.", "-o", "vectors.npy"])
+    elif "speech_encoder" in model.layers:
+        commands.append(["embed", "--audio", "speech.wav", "-o", "vectors.npy"])
     return commands or [["inspect"]]
 
 
@@ -66,5 +85,4 @@ def _example_target(model: Model) -> list[str]:
     languages = model.vocabulary.target_languages if model.vocabulary else []
     if not languages:
         return []
-    french = [code for code in languages if code in ("fr", "fra", "fra_Latn")]
-    return ["--to", french[0] if french else languages[-1]]
+    return ["--to", find_french(languages) or languages[-1]]

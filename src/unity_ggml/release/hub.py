@@ -22,7 +22,7 @@ def check_repository_name(repo: str) -> None:
 
 
 def upload(folder: Path, repo: str, *, private: bool) -> None:
-    """In one commit, so that the repository never has half a release."""
+    """Uploads the files in one commit, so that the repository never has half a release."""
     import huggingface_hub as hub
 
     names = [*read_sums(folder), SUMS]

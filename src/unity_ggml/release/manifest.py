@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
+from unity_ggml.locating import MANIFEST as MANIFEST
 from unity_ggml.release.card import model_card
+from unity_ggml.release.choice import Entry as Entry
 
-MANIFEST, MANIFEST_VERSION = "manifest.json", 1
-
-Entry = dict[str, Any]
-"""One of a manifest's `variants`."""
+MANIFEST_VERSION = 1
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Returns the folder's manifest, whose fields are sound and whose files are in that folder."""
     path = folder / MANIFEST
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         if (version := manifest["manifest_version"]) == MANIFEST_VERSION:
-            _check_fields(manifest)
+            _check_fields(manifest, path)
+    except UnityError:
+        raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise UnityError(f"{path}: damaged, or not the manifest of a release") from None
     if version != MANIFEST_VERSION:
@@ -29,15 +32,23 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def _check_fields(manifest: dict[str, Any]) -> None:
-    model_card(manifest)  # It reads every field but those below.
-    if not isinstance(manifest["variants"], list):
+def _check_fields(manifest: dict[str, Any], path: Path) -> None:
+    variants = manifest["variants"]
+    if not isinstance(variants, list) or not variants:
         raise TypeError
-    for entry in manifest["variants"]:
-        words = [file[key] for file in entry["files"] for key in ("name", "sha256")]
-        for word in *words, entry["type"], entry["format"]:
-            if Path(word).name != word or word[0] == "." or not word.isprintable():
-                raise ValueError(word)
+    for entry in variants:
+        for name in *file_names([entry]), entry["type"], entry["format"]:
+            if not _is_plain_name(name):
+                raise UnityError(f"{path}: {name!r} is not the name of a file beside it")
+        if not all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in entry["files"]):
+            raise ValueError
+    model_card(manifest)  # It reads every other field.
+
+
+def _is_plain_name(name: str) -> bool:
+    """Returns whether `name` stays inside a folder, and is not hidden there."""
+    has_folder = Path(name).name != name or "\\" in name
+    return bool(name) and name.isprintable() and not has_folder and not name.startswith(".")
 
 
 def file_names(entries: Sequence[Entry]) -> list[str]:
@@ -45,12 +56,20 @@ def file_names(entries: Sequence[Entry]) -> list[str]:
 
 
 def header_of(manifest: dict[str, Any]) -> dict[str, Any]:
-    """What all the variants of a release have in common."""
+    """Returns what all the variants of a release have in common."""
     return {key: value for key, value in manifest.items() if key != "variants"}
 
 
+def identity_of(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields in which two releases must agree to be joined.
+
+    The card's fields are not among them, since any commit to the source's repository changes those.
+    """
+    return {key: value for key, value in header_of(manifest).items() if key != "card"}
+
+
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[str]:
-    """The dotted names of the fields of `ours` that are not those of `theirs`."""
+    """Yields the dotted name of each field of `ours` that has another value in `theirs`."""
     for key, value in ours.items():
         if isinstance(value, dict) and isinstance(theirs.get(key), dict):
             yield from (f"{key}.{inner}" for inner in differences(value, theirs[key]))

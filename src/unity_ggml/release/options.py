@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from unity_ggml.conversion import PathLike, recipe_file
 from unity_ggml.formats import Model, UnityError
@@ -37,10 +38,15 @@ class Variants:
 
 @dataclass(frozen=True)
 class Labels:
-    """What replaces the source's own name and licence."""
+    """What replaces the source's own name, licence and repository."""
 
     name: str | None
     license: str | None
+    base_model: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.base_model:
+            hub.check_repository_name(self.base_model)
 
     def applied_to(self, model: Model) -> Model:
         name = (self.name or model.name).encode(errors="replace").decode()  # It may be a folder's.
@@ -59,12 +65,18 @@ class Destination:
         if self.repository:
             hub.check_repository_name(self.repository)
 
+    def named_in(self, header: dict[str, Any]) -> dict[str, Any]:
+        """Returns the header with the repository, from which the card's commands then load."""
+        if not self.repository or "/" not in self.repository:  # Only the hub knows the owner.
+            return header
+        return header | {"card": header.get("card", {}) | {"repository": self.repository}}
+
     def upload_if_asked(self) -> None:
         if self.repository:
             hub.upload(self.folder, self.repository, private=self.is_private)
 
 
 def _listed(items: str | Sequence[PathLike]) -> list[str]:
-    """Takes a list, or one string with commas, and drops blanks and repeats."""
+    """Returns the items of a list, or of one string with commas, without blanks or repeats."""
     words = items.split(",") if isinstance(items, str) else [os.fspath(x) for x in items]
     return list(dict.fromkeys(filter(None, (word.strip() for word in words))))

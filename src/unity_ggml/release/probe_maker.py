@@ -29,7 +29,7 @@ class _Exact(Reference):
 
 
 def make_probes(model: Model, native: NativeModel) -> bytes:
-    """A stack only repeats its blocks, so it has no probe of its own."""
+    """Returns a probe for each layer, as JSON. A stack only repeats its blocks, so it has none."""
     layers = {}
     for name, kind in native.layer_kinds.items():
         if name not in model.layers or kind in STACKS:
@@ -42,6 +42,7 @@ def make_probes(model: Model, native: NativeModel) -> bytes:
 
 
 def _limit(model: Model, name: str) -> float:
+    """Returns the largest relative error that a layer's probe may show."""
     layer = model.layers[name]
     rounds = any(
         model.tensor(tensor).type.is_quantized and spec.role is not Role.EMBEDDING

@@ -21,12 +21,15 @@ _MAX_INPUTS, _MAX_LENGTH, _MAX_VALUES = 2, 1 << 10, 1 << 24
 
 
 def _noise(seed: str, count: int) -> np.ndarray:
-    """The same on every machine, and in every version of NumPy."""
+    """Returns random 32-bit integers that are the same on every machine and version of NumPy."""
     return np.frombuffer(hashlib.shake_128(seed.encode()).digest(4 * count), "<u4")
 
 
 def make_inputs(name: str, shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
-    """Values in [-1/2, 1/2) or, for a negative width, token ids below its magnitude."""
+    """Returns an array of noise for each `(length, width)`, with values in [-1/2, 1/2).
+
+    A negative width asks for token ids instead, which are below its magnitude.
+    """
     inputs = []
     for index, (length, width) in enumerate(shapes):
         if index >= _MAX_INPUTS or not 0 < length <= _MAX_LENGTH or length * width > _MAX_VALUES:
@@ -52,7 +55,7 @@ def digest(output: np.ndarray) -> np.ndarray:
 
 
 def pack_digest(values: np.ndarray) -> str:
-    """Rounded to 12 bits, which hides how a CPU ordered its sums."""
+    """Returns the values in base64. They are rounded to 12 bits, to hide a CPU's order of sums."""
     step = 2.0 ** (np.frexp(np.abs(values).max())[1] - 12)
     return base64.b64encode((np.rint(values / step) * step + 0.0).astype("<f4").tobytes()).decode()
 

@@ -23,10 +23,11 @@ from unity_ggml.native_loader import check_device
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
+from unity_ggml.release.card_fields import card_fields
 from unity_ggml.release.check import CheckReport, check_sums
 from unity_ggml.release.folder import Folder
 from unity_ggml.release.header import make_header
-from unity_ggml.release.manifest import Entry, file_names, header_of, read_manifest
+from unity_ggml.release.manifest import Entry, file_names, header_of, identity_of, read_manifest
 from unity_ggml.release.options import Destination, Labels, Variants
 from unity_ggml.release.sums import sha256_of
 from unity_ggml.release.variant import Builder
@@ -66,13 +67,17 @@ def release_model(
     languages: str | Sequence[str] = (),
     vocabulary_from: PathLike | Sequence[PathLike] = (),
     vocabulary_size: int | None = None,
+    base_model: str | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
     Nothing appears there unless every file passes. Files that an earlier run finished are kept.
+    `push` is a repository on the hub to upload to. `base_model` is the original's repository, for
+    the model card, where the source does not tell it.
     """
     variants = Variants.of(types, formats)
     destination = Destination(Path(out), push, private)
+    labels = Labels(name, license, base_model)
     max_file_bytes = parse_size(split_size)
     check_device(device)
     verification_inputs = Inputs.read(audio)
@@ -84,7 +89,7 @@ def release_model(
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)
-    model, _ = trimming.applied_to(Labels(name, license).applied_to(whole))
+    model, _ = trimming.applied_to(labels.applied_to(whole))
     _check_variants(model, request, variants)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
@@ -97,7 +102,8 @@ def release_model(
         split_size=max_file_bytes,
     )
     header = make_header(request, model, weight_files)
-    with Folder.locked(destination.folder, header, input_files) as folder:
+    header["card"] = card_fields(request, model, weight_files, labels.base_model)
+    with Folder.locked(destination.folder, destination.named_in(header), input_files) as folder:
         manifest = folder.publish(_build_variants(folder, builder, variants, shared, input_files))
     destination.upload_if_asked()
     return manifest
@@ -112,16 +118,20 @@ class _SharedSettings:
     split_size: int
 
     def for_variant(self, recipe: Recipe, suffix: str) -> Entry:
-        """A later run keeps a variant's files if these are all the same."""
+        """Returns a variant's settings. A later run keeps its files if these are all the same."""
         settings = {
             "type": recipe.name,
             "format": suffix.removeprefix("."),
             "recipe": recipe.to_json(),
             **asdict(self),
         }
-        if not recipe.overrides and not any(each.is_quantized for each in recipe.types.values()):
+        if not _may_quantize(recipe):
             settings["calibration"] = None  # It changes nothing in f32 or f16.
         return settings
+
+
+def _may_quantize(recipe: Recipe) -> bool:
+    return bool(recipe.overrides) or any(each.is_quantized for each in recipe.types.values())
 
 
 def _file_stem(model: Model) -> str:
@@ -164,7 +174,9 @@ def _build_variants(
 ) -> list[Entry]:
     """Builds each variant that no earlier run finished, and returns the entries of them all."""
     entries = []
-    for recipe, suffix in itertools.product(variants.recipes, variants.suffixes):
+    # A quantized file briefly takes twice its size, so those go first, while the disk is emptiest.
+    recipes = sorted(variants.recipes, key=_may_quantize, reverse=True)
+    for recipe, suffix in itertools.product(recipes, variants.suffixes):
         settings = shared.for_variant(recipe, suffix)
         entry = folder.finished(settings)
         if not entry:
@@ -182,31 +194,43 @@ def _build_variants(
 def gather_releases(
     folders: Sequence[PathLike], out: PathLike, *, push: str | None = None, private: bool = False
 ) -> dict[str, Any]:
-    """Joins releases of one source into the release that one run would have made."""
+    """Joins releases of one source into what one run would have made, and returns its manifest."""
     destination = Destination(Path(out), push, private)
     manifests = {}
     input_files = InputFiles(file for each in folders for file in Path(each).glob("[!.]*"))
     for each in map(Path, folders):
         CheckReport(list(check_sums(each))).raise_if_failed()
         manifests[each] = read_manifest(each)
-    header = header_of(next(iter(manifests.values())))
-    if odd := next((each for each, found in manifests.items() if header_of(found) != header), None):
-        raise UnityError(f"{odd} and {folders[0]} differ in their source or version of unity-ggml")
+    first = next(iter(manifests.values()))
+    for each, found in manifests.items():
+        if identity_of(found) != identity_of(first):
+            raise UnityError(
+                f"{each} and {folders[0]} differ in their source or version of unity-ggml"
+            )
     _check_variants_agree(manifests)
+
+    header = destination.named_in(header_of(first))
     with Folder.locked(destination.folder, header, input_files) as folder:
         entries = []
-        for each, manifest in manifests.items():
-            for entry in manifest["variants"]:
-                entries.append(entry)
-                if not folder.finished(entry):
-                    work = folder.workspace()
-                    for name in file_names([entry]):
-                        shutil.copyfile(each / name, work / name)
-                    input_files.check_unchanged()
-                    folder.keep(entry)
+        for each, found in manifests.items():
+            _copy_variants(found["variants"], each, folder, input_files)
+            entries += found["variants"]
         manifest = folder.publish(entries)
     destination.upload_if_asked()
     return manifest
+
+
+def _copy_variants(
+    entries: Sequence[Entry], origin: Path, folder: Folder, input_files: InputFiles
+) -> None:
+    for entry in entries:
+        if folder.finished(entry):
+            continue
+        workspace = folder.workspace()
+        for name in file_names([entry]):
+            shutil.copyfile(origin / name, workspace / name)
+        input_files.check_unchanged()
+        folder.keep(entry)
 
 
 def _check_variants_agree(manifests: Mapping[Path, Mapping[str, Any]]) -> None:

@@ -27,6 +27,7 @@ def format_sums(sums: Mapping[str, str]) -> str:
 
 
 def read_sums(folder: Path) -> dict[str, str]:
+    """Returns the SHA-256 that the folder's list gives for each file, by the file's name."""
     path = folder / SUMS
     if not path.is_file():
         raise UnityError(f"{folder} has no {SUMS}, so it is not a finished release")
