@@ -9,7 +9,7 @@ inputs:
     description: Types or recipe files, separated by commas.
     default: f16,q8_0
   formats:
-    description: gguf, ggml or both.
+    description: Any of gguf, ggml and bin, separated by commas.
     default: gguf
   parts:
     description: Keep only these of speech,text,t2u,vocoder.
@@ -33,12 +33,19 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@v7
       with:
         python-version: "3.11"
     - name: Install
       shell: bash
-      run: python -m pip install --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+      env:
+        PIP_NO_CACHE_DIR: "1"
+      # On Linux, PyPI's PyTorch brings gigabytes of CUDA, for which a runner has no room.
+      run: |
+        constraints="$GITHUB_ACTION_PATH/constraints.txt"
+        python -m pip install --constraint "$constraints" --no-deps \
+          --index-url https://download.pytorch.org/whl/cpu torch
+        python -m pip install --constraint "$constraints" "$GITHUB_ACTION_PATH"
     - name: Release
       shell: bash
       env:

@@ -24,20 +24,21 @@ jobs:
         model: ${{ fromJSON(inputs.models) }}
         type: ${{ fromJSON(inputs.types) }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./
         with:
           source: ${{ matrix.model }}
           types: ${{ matrix.type }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.model }}+${{ matrix.type }}
           path: release
           compression-level: 0
+          if-no-files-found: error
 
-  # Only this job has the token, and it reads no checkpoint.
+  # Only this job has the token, and it reads no checkpoint, so it needs no PyTorch.
   publish:
     needs: build
     runs-on: ubuntu-24.04
@@ -45,14 +46,14 @@ jobs:
       matrix:
         model: ${{ fromJSON(inputs.models) }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint constraints.txt .
-      - uses: actions/download-artifact@v5
+      - run: python -m pip install --no-cache-dir --constraint constraints.txt ./lite
+      - uses: actions/download-artifact@v8
         with:
           pattern: ${{ matrix.model }}+*
           path: built
@@ -61,6 +62,7 @@ jobs:
           MODEL: ${{ matrix.model }}
           OWNER: ${{ inputs.owner }}
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
+        # A single artifact is unpacked into `built` itself, and several into a folder each.
         run: |
           mapfile -t releases < <(find built -name manifest.json -printf '%h\n')
           unity-ggml gather --out release --push "${OWNER:+$OWNER/$MODEL-GGUF}" "${releases[@]}"

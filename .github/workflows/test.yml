@@ -16,13 +16,16 @@ jobs:
       matrix:
         targets: [lint demo test, test-sanitize]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install --yes qemu-user libclang-rt-dev
       - env:
           TARGETS: ${{ matrix.targets }}
+          # PyPI's PyTorch brings gigabytes of CUDA, for which a runner has no room.
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          PIP_NO_CACHE_DIR: "1"
         run: xargs make <<< "$TARGETS"

@@ -17,15 +17,19 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - run: git config --global core.symlinks true
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: python -m pip install "cibuildwheel~=3.0"
       - run: python -m cibuildwheel --output-dir dist
-      - uses: actions/upload-artifact@v4
+        env:
+          # PyPI's PyTorch brings gigabytes of CUDA, for which a runner has no room.
+          CIBW_BEFORE_TEST_LINUX: pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.os }}
           path: dist
+          if-no-files-found: error
