@@ -30,7 +30,7 @@ class ByteSource:
         self._origin = file.tell() if self._is_seekable else 0
         self._position = 0
         self.error: Exception | None = None
-        """What reading raised. It is kept, since FFmpeg would carry on and PyAV would print it."""
+        """The error that reading raised. It is kept here, as FFmpeg would ignore it and go on."""
         self.bytes_reached = 0
         self.tail = b""
         """The last bytes that were read."""
@@ -82,7 +82,10 @@ class ByteSource:
             return self._file.read(size)
         while self._position < offset + size and self.read(size):
             pass
-        return self.tail[offset - self._position :][:size] if offset < self._position else b""
+        if offset >= self._position:
+            return b""
+        from_offset = self.tail[offset - self._position :]  # The tail ends at the position.
+        return from_offset[:size]
 
     def _with_tracks_hidden(self, data: bytes) -> bytes:
         """Returns the next bytes, with the boxes of hidden tracks renamed as free space."""
@@ -95,7 +98,10 @@ class ByteSource:
 
     def _extend_head(self, size: int) -> None:
         head = bytearray(self.head)
-        while len(head) < size and (data := self._read_file(size - len(head))):
+        while len(head) < size:
+            data = self._read_file(size - len(head))
+            if not data:
+                break
             head += data
         self.head = bytes(head)
 

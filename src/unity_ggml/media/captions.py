@@ -21,7 +21,7 @@ class CaptionWriter:
         if format not in FORMATS:
             raise ValueError(f"`format` must be srt or vtt, not {format!r}")
         self._format, self._write = format, write
-        # It waits for the first cue, so that a recording that is refused writes nothing.
+        # The header waits for the first cue, so that a recording that is refused writes nothing.
         self._header = "WEBVTT\n\n" if format == "vtt" else ""
         self._num_cues = 0
 
@@ -44,10 +44,12 @@ class CaptionWriter:
 
 
 def to_srt(segments: Iterable[Segment]) -> str:
+    """Returns the segments as the text of a SubRip file."""
     return _whole_file("srt", segments)
 
 
 def to_vtt(segments: Iterable[Segment]) -> str:
+    """Returns the segments as the text of a WebVTT file."""
     return _whole_file("vtt", segments)
 
 

@@ -33,10 +33,11 @@ class ChannelMixer:
 
     @property
     def inverts(self) -> bool:
+        """Whether the mix now has any channel upside down."""
         return bool((self._signs < 0).any())
 
     def mix(self, block: Floats) -> Floats:
-        """Takes the next second, of the shape (time, channels), and returns it as one channel."""
+        """Returns the next second, whose shape is (time, channels), mixed to one channel."""
         if len(self._signs) == 1:
             return block[:, 0]
         earlier = self._signs

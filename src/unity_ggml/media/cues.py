@@ -12,7 +12,7 @@ MAX_LINE_CHARACTERS = 42
 MAX_CUE_MILLISECONDS = 7000
 _MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1  # With the space at which it wraps.
 
-# The cost of each kind of break, as the characters by which it is worth moving to avoid it.
+# The cost of each kind of break: how many characters a break would move in order to avoid it.
 _AFTER_SENTENCE = 0
 _AFTER_CLAUSE = 6
 _AT_SPACE = 30

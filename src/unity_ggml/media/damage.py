@@ -39,7 +39,7 @@ def wav_end(head: bytes) -> int | None:
 
 
 def _is_placeholder(size: int) -> bool:
-    """A program that writes to a pipe leaves 0, or about the largest signed or unsigned number."""
+    """Returns whether `size` is the huge number that a program writing to a pipe leaves there."""
     return 0x7FFF0000 <= size <= 0x80000000 or size >= 0xFFFF0000
 
 
@@ -110,11 +110,16 @@ def mp3_seconds(head: bytes) -> float:
     start = id3_tag_bytes(head)
     first_bytes = head[start : start + 64]
     frame, xing = _mp3_frame(first_bytes), _XING_FRAME_COUNT.search(first_bytes)
-    return frame.seconds * int.from_bytes(xing[1], "big") if frame and xing else 0
+    if not frame or not xing:
+        return 0
+    return frame.seconds * int.from_bytes(xing[1], "big")
 
 
 def is_whole_mp3_frame(packet: bytes) -> bool:
-    """FFmpeg gives the bytes that it skips as the start of the next packet, so they show here."""
+    """Returns whether a packet starts with a frame and holds all of it.
+
+    FFmpeg puts the bytes that it skips at the start of the next packet, so damage shows here.
+    """
     frame = _mp3_frame(packet)
     return frame is not None and len(packet) >= frame.num_bytes
 

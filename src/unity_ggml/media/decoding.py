@@ -22,7 +22,7 @@ _CONTAINERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,dss,dts,eac3,flac,flv,iff,ircam,loas,matroska,mov,mp3,"
     "mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,pvf,rm,sds,sox,truehd,tta,voc,w64,wav,wv,wve"
 )
-# Those that declare their duration truly, or not at all, even when written to a pipe.
+# The containers that declare a true duration or none, even when they are written to a pipe.
 _WITH_DURATION = {"aiff", "ape", "asf", "au", "flac", "flv", "matroska", "tta", "wv"}
 _AVI_OPEN_LENGTH = 1 << 30  # The count of frames that FFmpeg writes to a pipe.
 
@@ -48,13 +48,19 @@ def decode(file: IO[bytes], name: str, warn: Warn) -> Iterator[Sound]:
                 "the recording is cut short or damaged, and was read only up to"
                 f" {clock_time(reader.seconds)}"
             )
-        elif (end := damage.wav_end(source.head)) and damage.is_more_sound(
-            source.bytes_at(end, 4096)
-        ):
+        elif _goes_on_past_its_end(source):
             warn(
                 "the file goes on past the end that its header gives, and was read only up to"
                 f" {clock_time(reader.seconds)}"
             )
+
+
+def _goes_on_past_its_end(source: ByteSource) -> bool:
+    """Returns whether a WAV file has more sound after the end that its header gives."""
+    end = damage.wav_end(source.head)
+    if not end:
+        return False
+    return damage.is_more_sound(source.bytes_at(end, 4096))
 
 
 def _open_container(source: ByteSource, name: str) -> InputContainer:
@@ -85,7 +91,7 @@ def _choose_track(container: InputContainer, name: str, warn: Warn) -> av.AudioS
     if not tracks:
         raise UnityError(f"{name} has no sound track")
     defaults = [track for track in tracks if track.disposition & Disposition.default]
-    track = (defaults or tracks)[0]
+    track = defaults[0] if defaults else tracks[0]
     if track.codec_context is None:
         raise UnityError(f"{name}: its sound is in an encoding that cannot be decoded")
     if len(tracks) > 1:
@@ -126,7 +132,8 @@ class _TrackReader:
         for packet in self._packets():
             for frame in self._frames(packet):
                 gap_seconds = self._gap_before(frame)
-                # Sound may start after the picture, and MP4 lists every packet, so loses none.
+                # A gap is no loss at the start, as sound may begin after the picture. Nor is it in
+                # MP4, which lists every packet.
                 is_lost = gap_seconds > 0 and self.seconds > 0 and self._format != "mov"
                 if self._is_in_damage or is_lost:
                     self._report_damage()
@@ -149,7 +156,7 @@ class _TrackReader:
     def _seconds_missing(self) -> float:
         """Returns how far the end falls short of the duration that the file declares."""
         if self._is_mp3:
-            # What damage took has been reported, and its length is not known.
+            # Damage has been reported already, and how much time it took is not known.
             return 0 if self._damage_times else damage.mp3_seconds(self._source.head) - self.seconds
         if self._format == "mov":
             declared = float((self._track.duration or 0) * (self._track.time_base or 0))

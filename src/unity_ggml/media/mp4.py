@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 ReadAt = Callable[[int, int], bytes]
-"""Takes an offset and a size."""
+"""Returns the file's bytes, given an offset and a size."""
 
 _MAX_BOXES = 256  # In one parent. The index comes among the first few of a file.
 _MAX_OFFSET = 1 << 40
@@ -24,6 +24,7 @@ def is_mp4(head: bytes) -> bool:
 
 
 def has_index_last(head: bytes) -> bool:
+    """Returns whether an MP4 file that starts with `head` has its index after its data."""
     return is_mp4(head) and b"moov" not in head
 
 

@@ -54,7 +54,10 @@ def stream_file(path: File, warn: Warn | None = None) -> Iterator[Floats]:
 def stream_array(
     samples: ArrayLike, sample_rate: int, warn: Warn | None = None
 ) -> Iterator[Floats]:
-    """Takes floats in [-1, 1] or 16-bit integers, with the channels on the shorter axis."""
+    """Returns an array's sound as blocks of 16 kHz mono samples.
+
+    The array holds floats in [-1, 1] or 16-bit integers, with any channels on its shorter axis.
+    """
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype == np.int16):
         raise UnityError(
@@ -79,7 +82,8 @@ def read_audio(path: Path, max_seconds: int) -> Floats:
     blocks, size = [np.empty(0, np.float32)], 0
     for block in stream_file(path):
         blocks.append(block)
-        if (size := size + len(block)) >= max_seconds * SAMPLE_RATE:
+        size += len(block)
+        if size >= max_seconds * SAMPLE_RATE:
             break
     return np.concatenate(blocks)[: max_seconds * SAMPLE_RATE]
 
@@ -96,7 +100,10 @@ def _blocks_of_file(file: File, warn: Warn) -> Iterator[Floats]:
 
 
 def _next_interruptibly(blocks: Iterator[Floats]) -> Floats | None:
-    """PyAV swallows a Ctrl-C that comes while it reads, so it must not read in the main thread."""
+    """Returns the next block, or None at the end.
+
+    PyAV swallows a Ctrl-C that comes while it reads, so it never reads in the main thread.
+    """
     if threading.current_thread() is not threading.main_thread():
         return next(blocks, None)
     outcome: Future[Floats | None] = Future()
@@ -117,7 +124,7 @@ def _check_rate(rate: int, name: str) -> None:
 
 
 def _converted(sounds: Iterable[Sound], name: str, warn: Warn) -> Iterator[Floats]:
-    """Mixes and resamples, starting afresh wherever the rate or the channels change."""
+    """Yields the sounds as 16 kHz mono, starting afresh wherever the rate or channels change."""
     import soxr
 
     seconds, has_warned = 0.0, False

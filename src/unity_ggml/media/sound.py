@@ -14,7 +14,7 @@ class Sound(NamedTuple):
     """A piece of a recording, at its own rate."""
 
     frames: Floats
-    """Of the shape (time, channels)."""
+    """The samples, in the shape (time, channels)."""
     rate: int
 
     @property

@@ -29,7 +29,7 @@ _TIMING_TAGS = re.compile(r"<[\d:.]+>|\\(?:an?\d+|[kK][fo]?\d+|fade?\([^()]*\))|
 class Cue:
     start: int
     end: int
-    """Where its text is in the file."""
+    """Where its text starts and ends in the file."""
     line: int
     times_ms: tuple[int, int] | None
     pieces: list[Piece]
@@ -56,6 +56,7 @@ class _Fragment:
 
 
 def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> list[Edit]:
+    """Returns the edits that translate the cues. `escape` spells text as the format needs."""
     fragments_by_cue = [list(_fragments(cue, job.src_lang)) for cue in cues]
     sentences: list[list[_Fragment]] = []
     for fragments in fragments_by_cue:
@@ -78,7 +79,10 @@ def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> l
 
 
 def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragment]]:
-    """Returns the sentences whose translations have fewer words than they have cues."""
+    """Translates the sentences, and shares each translation out over its fragments.
+
+    Returns the sentences whose translations have too few words to give each cue one.
+    """
     passages = []
     for first, *others in sentences:
         pieces = list(first.words)
@@ -101,7 +105,9 @@ def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragmen
 
 
 def _plain(piece: Piece) -> str:
-    return piece.text if piece.is_spoken else " " * piece.is_blank
+    if piece.is_spoken:
+        return piece.text
+    return " " if piece.is_blank else ""
 
 
 def _plain_text(pieces: list[Piece]) -> str:
@@ -117,15 +123,15 @@ def _sentence_spans(text: str, lang: str | None) -> Iterator[tuple[int, int]]:
 
 
 def _continues(sentence: list[_Fragment], fragment: _Fragment, lang: str | None) -> bool:
+    """Returns whether `fragment` goes on with `sentence`, which is from earlier cues."""
     last = sentence[-1]
-    if fragment.starts_sentence or (last.voice, last.cue.style) != (
-        fragment.voice,
-        fragment.cue.style,
-    ):
+    has_same_speaker = last.voice == fragment.voice and last.cue.style == fragment.cue.style
+    if fragment.starts_sentence or not has_same_speaker:
         return False
     if not (last.cue.times_ms and fragment.cue.times_ms):
         return False
-    if not -MAX_OVERLAP_MS <= fragment.cue.times_ms[0] - last.cue.times_ms[1] <= MAX_PAUSE_MS:
+    pause_ms = fragment.cue.times_ms[0] - last.cue.times_ms[1]
+    if not -MAX_OVERLAP_MS <= pause_ms <= MAX_PAUSE_MS:
         return False
     characters = sum(length(each.words) for each in [*sentence, fragment])
     if len(sentence) >= MAX_JOINED_CUES or characters > MAX_JOINED_CHARACTERS:
@@ -214,7 +220,10 @@ def _joined(lines: list[list[Piece]]) -> list[Piece]:
     peeled = [peel(balanced(line)) for line in lines]
     head, words, tail = peeled[0]
     opening = [piece for piece in head if piece.kind is Kind.OPEN]
-    if not opening or any((each[0][1:], each[2]) != (opening, tail) for each in peeled[1:]):
+    wrapped_alike = all(
+        line_head[1:] == opening and line_tail == tail for line_head, _, line_tail in peeled[1:]
+    )
+    if not opening or not wrapped_alike:
         return [piece for line in lines for piece in line]
     for (line_break, *_), line_words, _ in peeled[1:]:
         text = "".join(piece.text for piece in [*tail, line_break, *opening])
@@ -226,13 +235,12 @@ def _with_turn_marks(pieces: list[Piece]) -> tuple[list[Piece], bool]:
     """Returns the pieces with a leading dash as a MARK, and whether there is one."""
     for index, piece in enumerate(pieces):
         if piece.is_spoken:
-            if piece.kind is not Kind.TEXT or not (match := _TURN_MARK.match(piece.text)):
+            match = _TURN_MARK.match(piece.text)
+            if piece.kind is not Kind.TEXT or not match:
                 break
-            rest = piece.text[match.end() :]
-            split = [
-                Piece(Kind.MARK, match[0], _TURN),
-                *([replace(piece, text=rest)] if rest else []),
-            ]
+            split = [Piece(Kind.MARK, match[0], _TURN)]
+            if rest := piece.text[match.end() :]:
+                split.append(replace(piece, text=rest))
             return pieces[:index] + split + pieces[index + 1 :], True
     return pieces, False
 
@@ -244,7 +252,10 @@ def _sentences(words: list[Piece], lang: str | None) -> list[list[Piece]]:
     sentences: list[list[Piece]] = [[]]
     depth = 0
     for piece, offset in zip(words, accumulate(map(len, texts), initial=0), strict=False):
-        depth += (piece.kind is Kind.OPEN) - (piece.kind is Kind.CLOSE)
+        if piece.kind is Kind.OPEN:
+            depth += 1
+        elif piece.kind is Kind.CLOSE:
+            depth -= 1
         if piece.is_blank and depth == 0 and offset in ends:
             sentences.append([])
         sentences[-1].append(piece)

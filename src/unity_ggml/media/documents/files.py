@@ -72,6 +72,7 @@ def translate_document(
 def check_document_options(
     path: str | os.PathLike[str], output: str | os.PathLike[str], options: Mapping[str, Any]
 ) -> None:
+    """Raises if `output` is named as another format, or if an option is not for documents."""
     suffix = Path(path).suffix
     if is_document(output) and _module(Path(output).suffix) != _module(suffix):
         raise UnityError(f"{output}: a translation keeps its format, so name a {suffix} file")
@@ -149,7 +150,8 @@ def translate_text(
             f"line {line}: this is not UTF-8 text, or has a NUL character; save the file as UTF-8"
         )
     job = Job(translate, src_lang, tgt_lang)
-    translated = text[: len(text) - len(body)] + _splice(body, module.translate(plain, job))
+    byte_order_mark = text[: len(text) - len(body)]
+    translated = byte_order_mark + _splice(body, module.translate(plain, job))
     warnings = sorted(dict.fromkeys(job.warnings), key=lambda warning: warning[0])
     return TranslatedDocument(translated, [f"line {line}: {message}" for line, message in warnings])
 

@@ -207,13 +207,14 @@ def _pieces(token: Token) -> list[Piece]:
 
 
 def _text(source: str) -> list[Piece]:
-    """XHTML can declare entities of its own. They stay as they are."""
+    """Returns the pieces of a run of text. Unknown entities stay, as XHTML may declare its own."""
     pieces = []
     for is_unknown, parts in groupby(_ENTITY.split(source), _is_unknown_entity):
         text = "".join(parts)
-        pieces += (
-            [Piece(Kind.WORD, text)] if is_unknown else text_pieces(text, _TEXT, html.unescape)
-        )
+        if is_unknown:
+            pieces.append(Piece(Kind.WORD, text))
+        else:
+            pieces += text_pieces(text, _TEXT, html.unescape)
     return pieces
 
 
@@ -240,7 +241,8 @@ def find_prose(
     for token in [*tokens, Token("unfinished", len(text))]:
         pieces += elements.read(token)
         if token.name in _BLOCKS or token.kind == "unfinished":
-            indent = len(text[start : token.start]) - len(text[start : token.start].lstrip())
+            source = text[start : token.start]
+            indent = len(source) - len(source.lstrip())
             prose = Prose(pieces[:-1], first_line + lines.number_at(start + indent) - 1)
             if prose.passages:
                 found.append((start, token.start, prose))
@@ -249,6 +251,7 @@ def find_prose(
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that translate an HTML or XHTML page."""
     tokens = tokenize(text)
     lines = Lines(text)
     for token in tokens:
@@ -262,7 +265,7 @@ def translate(text: str, job: Job) -> list[Edit]:
             job.warn(lines.number_at(token.start), message)
     found = find_prose(text, tokens, OpenElements())
     job.translate([passage for _, _, prose in found for passage in prose.passages])
-    # A browser believes the page's declaration, and character references suit any.
+    # A browser believes the charset that a page declares. Character references work in any.
     declares_other = any(
         token.kind != "text" and _OTHER_CHARSET.match(token.source) for token in tokens
     )

@@ -80,7 +80,10 @@ def _with_source(rule: _InlineRule) -> _InlineRule:
 
 
 def _math_block(state: StateBlock, start_line: int, end_line: int, silent: bool) -> bool:
-    """The plugin's rule, which without a limit reads to the end for each `$$` that is unclosed."""
+    """Runs the plugin's rule on a limited number of lines.
+
+    Without the limit, it would read to the end of the file for each `$$` that is never closed.
+    """
     rule = math_block_dollar(allow_blank_lines=False)
     return rule(state, start_line, min(end_line, start_line + _MAX_FORMULA_LINES), silent)
 
@@ -156,7 +159,11 @@ def _text(source: str, is_first: bool) -> list[Piece]:
         pieces.append(Piece(Kind.STOP, match[0]))
         source = source[match.end() :]
     for index, part in enumerate(_FIXED.split(source)):
-        pieces += [Piece(Kind.STOP, part)] if index % 2 else text_pieces(part, _TEXT, unescapeAll)
+        is_fixed = index % 2 == 1
+        if is_fixed:
+            pieces.append(Piece(Kind.STOP, part))
+        else:
+            pieces += text_pieces(part, _TEXT, unescapeAll)
     return [replace(piece, kind=Kind.MARK) if _is_citation(piece) else piece for piece in pieces]
 
 
@@ -173,7 +180,8 @@ def _markup(token: Token, source: str) -> Piece:
 
 
 def _write(pieces: list[Piece]) -> str:
-    # NUL, which no document has, stands at each end of text until its neighbours are known.
+    # What must be escaped depends on the neighbours, so each run of text is first put between
+    # NULs, which no document has.
     def escape(text: str) -> str:
         return "\0" + _INLINE_MARKUP.sub(r"\\\g<0>", text) + "\0" if text else ""
 
@@ -267,18 +275,16 @@ class _Document:
         """Yields the start, end and margin in the file of spans of a block's content."""
         lines = Lines(content)
         # Where each line of the content starts in the file's line. Leading tabs became spaces.
-        columns = [
-            self._lines[first_line + row].rindex(each.lstrip(" "))
-            - len(each)
-            + len(each.lstrip(" "))
-            for row, each in enumerate(content.split("\n"))
-        ]
+        columns = []
+        for row, line in enumerate(content.split("\n")):
+            stripped = line.lstrip(" ")
+            indent = len(line) - len(stripped)
+            columns.append(self._lines[first_line + row].rindex(stripped) - indent)
 
         def in_file(offset: int) -> int:
             row = lines.number_at(offset) - 1
-            return self._starts[first_line + row] + max(
-                columns[row] + offset - lines.starts[row], 0
-            )
+            column = columns[row] + offset - lines.starts[row]
+            return self._starts[first_line + row] + max(column, 0)
 
         margin = self._lines[first_line + 1][: max(columns[1], 0)] if len(columns) > 1 else ""
         for start, end in spans:
@@ -319,6 +325,7 @@ class _Document:
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that translate a Markdown document."""
     document = _Document(text)
     places = list(document.places())
     job.translate([passage for place in places for passage in place.prose.passages])
@@ -326,7 +333,8 @@ def translate(text: str, job: Job) -> list[Edit]:
     for place in places:
         if not place.prose.is_changed:
             continue
-        if (written := document.written(place)) is None:
+        written = document.written(place)
+        if written is None:
             job.warn(
                 place.prose.line, "the translation would change the markup; the source was kept"
             )

@@ -99,6 +99,7 @@ def write(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:
 
 
 def has_language(pieces: Iterable[Piece]) -> bool:
+    """Returns whether any of the text has a letter."""
     return any(piece.kind is Kind.TEXT and any(map(str.isalpha, piece.text)) for piece in pieces)
 
 

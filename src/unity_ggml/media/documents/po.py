@@ -131,15 +131,17 @@ class _Message:
         return rf"(?P<open><(?:{names})\b[^<>]*>)|(?P<close></(?:{names})>)|" if names else ""
 
     def placeholders(self, text: str | None = None) -> list[str]:
+        """Returns the placeholders and tags in `text`, or else in the source, sorted."""
         text = self._source if text is None else text
         return sorted(re.findall(self._placeholder, text) + _TAG.findall(text))
 
     def translation(self) -> str:
-        return (
-            write(self.prose.translation(), self._escape) if self.prose.is_changed else self._source
-        )
+        if not self.prose.is_changed:
+            return self._source
+        return write(self.prose.translation(), self._escape)
 
     def is_doubtful(self) -> bool:
+        """Returns whether the translation may have lost or moved a placeholder or a word."""
         if any(passage.is_doubtful for passage in self.prose.passages):
             return True
         if _CHOICE.search(self._source):  # It was copied whole, with the words of its cases.
@@ -156,6 +158,12 @@ class _Message:
         if self._flags & {"python-brace-format", "csharp-format", "c++-format", "rust-format"}:
             text = text.replace("{", "{{").replace("}", "}}")
         return str(polib.escape(text))
+
+
+def _messages(entry: _Entry) -> list[_Message]:
+    """Returns the entry's message, and then its plural if it has one."""
+    names = [name for name in ("msgid", "msgid_plural") if name in entry.fields]
+    return [_Message(entry.fields[name].source, entry) for name in names]
 
 
 def _unnumbered(pieces: list[Piece]) -> list[int]:
@@ -178,6 +186,7 @@ def _field(name: str, source: str) -> str:
 
 
 def _fuzzy(entry: _Entry) -> Edit:
+    """Returns the edit that marks an entry as fuzzy."""
     if flags := _FLAGS.search(entry.comments):
         position = entry.comments_start + flags.start(1)
         return Edit(position, position, " fuzzy,")
@@ -187,6 +196,7 @@ def _fuzzy(entry: _Entry) -> Edit:
 
 
 def _fill(entry: _Entry, messages: list[_Message], header: Header, job: Job) -> list[Edit]:
+    """Returns the edits that fill in an entry's empty translations."""
     singular, plural = messages[0], messages[-1]
     fields = entry.translations
     wanted = {"msgstr": singular}
@@ -211,6 +221,7 @@ def _fill(entry: _Entry, messages: list[_Message], header: Header, job: Job) -> 
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that fill in a catalog's empty translations, and its header."""
     entries = _entries(text)
     unfilled = [
         entry
@@ -231,17 +242,12 @@ def translate(text: str, job: Job) -> list[Edit]:
         header = Header("", 1, has_plurals, job)
         edits.append(Edit(0, 0, f'msgid ""\n{_field("msgstr", polib.escape(header.text))}\n\n'))
 
-    messages = [
-        [
-            _Message(entry.fields[name].source, entry)
-            for name in ("msgid", "msgid_plural")
-            if name in entry.fields
-        ]
-        for entry in unfilled
-    ]
-    job.translate(
-        [passage for each in messages for message in each for passage in message.prose.passages]
-    )
-    for entry, each in zip(unfilled, messages, strict=True):
-        edits += _fill(entry, each, header, job)
+    messages = [_messages(entry) for entry in unfilled]
+    passages = []
+    for of_entry in messages:
+        for message in of_entry:
+            passages += message.prose.passages
+    job.translate(passages)
+    for entry, of_entry in zip(unfilled, messages, strict=True):
+        edits += _fill(entry, of_entry, header, job)
     return edits

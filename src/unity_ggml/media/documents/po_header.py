@@ -17,7 +17,7 @@ _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9]\d?)\s*;\s*plural\s*=\s*([^;]+
 
 
 class Header:
-    """`text` is the header's `msgstr`, with what the new translations need filled in."""
+    """A catalog's header. `text` is its `msgstr`, completed with what the translations need."""
 
     def __init__(self, source: str, line: int, has_plurals: bool, job: Job) -> None:
         self.text = polib.unescape(source)
@@ -26,8 +26,10 @@ class Header:
         language = self._get("Language")
         if are_different(language, job.tgt_lang):
             job.warn(line, f"the header says `Language: {language}`, which is not the target")
-        elif not language and (language := short_code(job.tgt_lang) or ""):
-            self._set("Language", language)
+        elif not language:
+            language = short_code(job.tgt_lang) or ""
+            if language:
+                self._set("Language", language)
 
         forms = _PLURAL_FORMS.search(self._get("Plural-Forms"))
         self.plural_count, expression = (int(forms[1]), forms[2]) if forms else (2, "(n != 1)")

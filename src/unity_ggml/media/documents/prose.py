@@ -20,6 +20,7 @@ class Lines:
         self.starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def number_at(self, offset: int) -> int:
+        """Returns the number, from 1, of the line that holds `offset`."""
         return bisect_right(self.starts, offset)
 
 
@@ -41,6 +42,7 @@ class Prose:
         return any(passage.translation for passage in self.passages)
 
     def translation(self) -> list[Piece]:
+        """Returns the paragraph's pieces, with each passage translated if it has a translation."""
         pieces = []
         for part in self._parts:
             if not isinstance(part, Passage):
@@ -69,5 +71,5 @@ def _menu_items(pieces: list[Piece]) -> list[list[Piece]]:
 
 
 def _can_start_line(piece: Piece) -> bool:
-    """Whatever else starts a line of Markdown may start a list, a heading or another block."""
+    """Returns whether a piece starts with a letter. Anything else may start a Markdown block."""
     return piece.kind is Kind.TEXT and piece.text[0].isalpha()

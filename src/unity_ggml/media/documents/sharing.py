@@ -84,7 +84,10 @@ def restore_marks(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
     """Returns `pieces` with the marks of `source`, each about as far along as it was."""
     if not any(piece.kind is Kind.MARK for piece in source):
         return pieces
-    starts = [0, *(gap + pieces[gap].is_blank for gap in _gaps(pieces)), len(pieces)]
+    starts = [0]  # The index at which each word starts, and then the end.
+    for gap in _gaps(pieces):
+        starts.append(gap + 1 if pieces[gap].is_blank else gap)
+    starts.append(len(pieces))
     offsets = _offsets(pieces)
     positions = [offsets[start] for start in starts]
     scale = offsets[-1] / max(length(source), 1)
@@ -119,9 +122,8 @@ def _gaps(pieces: list[Piece]) -> list[int]:
             continue
         if previous is not None:
             before, between = pieces[previous].text, range(previous + 1, index)
-            if not _CANNOT_START_LINE.fullmatch(piece.text) and not _CANNOT_END_LINE.match(
-                before[-1:]
-            ):
+            can_start_line = not _CANNOT_START_LINE.fullmatch(piece.text)
+            if can_start_line and not _CANNOT_END_LINE.match(before[-1:]):
                 blanks = [each for each in between if pieces[each].is_blank]
                 openings = [each for each in between if pieces[each].kind is Kind.OPEN]
                 if blanks:
@@ -142,8 +144,9 @@ def _choose(pieces: list[Piece], gaps: list[int], weights: list[int]) -> list[in
 
     def cost(gap: int, ideal: float, shorter_part: float) -> float:
         before = "".join(piece.text for piece in pieces[max(gap - 3, 0) : gap] if piece.is_spoken)
-        reach = _SPACE_REACH * pieces[gap].is_blank
-        reach += _CLAUSE_REACH * bool(_ENDS_CLAUSE.search(before[-4:]))
+        reach = _SPACE_REACH if pieces[gap].is_blank else 0.0
+        if _ENDS_CLAUSE.search(before[-4:]):
+            reach += _CLAUSE_REACH
         return abs(offsets[gap] - ideal) - reach * shorter_part
 
     cuts, lowest = [], 0

@@ -31,10 +31,11 @@ def _pieces(source: str) -> list[Piece]:
         if index % 2 == 0:
             pieces += text_pieces(part, _TEXT, str)
         elif tag := _TAG_NAME.match(part):
-            kind = Kind.CLOSE if tag[1] else Kind.OPEN
-            pieces.append(
-                Piece(Kind.WRAP if tag[2].lower() == "br" else kind, part, tag[2].lower())
-            )
+            name = tag[2].lower()
+            if name == "br":
+                pieces.append(Piece(Kind.WRAP, part, name))
+            else:
+                pieces.append(Piece(Kind.CLOSE if tag[1] else Kind.OPEN, part, name))
         else:
             pieces.append(Piece(Kind.MARK, part))
     return pieces
@@ -51,6 +52,7 @@ def _without_next_number(text: str) -> str:
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that translate a SubRip file."""
     timings = list(_TIMING.finditer(text))
     if not timings and text.strip():
         raise UnityError(

@@ -36,13 +36,14 @@ def _pieces(source: str) -> list[Piece]:
     pieces = []
     is_drawing = False
     for index, part in enumerate(_TAG.split(source)):
-        if index % 2 and part.startswith("{"):
+        is_tag = index % 2 == 1
+        if is_tag and part.startswith("{"):
             if scales := _DRAWING_SCALE.findall(part):
                 is_drawing = bool(scales[-1].strip("0"))
             pieces.append(Piece(Kind.MARK, part))
         elif is_drawing:
             pieces[-1] = replace(pieces[-1], text=pieces[-1].text + part)
-        elif index % 2:
+        elif is_tag:
             pieces.append(Piece(Kind.WRAP, part))
         else:
             pieces += text_pieces(part, _TEXT, _unescape)
@@ -76,6 +77,7 @@ def _milliseconds(time: str) -> int | None:
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that translate a SubStation file."""
     if text.strip() and not _SECTION.search(text):
         raise UnityError("there is no `[Script Info]` or `[Events]` section; is this SubStation?")
     lines = Lines(text)
@@ -84,7 +86,8 @@ def translate(text: str, job: Job) -> list[Edit]:
     for match in _LINE.finditer(text):
         if match[1] == "Format":
             listed = [name.strip().lower() for name in match[2].split(",")]
-            names = listed if listed[-1] == "text" else names
+            if listed[-1] == "text":
+                names = listed
             continue
         line = lines.number_at(match.start())
         values = match[2].split(",", len(names) - 1)

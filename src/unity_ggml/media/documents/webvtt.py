@@ -41,6 +41,7 @@ def _pieces(source: str) -> list[Piece]:
 
 
 def translate(text: str, job: Job) -> list[Edit]:
+    """Returns the edits that translate a WebVTT file."""
     if text.strip() and not text.lstrip().startswith("WEBVTT"):
         raise UnityError("line 1: a WebVTT file starts with `WEBVTT`")
     lines = Lines(text)
