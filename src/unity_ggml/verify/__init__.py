@@ -69,13 +69,15 @@ def verify_file(
     device: str = "cpu",
     progress: Progress | None = None,
 ) -> Report:
+    """Checks the file at `path` against a source that is already loaded, and returns a report."""
     from unity_ggml.verify.forward import check_forward, measure_quality  # These import torch.
 
     opened = read_file(path, check_tensors=False)
     model = opened.model
     if not opened.records_rounding:
         model = _with_unknown_history(model)
-    whole_source, source = source, _trimmed_like(model, source)
+    whole_source = source
+    source = _trimmed_like(model, whole_source)
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, source),
@@ -98,7 +100,7 @@ def verify_file(
     try:
         native = NativeModel(path, threads, device=device)
     except NativeError as error:
-        # These say nothing of the file.
+        # A device's failure or a lack of memory is not the file's fault.
         if isinstance(error, DeviceError) or str(error).endswith("out of memory"):
             raise
         checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
@@ -117,7 +119,7 @@ def verify_file(
 
 
 def _trimmed_like(model: Model, source: Model) -> Model:
-    """The source with only the file's tokens, if the file says that it has a part of them."""
+    """Returns the source with only the file's tokens, if the file says that it was trimmed."""
     own, whole = model.vocabulary, source.vocabulary
     if not own or not own.trimming or not whole or own.trimming == whole.trimming:
         return source
@@ -126,7 +128,7 @@ def _trimmed_like(model: Model, source: Model) -> Model:
 
 
 def _with_unknown_history(model: Model) -> Model:
-    """Allows for the worst: that each quantized tensor went through f16, and was calibrated."""
+    """Returns the model with the worst history: quantized from f16, and with calibration."""
     tensors = {
         name: replace(t, rounded_to=TensorType.F16, calibrated=True) if t.type.is_quantized else t
         for name, t in model.tensors.items()

@@ -20,7 +20,7 @@ from unity_ggml.verify.reference import COARSEST_GPU, Array, Reference
 from unity_ggml.verify.report import Check
 
 Run = Callable[..., Array]
-"""Takes a layer's name and its inputs."""
+"""Returns a layer's output, given its name and its inputs."""
 
 _SENTENCE = "The night train left an hour late, and nobody on the platform could say why."
 
@@ -32,17 +32,21 @@ def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
 
 
 def relative_error(found: Floats, expected: Floats) -> float:
+    """Returns the norm of the error over the norm of `expected`."""
     return float(_errors(found, expected, None))
 
 
 def median_frame_error(found: Floats, expected: Floats) -> float:
-    """Deep in a model, a few frames can hold most of the squared error."""
+    """Returns the median of the frames' relative errors.
+
+    Deep in a model, a few frames can hold most of the squared error, so a mean would mislead.
+    """
     return float(np.median(_errors(found, expected, -1)))
 
 
 @contextmanager
 def _one_torch_thread() -> Iterator[None]:
-    """PyTorch's idle threads spin, which stalls ggml's when the two take turns."""
+    """Gives PyTorch one thread. Its idle ones spin, and stall ggml's when the two take turns."""
     previous = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -70,8 +74,12 @@ class _NativeBlocks(Reference):
 
 
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
-    """The reference has the source's config and, where the file has them, the file's weights."""
-    checks, on_gpu = [], is_gpu(native.kernels)
+    """Returns a check of each native layer's output against the PyTorch reference's.
+
+    The reference has the source's config and, wherever the file has them, the file's weights.
+    """
+    checks = []
+    on_gpu = is_gpu(native.kernels)
     reached = set()
 
     def compare(name: str, arguments: tuple[Array, ...], output: Array) -> None:
@@ -99,12 +107,10 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
             limit = gpu_limit(stored.layers[name], metric(rounded.numpy(), output.numpy()))
         checks.append(Check(name, "forward", metric(found, output.numpy()), limit))
 
-    tensors = {
-        name: model.tensor(name)
-        if model.has_tensor(name) and model.tensor(name).shape == spec.shape
-        else source.tensor(name)
-        for name, spec in source.specs.items()
-    }
+    tensors = {}
+    for name, spec in source.specs.items():
+        is_in_file = model.has_tensor(name) and model.tensor(name).shape == spec.shape
+        tensors[name] = model.tensor(name) if is_in_file else source.tensor(name)
     stored = replace(source, tensors=tensors)
     wanted = {name.partition(".")[0] for name in native.layer_kinds}
     reference = Reference(stored, kernels=None if on_gpu else native.kernels, observer=compare)
@@ -118,10 +124,13 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
 
 
 def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
-    return [
-        _made_up(length, size) if size > 0 else torch.tensor(inputs.tokens(-size, length))
-        for length, size in input_shapes(layer, 20)
-    ]
+    arrays = []
+    for length, width in input_shapes(layer, 20):
+        if width > 0:
+            arrays.append(_made_up(length, width))
+        else:  # It takes token ids.
+            arrays.append(torch.tensor(inputs.tokens(-width, length)))
+    return arrays
 
 
 def _made_up(length: int, width: int) -> Array:
@@ -130,7 +139,7 @@ def _made_up(length: int, width: int) -> Array:
 
 @_one_torch_thread()  # So that the figures do not depend on the number of cores.
 def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
-    """How far the file's outputs are from those of the source's own weights, in f32."""
+    """Returns how far the file's outputs are from those of the source's own weights, in f32."""
     reference = Reference(source)
     if not source.target_vocabulary:  # On random tokens, a trained model magnifies any noise.
         with suppress(NativeError):
@@ -142,16 +151,16 @@ def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[
         return torch.tensor(native.forward(name, *(argument.numpy() for argument in arguments)))
 
     wanted = {name for name in source.root.children if name in native.layer_kinds}
-    found, expected = (
-        _run_model(run, native, source, inputs, wanted) for run in (run_native, reference)
-    )
+    found = _run_model(run_native, native, source, inputs, wanted)
+    expected = _run_model(reference, native, source, inputs, wanted)
     quality = {
         f"{name}_median_frame_error": median_frame_error(found[name].numpy(), output.numpy())
         for name, output in expected.items()
         if name in wanted - {"final_proj"}
     }
     if "final_proj" in wanted:
-        q, p = (outputs["final_proj"].double().log_softmax(-1) for outputs in (found, expected))
+        p = expected["final_proj"].double().log_softmax(-1)
+        q = found["final_proj"].double().log_softmax(-1)
         quality["mean_kl"] = max(0.0, float((p.exp() * (p - q)).sum(-1).mean()))
         quality["top1_agreement"] = float((p.argmax(-1) == q.argmax(-1)).double().mean())
     return quality
@@ -213,7 +222,7 @@ def _run_model(
 
 
 def _filterbank(native: NativeModel, source: Model, inputs: Inputs) -> Array:
-    """Whole groups of frames, no more than the encoder has positions for."""
+    """Returns speech features in whole groups of frames, as many as the encoder can take."""
     extractor = source.layers["speech_encoder_frontend.feature_extractor"].settings
     channels, stride = extractor["num_fbank_channels"], extractor["stride"]
     frames = native.forward("fbank", inputs.waveform()) if "fbank" in native.layer_kinds else None
@@ -224,4 +233,5 @@ def _filterbank(native: NativeModel, source: Model, inputs: Inputs) -> Array:
         for layer in source.layers.values()
         if layer.kind == "RelativePositionalEncoding"
     ]
-    return torch.tensor(frames[None, : min([len(frames) // stride, *limits]) * stride])
+    num_positions = min([len(frames) // stride, *limits])
+    return torch.tensor(frames[None, : num_positions * stride])

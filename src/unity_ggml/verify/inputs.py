@@ -27,7 +27,10 @@ _WIDTHS = (
 
 
 def input_shapes(layer: Layer, length: int) -> list[tuple[int, int]]:
-    """The length and width of each input. For token ids, the width is minus their range."""
+    """Returns the length and the width of each of the layer's inputs.
+
+    For an input of token ids, the width is minus the number of tokens in the layer's table.
+    """
     inner = [each.settings for _, each in layer.walk()]
     length = min([length, *(s["max_seq_len"] for s in inner if "max_seq_len" in s)])
     if layer.kind in ("Embedding", "TransformerEmbeddingFrontend"):
@@ -62,7 +65,7 @@ class Inputs:
         return Inputs(samples)
 
     def waveform(self) -> Floats:
-        """The user's audio, or three seconds of a gliding, pulsing tone in noise."""
+        """Returns the user's audio, or three seconds of a gliding, pulsing tone in noise."""
         if self.samples is not None:
             return self.samples
         time = np.arange(3 * SAMPLE_RATE) / SAMPLE_RATE
@@ -73,7 +76,7 @@ class Inputs:
 
     @staticmethod
     def tokens(vocabulary_size: int, length: int) -> NDArray[np.int32]:
-        """Seeded ids, with the last and the first four, which fairseq orders differently."""
+        """Returns seeded ids, with the first four and the last, which fairseq reorders."""
         random = np.random.default_rng(length).integers(vocabulary_size, size=length)
         ids = np.concatenate([[3, 2, 1, 0, -1], random])[:length] % vocabulary_size
         return np.asarray(ids[None], np.int32)

@@ -42,18 +42,20 @@ _GPU_ROUNDINGS_ALLOWED = 5
 
 
 def is_gpu(kernels: str) -> bool:
-    """The kernels named "device" are the CPU's stand-in for a GPU."""
+    """Returns whether these kernels are a GPU's, or the CPU's stand-in for them, "device"."""
     return kernels in ("cuda", "metal", "vulkan", "device")
 
 
 def cpu_limit(model: Model, name: str) -> float:
+    """Returns the largest relative error that the layer `name` may have on the CPU."""
     return _limit(model.layers[name], _ON_CPU[rounding_in(model, name)])
 
 
 def gpu_limit(layer: Layer, rounding_error: float) -> float:
-    """A GPU rounds or not by the shape of each product, which the reference cannot follow.
+    """Returns the largest relative error that a layer may have on a GPU.
 
-    So it gets the limit for no rounding, and a few times `rounding_error`: how far this layer's
+    Whether a GPU rounds depends on the shape of each product, which the reference cannot follow.
+    So it gets the limit for no rounding, plus a few times `rounding_error`: how far this layer's
     output moves, on this input, if the reference rounds as coarsely as any GPU does.
     """
     allowance = _GPU_ROUNDINGS_ALLOWED * rounding_error if math.isfinite(rounding_error) else 0
@@ -69,6 +71,7 @@ def _limit(layer: Layer, limits: _Limits) -> float:
 
 
 def rounding_in(model: Model, name: str) -> Rounding:
+    """Returns the coarsest rounding that any matrix in the layer `name` causes."""
     types = {
         model.tensor(tensor).type
         for inner_name, inner in model.layers[name].walk(name)

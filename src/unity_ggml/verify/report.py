@@ -29,7 +29,7 @@ class Check:
 
     @staticmethod
     def mismatch(layer: str, what: str, detail: str) -> Check:
-        """A check that has no degrees: it fails with `detail`, or passes if that is empty."""
+        """Returns a check that fails with the message `detail`, or passes if that is empty."""
         return Check(layer, what, 1.0 if detail else 0.0, 0.0, detail)
 
     @property
@@ -38,7 +38,7 @@ class Check:
 
     @property
     def severity(self) -> tuple[bool, float, float]:
-        """Orders failures as equals, and other checks by how much of their limit they use."""
+        """A key for sorting: all failures rank highest, and others by the share of their limit."""
         if not self.ok:
             return True, 0.0, 0.0
         return False, self.error / self.limit if self.limit else 0.0, self.limit
@@ -89,7 +89,9 @@ class Report:
         return self.first_failure is None
 
     def verdict(self) -> str:
-        if (first := self.first_failure) is None:
+        """Returns a sentence that names the first wrong layer, or says that all are right."""
+        first = self.first_failure
+        if first is None:
             return f"all {len(self.layers):,} layers and tables are right"
         check = first.worst
         excess = f"error {check.error:.3g}, limit {check.limit:.3g}" if check.limit else ""

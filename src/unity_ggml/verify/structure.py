@@ -13,7 +13,7 @@ from unity_ggml.verify.report import Check
 
 
 def owner_of(model: Model, tensor: str) -> str:
-    """The layer under which a tensor is reported."""
+    """Returns the name of the layer under which a tensor is reported."""
     parent = tensor.rpartition(".")[0]
     if parent in model.layers and tensor in model.layers[parent].own_tensors(parent):
         return parent
@@ -23,6 +23,7 @@ def owner_of(model: Model, tensor: str) -> str:
 
 
 def check_config(model: Model, source: Model) -> Iterator[Check]:
+    """Yields a check of the hparams, of the generation config, and of each layer's config."""
     yield Check.mismatch(
         "hparams", "config", _differences(model.hparams, source.hparams, source.hparams)
     )
@@ -38,7 +39,9 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
             continue
         if name not in source.layers:
             yield Check.mismatch(name, "config", "the source has no such layer")
-        elif (detail := _layer_difference(layer, source.layers[name])) or layer.kind != GROUP:
+            continue
+        detail = _layer_difference(layer, source.layers[name])
+        if detail or layer.kind != GROUP:
             yield Check.mismatch(name, "config", detail)
 
 
@@ -88,7 +91,8 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
     if found.pipeline or not expected.pipeline:
         if found.pipeline != expected.pipeline:
             return "its normalizers or added tokens differ from the source's"
-        if len({found.sentencepiece, expected.sentencepiece} - {b""}) > 1:
+        both_have_one = found.sentencepiece and expected.sentencepiece
+        if both_have_one and found.sentencepiece != expected.sentencepiece:
             return "its SentencePiece model differs from the source's"
     if found.merges != expected.merges and (found.merges or found.pipeline):
         return "its merges differ from the source's"

@@ -44,7 +44,7 @@ class _Reference(NamedTuple):
 
 
 def check_tokenization(native: NativeModel, model: Model, source: Model) -> tuple[list[Check], str]:
-    """The check, if it can be made, and a note on what it left out."""
+    """Returns the check of tokenization, if it can be made, and a note on what was left out."""
     found, expected = model.vocabulary, source.vocabulary
     if not found or not expected or not expected.origin:
         return [], ""
@@ -57,7 +57,7 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     except Exception as error:  # `tokenizers` raises nothing narrower.
         return [], f"Tokenization was not compared, as {expected.origin} did not load: {error}"
 
-    # Meta's files lack these, as do those from before pipelines were stored.
+    # Meta's files lack the rules for normalizing, as do ours from before pipelines were stored.
     has_rules = bool(found.pipeline if expected.pipeline else found.sentencepiece)
     texts = list(_PLAIN_TEXTS)
     if reference.is_exact:
@@ -74,7 +74,8 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
             difference = _decoding_difference(native, found, reference, texts)
     except NativeError as error:
         difference = str(error)
-    return [Check.mismatch("vocabulary", "tokens", difference)], "" if has_rules else _LACKS_RULES
+    note = "" if has_rules else _LACKS_RULES
+    return [Check.mismatch("vocabulary", "tokens", difference)], note
 
 
 def _reference(vocabulary: Vocabulary) -> _Reference:
@@ -116,13 +117,13 @@ def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
 
 
 def _words_of(vocabulary: Vocabulary) -> list[str]:
-    """Some that are spread over it, since trimming may leave none of the usual texts whole."""
+    """Returns words from all over a vocabulary, as trimming may leave no usual text whole."""
     words = [piece[1:] for piece in vocabulary.pieces if piece[:1] == "▁" and piece[1:].isalpha()]
     return words[:: 1 + len(words) // _MAX_WORDS]
 
 
 def _within(kept: list[int], whole: _Reference, texts: list[str]) -> tuple[_Reference, list[str]]:
-    """The reference with a trimmed file's ids, and the texts that need no other tokens."""
+    """Returns the reference with a trimmed file's ids, and the texts that need no other tokens."""
     new_ids = {old: new for new, old in enumerate(kept)}
     renumbered = whole._replace(
         encode=lambda text: [new_ids[token] for token in whole.encode(text)],
@@ -132,7 +133,10 @@ def _within(kept: list[int], whole: _Reference, texts: list[str]) -> tuple[_Refe
 
 
 def _texts_with_added_tokens(vocabulary: Vocabulary, with_special: bool) -> list[str]:
-    """Each at the start of a text, between words and inside one. Control tokens stay text."""
+    """Returns a text for each added token, with it at the start, between words and inside one.
+
+    Control tokens are left out, because the runtime reads them as text.
+    """
     left_out = "control" if with_special else "special"
     added = [step for step in unpack_steps(vocabulary.pipeline) if step.name == "added"]
     words = [step.data.decode() for step in added if left_out not in step.argument.split()]

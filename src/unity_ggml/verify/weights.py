@@ -26,6 +26,7 @@ _COMPUTED = {
 def check_weights(
     model: Model, source: Model, threads: int | None, progress: Progress | None
 ) -> Iterator[Check]:
+    """Yields checks that each tensor is within its type's bounds of the source's."""
     declared = [name for name in source.specs if owner_of(source, name) in model.layers]
     names = list(dict.fromkeys([*declared, *model.specs, *model.tensors]))
     with ThreadPoolExecutor(threads or available_cores()) as pool:
@@ -64,7 +65,10 @@ def _incomparable(name: str, model: Model, source: Model) -> str:
 def _bounds(tensor: Tensor, role: Role) -> Bounds:
     types = {tensor.type, tensor.rounded_to or tensor.type}
     steps = [bounds_of(each, tensor.calibrated) for each in types]
-    row, element, underflow = map(sum, zip(*steps, _COMPUTED.get(role, EXACT), strict=True))
+    steps.append(_COMPUTED.get(role, EXACT))
+    row = sum(step.row for step in steps)
+    element = sum(step.element for step in steps)
+    underflow = sum(step.underflow for step in steps)
     return Bounds(row, element, underflow * max(1.0, tensor.scale))
 
 
@@ -76,6 +80,7 @@ def _errors(
     if np.array_equal(values, truth):
         return 0.0, 0.0
     block = max(32, found.type.block_size, (found.rounded_to or found.type).block_size)
-    block = found.row_size if found.row_size % block else block
+    if found.row_size % block:
+        block = found.row_size
     row, element = row_errors(values, truth, block, underflow)
     return float(row.max()), float(element.max())

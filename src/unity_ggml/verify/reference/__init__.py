@@ -55,6 +55,7 @@ class Reference:
         return join(self.name, key) in self.model.layers
 
     def each(self, key: str) -> list[str]:
+        """Returns the keys of the layers in the list of layers `key`."""
         return [join(key, n) for n in self.model.layers[join(self.name, key)].children]
 
     @property
@@ -72,7 +73,7 @@ class Reference:
         return torch.tensor(self.tensor(key).numpy())
 
     def product(self, x: Array) -> Array:
-        """`x` times this layer's weight matrix."""
+        """Returns `x` times this layer's weight matrix."""
         weight = self.tensor("weight")
         headroom = headroom_of(self.kernels) if self.settings.get("large_inputs") else 1
         x, sum_errors = round_activations(x / headroom, weight.type, self.kernels)

@@ -24,7 +24,10 @@ def _conv1d(m: Reference, x: Array) -> Array:
     """Takes `(batch, time, channels)`, as the native layer does."""
     s = m.settings
     size = s["kernel_size"]
-    padding = ((size - 1) // 2, size // 2) if s["padding"] == "same" else (s["padding"],) * 2
+    if s["padding"] == "same":
+        padding = ((size - 1) // 2, size // 2)
+    else:
+        padding = (s["padding"], s["padding"])
     windows = functional.pad(x, (0, 0, *padding)).unfold(1, size, s["stride"])
     if s["groups"] == 1:
         return _linear(m, windows.flatten(-2))
@@ -35,9 +38,8 @@ def _conv1d(m: Reference, x: Array) -> Array:
 def _layer_norm(m: Reference, x: Array) -> Array:
     weight = m.weight().double()
     bias = m.weight("bias").double() if m.settings.get("bias", True) else None
-    return functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"]).to(
-        x.dtype
-    )
+    normalized = functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"])
+    return normalized.to(x.dtype)
 
 
 def _rms_norm(m: Reference, x: Array) -> Array:
@@ -87,7 +89,7 @@ def _split_heads(x: Array, num_heads: int) -> Array:
 
 
 def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
-    """Queries and keys are `(batch, heads, time, head_dim)`."""
+    """Returns unscaled attention scores. Queries and keys are `(batch, heads, time, head_dim)`."""
     distance = torch.arange(k.shape[2]) - torch.arange(q.shape[2])[:, None]
     if sdpa.kind == "RelativePositionSDPA":
         r = _split_heads(sdpa("r_proj", sdpa("pos_encoding", x)), q.shape[1])
@@ -105,7 +107,7 @@ def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
 
 
 def _position_bias(m: Reference, length: int) -> Array:
-    """`(heads, queries, keys)`."""
+    """Returns T5's bias on attention scores, in the shape `(heads, queries, keys)`."""
     s = m.settings
     distance = torch.arange(length) - torch.arange(length)[:, None]
     per_side = s["num_buckets"] // 2 if s["bidirectional"] else s["num_buckets"]
@@ -140,7 +142,8 @@ def _alibi_attention(m: Reference, x: Array) -> Array:
     s, qkv = m.settings, m("qkv_proj", x)
     clipped = qkv.clamp(-s["clip_qkv"], s["clip_qkv"]) if s["clip_qkv"] else qkv
     q, k, v = (_split_heads(each, s["num_heads"]) for each in clipped.chunk(3, -1))
-    whole = 1 << s["num_heads"].bit_length() - 1
+    # Heads past the largest power of two take the slopes that lie between those of the others.
+    whole = 2 ** (s["num_heads"].bit_length() - 1)
     steps = [i + 1 if i < whole else i - whole + 0.5 for i in range(s["num_heads"])]
     slopes = torch.tensor([2 ** (-n * s["alibi_bias_max"] / whole) for n in steps], dtype=q.dtype)
     distance = torch.arange(x.shape[1]) - torch.arange(x.shape[1])[:, None]

@@ -21,7 +21,7 @@ def _variance_predictor(m: Reference, x: Array) -> Array:
 
 
 def _nar_frontend(m: Reference, characters: Array) -> Array:
-    """As if each character lasted for one unit, and the encoder's output were zero."""
+    """Runs as if each character lasted for one unit, and the encoder's output were zero."""
     x: Array = m("embed_char", characters) * m.settings["scale"]
     for encoder, weight in ("char", "pos_emb_alpha_char"), ("unit", "pos_emb_alpha"):
         x = x + m.weight(weight) * m(f"{encoder}_pos_encoder", torch.zeros_like(x))
@@ -35,7 +35,7 @@ def _feed_forward_transformer_layer(m: Reference, x: Array) -> Array:
 
 
 def _vocoder_product(m: Reference, x: Array) -> Array:
-    """Our own kernels do not round a vocoder's inputs, whatever the type of its weights."""
+    """Returns `m.product(x)`, but unrounded for our kernels, which keep a vocoder's inputs."""
     rounds = m.kernels in ("ggml", COARSEST_GPU)
     return (m if rounds else replace(m, kernels=None)).product(x)
 

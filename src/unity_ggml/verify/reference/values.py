@@ -15,18 +15,19 @@ COARSEST_GPU = "gpu"
 
 
 def read_rows(tensor: Tensor, start: int, stop: int) -> Array:
+    """Returns some of a tensor's rows, without any scale that is baked into them."""
     return torch.tensor(tensor.floats(start, stop)) / tensor.scale
 
 
 def headroom_of(kernels: str | None) -> int:
-    """By how much these kernels shrink inputs that could overflow f16, before they round them."""
+    """Returns the factor by which these kernels shrink inputs that could overflow f16."""
     return 128 if kernels in ("ggml", COARSEST_GPU) else 1
 
 
 def round_activations(
     x: Array, weight_type: TensorType, kernels: str | None
 ) -> tuple[Array, Array | None]:
-    """The rounded input and, where ggml stores each block's sum in f16, the error in that."""
+    """Returns the rounded input and, where ggml keeps each block's sum in f16, that sum's error."""
     is_ggml = kernels == "ggml"
     if not kernels or not weight_type.is_quantized:
         return (x.half().float() if kernels == COARSEST_GPU else x), None
@@ -36,7 +37,7 @@ def round_activations(
     scale = peak / 127
     if is_ggml and size == 32:
         scaled = (blocks * torch.where(peak > 0, 1 / scale, 0)).double()
-        # Its plain C rounds a half away from zero, and its vector code for ARM to even.
+        # ggml's plain C rounds a half away from zero, and its vector code for ARM to even.
         is_plain = platform.machine() in ("x86_64", "AMD64")
         levels = (torch.trunc(scaled + 0.5 * scaled.sign()) if is_plain else scaled.round()).float()
     else:
