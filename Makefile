@@ -41,9 +41,9 @@ $(VENV)/.built:
 	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=ON
 	@touch $@ $(VENV)/.demo-built
 
+# The demo needs only this CPU's kernels, but keeps those that `make install` has built.
 $(VENV)/.demo-built:
-	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=OFF
-	@rm -f $(VENV)/.built
+	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=$(if $(wildcard $(VENV)/.built),ON,OFF)
 	@touch $@
 
 $(VENV)/.packages: $(VENV)/.tools

@@ -66,4 +66,8 @@ def _print_version(context: click.Context, _option: click.Parameter, is_asked: b
     help="Show the version and exit.",
 )
 def main() -> None:
-    """Convert, quantize, verify and run SeamlessM4T, NLLB and MPT as ggml files."""
+    """Convert, quantize, verify and run translation models as ggml files.
+
+    Where a command takes a model's FILE, it also takes a release: a folder, or a repository on the
+    Hugging Face hub, with a type after a colon, as in OWNER/NAME:q8_0.
+    """
