@@ -1,6 +1,5 @@
 """The lite package: its description, and its commands without the packages that it leaves out."""
 
-import importlib.metadata
 import json
 import re
 import subprocess
@@ -69,7 +68,14 @@ def test_a_command_says_what_to_install_before_it_reads_a_model(command, package
 def test_the_other_commands_work():
     """In a new process, as this one has imported the hidden packages already."""
     script = f"""
-import shlex, sys
+import importlib.metadata, shlex, sys
+
+def version(name, real_version=importlib.metadata.version):
+    if name == "unity-ggml":
+        raise importlib.metadata.PackageNotFoundError(name)
+    return "7.8.9" if name == "unity-ggml-lite" else real_version(name)
+
+importlib.metadata.version = version
 sys.modules.update(dict.fromkeys({LEFT_OUT}))
 from unity_ggml.cli import main
 for command in sys.argv[1:]:
@@ -81,6 +87,7 @@ for command in sys.argv[1:]:
     languages = "--from=eng --to=fra"
     commands = [
         "--help",
+        "--version",
         f"convert '{TINY}' -o tiny.gguf",
         f"calibrate tiny.gguf --input=in.txt {languages} -o tiny.calibration",
         "quantize q4_0 tiny.gguf --calibration=tiny.calibration --vocabulary-from=in.txt",
@@ -94,16 +101,9 @@ for command in sys.argv[1:]:
         [sys.executable, "-c", script, *commands], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
+    assert ", version 7.8.9\n" in result.stdout
     assert "Trois oiseaux bleus chantent." in Path("out.csv").read_text()
 
 
-def test_the_version_is_that_of_the_installed_package(monkeypatch):
+def test_the_version_is_that_of_the_installed_package():
     assert cli("--version").stdout.endswith(f", version {FULL['project']['version']}\n")
-
-    def version_with_only_lite(name):
-        if name != LITE["project"]["name"]:
-            raise importlib.metadata.PackageNotFoundError(name)
-        return "7.8.9"
-
-    monkeypatch.setattr(importlib.metadata, "version", version_with_only_lite)
-    assert cli("--version").stdout.endswith(", version 7.8.9\n")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +11,7 @@ from zlib_ng import zlib_ng
 
 from unity_ggml.jobs.plan import Plan, files_of_model
 from unity_ggml.jobs.request import Request
+from unity_ggml.packages import installed_version
 
 Fingerprint = dict[str, Any]
 
@@ -28,7 +28,7 @@ def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
     # It changes no translation, and a job that ran out of memory needs a smaller one.
     options.pop("batch_size", None)
     fingerprint = {
-        "program": importlib.metadata.version("unity-ggml"),
+        "program": installed_version(),
         "model": model_digests(request.model),
         "inputs": [[str(each.relative), each.kind, _digest(each.path)] for each in plan.sources],
         "options": options,
