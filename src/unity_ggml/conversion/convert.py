@@ -76,7 +76,10 @@ def convert_model(
     verification_inputs = Inputs.read(audio) if verify else None
 
     with input_files.recording():
-        model = load_checked_source(request)[0] if verify else load_source(request)
+        if verify:
+            model, _ = load_checked_source(request)
+        else:
+            model = load_source(request)
     _check_model_type(model, expected_type, request)
     if request.is_model_file:
         check_requantizing(model, Path(request.location), output.recipe, force)
@@ -136,7 +139,10 @@ class _Output:
         return _Output(out, recipe, type_suffix)
 
     def path_for(self, model: Model, source: Source, is_trimmed: bool) -> Path:
-        """By default a checkpoint becomes `.ggml`, and a model file changes its container."""
+        """Returns the path to write to.
+
+        By default a checkpoint becomes `.ggml`, and a model file changes its container.
+        """
         origin = Path(source.location)
         if source.is_model_file:
             container = GGML if sniff_container(origin) is GGUF else GGUF
@@ -155,7 +161,7 @@ class _Output:
 
 
 def _parse_model_type(given: str) -> str:
-    """Accepts each spelling that Meta's converter has had for `--model_type`."""
+    """Returns the model type, given any spelling that Meta's `--model_type` has accepted."""
     name = given.lower().removeprefix("modeltype.")
     name = {"mt": "bitext", "mts": "bitext_scripted"}.get(name, name)
     if name == "bitext_scripted":
@@ -172,10 +178,12 @@ def _check_model_type(model: Model, expected: str, source: Source) -> None:
 
 
 def _check_loads(path: Path, name: str) -> None:
-    """A module's layers are put together by its user, so only the loader knows whether they fit."""
+    """Raises if the runtime cannot load the file that a live module became.
+
+    A user puts a module's layers together, so only the loader knows whether they fit.
+    """
     try:
         NativeModel(path, 1)
     except NativeError as error:
-        raise UnityError(
-            f"the runtime cannot run this {str(error).replace(str(path), name)}"
-        ) from None
+        reason = str(error).replace(str(path), name)
+        raise UnityError(f"the runtime cannot run this {reason}") from None

@@ -126,12 +126,15 @@ class _WantedTypes:
         return self.type.lower() == "auto"
 
     def read_recipe(self) -> Recipe:
-        """For `auto`, the recipe has only the overrides, and the budget chooses the rest."""
+        """Returns the recipe with its overrides. For `auto`, it has only the overrides so far."""
         recipe = Recipe("auto", {}) if self.is_auto else recipe_named(self.type)
         return recipe.overridden(self.overrides)
 
     def check_patterns(self, model: Model, recipe: Recipe) -> None:
-        """An override must match a matrix. A recipe's file may serve many models, so need not."""
+        """Raises if an override matches no matrix.
+
+        A pattern in a recipe's file gets only a warning, because the file may serve many models.
+        """
         patterns = (rule.rpartition("=")[0] for rule in self.overrides)
         if messages := unmatched_patterns(model, patterns):
             raise UnityError(messages[0])

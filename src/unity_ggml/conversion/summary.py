@@ -35,7 +35,7 @@ class Summary:
 
     @property
     def bits_per_weight(self) -> float:
-        """Counts the whole file against the trained weights, a tied table once."""
+        """The whole file's bits for each trained weight, counting a tied table once."""
         return 8 * self.size_bytes / max(1, self.num_parameters)
 
     def __fspath__(self) -> str:

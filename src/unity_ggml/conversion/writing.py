@@ -53,6 +53,7 @@ def write_model(
 
 
 def writable_container(model: Model, path: Path) -> Container:
+    """Returns the container that `path` asks for, or raises if it cannot hold the model."""
     container = container_for(path)
     if reason := container.refusal(model):
         advice = "" if container is GGUF else f"; write this model as {GGUF.suffix}"
@@ -63,7 +64,7 @@ def writable_container(model: Model, path: Path) -> Container:
 def with_trimming(
     summary: Summary, trimming: TrimSummary | None, whole: Model, recipe: Recipe | None
 ) -> Summary:
-    """Adds what was saved against the `whole` model, in the same types."""
+    """Returns the summary with how many bytes trimming saved, against `whole` in the same types."""
     if trimming is None:
         return summary
     saved_bytes = preview(whole, summary.path, recipe, None).size_bytes - summary.size_bytes
@@ -73,7 +74,7 @@ def with_trimming(
 def preview(
     model: Model, path: Path, recipe: Recipe | None, calibration: Calibration | None
 ) -> Summary:
-    """Says what `write_model` would write, or raises its error, without reading any weights."""
+    """Returns the summary that `write_model` would, or raises its error. No weights are read."""
     _, summary = _prepare(model, path, recipe, ErrorReport(), calibration)
     return summary
 
@@ -122,11 +123,12 @@ def _uncalibrated(encoded: Model, calibration: Calibration) -> list[str]:
 
 
 def lacks_merges(model: Model) -> bool:
-    """Whether its tokenizer needs merges that it does not have, as in a legacy file."""
+    """Returns whether the model's tokenizer needs merges that it lacks, as in a legacy file."""
     return model.vocabulary is not None and model.vocabulary.lacks_merges
 
 
 def check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
+    """Raises if a quantized model would be quantized again, unless `force` is set."""
     if recipe and not force and model.is_quantized:
         raise UnityError(
             f"{path} is quantized already, and its errors would carry over;"
