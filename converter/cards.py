@@ -47,7 +47,7 @@ FORMER_ADDRESSES = {
     "https://dl.fbaipublicfiles.com/large_objects/nllb/models/spm_200/"
     "flores200_sacrebleu_tokenizer_spm.model": "https://tinyurl.com/flores200sacrebleuspm",
 }
-"""What version 0.1.1's cards named. Users have copies under these names, which are still used."""
+"""The addresses in version 0.1.1's cards. Users' copies under those names are still found."""
 
 Fields = dict[str, Any]
 Location = Path | str
@@ -75,6 +75,7 @@ class Card:
 
 
 def declare(config: UnitYConfig | NllbConfig) -> Model:
+    """Returns the model that `config` describes, without tensors."""
     return unity.declare(config) if isinstance(config, UnitYConfig) else nllb.declare(config)
 
 
@@ -85,6 +86,7 @@ def _built_in_fields() -> dict[str, dict[str, Any]]:
 
 @cache
 def built_in_cards() -> dict[str, Card]:
+    """Returns, by name, the built-in cards that have a checkpoint."""
     known = _built_in_fields()
     return {
         name: _card(fields, known, Path())
@@ -94,10 +96,12 @@ def built_in_cards() -> dict[str, Card]:
 
 
 def suggest_cards(name: str) -> str:
+    """Returns advice for someone who asked for the unknown card `name`."""
     if "vocoder" in name.lower():
         return LONE_VOCODER
-    if kinds := [kind for word, kind in _UNSUPPORTED.items() if word in name.lower()]:
-        return not_supported(kinds[0])
+    for word, kind in _UNSUPPORTED.items():
+        if word in name.lower():
+            return not_supported(kind)
     by_lower_case = {each.lower(): each for each in built_in_cards()}
     close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
     listed = f"the built-in cards are {', '.join(built_in_cards())}"
@@ -105,7 +109,7 @@ def suggest_cards(name: str) -> str:
 
 
 def named_card(name: str) -> Card | None:
-    """From fairseq2's asset store, if that is installed and has it, or else built in."""
+    """Returns the card from fairseq2's asset store, or else the built-in one, or else None."""
     lineage = _from_asset_store(name)
     if not lineage:
         return built_in_cards().get(name)
@@ -119,7 +123,7 @@ def named_card(name: str) -> Card | None:
 
 
 def _from_asset_store(name: str) -> list[dict[str, Any]]:
-    """The fields of the card and of its bases."""
+    """Returns the fields of the card and of each of its bases, or [] if the store lacks it."""
     if not find_spec("fairseq2") or Path(name).name != name or "@" in name:
         return []
     try:
@@ -141,7 +145,7 @@ def _from_asset_store(name: str) -> list[dict[str, Any]]:
 
 
 def load_card(card: str | Path) -> Card:
-    """A card by name, or a card file."""
+    """Returns the card in the file `card` or, if there is no such file, the card of that name."""
     path = Path(card)
     if not path.is_file():
         if found := named_card(str(card)):
@@ -155,7 +159,7 @@ def read_card_file(
     built_in: Mapping[str, Fields],
     make_card: Callable[[Fields, Mapping[str, Fields], Path], CardT],
 ) -> CardT:
-    """The one card in a file that may hold its bases too."""
+    """Returns the one card in a file, which may also hold that card's bases."""
     documents = read_mappings(path)
     try:
         for document in documents:
@@ -164,7 +168,7 @@ def read_card_file(
         leaves = [document for document in documents if document.get("name", "") not in bases]
         if len(leaves) > 1:
             raise UnityError(f"it describes {len(leaves)} models; keep one card and its bases")
-        card_fields = (leaves or documents)[0]
+        card_fields = leaves[0] if leaves else documents[0]
         others = {each.get("name", ""): each for each in documents if each is not card_fields}
         name = path.resolve().parent.name if path.stem == "card" else path.stem
         return make_card({"name": name} | card_fields, {**built_in, **others}, path.parent)
@@ -173,7 +177,7 @@ def read_card_file(
 
 
 def find_card(folder: Path, stem: str = "card") -> Path | None:
-    """`STEM.yaml` or `card.json` and their like, or else the folder's only YAML card."""
+    """Returns the folder's card: `STEM.yaml`, `card.json` or the like, or its only YAML card."""
     for name in f"{stem}.yaml", f"{stem}.yml", *(f"card{suffix}" for suffix in SUFFIXES):
         if (folder / name).is_file():
             return folder / name
@@ -199,14 +203,15 @@ def _check_types(fields: Mapping[str, Any]) -> None:
             raise UnityError(
                 f'`{key}` must be a list of codes; in YAML, put a code like "no" in quotes'
             )
-    if type(num_units := fields.get("num_units") or 0) is not int or num_units < 0:
+    num_units = fields.get("num_units") or 0
+    if type(num_units) is not int or num_units < 0:
         raise UnityError(f"`num_units` must be a whole number, not {num_units!r}")
     if not isinstance(fields.get("model_config") or {}, dict):
         raise UnityError("`model_config` must have keys and values")
 
 
 def lineage_of(fields: Fields, known: Mapping[str, Fields]) -> list[Fields]:
-    """A card's bases, from the first, and then the card."""
+    """Returns the card's bases, starting with the most distant, and then the card itself."""
     lineage, unused = [fields], dict(known)
     while base := lineage[0].get("base"):
         if base not in unused:
@@ -226,7 +231,8 @@ def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
             raise UnityError(f"`{key}` is {merged.get(key)!r}, not one of {', '.join(choices)}")
         return choices[merged[key]]
 
-    config = choose("model_arch", choose("model_type", _PRESETS))
+    presets = choose("model_type", _PRESETS)
+    config = choose("model_arch", presets)
     for each in lineage:
         config = updated(config, each.get("model_config") or {})
     langs = tuple(merged.get("langs", ()))
@@ -255,7 +261,10 @@ def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
 
 
 def locate(value: str | None, folder: Path) -> Location | None:
-    if not value or value.startswith(("http://", "https://")):
-        return value or None
+    """Returns the URL or the file that a card's field names. A path is relative to `folder`."""
+    if not value:
+        return None
+    if value.startswith(("http://", "https://")):
+        return value
     path = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
     return folder / Path(path).expanduser()

@@ -21,7 +21,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def read_named_checkpoint(path: Path) -> tuple[Checkpoint, str]:
-    """The tensors, and the name of the card that Meta's fine-tuner started from, if it did."""
+    """Returns the tensors, and the name of the card that Meta's fine-tuner started from, or ""."""
     if impostor := describe_impostor(path):
         raise UnityError(f"{path}: {impostor}")
     file = MappedFile(path)
@@ -33,7 +33,10 @@ def read_named_checkpoint(path: Path) -> tuple[Checkpoint, str]:
 
 
 def _read_safetensors(file: MappedFile) -> Checkpoint:
-    """Reads the header here because the library maps the whole file and has no bf16 for NumPy."""
+    """Returns the tensors of a safetensors file.
+
+    The library is not used, because it maps the whole file and has no bf16 for NumPy.
+    """
     cursor = Cursor(file)
     header_bytes = min(cursor.number("Q", "the header"), _MAX_SAFETENSORS_HEADER_BYTES)
     tensors, extents = {}, []

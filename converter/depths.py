@@ -19,7 +19,10 @@ class WrongDepth(NamedTuple):
 
 
 def wrong_depths(matched: Match, selected: Model) -> list[WrongDepth]:
-    """`selected` is the part of the matched model that is to be converted."""
+    """Returns the stacks that have more or fewer layers in the checkpoint than in the config.
+
+    `selected` is the part of the matched model that is to be converted.
+    """
     present = [key for name, key in matched.keys.items() if name in matched.model.tensors]
     found_layers = _layers_by_stack([*present, *matched.unexpected])
     declared_layers = _layers_by_stack(matched.keys)
@@ -47,7 +50,7 @@ def _layers_by_stack(keys: Iterable[str]) -> dict[str, set[int]]:
 
 
 def _checkpoint_stacks(matched: Match) -> dict[str, str]:
-    """What the checkpoint calls each declared stack."""
+    """Returns the checkpoint's name for each declared stack."""
     stacks = {}
     for name, key in matched.keys.items():
         ours, theirs = _IN_STACK.fullmatch(name), _IN_STACK.fullmatch(key)

@@ -13,7 +13,7 @@ from unity_ggml.formats.inputs import note_input
 
 
 def read_mappings(path: Path) -> list[dict[str, Any]]:
-    """Every document in the file: JSON has one, and YAML may have several."""
+    """Returns every document in the file. JSON has one, and YAML may have several."""
     note_input(path)
     data = path.read_bytes()
     try:

@@ -41,16 +41,20 @@ def hub_url(repo: str, filename: str, revision: str | None = None) -> str:
 
 
 def at_revision(url: str, revision: str) -> str:
+    """Returns the URL of the same file on the hub at another revision."""
     if not (found := _HUB_URL.fullmatch(url)):
         raise UnityError(f"--revision is for files on the hub, and {url} is not one")
     return hub_url(found[1], unquote(found[3]), revision)
 
 
 def cached(url: str) -> Path | None:
-    """The file, if an earlier download left it in the cache. Makes no request."""
+    """Returns the file if an earlier download left it in the cache. Makes no request."""
     if not _HUB_URL.fullmatch(url):
-        places = map(_asset_path, [url, FORMER_ADDRESSES.get(url, url)])
-        return next((path for path in places if path.exists() and not _fault(path)), None)
+        for address in url, FORMER_ADDRESSES.get(url, url):
+            asset = _asset_path(address)
+            if asset.exists() and not _fault(asset):
+                return asset
+        return None
     path = _look_up(url)
     if not isinstance(path, str):
         return None
@@ -71,13 +75,14 @@ def download(url: str, advice: str) -> Path:
 
 
 def _hub_address(url: str) -> tuple[str, str, str]:
-    """The repository, the revision and the file's name."""
+    """Returns the repository, the revision and the file's name."""
     found = _HUB_URL.fullmatch(url)
     assert found
     return unquote(found[1]), unquote(found[2]), unquote(found[3])
 
 
 def _look_up(url: str) -> object:
+    """Returns the cached file's path as a string. Anything else means that it is not cached."""
     repo, revision, filename = _hub_address(url)
     return hub.try_to_load_from_cache(repo, filename, revision=revision)
 
@@ -89,7 +94,8 @@ def _from_hub(url: str) -> Path:
         _fetch_blob(repo, filename, revision)
     # This downloads by itself if the branch has moved, and falls back on the cache when offline.
     path = Path(hub.hf_hub_download(repo, filename, revision=revision))
-    if not (fault := _cached_fault(path)):
+    fault = _cached_fault(path)
+    if not fault:
         return path
     if str(path) == earlier:
         # It stays, because offline a file that is not in the cache is taken not to exist.
@@ -124,13 +130,14 @@ def _fetch(
     size: int | None = None,
     etag: str = "",
 ) -> Path:
-    """Makes `destination` a sound copy of `url`. Data takes that name only after its check."""
+    """Makes `destination` an intact copy of `url`. The data gets that name only once checked."""
     name = Path(urlsplit(url).path).name
     destination.parent.mkdir(parents=True, exist_ok=True)
     partial = destination.with_name(f"{destination.name}.incomplete")
     with FileLock(f"{partial}.lock"):
         if destination.exists():
-            if not (fault := _fault(destination, etag, name)):
+            fault = _fault(destination, etag, name)
+            if not fault:
                 return destination
             log.warning("%s in the cache is damaged (%s); downloading it again", name, fault)
         try:
@@ -161,21 +168,26 @@ def _drop_unless_resumable(partial: Path, error: Exception) -> None:
 
 
 def _fault(path: Path, etag: str = "", name: str = "") -> str | None:
-    """Says what is wrong with a download of the file `name`, if anything."""
+    """Returns what is wrong with a download of the file `name`, or None if nothing is."""
     if is_hash(etag):
         records = Path(constants.HF_ASSETS_CACHE, "unity-ggml", "checked")
-        return (
-            None if has_hash(path, etag, records) else "its hash is not the one that the hub gives"
-        )
+        if has_hash(path, etag, records):
+            return None
+        return "its hash is not the one that the hub gives"
     if name == "README.md":  # A model card may be empty, or be written in HTML.
         return None
     impostor = describe_impostor(path)
-    return impostor.partition(";")[0] if impostor else None  # Its advice is for a local file.
+    if not impostor:
+        return None
+    fault, _, _advice_for_a_local_file = impostor.partition(";")
+    return fault
 
 
 def _cached_fault(path: Path) -> str | None:
-    """A file in the hub's cache is a link to a blob, whose name is its ETag."""
-    return _fault(path, path.readlink().name if path.is_symlink() else "", path.name)
+    """Returns what is wrong with a file in the hub's cache, or None if nothing is."""
+    # Such a file is a link to a blob, whose name is its ETag.
+    etag = path.readlink().name if path.is_symlink() else ""
+    return _fault(path, etag, path.name)
 
 
 def _discarded(fault: str) -> UnityError:
@@ -189,7 +201,7 @@ def _asset_path(url: str) -> Path:
 
 
 def _is_absent(url: str, error: Exception) -> bool:
-    """A file that could not be asked for must not pass for one that does not exist."""
+    """Returns whether the file does not exist, as opposed to the request having failed."""
     if status_of(error) == _NOT_FOUND:  # A mirror may not say what it did not find.
         not_the_file = errors.RepositoryNotFoundError, errors.RevisionNotFoundError
         return not any(isinstance(cause, not_the_file) for cause in causes(error))

@@ -86,7 +86,7 @@ _NLLB_100_ROWS = 256103
 
 
 def rules_for(declared: Model) -> KeyRules:
-    """The top-level names depend on which parts the model has."""
+    """Returns fairseq's key rules, whose top-level names depend on the model's parts."""
     parts = declared.root.children
     if "speech_encoder" not in parts:
         prefixes = {"text_encoder": "encoder", "text_decoder": "decoder"}
@@ -109,16 +109,19 @@ def rules_for(declared: Model) -> KeyRules:
 
 
 def to_character_ids(table: Tensor, pieces: Sequence[str]) -> Tensor:
-    """fairseq sorted v2's characters, where fairseq2 keeps the order of their tokenizer."""
-    special = len(_SPECIAL_ROWS)
+    """Returns v2's table of characters with its rows in the order of the tokenizer's `pieces`.
+
+    That is fairseq2's order. fairseq sorted the characters.
+    """
+    character_ids = range(len(_SPECIAL_ROWS), len(pieces))
+    sorted_ids = sorted(character_ids, key=lambda index: pieces[index])
     order = np.arange(table.num_rows)
-    order[sorted(range(special, len(pieces)), key=pieces.__getitem__)] = order[
-        special : len(pieces)
-    ].copy()
+    order[sorted_ids] = character_ids
     return replace(table, read=lambda start, stop: table.read(0, table.num_rows)[order[start:stop]])
 
 
 def _to_fairseq2_ids(table: Tensor) -> Tensor:
+    """Returns the table with the rows of its special tokens in fairseq2's order."""
     if len(table.shape) != 2 or table.num_rows < len(_SPECIAL_ROWS):
         return table
 
@@ -129,5 +132,7 @@ def _to_fairseq2_ids(table: Tensor) -> Tensor:
             rows[: len(moved)] = table.read(0, len(_SPECIAL_ROWS))[moved]
         return rows
 
-    num_rows = table.num_rows - (table.num_rows == _NLLB_100_ROWS)
+    num_rows = table.num_rows
+    if num_rows == _NLLB_100_ROWS:
+        num_rows -= 1
     return replace(table, shape=(num_rows, table.row_size), read=read)

@@ -14,7 +14,7 @@ _rehashed: ContextVar[set[str] | None] = ContextVar("rehashed", default=None)
 
 @contextmanager
 def rehashing() -> Iterator[None]:
-    """Inside the block, the records of earlier runs are not believed."""
+    """Makes `has_hash` ignore the records of earlier runs inside the block."""
     token = _rehashed.set(set())
     try:
         yield
@@ -23,12 +23,16 @@ def rehashing() -> Iterator[None]:
 
 
 def is_hash(etag: str) -> bool:
-    """The hub's ETag is a SHA-256 or a SHA-1, but a mirror's may be anything."""
+    """Returns whether `etag` is a SHA-256 or a SHA-1. The hub's are, but a mirror's may not be."""
     return bool(re.fullmatch(r"[0-9a-f]{64}|[0-9a-f]{40}", etag))
 
 
 def has_hash(path: Path, etag: str, records: Path) -> bool:
-    """Reads the whole file, unless the folder `records` shows that it passed and is unchanged."""
+    """Returns whether the file has the hash `etag`.
+
+    The whole file is read, unless the folder `records` shows that it passed before and has not
+    changed since.
+    """
     status = path.stat()
     state = f"{status.st_ino} {status.st_size} {status.st_mtime_ns}".encode()
     record, rehashed = records / etag, _rehashed.get()
@@ -46,7 +50,7 @@ def has_hash(path: Path, etag: str, records: Path) -> bool:
 
 
 def _matches(path: Path, etag: str) -> bool:
-    """A large file has the SHA-256 of its bytes, and a small one the id of its git blob."""
+    """Returns whether `etag` is the SHA-256 of a large file, or the git blob id of a small one."""
     blob_header = b"blob %d\0" % path.stat().st_size
     if len(etag) == 40:
         return _digest(path, "sha1", blob_header) == etag

@@ -27,9 +27,10 @@ class KeyRules:
     drop: Sequence[str] = ()
     """Regular expressions for whole keys that inference does not need."""
     fix: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
-    """Repairs, by declared name."""
+    """Functions that repair a checkpoint's tensor, by the tensor's declared name."""
 
     def keys_for(self, name: str) -> list[str]:
+        """Returns the keys under which a checkpoint may hold the declared tensor `name`."""
         keys = [name]
         for pattern, spellings in self._compiled:
             if any(map(pattern.search, keys)):
@@ -59,6 +60,7 @@ class Match:
 
 
 def match(declared: Model, checkpoint: Checkpoint, rules: KeyRules) -> Match:
+    """Returns the declaration with the checkpoint's tensors, and the keys that are left over."""
     found, keys = position_tables(declared), {}
     for name, spec in declared.specs.items():
         if spec.role is Role.POSITIONS:
@@ -93,9 +95,9 @@ def settle_ties(model: Model) -> Model:
     for alias, owner in model.ties.items():
         if alias not in tensors or owner not in tensors:
             continue
-        if twin := next(
-            (n for n in distinct[owner] if same_weights(tensors[alias], tensors[n])), None
-        ):
+        twins = (name for name in distinct[owner] if same_weights(tensors[alias], tensors[name]))
+        twin = next(twins, None)
+        if twin:
             ties[alias] = twin
             del tensors[alias]
         else:
@@ -109,7 +111,10 @@ def _has_statistics(counter_name: str, found: Mapping[str, Tensor]) -> bool:
 
 
 def _as_int32(counter: Tensor) -> Tensor:
-    """The old ggml has no int64, and a checkpoint cast to half may hold a counter as a float."""
+    """Returns a batch norm's counter as int32.
+
+    The old ggml has no int64, and a checkpoint that was cast to half may hold it as a float.
+    """
     if counter.type is TensorType.I64:
         values = counter.read(0, 1).view(NUMPY_TYPES[counter.type])
     else:

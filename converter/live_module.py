@@ -110,7 +110,7 @@ _TEXT_PARTS = ("encoder_frontend", "encoder", "decoder_frontend", "decoder")
 
 
 def read_layer_config(module: Module) -> dict[str, Value]:
-    """The attributes of `module` and of the modules inside it, as a converted file records them."""
+    """Returns the attributes of `module` and its inner modules, as a converted file has them."""
     module = unwrap_module(module)
     config = _attributes(module)
     for key, child in reversed(_children(module).items()):
@@ -119,6 +119,7 @@ def read_layer_config(module: Module) -> dict[str, Value]:
 
 
 def read_module(source: Source) -> Model:
+    """Returns the source's live module as a `Model`, or raises if the runtime cannot run it."""
     module = source.module
     assert module is not None
     weights = unwrapped_state(module)
@@ -155,14 +156,18 @@ def read_module(source: Source) -> Model:
 
 
 def _class_name(module: Module) -> str:
-    """That of the class whose `forward` it has, so that a subclass with its own is not mistaken."""
+    """Returns the name of the class whose `forward` the module runs.
+
+    A subclass that has its own `forward` is thus not mistaken for its parent.
+    """
+    if type(module).__name__ == "TransformerModel":
+        return "TransformerModel"
     classes = type(module).__mro__
-    known = (c for c in classes if c.__name__ in _CLASSES or "forward" in vars(c))
-    return "TransformerModel" if classes[0].__name__ == "TransformerModel" else next(known).__name__
+    return next(c.__name__ for c in classes if c.__name__ in _CLASSES or "forward" in vars(c))
 
 
 def _children(module: Module) -> dict[str, Module]:
-    """With those that occur twice, which `named_children` leaves out."""
+    """Returns the inner modules, even those that occur twice, which `named_children` omits."""
     renamed = _TEXT_PARTS if _class_name(module) == "TransformerModel" else ()
     return {
         f"text_{key}" if key in renamed else key: unwrap_module(child)
@@ -184,6 +189,7 @@ def _attributes(module: Module) -> dict[str, Value]:
 
 
 def _layer(module: Any, name: str, *, causal: bool, is_run: bool) -> Layer:
+    """Returns the layer that `module` is. With `is_run`, checks that the runtime can run it."""
     class_name, children = _class_name(module), _children(module)
     kind, runs = _CLASSES.get(class_name, (GROUP, ""))
     if is_run and name == T2U and (problem := _problem_in(module, name)):
@@ -225,7 +231,7 @@ def _options(module: Any, name: str, kind: str, causal: bool) -> dict[str, Value
 
 
 def _unit_options(module: Any) -> dict[str, Value]:
-    """Meta's code has the same control symbols for every unit model that it can run."""
+    """Returns a unit model's options. Meta's code gives them all the same control symbols."""
     children = _children(module)
     is_v2 = "decoder_frontend" in children and "embed_char" in _children(module.decoder_frontend)
     config = t2u.T2UConfig(
@@ -236,14 +242,16 @@ def _unit_options(module: Any) -> dict[str, Value]:
 
 
 def _problem_in(module: Any, name: str) -> UnityError | None:
-    """The first reason why the runtime cannot run `module`, or a module inside it."""
+    """Returns the first reason why the runtime cannot run `module`, or a module inside it."""
     kind, runs = _CLASSES.get(_class_name(module), (GROUP, ""))
     try:
         _check(module, name, kind, runs.split())
     except UnityError as error:
         return error
-    inner = (_problem_in(child, join(name, key)) for key, child in _children(module).items())
-    return next(filter(None, inner), None)
+    for key, child in _children(module).items():
+        if problem := _problem_in(child, join(name, key)):
+            return problem
+    return None
 
 
 def _check(module: Any, name: str, kind: str, runs: list[str]) -> None:

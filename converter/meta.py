@@ -43,6 +43,7 @@ _RECOGNISED_AGREEMENT = 0.9
 
 
 def from_card(source: Source, card: Card, base: Model | None) -> Model:
+    """Loads the checkpoint that `card` names, and downloads any of its files that are not here."""
     if source.card:
         raise UnityError(f"{source.location} is a card already; --card goes with a checkpoint")
     if card.checkpoint is None:
@@ -80,6 +81,7 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
 
 
 def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
+    """Loads the checkpoint at `path`. `base` supplies any parts that a fine-tune left out."""
     wrapped, parent = read_named_checkpoint(path)
     refuse_unmerged_adapter(wrapped, path)
     if any("conv_pre." in key for key in wrapped):
@@ -121,9 +123,9 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
 
 
 def _is_fairseq2(checkpoint: Checkpoint) -> bool:
-    return sum(".inner_proj." in key for key in checkpoint) > sum(
-        ".fc1." in key for key in checkpoint
-    )
+    num_fairseq2_keys = sum(".inner_proj." in key for key in checkpoint)
+    num_fairseq_keys = sum(".fc1." in key for key in checkpoint)
+    return num_fairseq2_keys > num_fairseq_keys
 
 
 def _match_layout(declared: Model, checkpoint: Checkpoint) -> Match:
@@ -132,7 +134,7 @@ def _match_layout(declared: Model, checkpoint: Checkpoint) -> Match:
 
 
 def _recognise(checkpoint: Checkpoint, path: Path, parent: str) -> Card:
-    """The published card whose shapes the checkpoint has."""
+    """Returns the published card whose shapes the checkpoint has."""
     if parent:
         raise UnityError(
             f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
@@ -140,8 +142,8 @@ def _recognise(checkpoint: Checkpoint, path: Path, parent: str) -> Card:
     agreement = {}
     for card in cards.built_in_cards().values():
         matched = _match_layout(cards.declare(card.config), checkpoint)
-        present = select(matched.model, _parts(matched.model)[0])
-        agreement[card] = replace(matched, model=present).agreement
+        present, _ = _parts(matched.model)
+        agreement[card] = replace(matched, model=select(matched.model, present)).agreement
         if agreement[card] == 1:
             break  # No later card can agree better, and each takes a while to try.
     best = max(agreement, key=agreement.__getitem__)
@@ -158,7 +160,7 @@ def _needs_card(path: Path) -> UnityError:
 
 
 def _parts(model: Model) -> tuple[list[str], list[str]]:
-    """The declared parts of which the checkpoint has something, and the rest."""
+    """Returns the declared parts of which the checkpoint has something, and then the rest."""
     stored = [
         name
         for name in model.tensors
@@ -192,7 +194,8 @@ def _completed(model: Model, base: Model | None, source: Source, path: Path) -> 
     }
     tensors = dict(model.tensors) | borrowed
     model = replace(model, tensors={name: tensors[name] for name in model.specs if name in tensors})
-    return select(model, _parts(model)[0])
+    present, _ = _parts(model)
+    return select(model, present)
 
 
 def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | None) -> Model:
@@ -218,12 +221,17 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
 def with_card_tables(model: Model, card: Card, folder: Path) -> Model:
     """Adds what the card has for the text-to-unit model. `folder` is the checkpoint's."""
     tokenizer = _char_tokenizer(card, [folder, card.folder])
-    return with_unit_languages(with_characters(model, tokenizer) if tokenizer else model, card)
+    if tokenizer:
+        model = with_characters(model, tokenizer)
+    return with_unit_languages(model, card)
 
 
 def _char_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
-    found = (local_file(card.char_tokenizer, folder) for folder in folders if folder)
-    return next(filter(None, found), None) or _cached(card.char_tokenizer)
+    """Returns the card's tokenizer of characters, if it is in one of `folders` or in the cache."""
+    for folder in filter(None, folders):
+        if found := local_file(card.char_tokenizer, folder):
+            return found
+    return _cached(card.char_tokenizer)
 
 
 def _with_character_order(model: Model, tokenizer: Path | None) -> Model:
@@ -241,7 +249,7 @@ def _with_character_order(model: Model, tokenizer: Path | None) -> Model:
 
 
 def local_file(location: Location | None, folder: Path) -> Path | None:
-    """The file that a card names, if it is where the card says or in `folder` under that name."""
+    """Returns the file that a card names, if it is where the card says or is in `folder`."""
     if location is None:
         return None
     if isinstance(location, Path):
@@ -252,7 +260,7 @@ def local_file(location: Location | None, folder: Path) -> Path | None:
 
 
 def _local_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
-    """The card's tokenizer in one of `folders`, under any name that it has had or the usual one."""
+    """Returns the card's tokenizer if it is in one of `folders`, under any name that it has had."""
     names = card.tokenizer, _TOKENIZER, cards.FORMER_ADDRESSES.get(str(card.tokenizer))
     for folder in filter(None, folders):
         for name in names:
@@ -272,10 +280,12 @@ def _cached(location: Location | None) -> Path | None:
 def card_vocabulary(
     source: Source, card: Card, checkpoint: Path, base: Model | None = None
 ) -> Vocabulary:
+    """Returns the vocabulary from `--tokenizer`, the card's tokenizer, or else `base`."""
     config = source.overridden(card.config)
     info = getattr(config, "mt_model_config", config).vocab_info
     folders = [checkpoint.parent, card.folder]
-    if path := source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer):
+    path = source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer)
+    if path:
         return read_vocabulary(path, card, info)
     if base and base.vocabulary and len(base.vocabulary.pieces) == info.size:
         return base.vocabulary

@@ -27,7 +27,7 @@ class VocoderCard:
     config: VocoderConfig
     languages: Mapping[str, int]
     speakers: Mapping[str, int]
-    """Each language's first, which is its default."""
+    """The first speaker of each language, which is its default."""
     checkpoint: cards.Location | None
 
 
@@ -63,11 +63,14 @@ def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: P
     for key, expected in ("model_type", cards.VOCODER_TYPE), ("model_arch", "base"):
         if merged.get(key) != expected:
             raise UnityError(f"`{key}` is {merged.get(key)!r}, but a vocoder's is {expected}")
-    config, voices = VocoderConfig(), dict[str, Any]()
+    config = VocoderConfig()
+    voices: dict[str, Any] = {}
     for each in lineage:
         changes = dict(each.get("model_config") or {})
         given = changes.pop("lang_spkr_idx_map", {})
-        voices |= given if isinstance(given, dict) else {"multilingual": None}
+        if not isinstance(given, dict):
+            given = {"multilingual": None}  # `_read_voices` reports it.
+        voices |= given
         config = updated(config, changes)
     languages, speakers = _read_voices(voices, config)
     checkpoint = cards.locate(merged.get("checkpoint"), folder)
@@ -77,6 +80,8 @@ def _card(fields: dict[str, Any], known: Mapping[str, dict[str, Any]], folder: P
 def _read_voices(
     voices: Mapping[str, Any], config: VocoderConfig
 ) -> tuple[dict[str, int], dict[str, int]]:
+    """Returns the row of each language, and the row of each language's first speaker."""
+
     def is_row(number: object, num_rows: int) -> bool:
         return type(number) is int and 0 <= number < num_rows
 

@@ -56,7 +56,7 @@ class Storage(NamedTuple):
 
 
 class View(NamedTuple):
-    """A tensor."""
+    """A tensor, as a place in a storage."""
 
     storage: Storage | None
     """None if its element type is not one of ours."""
@@ -73,10 +73,13 @@ def _view(storage: Any, offset: Any, shape: Any, strides: Any) -> View:
 
 
 def _measuring(make: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Wraps a step that makes a tuple, so that it refuses one that is too deep or too large."""
+
     def step(self: Any) -> None:
         make(self)
         made = self.stack[-1]
         parts = [self.tuples.get(id(part), (0, 1)) for part in made]
+        # Each part is a depth and a number of items. Anything but a tuple counts as one item.
         depth = 1 + max((part[0] for part in parts), default=0)
         items = 1 + sum(part[1] for part in parts)
         if depth > _MAX_TUPLE_DEPTH or items > _MAX_TUPLE_ITEMS:
@@ -87,20 +90,20 @@ def _measuring(make: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 class Unpickler(pickle._Unpickler):
-    """The one written in Python, since the one in C allocates whatever a pickle claims."""
+    """Builds on Python's own unpickler, because the C one allocates whatever a pickle claims."""
 
     dispatch = {  # noqa: RUF012
         code: _measuring(step) if code in _TUPLE_MAKERS else step
         for code, step in pickle._Unpickler.dispatch.items()
     }
-    # A bytearray is allocated before it is read. Bytes are laid out alike, and are not.
+    # A bytearray would be allocated before it is read. Bytes have the same layout and are not.
     dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(stream, encoding="latin1")
         self.storage_types: dict[str, TensorType] = {}
         self.tuples: dict[int, tuple[int, int, object]] = {}
-        """By id: the depth, the number of items, and the tuple, so that its id stays its own."""
+        """For each tuple's id: its depth, its number of items, and the tuple, to keep it alive."""
 
     def find_class(self, module: str, name: str) -> Any:
         # Each answer is a new object or an immutable one, since a pickle can set attributes.

@@ -12,6 +12,7 @@ from unity_ggml.formats.tensor import Floats
 
 
 def position_tables(model: Model) -> dict[str, Tensor]:
+    """Returns each table of positions that the model declares, by its tensor's name."""
     tables = {}
     for name, layer in model.layers.items():
         for tensor_name, spec in layer.own_tensors(name).items():
@@ -26,7 +27,7 @@ def position_tables(model: Model) -> dict[str, Tensor]:
 
 @cache
 def _absolute(num_rows: int, dim: int, first_position: int) -> Tensor:
-    """Sines, then cosines."""
+    """Returns a table whose row for each position has its sines, and then its cosines."""
 
     def rows(start: int, stop: int) -> Floats:
         positions = np.arange(first_position + start, first_position + stop)
@@ -36,7 +37,10 @@ def _absolute(num_rows: int, dim: int, first_position: int) -> Tensor:
 
 
 def _relative(num_rows: int, dim: int) -> Tensor:
-    """Offsets from the largest down to its negative, with sines and cosines interleaved."""
+    """Returns a table with a row for each offset, from the largest down to its negative.
+
+    Sines and cosines alternate within a row.
+    """
 
     def rows(start: int, stop: int) -> Floats:
         offsets = num_rows // 2 - np.arange(start, stop)
@@ -47,8 +51,9 @@ def _relative(num_rows: int, dim: int) -> Tensor:
 
 
 def _waves(positions: np.ndarray, indices: np.ndarray, period: int) -> tuple[Floats, Floats]:
-    """Rounds to f32 wherever fairseq2 does, since a model is trained on that table.
+    """Returns the sines and the cosines, with a row for each position.
 
+    Values are rounded to f32 wherever fairseq2 rounds them, since a model is trained on that table.
     The functions themselves run in f64, so that the result does not depend on the CPU.
     """
     exponents = indices.astype(np.float32) * np.float32(-math.log(10000.0)) / np.float32(period)

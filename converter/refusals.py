@@ -14,13 +14,14 @@ _CHECK_PROXY = "check HTTPS_PROXY, or try another network"
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """`error`, and then each error that led to it."""
+    """Yields `error`, and then each error that led to it."""
     while error:
         yield error
         error = error.__cause__
 
 
 def status_of(error: BaseException) -> int | None:
+    """Returns the HTTP status behind `error`, or None if no server answered."""
     response = _response(error)
     return None if response is None else int(response.status_code)
 
@@ -55,7 +56,8 @@ def _response(error: BaseException) -> Any:
 
 
 def _is_from_hub(response: Any) -> bool:
-    """The hub gives the reason for a refusal in a header or as JSON. A proxy sends a page."""
+    """Returns whether the hub itself refused, and not a proxy."""
+    # The hub gives its reason in a header or as JSON, whereas a proxy sends a page.
     headers = response.headers
     has_reason = "X-Error-Code" in headers or "X-Error-Message" in headers
     return has_reason or "json" in headers.get("Content-Type", "")

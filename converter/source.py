@@ -55,7 +55,7 @@ class Source:
         revision: str | None = None,
         vocoder: str | os.PathLike[str] | None = None,
     ) -> Source:
-        """From arguments in the forms that the public functions accept."""
+        """Returns a source, given arguments in the forms that the public functions accept."""
         if isinstance(location, str | os.PathLike):
             name, module = os.fspath(location), None
         elif hasattr(location, "named_modules"):
@@ -92,14 +92,17 @@ class Source:
         return self.module is None and path.is_file() and sniff_container(path) is not None
 
     def refuse(self, *options: str, because: str) -> None:
+        """Raises if any of `options` was given. `because` says why they do not apply."""
         if given := [f"--{option}" for option in options if getattr(self, option)]:
             raise UnityError(f"{self.location} {because}; leave out {' and '.join(given)}")
 
     def overridden(self, config: Any) -> Any:
+        """Returns `config` with those of the `--hparams` that are its fields."""
         known = field_names(config)
         return updated(config, {key: value for key, value in self.hparams.items() if key in known})
 
     def declare(self, declare: Callable[[Any], Model], config: Any) -> Model:
+        """Returns the model that `declare` makes of `config`, with `--hparams` applied."""
         return self.with_extra_hparams(declare(self.overridden(config)), field_names(config))
 
     def with_extra_hparams(self, model: Model, known: Collection[str] = ()) -> Model:
@@ -114,12 +117,13 @@ class Source:
         return replace(model, hparams={**model.hparams, **extra})
 
     def selected(self, model: Model) -> Model:
-        """A vocoder that the model does not have yet is added afterwards."""
+        """Returns the part of `model` that `--parts` and `--layers` ask for."""
+        # A vocoder that the model does not have yet is added afterwards.
         parts = [part for part in self.parts if part != VOCODER or has_vocoder(model)]
         return select(model, parts, self.layers)
 
     def checked(self, matched: Match, where: object, described_by: str = "the config") -> Model:
-        """The selected part of the model, if the checkpoint has just the tensors for it."""
+        """Returns the selected part of the model, or raises unless the tensors fit it exactly."""
         model = settle_ties(self.selected(matched.model))
         if self.hparams:
             described_by += " with --hparams"

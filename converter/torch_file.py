@@ -43,7 +43,7 @@ def is_torch_file(file: MappedFile) -> bool:
 
 
 def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
-    """The state dict (the whole file, or an entry in it), and the `model_name` entry.
+    """Returns the state dict, wherever it is in the file, and the `model_name` entry.
 
     Keys that share data share a Tensor.
     """
@@ -56,8 +56,11 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
                 'no tensors found; expected a state dict, or one under "model" or "state_dict".'
                 " Save it with `torch.save(model.state_dict(), FILE)`"
             )
-        if odd := [str(key) for key, value in state.items() if not isinstance(value, View)]:
-            raise file.error(f"the state dict has entries that are not tensors: {', '.join(odd)}")
+        others = [str(key) for key, value in state.items() if not isinstance(value, View)]
+        if others:
+            raise file.error(
+                f"the state dict has entries that are not tensors: {', '.join(others)}"
+            )
         tensors = {view: _tensor(file, extents, str(key), view) for key, view in state.items()}
         name = contents.get("model_name", "")
         by_key = {str(key): tensors[view] for key, view in state.items()}
@@ -70,7 +73,10 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
 
 
 def _find_state_dict(contents: Any) -> Any:
-    """Goes down through the entries that trainers use, or else to the only one with tensors."""
+    """Returns the state dict inside `contents`.
+
+    It descends through the entries that trainers use, or else into the only one with tensors.
+    """
     for _ in range(_MAX_NESTING):
         if not isinstance(contents, dict):
             break
@@ -95,7 +101,7 @@ def _count_tensors(entries: Mapping[Any, Any]) -> int:
 
 
 def check_checksums(path: Path) -> None:
-    """Reads every byte of a checkpoint, if it is of the kind that has checksums."""
+    """Raises if a checkpoint has checksums and its data fails them. This reads every byte."""
 
     def is_whole(entry: zipfile.ZipInfo) -> bool:
         try:
@@ -123,7 +129,7 @@ def check_checksums(path: Path) -> None:
 
 
 def _has_checksum(entry: zipfile.ZipInfo) -> bool:
-    """After `torch.serialization.set_crc32_options(False)`, every checksum is 0."""
+    """Returns whether the entry has one. After PyTorch's `set_crc32_options(False)`, all are 0."""
     return entry.CRC != 0
 
 
@@ -134,7 +140,7 @@ def _data_offset(file: MappedFile, entry: zipfile.ZipInfo) -> int:
 
 
 def _read_pickle(file: MappedFile, entry: zipfile.ZipInfo) -> Any:
-    """`zipfile` cannot read it, because that refuses an entry which has no checksum."""
+    """Returns the unpickled entry. `zipfile` is not used, as it refuses one without a checksum."""
     data = Cursor(file, _data_offset(file, entry)).take(entry.file_size, entry.filename)
     if _has_checksum(entry) and zlib.crc32(data) != entry.CRC:
         raise ValueError(f"{entry.filename} has a wrong checksum")
@@ -162,13 +168,14 @@ def _read_zip(file: MappedFile) -> tuple[Any, _Extents]:
 
 
 def _read_legacy(file: MappedFile) -> tuple[Any, _Extents]:
-    """The format before PyTorch 1.6: five pickles, then each storage after its length."""
+    """Reads the format before PyTorch 1.6: five pickles, then each storage after its length."""
     file.stream.seek(0)
     pickles = [Unpickler(file.stream) for _ in range(5)]
     _magic, _protocol, _system, contents, keys = (each.load() for each in pickles)
+    storage_types = pickles[3].storage_types  # The pickle of the contents names them.
     cursor, extents = Cursor(file, file.stream.tell()), {}
     for key in keys:
-        nbytes = cursor.number("q", "a tensor") * pickles[3].storage_types[key].block_bytes
+        nbytes = cursor.number("q", "a tensor") * storage_types[key].block_bytes
         extents[key] = cursor.offset, nbytes
         cursor.offset += nbytes
     return contents, extents
@@ -179,14 +186,18 @@ def _tensor(file: MappedFile, extents: _Extents, name: str, view: View) -> Tenso
         raise file.error(f"{name} has an unsupported element type")
     shape, strides, item_bytes = view.shape, view.strides, view.storage.type.block_bytes
     base, storage_bytes = extents[view.storage.key]
-    span = 1 + sum((n - 1) * s for n, s in zip(shape, strides, strict=True)) if all(shape) else 0
-    if (
-        min(view.offset, *shape, *strides, 0) < 0
-        or (view.offset + span) * item_bytes > storage_bytes
-    ):
+    span = 0  # The number of elements from the view's first to its last.
+    if all(shape):
+        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    has_negative = any(number < 0 for number in (view.offset, *shape, *strides))
+    if has_negative or (view.offset + span) * item_bytes > storage_bytes:
         raise file.error(f"the checkpoint is damaged: {name} lies outside its storage")
     offset = base + view.offset * item_bytes
-    if all(n == 1 or strides[i] == math.prod(shape[i + 1 :]) for i, n in enumerate(shape)):
+    is_contiguous = all(
+        size == 1 or strides[axis] == math.prod(shape[axis + 1 :])
+        for axis, size in enumerate(shape)
+    )
+    if is_contiguous:
         return file.tensor(name, shape, view.storage.type, offset)
 
     def gather(start: int, stop: int) -> Bytes:

@@ -41,7 +41,8 @@ def with_characters(model: Model, tokenizer: Path) -> Model:
     if CHARACTERS not in model.layers:
         return model
     data, pieces = read_sentencepiece(tokenizer)
-    if len(pieces) > (num_rows := model.layers[CHARACTERS].settings["num_embeddings"]):
+    num_rows = model.layers[CHARACTERS].settings["num_embeddings"]
+    if len(pieces) > num_rows:
         raise UnityError(f"{tokenizer} has more than the model's {num_rows:,} characters")
     table = pack_table((piece, index) for index, piece in enumerate(pieces) if len(piece) == 1)
     unknown = sentencepiece.SentencePieceProcessor(model_proto=data).unk_id()
@@ -49,7 +50,10 @@ def with_characters(model: Model, tokenizer: Path) -> Model:
 
 
 def is_carried(model: Model) -> bool:
-    """Meta's files and those of version 0.1.1 hold this part without saying how to run it."""
+    """Returns whether the file holds a text-to-unit model without saying how to run it.
+
+    Meta's files do, and so do those of version 0.1.1.
+    """
     return T2U in model.layers and bool(model.layers[T2U].options.get("carried"))
 
 
@@ -62,14 +66,16 @@ def made_runnable(model: Model, where: object) -> Model:
         tables = position_tables(replace(model, root=Layer(children={T2U: part})))
         computed = {name: table for name, table in tables.items() if name not in ties}
         found = computed | dict(model.tensors)
-        tensors = {name: found.pop(name) for name in declared.specs if name in found} | found
+        # Tensors go in their declared order. Any others follow, for `check_tensors` to report.
+        tensors = {name: found[name] for name in declared.specs if name in found} | found
         runnable = replace(declared, tensors=tensors, ties=ties)
         runnable.check_tensors(T2U)
     except (UnityError, KeyError):
         log.warning(
             "%s: %s is still only carried, as the file lacks some of its tensors or hparams;"
             " convert the source again to run it",
-            *(where, T2U),
+            where,
+            T2U,
         )
         return model
     return runnable

@@ -24,10 +24,11 @@ _MAX_ROW_MULTIPLE = 128
 
 
 def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
-    """The serialized model and its pieces."""
+    """Returns the serialized model and its pieces."""
     note_input(path)
     if impostor := describe_impostor(path):
         raise UnityError(f"{path}: {impostor}")
+    # A file that is too large to be a tokenizer is not read. The stand-in fails to parse below.
     data = path.read_bytes() if path.stat().st_size <= _MAX_TOKENIZER_BYTES else b"?"
     try:
         processor = sentencepiece.SentencePieceProcessor(model_proto=data)
@@ -37,6 +38,7 @@ def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
 
 
 def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
+    """Returns the pieces of the SentencePiece model at `path`, with the card's language tokens."""
     if not card.langs:
         raise UnityError(
             f"the card {card.name} has no `langs`, the languages in the order of their tokens"
@@ -63,7 +65,7 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
         log.warning("%s: %s; the last %d are taken for padding", path, sizes, num_spare_rows)
     pieces += [f"<unused_{index}>" for index in range(len(pieces), info.size)]
     for token, index in ("<unk>", info.unk_idx), ("</s>", info.eos_idx):
-        if index is None or pieces[index : index + 1] != [token]:
+        if index is None or index >= len(pieces) or pieces[index] != token:
             raise UnityError(
                 f"{path}: the model has {token} at id {index}, but this tokenizer does not"
             )
@@ -75,7 +77,10 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
 
 
 def _max_spare_rows(card: Card, num_rows: int) -> int:
-    """How many rows may have no token. More mean a wrong tokenizer, which shifts the languages."""
+    """Returns how many rows may have no token.
+
+    More than that point to a wrong tokenizer, which would shift the languages' ids.
+    """
     # A table that was padded to a multiple of 64, say, has at most 63 rows to spare.
     padding = math.gcd(num_rows, _MAX_ROW_MULTIPLE) - 1 if num_rows % 8 == 0 else 0
     if not card.plain_tokenizer:
@@ -85,7 +90,7 @@ def _max_spare_rows(card: Card, num_rows: int) -> int:
 
 
 def read_plain_vocabulary(path: Path) -> Vocabulary:
-    """One side of a bilingual model, which has SentencePiece's own ids and scores."""
+    """Returns one side of a bilingual model, which has SentencePiece's own ids and scores."""
     data, pieces = read_sentencepiece(path)
     scores = sentencepiece.SentencePieceProcessor(model_proto=data).get_score(
         list(range(len(pieces)))
@@ -94,7 +99,7 @@ def read_plain_vocabulary(path: Path) -> Vocabulary:
 
 
 def with_sentencepiece(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
-    """Adds to the vocabulary of one of Meta's files the model that it came from."""
+    """Returns the vocabulary of one of Meta's files with the SentencePiece model it came from."""
     data, own = read_sentencepiece(path)
     if vocabulary is None or tuple(own) not in (
         vocabulary.pieces[: len(own)],

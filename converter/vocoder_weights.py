@@ -33,7 +33,7 @@ _UPSAMPLER = re.compile(r"(ups|hifi_gan\.upsampler)\.\d+\.weight")
 def match_vocoder(
     config: VocoderConfig, checkpoint: Checkpoint, rules: KeyRules, where: object, advice: str
 ) -> Model:
-    """Raises unless `checkpoint` has just the tensors that `config` describes."""
+    """Returns the vocoder, or raises unless `checkpoint` has just the tensors of `config`."""
     tensors = {
         key: _rows_by_tap(tensor) if _UPSAMPLER.fullmatch(key) else tensor
         for key, tensor in _without_weight_norm(checkpoint).items()
@@ -44,6 +44,7 @@ def match_vocoder(
 
 
 def _without_weight_norm(checkpoint: Checkpoint) -> Checkpoint:
+    """Returns the checkpoint with each pair of norms and directions folded into one weight."""
     folded = dict(checkpoint)
     for norms_key, directions_key in _WEIGHT_NORM_KEYS:
         for key, directions in checkpoint.items():
@@ -67,7 +68,7 @@ def _with_norms(directions: Tensor, norms: Tensor) -> Tensor:
 
 
 def _rows_by_tap(weight: Tensor) -> Tensor:
-    """A transposed convolution's `(in, out, taps)` as the matrix `(taps * out, in)`."""
+    """Returns a transposed convolution's `(in, out, taps)` as the matrix `(taps * out, in)`."""
     if len(weight.shape) != 3:
         return weight
     in_channels, out_channels, num_taps = weight.shape

@@ -64,7 +64,7 @@ def unwrap_keys(
         original_keys[bare_key] = key
 
     def belongs_to_model(key: str) -> bool:
-        """A task's class holds the bare model, and may hold its output projection beside it."""
+        """Returns whether the key is in the bare model, or beside it as a task's output may be."""
         path = paths[key]
         return path is not None and _starts_with(main_path, path)
 
@@ -83,7 +83,7 @@ def _starts_with(names: Names, start: Names) -> bool:
 def _paths_to_model(
     keys: Mapping[str, Names], top_names: Collection[str]
 ) -> dict[str, Names | None]:
-    """For each key, what stands before its top-level layer, or None if it has no such layer."""
+    """Returns, for each key, what precedes its top-level layer, or None if it has no such layer."""
     places = {
         key: [place for place, name in enumerate(names) if name in top_names]
         for key, names in keys.items()
@@ -95,11 +95,13 @@ def _paths_to_model(
         if len(own) > 1 and keys[key][own[0] + 1 : own[1]] in ((), ("model",)):
             next_inside.add(keys[key][own[1]])
     depth = 1 if len(outermost) == 1 and len(next_inside) > 1 else 0
-    return {key: keys[key][: own[depth]] if own[depth:] else None for key, own in places.items()}
+    return {
+        key: keys[key][: own[depth]] if len(own) > depth else None for key, own in places.items()
+    }
 
 
 def warn_of_left_out(keys: Iterable[str], where: object) -> None:
-    """Names the layers that own `keys`, in one line."""
+    """Warns, in one line, that the layers which own `keys` were left out."""
     layers = set()
     for key in keys:
         names = _without_layer_wrappers(key)
@@ -114,7 +116,7 @@ def warn_of_left_out(keys: Iterable[str], where: object) -> None:
 
 
 def refuse_unmerged_adapter(keys: Iterable[str], where: object) -> None:
-    """PEFT's wrappers cannot be stripped: the scale of their updates is not among the tensors."""
+    """Raises if `keys` has LoRA tensors, which cannot be merged without the adapter's config."""
     if example := next(filter(_PEFT_KEY.search, keys), None):
         raise UnityError(
             f"{where} still holds a LoRA adapter's tensors, such as {example}\n"
@@ -124,14 +126,17 @@ def refuse_unmerged_adapter(keys: Iterable[str], where: object) -> None:
 
 
 def unwrap_module(module: Module) -> Module:
-    """The live module inside any wrappers. Those around its own layers stay."""
+    """Returns the live module inside any wrappers. Those around its own layers stay."""
     while attribute := _wrapped_attribute(module):
         module = getattr(module, attribute)
     return module
 
 
 def unwrapped_state(module: Module) -> dict[str, Any]:
-    """A live module's state dict. A layer that is only named like a wrapper's keeps its name."""
+    """Returns a live module's state dict, without the wrappers' names in its keys.
+
+    A layer that merely has the name of a wrapper's attribute keeps it.
+    """
     state = {}
     for key, tensor in module.state_dict().items():
         owner: Any = module
@@ -145,6 +150,7 @@ def unwrapped_state(module: Module) -> dict[str, Any]:
 
 
 def _wrapped_attribute(module: Any) -> str | None:
+    """Returns the attribute that holds the wrapped module, or None if `module` is no wrapper."""
     for parent_class in type(module).__mro__:
         if parent_class.__name__ in _LAYER_WRAPPERS:
             return _LAYER_WRAPPERS[parent_class.__name__]

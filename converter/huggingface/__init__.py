@@ -50,12 +50,12 @@ def load(source: Source, repository: Repository) -> Model:
 
 
 def has_own_layout(checkpoint: Path) -> bool:
-    """Whether a checkpoint of any name, such as Lightning's, has transformers' keys."""
+    """Returns whether a checkpoint, such as one that Lightning saved, has transformers' keys."""
     return any(map(_TELLING_LAYER.search, read_checkpoint(checkpoint)))
 
 
 def load_checkpoint(source: Source, path: Path) -> Model:
-    """Loads such a checkpoint, with the config and the tokenizer that are beside it."""
+    """Loads a checkpoint with transformers' keys, using the config and tokenizer beside it."""
     folder = Repository.folder(path.parent)
     if not folder.find(CONFIG):
         refuse_unmerged_adapter(read_checkpoint(path), path)
@@ -68,7 +68,11 @@ def load_checkpoint(source: Source, path: Path) -> Model:
 
 
 def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> Model:
-    """Checks all that it can before it asks for the weights, which may have to be downloaded."""
+    """Loads `base`, and merges `adapter` into it if there is one.
+
+    Everything that can be checked is checked before the weights are asked for, because they may
+    have to be downloaded.
+    """
     settings = read_mapping(base.first([CONFIG]))
     kind = model_type_of(settings, base.where)
     for name in kind.more_settings:
@@ -87,12 +91,10 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     shards = UnwrappedShards(base, kind)
     declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
     declared = with_options(declared, T2U, unit_tables(generation.given, vocabulary))
-    names = (
-        ()
-        if source.is_for_vocoder_alone and not source.vocoder
-        else source.selected(declared).specs
-    )
-    needed = {key for name in names for key in kind.rules.keys_for(name)}
+    wanted_names: Collection[str] = ()
+    if source.vocoder or not source.is_for_vocoder_alone:
+        wanted_names = source.selected(declared).specs
+    needed = {key for name in wanted_names for key in kind.rules.keys_for(name)}
     vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
     needed.update(vocoder_keys)
     if needed & set(kind.tables):
@@ -135,9 +137,10 @@ def _wanted_vocoder_keys(source: Source, keys: Collection[str]) -> list[str]:
 def _generation_config(
     base: Repository, adapter: Adapter | None, settings: dict[str, Any]
 ) -> GenerationConfig:
-    """An adapter's own, if it was saved with one."""
-    has_own = adapter is not None and adapter.repository.find(GENERATION_CONFIG)
-    return GenerationConfig(adapter.repository if adapter and has_own else base, settings)
+    """Returns the adapter's generation config if it was saved with one, or else the base's."""
+    if adapter and adapter.repository.find(GENERATION_CONFIG):
+        return GenerationConfig(adapter.repository, settings)
+    return GenerationConfig(base, settings)
 
 
 def _read_vocabulary(
@@ -147,7 +150,7 @@ def _read_vocabulary(
     base: Repository,
     adapter: Adapter | None,
 ) -> Vocabulary | None:
-    """From `--tokenizer`, or else from the adapter if it has a tokenizer, or else from the base."""
+    """Reads the tokenizer that `--tokenizer` names, or else the adapter's, or else the base's."""
     if not kind.read_vocabulary:
         source.refuse("tokenizer", because="converts to a speech encoder, which has no tokens")
         return None
@@ -168,12 +171,13 @@ def _read_vocabulary(
 
 
 def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
-    """transformers stores a tied table once, under any of its names."""
+    """Returns the checkpoint with a tied table under all its names. transformers stores one."""
     stored = next((checkpoint[key] for key in kind.tables if key in checkpoint), None)
     return dict.fromkeys(kind.tables, stored) | checkpoint if stored else checkpoint
 
 
 def _base_of(adapter: Adapter, source: Source) -> Repository:
+    """Returns the repository of the model that `adapter` was trained on."""
     name, own = source.base or adapter.base_name, adapter.repository
     if source.base:
         folders = [Path(name)]

@@ -29,6 +29,7 @@ _PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")
 
 
 def check_options(config: Mapping[str, Any], where: str) -> None:
+    """Raises if the adapter's config sets an option that we cannot merge."""
     if config.get("peft_type") != "LORA":
         refused = ["peft_type"]
     else:

@@ -20,7 +20,10 @@ _SPECIAL_KEYS = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token"
 
 
 def from_separate_files(repository: Repository, ids: Mapping[str, int]) -> list[Token]:
-    """Those of a tokenizer that has no `tokenizer.json`. `ids` is its base vocabulary."""
+    """Returns the added tokens of a tokenizer that has no `tokenizer.json`.
+
+    `ids` is its base vocabulary.
+    """
     settings = repository.settings("tokenizer_config.json")
     special = _listed_special_tokens(settings | repository.settings("special_tokens_map.json"))
     by_content: dict[str, Token] = {}
@@ -34,7 +37,8 @@ def from_separate_files(repository: Repository, ids: Mapping[str, int]) -> list[
     for content, token in special.items():
         if content not in by_content:
             by_content[content] = token | {"id": ids.get(content, next_id)}
-            next_id += content not in ids
+            if content not in ids:
+                next_id += 1
     return list(by_content.values())
 
 
@@ -46,7 +50,7 @@ def _listed_special_tokens(settings: Mapping[str, Any]) -> dict[str, Token]:
 
 
 def warn_of_unlisted(repository: Repository, document: Mapping[str, Any]) -> None:
-    """transformers also adds the tokens that only its other files have."""
+    """Warns of tokens that only the tokenizer's other files add, and `tokenizer.json` lacks."""
     settings = repository.settings("tokenizer_config.json")
     listed = [token["content"] for token in settings.get("added_tokens_decoder", {}).values()]
     known = {token["content"] for token in document.get("added_tokens", [])}

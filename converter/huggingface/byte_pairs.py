@@ -36,7 +36,8 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     origin = path or repository.first([FILES[1]])
     with _reading(origin):
         _warn_of_other_files(repository, document)
-        if (frame := pipeline.framing_tokens(document)) not in ((["<s>"], ["</s>"]), ([], [])):
+        frame = pipeline.framing_tokens(document)
+        if frame not in ((["<s>"], ["</s>"]), ([], [])):
             raise _unsupported_frame(frame)
         document = _with_control_tokens(_without_rowless_mask(document, size))
         added = [
@@ -50,7 +51,10 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
 def read_language_model_tokens(
     repository: Repository, size: int, end_ids: Sequence[object] = ()
 ) -> Vocabulary:
-    """Each of `end_ids` is a config's `eos_token_id`: a number, a list or None."""
+    """Reads a language model's tokenizer. `size` is the number of rows in the model's table.
+
+    Each of `end_ids` is a config's `eos_token_id`: a number, a list or None.
+    """
     if not (path := repository.find(FILES[0])):
         raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
     document = read_mapping(path)
@@ -61,9 +65,11 @@ def read_language_model_tokens(
         added = [pipeline.added_step(token, token["special"]) for token in tokens]
         vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
         num_tokens = len(_pieces(document))
-        types = bytearray([TokenType.NORMAL] * num_tokens).ljust(size, bytes([TokenType.PADDING]))
+        types = bytearray([TokenType.NORMAL] * num_tokens)
+        types.extend([TokenType.PADDING] * (size - num_tokens))
         for token in tokens:
-            # The piece `é` spells one byte. Adding that word takes the piece's id, not its meaning.
+            # An added word may share its id with a piece that means something else: the piece `é`
+            # stands for one byte, not for that letter. Such a piece keeps its type.
             if vocabulary.pieces[token["id"]] == spell(token["content"].encode()):
                 types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
         ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
@@ -85,9 +91,10 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _warn_of_other_files(repository: Repository, document: Document) -> None:
-    """Where a tokenizer's files disagree, the runtime follows `tokenizer.json`."""
+    """Warns where the other files disagree with `tokenizer.json`, which the runtime follows."""
     added_tokens.warn_of_unlisted(repository, document)
     configured = repository.settings("tokenizer_config.json").get("add_prefix_space")
+    # The only step that `byte_level_steps` can yield is the one that adds a leading space.
     if configured is not None and configured != any(pipeline.byte_level_steps(document)):
         log.warning(
             "%s: tokenizer_config.json and tokenizer.json disagree on add_prefix_space;"
@@ -113,7 +120,10 @@ def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: P
         # A word that was added although the vocabulary had it keeps the spelling that merges make.
         if base.get(content) != token["id"] or spell(unspell(content)) != content:
             spelled[token["id"]] = spell(content.encode())
-    merged = {piece for merge in merges for piece in (*merge.split(" "), merge.replace(" ", ""))}
+    merged = set()
+    for merge in merges:
+        merged.update(merge.split(" "))
+        merged.add(merge.replace(" ", ""))
     if absent := sorted(merged - base.keys()):
         raise UnityError(f"its merges use {absent[0]!r}, which its vocabulary lacks")
     return Vocabulary(
@@ -126,7 +136,7 @@ def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: P
 
 
 def _from_separate_files(repository: Repository) -> Document:
-    """The `tokenizer.json` that transformers would make of them."""
+    """Returns the `tokenizer.json` that transformers makes of `vocab.json` and `merges.txt`."""
     ids, merges = read_mapping(repository.first([FILES[1]])), repository.first([FILES[2]])
     has_prefix_space = repository.settings("tokenizer_config.json").get("add_prefix_space", False)
     with _reading(merges):
@@ -145,7 +155,10 @@ def _from_separate_files(repository: Repository) -> Document:
 
 
 def _without_rowless_mask(document: Document, size: int) -> Document:
-    """The published summarizers have no row for `<mask>`, which only pretraining used."""
+    """Returns the tokenizer without `<mask>`, if that is the one token that has no row.
+
+    The published summarizers have no row for it, because only pretraining used it.
+    """
     if _pieces(document).get(size) != "<mask>":
         return document
     vocab = {piece: index for piece, index in document["model"]["vocab"].items() if index != size}
@@ -156,7 +169,7 @@ def _without_rowless_mask(document: Document, size: int) -> Document:
 
 
 def _with_control_tokens(document: Document) -> Document:
-    """transformers adds them on loading, so a tokenizer's files need not."""
+    """Returns the tokenizer with BART's control tokens added, as transformers does on loading."""
     ids, added = document["model"]["vocab"], document.get("added_tokens", [])
     unlisted = set(_BART_CONTROL_TOKENS) - {token["content"] for token in added}
     if absent := sorted(unlisted - ids.keys()):
@@ -174,22 +187,30 @@ def _start_steps(document: Document) -> list[Step]:
 
 
 def _unsupported_frame(frame: tuple[list[str], list[str]]) -> UnsupportedError:
-    return UnsupportedError(
-        f"the post_processor's template `{' '.join([*frame[0], '$A', *frame[1]])}`"
-    )
+    before, after = frame
+    template = " ".join([*before, "$A", *after])
+    return UnsupportedError(f"the post_processor's template `{template}`")
 
 
 def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence[Any]) -> list[str]:
-    ids = [i for each in end_ids for i in (each if isinstance(each, list) else [each])]
+    """Returns the tokens that `end_ids` name or, if they name none, the tokenizer's own."""
+    ids = []
+    for setting in end_ids:
+        ids += setting if isinstance(setting, list) else [setting]
     listed = dict.fromkeys(pieces[i] for i in ids if i in range(len(pieces)))
     named: str | Mapping[str, str] = (
         repository.settings("tokenizer_config.json").get("eos_token") or "<|endoftext|>"
     )
-    return list(listed) or [named if isinstance(named, str) else named["content"]]
+    if listed:
+        return list(listed)
+    return [named if isinstance(named, str) else named["content"]]
 
 
 def with_merges(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
-    """The tokenizer at `path`, a `tokenizer.json` or its folder, if it has these pieces."""
+    """Returns the vocabulary of the tokenizer at `path`, which must have these same pieces.
+
+    `path` is a `tokenizer.json` or its folder.
+    """
     if not vocabulary or not vocabulary.is_for_language_model:
         raise UnityError(f"{path}: only a language model takes this tokenizer")
     found = read_language_model_tokens(tokenizer_repository(path), len(vocabulary.pieces))

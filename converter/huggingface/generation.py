@@ -79,7 +79,7 @@ class GenerationConfig:
     """The settings that a model's author chose."""
 
     def __init__(self, repository: Repository, config: Mapping[str, Any]) -> None:
-        """Older models have no such file, and keep their settings in `config`."""
+        """Reads the repository's generation config or, as older models have none, `config`."""
         path = repository.find(GENERATION_CONFIG)
         self._where = path if path and repository.is_local else repository.where
         if path:
@@ -101,12 +101,17 @@ class GenerationConfig:
     def _check_number(self, key: str, least: float, most: float) -> None:
         """Gives the setting the type of its limits, or else drops it with a warning."""
         value = self._given.pop(key)
-        if type(value) in (int, float) and least <= value <= most and type(least)(value) == value:
-            self._given[key] = type(least)(value)
+        number_type = type(least)
+        if type(value) in (int, float) and least <= value <= most and number_type(value) == value:
+            self._given[key] = number_type(value)
         else:
             log.warning(
                 "%s: the runtime does not follow %s = %.40r, as it takes a number from %s to %s",
-                *(self._where, key, value, least, most),
+                self._where,
+                key,
+                value,
+                least,
+                most,
             )
 
     @property
@@ -119,12 +124,14 @@ class GenerationConfig:
     def for_translation(
         self, vocabulary: Vocabulary, language_is_given: bool = False
     ) -> dict[str, Value]:
-        """`language_is_given` if `generate` takes the target's token as a part of its input.
+        """Returns the default options of `translate`, and warns of settings that it cannot follow.
 
-        A config that only limits the length describes no search, and so keeps the runtime's.
+        `language_is_given` says that transformers' `generate` takes the target language's token as
+        a part of its input. A config that only limits the length describes no search, so the
+        runtime keeps its own.
         """
         # Each target has the decoder's start, and then any language or start token.
-        prefix_length = 1 + bool(vocabulary.has_target_language_token or vocabulary.target_start)
+        prefix_length = 2 if vocabulary.has_target_language_token or vocabulary.target_start else 1
         given_length = 2 if language_is_given else 1
         eos = vocabulary.pieces.index("</s>")
         honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {"forced_eos_token_id"}
@@ -142,7 +149,8 @@ class GenerationConfig:
             options["force_eos"] = "forced_eos_token_id" in honoured
             # transformers' minimum leaves out the final EOS, and ours counts it.
             shortest = self._total_length("min_length", "min_new_tokens", given_length) + 1
-            shortest = min(shortest, longest or shortest)
+            if longest:
+                shortest = min(shortest, longest)
             options["min_length"] = max(1, shortest - prefix_length)
             if language_is_given:
                 options["language_is_given"] = True
@@ -150,7 +158,7 @@ class GenerationConfig:
             honoured.remove("forced_bos_token_id")
         elif vocabulary.languages and "forced_bos_token_id" in self._given:
             index = self.get("forced_bos_token_id")
-            code = "".join(vocabulary.pieces[index : index + 1]).strip("_")
+            code = vocabulary.pieces[index].strip("_") if index < len(vocabulary.pieces) else ""
             if code in vocabulary.languages and not language_is_given:
                 options["tgt_lang"] = code
             else:
@@ -159,7 +167,7 @@ class GenerationConfig:
         return options
 
     def for_translation_tasks(self, vocabulary: Vocabulary) -> dict[str, Value]:
-        """With the search that the config's translating tasks share, where nothing else is set."""
+        """Returns what `for_translation` does, with T5's `task_specific_params` as defaults."""
         self._given = shared_search_settings(self._config) | self._given
         self._check_numbers()
         return self.for_translation(vocabulary)
@@ -176,7 +184,10 @@ class GenerationConfig:
         }
 
     def for_language_model(self) -> dict[str, Value]:
-        """A config that only limits the length keeps the runtime's way of sampling."""
+        """Returns the default options of `generate`, and warns of settings that it cannot follow.
+
+        If the config only limits the length, the runtime keeps its own way of sampling.
+        """
         options: dict[str, Value] = {}
         if "max_new_tokens" in self._given:
             options["max_tokens"] = self.get("max_new_tokens")
@@ -195,7 +206,7 @@ class GenerationConfig:
         return options
 
     def _total_length(self, total_key: str, new_key: str, given_length: int) -> int:
-        """The limit on a whole sequence, or 0. One on its new tokens takes precedence."""
+        """Returns the limit on a whole sequence's length, or 0. `new_key` takes precedence."""
         if new_key in self._given:
             return int(given_length + self.get(new_key))
         return int(self.get(total_key)) if total_key in self._given else 0
@@ -204,8 +215,10 @@ class GenerationConfig:
         def matters(key: str, value: Any) -> bool:
             if key in honoured or _WITHOUT_EFFECT.fullmatch(key):
                 return False
+            if key in _DEFAULTS:
+                return value not in (_DEFAULTS[key], [])
             # An unknown setting is taken to be off when it is false, zero or empty.
-            return bool(value not in (_DEFAULTS[key], []) if key in _DEFAULTS else value)
+            return bool(value)
 
         ignored = [f"{k} = {value!r:.40}" for k, value in self._given.items() if matters(k, value)]
         if ignored:

@@ -28,7 +28,7 @@ _TRAINED_ROWS = "trainable_tokens_delta"
 _PEFT_PREFIX = "base_model.model."
 
 _Unwrap = Callable[[Mapping[str, str], object], tuple[dict[str, str], list[str]]]
-"""As `ModelType.unwrap`."""
+"""A function that does what `ModelType.unwrap` does."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class _Update:
 
 
 class Adapter:
-    """What can be known of an adapter before its base is."""
+    """A LoRA adapter's options, which can be read before its base is known."""
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
@@ -49,15 +49,18 @@ class Adapter:
         self.base_revision: str | None = self.options.get("revision")
 
     def weights_for(self, kind: ModelType) -> AdapterWeights:
-        """Under the bare model's keys."""
+        """Returns the adapter's weights, under the keys of the bare model."""
         return AdapterWeights(self, kind.unwrap, kind.tables, kind.input_table)
 
     def num_rows(self, tables: Sequence[str]) -> int | None:
-        """The size of the vocabulary, if the adapter has one of these tables."""
+        """Returns the size of the vocabulary, if the adapter has one of these tables."""
         return AdapterWeights(self, _under_base_keys, tables).num_rows()
 
     def merge(self, base: Checkpoint, tables: Sequence[str], unread: Collection[str]) -> Checkpoint:
-        """For a `base` whose keys are as transformers saved them. `tables` are tied."""
+        """Returns `base`, whose keys are as transformers saved them, with the adapter merged in.
+
+        `tables` are the keys of the tied tables.
+        """
         input_table = next(iter(tables), "")
         weights = AdapterWeights(self, _under_base_keys, tables, input_table)
         return weights.merge(base, unread, is_tied=True)
@@ -68,6 +71,8 @@ def _under_base_keys(keys: Mapping[str, str], where: object) -> tuple[dict[str, 
 
 
 class AdapterWeights:
+    """An adapter's tensors, sorted into updates of the base's tensors and replacements for them."""
+
     def __init__(
         self, adapter: Adapter, unwrap: _Unwrap, tables: Sequence[str], input_table: str = ""
     ) -> None:
@@ -99,12 +104,18 @@ class AdapterWeights:
         return UnityError(f"{self._where}: {message}")
 
     def num_rows(self) -> int | None:
-        """The size of the vocabulary, if the adapter has a table of its own."""
-        tables = (self._replacements[key] for key in self._tables if key in self._replacements)
-        return next((table.num_rows for table in tables), None)
+        """Returns the size of the vocabulary, if the adapter has a table of its own."""
+        for key in self._tables:
+            if key in self._replacements:
+                return self._replacements[key].num_rows
+        return None
 
     def merge(self, base: Checkpoint, unread: Collection[str], *, is_tied: bool) -> Checkpoint:
-        """`unread` has the keys of parts left out, and `is_tied` is `tie_word_embeddings`."""
+        """Returns `base` with the adapter merged in.
+
+        `unread` has the keys of the parts that are left out. `is_tied` is the config's
+        `tie_word_embeddings`.
+        """
         keys = [*self._replacements, *self._updates]
         if foreign := [key for key in keys if key not in base and key not in unread]:
             title = "this adapter is for another model; name its own with --base"
@@ -133,7 +144,7 @@ class AdapterWeights:
         return merged
 
     def _trained_rows(self, is_tied: bool) -> dict[str, _Update]:
-        """For each table that has trained rows, the update that holds them.
+        """Returns, for each table that has trained rows, the update that holds them.
 
         PEFT gives the rows of the input embedding to the tables that are tied to it, unless the
         config asks for different tokens in them. The rows of any other table stay in that table.
@@ -167,6 +178,7 @@ class AdapterWeights:
         return float(alpha) / (math.sqrt(rank) if self._options.get("use_rslora") else rank)
 
     def _with_factors(self, weight: Tensor, update: _Update) -> Tensor:
+        """Returns `weight` plus the scaled product of the update's two low-rank factors."""
         module, parts = update.module, update.parts
         is_embedding = "lora_embedding_A" in parts
         if is_embedding:  # Its factors are those of the transposed table.

@@ -31,14 +31,15 @@ _LANGUAGES = {
 
 
 def is_in(repository: Repository) -> bool:
-    """The published folders may not name their tokenizer's class. NLLB's have no `vocab.json`."""
+    """Returns whether the repository's tokenizer is M2M-100's, and not NLLB's."""
     if name := repository.settings("tokenizer_config.json").get("tokenizer_class"):
         return "M2M100" in str(name)
+    # The published folders may not name the class. NLLB's have no `vocab.json`.
     return bool(repository.find(_IDS))
 
 
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
-    """The result's SentencePiece model has the model's token ids."""
+    """Returns the vocabulary, with a SentencePiece model whose ids are the model's token ids."""
     settings = repository.settings("tokenizer_config.json")
     ids_file, origin = repository.first([_IDS]), repository.first([_SENTENCEPIECE])
     ids, saved = read_mapping(ids_file), parse_model(read_sentencepiece(origin)[0])
@@ -81,7 +82,10 @@ def _token_names(repository: Repository, ids: Mapping[str, int], group: str) -> 
 
 
 def _renumbered(saved: ModelProto, pieces: Sequence[str], num_listed: int) -> ModelProto:
-    """The pieces that have no token come last. Merges pass through them, and they mean `<unk>`."""
+    """Returns a copy of `saved` that starts with `pieces`, in their order.
+
+    Its pieces that have no token come last. Merges still pass through them, and they mean `<unk>`.
+    """
     own = {each.piece: (each.score, each.type) for each in saved.pieces}
     lowest = min(score for score, _ in own.values()) - 1
     model = parse_model(saved.SerializeToString())
@@ -90,9 +94,8 @@ def _renumbered(saved: ModelProto, pieces: Sequence[str], num_listed: int) -> Mo
     for index, piece in enumerate(pieces):
         # SentencePiece gives a character that it lacks as a piece of its own, which may have an id.
         is_character = len(piece) == 1 and index < num_listed
-        score, kind = own.pop(
-            piece, (lowest, TokenType.NORMAL if is_character else TokenType.CONTROL)
-        )
+        default_kind = TokenType.NORMAL if is_character else TokenType.CONTROL
+        score, kind = own.pop(piece, (lowest, default_kind))
         model.pieces.add(piece=piece, score=score, type=kind)
     for piece, (score, kind) in own.items():
         model.pieces.add(piece=piece, score=score, type=kind)

@@ -33,15 +33,15 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class ModelType:
     configure: Callable[[Settings, Collection[str]], Any]
-    """The architecture's config, from the settings and the checkpoint's keys."""
+    """Returns the architecture's config, given the settings and the checkpoint's keys."""
     declare: Callable[[Any], Model]
     rules: KeyRules
-    """For the keys that `unwrap` gives."""
+    """The rules for the keys that `unwrap` returns."""
     read_vocabulary: Callable[[Repository, Settings], Vocabulary] | None = None
     tables: Sequence[str] = ()
     """The keys of the tied tables. A missing one is the first that is there."""
     prefix: str = ""
-    """Released, and no longer needed: `unwrap` finds whatever stands before the `top_names`."""
+    """Unused, and kept for compatibility: `unwrap` finds whatever precedes the `top_names`."""
     more_settings: Sequence[str] = ()
     top_names: Collection[str] = ()
     """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""
@@ -52,7 +52,7 @@ class ModelType:
     read_defaults: Callable[[GenerationConfig, Vocabulary], Config] = (
         GenerationConfig.for_translation
     )
-    """The defaults of the runtime's options."""
+    """Returns the defaults of the runtime's options."""
 
     def unwrap(self, entries: Mapping[str, T], where: object) -> tuple[dict[str, T], list[str]]:
         """Returns the entries under the bare model's keys, and the keys that are left out."""
@@ -136,7 +136,7 @@ _TEXT_RULES = KeyRules(
 
 
 def _without_reserved_rows(table: Tensor) -> Tensor:
-    """BART's table has two rows before that of position 0."""
+    """Returns BART's table of positions without the two rows before that of position 0."""
     if len(table.shape) != 2:
         return table
     shape = (table.num_rows - 2, table.row_size)
@@ -150,8 +150,11 @@ def _bart_config(settings: Settings, keys: Collection[str] = ()) -> bart.BartCon
 
 def _bart_vocabulary(repository: Repository, settings: Settings) -> Vocabulary:
     config = _bart_config(settings)
-    vocabulary, forced = read_byte_pairs(repository, config.vocab_size), config.forced_bos_token_id
-    start = "".join(vocabulary.pieces[forced : forced + 1]) if forced is not None else ""
+    vocabulary = read_byte_pairs(repository, config.vocab_size)
+    forced = config.forced_bos_token_id
+    start = ""
+    if forced is not None and forced < len(vocabulary.pieces):
+        start = vocabulary.pieces[forced]
     return replace(vocabulary, source_start="<s>", target_start=start, sentence_level=False)
 
 
@@ -160,7 +163,7 @@ def _multilingual_vocabulary(repository: Repository, settings: Settings) -> Voca
 
 
 def _w2v_bert_config(settings: Settings, keys: Collection[str] = ()) -> w2v_bert.W2vBertConfig:
-    """The layers that these two options add follow the encoder, and are left out with the head."""
+    # The layers that these two options add follow the encoder, and are left out with the head.
     encoder_only = {"add_adapter": False, "use_intermediate_ffn_before_adapter": False}
     return from_settings(w2v_bert.W2vBertConfig(), {**settings, **encoder_only})
 
@@ -236,8 +239,8 @@ MODEL_TYPES = {
         replace(
             _TEXT_RULES,
             fix={
-                f"text_{side}coder_frontend.pos_encoder.weight": _without_reserved_rows
-                for side in ("en", "de")
+                "text_encoder_frontend.pos_encoder.weight": _without_reserved_rows,
+                "text_decoder_frontend.pos_encoder.weight": _without_reserved_rows,
             },
         ),
         _bart_vocabulary,
@@ -253,6 +256,7 @@ MODEL_TYPES = {
 
 
 def model_type_of(settings: Settings, where: str) -> ModelType:
+    """Returns the model type that a config names, or raises if we cannot convert it."""
     name = settings.get("model_type")
     classes = str(settings.get("architectures"))
     if "hifigan" in f"{name}{classes}".lower():

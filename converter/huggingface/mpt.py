@@ -39,9 +39,11 @@ _OLD_NAMES = {
 
 
 def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptConfig:
+    """Returns the config that `settings` describe, or raises if we cannot run that variant."""
     flat = {_OLD_NAMES.get(key, key): value for key, value in settings.items()}
     for name in "attn_config", "ffn_config":
-        if not isinstance(inner := settings.get(name) or {}, dict):
+        inner = settings.get(name) or {}
+        if not isinstance(inner, dict):
             raise UnityError(f"{name} must have keys and values")
         flat |= inner
     given = {key: value for key, value in flat.items() if value is not None}
@@ -54,6 +56,7 @@ def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptCo
         refused.append("attn_type")  # With a group for each head, it is plain attention.
     if refused:
         raise UnityError(f"{refused[0]} = {given[refused[0]]!r} is not supported")
-    if isinstance(size := given.get("ffn_hidden_size"), int):
+    size = given.get("ffn_hidden_size")
+    if isinstance(size, int):
         return from_settings(config, {"expansion_ratio": size / config.d_model})
     return config

@@ -37,7 +37,7 @@ class UnsupportedError(UnityError):
 
 @contextmanager
 def reading(repository: str, file: object) -> Iterator[None]:
-    """Says where a tokenizer is, in whatever reading it raises."""
+    """Turns any error inside the block into a `UnityError` that says where the tokenizer is."""
     try:
         yield
     except UnityError as error:
@@ -47,7 +47,7 @@ def reading(repository: str, file: object) -> Iterator[None]:
 
 
 def flattened(component: Document | None) -> Iterator[Document]:
-    """The component itself or, for a `Sequence`, those inside it."""
+    """Yields the component itself or, for a `Sequence`, each component inside it."""
     if component and component["type"] == "Sequence":
         (members,) = (value for value in component.values() if isinstance(value, list))
         for member in members:
@@ -57,7 +57,7 @@ def flattened(component: Document | None) -> Iterator[Document]:
 
 
 def check_sections(document: Document, model_types: Collection[str], where: object) -> None:
-    """Refuses unknown sections and model options that are set, and reports those for batches."""
+    """Refuses unknown sections and model options, and warns of truncation and padding."""
     if unknown := [key for key, value in document.items() if value and key not in _KNOWN_SECTIONS]:
         raise UnsupportedError(f"the section `{unknown[0]}`")
     model = document["model"]
@@ -140,6 +140,7 @@ def _prepend_scheme(metaspace: Document) -> str:
 
 
 def _components(document: Document, section: str, allowed: list[list[str]]) -> list[Document]:
+    """Returns the components of a section, whose kinds must be one of the `allowed` lists."""
     components = list(flattened(document.get(section)))
     kinds = [component["type"] for component in components]
     if kinds not in allowed:
@@ -148,7 +149,7 @@ def _components(document: Document, section: str, allowed: list[list[str]]) -> l
 
 
 def framing_tokens(document: Document) -> tuple[list[str], list[str]]:
-    """The tokens that the post-processor puts before a text, and after it."""
+    """Returns the tokens that the post-processor puts before a text, and after it."""
     before: list[str] = []
     after: list[str] = []
     for processor in flattened(document.get("post_processor")):
@@ -156,15 +157,19 @@ def framing_tokens(document: Document) -> tuple[list[str], list[str]]:
             before, after = [processor["cls"][0], *before], [*after, processor["sep"][0]]
         elif processor["type"] == "TemplateProcessing":
             names = [item.get("SpecialToken", {}).get("id") for item in processor["single"]]
-            text = names.index(None)
-            before, after = [*names[:text], *before], [*after, *names[text + 1 :]]
+            text_index = names.index(None)
+            before = [*names[:text_index], *before]
+            after = [*after, *names[text_index + 1 :]]
         elif processor["type"] != "ByteLevel":  # That one changes only offsets.
             raise UnsupportedError(f"the post_processor {processor['type']}")
     return before, after
 
 
 def added_step(token: Document, is_control: bool) -> Step:
-    """A control token is one that a text must not be able to spell."""
+    """Returns the step that finds an added token in a text.
+
+    A control token is one that a text must not be able to spell.
+    """
     known = ("id", "content", "__type", *_TOKEN_FLAGS)
     if unknown := [key for key, value in token.items() if value and key not in known]:
         raise UnsupportedError(f"the option {unknown[0]} of the token {token['content']!r}")
@@ -178,9 +183,11 @@ def added_step(token: Document, is_control: bool) -> Step:
 
 
 def spare_row_steps(num_tokens: int, num_rows: int) -> list[Step]:
+    """Returns a step that marks the rows that have no token, if there are any."""
     return [Step("first_spare_row", str(num_tokens))] if num_tokens < num_rows else []
 
 
 def merge_lines(document: Document) -> list[str]:
+    """Returns each merge as its two pieces with a space between them."""
     merges = document["model"]["merges"]
     return [merge if isinstance(merge, str) else " ".join(merge) for merge in merges]

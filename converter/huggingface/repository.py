@@ -40,7 +40,7 @@ _OWN_FILE = re.compile(
 
 
 def owns(path: Path) -> bool:
-    """Whether `path` is the weights or the config of a transformers or PEFT folder."""
+    """Returns whether `path` is the weights or the config of a transformers or PEFT folder."""
     has_config = any(path.with_name(name).exists() for name in (CONFIG, ADAPTER_CONFIG))
     return has_config and bool(_OWN_FILE.fullmatch(path.name))
 
@@ -54,13 +54,13 @@ class Repository:
     where: str
     name: str
     find: Callable[[str], Path | None]
-    """Gives a file by its name, downloading it if need be, or None if there is no such file."""
+    """Returns a file by its name, downloading it if need be, or None if there is no such file."""
     is_local: bool = True
     weights: Collection[str] = WEIGHTS
 
     @staticmethod
     def folder(path: Path, chosen: str = "") -> Repository:
-        """`chosen` picks one set of weights in a folder that has several."""
+        """Returns the repository in a folder. `chosen` picks one of several sets of weights."""
 
         def find(name: str) -> Path | None:
             note_input(path / name)
@@ -88,12 +88,14 @@ class Repository:
         return Repository(repo, repo.rpartition("/")[2], find, cached_only)
 
     def first(self, names: Collection[str]) -> Path:
-        if found := next(filter(None, map(self.find, names)), None):
-            return found
+        """Returns the first of these files that is here, or raises if none is."""
+        for name in names:
+            if found := self.find(name):
+                return found
         raise UnityError(self.lacks(names))
 
     def lacks(self, names: Collection[str]) -> str:
-        """Says that none of these files is here."""
+        """Returns a message which says that none of these files is here."""
         offline = "" if self.is_local else " (or it is not in the cache, with HF_HUB_OFFLINE set)"
         return f"{self.where} has no {' or '.join(names)}{offline}"
 
@@ -101,11 +103,12 @@ class Repository:
         return any(map(self.find, _TOKENIZER_FILES))
 
     def settings(self, name: str) -> dict[str, Any]:
-        """The contents of a JSON file, which need not exist."""
-        return read_mapping(path) if (path := self.find(name)) else {}
+        """Returns the contents of a JSON file, or {} if there is no such file."""
+        path = self.find(name)
+        return read_mapping(path) if path else {}
 
     def license(self) -> str:
-        """The licence in the front matter of the model card, if it has one."""
+        """Returns the licence in the front matter of the model card, or "" if it has none."""
         readme = self.find("README.md")
         text = readme.read_text(encoding="utf-8-sig", errors="replace") if readme else ""
         front_matter = text.split("\n---")[0] if text.startswith("---") else ""
@@ -114,7 +117,7 @@ class Repository:
 
 
 def tokenizer_repository(path: Path) -> Repository:
-    """What `--tokenizer` names: a folder, a hub id, or a `tokenizer.json` under any name."""
+    """Returns what `--tokenizer` names: a folder, a hub id, or a `tokenizer.json` by any name."""
     if path.is_dir():
         return Repository.folder(path)
     suffix = path.suffix.lower()

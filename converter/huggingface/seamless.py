@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Text:
-    """The defaults are transformers' for SeamlessM4T. So are those below."""
+    """The text model's settings. Here and below, defaults are transformers' for SeamlessM4T."""
 
     hidden_size: int = size(1024)
     vocab_size: int = size(256102)
@@ -44,15 +44,15 @@ class _Text:
 
 
 _NLLB = _Text(
-    1024,
-    256206,
-    1024,
-    12,
-    16,
-    4096,
-    12,
-    16,
-    4096,
+    hidden_size=1024,
+    vocab_size=256206,
+    max_position_embeddings=1024,
+    encoder_layers=12,
+    encoder_attention_heads=16,
+    encoder_ffn_dim=4096,
+    decoder_layers=12,
+    decoder_attention_heads=16,
+    decoder_ffn_dim=4096,
     pad_token_id=1,
     bos_token_id=0,
     eos_token_id=2,
@@ -117,6 +117,7 @@ def text_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> Nllb
         c = from_settings(_NLLB, {**settings, "hidden_size": settings.get("d_model", 1024)})
     else:
         c = from_settings(_Text(), settings)
+    # Of the first four ids, <unk> has the one that is left.
     unk = {0, 1, 2, 3} - {c.pad_token_id, c.bos_token_id, c.eos_token_id}
     if len(unk) != 1 or c.decoder_start_token_id != c.eos_token_id:
         raise UnityError(
@@ -141,12 +142,13 @@ def text_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> Nllb
 
 
 def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYConfig:
-    """It has the parts that `keys` has, or all of them if that is empty."""
+    """Returns a config with the parts that `keys` has, or with all of them if `keys` is empty."""
 
     def has(part: str) -> bool:
         return not keys or any(key.startswith(part) and ".layers." in key for key in keys)
 
-    is_v2, text = settings["model_type"].endswith("v2"), text_config(settings)
+    is_v2 = settings["model_type"].endswith("v2")
+    text = text_config(settings)
     if settings.get("speech_encoder_left_chunk_num") == -1:
         settings = {**settings, "speech_encoder_left_chunk_num": None}
     defaults = _V2_SPEECH if is_v2 else _Speech()

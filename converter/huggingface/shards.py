@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Shards:
-    """Has the keys as they were saved, and fetches only the files that hold wanted tensors."""
+    """The weights under the keys that were saved. Only files with wanted tensors are fetched."""
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository

@@ -29,7 +29,7 @@ _UNKNOWN_CHARACTER = 1  # transformers has this in its code.
 
 @dataclass(frozen=True)
 class _Sizes:
-    """Those for which transformers has names of its own."""
+    """The vocoder's sizes that transformers names differently from Meta's code."""
 
     unit_hifi_gan_vocab_size: int = size(_PUBLISHED.num_embeddings)
     unit_embed_dim: int = size(_PUBLISHED.embedding_dim)
@@ -57,7 +57,7 @@ def _vocoder_config(settings: Settings) -> VocoderConfig:
 
 
 def _entries(table: object) -> list[tuple[str, int]]:
-    """Those of a table in the generation config, which may be missing."""
+    """Returns the entries of a table in the generation config, or [] if it is missing."""
     items = table.items() if isinstance(table, dict) else ()
     return [(name, number) for name, number in items if type(number) is int]
 
@@ -67,7 +67,7 @@ def _language_table(table: object) -> str:
 
 
 def unit_tables(generation: Settings, vocabulary: Vocabulary | None) -> dict[str, Value]:
-    """The options that the text-to-unit model gets from a generation config."""
+    """Returns the options that the text-to-unit model gets from a generation config."""
     tables: dict[str, Value] = {"languages": _language_table(generation.get("t2u_lang_code_to_id"))}
     texts, characters = generation.get("id_to_text"), _entries(generation.get("char_to_id"))
     if vocabulary and characters and isinstance(texts, dict):
@@ -83,7 +83,7 @@ def unit_tables(generation: Settings, vocabulary: Vocabulary | None) -> dict[str
 def read_vocoder(
     checkpoint: Checkpoint, settings: Settings, generation: Settings, where: object
 ) -> Model:
-    """`checkpoint` has only the vocoder's tensors, under any prefix."""
+    """Returns the vocoder in `checkpoint`, which has only its tensors, under any prefix."""
     try:
         config = _vocoder_config(settings)
     except UnityError as error:
@@ -100,7 +100,7 @@ def is_vocoder_key(key: str) -> bool:
 
 
 def load_vocoder(repository: Repository) -> Model:
-    """From a whole SeamlessM4T model, or from a vocoder that was saved alone."""
+    """Loads the vocoder of a whole SeamlessM4T model, or one that was saved alone."""
     settings = read_mapping(repository.first([CONFIG]))
     if not str(settings.get("model_type")).startswith("seamless_m4t"):
         raise UnityError(f"{repository.where} is not a SeamlessM4T model, and so has no vocoder")

@@ -38,17 +38,17 @@ RULES = KeyRules(
 def t5_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> T5Config:
     given = {key: value for key, value in settings.items() if value is not None}
     is_mt5 = given.get("model_type") == "mt5"
-    given = _MT5 | given if is_mt5 else given
+    if is_mt5:
+        given = _MT5 | given
 
     projection = given.get("feed_forward_proj", "gated-gelu" if is_mt5 else "relu")
     if not isinstance(projection, str):
         raise UnityError(f"feed_forward_proj must be of type str, not {projection!r}")
+    activation = "gelu_new" if projection == "gated-gelu" else projection.removeprefix("gated-")
     implied = {
         "num_decoder_layers": given.get("num_layers", T5Config.num_layers),
         "is_gated_act": projection.startswith("gated-"),
-        "dense_act_fn": "gelu_new"
-        if projection == "gated-gelu"
-        else projection.removeprefix("gated-"),
+        "dense_act_fn": activation,
         # Before transformers 5 gave it a key of its own, this went with a tied output.
         "scale_decoder_outputs": not is_mt5 and given.get("tie_word_embeddings") is not False,
     }

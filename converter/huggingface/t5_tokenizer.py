@@ -43,10 +43,12 @@ def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vo
         vocabulary = _read(document, num_rows, origin)
 
         eos = settings.get("eos_token_id", 1)
-        if vocabulary.pieces.index("</s>") not in (eos if isinstance(eos, list) else [eos]):
+        eos_ids = eos if isinstance(eos, list) else [eos]
+        if vocabulary.pieces.index("</s>") not in eos_ids:
             raise UnityError(f"the config has </s> at id {eos}, but this tokenizer does not")
         start = settings.get("decoder_start_token_id")
-        start = settings.get("pad_token_id", 0) if start is None else start
+        if start is None:
+            start = settings.get("pad_token_id", 0)
         if type(start) is not int or not 0 <= start < num_rows:
             raise UnityError(f"decoder_start_token_id = {start!r} is none of its tokens")
     return replace(
@@ -71,7 +73,8 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
     added_tokens.check_rows(names, num_rows, added_tokens.MAX_SPARE_ROWS)
     if absent := [piece for piece in ("</s>", "<unk>") if piece not in names.values()]:
         raise UnityError(f"its tokenizer has no {absent[0]}")
-    if (unknown := names.get(document["model"].get("unk_id"), "<unk>")) != "<unk>":
+    unknown = names.get(document["model"].get("unk_id"), "<unk>")
+    if unknown != "<unk>":
         log.warning(
             "%s: an unknown character will be <unk>, and not %s as it says", origin, unknown
         )
@@ -115,14 +118,14 @@ def _joins_spaces(step: Step) -> bool:
 def _as_transformers_would(
     repository: Repository, saved: ModelProto, num_rows: int, origin: Path
 ) -> Document:
-    """The `tokenizer.json` that transformers makes of a SentencePiece model."""
+    """Returns the `tokenizer.json` that transformers makes of a SentencePiece model."""
     if saved.trainer_spec.model_type != saved.trainer_spec.UNIGRAM:
         raise UnsupportedError("a SentencePiece model other than unigram")
     if saved.trainer_spec.byte_fallback:
         log.warning("%s: as in transformers, its byte_fallback will not be applied", origin)
     vocab = [(each.piece, each.score) for each in saved.pieces]
     count = repository.settings("tokenizer_config.json").get("extra_ids", _DEFAULT_EXTRA_IDS)
-    # The first has the last id. A table may have no rows for them.
+    # <extra_id_0> has the last id. Some models' tables have no rows for these tokens.
     sentinels = [f"<extra_id_{i}>" for i in reversed(range(min(count, num_rows)))]
     if len(vocab) + len(sentinels) > num_rows:
         sentinels = []

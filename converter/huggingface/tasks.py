@@ -25,21 +25,24 @@ def _tasks(config: Settings) -> dict[str, Settings]:
 
 
 def shared_search_settings(config: Settings) -> dict[str, Any]:
-    """Those on which all the translating tasks agree."""
+    """Returns the search settings on which all the translating tasks agree."""
     tasks = [task for name, task in _tasks(config).items() if _TRANSLATION.fullmatch(name)]
+    if not tasks:
+        return {}
     return {
         key: value
-        for key, value in (tasks[0] if tasks else {}).items()
+        for key, value in tasks[0].items()
         if key != "prefix" and all(task.get(key) == value for task in tasks)
     }
 
 
 def read_task_prefixes(config: Settings, where: str) -> list[TaskPrefix]:
-    """Also reports what the runtime will not follow of each task."""
-    shared, prefixes, unfollowed = shared_search_settings(config), [], []
+    """Returns the translating tasks' prefixes, and warns of what the runtime will not follow."""
+    shared = shared_search_settings(config)
+    prefixes, unfollowed = [], []
     for name, task in _tasks(config).items():
         languages, text = _TRANSLATION.fullmatch(name), task.get("prefix")
-        # The runtime cuts a prefix into tokens on its own, which takes a space after it.
+        # The runtime tokenizes a prefix apart from the text, so a space must separate the two.
         if languages and isinstance(text, str) and text.endswith(" ") and text.isprintable():
             prefixes.append(TaskPrefix(languages[1], languages[2], text.rstrip()))
             unfollowed += [f"{name}'s {key}" for key in task if key not in ("prefix", *shared)]

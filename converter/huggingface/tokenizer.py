@@ -119,7 +119,10 @@ def _piece(token: Token) -> str:
 
 
 def _check_frame(document: Document, control_tokens: Sequence[str]) -> None:
-    """The saved template is that of the last text: transformers makes one for each language."""
+    """Raises if the post-processor adds to a text anything but control and language tokens.
+
+    Any language will do: transformers makes a template for each, and saves the last that it used.
+    """
     before, after = pipeline.framing_tokens(document)
     for token in (*before, *after):
         if token not in control_tokens and not _LANGUAGE.fullmatch(token):
@@ -127,7 +130,7 @@ def _check_frame(document: Document, control_tokens: Sequence[str]) -> None:
 
 
 def _renumber(model: ModelProto, info: VocabularyInfo) -> None:
-    """SentencePiece has three special pieces, and the models have four in an order of their own."""
+    """Replaces SentencePiece's three special pieces with the model's four, in its order."""
     model.pieces.insert(0, type(model).SentencePiece())
     for index in range(_NUM_CONTROL_TOKENS):
         model.pieces[index].piece = _control_pieces(info)[index]
@@ -136,7 +139,10 @@ def _renumber(model: ModelProto, info: VocabularyInfo) -> None:
 def _as_transformers_would(
     repository: Repository, saved: ModelProto, info: VocabularyInfo
 ) -> Document:
-    """The `tokenizer.json` that transformers makes of a SentencePiece model, less the merges."""
+    """Returns the `tokenizer.json` that transformers makes of a SentencePiece model.
+
+    It lacks only the merges.
+    """
 
     def replacing(pattern: str, content: str) -> Document:
         return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
@@ -175,7 +181,7 @@ def _word_model(
     pieces: Sequence[str],
     control: set[int],
 ) -> ModelProto:
-    """The SentencePiece model that cuts words into pieces. It has a piece for every row."""
+    """Returns the SentencePiece model that cuts words into pieces. It has a piece for every row."""
     base = {index: piece for piece, index in ids.items() if index not in control}
     saved_pieces = enumerate(each.piece for each in saved.pieces) if saved else ()
     # A user who extends the vocabulary may leave the old SentencePiece model beside it.
@@ -193,7 +199,10 @@ def _word_model(
 
 
 def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
-    """For a runtime that uses this model alone, it has SentencePiece's usual normalisation."""
+    """Builds a SentencePiece model from the scores or the merges of a `tokenizer.json`.
+
+    The model normalizes text too, for the sake of a runtime that ignores the pipeline.
+    """
     default = sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto()
     tables = [
         step.data for step in pipeline.normalizer_steps(document) if step.name == "precompiled"
@@ -218,10 +227,10 @@ def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
 
 
 def _scores_express(merges: Sequence[str], model: ModelProto) -> bool:
-    """Whether SentencePiece, which joins any two pieces that make a third, does as `merges` do.
+    """Returns whether the model's scores alone cut words just as `merges` do.
 
-    It does for merges that were derived from its scores, and not for those that `tokenizers`
-    trained. The runtime then needs the merges themselves.
+    SentencePiece joins any two pieces that make a third. That agrees with merges that were derived
+    from its scores, but not with those that `tokenizers` trained, which the runtime then needs.
     """
     scores = {each.piece: each.score for each in model.pieces if each.type == each.NORMAL}
     ranked = [scores.get(merge.replace(" ", ""), 0) for merge in merges]
