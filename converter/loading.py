@@ -10,8 +10,9 @@ from unity_ggml.converter import cards, huggingface, meta, speech, units
 from unity_ggml.converter.hashes import rehashing
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
-from unity_ggml.converter.huggingface.repository import WEIGHTS, has_form_of_hub_id
+from unity_ggml.converter.huggingface.repository import WEIGHTS
 from unity_ggml.converter.live_module import read_module
+from unity_ggml.converter.locations import CHECKPOINT_SUFFIXES, has_file_suffix, is_hub_id
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.torch_file import check_checksums
 from unity_ggml.converter.vocabulary import with_sentencepiece
@@ -23,12 +24,9 @@ from unity_ggml.formats.speech import VOCODER, has_vocoder, missing_table
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
-_FILE_SUFFIXES = (*_CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
-
 
 def load_source(source: Source) -> Model:
-    """Reads headers only: the model's tensors are read as they are used.
+    """Returns the model. Only headers are read now, and tensors are read as they are used.
 
     Only a card or a hub id, as the source's location, base or vocoder, can cause a request.
     """
@@ -52,7 +50,7 @@ def load_source(source: Source) -> Model:
 
 
 def _card_of(source: Source) -> cards.Card | None:
-    """The card that a source is, is given or has beside it."""
+    """Returns the card that the source is, or is given, or has beside it."""
     path = Path(source.location)
     if source.card:
         return cards.load_card(source.card)
@@ -83,29 +81,26 @@ def _load(source: Source) -> Model:
     if path.exists():
         source.refuse("revision", because="is not on the hub")
         return _from_folder(source, path) if path.is_dir() else _from_file(source, path)
-    if _is_hub_id(text):
+    if is_hub_id(text):
         return _from_hub(source)
-    is_name = path.name == text and path.suffix.lower() not in _FILE_SUFFIXES
+    is_name = path.name == text and not has_file_suffix(text)
     hint = f", card or hub id; {cards.suggest_cards(text)}" if is_name else " or folder"
     raise UnityError(f"{text}: no such file{hint}")
 
 
 def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
-    """Also checks the checkpoint's own checksums, and lists the files that hold its weights."""
+    """Returns the model and the files that hold its weights, once their checksums have passed."""
     with opened_files() as opened, rehashing():
         model = load_source(source)
-    for path in (paths := list(dict.fromkeys(opened))):
+    paths = list(dict.fromkeys(opened))
+    for path in paths:
         check_checksums(path)
     return model, paths
 
 
-def _is_hub_id(text: str) -> bool:
-    return has_form_of_hub_id(text) and Path(text).suffix.lower() not in _FILE_SUFFIXES
-
-
 def _checkpoints_in(folder: Path) -> list[Path]:
     files = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in files if path.suffix in _CHECKPOINT_SUFFIXES)
+    return sorted(path for path in files if path.suffix in CHECKPOINT_SUFFIXES)
 
 
 def _base(source: Source) -> Model | None:
@@ -151,9 +146,9 @@ def _with_runnable_units(model: Model, source: Source) -> Model:
     card = cards.load_card(source.card) if source.card else cards.built_in_cards().get(model.name)
     if card:
         model = units.with_unit_languages(model, card)
-    lack = speech.describe_missing_table(model)
-    if lack and (was_carried or source.card) and not source.asks_for_vocoder:
-        log.warning("%s: %s", source.location, lack)
+    problem = speech.describe_missing_table(model)
+    if problem and (was_carried or source.card) and not source.asks_for_vocoder:
+        log.warning("%s: %s", source.location, problem)
     return model
 
 
@@ -165,9 +160,8 @@ def _from_folder(source: Source, folder: Path) -> Model:
         has_config and not card and not has_other_weights
     ):
         return huggingface.load(source, Repository.folder(folder))
-    named = meta.local_file(
-        cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT, folder
-    )
+    location = cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT
+    named = meta.local_file(location, folder)
     if named:
         return meta.from_checkpoint(replace(source, card=card), named, _base(source))
     if len(checkpoints) != 1:
@@ -177,7 +171,10 @@ def _from_folder(source: Source, folder: Path) -> Model:
 
 
 def _card_on_hub(hub_id: str) -> str | None:
-    """The repositories of Meta's v1 checkpoints have nothing for transformers."""
+    """Returns the name of the built-in card whose checkpoint is in the repository `hub_id`.
+
+    The repositories of Meta's v1 checkpoints need it, as they have no files for transformers.
+    """
     for name in "seamlessM4T_medium", "seamlessM4T_large":
         if f"/{hub_id}/" in str(cards.built_in_cards()[name].checkpoint):
             return name
@@ -191,6 +188,6 @@ def _from_hub(source: Source) -> Model:
 
 
 def own_vocoder(source: Source) -> str | None:
-    """The vocoder that the source's card names."""
+    """Returns the vocoder that the source's card names."""
     card = _card_of(source)
     return card.vocoder if card and card.vocoder else None

@@ -8,11 +8,8 @@ from pathlib import Path
 
 from unity_ggml.converter import cards, huggingface
 from unity_ggml.converter.huggingface import speech as transformers_speech
-from unity_ggml.converter.huggingface.repository import (
-    GENERATION_CONFIG,
-    Repository,
-    has_form_of_hub_id,
-)
+from unity_ggml.converter.huggingface.repository import GENERATION_CONFIG, Repository
+from unity_ggml.converter.locations import is_hub_id
 from unity_ggml.converter.meta import local_file
 from unity_ggml.converter.meta_vocoder import (
     VocoderCard,
@@ -49,7 +46,7 @@ _HOW_TO_ADD = {
 
 @dataclass(frozen=True)
 class _Checkpoint:
-    """One of Meta's. Either may be unknown until it is loaded."""
+    """One of Meta's vocoders. Its card or its path may be unknown until it is loaded."""
 
     card: VocoderCard | None
     path: Path | None
@@ -67,11 +64,7 @@ def find_vocoder(location: str) -> VocoderSource:
         return _in_folder(path)
     if path.is_file():
         return _from_file(path)
-    if has_form_of_hub_id(location) and path.suffix.lower() not in (
-        ".pt",
-        ".gguf",
-        *cards.SUFFIXES,
-    ):
+    if is_hub_id(location):
         return Repository.on_hub(location, None)
     raise UnityError(
         f"--vocoder {location}: no such file, folder, card or hub id;"
@@ -83,7 +76,9 @@ def _in_folder(folder: Path) -> VocoderSource:
     if (folder / huggingface.CONFIG).exists():
         return Repository.folder(folder)
     files = sorted(folder.iterdir())
-    found = [*filter(is_vocoder_card, files)] or [path for path in files if path.suffix == ".pt"]
+    found = [path for path in files if is_vocoder_card(path)]
+    if not found:
+        found = [path for path in files if path.suffix == ".pt"]
     if len(found) != 1:
         names = ", ".join(path.name for path in found) or "no vocoder"
         raise UnityError(f"--vocoder {folder} holds {names}; name the card or the checkpoint")
@@ -108,7 +103,7 @@ def _from_file(path: Path) -> VocoderSource:
 
 
 def _card_beside(checkpoint: Path) -> VocoderCard | None:
-    """The vocoder's card that has the checkpoint's name or names it, or else a built-in one."""
+    """Returns the card that has the checkpoint's name or mentions it, or else a built-in one."""
     stems = checkpoint.stem, "card"
     candidates = [checkpoint.with_name(stem + end) for stem in stems for end in cards.SUFFIXES]
     if found := next(filter(is_vocoder_card, candidates), None):
@@ -125,24 +120,25 @@ def check_takes_vocoder(model: Model, where: object) -> None:
 
 
 def add_vocoder(model: Model, source: VocoderSource, where: object) -> Model:
-    """Raises if the model could not speak with it."""
+    """Returns the model with the vocoder from `source`, or raises if it could not speak with it."""
     check_takes_vocoder(model, where)
     if is_carried(model):
         raise UnityError(f"{where} cannot speak until its source is converted again")
-    # Meta's v2, which alone gives durations, has an order of characters that is its own.
+    # Meta's v2 numbers its characters in its own way, so transformers' tables would not fit it.
+    # It is the only model that gives durations.
     is_metas_v2 = T2U in model.layers and model.layers[T2U].options.get("gives_durations")
     if isinstance(source, Repository) and missing_table(model) and not is_metas_v2:
         generation = source.settings(GENERATION_CONFIG)
         tables = transformers_speech.unit_tables(generation, model.vocabulary)
         model = with_options(model, T2U, tables)
         _check_tables_fit(model, source.where)
-    if lack := describe_missing_table(model):
-        raise UnityError(f"{where}: {lack}")
+    if problem := describe_missing_table(model):
+        raise UnityError(f"{where}: {problem}")
     return with_vocoder(model, _load(source, model))
 
 
 def _check_tables_fit(model: Model, where: str) -> None:
-    """The tables of a vocoder's source are for that source's own text-to-unit model."""
+    """Raises if the tables, which came with the vocoder, name rows that the model lacks."""
     for key, layer in ("characters", CHARACTERS), ("languages", f"{T2U}.decoder_frontend.embed"):
         if layer in model.layers:
             num_rows = model.layers[layer].settings["num_embeddings"]
@@ -153,6 +149,7 @@ def _check_tables_fit(model: Model, where: str) -> None:
 
 
 def describe_missing_table(model: Model) -> str | None:
+    """Returns a message that says which table speaking needs and how to add it, or None."""
     if table := missing_table(model):
         return f"{T2U} has no table of {table}, which speaking needs; {_HOW_TO_ADD[table]}"
     return None

@@ -213,6 +213,8 @@ def test_what_is_no_vocoder_or_takes_none_is_refused(v1, tiny_file):
     torch.save({"model": {"x": torch.ones(1)}}, "other.pt")
     for arguments, message in [
         ((TINY, "--vocoder", "vocoder_v3"), "the built-in cards are vocoder_36langs, vocoder_v2"),
+        ((TINY, "--vocoder", "models/absent.safetensors"), "no such file"),
+        ((TINY, "--vocoder", "models/absent.pth"), "no such file"),
         ((TINY, "--vocoder", "other.pt"), "not the checkpoint of a vocoder"),
         ((TINY, "--vocoder", "mine.pt"), "put beside it mine.yaml"),
         ((TINY, "--vocoder", tiny_file()), "this model file has no vocoder"),
