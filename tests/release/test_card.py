@@ -12,8 +12,9 @@ from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.helpers.t5_models import save_t5
 from tests.support import GOLDENS, cli, installed, read_json, refusal, run
+from unity_ggml.converter import Source, load_source
 from unity_ggml.converter.cards import built_in_cards
-from unity_ggml.release.card_fields import iso_codes
+from unity_ggml.release.card_fields import card_fields, iso_codes
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +89,14 @@ def test_a_language_model_with_its_own_licence_and_a_named_original():
     }
     assert read_json(Path("out/manifest.json"))["model"]["license"] == "Our Terms 1.0"
     assert "OWNER/NAME" in refusal("release", "mpt", "-o", "out", "--base-model=a b")
+
+
+def test_a_local_fine_tune_names_the_repository_that_it_started_from(source):
+    request = Source.of(source, base="seamlessM4T_medium")
+    cached = Path("hub/models--facebook--seamless-m4t-medium/snapshots/abc/model.pt")
+    fields = card_fields(request, load_source(Source.of(source)), [source, cached], None)
+    assert fields["base_model"] == "facebook/seamless-m4t-medium"
+    assert (fields["base_model_relation"], fields["base_model_revision"]) == ("finetune", "abc")
 
 
 def test_languages_have_iso_codes():

@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from unity_ggml.cli.shared import (
+    MODEL,
     PATH,
     TEXT_FILE,
     Command,
@@ -46,7 +47,7 @@ class _Embedded(NamedTuple):
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @texts_option
 @recordings_option

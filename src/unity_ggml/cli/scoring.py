@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import (
-    PATH,
+    MODEL,
     TEXT_FILE,
     Command,
     device_option,
@@ -32,7 +32,7 @@ from unity_ggml.text_files import file_behind
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.argument("sources", type=TEXT_FILE)
 @click.argument("translations", type=TEXT_FILE)
 @click.option(

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import PATH, Command, F, device_option, threads_option
+from unity_ggml.cli.shared import MODEL, Command, F, device_option, threads_option
 from unity_ggml.formats import UnityError
 from unity_ggml.serve.settings import Settings
 
@@ -44,7 +44,7 @@ def _check_key(key: str | None) -> None:
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",

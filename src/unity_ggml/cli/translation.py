@@ -12,7 +12,7 @@ import click
 
 from unity_ggml.cli.job_options import JobOptions, is_job, job_options
 from unity_ggml.cli.shared import (
-    PATH,
+    MODEL,
     TEXT_FILE,
     Command,
     check_early_stop,
@@ -42,7 +42,7 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @texts_option
 @click.option(
