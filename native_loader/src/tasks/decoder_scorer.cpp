@@ -2,7 +2,8 @@
 
 namespace unity {
 
-Encoded::Encoded(Ops& ops, const Seqs& output) : dim(output.dim()), time(output.time()) {
+Encoded::Encoded(Ops& ops, const Seqs& output)
+    : dim(output.dim()), time(output.lens.empty() ? output.time() : output.lens[0]) {
     const float* computed = values_of(ops.compute(output.values));
     values.assign(computed, computed + dim * time);
 }

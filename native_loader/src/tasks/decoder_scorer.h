@@ -6,7 +6,7 @@
 
 namespace unity {
 
-// An encoder's output for one sequence, copied out of its graph.
+// An encoder's output for one sequence, copied out of its graph without any padding at its end.
 struct Encoded {
     Encoded() = default;
     Encoded(Ops& ops, const Seqs& output);
