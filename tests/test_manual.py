@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,12 @@ def t5_file(tmp_path_factory):
     return lambda type: unity_ggml.convert_model(T5, folder / f"{type}.gguf", type=type).path
 
 
+@pytest.fixture
+def servers():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
 def fill_folder(tiny_file, t5_file):
     """Makes the files that any page may assume."""
     shutil.copytree(ROOT / "examples", "examples")
@@ -54,23 +61,55 @@ def add_stand_in(folder):
     (folder / "card.json").write_text(json.dumps(card))
 
 
+def environment():
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
 def run_command(command, shown):
     """Returns what it printed. `cat` of a missing file first makes it, from what the page shows."""
     if (cat := re.fullmatch(r"cat (\S+)", command)) and not Path(cat[1]).exists():
         Path(cat[1]).parent.mkdir(parents=True, exist_ok=True)
         Path(cat[1]).write_text(shown, encoding="utf-8")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(
         ["bash", "-c", command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        env=os.environ | {"PATH": path},
+        env=environment(),
+        timeout=300,
     )
     should_fail = "Error: " in (shown or "")
     assert (result.returncode != 0) == should_fail, f"$ {command}\n{result.stdout}"
     return result.stdout
+
+
+@contextlib.contextmanager
+def in_background(command):
+    """Yields the first line that a server prints, and stops the server afterwards."""
+    with subprocess.Popen(
+        shlex.split(command),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        env=environment(),
+    ) as server:
+        try:
+            yield server.stdout.readline()
+        finally:
+            server.kill()
+
+
+def with_free_ports(source, ports):
+    """Replaces the ports that the manual uses. `ports` keeps the replacement of each."""
+    if source.startswith("unity-ggml serve") and "--port" not in source:
+        source = source.replace(" &", " --port 5000 &")
+    for port in re.findall(r"(?:--port |127\.0\.0\.1:)(\d+)", source):
+        if port not in ports:
+            with socket.create_server(("127.0.0.1", 0)) as unused:
+                ports[port] = str(unused.getsockname()[1])
+        source = source.replace(port, ports[port])
+    return source
 
 
 def run_python(source, shown, variables):
@@ -80,10 +119,10 @@ def run_python(source, shown, variables):
     return printed.getvalue()
 
 
-def run_page(page, has_real_t5):
+def run_page(page, has_real_t5, servers):
     replaced = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|{T5}"
     absent = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|t5-small"
-    variables, uses_stand_in = {}, False
+    variables, ports, uses_stand_in = {}, {}, False
     if "translate medium.gguf" in page.read_text(encoding="utf-8"):
         save_speaking_model(V1, Path("speaking"))
         unity_ggml.convert_model("speaking", "medium.gguf")
@@ -99,25 +138,28 @@ def run_page(page, has_real_t5):
             uses_stand_in = True
         elif "tiny" in example.source:
             uses_stand_in = False
+        source = with_free_ports(example.source, ports)
         if example.is_python:
-            printed = run_python(example.source, example.output, variables)
+            printed = run_python(source, example.output, variables)
+        elif source.endswith(" &"):
+            printed = servers.enter_context(in_background(source.removesuffix(" &")))
         else:
-            printed = run_command(example.source, example.output)
+            printed = run_command(source, example.output)
         if example.output is not None and not uses_stand_in:
             assert matches(example.output, printed), f"$ {example.source}\n{printed}"
 
 
 @every_page
-def test_the_examples_run_on_the_tiny_model(page, tiny_file):
+def test_the_examples_run_on_the_tiny_model(page, tiny_file, servers):
     fill_folder(tiny_file, t5_file=lambda type: tiny_file(type, "gguf"))
-    run_page(page, has_real_t5=False)
+    run_page(page, has_real_t5=False, servers=servers)
 
 
 @pytest.mark.real_weights
 @every_page
-def test_the_examples_print_what_is_shown_on_t5_small(page, tiny_file, t5_file):
+def test_the_examples_print_what_is_shown_on_t5_small(page, tiny_file, t5_file, servers):
     fill_folder(tiny_file, t5_file)
-    run_page(page, has_real_t5=True)
+    run_page(page, has_real_t5=True, servers=servers)
 
 
 @every_page

@@ -12,6 +12,7 @@ import pytest
 import unity_ggml
 from tests.helpers.mpt_models import save_mpt
 from tests.support import GOLDENS, TINY
+from unity_ggml.verify.report import VerificationError
 from unity_ggml import NativeError
 from unity_ggml.media.recordings import read_audio
 
@@ -125,3 +126,9 @@ def test_every_result_can_be_pickled(path):
                 result,
                 vars(result),
             )
+
+
+def test_a_failed_verification_can_be_pickled(path):
+    error = VerificationError(unity_ggml.verify_model(path, TINY), "nothing was written")
+    copy = pickle.loads(pickle.dumps(error))
+    assert (str(copy), copy.report.ok) == (str(error), error.report.ok)

@@ -119,6 +119,10 @@ class VerificationError(UnityError):
     def __init__(self, report: Report, outcome: str) -> None:
         super().__init__(f"{outcome}: {report.verdict()}")
         self.report = report
+        self._outcome = outcome
+
+    def __reduce__(self) -> tuple[type[VerificationError], tuple[Report, str]]:
+        return type(self), (self.report, self._outcome)
 
 
 def _inner_first(layer: Layer, name: str) -> Iterator[str]:
