@@ -3,36 +3,77 @@ VENV ?= .venv
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
+# The demo installs packages without bytecode, so Python must be free to save it on first import.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
-BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt cmake/dependencies.cmake formats/meta_layers.txt \
-	$(wildcard native_loader/src/*/*.inc)
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt formats/meta_layers.txt \
+	$(wildcard cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
 
-.PHONY: install demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
+PROGRESS := $(PYTHON) cmake/progress.py
+PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
+# Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
+requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
-install: $(VENV)/.built
+.PHONY: install install-demo demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
 
+# Each compiles the runtime while pip installs the Python packages.
+install:
+	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.packages
+
+install-demo:
+	@$(MAKE) --silent --jobs 2 $(VENV)/.demo-built build/demo/.t5-small
+
+# PyTorch needs a new setuptools, which must not be replaced while the build runs.
 $(VENV)/.tools: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt scikit-build-core cmake ninja
-	touch $@
+	@test -x $(BIN)/pip || $(PROGRESS) "Making $(VENV)" $(PYTHON) -m venv $(VENV)
+	@$(PROGRESS) "Installing the build tools" $(PIP_INSTALL) --no-compile scikit-build-core cmake ninja setuptools
+	@touch $@
 
-$(VENV)/.built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
-	$(BIN)/pip install --quiet --constraint constraints.txt --no-build-isolation --editable '.[dev]' \
-		--config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
-	touch $@
+# Without MAKEFLAGS, Ninja takes its number of jobs from the number of cores, and not from make.
+COMPILE := MAKEFLAGS= $(PROGRESS) "Compiling the runtime" $(PIP_INSTALL) --verbose --no-deps --no-build-isolation \
+	--editable . --config-settings build-dir=build/editable --config-settings cmake.define.UNITY_WERROR=ON
 
-demo: install
+$(VENV)/.built $(VENV)/.demo-built: $(VENV)/.tools $(filter native_loader/%,$(NATIVE)) $(BUILD_FILES)
+
+$(VENV)/.built:
+	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=ON
+	@touch $@ $(VENV)/.demo-built
+
+# The demo needs only this CPU's kernels, but keeps those that `make install` has built.
+$(VENV)/.demo-built:
+	@$(COMPILE) --config-settings cmake.define.UNITY_ALL_KERNELS=$(if $(wildcard $(VENV)/.built),ON,OFF)
+	@touch $@
+
+$(VENV)/.packages: $(VENV)/.tools
+	@{ $(call requirements,pyproject.toml,dependencies); $(call requirements,pyproject.toml,dev); } > $@.txt
+	@$(PROGRESS) "Installing the Python packages and test tools" $(PIP_INSTALL) --requirement $@.txt
+	@touch $@ $(VENV)/.demo-packages
+
+$(VENV)/.demo-packages: $(VENV)/.tools
+	@$(call requirements,lite/pyproject.toml,dependencies) > $@.txt
+	@$(PROGRESS) "Installing PyTorch and the other Python packages" \
+		$(PIP_INSTALL) --no-compile --requirement $@.txt torch tokenizers
+	@$(PROGRESS) "Loading them for the first time" $(BIN)/python -c "import av, gguf, sentencepiece, torch"
+	@touch $@
+
+# The file exists only if the hub was within reach.
+.PHONY: build/demo/.t5-small
+build/demo/.t5-small: $(VENV)/.demo-packages
+	@$(PROGRESS) "Fetching t5-small, if the hub is within reach" $(BIN)/python examples/fetch_t5.py $@
+
+demo: install-demo
 	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
 	$(BIN)/quantize q8_0 build/demo/unity_tiny.ggml
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
-	@if $(BIN)/python examples/reaches_hub.py; then $(MAKE) --no-print-directory demo-t5; \
+	@if test -e build/demo/.t5-small; then $(MAKE) --no-print-directory --old-file install-demo demo-t5; \
 	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
+	@echo 'The commands are in $(BIN). Run "make install" to add what the demo did not need.'
 
-demo-t5: install
+demo-t5: install-demo
 	$(BIN)/convert-unity google-t5/t5-small -o build/demo/t5-small.gguf
 	$(BIN)/quantize q8_0 build/demo/t5-small.gguf
 	$(BIN)/unity-ggml verify build/demo/t5-small.q8_0.gguf --source google-t5/t5-small

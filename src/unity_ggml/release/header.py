@@ -13,6 +13,7 @@ from unity_ggml.example_language import find_french
 from unity_ggml.formats import Model, metadata
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.speech import spoken_languages
+from unity_ggml.packages import installed_version
 from unity_ggml.release.manifest import MANIFEST_VERSION
 from unity_ggml.release.sums import sha256_of
 from unity_ggml.trimming import describe_trimming
@@ -20,12 +21,10 @@ from unity_ggml.trimming import describe_trimming
 
 def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
     """Returns the header. It has no path in it, so it is the same wherever the source is kept."""
-    from importlib.metadata import version  # Slow to import.
-
     weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
     return {
         "manifest_version": MANIFEST_VERSION,
-        "tool": {"name": "unity-ggml", "version": version("unity-ggml")},
+        "tool": {"name": "unity-ggml", "version": installed_version()},
         "source": {
             "name": model.name if Path(source.location).exists() else source.location,
             "revision": source.revision,

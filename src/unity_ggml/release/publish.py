@@ -20,6 +20,7 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import check_device
+from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
@@ -75,6 +76,7 @@ def release_model(
     `push` is a repository on the hub to upload to. `base_model` is the original's repository, for
     the model card, where the source does not tell it.
     """
+    require("release", "torch")
     variants = Variants.of(types, formats)
     destination = Destination(Path(out), push, private)
     labels = Labels(name, license, base_model)

@@ -9,12 +9,9 @@
 
 namespace unity {
 
-#ifdef UNITY_X86_KERNELS
+// The build defines UNITY_WITH_... for those that it compiles.
 extern const Kernels avx2_kernels, avx512_kernels, avx512_vnni_kernels;
-#endif
-#ifdef UNITY_ARM_KERNELS
 extern const Kernels neon_dotprod_kernels, neon_i8mm_kernels;
-#endif
 
 namespace {
 
@@ -22,13 +19,19 @@ namespace {
 std::vector<const Kernels*> supported_kernels() {
     std::vector<const Kernels*> found;
     [[maybe_unused]] static const CpuFeatures cpu = cpu_features();
-#ifdef UNITY_X86_KERNELS
+#ifdef UNITY_WITH_AVX512_VNNI
     if (cpu.avx512_vnni) found.push_back(&avx512_vnni_kernels);
+#endif
+#ifdef UNITY_WITH_AVX512
     if (cpu.avx512) found.push_back(&avx512_kernels);
+#endif
+#ifdef UNITY_WITH_AVX2
     if (cpu.avx2) found.push_back(&avx2_kernels);
 #endif
-#ifdef UNITY_ARM_KERNELS
+#ifdef UNITY_WITH_NEON_I8MM
     if (cpu.neon_i8mm) found.push_back(&neon_i8mm_kernels);
+#endif
+#ifdef UNITY_WITH_NEON_DOTPROD
     if (cpu.neon_dotprod) found.push_back(&neon_dotprod_kernels);
 #endif
     return found;
