@@ -122,7 +122,7 @@ test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
 
 test-ray: install
-	$(BIN)/pip install --quiet --constraint constraints.txt 'ray[data]>=2.40'
+	$(BIN)/pip install --quiet --constraint constraints.txt 'ray[data]>=2.61'
 	UNITY_TEST_RAY=1 $(BIN)/pytest tests/jobs/test_ray.py
 
 SANITIZED := build/sanitize/unity_ggml/_native
@@ -184,6 +184,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
 	$(BIN)/python -m benchmarks.jobs
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.marks
 	$(BIN)/python -m benchmarks.madlad
 	$(BIN)/python -m benchmarks.trimming
