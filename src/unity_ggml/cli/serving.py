@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import PATH, Command, F, device_option, threads_option
+from unity_ggml.cli.shared import MODEL, Command, F, device_option, threads_option
 from unity_ggml.packages import require
 from unity_ggml.serve.settings import Settings
 
@@ -43,7 +43,7 @@ def _check_key(key: str | None) -> None:
 
 
 @click.command(cls=Command)
-@click.argument("file", type=PATH)
+@click.argument("file", type=MODEL)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
