@@ -14,7 +14,7 @@ from unity_ggml.cli.shared import MODEL, Command, F, device_option, threads_opti
 from unity_ggml.packages import require
 from unity_ggml.serve.settings import Settings
 
-_EXTRA_MODULES = "fastapi", "prometheus_client", "python_multipart", "uvicorn"
+_EXTRA_MODULES = "babel", "fastapi", "prometheus_client", "python_multipart", "uvicorn"
 _KEY_VARIABLE = "UNITY_API_KEY"
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9.:\[\]_-]+")
 

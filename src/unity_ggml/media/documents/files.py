@@ -16,6 +16,7 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import Translation
+from unity_ggml.packages import require
 
 if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
@@ -159,7 +160,10 @@ def translate_text(
 def _module(suffix: str) -> str:
     if suffix.lower() not in _MODULES:
         raise UnityError(f"a document's name must end in one of {', '.join(_MODULES)}")
-    return _MODULES[suffix.lower()]
+    module = _MODULES[suffix.lower()]
+    if module == "po":
+        require("a gettext catalog", "babel")
+    return module
 
 
 def _splice(text: str, edits: list[Edit]) -> str:
