@@ -87,9 +87,10 @@ def test_the_lite_package(form):
     check_main_job(scripts, packages)
     arguments = "verify", "unity_tiny.q8_0.ggml", "--source", TINY
     assert "pip install torch" in run(scripts / "unity-ggml", *arguments, status=1).stderr
-    files = [path for path in packages.rglob("*") if path.is_file()]
-    counted = [p for p in files if p.relative_to(packages).parts[0] not in ("av", "av.libs")]
-    assert sum(path.stat().st_size for path in counted) < 200e6
+    for name in "av", "av.libs":
+        shutil.rmtree(packages / name, ignore_errors=True)
+    kibibytes = int(run("du", "-sk", "env").stdout.split()[0])
+    assert kibibytes * 1024 < 200e6
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")

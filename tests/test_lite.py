@@ -16,16 +16,19 @@ FULL, LITE = (
     tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))
     for folder in (ROOT, ROOT / "lite")
 )
-LEFT_OUT = ["jiwer", "pyarrow", "sacrebleu", "torch", "wordfreq"]
+LEFT_OUT = ["babel", "jiwer", "pyarrow", "sacrebleu", "torch", "wordfreq"]
 
 
 def test_it_has_the_full_packages_dependencies_but_for_the_large_ones():
     full, lite = FULL["project"], LITE["project"]
-    kept = [each for each in full["dependencies"] if re.match(r"[\w-]+", each)[0] not in LEFT_OUT]
-    assert len(kept) == len(full["dependencies"]) - len(LEFT_OUT)
-    assert lite["dependencies"] == kept
-    extras = {name: full["optional-dependencies"][name] for name in ("ray", "serve")}
-    assert lite["optional-dependencies"] == extras
+    by_name = {re.match(r"[\w-]+", each)[0].lower(): each for each in full["dependencies"]}
+    left_out = {name: by_name.pop(name) for name in LEFT_OUT}
+    assert lite["dependencies"] == list(by_name.values())
+    extras = full["optional-dependencies"]
+    assert lite["optional-dependencies"] == {
+        "ray": extras["ray"],
+        "serve": [left_out["babel"], *extras["serve"]],
+    }
 
 
 def test_it_is_otherwise_the_same_project():
@@ -54,6 +57,7 @@ def test_it_is_built_in_the_same_way_from_the_folder_above():
         ("convert absent --languages=eng", "wordfreq"),
         ("quantize q8_0 absent.gguf --vocabulary-size=100", "wordfreq"),
         ("embed absent.gguf Hello. -o out.parquet", "pyarrow"),
+        ("serve absent.gguf", "babel"),
     ],
 )
 def test_a_command_says_what_to_install_before_it_reads_a_model(command, packages, monkeypatch):
@@ -63,6 +67,15 @@ def test_a_command_says_what_to_install_before_it_reads_a_model(command, package
     (line,) = refusal(*command.split()).splitlines()
     assert line.endswith(f"not installed; run: pip install {packages}")
     assert list(Path().iterdir()) == [Path("in.txt")]
+
+
+@pytest.mark.parametrize("output", [[], ["-o", "out.po"], ["-o", "out/"]])
+def test_a_catalog_needs_babel(output, tiny_file, monkeypatch):
+    Path("in.po").write_text('msgid "Three blue birds sing."\nmsgstr ""\n')
+    monkeypatch.setitem(sys.modules, "babel", None)
+    (line,) = refusal("translate", tiny_file(), "--input=in.po", "--to=fra", *output).splitlines()
+    assert line.endswith("run: pip install babel")
+    assert list(Path().iterdir()) == [Path("in.po")]
 
 
 def test_the_other_commands_work():
