@@ -69,11 +69,12 @@ def test_a_command_says_what_to_install_before_it_reads_a_model(command, package
     assert list(Path().iterdir()) == [Path("in.txt")]
 
 
-@pytest.mark.parametrize("output", [[], ["-o", "out.po"], ["-o", "out/"]])
+@pytest.mark.parametrize("output", ["-", "out.po", "out/"])
 def test_a_catalog_needs_babel(output, tiny_file, monkeypatch):
     Path("in.po").write_text('msgid "Three blue birds sing."\nmsgstr ""\n')
     monkeypatch.setitem(sys.modules, "babel", None)
-    (line,) = refusal("translate", tiny_file(), "--input=in.po", "--to=fra", *output).splitlines()
+    flags = "--input=in.po", "--from=eng", "--to=fra", f"--output={output}"
+    (line,) = refusal("translate", tiny_file(), *flags).splitlines()
     assert line.endswith("run: pip install babel")
     assert list(Path().iterdir()) == [Path("in.po")]
 
