@@ -50,8 +50,8 @@ def read_task_prefixes(config: Settings, where: str) -> list[TaskPrefix]:
             unfollowed.append(name)
     if unfollowed:
         log.warning(
-            "%s: of its task_specific_params, the runtime does not follow %s;"
-            " give such a prefix in the text, and such a setting as an option",
+            "%s: the file leaves out these of its task_specific_params: %s."
+            " To use one, write its prefix in your text, and give its settings as options",
             where,
             ", ".join(unfollowed),
         )
