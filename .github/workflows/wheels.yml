@@ -16,7 +16,6 @@ jobs:
         os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
     steps:
-      - run: git config --global core.symlinks true
       - uses: actions/checkout@v7
         with:
           persist-credentials: false

@@ -50,8 +50,8 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
         return [], ""
     if found.lacks_merges:
         return [], "The file has no merges, so its tokenization was not compared."
-    if expected.origin.suffix.lower() == ".json" and not find_spec("tokenizers"):
-        return [], "Install `tokenizers` to compare tokenization too."
+    if expected.origin.suffix.lower() == ".json" and not _has_tokenizers():
+        return [], "To compare tokenization too, run: pip install 'tokenizers<1'"
     try:
         reference = _reference(expected)
     except Exception as error:  # `tokenizers` raises nothing narrower.
@@ -76,6 +76,13 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
         difference = str(error)
     note = "" if has_rules else _LACKS_RULES
     return [Check.mismatch("vocabulary", "tokens", difference)], note
+
+
+def _has_tokenizers() -> bool:
+    """Returns whether `tokenizers` is installed with the interface that it had before version 1."""
+    if not find_spec("tokenizers"):
+        return False
+    return bool(import_module("tokenizers").__version__.startswith("0."))
 
 
 def _reference(vocabulary: Vocabulary) -> _Reference:
