@@ -50,7 +50,7 @@ def read_task_prefixes(config: Settings, where: str) -> list[TaskPrefix]:
             unfollowed.append(name)
     if unfollowed:
         log.warning(
-            "%s: the file leaves out these of its task_specific_params: %s."
+            "%s: these presets of its config are not stored: %s."
             " To use one, write its prefix in your text, and give its settings as options",
             where,
             ", ".join(unfollowed),

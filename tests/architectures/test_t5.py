@@ -132,6 +132,8 @@ def test_prefixes():
     assert [each.hypotheses[0].tokens for each in found.segments] == [expected] * 2
     (prompted,) = json_lines(cli("translate", "t5.gguf", two_sentences, "--max-length=9", "--json"))
     assert prompted["tokens"] == generate(expected_model, tokenizer, two_sentences, 3, 9)
+    assert "as a prompt" in cli("translate", "t5.gguf", "Hi", "--max-length=2").stderr
+    assert "needs --to" in cli("translate", "t5.gguf", "Hi", "--from=en", status=2).stderr
 
     message = refusal("translate", "t5.gguf", "Haus", "--from=deu", "--to=eng")
     assert "does not translate de to en; it translates en to de, en to ru" in message

@@ -267,6 +267,7 @@ def test_a_size_is_filled_from_the_characters_of_a_text():
     assert not [piece for piece in pieces_of("t5.gguf") if "о" in piece]
     assert "b.txt: No such file" in refusal("convert", "t5", "--vocabulary-from", "a.txt", "b.txt")
     assert "will take only prompts" in cli("convert", "t5", "--languages=deu").stderr
+    assert "no task for spa" in cli("convert", "t5", "--languages=eng,deu,spa").stderr
 
 
 def test_codes_that_only_madlad_has():

@@ -107,8 +107,10 @@ def check_text_options(
     """Refuses wrong options, and says which language is assumed if none was given."""
     has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
     needs_target = model.languages and not model.takes_prompts
-    if needs_target and not options["tgt_lang"] and not has_own_target:
-        raise click.UsageError("translating text needs --to")
+    if model.languages and not options["tgt_lang"] and not has_own_target:
+        if needs_target or options["src_lang"]:
+            raise click.UsageError("translating text needs --to")
+        note("Reading the text as a prompt; to translate it, add --to.")
     probe = model.translate("", **options | {"raw": False})  # Checks the options.
     if needs_target and not options["src_lang"] and not rows_give_source:
         note(f"Translating from {probe.source_language}; use --from for another language.")

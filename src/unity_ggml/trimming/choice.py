@@ -109,6 +109,15 @@ def _named_languages(
             tasks[0].source,
             tasks[0].target,
         )
+    elif tasks:
+        for language in found:
+            if language.code not in vocabulary.languages:
+                log.warning(
+                    "this model has no task for %s, so that language is kept only for prompts;"
+                    " --from and --to know %s",
+                    language.code,
+                    ", ".join(vocabulary.languages),
+                )
     return found
 
 
