@@ -26,6 +26,7 @@ from tests.support import GOLDENS, ROOT, TINY, read_json, shared
 from unity_ggml.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+T5_PAGES = [page for page in PAGES if any("t5-small" in each.source for each in examples_in(page))]
 T5 = "google-t5/t5-small"
 LARGE_SOURCES = r"seamlessM4T_medium|nllb-200_dense_distill_600m"
 ALIASES = {"convert-unity": ["convert"], "quantize": ["quantize"], "unity-ggml": []}
@@ -156,7 +157,7 @@ def test_the_examples_run_on_the_tiny_model(page, tiny_file, servers):
 
 
 @pytest.mark.real_weights
-@every_page
+@pytest.mark.parametrize("page", T5_PAGES, ids=lambda page: page.stem)
 def test_the_examples_print_what_is_shown_on_t5_small(page, tiny_file, t5_file, servers):
     fill_folder(tiny_file, t5_file)
     run_page(page, has_real_t5=True, servers=servers)

@@ -133,12 +133,11 @@ def test_prefixes():
     (prompted,) = json_lines(cli("translate", "t5.gguf", two_sentences, "--max-length=9", "--json"))
     assert prompted["tokens"] == generate(expected_model, tokenizer, two_sentences, 3, 9)
     assert "as a prompt" in cli("translate", "t5.gguf", "Hi", "--max-length=2").stderr
-    assert "needs --to" in cli("translate", "t5.gguf", "Hi", "--from=en", status=2).stderr
 
     message = refusal("translate", "t5.gguf", "Haus", "--from=deu", "--to=eng")
     assert "does not translate de to en; it translates en to de, en to ru" in message
     assert "no language 'fra'" in refusal("translate", "t5.gguf", "House", "--to=fra")
-    assert "needs a target" in refusal("translate", "t5.gguf", "House", "--from=eng")
+    assert "needs --to" in cli("translate", "t5.gguf", "House", "--from=eng", status=2).stderr
 
 
 def test_tasks_that_are_not_followed_are_reported():
