@@ -11,13 +11,14 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from unity_ggml.native_loader import corpus, generation, speech
+from unity_ggml.native_loader.arrays import Argument, as_int32, observing
 from unity_ggml.native_loader.corpus import PairScore
 from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
-from unity_ggml.native_loader.structures import Array, ConfigEntry, Observer, Vocabulary
+from unity_ggml.native_loader.structures import Array, ConfigEntry, Vocabulary
 from unity_ggml.native_loader.translation import (
     make_options,
     segment_options,
@@ -44,7 +45,7 @@ class State:
 
     def reorder(self, order: ArrayLike) -> None:
         """Makes sequence `i` continue the old sequence `order[i]`."""
-        indices = _int32(order, "order").ravel()
+        indices = as_int32(order, "order").ravel()
         library().unity_state_reorder(self.handle, indices.ctypes.data, indices.size)
 
 
@@ -180,8 +181,7 @@ class NativeModel:
         result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
         `ban` is a list of words, and `glossary` maps terms to their translations.
         """
-        if options.get("on_segment") is not None:
-            raise NativeError("on_segment is for recordings, not for text")
+        _refuse_on_segment(options)
         batch = _as_texts("texts", texts)
         with self._context() as context, speech.speech_options(options) as given:
             translations = translate_texts(context, batch, make_options(given, self._model))
@@ -197,8 +197,7 @@ class NativeModel:
         """
         if options.get("tgt_lang") is not None:
             raise NativeError("give the languages as `tgt_langs`, and no `tgt_lang`")
-        if options.get("on_segment") is not None:
-            raise NativeError("on_segment is for recordings, not for text")
+        _refuse_on_segment(options)
         batch = _as_texts("texts", texts)
         languages = list(dict.fromkeys(_as_texts("tgt_langs", tgt_langs)))
         with self._context() as context, speech.speech_options(options) as given:
@@ -277,10 +276,10 @@ class NativeModel:
     def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> speech.Samples:
         """Turns the vocoder's ids into 16 kHz samples, by default in the language's own voice."""
         _check_text("lang", lang)
-        ids = _int32(units, "units")
+        ids = as_int32(units, "units")
         if ids.ndim != 1 and ids.shape[:-1] != (1,):
             raise NativeError(f"`units` must be one sequence, not of the shape {ids.shape}")
-        number = _int32(-1 if speaker is None else speaker, "speakers").item()
+        number = as_int32(-1 if speaker is None else speaker, "speakers").item()
         with self._context() as context:
             return speech.vocode(context, ids, lang, number)
 
@@ -348,7 +347,7 @@ class NativeModel:
 
     def detokenize(self, tokens: ArrayLike) -> str:
         """Returns the text that these token ids spell."""
-        ids, result = _int32(tokens, "token ids"), ctypes.c_char_p()
+        ids, result = as_int32(tokens, "token ids"), ctypes.c_char_p()
         with self._context() as context:
             library().unity_detokenize(context, ids.ctypes.data, ids.size, result)
             return text(result.value or b"")
@@ -373,12 +372,12 @@ class NativeModel:
         the rows that each weight matrix multiplies, by the matrix's name.
         """
         _check_text("name", name)
-        arguments = [_Argument(x, seq_lens, is_flat=name == "fbank")]
+        arguments = [Argument(x, seq_lens, is_flat=name == "fbank")]
         if encoder_output is not None:
-            arguments.append(_Argument(encoder_output, encoder_seq_lens))
+            arguments.append(Argument(encoder_output, encoder_seq_lens))
         inputs = (Array * len(arguments))(*(argument.array for argument in arguments))
         result = Array()
-        with self._context() as context, _observing(context, products):
+        with self._context() as context, observing(context, products):
             library().unity_forward(
                 context,
                 name.encode(),
@@ -436,6 +435,11 @@ def _check_text(argument: str, value: object) -> None:
         raise TypeError(f"`{argument}` must be a str, not {type(value).__name__}{advice}")
 
 
+def _refuse_on_segment(options: dict[str, Any]) -> None:
+    if options.get("on_segment") is not None:
+        raise NativeError("on_segment is for recordings, not for text")
+
+
 def _as_batch(argument: str, value: Any) -> list[Any]:
     """Returns a list of the inputs, given one text or a collection."""
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
@@ -459,48 +463,3 @@ def _mono(block: ArrayLike) -> NDArray[np.float32]:
 
 def _is_prompt(value: object) -> bool:
     return isinstance(value, Sized) and not isinstance(value, bytes | bytearray)
-
-
-@contextmanager
-def _observing(context: Handle, products: dict[str, NDArray[np.float32]] | None) -> Iterator[None]:
-    if products is None:
-        yield
-        return
-
-    def record(_user: Any, name: bytes, rows: Any, *shape: int) -> None:
-        products[text(name)] = np.ctypeslib.as_array(rows, shape).copy()
-
-    observer = Observer(record)
-    library().unity_context_observe(context, observer, None)
-    yield
-    library().unity_context_observe(context, Observer(), None)
-
-
-class _Argument:
-    """A `unity_array`, and the memory that it points to."""
-
-    def __init__(self, values: ArrayLike, lens: ArrayLike | None, *, is_flat: bool = False) -> None:
-        given = np.asarray(values)
-        if given.dtype.kind not in "fiu" or not 1 <= given.ndim <= 3:
-            raise NativeError(f"expected 1 to 3 axes of numbers, not {given.ndim} of {given.dtype}")
-        is_ids = given.dtype.kind != "f"
-        self._values = (
-            _int32(given, "token ids") if is_ids else np.require(given, np.float32, ("C", "A"))
-        )
-        self.array = Array(is_ids, given.ndim, given.shape, self._values.ctypes.data)
-        if lens is not None:
-            self._lens = _int32(lens, "lengths").ravel()
-            rank_of_batch = 2 if is_ids or is_flat else 3
-            batch_size = len(given) if given.ndim == rank_of_batch else 1
-            if self._lens.size != batch_size:
-                raise NativeError(f"expected {batch_size} lengths, but got {self._lens.size}")
-            self.array.seq_lens = self._lens.ctypes.data
-
-
-def _int32(values: ArrayLike, what: str) -> NDArray[Any]:
-    given = np.asarray(values)
-    if given.dtype.kind in "iu" or not given.size:
-        narrowed = np.require(given, np.int32, ("C", "A"))
-        if np.array_equal(narrowed, given):
-            return narrowed
-    raise NativeError(f"{what} must be 32-bit integers")

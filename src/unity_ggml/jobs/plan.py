@@ -104,6 +104,14 @@ def _for_each_language(template: str, request: Request) -> list[Path]:
     return [Path(template.replace(LANGUAGE_MARK, each)) for each in request.settings.tgt_langs]
 
 
+def _output_for_tables(request: Request) -> Path:
+    """Returns the one file or folder that tables go to, whatever the number of languages."""
+    outputs = _for_each_language(request.output, request)
+    if len(outputs) > 1:
+        raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
+    return outputs[0]
+
+
 def _language_folders(request: Request) -> list[Path]:
     """Returns the folder of outputs for each language."""
     folders = _for_each_language(request.output, request)
@@ -153,9 +161,7 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
             )
     first = sources[0]
     if first.kind == "table" or _makes_new_table(request, sources):
-        outputs = _for_each_language(output, request)
-        if len(outputs) > 1:
-            raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
+        outputs = [_output_for_tables(request)]
         if first.kind != "table":
             return _new_table(sources, outputs, request)
         if table_format(output) != table_format(first.path):
@@ -185,10 +191,8 @@ def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request)
 def _part_in_folder(source: Source, request: Request) -> Part:
     settings = request.settings
     if source.kind == "table":
-        folders = _for_each_language(request.output, request)
-        if len(folders) > 1:
-            raise UnityError(f"a table gets a field for each language; remove {LANGUAGE_MARK}")
-        return TableCopy(source, [folders[0] / source.relative], request.fields, settings.tgt_langs)
+        output = _output_for_tables(request) / source.relative
+        return TableCopy(source, [output], request.fields, settings.tgt_langs)
 
     relative = source.relative
     if settings.as_json:
