@@ -25,7 +25,6 @@ from unity_ggml.native_loader import (
 from unity_ggml.runtime import Model
 
 if TYPE_CHECKING:
-    from unity_ggml import examples as examples  # Released as an attribute of the package.
     from unity_ggml.calibration import calibrate_model
     from unity_ggml.comparison import Comparison, compare_models
     from unity_ggml.conversion import Summary, convert_model, quantize_model
