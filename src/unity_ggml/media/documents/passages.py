@@ -118,6 +118,8 @@ class Job:
     src_lang: str | None = None
     tgt_lang: str | None = None
     warnings: list[tuple[int, str]] = field(default_factory=list)
+    existing: str | None = None
+    """The text of the file that the output would replace, if there is one."""
 
     def warn(self, line: int, message: str) -> None:
         self.warnings.append((line, message))
