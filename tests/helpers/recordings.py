@@ -46,11 +46,11 @@ def encoded(
 
 
 def write_sound(container, track, samples, start_seconds=0):
-    resampled = soxr.resample(samples, RATE, track.rate)
-    channels = np.repeat(resampled, track.layout.nb_channels)[None]
-    frame = av.AudioFrame.from_ndarray(channels, "flt", track.layout.name)
-    frame.rate, frame.time_base = track.rate, Fraction(1, track.rate)
-    frame.pts = start_seconds * track.rate
+    rate, layout = track.codec_context.rate, track.codec_context.layout
+    channels = np.repeat(soxr.resample(samples, RATE, rate), layout.nb_channels)[None]
+    frame = av.AudioFrame.from_ndarray(channels, "flt", layout.name)
+    frame.rate, frame.time_base = rate, Fraction(1, rate)
+    frame.pts = start_seconds * rate
     container.mux([*track.encode(frame), *track.encode(None)])
 
 

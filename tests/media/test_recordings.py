@@ -244,6 +244,18 @@ def test_sound_after_the_end_of_a_wav_is_reported_and_metadata_is_not(opener):
     assert decoded(wav + b"id3 " + (5020).to_bytes(4, "little") + id3_tag(5000), opener)[1] == []
 
 
+@pytest.mark.parametrize(("format", "codec"), [("wav", "pcm_s16le"), ("matroska", "flac")])
+def test_metadata_need_not_be_utf8(format, codec):
+    file = io.BytesIO()
+    with av.open(file, "w", format) as container:
+        track = container.add_stream(codec, RATE, layout="mono")
+        container.metadata["title"] = track.metadata["title"] = "Cafe Muller"
+        write_sound(container, track, CLIPS[0])
+    samples, warnings = decoded(file.getvalue().replace(b"Cafe Muller", b"Caf\xe9 M\xfcller"))
+    np.testing.assert_array_equal(samples, CLIPS[0])
+    assert warnings == []
+
+
 def test_an_open_file_is_read_from_where_it_stands_and_left_open(model):
     file = io.BytesIO(b"a prefix" + WRITERS["m4a"](CLIPS[0]))
     file.seek(8)

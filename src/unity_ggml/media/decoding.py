@@ -25,6 +25,10 @@ _CONTAINERS = (
 # The containers that declare a true duration or none, even when they are written to a pipe.
 _WITH_DURATION = {"aiff", "ape", "asf", "au", "flac", "flv", "matroska", "tta", "wv"}
 _AVI_OPEN_LENGTH = 1 << 30  # The count of frames that FFmpeg writes to a pipe.
+# Old tags are often not UTF-8. PyAV 19 takes any bytes, and no longer has this argument.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 _SLACK_SECONDS = 0.25  # Encoders pad the sound, and a declared duration may count that.
 _MIN_GAP_SECONDS = 0.1  # Timestamps jitter by less.
@@ -68,7 +72,7 @@ def _open_container(source: ByteSource, name: str) -> InputContainer:
     if damage.wav_end(source.head) == 0:
         options["ignore_length"] = "1"
     try:
-        return av.open(source, "r", container_options=options, metadata_errors="replace")
+        return av.open(source, "r", container_options=options, **_ANY_METADATA)
     except av.FFmpegError:
         if source.error:
             raise source.error from None
@@ -95,7 +99,8 @@ def _choose_track(container: InputContainer, name: str, warn: Warn) -> av.AudioS
     if track.codec_context is None:
         raise UnityError(f"{name}: its sound is in an encoding that cannot be decoded")
     if len(tracks) > 1:
-        language = f" ({track.language})" if track.language not in (None, "", "und") else ""
+        tag = track.language or "und"
+        language = f" ({tag})" if tag != "und" and tag.isascii() else ""
         reason = "the default" if defaults else "as none is the default"
         warn(
             f"there are {len(tracks)} sound tracks;"
