@@ -64,6 +64,8 @@ class Translation(str):
     """For speech, each language's probability, likeliest first."""
     segments: list[Segment]
     warnings: list[str]
+    incomplete: bool = False
+    """Whether a recording was cut short or damaged, so that this is the text of what is left."""
     restored: list[str]
     """The placeholders and addresses that the model lost, and that were put back at a guess."""
     units: list[int] | None = None

@@ -286,7 +286,9 @@ def test_the_default_sound_track_is_used_and_named(model):
             write_sound(container, track, clip)
     found = model.translate_audio("two.mkv")
     assert found == TRANSCRIPTS[1]
-    assert found.warnings == ["there are 2 sound tracks; number 2 (fra) was used, the default"]
+    assert found.warnings == [
+        "there are 2 sound tracks, and only number 2 (fra) was used; --track chooses another"
+    ]
 
 
 @pytest.mark.parametrize("name", ["late.mkv", "late.mp4"])

@@ -8,13 +8,13 @@ from typing import IO, Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.media import damage, mp4
 from unity_ggml.media.byte_source import ByteSource, open_source
-from unity_ggml.media.sound import Sound, Warn, clock_time
+from unity_ggml.media.sound import Loss, Sound, TrackChoice, Warn, clock_time
+from unity_ggml.media.tracks import choose_track
 
 # FFmpeg's names for the containers that hold their own sound. Playlists, such as hls, concat, dash
 # and sdp, are left out, because they name other files and addresses.
@@ -37,10 +37,12 @@ _MAX_DAMAGE_WARNINGS = 5
 _MAX_MP3_FRAME_BYTES = 2881
 
 
-def decode(file: IO[bytes], name: str, warn: Warn) -> Iterator[Sound]:
+def decode(file: IO[bytes], name: str, choice: TrackChoice, warn: Warn) -> Iterator[Sound]:
     """Yields all the sound that can be decoded, and raises `UnityError` if there is none."""
     with open_source(file) as source, _open_container(source, name) as container:
-        track = _choose_track(container, name, warn)
+        track = choose_track(container.streams.audio, choice, name, warn)
+        if track.codec_context is None:
+            raise UnityError(f"{name}: its sound is in an encoding that cannot be decoded")
         reader = _TrackReader(container, track, source, warn)
         yield from reader.sounds()
         if source.error:
@@ -48,10 +50,8 @@ def decode(file: IO[bytes], name: str, warn: Warn) -> Iterator[Sound]:
         if reader.is_cut_short():
             if not reader.seconds:
                 raise UnityError(f"{name}: cut short or damaged; none of its sound can be decoded")
-            warn(
-                "the recording is cut short or damaged, and was read only up to"
-                f" {clock_time(reader.seconds)}"
-            )
+            end = clock_time(reader.seconds)
+            warn(Loss(f"the recording is cut short or damaged, and was read only up to {end}"))
         elif _goes_on_past_its_end(source):
             warn(
                 "the file goes on past the end that its header gives, and was read only up to"
@@ -87,26 +87,6 @@ def _open_container(source: ByteSource, name: str) -> InputContainer:
         f"{name}: damaged, or not a recording (playlists are not followed); if it plays elsewhere,"
         " convert it with `ffmpeg -i INPUT output.wav`"
     )
-
-
-def _choose_track(container: InputContainer, name: str, warn: Warn) -> av.AudioStream:
-    """Returns the sound track that is marked as the default, or else the first."""
-    tracks = container.streams.audio
-    if not tracks:
-        raise UnityError(f"{name} has no sound track")
-    defaults = [track for track in tracks if track.disposition & Disposition.default]
-    track = defaults[0] if defaults else tracks[0]
-    if track.codec_context is None:
-        raise UnityError(f"{name}: its sound is in an encoding that cannot be decoded")
-    if len(tracks) > 1:
-        tag = track.language or "und"
-        language = f" ({tag})" if tag != "und" and tag.isascii() else ""
-        reason = "the default" if defaults else "as none is the default"
-        warn(
-            f"there are {len(tracks)} sound tracks;"
-            f" number {tracks.index(track) + 1}{language} was used, {reason}"
-        )
-    return track
 
 
 class _TrackReader:
@@ -249,12 +229,11 @@ class _TrackReader:
         if len(times) > _MAX_DAMAGE_WARNINGS or (times and self.seconds - times[-1] < 1):
             return
         times.append(self.seconds)
+        time = clock_time(self.seconds)
         if len(times) > _MAX_DAMAGE_WARNINGS:
-            self._warn(f"from {clock_time(self.seconds)} on, further damage is not listed")
+            self._warn(Loss(f"from {time} on, further damage is not listed"))
         else:
-            self._warn(
-                f"sound is missing or damaged at {clock_time(self.seconds)}; the rest was read"
-            )
+            self._warn(Loss(f"sound is missing or damaged at {time}; the rest was read"))
 
 
 class _FrameConverter:

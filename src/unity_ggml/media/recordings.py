@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.media.channels import ChannelMixer
-from unity_ggml.media.sound import Sound, Warn, clock_time
+from unity_ggml.media.sound import Sound, TrackChoice, Warn, clock_time
 from unity_ggml.native_loader.speech import SAMPLE_RATE as SAMPLE_RATE
 
 log = logging.getLogger(__name__)
@@ -40,13 +40,17 @@ def warn_in_log(name: str) -> Callable[[str], None]:
     return lambda message: log.warning("%s: %s", name, message)
 
 
-def stream_file(path: File, warn: Warn | None = None) -> Iterator[Floats]:
+def stream_file(
+    path: File, warn: Warn | None = None, *, track: int | None = None, language: str | None = None
+) -> Iterator[Floats]:
     """Yields the samples of a path or an open binary file, about a second at a time.
 
     An open file is read from where it stands, and is left open. Warnings go to `warn`, or else
-    to the log.
+    to the log. Of several sound tracks, it reads number `track`, counted from 1, or else the one
+    that is tagged with the code `language`.
     """
-    blocks = _blocks_of_file(path, warn or warn_in_log(name_of(path)))
+    choice = TrackChoice(track, language)
+    blocks = _blocks_of_file(path, choice, warn or warn_in_log(name_of(path)))
     while (block := _next_interruptibly(blocks)) is not None:
         yield block
 
@@ -88,7 +92,7 @@ def read_audio(path: Path, max_seconds: int) -> Floats:
     return np.concatenate(blocks)[: max_seconds * SAMPLE_RATE]
 
 
-def _blocks_of_file(file: File, warn: Warn) -> Iterator[Floats]:
+def _blocks_of_file(file: File, choice: TrackChoice, warn: Warn) -> Iterator[Floats]:
     from unity_ggml.media.decoding import decode  # FFmpeg is slow to load.
 
     name = name_of(file)
@@ -96,7 +100,7 @@ def _blocks_of_file(file: File, warn: Warn) -> Iterator[Floats]:
         if isinstance(file, str | os.PathLike):
             # Unbuffered, so that what a pipe has is read without waiting for more.
             file = stack.enter_context(Path(file).open("rb", buffering=0))
-        yield from _converted(decode(file, name, warn), name, warn)
+        yield from _converted(decode(file, name, choice, warn), name, warn)
 
 
 def _next_interruptibly(blocks: Iterator[Floats]) -> Floats | None:

@@ -10,6 +10,19 @@ from unity_ggml.formats.tensor import Floats
 Warn = Callable[[str], object]
 
 
+class Loss(str):
+    """A warning that some of a recording's sound could not be read."""
+
+
+class TrackChoice(NamedTuple):
+    """Which sound track to read, if there are several."""
+
+    number: int | None = None
+    """Counted from 1. It goes before `language`."""
+    language: str | None = None
+    """A code, such as `eng`."""
+
+
 class Sound(NamedTuple):
     """A piece of a recording, at its own rate."""
 
