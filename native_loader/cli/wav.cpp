@@ -103,6 +103,7 @@ void WavReader::read_block() {
     const bool has_ended = bytes_read < bytes.size();
     bytes_left_ = has_ended ? 0 : bytes_left_ - bytes_read;
     if (has_ended && (has_size_ || file_.bad())) {
+        is_incomplete_ = true;
         warnings_.push_back("the recording is cut short or damaged, and was read only up to " +
                             clock_time(frames_read_));
     }

@@ -17,6 +17,8 @@ class WavReader {
 
     // What was wrong with the part that has been read.
     const std::vector<std::string>& warnings() const { return warnings_; }
+    // Whether some of the sound could not be read.
+    bool is_incomplete() const { return is_incomplete_; }
 
   private:
     float decode(const char* sample) const;
@@ -34,4 +36,5 @@ class WavReader {
     std::vector<float> block_;
     size_t block_position_ = 0;
     std::vector<std::string> warnings_;
+    bool is_incomplete_ = false;
 };
