@@ -28,7 +28,7 @@ class Passage:
         self.translation: list[Piece] | None = None
         """None if the source is to stay. It has no WRAP pieces."""
         self.is_doubtful = False
-        """Whether markup was lost, and put back at a guess."""
+        """Whether the translation has a warning, or markup that was put back at a guess."""
         self._tags: dict[str, Piece] = {}
         self.text = self._with_tags()
 
@@ -64,7 +64,7 @@ class Passage:
     def accept(self, answer: str) -> list[str]:
         """Sets `translation` from a translator's answer, and returns warnings."""
         warnings = list(getattr(answer, "warnings", []))
-        self.is_doubtful = bool(getattr(answer, "restored", []))
+        self.is_doubtful = bool(warnings or getattr(answer, "restored", []))
         if answer == self.text:
             return warnings
         parts = _TAG.split(_BLANKS.sub(" ", answer).strip(" "))
