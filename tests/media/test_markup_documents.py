@@ -3,8 +3,10 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
+from mdit_py_plugins.anchors import anchors_plugin
 
 from tests.helpers.translators import MARKUP, sent, translated
+from unity_ggml import Translation
 
 render = MarkdownIt("commonmark").enable("table").render
 
@@ -144,10 +146,174 @@ def test_lost_markup_is_put_back(answer):
     assert result.warnings[0].startswith("line 2: the translation lost")
 
 
-def test_what_html_keeps_is_reported():
-    result = translated('<html lang="en">Birds\n<!-- never closed', ".html", tgt_lang="fra")
-    assert result.text == '<html lang="en">BIRDS\n<!-- never closed'
-    assert result.warnings == [
-        'line 1: attributes are kept, so the page still says lang="en"',
-        "line 2: a tag, comment or script never ends, so the rest was left as it is",
+@pytest.mark.parametrize(
+    ("source", "warning"),
+    [
+        ("\n<!-- never closed", "line 2: a tag, comment or script never ends"),
+        ('<html translate="no"><body>Birds', "line 1: <html> forbids translation"),
+        ('<html lang="fr">\n<p lang="la">Carpe <b>diem</b>', 'line 2: the text with lang="la"'),
+    ],
+)
+def test_what_html_keeps_is_reported(source, warning):
+    result = translated(source, ".html", tgt_lang="fra")
+    assert result.text == source
+    assert [each[: len(warning)] for each in result.warnings] == [warning]
+
+
+@pytest.mark.parametrize("suffix", [".html", ".md"])
+def test_a_warning_names_the_line_of_its_passage(suffix):
+    def translate(text):
+        answer = Translation(text)
+        answer.warnings, answer.restored = ["doubtful"] * (text == "Sold out"), []
+        return answer
+
+    source = "<div>\n<span>Price</span>\n<span>Sold out</span>\n</div>"
+    assert translated(source, suffix, translate).warnings == ["line 3: doubtful"]
+
+
+@pytest.mark.parametrize("suffix", [".html", ".md"])
+@pytest.mark.parametrize(
+    ("source", "texts"),
+    [
+        ("[Price][$20][$15][Sold out]", ["Price", "Sold out"]),
+        ("[Price] [$20]\n[Sold out!]", ["Price", "Sold out!"]),
+        ("[red] / [green] [blue]", ["red", "green", "blue"]),
+        ("<a>[[red] [green]][blue]</a><a>[Cats]</a>", ["red", "green", "blue", "Cats"]),
+        ("Only [today][Sold out] here", ["Only <g1>today</g1>", "<g1>Sold out</g1> here"]),
+        ("[Price] [$20] a month", ["Price", "<g1>$20</g1> a month"]),
+        ("<b>Price</b><small>per month</small>", ["Price", "per month"]),
+        ("Inbox[4]", ["Inbox"]),
+        ("The [big] [dog] runs", ["The <g1>big</g1> <g2>dog</g2> runs"]),
+        ("[The new ][bridge opens.]", ["<g1>The new </g1><g2>bridge opens.</g2>"]),
+        ("[B][irds]", ["<g1>B</g1><g2>irds</g2>"]),
+        ("Water is H<sub>2</sub>O", ["Water is H<g1>2</g1>O"]),
+    ],
+)
+def test_neighbouring_elements_keep_their_own_text(source, texts, suffix):
+    source = source.replace("[", "<span>").replace("]", "</span>")
+    assert sent(source, suffix) == texts
+    result = translated(source, suffix)
+    assert (result.text.lower(), result.warnings) == (source.lower(), [])
+
+
+@pytest.mark.parametrize("suffix", [".html", ".md"])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("<option>Red</option>", '<option value="Red">ROT</option>'),
+        ("<OPTION selected> Red<option>2", '<OPTION selected value="Red"> ROT<option>2'),
+        ('<option>A  "b" &amp; c', '<option value="A &quot;b&quot; &amp; c">ROT'),
+        ('<option data-value="r">Red', '<option data-value="r" value="Red">ROT'),
+        (
+            '<option value="">Red<option :value="c">Red',
+            '<option value="">ROT<option :value="c">ROT',
+        ),
+        ("<option translate=no>Red</option>", "<option translate=no>Red</option>"),
+    ],
+)
+@pytest.mark.parametrize("layout", ["<select>{}</select>", "<datalist>\n{}\n</datalist>"])
+def test_a_form_submits_what_it_did(source, expected, layout, suffix):
+    source = layout.format(source)
+    assert translated(source, suffix, lambda _: "ROT").text == layout.format(expected)
+    assert translated(source, suffix, str).text == source
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "expected"),
+    [
+        ('<html lang="en">', "deu_Latn", '<html lang="de">'),
+        ("<html xml:lang='en-GB' LANG=en>", "cmn_Hant", "<html xml:lang='zh-Hant' LANG=zh-Hant>"),
+        ('<html lang="en"><p dir="ltr">', "arb", '<html lang="ar" dir="rtl"><p dir="rtl">'),
+        ('<html dir="rtl" lang="he">', "deu", '<html dir="ltr" lang="de">'),
+        ("<html><bdo dir=ltr>", "heb", '<html dir="rtl"><bdo dir=ltr>'),
+        ('<html lang="de-AT"><p dir="rtl">', "deu", '<html lang="de-AT"><p dir="rtl">'),
+        ('<html lang="{{ lang }}">', "deu", '<html lang="{{ lang }}">'),
+        ("<p lang=en>1<b lang=en-US>", "deu", "<p lang=de>1<b lang=de>"),
+        ("<pre lang=en>a</pre><p lang=de>Ja</p>", "deu", "<pre lang=en>a</pre><p lang=de>Ja</p>"),
+        (
+            '<meta http-equiv="Content-Language" content="en">',
+            "deu",
+            '<meta http-equiv="Content-Language" content="de">',
+        ),
+    ],
+)
+def test_a_page_says_that_it_is_in_the_target_language(source, target, expected):
+    result = translated(source + " birds", ".html", src_lang="eng", tgt_lang=target)
+    assert (result.text, result.warnings) == (expected + " BIRDS", [])
+
+
+@pytest.mark.parametrize(("charset", "text"), [("windows-1252", "café"), ("UTF-16", "cafe")])
+def test_a_page_declares_the_encoding_that_it_is_written_in(charset, text):
+    layout = '<meta http-equiv="Content-Type" content="text/html; charset={}"><p>{}'
+    result = translated(layout.format(charset, text), ".html", lambda _: "Été")
+    assert result.text == layout.format("utf-8", "Été")
+
+
+def backwards(text):
+    return " ".join(reversed(text.split()))
+
+
+@pytest.mark.parametrize(
+    ("link", "anchor", "heading"),
+    [
+        ("[Go](#{})", "install-the-program", 0),
+        ("[Go](README.md#{})", "install-the-program-1", 2),
+        ("[Go][a]\n\n[a]: #{}", "install-the-program_1", 2),
+        ('<a href="#{}">Go</a>', "2-the-café--its-menu", 1),
+        ("[Go](#{})", "the-cafe-its-menu", 1),
+        ("[Go](#{})", "ask-us", 3),
+    ],
+)
+def test_a_link_still_leads_to_its_heading(link, anchor, heading):
+    source = link.format(anchor) + (
+        "\n\n# Install the program\n\n2\\. The café & *its* `menu`\n---\n\n"
+        "> ## Install the program ##\n\n<h2>Ask us</h2>\n"
+    )
+    page = render(translated(source, ".md", lambda text: f"Neu {text}").text)
+    headings = re.findall(r"<h\d>(.*)</h\d>", page)
+    assert [f'<a id="{anchor}"></a>' in each for each in headings] == [
+        i == heading for i in range(4)
     ]
+    assert translated(source, ".md", str).text == source
+
+
+def test_anchors_are_those_that_another_renderer_makes():
+    titles = ["What's new?", "C++ and snake_case", "Use `--to`", "Über uns", "What's new?"]
+    headings = "".join(f"## {title}\n" for title in titles)
+    anchors = re.findall('id="(.*?)"', MarkdownIt().use(anchors_plugin).render(headings))
+    source = headings + "".join(f"- [Go](#{anchor})\n" for anchor in anchors)
+    result = translated(source, ".md", lambda text: f"Neu {text}")
+    assert re.findall('id="(.*?)"', result.text) == anchors
+    assert len(anchors) == len(titles)
+
+
+def test_a_heading_with_an_id_of_its_own_gets_no_other():
+    result = translated("# Blue birds {#blue-birds}\n[Go](#blue-birds)", ".md", backwards)
+    assert result.text == "# birds Blue {#blue-birds}\n[Go](#blue-birds)"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "«The term»\n: «Its meaning.»\n",
+        "«One term»\n«Other term»\n: «Its meaning.»\n: «Or this.»\n",
+        "«One term»\n: «Its meaning.»\n«Other term»\n~ «Its sense.»\n",
+        "**«The term»**\n\n:   «Its meaning.»\n\n    «More text.»\n\n        some code\n",
+        "{{< note >}}\n«Be careful.»\n{{< /note >}}\n",
+        "{{% note %}}\n> «Be careful.»\n> {{% a %}}\n> «Walk slowly.»\n{{% /note %}}\n",
+        '{{<tab name="a *b* c">}}«Be careful.»{{</tab>}} «Walk slowly.»\n',
+        '{{< figure\n  src="a b"\n>}}\n«Be careful.»\n',
+        "«See this.»\n{% highlight sh %}\nmake all\n\nrun it\n{% endhighlight %}\n",
+        "{% if a %}«Good day.»{% else %}«Good night.»{% endif %}\n",
+        "<div>\n{{ the.menu }}\n«Good day.»{{#if a}} «Come in.» {{/if}}\n</div>\n",
+        '[«Our help»]({{< ref "a b" >}}#c)\n\n![a bird]({{ site.url }}/a.png)\n',
+        '!!! note "«Our title»"\n\n    «Be careful.»\n\n??? tip\n    «Walk slowly.»\n',
+        '=== "The tab"\n\n    «Be careful.»\n\n«Walk slowly.»\n\n    some code\n',
+        "::: tip The *title*\n«Be careful.»\n:::\n*[HTML]: A language\n",
+        "*«Be careful.»\n{{< a >}}\n«Walk slowly.»*\n",
+    ],
+)
+def test_the_lines_of_extensions_stay_lines(layout):
+    result = translated(re.sub("[«»]", "", layout), ".md", backwards)
+    assert result.text == re.sub("«(.*?)»", lambda match: backwards(match[1]), layout)
+    assert result.warnings == []

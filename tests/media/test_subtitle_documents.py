@@ -173,3 +173,55 @@ def test_translations_do_not_become_markup():
     assert not re.search(r"<b|-->|\{f|\\N", subrip)
     substation = pysubs2.SSAEvent(text=shown(ass("Birds."), ".ass")).plaintext
     assert substation.replace("\u2060", "") == MARKUP.replace("{f}", "｛f｝")
+
+
+ROLLED = {"Three blue birds sing in the garden.": "Trois oiseaux bleus chantent dans le jardin."}
+ROLLED_LINES = {
+    "a": ("Three blue birds", "Trois oiseaux bleus"),
+    "b": ("sing in", "chantent"),
+    "c": ("the garden.", "dans le jardin."),
+}
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ["a", "ab", "bc", "c"],
+        ["ab", "bc"],
+        ["a", "ab", "abc"],
+        ["a", "a", "ab", "b", "bc"],
+    ],
+)
+@pytest.mark.parametrize(
+    ("layout", "suffix", "line_break"),
+    [(srt, ".srt", "\n"), (vtt, ".vtt", "\n"), (ass, ".ass", "\\N")],
+)
+def test_each_line_of_rolling_captions_is_translated_once(cues, layout, suffix, line_break):
+    def document(side):
+        texts = [line_break.join(ROLLED_LINES[name][side] for name in cue) for cue in cues]
+        return ass(*texts, styles="A" * 9) if layout is ass else layout(*texts)
+
+    assert translated(document(0), suffix, ROLLED).text == document(1)
+    assert translated(document(0), suffix, str).text == document(0)
+
+
+def test_a_repeated_line_keeps_its_own_tags():
+    layout = " \n{0}<00:00:00.500><c> {1}</c>", "{0} {1}\n ", "<i>{0} {1}</i>\n{2}"
+    source = vtt(*(cue.format("blue", "birds", "sing") for cue in layout))
+    assert sent(source, ".vtt") == ["blue birds sing"]
+    result = translated(source, ".vtt", lambda _: "bleus oiseaux sont").text
+    assert re.sub(r"</?c>|<[\d:.]+>", "", result) == vtt(
+        " \nbleus oiseaux", "bleus oiseaux\n ", "<i>bleus oiseaux</i>\nsont"
+    )
+    assert re.findall("<[^>]*>", result) == re.findall("<[^>]*>", source)
+
+
+def test_a_line_that_grows_is_translated_when_it_is_whole():
+    source = srt("Blue", "Blue birds", "Blue birds sing.", "Blue birds sing.\nGo!")
+    result = translated(source, ".srt", {"Blue birds sing.": "Aaaa bbbbb cccc.", "Go!": "Va!"})
+    assert result.text == srt("Aaaa", "Aaaa bbbbb", "Aaaa bbbbb cccc.", "Aaaa bbbbb cccc.\nVa!")
+
+
+def test_a_line_after_a_pause_is_no_repetition():
+    source = srt("I think that\nyou are right.", "you are right.", step=10)
+    assert sent(source, ".srt") == ["I think that you are right.", "you are right."]

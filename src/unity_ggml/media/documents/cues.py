@@ -8,7 +8,17 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from unity_ggml.media.documents.passages import Edit, Job, Passage
-from unity_ggml.media.documents.pieces import Kind, Piece, balanced, has_language, peel, write
+from unity_ggml.media.documents.pieces import (
+    Kind,
+    Piece,
+    balanced,
+    has_language,
+    peel,
+    plain,
+    plain_text,
+    write,
+)
+from unity_ggml.media.documents.rolling import Part, parts_of
 from unity_ggml.media.documents.sharing import length, restore_marks, rewrap, share
 from unity_ggml.native_loader import split_sentences
 
@@ -57,9 +67,13 @@ class _Fragment:
 
 def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> list[Edit]:
     """Returns the edits that translate the cues. `escape` spells text as the format needs."""
-    fragments_by_cue = [list(_fragments(cue, job.src_lang)) for cue in cues]
+    follows = [index > 0 and _follows(cues[index - 1], cue) for index, cue in enumerate(cues)]
+    parts_by_cue = parts_of([cue.pieces for cue in cues], follows)
+    fragments_of = {
+        part: list(_fragments(cue, job.src_lang)) for part, cue in _originals(cues, parts_by_cue)
+    }
     sentences: list[list[_Fragment]] = []
-    for fragments in fragments_by_cue:
+    for fragments in fragments_of.values():
         for fragment in fragments:
             if sentences and _continues(sentences[-1], fragment, job.src_lang):
                 _set_ellipses_aside(sentences[-1][-1], fragment)
@@ -68,14 +82,54 @@ def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> l
                 sentences.append([fragment])
     too_short = _translate([each for each in sentences if has_language(each[0].words)], job)
     _translate([[fragment] for sentence in too_short for fragment in sentence], job)
+    translations = {
+        part: _translation(fragments)
+        for part, fragments in fragments_of.items()
+        if any(fragment.translation for fragment in fragments)
+    }
     edits = []
-    for cue, fragments in zip(cues, fragments_by_cue, strict=True):
-        if any(fragment.translation for fragment in fragments):
-            pieces = [piece for fragment in fragments for piece in fragment.pieces()]
-            # A turn's mark was read as text, and is escaped as text.
-            pieces = [replace(p, kind=Kind.TEXT) if p.name == _TURN else p for p in pieces]
+    for cue, parts in zip(cues, parts_by_cue, strict=True):
+        if any(part.original in translations for part in parts):
+            pieces = []
+            for part in parts:
+                translation = translations.get(part.original)
+                pieces += part.line_break
+                pieces += part.translated_like(translation) if translation else part.pieces
             edits.append(Edit(cue.start, cue.end, write(pieces, escape)))
     return edits
+
+
+def _follows(earlier: Cue, cue: Cue) -> bool:
+    """Returns whether a cue comes soon enough after another to show its lines again."""
+    if not (earlier.times_ms and cue.times_ms):
+        return False
+    return cue.times_ms[0] - earlier.times_ms[1] <= MAX_PAUSE_MS
+
+
+def _originals(cues: list[Cue], parts_by_cue: list[list[Part]]) -> Iterator[tuple[Part, Cue]]:
+    """Yields each part that is translated, as a cue that lasts while its line is the newest."""
+    ends_ms = {
+        parts[-1].original: cue.times_ms[1]
+        for cue, parts in zip(cues, parts_by_cue, strict=True)
+        if cue.times_ms
+    }
+    for cue, parts in zip(cues, parts_by_cue, strict=True):
+        line = cue.line
+        for part in parts:
+            line += sum(piece.text.count("\n") for piece in part.line_break)
+            if part is not part.showings[0]:
+                continue
+            times_ms = cue.times_ms
+            if times_ms:
+                times_ms = times_ms[0], ends_ms.get(part.original, times_ms[0])
+            pieces = part.original.pieces
+            yield part.original, replace(cue, line=line, times_ms=times_ms, pieces=pieces)
+
+
+def _translation(fragments: list[_Fragment]) -> list[Piece]:
+    pieces = [piece for fragment in fragments for piece in fragment.pieces()]
+    # A turn's mark was read as text, and is escaped as text.
+    return [replace(piece, kind=Kind.TEXT) if piece.name == _TURN else piece for piece in pieces]
 
 
 def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragment]]:
@@ -104,16 +158,6 @@ def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragmen
     return too_short
 
 
-def _plain(piece: Piece) -> str:
-    if piece.is_spoken:
-        return piece.text
-    return " " if piece.is_blank else ""
-
-
-def _plain_text(pieces: list[Piece]) -> str:
-    return "".join(map(_plain, pieces)).strip()
-
-
 def _sentence_spans(text: str, lang: str | None) -> Iterator[tuple[int, int]]:
     end = 0
     for sentence in split_sentences(text, lang):
@@ -138,12 +182,12 @@ def _continues(sentence: list[_Fragment], fragment: _Fragment, lang: str | None)
         return False
     if not (has_language(last.words) and has_language(fragment.words)):
         return False
-    if _ENDS_TURN.search(_plain_text(last.words + last.tail)):
+    if _ENDS_TURN.search(plain_text(last.words + last.tail)):
         return False
     if _linking_ellipsis(last, fragment):
         return True
-    before = _plain_text(last.words)
-    spans = _sentence_spans(f"{before} {_plain_text(fragment.words)}", lang)
+    before = plain_text(last.words)
+    spans = _sentence_spans(f"{before} {plain_text(fragment.words)}", lang)
     return any(start < len(before) < end for start, end in spans)
 
 
@@ -175,7 +219,7 @@ def _fragments(cue: Cue, lang: str | None) -> Iterator[_Fragment]:
         head, words, tail = peel(balanced(pieces))
         tags = "".join(piece.text for piece in head if piece.text.startswith(("<", "{")))
         voice = _TIMING_TAGS.sub("", tags)
-        is_new = number > 0 or is_marked or bool(_SPEAKER_OR_SOUND.match(_plain_text(words)))
+        is_new = number > 0 or is_marked or bool(_SPEAKER_OR_SOUND.match(plain_text(words)))
         sentences = _sentences(words, lang)
         for index, sentence in enumerate(sentences):
             before, inner, after = peel(sentence)
@@ -203,11 +247,11 @@ def _turns(pieces: list[Piece]) -> list[list[list[Piece]]]:
     first, *others = lines
     turns = [[first]]
     for line in others:
-        text = _plain_text(line)
+        text = plain_text(line)
         if (
             _TURN_MARK.match(text)
             or _SPEAKER_OR_SOUND.match(text)
-            or _ENDS_TURN.search(_plain_text(turns[-1][-1]))
+            or _ENDS_TURN.search(plain_text(turns[-1][-1]))
             or any(map(_is_voice, line))
         ):
             turns.append([])
@@ -247,7 +291,7 @@ def _with_turn_marks(pieces: list[Piece]) -> tuple[list[Piece], bool]:
 
 def _sentences(words: list[Piece], lang: str | None) -> list[list[Piece]]:
     """Returns the words, divided at the spaces that end a sentence outside any pair of tags."""
-    texts = list(map(_plain, words))
+    texts = list(map(plain, words))
     ends = {end for _, end in _sentence_spans("".join(texts), lang)}
     sentences: list[list[Piece]] = [[]]
     depth = 0

@@ -1,16 +1,23 @@
-"""HTML and XHTML. The parser finds the tags, and only the text between them is rewritten."""
+"""HTML and XHTML. The parser finds the tags, and the text between them is rewritten."""
 
 from __future__ import annotations
 
 import html
 import re
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html.entities import html5
 from html.parser import HTMLParser
 from itertools import groupby
 
 from unity_ggml.formats import UnityError
+from unity_ggml.media.documents.html_attributes import (
+    declared_language,
+    relabelled,
+    with_option_values,
+)
 from unity_ggml.media.documents.languages import are_different
 from unity_ggml.media.documents.passages import Edit, Job
 from unity_ggml.media.documents.pieces import (
@@ -23,6 +30,7 @@ from unity_ggml.media.documents.pieces import (
     write,
 )
 from unity_ggml.media.documents.prose import Lines, Prose
+from unity_ggml.media.documents.templates import with_fixed_templates
 
 
 def _names(names: str) -> frozenset[str]:
@@ -57,8 +65,10 @@ _QUOTED_TAG = r"&lt;/?[a-zA-Z][a-zA-Z\d-]*/?(?:&gt;|>)"
 _TEXT = text_pattern(f"{ADDRESS}|{TEMPLATE}|</>|<%[^%]*%>|{_QUOTED_TAG}")
 _ENTITY = re.compile(r"(&\w+;)")
 _OTHER_CHARSET = re.compile(
-    r"""<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?(?!utf-?8)\w""", re.IGNORECASE
+    r"""(<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?)(?!utf-?8)\w[\w.:-]*""",
+    re.IGNORECASE,
 )
+_WIDE_CHARSET = re.compile(r"utf-?(?:16|32)|unicode|ucs-", re.IGNORECASE)
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\xa0": "&#160;"})
 
 
@@ -70,6 +80,7 @@ class Token:
     name: str = ""
     attributes: dict[str, str | None] = field(default_factory=dict)
     source: str = ""
+    end: int = 0
 
 
 class _Tokenizer(HTMLParser):
@@ -118,7 +129,7 @@ def tokenize(text: str, first_line: int = 1) -> list[Token]:
         tokens.append(Token("unfinished", tokenizer.position()))
     ends = [*(token.start for token in tokens[1:]), len(text)]
     for token, end in zip(tokens, ends, strict=False):
-        token.source = text[token.start : end]
+        token.source, token.end = text[token.start : end], end
     return [token for token in tokens if token.source]
 
 
@@ -161,10 +172,11 @@ class OpenElements:
     def read(self, token: Token) -> list[Piece]:
         """Returns the pieces that are complete after this token."""
         before = self._stack[-1]
-        self._follow(token)
+        self.follow(token)
         after = self._stack[-1]
         if token.name in _BLOCKS or token.kind == "unfinished":
-            return [*self.flush(), Piece(Kind.STOP, token.source)]
+            name = token.name if token.kind == "start" else ""
+            return [*self.flush(), Piece(Kind.STOP, token.source, name)]
         if after.is_kept:
             self.keep(token.source)
             return []
@@ -177,7 +189,8 @@ class OpenElements:
         self.keep(token.source)
         return self.flush(kind if is_whole and token.kind == "end" else Kind.STOP)
 
-    def _follow(self, token: Token) -> None:
+    def follow(self, token: Token) -> None:
+        """Opens or closes elements as this token does."""
         if token.kind == "end" and self._counts[token.name]:
             while self._stack[-1].name != token.name:
                 self.close_to(self.depth - 1)
@@ -241,37 +254,80 @@ def find_prose(
     for token in [*tokens, Token("unfinished", len(text))]:
         pieces += elements.read(token)
         if token.name in _BLOCKS or token.kind == "unfinished":
-            source = text[start : token.start]
-            indent = len(source) - len(source.lstrip())
-            prose = Prose(pieces[:-1], first_line + lines.number_at(start + indent) - 1)
+            line = first_line + lines.number_at(start) - 1
+            prose = Prose(with_fixed_templates(pieces[:-1]), line)
             if prose.passages:
                 found.append((start, token.start, prose))
-            pieces, start = [], token.start + len(token.source)
+            # An option's start tag changes with its text.
+            is_option = pieces[-1].name == "option"
+            pieces, start = (pieces[-1:], token.start) if is_option else ([], token.end)
     return found
+
+
+def written(prose: Prose, escape_text: Callable[[str], str] = escape) -> str:
+    """Returns the translation of prose in HTML."""
+    return write(with_option_values(prose.translation(), prose.pieces, escape_text), escape_text)
+
+
+def _relabel(tokens: list[Token], lines: Lines, job: Job) -> None:
+    """Gives the tags the target's language, or keeps their text if it is in a third language."""
+    root = next((token for token in tokens if token.name == "html"), Token("start", 0))
+    sources = list(filter(None, [job.src_lang, declared_language(root.attributes)]))
+    elements = OpenElements()
+    for token in tokens:
+        is_root = token.name in ("html", "body")
+        was_kept = elements.is_kept
+        language = declared_language(token.attributes)
+        if not is_root and sources and all(are_different(language, each) for each in sources):
+            token.attributes.setdefault("translate", "no")
+            is_text = token.kind == "start" and not was_kept
+            if is_text and are_different(language, job.tgt_lang):
+                message = f'the text with lang="{language}" was left as it is'
+                job.warn(lines.number_at(token.start), message)
+        elements.follow(token)
+        if elements.is_kept or token.attributes.get("translate") == "no":
+            if is_root and token.kind == "start" and not was_kept:
+                message = f"<{token.name}> forbids translation, so its text was left as it is"
+                job.warn(lines.number_at(token.start), message)
+        elif job.tgt_lang and (token.attributes or token is root):
+            source = sources[0] if sources else None
+            token.source = relabelled(
+                token.source, token.name, token.attributes, source, job.tgt_lang
+            )
+
+
+def _settle_encoding(text: str, tokens: list[Token]) -> Callable[[str], str]:
+    """Keeps the page's declared encoding true of its UTF-8, and returns how to escape new text."""
+    declarations = [t for t in tokens if t.kind != "text" and _OTHER_CHARSET.match(t.source)]
+    # ASCII with character references is valid in the declared encoding, so a server may go on
+    # sending that one.
+    if text.isascii() and not any(_WIDE_CHARSET.search(token.source) for token in declarations):
+        return _escape_to_ascii if declarations else escape
+    for token in declarations:
+        token.source = _OTHER_CHARSET.sub(r"\1utf-8", token.source)
+    return escape
 
 
 def translate(text: str, job: Job) -> list[Edit]:
     """Returns the edits that translate an HTML or XHTML page."""
     tokens = tokenize(text)
     lines = Lines(text)
-    for token in tokens:
-        if token.kind == "unfinished":
-            line = lines.number_at(token.start)
-            job.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
-        elif token.name == "html" and are_different(token.attributes.get("lang"), job.tgt_lang):
-            message = (
-                f'attributes are kept, so the page still says lang="{token.attributes["lang"]}"'
-            )
-            job.warn(lines.number_at(token.start), message)
+    if tokens and tokens[-1].kind == "unfinished":
+        line = lines.number_at(tokens[-1].start)
+        job.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
+    _relabel(tokens, lines, job)
+    escape_text = _settle_encoding(text, tokens)
     found = find_prose(text, tokens, OpenElements())
     job.translate([passage for _, _, prose in found for passage in prose.passages])
-    # A browser believes the charset that a page declares. Character references work in any.
-    declares_other = any(
-        token.kind != "text" and _OTHER_CHARSET.match(token.source) for token in tokens
-    )
-    escape_text = _escape_to_ascii if declares_other else escape
-    return [
-        Edit(start, end, write(prose.translation(), escape_text))
+    edits = [
+        Edit(start, end, written(prose, escape_text))
         for start, end, prose in found
         if prose.is_changed
     ]
+    # A changed tag within changed prose was written with it.
+    starts, ends = [edit.start for edit in edits], [0, *(edit.end for edit in edits)]
+    for token in tokens:
+        is_changed = token.source != text[token.start : token.end]
+        if is_changed and token.start >= ends[bisect_right(starts, token.start)]:
+            edits.append(Edit(token.start, token.end, token.source))
+    return edits

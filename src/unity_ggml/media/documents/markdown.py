@@ -1,36 +1,33 @@
-"""CommonMark, with tables, strikethrough, footnotes, mathematics and front matter."""
+"""CommonMark, with front matter and the extensions of `markdown_rules`."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from markdown_it import MarkdownIt, rules_inline
 from markdown_it.common.utils import unescapeAll
-from markdown_it.rules_block import StateBlock
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
-from mdit_py_plugins.dollarmath import dollarmath_plugin
-from mdit_py_plugins.dollarmath.index import math_block_dollar
-from mdit_py_plugins.footnote import footnote_plugin
 
 from unity_ggml.media.documents import html
+from unity_ggml.media.documents.anchors import anchors_of, linked_anchors, slug
+from unity_ggml.media.documents.html_attributes import with_option_values
+from unity_ggml.media.documents.markdown_rules import new_parser
 from unity_ggml.media.documents.passages import Edit, Job
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
     TEMPLATE,
     Kind,
     Piece,
+    lines_of,
     text_pattern,
     text_pieces,
     write,
 )
 from unity_ggml.media.documents.prose import Lines, Prose
-
-_InlineRule = Callable[[StateInline, bool], bool]
+from unity_ggml.media.documents.templates import with_fixed_templates
 
 _FRONT_MATTER = re.compile(
     r"---[ \t]*\n(?!\n).*?^(?:---|\.\.\.)[ \t]*$|\+\+\+[ \t]*\n.*?^\+\+\+[ \t]*$",
@@ -40,69 +37,20 @@ _FRONT_MATTER = re.compile(
 _WIKI_LINK, _EMOJI_NAME = r"\[\[[^\[\]\n]+\]\]", r"(?<![\w:]):[a-z][a-z0-9_+-]*:(?!\w)"
 _CITATION = r"\[\d+\]"
 _TASK_OR_ALERT = re.compile(r"\[[ xX]\](?=\s)|\[![A-Za-z]+\][+-]?|\[TOC\]$")
-_DIRECTIVE_LINE = r"(?<![^\n])(?::::|!!!|\?\?\?)[^\n]*"
-_ATTRIBUTES = r"\{[#.:][^{}\n]*\}"
+_ATTRIBUTES = re.compile(r"(\{ ?[#.:][^{}\n]*\})")
 _TEXT = text_pattern(f"(?<!\\\\)(?:{ADDRESS}|{TEMPLATE}|{_WIKI_LINK}|{_EMOJI_NAME}|{_CITATION})")
-_FIXED = re.compile(f"(\n?{_DIRECTIVE_LINE}\n?|{_ATTRIBUTES})")
 
 _INLINE_MARKUP = re.compile(
     r"[\\`*\[\]<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\$(?![\d ])|(?<![^ ])#(?=#* *$)"
 )
 _BLOCK_MARKUP = re.compile(
-    r"^[ \t]*(?:\d+(?=[.)](?: |$))|(?=[>#]|[-+=:][-=: ]*$|[-+] ))", re.MULTILINE
+    r"^[ \t]*(?:\d+(?=[.)](?: |$))|(?=[>#]|[-+=:][-=: ]*$|[-+:] ))", re.MULTILINE
 )
 _DASHES_BELOW = re.compile(r"[ \t]*\n[ \t>]*--")
+_TERM_AND_MARK = re.compile(r"[^\s:~].*\n {0,3}[:~][ \t]")
 _CELLS = ("th_open", "td_open")
-_MAX_FORMULA_LINES = 100
+_HEADING_TAG = re.compile(r"<h[1-6]\b[^<>]*>\Z", re.IGNORECASE)
 _EMPHASIS = ("em", "strong", "s")
-
-
-def _with_source(rule: _InlineRule) -> _InlineRule:
-    """Returns a rule that also records how its token was spelled, which markdown-it forgets."""
-
-    def recording_rule(state: StateInline, silent: bool) -> bool:
-        start, count = state.pos, len(state.tokens)
-        if not rule(state, silent):
-            return False
-        if not silent and len(state.tokens) > count:
-            source = state.src[start : state.pos]
-            if rule is rules_inline.link:
-                label_end = state.md.helpers.parseLinkLabel(state, start, True)
-                source = state.src[label_end : state.pos]
-                if source in ("]", "][]"):  # The text was the reference's name as well.
-                    source = "]" + state.src[start : label_end + 1]
-            elif rule is rules_inline.newline and state.tokens[-1].type == "hardbreak":
-                source = "  " + source
-            state.tokens[-1].meta["source"] = source
-        return True
-
-    return recording_rule
-
-
-def _math_block(state: StateBlock, start_line: int, end_line: int, silent: bool) -> bool:
-    """Runs the plugin's rule on a limited number of lines.
-
-    Without the limit, it would read to the end of the file for each `$$` that is never closed.
-    """
-    rule = math_block_dollar(allow_blank_lines=False)
-    return rule(state, start_line, min(end_line, start_line + _MAX_FORMULA_LINES), silent)
-
-
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
-    parser.disable("text_join")  # It would merge escapes into the text around them.
-    parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
-    parser.use(
-        dollarmath_plugin,
-        allow_space=False,
-        allow_digits=False,
-        double_inline=True,
-    )
-    parser.block.ruler.at("math_block", _math_block)
-    parser.inline.ruler.at("backticks", _with_source(rules_inline.backtick))
-    for name in "link", "image", "autolink", "newline", "escape":
-        parser.inline.ruler.at(name, _with_source(getattr(rules_inline, name)))
-    return parser
 
 
 def _source(token: Token) -> str:
@@ -129,7 +77,7 @@ def _is_text(token: Token) -> bool:
     return token.type in ("text", "text_special", "softbreak")
 
 
-def _inline_pieces(inline: Token, elements: html.OpenElements) -> list[Piece]:
+def _inline_pieces(inline: Token, elements: html.OpenElements, ends_in_term: bool) -> list[Piece]:
     pieces: list[Piece] = []
     depth = elements.depth
     for is_text, tokens in groupby(_without_autolink_text(inline.children or []), _is_text):
@@ -150,7 +98,22 @@ def _inline_pieces(inline: Token, elements: html.OpenElements) -> list[Piece]:
             else:
                 pieces.append(_markup(token, source))
     elements.close_to(depth)
-    return pieces + elements.flush()
+    return with_fixed_templates(_with_terms_apart(pieces + elements.flush(), ends_in_term))
+
+
+def _with_terms_apart(pieces: list[Piece], ends_in_term: bool) -> list[Piece]:
+    """Returns the pieces with a STOP before each term that the parser took for a wrapped line.
+
+    It knows only lists with one term to a definition, and an empty line before each term.
+    """
+    has_terms = any(piece.name == "definition_mark" for piece in pieces)
+    if not has_terms and not ends_in_term:
+        return pieces
+    result, *lines = lines_of(pieces)
+    for line in lines:
+        is_term = line[0].text.endswith("\n") if has_terms else line is lines[-1]
+        result += [replace(line[0], kind=Kind.STOP), *line[1:]] if is_term else line
+    return result
 
 
 def _text(source: str, is_first: bool) -> list[Piece]:
@@ -158,7 +121,7 @@ def _text(source: str, is_first: bool) -> list[Piece]:
     if is_first and (match := _TASK_OR_ALERT.match(source)):
         pieces.append(Piece(Kind.STOP, match[0]))
         source = source[match.end() :]
-    for index, part in enumerate(_FIXED.split(source)):
+    for index, part in enumerate(_ATTRIBUTES.split(source)):
         is_fixed = index % 2 == 1
         if is_fixed:
             pieces.append(Piece(Kind.STOP, part))
@@ -175,6 +138,8 @@ def _markup(token: Token, source: str) -> Piece:
     if token.nesting and token.markup != "autolink":
         # The dot keeps these from pairing with HTML's tags.
         return Piece(Kind.OPEN if token.nesting > 0 else Kind.CLOSE, source, f".{token.tag}")
+    if token.type in ("directive", "definition_mark"):
+        return Piece(Kind.STOP, source, token.type)
     kinds = {"hardbreak": Kind.BREAK, "footnote_ref": Kind.MARK}
     return Piece(kinds.get(token.type, Kind.WORD), source)
 
@@ -195,7 +160,7 @@ def _write(pieces: list[Piece]) -> str:
 def _in_safest_spelling(piece: Piece) -> Piece:
     if piece.kind is Kind.BREAK and piece.text.isspace():
         return replace(piece, text="\\\n")
-    if not piece.name.startswith(".") or piece.name[1:] not in _EMPHASIS:
+    if piece.kind is Kind.MARK or not piece.name.startswith(".") or piece.name[1:] not in _EMPHASIS:
         return piece
     slash = "/" if piece.kind is Kind.CLOSE else ""
     return Piece(piece.kind, f"<{slash}{piece.name[1:]}>")
@@ -216,7 +181,7 @@ class _Place:
 
     start: int
     end: int
-    margin: str
+    margins: list[str]
     """What starts each further line: the marks of quotations, and lists' indentation."""
     prose: Prose
     inline: Token | None
@@ -224,10 +189,17 @@ class _Place:
     block: str = ""
     """The type of the token that holds `inline`."""
 
+    def with_margins(self, text: str) -> str:
+        first, *others = text.split("\n")
+        margins = self.margins
+        if len(margins) != len(others):
+            margins = [margins[0] if margins else ""] * len(others)
+        return "\n".join([first, *map(str.__add__, margins, others)])
+
 
 class _Document:
     def __init__(self, text: str) -> None:
-        self._parser = _parser()
+        self._parser = new_parser()
         self._definitions: dict[str, object] = {}
         self._text = text
         self._lines = text.split("\n")
@@ -248,13 +220,21 @@ class _Document:
             if token.type == "html_block":
                 yield from self._html_places(token.content, line)
             elif token.type == "inline":
-                prose = Prose(_inline_pieces(token, self._elements), line + 1)
+                last_lines = "\n".join(self._lines[token.map[1] - 1 : token.map[1] + 1])
+                ends_in_term = bool(_TERM_AND_MARK.match(last_lines))
+                prose = Prose(_inline_pieces(token, self._elements, ends_in_term), line + 1)
                 block = self._tokens[index - 1].type
                 if block in _CELLS:
                     cell = token.content.replace("|", "\\|")
                     column = self._lines[line].index(cell, column) + len(cell)
                     end = self._starts[line] + column
-                    yield _Place(end - len(cell), end, "", prose, token, block)
+                    yield _Place(end - len(cell), end, [], prose, token, block)
+                elif block == "admonition_title_open":
+                    # Without quotes it may be the admonition's type, which a style sheet reads.
+                    column = self._lines[line].rfind(f'"{token.content}"') + 1
+                    if column:
+                        start = self._starts[line] + column
+                        yield _Place(start, start + len(token.content), [], prose, token, block)
                 elif prose.passages:
                     spans = self._spans(token.content, line, [(0, len(token.content))])
                     yield _Place(*next(spans), prose, token, block)
@@ -271,8 +251,8 @@ class _Document:
 
     def _spans(
         self, content: str, first_line: int, spans: list[tuple[int, int]]
-    ) -> Iterator[tuple[int, int, str]]:
-        """Yields the start, end and margin in the file of spans of a block's content."""
+    ) -> Iterator[tuple[int, int, list[str]]]:
+        """Yields the start, end and margins in the file of spans of a block's content."""
         lines = Lines(content)
         # Where each line of the content starts in the file's line. Leading tabs became spaces.
         columns = []
@@ -286,15 +266,21 @@ class _Document:
             column = columns[row] + offset - lines.starts[row]
             return self._starts[first_line + row] + max(column, 0)
 
-        margin = self._lines[first_line + 1][: max(columns[1], 0)] if len(columns) > 1 else ""
         for start, end in spans:
-            yield in_file(start), in_file(end), margin
+            rows = range(lines.number_at(start), lines.number_at(end))
+            margins = [self._lines[first_line + row][: max(columns[row], 0)] for row in rows]
+            yield in_file(start), in_file(end), margins
+
+    def is_heading(self, place: _Place) -> bool:
+        if place.inline:
+            return place.block == "heading_open"
+        return bool(_HEADING_TAG.search(self._text, max(place.start - 300, 0), place.start))
 
     def written(self, place: _Place) -> str | None:
         """Returns the translation in Markdown, or None if it would have other markup."""
-        pieces = place.prose.translation()
         if place.inline is None:
-            return write(pieces, html.escape)
+            return html.written(place.prose)
+        pieces = with_option_values(place.prose.translation(), place.prose.pieces, html.escape)
         # Stars and underscores mean nothing in some places, such as between a letter and a quote.
         for attempt in pieces, list(map(_in_safest_spelling, pieces)):
             text = _write(attempt)
@@ -302,6 +288,8 @@ class _Document:
                 continue
             if place.block in _CELLS:
                 return re.sub(r"(?<!\\)\|", r"\\|", text)
+            if place.block == "admonition_title_open":
+                return text.replace('"', "&quot;")
             # Even an escaped bar makes a table of a line that has dashes under it.
             if _DASHES_BELOW.match(self._text, place.end):
                 return text.replace("\\|", "&#124;")
@@ -310,18 +298,43 @@ class _Document:
 
     def _reads_back(self, text: str, pieces: list[Piece], source: Token, block: str) -> bool:
         """Returns whether the text has the markup of `source`, nested as in `pieces`."""
-        if block == "paragraph_open":
+        if block == "paragraph_open" and not any(p.name == "definition_mark" for p in pieces):
             tokens = self._parser.parse(text, self._definitions)
             if [token.type for token in tokens] != [block, "inline", "paragraph_close"]:
                 return False
             found = tokens[1].children or []
         else:
             found = self._parser.parseInline(text, self._definitions)[0].children or []
-        pairs = [
-            (f".{t.tag}", t.nesting > 0) for t in found if t.nesting and t.markup != "autolink"
-        ]
-        wanted = [(p.name, p.kind is Kind.OPEN) for p in pieces if p.name.startswith(".")]
-        return pairs == wanted and _markup_counts(found) == _markup_counts(source.children or [])
+        pairs = [token for token in found if token.nesting and token.markup != "autolink"]
+        wanted = [piece for piece in pieces if piece.name.startswith(".")]
+        is_nested_alike = len(pairs) == len(wanted) and all(map(_is_same_tag, pairs, wanted))
+        return is_nested_alike and _markup_counts(found) == _markup_counts(source.children or [])
+
+
+def _is_same_tag(token: Token, piece: Piece) -> bool:
+    # A pair that runs over a STOP has become two MARKs.
+    kinds = Kind.MARK, Kind.OPEN if token.nesting > 0 else Kind.CLOSE
+    return piece.name == f".{token.tag}" and piece.kind in kinds
+
+
+def _shown(pieces: list[Piece]) -> str:
+    """Returns about the text that a reader sees."""
+    return "".join(
+        " " if piece.is_blank else piece.text
+        for piece in pieces
+        if piece.is_blank or (piece.is_spoken and not piece.text.startswith("!["))
+    )
+
+
+def _anchors(headings: list[_Place], linked: set[str], text: str) -> dict[int, str]:
+    """Returns the anchors that translated headings need, by where each heading starts."""
+    sources = [_shown(place.prose.pieces) for place in headings]
+    anchors = anchors_of(sources, linked, text)
+    return {
+        place.start: tags
+        for place, source, tags in zip(headings, sources, anchors, strict=True)
+        if slug(_shown(place.prose.translation())) != slug(source)
+    }
 
 
 def translate(text: str, job: Job) -> list[Edit]:
@@ -329,6 +342,7 @@ def translate(text: str, job: Job) -> list[Edit]:
     document = _Document(text)
     places = list(document.places())
     job.translate([passage for place in places for passage in place.prose.passages])
+    anchors = _anchors(list(filter(document.is_heading, places)), linked_anchors(text), text)
     edits = []
     for place in places:
         if not place.prose.is_changed:
@@ -339,5 +353,6 @@ def translate(text: str, job: Job) -> list[Edit]:
                 place.prose.line, "the translation would change the markup; the source was kept"
             )
         else:
-            edits.append(Edit(place.start, place.end, written.replace("\n", "\n" + place.margin)))
+            written = anchors.get(place.start, "") + place.with_margins(written)
+            edits.append(Edit(place.start, place.end, written))
     return edits

@@ -103,6 +103,27 @@ def has_language(pieces: Iterable[Piece]) -> bool:
     return any(piece.kind is Kind.TEXT and any(map(str.isalpha, piece.text)) for piece in pieces)
 
 
+def plain(piece: Piece) -> str:
+    if piece.is_spoken:
+        return piece.text
+    return " " if piece.is_blank else ""
+
+
+def plain_text(pieces: list[Piece]) -> str:
+    """Returns the words and spaces, without markup."""
+    return "".join(map(plain, pieces)).strip()
+
+
+def lines_of(pieces: list[Piece]) -> list[list[Piece]]:
+    """Returns the pieces of each line. A line break is the first piece of the line after it."""
+    lines: list[list[Piece]] = [[]]
+    for piece in pieces:
+        if piece.kind is Kind.WRAP:
+            lines.append([])
+        lines[-1].append(piece)
+    return lines
+
+
 def is_unspaced(character: str) -> bool:
     return bool(_UNSPACED.match(character))
 

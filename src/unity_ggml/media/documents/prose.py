@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import groupby
 
 from unity_ggml.media.documents.passages import Passage
-from unity_ggml.media.documents.pieces import Kind, Piece, balanced, has_language, partners, peel
+from unity_ggml.media.documents.pieces import Kind, Piece, balanced, has_language, peel
+from unity_ggml.media.documents.seams import with_seams
 from unity_ggml.media.documents.sharing import rewrap
-
-_MENU_TAGS = ("a", ".a", "label")
 
 
 class Lines:
@@ -31,10 +31,12 @@ class Prose:
         self.pieces = pieces
         self.line = line
         self._parts: list[list[Piece] | Passage] = []
-        for _, run in groupby(pieces, lambda piece: piece.kind is Kind.STOP):
-            for item in _menu_items(balanced(list(run))):
+        for run in _runs(pieces):
+            for item in _runs(with_seams(run)):
                 head, words, tail = peel(item)
+                line += sum(piece.text.count("\n") for piece in head)
                 self._parts += [head, Passage(words, line) if has_language(words) else words, tail]
+                line += sum(piece.text.count("\n") for piece in words + tail)
         self.passages = [part for part in self._parts if isinstance(part, Passage)]
 
     @property
@@ -54,20 +56,10 @@ class Prose:
         return pieces
 
 
-def _menu_items(pieces: list[Piece]) -> list[list[Piece]]:
-    """Returns each link apart if no words stand between them, and else the pieces as they are."""
-    head, words, tail = peel(pieces)
-    closings = partners(words)
-    items, start, index = [head], 0, 0
-    while index < len(words):
-        if words[index].name in _MENU_TAGS and index in closings:
-            items += [words[start:index], words[index : closings[index] + 1]]
-            start = index = closings[index] + 1
-        elif words[index].kind is Kind.OPEN or has_language([words[index]]):
-            return [head, words, tail]
-        else:
-            index += 1
-    return [*items, words[start:], tail]
+def _runs(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Yields the balanced pieces between STOPs, and the STOPs."""
+    for _, run in groupby(pieces, lambda piece: piece.kind is Kind.STOP):
+        yield balanced(list(run))
 
 
 def _can_start_line(piece: Piece) -> bool:

@@ -10,7 +10,14 @@ from pysubs2.formats.webvtt import WebVTTFormat
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
 from unity_ggml.media.documents.passages import Edit, Job
-from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces
+from unity_ggml.media.documents.pieces import (
+    ADDRESS,
+    Kind,
+    Piece,
+    partners,
+    text_pattern,
+    text_pieces,
+)
 from unity_ggml.media.documents.prose import Lines
 
 # The text runs to an empty line or the next timing. Notes, styles and regions cannot have an arrow.
@@ -37,6 +44,18 @@ def _pieces(source: str) -> list[Piece]:
             pieces.append(Piece(Kind.CLOSE if tag[1] else Kind.OPEN, part, tag[2]))
         else:
             pieces.append(Piece(Kind.MARK, part))
+    return _with_karaoke_marks(pieces)
+
+
+def _with_karaoke_marks(pieces: list[Piece]) -> list[Piece]:
+    """Returns the pieces with each pair of `<c>` that has no class as MARKs.
+
+    Automatic captions put one around each timed word, and it has no look to carry over.
+    """
+    for opening, closing in partners(pieces).items():
+        if pieces[opening].text == "<c>":
+            for index in opening, closing:
+                pieces[index] = Piece(Kind.MARK, pieces[index].text)
     return pieces
 
 

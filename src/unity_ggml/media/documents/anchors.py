@@ -1,0 +1,56 @@
+"""Keeps links to Markdown's headings alive.
+
+A site makes a heading's anchor from its words, and each site in its own way. So a translated
+heading gets its old anchor written into it, in the spelling that the links have.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+import unicodedata
+from collections import Counter
+from urllib.parse import unquote
+
+# The fragment of a link that stays on its site, after `](`, a reference's `]:` or `href=`.
+_LINK = re.compile(r"""(?:\]\(|\]:|href=)[ \t]?["'<]?[^\s#:()"'<>]{0,300}#([^\s()"'<>]{1,300})""")
+_OWN_ID = re.compile(r"""(?:\s(?:id|name)=["']?|\{:? ?#)([^\s"'<>{}]+)""")
+_REPEAT = re.compile(r"(.+)[-_](\d{1,4})")
+
+
+def linked_anchors(text: str) -> set[str]:
+    """Returns the anchors that the links of a Markdown file lead to, in it or in another file."""
+    return {unquote(fragment) for fragment in _LINK.findall(text)}
+
+
+def slug(heading: str) -> str:
+    """Returns the anchor that GitHub makes of a heading."""
+    return re.sub(r"[^\w -]", "", heading.strip().lower()).replace(" ", "-")
+
+
+def _letters(text: str) -> str:
+    """Returns what all sites' anchors for one heading have in common."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+
+
+def anchors_of(headings: list[str], linked: set[str], text: str) -> list[str]:
+    """Returns for each heading of `text` the tags of the linked anchors that are made from it."""
+    exact: dict[str, int] = {}
+    alike: dict[str, list[int]] = {}
+    seen: Counter[str] = Counter()
+    for index, heading in enumerate(headings):
+        name = slug(heading)
+        exact.setdefault(f"{name}-{seen[name]}" if seen[name] else name, index)
+        seen[name] += 1
+        letters = _letters(heading)
+        # Pandoc leaves out a heading's number.
+        for key in {letters, letters.lstrip("0123456789")} - {""}:
+            alike.setdefault(key, []).append(index)
+    tags = [""] * len(headings)
+    for anchor in sorted(linked - set(_OWN_ID.findall(text))):
+        found = [exact[anchor]] if anchor in exact else alike.get(_letters(anchor), [])
+        if not found and (repeat := _REPEAT.fullmatch(anchor)):
+            found = alike.get(_letters(repeat[1]), [])[int(repeat[2]) :]
+        if found:
+            tags[found[0]] += f'<a id="{html.escape(anchor)}"></a>'
+    return tags
