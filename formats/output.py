@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import stat
+import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -35,12 +36,49 @@ def check_distinct(output: Path, inputs: Iterable[OptionalPath]) -> None:
             )
 
 
+def check_separate(outputs: Iterable[Path]) -> None:
+    """Refuses outputs of which two are one file, or one is a folder above another."""
+    name_of: dict[Path, Path] = {}
+    for output in outputs:
+        target = _link_target(output)
+        if (earlier := name_of.get(target)) is not None:
+            other_name = "" if earlier == output else f", which is also {earlier}"
+            raise UnityError(
+                f"two outputs would both be written to {output}{other_name}; choose another name"
+            )
+        name_of[target] = output
+    if clashes := name_of.keys() & {folder for target in name_of for folder in target.parents}:
+        raise UnityError(
+            f"{name_of[min(clashes)]} would be both a file and a folder; choose another name"
+        )
+
+
+def copy_access(old: Path, new: Path) -> None:
+    """Gives `new` the permissions of the file that it is to replace, if there is one.
+
+    It gets that file's owner and group too, as far as the system allows.
+    """
+    try:
+        status = old.stat()
+    except FileNotFoundError:
+        return
+    mode = status.st_mode & 0o777
+    if sys.platform != "win32":
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+        if new.stat().st_gid != status.st_gid:
+            mode &= ~0o070 | (mode & 0o007) << 3  # Another group gets no more than everyone does.
+    with suppress(PermissionError):  # Some file systems have no permissions.
+        new.chmod(mode)
+
+
 @contextmanager
 def atomic_output(path: Path, inputs: InputFiles | None = None) -> Iterator[Path]:
     """Yields the name of an empty file, which replaces `path` only if the block succeeds.
 
-    If `path` is a link, its target is replaced. It may not be one of `inputs`, and these must be
-    unchanged when the block ends.
+    If `path` is a link, its target is replaced. A file that is replaced keeps its permissions. It
+    may not be one of `inputs`, and these must be unchanged when the block ends.
     """
     inputs = inputs or InputFiles()
     check_distinct(path, inputs)
@@ -50,9 +88,10 @@ def atomic_output(path: Path, inputs: InputFiles | None = None) -> Iterator[Path
     partial = target.with_name(f".unity-{uuid.uuid4().hex[:12]}.partial")
     try:
         with _claimed(partial):
-            partial.touch()
+            partial.touch(0o600 if target.exists() else 0o666)  # The old file may be private.
             yield partial
             inputs.check_unchanged()
+            copy_access(target, partial)
             partial.replace(target)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

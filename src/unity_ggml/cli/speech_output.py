@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import wave
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,13 +15,15 @@ import click
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.output import atomic_output, check_separate
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.speech import SAMPLE_RATE, OnAudio, Samples
 
 log = logging.getLogger(__name__)
 
 _MAX_SAMPLES = (2**32 - 64) // 2  # A WAV file's sizes have 32 bits.
+_NUMBERED = re.compile(r"[0-9]{4,}\.wav", re.IGNORECASE)
+_FIRST_NAME = "0001.wav"
 
 
 class SoundFile(NamedTuple):
@@ -39,7 +42,7 @@ class SpeechOutput:
             self._only_file = stack.enter_context(_sound_file(self._path, input_files))
         elif self._path.exists() and not self._path.is_dir():
             raise UnityError(f"{name} is a file; name a folder, or a file that ends in .wav")
-        elif (self._path / "0001.wav").exists():
+        elif (self._path / _FIRST_NAME).exists():
             log.warning("%s has an earlier run's files; only as many as now will be replaced", name)
 
     @contextmanager
@@ -58,16 +61,32 @@ def is_folder(name: str) -> bool:
     return path.is_dir() or name.endswith(("/", os.sep)) or not path.suffix
 
 
-def check_speech_path(name: str, num_sources: int) -> None:
-    """`num_sources` counts each TEXT, each `--input` and each `--audio`."""
+def check_speech_path(name: str, num_sources: int, output: str | None = None) -> None:
+    """`num_sources` counts each TEXT, `--input` and `--audio`, and `output` is the text's file."""
     if name in ("", "-"):
         raise click.UsageError("--speak needs a .wav file or a folder")
+    if output is not None and output != "-":
+        _check_apart(name, Path(output))
     if is_folder(name):
         return
     if Path(name).suffix.lower() != ".wav":
         raise click.UsageError(f"--speak writes WAV, so name a .wav file, or a folder as {name}/")
     if num_sources > 1:
         raise click.UsageError("with several inputs, --speak must name a folder")
+
+
+def _check_apart(name: str, output: Path) -> None:
+    """Refuses a file for the text that would take the place of a sound, or of its folder."""
+    sounds = {Path(name)}
+    if is_folder(name):
+        # Any number may come up, but a file can be the text's only by its name or as a link.
+        names = {_FIRST_NAME, Path(os.path.realpath(output)).name}
+        names |= {path.name for path in Path(name).glob("*") if path.is_symlink()}
+        sounds = {Path(name, each) for each in names if _NUMBERED.fullmatch(each)}
+    try:
+        check_separate([*sorted(sounds), output])
+    except UnityError as error:
+        raise click.UsageError(f"--output and --speak need different names: {error}") from None
 
 
 @contextmanager
