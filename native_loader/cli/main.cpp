@@ -213,7 +213,7 @@ Request parse_line(const std::string& line, bool is_text, bool has_languages) {
 }
 
 unity_status translate(unity_context* context, const std::string& input, bool is_text,
-                       const unity_options& options, unity_result** result) {
+                       const unity_options& options, unity_result** result, bool& is_whole) {
     if (is_text) {
         const char* text = input.c_str();
         return unity_translate_text(context, &text, 1, &options, result);
@@ -226,6 +226,7 @@ unity_status translate(unity_context* context, const std::string& input, bool is
     for (const std::string& warning : wav.warnings()) {
         std::cerr << "Warning: " << input << ": " << warning << '\n';
     }
+    is_whole = !wav.is_incomplete();
     return status;
 }
 
@@ -239,7 +240,9 @@ void answer(const unity_model* model, unity_context* context, const Arguments& a
 
     if (speech) speech->start_line(arguments.text ? "" : input, options);
     unity_result* handle;
-    const unity_status status = translate(context, input, arguments.text, options, &handle);
+    bool is_whole = true;
+    const unity_status status =
+        translate(context, input, arguments.text, options, &handle, is_whole);
     const auto result = owned(handle, unity_result_free);
     if (speech) speech->end_line(status);
     check(status);
@@ -254,6 +257,7 @@ void answer(const unity_model* model, unity_context* context, const Arguments& a
                                       : "")
               << translation.text << '\n';
     if (arguments.verbose) print_details(translation);
+    if (!is_whole) throw std::runtime_error("only part of " + input + " could be read");
 }
 
 // Speaks nothing, in a language that the model should have.

@@ -65,7 +65,8 @@ class Journal:
 @contextmanager
 def open_journal(folder: Path, fingerprint: Fingerprint, resume: bool) -> Iterator[Journal]:
     """Yields the job's journal, which is removed if the block succeeds or it is still empty."""
-    folder.mkdir(parents=True, exist_ok=True)
+    # The results may be for an output that only its owner can read.
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     header, results = folder / "job.json", folder / "results"
     lock = FileLock(folder / "lock")
     try:

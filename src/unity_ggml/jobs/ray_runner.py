@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.storage import available_cores
 from unity_ggml.jobs.fingerprint import model_digests
 from unity_ggml.jobs.items import Item, Result
+from unity_ggml.jobs.plan import files_of_model
 from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, ray_session
 from unity_ggml.jobs.request import Request, Settings
 from unity_ggml.jobs.worker import Worker
@@ -110,10 +112,12 @@ class _Stage:
         self, path: Path, digests: list[str | None], settings: Settings, threads: int, device: str
     ) -> None:
         self._worker: Worker | str = f"{path} is missing, or is not the same model"
+        files = InputFiles(files_of_model(path))
         if model_digests(path) == digests:
             try:
                 self._worker = Worker(Model(path, threads, device=device), settings)
-            except NativeError as error:
+                files.check_unchanged()
+            except (NativeError, UnityError) as error:
                 self._worker = str(error)
 
     def __call__(self, block: Any) -> Any:
