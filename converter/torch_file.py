@@ -5,19 +5,26 @@ from __future__ import annotations
 import io
 import math
 import struct
+import threading
 import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from unity_ggml.converter.pickles import Unpickler, View
 from unity_ggml.formats import Tensor, UnityError
 from unity_ggml.formats.binary import Cursor, MappedFile
+from unity_ggml.formats.parallel import results_in_order
 from unity_ggml.formats.tensor import Bytes
 
+_MIN_READ_ELEMENTS = 1 << 14  # Below this, a read costs more than the gaps that it leaves out.
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # The pickled number that opens the file.
 
@@ -45,7 +52,7 @@ def is_torch_file(file: MappedFile) -> bool:
 def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
     """Returns the state dict, wherever it is in the file, and the `model_name` entry.
 
-    Keys that share data share a Tensor.
+    Keys that share data share a Tensor. The first read of any checks the whole checkpoint.
     """
     try:
         is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
@@ -61,7 +68,11 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
             raise file.error(
                 f"the state dict has entries that are not tensors: {', '.join(others)}"
             )
-        tensors = {view: _tensor(file, extents, str(key), view) for key, view in state.items()}
+        guard = _Guard(file)
+        tensors = {
+            view: guard.checking(_tensor(file, extents, str(key), view))
+            for key, view in state.items()
+        }
         name = contents.get("model_name", "")
         by_key = {str(key): tensors[view] for key, view in state.items()}
         return by_key, name if isinstance(name, str) else ""
@@ -100,32 +111,52 @@ def _count_tensors(entries: Mapping[Any, Any]) -> int:
     return sum(isinstance(value, View) for value in entries.values())
 
 
+class _Guard:
+    """Checks a checkpoint once, before its first weight is read. Thread-safe."""
+
+    def __init__(self, file: MappedFile) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._damaged: list[str] | None = None
+
+    def checking(self, tensor: Tensor) -> Tensor:
+        def read(start: int, stop: int) -> Bytes:
+            with self._lock:
+                if self._damaged is None:
+                    self._damaged = _damaged_entries(self._file)
+            _refuse_damaged(self._file, self._damaged)
+            return tensor.read(start, stop)
+
+        return replace(tensor, read=read)
+
+
 def check_checksums(path: Path) -> None:
     """Raises if a checkpoint has checksums and its data fails them. This reads every byte."""
+    file = MappedFile(path)
+    _refuse_damaged(file, _damaged_entries(file))
 
-    def is_whole(entry: zipfile.ZipInfo) -> bool:
-        try:
-            with archive.open(entry) as stream:
-                while stream.read(1 << 20):
-                    pass
-        except (zipfile.BadZipFile, EOFError, RuntimeError):
-            return False
-        return True
 
-    if Cursor(MappedFile(path)).take(4, "the header") != _ZIP_MAGIC:
-        return
-    with zipfile.ZipFile(path) as archive:
+def _refuse_damaged(file: MappedFile, damaged: Sequence[str]) -> None:
+    if damaged:
+        raise file.error(
+            f"the checkpoint is damaged: {damaged[0]} has a wrong checksum; download it again"
+        )
+
+
+def _damaged_entries(file: MappedFile) -> list[str]:
+    if Cursor(file).take(4, "the header") != _ZIP_MAGIC:
+        return []
+    file.check_unchanged()
+    with zipfile.ZipFile(file.stream) as archive:
         # Some builds of PyTorch write no real checksums, and some write wrong ones from 2 GiB up.
         entries = [
             entry
             for entry in archive.infolist()
             if "/data/" in entry.filename and _has_checksum(entry) and entry.file_size < 2**31
         ]
-        wrong = [entry.filename for entry in entries if not is_whole(entry)]
-    if 0 < len(wrong) < len(entries):
-        raise UnityError(
-            f"{path}: the checkpoint is damaged: {wrong[0]} has a wrong checksum; download it again"
-        )
+    tasks = (partial(file.crc32, _data_offset(file, each), each.file_size) for each in entries)
+    with closing(results_in_order(tasks)) as crcs:
+        wrong = [each.filename for each, crc in zip(entries, crcs, strict=True) if crc != each.CRC]
+    return wrong if len(wrong) < len(entries) else []
 
 
 def _has_checksum(entry: zipfile.ZipInfo) -> bool:
@@ -142,7 +173,7 @@ def _data_offset(file: MappedFile, entry: zipfile.ZipInfo) -> int:
 def _read_pickle(file: MappedFile, entry: zipfile.ZipInfo) -> Any:
     """Returns the unpickled entry. `zipfile` is not used, as it refuses one without a checksum."""
     data = Cursor(file, _data_offset(file, entry)).take(entry.file_size, entry.filename)
-    if _has_checksum(entry) and zlib.crc32(data) != entry.CRC:
+    if _has_checksum(entry) and zlib_ng.crc32(data) != entry.CRC:
         raise ValueError(f"{entry.filename} has a wrong checksum")
     return Unpickler(io.BytesIO(data)).load()
 
@@ -181,14 +212,38 @@ def _read_legacy(file: MappedFile) -> tuple[Any, _Extents]:
     return contents, extents
 
 
+def _span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """Returns the number of elements from a view's first to its last."""
+    if not all(shape):
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def _read_strided(
+    file: MappedFile, offset: int, shape: Sequence[int], strides: Sequence[int], item_bytes: int
+) -> NDArray[Any]:
+    """Returns a view's elements. One that is mostly gaps is read in halves, to leave those out."""
+    span = _span(shape, strides)
+    if span <= max(_MIN_READ_ELEMENTS, 2 * math.prod(shape)):
+        data = file.window(offset, span * item_bytes).view(f"u{item_bytes}")
+        return np.lib.stride_tricks.as_strided(data, shape, [s * item_bytes for s in strides])
+    axis = max(range(len(shape)), key=lambda each: strides[each] if shape[each] > 1 else 0)
+    middle = shape[axis] // 2
+    halves = []
+    for start, size in (0, middle), (middle, shape[axis] - middle):
+        half_shape = (*shape[:axis], size, *shape[axis + 1 :])
+        half_offset = offset + start * strides[axis] * item_bytes
+        half = _read_strided(file, half_offset, half_shape, strides, item_bytes)
+        halves.append(half.copy())  # A view would keep its gaps in memory.
+    return np.concatenate(halves, axis)
+
+
 def _tensor(file: MappedFile, extents: _Extents, name: str, view: View) -> Tensor:
     if view.storage is None:
         raise file.error(f"{name} has an unsupported element type")
     shape, strides, item_bytes = view.shape, view.strides, view.storage.type.block_bytes
     base, storage_bytes = extents[view.storage.key]
-    span = 0  # The number of elements from the view's first to its last.
-    if all(shape):
-        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    span = _span(shape, strides)
     has_negative = any(number < 0 for number in (view.offset, *shape, *strides))
     if has_negative or (view.offset + span) * item_bytes > storage_bytes:
         raise file.error(f"the checkpoint is damaged: {name} lies outside its storage")
@@ -201,9 +256,11 @@ def _tensor(file: MappedFile, extents: _Extents, name: str, view: View) -> Tenso
         return file.tensor(name, shape, view.storage.type, offset)
 
     def gather(start: int, stop: int) -> Bytes:
-        data = file.window(offset, span * item_bytes).view(f"u{item_bytes}")
-        whole = np.lib.stride_tricks.as_strided(data, shape, [s * item_bytes for s in strides])
-        rows = whole[start:stop] if len(shape) > 1 else whole
+        if len(shape) > 1:
+            first = offset + start * strides[0] * item_bytes
+            rows = _read_strided(file, first, (stop - start, *shape[1:]), strides, item_bytes)
+        else:
+            rows = _read_strided(file, offset, shape, strides, item_bytes)
         return np.ascontiguousarray(rows).reshape(stop - start, -1).view(np.uint8)
 
     file.require(offset, span * item_bytes, name)

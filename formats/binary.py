@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from unity_ggml.formats.errors import GET_AGAIN as GET_AGAIN
 from unity_ggml.formats.errors import UnityError
@@ -28,7 +29,8 @@ MAX_VALUE_BYTES = 1 << 28
 
 _opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COPY_BELOW_BYTES = 1 << 16
-_MAP_ABOVE_BYTES = 1 << 24  # More than any chunk of a tensor.
+_CRC_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
+_MAX_READ_BYTES = 1 << 30  # No system reads 2 GiB in one call.
 
 
 @contextmanager
@@ -77,20 +79,32 @@ class MappedFile:
         """Returns `nbytes` bytes from `offset`, or raises if the file has changed. Thread-safe."""
         if nbytes == 0:
             return np.empty(0, np.uint8)
-        # Touching a mapping of a file that was since truncated kills the process, so chunks are
+        # Touching a mapping of a file that was since truncated kills the process, so bytes are
         # copied. Windows has no `preadv`, but lets nobody truncate a mapped file.
-        if sys.platform == "win32" or nbytes > _MAP_ABOVE_BYTES:
+        if sys.platform == "win32":
             self.check_unchanged()
             return self._mapped(offset, nbytes)
         data = np.empty(nbytes, np.uint8)
+        num_read = 0
         try:
-            num_read = os.preadv(self.stream.fileno(), [data.data], offset)
+            while num_read < nbytes:
+                rest = data.data[num_read : num_read + _MAX_READ_BYTES]
+                if not (count := os.preadv(self.stream.fileno(), [rest], offset + num_read)):
+                    break
+                num_read += count
         except OSError as error:
             raise self.error(f"cannot read: {error.strerror}") from None
         self.check_unchanged()
         if num_read < nbytes:
             raise self.error(f"the file is truncated or damaged; {GET_AGAIN}")
         return data
+
+    def crc32(self, offset: int, nbytes: int) -> int:
+        """Returns the CRC-32 of `nbytes` bytes from `offset`. Thread-safe."""
+        crc, end = 0, offset + nbytes
+        for start in range(offset, end, _CRC_WINDOW_BYTES):
+            crc = zlib_ng.crc32(self.window(start, min(_CRC_WINDOW_BYTES, end - start)).data, crc)
+        return crc
 
     def _mapped(self, offset: int, nbytes: int) -> Bytes:
         """Returns a view that is unmapped when the last reference to it goes."""

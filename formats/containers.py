@@ -45,6 +45,8 @@ def read_file(path: Path, *, check_tensors: bool = True) -> ModelFile:
     if container is None:
         raise UnityError(f"{path}: {describe_impostor(path) or 'not a .ggml or GGUF model file'}")
     opened = container.read(MappedFile(path))
+    for part in opened.parts:
+        part.file.check_unchanged()
     if check_tensors:
         opened.model.check_tensors(str(path))
     return opened

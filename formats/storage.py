@@ -36,7 +36,6 @@ Progress = Callable[[int, int], None]
 
 METADATA = "metadata"
 _CHECKSUM_TASK_BYTES = 1 << 25
-_CHECKSUM_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
 
 
 def checksum_table_bytes(num_tensors: int) -> int:
@@ -146,7 +145,7 @@ class Part:
         table_bytes = checksum_table_bytes(len(self.offsets))
         table_offset = self.file.size - table_bytes
         spans = self._spans(model, table_offset)
-        tasks = (partial(self._crc, start, stop) for _, start, stop in spans)
+        tasks = (partial(self.file.crc32, start, stop - start) for _, start, stop in spans)
         found = dict.fromkeys([METADATA, *self.offsets], 0)
         with closing(results_in_order(tasks, threads)) as crcs:
             for (name, start, stop), crc in zip(spans, crcs, strict=True):
@@ -170,13 +169,6 @@ class Part:
             for name, start, stop in whole
             for offset in range(start, stop, _CHECKSUM_TASK_BYTES)
         ]
-
-    def _crc(self, start: int, stop: int) -> int:
-        crc = 0
-        for offset in range(start, stop, _CHECKSUM_WINDOW_BYTES):
-            window = self.file.window(offset, min(_CHECKSUM_WINDOW_BYTES, stop - offset))
-            crc = zlib_ng.crc32(window.data, crc)
-        return crc
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,14 @@ import struct
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from tests.helpers.small_models import write_unity
 from tests.support import cli, refusal
+from unity_ggml.converter.checkpoint import read_checkpoint
+from unity_ggml.formats.binary import MappedFile
 
 
 @pytest.fixture
@@ -38,7 +42,7 @@ def test_a_compressed_pickle(source):
     assert "is compressed" in refusal("convert", source)
 
 
-def test_a_flipped_weight_is_never_verified(source):
+def test_a_flipped_weight_is_never_converted(source):
     path = source / "model.pt"
     cli("convert", source, "-o", "sound.gguf")
     with zipfile.ZipFile(path) as archive:
@@ -47,11 +51,28 @@ def test_a_flipped_weight_is_never_verified(source):
     data[data.index(weights)] ^= 1
     path.write_bytes(data)
     for command in (
+        ("convert", source),
         ("convert", source, "--verify"),
         ("verify", "sound.gguf", "--source", source),
         ("release", source, "-o", "out"),
     ):
         assert "data/3 has a wrong checksum" in refusal(*command)
+
+
+def test_a_large_view_is_read_without_its_gaps(monkeypatch):
+    whole = torch.randn(600, 4000, generator=torch.Generator().manual_seed(0))
+    views = {"transposed": whole.T, "column": whole[:, 7], "stepped": whole[5::3, ::50]}
+    views["permuted"] = whole.view(600, 40, 100).permute(2, 0, 1)
+    torch.save(views, "views.pt")
+    tensors = read_checkpoint(Path("views.pt"))
+    for name, view in views.items():
+        np.testing.assert_array_equal(tensors[name].numpy(), view)
+
+    sizes, window = [], MappedFile.window
+    monkeypatch.setattr(MappedFile, "window", lambda *at: sizes.append(at[2]) or window(*at))
+    rows = tensors["transposed"].read(100, 110)
+    np.testing.assert_array_equal(rows.view("f4"), whole.T[100:110])
+    assert max(sizes) <= 1 << 16
 
 
 @pytest.mark.parametrize(
