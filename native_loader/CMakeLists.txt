@@ -88,6 +88,7 @@ endif()
 
 if(UNITY_SANITIZE)
   add_executable(unity_fuzz "${PROJECT_SOURCE_DIR}/tests/fuzz/load.cpp")
+  target_include_directories(unity_fuzz PRIVATE src)
   target_link_libraries(unity_fuzz PRIVATE unity_objects)
   target_link_options(unity_fuzz PRIVATE -fsanitize=fuzzer)
   target_compile_options(unity_objects PRIVATE -fsanitize=fuzzer-no-link)

@@ -10,7 +10,12 @@ from unity_ggml.native_loader.encode import (
     factor_moments,
 )
 from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplexity, gather_rows
-from unity_ggml.native_loader.library import DeviceError, NativeError, install_prefix
+from unity_ggml.native_loader.library import (
+    DeviceError,
+    FileChangedError,
+    NativeError,
+    install_prefix,
+)
 from unity_ggml.native_loader.model import NativeModel, State
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.sentences import split_sentences
@@ -21,6 +26,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "EncodedRows",
+    "FileChangedError",
     "Generation",
     "NativeError",
     "NativeModel",

@@ -21,7 +21,11 @@ class DeviceError(NativeError):
     """A GPU is absent, too small for the job, or has failed."""
 
 
-_ERROR_DEVICE = 5
+class FileChangedError(NativeError):
+    """The model's file was overwritten before a weight was read from it. Load it again."""
+
+
+_ERROR_TYPES = {5: DeviceError, 6: FileChangedError}
 _STATUS = object()
 _OUT = POINTER(c_void_p)
 _OPTIONS = POINTER(c.Options)
@@ -38,6 +42,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "device_get": (_STATUS, c_size_t, POINTER(c.Device)),
     "device_check": (_STATUS, c_char_p),
     "model_check": (_STATUS, c_void_p, POINTER(ctypes.c_bool)),
+    "model_preload": (_STATUS, c_void_p),
     "model_free": (None, c_void_p),
     "model_num_layers": (c_size_t, c_void_p),
     "model_layer_name": (c_char_p, c_void_p, c_size_t),
@@ -148,8 +153,7 @@ def library() -> ctypes.CDLL:
 
     def check(status: Any, *_: Any) -> Any:
         if status:
-            error_type = DeviceError if status == _ERROR_DEVICE else NativeError
-            raise error_type(text(lib.unity_last_error()))
+            raise _ERROR_TYPES.get(status, NativeError)(text(lib.unity_last_error()))
         return status
 
     for function_name, (result, *arguments) in _FUNCTIONS.items():

@@ -32,11 +32,12 @@ typedef struct unity_result unity_result;
 
 typedef enum unity_status {
     UNITY_OK = 0,
-    UNITY_ERROR_SYSTEM = 1, /* The file cannot be opened, or memory ran out. */
-    UNITY_ERROR_FILE = 2,   /* The file is damaged, or not a model that this release runs. */
-    UNITY_ERROR_INPUT = 3,  /* An argument is wrong. */
-    UNITY_CANCELLED = 4,    /* unity_context_cancel() was called, or a callback gave up. */
-    UNITY_ERROR_DEVICE = 5, /* A GPU is absent, too small, or has failed. */
+    UNITY_ERROR_SYSTEM = 1,  /* The file cannot be opened, or memory ran out. */
+    UNITY_ERROR_FILE = 2,    /* The file is damaged, or not a model that this release runs. */
+    UNITY_ERROR_INPUT = 3,   /* An argument is wrong. */
+    UNITY_CANCELLED = 4,     /* unity_context_cancel() was called, or a callback gave up. */
+    UNITY_ERROR_DEVICE = 5,  /* A GPU is absent, too small, or has failed. */
+    UNITY_ERROR_CHANGED = 6, /* The file was overwritten while the model still needed it. */
 } unity_status;
 
 UNITY_API const char* unity_version(void);
@@ -66,8 +67,12 @@ UNITY_API unity_status unity_device_check(const char* name);
 
 /* ---- Models ---- */
 
-/* Loads a .ggml, GGUF or legacy MPT file, or a split GGUF by its first part. A file that was cut
- * short is refused. Files are mapped, so they must not be changed in place while in use. */
+/* Loads a .ggml, GGUF or legacy MPT file, or a split GGUF by its first part. This reads the whole
+ * file, and refuses one that was cut short or whose checksums are wrong.
+ *
+ * The file stays open, and each weight is read into memory when it is first needed. If the file has
+ * been overwritten by then, that call fails with UNITY_ERROR_CHANGED.
+ */
 UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
 
 /* Loads a file as unity_model_load() does, onto a device. A back end's name means its first GPU.
@@ -78,8 +83,13 @@ UNITY_API unity_status unity_model_load_on(const char* path, const char* device,
 /* Returns the name of the device that the model is on. The string belongs to the model. */
 UNITY_API const char* unity_model_device(const unity_model* model);
 
-/* Reads the whole file, and fails with the names of the tensors whose checksums are wrong. A file
- * that another program wrote has no checksums, so it passes with `has_checksums` false. */
+/* Reads into memory every weight that is not there yet. The model then goes on unchanged, whatever
+ * happens to its file. Call it in a program that runs for long. */
+UNITY_API unity_status unity_model_preload(const unity_model* model);
+
+/* Checks the file again, as loading did, and fails with the names of the tensors whose checksums
+ * are wrong. A file that another program wrote has none, so it passes with `has_checksums` false.
+ */
 UNITY_API unity_status unity_model_check(const unity_model* model, bool* has_checksums);
 
 /* Accepts NULL. The weights stay in memory until all the contexts of the model are freed too. */

@@ -11,6 +11,7 @@ from unity_ggml.formats.lazy import lazy_attributes
 from unity_ggml.native_loader import (
     CheckedRows,
     DeviceError,
+    FileChangedError,
     Generation,
     NativeError,
     PairScore,
@@ -53,6 +54,7 @@ __all__ = [
     "CheckedRows",
     "Comparison",
     "DeviceError",
+    "FileChangedError",
     "Generation",
     "Model",
     "NativeError",

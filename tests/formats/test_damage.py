@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import unity_ggml
-from tests.helpers.model_files import SUFFIXES, assert_both_readers_refuse
+from tests.helpers.model_files import SUFFIXES, assert_both_readers_refuse, reseal
 from tests.helpers.small_models import write_unity
 from tests.support import cli, installed, parse_ggml, program, refusal, run
 from unity_ggml.formats import read_file
@@ -83,6 +83,7 @@ def test_a_config_that_contradicts_the_tensors_is_refused():
     Path("bad").write_bytes(
         data.replace(name + struct.pack("<q", 32), name + struct.pack("<q", 2**24))
     )
+    reseal("bad", "x.ggml")
     assert_both_readers_refuse("bad", "text_encoder.layers.0.ffn")
     assert "ffn" in refusal("check", "bad")
 

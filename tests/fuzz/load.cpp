@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "file/checksums.h"
+
 namespace {
 
 void run_layer(unity_context* context, const char* name) {
@@ -52,16 +54,33 @@ void run_whole(const unity_model* model, unity_context* context) {
     unity_generate(context, &prompt, 1, &settings, &generated);
 }
 
+// Makes the file's checksums right, or hardly any mutation would get past them.
+void reseal(int descriptor, const std::string& path) {
+    try {
+        const unity::ModelFile file(path);
+        const unity::Part& part = file.parts.front();
+        std::vector<uint32_t> table = unity::Survey(part, [](int64_t count, const auto& task) {
+                                          for (int64_t number = 0; number < count; ++number)
+                                              task(number);
+                                      }).checksums;
+        const size_t size = part.checksums.size();
+        table.resize(size / sizeof(uint32_t));
+        if (pwrite(descriptor, table.data(), size, part.file.size() - size) < 0) std::abort();
+    } catch (const unity::Error&) {  // Loading will refuse it too.
+    }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     static const int file = memfd_create("model", 0);
     if (ftruncate(file, size) != 0 || pwrite(file, data, size, 0) != ssize_t(size)) return 0;
 
+    const std::string path = "/proc/self/fd/" + std::to_string(file);
+    reseal(file, path);
+
     unity_model* model;
-    if (unity_model_load(("/proc/self/fd/" + std::to_string(file)).c_str(), &model)) return 0;
-    bool has_checksums;
-    unity_model_check(model, &has_checksums);
+    if (unity_model_load(path.c_str(), &model)) return 0;
     // The input picks the kernels and the layers, so that a crash can be repeated.
     size_t choice = 0;
     for (size_t i = 0; i < size; ++i) choice = choice * 31 + data[i];

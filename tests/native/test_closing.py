@@ -25,15 +25,15 @@ def path(tiny_file):
     return Path(shutil.copy(tiny_file("f32", "gguf"), "own.gguf")).resolve()
 
 
-def is_mapped(path):
-    return str(path) in Path("/proc/self/maps").read_text()
+def is_open(path):
+    return path in [each.resolve() for each in Path("/proc/self/fd").iterdir()]
 
 
 def test_with_releases_the_file_and_later_calls_say_why_they_fail(path):
     with unity_ggml.load(path) as model:
         assert model.translate(SOURCE, tgt_lang="fra") == FRENCH
-        assert is_mapped(path) and not model.closed
-    assert model.closed and not is_mapped(path)
+        assert is_open(path) and not model.closed
+    assert model.closed and not is_open(path)
     model.close()
     for call in (
         lambda: model.translate(SOURCE, tgt_lang="fra"),
@@ -63,10 +63,10 @@ def test_a_running_call_finishes_and_then_releases_the_file(path):
         result = pool.submit(model.translate_stream, blocks(), tgt_lang="deu")
         is_running.wait()
         model.close()
-        was_mapped = is_mapped(path)
+        was_open = is_open(path)
         is_closed.set()
     assert result.result() == expected
-    assert was_mapped and not is_mapped(path)
+    assert was_open and not is_open(path)
 
 
 def test_closing_among_busy_threads(path):
@@ -96,7 +96,7 @@ def test_a_state_outlives_its_model(path):
     with pytest.raises(NativeError, match="the model is closed"):
         model.forward("text_decoder", x, x, state=state)
     del state
-    assert not is_mapped(path)
+    assert not is_open(path)
 
 
 def test_every_result_can_be_pickled(path):

@@ -26,8 +26,8 @@ struct GivenVocabulary {
 
 class LoadedModel {
   public:
-    LoadedModel(const std::string& path, const std::vector<Device>& devices)
-        : model(path, devices) {}
+    LoadedModel(const std::string& path, const std::vector<Device>& devices, const Share& share)
+        : model(path, devices, share) {}
 
     std::unique_ptr<Executor> make_executor(int num_threads) const {
         check_range("the number of threads", num_threads, 0, max_threads);

@@ -1,10 +1,25 @@
 #include "api/handles.h"
+#include "compute/cpu/thread_pool.h"
+#include "file/checksums.h"
 
 using namespace unity;
 
 namespace {
 
 thread_local std::string last_error;
+
+// Threads for one pass over a file. They start only if there is enough of it to repay them.
+Share reading_threads() {
+    constexpr int max_readers = 8;  // About this many use all that memory can deliver.
+    constexpr int64_t min_shared_chunks = (4 << 20) / TensorData::chunk_bytes;
+    const auto pool = std::make_shared<ThreadPool>(std::min(available_cores(), max_readers));
+    return [pool](int64_t count, const std::function<void(int64_t)>& task) {
+        if (count >= min_shared_chunks) {
+            return pool->run(count, [&](int64_t number, int) { task(number); });
+        }
+        for (int64_t number = 0; number < count; ++number) task(number);
+    };
+}
 
 const Config* find_section(const unity_model* model, unity_section section) {
     if (!model) return nullptr;
@@ -46,7 +61,9 @@ unity_status unity_model_load_on(const char* path, const char* device, unity_mod
         *required(model, "model") = nullptr;
         silence_ggml();
         const std::vector<Device> devices = devices_named(required(device, "device"));
-        const auto load = [&] { return std::make_shared<const LoadedModel>(path, devices); };
+        const auto load = [&] {
+            return std::make_shared<const LoadedModel>(path, devices, reading_threads());
+        };
         *model = new unity_model{within(required(path, "path"), load)};
     });
 }
@@ -56,8 +73,15 @@ unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
         const auto& parts = required(model, "model")->loaded->model.file().parts;
         *required(has_checksums, "has_checksums") = !parts[0].checksums.empty();
         if (!*has_checksums) return;
-        for (const Part& part : parts) within(part.path, [&] { check_checksums(part); });
+        const Share share = reading_threads();
+        for (const Part& part : parts) {
+            within(part.path, [&] { check_checksums(part, Survey(part, share)); });
+        }
     });
+}
+
+unity_status unity_model_preload(const unity_model* model) {
+    return guarded([&] { required(model, "model")->loaded->model.preload(reading_threads()); });
 }
 
 unity_status unity_model_set_vocabulary(unity_model* model, const unity_vocabulary* vocabulary) {

@@ -67,33 +67,47 @@ std::vector<std::filesystem::path> control_groups() {
 
 #ifdef _WIN32
 
-MappedFile::MappedFile(const std::string& path) {
+File::File(const std::string& path) {
     const HANDLE file = CreateFileW(std::filesystem::u8path(path).c_str(), GENERIC_READ,
                                     FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
                                     FILE_ATTRIBUTE_NORMAL, nullptr);
     LARGE_INTEGER size{};
-    DWORD error = file == INVALID_HANDLE_VALUE || !GetFileSizeEx(file, &size) ? GetLastError() : 0;
-    if (!error && size.QuadPart > 0) {
-        const HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
-        if (mapping) data_ = static_cast<char*>(MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0));
-        if (data_) size_ = size.QuadPart;
-        if (!data_) error = GetLastError();
-        if (mapping) CloseHandle(mapping);
+    if (file == INVALID_HANDLE_VALUE || !GetFileSizeEx(file, &size)) {
+        const DWORD error = GetLastError();
+        if (file != INVALID_HANDLE_VALUE) CloseHandle(file);
+        throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
     }
-    if (file != INVALID_HANDLE_VALUE) CloseHandle(file);
-    if (error) throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
+    handle_ = reinterpret_cast<intptr_t>(file);
+    size_ = size.QuadPart;
 }
 
-MappedFile::~MappedFile() {
-    if (data_) UnmapViewOfFile(data_);
+File::~File() {
+    CloseHandle(reinterpret_cast<HANDLE>(handle_));
 }
 
-void MappedFile::release(std::string_view range) {
-    // On pages that are not locked, this only takes them out of the working set.
-    VirtualUnlock(const_cast<char*>(range.data()), range.size());
+bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
+    for (size_t done = 0; done < size_bytes;) {
+        OVERLAPPED place{};
+        place.Offset = static_cast<DWORD>(offset + done);
+        place.OffsetHigh = static_cast<DWORD>((offset + done) >> 32);
+        const auto wanted = static_cast<DWORD>(std::min<size_t>(size_bytes - done, 1 << 30));
+        DWORD count = 0;
+        if (!ReadFile(reinterpret_cast<HANDLE>(handle_), target + done, wanted, &count, &place)) {
+            const DWORD error = GetLastError();
+            if (error == ERROR_HANDLE_EOF) return false;
+            throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
+        }
+        if (count == 0) return false;
+        done += count;
+    }
+    return true;
 }
 
-PageBuffer::PageBuffer(size_t size_bytes)
+bool File::was_written() const {
+    return false;
+}
+
+PageBuffer::PageBuffer(size_t size_bytes, PageSize)
     : data_(VirtualAlloc(nullptr, size_bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)),
       size_(size_bytes) {
     if (!data_) throw std::bad_alloc();
@@ -105,40 +119,61 @@ PageBuffer::~PageBuffer() {
 
 #else
 
-MappedFile::MappedFile(const std::string& path) {
-    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+namespace {
+
+uint64_t modified_ns(const struct stat& status) {
+#ifdef __APPLE__
+    const timespec time = status.st_mtimespec;
+#else
+    const timespec time = status.st_mtim;
+#endif
+    return uint64_t(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
+}
+
+}  // namespace
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+File::File(const std::string& path)
+    : handle_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     struct stat status{};
-    int error = descriptor < 0 || fstat(descriptor, &status) != 0 ? errno : 0;
+    int error = handle_ < 0 || fstat(handle_, &status) != 0 ? errno : 0;
     if (!error && !S_ISREG(status.st_mode)) error = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
-    if (!error && status.st_size > 0) {
-        void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (data == MAP_FAILED) {
-            error = errno;
-        } else {
-            data_ = static_cast<char*>(data);
-            size_ = status.st_size;
+    if (error) {
+        if (handle_ >= 0) close(handle_);
+        throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
+    }
+    size_ = status.st_size;
+    modified_ns_ = modified_ns(status);
+}
+
+File::~File() {
+    close(handle_);
+}
+
+bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
+    for (size_t done = 0; done < size_bytes;) {
+        const ssize_t count = pread(handle_, target + done, size_bytes - done, offset + done);
+        if (count == 0) return false;
+        if (count > 0) {
+            done += count;
+        } else if (errno != EINTR) {
+            throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(errno));
         }
     }
-    if (descriptor >= 0) close(descriptor);
-    if (error == ENOMEM) throw std::bad_alloc();
-    if (error) throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
+    return true;
 }
 
-MappedFile::~MappedFile() {
-    if (data_) munmap(data_, size_);
+bool File::was_written() const {
+    struct stat status{};
+    return fstat(handle_, &status) != 0 || uint64_t(status.st_size) != size_ ||
+           modified_ns(status) != modified_ns_;
 }
 
-void MappedFile::release(std::string_view range) {
-    const size_t before = reinterpret_cast<uintptr_t>(range.data()) % sysconf(_SC_PAGESIZE);
-    madvise(const_cast<char*>(range.data()) - before, before + range.size(), MADV_DONTNEED);
-}
-
-PageBuffer::PageBuffer(size_t size_bytes)
+PageBuffer::PageBuffer(size_t size_bytes, PageSize page_size)
     : data_(mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
       size_(size_bytes) {
     if (data_ == MAP_FAILED) throw std::bad_alloc();
-    prefer_huge_pages(data_, size_);
+    prefer_page_size(page_size, data_, size_);
 }
 
 PageBuffer::~PageBuffer() {
@@ -147,13 +182,15 @@ PageBuffer::~PageBuffer() {
 
 #endif
 
-void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t size_bytes) {
+void prefer_page_size([[maybe_unused]] PageSize page_size, [[maybe_unused]] void* data,
+                      [[maybe_unused]] size_t size_bytes) {
 #ifdef MADV_HUGEPAGE
     constexpr uintptr_t huge_page_bytes = 2 << 20;
     const auto address = reinterpret_cast<uintptr_t>(data);
     const uintptr_t start = (address + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
     const uintptr_t end = (address + size_bytes) / huge_page_bytes * huge_page_bytes;
-    if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_HUGEPAGE);
+    const int advice = page_size == PageSize::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE;
+    if (start < end) madvise(reinterpret_cast<void*>(start), end - start, advice);
 #endif
 }
 
@@ -162,18 +199,22 @@ CpuFeatures cpu_features() {
 #ifdef __x86_64__
     const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
     unsigned a, b, c, d, saved;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_FMA | bit_F16C) ||
-        !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
+    if (!__get_cpuid(1, &a, &b, &c, &d)) return found;
+    found.carryless_multiply = has(c, bit_PCLMUL);
+    if (!has(c, bit_OSXSAVE | bit_FMA | bit_F16C) || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
         return found;
     }
     asm("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));  // The registers that the system saves.
     found.avx2 = has(saved, 0x06) && has(b, bit_AVX2);
+    found.wide_carryless_multiply =
+        found.avx2 && found.carryless_multiply && has(c, bit_VPCLMULQDQ);
     found.avx512 = found.avx2 && has(saved, 0xe0) &&
                    has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     found.avx512_vnni = found.avx512 && has(c, bit_AVX512VNNI);
 #elif defined(__aarch64__) && defined(__linux__)
-    // HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not define.
-    constexpr unsigned long dotprod = 1 << 20, i8mm = 1 << 13;
+    // HWCAP_CRC32, HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not define.
+    constexpr unsigned long crc32 = 1 << 7, dotprod = 1 << 20, i8mm = 1 << 13;
+    found.crc32 = getauxval(AT_HWCAP) & crc32;
     found.neon_dotprod = getauxval(AT_HWCAP) & dotprod;
     found.neon_i8mm = found.neon_dotprod && getauxval(AT_HWCAP2) & i8mm;
 #elif defined(__aarch64__) && defined(__APPLE__)
@@ -182,6 +223,7 @@ CpuFeatures cpu_features() {
         size_t size = sizeof(value);
         return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value;
     };
+    found.crc32 = has("hw.optional.armv8_crc32");
     found.neon_dotprod = has("hw.optional.arm.FEAT_DotProd");
     found.neon_i8mm = found.neon_dotprod && has("hw.optional.arm.FEAT_I8MM");
 #endif

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 
 // Compiles a function's loops for each vector width, and picks one when the library loads.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -16,28 +15,34 @@
 
 namespace unity {
 
-class MappedFile {
+// A regular file that is open for reading. Thread-safe.
+class File {
   public:
-    explicit MappedFile(const std::string& path);
-    ~MappedFile();
-    MappedFile(const MappedFile&) = delete;
-    MappedFile& operator=(const MappedFile&) = delete;
+    explicit File(const std::string& path);
+    ~File();
+    File(const File&) = delete;
+    File& operator=(const File&) = delete;
 
-    std::string_view bytes() const { return {data_, size_}; }
-
-    // Lets the system drop some pages of any mapped file from the process. They are read again if
-    // touched.
-    static void release(std::string_view range);
+    // Returns the size that it had when it was opened.
+    uint64_t size() const { return size_; }
+    // Returns false if the file ends before the last of these bytes.
+    bool read(uint64_t offset, size_t size_bytes, char* target) const;
+    // Returns whether its size or its time of modification has changed since it was opened.
+    bool was_written() const;
 
   private:
-    char* data_ = nullptr;
-    size_t size_ = 0;
+    intptr_t handle_;
+    uint64_t size_ = 0;
+    [[maybe_unused]] uint64_t modified_ns_ = 0;  // Windows keeps writers out instead.
 };
 
-// Page-aligned memory, in huge pages where the system has them.
+// Huge pages suit memory that is large and used all over, and small ones that of which little is.
+enum class PageSize { small, huge };
+
+// Page-aligned memory, which the system provides only as it is touched.
 class PageBuffer {
   public:
-    explicit PageBuffer(size_t size_bytes);
+    explicit PageBuffer(size_t size_bytes, PageSize page_size = PageSize::huge);
     ~PageBuffer();
     PageBuffer(const PageBuffer&) = delete;
     PageBuffer& operator=(const PageBuffer&) = delete;
@@ -49,13 +54,14 @@ class PageBuffer {
     [[maybe_unused]] size_t size_;  // Windows frees without it.
 };
 
-// A hint, for memory that is large and read all over.
-void prefer_huge_pages(void* data, size_t size_bytes);
+// This is only a hint.
+void prefer_page_size(PageSize page_size, void* data, size_t size_bytes);
 
 // Whether both the CPU and the system support these.
 struct CpuFeatures {
     bool avx2, avx512, avx512_vnni;
-    bool neon_dotprod, neon_i8mm;
+    bool carryless_multiply, wide_carryless_multiply;  // Of 128 bits, and of 256.
+    bool neon_dotprod, neon_i8mm, crc32;
 };
 CpuFeatures cpu_features();
 

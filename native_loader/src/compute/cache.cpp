@@ -36,8 +36,8 @@ void KeyValueCache::reserve(int64_t width, int64_t num_rows, ggml_backend_buffer
     Tensor* new_values = ggml_dup_tensor(context.get(), new_keys);
     Buffer buffer = allocate(context.get(), memory);
     if (ggml_backend_buffer_is_host(buffer.get())) {
-        prefer_huge_pages(ggml_backend_buffer_get_base(buffer.get()),
-                          ggml_backend_buffer_get_size(buffer.get()));
+        prefer_page_size(PageSize::huge, ggml_backend_buffer_get_base(buffer.get()),
+                         ggml_backend_buffer_get_size(buffer.get()));
     }
     if (keys) {
         copy_rows(keys, new_keys);

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "compute/graph.h"
+#include "file/part.h"
 
 namespace unity {
 
@@ -51,6 +52,9 @@ class Executor {
     // Calls `task` with each number below `count`, on any of its threads.
     virtual void share(int64_t count, const std::function<void(int64_t)>& task) {
         for (int64_t number = 0; number < count; ++number) task(number);
+    }
+    Share sharing() {
+        return [this](int64_t count, const auto& task) { share(count, task); };
     }
 
     // Calls `job` once for each of the given number of lanes, side by side. Each call gets an

@@ -75,9 +75,10 @@ const Matrix* Weights::matrix(const std::string& name, const Shape& shape) {
     if (!stored) return nullptr;
     const int64_t num_rows = shape[0], row_size = count_elements(shape) / num_rows;
     // Layers that are tied to one tensor share its matrix.
-    const auto entry = matrices_.try_emplace({stored, num_rows}, name, *stored, num_rows, row_size,
-                                             file_.is_aligned, arena_);
-    return &entry.first->second;
+    const auto [entry, is_new] =
+        matrices_.try_emplace({stored, num_rows}, name, *stored, num_rows, row_size, arena_);
+    if (!is_new) entry->second.is_tied = true;
+    return &entry->second;
 }
 
 std::vector<float> Weights::values(const std::string& name, const Shape& shape) {
@@ -90,7 +91,9 @@ std::vector<float> Weights::values(const std::string& name, const Shape& shape) 
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return {};
     std::vector<float> widened(count_elements(shape));
-    decode_row(stored->type, stored->data, widened.size(), widened.data());
+    std::vector<char> scratch;
+    decode_row(stored->type, stored->data->read(0, stored->data->size, scratch), widened.size(),
+               widened.data());
     return widened;
 }
 
@@ -112,7 +115,7 @@ Tensor* Weights::constant(const std::vector<float>& values) {
 
 size_t Weights::size_bytes() const {
     size_t total = constant_bytes_;
-    for (const auto& [key, matrix] : matrices_) total += matrix.data.size();
+    for (const auto& [key, matrix] : matrices_) total += matrix.num_rows * matrix.row_bytes;
     return total;
 }
 
@@ -129,6 +132,10 @@ void Weights::place_on(const Device& device) {
     for (const auto& [tensor, values] : std::exchange(unplaced_constants_, {})) {
         ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
     }
+}
+
+void Weights::preload(const Share& share) const {
+    for (const auto& [key, matrix] : matrices_) matrix.preload(share);
 }
 
 void Weights::ignore(const std::string& name, const Shape& shape) {

@@ -40,6 +40,8 @@ class Weights {
     size_t size_bytes() const;
     // Allocates the weights' memory on the device. Call it once, after the last claim.
     void place_on(const Device& device);
+    // Reads every matrix that is still in the file. Thread-safe.
+    void preload(const Share& share) const;
 
   private:
     const StoredTensor* claim(const std::string& name, const Shape& shape, bool is_weight);

@@ -1,66 +1,91 @@
-#include <algorithm>
-#include <array>
-#include <utility>
+#include "file/checksums.h"
 
-#include "file/model_file.h"
+#include <algorithm>
+
+#include "base/crc32.h"
 
 namespace unity {
 namespace {
 
-constexpr size_t step_bytes = 8 << 20;
 constexpr size_t max_listed = 40;
+// A read of this size is still in the core's own cache when its CRC is taken.
+constexpr size_t read_bytes = 16 * TensorData::block_bytes;
 
-// These tables give zlib's CRC-32 eight bytes at a time. Row k has the effect of a byte that is
-// followed by k more.
-constexpr auto tables = [] {
-    std::array<std::array<uint32_t, 256>, 8> rows{};
-    for (uint32_t byte = 0; byte < 256; ++byte) {
-        uint32_t crc = byte;
-        for (auto& row : rows) {
-            for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-            row[byte] = crc;
-        }
+uint32_t crc_between(const Part& part, uint64_t start, uint64_t end, uint32_t crc) {
+    std::vector<char> buffer(std::min<uint64_t>(read_bytes, end - start));
+    for (; start < end; start += buffer.size()) {
+        buffer.resize(std::min<uint64_t>(buffer.size(), end - start));
+        part.read(start, buffer.size(), buffer.data());
+        crc = crc32({buffer.data(), buffer.size()}, crc);
     }
-    return rows;
-}();
-
-uint32_t crc32(std::string_view bytes, uint32_t crc) {
-    crc = ~crc;
-    for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-        uint64_t word;
-        std::memcpy(&word, bytes.data(), 8);
-        word ^= std::exchange(crc, 0);
-        for (int i = 0; i < 8; ++i) crc ^= tables[7 - i][word >> 8 * i & 255];
-    }
-    for (const uint8_t byte : bytes) crc = crc >> 8 ^ tables[0][(crc ^ byte) & 255];
-    return ~crc;
+    return crc;
 }
 
-uint32_t file_crc32(const char* start, const char* end, uint32_t crc) {
-    while (start < end) {
-        const size_t size = std::min<size_t>(step_bytes, end - start);
-        crc = crc32({start, size}, crc);
-        MappedFile::release({start, size});
-        start += size;
+uint32_t crc_of_metadata(const Part& part) {
+    uint32_t crc = 0;
+    uint64_t position = 0;
+    for (const TensorData* data : part.tensors) {
+        crc = crc_between(part, position, data->offset, crc);
+        position = data->offset + data->size;
+    }
+    return crc_between(part, position, part.file.size() - part.checksums.size(), crc);
+}
+
+void fingerprint_chunk(const Part& part, const TensorData& data, size_t chunk,
+                       std::vector<uint32_t>& fingerprints) {
+    const std::unique_ptr<char[]> buffer(new char[read_bytes]);
+    const size_t end = std::min(data.size, (chunk + 1) * TensorData::chunk_bytes);
+    uint32_t crc = 0;
+    for (size_t start = chunk * TensorData::chunk_bytes; start < end; start += read_bytes) {
+        const std::string_view bytes(buffer.get(), std::min(read_bytes, end - start));
+        part.read(data.offset + start, bytes.size(), buffer.get());
+        for (size_t at = 0; at < bytes.size(); at += TensorData::block_bytes) {
+            crc = crc32(bytes.substr(at, TensorData::block_bytes), crc);
+            fingerprints[(start + at) / TensorData::block_bytes] = crc;
+        }
+    }
+}
+
+// The fingerprint of a chunk's last block is the CRC of the chunk.
+uint32_t crc_of_tensor(const TensorData& data, const std::vector<uint32_t>& fingerprints) {
+    uint32_t crc = 0;
+    for (size_t start = 0; start < data.size; start += TensorData::chunk_bytes) {
+        const size_t size = std::min(TensorData::chunk_bytes, data.size - start);
+        crc = join_crc32(crc, fingerprints[(start + size - 1) / TensorData::block_bytes], size);
     }
     return crc;
 }
 
 }  // namespace
 
-void check_checksums(const Part& part) {
+Survey::Survey(const Part& part, const Share& share) : checksums(1 + part.tensors.size()) {
+    std::vector<std::pair<size_t, size_t>> chunks;  // A tensor's index, and a chunk's in that.
+    for (size_t index = 0; index < part.tensors.size(); ++index) {
+        const TensorData& data = *part.tensors[index];
+        fingerprints.emplace_back(data.num_blocks());
+        for (size_t chunk = 0; chunk < data.num_chunks(); ++chunk)
+            chunks.emplace_back(index, chunk);
+    }
+    share(chunks.size(), [&](int64_t number) {
+        const auto [index, chunk] = chunks[number];
+        fingerprint_chunk(part, *part.tensors[index], chunk, fingerprints[index]);
+    });
+    checksums[0] = crc_of_metadata(part);
+    for (size_t index = 0; index < part.tensors.size(); ++index) {
+        checksums[1 + index] = crc_of_tensor(*part.tensors[index], fingerprints[index]);
+    }
+}
+
+void check_checksums(const Part& part, const Survey& found) {
+    if (part.checksums.empty()) return;
     Cursor table(part.checksums);
     const auto next_stored = [&] { return table.read<uint32_t>("a checksum"); };
-    const uint32_t stored = next_stored();
+    bool is_sound = next_stored() == found.checksums[0];
     std::vector<std::string> damaged;
-    uint32_t metadata = 0;
-    const char* position = part.mapping.bytes().data();
-    for (const auto& [name, data] : part.tensors) {
-        metadata = file_crc32(position, data.data(), metadata);
-        position = data.data() + data.size();
-        if (file_crc32(data.data(), position, 0) != next_stored()) damaged.push_back(name);
+    for (size_t index = 0; index < part.tensors.size(); ++index) {
+        if (next_stored() != found.checksums[1 + index])
+            damaged.push_back(part.tensors[index]->name);
     }
-    bool is_sound = file_crc32(position, part.checksums.data(), metadata) == stored;
     // The rest of the table is padding, which must be zero.
     while (table.remaining()) {
         if (next_stored() != 0) is_sound = false;
@@ -70,7 +95,27 @@ void check_checksums(const Part& part) {
     std::string names;
     for (size_t i = 0; i < std::min(damaged.size(), max_listed); ++i)
         names += "\n    " + damaged[i];
-    bad_file("the file is damaged\n  wrong checksum (", damaged.size(), "):", names);
+    bad_file(
+        "the file is damaged; download it again, or make it again from its source\n  wrong "
+        "checksum (",
+        damaged.size(), "):", names);
+}
+
+void check_and_fingerprint(ModelFile& file, const Share& share) {
+    for (Part& part : file.parts) {
+        const auto check = [&] {
+            Survey found(part, share);
+            // Otherwise the metadata might be of one version of the file, and the weights of
+            // another.
+            part.check_unchanged();
+            check_checksums(part, found);
+            for (size_t index = 0; index < part.tensors.size(); ++index) {
+                part.tensors[index]->fingerprints = std::move(found.fingerprints[index]);
+            }
+        };
+        // The caller names the first part.
+        &part == &file.parts.front() ? check() : within(part.path, check);
+    }
 }
 
 }  // namespace unity

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
+#include "file/part.h"
 
 namespace unity {
 
@@ -18,15 +20,29 @@ constexpr size_t max_value_bytes = 1 << 28;
 // Reads little-endian values in sequence, never past the end. `what` names the value in errors.
 class Cursor {
   public:
-    explicit Cursor(std::string_view bytes) : bytes_(bytes) {}
+    explicit Cursor(std::string_view bytes) : size_(bytes.size()), window_(bytes) {}
+    // The bytes that this takes from a file last as long as the `part`.
+    explicit Cursor(Part& part) : part_(&part), size_(part.file.size()) {}
 
-    size_t offset() const { return offset_; }
-    size_t remaining() const { return bytes_.size() - offset_; }
+    uint64_t offset() const { return offset_; }
+    uint64_t remaining() const { return size_ - offset_; }
 
     std::string_view take(uint64_t size_bytes, std::string_view what) {
         if (size_bytes > remaining()) truncated(what);
+        if (size_bytes > window_.size()) move_window(size_bytes, what);
+        const std::string_view taken = window_.substr(0, size_bytes);
+        window_.remove_prefix(size_bytes);
         offset_ += size_bytes;
-        return bytes_.substr(offset_ - size_bytes, size_bytes);
+        return taken;
+    }
+
+    // Passes over the data of a tensor in a file, without reading it.
+    TensorData& skip_tensor(uint64_t size_bytes, const std::string& name) {
+        if (size_bytes > std::min<uint64_t>(remaining(), SIZE_MAX)) truncated(name);
+        window_.remove_prefix(std::min<uint64_t>(size_bytes, window_.size()));
+        read_ahead_bytes_ = min_read_ahead_bytes;
+        offset_ += size_bytes;
+        return part_->all_data.emplace_back(*part_, name, offset_ - size_bytes, size_bytes);
     }
 
     template <class T>
@@ -57,13 +73,25 @@ class Cursor {
     }
 
   private:
+    // Between two tensors there is little to read, and in a header there is much.
+    static constexpr size_t min_read_ahead_bytes = 256, max_read_ahead_bytes = 1 << 20;
+
+    void move_window(uint64_t size_bytes, std::string_view what) {
+        const uint64_t ahead = std::min<uint64_t>(read_ahead_bytes_, remaining());
+        window_ = part_->hold(offset_, std::max(size_bytes, ahead), what);
+        read_ahead_bytes_ = std::min(2 * read_ahead_bytes_, max_read_ahead_bytes);
+    }
+
     [[noreturn]] void truncated(std::string_view what) const {
-        bad_file("the file is truncated or damaged: ", what, " does not fit in its ", bytes_.size(),
+        bad_file("the file is truncated or damaged: ", what, " does not fit in its ", size_,
                  " bytes; download it again");
     }
 
-    std::string_view bytes_;
-    size_t offset_ = 0;
+    Part* part_ = nullptr;
+    uint64_t size_;
+    uint64_t offset_ = 0;
+    std::string_view window_;  // The bytes from `offset_` that are in memory.
+    size_t read_ahead_bytes_ = min_read_ahead_bytes;
 };
 
 }  // namespace unity

@@ -78,11 +78,11 @@ StoredVocabulary read_vocabulary(Cursor& cursor) {
     const StoredTensor lengths = read_tensor(cursor, what);
     const StoredTensor scores = read_tensor(cursor, what);
     const size_t num_pieces = 1 + std::count(pieces.begin(), pieces.end(), '\0');
-    if (num_pieces != size || lengths.data.size() != size || scores.type != GGML_TYPE_F32 ||
-        scores.data.size() != size * sizeof(float)) {
+    if (num_pieces != size || lengths.data->size != size || scores.type != GGML_TYPE_F32 ||
+        scores.data->size != size * sizeof(float)) {
         bad_file("the file is damaged: the vocabulary does not have ", size, " entries");
     }
-    return {pieces, scores.data, {}, {}, {}, {}};
+    return {pieces, scores.data->hold(), {}, {}, {}, {}};
 }
 
 void read_trailer(Cursor& cursor, ModelFile& file) {

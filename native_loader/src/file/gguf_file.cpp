@@ -58,7 +58,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     while (entries.size() < num_entries) entries.push_back(read_entry(cursor));
 
     align(cursor, "the header");
-    const size_t data_start = cursor.offset();
+    const uint64_t data_start = cursor.offset();
     Part& part = file.parts.back();
     for (Entry& entry : entries) {
         const std::string& name = full_name(entry.name, file.metadata);
@@ -67,9 +67,10 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         }
         StoredTensor tensor = take_tensor(cursor, name, entry.type_id, entry.shape);
         align(cursor, name);
-        part.checksums = name.rfind("unity.checksums", 0) == 0 ? tensor.data : "";
+        part.checksums = {};
         if (name.rfind("unity.", 0) == 0) {
-            own.blobs[name] = tensor.data;
+            own.blobs[name] = tensor.data->hold();
+            if (name.rfind("unity.checksums", 0) == 0) part.checksums = own.blobs[name];
         } else {
             add_tensor(file, name, std::move(tensor));
         }
@@ -106,7 +107,7 @@ void read_later_parts(ModelFile& file) {
                                ", so download it again, into the folder of the first part"));
         }
         within(path, [&] {
-            Cursor next(file.parts.emplace_back(path).mapping.bytes());
+            Cursor next(file.parts.emplace_back(path));
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
             Keys own;
             read_part(next, file, own);
@@ -123,7 +124,6 @@ void read_later_parts(ModelFile& file) {
 void read_gguf(Cursor& cursor, ModelFile& file) {
     read_part(cursor, file, file);
     read_later_parts(file);
-    file.is_aligned = true;
     if (has_llama_cpp_layout(file.metadata)) interpret_llama_cpp_layout(file);
 }
 

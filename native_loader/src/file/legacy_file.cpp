@@ -10,7 +10,7 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
     if (size < 1 || size_t(size) > max_tokens)
         bad_file("the file is damaged: it claims ", size, " tokens");
     std::string pieces, types;
-    std::string_view previous;
+    std::string previous;
     for (int64_t id = 0; id < size; ++id) {
         const std::string stored = cursor.name<uint32_t>("a token");
         const bool is_padding = stored == previous;
@@ -26,8 +26,7 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
         }
         if (id > 0) pieces += '\0';
         pieces += is_padding ? concat("[PAD", id, "]") : spell(bytes);
-        previous =
-            file.parts[0].mapping.bytes().substr(cursor.offset() - stored.size(), stored.size());
+        previous = stored;
     }
     file.vocabulary.pieces = file.hold(pieces);
     file.vocabulary.types = file.hold(types);

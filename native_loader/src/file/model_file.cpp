@@ -88,9 +88,11 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
 }  // namespace
 
 ModelFile::ModelFile(const std::string& path) {
-    const std::string_view bytes = parts.emplace_back(path).mapping.bytes();
+    Part& first = parts.emplace_back(path);
+    const std::string_view bytes =
+        first.hold(0, std::min<uint64_t>(first.file.size(), 32), "the header");
     const std::string_view magic = bytes.substr(0, 4);
-    Cursor cursor(bytes);
+    Cursor cursor(first);
     cursor.take(magic.size(), "the header");
     if (magic == "lmgg" && is_legacy_mpt(bytes)) {
         read_legacy_mpt(cursor, *this);
@@ -109,6 +111,11 @@ ModelFile::ModelFile(const std::string& path) {
     metadata.copy_section("unity.generation.", generation);
     attach_blobs(*this, "unity.vocabulary.", vocabulary);
     attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
+    // Messages use the name that `inspect` shows, and the stored one too where llama.cpp's differs.
+    for (auto& [name, tensor] : tensors) {
+        if (tensor.data->name != name)
+            tensor.data->name = concat(name, " (", tensor.data->name, ")");
+    }
 }
 
 void read_keys(Cursor& cursor, size_t count, Keys& keys) {
@@ -162,11 +169,11 @@ StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_i
         bad_file("the file is damaged: rows of ", name, " do not fit ", ggml_type_name(type));
     }
     const uint64_t size_bytes = elements / ggml_blck_size(type) * ggml_type_size(type);
-    return {type, std::move(shape), cursor.take(size_bytes, name)};
+    return {type, std::move(shape), &cursor.skip_tensor(size_bytes, name)};
 }
 
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
-    file.parts.back().tensors.emplace_back(name, tensor.data);
+    file.parts.back().tensors.push_back(tensor.data);
     if (!file.tensors.emplace(name, std::move(tensor)).second) {
         bad_file("the file is damaged: it has ", name, " twice");
     }

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/system.h"
 #include "file/config.h"
 #include "file/cursor.h"
+#include "file/part.h"
 
 namespace unity {
 
@@ -21,7 +21,7 @@ using Shape = std::vector<int64_t>;  // In PyTorch order.
 struct StoredTensor {
     ggml_type type;
     Shape shape;
-    std::string_view data;
+    TensorData* data;  // It belongs to a part of the file.
 };
 
 // These are numbered as in llama.cpp and SentencePiece. An added token is found in a text before
@@ -53,16 +53,6 @@ struct StoredVocabulary {
     std::optional<UnigramSettings> unigram = {};
 };
 
-// One file on disk. Only a split GGUF has several.
-struct Part {
-    explicit Part(const std::string& file_path) : path(file_path), mapping(file_path) {}
-
-    std::string path;
-    MappedFile mapping;
-    std::vector<std::pair<std::string, std::string_view>> tensors;  // In the order of the file.
-    std::string_view checksums;                                     // Empty if the format has none.
-};
-
 // A file's keys and values, under their names in GGUF.
 struct Keys {
     Config metadata;  // Every value that is not an array.
@@ -82,7 +72,6 @@ struct ModelFile : Keys {
     std::map<std::string, StoredTensor> tensors;
     StoredVocabulary vocabulary;
     StoredVocabulary target_vocabulary;
-    bool is_aligned = false;
     bool has_scaled_embeddings = false;
 
     // Keeps `text` for as long as the file lasts, and returns a view of it.
@@ -105,9 +94,6 @@ Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);
 StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_id, Shape shape);
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor);
 size_t checksum_table_bytes(size_t num_tensors);
-
-// Reads every byte, and throws a message that names the tensors whose checksums are wrong.
-void check_checksums(const Part& part);
 
 // Returns whether `type_id` is a ggml type that weights may have.
 bool is_weight_type(int32_t type_id);

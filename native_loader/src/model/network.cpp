@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compute/placement.h"
+#include "file/checksums.h"
 #include "layers/alibi_attention.h"
 #include "layers/attention.h"
 #include "layers/basic.h"
@@ -82,8 +83,9 @@ const std::map<std::string, Kind> kinds = {
 
 }  // namespace
 
-Network::Network(const std::string& path, const std::vector<Device>& candidates)
+Network::Network(const std::string& path, const std::vector<Device>& candidates, const Share& share)
     : file_(path), weights_(file_) {
+    check_and_fingerprint(file_, share);
     for (const auto& [key, value] : file_.layer_options.entries()) {
         const std::string name = parent_of(key);
         if (key == join(name, "carried")) weights_.ignore_all_under(name);
@@ -92,8 +94,6 @@ Network::Network(const std::string& path, const std::vector<Device>& candidates)
     weights_.check();
     device_ = first_with_room(candidates, weights_.size_bytes());
     weights_.place_on(device_);
-    // Reading a vector maps the pages around it too, so release them all.
-    for (const Part& part : file_.parts) MappedFile::release(part.mapping.bytes());
 
     // These two layers have neither weights nor config of their own, so no file names them.
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {

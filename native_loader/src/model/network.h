@@ -19,8 +19,10 @@ class Network final : private LayerBuilder {
         std::string kind;
     };
 
-    // Puts the weights on the first of the `candidates` that has room for them.
-    Network(const std::string& path, const std::vector<Device>& candidates);
+    // Checks the whole file, and puts the weights on the first of the `candidates` that has room.
+    Network(const std::string& path, const std::vector<Device>& candidates, const Share& share);
+
+    void preload(const Share& share) const { weights_.preload(share); }
 
     const ModelFile& file() const override { return file_; }
     const Device& device() const { return device_; }

@@ -25,8 +25,11 @@ float tap_factor(Winograd method, int point, int tap) {
 std::vector<float> read_panel(const Matrix& matrix, int64_t panel) {
     std::vector<float> row(matrix.row_size), transposed(matrix.row_size * panel_channels);
     const int64_t first = panel * panel_channels;
+    std::vector<char> scratch;
+    const std::string_view rows = matrix.read_rows(first, panel_channels, scratch);
     for (int64_t r = 0; r < std::min(panel_channels, matrix.num_rows - first); ++r) {
-        decode_row(matrix.type, matrix.stored_rows(first + r, 1), row.size(), row.data());
+        decode_row(matrix.type, rows.substr(r * matrix.row_bytes, matrix.row_bytes), row.size(),
+                   row.data());
         for (size_t i = 0; i < row.size(); ++i) transposed[i * panel_channels + r] = row[i];
     }
     return transposed;
@@ -52,7 +55,7 @@ struct EvaluatedKernel {
                 }
             }
         }
-        MappedFile::release(matrix.data);
+        matrix.release();
     }
 
     void evaluate_group(const std::vector<float>& weights, int point, int64_t first_tap,

@@ -24,15 +24,20 @@ struct TiledMatrix {
         : strip_bytes(kernel.strip_bytes(matrix.row_size)),
           num_strips(divide_up(matrix.num_rows, tile_rows)),
           data(matrix.arena.allocate(num_strips * strip_bytes)) {
-        const int64_t step = divide_up(2 * Matrix::step_bytes, strip_bytes);
-        for (int64_t first = 0; first < num_strips; first += step) {
-            executor.share(std::min(step, num_strips - first), [&](int64_t number) {
-                const int64_t strip = first + number, row = strip * tile_rows;
-                kernel.pack(matrix.stored_rows(row, 1).data(), matrix.num_rows - row,
-                            matrix.row_size, data + strip * strip_bytes);
-            });
-            MappedFile::release(matrix.stored_rows(first * tile_rows, step * tile_rows));
-        }
+        const int64_t task_strips = divide_up(task_bytes, strip_bytes);
+        executor.share(divide_up(num_strips, task_strips), [&](int64_t task) {
+            thread_local std::vector<char> scratch;
+            const int64_t first = task * task_strips;
+            const std::string_view rows =
+                matrix.read_rows(first * tile_rows, task_strips * tile_rows, scratch);
+            for (int64_t strip = first; strip < std::min(first + task_strips, num_strips);
+                 ++strip) {
+                kernel.pack(&rows[(strip - first) * tile_rows * matrix.row_bytes],
+                            matrix.num_rows - strip * tile_rows, matrix.row_size,
+                            data + strip * strip_bytes);
+            }
+        });
+        matrix.release();
     }
 
     int64_t strip_bytes;
@@ -46,7 +51,8 @@ struct RoughMatrix : TiledMatrix {
 };
 
 // Returns the products of some rows of `matrix` with one input, which is not rounded.
-std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, const float* x,
+std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix,
+                                 const TensorCopy& stored, const float* x,
                                  const std::vector<int32_t>& rows) {
     constexpr int64_t rows_at_once = 4;
     const int64_t count = rows.size(), row_size = matrix.row_size;
@@ -54,7 +60,8 @@ std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix, c
     for (int64_t first = 0; first < count; first += rows_at_once) {
         const int64_t size = std::min(rows_at_once, count - first);
         for (int64_t i = 0; i < size; ++i) {
-            decode_row(matrix.type, matrix.stored_rows(rows[first + i], 1), row_size,
+            decode_row(matrix.type,
+                       stored.bytes(rows[first + i] * matrix.row_bytes, matrix.row_bytes), row_size,
                        &decoded[i * row_size]);
         }
         kernels.multiply_f32({decoded.data(), x, row_size, 1, nullptr, &products[first], 0, size});
@@ -119,10 +126,11 @@ Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, 
 
 Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     if (ggml_is_quantized(weight.type)) return tiled_product(weight, x, bias, false);
-    const int64_t strip_bytes = tile_rows * weight.stored_rows(0, 1).size();
+    const int64_t strip_bytes = tile_rows * weight.row_bytes;
     const auto kernel =
         weight.type == GGML_TYPE_F32 ? kernels_.multiply_f32 : kernels_.multiply_f16;
-    return multiply_strips(weight, {weight.data.data(), strip_bytes, kernel}, x, bias);
+    const char* rows = weight.keep_whole(executor_.sharing()).data();
+    return multiply_strips(weight, {rows, strip_bytes, kernel}, x, bias);
 }
 
 // Our kernels round only a block's scale to f16, and that is 127 times smaller than its inputs.
@@ -141,12 +149,13 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
     if (rough && rough->bits == 3 && weight.num_rows < min_three_bit_vocabulary) rough = nullptr;
     const int64_t num_candidates =
         rough && rough->bits == 3 ? three_bit_candidates : four_bit_candidates;
+    const TensorCopy& stored = weight.kept_rows();  // First, so that tiling does not release them.
     Tensor* rough_logits = tiled_product(weight, hidden, bias, rough != nullptr);
     std::vector<Scores> scores(queries.size());
     const auto select = [&](Tensor*, int64_t row) {
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
             const float* position = values_of(hidden) + row * weight.row_size;
-            std::vector<float> logits = multiply_rows(kernels_, weight, position, tokens);
+            std::vector<float> logits = multiply_rows(kernels_, weight, stored, position, tokens);
             if (bias) {
                 for (size_t i = 0; i < tokens.size(); ++i) logits[i] += values_of(bias)[tokens[i]];
             }

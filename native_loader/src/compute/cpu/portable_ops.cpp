@@ -27,9 +27,10 @@ Tensor* PortableOps::for_each(Loop loop, std::vector<int64_t> ne, std::vector<Te
 }
 
 Tensor* PortableOps::look_up(const Matrix& table, Tensor* indices) {
-    const auto decode = [&table, indices](Tensor* result, int64_t i) {
+    const TensorCopy& rows = table.kept_rows();
+    const auto decode = [&table, &rows, indices](Tensor* result, int64_t i) {
         const int32_t row = static_cast<const int32_t*>(indices->data)[i];
-        decode_row(table.type, table.stored_rows(row, 1), table.row_size,
+        decode_row(table.type, rows.bytes(row * table.row_bytes, table.row_bytes), table.row_size,
                    values_of(result) + i * table.row_size);
     };
     const int64_t count = ggml_nelements(indices);

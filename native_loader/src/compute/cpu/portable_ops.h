@@ -28,7 +28,7 @@ class PortableOps : public GgmlOps {
   public:
     using GgmlOps::GgmlOps;
 
-    // This decodes the wanted rows straight from the file, and so touches no others.
+    // This reads only the wanted rows from the file.
     Tensor* look_up(const Matrix& table, Tensor* indices) override;
     Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) override;
     Tensor* attend_alibi(const AlibiInputs& inputs) override;

@@ -10,28 +10,18 @@
 namespace unity {
 namespace {
 
-void copy_into(Tensor* tensor, const Matrix& matrix) {
-    for (size_t offset = 0; offset < matrix.data.size(); offset += Matrix::step_bytes) {
-        const std::string_view step = matrix.data.substr(offset, Matrix::step_bytes);
-        ggml_backend_tensor_set(tensor, step.data(), offset, step.size());
-        MappedFile::release(step);
-    }
-}
+constexpr int64_t upload_step_bytes = 8 << 20;
 
-// A matrix as a ggml tensor on the CPU: the file's own bytes if they are aligned, or else a copy.
+// A matrix as a ggml tensor on the CPU.
 struct PlainMatrix {
-    explicit PlainMatrix(const Matrix& matrix)
+    PlainMatrix(const Matrix& matrix, Executor& executor)
         : context(new_context(ggml_tensor_overhead())),
           tensor(ggml_new_tensor_2d(context.get(), matrix.type, matrix.row_size, matrix.num_rows)) {
-        if (matrix.is_aligned) {
-            // ggml's interface is not const, but a graph never writes to a weight.
-            char* mapped = const_cast<char*>(matrix.data.data());
-            buffer.reset(ggml_backend_cpu_buffer_from_ptr(mapped, matrix.data.size()));
-            ggml_backend_tensor_alloc(buffer.get(), tensor, mapped);
-        } else {
-            buffer = allocate(context.get(), ggml_backend_cpu_buffer_type());
-            copy_into(tensor, matrix);
-        }
+        const std::string_view rows = matrix.keep_whole(executor.sharing());
+        // ggml's interface is not const, but a graph never writes to a weight.
+        char* data = const_cast<char*>(rows.data());
+        buffer.reset(ggml_backend_cpu_buffer_from_ptr(data, rows.size()));
+        ggml_backend_tensor_alloc(buffer.get(), tensor, data);
     }
 
     Context context;
@@ -42,15 +32,21 @@ struct PlainMatrix {
 // A matrix in its place on a GPU.
 struct UploadedMatrix {
     explicit UploadedMatrix(const Matrix& matrix) : tensor(matrix.place_on_device) {
-        copy_into(tensor, matrix);
+        const int64_t step = 1 + upload_step_bytes / matrix.row_bytes;
+        std::vector<char> scratch;
+        for (int64_t first = 0; first < matrix.num_rows; first += step) {
+            const std::string_view rows = matrix.read_rows(first, step, scratch);
+            ggml_backend_tensor_set(tensor, rows.data(), first * matrix.row_bytes, rows.size());
+        }
+        matrix.release();
     }
 
     Tensor* tensor;
 };
 
-Tensor* tensor_of(const Matrix& matrix) {
+Tensor* tensor_of(const Matrix& matrix, Executor& executor) {
     if (matrix.place_on_device) return matrix.as<UploadedMatrix>().tensor;
-    return matrix.as<PlainMatrix>().tensor;
+    return matrix.as<PlainMatrix>(executor).tensor;
 }
 
 // One position's share of what `best_tokens` computed.
@@ -103,7 +99,7 @@ Tensor* GgmlOps::inputs_for(const Matrix& weight, Tensor* columns) {
 Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     // As one matrix, so that the weights are read once and not once for each sequence.
     Tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
-    Tensor* y = dot_products(tensor_of(weight), inputs_for(weight, columns));
+    Tensor* y = dot_products(tensor_of(weight, executor_), inputs_for(weight, columns));
     if (bias) y = ggml_add(graph, y, bias);
     return ggml_reshape_3d(graph, y, y->ne[0], x->ne[1], x->ne[2]);
 }
@@ -118,7 +114,7 @@ Tensor* GgmlOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
 }
 
 Tensor* GgmlOps::look_up(const Matrix& table, Tensor* indices) {
-    return select_rows(tensor_of(table), indices);
+    return select_rows(tensor_of(table, executor_), indices);
 }
 
 Tensor* GgmlOps::select_rows(Tensor* x, Tensor* indices) {

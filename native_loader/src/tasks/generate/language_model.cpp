@@ -1,7 +1,5 @@
 #include "tasks/generate/language_model.h"
 
-#include <set>
-
 namespace unity {
 namespace {
 
@@ -14,12 +12,10 @@ int64_t context_of(const Network& model) {
 
 PassCost cost_of(const Network& model) {
     double num_weights = 0, num_bytes = 0;
-    std::set<const char*> seen;  // Tied tensors share their data.
     for (const auto& [name, tensor] : model.file().tensors) {
-        if (!seen.insert(tensor.data.data()).second) continue;
-        const double num_blocks = tensor.data.size() / ggml_type_size(tensor.type);
+        const double num_blocks = tensor.data->size / ggml_type_size(tensor.type);
         num_weights += num_blocks * ggml_blck_size(tensor.type);
-        num_bytes += tensor.data.size();
+        num_bytes += tensor.data->size;
     }
     return PassCost::of_weights(num_weights, num_bytes);
 }
