@@ -74,8 +74,8 @@ endforeach()
 
 # The program has its own copy of the runtime, so it can be moved anywhere.
 add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/utf8_console.cpp
-               cli/wav.cpp cli/wav_writer.cpp)
-compile_together(unity_cli console "^cli/(main|speech_output|wav|wav_writer)[.]cpp$")
+               cli/wav.cpp cli/wav_chunks.cpp cli/wav_writer.cpp)
+compile_together(unity_cli console "^cli/(main|speech_output|wav|wav_chunks|wav_writer)[.]cpp$")
 # On Windows it gets an import library too, which must not replace the DLL's.
 set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
 target_link_libraries(unity_cli PRIVATE unity_objects)
