@@ -79,8 +79,8 @@ def _check_apart(name: str, output: Path) -> None:
     """Refuses a file for the text that would take the place of a sound, or of its folder."""
     sounds = {Path(name)}
     if is_folder(name):
-        # Any number may come up, but a file can be the text's only by its name or as a link.
-        names = {_FIRST_NAME, Path(os.path.realpath(output)).name}
+        # Any number may come up, but only those in the text's path, and links, can clash.
+        names = {_FIRST_NAME, *Path(os.path.realpath(output)).parts}
         names |= {path.name for path in Path(name).glob("*") if path.is_symlink()}
         sounds = {Path(name, each) for each in names if _NUMBERED.fullmatch(each)}
     try:
