@@ -19,6 +19,7 @@ from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.structures import Array, ConfigEntry, Vocabulary
+from unity_ggml.native_loader.terms import check_serves_several
 from unity_ggml.native_loader.translation import (
     make_options,
     segment_options,
@@ -179,7 +180,8 @@ class NativeModel:
 
         They default to `generation_config`, unless `model_defaults` is false. With `speak`, each
         result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
-        `ban` is a list of words, and `glossary` maps terms to their translations.
+        `ban` is a list of words, and `glossary` maps terms to their translations, or else target
+        languages to such dicts.
         """
         _refuse_on_segment(options)
         batch = _as_texts("texts", texts)
@@ -193,13 +195,21 @@ class NativeModel:
         """Returns the list that `translate` gives for each language, under the name given for it.
 
         Each sentence is encoded once, unless the model reads the language in its source, as T5
-        does. The options are those of `translate`, except for speaking.
+        does. The options are those of `translate`, except for speaking. A glossary needs a dict for
+        each language.
         """
         if options.get("tgt_lang") is not None:
             raise NativeError("give the languages as `tgt_langs`, and no `tgt_lang`")
         _refuse_on_segment(options)
         batch = _as_texts("texts", texts)
         languages = list(dict.fromkeys(_as_texts("tgt_langs", tgt_langs)))
+        if len(languages) > 1:
+            check_serves_several(options.get("glossary"))
+        if options.get("glossary") and not options.get("speak"):
+            # Each language's terms make other sources of the texts.
+            return {
+                each: self.translate(batch, **options | {"tgt_lang": each}) for each in languages
+            }
         with self._context() as context, speech.speech_options(options) as given:
             return translate_texts_to(context, batch, languages, make_options(given, self._model))
 

@@ -15,7 +15,7 @@ from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, c_texts, library, text
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
-from unity_ggml.native_loader.terms import banned_words, glossary_entries
+from unity_ggml.native_loader.terms import banned_words, glossary_entries, is_by_language, terms_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -29,8 +29,13 @@ def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
     given = dict(given)
     uses_model = given.pop("model_defaults", None) is not False
     given["ban"] = banned_words(given.get("ban"))
-    given["glossary"] = glossary_entries(given.get("glossary"))
-    options = with_options(library().unity_model_options(model if uses_model else None), given)
+    defaults = library().unity_model_options(model if uses_model else None)
+    if is_by_language(glossary := given.get("glossary")):
+        glossary = terms_for(
+            glossary, given.get("tgt_lang") or text(defaults.tgt_lang or b"") or None
+        )
+    given["glossary"] = glossary_entries(glossary)
+    options = with_options(defaults, given)
     chosen = {name for name, value in given.items() if value is not None}
 
     has_other_limit = not chosen.isdisjoint(["soft_max_a", "soft_max_b", "max_seq_len"])

@@ -13,6 +13,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.jobs.items import Item, text_item
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker
+from unity_ggml.native_loader.terms import check_serves_several
 from unity_ggml.runtime import Model
 
 __all__ = ["Translator"]
@@ -50,6 +51,8 @@ class Translator:
         self._fields = Fields(field, output_field, from_field, to_field, prefix_field)
         if to_field is not None and len(tgt_langs) > 1:
             raise UnityError("with `to_field`, `tgt_lang` is a row's default, so give one language")
+        if to_field is not None or len(tgt_langs) > 1:
+            check_serves_several(options.get("glossary"))
         if audio and self._fields.row_options():
             raise UnityError("only texts can have languages and a prefix of their own")
         self._outputs = self._fields.added(tgt_langs)
@@ -61,7 +64,7 @@ class Translator:
         for language in languages:
             to_check = options | {"tgt_lang": language, "raw": False}
             if audio:
-                loaded.translate_stream([], **to_check)
+                loaded.translate_audio([], **to_check)
             elif language is not None or to_field is None:
                 loaded.translate("", **to_check)
         self._worker = Worker(loaded, Settings(tgt_langs, options))

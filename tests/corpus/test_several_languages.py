@@ -12,6 +12,7 @@ SOURCES = [
     *(sample["text"] for sample in TEXT_SAMPLES[:12]),
     *("", "12", "Three <b>blue</b> birds sing. Four {animals} sleep.\n\nTwo red cows eat."),
 ]
+BY_LANGUAGE = {"fr": {"cows": "Q"}, "deu": {"cows": "R"}, "Spanish": {}}
 
 
 def assert_as_separate_calls(model, texts, languages, **options):
@@ -25,7 +26,7 @@ def assert_as_separate_calls(model, texts, languages, **options):
 @pytest.mark.parametrize("type", ["f32", "q8_0"])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"batch_size": 2, "n_best": 2}, {"ban": ["trois"], "glossary": {"cows": "Q"}}],
+    [{}, {"batch_size": 2, "n_best": 2}, {"ban": ["trois"], "glossary": BY_LANGUAGE}],
 )
 def test_equals_separate_calls(type, options, tiny_file):
     native = unity_ggml.load(tiny_file(type), threads=2)

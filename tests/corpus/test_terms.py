@@ -224,7 +224,7 @@ def test_typed_quotation_marks_stay():
         (b"cat;chat, matou\n", "commas and by semicolons alike"),
         (b"cat,chat\ncat,matou\n", "line 2: 'cat' has two translations"),
         (b"tea,th\xe9\n", "not UTF-8"),
-        ("cat\tchat\n".encode("utf-16"), "not UTF-8"),
+        ("cat\tchat\n".encode("utf-16-le"), "encoding utf-16le"),
         (b"\n", "has no terms"),
     ],
 )

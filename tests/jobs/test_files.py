@@ -21,7 +21,7 @@ def write_files(files):
 def test_a_bad_line_keeps_its_place(translate):
     lines = [BIRDS.encode(), b"caf\xe9", b"1" * 2_500_000, b"", b"42"]
     Path("in.txt").write_bytes(b"\r\n".join(lines))
-    command = *translate, "--input=in.txt", "--to=fra", "-oout.txt"
+    command = *translate, "--input=in.txt", "--encoding=utf-8", "--to=fra", "-oout.txt"
     assert "Failed: in.txt, line 2: this is not UTF-8" in refusal(*command)
     assert Path("out.txt").read_text() == f"{OISEAUX}\n\n\n\n42\n"
     errors = load_table("out.txt.errors.jsonl")
@@ -176,12 +176,8 @@ def test_a_missing_library_is_named(library, flags, advice, translate, monkeypat
     assert advice in refusal(*translate, "--to=fra", *flags.split())
 
 
-def test_a_table_without_an_output_gets_a_note(translate):
-    write_files({"in.csv": "1,2\n"})
-    assert "in.csv as plain lines" in cli(*translate, "--input=in.csv", "--to=fra").stderr
-
-
 def test_a_text_that_names_a_file_gets_a_warning(translate):
     Path("notes.txt").write_text(BIRDS)
     assert "use --input" in cli(*translate, "notes.txt", "--to=fra").stderr
+    assert "use --input" in cli(*translate, "notes.txt", "--to=fra", "-oout", status=2).stderr
     assert cli(*translate, "1" * 300, "--to=fra").stderr == ""

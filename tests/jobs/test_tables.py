@@ -79,11 +79,11 @@ def test_a_csv_file_as_spreadsheets_save_it(text, separator, translate):
     [
         ("a.csv", b"id;en\n1;Red.\n", "no field 'text'; it has 'id', 'en'"),
         ("a.csv", b"", "no field 'text'; it has none"),
-        ("a.csv", b"Report\n\nid,text\n1,Red.\n", "header seems to be on line 3"),
+        ("a.csv", b"id,type,body\n1,text,Red.\n", "it has 'id', 'type', 'body'"),
         ("a.csv", b'id,text\n1,Red.\n2,"Red.\n3,Red.\n', "line 3: cannot read this row"),
         ("a.csv", b"text,text\nRed.,Red.\n", "2 columns named 'text'"),
         ("a.csv", b"text,translation\nRed.,x\n", "--output-field"),
-        ("a.csv", "id,text\n".encode("utf-16"), "save the file as UTF-8"),
+        ("a.csv", "id,text\n".encode("utf-16-le"), "--encoding utf-16le"),
         ("a.jsonl", b'{"en": "Red."}\n', "no field 'text'; it has 'en'"),
         ("a.jsonl", b'[{"text": "Red."}]\n', "line 1: each line must be one JSON object"),
         ("a.jsonl", b'[\n{"text": "Red."}\n]\n', "is a JSON array"),
@@ -98,7 +98,8 @@ def test_a_table_that_cannot_be_read_is_refused_at_once(name, data, message, tra
 
 def test_bad_rows_are_kept(translate):
     Path("in.csv").write_bytes(b"id,text\n1,12, 13\n2,caf\xe9\n3\n4,14\n")
-    assert "2 of 4" in refusal(*translate, "--input=in.csv", "--to=fra", "-oout.csv")
+    command = *translate, "--input=in.csv", "--encoding=utf-8", "--to=fra", "-oout.csv"
+    assert "2 of 4" in refusal(*command)
     expected = b"id,text,translation\n1,12,, 13\n2,caf\xe9,\n3,,\n4,14,14\n"
     assert Path("out.csv").read_bytes() == expected
     causes = [error["error"] for error in load_table("out.csv.errors.jsonl")]

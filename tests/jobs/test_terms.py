@@ -12,7 +12,7 @@ from unity_ggml.jobs.parts import Lines
 @pytest.fixture(autouse=True)
 def inputs():
     Path("in").mkdir()
-    Path("in/terms.csv").write_text("birds,Piafs\n")
+    Path("in/terms.csv").write_text("en,fr,de\nbirds,Piafs,Spatzen\n")
     Path("in/a.txt").write_text(f"{BIRDS}\n")
     Path("in/b.md").write_text(f"{BIRDS}\n")
     Path("in/c.tsv").write_text(f"text\n{BIRDS}\n")
@@ -64,5 +64,5 @@ def test_a_job_is_not_resumed_with_other_terms(translate, monkeypatch):
     assert "ban has changed" in refusal(*command, "--resume", "--ban=bleus")
     Path("in/terms.csv").write_text("birds,Moineaux\n")
     assert "glossary has changed" in refusal(*command, "--resume")
-    Path("in/terms.csv").write_text("source;target\nbirds;Piafs\n")  # The same terms.
+    Path("in/terms.csv").write_text("de;en;fr\nSpatzen;birds;Piafs\n")  # The same terms.
     assert "Resuming after 1" in cli(*command, "--resume").stderr

@@ -71,12 +71,13 @@ def test_all_texts_go_in_one_call_and_each_once():
     ("name", "data", "message"),
     [
         ("a.md", "One\r\ncafé".encode("cp1252"), "a.md: line 2: this is not UTF-8"),
-        ("a.srt", "1\n".encode("utf-16"), "a.srt: line 1: this is not UTF-8"),
+        ("a.srt", "1\n".encode("utf-16-le"), "a.srt: line 1: this is not UTF-8"),
         ("a.srt", b"Birds sing.", "no line is a timing"),
         ("a.vtt", b"Birds sing.", "starts with `WEBVTT`"),
         ("a.ass", b"Birds sing.", "is this SubStation"),
         ("a.po", b'msgid "a"\nmsgstring "b"\n', "line 2: this is not valid PO"),
-        ("a.docx", b"", "must end in one of"),
+        ("a.docx", b"", "a word processor's file"),
+        ("a.rst", b"", "must end in one of"),
         pytest.param("a.md", b"a" * (MAX_DOCUMENT_BYTES + 1), "at most 10,000,000", id="large"),
     ],
 )
@@ -119,7 +120,7 @@ def test_the_command(tiny_file):
     assert cli(*command, "-o", "out.md").output == ""
     assert Path("out.md").read_bytes() == expected
     assert cli(*command, "-o", "-").stdout_bytes == expected
-    assert "as plain lines; give -o" in cli(*command).stderr
+    assert cli(*command).stdout_bytes == expected
     assert "keeps its format" in refusal(*command, "-o", "out.html")
     assert "would be lost" in refusal(*command, "-o", "in.md")
     assert "is a document" in cli(*command, "--json", "-o", "out.md", status=2).stderr

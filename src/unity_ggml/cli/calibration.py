@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from unity_ggml.calibration import MAX_TOKENS, calibrate_model
+from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     Command,
@@ -29,6 +30,8 @@ from unity_ggml.text_files import file_behind, read_lines
 @click.command(cls=Command)
 @click.argument("file", type=MODEL_NAME)
 @texts_option
+@encoding_option
+@plain_lines_option
 @recordings_option
 @click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
 @click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
@@ -42,17 +45,25 @@ from unity_ggml.text_files import file_behind, read_lines
 )
 @threads_option
 @device_option
-def calibrate(file: str, inputs: Sequence[str], out: str | None, **options: Any) -> None:
+def calibrate(
+    file: str,
+    inputs: Sequence[str],
+    encoding: str | None,
+    plain_lines: bool,
+    out: str | None,
+    **options: Any,
+) -> None:
     """Gather statistics on your own data, to quantize more accurately.
 
     This runs text and audio through FILE, and saves a file for `quantize --calibration`.
     """
     if not inputs and not options["audio"]:
         raise click.UsageError("give --input or --audio")
+    check_are_lines(inputs, plain_lines)
     model = locate_model(file)
     path = output_path(output_for(file, model, out), model.with_suffix(".calibration"), model)
     check_distinct(path, map(file_behind, inputs))
-    texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name))
+    texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name, encoding))
     with progress_bar("Calibrating", " blocks") as progress:
         summary = calibrate_model(model, path, texts=texts, progress=progress, **options)
     seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())

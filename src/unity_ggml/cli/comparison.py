@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
@@ -39,6 +40,8 @@ from unity_ggml.text_files import file_behind, read_lines
 @click.argument("base", type=MODEL_NAME)
 @click.argument("files", metavar="FILE...", type=MODEL_NAME, nargs=-1, required=True)
 @texts_option
+@encoding_option
+@plain_lines_option
 @recordings_option
 @click.option(
     "--references",
@@ -58,6 +61,8 @@ def compare(
     base: str,
     files: Sequence[str],
     inputs: Sequence[str],
+    encoding: str | None,
+    plain_lines: bool,
     references: str | None,
     html: Path | None,
     max_kl: float | None,
@@ -74,6 +79,7 @@ def compare(
         raise click.UsageError("--max-kl must be a number")
     if [*inputs, references].count("-") > 1:
         raise click.UsageError("only one of --input and --references can be standard input")
+    check_are_lines([*inputs, references], plain_lines)
     base_path, *paths = map(locate_model, [base, *files])
     if max_kl is not None and "final_proj" not in read_file(base_path).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
@@ -90,8 +96,8 @@ def compare(
         comparison = compare_models(
             base_path,
             paths,
-            texts=(line for name in inputs for line in read_lines(name)),
-            references=None if references is None else read_lines(references),
+            texts=(line for name in inputs for line in read_lines(name, encoding)),
+            references=None if references is None else read_lines(references, encoding),
             progress=progress,
             **options,
         )
@@ -122,3 +128,10 @@ def _check_divergence(comparison: Comparison, max_kl: float) -> None:
     found = {each.path: each.figures["kl"].value for each in comparison.files}
     if over := [f"{path} ({kl:.3g})" for path, kl in found.items() if not kl <= max_kl]:
         raise UnityError(f"the mean KL is above {max_kl:g} in {', '.join(over)}")
+    # The KL leaves out the tokens that a trimmed file lacks, though it is infinite at each of them.
+    for each in comparison.files:
+        if "coverage" in each.figures and (lost := 1 - each.figures["coverage"].value) > max_kl:
+            raise UnityError(
+                f"{each.path} lacks {lost:.2%} of the tokens that the base wrote, which its KL"
+                f" leaves out; --max-kl {max_kl:g} allows {max_kl:.2%}"
+            )

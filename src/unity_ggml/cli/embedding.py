@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
+from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
     PATH,
@@ -20,6 +21,7 @@ from unity_ggml.cli.shared import (
     recordings_option,
     texts_option,
     threads_option,
+    track_option,
 )
 from unity_ggml.cli.tally import Tally
 from unity_ggml.corpus.batches import Failure, run_in_batches
@@ -28,6 +30,7 @@ from unity_ggml.corpus.lines import corpus_lines, count_lines
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.media.sound import Loss
 from unity_ggml.media.tables import check_library, table_format
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.corpus import POOLINGS
@@ -44,13 +47,18 @@ class _Embedded(NamedTuple):
     input: str
     """The text, or the recording's path."""
     result: Floats | Failure
+    loss: str = ""
+    """Why the result is that of only part of a recording, if it is."""
 
 
 @click.command(cls=Command)
 @click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @texts_option
+@encoding_option
+@plain_lines_option
 @recordings_option
+@track_option
 @click.option(
     "--audio-list", type=TEXT_FILE, metavar="FILE|-", help="Paths of recordings, one to a line."
 )
@@ -77,8 +85,11 @@ def embed(
     file: Path,
     texts: Sequence[str],
     inputs: Sequence[str],
+    encoding: str | None,
+    plain_lines: bool,
     audio: Sequence[Path],
     audio_list: str | None,
+    track: int | None,
     output: Path,
     src_lang: str | None,
     threads: int | None,
@@ -95,15 +106,16 @@ def embed(
         raise click.UsageError("give either text (TEXT, --input) or --audio or --audio-list")
     if src_lang is not None and not has_text:
         raise click.UsageError("--from is for text; a speech encoder is told no language")
+    if track is not None and has_text:
+        raise click.UsageError("--track is for recordings")
     if output.suffix.lower() not in SUFFIXES:
         raise click.UsageError(f"--output must end in {' or '.join(SUFFIXES)}")
     check_library(table_format(output))
     if inputs.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
-    for name in inputs:
-        if table_format(name):
-            raise click.UsageError(f"{name} is a table; give its column as a text file")
-    recordings = [*audio, *(Path(line) for line in read_lines(audio_list) if line.strip())]
+    check_are_lines([*inputs, audio_list], plain_lines)
+    listed = [Path(line) for line in read_lines(audio_list, encoding) if line.strip()]
+    recordings = [*audio, *listed]
     for path in [*audio, *(Path(name) for name in inputs if name != "-")]:
         path.stat()  # A mistyped name should not wait for the files before it.
     is_pooled = options["pooling"] != "none"
@@ -118,12 +130,12 @@ def embed(
     if has_text:
         options["src_lang"] = src_lang
         dim = model.embed("", **options).shape[-1]
-        total = _count_texts(texts, inputs)
-        embeddings = _of_texts(model, texts, inputs, options)
+        total = _count_texts(texts, inputs, encoding)
+        embeddings = _of_texts(model, texts, inputs, encoding, options)
     else:
         dim = model.embed_audio(np.zeros(SAMPLE_RATE // 4), **options).shape[-1]
         total = len(recordings)
-        embeddings = (_of_recording(model, path, options) for path in recordings)
+        embeddings = (_of_recording(model, path, track, options) for path in recordings)
     with (
         embedding_output(output, input_files, dim, is_pooled) as add,
         progress_bar("Embedding", "item") as progress,
@@ -134,6 +146,8 @@ def embed(
                 raise UnityError(_ONE_INPUT)
             if isinstance(embedded.result, Failure):
                 tally.add_failure(embedded.place, embedded.result.cause)
+            elif embedded.loss:
+                tally.add_partial(embedded.place, embedded.loss)
             else:
                 tally.add_success()
             add(embedded.input, embedded.result)
@@ -141,27 +155,42 @@ def embed(
     tally.check_all_succeeded()
 
 
-def _count_texts(texts: Sequence[str], inputs: Sequence[str]) -> int | None:
+def _count_texts(texts: Sequence[str], inputs: Sequence[str], encoding: str | None) -> int | None:
     """Returns the number of texts, or None if some come through a pipe."""
-    counts = [count_lines(name) for name in inputs]
+    counts = [count_lines(name, encoding) for name in inputs]
     return None if None in counts else len(texts) + sum(filter(None, counts))
 
 
 def _of_texts(
-    model: Model, texts: Sequence[str], inputs: Sequence[str], options: dict[str, Any]
+    model: Model,
+    texts: Sequence[str],
+    inputs: Sequence[str],
+    encoding: str | None,
+    options: dict[str, Any],
 ) -> Iterator[_Embedded]:
     groups: list[tuple[str, Iterable[str]]] = [("TEXT", texts)]
-    groups += [(f"{display_name(name)}, line", corpus_lines(name)) for name in inputs]
+    groups += [(f"{display_name(name)}, line", corpus_lines(name, encoding)) for name in inputs]
     for label, lines in groups:
         results = run_in_batches(partial(model.embed, **options), ((line,) for line in lines))
         for number, ((text,), result) in enumerate(results, 1):
             yield _Embedded(f"{label} {number}", text, result)
 
 
-def _of_recording(model: Model, path: Path, options: dict[str, Any]) -> _Embedded:
+def _of_recording(
+    model: Model, path: Path, track: int | None, options: dict[str, Any]
+) -> _Embedded:
     name = click.format_filename(path)
+    losses: list[str] = []
+
+    def warn(warning: str) -> None:
+        if isinstance(warning, Loss):
+            losses.append(warning)
+        else:
+            click.echo(f"Warning: {name}: {warning}", err=True)
+
     try:
-        return _Embedded(name, name, model.embed_audio(path, **options))
+        vectors = model.embed_audio(path, track=track, warn=warn, **options)
+        return _Embedded(name, name, vectors, "; ".join(losses))
     except (NativeError, UnityError) as error:
         cause = str(error).removeprefix(str(path)).lstrip(": ")
     except OSError as error:

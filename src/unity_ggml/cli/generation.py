@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.reading_options import encoding_option
 from unity_ggml.cli.shared import (
     MODEL,
     PATH,
@@ -54,6 +55,7 @@ _tokenizer_option = click.option(
     metavar="FILE|-",
     help="Has the prompt.",
 )
+@encoding_option
 @click.option("-n", "--max-tokens", "--n_predict", type=click.IntRange(0), help="Default: 200.")
 @click.option("--temperature", "--temp", type=float, help="0 is greedy. Default: 0.8.")
 @click.option("--top-k", "--top_k", type=int, metavar="N", help="Default: 0, for every token.")
@@ -83,6 +85,7 @@ def generate(
     model: str | None,
     prompt: str | None,
     prompt_file: str | None,
+    encoding: str | None,
     scores: bool,
     tokenizer: Path | None,
     as_json: bool,
@@ -104,7 +107,7 @@ def generate(
         raise click.UsageError("--special is not for --perplexity")
     check_not_standard_output(words[0])
     loaded = Model(words[0], threads, tokenizer, device=device)
-    text = read_text(prompt_file) if prompt_file else words[1]
+    text = read_text(prompt_file, encoding) if prompt_file else words[1]
     if scores:
         _print_perplexity(loaded, text, options["context"], options["batch_size"], as_json)
         return
@@ -133,6 +136,7 @@ def generate(
 @click.command(cls=Command)
 @click.argument("file", type=MODEL)
 @click.argument("textfile", type=TEXT_FILE)
+@encoding_option
 @_context_option
 @_batch_option
 @_tokenizer_option
@@ -142,6 +146,7 @@ def generate(
 def perplexity(
     file: Path,
     textfile: str,
+    encoding: str | None,
     tokenizer: Path | None,
     threads: int | None,
     device: str,
@@ -152,7 +157,7 @@ def perplexity(
     The text is read in chunks of --context tokens, by default up to 512.
     """
     model = Model(file, threads, tokenizer, device=device)
-    _print_perplexity(model, read_text(textfile), **options)
+    _print_perplexity(model, read_text(textfile, encoding), **options)
 
 
 def _filled_context(model: Model, result: Generation, context: int | None) -> bool:

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import F
-from unity_ggml.media.documents import is_document
+from unity_ggml.cli.shared import F, only_value
 from unity_ggml.media.tables import table_format
 
 
 def job_options(command: F) -> F:
     options = [
         click.option("--resume", is_flag=True, help="Continue the job that writes this output."),
-        click.option("--field", metavar="NAME", help="A table's field to read. Default: text."),
+        click.option(
+            "--overwrite",
+            is_flag=True,
+            help="Replace a table that has other translations, or a file beside a recording.",
+        ),
+        click.option(
+            "--field",
+            metavar="NAME",
+            multiple=True,
+            callback=only_value,
+            help="A table's field to read. Default: text.",
+        ),
         click.option("--output-field", metavar="NAME", help="Default: translation."),
         click.option("--from-field", metavar="NAME", help="The field with a row's own --from."),
         click.option("--to-field", metavar="NAME", help="The field with a row's own --to."),
@@ -41,6 +51,7 @@ def job_options(command: F) -> F:
 @dataclass(frozen=True)
 class JobOptions:
     resume: bool
+    overwrite: bool
     field: str | None
     output_field: str | None
     from_field: str | None
@@ -65,8 +76,11 @@ def is_job(
     audio: Sequence[str],
     output: str | None,
     flags: JobOptions,
-    options: Mapping[str, Any],
+    tgt_lang: str | None,
+    *,
     can_be_job: bool,
+    has_document: bool,
+    has_table: bool,
 ) -> bool:
     """Returns whether the command is a job. Refuses one that asks for a job and cannot be one."""
     if flags.ray_workers and not flags.ray:
@@ -74,9 +88,10 @@ def is_job(
     if flags.ray == "":
         raise click.UsageError("--ray has an empty address")
     asking = flags.given()
-    if "," in (options["tgt_lang"] or ""):
+    if "," in (tgt_lang or ""):
         asking.append("--to with several languages")
-    if output is None or output in ("", "-"):
+    # A table is printed by a job too, but such a job has no place to keep its results.
+    if output == "" or (is_printed(output) and (not has_table or flags.resume)):
         if asking:
             raise click.UsageError(f"{asking[0]} needs -o with a file or a folder")
         return False
@@ -87,16 +102,22 @@ def is_job(
                 f"{asking[0]} needs files as input, and no TEXT, pipe, --identify or --speak"
             )
         return False
+    if output is None or output == "-":
+        return True
 
     from unity_ggml.jobs.sources import names_many  # Slow to import.
 
     wants_folder = output.endswith("/") or Path(output).is_dir()
     if asking or wants_folder or "{lang}" in output or any(map(names_many, names)):
         return True
-    if any(map(is_document, inputs)) and not options["raw"]:
+    if has_document:
         return False
     is_one_recording = not inputs and len(audio) == 1
     return not is_one_recording or table_format(output) is not None
+
+
+def is_printed(output: str | None) -> bool:
+    return output is None or output == "-"
 
 
 def _is_stream(name: str) -> bool:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 from tqdm import tqdm
 
-from unity_ggml.cli.job_options import JobOptions
-from unity_ggml.cli.term_options import glossary_path
+from unity_ggml.cli.job_options import JobOptions, is_printed
+from unity_ggml.cli.term_options import GlossaryFile
 from unity_ggml.cli.translation_job import check_text_options, note
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Fields, Request, Settings, Watcher, run_job
 from unity_ggml.jobs.plan import Plan
 from unity_ggml.jobs.run import RunBatches
+from unity_ggml.jobs.sources import names_many
+from unity_ggml.media.tables import table_format
 from unity_ggml.runtime import Model
 
 _FAILURES_SHOWN = 20
@@ -29,10 +32,13 @@ def run_long_job(
     file: Path,
     inputs: Sequence[str],
     audio: Sequence[str],
-    output: str,
+    output: str | None,
     flags: JobOptions,
     options: dict[str, Any],
     *,
+    glossary: GlossaryFile,
+    encoding: str | None,
+    plain_lines: bool,
     as_json: bool,
     subtitles: str | None,
     threads: int | None,
@@ -46,26 +52,49 @@ def run_long_job(
         tgt_lang=flags.to_field,
         prefix=flags.prefix_field,
     )
-    settings = Settings(tgt_langs, options, as_json, subtitles)
-    request = Request(file, output, inputs, audio, settings, fields, glossary_path())
     # With Ray, the model here only checks the options, and this machine may have no GPU.
     model = Model(file, threads, device="cpu" if flags.ray else device)
-    runner: Model | RunBatches = model
-    if flags.ray:
-        from unity_ggml.jobs.ray_runner import RayRunner  # Slow to import.
-
-        runner = RayRunner(request, flags.ray, flags.ray_workers, threads, device)
-    with closing(_Display(model, request)) as display:
-        try:
-            report = run_job(request, runner, resume=flags.resume, watcher=display)
-        except KeyboardInterrupt:
-            display.note("Run the command again with --resume to continue.")
-            raise
-    if report.num_failed:
-        raise UnityError(
-            f"{report.num_failed:,} of {report.num_items:,} items failed;"
-            f" {report.errors_file} lists them"
+    options["glossary"] = glossary.read(model, options)
+    settings = Settings(tgt_langs, options, as_json, subtitles, encoding)
+    with _destination(output, [*inputs, *audio]) as name:
+        request = Request(
+            file, name, inputs, audio, settings, fields, glossary.path, plain_lines, flags.overwrite
         )
+        runner: Model | RunBatches = model
+        if flags.ray:
+            from unity_ggml.jobs.ray_runner import RayRunner  # Slow to import.
+
+            runner = RayRunner(request, flags.ray, flags.ray_workers, threads, device)
+        with closing(_Display(model, request, shows_every_failure=is_printed(output))) as display:
+            try:
+                report = run_job(request, runner, resume=flags.resume, watcher=display)
+            except KeyboardInterrupt:
+                if not is_printed(output):
+                    display.note("Run the command again with --resume to continue.")
+                raise
+    if report.num_failed:
+        where = "" if is_printed(output) else f"; {report.errors_file} lists them"
+        raise UnityError(f"{report.num_failed:,} of {report.num_items:,} items failed{where}")
+
+
+@contextmanager
+def _destination(output: str | None, inputs: Sequence[str]) -> Iterator[str]:
+    """Yields the name to write to. A table that is to be printed goes through a temporary file."""
+    if output is not None and output != "-":
+        yield output
+        return
+    table = next(filter(table_format, inputs))
+    if len(inputs) > 1 or names_many(table):
+        raise click.UsageError(f"{table} needs an output of its own; add -o FOLDER/")
+    if table_format(table) == "Parquet":
+        raise click.UsageError(f"{table} cannot be printed; name a .parquet file with -o")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"table{Path(table).suffix}")
+        yield str(path)
+        if path.exists():  # It does not if every row failed.
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    click.echo(block, nl=False)
 
 
 def _split_languages(given: str | None) -> list[str]:
@@ -83,7 +112,7 @@ def _check_options(model: Model, request: Request, plan: Plan) -> None:
     for index, language in enumerate(languages):
         options = {**settings.options, "tgt_lang": language, "raw": False}
         if "recording" in kinds:
-            model.translate_stream([], **options)
+            model.translate_audio([], **options)
         rows_give_target = language is None and fields.tgt_lang is not None
         if kinds == {"recording"} or rows_give_target:
             continue
@@ -96,8 +125,9 @@ def _check_options(model: Model, request: Request, plan: Plan) -> None:
 class _Display(Watcher):
     """A bar on a terminal. Elsewhere, such as in a log, a line now and then."""
 
-    def __init__(self, model: Model, request: Request) -> None:
+    def __init__(self, model: Model, request: Request, *, shows_every_failure: bool) -> None:
         self._model, self._request = model, request
+        self._shows_every_failure = shows_every_failure
         self._bar: tqdm[Any] | None = None
         self._num_resumed: int | None = None
         self._started_at = self._logged_at = 0.0
@@ -116,7 +146,7 @@ class _Display(Watcher):
 
     def failed(self, name: str, error: str) -> None:
         self._num_failed += 1
-        if self._num_failed <= _FAILURES_SHOWN:
+        if self._num_failed <= _FAILURES_SHOWN or self._shows_every_failure:
             self.note(f"Failed: {name}: {error}")
 
     def progress(self, num_done: int, num_items: int) -> None:

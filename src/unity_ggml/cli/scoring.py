@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
     TEXT_FILE,
@@ -42,6 +43,8 @@ from unity_ggml.text_files import file_behind
 @click.option("--to", "tgt_lang", metavar="LANG", help="The language of the translations.")
 @click.option("--prefix", help="Text that goes before each translation, and is not scored.")
 @click.option("--truncate", is_flag=True, help="Cut a line that is too long for the model.")
+@encoding_option
+@plain_lines_option
 @json_option
 @threads_option
 @device_option
@@ -50,6 +53,8 @@ def score(
     sources: str,
     translations: str,
     output: str | None,
+    encoding: str | None,
+    plain_lines: bool,
     as_json: bool,
     threads: int | None,
     device: str,
@@ -65,11 +70,7 @@ def score(
         raise click.UsageError("standard input can be read only once")
     if output is not None and (not output or output.endswith("/")):
         raise click.UsageError("--output needs the name of a file")
-    for name in sources, translations:
-        if table_format(name):
-            raise click.UsageError(
-                f"{name} is a table; give each of its two columns as a text file"
-            )
+    check_are_lines([sources, translations], plain_lines)
     output_format = table_format(output or "")
     if output_format in ("CSV", "Parquet"):
         raise click.UsageError(f"scores are written as TSV or JSON Lines, not as {output_format}")
@@ -77,12 +78,12 @@ def score(
     input_files = InputFiles([file, file_behind(sources), file_behind(translations)])
     model = Model(file, threads, device=device)
     _check_languages(model, options)
-    total = count_pairs(sources, translations)
+    total = count_pairs(sources, translations, encoding)
 
     def score_batch(texts: Sequence[str], targets: Sequence[str]) -> list[PairScore]:
         return model.score(texts, targets, **options)
 
-    scores = run_in_batches(score_batch, read_pairs(sources, translations))
+    scores = run_in_batches(score_batch, read_pairs(sources, translations, encoding))
     with text_output(output, input_files) as write, progress_bar("Scoring", "pair") as progress:
         tally = Tally(total, progress)
         for number, (_, found) in enumerate(scores, 1):

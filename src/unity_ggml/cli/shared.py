@@ -145,6 +145,13 @@ def _describe(error: OSError) -> str:
     return f"{where}{error.strerror or error}"
 
 
+def only_value(_context: Any, _option: Any, values: Sequence[str]) -> str | None:
+    """The callback of an option that is declared `multiple` only so that no value is dropped."""
+    if len(set(values)) > 1:
+        raise click.BadParameter(f"it takes one value, and was given {format_names(values)}")
+    return values[0] if values else None
+
+
 def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[str, Any]:
     def parse(text: str) -> Value | None:
         try:
@@ -218,6 +225,12 @@ texts_option = click.option(
 )
 recordings_option = click.option(
     "--audio", type=PATH, multiple=True, help="A recording. Can be repeated."
+)
+track_option = click.option(
+    "--track",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The sound track to read, counted from 1.",
 )
 model_defaults_option = click.option(
     "--model-defaults/--no-model-defaults",

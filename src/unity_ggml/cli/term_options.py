@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import F
-from unity_ggml.cli.streams import check_not_standard_output
-from unity_ggml.formats import UnityError
-
-_GLOSSARY_PATH = "unity_ggml.glossary_path"
+from unity_ggml.cli.reading_options import checked_encoding
+from unity_ggml.cli.shared import F, only_value
+from unity_ggml.native_loader import NativeError
+from unity_ggml.runtime import Model
 
 
 def term_options(command: F) -> F:
-    """Gives the command `ban`, a list or None, and `glossary`, a dict or None."""
+    """Gives the command `ban`, a list or None, and the options of `GlossaryFile`."""
     ban = click.option(
         "--ban",
         metavar="WORD",
@@ -26,34 +26,47 @@ def term_options(command: F) -> F:
     )
     glossary = click.option(
         "--glossary",
+        type=click.Path(readable=False),
         metavar="FILE",
-        callback=_glossary,
+        multiple=True,
+        callback=only_value,
         help="Terms and the translations that they must get, as TSV or CSV.",
     )
-    return ban(glossary(command))
+    encoding = click.option(
+        "--glossary-encoding",
+        metavar="NAME",
+        callback=checked_encoding,
+        help="Default: --encoding.",
+    )
+    return ban(glossary(encoding(command)))
 
 
-def glossary_path() -> str | None:
-    """Returns the file that the running command's glossary came from, to keep outputs off it."""
-    path: str | None = click.get_current_context().meta.get(_GLOSSARY_PATH)
-    return path
+@dataclass(frozen=True)
+class GlossaryFile:
+    path: str | None
+    encoding: str | None
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any], encoding: str | None) -> GlossaryFile:
+        return cls(options.pop("glossary"), options.pop("glossary_encoding") or encoding)
+
+    def read(self, model: Model, options: dict[str, Any]) -> dict[str, Any] | None:
+        """Returns the option `glossary`. The model says which language the terms are in."""
+        if self.path is None:
+            return None
+        from unity_ggml.corpus.glossary_file import read_glossary  # Most runs have no glossary.
+
+        src_lang = options["src_lang"] or _default_source(model, options["model_defaults"])
+        return read_glossary(self.path, src_lang=src_lang, encoding=self.encoding)
+
+
+def _default_source(model: Model, model_defaults: bool) -> str | None:
+    for target in model.languages:
+        with suppress(NativeError):  # T5 does not translate into each of its languages.
+            probe = model.translate("", tgt_lang=target, model_defaults=model_defaults)
+            return probe.source_language
+    return None
 
 
 def _words(_context: click.Context, _option: Any, words: Sequence[str]) -> list[str] | None:
     return list(words) or None
-
-
-def _glossary(context: click.Context, _option: Any, name: str | None) -> dict[str, str] | None:
-    if name is None or context.resilient_parsing:
-        return None
-    from unity_ggml.corpus.glossary_file import read_glossary  # Most runs have no glossary.
-
-    context.meta[_GLOSSARY_PATH] = name
-    # A callback runs before the command, which would otherwise report these errors.
-    try:
-        check_not_standard_output(Path(name))
-        return read_glossary(name, lambda message: click.echo(f"Warning: {message}", err=True))
-    except UnityError as error:
-        raise click.ClickException(str(error)) from None
-    except OSError as error:
-        raise click.ClickException(f"{name}: {error.strerror}") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from unity_ggml.file_kinds import check_can_hold_text
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 
@@ -27,4 +28,5 @@ def text_output(name: str | None, input_files: InputFiles) -> Iterator[Write]:
 
     with atomic_output(Path(name), input_files) as partial, partial.open("wb") as file:
         check_not_a_model(Path(name))
+        check_can_hold_text(name)
         yield lambda text: file.write(text.encode())

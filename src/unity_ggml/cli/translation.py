@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.job_options import JobOptions, is_job, job_options
+from unity_ggml.cli.job_options import JobOptions, is_job, is_printed, job_options
+from unity_ggml.cli.reading_options import encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
     TEXT_FILE,
@@ -22,15 +23,21 @@ from unity_ggml.cli.shared import (
     progress_bar,
     texts_option,
     threads_option,
+    track_option,
 )
 from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
-from unity_ggml.cli.term_options import glossary_path, term_options
+from unity_ggml.cli.term_options import GlossaryFile, term_options
 from unity_ggml.cli.text_output import text_output
 from unity_ggml.cli.translation_job import Job, check_text_options, note
+from unity_ggml.file_kinds import check_not_binary, check_not_structured
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media import captions
-from unity_ggml.media.documents import check_document_options, is_document
+from unity_ggml.media.documents import (
+    check_document_options,
+    check_replaces_no_catalog,
+    is_document,
+)
 from unity_ggml.media.tables import table_format
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name, file_behind, read_batches
@@ -39,12 +46,15 @@ _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
 _SEARCH_RULES = ["fairseq2", "transformers", "transformers_early", "transformers_never"]
 _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
+_AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 
 
 @click.command(cls=Command)
 @click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @texts_option
+@encoding_option
+@plain_lines_option
 @click.option(
     "--audio",
     type=TEXT_FILE,
@@ -52,6 +62,7 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
     multiple=True,
     help="Translate a recording or a video. Can be repeated.",
 )
+@track_option
 @click.option("-o", "--output", metavar="PATH", help="Write the result to this file or folder.")
 @job_options
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
@@ -69,7 +80,9 @@ _SPEECH_OPTIONS = ("speaker", "unit_beam_size", "unit_max_length")
 @click.option("--unit-max-length", type=_POSITIVE, metavar="N", help="In units, for each segment.")
 @json_option
 @click.option("--raw", is_flag=True, help="Do as fairseq2 does: no splitting and no guards.")
-@click.option("--min-pause", type=float, metavar="SECONDS", help="Split audio at such pauses.")
+@click.option(
+    "--min-pause", type=float, metavar="SECONDS", help="Split audio at such pauses. Default: 1.5."
+)
 @click.option("--beam-size", type=_POSITIVE, metavar="N", help="Default: 5.")
 @click.option("--n-best", type=_POSITIVE, metavar="N", help="Hypotheses to give in --json.")
 @click.option("--prefix", help="Text that each output must start with.")
@@ -98,7 +111,10 @@ def translate(
     file: Path,
     texts: Sequence[str],
     inputs: Sequence[str],
+    encoding: str | None,
+    plain_lines: bool,
     audio: Sequence[str],
+    track: int | None,
     output: str | None,
     identify: bool,
     subtitles: str | None,
@@ -110,9 +126,9 @@ def translate(
 ) -> None:
     """Translate text, documents or speech.
 
-    There is one output line for each input. With -o, subtitles, Markdown, HTML and PO files are
-    written back in their own format. So are tables (CSV, TSV, JSON Lines and Parquet), and --input
-    and --audio can be folders or patterns. Such a job goes on after a bad item, and can be resumed.
+    There is one output line for each line of text. Subtitles, Markdown, HTML, PO files and tables
+    (CSV, TSV, JSON Lines and Parquet) keep their own format. With -o, --input and --audio can be
+    folders or patterns. Such a job goes on after a bad item, and can be resumed.
 
     A language is a code of either model family, a two-letter code or an English name. Where the
     model came with settings of its own, they replace the defaults below; `inspect` shows them.
@@ -128,19 +144,33 @@ def translate(
         raise click.UsageError("--n-best needs --json")
     if options["glossary"] and (options["raw"] or audio):
         raise click.UsageError("--glossary cannot be used with --raw or --audio")
+    if track is not None:
+        if has_text:
+            raise click.UsageError("--track needs --audio, and no text")
+        options["track"] = track
     check_early_stop(options)
     _check_speech_options(speak, identify, options)
-    _warn_of_file_names(texts)
+    _check_are_not_file_names(texts, output)
     implied = _subtitles_implied(output) if audio else None
 
     job_flags = JobOptions.take_from(options)
-    can_be_job = not texts and not identify and speak is None
-    if is_job(inputs, audio, output, job_flags, options, can_be_job):
+    glossary = GlossaryFile.take_from(options, encoding)
+    documents = [] if plain_lines or options["raw"] else list(filter(is_document, inputs))
+    tables = [name for name in inputs if _is_read_as_table(name, plain_lines)]
+    if is_job(
+        inputs,
+        audio,
+        output,
+        job_flags,
+        options["tgt_lang"],
+        can_be_job=not texts and not identify and speak is None,
+        has_document=bool(documents),
+        has_table=bool(tables),
+    ):
         from unity_ggml.cli.long_job import run_long_job  # Slow to import.
 
         if implied and (has_text or as_json or len(audio) > 1):
             raise click.UsageError(_needs_one_recording(f"an --output that ends in .{implied}"))
-        assert output is not None
         run_long_job(
             file,
             inputs,
@@ -148,6 +178,9 @@ def translate(
             output,
             job_flags,
             options,
+            glossary=glossary,
+            encoding=encoding,
+            plain_lines=plain_lines,
             as_json=as_json,
             subtitles=subtitles or implied,
             threads=threads,
@@ -159,16 +192,16 @@ def translate(
     if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
         cause = "--format" if subtitles else f"an --output that ends in .{implied}"
         raise click.UsageError(_needs_one_recording(cause))
-    documents = [] if options["raw"] else list(filter(is_document, inputs))
-    if documents and output is not None:
-        if len(inputs) > 1 or texts or audio or as_json or speak is not None:
-            raise click.UsageError(
-                f"{documents[0]} is a document, so it needs an --output of its own, and no other"
-                " input, --json or --speak"
-            )
-    elif documents:
-        note(f"Reading {documents[0]} as plain lines; give -o FILE or -o - to keep its format.")
-    _note_tables(inputs)
+    if documents and (len(inputs) > 1 or texts or audio or as_json or speak is not None):
+        raise click.UsageError(
+            f"{documents[0]} is a document, so it needs an output of its own, and no other input,"
+            f" --json or --speak; {_AS_PLAIN_LINES}"
+        )
+    if tables:
+        raise click.UsageError(
+            f"{tables[0]} is a table, so it must be a regular file, with no TEXT or --speak;"
+            f" {_AS_PLAIN_LINES}"
+        )
     if speak is not None:
         check_speech_path(speak, len(texts) + len(inputs) + len(audio))
         options["speak"] = True
@@ -178,33 +211,41 @@ def translate(
             raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
         if name != "-":
             Path(name).stat()  # A mistyped name should not wait for the files before it.
+            check_not_binary(name)
+        if not plain_lines:
+            check_not_structured(name, options["src_lang"])
 
     model = Model(file, threads, device=device)
+    options["glossary"] = glossary.read(model, options)
     if has_text:
         check_text_options(model, options)
     elif speak is not None:
-        model.translate_stream([], **options | {"raw": False})  # Checks the options.
+        model.translate_audio([], **options | {"raw": False})  # Checks the options.
 
-    input_files = InputFiles([file, glossary_path(), *map(file_behind, [*inputs, *audio])])
-    if documents and output is not None:
-        check_document_options(documents[0], output, options)
+    input_files = InputFiles([file, glossary.path, *map(file_behind, [*inputs, *audio])])
+    if documents:
+        check_document_options(documents[0], output or "-", options)
+    elif output is not None:
+        check_replaces_no_catalog(output)
     with ExitStack() as stack:
         write = stack.enter_context(text_output(output, input_files))
         speech = None if speak is None else SpeechOutput(speak, input_files, stack)
         job = Job(model, options, as_json, write, speech)
-        if documents and output is not None:
-            job.translate_document(documents[0])
+        if documents:
+            job.translate_document(documents[0], encoding, output)
             return
         if texts:
             job.translate_texts([list(texts)], "TEXT")
         for name in inputs:
             with progress_bar("Translating", "B") as progress:
-                job.translate_texts(read_batches(name, progress), f"{display_name(name)}, line")
+                batches = read_batches(name, progress, encoding)
+                job.translate_texts(batches, f"{display_name(name)}, line")
         for name in audio:
             if identify:
                 job.identify_language(name)
             else:
                 job.translate_audio(name, subtitles or implied)
+    job.check_recordings_were_whole()
 
 
 def _check_output(output: str | None, speak: str | None, as_json: bool) -> None:
@@ -231,16 +272,18 @@ def _needs_one_recording(cause: str) -> str:
     return f"{cause} needs one --audio, and no text, --json or --identify"
 
 
-def _note_tables(inputs: Sequence[str]) -> None:
-    """Says so if a table is about to be read as plain lines, because this is not a job."""
-    if tables := list(filter(table_format, inputs)):
-        note(f"Reading {tables[0]} as plain lines; give -o FILE to translate one of its fields.")
+def _is_read_as_table(name: str, plain_lines: bool) -> bool:
+    return table_format(name) == "Parquet" if plain_lines else table_format(name) is not None
 
 
-def _warn_of_file_names(texts: Sequence[str]) -> None:
+def _check_are_not_file_names(texts: Sequence[str], output: str | None) -> None:
     for text in texts:
-        if os.path.isfile(text):  # noqa: PTH113 (pathlib raises for a text too long to be a name)
-            note(f"Warning: translating the name {text!r}; to translate that file, use --input.")
+        if not os.path.isfile(text):  # noqa: PTH113 (pathlib raises for too long a name)
+            continue
+        # The translation of a name should not replace that of the file.
+        if Path(text).suffix and not is_printed(output):
+            raise click.UsageError(f"{text} is a file; to translate it, use --input")
+        note(f"Warning: translating the name {text!r}; to translate that file, use --input.")
 
 
 def _check_speech_options(speak: str | None, identify: bool, options: dict[str, Any]) -> None:

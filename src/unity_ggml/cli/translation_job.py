@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,7 +19,7 @@ from unity_ggml.cli.speech_output import SpeechOutput
 from unity_ggml.cli.text_output import Write
 from unity_ggml.formats import UnityError
 from unity_ggml.media.captions import CaptionWriter
-from unity_ggml.media.documents import translate_with_model
+from unity_ggml.media.documents import translate_with_model, with_work_of
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name
@@ -35,6 +35,7 @@ class Job:
     as_json: bool
     write: Write
     speech: SpeechOutput | None
+    _incomplete: list[str] = field(default_factory=list, init=False)
 
     def translate_texts(self, batches: Iterable[list[str]], label: str) -> None:
         number = 0
@@ -46,12 +47,14 @@ class Job:
             except NativeError as error:
                 raise UnityError(f"{label} {number + 1}: {error}") from None
 
-    def translate_document(self, name: str) -> None:
+    def translate_document(self, name: str, encoding: str | None, output: str | None) -> None:
         with progress_bar("Translating", "passage") as progress:
-            document = translate_with_model(self.model, name, self.options, progress)
+            document = translate_with_model(
+                self.model, name, self.options, progress, encoding=encoding, output=output
+            )
         for warning in document.warnings:
             note(f"Warning: {name}, {warning}")
-        self.write(document.text)
+        self.write(with_work_of(output, document.text, encoding) if output else document.text)
 
     def translate_audio(self, name: str, subtitles: str | None) -> None:
         """`name` is a path, or `-` for standard input. `subtitles` is their format, if any."""
@@ -61,6 +64,8 @@ class Job:
         translation, sound = self._run(translate)
 
         label = click.format_filename(display_name(name))
+        if translation.incomplete:
+            self._incomplete.append(label)
         if translation.language and not (self.options["tgt_lang"] or self.options["src_lang"]):
             chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
             note(f"{label}: transcribed as {', '.join(chosen)}")
@@ -71,12 +76,25 @@ class Job:
             self._print(translation, label, sound)
 
     def identify_language(self, name: str) -> None:
-        scores = self.model.identify_language(_recording(name))
+        from unity_ggml.media.sound import Loss  # Slow to import.
+
+        label, track = click.format_filename(display_name(name)), self.options.get("track")
+        warnings: list[str] = []
+        scores = self.model.identify_language(_recording(name), track=track, warn=warnings.append)
+        for warning in warnings:
+            note(f"Warning: {label}: {warning}")
+        if any(isinstance(warning, Loss) for warning in warnings):
+            self._incomplete.append(label)
         if self.as_json:
             line = json.dumps({"language": next(iter(scores), None), "language_scores": scores})
         else:
             line = "  ".join(f"{code} {score:.3f}" for code, score in islice(scores.items(), 5))
         self.write(f"{line}\n")
+
+    def check_recordings_were_whole(self) -> None:
+        """Call this once the output is in place, so that it keeps what could be read."""
+        if self._incomplete:
+            raise UnityError(f"only part of {', '.join(self._incomplete)} could be read")
 
     def _run_batch(self, texts: list[str]) -> Iterable[tuple[Translation, Path | None]]:
         if not self.speech:

@@ -24,11 +24,13 @@ class Item(NamedTuple):
     """Why it cannot be translated, if reading has already shown that."""
     file: Path | None = None
     """The input that it came from."""
+    outputs: Sequence[Path] = ()
+    """Where a document will be written, in each language."""
 
 
 class Result(NamedTuple):
     texts: Sequence[str] = ()
-    """One for each target language, or none if the item failed or was a missing value."""
+    """One for each target language, or none for a missing value or an item that failed wholly."""
     warnings: Sequence[str] = ()
     error: str | None = None
 

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from unity_ggml.formats import UnityError
 from unity_ggml.jobs.items import Item, Result, text_item
 from unity_ggml.jobs.request import Fields
 from unity_ggml.jobs.sources import Source
+from unity_ggml.media.documents import with_work_of
 from unity_ggml.media.tables import Cells, Table, open_table, table_format, write_new_table
+from unity_ggml.media.tables.corrections import find_lost_work
 from unity_ggml.text_files import lines_of_file
 
 
@@ -56,11 +59,12 @@ class WholeFile:
     outputs: Sequence[Path]
 
     def items(self) -> Iterator[Item]:
-        yield _file_item(self.source)
+        outputs = [path.absolute() for path in self.outputs]
+        yield _file_item(self.source)._replace(outputs=outputs)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
-        for path, text in zip(paths, next(results).texts, strict=False):
-            path.write_bytes(text.encode())
+        for path, output, text in zip(paths, self.outputs, next(results).texts, strict=False):
+            path.write_bytes(with_work_of(output, text, self.source.encoding).encode())
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class TableCopy:
     outputs: Sequence[Path]
     fields: Fields
     tgt_langs: Sequence[str]
+    overwrite: bool
 
     def items(self) -> Iterator[Item]:
         options, file_name = self.fields.row_options(), self.source.name
@@ -89,12 +94,15 @@ class TableCopy:
             yield item._replace(file=self.source.path)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
-        num_added = len(self.fields.added(self.tgt_langs))
-        self._open().write(paths[0], (_cells(result, num_added) for result in results))
+        added = self.fields.added(self.tgt_langs)
+        self._open().write(paths[0], (_cells(result, len(added)) for result in results))
+        if not self.overwrite:
+            _check_loses_no_work(self.outputs[0], paths[0], self.fields.text, added)
 
     def _open(self) -> Table:
         read = [self.fields.text, *self.fields.row_options().values()]
-        return open_table(self.source.path, read, self.fields.added(self.tgt_langs))
+        added = self.fields.added(self.tgt_langs)
+        return open_table(self.source.path, read, added, self.source.encoding)
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,7 @@ class NewTable:
     sources: Sequence[Source]
     outputs: Sequence[Path]
     added: Sequence[str]
+    overwrite: bool
 
     @property
     def first_column(self) -> str:
@@ -119,6 +128,8 @@ class NewTable:
         )
         columns = [self.first_column, *self.added]
         write_new_table(paths[0], table_format(self.outputs[0]) or "", columns, rows)
+        if not self.overwrite:
+            _check_loses_no_work(self.outputs[0], paths[0], self.first_column, self.added)
 
 
 @dataclass(frozen=True)
@@ -136,13 +147,21 @@ class Unreadable:
         pass
 
 
+def _check_loses_no_work(output: Path, draft: Path, field: str, added: Sequence[str]) -> None:
+    if output.is_file() and (lost := find_lost_work(output, draft, field, added)):
+        raise UnityError(
+            f"{output} has {lost}, which may be someone's work; move that file away or add"
+            " --overwrite, and continue with --resume"
+        )
+
+
 def _lines_and_recordings(sources: Sequence[Source]) -> Iterator[Item]:
     for source in sources:
         if source.kind == "recording":
             yield _file_item(source)
             continue
         name = source.name
-        for number, line in enumerate(lines_of_file(source.path), 1):
+        for number, line in enumerate(lines_of_file(source.path, source.encoding), 1):
             yield text_item(f"{name}, line {number}", line, {})._replace(file=source.path)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, check_not_structured
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
@@ -14,8 +15,9 @@ from unity_ggml.jobs.items import Item
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
 from unity_ggml.jobs.sources import Source, find_sources, names_many
-from unity_ggml.media.documents import check_document_options
+from unity_ggml.media.documents import check_document_options, check_replaces_no_catalog
 from unity_ggml.media.tables import check_library, table_format
+from unity_ggml.native_loader.terms import check_serves_several
 
 LANGUAGE_MARK = "{lang}"
 
@@ -64,17 +66,16 @@ def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
         source
         for names, is_audio in [(request.inputs, False), (request.audio, True)]
         for name in names
-        for source in find_sources(name, is_audio, left_out, note)
+        for source in find_sources(name, is_audio, request, left_out, note)
     ]
-    if request.settings.options.get("raw"):  # As without a job, a document is then plain lines.
-        sources = [s._replace(kind="text") if s.kind == "document" else s for s in sources]
+    _check_kinds(request, sources, is_folder)
     _check_options_apply(request, sources, is_folder)
 
     model_files = files_of_model(request.model)
     paths = [*model_files, *(source.path for source in sources)]
     states = {path: InputFiles([path]) for path in paths}
     if is_folder:
-        parts = [_counted_or_unreadable(_part_in_folder(s, request), s) for s in sources]
+        parts = [_counted_or_unreadable(source, request) for source in sources]
     else:
         parts = [_counted(_only_part(sources, request))]
     plan = Plan(sources, parts, journal_folder, errors_file, states)
@@ -127,6 +128,28 @@ def _makes_new_table(request: Request, sources: Sequence[Source]) -> bool:
     return all(source.kind in ("text", "recording") for source in sources)
 
 
+def _check_kind(source: Source, request: Request) -> None:
+    if source.kind == "text":
+        check_not_binary(source.path)
+        if not request.plain_lines:
+            check_not_structured(source.path, request.settings.options.get("src_lang"))
+
+
+def _check_kinds(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
+    """Refuses a file of a kind that we cannot read, unless it can be one bad item among others."""
+    named = set(map(Path, request.inputs))
+    refusals = []
+    for source in sources:
+        try:
+            _check_kind(source, request)
+        except UnityError as error:
+            if source.path in named or not is_folder:
+                raise
+            refusals.append(error)
+    if refusals and len(refusals) == len(sources):
+        raise refusals[0]
+
+
 def _check_options_apply(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
     settings, fields = request.settings, request.fields
     kinds = {source.kind for source in sources}
@@ -136,6 +159,8 @@ def _check_options_apply(request: Request, sources: Sequence[Source], is_folder:
         raise UnityError("fields belong to tables: .csv, .tsv, .jsonl and .parquet files")
     if fields.tgt_lang is not None and len(settings.tgt_langs) > 1:
         raise UnityError("with --to-field, --to is the default for a row, so give one language")
+    if fields.tgt_lang is not None or len(settings.tgt_langs) > 1:
+        check_serves_several(settings.options.get("glossary"))
     if settings.as_json and (kinds & {"table", "document"} or settings.subtitles):
         raise UnityError("--json is for text files and recordings; other files keep their format")
     if settings.subtitles and "recording" not in kinds:
@@ -168,7 +193,7 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
             raise UnityError(
                 f"{output}: a table keeps its format, so name a {first.path.suffix} file"
             )
-        return TableCopy(first, outputs, request.fields, settings.tgt_langs)
+        return TableCopy(first, outputs, request.fields, settings.tgt_langs, request.overwrite)
 
     outputs = _for_each_language(output, request)
     if len(outputs) < len(settings.tgt_langs):
@@ -182,7 +207,8 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
 def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request) -> NewTable:
     if len({source.kind for source in sources}) > 1:
         raise UnityError("a table is made of text files or of recordings; run them apart")
-    table = NewTable(sources, outputs, request.fields.added(request.settings.tgt_langs))
+    added = request.fields.added(request.settings.tgt_langs)
+    table = NewTable(sources, outputs, added, request.overwrite)
     if table.first_column in table.added:
         raise UnityError(f"the sources go in {table.first_column!r}; choose another --output-field")
     return table
@@ -192,7 +218,7 @@ def _part_in_folder(source: Source, request: Request) -> Part:
     settings = request.settings
     if source.kind == "table":
         output = _output_for_tables(request) / source.relative
-        return TableCopy(source, [output], request.fields, settings.tgt_langs)
+        return TableCopy(source, [output], request.fields, settings.tgt_langs, request.overwrite)
 
     relative = source.relative
     if settings.as_json:
@@ -209,14 +235,25 @@ def _counted(part: Part) -> tuple[Part, int]:
     return part, sum(1 for _ in part.items())
 
 
-def _counted_or_unreadable(part: Part, source: Source) -> tuple[Part, int]:
+def _counted_or_unreadable(source: Source, request: Request) -> tuple[Part, int]:
+    part = _part_in_folder(source, request)
     try:
+        _check_kind(source, request)
+        if not request.overwrite:
+            _check_replaces_no_companion(source, part.outputs)
         return _counted(part)
     except UnityError as error:
         problem = str(error).removeprefix(str(source.path)).lstrip(":, ")
     except OSError as error:
         problem = error.strerror or str(error)
     return _counted(Unreadable(source, problem))
+
+
+def _check_replaces_no_companion(source: Source, outputs: Sequence[Path]) -> None:
+    """People keep a recording's transcript and subtitles under the very names that we choose."""
+    for output in outputs if source.kind == "recording" else ():
+        if output.exists() and output.parent.samefile(source.path.parent):
+            raise UnityError(f"{output} is already beside it; to replace that, add --overwrite")
 
 
 def files_of_model(model: Path) -> list[Path]:
@@ -235,11 +272,16 @@ def _check_outputs(plan: Plan, inputs: Sequence[Path]) -> None:
         same_file = input_with_id.get(_file_id(output)) if output.exists() else None
         check_distinct(output, [same_file])
         check_not_a_model(output)
+        check_can_hold_text(output)
         if output in seen:
             raise UnityError(
                 f"two inputs would both be written to {output}; rename one, or run them apart"
             )
         seen.add(output)
+    for part, _ in plan.parts:
+        if not (isinstance(part, WholeFile) and part.source.kind == "document"):
+            for output in part.outputs:
+                check_replaces_no_catalog(output)
     if clashes := seen & {folder for output in seen for folder in output.parents}:
         raise UnityError(f"{min(clashes)} would be both a file and a folder; run the inputs apart")
 

@@ -40,6 +40,8 @@ class Settings:
     as_json: bool = False
     subtitles: str | None = None
     """The format in which to write what recordings say, if not as a line."""
+    encoding: str | None = None
+    """That of the text files that have no byte-order mark, by default UTF-8."""
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,7 @@ class Request:
     fields: Fields = Fields()
     glossary_file: str | None = None
     """Where the option `glossary` came from. It is never replaced, nor taken from a folder."""
+    plain_lines: bool = False
+    """Whether every text file is read line by line, whatever its suffix."""
+    overwrite: bool = False
+    """Whether to replace a table that has other translations, and a file beside a recording."""

@@ -10,18 +10,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from unity_ggml.file_kinds import is_recording, is_structured, suffix_of
 from unity_ggml.formats import UnityError
+from unity_ggml.jobs.request import Request
 from unity_ggml.media.documents import is_document
 from unity_ggml.media.tables import table_format
 
 Kind = Literal["text", "table", "document", "recording"]
 
 _WILDCARD = re.compile(r"[*?\[]")
-_RECORDING_SUFFIX = re.compile(
-    r"\.(3gp|aac|ac3|aiff?|amr|au|avi|caf|flac|m4[abv]|mk[av]|mov|mp[234]|mpe?g|og[agv]|opus|sph"
-    r"|wav|webm|wm[av])",
-    re.IGNORECASE,
-)
+_EXAMPLES_SHOWN = 20
 
 
 class Source(NamedTuple):
@@ -29,6 +27,7 @@ class Source(NamedTuple):
     kind: Kind
     relative: Path
     """Its place inside the folder that was named, which it also gets in a folder of outputs."""
+    encoding: str | None = None
 
     @property
     def name(self) -> str:
@@ -43,16 +42,18 @@ def names_many(name: str) -> bool:
     return bool(_WILDCARD.search(name))
 
 
-def kind_of(path: Path) -> Kind:
+def _kind_of(path: Path, request: Request) -> Kind:
+    if is_recording(path):
+        return "recording"
+    if request.plain_lines and table_format(path) != "Parquet":
+        return "text"
     if is_document(path):
-        return "document"
-    if table_format(path):
-        return "table"
-    return "recording" if _RECORDING_SUFFIX.fullmatch(path.suffix) else "text"
+        return "text" if request.settings.options.get("raw") else "document"
+    return "table" if table_format(path) else "text"
 
 
 def find_sources(
-    name: str, is_audio: bool, left_out: list[Path], note: Callable[[str], None]
+    name: str, is_audio: bool, request: Request, left_out: list[Path], note: Callable[[str], None]
 ) -> list[Source]:
     """Returns the files for one `--input` or `--audio`, in the order of their paths.
 
@@ -60,7 +61,8 @@ def find_sources(
     """
 
     def source(path: Path, root: Path) -> Source:
-        return Source(path, "recording" if is_audio else kind_of(path), path.relative_to(root))
+        kind = "recording" if is_audio else _kind_of(path, request)
+        return Source(path, kind, path.relative_to(root), request.settings.encoding)
 
     if not names_many(name):
         if not is_audio:
@@ -70,9 +72,9 @@ def find_sources(
     if Path(name).is_dir():
         root = Path(name)
         found = _without(left_out, sorted(_walk(root, note)), root)
-        paths = [path for path in found if _is_wanted(path, is_audio)]
-        if others := [path for path in found if not _is_wanted(path, is_audio)]:
-            note(f"Leaving out files of other kinds: {len(others):,}, such as {others[0]}.")
+        paths = [path for path in found if _is_wanted(path, is_audio, request)]
+        if others := [path for path in found if not _is_wanted(path, is_audio, request)]:
+            note(_describe_others(others, is_audio))
     else:
         root = Path(*takewhile(lambda part: not _WILDCARD.search(part), Path(name).parts))
         matches = map(Path, glob.glob(name, recursive=True))  # noqa: PTH207 (it may be absolute)
@@ -97,10 +99,22 @@ def _walk(root: Path, note: Callable[[str], None]) -> Iterator[Path]:
                 yield path
 
 
-def _is_wanted(path: Path, is_audio: bool) -> bool:
-    if is_audio:
-        return kind_of(path) == "recording"
-    return kind_of(path) != "text" or path.suffix.lower() == ".txt"
+def _is_wanted(path: Path, is_audio: bool, request: Request) -> bool:
+    if is_audio or is_recording(path):
+        return is_recording(path)
+    if is_structured(path):
+        return request.plain_lines
+    return is_document(path) or table_format(path) is not None or suffix_of(path) == ".txt"
+
+
+def _describe_others(paths: list[Path], is_audio: bool) -> str:
+    """Names a file of each kind that is left out, so that pictures do not hide a page."""
+    of_each_suffix = {suffix_of(path): path for path in reversed(paths)}
+    examples = ", ".join(map(str, sorted(of_each_suffix.values())[:_EXAMPLES_SHOWN]))
+    message = f"Leaving out files of other kinds: {len(paths):,}, such as {examples}."
+    if not is_audio and any(map(is_structured, paths)):
+        message += " With --plain-lines, code and markup are read as plain lines."
+    return message
 
 
 def _without(left_out: list[Path], paths: list[Path], root: Path) -> list[Path]:

@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
@@ -13,6 +14,7 @@ from unity_ggml.jobs.items import Item, Result
 from unity_ggml.jobs.request import Settings
 from unity_ggml.media import captions
 from unity_ggml.media.documents import translate_file, translate_with_model
+from unity_ggml.media.sound import Loss
 from unity_ggml.native_loader import DeviceError, NativeError, Translation
 from unity_ggml.runtime import Model
 
@@ -76,17 +78,27 @@ class Worker:
     def _run_file(self, item: Item) -> Result:
         assert item.source is not None
         if item.kind == "document" and len(self._settings.tgt_langs) > 1:
-            return self._result(self._run_document_for_each_language(item.source))
-        run = self._run_document if item.kind == "document" else self._run_recording
+            return self._result(self._run_document_for_each_language(item.source, item.outputs))
+        run = self._run_recording
+        if item.kind == "document":
+            run = partial(self._run_document, output=item.outputs[0])
         languages: Sequence[str | None] = self._settings.tgt_langs or [None]
         options = self._settings.options
-        return self._result([run(item.source, {**options, "tgt_lang": each}) for each in languages])
+        outputs = [run(item.source, {**options, "tgt_lang": each}) for each in languages]
+        # A recording that lost sound fails, but keeps the text of the rest.
+        losses = [warning for warning in outputs[0][1] if isinstance(warning, Loss)]
+        kept = [(text, [each for each in own if each not in losses]) for text, own in outputs]
+        return self._result(kept)._replace(error="; ".join(losses) or None)
 
-    def _run_document(self, path: str, options: Mapping[str, Any]) -> _Output:
-        document = translate_with_model(self._model, path, options)
+    def _run_document(self, path: str, options: Mapping[str, Any], output: Path) -> _Output:
+        document = translate_with_model(
+            self._model, path, options, encoding=self._settings.encoding, output=output
+        )
         return document.text, document.warnings
 
-    def _run_document_for_each_language(self, path: str) -> list[_Output]:
+    def _run_document_for_each_language(
+        self, path: str, destinations: Sequence[Path]
+    ) -> list[_Output]:
         """Returns the document in each language. Its passages are encoded once for all of them."""
         known: dict[str, list[Translation]] = {}
 
@@ -106,6 +118,8 @@ class Worker:
                 partial(translate, index),
                 src_lang=probe.source_language,
                 tgt_lang=probe.language,
+                encoding=self._settings.encoding,
+                output=destinations[index],
             )
             outputs.append((document.text, document.warnings))
         return outputs

@@ -4,20 +4,26 @@ from unity_ggml.media.documents.files import (
     MAX_DOCUMENT_BYTES,
     TranslatedDocument,
     check_document_options,
+    check_replaces_no_catalog,
+    is_catalog,
     is_document,
     translate_document,
     translate_file,
     translate_text,
     translate_with_model,
+    with_work_of,
 )
 
 __all__ = [
     "MAX_DOCUMENT_BYTES",
     "TranslatedDocument",
     "check_document_options",
+    "check_replaces_no_catalog",
+    "is_catalog",
     "is_document",
     "translate_document",
     "translate_file",
     "translate_text",
     "translate_with_model",
+    "with_work_of",
 ]

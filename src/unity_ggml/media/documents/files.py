@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import codecs
 import importlib
 import os
 import re
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, suffix_of
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import Translation
 from unity_ggml.packages import require
+from unity_ggml.text_encodings import Decoder, needs_mark
+from unity_ggml.text_files import line_problem
 
 if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
@@ -39,6 +43,8 @@ _MODULES = {
     ".po": "po",
     ".pot": "po",
 }
+# gettext refuses a byte-order mark, and it would hide the front matter of Markdown.
+_MODULES_THAT_GAIN_A_MARK = ("subrip", "substation")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _LINE_END = re.compile(r"\r{0,2}\n|\r")
 
@@ -46,7 +52,7 @@ _LINE_END = re.compile(r"\r{0,2}\n|\r")
 @dataclass(frozen=True)
 class TranslatedDocument:
     text: str
-    """The whole document, with the byte-order mark and the line endings of its source."""
+    """The whole document, to be saved as UTF-8, with the line endings of its source."""
     warnings: list[str]
     """Each starts with a line of the source, as in `line 12: `."""
 
@@ -56,16 +62,28 @@ def is_document(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in _MODULES
 
 
+def is_catalog(path: str | os.PathLike[str]) -> bool:
+    return _MODULES.get(suffix_of(path)) == "po"
+
+
 def translate_document(
-    model: Model, path: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
+    model: Model,
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    encoding: str | None = None,
+    **options: Any,
 ) -> TranslatedDocument:
     """Writes a translation of the document to `output`, in the same format, and returns it.
 
-    The options are those of `Model.translate`. `output` appears whole or not at all.
+    `encoding` is that of a file without a byte-order mark, by default UTF-8. The other options are
+    those of `Model.translate`. `output` appears whole or not at all. If it is a catalog that
+    exists, its translations are kept.
     """
     check_document_options(path, output, options)
     with atomic_output(Path(output), InputFiles([Path(path)])) as partial:
-        document = translate_with_model(model, path, options)
+        document = translate_with_model(model, path, options, encoding=encoding, output=output)
+        document = replace(document, text=with_work_of(output, document.text, encoding))
         partial.write_bytes(document.text.encode())
     return document
 
@@ -74,12 +92,22 @@ def check_document_options(
     path: str | os.PathLike[str], output: str | os.PathLike[str], options: Mapping[str, Any]
 ) -> None:
     """Raises if `output` is named as another format, or if an option is not for documents."""
+    check_not_binary(path)
     suffix = Path(path).suffix
     if is_document(output) and _module(Path(output).suffix) != _module(suffix):
         raise UnityError(f"{output}: a translation keeps its format, so name a {suffix} file")
     for name in "raw", "speak", "prefix":
         if options.get(name):
             raise UnityError(f"`{name}` cannot be used with a document")
+    check_can_hold_text(output)
+
+
+def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
+    """Refuses to write anything but a catalog over one, which may hold reviewed translations."""
+    if is_catalog(output) and Path(output).is_file():
+        raise UnityError(
+            f"{output} is a catalog, whose translations would be lost; choose another name"
+        )
 
 
 def translate_with_model(
@@ -87,8 +115,11 @@ def translate_with_model(
     path: str | os.PathLike[str],
     options: Mapping[str, Any],
     progress: Progress | None = None,
+    *,
+    encoding: str | None = None,
+    output: str | os.PathLike[str] | None = None,
 ) -> TranslatedDocument:
-    """Returns the translation of a file. `progress` counts its passages."""
+    """Returns the translation of a file, as `translate_file` does. `progress` counts passages."""
 
     def translate(texts: list[str]) -> list[Translation]:
         translations: list[Translation] = []
@@ -100,8 +131,17 @@ def translate_with_model(
 
     probe = model.translate("", **options)  # Checks the options, and spells the languages.
     if probe.language is None:
-        raise UnityError("translating a document needs a target language")
-    return translate_file(path, translate, src_lang=probe.source_language, tgt_lang=probe.language)
+        raise UnityError(
+            "translating a document needs a target language; --plain-lines reads it as lines"
+        )
+    return translate_file(
+        path,
+        translate,
+        src_lang=probe.source_language,
+        tgt_lang=probe.language,
+        encoding=encoding,
+        output=output,
+    )
 
 
 def translate_file(
@@ -110,19 +150,72 @@ def translate_file(
     *,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
+    encoding: str | None = None,
+    output: str | os.PathLike[str] | None = None,
 ) -> TranslatedDocument:
-    """Returns the translation of a file. The other arguments are those of `translate_text`."""
+    """Returns the translation of a file. The other arguments are those of `translate_text`.
+
+    `encoding` is that of a file without a byte-order mark. `output` is where you mean to write the
+    result: a catalog that is there keeps its translations.
+    """
     path = Path(path)
+    existing = _existing_catalog(output, encoding) if output and is_catalog(path) else None
+    try:
+        text = _read(path, encoding)
+        return translate_text(
+            text, path.suffix, translate, src_lang=src_lang, tgt_lang=tgt_lang, existing=existing
+        )
+    except UnityError as error:
+        raise UnityError(f"{path}: {error}") from None
+
+
+def with_work_of(output: str | os.PathLike[str], text: str, encoding: str | None) -> str:
+    """Returns a translated document, with the translations that a catalog at `output` has now.
+
+    Call this just before writing, as someone may have reviewed it while the model ran.
+    """
+    existing = _existing_catalog(output, encoding)
+    if existing is None or not _plain(existing).strip():
+        return text
+    from unity_ggml.media.documents import po  # Slow to import.
+
+    try:
+        return _saved_like(existing, po.add_to(_plain(existing), _plain(text)))
+    except UnityError as error:
+        raise UnityError(f"{output}: {error}") from None
+
+
+def _existing_catalog(output: str | os.PathLike[str], encoding: str | None) -> str | None:
+    if not is_catalog(output) or not Path(output).is_file():
+        return None
+    import polib  # Slow to import.
+
+    # The source's encoding says nothing of this file, which an earlier run may have made UTF-8.
+    declared = polib.detect_encoding(os.fspath(output)) if encoding else None
+    try:
+        return _read(Path(output), declared)
+    except UnityError as error:
+        raise UnityError(f"cannot keep the translations of {output}: {error}") from None
+
+
+def _read(path: Path, encoding: str | None) -> str:
+    """Returns a document's text, after a byte-order mark if its translation should have one."""
+    module = _module(path.suffix)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
-        raise UnityError(f"{path}: cannot read: {error.strerror}") from None
-    try:
-        text = data.decode(errors="surrogateescape")
-        return translate_text(text, path.suffix, translate, src_lang=src_lang, tgt_lang=tgt_lang)
-    except UnityError as error:
-        raise UnityError(f"{path}: {error}") from None
+        raise UnityError(f"cannot read: {error.strerror}") from None
+    _check_size(len(data))
+    has_mark = data.startswith(codecs.BOM_UTF8) or (
+        module in _MODULES_THAT_GAIN_A_MARK and needs_mark(data, encoding)
+    )
+    return ("\ufeff" if has_mark else "") + Decoder(encoding).decode_whole(data)
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_DOCUMENT_BYTES:
+        raise UnityError(f"a document may have at most {MAX_DOCUMENT_BYTES:,} bytes; split it")
 
 
 def translate_text(
@@ -132,29 +225,44 @@ def translate_text(
     *,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
+    existing: str | None = None,
 ) -> TranslatedDocument:
     """Returns the translation of a document whose format has this suffix, such as `.srt`.
 
     `translate` takes a list of texts with tags, and returns a translation of each. `src_lang`
     helps to find the sentences of subtitles, and `tgt_lang` gives a catalog its plural forms.
+    `existing` is the text of a catalog whose translations are to be kept.
     """
     from unity_ggml.media.documents.passages import Job
 
     module = importlib.import_module(f"{__package__}.{_module(suffix)}")
-    if len(text.encode(errors="replace")) > MAX_DOCUMENT_BYTES:
-        raise UnityError(f"a document may have at most {MAX_DOCUMENT_BYTES:,} bytes; split it")
-    body = text.removeprefix("\ufeff")
-    plain = _LINE_END.sub("\n", body)
+    _check_size(len(text.encode(errors="replace")))
+    plain = _plain(text)
     if bad := _NOT_TEXT.search(plain):
         line = plain.count("\n", 0, bad.start()) + 1
-        raise UnityError(
-            f"line {line}: this is not UTF-8 text, or has a NUL character; save the file as UTF-8"
-        )
-    job = Job(translate, src_lang, tgt_lang)
-    byte_order_mark = text[: len(text) - len(body)]
-    translated = byte_order_mark + _splice(body, module.translate(plain, job))
+        raise UnityError(f"line {line}: {line_problem(bad[0])}")
+    job = Job(translate, src_lang, tgt_lang, existing=existing and _plain(existing))
+    edits = module.translate(plain, job)
+    if existing and _plain(existing).strip():
+        translated = _saved_like(existing, _splice(plain, edits))
+    else:
+        translated = _mark_of(text) + _splice(text.removeprefix("\ufeff"), edits)
     warnings = sorted(dict.fromkeys(job.warnings), key=lambda warning: warning[0])
     return TranslatedDocument(translated, [f"line {line}: {message}" for line, message in warnings])
+
+
+def _plain(text: str) -> str:
+    return _LINE_END.sub("\n", text.removeprefix("\ufeff"))
+
+
+def _saved_like(existing: str, plain: str) -> str:
+    """Returns a catalog with the mark and line ending of the one it replaces, for a small diff."""
+    ending = _LINE_END.search(existing)
+    return _mark_of(existing) + plain.replace("\n", ending[0] if ending else "\n")
+
+
+def _mark_of(text: str) -> str:
+    return "\ufeff" if text.startswith("\ufeff") else ""
 
 
 def _module(suffix: str) -> str:

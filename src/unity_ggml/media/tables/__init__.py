@@ -40,19 +40,26 @@ def check_library(format: str | None) -> None:
         require("Parquet", "pyarrow")
 
 
-def open_table(path: Path, fields: Sequence[str], added: Sequence[str]) -> Table:
+def open_table(
+    path: Path,
+    fields: Sequence[str],
+    added: Sequence[str],
+    encoding: str | None = None,
+    format: str | None = None,
+) -> Table:
     """Returns a table whose rows give the values of `fields`, and whose copy gains `added`.
 
     This, or reading its rows, raises `UnityError` if it lacks a field or has one of `added`.
+    `format` defaults to the one that the suffix stands for.
     """
-    match table_format(path):
+    match format or table_format(path):
         case "Parquet":
             check_library("Parquet")
             return parquet.ParquetTable(path, fields, added)
         case "JSON Lines":
-            return json_lines.JsonLinesTable(path, fields, added)
+            return json_lines.JsonLinesTable(path, fields, added, encoding)
         case name:
-            return delimited.DelimitedTable(path, fields, added, is_tsv=name == "TSV")
+            return delimited.DelimitedTable(path, fields, added, encoding, is_tsv=name == "TSV")
 
 
 def write_new_table(path: Path, format: str, columns: Sequence[str], rows: Iterable[Cells]) -> None:

@@ -1,4 +1,4 @@
-"""CSV and TSV. A copy keeps the separator, byte-order mark and line ending of its source."""
+"""CSV and TSV. A copy keeps the title, separator and line ending of its source."""
 
 from __future__ import annotations
 
@@ -9,16 +9,26 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from unity_ggml.formats import UnityError
+from unity_ggml.media.tables.header import (
+    Record,
+    find_header,
+    likeliest_header,
+    matching_columns,
+    may_be_title,
+    rival_header,
+)
 from unity_ggml.media.tables.rows import Cells, Row, check_not_taken, missing_field_error
-from unity_ggml.text_files import MAX_LINE_CHARACTERS, line_problem
+from unity_ggml.text_encodings import needs_mark
+from unity_ggml.text_files import MAX_LINE_CHARACTERS, lines_with_endings
 
 _SEPARATORS = ",;\t|"
 _MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
-_ROWS_SEARCHED_FOR_HEADER = 20
+_LINES_SEARCHED_FOR_HEADER = 100
 _EXCEL_SEPARATOR_LINE = re.compile(r"sep=.\s*")
+_SPACED_QUOTES = re.compile(r'^ +"(.*)"$')
 _FORMULA = re.compile(r"\s*[-=+@]")
 # Where we write no quotes of our own, a spreadsheet would take off those around a formula.
 _QUOTED_FORMULA = re.compile(r'[\s"]*[-=+@]')
@@ -43,15 +53,36 @@ class _Dialect:
         return cell or ""
 
 
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    encoding: str | None
+    title: Sequence[str] = ()
+    """The lines above the header."""
+
+
+class _BadQuotes(UnityError):
+    pass
+
+
 class DelimitedTable:
     def __init__(
-        self, path: Path, fields: Sequence[str], added: Sequence[str], *, is_tsv: bool
+        self,
+        path: Path,
+        fields: Sequence[str],
+        added: Sequence[str],
+        encoding: str | None,
+        *,
+        is_tsv: bool,
     ) -> None:
-        self._path, self._added = path, added
-        self._dialect = _find_dialect(path, fields[0], is_tsv)
-        _, self._header = next(_records(path, self._dialect))
+        self._added = added
+        self._file, self._dialect = _find_layout(_File(path, encoding), fields[0], is_tsv)
+        self._header = next(_records(self._file, self._dialect)).cells
         self._columns = [_column_of(path, self._header, field) for field in fields]
         check_not_taken(path, added, map(str.strip, self._header))
+
+    def field_names(self) -> list[str]:
+        return [name.strip() for name in self._header]
 
     def rows(self) -> Iterator[Row]:
         width = len(self._header)
@@ -67,7 +98,9 @@ class DelimitedTable:
 
     def write(self, path: Path, added_cells: Iterator[Cells]) -> None:
         width, as_text = len(self._header), self._dialect.as_text
-        with _row_writer(path, self._dialect) as write_row:
+        title = "".join(line for line in self._file.title if not _is_separator_line(line))
+        has_title = bool(title.replace(self._dialect.separator, "").replace('"', "").strip())
+        with _row_writer(path, self._dialect, title if has_title else "") as write_row:
             write_row([*self._header, *map(as_text, self._added)])
             for _, cells in self._body():
                 surplus = cells[width:] if any(cells[width:]) else []
@@ -75,7 +108,7 @@ class DelimitedTable:
 
     def _body(self) -> Iterator[tuple[int, list[str]]]:
         """Yields the rows under the header, with the empty last cells that some programs omit."""
-        for line, cells in islice(_records(self._path, self._dialect), 1, None):
+        for line, cells in islice(_records(self._file, self._dialect), 1, None):
             yield line, cells + [""] * (len(self._header) - len(cells))
 
 
@@ -88,7 +121,9 @@ def write_new(path: Path, columns: Sequence[str], rows: Iterable[Cells], *, is_t
 
 
 @contextmanager
-def _row_writer(path: Path, dialect: _Dialect) -> Iterator[Callable[[list[str]], None]]:
+def _row_writer(
+    path: Path, dialect: _Dialect, title: str = ""
+) -> Iterator[Callable[[list[str]], None]]:
     # Before Python 3.13, `csv.writer` leaves a carriage return unquoted unless lines end in one.
     # A spreadsheet may also split at another separator than ours, and so expose a formula.
     special = re.compile(f'[{re.escape(dialect.separator)}"\r\n]|[,;\t]\\s*[-=+@]')
@@ -103,100 +138,131 @@ def _row_writer(path: Path, dialect: _Dialect) -> Iterator[Callable[[list[str]],
 
     encoding = "utf-8-sig" if dialect.has_byte_order_mark else "utf-8"
     with path.open("w", encoding=encoding, errors="surrogateescape", newline="") as file:
+        file.write(title)
         yield write_row
 
 
-def _lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        while line := file.readline(_MAX_ROW_CHARACTERS + 1):
-            if len(line) > _MAX_ROW_CHARACTERS:
-                raise csv.Error(f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters")
-            yield line
+def _lines(file: _File) -> Iterator[str]:
+    """Yields the lines under the title."""
+    lines = lines_with_endings(file.path, file.encoding, limit=_MAX_ROW_CHARACTERS)
+    for number, line in islice(enumerate(lines, 1), len(file.title), None):
+        if len(line) > _MAX_ROW_CHARACTERS:
+            limit = f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters"
+            raise UnityError(f"{file.path}, line {number}: {limit}")
+        yield line
 
 
-def _records(path: Path, dialect: _Dialect) -> Iterator[tuple[int, list[str]]]:
-    """Yields the first line and the cells of each row that is not empty."""
+def _is_separator_line(line: str) -> bool:
+    return bool(_EXCEL_SEPARATOR_LINE.fullmatch(line))
+
+
+def _parse(lines: Iterable[str], dialect: _Dialect, *, is_strict: bool) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_CHARACTERS))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE
-    reader = csv.reader(
-        _lines(path),
+    return csv.reader(
+        lines,
         delimiter=dialect.separator,
         quoting=quoting,
         skipinitialspace=dialect.is_spaced,
-        strict=True,
+        strict=is_strict,
     )
-    line = 1
+
+
+def _records(file: _File, dialect: _Dialect) -> Iterator[Record]:
+    """Yields the header and each row under it that is not empty."""
+    reader = _parse(_lines(file), dialect, is_strict=True)
+    first_line = line = len(file.title) + 1
     try:
         for cells in reader:
-            is_hint = line == 1 and _EXCEL_SEPARATOR_LINE.fullmatch(dialect.separator.join(cells))
-            if any(map(str.strip, cells)) and not is_hint:
-                yield line, cells
-            line = reader.line_num + 1
+            if any(map(str.strip, cells)):
+                yield Record(line, cells)
+            line = first_line + reader.line_num
     except csv.Error as error:
-        raise UnityError(
-            f"{path}, line {line}: cannot read this row ({error}). A cell that starts with a"
+        raise _BadQuotes(
+            f"{file.path}, line {line}: cannot read this row ({error}). A cell that starts with a"
             " quotation mark must end with one, and have those inside it doubled"
         ) from None
 
 
-def _find_dialect(path: Path, field: str, is_tsv: bool) -> _Dialect:
-    with path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-        first_line = file.readline(MAX_LINE_CHARACTERS)
-    if problem := line_problem(first_line):
-        raise UnityError(f"{path}, line 1: {problem}")
-    separator = _find_separator(path, field, "\t" if is_tsv else ",")
-    _, header = next(_records(path, _Dialect(separator)))
+def _find_layout(file: _File, field: str, is_tsv: bool) -> tuple[_File, _Dialect]:
+    lines = _first_lines(file)
+    separator, header = _find_separator(file.path, lines, field, "\t" if is_tsv else ",")
+    file = replace(file, title=lines[: header.line - 1])
+    with file.path.open("rb") as stream:
+        has_byte_order_mark = needs_mark(stream.read(3), file.encoding)
+    names = header.cells
     dialect = _Dialect(
         separator,
-        is_spaced=len(header) > 1 and all(name.startswith(" ") for name in header[1:]),
-        line_ending="\r\n" if first_line.endswith("\r\n") else "\n",
-        has_byte_order_mark=first_line.startswith("\ufeff"),
+        is_spaced=len(names) > 1 and all(name.startswith(" ") for name in names[1:]),
+        line_ending="\r\n" if lines[header.line - 1].endswith("\r\n") else "\n",
+        has_byte_order_mark=has_byte_order_mark,
     )
-    if is_tsv and dialect.separator == "\t":
-        return replace(dialect, has_quoting=_uses_quoting(path))
-    return dialect
+    if is_tsv and separator == "\t":
+        dialect = replace(dialect, has_quoting=_uses_quoting(file))
+    return file, dialect
 
 
-def _find_separator(path: Path, field: str, usual: str) -> str:
-    """Returns the separator with which the header has a column named `field`."""
-    starts = {each: _first_records(path, each) for each in dict.fromkeys(usual + _SEPARATORS)}
-    headers = {separator: rows[0][1] for separator, rows in starts.items() if rows}
-    for separator, header in headers.items():
-        if _matching_columns(header, field):
-            return separator
-    for rows in starts.values():
-        for line, cells in rows:
-            if _matching_columns(cells, field):
-                raise UnityError(
-                    f"{path}: the header seems to be on line {line}; remove the lines above it"
-                )
-    widest_header = max([[], *headers.values()], key=len)
-    raise missing_field_error(path, field, widest_header)
+def _first_lines(file: _File) -> list[str]:
+    lines, size = [], 0
+    for line in islice(_lines(file), _LINES_SEARCHED_FOR_HEADER):
+        lines.append(line)
+        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+            break
+    return lines
 
 
-def _first_records(path: Path, separator: str) -> list[tuple[int, list[str]]]:
-    records, dialect = [], _Dialect(separator, is_spaced=True)
-    with suppress(UnityError):  # Quotes do not parse with the wrong separator.
-        for record in islice(_records(path, dialect), _ROWS_SEARCHED_FOR_HEADER):
-            records.append(record)
+def _find_separator(path: Path, lines: list[str], field: str, usual: str) -> tuple[str, Record]:
+    """Returns the separator with which a column named `field` comes soonest, and that header."""
+    starts = {each: _first_records(lines, each) for each in dict.fromkeys(usual + _SEPARATORS)}
+    headers = {
+        separator: header
+        for separator, records in starts.items()
+        if (header := find_header(records, field))
+    }
+    if not headers:
+        raise missing_field_error(path, field, likeliest_header(starts.values()))
+
+    def rank(separator: str) -> tuple[bool, int]:
+        return may_be_title(headers[separator], field), headers[separator].line
+
+    separator = min(headers, key=rank)
+    header = headers[separator]
+    if rival := rival_header(starts[separator], header):
+        raise UnityError(
+            f"{missing_field_error(path, field, rival.cells)}. If the header is on line"
+            f" {header.line}, put an empty row above it"
+        )
+    return separator, header
+
+
+def _first_records(lines: list[str], separator: str) -> list[Record]:
+    """Reads leniently, as a title may have any quotes, and the separator may be wrong."""
+    lines = ["" if _is_separator_line(line) else line for line in lines[:1]] + lines[1:]
+    reader = _parse(lines, _Dialect(separator), is_strict=False)
+    records, line = [], 1
+    with suppress(csv.Error):
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                records.append(Record(line, [_SPACED_QUOTES.sub(r" \1", cell) for cell in cells]))
+            line = reader.line_num + 1
     return records
 
 
-def _uses_quoting(path: Path) -> bool:
+def _uses_quoting(file: _File) -> bool:
     """Returns whether a TSV file quotes cells, as spreadsheets do and corpora do not."""
     plain = _Dialect("\t", has_quoting=False)
-    _, header = next(_records(path, plain))
+    header = next(_records(file, plain)).cells
     has_signs = any(name.startswith('"') for name in header)
     num_lines, widths = 0, set()
-    for _, cells in _records(path, plain):
+    for _, cells in _records(file, plain):
         num_lines += 1
         widths.add(len(cells))
         has_signs = has_signs or any(map(_looks_quoted, cells))
     if not has_signs:
         return False
     try:
-        num_rows = sum(1 for _ in _records(path, _Dialect("\t")))
-    except UnityError:
+        num_rows = sum(1 for _ in _records(file, _Dialect("\t")))
+    except _BadQuotes:
         return False
     # Two stray quotes on different lines parse too, but each of those lines is a whole row.
     joins_whole_rows = num_rows < num_lines and widths == {len(header)}
@@ -208,15 +274,8 @@ def _looks_quoted(cell: str) -> bool:
     return cell.startswith('"') and ('""' in cell or cell.count('"') == 1)
 
 
-def _matching_columns(header: Sequence[str], field: str) -> list[int]:
-    """Returns the columns of this name or, if there are none, those that differ only in case."""
-    names = [name.strip() for name in header]
-    exact = [index for index, name in enumerate(names) if name == field]
-    return exact or [index for index, name in enumerate(names) if name.lower() == field.lower()]
-
-
 def _column_of(path: Path, header: Sequence[str], field: str) -> int:
-    columns = _matching_columns(header, field)
+    columns = matching_columns(header, field)
     if not columns:
         raise missing_field_error(path, field, header)
     if len(columns) > 1:

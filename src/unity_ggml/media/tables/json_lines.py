@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,8 +22,17 @@ _MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
 
 
 class JsonLinesTable:
-    def __init__(self, path: Path, fields: Sequence[str], added: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, fields: Sequence[str], added: Sequence[str], encoding: str | None
+    ) -> None:
         self._path, self._fields, self._added = path, fields, added
+        self._encoding = encoding
+
+    def field_names(self) -> list[str]:
+        for _, line in self._lines():
+            with suppress(UnityError):
+                return list(_parse(line))
+        return []
 
     def rows(self) -> Iterator[Row]:
         """Yields the rows, and then raises if some field was in none of them."""
@@ -62,12 +72,12 @@ class JsonLinesTable:
                     file.write(f"{line.removesuffix('}')}{comma}{added.removeprefix('{')}\n")
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(lines_of_file(self._path, _MAX_ROW_CHARACTERS), 1):
+        lines = lines_of_file(self._path, self._encoding, _MAX_ROW_CHARACTERS)
+        for number, line in enumerate(lines, 1):
             if len(line) > _MAX_ROW_CHARACTERS:
                 limit = f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters"
                 raise UnityError(f"{self._path}, line {number}: {limit}")
-            # Files that were joined may each have brought a byte-order mark.
-            if stripped := line.removeprefix("\ufeff").strip():
+            if stripped := line.strip():
                 yield number, stripped
 
 

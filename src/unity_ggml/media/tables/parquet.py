@@ -34,6 +34,9 @@ class ParquetTable:
                 raise missing_field_error(path, field, names)
         check_not_taken(path, added, self._schema.names)
 
+    def field_names(self) -> list[str]:
+        return list(self._schema.names)
+
     def rows(self) -> Iterator[Row]:
         number = 0
         for batch in self._batches(list(dict.fromkeys(self._fields))):

@@ -21,6 +21,9 @@ class Row(NamedTuple):
 
 
 class Table(Protocol):
+    def field_names(self) -> list[str]:
+        """Returns the names in the header, or else those of the first row."""
+
     def rows(self) -> Iterator[Row]:
         """Yields the rows in order, without the empty ones."""
 
