@@ -62,7 +62,7 @@ class Translator:
         # A wrong option should fail once, and not in every row.
         languages: Sequence[str | None] = tgt_langs or [None]
         for language in languages:
-            to_check = options | {"tgt_lang": language, "raw": False}
+            to_check: dict[str, Any] = options | {"tgt_lang": language, "raw": False}
             if audio:
                 loaded.translate_audio([], **to_check)
             elif language is not None or to_field is None:

@@ -6,7 +6,7 @@ import codecs
 import re
 from typing import cast
 
-import webencodings
+import webencodings  # type: ignore[import-untyped]
 
 from unity_ggml.formats import UnityError
 
