@@ -136,8 +136,12 @@ class NativeModel:
         with self._context() as context:
             return int(library().unity_context_num_threads(context))
 
+    def preload(self) -> None:
+        """Reads every weight into memory, so that nothing that happens to the file matters."""
+        library().unity_model_preload(self._model)
+
     def check(self) -> bool:
-        """Raises if a checksum is wrong. Returns whether the file has checksums at all."""
+        """Checks the file again, as loading did. Returns whether it has checksums at all."""
         has_checksums = ctypes.c_bool()
         library().unity_model_check(self._model, has_checksums)
         return has_checksums.value

@@ -12,6 +12,7 @@ from tests.helpers.job_inputs import BIRDS, OISEAUX, files_under
 from tests.support import cli, refusal
 from unity_ggml import UnityError, text_files, translate_document
 from unity_ggml.corpus.glossary_file import read_glossary
+from unity_ggml.jobs.parts import Lines
 from unity_ggml.text_encodings import Decoder
 
 # The model copies a text without letters, so each character shows how it was read.
@@ -108,6 +109,19 @@ def test_a_glossary_may_have_an_encoding_of_its_own(translate):
     assert "--encoding" in refusal(*command)
     output = cli(*command, "--glossary-encoding=cp1252").stdout
     assert "bêtes" in output and PRICE in output
+
+
+def test_a_job_is_not_resumed_in_another_encoding(translate, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    Path("a.txt").write_bytes(PRICE.encode("cp1252"))
+    command = *translate, "--input=a.txt", "-oout", "--resume"
+    with monkeypatch.context() as patch:
+        patch.setattr(Lines, "write", interrupt)
+        cli(*command, "--encoding=cp1252", status=1)
+    assert "encoding has changed" in refusal(*command, "--encoding=cp850")
+    assert "Resuming after 1" in cli(*command, "--encoding=windows-1252").stderr
 
 
 def test_from_python(model):

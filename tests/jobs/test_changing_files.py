@@ -124,3 +124,43 @@ def test_a_private_output_is_private_while_it_is_written(tiny_file, model):
     request = Request(tiny_file(), "out.txt", ["in.txt"], settings=Settings(["fra"]))
     run_job(request, model, watcher=Onlooker())
     assert modes == {0o700}
+
+
+@pytest.mark.parametrize(
+    ("speak", "output"),
+    [
+        ("o/", "o/0001.wav"),
+        ("o", "o/../o/0012.wav"),
+        ("o/", "link/0001.wav"),
+        ("o/", "behind_a_link.txt"),
+        ("o/", "o/0002.wav/text.txt"),
+        ("new/sounds/", "new"),
+        ("x.wav", "x.wav"),
+        ("x.wav", "x.wav/text.txt"),
+    ],
+)
+def test_the_text_never_takes_the_place_of_a_sound(speak, output, translate):
+    Path("o").mkdir()
+    Path("link").symlink_to("o")
+    Path("o/0003.wav").symlink_to("../behind_a_link.txt")
+    before = set(Path().rglob("*"))
+    result = cli(*translate, BIRDS, "--to=fra", "--speak", speak, "-o", output, status=2)
+    assert "--output and --speak need different names" in result.stderr
+    assert set(Path().rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "output"),
+    [
+        ("out.fra.txt", "out.deu.txt", "out.{lang}.txt"),
+        ("out.fra,deu.txt.errors.jsonl", "out.deu.txt", "out.{lang}.txt"),
+        ("out.fra.txt", ".out.fra,deu.txt.job/results", "out.{lang}.txt"),
+        ("fra", "deu", "{lang}/out.txt"),
+    ],
+)
+def test_outputs_of_a_job_that_a_link_joins(link, target, output, translate):
+    Path("in.txt").write_text("1\n")
+    Path(link).symlink_to(target)
+    message = refusal(*translate, "--input=in.txt", "--to=fra,deu", "-o", output)
+    assert "choose another name" in message
+    assert {path.name for path in Path().iterdir()} == {"in.txt", link}

@@ -17,8 +17,9 @@ from unity_ggml.cli.job_options import JobOptions, is_printed
 from unity_ggml.cli.term_options import GlossaryFile
 from unity_ggml.cli.translation_job import check_text_options, note
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Fields, Request, Settings, Watcher, run_job
-from unity_ggml.jobs.plan import Plan
+from unity_ggml.jobs.plan import Plan, files_of_model
 from unity_ggml.jobs.run import RunBatches
 from unity_ggml.jobs.sources import names_many
 from unity_ggml.media.tables import table_format
@@ -52,6 +53,7 @@ def run_long_job(
         tgt_lang=flags.to_field,
         prefix=flags.prefix_field,
     )
+    model_files = InputFiles(files_of_model(file))
     # With Ray, the model here only checks the options, and this machine may have no GPU.
     model = Model(file, threads, device="cpu" if flags.ray else device)
     options["glossary"] = glossary.read(model, options)
@@ -65,7 +67,8 @@ def run_long_job(
             from unity_ggml.jobs.ray_runner import RayRunner  # Slow to import.
 
             runner = RayRunner(request, flags.ray, flags.ray_workers, threads, device)
-        with closing(_Display(model, request, shows_every_failure=is_printed(output))) as display:
+        display = _Display(model, request, model_files, shows_every_failure=is_printed(output))
+        with closing(display):
             try:
                 report = run_job(request, runner, resume=flags.resume, watcher=display)
             except KeyboardInterrupt:
@@ -125,8 +128,10 @@ def _check_options(model: Model, request: Request, plan: Plan) -> None:
 class _Display(Watcher):
     """A bar on a terminal. Elsewhere, such as in a log, a line now and then."""
 
-    def __init__(self, model: Model, request: Request, *, shows_every_failure: bool) -> None:
-        self._model, self._request = model, request
+    def __init__(
+        self, model: Model, request: Request, model_files: InputFiles, *, shows_every_failure: bool
+    ) -> None:
+        self._model, self._request, self._model_files = model, request, model_files
         self._shows_every_failure = shows_every_failure
         self._bar: tqdm[Any] | None = None
         self._num_resumed: int | None = None
@@ -134,6 +139,7 @@ class _Display(Watcher):
         self._num_failed = 0
 
     def planned(self, plan: Plan) -> None:
+        self._model_files.check_unchanged()  # From here on, the plan watches them.
         _check_options(self._model, self._request, plan)
 
     def note(self, message: str) -> None:

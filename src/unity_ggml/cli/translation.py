@@ -188,7 +188,7 @@ def translate(
         )
         return
 
-    _check_output(output, speak, as_json)
+    _check_output(output, as_json)
     if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
         cause = "--format" if subtitles else f"an --output that ends in .{implied}"
         raise click.UsageError(_needs_one_recording(cause))
@@ -203,7 +203,7 @@ def translate(
             f" {_AS_PLAIN_LINES}"
         )
     if speak is not None:
-        check_speech_path(speak, len(texts) + len(inputs) + len(audio))
+        check_speech_path(speak, len(texts) + len(inputs) + len(audio), output)
         options["speak"] = True
 
     for name in inputs:
@@ -248,13 +248,11 @@ def translate(
     job.check_recordings_were_whole()
 
 
-def _check_output(output: str | None, speak: str | None, as_json: bool) -> None:
+def _check_output(output: str | None, as_json: bool) -> None:
     if output is None:
         return
     if not output or output.endswith("/"):
         raise click.UsageError("--output needs the name of a file")
-    if speak is not None and os.path.realpath(output) == os.path.realpath(speak):
-        raise click.UsageError("--output and --speak need different names")
     if (format := table_format(output)) and not (as_json and format == "JSON Lines"):
         raise click.UsageError(
             f"{output} would be a table, which cannot be made from TEXT, a pipe or a document, or"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from unity_ggml.native_loader import NativeError
+from unity_ggml.native_loader import DeviceError, FileChangedError, NativeError
 from unity_ggml.text_files import line_problem
 
 T = TypeVar("T")
@@ -48,6 +48,8 @@ def _results(run: Callable[..., Iterable[T]], batch: Sequence[Texts]) -> list[T 
     if cause is None:
         try:
             return list(run(*zip(*batch, strict=True)))
+        except (DeviceError, FileChangedError):
+            raise
         except NativeError as error:
             cause = str(error)
     if len(batch) == 1:

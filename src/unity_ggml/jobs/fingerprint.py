@@ -23,6 +23,7 @@ def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
         "tgt_lang": list(settings.tgt_langs),
         "json": settings.as_json,
         "format": settings.subtitles,
+        "encoding": settings.encoding,
         **{f"{role} field": name for role, name in asdict(request.fields).items()},
     }
     # It changes no translation, and a job that ran out of memory needs a smaller one.

@@ -10,7 +10,7 @@ from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, check_n
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import PART_SUFFIX, check_distinct
+from unity_ggml.formats.output import PART_SUFFIX, check_distinct, check_separate
 from unity_ggml.jobs.items import Item
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
@@ -268,12 +268,13 @@ def _check_outputs(plan: Plan, inputs: Sequence[Path]) -> None:
     """Refuses an output that would replace an input, a model or another output."""
     input_with_id = {_file_id(path): path for path in inputs if path.exists()}
     seen = set()
-    for output in [plan.errors_file, *(path for part, _ in plan.parts for path in part.outputs)]:
+    outputs = [plan.errors_file, *(path for part, _ in plan.parts for path in part.outputs)]
+    for output in outputs:
         same_file = input_with_id.get(_file_id(output)) if output.exists() else None
         check_distinct(output, [same_file])
         check_not_a_model(output)
         check_can_hold_text(output)
-        if output in seen:
+        if output in seen and output != plan.errors_file:
             raise UnityError(
                 f"two inputs would both be written to {output}; rename one, or run them apart"
             )
@@ -284,6 +285,7 @@ def _check_outputs(plan: Plan, inputs: Sequence[Path]) -> None:
                 check_replaces_no_catalog(output)
     if clashes := seen & {folder for output in seen for folder in output.parents}:
         raise UnityError(f"{min(clashes)} would be both a file and a folder; run the inputs apart")
+    check_separate([plan.journal_folder, *outputs])  # Links can join what these names keep apart.
 
 
 def _file_id(path: Path) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from unity_ggml.jobs.request import Settings
 from unity_ggml.media import captions
 from unity_ggml.media.documents import translate_file, translate_with_model
 from unity_ggml.media.sound import Loss
-from unity_ggml.native_loader import DeviceError, NativeError, Translation
+from unity_ggml.native_loader import DeviceError, FileChangedError, NativeError, Translation
 from unity_ggml.runtime import Model
 
 # An item's text in one language, and the warnings about it.
@@ -48,7 +48,7 @@ class Worker:
     def _run_texts(self, texts: list[str], row_options: Mapping[str, str]) -> list[Result]:
         try:
             by_language = self._translate(texts, row_options)
-        except DeviceError:
+        except (DeviceError, FileChangedError):
             raise
         except NativeError as error:
             if len(texts) == 1:
@@ -150,7 +150,7 @@ def _or_error(run: Callable[[], Result], path: str) -> Result:
     """Returns the result for a file, or what is wrong with it, without repeating its name."""
     try:
         return run()
-    except DeviceError:
+    except (DeviceError, FileChangedError):
         raise
     except (UnityError, NativeError) as error:
         return Result(error=str(error).removeprefix(f"{path}: "))
