@@ -337,3 +337,15 @@ def test_a_finished_translation_can_be_added_to_a_catalog_that_changed_meanwhile
 def test_a_complete_catalog_declares_the_encoding_that_it_is_written_in():
     source = HEADER + 'msgid "Summer"\nmsgstr "Été"\n'
     assert translated(source.replace("UTF-8", "ISO-8859-1"), ".po").text == source
+
+
+def test_each_plural_form_is_translated_with_a_number_that_takes_it():
+    answers = {"1 bird": "1 ptak", "94 birds": "94 ptaki", "98 birds": "Ptaków: 98."}
+    [message] = polib.pofile(translated(PLURAL, ".po", answers, tgt_lang="pol").text)
+    assert list(message.msgstr_plural.values()) == ["%d ptak", "%d ptaki", "Ptaków: %d."]
+
+
+def test_a_count_that_was_spelled_out_is_sent_again_as_a_placeholder():
+    answers = {"1 bird": "Ein Vogel", "<x1/> bird": "<x1/> Vogel", "98 birds": "98 Vögel"}
+    [message] = polib.pofile(translated(PLURAL, ".po", answers, tgt_lang="deu").text)
+    assert (message.msgstr_plural, message.fuzzy) == ({0: "%d Vogel", 1: "%d Vögel"}, False)

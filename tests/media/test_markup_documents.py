@@ -182,6 +182,7 @@ def test_a_warning_names_the_line_of_its_passage(suffix):
         ("Only [today][Sold out] here", ["Only <g1>today</g1>", "<g1>Sold out</g1> here"]),
         ("[Price] [$20] a month", ["Price", "<g1>$20</g1> a month"]),
         ("<b>Price</b><small>per month</small>", ["Price", "per month"]),
+        ("<b>Price</b> <b>$20</b> <i>Sold out</i>", ["Price", "Sold out"]),
         ("Inbox[4]", ["Inbox"]),
         ("The [big] [dog] runs", ["The <g1>big</g1> <g2>dog</g2> runs"]),
         ("[The new ][bridge opens.]", ["<g1>The new </g1><g2>bridge opens.</g2>"]),

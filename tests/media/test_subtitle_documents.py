@@ -48,6 +48,10 @@ def ass(*texts, styles="AAAA"):
         (["<i>Three blue</i>", "birds sing."], ["Three blue", "birds sing."]),
         (["{\\an8}Three <b>blue</b> birds."], ["Three <g1>blue</g1> birds."]),
         (["三羽の青い\n鳥が", "歌う。"], ["三羽の青い鳥が歌う。"]),
+        (
+            ["<font color=red>If x<y it runs, and if x>y not.</font>"],
+            ["If x<y it runs, and if x>y not."],
+        ),
         (["♪ ♪", "1984"], []),
     ],
 )

@@ -288,8 +288,6 @@ class _Document:
                 continue
             if place.block in _CELLS:
                 return re.sub(r"(?<!\\)\|", r"\\|", text)
-            if place.block == "admonition_title_open":
-                return text.replace('"', "&quot;")
             # Even an escaped bar makes a table of a line that has dashes under it.
             if _DASHES_BELOW.match(self._text, place.end):
                 return text.replace("\\|", "&#124;")
@@ -342,7 +340,8 @@ def translate(text: str, job: Job) -> list[Edit]:
     document = _Document(text)
     places = list(document.places())
     job.translate([passage for place in places for passage in place.prose.passages])
-    anchors = _anchors(list(filter(document.is_heading, places)), linked_anchors(text), text)
+    linked = linked_anchors(text).union(job.linked_anchors)
+    anchors = _anchors(list(filter(document.is_heading, places)), linked, text)
     edits = []
     for place in places:
         if not place.prose.is_changed:

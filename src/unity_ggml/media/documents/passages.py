@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -120,6 +120,8 @@ class Job:
     warnings: list[tuple[int, str]] = field(default_factory=list)
     existing: str | None = None
     """The text of the file that the output would replace, if there is one."""
+    linked_anchors: Collection[str] = ()
+    """The anchors that other documents link to, which this one may have."""
 
     def warn(self, line: int, message: str) -> None:
         self.warnings.append((line, message))

@@ -20,8 +20,10 @@ class _Gap:
     entry: Entry
     line: int
     """Its line in the source, which for a merged catalog is the template."""
-    messages: list[Message]
-    """Its message, and then its plural if it has one."""
+    messages: dict[str, Message]
+    """What each empty `msgstr` is to be a translation of."""
+    doubt: str | None = None
+    """Why it needs review, however well those are translated."""
 
 
 def translate(text: str, job: Job) -> list[Edit]:
@@ -73,55 +75,56 @@ def _fill(
     text: str, entries: list[Entry], lines: dict[tuple[str | None, str], int], job: Job
 ) -> list[Edit]:
     """Returns the edits for the header, and for the entries that have a line in the source."""
-    gaps = []
-    for entry in entries:
-        if entry.key in lines and not _is_complete(entry):
-            line = lines[entry.key]
-            names = [name for name in ("msgid", "msgid_plural") if name in entry.fields]
-            messages = [Message(entry.fields[name].source, entry, line) for name in names]
-            gaps.append(_Gap(entry, line, messages))
+    unfilled = [entry for entry in entries if entry.key in lines and not _is_complete(entry)]
     header = Header(entries)
-    if not gaps and not header.is_wrong_for(text, job):
+    if not unfilled and not header.is_wrong_for(text, job):
         return []
     edits = header.complete(job)
-    job.translate([p for gap in gaps for message in gap.messages for p in message.prose.passages])
+    gaps = [_gap(entry, lines[entry.key], header) for entry in unfilled]
+    messages = [message for gap in gaps for message in gap.messages.values()]
+    job.translate([passage for message in messages for passage in message.prose.passages])
+    again = [message for message in messages if message.drop_lost_number()]
+    job.translate([passage for message in again for passage in message.prose.passages])
     for gap in gaps:
-        edits += _fill_gap(gap, header, job)
+        edits += _fill_gap(gap, job)
     return edits
 
 
-def _forms(messages: list[Message], header: Header) -> dict[str, Message]:
-    """Returns the message whose translation each `msgstr` gets."""
-    singular, plural = messages[0], messages[-1]
-    if plural is singular:
-        return {"msgstr": singular}
-    forms = {f"msgstr[{form}]": plural for form in range(header.plural_count)}
+def _gap(entry: Entry, line: int, header: Header) -> _Gap:
+    singular, plural = entry.fields["msgid"].source, entry.source("msgid_plural")
+    if plural is None:
+        return _Gap(entry, line, {"msgstr": Message(singular, entry, line)})
+    forms = {
+        f"msgstr[{form}]": Message(plural, entry, line, header.examples.get(form))
+        for form in range(header.plural_count)
+    }
+    plural_forms = len(forms)
     # "One file" cannot stand for 21 files.
-    shows_number = singular.placeholders() == plural.placeholders()
-    if header.plural_count > 1 and (shows_number or not header.singular_has_other_numbers):
-        forms[f"msgstr[{header.singular_form}]"] = singular
-    return forms
+    one = Message(singular, entry, line, number=1)
+    shows_number = one.placeholders() == forms["msgstr[0]"].placeholders()
+    if len(forms) > 1 and (shows_number or not header.singular_has_other_numbers):
+        forms[f"msgstr[{header.singular_form}]"] = one
+        plural_forms -= 1
+    doubt = None
+    if header.is_plural_guessed:
+        doubt = "the language's plural forms are unknown, and English's were used"
+    elif plural_forms > 1:
+        doubt = "several of its forms come from the source's one plural"
+    messages = {name: message for name, message in forms.items() if not entry.source(name)}
+    return _Gap(entry, line, messages, doubt if messages else None)
 
 
-def _fill_gap(gap: _Gap, header: Header, job: Job) -> list[Edit]:
+def _fill_gap(gap: _Gap, job: Job) -> list[Edit]:
     """Returns the edits that fill in an entry's empty translations, and mark it if in doubt."""
     entry, fields = gap.entry, gap.entry.translations
-    forms = _forms(gap.messages, header)
-    empty = {name: message for name, message in forms.items() if not entry.source(name)}
-    written = {name: write_field(name, message.translation()) for name, message in empty.items()}
+    written = {name: write_field(name, each.translation()) for name, each in gap.messages.items()}
     if entry.has_translation:
         edits = [Edit(fields[n].start, fields[n].end, written[n]) for n in written if n in fields]
         missing = "".join(f"\n{written[name]}" for name in written if name not in fields)
         edits.append(Edit(entry.end, entry.end, missing))
     else:
         edits = [Edit(next(iter(fields.values())).start, entry.end, "\n".join(written.values()))]
-
-    doubts = [message.doubt() for message in empty.values()]
-    plural = gap.messages[-1]
-    if len(gap.messages) > 1 and header.is_plural_guessed:
-        doubts.append("the language's plural forms are unknown, and English's were used")
-    if plural in empty.values() and list(forms.values()).count(plural) > 1:
-        doubts.append("one translation of its plural stands for several forms")
+    doubts = [*(message.doubt() for message in gap.messages.values()), gap.doubt]
     if doubt := next(filter(None, doubts), None):
         job.warn(gap.line, f"marked fuzzy, as {doubt}")
         edits += entry.mark_fuzzy()

@@ -51,6 +51,8 @@ class Header:
         self.singular_form = 0
         self.singular_has_other_numbers = False
         self.is_plural_guessed = False
+        self.examples: dict[int, int] = {}
+        """A number that takes each form: a large one, as small ones get spelled out."""
 
     def refusal(self, job: Job) -> UnityError:
         return UnityError(
@@ -100,6 +102,7 @@ class Header:
         try:
             form_of: Callable[[int], int] = gettext.c2py(expression.strip())
             self.singular_form = form_of(1)
+            self.examples = {form_of(number): number for number in range(99)}
             # In Russian 21 takes the form of 1, and in French 0 does.
             others = (form_of(number) for number in _NUMBERS if number != 1)
             self.singular_has_other_numbers = self.singular_form in others

@@ -20,7 +20,7 @@ _PRINTF = (
 )
 _OTHER_PLACEHOLDERS = r"%\d+|[$%]?\{(?:[^{}]|\{[^{}]*\})*\}|\$[A-Za-z_]\w*"
 _UNNUMBERED = re.compile(r"%(?![%({]|\d+\$|\d+$)|\{[:!}]")
-_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_TAG = re.compile(r"</?[a-zA-Z](?:[^<>\s]*(?: */)?|[\w:-]*\s[^<>=]*=[^<>]*)>")
 _TAG_NAME = re.compile(r"</?(\w+)")
 _CHOICE = re.compile(r"\{ *\w+ *, *(?:plural|select|selectordinal) *,")
 # A line break between a word or comma and a small letter is only there to keep lines short.
@@ -32,16 +32,16 @@ _LAYOUT = (
 
 # Patterns of dates and times, as Qt, ICU and Moment.js write them: `MMMM d, yyyy` or `h:mm AP`.
 _DATE_PART = r"(?:yy(?:yy)?|YY(?:YY)?|M{2,5}|L{3,4}|E{3,4}|d{2,4}|DD|HH|hh|(?<=:)(?:mm|ss))"
-_SHORT_DATE_PART = r"(?:[yMdDEHhaAzZ]|Do|AP|ap|mm|ss|SSS|zzzz?)"
+_SHORT_DATE_PART = r"(?:Do|AP|ap|mm|ss|SSS|zzzz?|[yMdDEHhaAzZ])"
 _DATE_SEPARATOR = r"(?:[-/.:, ]{1,3}|T|'T')"
 _DATE = (
     rf"\b(?:{_SHORT_DATE_PART}(?<!\b[aA]){_DATE_SEPARATOR}){{0,3}}{_DATE_PART}"
-    rf"(?:{_DATE_SEPARATOR}?(?:{_DATE_PART}|{_SHORT_DATE_PART})){{0,12}}\b"
+    rf"(?:{_DATE_SEPARATOR}?(?>{_DATE_PART}|{_SHORT_DATE_PART})){{0,12}}\b"
 )
 # PHP and Django have one letter for each part, as in `F j, Y`. Such a message has no other words.
 _LETTER_DATE = regex.compile(
     r"(?=.*(?:[Yyj]|:i))"
-    r"(?:(?:[dDjlNSwzWFmMnbEYyaAgGhHisPeTUc]|jS)(?:[-/.:,@ ]+|$)|(?:\\\\\w)+ ?){2,20}"
+    r"(?:(?:[dDjlNSwzWFmMnbEYyaAgGhHisPeTUc]|jS)(?:[-/.:,@ ]+|$)|(?:\\\\\w)++ ?){2,20}"
 )
 _QUOTED_WORDS = regex.compile(r"'[^']*'|\[[^\[\]]*\]")
 _STRFTIME = re.compile(r"%[-_0^]?[YyBbHIMD]")
@@ -57,6 +57,7 @@ _LIST_SYNTAX = (
 _SHORTCUT = r"(?:\b|(?<=\\[nt]))(?:(?:Ctrl|Alt|Shift|Meta|Cmd)[+-])+(?:\w+|[^\s\\])"
 # Programs look these up to learn something else than a translation, and expect them back if not.
 _SETTING = r"^(?:translator[-_]credits|default:\w+)$"
+_COUNT = re.compile(r"%.*(?:[diun]|PRI\w+>)|(?:%\(|[$%]?\{)(?:n|num|number|count|counter)\b.*")
 _SYMBOLS = re.compile(r"[*|_=@~^]|;;|&(?=\w)")
 
 
@@ -70,9 +71,13 @@ def _read(piece: Piece) -> Piece:
 
 
 class Message:
-    """A `msgid` or a `msgid_plural` on its way to a `msgstr`."""
+    """A `msgid` or a `msgid_plural` on its way to a `msgstr`.
 
-    def __init__(self, source: str, entry: Entry, line: int) -> None:
+    The translator sees `number` in place of a plural's count, so that the words agree with it. It
+    would take a mere placeholder for a name, and make `%d-Dateien` of `%d files`.
+    """
+
+    def __init__(self, source: str, entry: Entry, line: int, number: int | None = None) -> None:
         self._source = source
         self._flags = entry.flags
         self._is_printf = bool(self._flags & _PRINTF_FLAGS)
@@ -88,8 +93,31 @@ class Message:
         pieces = [Piece(Kind.STOP, source)]
         if not self._is_date:
             pieces = list(map(_read, text_pieces(source, pattern, str)))
-        pieces, self._key = find_key(pieces)
-        self.prose = Prose(pieces, line)
+        self._pieces, self._key = find_key(pieces)
+        self._number = re.compile(rf"(?<!\d)(?<!\d[.,]){number}(?![.,]?\d)")
+        self._count = None if number is None or self._number.search(source) else _count(pieces)
+        self._was_doubtful = False
+        shown = Piece(Kind.TEXT, str(number))
+        self.prose = Prose([shown if p is self._count else p for p in self._pieces], line)
+
+    def drop_lost_number(self) -> bool:
+        """Goes back to the placeholder if the translation lacks the number, and says if it did."""
+        texts = [piece.text for piece in self.prose.translation() if piece.kind is Kind.TEXT]
+        if not self._count or len(self._number.findall(" ".join(texts))) == 1:
+            return False
+        self._was_doubtful = any(passage.is_doubtful for passage in self.prose.passages)
+        self._count, self.prose = None, Prose(self._pieces, self.prose.line)
+        return True
+
+    def _translated_pieces(self) -> list[Piece]:
+        pieces = []
+        for piece in self.prose.translation():
+            if self._count and piece.kind is Kind.TEXT and self._number.search(piece.text):
+                before, after = (Piece(Kind.TEXT, text) for text in self._number.split(piece.text))
+                pieces += [before, self._count, after]
+            else:
+                pieces.append(piece)
+        return pieces
 
     def _tag_pattern(self) -> str:
         """Returns alternatives for tags like `<a href="%s">`, which must not be taken apart.
@@ -108,7 +136,7 @@ class Message:
     def translation(self) -> str:
         if not self.prose.is_changed:
             return self._source
-        pieces = self.prose.translation()
+        pieces = self._translated_pieces()
         if self._key and self._key.is_certain:
             pieces = with_key(pieces, self._key)
         return write(pieces, self._escape)
@@ -126,13 +154,13 @@ class Message:
             return "its placeholders did not survive in place"
         if sorted(_SYMBOLS.findall(self.translation())) != sorted(_SYMBOLS.findall(self._source)):
             return "it lost or gained a symbol that the program may read"
-        if any(passage.is_doubtful for passage in self.prose.passages):
+        if self._was_doubtful or any(passage.is_doubtful for passage in self.prose.passages):
             return "its translation is in doubt"
         return None
 
     def _placeholders_survived(self) -> bool:
         # The program fills unnumbered placeholders in from left to right.
-        if _unnumbered(self.prose.translation()) != _unnumbered(self.prose.pieces):
+        if _unnumbered(self._translated_pieces()) != _unnumbered(self._pieces):
             return False
         found = [each for each in self.placeholders(self.translation()) if each != "%%"]
         return found == [each for each in self.placeholders() if each != "%%"]
@@ -143,6 +171,18 @@ class Message:
         if self._flags & {"python-brace-format", "csharp-format", "c++-format", "rust-format"}:
             text = text.replace("{", "{{").replace("}", "}}")
         return str(polib.escape(text))
+
+
+def _count(pieces: list[Piece]) -> Piece | None:
+    """Returns the placeholder of a plural's count, if only one can be that."""
+    words = [index for index, piece in enumerate(pieces) if piece.kind is Kind.WORD]
+    counts = [index for index in words if _COUNT.fullmatch(pieces[index].text)]
+    if not counts and len(words) == 1:  # As in `%s files`.
+        following = "".join(piece.text for piece in pieces[words[0] + 1 : words[0] + 3])
+        counts = words if following.startswith(" ") and following[1:2].islower() else []
+    if len(counts) != 1:
+        return None
+    return pieces[counts[0]]
 
 
 def _is_date(source: str) -> bool:

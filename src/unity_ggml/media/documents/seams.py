@@ -88,9 +88,10 @@ def _between_items(pieces: list[Piece], is_sentence: bool, depth: int) -> list[i
         texts = ["".join(p.text for p in words[start:end] if p.is_spoken) for start, end in items]
         goes_on = is_sentence and any(_GOES_ON.match(text) for text in texts[1:])
         has_initial = any(map(_is_initial, texts, texts[1:]))
-        if names <= _LOOKS | _LINKS or names & _PARTS_OF_WORDS or goes_on or has_initial:
+        if names & _PARTS_OF_WORDS or goes_on or has_initial or (len(items) < 2 and is_sentence):
             return []
-        if len(items) < 2 and is_sentence:
+        is_row = len(items) > 1 and not is_sentence and all(map(_STARTS_ANEW.match, texts[1:]))
+        if names <= _LOOKS | _LINKS and not is_row:
             return []
     seams = []
     for start, end in items:

@@ -14,7 +14,9 @@ from unity_ggml.media.documents.prose import Lines
 
 _TIMING = re.compile(r"^[ \t]*-?\d+:[\d:,. \t]+-+ ?>.*", re.MULTILINE)
 _NUMBER = re.compile(r"[\s\ufeff#]*\d+[\s.:)]*")
-_TAG = re.compile(r"(< *[/a-zA-Z][^<>\n]*>|\{(?:\\|[a-zA-Z]:)[^{}\n]*\})")
+# A tag has a name, and then attributes or a voice. Words between `x<y` and `x>y` have neither.
+_ANGLE_TAG = r"<v [^<>\n]*>|< *(?:/ *)?[a-zA-Z][\w.-]*(?: +[\w-]+ *=[^<>\n]*| *(?:/ *)?)>"
+_TAG = re.compile(rf"({_ANGLE_TAG}|\{{(?:\\|[a-zA-Z]:)[^{{}}\n]*\}})")
 _TAG_NAME = re.compile(r"< *(/?) *([a-zA-Z]+)")
 _TEXT = text_pattern(ADDRESS + r"|\{[^{}\n]*\}|\\[Nnh]")
 # SubRip has no escapes. A word joiner keeps players from reading text as a tag or a timing.
