@@ -12,6 +12,7 @@ import torch
 
 import unity_ggml
 from tests.helpers import bart_models, t5_models, w2v_bert_models
+from tests.helpers.model_files import reseal
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
@@ -146,6 +147,7 @@ def test_weights_that_give_nan_are_an_error(load, tiny_file):
     (offset,) = (t.data_offset for t in tensors if t.name == "text_decoder.layer_norm.weight")
     data[offset : offset + 4] = np.float32("nan").tobytes()
     Path("nan.gguf").write_bytes(data)
+    reseal("nan.gguf", tiny_file("f32", "gguf"))
     with pytest.raises(NativeError, match="not finite"):
         load("nan.gguf").translate(TEXT, **LANGUAGES)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from unity_ggml.formats import Tensor, read_file, storage, tensor
+from unity_ggml.formats import Tensor, binary, read_file, storage, tensor
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -26,7 +26,7 @@ def test_a_layout_is_written_in_order_with_zlibs_checksums(threads, monkeypatch)
 @pytest.mark.parametrize("suffix", ["ggml", "gguf"])
 def test_damage_is_found_in_any_piece_of_a_tensor(suffix, tiny_file, monkeypatch):
     monkeypatch.setattr(storage, "_CHECKSUM_TASK_BYTES", 50_001)
-    monkeypatch.setattr(storage, "_CHECKSUM_WINDOW_BYTES", 20_003)
+    monkeypatch.setattr(binary, "_CRC_WINDOW_BYTES", 20_003)
     whole = read_file(tiny_file("f32", suffix))
     assert whole.damaged() == []
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.helpers.job_inputs import BIRDS, CLIPS, OISEAUX
 from unity_ggml.formats import UnityError
+from unity_ggml.jobs import Settings, ray_runner
+from unity_ggml.jobs.items import text_item
 from unity_ggml.native_loader import NativeError
 from unity_ggml.ray import Translator
 
@@ -30,3 +32,24 @@ def test_a_mistake_fails_once_and_not_in_every_row(tiny_file):
         Translator(tiny_file(), audio=True, glossary={"a": "b"})
     with pytest.raises(UnityError, match="no column 'text'; it has en"):
         Translator(tiny_file(), tgt_lang="fra")({"en": [BIRDS]})
+
+
+def test_a_worker_of_a_job_must_have_the_same_program_and_model(tiny_file):
+    def run(identity):
+        stage = ray_runner._Stage(tiny_file(), identity, Settings(["fra"]), 1, "cpu")
+        [packed] = stage(ray_runner._block([text_item("", BIRDS, {})]))["batch"].to_pylist()
+        return ray_runner._unpack(packed)[0].texts
+
+    same = ray_runner._identity(tiny_file())
+    assert run(same) == [OISEAUX]
+    with pytest.raises(UnityError, match=r"and the job has 0\.0"):
+        run(same._replace(version="0.0"))
+    with pytest.raises(UnityError, match="not the same model"):
+        run(ray_runner._identity(tiny_file("q8_0")))
+
+
+def test_a_doubtful_translation_is_flagged(tiny_file, model):
+    options = {"tgt_lang": "fra", "max_length": 2}
+    batch = Translator(tiny_file(), threads=1, **options)({"text": [BIRDS, ""]})
+    [warning] = model.translate(BIRDS, **options).warnings
+    assert list(batch["warning"]) == [warning, ""]

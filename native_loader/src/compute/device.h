@@ -11,7 +11,7 @@ namespace unity {
 struct Device {
     std::string name;  // "cpu", or a back end and an index, as in "cuda:0".
     std::string description;
-    // Null for the CPU with our own operations, which read weights from the mapped file.
+    // Null for the CPU with our own operations, which keep the weights in forms of their own.
     ggml_backend_dev_t handle = nullptr;
 
     ggml_backend_buffer_type_t memory() const;

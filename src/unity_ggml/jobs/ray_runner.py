@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
@@ -22,6 +22,7 @@ from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, ray_session
 from unity_ggml.jobs.request import Request, Settings
 from unity_ggml.jobs.worker import Worker
 from unity_ggml.native_loader import NativeError
+from unity_ggml.packages import installed_version
 from unity_ggml.runtime import Model
 
 # Each worker holds a copy of the weights, so a large machine should not get one for every core.
@@ -71,7 +72,7 @@ class RayRunner:
 
         num_workers, threads, num_gpus = self._share(ray.cluster_resources())
         model = self.request.model.absolute()
-        arguments = model, model_digests(model), self.request.settings, threads, self.device
+        arguments = model, _identity(model), self.request.settings, threads, self.device
         blocks = [ray.put(_block(batch)) for batch in batches]
         dataset = ray.data.from_arrow_refs(blocks)
         # Ray means to remove the only way to limit retries, and until then warns of its use.
@@ -105,15 +106,31 @@ class RayRunner:
         return wanted_workers or max(1, num_fitting), threads, int(uses_gpus)
 
 
+class _Identity(NamedTuple):
+    """What a worker must share with the job, to give the same results."""
+
+    version: str
+    digests: list[str | None]
+
+
+def _identity(model: Path) -> _Identity:
+    return _Identity(installed_version(), model_digests(model))
+
+
 class _Stage:
     """Returns an error that ends the job as a value, since Ray would wrap it in tracebacks."""
 
     def __init__(
-        self, path: Path, digests: list[str | None], settings: Settings, threads: int, device: str
+        self, path: Path, identity: _Identity, settings: Settings, threads: int, device: str
     ) -> None:
-        self._worker: Worker | str = f"{path} is missing, or is not the same model"
+        self._worker: Worker | str
         files = InputFiles(files_of_model(path))
-        if model_digests(path) == digests:
+        own = _identity(path)
+        if own.version != identity.version:
+            self._worker = f"it has unity-ggml {own.version}, and the job has {identity.version}"
+        elif own.digests != identity.digests:
+            self._worker = f"{path} is missing, or is not the same model"
+        else:
             try:
                 self._worker = Worker(Model(path, threads, device=device), settings)
                 files.check_unchanged()
