@@ -7,20 +7,45 @@ heading gets its old anchor written into it, in the spelling that the links have
 from __future__ import annotations
 
 import html
+import os
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import unquote
 
-# The fragment of a link that stays on its site, after `](`, a reference's `]:` or `href=`.
-_LINK = re.compile(r"""(?:\]\(|\]:|href=)[ \t]?["'<]?[^\s#:()"'<>]{0,300}#([^\s()"'<>]{1,300})""")
+# The page and the fragment of a link that stays on its site, after `](`, a reference's `]:` or `href=`.
+_LINK = re.compile(r"""(?:\]\(|\]:|href=)[ \t]?["'<]?([^\s#:()"'<>]{0,300})#([^\s()"'<>]{1,300})""")
 _OWN_ID = re.compile(r"""(?:\s(?:id|name)=["']?|\{:? ?#)([^\s"'<>{}]+)""")
 _REPEAT = re.compile(r"(.+)[-_](\d{1,4})")
 
 
 def linked_anchors(text: str) -> set[str]:
     """Returns the anchors that the links of a Markdown file lead to, in it or in another file."""
-    return {unquote(fragment) for fragment in _LINK.findall(text)}
+    return {unquote(fragment) for _, fragment in _LINK.findall(text)}
+
+
+def anchors_linked_between(files: Iterable[tuple[Path, str]]) -> dict[Path, list[str]]:
+    """Returns for each Markdown file, given with its text, the anchors that the others link to.
+
+    Sites move pages and change their suffixes, so a page is known by its name alone.
+    """
+    paths = []
+    anchors_in: dict[str, set[str]] = {}
+    for path, text in files:
+        paths.append(path)
+        for page, fragment in _LINK.findall(text):
+            if page:
+                name = _page_name(path.parent / unquote(page))
+                anchors_in.setdefault(name, set()).add(unquote(fragment))
+    return {path: sorted(anchors_in.get(_page_name(path), ())) for path in paths}
+
+
+def _page_name(path: Path) -> str:
+    path = Path(os.path.normpath(path.absolute()))
+    is_front_page = path.stem.lower() in ("index", "_index", "readme")
+    return (path.parent if is_front_page else path).stem.lower()
 
 
 def slug(heading: str) -> str:
