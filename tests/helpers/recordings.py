@@ -54,6 +54,16 @@ def write_sound(container, track, samples, start_seconds=0):
     container.mux([*track.encode(frame), *track.encode(None)])
 
 
+def save_tracks(name, tracks):
+    """Writes a file with a sound track for each tag, index into `CLIPS` and disposition."""
+    with av.open(name, "w") as container:
+        streams = [container.add_stream("flac", RATE, layout="mono") for _ in tracks]
+        for stream, (tag, _, disposition) in zip(streams, tracks, strict=True):
+            stream.metadata["language"], stream.disposition = tag, int(disposition)
+        for stream, (_, index, _) in zip(streams, tracks, strict=True):
+            write_sound(container, stream, CLIPS[index])
+
+
 def add_video(container):
     return container.add_stream("mpeg4", 5, width=32, height=32)
 
@@ -77,6 +87,13 @@ def with_sizes(wav, size):
     """Returns a WAV file with `size` in both of its size fields."""
     field, start = size.to_bytes(4, "little"), wav.index(b"data") + 4
     return wav[:4] + field + wav[8:start] + field + wav[start + 4 :]
+
+
+def id3_tag(num_bytes):
+    """A tag with one frame of random bytes, as a cover picture is."""
+    picture = np.random.default_rng(0).bytes(num_bytes)
+    frame = b"PRIV" + len(picture).to_bytes(4, "big") + bytes(2) + picture
+    return b"ID3\3\0\0" + bytes(len(frame) >> shift & 127 for shift in (21, 14, 7, 0)) + frame
 
 
 def decoded(data, opener=io.BytesIO):

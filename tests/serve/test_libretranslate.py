@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from types import SimpleNamespace
 from urllib.error import HTTPError
 
@@ -10,7 +11,10 @@ from tests.helpers.servers import BIRDS, FORM, JSON, OISEAUX, answer_of
 from tests.helpers.t5_models import save_madlad, save_t5
 from tests.helpers.transformers_models import random_model, save
 from tests.support import ROOT
+from unity_ggml.native_loader.results import Hypothesis, Segment, Translation
 from unity_ggml.serve.languages import Languages
+from unity_ggml.serve.libretranslate import _alternatives
+from unity_ggml.serve.refusals import Refusal
 
 IN_CP1251 = (
     '--cut\r\nContent-Disposition: form-data; name="q"\r\n\r\nПтицы поют.\r\n--cut--\r\n'
@@ -78,10 +82,50 @@ def test_alternatives(server, model):
     assert server.translate(BIRDS, alternatives=1000)[1]["translatedText"] == OISEAUX
 
 
-def test_warnings_reach_the_client(server):
-    answer = server.translate([BIRDS, "Three 鳥 birds sing."])[1]
-    assert answer["warnings"][0] == []
-    assert "does not know these characters: 鳥" in answer["warnings"][1][0]
+def test_warnings_reach_the_client(server, monkeypatch):
+    def answer(q, **fields):
+        with closing(server.start_translating(q, **fields)) as connection:
+            response = connection.getresponse()
+            return json.load(response), json.loads(response.headers.get("Unity-Warnings", "null"))
+
+    assert answer(BIRDS) == ({"translatedText": OISEAUX}, None)
+    translate = server.service.model.translate
+
+    def cut(texts, **options):
+        return [
+            translate(each, **options, max_length=2 if "cut" in each else None) for each in texts
+        ]
+
+    monkeypatch.setattr(server.service.model, "translate", cut)
+    warning = "the output was cut by the length limit"
+    body, header = answer([BIRDS, "Three cut birds sing."])
+    assert (body["warnings"], header) == ([[], [warning]], [f"q[1]: {warning}"])
+    body, header = answer("<p>Three cut birds sing.</p>", format="html")
+    assert body["warnings"] == header and warning in header[0]
+
+
+def test_an_alternative_is_never_cut_or_holed():
+    def hypothesis(text, stop_reason="eos"):
+        return Hypothesis(text, 0, stop_reason, [], [], [])
+
+    ranked = [hypothesis("Änderung"), hypothesis("\ufffdnderung"), hypothesis("Än", "length")]
+    translation = Translation("Änderung")
+    translation.segments = [Segment("", 0, 0, None, [*ranked, hypothesis("Wechsel")])]
+    assert _alternatives(translation, 4) == ["Wechsel"]
+
+
+def test_the_requests_by_which_dialect_accepts_a_server_and_a_key(start_server):
+    server = start_server(api_key="secret")
+    status, spec = server.get("/spec")
+    assert (status, spec["swagger"], spec["info"]["title"]) == (200, "2.0", "LibreTranslate")
+    fields = [each["name"] for each in spec["paths"]["/translate"]["post"]["parameters"]]
+    assert server.translate(BIRDS, api_key="secret", x=1)[1]["error"].endswith(", ".join(fields))
+    assert server.post_form("/detect", q="hello", api_key="x") == (
+        403,
+        {"error": "Invalid API key"},
+    )
+    undetermined = [{"language": "und", "confidence": 0}]
+    assert server.post_form("/detect", q="hello", api_key="secret") == (200, undetermined)
 
 
 @pytest.mark.parametrize(
@@ -186,3 +230,12 @@ def test_each_published_language_has_a_code_of_its_own(column):
     named = {languages.public_code[code]: languages.name(code) for code in codes}
     assert (named["de"], named["ar"], named["zh"]) == ("German", "Arabic", "Chinese")
     assert named["zh-Hant"] == "Chinese (Traditional)"
+    theirs = {"zt": "zh-Hant", "ZT": "zh-Hant", "zh-Hans": "zh", "pb": "pt", "pt-BR": "pt"}
+    assert {name: languages.public_code[languages.resolve(name, "")] for name in theirs} == theirs
+
+
+def test_traditional_chinese_is_not_answered_in_simplified():
+    languages = Languages(SimpleNamespace(languages=["en", "pt", "zh"], takes_prompts=False))
+    assert languages.resolve("pb", "target") == "pt"
+    with pytest.raises(Refusal, match="zh-Hant"):
+        languages.resolve("zt", "target")

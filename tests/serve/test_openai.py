@@ -1,5 +1,6 @@
 import json
 import select
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -9,10 +10,10 @@ import soundfile
 from openai.types.audio import TranscriptionVerbose, TranslationVerbose
 
 import unity_ggml
-from tests.helpers.recordings import encoded, saved
+from tests.helpers.recordings import CLIPS, encoded, save_tracks, saved
 from tests.helpers.servers import BIRDS, ENGLISH_WAV, FRENCH_WAV
 from tests.support import TINY
-from unity_ggml.serve.openai_audio import warning_headers
+from unity_ggml.serve.flags import warning_headers
 from unity_ggml.serve.server import listen
 
 PENGUINS = "Nine black penguins dream here."
@@ -85,6 +86,28 @@ def test_warnings_reach_the_client_in_any_format(client):
     assert transcribe(client, **fields).to_dict()["warnings"] == ["no speech was found"]
     raw = client.audio.transcriptions.with_raw_response.create(**fields, response_format="srt")
     assert json.loads(raw.headers["Unity-Warnings"]) == ["no speech was found"]
+
+
+def test_a_cut_recording_is_flagged(client):
+    cut = saved(np.concatenate([CLIPS[0], np.zeros(32000)]))[:-60000]
+    found = transcribe(client, file=cut).to_dict()
+    assert (found["text"], found["incomplete"]) == (PENGUINS, True)
+    assert "cut short" in found["warnings"][0]
+    vtt = transcribe(client, file=cut, response_format="vtt")
+    assert vtt.endswith(f"{PENGUINS}\n\nNOTE Warning: {found['warnings'][0]}\n\n")
+    assert "incomplete" not in transcribe(client).to_dict()
+
+
+def test_the_language_chooses_the_sound_track(client):
+    save_tracks("film.mkv", [("ger", 2, 0), ("eng", 0, 0)])
+    fields = {"model": "whisper-1", "file": Path("film.mkv")}
+    found = transcribe(client, **fields, language="en", response_format="verbose_json").to_dict()
+    assert (found["text"], found.get("warnings")) == (PENGUINS, None)
+    assert found["duration"] == pytest.approx(len(CLIPS[0]) / 16000, abs=1e-3)
+    found = client.audio.translations.create(**fields, extra_body={"language": "en"})
+    assert found.to_dict() == {"text": PENGUINS}
+    with pytest.raises(openai.BadRequestError, match="no sound track in fra"):
+        transcribe(client, **fields, language="fr")
 
 
 def test_the_header_of_warnings_is_one_short_line():

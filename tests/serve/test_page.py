@@ -66,6 +66,19 @@ def test_typing_with_a_key_and_markup_that_stays_text(page, start_server, tiny_f
     expect(page.get_by_label("Say it")).to_be_hidden()
 
 
+def test_a_flagged_translation_looks_different(page, server):
+    page.goto(server.url)
+    page.locator("#target").select_option(label="French")
+    page.evaluate(DROP, list(FRENCH_WAV.read_bytes()[:-1000]))
+    expect(page.get_by_text("Check this translation")).to_be_visible()
+    expect(page.get_by_role("listitem")).to_contain_text("cut short")
+    expect(page.locator("#result")).to_have_css("border-left-width", "4px")
+    translate(page, BIRDS, "French")
+    expect(page.locator("#result")).to_have_text(OISEAUX)
+    expect(page.get_by_text("Check this translation")).to_be_hidden()
+    expect(page.locator("#result")).to_have_css("border-left-width", "0px")
+
+
 def test_dropping_or_choosing_a_recording(page, server, model):
     page.goto(server.url)
     page.locator("#target").select_option(label="German")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from unity_ggml.formats import UnityError
 from unity_ggml.native_loader import DeviceError, NativeError
-from unity_ggml.serve import libretranslate, openai_audio, page
+from unity_ggml.serve import libretranslate, openai_audio, page, spec
 from unity_ggml.serve.gate import Gate
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Service
@@ -44,6 +44,7 @@ def create_app(service: Service) -> Gate:
     work("/interpret", page.interpret, settings.upload_limit)
     route("GET", "/languages", libretranslate.languages)
     route("GET", "/frontend/settings", libretranslate.frontend_settings)
+    route("GET", "/spec", spec.spec)
     route("GET", "/v1/models", openai_audio.models)
     route("GET", "/v1/models/{name}", openai_audio.model)
     route("GET", "/about", page.about)

@@ -12,6 +12,8 @@ from unity_ggml.runtime import Model
 from unity_ggml.serve.refusals import Refusal
 
 _ENGLISH = Locale("en")
+# LibreTranslate's models have these codes of their own, and its clients still send them.
+_LIBRETRANSLATE_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}
 
 
 class Languages:
@@ -28,6 +30,7 @@ class Languages:
 
     def resolve(self, name: str, field: str) -> str:
         """Returns the model's code for what a client wrote in this field."""
+        name = _LIBRETRANSLATE_CODES.get(name.lower(), name)
         try:
             return self._code_of.get(name) or find_language(name[:64], self._codes).code
         except NativeError as error:

@@ -9,8 +9,10 @@ from fastapi import Request
 from fastapi.responses import JSONResponse
 
 from unity_ggml.native_loader import Translation
+from unity_ggml.native_loader.results import Hypothesis
 from unity_ggml.serve.batching import TextOptions
 from unity_ggml.serve.fields import Fields, checked_text, read_fields
+from unity_ggml.serve.flags import warning_headers
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Service
 
@@ -47,7 +49,13 @@ async def translate(service: Service, request: Request) -> JSONResponse:
         columns["alternatives"] = alternatives
     if any(warnings):
         columns["warnings"] = warnings
-    return JSONResponse({key: each if is_list else each[0] for key, each in columns.items()})
+    listed = [
+        f"q[{index}]: {warning}" if is_list else warning
+        for index, own in enumerate(warnings)
+        for warning in own
+    ]
+    body = {key: each if is_list else each[0] for key, each in columns.items()}
+    return JSONResponse(body, headers=warning_headers(listed))
 
 
 async def languages(service: Service, _request: Request) -> JSONResponse:
@@ -85,8 +93,14 @@ async def frontend_settings(service: Service, _request: Request) -> JSONResponse
     )
 
 
-async def detect(_service: Service, _request: Request) -> JSONResponse:
-    raise Refusal(501, "these models cannot detect the language of a text")
+async def detect(service: Service, request: Request) -> JSONResponse:
+    """No language is detected. But Dialect tries a key here, and keeps it only after an answer."""
+    cause = "these models cannot detect the language of a text"
+    if service.settings.api_key is None:
+        raise Refusal(501, cause)
+    async with read_fields(request, service.settings) as fields:
+        check_key(service, fields)
+    return JSONResponse([{"language": "und", "confidence": 0}], headers=warning_headers([cause]))
 
 
 def check_key(service: Service, fields: Fields) -> None:
@@ -120,7 +134,7 @@ def read_direction(service: Service, fields: Fields) -> TextOptions:
     known = service.languages
     source_name, target_name = fields.text("source"), fields.text("target")
     target = known.resolve(target_name, "target")
-    if source_name == "auto":
+    if source_name.lower() == "auto":
         if known.needs_source:
             raise Refusal(400, "this model cannot detect the language of a text; name the source")
         return TextOptions(None, target)
@@ -151,6 +165,12 @@ def _with_rank(translation: Translation, rank: int) -> str:
     for segment in translation.segments:
         start = translation.find(segment.text, position)
         if segment.text and start >= 0 and rank < len(segment.hypotheses):
-            parts += [translation[position:start], segment.hypotheses[rank].text]
+            other = segment.hypotheses[rank]
+            parts += [translation[position:start], other.text if _is_whole(other) else segment.text]
             position = start + len(segment.text)
     return "".join([*parts, translation[position:]])
+
+
+def _is_whole(hypothesis: Hypothesis) -> bool:
+    """The warnings are about the best wording alone, so no other may need one."""
+    return hypothesis.stop_reason == "eos" and "\ufffd" not in hypothesis.text

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import statistics
 import zlib
 from typing import Any
@@ -13,21 +12,18 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from unity_ggml.media import captions
 from unity_ggml.native_loader.results import Segment
 from unity_ggml.serve.fields import Fields, read_fields
+from unity_ggml.serve.flags import vtt_notes, warning_fields, warning_headers
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Heard, Service
 
 # Many applications send this name, and have no setting for another.
 MODEL_ALIAS = "whisper-1"
 
-# Proxies refuse a response with long headers: nginx at 4 kB in all.
-_MAX_WARNINGS_HEADER_BYTES = 2000
-
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _GRANULARITIES = "timestamp_granularities[]"
-_TRANSLATION_FIELDS = "file", "model", "response_format", "temperature"
+_TRANSLATION_FIELDS = "file", "model", "language", "response_format", "temperature"
 _TRANSCRIPTION_FIELDS = (
     *_TRANSLATION_FIELDS,
-    "language",
     "stream",
     "chunking_strategy",
     _GRANULARITIES,
@@ -42,9 +38,7 @@ async def transcriptions(service: Service, request: Request) -> Response:
         fields.choice("stream", ["false", "False"])
         fields.choice("chunking_strategy", ["auto"])
         _check_granularities(fields, format)
-        name = fields.text("language", "")
-        language = service.languages.resolve(name, "language") if name else None
-        heard = await service.hear(fields.file("file"), language, None)
+        heard = await service.hear(fields.file("file"), _read_language(service, fields), None)
     return _response(service, heard, format, "transcribe")
 
 
@@ -54,7 +48,7 @@ async def translations(service: Service, request: Request) -> Response:
         fields.allow_only(_TRANSLATION_FIELDS)
         format = _read_shared_fields(service, fields)
         english = service.languages.resolve("en", "model")
-        heard = await service.hear(fields.file("file"), None, english)
+        heard = await service.hear(fields.file("file"), _read_language(service, fields), english)
     return _response(service, heard, format, "translate")
 
 
@@ -99,6 +93,11 @@ def _read_shared_fields(service: Service, fields: Fields) -> str:
     return fields.choice("response_format", _FORMATS)
 
 
+def _read_language(service: Service, fields: Fields) -> str | None:
+    name = fields.text("language", "")
+    return service.languages.resolve(name, "language") if name else None
+
+
 def _check_granularities(fields: Fields, format: str) -> None:
     given = fields.all(_GRANULARITIES)
     if any(each != "segment" for each in given):
@@ -117,7 +116,7 @@ def _response(service: Service, heard: Heard, format: str, task: str) -> Respons
     if format == "srt":
         return PlainTextResponse(captions.to_srt(translation.segments), headers=headers)
     if format == "vtt":
-        vtt = captions.to_vtt(translation.segments)
+        vtt = captions.to_vtt(translation.segments) + vtt_notes(translation.warnings)
         return Response(vtt, headers=headers, media_type="text/vtt")
     body: dict[str, Any] = {"text": translation.text}
     if format == "verbose_json":
@@ -128,20 +127,7 @@ def _response(service: Service, heard: Heard, format: str, task: str) -> Respons
             "duration": round(heard.seconds, 3),
             "segments": [_segment(index, each) for index, each in enumerate(translation.segments)],
         }
-    if translation.warnings:
-        body["warnings"] = translation.warnings
-    return JSONResponse(body, headers=headers)
-
-
-def warning_headers(warnings: list[str]) -> dict[str, str]:
-    """Returns a header with the warnings that fit. Text and subtitles have no room for them."""
-    shown: list[str] = []
-    for warning in warnings:
-        if len(json.dumps([*shown, warning])) > _MAX_WARNINGS_HEADER_BYTES:
-            shown.append(f"{len(warnings) - len(shown)} more; the response_format json has all")
-            break
-        shown.append(warning)
-    return {"Unity-Warnings": json.dumps(shown)} if shown else {}
+    return JSONResponse(body | warning_fields(translation), headers=headers)
 
 
 def _segment(index: int, segment: Segment) -> dict[str, Any]:

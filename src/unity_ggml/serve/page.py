@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse
 from unity_ggml.native_loader import Translation
 from unity_ggml.native_loader.speech import SAMPLE_RATE, Samples
 from unity_ggml.serve.fields import Fields, read_fields
+from unity_ggml.serve.flags import warning_fields, warning_headers
 from unity_ggml.serve.libretranslate import check_key, read_direction, read_texts
 from unity_ggml.serve.refusals import Refusal
 from unity_ggml.serve.service import Service
@@ -54,10 +55,11 @@ async def interpret(service: Service, request: Request) -> Response:
         check_key(service, fields)
         fields.allow_only(_FIELDS)
         translation = await _translate(service, fields)
-    body: dict[str, Any] = {"translatedText": translation.text, "warnings": translation.warnings}
+    body: dict[str, Any] = {"translatedText": translation.text, "warnings": []}
+    body |= warning_fields(translation)
     if translation.audio is not None:
         body["audio"] = base64.b64encode(_as_wav(translation.audio)).decode()
-    return JSONResponse(body)
+    return JSONResponse(body, headers=warning_headers(translation.warnings))
 
 
 async def _translate(service: Service, fields: Fields) -> Translation:

@@ -15,17 +15,20 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from unity_ggml.formats import UnityError
+from unity_ggml.serve import flags
 from unity_ggml.serve.app import create_app
+from unity_ggml.serve.connections import (
+    KEEP_ALIVE_SECONDS,
+    Connection,
+    Connections,
+    max_connections,
+)
 from unity_ggml.serve.service import Service
 
 log = logging.getLogger(__name__)
 
 # After the requests are abandoned, for clients to read their refusals.
 _CLOSING_SECONDS = 6
-
-# Longer than clients and load balancers keep an idle connection, or they could send a request on
-# one just as we close it.
-_KEEP_ALIVE_SECONDS = 75
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -60,7 +63,7 @@ def _open_to(origins: tuple[str, ...], app: ASGIApp) -> ASGIApp:
         allow_origins=origins,
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
-        expose_headers=["Retry-After", "Unity-Warnings"],
+        expose_headers=["Retry-After", flags.HEADER],
     )
 
 
@@ -69,21 +72,32 @@ class Server(uvicorn.Server):
         self._gate = create_app(service)
         self._on_ready = on_ready
         self._stop_seconds = service.settings.stop_seconds
+        self._connections = Connections(max_connections(service.settings.max_requests))
         config = uvicorn.Config(
             _open_to(service.settings.allowed_origins, self._gate),
             lifespan="off",
             ws="none",
             log_level="warning",
             access_log=False,  # An address can hold a text and a key.
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=self._stop_seconds + _CLOSING_SECONDS,
         )
         super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._loop = asyncio.get_running_loop()
-        await super().startup(sockets)
+        await super().startup([])  # It would accept without a limit.
+        (listener,) = sockets or []
+        self._connection_tasks = [
+            asyncio.create_task(self._connections.accept(listener, self._connect)),
+            asyncio.create_task(self._connections.close_forgotten()),
+        ]
         self._on_ready()
+
+    def _connect(self) -> Connection:
+        return Connection(
+            self._connections, config=self.config, server_state=self.server_state, app_state={}
+        )
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal ends the wait for running requests.
@@ -96,4 +110,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._loop.call_later(self._stop_seconds, self._gate.abandon_all)
+        for task in self._connection_tasks:
+            task.cancel()
+        await asyncio.wait(self._connection_tasks)
         await super().shutdown(sockets)

@@ -116,7 +116,7 @@ class Service:
 
         def measure(enough: float) -> float:
             file.seek(0)
-            return _seconds_of(file, enough)
+            return _seconds_of(file, source, enough)
 
         def translate() -> Translation:
             file.seek(0)
@@ -167,13 +167,13 @@ class Service:
             self.model.translate_stream([], beam_size=self.beam_size)
 
 
-def _seconds_of(file: IO[bytes], enough: float) -> float:
+def _seconds_of(file: IO[bytes], language: str | None, enough: float) -> float:
     """Returns a recording's length, but stops once that is past `enough`.
 
     It decodes the sound, since a header may give no length or a false one.
     """
     seconds = 0.0
-    for block in recordings.stream_file(file, warn=lambda _: None):
+    for block in recordings.stream_file(file, warn=lambda _: None, language=language):
         check_still_wanted()
         seconds += len(block) / recordings.SAMPLE_RATE
         if seconds > enough:

@@ -36,6 +36,8 @@ function show({ status = "", error = "", translatedText = "", warnings = [], aud
   element("status").textContent = status;
   element("error").textContent = error;
   element("result").textContent = translatedText;
+  element("result").classList.toggle("flagged", warnings.length > 0);
+  element("flag").hidden = warnings.length === 0;
   element("warnings").replaceChildren(
     ...warnings.map((text) => Object.assign(document.createElement("li"), { textContent: text })),
   );
