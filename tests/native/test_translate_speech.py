@@ -90,6 +90,28 @@ def test_twelve_clips_with_pauses_give_twelve_sentences(level, model):
     assert [segment.start for segment in found.segments] == pytest.approx(starts, abs=0.15)
 
 
+@pytest.mark.parametrize("level", [0, 1e-4, 1e-3])
+def test_long_pauses_end_a_segment_by_default(level, model):
+    samples = joined(CLIPS[:3], noise(2, level))
+    assert [segment.text for segment in model.translate_audio(samples).segments] == TRANSCRIPTS[:3]
+    for options in {"min_pause": 0}, {"raw": True}:
+        assert len(model.translate_audio(samples, max_length=1, **options).segments) == 1
+
+
+def test_a_click_does_not_hide_a_pause(model):
+    pause = noise(2, 1e-4) + 0.05 * (np.arange(2 * RATE) == RATE)
+    found = model.translate_audio(joined(CLIPS[:3], pause))
+    assert [segment.text for segment in found.segments] == TRANSCRIPTS[:3]
+
+
+@pytest.mark.parametrize(
+    "name", ["audio/jfk.wav", "audio/fleurs_cmn_1883.wav", "speech/fleurs-pt-003.ogg"]
+)
+def test_pauses_inside_a_real_sentence_do_not_end_it(name, model):
+    found = model.translate_audio(shared(f"real/{name}"), beam_size=1, max_length=1)
+    assert len(found.segments) == 1
+
+
 def test_quiet_speech_between_loud_speech_and_after_long_silence(model):
     parts = [np.zeros(44 * RATE), CLIPS[0], CLIPS[1] * 0.02, np.zeros(70 * RATE), CLIPS[2]]
     found = model.translate_audio(joined(parts, np.zeros(RATE)), min_pause=0.7)

@@ -40,6 +40,8 @@ unity_options unity_default_options(void) {
     options.early_stop_threshold = 0.9f;
     options.batch_size = 32;
     options.max_segment_seconds = 15;
+    // A model may drop a clip's later sentences. Readers pause for up to 1 s inside a sentence.
+    options.min_pause = 1.5f;
     options.speaker = -1;
     return options;
 }

@@ -18,6 +18,9 @@ constexpr int64_t trail_margin = 12;
 // A recording is left whole only if the quiet at either end is at most this long.
 constexpr int64_t max_untrimmed = 25;
 constexpr int64_t min_useful_pause = 10;
+// Sound this brief, with this much quiet on both sides, is no word and does not end a pause.
+constexpr int64_t max_lone_click = 8;
+constexpr int64_t quiet_around_click = 40;
 constexpr int64_t steady_length = 40;  // No speech stays within `steady_range` for this long.
 
 constexpr float digital_silence = -120;
@@ -137,6 +140,20 @@ struct Segmenter::Loudness {
         const int64_t factor = peak - floor < clear_range ? 3 : 1;
         lead = factor * lead_margin;
         trail = factor * trail_margin;
+        if (factor == 1) ignore_lone_clicks();  // Of speech in noise, only such peaks may show.
+    }
+
+    void ignore_lone_clicks() {
+        int64_t last_end = -quiet_around_click;
+        for (int64_t start = find(true, 0); start < size();) {
+            const int64_t end = find(false, start), next = find(true, end);
+            const int64_t quiet = std::min(start - last_end, next - end);
+            if (end - start <= max_lone_click && quiet >= quiet_around_click) {
+                std::fill(is_active.begin() + start, is_active.begin() + end, false);
+            }
+            last_end = end;
+            start = next;
+        }
     }
 
     int64_t size() const { return levels.size(); }

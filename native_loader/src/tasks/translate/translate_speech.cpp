@@ -83,6 +83,7 @@ class SpeechTranslator {
                                          uses_spaces(code) ? " " : ""});
         if (options_.on_segment) announce(translation_.segments.back(), options_);
         const Output& best = translation_.segments.back().outputs[0];
+        if (best.text.empty()) ++num_empty_;
         if (speaker_ && !best.text.empty()) {
             speaker_->speak(search_.decoder(), encoded, best.hypothesis.tokens, 0,
                             *translation_.speech);
@@ -105,6 +106,11 @@ class SpeechTranslator {
         }
         translation_.language = target_ ? target_->code : translation_.source_language;
         if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
+        if (num_empty_) {
+            translation_.warnings.push_back(concat("the model wrote nothing for ", num_empty_,
+                                                   " of ", translation_.segments.size(),
+                                                   " segments"));
+        }
         translation_.join_segments();
         return std::move(translation_);
     }
@@ -122,6 +128,7 @@ class SpeechTranslator {
     std::unique_ptr<Speaker> speaker_;      // Or null.
     std::vector<double> language_seconds_;  // Each clip's length times the language's probability.
     double total_seconds_ = 0;
+    size_t num_empty_ = 0;
     Translation translation_;
 };
 
