@@ -14,49 +14,21 @@ _APE_HEADER = re.compile(rb"APETAGEX.{4}(.{4}).{7}[\xa0\xe0].{8}", re.DOTALL)
 _XING_FRAME_COUNT = re.compile(
     rb"(?:Xing|Info)\x00{3}[\x01\x03\x05\x07\x09\x0b\x0d\x0f](.{4})", re.DOTALL
 )
-_CHUNK_NAME = re.compile(rb"\x00?(?!RIFF)([\w ]{4}|ID3|TAG)")
+_CHUNK_NAME = re.compile(rb"[\w ]{4}\0{4}")
 _MAX_PADDING_BYTES = 2048
 
 
-def wav_end(head: bytes) -> int | None:
-    """Returns the offset at which a WAV file's header says that its samples end.
-
-    That is 0 if the writer left the size open, and None if `head` has no such header.
-    """
-    if head[:4] not in (b"RIFF", b"RF64") or head[8:12] != b"WAVE":
-        return None
-    offset = 12
-    while offset + 8 <= len(head):
-        size = int.from_bytes(head[offset + 4 : offset + 8], "little")
-        if head[offset : offset + 4] == b"data":
-            if head[:4] == b"RF64":
-                size = int.from_bytes(head[28:36], "little")
-            elif _is_placeholder(size):
-                size = 0
-            return offset + 8 + size if size else 0
-        offset += 8 + size + size % 2
-    return None
-
-
-def _is_placeholder(size: int) -> bool:
-    """Returns whether `size` is the huge number that a program writing to a pipe leaves there."""
-    return 0x7FFF0000 <= size <= 0x80000000 or size >= 0xFFFF0000
-
-
-def declared_bytes(head: bytes) -> int:
-    """Returns the size that a WAV, Wave64 or CAF file must have by its header, or 0."""
-    if head.startswith(b"riff"):
-        return int.from_bytes(head[16:24], "little", signed=True)
-    if head.startswith(b"caff") and (start := head.find(b"data")) > 0:
-        return start + 12 + int.from_bytes(head[start + 4 : start + 12], "big", signed=True)
-    return wav_end(head) or 0
+def caf_end(head: bytes) -> int:
+    """Returns the offset at which a CAF file's header says that its samples end, or 0."""
+    if not head.startswith(b"caff") or (start := head.find(b"data")) < 0:
+        return 0
+    size = int.from_bytes(head[start + 4 : start + 12], "big", signed=True)
+    return start + 12 + size if size > 0 else 0
 
 
 def is_more_sound(following: bytes) -> bool:
-    """Returns whether the bytes after a WAV file's samples are neither metadata nor padding."""
-    return (
-        len(following) >= _MAX_PADDING_BYTES and any(following) and not _CHUNK_NAME.match(following)
-    )
+    """Returns whether the bytes after a CAF file's samples are neither a chunk nor padding."""
+    return len(following) >= _MAX_PADDING_BYTES and not _CHUNK_NAME.search(following[:9])
 
 
 def ogg_is_finished(tail: bytes) -> bool:
@@ -83,6 +55,12 @@ def id3_tag_bytes(data: bytes) -> int:
     for byte in data[6:10]:
         size = size << 7 | byte
     return 10 + size
+
+
+def ape_tag_bytes(data: bytes) -> int:
+    """Returns the size of the APE tag that `data` starts with, or 0."""
+    tag = _APE_HEADER.match(data)
+    return tag.end() + int.from_bytes(tag[1], "little") if tag else 0
 
 
 class _Mp3Frame(NamedTuple):
@@ -132,7 +110,7 @@ def mp3_filler_bytes(packet: bytes) -> int:
     if tag := _ID3_HEADER.search(packet):
         return tag.start() + id3_tag_bytes(tag[0])
     if tag := _APE_HEADER.search(packet):
-        return tag.end() + int.from_bytes(tag[1], "little")
+        return tag.start() + ape_tag_bytes(tag[0])
     is_padding = len(packet) <= _MAX_PADDING_BYTES and not any(packet)
     is_small_tag = packet.startswith((b"TAG", b"LYRICSBEGIN")) or b"APETAGEX" in packet
     return len(packet) if is_padding or is_small_tag else 0

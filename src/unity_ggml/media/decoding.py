@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import av
 import numpy as np
@@ -13,6 +14,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.media import damage, mp4
 from unity_ggml.media.byte_source import ByteSource, open_source
+from unity_ggml.media.chunked import ChunkedFile, is_chunked
 from unity_ggml.media.sound import Loss, Sound, TrackChoice, Warn, clock_time
 from unity_ggml.media.tracks import choose_track
 
@@ -23,7 +25,7 @@ _CONTAINERS = (
     "mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,pvf,rm,sds,sox,truehd,tta,voc,w64,wav,wv,wve"
 )
 # The containers that declare a true duration or none, even when they are written to a pipe.
-_WITH_DURATION = {"aiff", "ape", "asf", "au", "flac", "flv", "matroska", "tta", "wv"}
+_WITH_DURATION = {"ape", "asf", "au", "flac", "flv", "matroska", "tta", "wv"}
 _AVI_OPEN_LENGTH = 1 << 30  # The count of frames that FFmpeg writes to a pipe.
 # Old tags are often not UTF-8. PyAV 19 takes any bytes, and no longer has this argument.
 _ANY_METADATA: dict[str, Any] = (
@@ -39,37 +41,65 @@ _MAX_MP3_FRAME_BYTES = 2881
 
 def decode(file: IO[bytes], name: str, choice: TrackChoice, warn: Warn) -> Iterator[Sound]:
     """Yields all the sound that can be decoded, and raises `UnityError` if there is none."""
-    with open_source(file) as source, _open_container(source, name) as container:
-        track = choose_track(container.streams.audio, choice, name, warn)
-        if track.codec_context is None:
-            raise UnityError(f"{name}: its sound is in an encoding that cannot be decoded")
-        reader = _TrackReader(container, track, source, warn)
-        yield from reader.sounds()
-        if source.error:
-            raise source.error
-        if reader.is_cut_short():
-            if not reader.seconds:
-                raise UnityError(f"{name}: cut short or damaged; none of its sound can be decoded")
-            end = clock_time(reader.seconds)
-            warn(Loss(f"the recording is cut short or damaged, and was read only up to {end}"))
-        elif _goes_on_past_its_end(source):
-            warn(
-                "the file goes on past the end that its header gives, and was read only up to"
-                f" {clock_time(reader.seconds)}"
-            )
+    decoder = _Decoder(name, choice, warn)
+    with open_source(file) as source:
+        if is_chunked(source.head):
+            yield from decoder.sounds_of_chunks(source)
+        else:
+            yield from decoder.sounds(source)
+    if decoder.is_cut_short:
+        if not decoder.seconds:
+            raise UnityError(f"{name}: cut short or damaged; none of its sound can be decoded")
+        end = clock_time(decoder.seconds)
+        warn(Loss(f"the recording is cut short or damaged, and was read only up to {end}"))
 
 
-def _goes_on_past_its_end(source: ByteSource) -> bool:
-    """Returns whether a WAV file has more sound after the end that its header gives."""
-    end = damage.wav_end(source.head)
-    if not end:
-        return False
-    return damage.is_more_sound(source.bytes_at(end, 4096))
+class _Decoder:
+    """Decodes a recording, which may be several files that were joined."""
+
+    def __init__(self, name: str, choice: TrackChoice, warn: Warn) -> None:
+        self._name, self._choice, self._warn = name, choice, warn
+        self.seconds = 0.0
+        self.is_cut_short = False
+
+    def sounds(self, source: ByteSource) -> Iterator[Sound]:
+        with _open_container(source, self._name) as container:
+            track = choose_track(container.streams.audio, self._choice, self._name, self._warn)
+            if track.codec_context is None:
+                message = "its sound is in an encoding that cannot be decoded"
+                raise UnityError(f"{self._name}: {message}")
+            reader = _TrackReader(container, track, source, self._warn)
+            yield from reader.sounds()
+            if source.error:
+                raise source.error
+            self.seconds += reader.seconds
+            self.is_cut_short |= reader.is_cut_short()
+
+    def sounds_of_chunks(self, source: ByteSource) -> Iterator[Sound]:
+        def read(size: int) -> bytes:
+            data = source.read(size)
+            if source.error:
+                raise source.error
+            return data
+
+        file = ChunkedFile(read)
+        if not file.next_part():
+            if not source.seekable():
+                self.is_cut_short = True
+                return
+            source.seek(0, os.SEEK_SET)  # AIFF may have the format after the sound.
+            yield from self.sounds(source)
+            return
+        has_part = True
+        while has_part:
+            yield from self.sounds(ByteSource(cast("IO[bytes]", file)))
+            has_part = file.next_part()
+        self.is_cut_short |= file.is_cut_short
 
 
 def _open_container(source: ByteSource, name: str) -> InputContainer:
     options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-    if damage.wav_end(source.head) == 0:
+    if source.head.startswith(b"RIFF\xff\xff\xff\xffWAVE"):
         options["ignore_length"] = "1"
     try:
         return av.open(source, "r", container_options=options, **_ANY_METADATA)
@@ -132,8 +162,9 @@ class _TrackReader:
         head, tail = self._source.head, self._source.tail
         if self._is_in_damage and not damage.ends_with_tag(tail):
             return True
-        if self._source.bytes_reached < damage.declared_bytes(head):
-            return True
+        if end := damage.caf_end(head):
+            is_too_short = self._source.bytes_reached < end
+            return is_too_short or damage.is_more_sound(self._source.bytes_at(end, 4096))
         if self._format == "ogg":
             return not damage.ogg_is_finished(tail)
         return self._seconds_missing() > _SLACK_SECONDS
