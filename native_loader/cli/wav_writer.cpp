@@ -31,6 +31,11 @@ WavWriter::WavWriter(const std::filesystem::path& path)
     partial_ += "." + std::to_string(std::random_device()()) + ".partial";
     file_.open(partial_, std::ios::binary);
     if (!file_) throw OutputError(path.u8string() + ": " + std::strerror(errno));
+    // A file that is replaced keeps its permissions, on a file system that has any.
+    std::error_code ignored;
+    if (const auto old = std::filesystem::status(path_, ignored); std::filesystem::exists(old)) {
+        std::filesystem::permissions(partial_, old.permissions(), ignored);
+    }
     write_header();
 }
 
