@@ -1,10 +1,8 @@
 #include "wav.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <stdexcept>
 
 namespace {
@@ -18,12 +16,6 @@ T load(const char* bytes) {
     return value;
 }
 
-// A program that writes to a pipe cannot go back to fill the size in. It leaves 0, or about the
-// largest signed or unsigned number.
-bool is_placeholder(uint32_t size) {
-    return size == 0 || (size >= 0x7fff0000 && size <= 0x80000000) || size >= 0xffff0000;
-}
-
 // As in 0:01:05.2.
 std::string clock_time(uint64_t frames) {
     const auto tenths = static_cast<unsigned>((frames * 10 + sample_rate / 2) / sample_rate);
@@ -35,29 +27,19 @@ std::string clock_time(uint64_t frames) {
 
 }  // namespace
 
-WavReader::WavReader(const std::string& path)
-    : file_(std::filesystem::u8path(path), std::ios::binary) {
-    if (!file_) throw std::runtime_error(path + ": " + std::strerror(errno));
-    const auto refuse = [&](const std::string& problem) {
+WavReader::WavReader(const std::string& path) : chunks_(path) {
+    const std::string problem = chunks_.is_at_file() ? read_header() : "not a WAV file";
+    if (!problem.empty()) {
         throw std::runtime_error(path + ": " + problem +
                                  "; convert it with `ffmpeg -i INPUT -ar 16000 output.wav`");
-    };
-    char header[12], format[40] = {};
-    if (!file_.read(header, 12) || std::memcmp(header, "RIFF", 4) ||
-        std::memcmp(header + 8, "WAVE", 4)) {
-        refuse("not a WAV file");
     }
-    while (file_.read(header, 8) && std::memcmp(header, "data", 4)) {
-        const uint64_t size = load<uint32_t>(header + 4);
-        const uint64_t kept =
-            std::memcmp(header, "fmt ", 4) ? 0 : std::min<uint64_t>(size, sizeof(format));
-        file_.read(format, kept).ignore(size + size % 2 - kept);
-    }
-    if (!file_) refuse("the WAV file has no samples");
-    const auto data_bytes = load<uint32_t>(header + 4);
-    has_size_ = !is_placeholder(data_bytes);
-    bytes_left_ = has_size_ ? data_bytes : UINT64_MAX;
+}
 
+// Returns why the sound that follows the header cannot be read, or nothing.
+std::string WavReader::read_header() {
+    const std::optional<std::string> chunk = chunks_.read_header();
+    if (!chunk) return "the WAV file has no samples";
+    const char* format = chunk->data();
     constexpr uint16_t integers = 1, floats = 3, extensible = 0xfffe;
     const auto encoding = load<uint16_t>(format + (load<uint16_t>(format) == extensible ? 24 : 0));
     is_float_ = encoding == floats;
@@ -67,10 +49,11 @@ WavReader::WavReader(const std::string& path)
                                   ? sample_bytes_ == 4 || sample_bytes_ == 8
                                   : encoding == integers && sample_bytes_ && sample_bytes_ <= 4;
     if (!is_supported || num_channels_ < 1 || num_channels_ > 256)
-        refuse("its encoding is not supported");
+        return "its encoding is not supported";
     if (const auto rate = load<uint32_t>(format + 4); rate != sample_rate) {
-        refuse("its sample rate is " + std::to_string(rate) + " Hz, not 16000");
+        return "its sample rate is " + std::to_string(rate) + " Hz, not 16000";
     }
+    return {};
 }
 
 float WavReader::decode(const char* sample) const {
@@ -81,32 +64,46 @@ float WavReader::decode(const char* sample) const {
     return load<int32_t>(widened) / 2147483648.f;
 }
 
-// Reads and mixes the next second, or what is left.
+// Returns the next second of samples, or what is left of a file, which is empty only at the end.
+std::string WavReader::read_frames() {
+    while (!has_ended_) {
+        const size_t frame_bytes = num_channels_ * sample_bytes_;
+        std::string bytes = chunks_.read_sound(sample_rate * frame_bytes);
+        if (bytes.size() >= frame_bytes) return bytes;
+        if (!chunks_.is_at_file()) {
+            has_ended_ = true;
+            if (chunks_.is_cut_short()) report_loss("the recording is cut short or damaged, and");
+        } else if (const std::string problem = read_header(); !problem.empty()) {
+            has_ended_ = true;
+            report_loss("another file is joined to it, but " + problem + ", so it");
+        }
+        mixer_ = {};
+    }
+    return {};
+}
+
+void WavReader::report_loss(const std::string& cause) {
+    is_incomplete_ = true;
+    warnings_.push_back(cause + " was read only up to " + clock_time(frames_read_));
+}
+
 void WavReader::read_block() {
-    const size_t frame_bytes = num_channels_ * sample_bytes_;
-    std::string bytes(std::min<uint64_t>(sample_rate * frame_bytes, bytes_left_), 0);
-    const size_t bytes_read = file_.read(bytes.data(), bytes.size()).gcount();
-    std::vector<float> interleaved(bytes_read / frame_bytes * num_channels_);
+    const std::string bytes = read_frames();
+    block_.clear();
+    block_position_ = 0;
+    if (bytes.empty()) return;
+    std::vector<float> interleaved(bytes.size() / (num_channels_ * sample_bytes_) * num_channels_);
     for (size_t i = 0; i < interleaved.size(); ++i) {
         interleaved[i] = decode(&bytes[i * sample_bytes_]);
     }
 
     block_ = mixer_.mix(interleaved, num_channels_);
-    block_position_ = 0;
     if (mixer_.inverts() && !has_warned_of_cancelling_) {
         has_warned_of_cancelling_ = true;
         warnings_.push_back("the channels cancel each other at " + clock_time(frames_read_) +
                             ", so they were put in phase before mixing");
     }
     frames_read_ += block_.size();
-
-    const bool has_ended = bytes_read < bytes.size();
-    bytes_left_ = has_ended ? 0 : bytes_left_ - bytes_read;
-    if (has_ended && (has_size_ || file_.bad())) {
-        is_incomplete_ = true;
-        warnings_.push_back("the recording is cut short or damaged, and was read only up to " +
-                            clock_time(frames_read_));
-    }
 }
 
 size_t WavReader::read(float* samples, size_t capacity) {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
 #include <string>
 #include <vector>
 
 #include "channel_mixer.h"
+#include "wav_chunks.h"
 
 // Streams a 16 kHz WAV file of integer or float samples, mixed down to one channel.
 class WavReader {
@@ -22,14 +22,16 @@ class WavReader {
 
   private:
     float decode(const char* sample) const;
+    std::string read_header();
+    std::string read_frames();
     void read_block();
+    void report_loss(const std::string& cause);
 
-    std::ifstream file_;
+    WavChunks chunks_;
     bool is_float_ = false;
     uint32_t num_channels_ = 0;
     uint32_t sample_bytes_ = 0;
-    bool has_size_ = false;
-    uint64_t bytes_left_ = 0;
+    bool has_ended_ = false;
     uint64_t frames_read_ = 0;
     ChannelMixer mixer_;
     bool has_warned_of_cancelling_ = false;

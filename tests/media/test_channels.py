@@ -100,12 +100,6 @@ def test_ordinary_stereo_is_averaged(channels):
     assert warnings == []
 
 
-def test_the_console_warns_of_a_cut_file(tiny_file):
-    Path("cut.wav").write_bytes(saved(SPEECH)[: 44 + 2 * 24000])
-    message = "cut.wav: the recording is cut short or damaged, and was read only up to 0:00:01.5"
-    assert console(tiny_file(), "cut.wav").stderr.count(message) == 1
-
-
 @pytest.mark.parametrize("size", [None, 0, 0x7FFFF000, 0xFFFFFFFF])
 def test_the_console_reads_open_sizes_to_the_end(size, tiny_file):
     Path("a.wav").write_bytes(saved(CLIP) if size is None else with_sizes(saved(CLIP), size))

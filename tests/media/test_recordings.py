@@ -24,6 +24,7 @@ from tests.helpers.recordings import (
     add_video,
     decoded,
     encoded,
+    id3_tag,
     saved,
     with_sizes,
     write_sound,
@@ -63,13 +64,15 @@ WRITERS = {
     "mp4": lambda x: encoded(x, "mp4", "aac", layout="stereo", video_seconds=25),
     "mkv": lambda x: encoded(x, "matroska", "flac", layout="7.1", video_seconds=25),
     "piped wav": lambda x: encoded(x, "wav", "pcm_s16le", piped=True),
+    "piped aiff": lambda x: encoded(x, "aiff", "pcm_s16be", piped=True),
+    "piped w64": lambda x: encoded(x, "w64", "pcm_s16le", piped=True),
     "piped mp3": lambda x: encoded(x, "mp3", "libmp3lame", rate=44100, piped=True),
     "piped opus": lambda x: encoded(x, "ogg", "libopus", piped=True),
     "piped webm": lambda x: encoded(x, "webm", "libopus", piped=True),
     "piped mp4": lambda x: encoded(x, "mp4", "aac", piped=True, options=FRAGMENTS),
     "piped aac": lambda x: encoded(x, "adts", "aac", piped=True),
 }
-CANNOT_BE_CUT = {"m4a", "mp4", "piped wav", "piped webm"}
+CANNOT_BE_CUT = {"m4a", "mp4", "piped wav", "piped aiff", "piped w64", "piped webm"}
 both_ways = pytest.mark.parametrize("opener", [io.BytesIO, Pipe])
 
 
@@ -135,13 +138,6 @@ def test_a_variable_rate_mp3_with_no_xing_frame_is_heard_whole():
     samples, warnings = decoded(data)
     assert warnings == []
     assert likeness(samples[11 * RATE :], SPEECH) > 0.95
-
-
-def id3_tag(num_bytes):
-    """A tag with one frame of random bytes, as a cover picture is."""
-    picture = np.random.default_rng(0).bytes(num_bytes)
-    frame = b"PRIV" + len(picture).to_bytes(4, "big") + bytes(2) + picture
-    return b"ID3\3\0\0" + bytes(len(frame) >> shift & 127 for shift in (21, 14, 7, 0)) + frame
 
 
 @pytest.mark.parametrize("piped", [False, True])
@@ -219,10 +215,10 @@ def test_any_damage_gives_samples_or_a_message(kind):
 def test_a_warning_reaches_every_caller(tiny_file, caplog):
     Path("cut.wav").write_bytes(whole("wav")[: 44 + 2 * 24000])
     message = "the recording is cut short or damaged, and was read only up to 0:00:01.5"
-    result = cli("translate", tiny_file(), "--audio=cut.wav", "--json")
+    result = cli("translate", tiny_file(), "--audio=cut.wav", "--json", status=1)
     assert json.loads(result.stdout)["warnings"] == [message]
     for flags in [], ["--format=srt"], ["--identify"]:
-        stderr = cli("translate", tiny_file(), "--audio=cut.wav", *flags).stderr
+        stderr = cli("translate", tiny_file(), "--audio=cut.wav", *flags, status=1).stderr
         assert stderr.count(f"Warning: cut.wav: {message}") == 1
     caplog.clear()
     assert len(read_audio(Path("cut.wav"), 30)) == 24000
@@ -235,13 +231,6 @@ def test_a_wav_whose_sizes_were_left_open_is_read_to_its_end(size, opener):
     samples, warnings = decoded(with_sizes(whole("wav"), size), opener)
     np.testing.assert_array_equal(samples, SPEECH)
     assert warnings == []
-
-
-@both_ways
-def test_sound_after_the_end_of_a_wav_is_reported_and_metadata_is_not(opener):
-    wav = whole("wav")
-    assert "goes on past the end" in decoded(wav + wav, opener)[1][0]
-    assert decoded(wav + b"id3 " + (5020).to_bytes(4, "little") + id3_tag(5000), opener)[1] == []
 
 
 @pytest.mark.parametrize(("format", "codec"), [("wav", "pcm_s16le"), ("matroska", "flac")])

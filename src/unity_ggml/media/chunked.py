@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from unity_ggml.media.damage import ape_tag_bytes, id3_tag_bytes
@@ -19,6 +20,7 @@ _MAX_FORMAT_BYTES = 1 << 17
 _MAX_METADATA_BYTES = 1 << 24  # So much is looked through, to see what follows a doubtful chunk.
 _MAX_PADDING_BYTES = 4096
 _OPEN_SIZE = b"\xff\xff\xff\xfe"
+_PLAIN_ENCODINGS = b"\x01\x00", b"\x03\x00", b"\xfe\xff"  # Integers, floats and "extensible".
 
 _NAME = re.compile(rb"[ -~]{4}")
 _SURE_CHUNK = re.compile(rb"LIST.{4}(INFO|adtl)|(id3|ID3) .{4}ID3", re.DOTALL)
@@ -117,7 +119,7 @@ class ChunkedFile:
             header += b"SSND" + _OPEN_SIZE + bytes(8)
         else:
             header = b"RIFF\xff\xff\xff\xffWAVE" + format_chunks + b"data\xff\xff\xff\xff"
-        blocks = self._blocks(header, size)
+        blocks = chain([header], _in_whole_frames(self._sound(size), _frame_bytes(format_chunks)))
         self._part = _Lookahead(lambda _: next(blocks, b""))
         return True
 
@@ -141,8 +143,7 @@ class ChunkedFile:
             self._bytes.skip(size + -size % layout.alignment)
         return b"", 0
 
-    def _blocks(self, header: bytes, size: int) -> Iterator[bytes]:
-        yield header
+    def _sound(self, size: int) -> Iterator[bytes]:
         for remaining in range(size, 0, -_BLOCK_BYTES):
             wanted = min(remaining, _BLOCK_BYTES)
             yield (data := self._bytes.take(wanted))
@@ -207,6 +208,22 @@ class ChunkedFile:
         rest = self._bytes.peek(_MAX_PADDING_BYTES + 1, offset)
         is_tag = rest.startswith(b"TAG") and len(rest) == 128
         return is_tag or (len(rest) <= _MAX_PADDING_BYTES and bool(_PADDING.fullmatch(rest)))
+
+
+def _frame_bytes(format_chunks: bytes) -> int:
+    """Returns the size of one sample of every channel, if those are plain ones in WAV, or 1."""
+    is_plain = format_chunks.startswith(b"fmt ") and format_chunks[8:10] in _PLAIN_ENCODINGS
+    return max(1, int.from_bytes(format_chunks[20:22], "little")) if is_plain else 1
+
+
+def _in_whole_frames(blocks: Iterator[bytes], frame_bytes: int) -> Iterator[bytes]:
+    """Leaves out stray bytes at the end, for which some FFmpegs lose the whole last packet."""
+    held = b""
+    for block in blocks:
+        held += block
+        if size := len(held) - len(held) % frame_bytes:
+            yield held[:size]
+            held = held[size:]
 
 
 def _is_placeholder(size: int) -> bool:
