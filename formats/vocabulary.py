@@ -15,7 +15,7 @@ import numpy as np
 from unity_ggml.formats.tensor import Floats
 
 _LANGUAGE_TOKEN = re.compile(r"__([a-z].+)__")
-_LANGUAGE_TAG = re.compile(r"<2([a-z]{2,3}([_-].*)?)>")
+_LANGUAGE_TAG = re.compile(r"<2(?!zxx)([a-z]{2,3}([_-].*)?)>")  # `zxx` is the code for no language.
 _BLOBS = ("sentencepiece", "merges", "pipeline")
 
 
@@ -47,7 +47,7 @@ def pack_task_prefixes(prefixes: Iterable[TaskPrefix]) -> str:
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     pieces: tuple[str, ...]
-    """The text of each token, by id, with `▁` for a space."""
+    """The text of each token, by id, with `▁` for a space. It may stand for any bytes."""
     scores: Floats
     sentencepiece: bytes = b""
     """The serialized SentencePiece model. Meta's own files have none."""
@@ -55,7 +55,7 @@ class Vocabulary:
     source_language_token: bool = True
     """Whether a source sentence starts with its language's token."""
     merges: bytes = b""
-    """For BPE, one pair of pieces to a line, in order of priority."""
+    """For BPE, one pair of pieces to a line, in order of priority. NUL is a piece's line break."""
     source_start: str = ""
     """A piece that starts every source. `target_start` follows the EOS that starts a target."""
     target_start: str = ""

@@ -13,7 +13,7 @@ class Language(NamedTuple):
     code: str
     """As the model spells it."""
     full_code: str
-    """NLLB's, such as `deu_Latn`, or empty if there is none."""
+    """The language and its script as NLLB writes them, such as `deu_Latn`, or empty if unknown."""
 
 
 def find_language(name: str, codes: Sequence[str] = ()) -> Language:

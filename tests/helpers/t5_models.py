@@ -54,6 +54,7 @@ def randomized(model):
 
 def _save_t5(folder, model_class, sentencepiece_ids, tokenizer_options, **options):
     Path(folder).mkdir(exist_ok=True)
+    sentencepiece_ids = sentencepiece_ids | options.pop("sentencepiece_options", {})
     Path(folder, "spiece.model").write_bytes(train_sentencepiece(**sentencepiece_ids))
     tokenizer = transformers.T5Tokenizer.from_pretrained(folder, **tokenizer_options)
     tokenizer.save_pretrained(folder)

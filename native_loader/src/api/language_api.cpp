@@ -22,10 +22,11 @@ unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_pro
 unity_status unity_find_language(const char* name, const char* const* codes, size_t num_codes,
                                  const char** code, const char** full_code) {
     return guarded([&] {
-        Languages languages = num_codes ? Languages() : Languages::known();
+        Languages::Codes given;
         for (size_t i = 0; i < num_codes; ++i) {
-            languages.add(required(required(codes, "codes")[i], "codes[i]"), -1);
+            given.emplace_back(required(required(codes, "codes")[i], "codes[i]"), -1);
         }
+        const Languages languages = num_codes ? Languages(given) : Languages::known();
         thread_local Language found;
         found = languages.resolve(required(name, "name"));
         *required(code, "code") = found.code.c_str();

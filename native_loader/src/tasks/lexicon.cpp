@@ -20,21 +20,21 @@ SpecialTokens special_tokens(const Tokenizer& tokenizer, const ModelFile& file) 
 }
 
 Languages languages_of(const Tokenizer& tokenizer) {
-    Languages languages;
+    Languages::Codes codes;
     for (size_t token = 0; token < tokenizer.pieces().size(); ++token) {
         const std::string_view code = language_of(tokenizer.pieces()[token]);
-        if (!code.empty()) languages.add(code, token);
+        if (!code.empty()) codes.emplace_back(code, token);
     }
-    return languages;
+    return Languages(codes);
 }
 
 Languages languages_of(const std::vector<TaskPrefix>& prefixes) {
-    Languages languages;
+    Languages::Codes codes;
     for (const TaskPrefix& prefix : prefixes) {
-        if (!prefix.source.empty()) languages.add(prefix.source, -1);
-        languages.add(prefix.target, -1);
+        if (!prefix.source.empty()) codes.emplace_back(prefix.source, -1);
+        codes.emplace_back(prefix.target, -1);
     }
-    return languages;
+    return Languages(codes, CodeStyle::bcp47);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ std::string_view language_of_tag(std::string_view piece) {
     const std::string_view base = code.substr(0, code.find_first_of("_-"));
     const bool is_code =
         base.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
-    return is_code && (base.size() == 2 || base.size() == 3) ? code : "";
+    // `zxx` is the code for no language.
+    return is_code && base != "zxx" && (base.size() == 2 || base.size() == 3) ? code : "";
 }
 
 }  // namespace

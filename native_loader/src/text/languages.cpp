@@ -2,31 +2,16 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 #include <utility>
 
-#include "text/tokenizer.h"
+#include "base/error.h"
 
 namespace unity {
 namespace {
 
-constexpr std::string_view name_rows[] = {
-#include "text/language_names.inc"
-};
-
 constexpr size_t max_listed = 8;
 constexpr size_t max_query_bytes = 64;
-
-// Lower case, with `_` between words and none around them.
-std::string key_of(std::string_view name) {
-    std::string key;
-    for (const char c : name) {
-        const bool is_separator = c == '-' || c == ' ' || c == '_' || c == '(' || c == ')';
-        if (!is_separator) key += c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-        if (is_separator && !key.empty() && key.back() != '_') key += '_';
-    }
-    if (ends_with(key, "_")) key.pop_back();
-    return key;
-}
 
 size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<size_t> row(b.size() + 1);
@@ -41,67 +26,83 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     return row.back();
 }
 
-std::string describe(const std::vector<const Language*>& languages) {
+using Candidates = std::vector<const Language*>;
+
+std::string describe(const Candidates& languages, bool with_scripts = false) {
     std::string text;
     for (const Language* language : languages) {
         text += concat(text.empty() ? "" : ", ", language->code);
-        if (!language->name.empty()) text += " (" + language->name + ")";
+        std::string details = language->name;
+        if (with_scripts) {
+            const std::string& script = language->tag.script;
+            details += details.empty() ? "" : ", ";
+            details += script.empty() ? "in a script that its code does not name" : "in " + script;
+        }
+        if (!details.empty()) text += " (" + details + ")";
     }
     return text;
 }
 
-using Row = std::vector<std::string_view>;
+Language language_for(std::string_view code, int32_t token, CodeStyle style) {
+    Language language{std::string(code), token, "", "", {}};
+    const LanguageTag& tag = language.tag = read_language_tag(language_key(code), style)[0];
+    if (!tag.names) return language;
+    language.name = (*tag.names)[2];
+    std::replace(language.name.begin(), language.name.end(), '_', ' ');
+    if (!tag.script.empty()) language.full_code = tag.language + "_" + tag.script;
+    return language;
+}
 
-const std::vector<Row>& rows() {
-    static const std::vector<Row> all = [] {
-        std::vector<Row> parsed;
-        for (const std::string_view row : name_rows) parsed.push_back(split(row, ' '));
-        return parsed;
-    }();
-    return all;
+// Keeps the candidates that pass the test, unless none does.
+template <class Test>
+void prefer(Candidates& candidates, const Test& test) {
+    Candidates passed;
+    std::copy_if(candidates.begin(), candidates.end(), std::back_inserter(passed), test);
+    if (!passed.empty()) candidates = std::move(passed);
+}
+
+// Chooses among a model's codes for one language, such as MADLAD's `fr` and `fr_CA`, or its `ff`
+// and `fuv`.
+void choose_variety(Candidates& found, const LanguageTag& wanted, CodeStyle style) {
+    const auto is_other = [&](const Language* each) {
+        return each->tag.language != found[0]->tag.language;
+    };
+    if (std::any_of(found.begin(), found.end(), is_other)) return;
+    prefer(found, [&](const Language* each) { return each->tag.variety == wanted.variety; });
+    prefer(found, [](const Language* each) { return each->tag.variety.empty(); });
+    if (style != CodeStyle::bcp47) return;
+    prefer(found, [](const Language* each) { return each->code.find('_') == std::string::npos; });
+    prefer(found, [&](const Language* each) { return each->code == wanted.written_as; });
+    prefer(found, [](const Language* each) { return each->code == each->tag.language; });
 }
 
 }  // namespace
 
+Languages::Languages(const Codes& codes, CodeStyle style) : style_(style) {
+    for (const auto& [code, token] : codes) {
+        if (code.substr(0, code.find_first_of("_-")).size() == 2) style_ = CodeStyle::bcp47;
+    }
+    std::unordered_set<std::string_view> seen;
+    for (const auto& [code, token] : codes) {
+        if (seen.insert(code).second) languages_.push_back(language_for(code, token, style_));
+    }
+}
+
 Languages Languages::known() {
-    Languages languages;
-    for (const Row& row : rows()) languages.add(row[0], -1);
-    return languages;
-}
-
-void Languages::add(std::string_view code, int32_t token) {
-    if (!codes_.emplace(code).second) return;
-    Language language{std::string(code), token, "", "", {}};
-    const auto row = std::find_if(rows().begin(), rows().end(), [&](const Row& words) {
-        return std::find(words.begin(), words.end(), code) != words.end();
-    });
-    if (row != rows().end()) {
-        language.full_code = (*row)[0];
-        language.name = (*row)[2];
-        std::replace(language.name.begin(), language.name.end(), '_', ' ');
-        std::transform(row->begin(), row->end(), std::back_inserter(language.aliases), key_of);
-    } else {
-        language.aliases = {key_of(code), key_of(code.substr(0, code.find('_')))};
-    }
-    languages_.push_back(std::move(language));
-}
-
-std::vector<const Language*> Languages::matches(const std::string& key) const {
-    std::vector<const Language*> found;
-    for (const Language& language : languages_) {
-        if (key_of(language.code) == key) return {&language};
-        if (std::count(language.aliases.begin(), language.aliases.end(), key)) {
-            found.push_back(&language);
-        }
-    }
-    return found;
+    Codes codes;
+    for (const std::string_view code : nllb_codes()) codes.emplace_back(code, -1);
+    return Languages(codes);
 }
 
 std::vector<const Language*> Languages::close_to(const std::string& key) const {
     std::vector<std::pair<size_t, const Language*>> ranked;
     for (const Language& language : languages_) {
         size_t distance = key.size();
-        for (const std::string& alias : language.aliases) {
+        std::vector<std::string_view> names = {language.code, language.tag.written_as};
+        if (const auto* own = language.tag.names)
+            names.insert(names.end(), own->begin(), own->end());
+        for (const std::string_view name : names) {
+            const std::string alias = language_key(name);
             const bool overlaps =
                 alias.size() > 2 && key.size() > 2 &&
                 (alias.find(key) != std::string::npos || key.rfind(alias, 0) == 0);
@@ -120,14 +121,37 @@ std::vector<const Language*> Languages::close_to(const std::string& key) const {
 
 const Language& Languages::resolve(const std::string& query) const {
     if (languages_.empty()) bad_input("this model has no languages to choose from; leave them out");
-    const std::string key = key_of(query.substr(0, max_query_bytes));
-    std::vector<const Language*> found = matches(key);
-    // A region makes no difference, as in "pt-BR" and "es-419".
-    if (const size_t last = key.rfind('_'); found.empty() && last == 2 && key.size() <= 6) {
-        found = matches(key.substr(0, last));
+    const std::string key = language_key(query.substr(0, max_query_bytes));
+    for (const Language& language : languages_) {
+        if (language_key(language.code) == key) return language;
     }
-    if (found.size() == 1) return *found[0];
-    if (!found.empty()) bad_input("the language '", query, "' could be ", describe(found));
+    const std::vector<LanguageTag> meanings = read_language_tag(key, style_);
+    // What is no region may name another language, as in `zh-yue`.
+    if (!meanings[0].variety.empty() && !is_region(meanings[0].variety)) refuse_unknown(query, key);
+
+    Candidates found, in_other_scripts;
+    for (const Language& language : languages_) {
+        bool is_meant = false, fits = false;
+        for (const LanguageTag& meaning : meanings) {
+            if (meaning.language != language.tag.language) continue;
+            is_meant = true;
+            fits = fits || meaning.script.empty() || is_same_script(meaning, language.tag);
+        }
+        if (is_meant) (fits ? found : in_other_scripts).push_back(&language);
+    }
+    if (found.empty() && in_other_scripts.empty()) refuse_unknown(query, key);
+    if (found.empty()) {
+        bad_input("this ", is_trimmed_ ? "trimmed file" : "model", " has no language '", query,
+                  "' in the script ", meanings[0].script, "; it has ",
+                  describe(in_other_scripts, true));
+    }
+    choose_variety(found, meanings[0], style_);
+    if (found.size() > 1) bad_input("the language '", query, "' could be ", describe(found));
+    return *found[0];
+}
+
+void Languages::refuse_unknown(const std::string& query, const std::string& key) const {
+    Candidates found;
     if (is_trimmed_) {
         for (const Language& language : languages_) found.push_back(&language);
         bad_input("this file has no language '", query, "', as it was trimmed to ",
@@ -139,7 +163,8 @@ const Language& Languages::resolve(const std::string& query) const {
 }
 
 bool uses_spaces(const std::string& code) {
-    constexpr std::string_view unspaced[] = {"cmn", "zho", "zh", "yue", "jpn", "ja"};
+    constexpr std::string_view unspaced[] = {"cmn", "zho", "zh", "yue", "wuu", "jpn", "ja"};
+    if (code.find("_Latn") != code.npos) return true;
     return !std::count(std::begin(unspaced), std::end(unspaced), code.substr(0, code.find('_')));
 }
 

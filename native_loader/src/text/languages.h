@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <string>
-#include <unordered_set>
+#include <utility>
 #include <vector>
+
+#include "text/language_tags.h"
 
 namespace unity {
 
@@ -11,32 +13,35 @@ struct Language {
     std::string code;       // As the model spells it.
     int32_t token;          // -1 if the model names it in words.
     std::string name;       // In English, if known.
-    std::string full_code;  // NLLB's, which names the script, if known.
-    std::vector<std::string> aliases;
+    std::string full_code;  // Its language and script as NLLB writes them, if known.
+    LanguageTag tag;
 };
 
 class Languages {
   public:
-    // Every language that has a name here, under NLLB's code.
+    using Codes = std::vector<std::pair<std::string_view, int32_t>>;  // Each with its token.
+
+    // A code that comes again is left out. The codes follow BCP 47 if one has two letters.
+    explicit Languages(const Codes& codes = {}, CodeStyle style = CodeStyle::seamless);
+    // All of NLLB's languages.
     static Languages known();
 
-    // Does nothing if it has this code already.
-    void add(std::string_view code, int32_t token);
     // Its other languages were dropped, which a refusal then says.
     void mark_as_trimmed() { is_trimmed_ = true; }
 
     const std::vector<Language>& all() const { return languages_; }
 
-    // Accepts either model family's code, a two-letter code, a token or an English name, in any
-    // case. Throws a message with the close matches unless exactly one language fits.
+    // Accepts either model family's code, a BCP 47 tag, a token or an English name, in any
+    // case. Throws a message with the close matches unless exactly one language fits, in the script
+    // that the query names or implies.
     const Language& resolve(const std::string& query) const;
 
   private:
-    std::vector<const Language*> matches(const std::string& key) const;
+    [[noreturn]] void refuse_unknown(const std::string& query, const std::string& key) const;
     std::vector<const Language*> close_to(const std::string& key) const;
 
     std::vector<Language> languages_;
-    std::unordered_set<std::string> codes_;
+    CodeStyle style_;
     bool is_trimmed_ = false;
 };
 
