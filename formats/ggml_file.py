@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from unity_ggml.formats import meta_files, metadata
+from unity_ggml.formats import meta_files, metadata, pieces
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import Config, Role, Value, join
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.speech import VOCODER, without_vocoder
@@ -27,6 +26,7 @@ _TYPE_IDS = {t: t.value for t in TensorType if t.value < 16} | {
 }
 _TYPES = {type_id: tensor_type for tensor_type, type_id in _TYPE_IDS.items()}
 _VALUE_CODES: dict[type, str] = {bool: "?", int: "q", float: "d", str: "s"}
+_MAX_PIECE_BYTES = 127  # Meta's list gives a length in a signed byte.
 
 
 def refusal(model: Model) -> str | None:
@@ -79,7 +79,8 @@ def layout(model: Model) -> Layout:
         trailer |= metadata.prefixed(section, {k: v for k, v in config.items() if k not in short})
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
-            trailer |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
+            blobs = _pieces_for_trailer(vocabulary) | vocabulary.blobs
+            trailer |= {f"unity.{field}.{name}": data for name, data in blobs.items()}
 
     if model.probes:
         trailer[metadata.PROBES] = model.probes
@@ -120,19 +121,34 @@ def _pack_tensor_header(shape: Shape, tensor_type: TensorType) -> bytes:
     return struct.pack(f"<ii{len(shape)}q", len(shape), _TYPE_IDS[tensor_type], *shape[::-1])
 
 
+def _as_meta_lists(piece: str) -> bytes:
+    """Returns as much of a piece as fits Meta's list, with a space for `▁`."""
+    data = pieces.to_bytes(piece.replace("▁", " "))
+    if len(data) <= _MAX_PIECE_BYTES:
+        return data
+    return data[:_MAX_PIECE_BYTES].decode(errors="ignore").encode()
+
+
+def _pieces_for_trailer(vocabulary: Vocabulary) -> dict[str, bytes]:
+    """Returns the pieces as GGUF stores them, if Meta's list would not give them back."""
+    own = vocabulary.pieces
+    text = "".join(own)
+    # A character has at most four bytes, so few pieces need measuring.
+    long_ones = (piece.replace("▁", " ") for piece in own if 4 * len(piece) > _MAX_PIECE_BYTES)
+    is_cut = any(len(pieces.to_bytes(piece)) > _MAX_PIECE_BYTES for piece in long_ones)
+    return pieces.pack(own) if is_cut or " " in text or not pieces.is_text(text) else {}
+
+
 def _pack_vocabulary(vocabulary: Vocabulary | None) -> bytes:
     if vocabulary is None:
         return struct.pack("<q", 0)
-    pieces = [piece.replace("▁", " ").encode() for piece in vocabulary.pieces]
-    longest = max(pieces, key=len)
-    if len(longest) > 127:
-        raise UnityError(f".ggml cannot hold the {len(longest)}-byte token {longest!r}; use .gguf")
+    listed = list(map(_as_meta_lists, vocabulary.pieces))
     return b"".join([
-        struct.pack("<q", len(pieces)),
-        _pack_string(b"\0".join(pieces)),
-        _pack_tensor_header((len(pieces),), TensorType.I8),
-        bytes(map(len, pieces)),
-        _pack_tensor_header((len(pieces),), TensorType.F32),
+        struct.pack("<q", len(listed)),
+        _pack_string(b"\0".join(listed)),
+        _pack_tensor_header((len(listed),), TensorType.I8),
+        bytes(map(len, listed)),
+        _pack_tensor_header((len(listed),), TensorType.F32),
         vocabulary.scores.tobytes(),
     ])  # fmt: skip
 
@@ -159,7 +175,7 @@ def read(file: MappedFile) -> ModelFile:
     if version is None:
         values = meta_files.infer_metadata(hparams, layer_config)
     vocabularies = {
-        field: found
+        field: _with_own_pieces(file, found, metadata.section(values, field))
         for field, found in zip(metadata.VOCABULARIES, (vocabulary, target_vocabulary), strict=True)
         if found
     }
@@ -216,11 +232,27 @@ def _read_vocabulary(cursor: Cursor) -> Vocabulary | None:
     size = cursor.count(what, 5, MAX_TOKENS)
     if size == 0:
         return None
-    pieces = cursor.text(cursor.number("i", what), what).replace(" ", "▁").split("\0", size)
+    joined = cursor.take(cursor.number("i", what), what)
     lengths, scores = _read_tensor(cursor, what), _read_tensor(cursor, what)
-    if not len(pieces) == lengths.size == scores.size == size:
+    if not lengths.nbytes == scores.size == size:
         raise cursor.file.error(f"the file is damaged: {what} does not have {size:,} entries")
-    return Vocabulary(tuple(pieces), np.array(scores.numpy()).reshape(size))
+    # The NULs between the pieces serve even where Meta's converter let a length overflow.
+    if joined.count(0) == size - 1:
+        listed = pieces.from_bytes(joined).replace(" ", "▁").split("\0")
+    else:
+        own_lengths = lengths.read(0, lengths.num_rows).tobytes()
+        listed = [each.replace(" ", "▁") for each in pieces.cut(cursor.file, joined, own_lengths)]
+    return Vocabulary(tuple(listed), np.array(scores.numpy()).reshape(size))
+
+
+def _with_own_pieces(file: MappedFile, listed: Vocabulary, stored: metadata.Metadata) -> Vocabulary:
+    """Returns the vocabulary with the trailer's pieces, if it has any."""
+    if not isinstance(stored.get("pieces"), bytes):
+        return listed
+    own = pieces.unpack(file, stored["pieces"], stored.get("lengths"))
+    if len(own) != len(listed.pieces):
+        raise file.error("the file is damaged: its two lists of tokens differ in length")
+    return replace(listed, pieces=own)
 
 
 def _read_trailer(cursor: Cursor, num_tensors: int) -> metadata.Metadata:

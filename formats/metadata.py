@@ -14,13 +14,17 @@ from typing import Any
 import numpy as np
 from gguf import GGUFValueType
 
+from unity_ggml.formats import pieces
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.layer import Config, Layer, Value, is_value
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.sentencepiece_model import has_placeholders
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
+NEWEST_VERSION = 2
+"""Only a file that needs it has this version, so that earlier releases read all others."""
 PROBES = "unity.probes"
 VOCABULARIES = ("vocabulary", "target_vocabulary")
 """The fields of `Model` that hold one, and their names in a file."""
@@ -68,7 +72,7 @@ def describe(model: Model) -> dict[str, Value]:
         # The name may be a folder's, which need not be valid UTF-8.
         "general.name": model.name.encode(errors="replace").decode(),
         "general.license": model.license,
-        "unity.format_version": FORMAT_VERSION,
+        "unity.format_version": _version_for(model),
         "unity.recipe": model.recipe,
         **prefixed("layer_options", model.root.flat_options()),
         **prefixed("generation", model.generation),
@@ -82,15 +86,24 @@ def describe(model: Model) -> dict[str, Value]:
     return {key: value for key, value in values.items() if value != ""}
 
 
+def _version_for(model: Model) -> int:
+    """Returns the lowest format version that can hold the model's vocabularies."""
+    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
+        has_odd_pieces = not pieces.is_text(" ".join(vocabulary.pieces))
+        if has_odd_pieces or has_placeholders(vocabulary.sentencepiece) or 0 in vocabulary.merges:
+            return NEWEST_VERSION
+    return FORMAT_VERSION
+
+
 def check_version(file: MappedFile, metadata: Metadata) -> int:
     """Returns the file's format version, or raises if this release cannot read it."""
     version = metadata.get("unity.format_version")
     if not isinstance(version, int):
         architecture = metadata.get("general.architecture")
         raise file.error(f"not a unity-ggml model (its architecture is {architecture!r})")
-    if version > FORMAT_VERSION:
+    if version > NEWEST_VERSION:
         raise file.error(
-            f"format version {version} is newer than this release reads ({FORMAT_VERSION});"
+            f"format version {version} is newer than this release reads ({NEWEST_VERSION});"
             " upgrade unity-ggml"
         )
     return version
@@ -164,7 +177,7 @@ def labelled(model: Model, metadata: Metadata) -> Model:
 
 
 def pack_string(text: str) -> bytes:
-    data = text.encode()
+    data = pieces.to_bytes(text)
     return struct.pack("<Q", len(data)) + data
 
 
@@ -204,7 +217,10 @@ def read_values(cursor: Cursor, count: int) -> dict[str, Any]:
         item_type = cursor.number("I", key)
         if code := _STRUCT_CODES.get(item_type):
             return cursor.take(cursor.number("Q", key) * struct.calcsize(f"<{code}"), key)
-        return [read(item_type, key) for _ in range(cursor.count(key, 8, MAX_TOKENS))]
+        if item_type != GGUFValueType.STRING:
+            raise cursor.file.error(f"the file is damaged: {key} has the type {item_type}")
+        count = cursor.count(key, 8, MAX_TOKENS)
+        return [pieces.from_bytes(cursor.take(cursor.number("Q", key), key)) for _ in range(count)]
 
     values = {}
     for _ in range(count):

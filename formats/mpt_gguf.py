@@ -13,6 +13,7 @@ from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.byte_spelling import spell, unspell
 from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.pieces import from_bytes, to_bytes
 from unity_ggml.formats.pipeline import unpack_steps
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import TokenType, Vocabulary
@@ -40,8 +41,7 @@ def values(model: Model) -> dict[str, Any]:
     assert vocabulary
     types = zip(vocabulary.pieces, vocabulary.token_types, strict=True)
     tokens = [
-        unspell(piece).decode(errors="replace") if kind in _NOT_SPELLED else piece
-        for piece, kind in types
+        from_bytes(unspell(piece)) if kind in _NOT_SPELLED else piece for piece, kind in types
     ]
     found: dict[str, Any] = {
         **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
@@ -109,7 +109,7 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     if len(tokens) != len(types) or not isinstance(types, bytes) or not isinstance(tokens, list):
         raise IndexError
     pieces = tuple(
-        spell(t.encode()) if kind in _NOT_SPELLED else t
+        spell(to_bytes(t)) if kind in _NOT_SPELLED else t
         for t, kind in zip(tokens, types, strict=True)
     )
 
@@ -124,7 +124,7 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     return Vocabulary(
         pieces,
         Vocabulary.rank_scores(len(pieces)),
-        merges="\n".join(found.get("tokenizer.ggml.merges", ())).encode(),
+        merges=to_bytes("\n".join(found.get("tokenizer.ggml.merges", ()))),
         token_types=types,
         end_token=piece("eos", "<|endoftext|>"),
         end_of_turn=piece("eot", ""),

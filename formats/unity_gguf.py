@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from unity_ggml.formats import metadata
-from unity_ggml.formats.binary import MAX_TOKENS, MappedFile, decode
+from unity_ggml.formats import metadata, pieces
+from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.tensor import Tensor
@@ -44,11 +44,13 @@ def _byte_tensors(model: Model) -> dict[str, bytes]:
     blobs = {metadata.PROBES: model.probes} if model.probes else {}
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
-            blobs[f"unity.{field}.pieces"] = "\0".join(vocabulary.pieces).encode()
+            own = pieces.pack(vocabulary.pieces)
             default_scores = Vocabulary.rank_scores(len(vocabulary.pieces))
             if not np.array_equal(vocabulary.scores, default_scores):
-                blobs[f"unity.{field}.scores"] = vocabulary.scores.tobytes()
-            blobs |= {f"unity.{field}.{name}": data for name, data in vocabulary.blobs.items()}
+                own["scores"] = vocabulary.scores.tobytes()
+            blobs |= {
+                f"unity.{field}.{name}": data for name, data in (own | vocabulary.blobs).items()
+            }
     return blobs
 
 
@@ -67,13 +69,11 @@ def _restore(
 
 
 def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
-    pieces = tuple(decode(file, blobs["pieces"], "the vocabulary").split("\0", MAX_TOKENS))
-    if len(pieces) > MAX_TOKENS:
-        raise file.error(f"the file is damaged: its vocabulary has over {MAX_TOKENS:,} tokens")
-    scores = blobs.get("scores", Vocabulary.rank_scores(len(pieces)).tobytes())
-    if not isinstance(scores, bytes) or len(scores) != 4 * len(pieces):
+    found = pieces.unpack(file, blobs["pieces"], blobs.get("lengths"))
+    scores = blobs.get("scores", Vocabulary.rank_scores(len(found)).tobytes())
+    if not isinstance(scores, bytes) or len(scores) != 4 * len(found):
         raise file.error("the file is damaged: the vocabulary and its scores differ in length")
-    return Vocabulary(pieces, np.frombuffer(scores, np.float32)).updated(blobs)
+    return Vocabulary(found, np.frombuffer(scores, np.float32)).updated(blobs)
 
 
 DIALECT = Dialect(

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unity_ggml.formats import Model, Tensor, TensorType, UnityError
+from unity_ggml.formats.pieces import to_bytes
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.formats.trimming import is_table
 from unity_ggml.quantize.bounds import bounds_of
@@ -43,7 +44,7 @@ def _trimmed_tokens(model: Model) -> int | None:
     """Returns a checksum of the tokens that trimming left, or None for a whole vocabulary."""
     if not model.vocabulary or not model.vocabulary.trimming:
         return None
-    return zlib.crc32("\0".join(model.vocabulary.pieces).encode())
+    return zlib.crc32(to_bytes("\0".join(model.vocabulary.pieces)))
 
 
 class CalibrationWriter:

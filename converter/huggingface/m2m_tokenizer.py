@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sentencepiece
 
@@ -13,10 +13,12 @@ from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.vocabulary import read_sentencepiece
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
-from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
+from unity_ggml.formats.pieces import to_bytes
+from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model, placeholder
 from unity_ggml.formats.vocabulary import TokenType
 
 _IDS, _SENTENCEPIECE = "vocab.json", "sentencepiece.bpe.model"
+_CONTROL_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
 _LANGUAGE_TOKEN = re.compile(r"__[a-z].+__")
 # Their tokens follow the vocabulary in this order, which transformers has in its code.
 _LANGUAGES = {
@@ -54,7 +56,9 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
                     f"the config has {name} at id {index}, but this tokenizer does not"
                 )
         pieces = [names.get(index, f"<unused_{index}>") for index in range(info.size)]
-        data = _renumbered(saved, pieces, len(ids)).SerializeToString()
+        words = {p for p in ids if p not in _CONTROL_PIECES and not _LANGUAGE_TOKEN.fullmatch(p)}
+        data = _renumbered(saved, pieces, words).SerializeToString()
+        to_bytes("".join(pieces))  # Raises for a lone surrogate, which JSON allows.
         sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
     vocabulary = Vocabulary(tuple(pieces), Vocabulary.rank_scores(len(pieces)), data, origin=origin)
     source = settings.get("src_lang")
@@ -81,22 +85,24 @@ def _token_names(repository: Repository, ids: Mapping[str, int], group: str) -> 
     return names
 
 
-def _renumbered(saved: ModelProto, pieces: Sequence[str], num_listed: int) -> ModelProto:
-    """Returns a copy of `saved` that starts with `pieces`, in their order.
+def _renumbered(saved: ModelProto, pieces: Sequence[str], words: Collection[str]) -> ModelProto:
+    """Returns a copy of `saved` that starts with `pieces`, in their order, and cuts as it does.
 
     Its pieces that have no token come last. Merges still pass through them, and they mean `<unk>`.
+    Those of `words` that it lacks get placeholders. SentencePiece gives a run of characters that it
+    does not know as one piece, and the runtime then finds that among them, as transformers does.
     """
     own = {each.piece: (each.score, each.type) for each in saved.pieces}
-    lowest = min(score for score, _ in own.values()) - 1
+    lowest = min(score for score, kind in own.values() if kind == TokenType.NORMAL)
     model = parse_model(saved.SerializeToString())
     del model.pieces[:]
     model.trainer_spec.unk_surface = ""  # transformers leaves it out of a text.
     for index, piece in enumerate(pieces):
-        # SentencePiece gives a character that it lacks as a piece of its own, which may have an id.
-        is_character = len(piece) == 1 and index < num_listed
-        default_kind = TokenType.NORMAL if is_character else TokenType.CONTROL
-        score, kind = own.pop(piece, (lowest, default_kind))
-        model.pieces.add(piece=piece, score=score, type=kind)
+        if piece in words and piece not in own:
+            model.pieces.add(piece=placeholder(index), score=lowest, type=TokenType.NORMAL)
+        else:
+            score, kind = own.pop(piece, (lowest, TokenType.CONTROL))
+            model.pieces.add(piece=piece, score=score, type=kind)
     for piece, (score, kind) in own.items():
         model.pieces.add(piece=piece, score=score, type=kind)
     return model

@@ -10,6 +10,7 @@ from typing import Any
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.pipeline import Step
+from unity_ggml.formats.sentencepiece_model import has_byte_fallback
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,10 @@ _KNOWN_SECTIONS = {
     *("post_processor", "decoder", "truncation", "padding"),
 }
 _KNOWN_MODEL_KEYS = {"type", "vocab", "merges", "unk_token", "unk_id", "fuse_unk"}
+# The decoders that transformers writes for a vocabulary with byte fallback.
+_BYTE_DECODERS = ({"type": "ByteFallback"}, {"type": "Fuse"})
+_RESTORE_SPACES = {"type": "Replace", "pattern": {"String": WORD_MARKER}, "content": " "}
+_STRIP_ONE_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
 
 
 class UnsupportedError(UnityError):
@@ -63,11 +68,20 @@ def check_sections(document: Document, model_types: Collection[str], where: obje
     model = document["model"]
     if "type" in model and model["type"] not in model_types:
         raise UnsupportedError(f"the model {model['type']}")
-    if options := [key for key, value in model.items() if value and key not in _KNOWN_MODEL_KEYS]:
+    known = _KNOWN_MODEL_KEYS | ({"byte_fallback"} if spells_in_bytes(document) else set())
+    if options := [key for key, value in model.items() if value and key not in known]:
         raise UnsupportedError(f"the model's option {options[0]} = {model[options[0]]!r}")
     # Training leaves these behind. transformers sets them afresh for each call.
     if leftovers := [f"`{key}`" for key in ("truncation", "padding") if document.get(key)]:
         log.warning("%s: its %s for batches will not be applied", where, " and ".join(leftovers))
+
+
+def spells_in_bytes(document: Document) -> bool:
+    """Returns whether it is a SentencePiece vocabulary that has byte fallback."""
+    vocab = document["model"]["vocab"]
+    splitters = [splitter["type"] for splitter in flattened(document.get("pre_tokenizer"))]
+    pieces = vocab if isinstance(vocab, dict) else (piece for piece, _ in vocab)
+    return "ByteLevel" not in splitters and has_byte_fallback(pieces)
 
 
 def normalizer_steps(document: Document) -> Iterator[Step]:
@@ -112,8 +126,7 @@ def metaspace_steps(document: Document) -> Iterator[Step]:
     *outer, splitter = _components(
         document, "pre_tokenizer", [["Metaspace"], ["WhitespaceSplit", "Metaspace"]]
     )
-    decoders = _components(document, "decoder", [["Metaspace"], []])
-    if not document["model"].get("fuse_unk", True):
+    if not document["model"].get("fuse_unk", True) and not spells_in_bytes(document):
         raise UnsupportedError("the model's option fuse_unk = false")
     if outer:
         yield Step("split_at_whitespace")
@@ -125,8 +138,19 @@ def metaspace_steps(document: Document) -> Iterator[Step]:
         yield Step("leading_space", scheme)
     if splitter.get("split", True):
         yield Step("split_at_word_markers")
-    if _prepend_scheme(decoders[0] if decoders else splitter) != "never":
+    if _drops_leading_space(document, splitter):
         yield Step("drop_leading_space")
+
+
+def _drops_leading_space(document: Document, splitter: Document) -> bool:
+    """Returns whether the decoder does, or raises if it does more than restore spaces and bytes."""
+    decoders = [each for each in flattened(document.get("decoder")) if each not in _BYTE_DECODERS]
+    if decoders in ([_RESTORE_SPACES], [_RESTORE_SPACES, _STRIP_ONE_SPACE]):
+        return _STRIP_ONE_SPACE in decoders
+    kinds = [decoder["type"] for decoder in decoders]
+    if kinds not in (["Metaspace"], []):
+        raise UnsupportedError(f"the decoder {' + '.join(kinds)}")
+    return _prepend_scheme(decoders[0] if decoders else splitter) != "never"
 
 
 def _prepend_scheme(metaspace: Document) -> str:
@@ -173,8 +197,6 @@ def added_step(token: Document, is_control: bool) -> Step:
     known = ("id", "content", "__type", *_TOKEN_FLAGS)
     if unknown := [key for key, value in token.items() if value and key not in known]:
         raise UnsupportedError(f"the option {unknown[0]} of the token {token['content']!r}")
-    if "\0" in token["content"]:
-        raise UnsupportedError(f"a NUL in the token {token['content']!r}")
     flags = {flag for flag in _TOKEN_FLAGS if token.get(flag)}
     if is_control:
         flags |= {"control", "special"}
@@ -188,6 +210,10 @@ def spare_row_steps(num_tokens: int, num_rows: int) -> list[Step]:
 
 
 def merge_lines(document: Document) -> list[str]:
-    """Returns each merge as its two pieces with a space between them."""
+    """Returns each merge as its two pieces with a space between them.
+
+    It leaves out those that no word can need, as a word has no space and no NUL.
+    """
     merges = document["model"]["merges"]
-    return [merge if isinstance(merge, str) else " ".join(merge) for merge in merges]
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+    return [" ".join(pair) for pair in pairs if {" ", "\0"}.isdisjoint("".join(pair))]

@@ -37,7 +37,7 @@ def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vo
     saved = None if document else parse_model(read_sentencepiece(origin)[0])
     with pipeline.reading(repository.where, origin):
         if saved:
-            document = _as_transformers_would(repository, saved, num_rows, origin)
+            document = _as_transformers_would(repository, saved, num_rows)
         else:
             added_tokens.warn_of_unlisted(repository, document)
         vocabulary = _read(document, num_rows, origin)
@@ -74,7 +74,7 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
     if absent := [piece for piece in ("</s>", "<unk>") if piece not in names.values()]:
         raise UnityError(f"its tokenizer has no {absent[0]}")
     unknown = names.get(document["model"].get("unk_id"), "<unk>")
-    if unknown != "<unk>":
+    if unknown != "<unk>" and not pipeline.spells_in_bytes(document):
         log.warning(
             "%s: an unknown character will be <unk>, and not %s as it says", origin, unknown
         )
@@ -90,7 +90,7 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
         removes_extra_spaces=any(map(_joins_spaces, steps)),
     )
     data = unigram.serialized()
-    sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
+    sentencepiece.SentencePieceProcessor(model_proto=data)  # Raises if it cannot be loaded.
     steps += [pipeline.added_step(added[i], pieces[i] in _CONTROL_PIECES) for i in sorted(added)]
     return Vocabulary(
         tuple(pieces),
@@ -115,14 +115,10 @@ def _joins_spaces(step: Step) -> bool:
     return step.name == "split_at_whitespace" or step.argument in (" {2,}", r"\s+")
 
 
-def _as_transformers_would(
-    repository: Repository, saved: ModelProto, num_rows: int, origin: Path
-) -> Document:
+def _as_transformers_would(repository: Repository, saved: ModelProto, num_rows: int) -> Document:
     """Returns the `tokenizer.json` that transformers makes of a SentencePiece model."""
     if saved.trainer_spec.model_type != saved.trainer_spec.UNIGRAM:
         raise UnsupportedError("a SentencePiece model other than unigram")
-    if saved.trainer_spec.byte_fallback:
-        log.warning("%s: as in transformers, its byte_fallback will not be applied", origin)
     vocab = [(each.piece, each.score) for each in saved.pieces]
     count = repository.settings("tokenizer_config.json").get("extra_ids", _DEFAULT_EXTRA_IDS)
     # <extra_id_0> has the last id. Some models' tables have no rows for these tokens.

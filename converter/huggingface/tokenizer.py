@@ -24,7 +24,8 @@ from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.pipeline import pack_steps
 from unity_ggml.formats.sentencepiece_model import ModelProto as ModelProto
-from unity_ggml.formats.sentencepiece_model import parse_model
+from unity_ggml.formats.sentencepiece_model import add_pieces, can_hold, parse_model
+from unity_ggml.formats.vocabulary import TokenType
 
 Added = dict[int, tuple[str, bool]]  # A released name.
 
@@ -65,10 +66,9 @@ def _read(
 ) -> Vocabulary:
     pipeline.check_sections(document, ["BPE", "Unigram"], origin)
     steps = [*pipeline.normalizer_steps(document), *pipeline.metaspace_steps(document)]
-    ids = _ids(document)
+    listed = _listed_pieces(document)
     added = {token["id"]: token for token in document.get("added_tokens", ())}
-    names = {index: piece for piece, index in ids.items()}
-    names |= {index: token["content"] for index, token in added.items()}
+    names = listed | {index: token["content"] for index, token in added.items()}
     added_tokens.check_rows(names, info.size, added_tokens.MAX_SPARE_ROWS)
     for index, name in _control_pieces(info).items():
         if names.get(index) != name:
@@ -86,24 +86,31 @@ def _read(
 
     pieces = [_piece(added[i]) if i in added else names[i] for i in range(len(names))]
     pieces += [f"<unused_{index}>" for index in range(len(names), info.size)]
-    model = _word_model(document, ids, saved, pieces, control)
+    model = _word_model(document, listed, saved, pieces, control)
     data = model.SerializeToString()
     sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
     merges = pipeline.merge_lines(document) if "merges" in document["model"] else []
+    merges = [merge for merge in merges if can_hold(merge.replace(" ", ""))]
     steps += [pipeline.added_step(added[index], index in control) for index in sorted(added)]
     return Vocabulary(
         tuple(pieces),
         Vocabulary.rank_scores(len(pieces)),
         data,
-        merges=b"" if _scores_express(merges, model) else "\n".join(merges).encode(),
+        merges=b"" if _scores_express(merges, model) else _packed(merges),
         pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), info.size)]),
         origin=origin,
     )
 
 
-def _ids(document: Document) -> Mapping[str, int]:
+def _packed(merges: Sequence[str]) -> bytes:
+    return "\n".join(merge.replace("\n", "\0") for merge in merges).encode()
+
+
+def _listed_pieces(document: Document) -> dict[int, str]:
     vocab = document["model"]["vocab"]
-    return vocab if isinstance(vocab, dict) else {piece: i for i, (piece, _) in enumerate(vocab)}
+    if isinstance(vocab, dict):
+        return {index: piece for piece, index in vocab.items()}
+    return {index: piece for index, (piece, _) in enumerate(vocab)}
 
 
 def _control_pieces(info: VocabularyInfo) -> dict[Any, str]:
@@ -176,17 +183,17 @@ def _as_transformers_would(
 
 def _word_model(
     document: Document,
-    ids: Mapping[str, int],
+    listed: Mapping[int, str],
     saved: ModelProto | None,
     pieces: Sequence[str],
     control: set[int],
 ) -> ModelProto:
     """Returns the SentencePiece model that cuts words into pieces. It has a piece for every row."""
-    base = {index: piece for piece, index in ids.items() if index not in control}
+    base = {index: piece for index, piece in listed.items() if index not in control}
     saved_pieces = enumerate(each.piece for each in saved.pieces) if saved else ()
     # A user who extends the vocabulary may leave the old SentencePiece model beside it.
     is_current = base == {index: piece for index, piece in saved_pieces if index not in control}
-    model = saved if saved and is_current else _from_scores(document, ids)
+    model = saved if saved and is_current else _from_scores(document, listed)
     kinds = type(model).SentencePiece
     while len(model.pieces) < len(pieces):
         model.pieces.add()
@@ -198,7 +205,7 @@ def _word_model(
     return model
 
 
-def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
+def _from_scores(document: Document, listed: Mapping[int, str]) -> ModelProto:
     """Builds a SentencePiece model from the scores or the merges of a `tokenizer.json`.
 
     The model normalizes text too, for the sake of a runtime that ignores the pipeline.
@@ -219,10 +226,9 @@ def _from_scores(document: Document, ids: Mapping[str, int]) -> ModelProto:
     else:
         scores = dict(document["model"]["vocab"])
     lowest = min(scores.values(), default=0) - 1
-    names = {index: piece for piece, index in ids.items()}
-    for index in range(max(names) + 1):
-        piece = names.get(index, "")
-        model.pieces.add(piece=piece, score=scores.get(piece, lowest))
+    pieces = [listed.get(index, "") for index in range(max(listed) + 1)]
+    own_scores = (scores.get(piece, lowest) for piece in pieces)
+    add_pieces(model, pieces, own_scores, [TokenType.NORMAL] * len(pieces))
     return model
 
 

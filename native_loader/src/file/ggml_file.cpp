@@ -1,7 +1,7 @@
 // Meta's container, and our trailer after it.
 #include <algorithm>
 
-#include "file/model_file.h"
+#include "file/pieces.h"
 
 namespace unity {
 namespace {
@@ -70,19 +70,24 @@ StoredTensor read_tensor(Cursor& cursor, const std::string& name) {
     return take_tensor(cursor, name, type_id, read_shape(cursor, rank, name));
 }
 
-StoredVocabulary read_vocabulary(Cursor& cursor) {
+StoredVocabulary read_vocabulary(Cursor& cursor, ModelFile& file) {
     const std::string what = "the vocabulary";
     const size_t size = cursor.count(what, 5, max_tokens);
     if (size == 0) return {};
     const std::string_view pieces = cursor.take(cursor.read<uint32_t>(what), what);
     const StoredTensor lengths = read_tensor(cursor, what);
     const StoredTensor scores = read_tensor(cursor, what);
-    const size_t num_pieces = 1 + std::count(pieces.begin(), pieces.end(), '\0');
-    if (num_pieces != size || lengths.data->size != size || scores.type != GGML_TYPE_F32 ||
+    if (lengths.data->size != size || scores.type != GGML_TYPE_F32 ||
         scores.data->size != size * sizeof(float)) {
         bad_file("the file is damaged: the vocabulary does not have ", size, " entries");
     }
-    return {pieces, scores.data->hold(), {}, {}, {}, {}};
+    StoredVocabulary vocabulary{pieces, scores.data->hold(), {}, {}, {}, {}};
+    // The NULs between the pieces serve even where Meta's converter let a length overflow.
+    if (count_pieces(vocabulary) == size) return vocabulary;
+    std::string widened;
+    for (const uint8_t length : lengths.data->hold()) append_length(widened, length);
+    vocabulary.lengths = file.hold(std::move(widened));
+    return vocabulary;
 }
 
 void read_trailer(Cursor& cursor, ModelFile& file) {
@@ -101,7 +106,7 @@ void read_trailer(Cursor& cursor, ModelFile& file) {
 void read_ggml(Cursor& cursor, ModelFile& file) {
     const RawConfig hparams = read_config(cursor, "the list of hparams");
     const RawConfig layer_config = read_config(cursor, "the layer config");
-    file.vocabulary = read_vocabulary(cursor);
+    file.vocabulary = read_vocabulary(cursor, file);
     const size_t num_tensors = cursor.count("the list of tensors", 20);
     cursor.read<int64_t>("the size of the tensors");
     for (size_t i = 0; i < num_tensors; ++i) {
@@ -109,7 +114,7 @@ void read_ggml(Cursor& cursor, ModelFile& file) {
         add_tensor(file, name, read_tensor(cursor, name));
     }
     // Files from before January 2024 end without a target vocabulary.
-    if (cursor.remaining()) file.target_vocabulary = read_vocabulary(cursor);
+    if (cursor.remaining()) file.target_vocabulary = read_vocabulary(cursor, file);
     const bool has_trailer = cursor.remaining();
     if (has_trailer) read_trailer(cursor, file);
 

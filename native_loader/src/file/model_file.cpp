@@ -8,11 +8,12 @@
 #include "file/block_formats.h"
 #include "file/llama_cpp.h"
 #include "file/mpt.h"
+#include "file/pieces.h"
 
 namespace unity {
 namespace {
 
-constexpr int64_t format_version = 1;
+constexpr int64_t format_version = 2;
 
 // The size of a value of each `gguf_type`. It is 0 for strings and arrays, which have no fixed
 // size.
@@ -71,6 +72,7 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
         }
     };
     attach("pieces", vocabulary.pieces);
+    attach("lengths", vocabulary.lengths);
     attach("scores", vocabulary.scores);
     attach("sentencepiece", vocabulary.sentencepiece);
     attach("merges", vocabulary.merges);
@@ -80,7 +82,7 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
         if (field.size() > max_value_bytes)
             bad_file("the file is damaged: its vocabulary is too large");
     }
-    if (size_t(std::count(vocabulary.pieces.begin(), vocabulary.pieces.end(), 0)) >= max_tokens) {
+    if (count_pieces(vocabulary) > max_tokens) {
         bad_file("the file is damaged: its vocabulary has over ", max_tokens, " tokens");
     }
 }

@@ -51,6 +51,7 @@ struct StoredVocabulary {
     std::string_view pipeline;  // What a tokenizer of `tokenizers` does before it looks words up.
     // A file may have this in place of `sentencepiece`.
     std::optional<UnigramSettings> unigram = {};
+    std::string_view lengths = {};  // An unaligned u32 for each piece. Needed if one has a NUL.
 };
 
 // A file's keys and values, under their names in GGUF.

@@ -3,6 +3,7 @@
 #include "base/byte_spelling.h"
 #include "file/declaration.h"
 #include "file/llama_cpp.h"
+#include "file/pieces.h"
 
 namespace unity {
 namespace {
@@ -92,17 +93,17 @@ void declare_mpt(const MptConfig& c, ModelFile& file) {
 
 void interpret_mpt_gguf(ModelFile& file) {
     const auto& tokens = read_tokens(file, "gpt2");
-    std::string pieces, merges;
+    std::vector<std::string> pieces;
+    std::string merges;
     for (size_t id = 0; id < tokens.size(); ++id) {
         const char type = file.vocabulary.types[id];
-        if (id) pieces += '\0';
-        pieces += type == control_token || type == added_token ? spell(tokens[id])
-                                                               : std::string(tokens[id]);
+        pieces.push_back(type == control_token || type == added_token ? spell(tokens[id])
+                                                                      : std::string(tokens[id]));
     }
     for (const std::string_view merge : file.string_arrays["tokenizer.ggml.merges"]) {
         merges.append(merges.empty() ? "" : "\n").append(merge);
     }
-    file.vocabulary.pieces = file.hold(pieces);
+    set_pieces(file, pieces);
     file.vocabulary.merges = file.hold(merges);
 
     const auto integer = [&](const char* key) {

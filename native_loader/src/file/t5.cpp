@@ -4,6 +4,7 @@
 
 #include "file/declaration.h"
 #include "file/llama_cpp.h"
+#include "file/pieces.h"
 
 namespace unity {
 namespace {
@@ -133,13 +134,7 @@ class T5Declaration : public Declaration {
 };
 
 void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& tokens) {
-    std::string pieces;
-    for (const std::string_view token : tokens) {
-        pieces += token;
-        pieces += '\0';
-    }
-    pieces.pop_back();
-    file.vocabulary.pieces = file.hold(pieces);
+    set_pieces(file, tokens);
     file.vocabulary.scores = file.blobs["tokenizer.ggml.scores"];
     file.vocabulary.unigram = {
         file.blobs["tokenizer.ggml.precompiled_charsmap"],

@@ -1,5 +1,6 @@
 #include "text/merges.h"
 
+#include <algorithm>
 #include <queue>
 
 namespace unity {
@@ -19,7 +20,9 @@ Merges::Merges(const std::vector<std::string_view>& pieces, std::string_view lin
         return id;
     };
     int32_t rank = 0;
-    for (const std::string_view line : split(lines, '\n')) {
+    for (const std::string_view stored : split(lines, '\n')) {
+        std::string line(stored);
+        std::replace(line.begin(), line.end(), '\0', '\n');
         const auto pair = split(line, ' ');
         if (pair.size() != 2) bad_file("the file is damaged: '", line, "' is not a merge");
         const int32_t whole = known_id(std::string(pair[0]).append(pair[1]));

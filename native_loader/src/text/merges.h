@@ -11,7 +11,8 @@ namespace unity {
 // The pairs that byte-pair encoding joins, in order of priority.
 class Merges {
   public:
-    // `lines` has one pair of pieces to a line. The pieces' memory must outlive this.
+    // `lines` has one pair of pieces to a line, with NUL for a piece's own line break. The pieces'
+    // memory must outlive this.
     Merges(const std::vector<std::string_view>& pieces, std::string_view lines);
 
     // -1 if there is no such piece.

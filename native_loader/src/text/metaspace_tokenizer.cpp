@@ -1,6 +1,7 @@
 // A SentencePiece vocabulary, as `tokenizers` runs it: the file's pipeline prepares the words.
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "base/unicode.h"
 #include "text/merges.h"
@@ -48,6 +49,7 @@ class MetaspaceTokenizer : public Tokenizer {
             own_pieces.push_back(processor_.IdToPiece(id));
         }
         merges_.emplace(own_pieces, vocabulary.merges);
+        has_byte_fallback_ = processor_.IsByte(processor_.PieceToId(byte_piece(0)));
     }
 
     Tokens encode(std::string_view text) const override {
@@ -63,20 +65,27 @@ class MetaspaceTokenizer : public Tokenizer {
     }
 
     std::string decode(const Tokens& tokens) const override {
-        std::u32string text;
+        std::string text, bytes;
         bool drops_spaces = !pipeline_.decodes_leading_space;  // Only the first token's.
         for (const int32_t token : tokens) {
+            if (const auto byte = fallback_byte(token)) {
+                bytes += *byte;
+                drops_spaces = false;
+                continue;
+            }
+            text += text_of_bytes(std::exchange(bytes, {}));
             if (pipeline_.is_silent(token)) continue;
-            const AddedToken* added = pipeline_.added(token);
-            const std::u32string piece =
-                added ? added->content : to_code_points(repair_utf8(processor_.IdToPiece(token)));
-            for (const char32_t c : piece) {
-                if (c != word_marker) text += c;
+            for (const char32_t& c : to_code_points(repair_utf8(piece_of(token)))) {
+                if (c != word_marker) text += to_utf8({&c, 1});
                 if (c == word_marker && !drops_spaces) text += ' ';
             }
             drops_spaces = false;
         }
-        return to_utf8(text);
+        return text + text_of_bytes(bytes);
+    }
+
+    std::optional<char> fallback_byte(int32_t token) const override {
+        return fallback_byte_of(processor_, token);
     }
 
     bool starts_word(int32_t token) const override {
@@ -87,7 +96,7 @@ class MetaspaceTokenizer : public Tokenizer {
         std::vector<std::string> parts;
         for (const Stretch& stretch : pipeline_.split(text, false)) {
             for (const std::u32string& word : words_of(stretch)) {
-                const std::vector<std::string> own = unknown_pieces(processor_, to_utf8(word));
+                const std::vector<std::string> own = unknown_in(word);
                 parts.insert(parts.end(), own.begin(), own.end());
             }
         }
@@ -95,6 +104,25 @@ class MetaspaceTokenizer : public Tokenizer {
     }
 
   private:
+    std::string piece_of(int32_t token) const {
+        if (const AddedToken* added = pipeline_.added(token)) return to_utf8(added->content);
+        return is_placeholder(processor_, token) ? std::string(pieces()[token])
+                                                 : processor_.IdToPiece(token);
+    }
+
+    std::vector<std::string> unknown_in(std::u32string_view word) const {
+        std::vector<std::string> parts;
+        if (merges_) {
+            characters_of(word, parts);
+            return parts;
+        }
+        const auto whole = processor_.EncodeAsImmutableProto(to_utf8(word));
+        for (const auto& part : whole.pieces()) {
+            if (int32_t(part.id()) == unk_) parts.push_back(part.piece());
+        }
+        return parts;
+    }
+
     std::vector<std::u32string> words_of(const Stretch& stretch) const {
         std::vector<std::u32string> words;
         const std::vector<Stretch> parts =
@@ -122,19 +150,35 @@ class MetaspaceTokenizer : public Tokenizer {
 
     // For merges that SentencePiece's scores cannot express.
     Tokens merge(std::u32string_view word) const {
-        Tokens characters;
+        std::vector<std::string> unknown;
+        return merges_->apply(characters_of(word, unknown));
+    }
+
+    // Returns the tokens that merges start from, and adds the text of each `<unk>` to `unknown`.
+    Tokens characters_of(std::u32string_view word, std::vector<std::string>& unknown) const {
+        Tokens tokens;
         for (const char32_t& c : word) {
-            const int32_t id = merges_->id_of(to_utf8({&c, 1}));
-            const bool extends_unknown = id < 0 && !characters.empty() && characters.back() == unk_;
-            if (!extends_unknown) characters.push_back(id < 0 ? unk_ : id);
+            const std::string character = to_utf8({&c, 1});
+            if (const int32_t id = merges_->id_of(character); id >= 0) {
+                tokens.push_back(id);
+            } else if (has_byte_fallback_) {
+                for (const char byte : character)
+                    tokens.push_back(merges_->id_of(byte_piece(byte)));
+            } else if (!tokens.empty() && tokens.back() == unk_ && !unknown.empty()) {
+                unknown.back() += character;
+            } else {
+                tokens.push_back(unk_);
+                unknown.push_back(character);
+            }
         }
-        return merges_->apply(characters);
+        return tokens;
     }
 
     Pipeline pipeline_;
     int32_t unk_;
     sentencepiece::SentencePieceProcessor processor_;
     std::optional<Merges> merges_;
+    bool has_byte_fallback_ = false;
 };
 
 }  // namespace

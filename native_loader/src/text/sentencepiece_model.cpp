@@ -3,14 +3,22 @@
 #include <normalization_rule.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
+#include <unordered_map>
+#include <utility>
 
+#include "base/unicode.h"
+#include "file/pieces.h"
 #include "text/tokenizer.h"
 
 namespace unity {
 namespace {
 
 constexpr std::string_view marker_bytes = "\u2581";
+// As in `formats/sentencepiece_model.py`.
+constexpr std::string_view placeholder_start = "<piece ";
+constexpr size_t max_piece_characters = 1000;
 
 // The numbers of fields in `sentencepiece_model.proto`.
 enum ModelField { piece_field = 1, trainer_field = 2, normalizer_field = 3 };
@@ -62,24 +70,55 @@ std::vector<float> read_scores(std::string_view stored, size_t count) {
 
 bool is_control(std::string_view piece) {
     return !language_of(piece).empty() || piece == "<pad>" || piece == "<s>" || piece == "</s>" ||
-           (piece[0] == '<' && ends_with(piece, "_DATA>"));
+           (piece.substr(0, 1) == "<" && ends_with(piece, "_DATA>"));
+}
+
+bool can_hold(std::string_view piece) {
+    const auto starts_character = [](char c) { return (c & 0xc0) != 0x80; };
+    const size_t length = std::count_if(piece.begin(), piece.end(), starts_character);
+    return length > 0 && length <= max_piece_characters && piece.find(' ') == piece.npos &&
+           repair_utf8(piece) == piece;
+}
+
+// Returns the fields of the pieces, and that of byte fallback, which a piece for each byte implies.
+// Of equal normal pieces, a text gets the last, as in `tokenizers`.
+std::string encoded_pieces(const std::vector<std::string_view>& pieces,
+                           const std::vector<float>& scores, std::string types) {
+    std::unordered_map<std::string_view, size_t> ids(pieces.size());
+    std::vector<bool> is_shadowed(pieces.size());
+    for (size_t id = 0; id < pieces.size(); ++id) {
+        size_t& chosen = ids.try_emplace(pieces[id], id).first->second;
+        if (chosen == id) continue;
+        const bool replaces = types[chosen] == normal_token && types[id] == normal_token;
+        is_shadowed[replaces ? std::exchange(chosen, id) : id] = true;
+    }
+    bool has_bytes = true;
+    for (int byte = 0; byte < 256; ++byte) has_bytes = has_bytes && ids.count(byte_piece(byte));
+    for (int byte = 0; byte < 256 && has_bytes; ++byte) types[ids[byte_piece(byte)]] = byte_token;
+
+    std::string model;
+    for (size_t id = 0; id < pieces.size(); ++id) {
+        if (!is_shadowed[id] && can_hold(pieces[id])) {
+            model += encoded_piece(pieces[id], scores[id], types[id]);
+        } else {
+            model += encoded_piece(concat(placeholder_start, id, ">"), scores[id], types[id]);
+        }
+    }
+    return model + field(trainer_field, small_field(byte_fallback_field, has_bytes));
 }
 
 // Meta's files have only pieces and scores, and so get SentencePiece's default normalisation.
 std::string from_scores(const std::vector<std::string_view>& pieces,
                         const std::vector<float>& scores) {
-    std::string model;
+    std::vector<std::string> marked(pieces.size());
+    std::string types;
     bool are_ranks = true;  // A unigram model's scores are log-probabilities.
     for (size_t id = 0; id < pieces.size(); ++id) {
-        if (pieces[id].empty()) bad_file("the file is damaged: token ", id, " is empty");
-        std::string text;
-        for (const char c : pieces[id]) text += c == ' ' ? marker_bytes : std::string_view(&c, 1);
+        const std::string& text = marked[id] = with_word_markers(pieces[id]);
         are_ranks = are_ranks && scores[id] == std::floor(scores[id]);
-        const char type = text == "<unk>"    ? unknown_token
-                          : is_control(text) ? control_token
-                                             : normal_token;
-        model += encoded_piece(text, scores[id], type);
+        types += text == "<unk>" ? unknown_token : is_control(text) ? control_token : normal_token;
     }
+    const std::string model = encoded_pieces({marked.begin(), marked.end()}, scores, types);
     const std::string_view nmt_nfkc(sentencepiece::kNormalizationRules_blob[1].data,
                                     sentencepiece::kNormalizationRules_blob[1].size);
     return model +
@@ -89,18 +128,15 @@ std::string from_scores(const std::vector<std::string_view>& pieces,
 }
 
 std::string from_unigram(const std::vector<std::string_view>& pieces,
-                         const std::vector<float>& scores, std::string_view types,
+                         const std::vector<float>& scores, std::string types,
                          const UnigramSettings& settings) {
-    if (types.size() != pieces.size()) bad_file("the file is damaged: one of its tokens has a NUL");
-    std::string model;
-    for (size_t id = 0; id < pieces.size(); ++id) {
-        // A spare row must decode to nothing.
-        model += encoded_piece(pieces[id], scores[id],
-                               types[id] == unused_token ? char{control_token} : types[id]);
+    if (types.size() != pieces.size()) {
+        bad_file("the file is damaged: its tokens and their types differ in number");
     }
-    const bool has_bytes = types.find(byte_token) != std::string_view::npos;
-    const std::string trainer =
-        small_field(model_type_field, unigram_type) + small_field(byte_fallback_field, has_bytes);
+    // A spare row must decode to nothing.
+    std::replace(types.begin(), types.end(), char{unused_token}, char{control_token});
+    const std::string model = encoded_pieces(pieces, scores, std::move(types));
+    const std::string trainer = small_field(model_type_field, unigram_type);
     const std::string normalizer = field(charsmap_field, settings.character_map) +
                                    small_field(dummy_prefix_field, settings.adds_leading_space) +
                                    small_field(extra_spaces_field, settings.removes_extra_spaces);
@@ -111,10 +147,10 @@ std::string from_unigram(const std::vector<std::string_view>& pieces,
 
 std::string sentencepiece_model(const StoredVocabulary& vocabulary) {
     if (!vocabulary.sentencepiece.empty()) return std::string(vocabulary.sentencepiece);
-    const std::vector<std::string_view> pieces = split(vocabulary.pieces, '\0');
+    const std::vector<std::string_view> pieces = pieces_of(vocabulary);
     const std::vector<float> scores = read_scores(vocabulary.scores, pieces.size());
     if (!vocabulary.unigram) return from_scores(pieces, scores);
-    return from_unigram(pieces, scores, vocabulary.types, *vocabulary.unigram);
+    return from_unigram(pieces, scores, std::string(vocabulary.types), *vocabulary.unigram);
 }
 
 // A later field of a protocol buffer overrides an earlier one.
@@ -130,18 +166,47 @@ void load_sentencepiece(sentencepiece::SentencePieceProcessor& processor, std::s
     if (!status.ok()) bad_file("the file's tokenizer is damaged: ", status.message());
 }
 
-std::vector<std::string> unknown_pieces(const sentencepiece::SentencePieceProcessor& processor,
-                                        std::string_view text) {
-    std::vector<std::string> parts = processor.EncodeAsPieces(text);
-    const auto is_known = [&](const std::string& piece) {
-        return processor.PieceToId(piece) != processor.unk_id();
-    };
-    parts.erase(std::remove_if(parts.begin(), parts.end(), is_known), parts.end());
-    return parts;
+bool is_placeholder(const sentencepiece::SentencePieceProcessor& processor, int id) {
+    return processor.IdToPiece(id).rfind(placeholder_start, 0) == 0 && !processor.IsControl(id);
+}
+
+std::string byte_piece(uint8_t byte) {
+    constexpr const char* digits = "0123456789ABCDEF";
+    return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
+}
+
+std::optional<char> fallback_byte_of(const sentencepiece::SentencePieceProcessor& processor,
+                                     int id) {
+    if (id < 0 || id >= processor.GetPieceSize() || !processor.IsByte(id)) return std::nullopt;
+    const char* digits = processor.IdToPiece(id).data() + 3;  // Loading checked that it is <0xHH>.
+    int byte = 0;
+    std::from_chars(digits, digits + 2, byte, 16);
+    return static_cast<char>(byte);
+}
+
+std::string text_of_bytes(std::string_view bytes) {
+    std::string text;
+    while (!bytes.empty()) {
+        const auto lead = static_cast<unsigned char>(bytes[0]);
+        const std::string_view character = bytes.substr(0, lead < 0xc0   ? 1
+                                                           : lead < 0xe0 ? 2
+                                                           : lead < 0xf0 ? 3
+                                                                         : 4);
+        const bool is_valid = repair_utf8(character) == character;
+        text += is_valid ? character : "\ufffd";
+        bytes.remove_prefix(is_valid ? character.size() : 1);
+    }
+    return text;
 }
 
 bool starts_with_word_marker(std::string_view piece) {
     return piece.substr(0, 1) == " " || piece.substr(0, marker_bytes.size()) == marker_bytes;
+}
+
+std::string with_word_markers(std::string_view piece) {
+    std::string text;
+    for (const char c : piece) text += c == ' ' ? marker_bytes : std::string_view(&c, 1);
+    return text;
 }
 
 }  // namespace unity

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "file/pieces.h"
+
 namespace unity {
 
 std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
@@ -17,8 +19,7 @@ std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
     return is_byte_level ? open_byte_pairs(vocabulary) : open_sentencepiece(vocabulary);
 }
 
-Tokenizer::Tokenizer(const StoredVocabulary& vocabulary)
-    : pieces_(split(vocabulary.pieces, '\0')) {}
+Tokenizer::Tokenizer(const StoredVocabulary& vocabulary) : pieces_(pieces_of(vocabulary)) {}
 
 int32_t Tokenizer::find(std::string_view piece) const {
     const auto found = std::find(pieces_.begin(), pieces_.end(), piece);

@@ -24,15 +24,21 @@ class Tokenizer {
     virtual Tokens encode(std::string_view text) const = 0;
     // For a language model, also finds special tokens that are spelled out.
     virtual Tokens encode_with_special(std::string_view text) const { return encode(text); }
-    // Leaves out special tokens. The ids must be valid.
+    // Leaves out special tokens. The ids must be valid. The result is valid UTF-8 with no NUL.
     virtual std::string decode(const Tokens& tokens) const = 0;
     // What one token adds to a text, which need not be whole characters.
     virtual std::string bytes_of(int32_t token) const { return decode({token}); }
     virtual bool starts_word(int32_t token) const = 0;
+    // The byte that a token of SentencePiece's byte fallback stands for.
+    virtual std::optional<char> fallback_byte(int32_t) const { return std::nullopt; }
+    // Whether the token is a later byte of a character, and so no place to cut.
+    bool continues_character(int32_t token) const {
+        return (fallback_byte(token).value_or(0) & 0xc0) == 0x80;
+    }
     // The token that starts each prompt of a language model, if there is one.
     virtual std::optional<int32_t> start_token() const { return std::nullopt; }
 
-    // The stretches of `text` that become `<unk>`.
+    // The stretches of `text` that become `<unk>`, as they are after normalizing.
     virtual std::vector<std::string> unknown_parts(std::string_view) const { return {}; }
 
     const std::vector<std::string_view>& pieces() const { return pieces_; }

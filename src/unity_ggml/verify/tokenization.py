@@ -6,12 +6,14 @@ import json
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sentencepiece
 
 from unity_ggml.formats import Model, Vocabulary
+from unity_ggml.formats.pieces import is_text
 from unity_ggml.formats.pipeline import unpack_steps
+from unity_ggml.formats.sentencepiece_model import has_byte_fallback, parse_model, placeholder
 from unity_ggml.formats.trimming import places_in
 from unity_ggml.native_loader import NativeError, NativeModel
 from unity_ggml.verify.report import Check
@@ -63,7 +65,7 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     if reference.is_exact:
         texts += _texts_with_added_tokens(expected, with_special=has_rules)
     if reference.is_exact and has_rules:
-        texts += _AWKWARD_TEXTS
+        texts += [*_AWKWARD_TEXTS, *_words_outside_sentencepiece(expected)]
     if found.trimming and (kept := places_in(found, expected)):
         reference, texts = _within(kept, reference, [*texts, *_words_of(found)])
     # A bilingual model decodes with another vocabulary than it encodes with.
@@ -96,6 +98,8 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
         if vocabulary.takes_prompts:  # transformers saves T5's id for it, even in MADLAD's order.
             document["model"]["unk_id"] = vocabulary.pieces.index("<unk>")
+        if vocabulary.sentencepiece and has_byte_fallback(vocabulary.pieces):
+            _turn_on_byte_fallback(document)
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
     else:
         has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
@@ -108,6 +112,13 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
         return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     return _Reference(encode, tokenizer.decode, is_combined)
+
+
+def _turn_on_byte_fallback(document: dict[str, Any]) -> None:
+    """transformers turns it off when it saves a SentencePiece model that was trained with it."""
+    document["model"]["byte_fallback"] = True
+    if decoder := document.get("decoder"):
+        document["decoder"] = {"type": "Sequence", "decoders": [decoder, {"type": "ByteFallback"}]}
 
 
 def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
@@ -127,6 +138,15 @@ def _words_of(vocabulary: Vocabulary) -> list[str]:
     """Returns words from all over a vocabulary, as trimming may leave no usual text whole."""
     words = [piece[1:] for piece in vocabulary.pieces if piece[:1] == "▁" and piece[1:].isalpha()]
     return words[:: 1 + len(words) // _MAX_WORDS]
+
+
+def _words_outside_sentencepiece(vocabulary: Vocabulary) -> list[str]:
+    """Returns words that have a token and no piece in SentencePiece, as a few of M2M-100's do."""
+    if vocabulary.pipeline:
+        return []
+    own = zip(vocabulary.pieces, parse_model(vocabulary.sentencepiece).pieces, strict=False)
+    words = [word for index, (word, each) in enumerate(own) if each.piece == placeholder(index)]
+    return sorted(filter(is_text, words), key=len, reverse=True)[:_MAX_WORDS]
 
 
 def _within(kept: list[int], whole: _Reference, texts: list[str]) -> tuple[_Reference, list[str]]:

@@ -1,5 +1,7 @@
 #include "tasks/speak/speller.h"
 
+#include <algorithm>
+
 #include "base/unicode.h"
 
 namespace unity {
@@ -29,17 +31,27 @@ Speller::Speller(const Settings& settings, const Lexicon& lexicon, int64_t num_c
     }
 }
 
-std::u32string Speller::text_of(int32_t token) const {
+std::u32string Speller::text_of(const Tokens& tokens, size_t index) const {
+    const Tokenizer& tokenizer = *lexicon_.target_tokenizer;
+    const int32_t token = tokens[index];
+    if (tokenizer.continues_character(token)) return U"";
+    if (tokenizer.fallback_byte(token)) {  // A character's first byte stands for all of it.
+        const auto start = tokens.begin() + index;
+        const auto end = std::find_if_not(start + 1, tokens.end(), [&](int32_t next) {
+            return tokenizer.continues_character(next);
+        });
+        return to_code_points(tokenizer.decode({start, end}));
+    }
     const auto found = respellings_.find(token);
     if (found != respellings_.end()) return to_code_points(found->second);
-    return to_code_points(lexicon_.target_tokenizer->pieces()[token]);
+    return to_code_points(repair_utf8(tokenizer.pieces()[token]));
 }
 
 Spelling Speller::spell(const Tokens& tokens) const {
     Spelling spelling;
     std::u32string previous;
     for (int32_t index = 0; index < static_cast<int32_t>(tokens.size()); ++index) {
-        const std::u32string text = text_of(tokens[index]);
+        const std::u32string text = text_of(tokens, index);
         const size_t first = spelling.characters.size();
         if (tokens[index] == lexicon_.special.unk) {
             spelling.characters.push_back(tokens[index]);  // The model learned it under this id.

@@ -20,7 +20,7 @@ class Speller {
     Spelling spell(const Tokens& tokens) const;
 
   private:
-    std::u32string text_of(int32_t token) const;
+    std::u32string text_of(const Tokens& tokens, size_t index) const;
 
     const Lexicon& lexicon_;
     std::unordered_map<char32_t, int32_t> ids_;

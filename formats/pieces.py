@@ -1,0 +1,58 @@
+"""How a file stores the pieces of a vocabulary, each of which may be any bytes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from unity_ggml.formats.binary import MAX_TOKENS, MappedFile, decode
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def to_bytes(piece: str) -> bytes:
+    """Returns a piece's bytes. A `str` holds those that are not UTF-8 as Python's surrogates."""
+    return piece.encode(errors="surrogateescape")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def is_text(piece: str) -> bool:
+    """Returns whether a piece is valid UTF-8 with no NUL."""
+    return not _NOT_TEXT.search(piece)
+
+
+def pack(pieces: Sequence[str]) -> dict[str, bytes]:
+    """Returns the pieces joined by NUL and, unless all of them are text, their lengths."""
+    blobs = {"pieces": to_bytes("\0".join(pieces))}
+    if not is_text(" ".join(pieces)):
+        blobs["lengths"] = np.array([len(to_bytes(piece)) for piece in pieces], "<u4").tobytes()
+    return blobs
+
+
+def unpack(file: MappedFile, joined: bytes, lengths: object = None) -> tuple[str, ...]:
+    """Returns the pieces that `pack` packed."""
+    if lengths is None:
+        pieces = tuple(decode(file, joined, "the vocabulary").split("\0", MAX_TOKENS))
+    elif isinstance(lengths, bytes) and len(lengths) % 4 == 0 and len(lengths) <= 4 * MAX_TOKENS:
+        pieces = cut(file, joined, np.frombuffer(lengths, "<u4").tolist())
+    else:
+        raise file.error("the file is damaged: the lengths of its tokens cannot be read")
+    if len(pieces) > MAX_TOKENS:
+        raise file.error(f"the file is damaged: its vocabulary has over {MAX_TOKENS:,} tokens")
+    return pieces
+
+
+def cut(file: MappedFile, joined: bytes, lengths: Sequence[int]) -> tuple[str, ...]:
+    """Returns the pieces of these lengths, which have one byte between them."""
+    if sum(lengths) + len(lengths) != len(joined) + 1:
+        raise file.error("the file is damaged: its tokens do not have the lengths that it gives")
+    pieces, start = [], 0
+    for length in lengths:
+        pieces.append(from_bytes(joined[start : start + length]))
+        start += length + 1
+    return tuple(pieces)
