@@ -1,18 +1,52 @@
 import functools
 import os
 import shutil
+import sys
+from contextlib import nullcontext
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
-import torch
 
 import unity_ggml
+from tests.helpers import loopback
 from tests.helpers.stand_in_hub import StandInHub
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT
 
+
+class SkipOnImport:
+    """Skips a test that needs what `make test-versions` leaves out."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        if name in ("torch", "transformers", "peft", "openai", "libretranslatepy", "playwright"):
+            pytest.skip(f"needs {name}", allow_module_level=True)
+
+
 # The tests run side by side, and PyTorch's threads would spin on each other's cores.
-torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+if find_spec("torch"):
+    import torch
+
+    torch.set_num_threads(1)
+else:
+    sys.meta_path.append(SkipOnImport)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Confines each offline test to loopback, with the fixtures that it is the first to use."""
+    downloads = item.get_closest_marker("real_weights") or item.get_closest_marker("install")
+    # Ray's processes reach each other at the machine's own address.
+    with nullcontext() if downloads or os.environ.get("UNITY_TEST_RAY") else loopback.confined():
+        return (yield)
+
+
+@pytest.fixture(autouse=True)
+def stays_on_loopback():
+    """Fails a test that tried to leave, even if the code under test swallowed the refusal."""
+    yield
+    assert loopback.take_attempts() == []
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +73,8 @@ def goldens():
 
 @pytest.fixture
 def state_dict():
+    import torch
+
     state = torch.load(TINY_CHECKPOINT)["model"]
     return {key: t.float() if t.is_floating_point() else t for key, t in state.items()}
 
@@ -46,6 +82,7 @@ def state_dict():
 @pytest.fixture
 def save_checkpoint(tmp_path):
     """Saves a checkpoint beside the tiny model's card and tokenizer."""
+    import torch
 
     def save(contents, **options):
         folder = tmp_path / "source"
@@ -61,6 +98,8 @@ def save_checkpoint(tmp_path):
 @pytest.fixture
 def process_group(tmp_path):
     """A group of this process alone, which DistributedDataParallel needs."""
+    import torch
+
     store = (tmp_path / "process_group").as_uri()
     torch.distributed.init_process_group("gloo", store, rank=0, world_size=1)
     yield
