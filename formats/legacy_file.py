@@ -46,6 +46,8 @@ def refusal(model: Model) -> str | None:
     """Returns why the legacy format cannot hold the model, or None if it can."""
     if model.architecture != mpt.NAME:
         return "the legacy format holds only MPT"
+    if model.generation:
+        return "the legacy format cannot hold the generation config"
     for key, value in _FIXED.items():
         if model.hparams[key] != value:
             return f"the legacy format cannot hold {key} = {model.hparams[key]}"

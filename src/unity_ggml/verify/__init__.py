@@ -80,11 +80,12 @@ def verify_file(
         model = _with_unknown_history(model)
     whole_source = source
     source = _trimmed_like(model, whole_source)
+    damage = list(check_checksums(opened))
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, source),
         *check_weights(model, source, threads, progress),
-        *check_checksums(opened),
+        *damage,
     ]
     notes = [
         f"{name} is carried but not run, so only its weights were checked."
@@ -99,6 +100,8 @@ def verify_file(
     if inputs.samples is not None and "speech_encoder" not in model.layers:
         notes.append("The file has no speech encoder, so the audio was not used.")
 
+    if damage:  # The runtime would refuse the file for the same reason.
+        return Report.of(checks, source, notes)
     try:
         native = NativeModel(path, threads, device=device)
     except NativeError as error:

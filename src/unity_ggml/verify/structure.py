@@ -11,6 +11,9 @@ from unity_ggml.formats.layer import GROUP, Config, Layer
 from unity_ggml.formats.metadata import VOCABULARIES
 from unity_ggml.verify.report import Check
 
+# These options only guide how a tensor is made or rounded, and Meta's files lack the first.
+_SHOWN_BY_THE_WEIGHTS = ("first_position", "reads_features")
+
 
 def owner_of(model: Model, tensor: str) -> str:
     """Returns the name of the layer under which a tensor is reported."""
@@ -27,11 +30,9 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
     yield Check.mismatch(
         "hparams", "config", _differences(model.hparams, source.hparams, source.hparams)
     )
-    # Files from before these were stored have none, and neither have other programs' files.
-    if model.generation:
-        keys = {**model.generation, **source.generation}
-        differences = _differences(model.generation, source.generation, keys)
-        yield Check.mismatch("generation", "config", differences)
+    # Only a decoder uses these.
+    if model.generation or (source.generation and "text_decoder" in model.layers):
+        yield Check.mismatch("generation", "config", _generation_difference(model, source))
     # A repack declares a carried part anew, so what the file says of its layers is never used.
     carried = tuple(name for name, layer in model.layers.items() if layer.options.get("carried"))
     for name, layer in model.layers.items():
@@ -45,6 +46,18 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
             yield Check.mismatch(name, "config", detail)
 
 
+def _generation_difference(model: Model, source: Model) -> str:
+    if not model.generation:
+        lacking = ", ".join(source.generation)
+        return _with_advice(f"the file lacks its source's generation settings ({lacking})")
+    keys = {**model.generation, **source.generation}
+    return _with_advice(_differences(model.generation, source.generation, keys))
+
+
+def _with_advice(difference: str) -> str:
+    return difference and f"{difference}; convert the source again"
+
+
 def _layer_difference(found: Layer, expected: Layer) -> str:
     present = dict(found.walk())
     stored = (name for name, layer in expected.walk() if layer.kind != GROUP or layer.settings)
@@ -54,9 +67,14 @@ def _layer_difference(found: Layer, expected: Layer) -> str:
         return f"it is a {found.kind}, but the source has a {expected.kind}"
     if absent and found.kind != GROUP:
         return f"it lacks {absent[0]}"
-    # Meta's files do not have every option.
-    keys = [*expected.config, *(key for key in expected.options if key in found.options)]
-    return _differences(found.settings, expected.settings, keys)
+    # To the runtime, an option that is absent is off.
+    options = [
+        key
+        for key in {**expected.options, **found.options}
+        if found.settings.get(key) or expected.settings.get(key)
+    ]
+    keys = [*expected.config, *(key for key in options if key not in _SHOWN_BY_THE_WEIGHTS)]
+    return _with_advice(_differences(found.settings, expected.settings, keys))
 
 
 def _differences(found: Config, expected: Config, keys: Iterable[str]) -> str:
@@ -74,7 +92,8 @@ def check_vocabulary(model: Model, source: Model) -> Iterator[Check]:
             layer.kind == "Embedding" for n, layer in model.layers.items() if n.startswith("text_")
         )
         if found or (expected and needed):
-            yield Check.mismatch(field, "config", _vocabulary_difference(found, expected))
+            difference = _vocabulary_difference(found, expected)
+            yield Check.mismatch(field, "config", _with_advice(difference))
 
 
 def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None) -> str:
@@ -96,11 +115,20 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
             return "its SentencePiece model differs from the source's"
     if found.merges != expected.merges and (found.merges or found.pipeline):
         return "its merges differ from the source's"
-    # Meta's files have no default language, and the legacy file no merges or end tokens.
-    ignored = {"default_language"}
-    if not found.merges:
-        ignored |= {"end_token", "end_of_turn"}
-    return _differences(found.settings, expected.settings, found.settings.keys() - ignored)
+    if found.pipeline and found.token_types != expected.token_types:
+        return "its special and added tokens are not the source's"
+    ours, theirs = _effective_settings(found), _effective_settings(expected)
+    return _differences(ours, theirs, ours)
+
+
+def _effective_settings(vocabulary: Vocabulary) -> Config:
+    """Returns the settings with the default language that the runtime would take."""
+    if not vocabulary.has_target_language_token:
+        return vocabulary.settings | {"default_language": ""}
+    # Meta's files name none, and then it is English.
+    english = (code for code in vocabulary.languages if code in ("eng", "eng_Latn", "en"))
+    default = vocabulary.default_language or next(english, "")
+    return vocabulary.settings | {"default_language": default}
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:
