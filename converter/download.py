@@ -74,6 +74,14 @@ def download(url: str, advice: str) -> Path:
         raise kind(f"cannot download {url}: {_reason(url, error)}\n{advice}") from None
 
 
+def list_files(repo: str, revision: str | None) -> list[str]:
+    """Returns the names of a repository's files, or none if the hub does not tell them."""
+    try:
+        return hub.HfApi(constants.ENDPOINT).list_repo_files(repo, revision=revision)
+    except Exception:  # The HTTP client, and so its errors, vary with the hub's version.
+        return []
+
+
 def _hub_address(url: str) -> tuple[str, str, str]:
     """Returns the repository, the revision and the file's name."""
     found = _HUB_URL.fullmatch(url)

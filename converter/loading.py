@@ -7,13 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.converter import cards, huggingface, meta, speech, units
+from unity_ggml.converter.exports import refuse_local_export
 from unity_ggml.converter.hashes import rehashing
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.huggingface.byte_pairs import with_merges
 from unity_ggml.converter.huggingface.repository import WEIGHTS
 from unity_ggml.converter.live_module import read_module
-from unity_ggml.converter.locations import CHECKPOINT_SUFFIXES, has_file_suffix, is_hub_id
+from unity_ggml.converter.locations import has_file_suffix, is_hub_id
 from unity_ggml.converter.source import Source
+from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
 from unity_ggml.converter.torch_file import check_checksums
 from unity_ggml.converter.vocabulary import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
@@ -110,6 +112,7 @@ def _base(source: Source) -> Model | None:
 def _from_file(source: Source, path: Path) -> Model:
     if source.is_model_file:
         return _from_model_file(source, path)
+    refuse_local_export(path)
     if huggingface.owns(path):
         return huggingface.load(source, Repository.folder(path.parent, path.name))
     return _from_checkpoint(source, path)
@@ -153,6 +156,7 @@ def _with_runnable_units(model: Model, source: Source) -> Model:
 
 
 def _from_folder(source: Source, folder: Path) -> Model:
+    refuse_local_export(folder)
     card, checkpoints = source.card or cards.find_card(folder), _checkpoints_in(folder)
     has_config = (folder / huggingface.CONFIG).exists()
     has_other_weights = checkpoints and not any((folder / name).exists() for name in WEIGHTS)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from unity_ggml.converter import cards
 from unity_ggml.converter.huggingface.repository import has_form_of_hub_id
+from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
 
-CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
 _FILE_SUFFIXES = (*CHECKPOINT_SUFFIXES, *cards.SUFFIXES, ".ggml", ".gguf")
 
 

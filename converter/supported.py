@@ -1,4 +1,6 @@
-"""The words with which a kind of model is refused."""
+"""What converts, and the words with which a kind of model is refused."""
+
+CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ptl", ".bin", ".ckpt", ".safetensors")
 
 _FAMILIES = (
     "SeamlessM4T v1 and v2, NLLB's dense models, M2M-100, T5 with Flan-T5, mT5 and MADLAD-400,"

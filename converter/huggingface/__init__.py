@@ -13,7 +13,11 @@ from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.documents import read_mapping
 from unity_ggml.converter.huggingface.generation import GenerationConfig
 from unity_ggml.converter.huggingface.lora import Adapter
-from unity_ggml.converter.huggingface.model_types import ModelType, model_type_of
+from unity_ggml.converter.huggingface.model_types import (
+    ModelType,
+    model_type_of,
+    refuse_other_tokenizers,
+)
 from unity_ggml.converter.huggingface.repository import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -36,13 +40,14 @@ log = logging.getLogger(__name__)
 
 # Every model type has a layer of one of these names, and neither of Meta's layouts has.
 _TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection)\.")
+_OUTPUT = "lm_head.weight"
 
 
 def load(source: Source, repository: Repository) -> Model:
     """Loads a whole model, or an adapter with its base."""
     source.refuse("card", because="has its own config")
     if not repository.find(CONFIG) or (repository.is_local and repository.find(ADAPTER_CONFIG)):
-        repository.first([ADAPTER_CONFIG, CONFIG])
+        repository.model_file([ADAPTER_CONFIG, CONFIG])
         adapter = Adapter(repository)
         return replace(_load(source, _base_of(adapter, source), adapter), name=repository.name)
     source.refuse("base", because="is a whole model, not an adapter")
@@ -73,16 +78,20 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     Everything that can be checked is checked before the weights are asked for, because they may
     have to be downloaded.
     """
-    settings = read_mapping(base.first([CONFIG]))
+    settings = read_mapping(base.model_file([CONFIG]))
+    if "model_type" not in settings:
+        base.refuse_export()
     kind = model_type_of(settings, base.where)
     for name in kind.more_settings:
         settings = base.settings(name) | {k: v for k, v in settings.items() if v is not None}
     generation = _generation_config(base, adapter, settings)
     # The vocabulary holds these tokens, so they are needed before the other settings.
     settings["forced_bos_token_id"] = generation.get("forced_bos_token_id")
+    if (start := generation.get("decoder_start_token_id")) is not None:
+        settings["decoder_start_token_id"] = start
     settings["end_ids"] = [settings.get("eos_token_id"), generation.get("eos_token_id")]
     updates = adapter.weights_for(kind) if adapter else None
-    if updates and (rows := updates.num_rows()):
+    if updates and (rows := updates.num_rows(settings.get("vocab_size"))):
         settings["vocab_size"] = rows
     source.selected(kind.declare(source.overridden(kind.configure(settings, ()))))
     vocabulary = _read_vocabulary(source, kind, settings, base, adapter)
@@ -97,13 +106,14 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     needed = {key for name in wanted_names for key in kind.rules.keys_for(name)}
     vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
     needed.update(vocoder_keys)
-    if needed & set(kind.tables):
-        needed.update(kind.tables)
-    checkpoint = _with_tied_tables(shards.read(needed), kind)
+    tables = kind.tables if needed & set(kind.tables) else ()
+    if _OUTPUT in needed and _OUTPUT not in shards.keys:
+        _check_output_is_tied(settings, shards.path)
+    checkpoint = _with_tied_tables(shards.read({*needed, *tables}), kind)
     if updates:
         unread = set(shards.keys) - checkpoint.keys()
         is_tied = bool(settings.get("tie_word_embeddings", True))
-        checkpoint = updates.merge(checkpoint, unread, is_tied=is_tied)
+        checkpoint = updates.merge(checkpoint, unread, needed, is_tied=is_tied)
     matched = match(declared, checkpoint, kind.rules)
     if vocoder_keys:
         tensors = {key: checkpoint[key] for key in vocoder_keys}
@@ -118,6 +128,8 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
         raise UnityError(f"{shards.path} has no vocoder; name one with --vocoder")
     model = source.checked(matched, shards.path, CONFIG)
     warn_of_left_out(shards.left_out + (updates.left_out if updates else []), source.location)
+    if vocabulary and "text_decoder" not in declared.layers:
+        _warn_of_sentence_modules(base)
     has_text = any(name.startswith(("text_", "final_proj")) for name in model.specs)
     return replace(
         model,
@@ -162,12 +174,37 @@ def _read_vocabulary(
         repository = adapter.repository
     else:
         repository = base
+    refuse_other_tokenizers(kind, settings, repository)
     if not repository.has_tokenizer():
         raise UnityError(
             f"{repository.lacks(['tokenizer'])}; name one with --tokenizer, which takes a folder,"
             " a hub id or a tokenizer.json"
         )
     return kind.read_vocabulary(repository, settings)
+
+
+def _check_output_is_tied(settings: dict[str, Any], path: Path) -> None:
+    """Raises if the embedding cannot stand for an output projection that was not saved."""
+    # transformers 5 calls every T5 tied. A class that can generate saves an untied output anyway.
+    is_later_t5 = settings["model_type"] == "mt5" or settings.get("scale_decoder_outputs") is False
+    classes = str(settings.get("architectures") or "ForConditionalGeneration")
+    if settings.get("tie_word_embeddings") is False or (
+        is_later_t5 and "ForConditionalGeneration" not in classes
+    ):
+        raise UnityError(
+            f"{path} has no {_OUTPUT}, and this model does not share it with its embedding; save"
+            " a class that can generate, or leave it out, as --parts text_encoder does"
+        )
+
+
+def _warn_of_sentence_modules(repository: Repository) -> None:
+    """Warns of the steps that sentence-transformers runs after the encoder."""
+    if repository.find("modules.json"):
+        log.warning(
+            "%s: left out the modules of sentence-transformers, such as Dense and Normalize, so"
+            " `embed` gives the vectors of transformers' encoder",
+            repository.where,
+        )
 
 
 def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
-from unity_ggml.converter.huggingface import trainable_tokens
+from unity_ggml.converter.huggingface import token_tables, trainable_tokens
 from unity_ggml.converter.huggingface.adapter_config import check_options
 from unity_ggml.converter.huggingface.model_types import ModelType
 from unity_ggml.converter.huggingface.repository import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Repository
@@ -23,7 +23,8 @@ _UPDATE_KEY = re.compile(
     r"(?P<module>.*?)\.(?:token_adapter\.)?"
     r"(?P<part>lora_(?:embedding_)?[AB]|lora_magnitude_vector|trainable_tokens_delta)(?:\.weight)?"
 )
-_BASE_LAYER = re.compile(r"(\.token_adapter)?\.base_layer(?=\.)")
+# Under these names, a wrapper of PEFT's keeps the layer that it wraps.
+_FROZEN_LAYER = re.compile(r"((\.token_adapter)?\.base_layer|\.original_module)(?=\.)")
 _TRAINED_ROWS = "trainable_tokens_delta"
 _PEFT_PREFIX = "base_model.model."
 
@@ -63,7 +64,7 @@ class Adapter:
         """
         input_table = next(iter(tables), "")
         weights = AdapterWeights(self, _under_base_keys, tables, input_table)
-        return weights.merge(base, unread, is_tied=True)
+        return weights.merge(base, unread, base.keys(), is_tied=True)
 
 
 def _under_base_keys(keys: Mapping[str, str], where: object) -> tuple[dict[str, str], list[str]]:
@@ -80,48 +81,65 @@ class AdapterWeights:
         self._options = adapter.options
         self._tables = tables
         self._input_table = input_table
-        # Both are by the key of the base's tensor.
+        # All three are by the key of the base's tensor.
         self._updates: dict[str, _Update] = {}
         self._replacements: Checkpoint = {}
-        self._trained_in_full: set[str] = set()
+        self._trained_in_full: Checkpoint = {}
 
         saved = read_checkpoint(adapter.repository.first(ADAPTER_WEIGHTS))
         saved_keys, self.left_out = unwrap({key: key for key in saved}, self._where)
-        modules_to_save = tuple(map(str, self._options.get("modules_to_save") or ()))
+        modules_to_save = [f"{name}." for name in self._options.get("modules_to_save") or ()]
         for key, saved_key in saved_keys.items():
             tensor = saved[saved_key]
             peft_key = saved_key.removeprefix(_PEFT_PREFIX)
+            if ".modules_to_save." in key:
+                continue  # The same tensor is saved under the module's own name too.
             if update_key := _UPDATE_KEY.fullmatch(key):
                 module = peft_key.removesuffix(key[update_key.end("module") :])
                 update = self._updates.setdefault(f"{update_key['module']}.weight", _Update(module))
                 update.parts[update_key["part"]] = tensor
+            elif any(name in peft_key for name in modules_to_save) and not _FROZEN_LAYER.search(
+                key
+            ):
+                self._trained_in_full[key] = tensor
             else:
-                self._replacements[_BASE_LAYER.sub("", key)] = tensor
-                if peft_key.removesuffix(".weight").endswith(modules_to_save):
-                    self._trained_in_full.add(key)
+                self._replacements[_FROZEN_LAYER.sub("", key)] = tensor
 
     def _error(self, message: str) -> UnityError:
         return UnityError(f"{self._where}: {message}")
 
-    def num_rows(self) -> int | None:
-        """Returns the size of the vocabulary, if the adapter has a table of its own."""
-        for key in self._tables:
-            if key in self._replacements:
-                return self._replacements[key].num_rows
+    def num_rows(self, num_base_rows: object = None) -> int | None:
+        """Returns the size of the vocabulary, if the adapter's tensors show it."""
+        whole = self._replacements | self._trained_in_full
+        sizes = [whole[key].num_rows for key in self._tables if key in whole]
+        trained_ids = []
+        for update in (self._updates[key] for key in self._tables if key in self._updates):
+            if "lora_embedding_A" in update.parts:
+                sizes.append(update.parts["lora_embedding_A"].row_size)
+            elif "lora_B" in update.parts:
+                sizes.append(update.parts["lora_B"].num_rows)
+            elif isinstance(ids := self._token_ids(update), list):
+                trained_ids += [index for index in ids if type(index) is int]
+        if sizes:
+            return sizes[0]
+        if trained_ids and isinstance(num_base_rows, int):
+            return max(num_base_rows, max(trained_ids) + 1)
         return None
 
-    def merge(self, base: Checkpoint, unread: Collection[str], *, is_tied: bool) -> Checkpoint:
+    def merge(
+        self, base: Checkpoint, unread: Collection[str], used: Collection[str], *, is_tied: bool
+    ) -> Checkpoint:
         """Returns `base` with the adapter merged in.
 
-        `unread` has the keys of the parts that are left out. `is_tied` is the config's
-        `tie_word_embeddings`.
+        `unread` has the keys of the parts that are left out, and `used` those that the model
+        computes with. `is_tied` is the config's `tie_word_embeddings`.
         """
-        keys = [*self._replacements, *self._updates]
+        keys = [*self._replacements, *self._trained_in_full, *self._updates]
         if foreign := [key for key in keys if key not in base and key not in unread]:
             title = "this adapter is for another model; name its own with --base"
             raise self._error("\n".join([title, *examples("not in the base", foreign)]))
-        merged = self._with_replacements(base)
         trained_rows = self._trained_rows(is_tied)
+        merged = self._with_replacements(base, used, trained_rows, is_tied)
         for key, weight in merged.items():
             if key in trained_rows:
                 weight = self._with_trained_rows(weight, trained_rows[key])
@@ -130,18 +148,44 @@ class AdapterWeights:
             merged[key] = weight
         return merged
 
-    def _with_replacements(self, base: Checkpoint) -> Checkpoint:
-        merged = base | {key: t for key, t in self._replacements.items() if key in base}
-        tables = [key for key in self._tables if key in base]
-        replaced = [key for key in tables if key in self._replacements]
-        others = [key for key in tables if key not in self._replacements]
-        for new in replaced:
-            for key in others:
-                # A table that was trained as a module of its own has left its tie.
-                is_tied = base[key] is base[new] and new not in self._trained_in_full
-                if is_tied or merged[key].shape != merged[new].shape:
-                    merged[key] = merged[new]
-        return merged
+    def _with_replacements(
+        self,
+        base: Checkpoint,
+        used: Collection[str],
+        trained_rows: Mapping[str, _Update],
+        is_tied: bool,
+    ) -> Checkpoint:
+        """Returns `base` with the adapter's whole tensors, and its tables in the adapter's size."""
+        num_base_rows = next((base[key].num_rows for key in self._tables if key in base), 0)
+        num_rows = self.num_rows(num_base_rows) or num_base_rows
+        is_resized = num_rows != num_base_rows
+        if is_resized:
+            base = token_tables.tied_anew(base, self._tables, self._input_table, is_tied)
+        tables = token_tables.frozen_tables(base, self._replacements, self._tables)
+        # A table that was trained as a module of its own has left its tie.
+        merged = base | self._replacements | tables | self._trained_in_full
+        if is_resized:
+            for key in tables:
+                if key in used and key not in self._trained_in_full:
+                    self._check_new_rows(key, merged[key], num_rows, trained_rows.get(key))
+                if merged[key].num_rows == num_base_rows:
+                    merged[key] = token_tables.resized(merged[key], num_rows)
+            merged |= token_tables.resized_bias(base, num_rows)
+        return {key: merged[key] for key in base}
+
+    def _check_new_rows(
+        self, key: str, table: Tensor, num_rows: int, trained: _Update | None
+    ) -> None:
+        """Raises unless each row that `table` lacks is among the `trained` ones."""
+        ids = self._token_ids(trained) if trained else None
+        known = {index for index in ids if type(index) is int} if isinstance(ids, list) else set()
+        if any(index not in known for index in range(table.num_rows, num_rows)):
+            raise self._error(
+                f"this adapter was trained with {num_rows:,} tokens, but its base has"
+                f" {table.num_rows:,}, and the new rows of {key} were not saved\n"
+                "Save it with `save_pretrained(DIR, save_embedding_layers=True)`, merge it"
+                " with `merge_and_unload()`, or name the resized model with --base."
+            )
 
     def _trained_rows(self, is_tied: bool) -> dict[str, _Update]:
         """Returns, for each table that has trained rows, the update that holds them.

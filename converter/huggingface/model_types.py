@@ -15,7 +15,7 @@ from unity_ggml.converter.huggingface.generation import GenerationConfig
 from unity_ggml.converter.huggingface.mpt import mpt_config
 from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.huggingface.t5 import RULES as _T5_RULES
-from unity_ggml.converter.huggingface.t5 import t5_config
+from unity_ggml.converter.huggingface.t5 import is_encoder_alone, t5_config
 from unity_ggml.converter.huggingface.t5_tokenizer import read_t5_tokenizer
 from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
@@ -25,6 +25,7 @@ from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
 from unity_ggml.formats.architectures import bart, mpt, nllb, t5, unity, w2v_bert
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.layer import Config
+from unity_ggml.formats.parts import select
 
 Settings = Mapping[str, Any]
 T = TypeVar("T")
@@ -213,6 +214,21 @@ _T5 = ModelType(
     input_table="shared.weight",
     read_defaults=GenerationConfig.for_translation_tasks,
 )
+_T5_ENCODER = replace(
+    _T5,
+    declare=lambda config: select(t5.declare(config), ["text_encoder"]),
+    rules=replace(_T5_RULES, drop=[*_T5_RULES.drop, r"(decoder|lm_head)\..*"]),
+    read_vocabulary=lambda repository, settings: read_t5_tokenizer(
+        repository, {**settings, "task_specific_params": None}
+    ),
+    read_defaults=lambda generation, vocabulary: {},
+)
+_OTHER_TOKENIZERS = {
+    "ByT5Tokenizer": "ByT5, which reads bytes in place of tokens,",
+    "MyT5Tokenizer": "MyT5, which reads bytes in place of tokens,",
+    "SMALL100Tokenizer": "SMaLL-100, which is told the target language in its source,",
+    "BertTokenizer": "a model with BERT's WordPiece tokenizer",
+}
 MODEL_TYPES = {
     "seamless_m4t": _SEAMLESS,
     "seamless_m4t_v2": _SEAMLESS,
@@ -259,18 +275,36 @@ def model_type_of(settings: Settings, where: str) -> ModelType:
     """Returns the model type that a config names, or raises if we cannot convert it."""
     name = settings.get("model_type")
     classes = str(settings.get("architectures"))
+    if name is None:
+        raise UnityError(f"{where}: its config.json has no model_type, so it is not transformers'")
     if "hifigan" in f"{name}{classes}".lower():
         raise UnityError(f"{where}: {LONE_VOCODER}")
     if what := _unsupported_kind(name, classes):
         raise UnityError(
             f"{where}: {not_supported(what)} (the model types {', '.join(MODEL_TYPES)})"
         )
-    if settings.get("quantization_config"):
-        raise UnityError(
-            f"{where}: a quantized checkpoint (it has a quantization_config) is not supported;"
-            " convert the model that it came from, in f32, f16 or bf16"
-        )
-    return MODEL_TYPES[str(name)]
+    for key in "quantization_config", "quantization":  # The second is MLX's.
+        if settings.get(key):
+            raise UnityError(
+                f"{where}: a quantized checkpoint (it has a {key}) is not supported;"
+                " convert the model that it came from, in f32, f16 or bf16"
+            )
+    kind = MODEL_TYPES[str(name)]
+    return _T5_ENCODER if kind is _T5 and is_encoder_alone(settings) else kind
+
+
+def refuse_other_tokenizers(kind: ModelType, settings: Settings, repository: Repository) -> None:
+    """Raises for a model that has a supported type's layers, but another kind of tokenizer."""
+    name = repository.settings("tokenizer_config.json").get("tokenizer_class")
+    name = str(name or settings.get("tokenizer_class")).removesuffix("Fast")
+    # The published SMaLL-100 names M2M-100's tokenizer, and brings its own as code.
+    if settings["model_type"] == "m2m_100" and repository.find("tokenization_small100.py"):
+        name = "SMALL100Tokenizer"
+    what = _OTHER_TOKENIZERS.get(name)
+    if name == "RobertaTokenizer" and kind in (_T5, _T5_ENCODER):
+        what = "a T5 with a byte-level BPE tokenizer, such as CodeT5,"
+    if what:
+        raise UnityError(f"{repository.where}: {not_supported(what)}")
 
 
 def _unsupported_kind(model_type: object, classes: str) -> str | None:

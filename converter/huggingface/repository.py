@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from unity_ggml.converter.documents import read_mapping
+from unity_ggml.converter.exports import refuse_export, refuse_local_export
 from unity_ggml.converter.huggingface.shards import Shards as Shards  # Its released import path.
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import note_input
@@ -57,6 +58,8 @@ class Repository:
     """Returns a file by its name, downloading it if need be, or None if there is no such file."""
     is_local: bool = True
     weights: Collection[str] = WEIGHTS
+    refuse_export: Callable[[], None] = lambda: None
+    """Raises if its weights are for another runtime. It explains why a file is missing."""
 
     @staticmethod
     def folder(path: Path, chosen: str = "") -> Repository:
@@ -67,7 +70,9 @@ class Repository:
             return path / name if (path / name).exists() else None
 
         weights = [chosen] if chosen in WEIGHTS else WEIGHTS
-        return Repository(str(path), path.resolve().name, find, True, weights)
+        return Repository(
+            str(path), path.resolve().name, find, True, weights, partial(refuse_local_export, path)
+        )
 
     @staticmethod
     def on_hub(repo: str, revision: str | None, *, cached_only: bool = False) -> Repository:
@@ -85,7 +90,11 @@ class Repository:
             except download.NotFoundError:
                 return None
 
-        return Repository(repo, repo.rpartition("/")[2], find, cached_only)
+        def refuse() -> None:
+            if not cached_only:
+                refuse_export(repo, download.list_files(repo, revision))
+
+        return Repository(repo, repo.rpartition("/")[2], find, cached_only, WEIGHTS, refuse)
 
     def first(self, names: Collection[str]) -> Path:
         """Returns the first of these files that is here, or raises if none is."""
@@ -93,6 +102,12 @@ class Repository:
             if found := self.find(name):
                 return found
         raise UnityError(self.lacks(names))
+
+    def model_file(self, names: Collection[str]) -> Path:
+        """Does what `first` does, for a config or weights, which an export may have replaced."""
+        if not any(map(self.find, names)):
+            self.refuse_export()
+        return self.first(names)
 
     def lacks(self, names: Collection[str]) -> str:
         """Returns a message which says that none of these files is here."""

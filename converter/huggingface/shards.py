@@ -21,7 +21,7 @@ class Shards:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self.path = repository.first(repository.weights)
+        self.path = repository.model_file(repository.weights)
         if self.path.suffix == ".json":
             self._opened: dict[str, Checkpoint] = {}
             self._files = _read_index(self.path)

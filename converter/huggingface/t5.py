@@ -35,6 +35,13 @@ RULES = KeyRules(
 )
 
 
+def is_encoder_alone(settings: Mapping[str, Any]) -> bool:
+    """Returns whether the config is that of a class without a decoder, such as `T5EncoderModel`."""
+    classes = str(settings.get("architectures"))
+    has_such_class = "EncoderModel" in classes or "ForTokenClassification" in classes
+    return has_such_class or settings.get("is_encoder_decoder") is False
+
+
 def t5_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> T5Config:
     given = {key: value for key, value in settings.items() if value is not None}
     is_mt5 = given.get("model_type") == "mt5"

@@ -12,7 +12,8 @@ import transformers
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
-from tests.helpers.transformers_models import new_tokenizer, random_model
+from tests.helpers.t5_models import save_t5
+from tests.helpers.transformers_models import new_tokenizer, random_model, save
 from tests.support import TEXT_SAMPLES, cli, installed, json_lines, read_json, refusal, run, shared
 
 TEXTS = [sample["text"] for sample in TEXT_SAMPLES[:4]]
@@ -184,13 +185,27 @@ def test_what_the_runtime_lacks_is_reported():
     assert warning.endswith(
         "does not follow do_sample = True, suppress_tokens = [7], repetition_penalty = 1.3"
     )
-    odd = {"num_beams": "four", "length_penalty": 20, "decoder_start_token_id": 0}
+    odd = {"num_beams": "four", "length_penalty": 20}
     odd |= {"max_length": 12.0, "min_length": -1}
     Path("bart/generation_config.json").write_text(json.dumps(odd))
     warnings = cli("convert", "bart").stderr
-    for setting in "num_beams = 'four'", "length_penalty = 20", "decoder_start_token_id = 0":
+    for setting in "num_beams = 'four'", "length_penalty = 20":
         assert f"does not follow {setting}" in warnings
     assert len(unity_ggml.load("bart.gguf").translate(TEXTS[0], min_length=11).tokens) == 12
+
+
+def test_another_start_of_the_target_is_refused():
+    save(random_model("M2M100ForConditionalGeneration"), "nllb")
+    Path("nllb/generation_config.json").write_text(json.dumps({"decoder_start_token_id": 422}))
+    assert "decoder_start_token_id must be eos_token_id" in refusal("convert", "nllb")
+
+
+def test_t5_starts_a_target_as_its_generation_config_says():
+    expected, tokenizer = save_t5("t5", task_specific_params=None)
+    native = configure(expected, "t5", decoder_start_token_id=7, **GREEDY)
+    tokens = native.translate(TEXTS[0], raw=True).tokens
+    assert tokens == generated(expected, tokenizer(TEXTS[0]).input_ids)
+    assert tokens[0] == 7
 
 
 def test_verify_compares_them():
@@ -216,7 +231,7 @@ def test_a_language_model(settings):
     assert json.loads(result.stdout)["tokens"] == generated(expected, tokenizer.encode("Three").ids)
     assert cli("generate", "x.gguf", "Three").stderr == ""
     assert len(model.generate("Three", max_tokens=80, ignore_eos=True).step_scores) == 80
-    assert "cannot hold the generation config" in cli("convert", "mpt", "-o", "x.bin").stderr
+    assert "cannot hold the generation config" in refusal("convert", "mpt", "-o", "x.bin")
 
 
 @pytest.mark.real_weights

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -74,7 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.answer()
 
     def do_GET(self):
-        if found := self.answer():
+        listing = re.fullmatch(r"/api/models(/[^/]+/[^/]+)/tree/([^/?]+).*", self.path)
+        if listing and not self.server.refusal:
+            self.list_files(f"{listing[1]}/resolve/{listing[2]}/")
+        elif found := self.answer():
             key, start, size = found
             hub = self.server
             hub.downloads.append((key, start))
@@ -85,6 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
                 size, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
             with hub.files[key].open("rb") as stream:
                 self.connection.sendfile(stream, start, size - start)
+
+    def list_files(self, start):
+        names = [key.removeprefix(start) for key in self.server.files if key.startswith(start)]
+        self.reply([{"type": "file", "path": name, "size": 0, "oid": COMMIT} for name in names])
 
     def do_PUT(self):
         hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))

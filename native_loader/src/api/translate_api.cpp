@@ -19,6 +19,14 @@ void translate_from(unity_context* context, const SampleReader& read, const unit
     *result = new unity_result(std::move(translations));
 }
 
+// It comes before the check of the languages, which an encoder alone may not have.
+void check_has_decoder(const Network& model) {
+    if (model.find<Stack>("text_encoder") && !model.find<Stack>("text_decoder")) {
+        bad_input("this file cannot translate: it has an encoder, which `embed` runs, but no ",
+                  "complete text_decoder");
+    }
+}
+
 }  // namespace
 
 const char* unity_stop_reason_name(unity_stop_reason reason) {
@@ -37,6 +45,7 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
         *required(result, "result") = nullptr;
         const auto claimed = claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
+        check_has_decoder(loaded.model);
         const std::vector<std::string_view> views = views_of(texts, num_texts);
         *result =
             new unity_result(translate_text(loaded.model, loaded.lexicon(), *context->executor,
@@ -52,6 +61,7 @@ unity_status unity_translate_text_to(unity_context* context, const char* const* 
         *required(result, "result") = nullptr;
         const auto claimed = claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
+        check_has_decoder(loaded.model);
         std::vector<const char*> languages;
         for (size_t i = 0; i < num_tgt_langs; ++i) {
             languages.push_back(required(required(tgt_langs, "tgt_langs")[i], "tgt_langs[i]"));
