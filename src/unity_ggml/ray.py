@@ -23,8 +23,9 @@ class Translator:
     """Give this class to `map_batches`, with its arguments in `fn_constructor_kwargs`.
 
     Each worker loads `model` once, so that path must exist on every machine. A batch gains
-    `output_field`, or one such column for each language if `tgt_lang` is a list of several, and
-    `error_field`. A bad row has its cause in the latter and an empty translation.
+    `output_field`, or one such column for each language if `tgt_lang` is a list of several,
+    `warning_field` and `error_field`. A doubtful translation has its warnings in the first of
+    these two. A bad row has its cause in the second, and an empty translation.
 
     With `audio`, `field` holds the paths of recordings. `from_field`, `to_field` and
     `prefix_field` name columns with a text's own settings. `threads` defaults to the `num_cpus`
@@ -38,6 +39,7 @@ class Translator:
         tgt_lang: str | Sequence[str] | None = None,
         field: str = "text",
         output_field: str = "translation",
+        warning_field: str = "warning",
         error_field: str = "error",
         from_field: str | None = None,
         to_field: str | None = None,
@@ -56,6 +58,7 @@ class Translator:
         if audio and self._fields.row_options():
             raise UnityError("only texts can have languages and a prefix of their own")
         self._outputs = self._fields.added(tgt_langs)
+        self._warning_field = warning_field
         self._error_field, self._is_audio = error_field, audio
 
         loaded = Model(model, threads or _assigned_cores(), device=device)
@@ -88,6 +91,7 @@ class Translator:
             name: [result.texts[index] if result.texts else "" for result in results]
             for index, name in enumerate(self._outputs)
         }
+        added[self._warning_field] = ["\n".join(result.warnings) for result in results]
         added[self._error_field] = [result.error or "" for result in results]
         if is_arrow:
             import pyarrow as pa
@@ -107,10 +111,11 @@ class Translator:
         for name in [self._fields.text, *self._fields.row_options().values()]:
             if name not in names:
                 raise UnityError(f"the data has no column {name!r}; it has {', '.join(names)}")
-        for name in [*self._outputs, self._error_field]:
+        for name in [*self._outputs, self._warning_field, self._error_field]:
             if name in names:
                 raise UnityError(
-                    f"the data already has a column {name!r}; set `output_field` or `error_field`"
+                    f"the data already has a column {name!r};"
+                    " set `output_field`, `warning_field` or `error_field`"
                 )
 
 
