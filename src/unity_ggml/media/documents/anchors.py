@@ -15,8 +15,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-# The page and the fragment of a link that stays on its site, after `](`, a reference's `]:` or `href=`.
-_LINK = re.compile(r"""(?:\]\(|\]:|href=)[ \t]?["'<]?([^\s#:()"'<>]{0,300})#([^\s()"'<>]{1,300})""")
+_LINK_START = r"""(?:\]\(|\]:|href=)[ \t]?["'<]?"""
+# The page and the fragment of a link that stays on its site.
+_LINK = re.compile(_LINK_START + r"""([^\s#:()"'<>]{0,300})#([^\s()"'<>]{1,300})""")
 _OWN_ID = re.compile(r"""(?:\s(?:id|name)=["']?|\{:? ?#)([^\s"'<>{}]+)""")
 _REPEAT = re.compile(r"(.+)[-_](\d{1,4})")
 

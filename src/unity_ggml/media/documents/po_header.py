@@ -57,7 +57,8 @@ class Header:
     def refusal(self, job: Job) -> UnityError:
         return UnityError(
             f"line {self.line}: this catalog is in `{self.language}`, and the target is"
-            f" `{language_tag(job.tgt_lang)}`; translate its template into a new file"
+            f" `{language_tag(job.tgt_lang)}`; translate its template into a new file, or correct"
+            " `Language` if that is wrong"
         )
 
     def is_wrong_for(self, text: str, job: Job) -> bool:
