@@ -125,7 +125,8 @@ class ChunkedFile:
 
     def _read_header(self) -> tuple[bytes, int]:
         """Reads up to the sound, and returns the chunks that describe it and its size, or 0."""
-        layout, kept, long_size = self._layout, {}, 0
+        layout, long_size = self._layout, 0
+        kept: dict[bytes, bytes] = {}
         while len(header := self._bytes.take(layout.header_bytes)) == layout.header_bytes:
             name, size = header[:4], layout.body_bytes(header)
             if name == (b"SSND" if layout is _AIFF else b"data"):

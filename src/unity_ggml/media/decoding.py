@@ -102,7 +102,8 @@ def _open_container(source: ByteSource, name: str) -> InputContainer:
     if source.head.startswith(b"RIFF\xff\xff\xff\xffWAVE"):
         options["ignore_length"] = "1"
     try:
-        return av.open(source, "r", container_options=options, **_ANY_METADATA)
+        container = av.open(source, "r", container_options=options, **_ANY_METADATA)
+        return cast("InputContainer", container)
     except av.FFmpegError:
         if source.error:
             raise source.error from None

@@ -48,6 +48,7 @@ class Service:
         self.beam_size = settings.beam_size or model.default_beam_size
         self.languages = Languages(model)
         self._check_search()
+        model.preload()  # The file may be overwritten long before the server stops.
 
         self.metrics = Metrics()
         # A batch ends with a few long sentences, which leave cores idle. A second batch uses them.
