@@ -26,6 +26,8 @@ class Item(NamedTuple):
     """The input that it came from."""
     outputs: Sequence[Path] = ()
     """Where a document will be written, in each language."""
+    anchors: Sequence[str] = ()
+    """Those of a Markdown file that the job's other files link to."""
 
 
 class Result(NamedTuple):

@@ -57,10 +57,11 @@ class WholeFile:
 
     source: Source
     outputs: Sequence[Path]
+    anchors: Sequence[str] = ()
 
     def items(self) -> Iterator[Item]:
         outputs = [path.absolute() for path in self.outputs]
-        yield _file_item(self.source)._replace(outputs=outputs)
+        yield _file_item(self.source)._replace(outputs=outputs, anchors=self.anchors)
 
     def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
         for path, output, text in zip(paths, self.outputs, next(results).texts, strict=False):

@@ -15,7 +15,11 @@ from unity_ggml.jobs.items import Item
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
 from unity_ggml.jobs.sources import Source, find_sources, names_many
-from unity_ggml.media.documents import check_document_options, check_replaces_no_catalog
+from unity_ggml.media.documents import (
+    check_document_options,
+    check_replaces_no_catalog,
+    linked_anchors,
+)
 from unity_ggml.media.tables import check_library, table_format
 from unity_ggml.native_loader.terms import check_serves_several
 
@@ -75,7 +79,9 @@ def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
     paths = [*model_files, *(source.path for source in sources)]
     states = {path: InputFiles([path]) for path in paths}
     if is_folder:
-        parts = [_counted_or_unreadable(source, request) for source in sources]
+        documents = (source.path for source in sources if source.kind == "document")
+        anchors = linked_anchors(documents, request.settings.encoding)
+        parts = [_counted_or_unreadable(s, request, anchors.get(s.path, [])) for s in sources]
     else:
         parts = [_counted(_only_part(sources, request))]
     plan = Plan(sources, parts, journal_folder, errors_file, states)
@@ -214,7 +220,7 @@ def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request)
     return table
 
 
-def _part_in_folder(source: Source, request: Request) -> Part:
+def _part_in_folder(source: Source, request: Request, anchors: Sequence[str]) -> Part:
     settings = request.settings
     if source.kind == "table":
         output = _output_for_tables(request) / source.relative
@@ -227,7 +233,7 @@ def _part_in_folder(source: Source, request: Request) -> Part:
         relative = relative.with_suffix(f".{settings.subtitles or 'txt'}")
     outputs = [folder / relative for folder in _language_folders(request)]
     if source.kind == "document" or (source.kind == "recording" and settings.subtitles):
-        return WholeFile(source, outputs)
+        return WholeFile(source, outputs, anchors)
     return Lines([source], outputs, settings.as_json)
 
 
@@ -235,8 +241,10 @@ def _counted(part: Part) -> tuple[Part, int]:
     return part, sum(1 for _ in part.items())
 
 
-def _counted_or_unreadable(source: Source, request: Request) -> tuple[Part, int]:
-    part = _part_in_folder(source, request)
+def _counted_or_unreadable(
+    source: Source, request: Request, anchors: Sequence[str]
+) -> tuple[Part, int]:
+    part = _part_in_folder(source, request, anchors)
     try:
         _check_kind(source, request)
         if not request.overwrite:

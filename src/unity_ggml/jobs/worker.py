@@ -6,7 +6,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
@@ -78,10 +77,10 @@ class Worker:
     def _run_file(self, item: Item) -> Result:
         assert item.source is not None
         if item.kind == "document" and len(self._settings.tgt_langs) > 1:
-            return self._result(self._run_document_for_each_language(item.source, item.outputs))
+            return self._result(self._run_document_for_each_language(item.source, item))
         run = self._run_recording
         if item.kind == "document":
-            run = partial(self._run_document, output=item.outputs[0])
+            run = partial(self._run_document, item=item)
         languages: Sequence[str | None] = self._settings.tgt_langs or [None]
         options = self._settings.options
         outputs = [run(item.source, {**options, "tgt_lang": each}) for each in languages]
@@ -90,15 +89,18 @@ class Worker:
         kept = [(text, [each for each in own if each not in losses]) for text, own in outputs]
         return self._result(kept)._replace(error="; ".join(losses) or None)
 
-    def _run_document(self, path: str, options: Mapping[str, Any], output: Path) -> _Output:
+    def _run_document(self, path: str, options: Mapping[str, Any], item: Item) -> _Output:
         document = translate_with_model(
-            self._model, path, options, encoding=self._settings.encoding, output=output
+            self._model,
+            path,
+            options,
+            encoding=self._settings.encoding,
+            output=item.outputs[0],
+            anchors=item.anchors,
         )
         return document.text, document.warnings
 
-    def _run_document_for_each_language(
-        self, path: str, destinations: Sequence[Path]
-    ) -> list[_Output]:
+    def _run_document_for_each_language(self, path: str, item: Item) -> list[_Output]:
         """Returns the document in each language. Its passages are encoded once for all of them."""
         known: dict[str, list[Translation]] = {}
 
@@ -119,7 +121,8 @@ class Worker:
                 src_lang=probe.source_language,
                 tgt_lang=probe.language,
                 encoding=self._settings.encoding,
-                output=destinations[index],
+                output=item.outputs[index],
+                anchors=item.anchors,
             )
             outputs.append((document.text, document.warnings))
         return outputs

@@ -7,7 +7,8 @@ import importlib
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
+from unity_ggml.media.documents.anchors import anchors_linked_between
 from unity_ggml.native_loader import Translation
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import Decoder, needs_mark
@@ -118,6 +120,7 @@ def translate_with_model(
     *,
     encoding: str | None = None,
     output: str | os.PathLike[str] | None = None,
+    anchors: Collection[str] = (),
 ) -> TranslatedDocument:
     """Returns the translation of a file, as `translate_file` does. `progress` counts passages."""
 
@@ -141,6 +144,7 @@ def translate_with_model(
         tgt_lang=probe.language,
         encoding=encoding,
         output=output,
+        anchors=anchors,
     )
 
 
@@ -152,6 +156,7 @@ def translate_file(
     tgt_lang: str | None = None,
     encoding: str | None = None,
     output: str | os.PathLike[str] | None = None,
+    anchors: Collection[str] = (),
 ) -> TranslatedDocument:
     """Returns the translation of a file. The other arguments are those of `translate_text`.
 
@@ -163,10 +168,28 @@ def translate_file(
     try:
         text = _read(path, encoding)
         return translate_text(
-            text, path.suffix, translate, src_lang=src_lang, tgt_lang=tgt_lang, existing=existing
+            text,
+            path.suffix,
+            translate,
+            src_lang=src_lang,
+            tgt_lang=tgt_lang,
+            existing=existing,
+            anchors=anchors,
         )
     except UnityError as error:
         raise UnityError(f"{path}: {error}") from None
+
+
+def linked_anchors(paths: Iterable[Path], encoding: str | None) -> dict[Path, list[str]]:
+    """Returns for each Markdown file among these the anchors in it that the others link to."""
+
+    def texts() -> Iterator[tuple[Path, str]]:
+        for path in paths:
+            if _MODULES.get(suffix_of(path)) == "markdown":
+                with suppress(UnityError):  # It fails when its turn comes to be translated.
+                    yield path, _read(path, encoding)
+
+    return anchors_linked_between(texts())
 
 
 def with_work_of(output: str | os.PathLike[str], text: str, encoding: str | None) -> str:
@@ -226,12 +249,14 @@ def translate_text(
     src_lang: str | None = None,
     tgt_lang: str | None = None,
     existing: str | None = None,
+    anchors: Collection[str] = (),
 ) -> TranslatedDocument:
     """Returns the translation of a document whose format has this suffix, such as `.srt`.
 
     `translate` takes a list of texts with tags, and returns a translation of each. `src_lang`
     helps to find the sentences of subtitles, and `tgt_lang` gives a catalog its plural forms.
-    `existing` is the text of a catalog whose translations are to be kept.
+    `existing` is the text of a catalog whose translations are to be kept. `anchors` are those of
+    a Markdown file's headings that other files link to.
     """
     from unity_ggml.media.documents.passages import Job
 
@@ -241,7 +266,13 @@ def translate_text(
     if bad := _NOT_TEXT.search(plain):
         line = plain.count("\n", 0, bad.start()) + 1
         raise UnityError(f"line {line}: {line_problem(bad[0])}")
-    job = Job(translate, src_lang, tgt_lang, existing=existing and _plain(existing))
+    job = Job(
+        translate,
+        src_lang,
+        tgt_lang,
+        existing=existing and _plain(existing),
+        linked_anchors=anchors,
+    )
     edits = module.translate(plain, job)
     if existing and _plain(existing).strip():
         translated = _saved_like(existing, _splice(plain, edits))
