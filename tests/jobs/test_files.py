@@ -141,6 +141,7 @@ def test_recordings_become_subtitles(translate):
         ("--input=docs/b.csv -oout.jsonl", 1, "keeps its format"),
         ("--input=docs/b.csv --json -oout.csv", 1, "--json is for text"),
         ("--input=docs/a.txt --field=en -oout", 1, "fields belong to tables"),
+        ("--input=docs/a.txt --field=text", 1, "rename it to .tsv"),
         ("--input=*.mp3 -oout", 1, "found no files"),
         ("--input=docs/a.txt --to=fra,Klingon -o{lang}", 1, "Klingon"),
         ("--input=docs/a.txt --to=fra,fra -o{lang}", 2, "repeated"),

@@ -113,6 +113,13 @@ def test_quotation_marks_in_the_tsv_of_a_corpus_are_text(lines, translate):
     assert Path("out.tsv").read_text().splitlines()[1:] == [f"a\t{x}\t{x}" for x in lines]
 
 
+@pytest.mark.parametrize(("last", "expected"), [("3", "1,2"), ("3,4", '"1,2"')])
+def test_excel_quotes_every_comma_in_tsv_and_a_corpus_does_not(last, expected, translate):
+    Path("in.tsv").write_text(f'id\ttext\na\t"1,2"\nb\t{last}\n')
+    lines = cli(*translate, "--input=in.tsv", "--to=fra").stdout.splitlines()
+    assert lines[1].split("\t")[2] == expected
+
+
 @pytest.mark.parametrize("suffix", ["csv", "tsv"])
 def test_a_translation_is_never_a_formula(suffix, translate):
     texts = ["=1+1", "+1+1", "-1+1", "@1", "-5"]

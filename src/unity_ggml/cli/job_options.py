@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import F, only_value
-from unity_ggml.media.tables import table_format
+from unity_ggml.formats import UnityError
+from unity_ggml.media.tables import FIELDS_NEED_A_TABLE, table_format
 
 
 def job_options(command: F) -> F:
@@ -87,6 +88,8 @@ def is_job(
         raise click.UsageError("--ray-workers needs --ray")
     if flags.ray == "":
         raise click.UsageError("--ray has an empty address")
+    if flags.field and not has_table and not _any_names_many(inputs):
+        raise UnityError(FIELDS_NEED_A_TABLE)
     asking = flags.given()
     if "," in (tgt_lang or ""):
         asking.append("--to with several languages")
@@ -102,13 +105,11 @@ def is_job(
                 f"{asking[0]} needs files as input, and no TEXT, pipe, --identify or --speak"
             )
         return False
-    if output is None or output == "-":
+    if output is None or is_printed(output):
         return True
 
-    from unity_ggml.jobs.sources import names_many  # Slow to import.
-
     wants_folder = output.endswith("/") or Path(output).is_dir()
-    if asking or wants_folder or "{lang}" in output or any(map(names_many, names)):
+    if asking or wants_folder or "{lang}" in output or _any_names_many(names):
         return True
     if has_document:
         return False
@@ -118,6 +119,12 @@ def is_job(
 
 def is_printed(output: str | None) -> bool:
     return output is None or output == "-"
+
+
+def _any_names_many(names: Sequence[str]) -> bool:
+    from unity_ggml.jobs.sources import names_many  # Slow to import.
+
+    return any(map(names_many, names))
 
 
 def _is_stream(name: str) -> bool:

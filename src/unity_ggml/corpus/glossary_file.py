@@ -204,7 +204,7 @@ def _first_fault(reading: _Reading) -> Row | None:
     num_languages = len(reading.languages)
     for number, cells in reading.rows:
         # A quotation mark that is never closed takes in the lines after it.
-        is_one_line = all(len(cell.splitlines()) <= 1 for cell in cells)
+        is_one_line = all(len(cell.splitlines()) <= 1 and "\t" not in cell for cell in cells)
         # Among several languages, a term need not have a translation into each.
         is_complete = all(cells) or num_languages > 1
         if len(cells) != 1 + num_languages or not is_complete or not is_one_line:

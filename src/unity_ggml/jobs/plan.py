@@ -20,7 +20,7 @@ from unity_ggml.media.documents import (
     check_replaces_no_catalog,
     linked_anchors,
 )
-from unity_ggml.media.tables import check_library, table_format
+from unity_ggml.media.tables import FIELDS_NEED_A_TABLE, check_library, table_format
 from unity_ggml.native_loader.terms import check_serves_several
 
 LANGUAGE_MARK = "{lang}"
@@ -162,7 +162,7 @@ def _check_options_apply(request: Request, sources: Sequence[Source], is_folder:
     makes_table = not is_folder and _makes_new_table(request, sources)
     unread = Fields(output=fields.output) if makes_table else Fields()
     if "table" not in kinds and fields != unread:
-        raise UnityError("fields belong to tables: .csv, .tsv, .jsonl and .parquet files")
+        raise UnityError(FIELDS_NEED_A_TABLE)
     if fields.tgt_lang is not None and len(settings.tgt_langs) > 1:
         raise UnityError("with --to-field, --to is the default for a row, so give one language")
     if fields.tgt_lang is not None or len(settings.tgt_langs) > 1:

@@ -11,6 +11,7 @@ from unity_ggml.media.tables.rows import Cells, Row, Table
 from unity_ggml.packages import require
 
 __all__ = [
+    "FIELDS_NEED_A_TABLE",
     "Cells",
     "Row",
     "Table",
@@ -27,6 +28,10 @@ _FORMATS = {
     ".ndjson": "JSON Lines",
     ".parquet": "Parquet",
 }
+FIELDS_NEED_A_TABLE = (
+    "fields belong to tables: .csv, .tsv, .jsonl and .parquet files; if a spreadsheet saved one"
+    " as .txt, rename it to .tsv"
+)
 
 
 def table_format(path: str | os.PathLike[str]) -> str | None:

@@ -253,12 +253,14 @@ def _uses_quoting(file: _File) -> bool:
     plain = _Dialect("\t", has_quoting=False)
     header = next(_records(file, plain)).cells
     has_signs = any(name.startswith('"') for name in header)
-    num_lines, widths = 0, set()
+    num_lines, widths, commas_are_quoted = 0, set(), set()
     for _, cells in _records(file, plain):
         num_lines += 1
         widths.add(len(cells))
         has_signs = has_signs or any(map(_looks_quoted, cells))
-    if not has_signs:
+        commas_are_quoted.update(cell[0] == cell[-1] == '"' for cell in cells if "," in cell)
+    # Excel quotes every cell that has a comma, even between tabs.
+    if not has_signs and commas_are_quoted != {True}:
         return False
     try:
         num_rows = sum(1 for _ in _records(file, _Dialect("\t")))
