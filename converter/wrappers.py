@@ -46,7 +46,11 @@ def unwrap_keys(
     names = {key: _without_layer_wrappers(key) for key in entries}
     paths = _paths_to_model(names, top_names)
     counts = Counter(path for path in paths.values() if path is not None)
-    main_path = max(counts, key=counts.__getitem__, default=())
+    # The output stands beside the bare model, and may have most of a small adapter's tensors.
+    inner = {
+        path for key, path in paths.items() if path is not None and "lm_head" not in names[key]
+    }
+    main_path = max(counts, key=lambda path: (path in inner, counts[path]), default=())
 
     original_keys: dict[str, str] = {}
     for key, path in paths.items():

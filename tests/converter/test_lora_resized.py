@@ -72,6 +72,7 @@ def test_a_trained_output_after_resizing(family, is_tied):
         ("nllb", True, 3, NEW_ROWS, False),
         ("nllb", True, 0, HEAD, True),
         ("bart", True, 3, FACTORS, "auto"),
+        ("mpt", True, 3, FACTORS, "auto"),
         # T5 has spare rows, so resizing it to a tokenizer with a few new tokens shrinks it.
         ("t5", False, -2, HEAD, False),
         ("t5", False, -2, FACTORS, False),
