@@ -56,10 +56,16 @@ def json_lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+# Before version 8.2, click mixes the two streams unless it is asked not to.
+_SEPARATE_STREAMS = {"mix_stderr": False} if hasattr(CliRunner(), "mix_stderr") else {}
+
+
 def cli(*arguments, status=0, stdin=None):
     """Runs a command in this process. An exception that escapes it fails the test."""
-    result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    result = CliRunner(**_SEPARATE_STREAMS).invoke(
+        main, list(map(str, arguments)), stdin, catch_exceptions=False
+    )
+    assert result.exit_code == status, result.stdout + result.stderr
     return result
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub
@@ -34,6 +35,19 @@ def use_the_stand_in(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("HF_TOKEN", "made-up")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+
+@contextmanager
+def offline():
+    """Older versions look at the setting only when they make a session."""
+    reset_sessions = getattr(huggingface_hub.utils, "reset_sessions", lambda: None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        reset_sessions()
+        try:
+            yield
+        finally:
+            reset_sessions()
 
 
 def fetch(url=URL):
@@ -93,13 +107,12 @@ def test_an_interrupted_check_leaves_nothing_that_passes(hub, monkeypatch):
     assert "its hash is not" in failure()
 
 
-def test_what_another_program_cached_is_checked(hub, monkeypatch):
+def test_what_another_program_cached_is_checked(hub):
     hub.files[KEY], hub.replacements[KEY] = LARGE, damaged(LARGE)
     huggingface_hub.hf_hub_download("me/model", "file")
     with pytest.raises(UnityError, match="its hash is not"):
         download.cached(URL)
-    with monkeypatch.context() as patch:
-        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with offline():
         assert "the copy in the cache" in failure()
     assert fetch().read_bytes() == LARGE.read_bytes()
 
@@ -188,8 +201,8 @@ def test_a_proxy_that_refuses_the_tunnel(hub):
     assert "HF_TOKEN" not in message
 
 
-def test_nllbs_tokenizer_is_still_found_under_its_former_name(monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+@offline()
+def test_nllbs_tokenizer_is_still_found_under_its_former_name():
     url = cards.built_in_cards()["nllb-200_dense_1b"].tokenizer
     assert url.startswith("https://dl.fbaipublicfiles.com/")
     shutil.copy(SMALL, "flores200sacrebleuspm")
