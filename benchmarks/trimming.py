@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import sentencepiece
 from huggingface_hub import hf_hub_download
 
@@ -59,15 +59,16 @@ def random_model(card_name: str, tokenizer: Path) -> Model:
 
 def print_coverage(model: Model, tokenizer: Path) -> None:
     processor = sentencepiece.SentencePieceProcessor(str(tokenizer))
-    print_header("--languages", "Tokens kept", "Coverage of English news", "Of the last language's")
+    print_header("--languages", "Tokens kept", "English lines that lose a token", "The last's")
     for group in GROUPS:
-        vocabulary = Trimming.of(group, (), None).applied_to(model)[0].vocabulary
+        vocabulary = Trimming.of(group, (), None).applied_to(model).model.vocabulary
         assert vocabulary
-        kept, shares = set(vocabulary.pieces), []
+        # What the whole tokenizer does not know is not lost by trimming.
+        kept, counts = set(vocabulary.pieces), []
         for name in "eng", group.rpartition(",")[2]:
-            pieces = processor.encode(" ".join(news(name)), out_type=str)
-            shares.append(f"{np.mean([piece in kept for piece in pieces]):.2%}")
-        print_row(group, f"{len(kept):,}", *shares)
+            lines = map(processor.id_to_piece, processor.encode(news(name)))
+            counts.append(str(sum(not kept.issuperset(pieces) for pieces in lines)))
+        print_row(group, f"{len(kept):,}", *counts)
 
 
 def main() -> None:
@@ -75,13 +76,18 @@ def main() -> None:
         tokenizer, path = write_tokenizer(Path(folder, "tokenizer.model")), Path(folder, "x.gguf")
         models = {name: random_model(name, tokenizer) for name in MODELS}
         print_coverage(next(iter(models.values())), tokenizer)
-        print_header("q4_k_m", "Whole, MB", "For eng,deu,fra", "Bits per weight")
+        print_header("q4_k_m", "Whole, MB", "For eng,deu,fra", "Bits per weight", "Sample, s")
         for name, model in models.items():
             whole = preview(model, path, RECIPES["q4_k_m"], None)
-            trimmed, _ = Trimming.of("eng,deu,fra", (), None).applied_to(model)
-            written = write_model(trimmed, path, RECIPES["q4_k_m"])
+            trimmed = Trimming.of("eng,deu,fra", (), None).applied_to(model)
+            written = write_model(trimmed.model, path, RECIPES["q4_k_m"])
             sizes = (f"{size / 1e6:.1f}" for size in (whole.size_bytes, path.stat().st_size))
-            print_row(name, *sizes, f"{written.bits_per_weight:.2f}")
+            start = time.perf_counter()
+            summary = trimmed.judged(path.parent, None)
+            seconds = time.perf_counter() - start
+            assert summary
+            assert summary.samples, summary.why_no_samples
+            print_row(name, *sizes, f"{written.bits_per_weight:.2f}", f"{seconds:.0f}")
 
 
 if __name__ == "__main__":

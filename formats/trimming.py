@@ -147,6 +147,7 @@ def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabula
 
 
 def _kept_merges(merges: bytes, pieces: set[str]) -> bytes:
+    pieces = {piece.replace("\n", "\0") for piece in pieces}  # That is how merges have it.
     pairs = (line.split(" ") for line in merges.decode().split("\n"))
     return "\n".join(" ".join(pair) for pair in pairs if {*pair, "".join(pair)} <= pieces).encode()
 

@@ -25,7 +25,7 @@ from tests.helpers.transformers_models import random_model, write_old_tokenizer
 from tests.support import TINY, cli, json_lines, refusal, shared
 from unity_ggml.converter.cards import built_in_cards
 from unity_ggml.formats import GGUF, Tensor, Vocabulary, read_file
-from unity_ggml.trimming import languages
+from unity_ggml.trimming import languages, sample
 
 ENGLISH, GERMAN, RUSSIAN = TEXTS[:3]
 WORDS = [word for code in ("en", "de", "ru") for word in wordfreq.top_n_list(code, 2500)]
@@ -35,6 +35,13 @@ FULL_LIST = languages._MAX_LISTED_WORDS
 @pytest.fixture(autouse=True)
 def short_lists(monkeypatch):
     monkeypatch.setattr(languages, "_MAX_LISTED_WORDS", 3000)
+
+
+@pytest.fixture(autouse=True)
+def short_sample(monkeypatch):
+    """A model with random weights writes until it is stopped."""
+    monkeypatch.setattr(sample, "SENTENCES", sample.SENTENCES[:2])
+    monkeypatch.setattr(sample, "_MAX_TOKENS", 3)
 
 
 def save_nllb(folder):
@@ -88,7 +95,7 @@ def test_languages(save):
     ).stdout
     pieces = pieces_of("x.gguf")
     assert f"to {len(pieces):,} tokens" in output
-    assert output.count("Coverage of the word list") == 2
+    assert "of 2 translations of the built-in sample" in output
     assert not [piece for piece in pieces if "о" in piece]  # In Cyrillic.
     assert {"ß", "Q", "?", "▁"} & set(pieces_of("whole.gguf")) <= set(pieces)
     check_is_a_part("whole.gguf", "x.gguf", [*TEXTS, *WORDS[::9]])
@@ -160,7 +167,8 @@ def test_a_language_with_no_list_keeps_its_script():
     )
     kept = pieces_of("whole-trimmed.gguf")
     assert {piece for piece in pieces_of(whole) if "о" in piece} <= set(kept)
-    assert "▁the" not in kept
+    assert "▁the" in kept  # English gives every language names and loan words.
+    assert "▁und" not in kept
     assert (
         unity_ggml.load("whole-trimmed.gguf").translate("", tgt_lang="kk").source_language == "kk"
     )
@@ -314,8 +322,8 @@ def test_a_real_multilingual_tokenizer(monkeypatch):
     write_old_tokenizer("nllb", is_nllb=True)
     Path("nllb/sentencepiece.bpe.model").write_bytes(Path(tokenizer).read_bytes())
     kept = set(pieces_of(unity_ggml.convert_model("nllb", languages="eng,deu", verify=True)))
-    assert len(kept) <= 50_000
+    assert len(kept) <= 85_000  # At NLLB-600M's shapes in q4_k_m, that many take under 275 MB.
     for name in "eng", "deu":
         text = shared(f"real/ntrex/{name}.txt").read_text(encoding="utf-8")
         pieces = sentencepiece.SentencePieceProcessor(tokenizer).encode(text, out_type=str)
-        assert np.mean([piece in kept for piece in pieces]) >= 0.995
+        assert np.mean([piece in kept for piece in pieces]) >= 0.9995

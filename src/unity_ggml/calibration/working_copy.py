@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from unity_ggml.calibration.examples import Runner
-from unity_ggml.formats import GGUF, Role, TensorType
+from unity_ggml.formats import GGUF, Model, Role, TensorType
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.quantize import Recipe, encode, plan_types
 
@@ -28,13 +28,22 @@ def working_copy(runner: Runner, folder: Path) -> Iterator[Path]:
     if not is_slow or model.is_quantized or GGUF.refusal(model):
         yield runner.path
         return
-    encoded = encode(GGUF.arrange(model), plan_types(model, _RECIPE, GGUF))
+    with temporary_copy(model, _RECIPE, folder, runner.threads) as path:
+        yield path
+
+
+@contextmanager
+def temporary_copy(
+    model: Model, recipe: Recipe | None, folder: Path, threads: int | None
+) -> Iterator[Path]:
+    """Yields a file in `folder` that holds the model, and removes it afterwards."""
+    encoded = encode(GGUF.arrange(model), plan_types(model, recipe, GGUF))
     finished = folder / f".unity-{uuid.uuid4().hex}.copy"
     try:
         # The copy runs while it is still a partial file. If this process is killed, a later run
         # then removes it.
         with atomic_output(finished) as partial:
-            GGUF.write(encoded, partial, runner.threads, None)
+            GGUF.write(encoded, partial, threads, None)
             yield partial
     finally:
         finished.unlink(missing_ok=True)

@@ -129,14 +129,15 @@ def quantize(type: str, file: str | None, out: str | None, **options: Any) -> No
 
 
 def _print_summary(summary: Summary, verb: str) -> None:
-    before = f"{format_bytes(summary.input_size_bytes)} -> " if summary.input_size_bytes else ""
+    source = f"{format_bytes(summary.input_size_bytes)} -> " if summary.input_size_bytes else ""
     click.echo(
-        f"{verb} {click.format_filename(summary.path)}: {before}{format_bytes(summary.size_bytes)},"
+        f"{verb} {click.format_filename(summary.path)}: {source}{format_bytes(summary.size_bytes)},"
         f" {summary.bits_per_weight:.2f} bits per weight"
     )
     if trim := summary.trimming:
-        sizes = trim.source_tokens, trim.tokens
-        print_trimming(sizes, format_bytes(trim.saved_bytes), trim.coverage, trim.by_script)
+        samples = [sample.to_json() for sample in trim.samples]
+        before, saved = trim.earlier_tokens or trim.source_tokens, format_bytes(trim.saved_bytes)
+        print_trimming(trim.to_record(), before, saved, samples, trim.why_no_samples)
     fallbacks: dict[tuple[str, str], list[str]] = {}
     for name, reason in summary.fallbacks.items():
         fallbacks.setdefault((summary.types[name], reason), []).append(name)

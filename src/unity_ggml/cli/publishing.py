@@ -85,8 +85,8 @@ def _print_summary(manifest: Mapping[str, Any], out: Path, repo: str | None) -> 
     files = (file for variant in manifest["variants"] for file in variant["files"])
     print_table([(file["name"], format_bytes(file["bytes"])) for file in files], "<>")
     if trim := manifest["model"].get("trimming"):
-        sizes, saved = (trim["source_tokens"], trim["tokens"]), trim["removed_parameters"]
-        print_trimming(sizes, f"{saved:,} weights", trim["coverage"], trim["by_script"])
+        saved = f"{trim['removed_parameters']:,} weights"
+        print_trimming(trim, trim["source_tokens"], saved, **manifest.get("trimming_effect", {}))
     click.echo(f"Wrote the release to {click.format_filename(out)}. Every file was verified.")
     if repo:
         click.echo(f"Published it on the hub as {repo}.")

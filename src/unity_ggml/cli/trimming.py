@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names
 from unity_ggml.formats.containers import SUFFIXES
+from unity_ggml.trimming.summary import OWN_TEXT
 
 _FROM = "--vocabulary-from"
 _NOT_TEXT_SUFFIXES = (*SUFFIXES, ".pt", ".pth", ".ckpt", ".safetensors", ".json", ".yaml", ".yml")
@@ -70,11 +73,46 @@ def trimming_options(command: F) -> F:
 
 
 def print_trimming(
-    sizes: tuple[int, int], saved: str, coverage: Mapping[str, float], by_script: Sequence[str]
+    record: Mapping[str, Any],
+    tokens_before: int,
+    saved: str,
+    samples: Sequence[Mapping[str, Any]] = (),
+    why_no_samples: str = "",
 ) -> None:
-    click.echo(f"Trimmed the vocabulary from {sizes[0]:,} to {sizes[1]:,} tokens, saving {saved}.")
-    for name, share in coverage.items():
-        what = "your text" if name == "text" else f"the word list of {name}"
-        click.echo(f"Coverage of {what}: {share:.2%} of its tokens.")
-    if by_script:
+    """Prints a `TrimSummary`'s record and samples, in the form that a manifest has them."""
+    sizes = f"from {tokens_before:,} to {record['tokens']:,} tokens"
+    click.echo(f"Trimmed the vocabulary {sizes}, saving {saved}.")
+    for sample in samples:
+        what = "your text" if sample["name"] == OWN_TEXT else "the built-in sample"
+        click.echo(
+            f"Trimming changed {sample['changed']} of {sample['translations']} translations"
+            f" of {what} ({', '.join(sample['directions'])})."
+        )
+    if why_no_samples:
+        click.echo(f"What that does to translations is not known: {why_no_samples}.")
+    if record.get("earlier_tokens"):
+        click.echo(
+            f"The input was trimmed already, from {record['source_tokens']:,} tokens,"
+            " and no sample can show what that changed."
+        )
+    _print_coverage(record)
+    if by_script := record["by_script"]:
         click.echo(f"Chosen by script, for lack of a word list: {format_names(by_script)}.")
+
+
+def _print_coverage(record: Mapping[str, Any]) -> None:
+    """Leaves out a list whose tokens were all kept, which says nothing: they were chosen by it."""
+
+    def label(name: str) -> str:
+        return (
+            "Coverage of your text" if name == OWN_TEXT else f"Coverage of the word list of {name}"
+        )
+
+    for name, share in record["coverage"].items():
+        figure = f"{math.floor(share * 10_000 + 1e-6) / 10_000:.2%}"
+        if share < 1 and record.get("earlier_tokens"):
+            click.echo(f"{label(name)}: about {figure} of its tokens in the original vocabulary.")
+        elif share < 1 or name == OWN_TEXT:
+            click.echo(f"{label(name)}: {figure} of its tokens.")
+    for name in record.get("unknown_coverage", ()):
+        click.echo(f"{label(name)}: not known, as the earlier trimming did not record it.")

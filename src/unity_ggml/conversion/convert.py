@@ -86,7 +86,7 @@ def convert_model(
     if request.is_model_file:
         check_requantizing(model, Path(request.location), output.recipe, force)
     path = output.path_for(model, request, is_trimmed=bool(trimming))
-    trimmed, trim_summary = trimming.applied_to(model)
+    trimmed = trimming.applied_to(model)
 
     def check(written: Path) -> Report | None:
         if request.module is not None:
@@ -99,7 +99,7 @@ def convert_model(
         return report
 
     summary = write_model(
-        trimmed,
+        trimmed.model,
         path,
         output.recipe,
         threads=threads,
@@ -107,7 +107,7 @@ def convert_model(
         check=check,
         inputs=input_files,
     )
-    return with_trimming(summary, trim_summary, model, output.recipe)
+    return with_trimming(summary, trimmed.judged(path.parent, threads), model, output.recipe)
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,8 @@ class _Output:
             stem = f"{stem}-vocoder"  # The input may have the plain name.
         if container.refusal(model) or source.asks_for_vocoder:
             container = GGUF
-        return output_path(self.out, Path(f"{stem}{self.type_suffix}{container.suffix}"), origin)
+        default = Path(f"{stem}{self.type_suffix}{container.suffix}")
+        return output_path(self.out, default, origin, is_trimmed)
 
 
 def _parse_model_type(given: str) -> str:

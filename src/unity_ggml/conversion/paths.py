@@ -30,16 +30,30 @@ def is_folder(out: PathLike) -> bool:
     return Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep))
 
 
-def output_path(out: PathLike | None, default: Path, source: Path) -> Path:
-    """Returns the file that `--out` means, which may not be `source`."""
-    if out is None:
-        path = default
-    elif is_folder(out):
-        path = Path(out, default.name)
+def output_path(
+    out: PathLike | None, default: Path, source: Path, is_trimmed: bool = False
+) -> Path:
+    """Returns the file that `--out` means, which may not be `source`.
+
+    A trimmed model does not take the default name from a file that has the whole vocabulary.
+    """
+    if out is None or is_folder(out):
+        path = default if out is None else Path(out, default.name)
+        if is_trimmed and _has_whole_vocabulary(path):
+            stem = stem_without_type(path)
+            path = path.with_name(f"{stem}-trimmed{path.name.removeprefix(stem)}")
     else:
         path = Path(out)
     check_distinct(path, [source])
     return path
+
+
+def _has_whole_vocabulary(path: Path) -> bool:
+    try:
+        vocabulary = read_file(path).model.vocabulary if path.is_file() else None
+    except (UnityError, OSError):
+        return False
+    return vocabulary is not None and not vocabulary.trimming
 
 
 def recipe_file(type: PathLike | None) -> Path | None:

@@ -65,7 +65,7 @@ def quantize_model(
 
     container = GGUF if wanted.is_auto else opened.container
     default_name = f"{stem_without_type(path)}.{recipe.name}{container.suffix}"
-    target = output_path(out, path.with_name(default_name), path)
+    target = output_path(out, path.with_name(default_name), path, bool(trimming))
     check_distinct(target, input_files)
     if wanted.is_auto and container_for(target) is LEGACY:
         raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
@@ -75,7 +75,8 @@ def quantize_model(
     statistics = Calibration(Path(calibration), model) if calibration else None
     if not dry_run:
         opened.check_checksums(threads)
-    model, trim_summary = trimming.applied_to(model)
+    trimmed = trimming.applied_to(model)
+    model = trimmed.model
     if wanted.is_auto and wanted.max_bytes is not None:
         container = writable_container(model, target)
         budget = Budget(model, container, wanted.max_bytes, recipe, statistics)
@@ -97,6 +98,7 @@ def quantize_model(
             progress=progress,
             inputs=input_files,
         )
+    trim_summary = trimmed.summary if dry_run else trimmed.judged(target.parent, threads)
     summary = with_trimming(summary, trim_summary, opened.model, recipe)
     return replace(summary, input_size_bytes=opened.size)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.conversion.summary import Summary
-from unity_ggml.formats import GGML, GGUF, LEGACY, Container, Model, UnityError, container_for
+from unity_ggml.formats import GGML, GGUF, Container, Model, UnityError, container_for
 from unity_ggml.formats.gguf_file import why_in_our_dialect
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
@@ -42,8 +42,6 @@ def write_model(
         )
     if container_for(path) is GGUF and (reason := why_in_our_dialect(model)):
         log.warning("llama.cpp will not open this file: %s", reason)
-    if container_for(path) is LEGACY and model.generation:
-        log.warning("the legacy format cannot hold the generation config; GGUF can")
     errors = ErrorReport()
     encoded, summary = _prepare(model, path, recipe, errors, calibration)
     with atomic_output(path, inputs) as temporary:

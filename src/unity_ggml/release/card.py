@@ -81,6 +81,11 @@ def _introduction(manifest: Manifest) -> list[str]:
         languages = _text(", ".join(trimming["languages"]))
         purpose = f", for {languages}" if languages else ""
         paragraphs.append(f"The vocabulary is trimmed to {sizes}{purpose}.")
+        for sample in manifest.get("trimming_effect", {}).get("samples", ()):
+            step = "The last trimming" if trimming.get("earlier_tokens") else "That"
+            kind = "the texts that chose its tokens" if sample["name"] == "text" else "a sample"
+            counts = f"{sample['changed']:,} of {sample['translations']:,}"
+            paragraphs[-1] += f" {step} changed {counts} translations of {kind}."
     if spoken := model.get("spoken_languages"):
         paragraphs.append(f"Only GGUF holds the vocoder, which speaks {_text(', '.join(spoken))}.")
     return paragraphs

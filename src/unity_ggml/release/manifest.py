@@ -64,8 +64,10 @@ def identity_of(manifest: dict[str, Any]) -> dict[str, Any]:
     """Returns the fields in which two releases must agree to be joined.
 
     The card's fields are not among them, since any commit to the source's repository changes those.
+    Nor are the translations that trimming changed, which may differ between CPUs.
     """
-    return {key: value for key, value in header_of(manifest).items() if key != "card"}
+    header = header_of(manifest)
+    return {key: value for key, value in header.items() if key not in ("card", "trimming_effect")}
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[str]:

@@ -91,7 +91,8 @@ def release_model(
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)
-    model, _ = trimming.applied_to(labels.applied_to(whole))
+    trimmed = trimming.applied_to(labels.applied_to(whole))
+    model = trimmed.model
     _check_variants(model, request, variants)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
@@ -105,6 +106,9 @@ def release_model(
     )
     header = make_header(request, model, weight_files)
     header["card"] = card_fields(request, model, weight_files, labels.base_model)
+    if summary := trimmed.judged(destination.folder, threads):
+        samples = [sample.to_json() for sample in summary.samples]
+        header["trimming_effect"] = {"samples": samples, "why_no_samples": summary.why_no_samples}
     with Folder.locked(destination.folder, destination.named_in(header), input_files) as folder:
         manifest = folder.publish(_build_variants(folder, builder, variants, shared, input_files))
     destination.upload_if_asked()

@@ -4,31 +4,43 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.trimming import is_table, keep_tokens, trimmable_vocabulary
+from unity_ggml.native_loader import NativeError
 from unity_ggml.packages import require
+from unity_ggml.trimming.summary import TrimSummary, describe_trimming
 
-__all__ = ["TrimSummary", "Trimming", "describe_trimming"]
+__all__ = ["TrimSummary", "Trimmed", "Trimming", "describe_trimming"]
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class TrimSummary:
-    source_tokens: int
-    tokens: int
-    removed_parameters: int
-    coverage: Mapping[str, float]
-    """The share of tokens that is kept: of each language's word list, and of the given `text`."""
-    by_script: Sequence[str]
-    """The languages that have no word list, so that their tokens were chosen by script."""
-    saved_bytes: int = 0
-    """How much smaller the file is than one of the same types that has every token."""
+class Trimmed:
+    """A model before and after trimming. With no options, the two are the same."""
+
+    whole: Model
+    model: Model
+    summary: TrimSummary | None = None
+    """It has no samples yet."""
+    own_lines: Sequence[str] = ()
+    """A few lines from all over the user's texts."""
+
+    def judged(self, folder: Path, threads: int | None) -> TrimSummary | None:
+        """Returns the summary with how many translations changed. `folder` gets temporary files."""
+        if not self.summary:
+            return None
+        from unity_ggml.trimming.sample import translate_samples  # As slow to import as `choice`.
+
+        try:
+            samples = translate_samples(self.whole, self.model, self.own_lines, folder, threads)
+        except (UnityError, NativeError) as error:
+            return replace(self.summary, why_no_samples=str(error))
+        return replace(self.summary, samples=samples)
 
 
 @dataclass(frozen=True)
@@ -61,10 +73,9 @@ class Trimming:
     def __bool__(self) -> bool:
         return bool(self.languages or self.texts or self.max_size)
 
-    def applied_to(self, model: Model) -> tuple[Model, TrimSummary | None]:
-        """Returns the trimmed model and a summary or, with no options, `model` and None."""
+    def applied_to(self, model: Model) -> Trimmed:
         if not self:
-            return model, None
+            return Trimmed(model, model)
         from unity_ggml.trimming.choice import choose_tokens  # Its tables are slow to import.
 
         vocabulary = trimmable_vocabulary(model)
@@ -76,22 +87,7 @@ class Trimming:
         )
         removed = sum(table.size // num_tokens for table in tables) * (num_tokens - num_kept)
         summary = TrimSummary(num_tokens, num_kept, removed, coverage, choice.by_script)
-        record = {key: value for key, value in asdict(summary).items() if key != "saved_bytes"}
+        summary = summary.since_the_original(vocabulary)
         trimmed_to = " ".join(choice.languages) or vocabulary.trimmed_to
-        return keep_tokens(model, choice.kept, json.dumps(record), trimmed_to), summary
-
-
-def describe_trimming(model: Model) -> dict[str, Any] | None:
-    """Returns the `languages` and the `TrimSummary` fields that a trimmed model records."""
-    vocabulary = model.vocabulary
-    if not vocabulary:
-        return None
-    try:
-        record = json.loads(vocabulary.trimming)
-        sizes = {key: int(record[key]) for key in ("source_tokens", "tokens", "removed_parameters")}
-        coverage = {name: float(share) for name, share in record["coverage"].items()}
-        by_script = [str(code) for code in record["by_script"]]
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        return None
-    languages = vocabulary.trimmed_to.split()
-    return {"languages": languages, **sizes, "coverage": coverage, "by_script": by_script}
+        trimmed = keep_tokens(model, choice.kept, json.dumps(summary.to_record()), trimmed_to)
+        return Trimmed(model, trimmed, summary, choice.own_lines)

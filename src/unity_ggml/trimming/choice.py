@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+import random
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import regex
 
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.trimming import tasks_within
 from unity_ggml.text_files import read_batches
-from unity_ggml.trimming.languages import Language
+from unity_ggml.trimming.languages import Language, loan_word_counts
 from unity_ggml.trimming.pieces import Counts, Mask, Pieces
+from unity_ggml.trimming.summary import OWN_TEXT
 
 log = logging.getLogger(__name__)
 
-# With no size given, each word list keeps this share of its tokens.
-_LIST_COVERAGE = 0.9998
 # Numbers and punctuation, which no list has, and their share of a text's tokens.
-_SYMBOLS = r"[\p{N}\p{P}\p{Sc}\p{Sm}▁]+"
+_SYMBOLS = r"[^\p{L}\p{M}]+"
 _SYMBOL_SHARE = 0.15
+# English names and loan words, and their share in the text of another language.
+_LOAN_SHARE = 0.005
+# The share of the words that no list has. Names and inflections are cut into short pieces.
+_UNLISTED_SHARE = 0.001
+_SHORT_PIECE = "▁?.{1,4}"
+# Some hundred languages share these pieces. Any other letter or sign narrows down whose it is.
+_PLAIN_LETTERS = "▁?[A-Za-z]+"
+# A letter is in a language's alphabet if it is more common than this.
+_MIN_LETTER_SHARE = 1e-4
 _ALWAYS_KEPT_CHARACTERS = "[A-Za-z]"  # Names and addresses have them in any language.
 _HARMLESS_UNSEEN_SHARE = 0.005
-_TEXT = "text"
+_NUM_OWN_LINES, _MAX_OWN_LINE_CHARACTERS = 36, 160
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,8 @@ class Choice:
     """The codes of those that were asked for."""
     coverage: dict[str, float]
     by_script: list[str]
+    own_lines: list[str]
+    """A seeded sample of the texts' lines."""
 
 
 @dataclass(frozen=True)
@@ -59,24 +73,23 @@ def choose_tokens(
     pieces = Pieces(vocabulary)
     scripts = {script for language in languages for script in language.scripts}
     measured: dict[str, _Demand] = {}
+    own_lines = _LineSample()
     if texts:
-        measured[_TEXT] = _of_texts(pieces, texts, is_alone=not languages and not max_size)
+        is_alone = not languages and not max_size
+        measured[OWN_TEXT] = _of_texts(pieces, texts, own_lines, is_alone)
     measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
     unlisted = [language for language in languages if not language.word_list]
-    symbols = pieces.written_in(scripts) & pieces.matching(_SYMBOLS)
-    demands = [*measured.values(), _by_rank(pieces, symbols, _SYMBOL_SHARE)]
-    for own_scripts in {language.scripts for language in unlisted}:
-        demands.append(_by_rank(pieces, pieces.written_in(own_scripts), 1))
+    demands = [*measured.values(), *_beyond_the_lists(pieces, languages, measured)]
 
     kept = _required(vocabulary, pieces, [language.code for language in asked_for], scripts)
     if texts:
-        kept |= _characters_of(pieces, measured[_TEXT].wanted)
+        kept |= _characters_of(pieces, measured[OWN_TEXT].wanted)
     if max_size is not None and len(kept) > max_size:
         raise UnityError(
             f"--vocabulary-size {max_size:,} is too small: the control tokens and single characters"
             f" take {len(kept):,}"
         )
-    candidates = _candidates(demands, measured.get(_TEXT), is_limited=max_size is not None)
+    candidates = _candidates(demands, measured.get(OWN_TEXT), is_limited=max_size is not None)
     if max_size is not None:
         candidates += pieces.likeliest_first(pieces.spelled_with(kept)).tolist()
     for token in candidates:
@@ -88,9 +101,8 @@ def choose_tokens(
 
     ids = sorted(kept)
     coverage = {name: float(demand.shares[ids].sum()) for name, demand in measured.items()}
-    return Choice(
-        ids, [each.code for each in asked_for], coverage, [each.code for each in unlisted]
-    )
+    codes, by_script = [each.code for each in asked_for], [each.code for each in unlisted]
+    return Choice(ids, codes, coverage, by_script, own_lines.lines)
 
 
 def _named_languages(
@@ -164,14 +176,45 @@ def _candidates(demands: Sequence[_Demand], text: _Demand | None, is_limited: bo
 
 
 def _of_word_list(pieces: Pieces, language: Language) -> _Demand:
-    is_word = pieces.is_text & ~pieces.matching(_SYMBOLS)
-    counts = language.token_counts(pieces) * is_word
-    shares = counts / max(counts.sum(), 1e-30)
-    ranked = np.argsort(-shares, kind="stable")
-    wanted = np.zeros(pieces.size, bool)
-    num_wanted = np.searchsorted(np.cumsum(shares[ranked]), _LIST_COVERAGE) + 1
-    wanted[ranked[:num_wanted]] = True
-    return _Demand(shares, wanted & (shares > 0))
+    """Returns a demand for every token of every word, however rare.
+
+    A model that lacks a word's token writes another word, and does not spell it with shorter ones.
+    """
+    return _of_words(pieces, language.token_counts(pieces), 1)
+
+
+def _of_words(pieces: Pieces, counts: Counts, total_share: float) -> _Demand:
+    counts = counts * (pieces.is_text & ~pieces.matching(_SYMBOLS))
+    return _Demand(total_share * counts / max(counts.sum(), 1e-30), counts > 0)
+
+
+def _beyond_the_lists(
+    pieces: Pieces, languages: Sequence[Language], measured: Mapping[str, _Demand]
+) -> Iterator[_Demand]:
+    """Yields the demands for what a text in these languages has, and their word lists do not."""
+    scripts = {script for language in languages for script in language.scripts}
+    yield _by_rank(pieces, pieces.written_in(scripts) & pieces.matching(_SYMBOLS), _SYMBOL_SHARE)
+    for own_scripts in {language.scripts for language in languages if not language.word_list}:
+        yield _by_rank(pieces, pieces.written_in(own_scripts), 1)
+    if languages and not any(language.word_list == "en" for language in languages):
+        yield _of_words(pieces, loan_word_counts(pieces), _LOAN_SHARE)
+    if listed := [measured[each.code].shares for each in languages if each.word_list]:
+        letters = "".join(sorted({letter for each in listed for letter in _alphabet(pieces, each)}))
+        is_spelled = pieces.written_in({*scripts, "Latn"}) & pieces.matching(
+            rf"(?i)[{regex.escape(letters)}\P{{L}}]+"
+        )
+        is_likely = pieces.matching(_SHORT_PIECE) | ~pieces.matching(_PLAIN_LETTERS)
+        yield _by_rank(pieces, is_spelled & is_likely, _UNLISTED_SHARE)
+
+
+def _alphabet(pieces: Pieces, shares: Counts) -> list[str]:
+    """Returns the small letters that are usual in a text whose tokens have these shares."""
+    counts: defaultdict[str, float] = defaultdict(float)
+    for token in np.flatnonzero(shares).tolist():
+        for letter in filter(str.isalpha, pieces.texts[token].lower()):
+            counts[letter] += shares[token]
+    least = _MIN_LETTER_SHARE * sum(counts.values())
+    return [letter for letter, count in counts.items() if count >= least]
 
 
 def _by_rank(pieces: Pieces, among: Mask, total_share: float) -> _Demand:
@@ -183,12 +226,39 @@ def _by_rank(pieces: Pieces, among: Mask, total_share: float) -> _Demand:
     return _Demand(shares, among)
 
 
-def _of_texts(pieces: Pieces, paths: Sequence[Path], is_alone: bool) -> _Demand:
+class _LineSample:
+    """Gives every line an equal chance in one pass, since a text may come through a pipe."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._random, self._num_seen = random.Random(0), 0
+
+    def offer(self, line: str) -> None:
+        if not any(map(str.isalpha, line)):
+            return
+        self._num_seen += 1
+        place = self._random.randrange(self._num_seen)
+        if len(self.lines) < _NUM_OWN_LINES:
+            self.lines.append(_start_of(line))
+        elif place < _NUM_OWN_LINES:
+            self.lines[place] = _start_of(line)
+
+
+def _start_of(line: str) -> str:
+    """Returns as many whole words as a sample has room for."""
+    return textwrap.wrap(line, _MAX_OWN_LINE_CHARACTERS, max_lines=1, placeholder="")[0]
+
+
+def _of_texts(
+    pieces: Pieces, paths: Sequence[Path], sample: _LineSample, is_alone: bool
+) -> _Demand:
     counts = np.zeros(pieces.size)
     for path in paths:
         own = np.zeros(pieces.size)
         for batch in read_batches(str(path), None):
             own += pieces.count(batch)
+            for line in batch:
+                sample.offer(line)
         if not own[pieces.is_text].any():
             raise UnityError(f"{path} has no text that the model's tokenizer knows")
         if num_unknown := int(own[pieces.unknown]):

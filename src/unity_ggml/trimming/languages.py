@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 
 import langcodes
 import numpy as np
@@ -37,7 +40,10 @@ _FOLDED_SPELLINGS = {
 }
 # The share of a word's uses that have each form. Tokens differ after a hyphen or a quotation mark.
 _CAPITALIZED, _UPPER_CASE, _RESPELLED, _ATTACHED = 0.3, 0.005, 0.5, 0.03
-_MAX_LISTED_WORDS = 200_000
+_MIXED_CASE = 0.001
+# This takes in the longest list. The rarest words are tried only as they are and capitalized.
+_MAX_LISTED_WORDS, _WORDS_IN_EVERY_FORM = 1_000_000, 200_000
+_NUM_LOAN_WORDS, _NUM_COMMON_WORDS = 20_000, 3000
 
 
 @dataclass(frozen=True)
@@ -65,23 +71,33 @@ class Language:
             raise UnityError(f"--languages: {error}") from None
         return _described(code, full_code)
 
-    def token_counts(self, pieces: Pieces) -> Counts:
+    def token_counts(self, pieces: Pieces, max_words: float = math.inf) -> Counts:
         """Returns how often each token occurs in a text of the language's words, up to a factor."""
         import wordfreq  # The lite package trims by texts without it.
 
         assert self.word_list
         counts, num_words = np.zeros(pieces.size), 0
         for centibels, words in enumerate(wordfreq.get_frequency_list(self.word_list)):
-            if num_words >= _MAX_LISTED_WORDS:
+            if num_words >= min(max_words, _MAX_LISTED_WORDS):
                 break
-            num_words += len(words)
             if not words:
                 continue
-            for forms, share in self._forms(words):
-                counts += pieces.count(forms) * share * 10 ** (-centibels / 100)
+            frequency = 10 ** (-centibels / 100)
+            np.add.at(counts, pieces.in_any_case(words), frequency * _MIXED_CASE)
+            for forms, share in self._forms(words, is_rare=num_words >= _WORDS_IN_EVERY_FORM):
+                np.add.at(counts, pieces.tokens_of(forms), frequency * share)
+            num_words += len(words)
         return counts
 
-    def _forms(self, words: list[str]) -> Iterator[tuple[list[str], float]]:
+    def common_words(self) -> list[str]:
+        """Returns the commonest words first, or none if the language has no list."""
+        if not self.word_list:
+            return []
+        import wordfreq
+
+        return list(wordfreq.top_n_list(self.word_list, _NUM_COMMON_WORDS, "small"))
+
+    def _forms(self, words: list[str], is_rare: bool) -> Iterator[tuple[list[str], float]]:
         """Yields the forms that the words take in a text, each with its share of their uses.
 
         A list has only lower case, and does not show what stands before a word.
@@ -95,23 +111,62 @@ class Language:
             capitalized = [word[:1].upper() + word[1:] for word in plain]
             for forms, own_share in (plain, share), (capitalized, share * _CAPITALIZED):
                 yield forms, own_share
-                yield [f'"{word}' for word in forms], own_share * _ATTACHED
-        yield [word.upper() for word in words], _UPPER_CASE
+                if not is_rare:
+                    yield [f'"{word}' for word in forms], own_share * _ATTACHED
+        if not is_rare:
+            yield [word.upper() for word in words], _UPPER_CASE
+
+
+def loan_word_counts(pieces: Pieces) -> Counts:
+    """Returns the counts for common English words and names, which text in any language has."""
+    return Language("eng", ("Latn",), "en").token_counts(pieces, _NUM_LOAN_WORDS)
+
+
+def guess_languages(
+    lines: Sequence[str], codes: Sequence[str], vocabulary: Vocabulary
+) -> list[str | None]:
+    """Returns which of `codes` each line seems to be in, or None if it is in none of their scripts.
+
+    Common words decide between the languages of one script.
+    """
+    if not lines:
+        return []
+    scores = np.zeros((len(codes), len(lines)))
+    words = [regex.findall(r"[\p{L}\p{M}]+", line.casefold()) for line in lines]
+    for row, code in zip(scores, codes, strict=True):
+        language = Language.named(code, vocabulary)
+        ranks = {word: rank for rank, word in enumerate(language.common_words(), 1)}
+        letter = "|".join(rf"\p{{Script={script}}}" for script in language.scripts)
+        for index, line in enumerate(lines):
+            if letter and regex.search(letter, line):
+                found = [ranks[word] for word in words[index] if word in ranks]
+                row[index] = sum(math.log(2 * _NUM_COMMON_WORDS / rank) for rank in found)
+                row[index] += len(regex.findall(letter, line))
+    return [codes[each.argmax()] if each.any() else None for each in scores.T]
 
 
 def _described(code: str, full_code: str) -> Language:
-    import wordfreq
-
     base, *subtags = re.split("[_-]", full_code or code)
     standard = _standard_code(base)
     usual = _unicode_scripts(LIKELY_SUBTAGS.get(standard, "").split("-"))
     scripts = _unicode_scripts(subtags) or usual
     if base == "sat":  # NLLB's `sat_Beng` is written in Ol Chiki.
         scripts = (*scripts, "Olck")
+    if code == "sr":  # Serbian has two scripts, and this code does not say which a model writes.
+        scripts = ("Cyrl", "Latn")
     name = _LIST_NAMES.get(standard, standard)
     is_served = scripts == usual and _UNSERVED_SCRIPTS.isdisjoint(scripts)
-    has_list = is_served and name in wordfreq.available_languages()
+    has_list = is_served and name in _word_lists()
     return Language(code, scripts, name if has_list else None)
+
+
+@cache
+def _word_lists() -> set[str]:
+    if not find_spec("wordfreq"):
+        return set()
+    import wordfreq
+
+    return set(wordfreq.available_languages())
 
 
 def _standard_code(code: str) -> str:

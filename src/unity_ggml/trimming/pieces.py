@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import regex
@@ -19,16 +19,20 @@ from unity_ggml.formats.vocabulary import TokenType
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.float64]
+Ids = NDArray[np.intp]
 
 # Spare rows, as we and llama.cpp name them.
 _SPARE_ROW = r"<unused_\d+>|\[PAD\d+\]"
 # A byte, a sentinel or a task's tag, which some vocabularies have as ordinary pieces.
 _TAG = r"▁?<[\w-]{2,}>"
+_TEXTS_IN_A_CALL = 32
 
 
 class Pieces:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary, self.size = vocabulary, len(vocabulary.pieces)
+        self.texts = vocabulary.pieces
+        self._masks: dict[str, Mask] = {}
         self._model = parse_model(vocabulary.sentencepiece)
         self._first_id = first_piece_id(vocabulary, self._model)
         self.unknown = vocabulary.pieces.index("<unk>")
@@ -46,8 +50,10 @@ class Pieces:
 
     def matching(self, pattern: str) -> Mask:
         """Returns a mask of the pieces that `pattern` matches in full."""
-        matches = map(regex.compile(pattern).fullmatch, self._vocabulary.pieces)
-        return np.fromiter(map(bool, matches), bool, self.size)
+        if pattern not in self._masks:
+            matches = map(regex.compile(pattern).fullmatch, self.texts)
+            self._masks[pattern] = np.fromiter(map(bool, matches), bool, self.size)
+        return self._masks[pattern].copy()
 
     def written_in(self, scripts: Collection[str], repeats: str = "+") -> Mask:
         """Returns a mask of the text pieces whose characters are of these scripts, or of all.
@@ -66,10 +72,29 @@ class Pieces:
 
     def count(self, texts: list[str]) -> Counts:
         """Returns how often each token occurs in the texts."""
-        ids = np.array(self._processor.encode(" ".join(texts)), np.int64)
-        return np.bincount(ids + self._first_id, minlength=self.size)[: self.size].astype(float)
+        return np.bincount(self.tokens_of(texts), minlength=self.size).astype(float)
 
-    def likeliest_first(self, among: Mask) -> NDArray[np.intp]:
+    def tokens_of(self, texts: list[str]) -> Ids:
+        # BPE slows down on a long text, and each call has a cost of its own.
+        starts = range(0, len(texts), _TEXTS_IN_A_CALL)
+        joined = (" ".join(texts[start : start + _TEXTS_IN_A_CALL]) for start in starts)
+        ids = np.fromiter(chain.from_iterable(map(self._processor.encode, joined)), np.intp)
+        ids += self._first_id
+        return ids[ids < self.size]
+
+    def in_any_case(self, words: list[str]) -> Ids:
+        """Returns the pieces that are one of the words, such as `▁YouTube` for `youtube`."""
+        found = filter(None, map(self._by_folded_text.get, words))
+        return np.fromiter(chain.from_iterable(found), np.intp)
+
+    @cached_property
+    def _by_folded_text(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for piece, token in self._ids.items():
+            found.setdefault(piece.removeprefix("▁").casefold(), []).append(token)
+        return found
+
+    def likeliest_first(self, among: Mask) -> Ids:
         """Returns the ids in `among` by their SentencePiece scores, so roughly by frequency."""
         ids = np.flatnonzero(among)
         scores = [self._model.pieces[index - self._first_id].score for index in ids.tolist()]
