@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import unity_ggml
+from tests.helpers.t5_models import save_m2m
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, refusal, shared
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.formats.trimming import keep_tokens, places_in
@@ -163,6 +164,31 @@ def test_the_default_name_spares_the_whole_file():
     trimmed = unity_ggml.quantize_model(whole, "q8_0", vocabulary_from="mine.txt")
     assert trimmed.path.name == "unity_tiny-trimmed.q8_0.ggml"
     assert [unity_ggml.inspect_model(each)["trimming"] for each in (whole, quantized)] == [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "options"), [("utf-16", []), ("cp1252", ["--encoding=windows-1252"])]
+)
+def test_a_text_as_windows_saves_it(whole, encoding, options):
+    text = "Quatre chèvres rêvent."
+    Path("mine.txt").write_text(text, encoding=encoding, newline="\r\n")
+    cli("convert", whole, "--vocabulary-from=mine.txt", *options, "-o", "x.gguf")
+    assert {"è", "▁rêvent"} <= set(read_file(Path("x.gguf")).model.vocabulary.pieces)
+
+
+def test_a_table_is_not_taken_for_text(whole):
+    Path("mine.csv").write_text("en,fr\ngoats,chèvres\n", encoding="utf-8")
+    arguments = "quantize", "f32", whole, "--vocabulary-from=mine.csv", "--dry-run"
+    assert "is a table" in cli(*arguments, status=2).stderr
+    assert "your text: 100.00%" in cli(*arguments, "--plain-lines").stdout
+
+
+def test_a_word_that_only_m2m_100s_ids_have_is_kept(monkeypatch):
+    monkeypatch.setattr(sample, "_MAX_TOKENS", 2)
+    save_m2m("m2m")
+    Path("mine.txt").write_text("the ☃", encoding="utf-8")
+    native = unity_ggml.load(unity_ggml.convert_model("m2m", "x.gguf", vocabulary_from="mine.txt"))
+    assert "the ☃" in native.detokenize(native.tokenize("the ☃"))
 
 
 def test_max_kl_fails_a_file_that_lacks_the_bases_words(whole):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.trimming.summary import OWN_TEXT
@@ -66,10 +68,19 @@ def trimming_options(command: F) -> F:
             metavar="N",
             help="Keep at most this many tokens, the most used first.",
         ),
+        encoding_option,
+        plain_lines_option,
     ]
+
+    @functools.wraps(command)
+    def checked(plain_lines: bool, **arguments: Any) -> Any:
+        check_are_lines(arguments["vocabulary_from"], plain_lines)
+        return command(**arguments)
+
+    decorated = cast(F, checked)
     for option in reversed(options):
-        command = option(command)
-    return command
+        decorated = option(decorated)
+    return decorated
 
 
 def print_trimming(

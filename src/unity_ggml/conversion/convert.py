@@ -58,6 +58,7 @@ def convert_model(
     languages: str | Sequence[str] = (),
     vocabulary_from: PathLike | Sequence[PathLike] = (),
     vocabulary_size: int | None = None,
+    encoding: str | None = None,
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
@@ -65,7 +66,8 @@ def convert_model(
     that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
     `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
-    `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary.
+    `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
+    that of the texts.
     """
     request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
     if verify:
@@ -73,7 +75,7 @@ def convert_model(
         check_device(device)
     expected_type = _parse_model_type(model_type)
     output = _Output.of(request, out, type, fp16)
-    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([recipe_file(type), tokenizer, audio, *trimming.texts])
     verification_inputs = Inputs.read(audio) if verify else None
 

@@ -46,15 +46,17 @@ def quantize_model(
     languages: str | Sequence[str] = (),
     vocabulary_from: PathLike | Sequence[PathLike] = (),
     vocabulary_size: int | None = None,
+    encoding: str | None = None,
 ) -> Summary:
     """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it.
 
     `type` is a recipe's name or file, or "auto" to fit `max_size`. Each of `tensor_types` is a
-    `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary.
+    `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and
+    `encoding` is that of the texts.
     """
     path = Path(path)
     wanted = _WantedTypes.of(type, tensor_types, max_size)
-    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, recipe_file(type), *trimming.texts])
     recipe = wanted.read_recipe()
     with input_files.recording():

@@ -68,6 +68,7 @@ def release_model(
     languages: str | Sequence[str] = (),
     vocabulary_from: PathLike | Sequence[PathLike] = (),
     vocabulary_size: int | None = None,
+    encoding: str | None = None,
     base_model: str | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
@@ -87,7 +88,7 @@ def release_model(
         source, card, tokenizer, hparams, parts, base=base, revision=revision, vocoder=vocoder
     )
 
-    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size)
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)

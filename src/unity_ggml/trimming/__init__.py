@@ -12,6 +12,7 @@ from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.trimming import is_table, keep_tokens, trimmable_vocabulary
 from unity_ggml.native_loader import NativeError
 from unity_ggml.packages import require
+from unity_ggml.text_encodings import find_encoding
 from unity_ggml.trimming.summary import TrimSummary, describe_trimming
 
 __all__ = ["TrimSummary", "Trimmed", "Trimming", "describe_trimming"]
@@ -50,10 +51,14 @@ class Trimming:
     languages: Sequence[str]
     texts: Sequence[Path]
     max_size: int | None
+    encoding: str | None
 
     @staticmethod
     def of(
-        languages: str | Sequence[str], texts: PathLike | Sequence[PathLike], max_size: int | None
+        languages: str | Sequence[str],
+        texts: PathLike | Sequence[PathLike],
+        max_size: int | None,
+        encoding: str | None = None,
     ) -> Trimming:
         """Returns the options, checked as far as they can be before the model is downloaded."""
         listed = [languages] if isinstance(languages, str) else languages
@@ -64,11 +69,13 @@ class Trimming:
         for path in paths:
             if str(path) != "-":
                 path.stat()  # Raises if there is no such file.
+        if encoding is not None:
+            find_encoding(encoding)  # Raises if there is no such encoding.
         if max_size is not None and (type(max_size) is not int or max_size < 1):
             raise UnityError(f"--vocabulary-size must be a number of tokens, not {max_size!r}")
         if names or (max_size and not paths):
             require("trimming by languages", "wordfreq")
-        return Trimming(names, paths, max_size)
+        return Trimming(names, paths, max_size, encoding)
 
     def __bool__(self) -> bool:
         return bool(self.languages or self.texts or self.max_size)
@@ -79,7 +86,7 @@ class Trimming:
         from unity_ggml.trimming.choice import choose_tokens  # Its tables are slow to import.
 
         vocabulary = trimmable_vocabulary(model)
-        choice = choose_tokens(vocabulary, self.languages, self.texts, self.max_size)
+        choice = choose_tokens(vocabulary, self.languages, self.texts, self.max_size, self.encoding)
         coverage = {name: round(share, 5) for name, share in choice.coverage.items()}
         num_tokens, num_kept = len(vocabulary.pieces), len(choice.kept)
         tables = (

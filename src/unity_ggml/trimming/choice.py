@@ -61,7 +61,11 @@ class _Demand:
 
 
 def choose_tokens(
-    vocabulary: Vocabulary, names: Sequence[str], texts: Sequence[Path], max_size: int | None
+    vocabulary: Vocabulary,
+    names: Sequence[str],
+    texts: Sequence[Path],
+    max_size: int | None,
+    encoding: str | None,
 ) -> Choice:
     """Returns the tokens to keep for the languages `names` and the files `texts`.
 
@@ -76,7 +80,7 @@ def choose_tokens(
     own_lines = _LineSample()
     if texts:
         is_alone = not languages and not max_size
-        measured[OWN_TEXT] = _of_texts(pieces, texts, own_lines, is_alone)
+        measured[OWN_TEXT] = _of_texts(pieces, texts, encoding, own_lines, is_alone)
     measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
     unlisted = [language for language in languages if not language.word_list]
     demands = [*measured.values(), *_beyond_the_lists(pieces, languages, measured)]
@@ -250,12 +254,12 @@ def _start_of(line: str) -> str:
 
 
 def _of_texts(
-    pieces: Pieces, paths: Sequence[Path], sample: _LineSample, is_alone: bool
+    pieces: Pieces, paths: Sequence[Path], encoding: str | None, sample: _LineSample, is_alone: bool
 ) -> _Demand:
     counts = np.zeros(pieces.size)
     for path in paths:
         own = np.zeros(pieces.size)
-        for batch in read_batches(str(path), None):
+        for batch in read_batches(str(path), None, encoding):
             own += pieces.count(batch)
             for line in batch:
                 sample.offer(line)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from unity_ggml.formats import Vocabulary
 from unity_ggml.formats.pipeline import unpack_steps
-from unity_ggml.formats.sentencepiece_model import parse_model
+from unity_ggml.formats.sentencepiece_model import has_placeholders, parse_model
 from unity_ggml.formats.trimming import first_piece_id
 from unity_ggml.formats.vocabulary import TokenType
 
@@ -34,6 +34,7 @@ class Pieces:
         self.texts = vocabulary.pieces
         self._masks: dict[str, Mask] = {}
         self._model = parse_model(vocabulary.sentencepiece)
+        self._has_placeholders = has_placeholders(vocabulary.sentencepiece)
         self._first_id = first_piece_id(vocabulary, self._model)
         self.unknown = vocabulary.pieces.index("<unk>")
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.sentencepiece)
@@ -78,9 +79,21 @@ class Pieces:
         # BPE slows down on a long text, and each call has a cost of its own.
         starts = range(0, len(texts), _TEXTS_IN_A_CALL)
         joined = (" ".join(texts[start : start + _TEXTS_IN_A_CALL]) for start in starts)
-        ids = np.fromiter(chain.from_iterable(map(self._processor.encode, joined)), np.intp)
+        ids = np.fromiter(chain.from_iterable(map(self._encode, joined)), np.intp)
         ids += self._first_id
         return ids[ids < self.size]
+
+    def _encode(self, text: str) -> list[int]:
+        """Returns SentencePiece's ids. What it does not know may be a word that M2M-100 has."""
+        ids: list[int] = self._processor.encode(text)
+        unknown = self.unknown - self._first_id
+        if not self._has_placeholders or unknown not in ids:
+            return ids
+        pairs = zip(ids, self._processor.encode(text, out_type=str), strict=True)
+        return [
+            self._ids.get(piece, self.unknown) - self._first_id if each == unknown else each
+            for each, piece in pairs
+        ]
 
     def in_any_case(self, words: list[str]) -> Ids:
         """Returns the pieces that are one of the words, such as `▁YouTube` for `youtube`."""
