@@ -24,14 +24,7 @@ def from_separate_files(repository: Repository, ids: Mapping[str, int]) -> list[
 
     `ids` is its base vocabulary.
     """
-    settings = repository.settings("tokenizer_config.json")
-    special = _listed_special_tokens(settings | repository.settings("special_tokens_map.json"))
-    by_content: dict[str, Token] = {}
-    for content, index in repository.settings("added_tokens.json").items():
-        plain = {"content": content, "special": False, "normalized": True}
-        by_content[content] = special.get(content, plain) | {"id": index}
-    for index, token in settings.get("added_tokens_decoder", {}).items():
-        by_content[token["content"]] = token | {"id": int(index)}
+    special, by_content = _listed_special_tokens(repository), _numbered_tokens(repository)
     # Before transformers 4.34, NLLB's languages were only listed, and took the next ids in order.
     next_id = len(ids)
     for content, token in special.items():
@@ -42,25 +35,57 @@ def from_separate_files(repository: Repository, ids: Mapping[str, int]) -> list[
     return list(by_content.values())
 
 
-def _listed_special_tokens(settings: Mapping[str, Any]) -> dict[str, Token]:
+def _numbered_tokens(repository: Repository) -> dict[str, Token]:
+    """Returns the tokens to which files other than `tokenizer.json` give an id, by their text."""
+    special = _listed_special_tokens(repository)
+    by_content: dict[str, Token] = {}
+    for content, index in repository.settings("added_tokens.json").items():
+        plain = {"content": content, "special": False, "normalized": True}
+        by_content[content] = special.get(content, plain) | {"id": index}
+    described = repository.settings("tokenizer_config.json").get("added_tokens_decoder", {})
+    for index, token in described.items():
+        by_content[token["content"]] = token | {"id": int(index)}
+    return by_content
+
+
+def _listed_special_tokens(repository: Repository) -> dict[str, Token]:
+    settings = {
+        **repository.settings("tokenizer_config.json"),
+        **repository.settings("special_tokens_map.json"),
+    }
     extra = settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or []
     listed = [*(settings.get(key) for key in _SPECIAL_KEYS), *extra, settings.get("mask_token")]
     tokens = [{"content": each} if isinstance(each, str) else each for each in listed if each]
     return {token["content"]: token | {"special": True} for token in tokens}
 
 
-def warn_of_unlisted(repository: Repository, document: Mapping[str, Any]) -> None:
-    """Warns of tokens that only the tokenizer's other files add, and `tokenizer.json` lacks."""
-    settings = repository.settings("tokenizer_config.json")
-    listed = [token["content"] for token in settings.get("added_tokens_decoder", {}).values()]
-    known = {token["content"] for token in document.get("added_tokens", [])}
-    if unlisted := sorted({*listed, *repository.settings("added_tokens.json")} - known):
+def with_unlisted(repository: Repository, document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Returns a `tokenizer.json` with the tokens that only the tokenizer's other files add.
+
+    transformers adds them too, when it loads the folder.
+    """
+    added = list(document.get("added_tokens", []))
+    vocab = document["model"]["vocab"]
+    ids = dict(vocab) if isinstance(vocab, dict) else {p: i for i, (p, _) in enumerate(vocab)}
+    ids |= {token["content"]: token["id"] for token in added}
+    known, next_id = {token["content"] for token in added}, max(ids.values()) + 1
+    misplaced = []
+    for token in sorted(_numbered_tokens(repository).values(), key=lambda token: token["id"]):
+        if token["content"] in known:
+            continue
+        if token["id"] != ids.get(token["content"], next_id):
+            misplaced.append(token["content"])
+            continue
+        added.append({"special": False} | token)
+        next_id = max(next_id, token["id"] + 1)
+    if misplaced:
         log.warning(
-            "%s: its other files add %s, which tokenizer.json lacks and so the runtime will;"
-            " load the tokenizer with transformers and save it again",
+            "%s: its other files add %s, which tokenizer.json lacks, under ids that do not follow"
+            " its own; they belong to another tokenizer, and are left out",
             repository.where,
-            ", ".join(map(repr, unlisted[:5])),
+            ", ".join(map(repr, misplaced[:5])),
         )
+    return {**document, "added_tokens": added}
 
 
 def check_rows(pieces: Mapping[int, str], num_rows: int, max_spare_rows: int | None = None) -> None:

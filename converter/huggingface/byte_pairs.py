@@ -32,10 +32,10 @@ _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
     path = repository.find(FILES[0])
-    document = read_mapping(path) if path else _from_separate_files(repository)
+    document: Document = read_mapping(path) if path else _from_separate_files(repository)
     origin = path or repository.first([FILES[1]])
     with _reading(origin):
-        _warn_of_other_files(repository, document)
+        document = _with_other_files(repository, document)
         frame = pipeline.framing_tokens(document)
         if frame not in ((["<s>"], ["</s>"]), ([], [])):
             raise _unsupported_frame(frame)
@@ -57,9 +57,9 @@ def read_language_model_tokens(
     """
     if not (path := repository.find(FILES[0])):
         raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
-    document = read_mapping(path)
+    document: Document = read_mapping(path)
     with _reading(path):
-        _warn_of_other_files(repository, document)
+        document = _with_other_files(repository, document)
         added_tokens.check_rows(_pieces(document), size)
         tokens = document.get("added_tokens", [])
         added = [pipeline.added_step(token, token["special"]) for token in tokens]
@@ -90,17 +90,19 @@ def _reading(path: Path) -> Iterator[None]:
         raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
 
 
-def _warn_of_other_files(repository: Repository, document: Document) -> None:
-    """Warns where the other files disagree with `tokenizer.json`, which the runtime follows."""
-    added_tokens.warn_of_unlisted(repository, document)
+def _with_other_files(repository: Repository, document: Document) -> Document:
+    """Returns `tokenizer.json` with what the other files change in it, as in transformers."""
+    document = added_tokens.with_unlisted(repository, document)
     configured = repository.settings("tokenizer_config.json").get("add_prefix_space")
     # The only step that `byte_level_steps` can yield is the one that adds a leading space.
-    if configured is not None and configured != any(pipeline.byte_level_steps(document)):
-        log.warning(
-            "%s: tokenizer_config.json and tokenizer.json disagree on add_prefix_space;"
-            " the runtime follows tokenizer.json",
-            repository.where,
-        )
+    if configured is None or configured == any(pipeline.byte_level_steps(document)):
+        return document
+    log.warning(
+        "%s: tokenizer_config.json and tokenizer.json disagree on add_prefix_space;"
+        " the runtime follows the first, as transformers does",
+        repository.where,
+    )
+    return {**document, "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": configured}}
 
 
 def _pieces(document: Document) -> dict[int, str]:

@@ -21,7 +21,7 @@ _NORMAL_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 # The regular expressions that transformers writes, which the runtime has code for.
 _RUN_PATTERNS = (" {2,}", " +▁", "^▁+$", r"\s+")
 _CHARACTER_PATTERNS = {r"[\n\r\t]": "\n\r\t", r"\n": "\n", r"\t": "\t"}
-_TOKEN_FLAGS = ("special", "normalized", "single_word", "lstrip", "rstrip")
+TOKEN_FLAGS = ("special", "normalized", "single_word", "lstrip", "rstrip")
 _KNOWN_SECTIONS = {
     *("version", "added_tokens", "normalizer", "pre_tokenizer", "model"),
     *("post_processor", "decoder", "truncation", "padding"),
@@ -194,10 +194,10 @@ def added_step(token: Document, is_control: bool) -> Step:
 
     A control token is one that a text must not be able to spell.
     """
-    known = ("id", "content", "__type", *_TOKEN_FLAGS)
+    known = ("id", "content", "__type", *TOKEN_FLAGS)
     if unknown := [key for key, value in token.items() if value and key not in known]:
         raise UnsupportedError(f"the option {unknown[0]} of the token {token['content']!r}")
-    flags = {flag for flag in _TOKEN_FLAGS if token.get(flag)}
+    flags = {flag for flag in TOKEN_FLAGS if token.get(flag)}
     if is_control:
         flags |= {"control", "special"}
     argument = " ".join([str(int(token["id"])), *sorted(flags)])

@@ -39,7 +39,7 @@ def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vo
         if saved:
             document = _as_transformers_would(repository, saved, num_rows)
         else:
-            added_tokens.warn_of_unlisted(repository, document)
+            document = added_tokens.with_unlisted(repository, document)
         vocabulary = _read(document, num_rows, origin)
 
         eos = settings.get("eos_token_id", 1)

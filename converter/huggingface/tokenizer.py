@@ -43,11 +43,11 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
     combined = repository.find(_COMBINED)
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
     origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
-    document = repository.settings(_COMBINED)
+    document: Document = repository.settings(_COMBINED)
     saved = parse_model(read_sentencepiece(separate)[0]) if separate else None
     with pipeline.reading(repository.where, origin):
         if document:
-            added_tokens.warn_of_unlisted(repository, document)
+            document = added_tokens.with_unlisted(repository, document)
         if saved:
             _renumber(saved, info)
         vocabulary = _read(

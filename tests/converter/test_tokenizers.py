@@ -320,3 +320,21 @@ def test_special_tokens_that_only_look_like_languages(nllb):
     tokenizer.save("nllb/tokenizer.json")
     path = unity_ggml.convert_model(nllb)
     assert_agrees(path, tokenizer, ["formal cats", "a __init__ b"], before=1, after=1)
+
+
+@pytest.mark.parametrize("save", [save_mpt, save_random_model], ids=["mpt", "bart"])
+def test_what_the_other_files_change_is_applied(save):
+    _, saved = save("source", vocab_size=544)
+    settings = {"add_prefix_space": True, "tokenizer_class": "BartTokenizer"}
+    if save is save_mpt:
+        settings["tokenizer_class"] = "GPTNeoXTokenizer"
+    before = transformers.AutoTokenizer.from_pretrained("source")
+    token = {"content": "wombat", "special": False, "normalized": True}
+    listed = read_json(Path("source/tokenizer.json"))["added_tokens"]
+    settings["added_tokens_decoder"] = {each.pop("id"): each for each in listed}
+    settings["added_tokens_decoder"][saved.get_vocab_size()] = token
+    Path("source/tokenizer_config.json").write_text(json.dumps(settings))
+    tokenizer = transformers.AutoTokenizer.from_pretrained("source")
+    model = unity_ggml.load(unity_ggml.convert_model("source", verify=True))
+    for text in "cats sing", "a wombat":
+        assert model.tokenize(text) == tokenizer(text).input_ids != before(text).input_ids

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import sentencepiece
 
+from unity_ggml.converter.huggingface.pipeline import TOKEN_FLAGS
 from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.pieces import is_text
 from unity_ggml.formats.pipeline import unpack_steps
@@ -33,8 +34,7 @@ _AWKWARD_TEXTS = (
 _MAX_ADDED_TOKENS = 200
 _MAX_WORDS = 500
 _LACKS_RULES = (
-    "The file does not have the source's rules for normalizing text, and may differ on unusual"
-    " spacing or characters. Converting the source again adds them."
+    "; the file lacks the source's rules for normalizing text, so convert the source again"
 )
 
 
@@ -64,7 +64,6 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     texts = list(_PLAIN_TEXTS)
     if reference.is_exact:
         texts += _texts_with_added_tokens(expected, with_special=has_rules)
-    if reference.is_exact and has_rules:
         texts += [*_AWKWARD_TEXTS, *_words_outside_sentencepiece(expected)]
     if found.trimming and (kept := places_in(found, expected)):
         reference, texts = _within(kept, reference, [*texts, *_words_of(found)])
@@ -76,8 +75,9 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
             difference = _decoding_difference(native, found, reference, texts)
     except NativeError as error:
         difference = str(error)
-    note = "" if has_rules else _LACKS_RULES
-    return [Check.mismatch("vocabulary", "tokens", difference)], note
+    if difference and not has_rules:
+        difference += _LACKS_RULES
+    return [Check.mismatch("vocabulary", "tokens", difference)], ""
 
 
 def _has_tokenizers() -> bool:
@@ -94,6 +94,7 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
         return _sentencepiece_reference(vocabulary)
     tokenizers = import_module("tokenizers")
     is_combined = path.name != "vocab.json"
+    has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
     if is_combined:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
         if vocabulary.takes_prompts:  # transformers saves T5's id for it, even in MADLAD's order.
@@ -101,8 +102,16 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
         if vocabulary.sentencepiece and has_byte_fallback(vocabulary.pieces):
             _turn_on_byte_fallback(document)
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(document))
+        listed = {token["content"] for token in document.get("added_tokens", ())}
+        # The folder's other files may add tokens, or turn the prefix space on or off.
+        tokenizer.add_tokens([
+            tokenizers.AddedToken(content, **{flag: flag in flags for flag in TOKEN_FLAGS})
+            for content, flags in _added_tokens(vocabulary).items()
+            if content not in listed
+        ])  # fmt: skip
+        if not vocabulary.sentencepiece:
+            tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(has_prefix_space)
     else:
-        has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
         merges = path.with_name("merges.txt")
         tokenizer = tokenizers.ByteLevelBPETokenizer(str(path), str(merges), has_prefix_space)
     tokenizer.no_padding()
@@ -159,14 +168,20 @@ def _within(kept: list[int], whole: _Reference, texts: list[str]) -> tuple[_Refe
     return renumbered, [text for text in texts if new_ids.keys() >= set(whole.encode(text))]
 
 
+def _added_tokens(vocabulary: Vocabulary) -> dict[str, list[str]]:
+    """Returns the flags of each added token, by its text."""
+    added = (step for step in unpack_steps(vocabulary.pipeline) if step.name == "added")
+    return {step.data.decode(): step.argument.split()[1:] for step in added}
+
+
 def _texts_with_added_tokens(vocabulary: Vocabulary, with_special: bool) -> list[str]:
     """Returns a text for each added token, with it at the start, between words and inside one.
 
     Control tokens are left out, because the runtime reads them as text.
     """
     left_out = "control" if with_special else "special"
-    added = [step for step in unpack_steps(vocabulary.pipeline) if step.name == "added"]
-    words = [step.data.decode() for step in added if left_out not in step.argument.split()]
+    words = [word for word, flags in _added_tokens(vocabulary).items() if left_out not in flags]
+    words = list(filter(is_text, words))  # A text has no NUL.
     return [f"{word} a {word} cat{word}s" for word in words[-_MAX_ADDED_TOKENS:]]
 
 
