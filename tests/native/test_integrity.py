@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 import unity_ggml
 from tests.helpers.model_files import overwrite
 from tests.helpers.mpt_models import save_mpt
-from tests.helpers.small_models import write_unity
+from tests.helpers.small_models import with_large_vocabulary, write_unity
 from tests.support import GOLDENS, installed, parse_ggml, refusal, run
 from unity_ggml import FileChangedError, NativeError, UnityError
 from unity_ggml.formats import read_file
@@ -132,6 +132,20 @@ def test_a_model_whose_file_is_overwritten(type, suffix, kernels, tiny_file):
     assert unused.tokenize(SOURCE) == used.tokenize(SOURCE)
     with pytest.raises(FileChangedError, match="no longer has its"):
         outputs(unused)
+
+
+def test_a_preloaded_output_projection_serves_in_all_its_forms(state_dict, save_checkpoint):
+    path = with_large_vocabulary(state_dict, save_checkpoint).path
+    model, preloaded = unity_ggml.load(path, 2), unity_ggml.load(path, 2)
+
+    def scores(each):
+        found = (each.translate(SOURCE, tgt_lang="fra", exact=exact) for exact in (False, True))
+        return [translation.step_scores for translation in found]
+
+    expected = scores(model)
+    preloaded.preload()
+    os.truncate(path, 0)
+    assert scores(preloaded) == expected
 
 
 def test_a_file_without_checksums_is_watched_too(tiny_file):
