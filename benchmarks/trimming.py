@@ -63,9 +63,9 @@ def print_coverage(model: Model, tokenizer: Path) -> None:
     for group in GROUPS:
         vocabulary = Trimming.of(group, (), None).applied_to(model).model.vocabulary
         assert vocabulary
-        # What the whole tokenizer does not know is not lost by trimming.
         kept, counts = set(vocabulary.pieces), []
         for name in "eng", group.rpartition(",")[2]:
+            # By ids, so that what the whole tokenizer does not know is not counted as lost.
             lines = map(processor.id_to_piece, processor.encode(news(name)))
             counts.append(str(sum(not kept.issuperset(pieces) for pieces in lines)))
         print_row(group, f"{len(kept):,}", *counts)

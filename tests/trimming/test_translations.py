@@ -69,10 +69,10 @@ def test_the_count_is_that_of_the_two_files(whole):
     assert (found.directions, found.translations) == (["eng to fra", "fra to eng"], 36)
 
     before, after = unity_ggml.load(whole), unity_ggml.load("x.gguf")
-    french = before.translate(SENTENCES[1::2], tgt_lang="fra", beam_size=1, max_length=64)
+    french = before.translate(SENTENCES[1::2], tgt_lang="fra", beam_size=1, max_length=40)
     expected = []
     for texts, source, target in (SENTENCES[::2], "eng", "fra"), (french, "fra", "eng"):
-        options = {"src_lang": source, "tgt_lang": target, "beam_size": 1, "max_length": 64}
+        options = {"src_lang": source, "tgt_lang": target, "beam_size": 1, "max_length": 40}
         rows = zip(texts, *(m.translate(texts, **options) for m in (before, after)), strict=True)
         expected += [row for row in rows if row[1] != row[2]]
     assert len(expected) > 18

@@ -22,7 +22,7 @@ from unity_ggml.trimming.summary import BUILT_IN, OWN_TEXT, Change, Sample
 # A larger model runs in four bits, so that the sample takes little time, memory and disk.
 _MAX_UNROUNDED_PARAMETERS = 100_000_000
 _FOUR_BITS = Recipe("sample", {Role.MATRIX: TensorType.Q4_0, Role.EMBEDDING: TensorType.Q4_0})
-_MAX_TOKENS = 64
+_MAX_TOKENS = 40  # Enough for a sentence, and a bound on the time if a model rambles.
 _WORDS_IN_A_LINE = 8
 
 Texts = Mapping[Direction, Sequence[str]]
