@@ -98,6 +98,22 @@ def test_long_pauses_end_a_segment_by_default(level, model):
         assert len(model.translate_audio(samples, max_length=1, **options).segments) == 1
 
 
+@pytest.mark.parametrize("seconds", [0.7, 1, 1.5])
+def test_a_shorter_pause_ends_one_if_a_sentence_would_be_lost(seconds, model):
+    found = model.translate_audio(joined(CLIPS[3:6], noise(seconds, 0)))
+    assert [segment.text for segment in found.segments] == TRANSCRIPTS[3:6]
+    starts = np.cumsum([0] + [len(clip) / RATE + seconds for clip in CLIPS[3:5]])
+    assert [segment.start for segment in found.segments] == pytest.approx(starts, abs=0.15)
+
+
+def test_a_loss_that_is_not_certain_is_flagged(model):
+    samples = np.concatenate([CLIPS[8], noise(0.9, 0), CLIPS[5]])
+    found = model.translate_audio(samples)
+    assert len(found.segments) == 1
+    assert found.warnings[0].startswith("a sentence may be missing after second 0")
+    assert len(model.translate_audio(samples, min_pause=0.6).segments) == 2
+
+
 def test_a_click_does_not_hide_a_pause(model):
     pause = noise(2, 1e-4) + 0.05 * (np.arange(2 * RATE) == RATE)
     found = model.translate_audio(joined(CLIPS[:3], pause))
@@ -108,8 +124,7 @@ def test_a_click_does_not_hide_a_pause(model):
     "name", ["audio/jfk.wav", "audio/fleurs_cmn_1883.wav", "speech/fleurs-pt-003.ogg"]
 )
 def test_pauses_inside_a_real_sentence_do_not_end_it(name, model):
-    found = model.translate_audio(shared(f"real/{name}"), beam_size=1, max_length=1)
-    assert len(found.segments) == 1
+    assert len(model.translate_audio(shared(f"real/{name}")).segments) == 1
 
 
 def test_quiet_speech_between_loud_speech_and_after_long_silence(model):

@@ -252,4 +252,22 @@ Clip Segmenter::take(int64_t start_frame, int64_t end_frame) {
     return clip;
 }
 
+std::vector<Clip> split_at_pauses(const Clip& clip, double min_pause_seconds) {
+    size_t position = 0;
+    const auto read = [&](float* samples, size_t capacity) {
+        const size_t count = std::min(capacity, clip.samples.size() - position);
+        std::copy_n(clip.samples.begin() + position, count, samples);
+        position += count;
+        return count;
+    };
+    const double ample_seconds = 1.0 + clip.samples.size() / double{Filterbank::sample_rate};
+    Segmenter segmenter(read, ample_seconds, min_pause_seconds);
+    std::vector<Clip> parts;
+    while (std::optional<Clip> part = segmenter.next()) {
+        part->start_sample += clip.start_sample;
+        parts.push_back(std::move(*part));
+    }
+    return parts;
+}
+
 }  // namespace unity

@@ -45,4 +45,7 @@ class Segmenter {
     bool has_more_ = true;
 };
 
+// Returns the stretches of speech between a clip's pauses of this length.
+std::vector<Clip> split_at_pauses(const Clip& clip, double min_pause_seconds);
+
 }  // namespace unity

@@ -2,14 +2,33 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/unicode.h"
 #include "layers/speech_encoder.h"
 #include "tasks/translate/translator.h"
+#include "text/sentences.h"
 
 namespace unity {
 namespace {
 
 constexpr double sample_rate = Filterbank::sample_rate;
 constexpr int max_raw_seconds = 120;
+// A pause this long may be inside a sentence, or between two.
+constexpr double doubtful_pause_seconds = 0.6;
+// Wording alone does not make a translation this much shorter than those of its parts.
+constexpr double max_share_if_lost = 2.0 / 3;
+constexpr double max_share_if_doubtful = 0.75;
+constexpr double score_slack = 0.01;
+
+// What the model made of one clip.
+struct Heard {
+    const Hypothesis& best() const { return outputs[0].hypothesis; }
+
+    double start_seconds, seconds;
+    Encoded encoded;
+    std::vector<float> language_log_probs;
+    std::vector<Output> outputs;
+    int64_t num_tokens;  // Those of the best output that follow its prefix.
+};
 
 // Gives a segment to `on_segment`, as C structures that last for the call.
 void announce(const Segment& segment, const unity_options& options) {
@@ -52,42 +71,10 @@ class SpeechTranslator {
     }
 
     void add(const Clip& clip) {
-        std::vector<float> frames = filterbank_.log_mel(clip.samples.data(), clip.samples.size());
-        const int64_t num_frames = frames.size() / frontend_.input_dim;
-        if (num_frames < frontend_.feature_extractor.stride()) {
-            bad_input("the audio is too short: it has ", clip.samples.size(), " samples");
-        }
-        filterbank_.standardize(frames);
-
-        const std::unique_ptr<Ops> ops = executor_.begin();
-        const Seqs x{
-            ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
-        const Encoded encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, x)));
-        const int32_t language = target_ ? target_->token : Prompt::best_choice;
-        Prompt prompt = search_.prompt(&language, translation_.segments.empty(), encoded);
-        prompt.source_length = num_frames;
-        for (const Language& each : languages_) prompt.choices.push_back(each.token);
-        SearchResult result = search_.run(encoded, prompt);
-
-        const std::vector<float>& log_probs = result.choice_log_probs;
-        const double start = clip.start_sample / sample_rate;
-        const double seconds = clip.samples.size() / sample_rate;
-        for (size_t i = 0; i < log_probs.size(); ++i)
-            language_seconds_[i] += seconds * std::exp(log_probs[i]);
-        total_seconds_ += seconds;
-        const size_t likeliest =
-            std::max_element(log_probs.begin(), log_probs.end()) - log_probs.begin();
-        const std::string& code = (target_ ? *target_ : languages_[likeliest]).code;
-        translation_.segments.push_back({"", start, start + seconds, code,
-                                         search_.outputs(std::move(result)),
-                                         uses_spaces(code) ? " " : ""});
-        if (options_.on_segment) announce(translation_.segments.back(), options_);
-        const Output& best = translation_.segments.back().outputs[0];
-        if (best.text.empty()) ++num_empty_;
-        if (speaker_ && !best.text.empty()) {
-            speaker_->speak(search_.decoder(), encoded, best.hypothesis.tokens, 0,
-                            *translation_.speech);
-        }
+        Heard whole = hear(clip, translation_.segments.empty());
+        std::vector<Heard> parts = hear_apart(clip, whole);
+        if (parts.empty()) parts.push_back(std::move(whole));
+        for (Heard& part : parts) keep(std::move(part));
     }
 
     Translation finish() {
@@ -116,6 +103,84 @@ class SpeechTranslator {
     }
 
   private:
+    Heard hear(const Clip& clip, bool is_first) {
+        std::vector<float> frames = filterbank_.log_mel(clip.samples.data(), clip.samples.size());
+        const int64_t num_frames = frames.size() / frontend_.input_dim;
+        if (num_frames < frontend_.feature_extractor.stride()) {
+            bad_input("the audio is too short: it has ", clip.samples.size(), " samples");
+        }
+        filterbank_.standardize(frames);
+
+        const std::unique_ptr<Ops> ops = executor_.begin();
+        const Seqs x{
+            ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
+        Encoded encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, x)));
+        const int32_t language = target_ ? target_->token : Prompt::best_choice;
+        Prompt prompt = search_.prompt(&language, is_first, encoded);
+        prompt.source_length = num_frames;
+        for (const Language& each : languages_) prompt.choices.push_back(each.token);
+        SearchResult result = search_.run(encoded, prompt);
+        Heard heard{clip.start_sample / sample_rate,
+                    clip.samples.size() / sample_rate,
+                    std::move(encoded),
+                    result.choice_log_probs,
+                    {},
+                    0};
+        heard.outputs = search_.outputs(std::move(result));
+        heard.num_tokens = heard.best().tokens.size() - prompt.prefix.size();
+        return heard;
+    }
+
+    // Returns the clip's parts between shorter pauses, if `whole` has left some of them out.
+    std::vector<Heard> hear_apart(const Clip& clip, const Heard& whole) {
+        if (options_.raw || !options_.min_pause || whole.best().stop_reason != UNITY_STOP_EOS) {
+            return {};
+        }
+        const std::vector<Clip> clips = split_at_pauses(clip, doubtful_pause_seconds);
+        const size_t num_sentences =
+            split_sentences(to_code_points(whole.outputs[0].text), "").size();
+        if (clips.size() <= std::max<size_t>(1, num_sentences)) return {};
+
+        std::vector<Heard> parts;
+        double num_tokens = 0, mean_score = 0;
+        for (const Clip& each : clips) {
+            parts.push_back(hear(each, translation_.segments.empty() && parts.empty()));
+            num_tokens += parts.back().num_tokens - 1;  // Without its EOS.
+            mean_score += parts.back().best().score / clips.size();
+        }
+        if (num_tokens <= 0) return {};
+        const double share = (whole.num_tokens - 1) / num_tokens;
+        // A model also invents text for a noise or half a sentence, but is less sure of that.
+        const bool is_sure = mean_score >= whole.best().score - score_slack;
+        if (share <= max_share_if_lost && is_sure) return parts;
+        if (share <= max_share_if_doubtful) {
+            translation_.warnings.push_back(
+                concat("a sentence may be missing after second ", std::lround(whole.start_seconds),
+                       "; a min_pause of ", doubtful_pause_seconds, " splits the speech there"));
+        }
+        return {};
+    }
+
+    void keep(Heard heard) {
+        const std::vector<float>& log_probs = heard.language_log_probs;
+        const double start = heard.start_seconds, seconds = heard.seconds;
+        for (size_t i = 0; i < log_probs.size(); ++i)
+            language_seconds_[i] += seconds * std::exp(log_probs[i]);
+        total_seconds_ += seconds;
+        const size_t likeliest =
+            std::max_element(log_probs.begin(), log_probs.end()) - log_probs.begin();
+        const std::string& code = (target_ ? *target_ : languages_[likeliest]).code;
+        translation_.segments.push_back({"", start, start + seconds, code, std::move(heard.outputs),
+                                         uses_spaces(code) ? " " : ""});
+        if (options_.on_segment) announce(translation_.segments.back(), options_);
+        const Output& best = translation_.segments.back().outputs[0];
+        if (best.text.empty()) ++num_empty_;
+        if (speaker_ && !best.text.empty()) {
+            speaker_->speak(search_.decoder(), heard.encoded, best.hypothesis.tokens, 0,
+                            *translation_.speech);
+        }
+    }
+
     const std::vector<Language>& languages_;
     Executor& executor_;
     const unity_options& options_;
