@@ -38,6 +38,8 @@ class PairScore:
     step_scores: list[float]
     """The log-probability of each token."""
     is_truncated: bool
+    has_unknown: bool
+    """Whether the vocabulary lacks a few characters of either text."""
 
 
 def score(
@@ -76,6 +78,8 @@ def embed_texts(context: Handle, texts: Sequence[str], options: Any) -> list[NDA
     for index, text in enumerate(texts):
         if found[index].is_truncated:
             _log.warning("only the start of the text that begins %r was read", text[:40])
+        if found[index].has_unknown:
+            _log.warning("the model lacks characters of the text that begins %r", text[:40])
     return [_array(found[index], options) for index in range(len(texts))]
 
 
@@ -100,7 +104,9 @@ def embed_blocks(
 
 def _pair_score(c: Any) -> PairScore:
     tokens, step_scores = c.tokens[: c.num_tokens], c.step_scores[: c.num_tokens]
-    return PairScore(c.log_prob, c.mean_log_prob, tokens, step_scores, c.is_truncated)
+    return PairScore(
+        c.log_prob, c.mean_log_prob, tokens, step_scores, c.is_truncated, c.has_unknown
+    )
 
 
 def _array(c: Any, options: Any) -> NDArray[np.float32]:

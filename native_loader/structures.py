@@ -86,6 +86,7 @@ PairScore = _structure(
     step_scores=POINTER(c_float),
     num_tokens=c_size_t,
     is_truncated=c_bool,
+    has_unknown=c_bool,
 )
 EmbedOptions = _structure(
     "EmbedOptions",
@@ -96,7 +97,12 @@ EmbedOptions = _structure(
     reserved=c_int64 * 8,
 )
 Embedding = _structure(
-    "Embedding", values=POINTER(c_float), num_rows=c_int64, dim=c_int64, is_truncated=c_bool
+    "Embedding",
+    values=POINTER(c_float),
+    num_rows=c_int64,
+    dim=c_int64,
+    is_truncated=c_bool,
+    has_unknown=c_bool,
 )
 Span = _structure("Span", start=c_size_t, end=c_size_t)
 Speech = _structure(

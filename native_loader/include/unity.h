@@ -351,7 +351,7 @@ UNITY_API unity_status unity_translate_text(unity_context* context, const char* 
 /* Translates the texts into several languages. The result at `j * num_texts + i` is text i in
  * language j, and is what unity_translate_text() would give with that `tgt_lang`. Each sentence is
  * encoded only once, unless the model is told the language in its source, as T5 is. `speak` is
- * refused. */
+ * refused, and so is a glossary with more than one language. */
 UNITY_API unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
                                                size_t num_texts, const char* const* tgt_langs,
                                                size_t num_tgt_langs, const unity_options* options,
@@ -401,8 +401,9 @@ UNITY_API unity_status unity_model_language(const unity_model* model, size_t ind
 UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts);
 
 /* Sets `code` to the one of `codes` that `name` means, in the way that `tgt_lang` is found among a
- * model's languages. If there are no codes, it looks among NLLB's. Sets `full_code` to NLLB's code,
- * such as "deu_Latn", or to an empty string if there is none. Both strings last until this thread
+ * model's languages. If there are no codes, it looks among NLLB's. Sets `full_code` to the
+ * language and its script as NLLB writes them, such as "deu_Latn", or to an empty string if they
+ * are not known. Both strings last until this thread
  * calls this function again. */
 UNITY_API unity_status unity_find_language(const char* name, const char* const* codes,
                                            size_t num_codes, const char** code,
@@ -419,8 +420,9 @@ UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* t
 
 /* ---- Scoring and embedding ---- */
 
-/* These functions take each text whole, without splitting it into sentences. Their results belong
- * to the context, and last until it next scores or embeds. */
+/* These functions take each text whole, without splitting it into sentences, and refuse one that is
+ * in a script which the vocabulary lacks. Their results belong to the context, and last until it
+ * next scores or embeds. */
 
 typedef struct unity_pair_score {
     double log_prob;          /* The sum of `step_scores`. */
@@ -429,6 +431,7 @@ typedef struct unity_pair_score {
     const float* step_scores; /* Each token's log-probability, from exact logits. */
     size_t num_tokens;
     bool is_truncated;
+    bool has_unknown; /* Whether the vocabulary lacks a few characters of either text. */
 } unity_pair_score;
 
 /* Scores how likely each target is as the translation of its source. Of the options, only the
@@ -462,6 +465,7 @@ typedef struct unity_embedding {
     int64_t num_rows;    /* 1 if they are pooled. */
     int64_t dim;
     bool is_truncated;
+    bool has_unknown; /* Whether the vocabulary lacks a few characters of the text. */
 } unity_embedding;
 
 /* Gives one embedding for each text. Special tokens have rows too. */

@@ -128,7 +128,7 @@ def test_recordings(model, tiny_file):
 
 def test_a_bad_text_fails_alone(model, tiny_file):
     Path("in.txt").write_bytes(b"Red.\ncaf\xe9\n" + b"red " * 5000 + b"\nBlue.\n")
-    command = "embed", tiny_file("f32", "gguf"), "--input", "in.txt"
+    command = "embed", tiny_file("f32", "gguf"), "--input", "in.txt", "--encoding=utf-8"
     assert "in.txt, line 3: a text has" in refusal(*command, "-o", "out.npy")
     expected = model.embed(["Red.", "Blue."])
     assert_close(np.load("out.npy")[[0, 3]], expected, 1e-5)

@@ -134,7 +134,7 @@ def test_a_bad_line_fails_alone(model, tiny_file):
     lines = [b"Red.", b"red " * 5000, b"Blue.", b"caf\xe9", b"a" * 2_500_000, b"a\0", b"Green."]
     Path("a.txt").write_bytes(b"\n".join(lines))
     Path("b.txt").write_text("Rouge.\n" * len(lines))
-    command = "score", tiny_file("f32", "gguf"), "a.txt", "b.txt", "--to", "fra"
+    command = "score", tiny_file("f32", "gguf"), "a.txt", "b.txt", "--to=fra", "--encoding=utf8"
     message = refusal(*command, "-o", "out.tsv")
     for part in "line 2: a text has", "line 4: this is not UTF-8", "line 5: a line", "4 of 7 items":
         assert part in message
@@ -159,9 +159,9 @@ def test_a_stray_carriage_return_moves_no_line(tiny_file):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Red.\nBlue.\n".encode("utf-16"), "a.txt: this is not UTF-8"),
+        ("Red.\nBlue.\n".encode("utf-16-le"), "a.txt, line 1: this is not UTF-8"),
         (b"Red.\rBlue.\r", "a.txt: its lines end in carriage returns"),
-        (b"caf\xe9\n", "every item failed"),
+        pytest.param(b"red " * 5000, "every item failed", id="long"),
     ],
 )
 def test_an_unreadable_file_leaves_the_earlier_output(content, message, tiny_file):

@@ -1,13 +1,16 @@
 """Only language goes to the model, and everything else comes back unchanged and in place."""
 
+import functools
 import random
 import re
+import shutil
 from xml.etree import ElementTree
 
 import pytest
+from sentencepiece import sentencepiece_model_pb2
 
 import unity_ggml
-from tests.support import TEXT_SAMPLES, cli
+from tests.support import TEXT_SAMPLES, TINY, cli
 
 ENGLISH = [s["text"] for s in TEXT_SAMPLES if s["src_lang"] == "eng" and s["reference"]]
 A, B = ENGLISH[:2]
@@ -16,6 +19,19 @@ A, B = ENGLISH[:2]
 @pytest.fixture(scope="module")
 def french(model):
     return lambda text, **options: model.translate(text, tgt_lang="fra", **options)
+
+
+@pytest.fixture(scope="module")
+def reading_all(tmp_path_factory):
+    """The tiny model, with characters that it lacks in the place of some of its longer pieces."""
+    folder = shutil.copytree(TINY, tmp_path_factory.mktemp("marks") / "tiny")
+    tokenizer = sentencepiece_model_pb2.ModelProto.FromString(
+        (TINY / "tokenizer.model").read_bytes()
+    )
+    for piece, character in zip(tokenizer.pieces[280:], "*[]$`~|կատուलाबि्ी", strict=False):
+        piece.piece = character
+    (folder / "tokenizer.model").write_bytes(tokenizer.SerializeToString())
+    return unity_ggml.load(unity_ggml.convert_model(folder, folder / "tiny.gguf").path, threads=1)
 
 
 def filled(form, first, second):
@@ -88,7 +104,8 @@ def test_a_text_without_language_is_unchanged(text, french):
         "लाल बिल्ली | cats",
     ],
 )
-def test_what_only_looks_like_a_mark_is_language(text, french):
+def test_what_only_looks_like_a_mark_is_language(text, reading_all):
+    french = functools.partial(reading_all.translate, tgt_lang="fra", max_length=12)
     sources = [segment.source for segment in french(text).segments]
     assert sources == unity_ggml.split_sentences(text)
     assert french(sources[0]).tokens == french(sources[0], raw=True).tokens

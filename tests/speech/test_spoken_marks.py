@@ -19,3 +19,5 @@ def test_only_language_and_numbers_are_spoken(speaking):
     np.testing.assert_array_equal(marked, plain)
     np.testing.assert_array_equal(marked_number, number)
     assert placeholder.size == 0
+    is_flagged = ["speech leaves out addresses" in str(each.warnings) for each in found]
+    assert is_flagged == [True, False, False, False, True]

@@ -18,13 +18,14 @@ struct Viewed {
 unity_pair_score view_of(const PairScore& score) {
     const double sum = std::accumulate(score.step_scores.begin(), score.step_scores.end(), 0.0);
     const size_t size = score.tokens.size();
-    return {sum,  sum / size,        score.tokens.data(), score.step_scores.data(),
-            size, score.is_truncated};
+    return {sum,  sum / size,         score.tokens.data(), score.step_scores.data(),
+            size, score.is_truncated, score.has_unknown};
 }
 
 unity_embedding view_of(const Embedded& embedded) {
     const int64_t num_rows = embedded.values.size() / embedded.dim;
-    return {embedded.values.data(), num_rows, embedded.dim, embedded.is_truncated};
+    return {embedded.values.data(), num_rows, embedded.dim, embedded.is_truncated,
+            embedded.has_unknown};
 }
 
 // Gives the results to the context, and returns their views.

@@ -13,6 +13,8 @@ namespace {
 // A ban may rule out several of a step's best tokens, so each step asks for this many more.
 constexpr size_t spare_tokens_per_banned_word = 4;
 constexpr size_t max_spare_tokens = 64;
+// Another wording often parts from the first one a few tokens before the <unk>.
+constexpr int32_t min_beams_for_other_wording = 4;
 
 // Where transformers' search differs from fairseq2's.
 struct Rule {
@@ -40,6 +42,15 @@ const Rule& rule_named(const char* name) {
     bad_input("search_rule must be one of ", known, ", not ", name);
 }
 
+unity_options options_for(const Prompt& prompt, unity_options options) {
+    if (prompt.seeks_other_wording) {
+        options.forbid_unk = true;
+        options.beam_size = options.n_best =
+            std::max(options.beam_size, min_beams_for_other_wording);
+    }
+    return options;
+}
+
 struct Beam {
     Hypothesis so_far;  // Its score is the plain sum.
     int32_t parent;
@@ -64,9 +75,9 @@ class Searches::Search {
         : id(given_id),
           prompt_(prompt),
           special_(special),
-          options_(options),
+          options_(options_for(prompt, options)),
           rule_(rule_named(options.search_rule)) {
-        const int64_t prefix_size = prompt.prefix.size();
+        const int64_t prefix_size = prompt.prefix.size() - prompt.num_kept;
         if (prefix_size >= options.max_seq_len) {
             bad_input("a prefix of ", prefix_size, " tokens leaves no room within a length of ",
                       options.max_seq_len);
@@ -136,7 +147,8 @@ class Searches::Search {
         Hypothesis& so_far = beams_[0].so_far;
         so_far.tokens.push_back(token);
         so_far.step_scores.push_back(log_prob);
-        if (!rule_.is_transformers) so_far.score += log_prob;
+        const bool is_kept = so_far.tokens.size() + prompt_.num_kept > prompt_.prefix.size();
+        if (is_kept || !rule_.is_transformers) so_far.score += log_prob;
         beams_[0].parent = first_query_;
     }
 
@@ -300,7 +312,7 @@ class Searches::Search {
 
     const Prompt prompt_;
     const SpecialTokens& special_;
-    const unity_options& options_;
+    const unity_options options_;
     const Rule& rule_;
     int64_t min_size_;  // Both sizes count the prefix and the EOS.
     int64_t max_size_;

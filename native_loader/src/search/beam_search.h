@@ -36,6 +36,11 @@ struct Prompt {
     // How much of the prefix transformers takes as given, and leaves out of a hypothesis's length.
     int64_t given_length = 1;
     const WordBan* ban = nullptr;  // Must outlive the search.
+    // If set, the search rules out <unk>, and gives several results even if the options ask for
+    // one.
+    bool seeks_other_wording = false;
+    // This many tokens at the end of the prefix come from an earlier search, and count as output.
+    int64_t num_kept = 0;
 };
 
 struct Hypothesis {

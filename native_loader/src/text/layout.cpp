@@ -37,15 +37,12 @@ std::vector<Mark> with_emoji_as_stops(std::vector<Mark> marks, View text, const 
 
 // A text without its marks, and the way back from it.
 struct PlainText {
-    PlainText(View source_text, const std::vector<Mark>& marks) : source(source_text) {
+    PlainText(const MarkedText& whole, const std::vector<Mark>& marks)
+        : source(whole.written), recased(whole.recased) {
         size_t position = 0;
         for (size_t i = 0; i < marks.size(); ++i) {
             const Mark& mark = marks[i];
-            const bool is_unseen = mark.kind == Mark::silent || mark.kind == Mark::gap;
-            // In "Hello 🐈." the space belongs to the mark.
-            const bool has_space = is_unseen && mark.start > position &&
-                                   source[mark.start - 1] == ' ' &&
-                                   is_one_of(first_seen(marks, i), U" .,;:!?)");
+            const bool has_space = mark.start > position && owns_space_before(marks, i);
             copy({position, mark.start - has_space});
             const View spelling = source.substr(mark.start, mark.end - mark.start);
             inner.push_back({spelling, mark.kind, text.size(), mark.partner, has_space, false});
@@ -56,29 +53,38 @@ struct PlainText {
     }
 
     View source;
+    View recased;
     std::u32string text;
+    std::u32string as_written;
     std::vector<Range> origins;    // For each character of `text`.
     std::vector<InnerMark> inner;  // For each mark, with offsets in the whole of `text`.
 
   private:
-    // The first character from mark `index` on that is not in a silent mark.
-    char32_t first_seen(const std::vector<Mark>& marks, size_t index) const {
-        size_t position = marks[index].start;
+    // In "Hello 🐈." the space belongs to the mark. In "Use <b>.NET</b>" it does not.
+    bool owns_space_before(const std::vector<Mark>& marks, size_t index) const {
+        const Mark& first = marks[index];
+        if (source[first.start - 1] != ' ') return false;
+        if (first.partner != Mark::unpaired && first.partner > index) return false;
+        size_t position = first.start;
         for (; index < marks.size() && marks[index].start == position; ++index) {
-            if (stands_for_word(marks[index].kind)) return word_slot;
-            if (marks[index].kind == Mark::boundary) return '\n';
+            if (marks[index].kind != Mark::silent && marks[index].kind != Mark::gap) return false;
             position = marks[index].end;
         }
-        return position < source.size() ? source[position] : '\n';
+        const View next = source.substr(position, 2);
+        if (next.empty() || !is_one_of(next[0], U" .,;:!?)")) return false;
+        return next[0] != '.' || !is_ascii_alphanumeric(next.back());
     }
 
     void add(char32_t c, Range origin) {
         text += c;
+        as_written += c;
         origins.push_back(origin);
     }
 
     void copy(Range range) {
-        for (size_t i = range.start; i < range.end; ++i) add(source[i], {i, i + 1});
+        text += part(recased, range);
+        as_written += part(source, range);
+        for (size_t i = range.start; i < range.end; ++i) origins.push_back({i, i + 1});
     }
 
     void add_stand_in(const std::vector<Mark>& marks, size_t index) {
@@ -99,26 +105,28 @@ struct PlainText {
 
 class Builder {
   public:
-    Builder(View text, const std::vector<Mark>& marks, std::string_view language,
-            const std::function<bool(const Sentence&)>& fits)
-        : text_(text),
+    Builder(const MarkedText& whole, const std::function<bool(const Sentence&)>& fits)
+        : text_(whole.written),
           fits_(fits),
-          marks_(with_emoji_as_stops(marks, text, WordLists(language))),
-          plain_(text, marks_) {}
+          marks_(with_emoji_as_stops(whole.marks, whole.recased, WordLists(whole.language))),
+          plain_(whole, marks_) {}
 
-    Layout build(std::string_view language) {
+    Layout build(std::string_view language, const std::set<size_t>& ends) {
         for (const View sentence : split_sentences(plain_.text, language)) {
-            const size_t start = sentence.data() - plain_.text.data();
-            add(language_within({start, start + sentence.size()}));
+            size_t start = sentence.data() - plain_.text.data();
+            const size_t end = start + sentence.size();
+            for (auto cut = ends.upper_bound(start); cut != ends.end() && *cut < end; ++cut) {
+                add(language_within({start, *cut}));
+                start = *cut;
+            }
+            add(language_within({start, end}));
         }
         layout_.ending = text_.substr(source_done_);
         return std::move(layout_);
     }
 
   private:
-    View plain(Range range) const {
-        return View(plain_.text).substr(range.start, range.end - range.start);
-    }
+    View plain(Range range) const { return part(plain_.text, range); }
 
     // The index of the first mark that starts at or after `position` in the source.
     size_t mark_from(size_t position) const {
@@ -160,7 +168,7 @@ class Builder {
         if (range.start == range.end) return;
         const Range source = source_of(range);
         Sentence sentence = sentence_at(range, source);
-        if (!sentence.marks.empty() && range.end - range.start > 1 && !fits_(sentence)) {
+        if (range.end - range.start > 1 && !fits_(sentence)) {
             const size_t middle = best_cut(range);
             add(trimmed({range.start, middle}));
             return add(trimmed({middle, range.end}));
@@ -194,6 +202,8 @@ class Builder {
         Sentence sentence{};
         sentence.source = text_.substr(source.start, source.end - source.start);
         sentence.plain = plain(range);
+        sentence.as_written = part(plain_.as_written, range);
+        sentence.offset = range.start;
         const size_t first = mark_from(source.start), end = mark_from(source.end);
         for (size_t i = first; i < end; ++i) {
             InnerMark mark = plain_.inner[i];
@@ -241,13 +251,13 @@ class Builder {
 
 }  // namespace
 
-Layout lay_out(View text, const std::vector<Mark>& marks, std::string_view language,
-               const std::function<bool(const Sentence&)>& fits) {
-    return Builder(text, marks, language, fits).build(language);
+Layout lay_out(const MarkedText& text, const std::function<bool(const Sentence&)>& fits) {
+    return Builder(text, fits).build(text.language, text.ends);
 }
 
 bool is_invisible(char32_t c) {
-    return is_one_of(c, U"\u061c\u200b\u200e\u200f\u2060\ufeff");
+    const bool is_embedding = c >= 0x202a && c <= 0x202e;
+    return is_embedding || is_one_of(c, U"\u061c\u200b\u200e\u200f\u2060\ufeff");
 }
 
 }  // namespace unity

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,7 +25,9 @@ struct InnerMark {
 
 struct Sentence {
     std::u32string_view source;
-    std::u32string plain;  // Its language alone.
+    std::u32string plain;       // Its language alone, as the model is to read it.
+    std::u32string as_written;  // The same, with the source's own capitals.
+    size_t offset;              // Of `plain`, in the language of the whole text.
     std::vector<InnerMark> marks;
     // All that lies between the previous sentence and this one, in two parts: up to where a space
     // could go, and from there on.
@@ -38,10 +41,17 @@ struct Layout {
     std::u32string_view ending;
 };
 
-// The result has views of `text`, whose marks are `marks`. `language` is as for `split_sentences`.
-// A sentence with marks inside is cut into parts whose plain text `fits`.
-Layout lay_out(std::u32string_view text, const std::vector<Mark>& marks, std::string_view language,
-               const std::function<bool(const Sentence&)>& fits);
+struct MarkedText {
+    std::u32string_view written;
+    std::u32string_view recased;  // The same, with each letter in the case that the model gets.
+    const std::vector<Mark>& marks;
+    std::string_view language;  // As for `split_sentences`.
+    // Where sentences end although the rules find no end, counted as `Sentence::offset` is.
+    const std::set<size_t>& ends;
+};
+
+// The result has views of `text.written`. A sentence is cut into parts until each `fits`.
+Layout lay_out(const MarkedText& text, const std::function<bool(const Sentence&)>& fits);
 
 // Whether this character only steers how its own script is shown, as U+200F does.
 bool is_invisible(char32_t c);

@@ -16,10 +16,6 @@ using View = std::u32string_view;
 constexpr double punctuation_bonus = 0.25;
 constexpr double same_word_bonus = 0.5;
 
-View part(View text, Range range) {
-    return text.substr(range.start, range.end - range.start);
-}
-
 bool opens_pair(const Sentence& sentence, size_t index) {
     return sentence.marks[index].partner != Mark::unpaired && sentence.marks[index].partner > index;
 }

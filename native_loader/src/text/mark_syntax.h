@@ -15,6 +15,9 @@ struct Tag {
     bool is_closing = false;
     bool is_self_closing = false;
     bool has_values = false;  // Whether an attribute has one.
+    // Whether it has plain words and no quoted value, as <your name> does. So does a comparison:
+    // "a<b and c>d".
+    bool has_words = false;
 };
 
 // Whether this character would run on with a name beside it. Chinese, Japanese and Korean do not.

@@ -62,9 +62,9 @@ class Scanner {
         while (position_ < text_.size()) {
             const bool is_mark = take_line_structure() || take_separator() || take_choice() ||
                                  take_code() || take_address() || take_tag() ||
-                                 take_terminal_code() || take_template_command() ||
-                                 take_placeholder() || take_entity() || take_single_mark() ||
-                                 take_link() || take_emphasis();
+                                 take_terminal_code() || take_isolate() ||
+                                 take_template_command() || take_placeholder() || take_entity() ||
+                                 take_single_mark() || take_link() || take_emphasis();
             if (!is_mark) ++position_;
         }
         for (const size_t index : possible_words_) {
@@ -211,9 +211,27 @@ class Scanner {
         if (ahead(0) == ' ' || (ahead(0) >= 0x80 && !joins_name(ahead(0)))) return false;
         if (ahead(0) != '<' && is_ascii_alphanumeric(previous())) return false;
         if (take_word(url_length(rest()), Mark::literal)) return true;
+        if (take_word(dotted_name_length(), Mark::literal)) return true;
         const bool is_inside_word = joins_name(previous());
         const bool is_dash = is_at(U"--") && !is_space(previous());
         return !is_inside_word && !is_dash && take_word(name_length(rest()), Mark::literal);
+    }
+
+    // As in .env and .NET, but not "it ends .Then it starts".
+    size_t dotted_name_length() const {
+        if (!is_at(U".") || !(is_space(previous()) || is_one_of(previous(), U"(\"“>*_["))) return 0;
+        const bool closes_pair =
+            !marks_.empty() && marks_.back().end == position_ &&
+            (marks_.back().partner != Mark::unpaired || marks_.back().kind != Mark::silent);
+        const bool is_name = is_lower_case(ahead(1)) || is_upper_case(ahead(2));
+        if (closes_pair || !is_name || is_ascii_digit(ahead(1))) return 0;
+        size_t length = 1;
+        while (is_ascii_alphanumeric(ahead(length)) ||
+               (is_one_of(ahead(length), U"._-") && is_ascii_alphanumeric(ahead(length + 1)) &&
+                length > 1)) {
+            ++length;
+        }
+        return length > 1 && !is_letter(ahead(length)) ? length : 0;
     }
 
     bool take_tag() {
@@ -224,7 +242,8 @@ class Scanner {
                                  : take(length, Mark::silent);
         }
         const Tag tag = read_tag(rest());
-        if (!tag.length) return false;
+        const bool is_comparison = tag.has_words && joins_name(previous());
+        if (!tag.length || is_comparison) return false;
         const bool is_block = is_listed(tag.name, block_elements);
         if (!tag.is_closing && !tag.is_self_closing && is_listed(tag.name, code_elements)) {
             const std::u32string closer = U"</" + std::u32string(rest().substr(1, tag.name.size()));
@@ -253,6 +272,12 @@ class Scanner {
         return code.back() == 'm' ? take_opening(length, U"\x1b") : take(length, Mark::silent);
     }
 
+    // Unicode's isolates keep a value's own direction of writing from its sentence.
+    bool take_isolate() {
+        if (is_one_of(ahead(0), U"\u2066\u2067\u2068")) return take_opening(1, U"\u2068");
+        return is_at(U"\u2069") && (take_closing(1, U"\u2068") || take(1, Mark::silent));
+    }
+
     // A template's {% command %}, and a subtitle's {\override}.
     bool take_template_command() {
         if (is_at(U"{%")) return take(length_through(U"%}", 2), Mark::silent);
@@ -261,10 +286,20 @@ class Scanner {
 
     bool take_placeholder() {
         if (is_at(U"\ufffc")) return take_word(1, Mark::placeholder);
+        if (is_at(U":")) return take_word(colon_name_length(), Mark::placeholder);
         if (!is_one_of(ahead(0), U"%{$#<") || is_percentage()) return false;
         return (!joins_name(previous()) && take_word(formula_length(rest()), Mark::literal)) ||
                take_word(named_placeholder_length(rest()), Mark::placeholder) ||
                take_word(positional_placeholder_length(rest()), Mark::positional);
+    }
+
+    // As in "Hello :name", but not the emoji ":smile:" or ":p".
+    size_t colon_name_length() const {
+        if (!is_space(previous()) || !is_lower_case(ahead(1))) return 0;
+        size_t length = 1;
+        while (is_ascii_alphanumeric(ahead(length)) || ahead(length) == '_') ++length;
+        const bool is_whole = ahead(length) != ':' && !is_letter(ahead(length));
+        return length > 3 && is_whole ? length : 0;
     }
 
     bool is_percentage() const {

@@ -73,10 +73,11 @@ StandIns::StandIns(const Sentence& sentence) : sentence_(sentence), source_(sent
     }
 }
 
-std::u32string StandIns::model_input() const {
+std::u32string StandIns::model_input(Range range) const {
     std::u32string input;
-    size_t number = first_number_;
-    for (size_t i = 0; i < source_.size(); ++i) {
+    size_t number =
+        first_number_ + std::count_if(source_.begin(), source_.begin() + range.start, is_symbol);
+    for (size_t i = range.start; i < range.end; ++i) {
         if (!is_symbol(source_[i])) {
             input += source_[i];
             continue;

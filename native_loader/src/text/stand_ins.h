@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/layout.h"
+#include "text/range.h"
 
 namespace unity {
 
@@ -19,8 +20,9 @@ class StandIns {
     bool empty() const { return mark_indices_.empty(); }
     // The sentence's plain text, with symbols.
     const std::u32string& source() const { return source_; }
-    // What the model is to translate.
-    std::u32string model_input() const;
+    // What the model is to translate, for the whole plain text or a part of it.
+    std::u32string model_input() const { return model_input({0, source_.size()}); }
+    std::u32string model_input(Range range) const;
 
     // The model's output, with a symbol for the first use of each stand-in, and without repeats.
     std::u32string with_symbols(std::u32string_view output) const;

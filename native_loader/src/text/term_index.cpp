@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/unicode.h"
+#include "text/letter_case.h"
 #include "text/normal_forms.h"
 #include "text/word_matching.h"
 
@@ -12,23 +13,6 @@ namespace unity {
 namespace {
 
 using View = std::u32string_view;
-
-// Every `step`-th character from `first` to `last` has its lower case `distance` further on.
-struct CaseRun {
-    char32_t first, last;
-    uint32_t step;
-    int32_t distance;
-};
-
-#include "text/letter_case.inc"
-
-char32_t lower_case(char32_t c) {
-    if (c < 0x80) return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
-    const auto run = std::partition_point(std::begin(case_runs), std::end(case_runs),
-                                          [&](const CaseRun& each) { return each.last < c; });
-    if (run == std::end(case_runs) || c < run->first || (c - run->first) % run->step) return c;
-    return c + run->distance;
-}
 
 // No term runs across a tab or a line break, as no sentence does.
 bool is_word_space(char32_t c) {

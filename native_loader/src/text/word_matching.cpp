@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/unicode.h"
+#include "text/letter_case.h"
 
 namespace unity {
 namespace {
@@ -19,12 +20,6 @@ constexpr double distance_cost = 0.5;
 // A symbol weighs as much as a word of this many letters.
 constexpr size_t symbol_weight = 8;
 
-// Good enough for comparing: in the large alphabets a small letter is 32 on, and elsewhere next.
-char32_t folded(char32_t c) {
-    if (!is_upper_case(c)) return c;
-    return c < 0x100 || (c >= 0x391 && c <= 0x42f) ? c + 32 : c + 1;
-}
-
 // The pairs of neighbouring letters in a word, with a space at either end.
 std::vector<Bigram> bigrams_of(const Words& words, size_t index) {
     const Range word = words.all[index];
@@ -33,7 +28,7 @@ std::vector<Bigram> bigrams_of(const Words& words, size_t index) {
     std::vector<Bigram> bigrams;
     char32_t previous = ' ';
     for (size_t i = word.start; i < word.end; ++i) {
-        bigrams.emplace_back(previous, folded(words.text[i]));
+        bigrams.emplace_back(previous, lower_case(words.text[i]));
         previous = bigrams.back().second;
     }
     bigrams.emplace_back(previous, ' ');

@@ -93,6 +93,9 @@ def score(
                 tally.add_success()
                 if found.is_truncated:
                     click.echo(f"Warning: line {number}: only its start was read", err=True)
+                if found.has_unknown:
+                    warning = f"Warning: line {number}: the model lacks some of its characters"
+                    click.echo(warning, err=True)
             write(_json_line(found) if as_json else _tsv_line(found))
         tally.check_any_succeeded()
     tally.check_all_succeeded()

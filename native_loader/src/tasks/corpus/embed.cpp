@@ -64,6 +64,7 @@ std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, 
         for (const size_t index : batch) {
             results[index] = pooled(rows, sizes[index], dim, options.pooling);
             results[index].is_truncated = sequences[index].is_truncated;
+            results[index].has_unknown = sequences[index].has_unknown;
             rows += time * dim;
         }
     }

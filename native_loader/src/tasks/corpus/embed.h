@@ -13,6 +13,7 @@ struct Embedded {
     std::vector<float> values;  // A row of `dim` for each position, or one if they are pooled.
     int64_t dim = 0;
     bool is_truncated = false;
+    bool has_unknown = false;
 };
 
 std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,

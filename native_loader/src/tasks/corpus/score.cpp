@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/unicode.h"
 #include "tasks/corpus/text_encoder.h"
 #include "tasks/translate/translator.h"
 
@@ -58,7 +57,8 @@ class PairScorer {
   private:
     void add(const TextPair& pair) {
         Sequence source = encoder_.tokenize(pair.source, direction_, truncate_);
-        to_code_points(pair.target);
+        const bool has_unknown =
+            check_readable("the translation", pair.target, *lexicon_.target_tokenizer);
         Tokens target = lexicon_.target_tokenizer->encode(pair.target);
         target.push_back(lexicon_.special.eos);
         decoder_.frontend.embed.check_ids(target.data(), target.size());
@@ -71,7 +71,7 @@ class PairScorer {
         Tokens& input = decoder_inputs_.emplace_back(prefix_);
         input.insert(input.end(), target.begin(), target.end() - 1);
         sources_.push_back(std::move(source.tokens));
-        scores_.push_back({std::move(target), {}, is_truncated});
+        scores_.push_back({std::move(target), {}, is_truncated, has_unknown || source.has_unknown});
     }
 
     // The decoder's output at each position that predicts a scored token, pair after pair.

@@ -18,6 +18,7 @@ struct PairScore {
     Tokens tokens;  // Of the target, without the forced prefix.
     std::vector<float> step_scores;
     bool is_truncated = false;
+    bool has_unknown = false;
 };
 
 std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,

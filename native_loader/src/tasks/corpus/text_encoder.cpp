@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/unicode.h"
+#include "tasks/translate/source_text.h"
 
 namespace unity {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 constexpr int64_t max_sequence_tokens = 4096;
 // Enough to pay for reading the weights, and few enough for their values to stay in the cache.
 constexpr size_t tokens_per_batch = 384;
+// A foreign letter in a name leaves a sentence readable, and a foreign script does not.
+constexpr double max_share_unknown = 0.15;
+
+size_t count_visible(std::string_view text) {
+    const std::u32string characters = to_code_points(text);
+    return characters.size() - std::count_if(characters.begin(), characters.end(), is_space);
+}
 
 }  // namespace
 
@@ -22,6 +30,18 @@ void check_length(const char* what, int64_t size, int64_t limit, bool truncate) 
     if (size <= limit || truncate) return;
     bad_input(what, " has ", size, " tokens, but the model takes at most ", limit,
               "; split it, or pass --truncate to use its start");
+}
+
+bool check_readable(const char* what, std::string_view text, const Tokenizer& tokenizer) {
+    const size_t size = count_visible(text);
+    size_t num_unknown = 0;
+    for (const std::string& each : tokenizer.unknown_parts(text))
+        num_unknown += count_visible(each);
+    const bool is_one_among_others = num_unknown == 1 && size > 3;
+    if (num_unknown <= max_share_unknown * size || is_one_among_others) return num_unknown > 0;
+    UnknownCharacters unknown;
+    unknown.note(tokenizer, text);
+    bad_input("too much of ", what, " cannot be read, as ", unknown.warning());
 }
 
 std::vector<std::vector<size_t>> batches_by_size(const std::vector<size_t>& sizes) {
@@ -63,14 +83,15 @@ TextEncoder::TextEncoder(const Network& model, const Lexicon& lexicon, const cha
 
 Sequence TextEncoder::tokenize(std::string_view text, const Direction& direction,
                                bool truncate) const {
-    to_code_points(text);
+    const bool has_unknown = check_readable("the text", text, *lexicon_.tokenizer);
     Tokens tokens = lexicon_.tokenizer->encode(text);
     tokens.insert(tokens.begin(), direction.task_prefix.begin(), direction.task_prefix.end());
     const int64_t size = lexicon_.source_sequence({}, direction.source).size() + tokens.size();
     const int64_t limit = longest_sequence(frontend_);
     check_length("a text", size, limit, truncate);
     tokens.resize(tokens.size() - std::clamp<int64_t>(size - limit, 0, tokens.size()));
-    Sequence sequence{lexicon_.source_sequence(std::move(tokens), direction.source), size > limit};
+    Sequence sequence{lexicon_.source_sequence(std::move(tokens), direction.source), size > limit,
+                      has_unknown};
     if (sequence.tokens.empty()) bad_input("a text has no tokens");
     return sequence;
 }

@@ -13,7 +13,12 @@ namespace unity {
 struct Sequence {
     Tokens tokens;  // With the special ones.
     bool is_truncated = false;
+    bool has_unknown = false;
 };
+
+// Returns whether the vocabulary lacks some characters of a text. Throws if it lacks so many
+// that the model cannot tell the text from others. `what` names it.
+bool check_readable(const char* what, std::string_view text, const Tokenizer& tokenizer);
 
 // Attention grows with the square of the length, and T5 has no limit of its own.
 int64_t longest_sequence(const EmbeddingFrontend& frontend);

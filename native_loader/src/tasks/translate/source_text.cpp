@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/unicode.h"
+#include "text/spelling.h"
+#include "text/unreadable.h"
 
 namespace unity {
 namespace {
@@ -10,14 +12,6 @@ namespace {
 // These models were trained on sentences, and drop content from inputs much longer than this.
 constexpr int64_t max_sentence_tokens = 256;
 constexpr size_t max_unknown_listed = 8;
-
-struct Respelling {
-    std::u32string_view characters;
-    std::u32string_view plain;
-};
-
-constexpr Respelling respellings[] = {
-    {U"‘’‚‛′ʼ‹›", U"'"}, {U"“”„‟″«»", U"\""}, {U"‐‑‒–—―−", U"-"}, {U"\u00ad", U""}};
 
 // Returns where to cut, within the second half of the next `limit` tokens. That is after a clause
 // if possible, or else between words.
@@ -30,7 +24,10 @@ Tokens::const_iterator best_cut(const Tokenizer& tokenizer, Tokens::const_iterat
         if (before.find_first_of(".,;:") != std::string_view::npos) return start + i;
         word_start = std::max(word_start, i);
     }
-    return start + (word_start ? word_start : limit);
+    if (word_start) return start + word_start;
+    int64_t end = limit;  // Byte fallback spells one character in several tokens.
+    while (end > 1 && tokenizer.continues_character(start[end])) --end;
+    return start + end;
 }
 
 }  // namespace
@@ -39,6 +36,16 @@ void UnknownCharacters::note(const Tokenizer& tokenizer, std::string_view text) 
     for (const std::string& part : tokenizer.unknown_parts(text)) {
         for (const char32_t c : to_code_points(part)) {
             if (characters_.size() < max_unknown_listed) characters_.insert(c);
+        }
+    }
+}
+
+void UnknownCharacters::note_misread(const Tokenizer& tokenizer, std::u32string_view text) {
+    for (const char32_t& c : text) {
+        if (!is_misread(c) || characters_.size() == max_unknown_listed) continue;
+        const std::string written = to_utf8({&c, 1});
+        if (tokenizer.decode(tokenizer.encode(written)).find(written) == std::string::npos) {
+            characters_.insert(c);
         }
     }
 }
@@ -66,17 +73,7 @@ Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
     const Tokenizer& tokenizer = *lexicon.tokenizer;
     Tokens tokens = tokenizer.encode(to_utf8(sentence));
     if (!std::count(tokens.begin(), tokens.end(), lexicon.source_special.unk)) return tokens;
-    std::u32string respelled;
-    for (const char32_t& c : sentence) {
-        std::u32string_view spelling(&c, 1);
-        for (const auto& [characters, plain] : respellings) {
-            if (is_one_of(c, characters) && !tokenizer.unknown_parts(to_utf8(spelling)).empty()) {
-                spelling = plain;
-            }
-        }
-        respelled += spelling;
-    }
-    const std::string text = to_utf8(respelled);
+    const std::string text = to_utf8(with_known_punctuation(sentence, tokenizer));
     unknown.note(tokenizer, text);
     return tokenizer.encode(text);
 }

@@ -14,6 +14,8 @@ namespace unity {
 class UnknownCharacters {
   public:
     void note(const Tokenizer& tokenizer, std::string_view text);
+    // Notes those that the tokenizer turns into others, as it turns ³ into 3.
+    void note_misread(const Tokenizer& tokenizer, std::u32string_view text);
     // Returns a warning that lists the characters, or an empty string if there were none.
     std::string warning() const;
 
@@ -24,8 +26,8 @@ class UnknownCharacters {
 // Returns the most tokens that a sentence may have before it is cut into parts.
 int64_t sentence_limit(const ModelFile& file, const unity_options& options, int64_t max_seq_len);
 
-// Returns a sentence's tokens. Typographic quotes and dashes that the vocabulary lacks become plain
-// ones, and the other characters that it lacks are noted in `unknown`.
+// Returns a sentence's tokens. Punctuation that the vocabulary lacks becomes its plain
+// form, and the other characters that it lacks are noted in `unknown`.
 Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
                        UnknownCharacters& unknown);
 

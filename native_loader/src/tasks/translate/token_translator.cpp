@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include "search/loops.h"
@@ -54,6 +55,10 @@ class TokenTranslator::Queue {
     size_t index_of(const Source* source, size_t target) const {
         return target * sources_.size() + (source - sources_.data());
     }
+
+    // These two undo `index_of`.
+    const Source& source_at(size_t index) const { return sources_[index % sources_.size()]; }
+    const Language* target_at(size_t index) const { return targets[index / sources_.size()]; }
 
     const std::vector<const Language*>& targets;
     std::vector<std::vector<Output>> outputs;
@@ -107,6 +112,7 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
     Searches searches = search_.new_searches();
     DecoderScorer scorer = search_.new_scorer(lane);
     std::deque<std::pair<const Source*, Encoded>> ready;
+    std::map<size_t, SearchResult> with_holes;  // Each waits for its second search.
     const size_t num_targets = queue.targets.size();
     size_t target = 0;  // The next target language for the source at the front of `ready`.
     while (!queue.has_failed) {
@@ -132,6 +138,17 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
         }
         if (searches.size() == 0) return;
         for (auto& [index, result] : searches.step(scorer)) {
+            if (auto first = with_holes.extract(index)) {
+                result = search_.mended(std::move(first.mapped()), result);
+            } else if (search_.has_hole(result)) {
+                const Source& source = queue.source_at(index);
+                const Encoded encoded = encode(lane, {&source})[0];
+                const Prompt prompt = prompt_for(source, encoded, queue.target_at(index));
+                scorer.add(encoded);
+                searches.add(search_.second_prompt(prompt, result), index);
+                with_holes.emplace(index, std::move(result));
+                continue;
+            }
             queue.outputs[index] = search_.outputs(std::move(result));
         }
     }
@@ -155,10 +172,6 @@ std::vector<Encoded> TokenTranslator::encode(Executor& executor,
     std::vector<Encoded> encoded;
     for (const Span& span : spans) encoded.push_back(packed.part(span.first_row, span.count));
     return encoded;
-}
-
-std::vector<Output> TokenTranslator::search(const Source& source, const Encoded& encoded) const {
-    return search_.outputs(search_.run(encoded, prompt_for(source, encoded, direction_.target)));
 }
 
 Prompt TokenTranslator::prompt_for(const Source& source, const Encoded& encoded,

@@ -31,9 +31,7 @@ class TokenTranslator {
     std::vector<std::vector<Output>> translate(const std::vector<Source>& sources,
                                                const std::vector<const Language*>& targets) const;
 
-    // These are the two halves of translating one source, for a caller that needs the encoding too.
     Encoded encode(const Source& source) const { return encode(executor_, {&source})[0]; }
-    std::vector<Output> search(const Source& source, const Encoded& encoded) const;
 
   private:
     class Queue;

@@ -1,41 +1,22 @@
-// Text to text: takes inputs apart into sentences, translates those, and puts them together again.
+// Text to text: translates the sentences of each input, checks them, and puts them together again.
 #include <algorithm>
 #include <list>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "base/unicode.h"
-#include "tasks/translate/source_text.h"
-#include "tasks/translate/token_translator.h"
-#include "text/glossary.h"
+#include "tasks/translate/lost_sentences.h"
+#include "tasks/translate/text_plan.h"
 #include "text/mark_placement.h"
-#include "text/word_matching.h"
 
 namespace unity {
 namespace {
 
 using View = std::u32string_view;
 
-bool has_letters(View text) {
-    return std::any_of(text.begin(), text.end(), is_letter);
-}
-
-// Returns the text without its direction marks and word joiners, which would not suit another
-// script. Those inside a mark, such as code, stay.
-std::string visible(View text) {
-    std::u32string kept;
-    size_t done = 0;
-    const auto copy_visible_up_to = [&](size_t end) {
-        std::remove_copy_if(text.begin() + done, text.begin() + end, std::back_inserter(kept),
-                            is_invisible);
-    };
-    for (const Mark& mark : find_marks(text)) {
-        copy_visible_up_to(mark.start);
-        kept += text.substr(mark.start, mark.end - mark.start);
-        done = mark.end;
-    }
-    copy_visible_up_to(text.size());
-    return to_utf8(kept);
-}
+// Each round splits a sentence once. This bounds the time that a text of many stops can take.
+constexpr int max_rounds_of_splitting = 4;
 
 // Returns the options for a quick search for a few words, whose output is only compared with a
 // sentence's translation.
@@ -43,6 +24,7 @@ unity_options phrase_options(const unity_options& given) {
     unity_options options = given;
     options.prefix = nullptr;
     options.ban = nullptr;
+    options.forbid_unk = true;
     options.beam_size = options.n_best = options.min_length = 1;
     options.max_length = 0;
     options.soft_max_a = 2;
@@ -58,23 +40,25 @@ Glossary glossary_of(const unity_options& options) {
     return within("glossary", [&] { return Glossary(options.glossary); });
 }
 
-// A sentence with marks inside it.
-struct Marked {
-    explicit Marked(Sentence given) : sentence(std::move(given)), stand_ins(sentence) {}
-    Marked(const Marked&) = delete;
+// Returns the parts of a job's sentence, if it has stops inside.
+std::vector<Range> doubtful_parts(const Job& job) {
+    if (!job.prepared) return {};
+    const std::vector<Range> parts = parts_between_stops(job.prepared->sentence.plain);
+    return parts.size() > 1 ? parts : std::vector<Range>{};
+}
 
-    Sentence sentence;
-    StandIns stand_ins;
-};
-
-// A segment that goes through the model.
-struct Job {
-    size_t translation;
-    size_t segment;
-    Source source;
-    const Marked* marked = nullptr;
-    bool is_copied = false;  // Whether it is its own translation, and only to be spoken.
-};
+// Gives `plan` the outputs that `earlier` has for the same sources.
+void take_outputs(TextPlan& plan, TextPlan& earlier) {
+    std::map<std::pair<Tokens, bool>, const std::vector<Output>*> known;
+    for (const Job& job : earlier.jobs) {
+        if (!job.is_copied)
+            known[{job.source.tokens, job.source.takes_prefix}] = &earlier.outputs_of(job);
+    }
+    for (const Job& job : plan.jobs) {
+        const auto found = known.find({job.source.tokens, job.source.takes_prefix});
+        if (!job.is_copied && found != known.end()) plan.outputs_of(job) = *found->second;
+    }
+}
 
 class TextTranslator {
   public:
@@ -82,26 +66,23 @@ class TextTranslator {
     TextTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
                    const unity_options& options, const Glossary& glossary)
         : lexicon_(lexicon),
-          tokenizer_(*lexicon.tokenizer),
           options_(options),
-          glossary_(glossary),
           direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
           translator_(model, lexicon, executor, options, direction_),
           phrase_translator_(model, lexicon, executor, phrase_options(options), direction_),
-          sentence_limit_(sentence_limit(model.file(), options, translator_.max_seq_len())),
+          setting_{lexicon,
+                   options_,
+                   glossary,
+                   direction_,
+                   translator_.max_seq_len(),
+                   sentence_limit(model.file(), options, translator_.max_seq_len())},
           speaker_(Speaker::open(model, lexicon, executor, options_, direction_.target)) {
         if (options.on_segment) bad_input("on_segment is for recordings, not for text");
         if (!glossary.empty()) check_glossary();
     }
 
     std::vector<Translation> translate(const std::vector<std::string_view>& texts) {
-        for (const std::string_view text : texts) add(text);
-        if (speaker_) {
-            for (const Job& job : jobs_) translate_and_speak(job);
-        } else {
-            translate_in_batches({this});
-        }
-        return finish();
+        return translate_together({this}, texts);
     }
 
     // Returns the translations of each translator in turn, encoding each source once. The
@@ -110,80 +91,176 @@ class TextTranslator {
     static std::vector<Translation> translate_together(const std::vector<TextTranslator*>& all,
                                                        const std::vector<std::string_view>& texts) {
         for (TextTranslator* each : all) {
-            for (const std::string_view text : texts) each->add(text);
+            for (const std::string_view text : texts) {
+                each->plans_.push_back(std::make_unique<TextPlan>(each->setting_, text));
+            }
         }
-        all[0]->translate_in_batches(all);
+        run_open_jobs(all);
         std::vector<Translation> translations;
         for (TextTranslator* each : all) append(translations, each->finish());
         return translations;
     }
 
   private:
-    bool is_prompt() const { return lexicon_.takes_prompts && !direction_.target; }
+    struct OpenJob {
+        const Source* source;
+        std::vector<Output>* outputs;
+    };
 
     void check_glossary() const {
         if (options_.raw) bad_input("a glossary cannot be used in raw mode");
         if (speaker_) bad_input("a glossary cannot be used with speak, which would skip its terms");
-        if (is_prompt())
+        if (setting_.is_prompt())
             bad_input("a glossary needs a target language, and cannot be used with a prompt");
         if (!lexicon_.is_sentence_level) {
             bad_input("a glossary cannot be used with this model, which takes each text whole");
         }
-        for (const std::u32string& translation : glossary_.translations()) {
+        for (const std::u32string& translation : setting_.glossary.translations()) {
             translator_.text_search().ban().check(translation, "the glossary's translation");
         }
     }
 
-    std::vector<Translation> finish() {
-        const Phrases phrases = translate_phrases();
-        for (const Job& job : jobs_) {
-            if (job.marked) put_marks_back(job, phrases);
+    std::vector<OpenJob> open_jobs() const {
+        std::vector<OpenJob> found;
+        for (const auto& plan : plans_) {
+            for (const Job& job : plan->jobs) {
+                std::vector<Output>& outputs = plan->outputs_of(job);
+                if (!job.is_copied && outputs.empty()) found.push_back({&job.source, &outputs});
+            }
         }
-        for (Translation& translation : translations_) translation.join_segments();
-        return std::move(translations_);
+        return found;
     }
 
-    std::vector<Output>& outputs_of(const Job& job) {
-        return translations_[job.translation].segments[job.segment].outputs;
-    }
-
-    // Translates the jobs of every translator in `all`. They must have the same sources as this
-    // one.
-    void translate_in_batches(const std::vector<TextTranslator*>& all) {
+    // Runs the jobs that have no outputs yet. Their sources must be the same for every translator.
+    static void run_open_jobs(const std::vector<TextTranslator*>& all) {
         std::vector<Source> sources;
-        for (Job& job : jobs_) sources.push_back(std::move(job.source));
+        for (const OpenJob& job : all[0]->open_jobs()) sources.push_back(*job.source);
         std::vector<const Language*> targets;
         for (const TextTranslator* each : all) targets.push_back(each->direction_.target);
-        std::vector<std::vector<Output>> outputs = translator_.translate(sources, targets);
+        std::vector<std::vector<Output>> outputs = all[0]->translator_.translate(sources, targets);
         auto next = outputs.begin();
-        for (TextTranslator* each : all) {
-            for (const Job& job : each->jobs_) each->outputs_of(job) = std::move(*next++);
+        for (const TextTranslator* each : all) {
+            for (const OpenJob& job : each->open_jobs()) *job.outputs = std::move(*next++);
         }
     }
 
-    // Jobs that are spoken go one at a time and in order, so that the sound can be written as it
-    // comes.
-    void translate_and_speak(const Job& job) {
-        const Encoded encoded = translator_.encode(job.source);
+    std::vector<Translation> finish() {
+        recover_lost_sentences();
+        for (const auto& plan : plans_) {
+            for (const Job& job : plan->jobs) {
+                if (!job.prepared) continue;
+                ask_for(marked_phrases(job.prepared->sentence, job.prepared->stand_ins));
+                ask_for(job.prepared->capitals.phrases());
+            }
+        }
+        translate_phrases();
+        std::vector<Translation> translations;
+        for (const auto& plan : plans_) {
+            for (const Job& job : plan->jobs) {
+                if (speaker_) speak(*plan, job, translations.size());
+                if (job.prepared) restore(*plan, job);
+            }
+            plan->translation.join_segments();
+            translations.push_back(std::move(plan->translation));
+        }
+        return translations;
+    }
+
+    void recover_lost_sentences() {
+        for (int round = 0;; ++round) {
+            for (const auto& plan : plans_) {
+                for (const Job& job : plan->jobs) ask_for(inputs_of_parts(job));
+            }
+            translate_phrases();
+            bool has_split = false;
+            for (std::unique_ptr<TextPlan>& plan : plans_) {
+                std::set<size_t> ends = ends_to_recover(*plan);
+                if (ends == plan->ends) continue;
+                if (round == max_rounds_of_splitting) {
+                    plan->translation.warnings.push_back("the output seems to lack a sentence");
+                    continue;
+                }
+                auto again = std::make_unique<TextPlan>(setting_, plan->text, std::move(ends));
+                take_outputs(*again, *plan);
+                plan = std::move(again);
+                has_split = true;
+            }
+            if (!has_split) return;
+            run_open_jobs({this});
+        }
+    }
+
+    static std::vector<std::u32string> inputs_of_parts(const Job& job) {
+        std::vector<std::u32string> inputs;
+        for (const Range& range : doubtful_parts(job)) {
+            inputs.push_back(job.prepared->stand_ins.model_input(range));
+        }
+        return inputs;
+    }
+
+    // Returns the plan's own ends, and one more for each of its sentences that lost a part.
+    std::set<size_t> ends_to_recover(TextPlan& plan) const {
+        std::set<size_t> ends = plan.ends;
+        for (const Job& job : plan.jobs) {
+            const std::vector<std::u32string> inputs = inputs_of_parts(job);
+            if (inputs.empty()) continue;
+            const Output& best = plan.outputs_of(job)[0];
+            // The user's own limit on the length is no reason to split.
+            if (best.hypothesis.stop_reason != UNITY_STOP_EOS) continue;
+            std::vector<TranslatedPart> parts;
+            for (const std::u32string& input : inputs) parts.push_back({input, phrases_.at(input)});
+            if (const auto index = split_to_recover(to_code_points(best.text), parts)) {
+                ends.insert(job.prepared->sentence.offset + doubtful_parts(job)[*index].start);
+            }
+        }
+        return ends;
+    }
+
+    void ask_for(std::vector<std::u32string> phrases) {
+        for (std::u32string& phrase : phrases) {
+            const auto [entry, is_new] = phrases_.try_emplace(std::move(phrase));
+            if (is_new) waiting_phrases_.push_back(entry);
+        }
+    }
+
+    // A phrase whose search ends in a loop or at the limit tells nothing, and stays empty.
+    void translate_phrases() {
+        std::vector<Source> sources;
+        UnknownCharacters reported_already;
+        for (const Phrases::iterator& entry : waiting_phrases_) {
+            Tokens tokens = encode_sentence(lexicon_, entry->first, reported_already);
+            tokens.resize(std::min<size_t>(tokens.size(), setting_.sentence_limit));
+            sources.push_back({setting_.with_task_prefix(tokens), false});
+        }
+        const std::vector<std::vector<Output>> outputs = phrase_translator_.translate(sources);
+        for (size_t i = 0; i < outputs.size(); ++i) {
+            if (outputs[i][0].hypothesis.stop_reason != UNITY_STOP_EOS) continue;
+            waiting_phrases_[i]->second = to_code_points(outputs[i][0].text);
+        }
+        waiting_phrases_.clear();
+    }
+
+    // Jobs are spoken one at a time and in order, so that the sound can be written as it comes.
+    void speak(TextPlan& plan, const Job& job, size_t index) {
         Tokens spoken;
         if (job.is_copied) {
             spoken = as_target(job.source.tokens);
         } else {
-            outputs_of(job) = translator_.search(job.source, encoded);
-            const Output& best = outputs_of(job)[0];
+            const Output& best = plan.outputs_of(job)[0];
             if (best.text.empty()) return;
             spoken = best.hypothesis.tokens;
-            if (job.marked && !job.marked->stand_ins.empty()) {
+            if (job.prepared && !job.prepared->stand_ins.empty()) {
+                plan.translation.has_unspoken_words = true;
                 const std::u32string text =
-                    job.marked->stand_ins.with_symbols(to_code_points(best.text));
+                    job.prepared->stand_ins.with_symbols(to_code_points(best.text));
                 const Tokens words =
                     lexicon_.target_tokenizer->encode(to_utf8(without_symbols(text)));
                 if (words.empty()) return;
                 spoken = as_target(words);
             }
         }
-        speaker_->speak(translator_.text_search().decoder(), encoded, spoken, job.translation,
-                        *translations_[job.translation].speech);
+        speaker_->speak(translator_.text_search().decoder(), translator_.encode(job.source), spoken,
+                        index, *plan.translation.speech);
     }
 
     // Returns the tokens as the decoder would have written them, with its prefix and the EOS.
@@ -196,196 +273,44 @@ class TextTranslator {
         return target;
     }
 
-    Phrases translate_phrases() const {
-        Phrases phrases;
-        for (const Marked& marked : marked_) {
-            for (std::u32string& phrase : marked_phrases(marked.sentence, marked.stand_ins)) {
-                phrases.try_emplace(std::move(phrase));
-            }
-        }
-        std::vector<Source> sources;
-        UnknownCharacters reported_already;
-        for (const auto& [phrase, translation] : phrases) {
-            Tokens tokens = encode_sentence(lexicon_, phrase, reported_already);
-            tokens.resize(std::min<size_t>(tokens.size(), sentence_limit_));
-            sources.push_back({with_task_prefix(tokens), false});
-        }
-        const std::vector<std::vector<Output>> outputs = phrase_translator_.translate(sources);
-        size_t index = 0;
-        for (auto& [phrase, translation] : phrases) {
-            translation = to_code_points(outputs[index++][0].text);
-        }
-        return phrases;
-    }
-
-    void put_marks_back(const Job& job, const Phrases& phrases) {
-        const StandIns& stand_ins = job.marked->stand_ins;
-        for (Output& output : outputs_of(job)) {
+    // Puts the sentence's capitals and marks into each of the job's outputs.
+    void restore(TextPlan& plan, const Job& job) const {
+        const auto& [sentence, stand_ins, capitals] = *job.prepared;
+        const std::string language = direction_.target ? direction_.target->full_code : "";
+        for (Output& output : plan.outputs_of(job)) {
             std::u32string text = stand_ins.with_symbols(to_code_points(output.text));
             const std::vector<View> guessed = stand_ins.complete(text);
-            text = place_marks(job.marked->sentence, stand_ins, text, phrases);
+            const size_t num_given = length_of_prefix(job, text);
+            text = text.substr(0, num_given) +
+                   capitals.restore(text.substr(num_given), phrases_, language);
+            text = place_marks(sentence, stand_ins, text, phrases_);
             output.text = to_utf8(stand_ins.with_marks(text));
             for (Word& word : output.words) {
-                word.text = to_utf8(
-                    stand_ins.with_marks(stand_ins.with_symbols(to_code_points(word.text))));
+                const std::u32string own = stand_ins.with_symbols(to_code_points(word.text));
+                word.text = to_utf8(stand_ins.with_marks(capitals.restore_if_whole(own, language)));
             }
-            if (&output != &outputs_of(job)[0]) continue;
-            for (const View mark : guessed) {
-                translations_[job.translation].restored.push_back(to_utf8(mark));
-            }
+            if (&output != &plan.outputs_of(job)[0]) continue;
+            for (const View mark : guessed) plan.translation.restored.push_back(to_utf8(mark));
         }
     }
 
-    void add(std::string_view text) {
-        Translation& translation = translations_.emplace_back();
-        has_job_ = false;
-        if (direction_.target) translation.language = direction_.target->code;
-        if (direction_.source) translation.source_language = direction_.source->code;
-        if (speaker_) translation.speech.emplace();
-        const std::u32string characters = to_code_points(text);
-        if (options_.raw) return add_job(std::string(text), tokenizer_.encode(text));
-        if (std::all_of(characters.begin(), characters.end(), is_space)) return;
-
-        unknown_ = {};
-        if (is_prompt() || !lexicon_.is_sentence_level) {
-            unknown_.note(tokenizer_, text);
-            add_job(std::string(text), tokenizer_.encode(text));
-        } else {
-            add_sentences(characters);
-        }
-        if (const std::string warning = unknown_.warning(); !warning.empty()) {
-            translation.warnings.push_back(warning);
-        }
-    }
-
-    void add_sentences(const std::u32string& original) {
-        std::string_view language;
-        if (direction_.source) language = direction_.source->full_code;
-        const GlossedText& glossed = texts_.emplace_back(glossary_.apply(original, language));
-        const View text = glossed.text;
-        const auto fits = [&](const Sentence& sentence) {
-            UnknownCharacters ignored;
-            const Tokens tokens =
-                encode_sentence(lexicon_, StandIns(sentence).model_input(), ignored);
-            return static_cast<int64_t>(tokens.size()) <= sentence_limit_;
-        };
-        Layout layout = lay_out(text, glossed.marks, language, fits);
-        const auto is_language = [](const Sentence& each) { return has_letters(each.plain); };
-        if (std::none_of(layout.sentences.begin(), layout.sentences.end(), is_language)) {
-            std::u32string numbers;
-            for (const Sentence& sentence : layout.sentences) numbers += sentence.plain + U' ';
-            return add_unchanged(text, has_letters(text) ? View(numbers) : text);
-        }
-
-        if (options_.prefix) unknown_.note(*lexicon_.target_tokenizer, options_.prefix);
-        std::vector<Segment>& segments = translations_.back().segments;
-        for (size_t i = 0; i < layout.sentences.size(); ++i) {
-            const size_t first_segment = segments.size();
-            add_sentence(layout.sentences[i]);
-            set_lead(segments[first_segment], i ? &layout.sentences[i - 1] : nullptr,
-                     layout.sentences[i]);
-        }
-        translations_.back().ending = visible(layout.ending);
-    }
-
-    // What lay between two sentences stays, except that languages differ in putting a space there.
-    void set_lead(Segment& segment, const Sentence* previous, const Sentence& sentence) const {
-        const std::string left = visible(sentence.after_previous), right = visible(sentence.before);
-        const bool is_prose =
-            previous && has_letters(previous->plain) && has_letters(sentence.plain);
-        if (is_prose && (left + right == " " || (left + right).empty())) {
-            segment.separator = space();
-            return;
-        }
-        const bool needs_space = sentence.touches_previous && is_unspaced(previous->plain.back());
-        segment.lead = left + (needs_space ? space() : "") + right;
-    }
-
-    std::string space() const {
-        return !direction_.target || uses_spaces(direction_.target->code) ? " " : "";
-    }
-
-    void add_sentence(const Sentence& sentence) {
-        if (!has_letters(sentence.plain)) return add_unchanged(sentence.source, sentence.plain);
-        const std::string source = to_utf8(texts_.back().original_of(sentence.source));
-        if (!sentence.marks.empty()) {
-            const Marked& marked = marked_.emplace_back(sentence);
-            add_job(source, encode_sentence(lexicon_, marked.stand_ins.model_input(), unknown_));
-            jobs_.back().marked = &marked;
-            return;
-        }
-        const Tokens tokens = encode_sentence(lexicon_, sentence.plain, unknown_);
-        const std::vector<Tokens> parts = cut_to_fit(tokenizer_, tokens, sentence_limit_);
-        if (parts.size() == 1) return add_job(source, tokens);
-        for (const Tokens& part : parts) {
-            add_job(tokenizer_.decode(part), part);
-            if (&part != &parts[0]) translations_.back().segments.back().separator = space();
-        }
-    }
-
-    // A number needs no translating, but is said in the target language.
-    void add_unchanged(View copied, View spoken) {
-        const Hypothesis unchanged{{}, {}, 0, UNITY_STOP_NO_INPUT};
-        add_segment(to_utf8(texts_.back().original_of(copied)))
-            .outputs.push_back({unchanged, to_utf8(copied), {}});
-        if (!speaker_ || std::none_of(spoken.begin(), spoken.end(), is_number)) return;
-        std::u32string number(spoken);
-        std::replace(number.begin(), number.end(), word_slot, U' ');
-        for (const Tokens& part :
-             cut_to_fit(tokenizer_, tokenizer_.encode(to_utf8(number)), sentence_limit_)) {
-            jobs_.push_back({translations_.size() - 1, 0, {part, false}, nullptr, true});
-        }
-    }
-
-    Segment& add_segment(std::string source) {
-        Segment& segment = translations_.back().segments.emplace_back();
-        segment.source = std::move(source);
-        segment.language = translations_.back().language;
-        return segment;
-    }
-
-    Tokens with_task_prefix(Tokens tokens) const {
-        tokens.insert(tokens.begin(), direction_.task_prefix.begin(), direction_.task_prefix.end());
-        return tokens;
-    }
-
-    void add_job(std::string source, const Tokens& text_tokens) {
-        Tokens tokens = with_task_prefix(text_tokens);
-        const int64_t size = lexicon_.source_sequence({}, direction_.source).size() + tokens.size();
-        const int64_t limit = translator_.max_seq_len();
-        if (const int64_t excess = size - limit; excess > 0) {
-            if (!options_.truncate || excess > static_cast<int64_t>(tokens.size())) {
-                bad_input("a text has ", size, " tokens, but the model takes at most ", limit,
-                          "; split it, or pass --truncate to use its start");
-            }
-            tokens.resize(tokens.size() - excess);
-            translations_.back().warnings.push_back(
-                concat("only the first ", limit, " of ", size, " tokens were read"));
-        }
-        const bool is_first = !has_job_;
-        has_job_ = true;
-        const size_t segment = translations_.back().segments.size();
-        jobs_.push_back({translations_.size() - 1, segment, {std::move(tokens), is_first}});
-        add_segment(std::move(source));
+    // Returns how much of an output is the user's prefix, which keeps its own case.
+    size_t length_of_prefix(const Job& job, View output) const {
+        if (!job.source.takes_prefix || !options_.prefix) return 0;
+        const std::u32string prefix = to_code_points(options_.prefix);
+        return output.substr(0, prefix.size()) == prefix ? prefix.size() : 0;
     }
 
     const Lexicon& lexicon_;
-    const Tokenizer& tokenizer_;
     const unity_options options_;
-    const Glossary& glossary_;
     Direction direction_;
     TokenTranslator translator_;
     TokenTranslator phrase_translator_;
-    int64_t sentence_limit_;
+    const TextSetting setting_;
     std::unique_ptr<Speaker> speaker_;  // Or null.
-    std::vector<Translation> translations_;
-    std::vector<Job> jobs_;
-    // These are lists, because views and pointers lead into them and a list never moves its items.
-    std::list<GlossedText> texts_;
-    std::list<Marked> marked_;
-    // These two describe the text that is being added.
-    UnknownCharacters unknown_;
-    bool has_job_ = false;
+    std::vector<std::unique_ptr<TextPlan>> plans_;
+    Phrases phrases_;
+    std::vector<Phrases::iterator> waiting_phrases_;
 };
 
 }  // namespace
@@ -406,6 +331,9 @@ std::vector<Translation> translate_text_to(const Network& model, const Lexicon& 
     if (languages.empty()) bad_input("there must be at least one target language");
     if (options.speak) bad_input("speak takes one target language at a time");
     const Glossary glossary = glossary_of(options);
+    if (!glossary.empty() && languages.size() > 1) {
+        bad_input("a glossary is for one target language; translate to each with its own");
+    }
     std::list<TextTranslator> translators;
     std::vector<TextTranslator*> all;
     for (const char* language : languages) {

@@ -19,13 +19,15 @@ std::string restored_warning(const std::vector<std::string>& marks) {
 void Translation::join_segments() {
     int64_t counts[UNITY_STOP_NO_INPUT + 1] = {};
     double total = 0;
-    bool lacks_unknown = false;
+    bool has_hole = false, has_empty_sentence = false;
     for (const Segment& segment : segments) {
         const Output& best = segment.outputs[0];
         text += segment.lead;
         if (!best.text.empty()) text += (text.empty() ? "" : segment.separator) + best.text;
         ++counts[best.hypothesis.stop_reason];
-        lacks_unknown = lacks_unknown || best.lacks_unknown;
+        has_hole |= best.has_hole;
+        has_empty_sentence |= !segment.source.empty() && best.text.empty() &&
+                              best.hypothesis.stop_reason == UNITY_STOP_EOS;
         total += best.hypothesis.score;
     }
     text += ending;
@@ -38,7 +40,12 @@ void Translation::join_segments() {
     if (counts[UNITY_STOP_LENGTH]) warnings.push_back("the output was cut by the length limit");
     if (counts[UNITY_STOP_REPETITION]) warnings.push_back("the output was stopped for repetition");
     if (!restored.empty()) warnings.push_back(restored_warning(restored));
-    if (lacks_unknown) warnings.push_back("the output had characters that the model cannot spell");
+    if (has_hole) warnings.push_back("the output lacks characters that the model cannot spell");
+    if (has_empty_sentence) warnings.push_back("the model wrote nothing for a sentence");
+    if (has_unspoken_words) {
+        warnings.push_back(
+            "the speech leaves out addresses, placeholders or words that the model cannot spell");
+    }
     if (speech && speech->is_cut) warnings.push_back("the speech was cut by the length limit");
     if (speech && speech->num_dropped) {
         warnings.push_back(concat("the speech leaves out ", speech->num_dropped,

@@ -19,7 +19,7 @@ struct Output {
     Hypothesis hypothesis;
     std::string text;
     std::vector<Word> words;
-    bool lacks_unknown = false;  // Whether it has an `<unk>` that its text does not show.
+    bool has_hole = false;  // Whether the model wanted a character that it cannot write.
 };
 
 struct LanguageScore {
@@ -49,6 +49,7 @@ struct Translation {
     std::vector<std::string> warnings;
     std::vector<std::string> restored;  // Marks that were put back at a guessed place.
     std::optional<Speech> speech;
+    bool has_unspoken_words = false;  // Whether the speech lacks marks that are words.
 
     // Sets the text, score and stop reason from the segments', and warns of any that were cut.
     void join_segments();

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/unicode.h"
+#include "tasks/translate/holes.h"
 
 namespace unity {
 
@@ -46,7 +47,31 @@ Prompt TextSearch::prompt(const int32_t* language, bool is_first, const Encoded&
 SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const {
     DecoderScorer scorer = new_scorer(executor_);
     scorer.add(source);
-    return std::move(beam_search(scorer, {prompt}, lexicon_.special, options_)[0]);
+    SearchResult result = std::move(beam_search(scorer, {prompt}, lexicon_.special, options_)[0]);
+    if (prompt.seeks_other_wording || !has_hole(result)) return result;
+    const SearchResult second = run(source, second_prompt(prompt, result));
+    return mended(std::move(result), second);
+}
+
+bool TextSearch::has_hole(const SearchResult& result) const {
+    const Tokens& tokens = result.hypotheses[0].tokens;
+    return !options_.raw && std::count(tokens.begin() + 1, tokens.end(), lexicon_.special.unk);
+}
+
+Prompt TextSearch::second_prompt(Prompt prompt, const SearchResult& first) const {
+    return prompt_for_other_wording(std::move(prompt), first.hypotheses[0],
+                                    *lexicon_.target_tokenizer, lexicon_.special.unk);
+}
+
+SearchResult TextSearch::mended(SearchResult first, const SearchResult& second) const {
+    return with_other_wording(std::move(first), second, *lexicon_.target_tokenizer,
+                              lexicon_.special.unk);
+}
+
+std::string TextSearch::decode(const Tokens& tokens) const {
+    const Tokenizer& tokenizer = *lexicon_.target_tokenizer;
+    return options_.raw ? tokenizer.decode(tokens)
+                        : decode_with_holes(tokenizer, tokens, lexicon_.special.unk);
 }
 
 std::vector<Output> TextSearch::outputs(SearchResult result) const {
@@ -56,11 +81,11 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
         Output& output = best.emplace_back();
         // The first token is left out, because MADLAD starts each target with <unk>.
         const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
-        output.text = lexicon_.target_tokenizer->decode(written);
+        output.text = decode(written);
         output.words = words(hypothesis);
-        const int32_t unk = lexicon_.special.unk;
-        output.lacks_unknown = std::count(written.begin(), written.end(), unk) &&
-                               lexicon_.target_tokenizer->decode({unk}).empty();
+        // Byte fallback writes the same sign for bytes that spell no character.
+        output.has_hole = std::count(written.begin(), written.end(), lexicon_.special.unk) ||
+                          output.text.find(to_utf8({&hole, 1})) != std::string::npos;
         output.hypothesis = std::move(hypothesis);
     }
     return best;
@@ -78,7 +103,7 @@ std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
     for (size_t start = first, end; start < size; start = end) {
         end = start + 1;
         while (end < size && !tokenizer.starts_word(tokens[end])) ++end;
-        std::string text = tokenizer.decode({tokens.begin() + start, tokens.begin() + end});
+        std::string text = decode({tokens.begin() + start, tokens.begin() + end});
         text.erase(0, text.find_first_not_of(' '));
         text.erase(text.find_last_not_of(' ') + 1);
         const auto scores = hypothesis.step_scores.begin();

@@ -25,6 +25,7 @@ class TextSearch {
     Tokens prefix(const int32_t* language, bool is_first) const;
     Prompt prompt(const int32_t* language, bool is_first, const Encoded& source) const;
 
+    // Searches again, if the first result has a hole.
     SearchResult run(const Encoded& source, const Prompt& prompt) const;
     // These two are for running many searches at once. This object must outlive what they return.
     Searches new_searches() const { return {lexicon_.special, options_}; }
@@ -32,11 +33,18 @@ class TextSearch {
         return {decoder_, executor, options_.exact};
     }
 
+    // Whether the result has a hole, so that a search from `second_prompt` should follow. `mended`
+    // then chooses between the two.
+    bool has_hole(const SearchResult& result) const;
+    Prompt second_prompt(Prompt prompt, const SearchResult& first) const;
+    SearchResult mended(SearchResult first, const SearchResult& second) const;
+
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }
     const WordBan& ban() const { return ban_; }
 
   private:
+    std::string decode(const Tokens& tokens) const;
     std::vector<Word> words(const Hypothesis& hypothesis) const;
 
     const Lexicon& lexicon_;

@@ -1,0 +1,117 @@
+#include "tasks/translate/holes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/unicode.h"
+#include "text/letter_case.h"
+#include "text/word_matching.h"
+
+namespace unity {
+namespace {
+
+using View = std::u32string_view;
+
+// Another wording must be at least a twentieth as likely. Within that, t5-small finds "Erdölpreis"
+// for "Ölpreis". Beyond it, it starts to write "das Land" for "Österreich".
+constexpr float max_loss_of_log_prob = 3;
+// The word with the hole may change, and so may an article and an adjective before it. What comes
+// earlier stays, or a likelier wording there could make up for dropping the word.
+constexpr int num_words_reopened = 3;
+
+float log_prob_of(const Hypothesis& hypothesis) {
+    return std::accumulate(hypothesis.step_scores.begin(), hypothesis.step_scores.end(), 0.f);
+}
+
+// Returns the letters between `end` and the start of their word.
+View letters_before(View text, size_t end) {
+    size_t start = end;
+    while (start > 0 && is_letter(text[start - 1])) --start;
+    return part(text, {start, end});
+}
+
+View letters_after(View text, size_t start) {
+    const size_t end = std::find_if_not(text.begin() + start, text.end(), is_letter) - text.begin();
+    return part(text, {start, end});
+}
+
+// Counts the words that are `before` and `after` with one character or none between them.
+size_t count_spellings(View text, View before, View after) {
+    size_t count = 0;
+    for (size_t start = 0; start < text.size(); ++start) {
+        if (start > 0 && is_letter(text[start - 1])) continue;
+        if (text.substr(start, before.size()) != before) continue;
+        const size_t middle = start + before.size();
+        const bool has_stand_in = middle < text.size() && !is_space(text[middle]) &&
+                                  text[middle] != hole && letters_after(text, middle + 1) == after;
+        count += has_stand_in || letters_after(text, middle) == after;
+    }
+    return count;
+}
+
+// As "Altere" does for "\ufffdltere", and "c?ur" for "c\ufffdur".
+bool misspells(View other, View with_holes) {
+    for (size_t i = with_holes.find(hole); i != View::npos; i = with_holes.find(hole, i + 1)) {
+        const View before = letters_before(with_holes, i), after = letters_after(with_holes, i + 1);
+        if (before.empty() && after.empty()) continue;
+        std::u32string rest(with_holes);
+        rest.erase(i - before.size(), before.size() + 1 + after.size());
+        if (count_spellings(other, before, after) > count_spellings(rest, before, after))
+            return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, int32_t unk) {
+    std::string text;
+    for (auto start = tokens.begin();;) {
+        const auto end = std::find(start, tokens.end(), unk);
+        const std::string stretch = tokenizer.decode({start, end});
+        // A tokenizer drops the space that starts a text.
+        const bool starts_word =
+            start != tokens.begin() && start != end && tokenizer.starts_word(*start);
+        if (starts_word && stretch.substr(0, 1) != " ") text += ' ';
+        text += stretch;
+        if (end == tokens.end()) return text;
+        text += to_utf8({&hole, 1});
+        start = end + 1;
+    }
+}
+
+Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
+                                int32_t unk) {
+    const auto output = first.tokens.begin() + prompt.prefix.size();
+    auto end = std::find(output, first.tokens.end() - 1, unk);
+    for (int num_words = 0; end > output && num_words < num_words_reopened;) {
+        num_words += tokenizer.starts_word(*--end);
+    }
+    prompt.prefix.assign(first.tokens.begin(), end);
+    prompt.num_kept = end - output;
+    prompt.seeks_other_wording = true;
+    return prompt;
+}
+
+SearchResult with_other_wording(SearchResult first, const SearchResult& second,
+                                const Tokenizer& tokenizer, int32_t unk) {
+    const auto text_of = [&](const Hypothesis& hypothesis) {
+        const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
+        return in_lower_case(to_code_points(decode_with_holes(tokenizer, written, unk)), "");
+    };
+    std::vector<Hypothesis>& all = first.hypotheses;
+    const std::u32string with_holes = text_of(all[0]);
+    for (const Hypothesis& other : second.hypotheses) {
+        if (other.stop_reason != UNITY_STOP_EOS) continue;
+        if (log_prob_of(other) < log_prob_of(all[0]) - max_loss_of_log_prob) continue;
+        const std::u32string text = text_of(other);
+        if (text.empty() || misspells(text, with_holes)) continue;
+        const auto is_same = [&](const Hypothesis& each) { return each.tokens == other.tokens; };
+        all.erase(std::remove_if(all.begin(), all.end(), is_same), all.end());
+        all.insert(all.begin(), other);
+        break;
+    }
+    return first;
+}
+
+}  // namespace unity

@@ -1,0 +1,26 @@
+// A model writes <unk> where it wants a letter that its vocabulary lacks. That leaves a hole in a
+// word, which another wording may avoid.
+#pragma once
+
+#include <string>
+
+#include "search/beam_search.h"
+#include "text/tokenizer.h"
+
+namespace unity {
+
+constexpr char32_t hole = U'\ufffd';
+
+// Returns the text of the tokens, with `hole` for each `unk`.
+std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, int32_t unk);
+
+// Returns the prompt of a search that words anew what `first` has from just before its first hole.
+Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
+                                int32_t unk);
+
+// Returns `first`, led by the best of `second`'s hypotheses that is nearly as likely, and that does
+// not merely misspell a word with a hole. The first token of a hypothesis is not read.
+SearchResult with_other_wording(SearchResult first, const SearchResult& second,
+                                const Tokenizer& tokenizer, int32_t unk);
+
+}  // namespace unity

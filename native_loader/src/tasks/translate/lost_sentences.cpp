@@ -1,0 +1,139 @@
+#include "tasks/translate/lost_sentences.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/unicode.h"
+#include "text/letter_case.h"
+#include "text/scripts.h"
+#include "text/word_matching.h"
+
+namespace unity {
+namespace {
+
+using View = std::u32string_view;
+
+// Fewer words than this before a stop are a title or an initial, as in "Ask Dr."
+constexpr size_t min_words_of_sentence = 3;
+// A part is lost if the whole translation has less than this share of the part's own...
+constexpr double max_share_found = 0.5;
+// ...and is shorter than those of all the parts by more than this share of it.
+constexpr double min_share_missing = 0.5;
+constexpr double max_extra_growth = 1.5;
+
+// Each run of three letters in the words of a text. Two wordings of one sentence share many.
+class Trigrams {
+  public:
+    explicit Trigrams(View text) {
+        std::u32string letters = U" ";
+        for (const Range& word : Words(text).all) {
+            for (const char32_t c : part(text, word)) letters += lower_case(c);
+            if (!is_unspaced(letters.back())) letters += ' ';
+        }
+        for (size_t i = 0; i + 3 <= letters.size(); ++i) all_.insert(letters.substr(i, 3));
+    }
+
+    size_t size() const { return all_.size(); }
+
+    // Removes those that `other` has too, and returns how many they were.
+    size_t remove(const Trigrams& other) {
+        const size_t old_size = size();
+        for (const std::u32string& trigram : other.all_) {
+            if (const auto found = all_.find(trigram); found != all_.end()) all_.erase(found);
+        }
+        return old_size - size();
+    }
+
+  private:
+    std::multiset<std::u32string> all_;
+};
+
+size_t count_words(View text) {
+    size_t count = 0;
+    bool has_letter = false;
+    for (const char32_t c : text) {
+        if (is_space(c) || is_unspaced(c)) has_letter = false;
+        if (has_letter || !(is_word_character(c) || c == scripts::object_replacement)) continue;
+        has_letter = true;
+        ++count;
+    }
+    return count;
+}
+
+// Whether the space at `position` follows a stop and any closing marks.
+bool follows_stop(View sentence, size_t position) {
+    while (position > 0 && is_quote_or_bracket(sentence[position - 1])) --position;
+    const char32_t c = position > 0 ? sentence[position - 1] : ' ';
+    return is_full_stop(c) || is_other_terminator(c) || c == U'…';
+}
+
+// Given a fragment, a model may make up the rest of a sentence. So no part's translation counts as
+// much longer, for its source, than that of the longest part is.
+std::vector<double> believable_sizes(const std::vector<TranslatedPart>& parts,
+                                     const std::vector<Trigrams>& trigrams) {
+    const auto is_shorter = [](const TranslatedPart& a, const TranslatedPart& b) {
+        return a.source.size() < b.source.size();
+    };
+    const size_t longest = std::max_element(parts.begin(), parts.end(), is_shorter) - parts.begin();
+    const double growth = double(trigrams[longest].size()) / parts[longest].source.size();
+    std::vector<double> sizes;
+    for (size_t i = 0; i < parts.size(); ++i) {
+        sizes.push_back(std::min<double>(trigrams[i].size(),
+                                         max_extra_growth * growth * parts[i].source.size()));
+    }
+    return sizes;
+}
+
+View final_word(View text) {
+    const Words words(text);
+    return words.all.empty() ? View() : part(text, words.all.back());
+}
+
+// Whether the translation ends with the very word that stands before the sentence's last part.
+bool ends_before_last_part(View translation, const std::vector<TranslatedPart>& parts) {
+    const View word = final_word(parts[parts.size() - 2].source);
+    return is_upper_case(parts.back().source[0]) && final_word(translation) == word;
+}
+
+}  // namespace
+
+std::vector<Range> parts_between_stops(View sentence) {
+    std::vector<Range> parts;
+    size_t start = 0;
+    for (size_t i = 1; i < sentence.size(); ++i) {
+        if (!is_space(sentence[i]) || !follows_stop(sentence, i)) continue;
+        const View rest = sentence.substr(i);
+        if (count_words(part(sentence, {start, i})) < min_words_of_sentence) continue;
+        if (std::none_of(rest.begin(), rest.end(), is_letter)) break;
+        parts.push_back({start, i});
+        start = i + 1;
+    }
+    parts.push_back({start, sentence.size()});
+    return parts;
+}
+
+std::optional<size_t> split_to_recover(View translation, const std::vector<TranslatedPart>& parts) {
+    const Trigrams whole(translation);
+    std::vector<Trigrams> trigrams;
+    for (const TranslatedPart& each : parts) trigrams.emplace_back(each.translation);
+    const std::vector<double> sizes = believable_sizes(parts, trigrams);
+    const double num_missing = std::accumulate(sizes.begin(), sizes.end(), 0.0) - whole.size();
+    for (size_t i = 0; i < parts.size(); ++i) {
+        const double size = sizes[i];
+        Trigrams unexplained = whole;
+        for (size_t other = 0; other < parts.size(); ++other) {
+            if (other != i) unexplained.remove(trigrams[other]);
+        }
+        // A word or two may well be translated otherwise beside the rest, as in "U.S. Army".
+        const bool may_be_reworded = count_words(parts[i].source) < min_words_of_sentence &&
+                                     unexplained.size() >= max_share_found * size;
+        const bool is_too_short = num_missing > min_share_missing * size && !may_be_reworded;
+        const bool ends_early = i + 1 == parts.size() && ends_before_last_part(translation, parts);
+        if (!is_too_short && !ends_early) continue;
+        if (unexplained.remove(trigrams[i]) < max_share_found * size) return std::max<size_t>(i, 1);
+    }
+    return std::nullopt;
+}
+
+}  // namespace unity
