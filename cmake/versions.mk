@@ -21,20 +21,27 @@ versions-wheel: $(VENV)/.demo-built
 	@MAKEFLAGS= $(PROGRESS) "Making the wheel" $(BIN)/pip wheel --no-deps --no-build-isolation \
 		--wheel-dir $(VERSIONS)/wheel ./lite --config-settings build-dir=$(abspath build/editable)
 
-# A Python that this machine lacks comes from conda-forge. PyTorch is left out, because PyPI's brings
-# gigabytes of CUDA. `make test-fairseq2` runs its oldest version.
-$(VERSIONS)/%/requirements.txt: pyproject.toml lite/pyproject.toml cmake/versions.mk
+# This changes only when the bounds do, so that other changes keep the environment. PyTorch is left
+# out, because PyPI's brings gigabytes of CUDA. `make test-fairseq2` runs PyTorch 2.2.
+$(VERSIONS)/oldest.txt $(VERSIONS)/newest.txt: $(VERSIONS)/%.txt: pyproject.toml cmake/versions.mk
+	@mkdir -p $(@D)
+	@{ echo "# Python $(PYTHON_$*)"; $(call requirements,pyproject.toml,dependencies); \
+		$(call requirements,pyproject.toml,serve); } | sed '/^torch>=/d; s/>=/$(BOUND_$*)/' > $@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+# A Python that this machine lacks comes from conda-forge.
+$(VERSIONS)/oldest/.made $(VERSIONS)/newest/.made: $(VERSIONS)/%/.made: $(VERSIONS)/%.txt
 	@python=python$(PYTHON_$*); conda=$(abspath $(VERSIONS))/python-$(PYTHON_$*); \
 	if ! $$python -c "import ensurepip" 2> /dev/null; then \
 		python=$$conda/bin/python; \
 		test -x $$python || micromamba create --quiet --yes --prefix $$conda -c conda-forge python=$(PYTHON_$*); \
 	fi; \
 	$(PROGRESS) "Making $(@D)" $$python -m venv --clear $(@D)
-	@{ $(call requirements,pyproject.toml,dependencies); $(call requirements,pyproject.toml,serve); } \
-		| sed '/^torch>=/d; s/>=/$(BOUND_$*)/' > $@
+	@touch $@
 
-test-versions-oldest test-versions-newest: test-versions-%: $(VERSIONS)/%/requirements.txt versions-wheel
+test-versions-oldest test-versions-newest: test-versions-%: $(VERSIONS)/%/.made versions-wheel
 	@$(VERSIONS)/$*/bin/pip uninstall --quiet --yes unity-ggml-lite 2> /dev/null
 	@$(PROGRESS) "Installing the $* packages" $(VERSIONS)/$*/bin/pip install --no-compile --upgrade \
-		--upgrade-strategy eager --requirement $< "$$(ls $(VERSIONS)/wheel/*.whl)[serve]" pytest soundfile
+		--upgrade-strategy eager --requirement $(VERSIONS)/$*.txt "$$(ls $(VERSIONS)/wheel/*.whl)[serve]" \
+		pytest soundfile
 	$(VERSIONS)/$*/bin/pytest -m 'not real_weights' $(VERSIONS_TESTS)
