@@ -239,6 +239,7 @@ def test_an_adapter():
 def test_refusals(changes, message):
     save_t5("t5")
     edit_config("t5", **changes)
+    Path("t5/generation_config.json").unlink()  # Its start token would override the config's.
     assert message in refusal("convert", "t5")
 
 

@@ -122,10 +122,15 @@ def test_a_speech_adapter():
     cli("convert", "adapter", "--base", "moved", "--parts", "speech")
 
 
-def test_an_adapter_that_adds_a_language():
+@pytest.mark.parametrize("modules_to_save", [None, ["lm_head"]])
+def test_an_adapter_that_adds_a_language(modules_to_save):
     tokenizer = new_tokenizer(True)
     tokenizer.add_tokens([f"a{letter}a_Latn" for letter in "bcdefg"], special_tokens=True)
-    expected = trained(NLLB, lambda model: model.resize_token_embeddings(len(tokenizer)))
+    expected = trained(
+        NLLB,
+        lambda model: model.resize_token_embeddings(len(tokenizer)),
+        modules_to_save=modules_to_save,
+    )
     tokenizer.save_pretrained("adapter")
     assert (
         check_text(expected.merge_and_unload(), unity_ggml.convert_model("adapter"), "aga").tokens[

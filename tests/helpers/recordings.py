@@ -59,7 +59,8 @@ def save_tracks(name, tracks):
     with av.open(name, "w") as container:
         streams = [container.add_stream("flac", RATE, layout="mono") for _ in tracks]
         for stream, (tag, _, disposition) in zip(streams, tracks, strict=True):
-            stream.metadata["language"], stream.disposition = tag, int(disposition)
+            stream.metadata["language"] = tag
+            stream.disposition = av.stream.Disposition(disposition).value
         for stream, (_, index, _) in zip(streams, tracks, strict=True):
             write_sound(container, stream, CLIPS[index])
 
