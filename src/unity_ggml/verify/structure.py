@@ -117,8 +117,8 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
         return "its merges differ from the source's"
     if found.pipeline and found.token_types != expected.token_types:
         return "its special and added tokens are not the source's"
-    ours, theirs = _effective_settings(found), _effective_settings(expected)
-    return _differences(ours, theirs, ours)
+    settings = _effective_settings(found)
+    return _differences(settings, _effective_settings(expected), settings)
 
 
 def _effective_settings(vocabulary: Vocabulary) -> Config:
