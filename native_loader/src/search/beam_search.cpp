@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "search/guide.h"
 #include "search/loops.h"
 #include "search/word_ban.h"
 
@@ -105,6 +106,7 @@ class Searches::Search {
                     query.num_best += std::min(max_spare_tokens,
                                                spare_tokens_per_banned_word * prompt_.ban->size());
                 }
+                if (const auto token = token_to_follow(beam)) query.wanted.push_back(*token);
                 query.wanted.insert(query.wanted.end(), {std::max(0, special_.unk), special_.eos});
             }
             queries.push_back(std::move(query));
@@ -156,6 +158,13 @@ class Searches::Search {
         return repeating_tokens(beam.so_far.tokens, options_.no_repeat_ngram);
     }
 
+    // The guide gives way wherever an option could rule its token out.
+    std::optional<int32_t> token_to_follow(const Beam& beam) const {
+        const bool is_too_short = static_cast<int64_t>(beam.so_far.tokens.size()) + 1 < min_size_;
+        if (prompt_.ban || options_.no_repeat_ngram || is_too_short) return std::nullopt;
+        return guided_token(beam.so_far.tokens, prompt_.guide, special_.unk);
+    }
+
     void add_extensions(int32_t b, const Scores& scores, std::vector<Extension>& extensions) const {
         const Hypothesis& so_far = beams_[b].so_far;
         const int64_t new_size = so_far.tokens.size() + 1;
@@ -163,6 +172,11 @@ class Searches::Search {
         if (new_size == max_size_ && (options_.force_eos || !rule_.is_transformers)) {
             const float cost = rule_.is_transformers ? 0 : eos;
             extensions.push_back({so_far.score + cost, b, {special_.eos, eos}});
+            return;
+        }
+        if (const auto token = token_to_follow(beams_[b])) {
+            const float log_prob = scores.wanted[scores.wanted.size() - 3];
+            extensions.push_back({so_far.score + log_prob, b, {*token, log_prob}});
             return;
         }
         const std::vector<int32_t> banned = banned_tokens(beams_[b]);

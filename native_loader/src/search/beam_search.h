@@ -41,6 +41,7 @@ struct Prompt {
     bool seeks_other_wording = false;
     // This many tokens at the end of the prefix come from an earlier search, and count as output.
     int64_t num_kept = 0;
+    std::vector<int32_t> guide = {};  // As for `guided_token`.
 };
 
 struct Hypothesis {

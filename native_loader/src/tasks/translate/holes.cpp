@@ -1,10 +1,13 @@
 #include "tasks/translate/holes.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
+#include <set>
 
 #include "base/unicode.h"
 #include "text/letter_case.h"
+#include "text/range.h"
 #include "text/word_matching.h"
 
 namespace unity {
@@ -15,9 +18,11 @@ using View = std::u32string_view;
 // Another wording must be at least a twentieth as likely. Within that, t5-small finds "Erdölpreis"
 // for "Ölpreis". Beyond it, it starts to write "das Land" for "Österreich".
 constexpr float max_loss_of_log_prob = 3;
-// The word with the hole may change, and so may an article and an adjective before it. What comes
-// earlier stays, or a likelier wording there could make up for dropping the word.
+// The word with the hole may change, and so may an article and an adjective before it. The rest
+// stays, or a likelier wording elsewhere could make up for dropping the word.
 constexpr int num_words_reopened = 3;
+// A wording that brings fewer letters than this, for each that it takes away, has dropped words.
+constexpr double min_share_replaced = 0.5;
 
 float log_prob_of(const Hypothesis& hypothesis) {
     return std::accumulate(hypothesis.step_scores.begin(), hypothesis.step_scores.end(), 0.f);
@@ -62,6 +67,50 @@ bool misspells(View other, View with_holes) {
     return false;
 }
 
+// The words that one wording has and the other lacks.
+struct Change {
+    Change(View from, View to) {
+        for (const Range& word : Words(from).all) removed.insert(part(from, word));
+        for (const Range& word : Words(to).all) {
+            if (const auto found = removed.find(part(to, word)); found != removed.end()) {
+                removed.erase(found);
+            } else {
+                added.insert(part(to, word));
+            }
+        }
+    }
+
+    // Whether too little stands for what was removed. Part of a removed word is nothing new.
+    bool drops_words(size_t letters_around_holes) const {
+        size_t num_new = 0;
+        for (const View word : added) {
+            const auto has_it = [&](View old) {
+                return word.size() > 3 && old.find(word) != View::npos;
+            };
+            if (std::none_of(removed.begin(), removed.end(), has_it)) num_new += word.size();
+        }
+        return num_new < min_share_replaced * letters_around_holes ||
+               size_of(added) < min_share_replaced * size_of(removed);
+    }
+
+    static size_t size_of(const std::multiset<View>& words) {
+        size_t size = 0;
+        for (const View word : words) size += word.size();
+        return size;
+    }
+
+    std::multiset<View> removed, added;
+};
+
+// Counts each hole and the letters of its word.
+size_t count_letters_around_holes(View text) {
+    size_t count = 0;
+    for (size_t i = text.find(hole); i != View::npos; i = text.find(hole, i + 1)) {
+        count += letters_before(text, i).size() + 1 + letters_after(text, i + 1).size();
+    }
+    return count;
+}
+
 }  // namespace
 
 std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, int32_t unk) {
@@ -84,6 +133,7 @@ Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const To
                                 int32_t unk) {
     const auto output = first.tokens.begin() + prompt.prefix.size();
     auto end = std::find(output, first.tokens.end() - 1, unk);
+    prompt.guide.assign(end, first.tokens.end());
     for (int num_words = 0; end > output && num_words < num_words_reopened;) {
         num_words += tokenizer.starts_word(*--end);
     }
@@ -101,16 +151,24 @@ SearchResult with_other_wording(SearchResult first, const SearchResult& second,
     };
     std::vector<Hypothesis>& all = first.hypotheses;
     const std::u32string with_holes = text_of(all[0]);
+    const Hypothesis* best = nullptr;
+    size_t least_removed = SIZE_MAX;
     for (const Hypothesis& other : second.hypotheses) {
         if (other.stop_reason != UNITY_STOP_EOS) continue;
         if (log_prob_of(other) < log_prob_of(all[0]) - max_loss_of_log_prob) continue;
         const std::u32string text = text_of(other);
-        if (text.empty() || misspells(text, with_holes)) continue;
-        const auto is_same = [&](const Hypothesis& each) { return each.tokens == other.tokens; };
-        all.erase(std::remove_if(all.begin(), all.end(), is_same), all.end());
-        all.insert(all.begin(), other);
-        break;
+        if (misspells(text, with_holes)) continue;
+        const Change change(with_holes, text);
+        if (change.drops_words(count_letters_around_holes(with_holes))) continue;
+        const size_t num_removed = Change::size_of(change.removed);
+        if (num_removed >= least_removed) continue;
+        best = &other;
+        least_removed = num_removed;
     }
+    if (!best) return first;
+    const auto is_best = [&](const Hypothesis& each) { return each.tokens == best->tokens; };
+    all.erase(std::remove_if(all.begin(), all.end(), is_best), all.end());
+    all.insert(all.begin(), *best);
     return first;
 }
 

@@ -18,8 +18,8 @@ std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, 
 Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
                                 int32_t unk);
 
-// Returns `first`, led by the best of `second`'s hypotheses that is nearly as likely, and that does
-// not merely misspell a word with a hole. The first token of a hypothesis is not read.
+// Returns `first`, led by the one of `second`'s hypotheses that changes the least. That must be
+// nearly as likely, and must neither drop a word with a hole nor misspell it.
 SearchResult with_other_wording(SearchResult first, const SearchResult& second,
                                 const Tokenizer& tokenizer, int32_t unk);
 

@@ -85,9 +85,20 @@ std::vector<double> believable_sizes(const std::vector<TranslatedPart>& parts,
     return sizes;
 }
 
+View opening_word(View text) {
+    const Words words(text);
+    return words.all.empty() ? View() : part(text, words.all.front());
+}
+
 View final_word(View text) {
     const Words words(text);
     return words.all.empty() ? View() : part(text, words.all.back());
+}
+
+// Whether the translation starts as the first part's own does, and not as the second's.
+bool starts_with_first_part(View translation, const std::vector<TranslatedPart>& parts) {
+    const View word = opening_word(translation);
+    return word == opening_word(parts[0].translation) && word != opening_word(parts[1].translation);
 }
 
 // Whether the translation ends with the very word that stands before the sentence's last part.
@@ -120,14 +131,16 @@ std::optional<size_t> split_to_recover(View translation, const std::vector<Trans
     const std::vector<double> sizes = believable_sizes(parts, trigrams);
     const double num_missing = std::accumulate(sizes.begin(), sizes.end(), 0.0) - whole.size();
     for (size_t i = 0; i < parts.size(); ++i) {
+        if (i == 0 && starts_with_first_part(translation, parts)) continue;
         const double size = sizes[i];
         Trigrams unexplained = whole;
         for (size_t other = 0; other < parts.size(); ++other) {
             if (other != i) unexplained.remove(trigrams[other]);
         }
-        // A word or two may well be translated otherwise beside the rest, as in "U.S. Army".
-        const bool may_be_reworded = count_words(parts[i].source) < min_words_of_sentence &&
-                                     unexplained.size() >= max_share_found * size;
+        // A fragment may well be translated otherwise beside the rest, as in "U.S. Army".
+        const bool is_inner = i > 0 && i + 1 < parts.size();
+        const bool is_fragment = is_inner || count_words(parts[i].source) < min_words_of_sentence;
+        const bool may_be_reworded = is_fragment && unexplained.size() >= max_share_found * size;
         const bool is_too_short = num_missing > min_share_missing * size && !may_be_reworded;
         const bool ends_early = i + 1 == parts.size() && ends_before_last_part(translation, parts);
         if (!is_too_short && !ends_early) continue;
