@@ -12,6 +12,7 @@ import pytest
 
 import unity_ggml
 from tests.helpers.c_header import declarations
+from tests.helpers.speaking_models import TEXT_OPTIONS
 from tests.support import ROOT, cli, read_json, run
 from unity_ggml.cli import main
 from unity_ggml.formats import read_file
@@ -19,6 +20,7 @@ from unity_ggml.native_loader import install_prefix
 from unity_ggml.quantize import Calibration
 
 RELEASED = ROOT / "tests" / "released"
+FAMILIES = RELEASED / "v1.families"
 
 
 def python_interface():
@@ -106,6 +108,27 @@ def test_its_models_translate(pattern):
     assert found.tokens == expected["tokens"]
     assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.02)
     assert read_file(path).model.tensor("text_encoder.layers.0.ffn.inner_proj.weight").calibrated
+
+
+@pytest.mark.parametrize("name", ["t5.gguf", "t5.trimmed.gguf"])
+def test_its_t5_files_translate(name):
+    expected = read_json(FAMILIES / "expected.json")[name]
+    options = {"raw": True, "beam_size": 1, "min_length": 6, "max_length": 6}
+    found = unity_ggml.load(FAMILIES / name).translate(
+        "The house is small.", tgt_lang="deu", **options
+    )
+    assert found.tokens == expected["tokens"]
+    assert found.step_scores == pytest.approx(expected["step_scores"], abs=1e-4)
+    assert unity_ggml.quantize_model(FAMILIES / name, "f16", "again.gguf").path.exists()
+
+
+def test_its_speaking_file_speaks():
+    expected = read_json(FAMILIES / "expected.json")["speaking.gguf"]
+    found = unity_ggml.load(FAMILIES / "speaking.gguf").translate(
+        "A b.", speak=True, **TEXT_OPTIONS
+    )
+    assert (found.tokens, found.units) == (expected["tokens"], expected["units"])
+    assert len(found.audio) == expected["num_samples"]
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
