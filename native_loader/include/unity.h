@@ -216,7 +216,7 @@ typedef struct unity_options {
     const char* src_lang;
     const char* tgt_lang;
     const char* prefix; /* Text that each output must start with, or NULL. */
-    bool raw;           /* Acts as fairseq2 does: no splitting, guards or catching of loops. */
+    bool raw;           /* Acts as fairseq2 does: no splitting, guards or second tries. */
 
     int32_t beam_size;
     int32_t n_best;
@@ -235,7 +235,9 @@ typedef struct unity_options {
 
     int32_t batch_size;        /* How many sentences are translated at once. */
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
-    float min_pause;           /* If not 0, audio is split at every pause of this many seconds. */
+    /* Audio is split at every pause of this many seconds, and at a shorter one where a sentence
+     * would be lost. 0 turns both off. */
+    float min_pause;
 
     /* By default, a large quantized vocabulary is scored from three or four bits of each weight,
      * and only its best tokens are scored exactly. If this is set, every bit is read. */
@@ -339,7 +341,7 @@ typedef struct unity_translation {
     size_t num_language_scores;
     const unity_segment* segments;
     size_t num_segments;
-    const char* const* warnings;
+    const char* const* warnings; /* If there are any, the translation needs a look. */
     size_t num_warnings;
 } unity_translation;
 

@@ -87,8 +87,11 @@ class Service:
             return [translation_of[text] for text in texts]
 
         def rewrite(translate: Any) -> list[documents.TranslatedDocument]:
-            languages = {"src_lang": options.src_lang, "tgt_lang": options.tgt_lang}
-            return [documents.translate_text(p, ".html", translate, **languages) for p in pages]
+            source, target = options.src_lang, options.tgt_lang
+            return [
+                documents.translate_text(page, ".html", translate, src_lang=source, tgt_lang=target)
+                for page in pages
+            ]
 
         await self._reading_lane.run(partial(rewrite, collect))
         translation_of = dict(zip(passages, await self.translate(passages, options), strict=True))

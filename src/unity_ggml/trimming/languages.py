@@ -142,7 +142,7 @@ def guess_languages(
                 found = [ranks[word] for word in words[index] if word in ranks]
                 row[index] = sum(math.log(2 * _NUM_COMMON_WORDS / rank) for rank in found)
                 row[index] += len(regex.findall(letter, line))
-    return [codes[each.argmax()] if each.any() else None for each in scores.T]
+    return [codes[int(each.argmax())] if each.any() else None for each in scores.T]
 
 
 def _described(code: str, full_code: str) -> Language:

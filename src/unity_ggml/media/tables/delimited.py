@@ -253,7 +253,8 @@ def _uses_quoting(file: _File) -> bool:
     plain = _Dialect("\t", has_quoting=False)
     header = next(_records(file, plain)).cells
     has_signs = any(name.startswith('"') for name in header)
-    num_lines, widths, commas_are_quoted = 0, set(), set()
+    num_lines, widths = 0, set()
+    commas_are_quoted: set[bool] = set()
     for _, cells in _records(file, plain):
         num_lines += 1
         widths.add(len(cells))
