@@ -161,6 +161,15 @@ def test_an_untranslated_catalog_gets_the_targets_rules(language, target, code, 
     assert catalog[0].fuzzy == is_fuzzy == bool(result.warnings)
 
 
+@pytest.mark.parametrize(
+    "field", ["Language: en", "Plural-Forms: nplurals=INTEGER; plural=EXPRESSION;"]
+)
+def test_a_catalog_without_plurals_gets_the_rules_too(field):
+    source = f'msgid ""\nmsgstr "{field}\\n"\n\nmsgid "Bird"\nmsgstr ""\n'
+    catalog = polib.pofile(translated(source, ".po", tgt_lang="fra").text)
+    assert catalog.metadata["Plural-Forms"] == "nplurals=2; plural=(n > 1);"
+
+
 def test_one_does_not_stand_for_zero():
     source = HEADER + PLURAL.replace('"%d bird"', '"One bird"')
     [message] = polib.pofile(translated(source, ".po", tgt_lang="fra").text)
@@ -244,6 +253,8 @@ def test_what_a_program_reads_in_a_message_survives(msgid, answers, msgstr):
         "F j, Y",
         "g:i a",
         "%B %-d, %Y",
+        "%a %e",
+        "%m/%d",
     ],
 )
 def test_a_pattern_for_dates_is_copied_and_marked_fuzzy(msgid):

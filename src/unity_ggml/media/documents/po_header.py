@@ -88,7 +88,9 @@ class Header:
 
     def _complete_plural_forms(self, job: Job, replace: bool) -> None:
         forms = _PLURAL_FORMS.search(self._get("Plural-Forms"))
-        if not forms and not self._has_plurals:
+        # Python's gettext cannot load a catalog that still has a template's `plural=EXPRESSION`.
+        is_wanted = self._get("Plural-Forms") or (replace and self.language)
+        if not is_wanted and not self._has_plurals:
             return
         rule = _plural_rule(short_code(job.tgt_lang) or short_code(self.language))
         if forms and not replace:

@@ -44,7 +44,8 @@ _LETTER_DATE = regex.compile(
     r"(?:(?:[dDjlNSwzWFmMnbEYyaAgGhHisPeTUc]|jS)(?:[-/.:,@ ]+|$)|(?:\\\\\w)++ ?){2,20}"
 )
 _QUOTED_WORDS = regex.compile(r"'[^']*'|\[[^\[\]]*\]")
-_STRFTIME = re.compile(r"%[-_0^]?[YyBbHIMD]")
+# `%d`, `%e` and `%m` are printf's too, so they count only together, as in `%d.%m.`.
+_STRFTIME = re.compile(r"%[-_0^]?(?:[YyBbAaHIMDR]|m[-/.]%-?[de]|[de][-/.]%-?m)")
 
 # As in `*.png`, `*.tar.gz` and `*.*`.
 _GLOB = r"(?<![\w*])[\w-]{0,40}\*\.(?:\*|\w+(?:\.\w+)*\*?)"
@@ -144,7 +145,8 @@ class Message:
     def doubt(self) -> str | None:
         """Returns why a person should review the translation, or None."""
         words = [piece.text for piece in self.prose.pieces if piece.kind is Kind.WORD]
-        if self._is_date or any(_STRFTIME.match(w) or regex.fullmatch(_DATE, w) for w in words):
+        has_date = self._is_date or any(regex.fullmatch(_DATE, word) for word in words)
+        if has_date or _STRFTIME.search(self._source.replace("%%", "")):
             return "its pattern for a date or a time is still the source's"
         if _CHOICE.search(self._source):
             return "its ICU cases are not translated"
