@@ -183,6 +183,8 @@ def test_a_warning_names_the_line_of_its_passage(suffix):
         ("[Price] [$20] a month", ["Price", "<g1>$20</g1> a month"]),
         ("<b>Price</b><small>per month</small>", ["Price", "per month"]),
         ("<b>Price</b> <b>$20</b> <i>Sold out</i>", ["Price", "Sold out"]),
+        ("<i>Blue shirt</i><em>in stock</em>", ["Blue shirt", "in stock"]),
+        ("<b>Blue sh</b><b>irt</b>", ["<g1>Blue sh</g1><g2>irt</g2>"]),
         ("Inbox[4]", ["Inbox"]),
         ("The [big] [dog] runs", ["The <g1>big</g1> <g2>dog</g2> runs"]),
         ("[The new ][bridge opens.]", ["<g1>The new </g1><g2>bridge opens.</g2>"]),

@@ -59,7 +59,8 @@ def _is_seam(before: str, between: list[Piece], after: str, is_sentence: bool) -
     if not _STARTS_WORD.match(after) or _LEADS_ON.search(before) or _is_initial(before, after):
         return False
     if are_neighbours:
-        return starts_anew or not names <= _LOOKS
+        # Editors cut words into runs of one look, but seldom change the look within a word.
+        return starts_anew or not names <= _LOOKS or (len(names) > 1 and not is_sentence)
     # As in `Inbox<span>4</span>`. In a sentence, a number there is the mark of a note.
     return has_box and starts_anew and (after[0].isupper() or not is_sentence)
 
