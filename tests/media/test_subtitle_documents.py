@@ -229,3 +229,9 @@ def test_a_line_that_grows_is_translated_when_it_is_whole():
 def test_a_line_after_a_pause_is_no_repetition():
     source = srt("I think that\nyou are right.", "you are right.", step=10)
     assert sent(source, ".srt") == ["I think that you are right.", "you are right."]
+
+
+def test_a_webvtt_header_names_the_target_language():
+    source = "WEBVTT\nKind: captions\nLanguage: en\n\n00:01.000 --> 00:02.000\nBirds\n"
+    expected = source.replace(": en", ": de").replace("Birds", "BIRDS")
+    assert translated(source, ".vtt", tgt_lang="deu").text == expected

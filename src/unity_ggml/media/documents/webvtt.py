@@ -9,6 +9,7 @@ from pysubs2.formats.webvtt import WebVTTFormat
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
+from unity_ggml.media.documents.languages import are_different, language_tag
 from unity_ggml.media.documents.passages import Edit, Job
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
@@ -24,6 +25,7 @@ from unity_ggml.media.documents.prose import Lines
 _CUE = re.compile(
     r"^(?P<timing>[ \t]*\d[\d:., \t]*-->.*)(?P<text>(?:\n(?!.*-->).+)*)", re.MULTILINE
 )
+_LANGUAGE = re.compile(r"WEBVTT.*\n(?:[\w-]+:.*\n)*?Language: *([\w-]+)")
 _ID_AFTER_BLANKS = re.compile(r"\n[ \t]+\n.*\Z")
 _TAG = re.compile(r"(<rt\b[^<>]*>[^<]*(?:</rt>)?|<[^<>\s][^<>]*>)")
 _TAG_NAME = re.compile(r"<(/?)(?!rt\b)([a-zA-Z]+)")
@@ -79,4 +81,12 @@ def translate(text: str, job: Job) -> list[Edit]:
         cues.append(
             Cue(start, start + len(source), lines.number_at(start), times_ms, _pieces(source))
         )
-    return translate_cues(cues, job, _escape)
+    return _relabelled(text, job) + translate_cues(cues, job, _escape)
+
+
+def _relabelled(text: str, job: Job) -> list[Edit]:
+    """Returns the edit for the header's `Language`, which YouTube's captions have."""
+    match, target = _LANGUAGE.match(text), language_tag(job.tgt_lang)
+    if match and target and are_different(match[1], target):
+        return [Edit(*match.span(1), target)]
+    return []
