@@ -44,6 +44,7 @@ def test_jobs_and_embed_choose_too(tiny_file, model):
     [
         (["ger", "fre"], "fra_Latn", 2, False),
         (["de", "en-GB"], "eng", 2, False),
+        (["German", "English"], "eng", 2, False),
         (["eng", "chi"], "cmn_Hant", 2, False),
         (["eng", "nor"], "nob", 2, False),
         (["ger", "und"], "eng", 2, True),

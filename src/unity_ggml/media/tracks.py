@@ -11,6 +11,7 @@ from langcodes.data_dicts import MACROLANGUAGES
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.sound import TrackChoice, Warn
+from unity_ggml.native_loader.language_names import full_code_of
 
 _NO_LANGUAGE = (None, "und", "mul", "mis", "zxx")
 # Such a track has other words than the programme's.
@@ -64,10 +65,11 @@ def _in_language(tracks: Sequence[av.AudioStream], code: str | None) -> list[av.
 
 
 def _language_of(tag: str | None) -> str | None:
-    """Returns `de` for `ger`, `deu` and `de-AT`, and None for a tag that names no language."""
-    if not tag or not tag.isascii() or not langcodes.tag_is_valid(tag):
+    """Returns `de` for `ger`, `deu`, `de-AT` and `German`, and None for what names no language."""
+    if not tag or not tag.isascii():
         return None
-    language = langcodes.get(tag).language
+    code = tag if langcodes.tag_is_valid(tag) else full_code_of(tag)
+    language = langcodes.get(code).language if code else None
     return None if language in _NO_LANGUAGE else language
 
 
