@@ -67,3 +67,17 @@ def test_a_connection_that_never_finishes_its_headers_is_closed(start_server, mo
     for data in IDLE[:2]:
         with connect(server.port, data) as client:
             assert client.recv(1) == b""
+
+
+def test_a_body_that_has_stalled_makes_room(start_server, monkeypatch):
+    monkeypatch.setattr("unity_ggml.serve.server.max_connections", lambda _: 2)
+    monkeypatch.setattr(connections, "_STALLED_BODY_SECONDS", 0)
+    server = start_server()
+    start = (
+        b"POST /translate HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+        b"Content-Length: 50\r\n\r\n{"
+    )
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(connect(server.port, start)) for _ in range(4)]
+        assert server.get("/health") == (200, {"status": "ok"})
+        assert stalled[0].recv(1) == b""

@@ -25,6 +25,7 @@ _MAX_CONNECTIONS = 10_000
 _BACKLOG = 2048
 _RESERVED_FILES = 32  # For the model, the event loop and imports.
 _FIRST_BYTES_SECONDS = 0.1  # A new client gets this long to begin, even when there is no room.
+_STALLED_BODY_SECONDS = 2
 _POLL_SECONDS = 0.01
 
 
@@ -47,15 +48,23 @@ class Connection(H11Protocol):
     def __init__(self, pool: Connections, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._pool = pool
-        self._idle_since = time.monotonic()
+        self._idle_since = self._heard_at = time.monotonic()
 
     @property
     def idle_seconds(self) -> float:
-        """How long it has had no request to answer and nothing to send."""
-        is_answering = self.cycle is not None and not self.cycle.response_complete
-        if is_answering or self.transport.get_write_buffer_size():
+        """How long it has had no request to answer and nothing to send, or a body has stalled."""
+        cycle = self.cycle
+        if self.transport.get_write_buffer_size():
             return 0
-        return time.monotonic() - self._idle_since
+        if cycle is None or cycle.response_complete:
+            return time.monotonic() - self._idle_since
+        if not cycle.more_body or cycle.waiting_for_100_continue or self.flow.read_paused:
+            return 0
+        return max(time.monotonic() - self._heard_at - _STALLED_BODY_SECONDS, 0)
+
+    def data_received(self, data: bytes) -> None:
+        self._heard_at = time.monotonic()
+        super().data_received(data)
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
