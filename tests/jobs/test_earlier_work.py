@@ -130,3 +130,15 @@ def test_subtitles_beside_a_recording(translate):
     assert Path("talks/a.srt").read_text() == "By hand."
     cli(*command, "--overwrite")
     assert "-->" in Path("talks/a.srt").read_text()
+
+
+@pytest.mark.parametrize("flags", [[], ["--format=srt"], ["--json"]])
+def test_a_job_beside_its_recordings_can_run_again(flags, translate):
+    Path("talks").mkdir()
+    shutil.copy(CLIPS[0], "talks/a.wav")
+    command = *translate, "--audio=talks", *flags, "--beam-size=1", "-otalks"
+    cli(*command)
+    first = {path: path.read_bytes() for path in Path("talks").iterdir()}
+    cli(*command)
+    assert {path: path.read_bytes() for path in Path("talks").iterdir()} == first
+    assert len(first) == 2

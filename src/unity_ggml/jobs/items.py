@@ -28,6 +28,8 @@ class Item(NamedTuple):
     """Where a document will be written, in each language."""
     anchors: Sequence[str] = ()
     """Those of a Markdown file that the job's other files link to."""
+    companions: Sequence[Path] = ()
+    """Files that a recording's result may replace only if they say the same."""
 
 
 class Result(NamedTuple):

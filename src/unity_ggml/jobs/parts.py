@@ -171,7 +171,7 @@ def _file_item(source: Source) -> Item:
     path = str(source.path.absolute())
     if source.kind == "document":
         return Item(source.name, "document", path, file=source.path)
-    return Item(source.name, "recording", path, file=source.path)
+    return Item(source.name, "recording", path, file=source.path, companions=source.companions)
 
 
 def _cells(result: Result, num_languages: int) -> Cells:

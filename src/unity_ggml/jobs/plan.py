@@ -232,6 +232,10 @@ def _part_in_folder(source: Source, request: Request, anchors: Sequence[str]) ->
     elif source.kind == "recording":
         relative = relative.with_suffix(f".{settings.subtitles or 'txt'}")
     outputs = [folder / relative for folder in _language_folders(request)]
+    if source.kind == "recording" and not request.overwrite:
+        # People keep a recording's transcript and subtitles under the very names that we choose.
+        beside = [each for each in outputs if each.parent.resolve() == source.path.parent.resolve()]
+        source = source._replace(companions=[each.absolute() for each in beside])
     if source.kind == "document" or (source.kind == "recording" and settings.subtitles):
         return WholeFile(source, outputs, anchors)
     return Lines([source], outputs, settings.as_json)
@@ -247,21 +251,12 @@ def _counted_or_unreadable(
     part = _part_in_folder(source, request, anchors)
     try:
         _check_kind(source, request)
-        if not request.overwrite:
-            _check_replaces_no_companion(source, part.outputs)
         return _counted(part)
     except UnityError as error:
         problem = str(error).removeprefix(str(source.path)).lstrip(":, ")
     except OSError as error:
         problem = error.strerror or str(error)
     return _counted(Unreadable(source, problem))
-
-
-def _check_replaces_no_companion(source: Source, outputs: Sequence[Path]) -> None:
-    """People keep a recording's transcript and subtitles under the very names that we choose."""
-    for output in outputs if source.kind == "recording" else ():
-        if output.exists() and output.parent.samefile(source.path.parent):
-            raise UnityError(f"{output} is already beside it; to replace that, add --overwrite")
 
 
 def files_of_model(model: Path) -> list[Path]:

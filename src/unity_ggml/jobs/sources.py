@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -28,6 +28,8 @@ class Source(NamedTuple):
     relative: Path
     """Its place inside the folder that was named, which it also gets in a folder of outputs."""
     encoding: str | None = None
+    companions: Sequence[Path] = ()
+    """Those of a recording's outputs that are beside it, and may be someone's work."""
 
     @property
     def name(self) -> str:

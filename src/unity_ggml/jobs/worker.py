@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from unity_ggml.formats import UnityError
@@ -84,6 +85,8 @@ class Worker:
         languages: Sequence[str | None] = self._settings.tgt_langs or [None]
         options = self._settings.options
         outputs = [run(item.source, {**options, "tgt_lang": each}) for each in languages]
+        for path in item.companions:
+            _check_says_the_same(path, [text for text, _ in outputs])
         # A recording that lost sound fails, but keeps the text of the rest.
         losses = [warning for warning in outputs[0][1] if isinstance(warning, Loss)]
         kept = [(text, [each for each in own if each not in losses]) for text, own in outputs]
@@ -147,6 +150,13 @@ class Worker:
             for warning in own_warnings
         ]
         return Result(texts, warnings)
+
+
+def _check_says_the_same(path: Path, texts: Sequence[str]) -> None:
+    """Refuses a file that has other words than a result. An earlier run's file has the same."""
+    words = path.read_text("utf-8", "replace").split() if path.is_file() else []
+    if words and words not in [text.split() for text in texts]:
+        raise UnityError(f"{path.name} is already beside it; to replace that, add --overwrite")
 
 
 def _or_error(run: Callable[[], Result], path: str) -> Result:
