@@ -231,6 +231,12 @@ def test_a_line_after_a_pause_is_no_repetition():
     assert sent(source, ".srt") == ["I think that you are right.", "you are right."]
 
 
+def test_captions_roll_on_after_a_pause():
+    source = srt("Blue birds", "Blue birds\nsing well.", "sing well.\nGo!")
+    source = source.replace("00:00:04,", "00:00:14,").replace("00:00:05,", "00:00:15,")
+    assert sent(source, ".srt") == ["Blue birds sing well.", "Go!"]
+
+
 def test_a_webvtt_header_names_the_target_language():
     source = "WEBVTT\nKind: captions\nLanguage: en\n\n00:01.000 --> 00:02.000\nBirds\n"
     expected = source.replace(": en", ": de").replace("Birds", "BIRDS")

@@ -48,11 +48,12 @@ class Part:
 def parts_of(cues: list[list[Piece]], follows: list[bool]) -> list[list[Part]]:
     """Returns each cue's parts. `follows` tells which cues come soon after the one before them."""
     lines = [_lines(pieces) for pieces in cues]
-    repeats = {
-        index: pairs
-        for index in range(1, len(cues))
-        if follows[index] and (pairs := _repeats(lines[index - 1], lines[index]))
-    }
+    repeats: dict[int, list[tuple[Part, Part]]] = {}
+    for index in range(1, len(cues)):
+        # Captions that are rolling go on doing so after a pause.
+        may_repeat = follows[index] or index - 1 in repeats
+        if may_repeat and (pairs := _repeats(lines[index - 1], lines[index])):
+            repeats[index] = pairs
     is_rolling = [False] * len(cues)
     # One word over and over is someone's cry or stammer, unless other lines roll too.
     if any(len(set(plain_text(cues[index]).split())) > 1 for index in repeats):
