@@ -8,12 +8,14 @@ import regex
 
 from unity_ggml.media.documents.pieces import Kind, Piece
 
-_MARKED_WORD = regex.compile(r"(?P<before>[\p{L}\p{N}]*)(?P<mark>[&_])(?P<after>[\p{L}\p{N}]+)")
+_MARKED_WORD = regex.compile(
+    r"(?<![\p{L}\p{N}])(?P<before>[\p{L}\p{N}]*+)(?P<mark>[&_])(?P<after>[\p{L}\p{N}]+)"
+)
 _ENTITY = regex.compile(r"&\w+;")
 _ADDRESS = regex.compile(r"://|@|=|\w\.\w|\w/\w|^--")
 _ENDS_SENTENCE = regex.compile(r"(?<!\.)[.!?]\s*$|\\n")
 _MAX_LABEL_WORDS = 8
-_ENDING = regex.compile(r"[\s.…:：]*$")
+_ENDING = regex.compile(r"(?<![\s.…:：])[\s.…:：]*+$")
 _LETTER = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]")
 
 
