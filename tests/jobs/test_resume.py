@@ -80,6 +80,21 @@ def test_a_journal_that_is_cut_or_damaged_anywhere(interrupted):
             assert Path("out.txt").read_bytes() == expected
 
 
+def test_earlier_warnings_are_repeated(translate, monkeypatch):
+    Path("in.txt").write_text(f"1\n{BIRDS}\n")
+    command = *translate, "--input=in.txt", "--to=fra", "--max-length=2", "-oout.txt", "--resume"
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Lines, "write", interrupt)
+        assert "Warning: in.txt, line 2: " in cli(*command, status=1).stderr
+    log = cli(*command).stderr
+    assert "Resuming after 2 of 2" in log
+    assert "Warning: in.txt, line 2: " in log
+
+
 def test_a_change_is_refused_and_loses_nothing(interrupted, tiny_file):
     command, saved = [*interrupted, "--resume"], RESULTS.read_bytes()
     assert "add --resume" in refusal(*interrupted)

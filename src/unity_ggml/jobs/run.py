@@ -89,7 +89,11 @@ def _translate_the_rest(
     watcher.progress(journal.num_items, num_items)
     batches = in_batches(islice(plan.items(), journal.num_items, None))
     # A runner may take batches far ahead, so those that it has finished are read a second time.
-    finished_items = islice(plan.items(), journal.num_items, None)
+    finished_items = plan.items()
+    # Most outputs have no place for a flag, so the last run's log must name every flagged item.
+    for result, item in zip(journal.results(), finished_items, strict=False):
+        for warning in result.warnings:
+            watcher.warned(item.name, warning)
     sources = _SourcesInOrder(plan)
     with closing(_run(runner, request, batches)) as results_of_batches:
         for results in results_of_batches:
