@@ -22,6 +22,7 @@ from unity_ggml.media.documents.languages import are_different
 from unity_ggml.media.documents.passages import Edit, Job
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
+    PRICE,
     TEMPLATE,
     Kind,
     Piece,
@@ -62,7 +63,7 @@ _ENDED_BY = {
 }
 # A page about HTML has tags as words. Unescaped, they would be taken for markup.
 _QUOTED_TAG = r"&lt;/?[a-zA-Z][a-zA-Z\d-]*/?(?:&gt;|>)"
-_TEXT = text_pattern(f"{ADDRESS}|{TEMPLATE}|</>|<%[^%]*%>|{_QUOTED_TAG}")
+_TEXT = text_pattern(f"{ADDRESS}|{PRICE}|{TEMPLATE}|</>|<%[^%]*%>|{_QUOTED_TAG}")
 _ENTITY = re.compile(r"(&\w+;)")
 _OTHER_CHARSET = re.compile(
     r"""(<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?)(?!utf-?8)\w[\w.:-]*""",

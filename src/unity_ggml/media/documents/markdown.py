@@ -18,6 +18,7 @@ from unity_ggml.media.documents.markdown_rules import new_parser
 from unity_ggml.media.documents.passages import Edit, Job
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
+    PRICE,
     TEMPLATE,
     Kind,
     Piece,
@@ -38,7 +39,9 @@ _WIKI_LINK, _EMOJI_NAME = r"\[\[[^\[\]\n]+\]\]", r"(?<![\w:]):[a-z][a-z0-9_+-]*:
 _CITATION = r"\[\d+\]"
 _TASK_OR_ALERT = re.compile(r"\[[ xX]\](?=\s)|\[![A-Za-z]+\][+-]?|\[TOC\]$")
 _ATTRIBUTES = re.compile(r"(\{ ?[#.:][^{}\n]*\})")
-_TEXT = text_pattern(f"(?<!\\\\)(?:{ADDRESS}|{TEMPLATE}|{_WIKI_LINK}|{_EMOJI_NAME}|{_CITATION})")
+_TEXT = text_pattern(
+    f"(?<!\\\\)(?:{ADDRESS}|{PRICE}|{TEMPLATE}|{_WIKI_LINK}|{_EMOJI_NAME}|{_CITATION})"
+)
 
 _INLINE_MARKUP = re.compile(
     r"[\\`*\[\]<|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\$(?![\d ])|(?<![^ ])#(?=#* *$)"

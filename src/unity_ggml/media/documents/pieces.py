@@ -20,6 +20,8 @@ ADDRESS = (
     rf'(?:[^\s<>"{UNSPACED}]|(?<=[/=#])\w+)+'
     r"(?<=[\w/=#]|\([^\s()]*\))"
 )
+# An amount that is all the text between two tags. A model would move its sign out of the element.
+PRICE = r"\A(?:\p{Sc} ?\d[\d.,]*+|\d[\d.,]*+ ?\p{Sc})\Z"
 TEMPLATE = r"\$\{[^{}]*\}|\{\{[^{}]*\}\}|\{%[^{}]*%\}"
 
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
