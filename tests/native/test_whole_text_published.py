@@ -63,6 +63,28 @@ def test_comparisons_hide_no_sentence(t5):
     assert all(each in found for each in ("x<y", "Der Zug", "x>y"))
 
 
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["It starts at 9 a.m.", "Sit down."],
+        ["Buy a tv.", "Sit down."],
+        # For the last two, the model writes a text of its own, and then a loop.
+        ["Buy a tv.", "Nobody complained."],
+        ["Turn on the tv.", "Good luck!"],
+    ],
+)
+def test_a_short_sentence_after_a_doubtful_stop_is_not_lost(sentences, t5):
+    found = t5.translate(" ".join(sentences), tgt_lang="deu")
+    assert found == " ".join(t5.translate(sentences, tgt_lang="deu"))
+
+
+@pytest.mark.parametrize(
+    "text", ["He has served in the U.S. Navy.", "He joined the U.S. Air Force."]
+)
+def test_a_name_after_an_abbreviation_is_no_sentence(text, t5):
+    assert len(t5.translate(text, tgt_lang="deu").segments) == 1
+
+
 def test_capitals_and_soft_hyphens_change_no_word(t5):
     text = "Please close the door when you leave."
     hyphenated = "The gov\u00adern\u00adment pub\u00adlished the in\u00adfor\u00adma\u00adtion."

@@ -21,6 +21,12 @@ constexpr double max_share_found = 0.5;
 // ...and is shorter than those of all the parts by more than this share of it.
 constexpr double min_share_missing = 0.5;
 constexpr double max_extra_growth = 1.5;
+// Unrelated sentences of one language share up to about this much, in their endings and small
+// words.
+constexpr double max_share_by_chance = 0.2;
+// Two forms of a word, such as "Fernseher" and "Fernsehen", start with this many of the same
+// letters.
+constexpr size_t stem_length = 5;
 
 // Each run of three letters in the words of a text. Two wordings of one sentence share many.
 class Trigrams {
@@ -107,18 +113,44 @@ bool ends_before_last_part(View translation, const std::vector<TranslatedPart>& 
     return is_upper_case(parts.back().source[0]) && final_word(translation) == word;
 }
 
+// Whether the last part is written as a sentence ("Sit down.") and not as a name ("Air Force."),
+// and the translation ends as that of the part before it does.
+bool lacks_short_sentence(View translation, const std::vector<TranslatedPart>& parts) {
+    const View source = parts.back().source;
+    const View last = final_word(source);
+    if (!is_upper_case(source[0]) || last.empty() || !is_lower_case(last[0])) return false;
+    const View word = final_word(parts[parts.size() - 2].translation);
+    return final_word(translation).substr(0, stem_length) == word.substr(0, stem_length);
+}
+
+// A model may answer two sentences with a text of its own, which is long enough to hide their loss.
+// A name that it copied from the source shows that it did not.
+bool is_made_up(Trigrams whole, const std::vector<TranslatedPart>& parts) {
+    size_t size = 0, num_found = 0;
+    for (const TranslatedPart& each : parts) {
+        const Trigrams own(each.translation);
+        size += own.size();
+        num_found += whole.remove(own);
+        num_found += whole.remove(Trigrams(each.source));
+    }
+    return num_found < max_share_by_chance * size;
+}
+
 }  // namespace
 
 std::vector<Range> parts_between_stops(View sentence) {
     std::vector<Range> parts;
-    size_t start = 0;
-    for (size_t i = 1; i < sentence.size(); ++i) {
+    const size_t end_of_letters =
+        sentence.rend() - std::find_if(sentence.rbegin(), sentence.rend(), is_letter);
+    size_t start = 0, last_stop = 0, num_words = 0;
+    for (size_t i = 1; i < end_of_letters; ++i) {
         if (!is_space(sentence[i]) || !follows_stop(sentence, i)) continue;
-        const View rest = sentence.substr(i);
-        if (count_words(part(sentence, {start, i})) < min_words_of_sentence) continue;
-        if (std::none_of(rest.begin(), rest.end(), is_letter)) break;
+        num_words += count_words(part(sentence, {last_stop, i}));
+        last_stop = i;
+        if (num_words < min_words_of_sentence) continue;
         parts.push_back({start, i});
         start = i + 1;
+        num_words = 0;
     }
     parts.push_back({start, sentence.size()});
     return parts;
@@ -128,6 +160,7 @@ std::optional<size_t> split_to_recover(View translation, const std::vector<Trans
     const Trigrams whole(translation);
     std::vector<Trigrams> trigrams;
     for (const TranslatedPart& each : parts) trigrams.emplace_back(each.translation);
+    if (is_made_up(whole, parts)) return 1;
     const std::vector<double> sizes = believable_sizes(parts, trigrams);
     const double num_missing = std::accumulate(sizes.begin(), sizes.end(), 0.0) - whole.size();
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -138,11 +171,12 @@ std::optional<size_t> split_to_recover(View translation, const std::vector<Trans
             if (other != i) unexplained.remove(trigrams[other]);
         }
         // A fragment may well be translated otherwise beside the rest, as in "U.S. Army".
-        const bool is_inner = i > 0 && i + 1 < parts.size();
+        const bool is_last = i + 1 == parts.size(), is_inner = i > 0 && !is_last;
         const bool is_fragment = is_inner || count_words(parts[i].source) < min_words_of_sentence;
-        const bool may_be_reworded = is_fragment && unexplained.size() >= max_share_found * size;
+        const bool may_be_reworded = is_fragment && unexplained.size() >= max_share_found * size &&
+                                     !(is_last && lacks_short_sentence(translation, parts));
         const bool is_too_short = num_missing > min_share_missing * size && !may_be_reworded;
-        const bool ends_early = i + 1 == parts.size() && ends_before_last_part(translation, parts);
+        const bool ends_early = is_last && ends_before_last_part(translation, parts);
         if (!is_too_short && !ends_early) continue;
         if (unexplained.remove(trigrams[i]) < max_share_found * size) return std::max<size_t>(i, 1);
     }

@@ -206,7 +206,7 @@ class TextTranslator {
             if (inputs.empty()) continue;
             const Output& best = plan.outputs_of(job)[0];
             // The user's own limit on the length is no reason to split.
-            if (best.hypothesis.stop_reason != UNITY_STOP_EOS) continue;
+            if (best.hypothesis.stop_reason == UNITY_STOP_LENGTH) continue;
             std::vector<TranslatedPart> parts;
             for (const std::u32string& input : inputs) parts.push_back({input, phrases_.at(input)});
             if (const auto index = split_to_recover(to_code_points(best.text), parts)) {
