@@ -175,6 +175,25 @@ def test_a_comparison_is_no_tag(text, french):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "Cats(x)<y red and blue(x)>y sing.",
+        "Cats[i]<b red and blue[j]>b sing.",
+        "Cats <max red and blue >min sing.",
+        "Cats <y red and blue> 3 sing.",
+    ],
+)
+def test_the_words_between_two_comparisons_reach_the_model(text, french):
+    found, changed = french([text, text.replace("red and", "white and")], max_length=3)
+    assert found.step_scores != changed.step_scores
+
+
+def test_a_tag_with_plain_words_stays_one_if_it_is_closed(french):
+    found = french("<alert red>Three blue birds sing.</alert>")
+    assert found == f"<alert red>{OISEAUX}</alert>"
+
+
+@pytest.mark.parametrize(
     "tag",
     [
         *("<input disabled>", "<a href=x.html download>", "<g1 data-red>", "<b v-else>"),
@@ -185,7 +204,7 @@ def test_a_tag_may_have_attributes_without_values(tag, french):
     assert french(f"Three blue birds{tag} sing.").replace(tag, "") == OISEAUX
 
 
-@pytest.mark.parametrize("name", [".env", ".NET", ".config.local", ":name"])
+@pytest.mark.parametrize("name", [".env", ".NET", ".config.local", ":name", "WWW.CATS.ORG"])
 def test_a_name_after_a_dot_or_a_colon_is_a_mark(name, model_input):
     assert f" {name}" in model_input(f"Three {name} birds sing.", "Three X1 birds sing.")
 

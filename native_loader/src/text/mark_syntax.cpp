@@ -342,7 +342,7 @@ Tag read_tag(View text) {
 size_t url_length(View text) {
     Reader reader(text);
     const bool is_bracketed = reader.take(U"<");
-    if (!reader.take(U"www.") && !reader.take(U"mailto:")) {
+    if (!reader.take(U"www.") && !reader.take(U"WWW.") && !reader.take(U"mailto:")) {
         if (reader.take_name().empty() || !reader.take(U"://")) return 0;
     }
     const size_t start = reader.position();

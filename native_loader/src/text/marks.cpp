@@ -242,8 +242,7 @@ class Scanner {
                                  : take(length, Mark::silent);
         }
         const Tag tag = read_tag(rest());
-        const bool is_comparison = tag.has_words && joins_name(previous());
-        if (!tag.length || is_comparison) return false;
+        if (!tag.length || is_comparison(tag)) return false;
         const bool is_block = is_listed(tag.name, block_elements);
         if (!tag.is_closing && !tag.is_self_closing && is_listed(tag.name, code_elements)) {
             const std::u32string closer = U"</" + std::u32string(rest().substr(1, tag.name.size()));
@@ -260,6 +259,16 @@ class Scanner {
         }
         if (tag.is_closing && take_closing(tag.length, tag.name)) return true;
         return take(tag.length, Mark::silent);
+    }
+
+    // As in "f(x)<y and g(x)>y" and "x <max and y >min", but not "Type <your name> here".
+    bool is_comparison(const Tag& tag) {
+        if (!tag.has_words) return false;
+        if (joins_name(previous()) || is_one_of(previous(), U")]")) return true;
+        const bool is_element = is_markup(tag) || is_listed(tag.name, block_elements) ||
+                                is_listed(tag.name, gap_elements);
+        if (is_element || length_through(U"</", tag.length)) return false;
+        return tag.name.size() == 1 || is_ascii_alphanumeric(ahead(tag.length));
     }
 
     bool take_terminal_code() {
