@@ -36,6 +36,7 @@ def model_input(model):
     "word",
     [
         *("µg", "kΩ", "π", "1920×1080", "±0.5", "2.5×3,5", "x≤y", "Dvořák", "Łukasz Żak"),
+        *("90º", "20ºC", "10ⁿ"),
         *("10³", "1½", "½", "m²", "CO₂", "H₂O", "C₆H₁₂O₆", "10⁻³", "①", "㎡", "Dvor\u030cak"),
     ],
 )
@@ -50,6 +51,22 @@ def test_a_word_of_the_language_that_stays_untranslated_is_flagged(word, unknown
     found = model_input(f"Three {word} birds sing.", "Three X1 birds sing.")
     assert word in found
     assert unknown in found.warnings[0].partition("does not know these characters:")[2]
+
+
+def test_an_ordinal_sign_goes_to_the_model_where_the_language_has_it(model):
+    found, wanted = (
+        model.translate("1º gato", src_lang="spa", tgt_lang="eng", max_length=3, raw=raw)
+        for raw in (False, True)
+    )
+    assert found.step_scores == wanted.step_scores
+
+
+def test_a_prefix_keeps_the_letters_that_the_model_lacks(french):
+    found = french(BIRDS, prefix="Trois ŋa ŋŋ", n_best=2, max_length=4)
+    for each in found.hypotheses:
+        assert each.text.startswith("Trois ŋa ŋŋ")
+        assert [word.text for word in each.words] == each.text.split()
+    assert HOLE not in found.warnings
 
 
 def test_a_character_that_was_lost_before_stays_visible(french):

@@ -88,6 +88,7 @@ class Searches::Search {
                                                : std::max({soft, 1.0, 1.0 * options.min_length});
         max_size_ = static_cast<int64_t>(std::min<double>(options.max_seq_len, prefix_size + most));
         min_size_ = prefix_size + options.min_length;
+        result.prefix_size = prefix_size;
         beams_.push_back({{{prompt.prefix[0]}, {0}}, parent, 0, {}});
     }
 

@@ -54,6 +54,7 @@ struct Hypothesis {
 struct SearchResult {
     std::vector<Hypothesis> hypotheses;  // Best first, and never empty.
     std::vector<float> choice_log_probs;
+    size_t prefix_size = 0;  // How many tokens of each hypothesis the search was given.
 };
 
 // Throws if an option is out of range.

@@ -34,6 +34,13 @@ bool is_in_spaced_word(char32_t c) {
     return is_word_character(c) && !is_unspaced(c);
 }
 
+// Elsewhere º is typed for the degree sign, and a tokenizer reads 90º as 90o.
+bool may_have_ordinal_signs(std::string_view language) {
+    const std::string_view code = language.substr(0, 3);
+    return code.empty() || code == "spa" || code == "por" || code == "ita" || code == "glg" ||
+           code == "cat" || code == "ast";
+}
+
 bool is_latin(char32_t c) {
     return c < 0x370 || scripts::is_between(c, 0x1e00, 0x1eff);
 }
@@ -48,10 +55,14 @@ bool has_digit(View text) {
 
 class UnreadableFinder {
   public:
-    UnreadableFinder(View text, const Tokenizer& tokenizer) : text_(text), tokenizer_(tokenizer) {}
+    UnreadableFinder(View text, std::string_view language, const Tokenizer& tokenizer)
+        : text_(text),
+          tokenizer_(tokenizer),
+          reads_ordinal_signs_(may_have_ordinal_signs(language)) {}
 
     bool reads(View text) const {
         if (std::any_of(text.begin(), text.end(), is_misread)) return false;
+        if (!reads_ordinal_signs_ && text.find_first_of(U"ºª") != View::npos) return false;
         if (tokenizer_.unknown_parts(to_utf8(text)).empty()) return true;
         return tokenizer_.unknown_parts(to_utf8(with_known_punctuation(text, tokenizer_))).empty();
     }
@@ -146,6 +157,7 @@ class UnreadableFinder {
     }
 
     bool is_in_word(size_t i) const {
+        if (is_superscript(text_[i])) return false;  // Unicode has ⁿ as a letter.
         if (is_in_spaced_word(text_[i])) return true;
         return is_one_of(text_[i], U".,") && i > area_.start && i + 1 < area_.end &&
                is_ascii_digit(text_[i - 1]) && is_ascii_digit(text_[i + 1]);
@@ -192,6 +204,7 @@ class UnreadableFinder {
 
     View text_;
     const Tokenizer& tokenizer_;
+    const bool reads_ordinal_signs_;
     std::map<View, bool> is_lost_;
     Unreadable found_;
     Range area_{};        // Between two of the given marks.
@@ -200,8 +213,9 @@ class UnreadableFinder {
 
 }  // namespace
 
-Unreadable find_unreadable(View text, const std::vector<Mark>& marks, const Tokenizer& tokenizer) {
-    UnreadableFinder finder(text, tokenizer);
+Unreadable find_unreadable(View text, const std::vector<Mark>& marks, std::string_view language,
+                           const Tokenizer& tokenizer) {
+    UnreadableFinder finder(text, language, tokenizer);
     return finder.reads(text) ? Unreadable{marks, {}} : finder.find(marks);
 }
 

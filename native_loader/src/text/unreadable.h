@@ -17,9 +17,10 @@ struct Unreadable {
     std::vector<std::u32string_view> untranslated;
 };
 
-// `marks` are those that the text has already. The result has views of `text`.
+// `marks` are those that the text has already. `language` is as for `split_sentences`. The result
+// has views of `text`.
 Unreadable find_unreadable(std::u32string_view text, const std::vector<Mark>& marks,
-                           const Tokenizer& tokenizer);
+                           std::string_view language, const Tokenizer& tokenizer);
 
 // Whether normalizing would turn this character into a space, or into digits of another value.
 bool is_misread(char32_t c);

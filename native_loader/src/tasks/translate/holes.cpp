@@ -129,6 +129,13 @@ std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, 
     }
 }
 
+bool fill_first_hole(std::string& text, std::string_view letters) {
+    const std::string sign = to_utf8({&hole, 1});
+    const size_t position = text.find(sign);
+    if (position != std::string::npos) text.replace(position, sign.size(), letters);
+    return position != std::string::npos;
+}
+
 Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
                                 int32_t unk) {
     const auto output = first.tokens.begin() + prompt.prefix.size();

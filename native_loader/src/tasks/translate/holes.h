@@ -14,6 +14,9 @@ constexpr char32_t hole = U'\ufffd';
 // Returns the text of the tokens, with `hole` for each `unk`.
 std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, int32_t unk);
 
+// Returns whether the text had a hole.
+bool fill_first_hole(std::string& text, std::string_view letters);
+
 // Returns the prompt of a search that words anew what `first` has from just before its first hole.
 Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
                                 int32_t unk);

@@ -90,7 +90,7 @@ void TextPlan::add_sentences(std::u32string characters) {
     glossed_ = setting_.glossary.apply(std::move(characters), language);
     const View written = glossed_.text;
     const std::u32string recased = in_ordinary_case(written, glossed_.marks, language, tokenizer_);
-    const Unreadable unreadable = find_unreadable(recased, glossed_.marks, tokenizer_);
+    const Unreadable unreadable = find_unreadable(recased, glossed_.marks, language, tokenizer_);
     for (const View word : unreadable.untranslated) {
         unknown_.note(tokenizer_, to_utf8(word));
         unknown_.note_misread(tokenizer_, word);

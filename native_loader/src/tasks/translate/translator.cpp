@@ -55,7 +55,8 @@ SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const 
 
 bool TextSearch::has_hole(const SearchResult& result) const {
     const Tokens& tokens = result.hypotheses[0].tokens;
-    return !options_.raw && std::count(tokens.begin() + 1, tokens.end(), lexicon_.special.unk);
+    return !options_.raw &&
+           std::count(tokens.begin() + result.prefix_size, tokens.end(), lexicon_.special.unk);
 }
 
 Prompt TextSearch::second_prompt(Prompt prompt, const SearchResult& first) const {
@@ -83,12 +84,24 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
         const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
         output.text = decode(written);
         output.words = words(hypothesis);
+        const auto chosen = written.begin() + result.prefix_size - 1;
+        if (std::count(written.begin(), chosen, lexicon_.special.unk)) spell_prefix(output);
         // Byte fallback writes the same sign for bytes that spell no character.
-        output.has_hole = std::count(written.begin(), written.end(), lexicon_.special.unk) ||
+        output.has_hole = std::count(chosen, written.end(), lexicon_.special.unk) ||
                           output.text.find(to_utf8({&hole, 1})) != std::string::npos;
         output.hypothesis = std::move(hypothesis);
     }
     return best;
+}
+
+// The holes that the user's prefix leaves are the first ones, and their letters are known.
+void TextSearch::spell_prefix(Output& output) const {
+    if (!options_.prefix) return;
+    auto word = output.words.begin();
+    for (const std::string& letters : lexicon_.target_tokenizer->unknown_parts(options_.prefix)) {
+        fill_first_hole(output.text, letters);
+        while (word != output.words.end() && !fill_first_hole(word->text, letters)) ++word;
+    }
 }
 
 std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {

@@ -45,6 +45,7 @@ class TextSearch {
 
   private:
     std::string decode(const Tokens& tokens) const;
+    void spell_prefix(Output& output) const;
     std::vector<Word> words(const Hypothesis& hypothesis) const;
 
     const Lexicon& lexicon_;
