@@ -280,7 +280,7 @@ def test_an_empty_translation_is_flagged(state_dict, save_checkpoint):
     assert (found, found.warnings) == ("", ["the model wrote nothing for a sentence"])
 
 
-@pytest.mark.parametrize("text", ["今天天气很好。", "Red 今天天气 cats.", "鳥"])
+@pytest.mark.parametrize("text", ["今天天气很好。", "Red 今天天气 cats.", "鳥", "{}"])
 def test_a_text_that_cannot_be_read_has_no_score_and_no_vector(text, model):
     with pytest.raises(NativeError, match=r"the text cannot be read.*does not know"):
         model.score(text, OISEAUX, tgt_lang="fra")
@@ -290,9 +290,10 @@ def test_a_text_that_cannot_be_read_has_no_score_and_no_vector(text, model):
         model.embed(text)
 
 
-def test_one_unknown_letter_flags_a_score_and_a_vector(model, caplog):
-    sources = [BIRDS, "Three ŋ birds sing."]
+@pytest.mark.parametrize("text", ["Three ŋ birds sing.", "Red {cats}"])
+def test_a_few_unknown_characters_flag_a_score_and_a_vector(text, model, caplog):
+    sources = [BIRDS, text]
     scores = model.score(sources, [OISEAUX] * 2, tgt_lang="fra")
     assert [each.has_unknown for each in scores] == [False, True]
     model.embed(sources)
-    assert [record.getMessage()[-21:] for record in caplog.records] == [repr(sources[1])]
+    assert [record.getMessage().endswith(repr(text)) for record in caplog.records] == [True]

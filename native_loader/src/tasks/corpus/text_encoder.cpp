@@ -20,6 +20,10 @@ size_t count_visible(std::string_view text) {
     return characters.size() - std::count_if(characters.begin(), characters.end(), is_space);
 }
 
+bool is_ascii_sign(char c) {
+    return c > ' ' && c < 0x7f && !is_letter(c) && !is_number(c);
+}
+
 }  // namespace
 
 int64_t longest_sequence(const EmbeddingFrontend& frontend) {
@@ -34,11 +38,14 @@ void check_length(const char* what, int64_t size, int64_t limit, bool truncate) 
 
 bool check_readable(const char* what, std::string_view text, const Tokenizer& tokenizer) {
     const size_t size = count_visible(text);
-    size_t num_unknown = 0;
-    for (const std::string& each : tokenizer.unknown_parts(text))
-        num_unknown += count_visible(each);
+    std::string lacking;
+    for (const std::string& each : tokenizer.unknown_parts(text)) lacking += each;
+    size_t num_unknown = count_visible(lacking);
+    // The words of "Hello {name}" can be read without its braces.
+    if (num_unknown < size)
+        num_unknown -= std::count_if(lacking.begin(), lacking.end(), is_ascii_sign);
     const bool is_one_among_others = num_unknown == 1 && size > 3;
-    if (num_unknown <= max_share_unknown * size || is_one_among_others) return num_unknown > 0;
+    if (num_unknown <= max_share_unknown * size || is_one_among_others) return !lacking.empty();
     UnknownCharacters unknown;
     unknown.note(tokenizer, text);
     bad_input("too much of ", what, " cannot be read, as ", unknown.warning());
