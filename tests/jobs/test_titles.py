@@ -20,6 +20,8 @@ from tests.support import cli, refusal
         "Text|\n",
         "Exported|2024-03-01\n",
         "Author|Jane\n\n",
+        "Report|March\n",
+        "Sales|by region|2024\n",
         "# One\n# Two\n" * 15,
     ],
 )
@@ -43,6 +45,8 @@ def test_a_row_under_a_title_is_named_by_its_line(name, header, translate):
     ("text", "message"),
     [
         ("Report\nid;type;body\n1;image;Red.\n2;text;Blue.\n", "it has 'id', 'type', 'body'"),
+        ("name,type\ntitle,text\nage,number\n", "it has 'name', 'type'"),
+        ("id,note\n1,text\n2,Red birds.\n", "it has 'id', 'note'"),
         ("word\napple\ntext\npear\n", "If the header is on line 3"),
         ("Report\n\nid;en\n1;Red, or blue, or green.\n", "it has 'id', 'en'"),
     ],
@@ -50,3 +54,12 @@ def test_a_row_under_a_title_is_named_by_its_line(name, header, translate):
 def test_data_is_not_taken_for_a_header(text, message, translate):
     Path("in.csv").write_text(text)
     assert message in refusal(*translate, "--input=in.csv", "--to=fra", "-oout.csv")
+
+
+@pytest.mark.parametrize(
+    "text", ["Report,March\nid,text\n1,Birds\n", f"Report\nBy Jane\ntext\n{BIRDS}\n"]
+)
+def test_the_rows_show_which_is_the_header(text, translate):
+    Path("in.csv").write_text(text)
+    printed = cli(*translate, "--input=in.csv", "--to=fra", "--beam-size=1").stdout
+    assert printed.startswith(text.partition("text")[0] + "text,translation\n")

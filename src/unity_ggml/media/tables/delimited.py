@@ -227,7 +227,7 @@ def _find_separator(path: Path, lines: list[str], field: str, usual: str) -> tup
 
     separator = min(headers, key=rank)
     header = headers[separator]
-    if rival := rival_header(starts[separator], header):
+    if rival := rival_header(starts[separator], header, field):
         raise UnityError(
             f"{missing_field_error(path, field, rival.cells)}. If the header is on line"
             f" {header.line}, put an empty row above it"

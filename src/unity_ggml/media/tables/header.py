@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+_MAX_TITLE_ROWS = 10
+_WORD = re.compile(r"[\w/-]+")
 
 
 class Record(NamedTuple):
@@ -44,11 +48,13 @@ def likeliest_header(readings: Iterable[Sequence[Record]]) -> list[str]:
     return min(first_records, key=rank).cells if first_records else []
 
 
-def rival_header(records: Sequence[Record], header: Record) -> Record | None:
+def rival_header(records: Sequence[Record], header: Record, field: str) -> Record | None:
     """Returns a row above `header` that could as well be the header, which would make it data.
 
     Under `id,type,body`, the row `1,text,Hello` has a field named `text`.
     """
+    if _is_unlike_its_rows(records, header, field):
+        return None
     block: list[Record] = []
     line = header.line
     for record in reversed([each for each in records if each.line < header.line]):
@@ -65,6 +71,30 @@ def rival_header(records: Sequence[Record], header: Record) -> Record | None:
         if sum(name[:1].isalpha() or name[:1] == "_" for name in names) >= _width(header):
             return record
     return None
+
+
+def _is_unlike_its_rows(records: Sequence[Record], header: Record, field: str) -> bool:
+    """Returns whether a row of names has phrases under the field, or numbers under another name.
+
+    Where the field's name is only a value, as a type is, the rows under it are like its own.
+    """
+    rows = [record.cells for record in records if record.line > header.line]
+    if len(records) - len(rows) > _MAX_TITLE_ROWS or not all(map(_is_name, header.cells)):
+        return False
+    columns = {
+        index: [cells[index].strip() for cells in rows if "".join(cells[index : index + 1]).strip()]
+        for index, name in enumerate(header.cells)
+        if name.strip()
+    }
+    texts = columns.get(matching_columns(header.cells, field)[0], [])
+    if field in texts:
+        return False
+    has_phrases = 2 * sum(not _WORD.fullmatch(text) for text in texts) > len(texts)
+    return has_phrases or any("".join(column).isdigit() for column in columns.values())
+
+
+def _is_name(cell: str) -> bool:
+    return not cell.strip()[:1].isdigit() and not cell.rstrip().endswith((".", "!", "?"))
 
 
 def _width(record: Record) -> int:
