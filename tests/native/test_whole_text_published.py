@@ -78,6 +78,11 @@ def test_a_short_sentence_after_a_doubtful_stop_is_not_lost(sentences, t5):
     assert found == " ".join(t5.translate(sentences, tgt_lang="deu"))
 
 
+def test_a_loss_that_is_not_certain_is_flagged(t5):
+    found = t5.translate("She moved to the U.S. Sit down.", tgt_lang="deu")
+    assert found.warnings == ["the output may lack a sentence"]
+
+
 @pytest.mark.parametrize(
     "text", ["He has served in the U.S. Navy.", "He joined the U.S. Air Force."]
 )

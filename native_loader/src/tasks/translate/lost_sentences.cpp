@@ -115,7 +115,7 @@ bool ends_before_last_part(View translation, const std::vector<TranslatedPart>& 
 
 // Whether the last part is written as a sentence ("Sit down.") and not as a name ("Air Force."),
 // and the translation ends as that of the part before it does.
-bool lacks_short_sentence(View translation, const std::vector<TranslatedPart>& parts) {
+bool lacks_last_sentence(View translation, const std::vector<TranslatedPart>& parts) {
     const View source = parts.back().source;
     const View last = final_word(source);
     if (!is_upper_case(source[0]) || last.empty() || !is_lower_case(last[0])) return false;
@@ -156,11 +156,11 @@ std::vector<Range> parts_between_stops(View sentence) {
     return parts;
 }
 
-std::optional<size_t> split_to_recover(View translation, const std::vector<TranslatedPart>& parts) {
+Loss find_loss(View translation, const std::vector<TranslatedPart>& parts) {
     const Trigrams whole(translation);
     std::vector<Trigrams> trigrams;
     for (const TranslatedPart& each : parts) trigrams.emplace_back(each.translation);
-    if (is_made_up(whole, parts)) return 1;
+    if (is_made_up(whole, parts)) return {1};
     const std::vector<double> sizes = believable_sizes(parts, trigrams);
     const double num_missing = std::accumulate(sizes.begin(), sizes.end(), 0.0) - whole.size();
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -173,14 +173,18 @@ std::optional<size_t> split_to_recover(View translation, const std::vector<Trans
         // A fragment may well be translated otherwise beside the rest, as in "U.S. Army".
         const bool is_last = i + 1 == parts.size(), is_inner = i > 0 && !is_last;
         const bool is_fragment = is_inner || count_words(parts[i].source) < min_words_of_sentence;
-        const bool may_be_reworded = is_fragment && unexplained.size() >= max_share_found * size &&
-                                     !(is_last && lacks_short_sentence(translation, parts));
+        const bool may_be_reworded = is_fragment && unexplained.size() >= max_share_found * size;
         const bool is_too_short = num_missing > min_share_missing * size && !may_be_reworded;
-        const bool ends_early = is_last && ends_before_last_part(translation, parts);
-        if (!is_too_short && !ends_early) continue;
-        if (unexplained.remove(trigrams[i]) < max_share_found * size) return std::max<size_t>(i, 1);
+        if (unexplained.remove(trigrams[i]) >= max_share_found * size) continue;
+        if (is_too_short || (is_last && ends_before_last_part(translation, parts))) {
+            return {std::max<size_t>(i, 1)};
+        }
+        if (is_last && lacks_last_sentence(translation, parts)) {
+            if (num_missing > min_share_missing * size) return {i};
+            return {std::nullopt, true};
+        }
     }
-    return std::nullopt;
+    return {};
 }
 
 }  // namespace unity

@@ -20,9 +20,12 @@ struct TranslatedPart {
     std::u32string translation;  // Of this part by itself. It is empty if that failed.
 };
 
-// If the translation of the whole sentence lacks a part, returns the index of the part before which
-// the sentence should be split.
-std::optional<size_t> split_to_recover(std::u32string_view translation,
-                                       const std::vector<TranslatedPart>& parts);
+struct Loss {
+    std::optional<size_t> split;  // The part before which a split would recover what was lost.
+    bool is_suspected = false;  // Whether a part may be lost, but a split could as well cut a name.
+};
+
+// Finds out whether the translation of the whole sentence lacks one of its parts.
+Loss find_loss(std::u32string_view translation, const std::vector<TranslatedPart>& parts);
 
 }  // namespace unity

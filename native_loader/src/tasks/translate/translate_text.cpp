@@ -174,10 +174,10 @@ class TextTranslator {
             translate_phrases();
             bool has_split = false;
             for (std::unique_ptr<TextPlan>& plan : plans_) {
-                std::set<size_t> ends = ends_to_recover(*plan);
+                std::set<size_t> ends = check_for_losses(*plan);
                 if (ends == plan->ends) continue;
                 if (round == max_rounds_of_splitting) {
-                    plan->translation.warnings.push_back("the output seems to lack a sentence");
+                    plan->translation.may_lack_sentence = true;
                     continue;
                 }
                 auto again = std::make_unique<TextPlan>(setting_, plan->text, std::move(ends));
@@ -198,8 +198,9 @@ class TextTranslator {
         return inputs;
     }
 
-    // Returns the plan's own ends, and one more for each of its sentences that lost a part.
-    std::set<size_t> ends_to_recover(TextPlan& plan) const {
+    // Returns the plan's own ends, and one more for each of its sentences that lost a part. Flags
+    // the plan if a loss is only suspected.
+    std::set<size_t> check_for_losses(TextPlan& plan) const {
         std::set<size_t> ends = plan.ends;
         for (const Job& job : plan.jobs) {
             const std::vector<std::u32string> inputs = inputs_of_parts(job);
@@ -209,8 +210,10 @@ class TextTranslator {
             if (best.hypothesis.stop_reason == UNITY_STOP_LENGTH) continue;
             std::vector<TranslatedPart> parts;
             for (const std::u32string& input : inputs) parts.push_back({input, phrases_.at(input)});
-            if (const auto index = split_to_recover(to_code_points(best.text), parts)) {
-                ends.insert(job.prepared->sentence.offset + doubtful_parts(job)[*index].start);
+            const Loss loss = find_loss(to_code_points(best.text), parts);
+            plan.translation.may_lack_sentence |= loss.is_suspected;
+            if (loss.split) {
+                ends.insert(job.prepared->sentence.offset + doubtful_parts(job)[*loss.split].start);
             }
         }
         return ends;

@@ -42,6 +42,7 @@ void Translation::join_segments() {
     if (!restored.empty()) warnings.push_back(restored_warning(restored));
     if (has_hole) warnings.push_back("the output lacks characters that the model cannot spell");
     if (has_empty_sentence) warnings.push_back("the model wrote nothing for a sentence");
+    if (may_lack_sentence) warnings.push_back("the output may lack a sentence");
     if (has_unspoken_words) {
         warnings.push_back(
             "the speech leaves out addresses, placeholders or words that the model cannot spell");

@@ -48,6 +48,7 @@ struct Translation {
     std::string ending;  // What stood after the last segment in the source.
     std::vector<std::string> warnings;
     std::vector<std::string> restored;  // Marks that were put back at a guessed place.
+    bool may_lack_sentence = false;
     std::optional<Speech> speech;
     bool has_unspoken_words = false;  // Whether the speech lacks marks that are words.
 
