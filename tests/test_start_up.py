@@ -68,7 +68,7 @@ for name in sys.argv[1:]:
         del sys.modules[loaded]
     getattr(importlib.import_module("unity_ggml"), name)
 """
-    assert {"converter", "examples"} <= {*packages, *modules}
+    assert {"converter", "inspection"} <= {*packages, *modules}
     run(sys.executable, "-c", script, *packages, *modules)
 
 

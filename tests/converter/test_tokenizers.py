@@ -278,7 +278,7 @@ def test_an_unknown_that_the_text_cannot_show_gets_a_warning(nllb):
     new_tokenizer(True).save_pretrained(nllb)
     model = unity_ggml.load(unity_ggml.convert_model(nllb))
     found = model.translate("a", tgt_lang="fra", prefix="語", max_length=1)
-    assert "the output had characters that the model cannot spell" in found.warnings
+    assert "the output lacks characters that the model cannot spell" in found.warnings
 
 
 def test_a_long_run_of_unknown_characters(model):

@@ -25,7 +25,9 @@ def test_we_run_what_its_converter_wrote(name):
         found = model.translate(next(iter(expected["ids"])), **as_transformers(1, 12))
         assert (found.tokens, found) == (expected["tokens"], expected["text"])
         assert found.step_scores[1:] == pytest.approx(expected["step_scores"], abs=1e-4)
-        assert found.warnings in ([], ["the output was cut by the length limit"])
+        others = [each for each in found.warnings if "cut by the length limit" not in each]
+        has_hole = "\ufffd" in expected["text"]  # Random weights write bytes that spell nothing.
+        assert others == ["the output lacks characters that the model cannot spell"] * has_hole
         assert ("de" in model.languages) == (name == "madlad")
 
 

@@ -65,7 +65,8 @@ def test_the_task_is_named_and_the_cards_commands_run(parts, task, source, monke
     monkeypatch.chdir("out")
     samples, rate = soundfile.read(GOLDENS / "audio" / "s00_eng.wav")
     soundfile.write("speech.wav", samples[:rate], rate)  # This model hears little more.
-    code = [line[4:] for line in Path("README.md").read_text().splitlines() if line[:4] == " " * 4]
+    card = Path("README.md").read_text().replace("Good morning.", "A b.")  # It knows few letters.
+    code = [line[4:] for line in card.splitlines() if line[:4] == " " * 4]
     assert code[0] == "pip install ./lite"
     commands = [shlex.split(line)[1:] for line in code if line.startswith("unity-ggml")]
     assert commands[0][0] == "check" and commands[1][0] in ("translate", "embed")

@@ -70,14 +70,15 @@ def pieces_of(path):
 def check_is_a_part(whole_path, path, texts):
     """A text whose tokens were all kept has the same ones, and any other is still spelled out."""
     whole, trimmed = unity_ggml.load(whole_path), unity_ggml.load(path)
-    old_ids = [pieces_of(whole_path).index(piece) for piece in pieces_of(path)]
+    all_pieces = pieces_of(whole_path)
+    old_ids = [all_pieces.index(piece) for piece in pieces_of(path)]
     num_whole = 0
     for text in texts:
         expected, found = whole.tokenize(text), [old_ids[i] for i in trimmed.tokenize(text)]
         if set(expected) <= set(old_ids):
             assert found == expected, text
             num_whole += 1
-        elif text.isascii() and pieces_of(whole_path).index("<unk>") not in expected + found:
+        elif text.isascii() and all_pieces.index("<unk>") not in expected + found:
             assert whole.detokenize(found) == whole.detokenize(expected)
     assert 0 < num_whole < len(texts)
 
