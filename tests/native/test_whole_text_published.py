@@ -9,6 +9,8 @@ from unity_ggml import NativeError
 
 pytestmark = pytest.mark.real_weights
 
+UNK = 2
+
 
 @pytest.fixture(scope="module")
 def t5(tmp_path_factory):
@@ -106,11 +108,17 @@ def test_chinese_has_no_score_and_no_vector(t5):
         t5.embed("今天天气很好。")
 
 
-def test_news_in_capitals_scores_as_ordinary_news_does(t5):
+@pytest.mark.parametrize("language", ["deu", "fra"])
+def test_news_loses_no_letter_and_scores_alike_in_capitals(language, t5):
     def chrf(lines):
-        found = t5.translate(lines, tgt_lang="deu")
-        assert all(each.warnings for each in found if "\ufffd" in each)
-        references = [each.casefold() for each in news("deu")]
-        return sacrebleu.corpus_chrf([each.casefold() for each in found], [references]).score
+        found = t5.translate(lines, tgt_lang=language)
+        for each in found:
+            num_unknown = sum(segment.hypotheses[0].tokens.count(UNK) for segment in each.segments)
+            assert each.count("\ufffd") == num_unknown
+            assert each.warnings or not num_unknown
+        references = [each.casefold() for each in news(language)]
+        score = sacrebleu.corpus_chrf([each.casefold() for each in found], [references]).score
+        print(f"chrF {score:.2f}, with {sum(bool(each.warnings) for each in found)} lines flagged")
+        return score
 
-    assert chrf([line.upper() for line in news("eng")]) > chrf(news("eng")) - 2
+    assert chrf(news("eng")) - 2 < chrf([line.upper() for line in news("eng")])
