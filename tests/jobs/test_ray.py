@@ -52,7 +52,7 @@ def about_items(messages):
 
 def test_the_output_is_that_of_one_process_when_a_worker_is_killed(translate):
     save_table("in.parquet", mixed_rows(8000, 0.1))
-    Path("terms.tsv").write_text("birds\tPiafs\n")
+    Path("terms.tsv").write_text("en\tfr\tde\nbirds\tPiafs\tSpatzen\n")
     terms = "--glossary=terms.tsv", "--ban=rouges"
     command = *translate, "--input=in.parquet", "--to-field=to", *terms
     alone = refusal(*command, "-oalone/out.parquet")
