@@ -159,7 +159,8 @@ def test_a_file_without_checksums_is_watched_too(tiny_file):
         model.translate(SOURCE, tgt_lang="fra")
 
 
-def test_each_row_of_a_table_is_checked_when_it_is_first_read(tiny_file):
+def test_each_row_of_a_table_is_checked_when_it_is_first_read(tiny_file, monkeypatch):
+    monkeypatch.delenv("UNITY_KERNELS", raising=False)  # Stock ggml reads the whole table at once.
     path = own_copy(tiny_file("f32", "gguf"))
     opened, model = read_file(path), unity_ggml.load(path, 1)
     name = opened.model.ties.get("final_proj.weight", "final_proj.weight")
