@@ -277,7 +277,10 @@ def test_verify_catches_a_tokenizer_that_was_misread(nllb, monkeypatch):
 def test_an_unknown_that_the_text_cannot_show_gets_a_warning(nllb):
     new_tokenizer(True).save_pretrained(nllb)
     model = unity_ggml.load(unity_ggml.convert_model(nllb))
-    found = model.translate("a", tgt_lang="fra", prefix="語", max_length=1)
+    options = {"tgt_lang": "fra", "prefix": "語", "max_length": 1}
+    assert model.translate("a", **options) == "語"
+    found = model.translate("a", raw=True, **options)
+    assert "語" not in found
     assert "the output lacks characters that the model cannot spell" in found.warnings
 
 

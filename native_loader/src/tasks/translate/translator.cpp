@@ -84,7 +84,8 @@ std::vector<Output> TextSearch::outputs(SearchResult result) const {
         const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
         output.text = decode(written);
         output.words = words(hypothesis);
-        const auto chosen = written.begin() + result.prefix_size - 1;
+        // In raw mode the prefix is decoded as the rest is, so its unknown letters are lost too.
+        const auto chosen = written.begin() + (options_.raw ? 0 : result.prefix_size - 1);
         if (std::count(written.begin(), chosen, lexicon_.special.unk)) spell_prefix(output);
         // Byte fallback writes the same sign for bytes that spell no character.
         output.has_hole = std::count(chosen, written.end(), lexicon_.special.unk) ||
