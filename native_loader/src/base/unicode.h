@@ -27,6 +27,18 @@ bool is_space(char32_t c);
 // As `\w` in a regular expression.
 bool is_word_character(char32_t c);
 
+inline bool is_ascii_letter(char32_t c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+inline bool is_ascii_digit(char32_t c) {
+    return c >= '0' && c <= '9';
+}
+
+inline bool is_ascii_alphanumeric(char32_t c) {
+    return is_ascii_letter(c) || is_ascii_digit(c);
+}
+
 // The classes of Unicode's Sentence_Break property (UAX #29).
 bool is_full_stop(char32_t c);           // ATerm: the dot, which also ends abbreviations.
 bool is_other_terminator(char32_t c);    // STerm: every other mark that ends a sentence.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/unicode.h"
+#include "text/reader.h"
 
 namespace unity {
 namespace {
@@ -20,98 +21,6 @@ constexpr View host_endings = U" com org net edu gov io info dev app uk fr ru cn
 constexpr View file_endings =
     U" txt md rst pdf doc docx xls xlsx csv json yaml yml toml xml ini cfg conf html css js py cpp"
     U" sh exe dll zip gz png jpg jpeg gif svg mp3 mp4 wav ";
-
-constexpr View boolean_attributes =
-    U" allowfullscreen async autofocus autoplay checked contenteditable controls default defer"
-    U" disabled download hidden inert ismap itemscope loop multiple muted novalidate nowrap open"
-    U" playsinline readonly required reversed selected ";
-
-// Reads a text from its start. Past the end, every character is 0.
-class Reader {
-  public:
-    explicit Reader(View text) : text_(text) {}
-
-    size_t position() const { return position_; }
-    char32_t next() const { return position_ < text_.size() ? text_[position_] : 0; }
-
-    bool take(View expected) {
-        if (text_.substr(position_, expected.size()) != expected) return false;
-        position_ += expected.size();
-        return true;
-    }
-
-    bool take_one_of(View characters) {
-        if (!is_one_of(next(), characters)) return false;
-        ++position_;
-        return true;
-    }
-
-    template <class Predicate>
-    View take_while(const Predicate& belongs) {
-        const size_t start = position_;
-        while (position_ < text_.size() && belongs(text_[position_])) ++position_;
-        return text_.substr(start, position_ - start);
-    }
-
-    View take_all_of(View characters) {
-        return take_while([&](char32_t c) { return is_one_of(c, characters); });
-    }
-
-    View take_until_one_of(View characters) {
-        return take_while([&](char32_t c) { return !is_one_of(c, characters); });
-    }
-
-    // ASCII letters and digits, and these other characters.
-    View take_name(View others = U"") {
-        return take_while(
-            [&](char32_t c) { return is_ascii_alphanumeric(c) || is_one_of(c, others); });
-    }
-
-  private:
-    View text_;
-    size_t position_ = 0;
-};
-
-bool is_ascii_letter(char32_t c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-// Whether HTML or a framework has an attribute of this name that takes no value.
-bool needs_no_value(View name) {
-    const bool is_coined = name.find_first_of(U"-:@#*{}%") != View::npos;
-    return is_coined || name == U"/" || is_listed(name, boolean_attributes);
-}
-
-// Reads up to a tag's closing bracket. Returns false if what it finds is no part of a tag.
-bool read_attributes(Reader& reader, Tag& tag) {
-    bool has_quotes = false, has_words = false, has_sentence_end = false;
-    while (true) {
-        reader.take_while(is_space);
-        const View name =
-            reader.take_while([](char32_t c) { return !is_space(c) && !is_one_of(c, U"<>="); });
-        reader.take_while(is_space);
-        if (reader.take(U"=")) {
-            tag.has_values = true;
-            reader.take_while(is_space);
-            const char32_t quote = reader.next();
-            if (reader.take_one_of(U"\"'")) {
-                reader.take_until_one_of(std::u32string{'<', quote});
-                has_quotes |= reader.take_one_of({&quote, 1});
-            } else {
-                reader.take_while([](char32_t c) { return !is_space(c) && !is_one_of(c, U"<>"); });
-            }
-        } else if (name.empty()) {
-            break;
-        } else if (!needs_no_value(name)) {
-            has_words = true;
-            has_sentence_end |= is_one_of(name.back(), U".!?,;");
-        }
-    }
-    if (has_quotes || tag.name == U"!") return true;
-    tag.has_words = has_words;
-    // A subtitle names its speaker, as in <v Dr. Roth>.
-    return !(tag.is_closing && has_words) && (!has_sentence_end || tag.name == U"v");
-}
 
 bool contains(View text, char32_t c) {
     return text.find(c) != View::npos;
@@ -300,43 +209,8 @@ bool take_item_number(Reader& reader) {
 
 }  // namespace
 
-bool is_ascii_digit(char32_t c) {
-    return c >= '0' && c <= '9';
-}
-
-bool is_ascii_alphanumeric(char32_t c) {
-    return is_ascii_letter(c) || is_ascii_digit(c);
-}
-
 bool joins_name(char32_t c) {
     return c < first_east_asian && is_word_character(c);
-}
-
-bool is_listed(View name, View list) {
-    return list.find(U' ' + std::u32string(name) + U' ') != View::npos;
-}
-
-Tag read_tag(View text) {
-    Reader reader(text);
-    Tag tag;
-    if (!reader.take(U"<")) return {};
-    if (reader.take_one_of(U"!?")) {
-        if (!is_ascii_letter(reader.next())) return {};
-        tag.name = U"!";
-    } else {
-        tag.is_closing = reader.take(U"/");
-        const View name = reader.take_name(U":._-");
-        if (name.empty()) return {};
-        // A number alone is a tag in some catalogues, but "<5 and >2" has none.
-        if (is_ascii_digit(name[0]) && !is_one_of(reader.next(), U"/>")) return {};
-        if (!is_space(reader.next()) && !is_one_of(reader.next(), U"/>")) return {};
-        for (const char32_t c : name) tag.name += c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-    }
-    if (!read_attributes(reader, tag)) return {};
-    if (!reader.take(U">")) return {};
-    tag.length = reader.position();
-    tag.is_self_closing = text[tag.length - 2] == '/';
-    return tag;
 }
 
 size_t url_length(View text) {

@@ -1,33 +1,12 @@
 // How marks are spelled. Each function returns the length of the mark that starts `text`, or 0.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 namespace unity {
 
-bool is_ascii_digit(char32_t c);
-bool is_ascii_alphanumeric(char32_t c);
-
-struct Tag {
-    size_t length = 0;
-    std::u32string name;  // In lower case.
-    bool is_closing = false;
-    bool is_self_closing = false;
-    bool has_values = false;  // Whether an attribute has one.
-    // Whether it has plain words and no quoted value, as <your name> does. So does a comparison:
-    // "a<b and c>d".
-    bool has_words = false;
-};
-
 // Whether this character would run on with a name beside it. Chinese, Japanese and Korean do not.
 bool joins_name(char32_t c);
-
-// `list` has a space on both sides of every name.
-bool is_listed(std::u32string_view name, std::u32string_view list);
-
-// A tag of HTML or XML, or a declaration such as <!DOCTYPE html>, whose name is "!".
-Tag read_tag(std::u32string_view text);
 
 // A URL, or one that starts with "www." or "mailto:".
 size_t url_length(std::u32string_view text);

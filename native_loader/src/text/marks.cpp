@@ -6,7 +6,9 @@
 
 #include "base/unicode.h"
 #include "text/mark_syntax.h"
+#include "text/reader.h"
 #include "text/scripts.h"
+#include "text/tags.h"
 
 namespace unity {
 namespace {

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/unicode.h"
-#include "text/mark_syntax.h"
 #include "text/normal_forms.h"
 #include "text/range.h"
 #include "text/scripts.h"
