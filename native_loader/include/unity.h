@@ -405,8 +405,7 @@ UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool*
 /* Sets `code` to the one of `codes` that `name` means, in the way that `tgt_lang` is found among a
  * model's languages. If there are no codes, it looks among NLLB's. Sets `full_code` to the
  * language and its script as NLLB writes them, such as "deu_Latn", or to an empty string if they
- * are not known. Both strings last until this thread
- * calls this function again. */
+ * are not known. Both strings last until this thread calls this function again. */
 UNITY_API unity_status unity_find_language(const char* name, const char* const* codes,
                                            size_t num_codes, const char** code,
                                            const char** full_code);

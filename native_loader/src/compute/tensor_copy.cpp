@@ -27,12 +27,11 @@ std::string_view TensorCopy::all_bytes(const Share& share) const {
 }
 
 void TensorCopy::read_missing(size_t first_block, size_t end_block) const {
-    constexpr size_t blocks_per_chunk = TensorData::chunk_bytes / TensorData::block_bytes;
     for (size_t first = first_block; first < end_block; ++first) {
         if (has_block_[first]) continue;
-        const size_t chunk = first / blocks_per_chunk;
+        const size_t chunk = first / TensorData::blocks_per_chunk;
         const std::lock_guard lock(mutexes_[chunk % mutexes_.size()]);
-        const size_t limit = std::min(end_block, (chunk + 1) * blocks_per_chunk);
+        const size_t limit = std::min(end_block, (chunk + 1) * TensorData::blocks_per_chunk);
         size_t end = first;
         while (end < limit && !has_block_[end]) ++end;
         data_.read_blocks(first, end, memory_ + first * TensorData::block_bytes);

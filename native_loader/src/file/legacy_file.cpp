@@ -2,6 +2,7 @@
 #include "base/byte_spelling.h"
 #include "base/unicode.h"
 #include "file/mpt.h"
+#include "file/pieces.h"
 
 namespace unity {
 namespace {
@@ -9,8 +10,8 @@ namespace {
 void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
     if (size < 1 || size_t(size) > max_tokens)
         bad_file("the file is damaged: it claims ", size, " tokens");
-    std::string pieces, types;
-    std::string previous;
+    std::vector<std::string> pieces;
+    std::string types, previous;
     for (int64_t id = 0; id < size; ++id) {
         const std::string stored = cursor.name<uint32_t>("a token");
         const bool is_padding = stored == previous;
@@ -24,11 +25,10 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
         for (const char32_t c : to_code_points(stored)) {
             bytes += c < 256 ? std::string(1, c) : to_utf8({&c, 1});
         }
-        if (id > 0) pieces += '\0';
-        pieces += is_padding ? concat("[PAD", id, "]") : spell(bytes);
+        pieces.push_back(is_padding ? concat("[PAD", id, "]") : spell(bytes));
         previous = stored;
     }
-    file.vocabulary.pieces = file.hold(pieces);
+    set_pieces(file, pieces);
     file.vocabulary.types = file.hold(types);
 }
 

@@ -17,7 +17,6 @@ namespace {
 }  // namespace
 
 void TensorData::read_blocks(size_t first, size_t end, char* target) const {
-    constexpr size_t blocks_per_chunk = chunk_bytes / block_bytes;
     within(part_.path, [&] {
         while (first < end) {
             const size_t place = first % blocks_per_chunk;

@@ -26,6 +26,7 @@ class TensorData {
   public:
     // A block is the least that can be read, and a chunk is a thread's share of a large read.
     static constexpr size_t block_bytes = 4 << 10, chunk_bytes = 256 << 10;
+    static constexpr size_t blocks_per_chunk = chunk_bytes / block_bytes;
 
     TensorData(Part& part, std::string stored_name, uint64_t offset_bytes, size_t size_bytes)
         : name(std::move(stored_name)), offset(offset_bytes), size(size_bytes), part_(part) {}

@@ -44,7 +44,7 @@ struct PlainText {
             const Mark& mark = marks[i];
             const bool has_space = mark.start > position && owns_space_before(marks, i);
             copy({position, mark.start - has_space});
-            const View spelling = source.substr(mark.start, mark.end - mark.start);
+            const View spelling = part(source, {mark.start, mark.end});
             inner.push_back({spelling, mark.kind, text.size(), mark.partner, has_space, false});
             add_stand_in(marks, i);
             position = mark.end;
@@ -200,7 +200,7 @@ class Builder {
 
     Sentence sentence_at(Range range, Range source) const {
         Sentence sentence{};
-        sentence.source = text_.substr(source.start, source.end - source.start);
+        sentence.source = part(text_, source);
         sentence.plain = plain(range);
         sentence.as_written = part(plain_.as_written, range);
         sentence.offset = range.start;

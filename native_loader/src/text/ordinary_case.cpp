@@ -73,13 +73,10 @@ class Recaser {
     }
 
   private:
-    View word(size_t index) const {
-        return View(text_).substr(words_[index].start, words_[index].end - words_[index].start);
-    }
+    View word(size_t index) const { return part(text_, words_[index]); }
 
     View gap_before(size_t index) const {
-        const size_t start = words_[index - 1].end;
-        return View(text_).substr(start, words_[index].start - start);
+        return part(text_, {words_[index - 1].end, words_[index].start});
     }
 
     // Numbers do not interrupt capitals, and nor do "mg" and "McDONALD".

@@ -15,7 +15,6 @@
 namespace unity {
 namespace {
 
-constexpr std::string_view marker_bytes = "\u2581";
 // As in `formats/sentencepiece_model.py`.
 constexpr std::string_view placeholder_start = "<piece ";
 constexpr size_t max_piece_characters = 1000;

@@ -33,6 +33,8 @@ std::optional<char> fallback_byte_of(const sentencepiece::SentencePieceProcessor
 // U+FFFD. So does NUL.
 std::string text_of_bytes(std::string_view bytes);
 
+constexpr std::string_view marker_bytes = "\u2581";  // `word_marker` in UTF-8.
+
 // A `.ggml` file has a space for the marker.
 bool starts_with_word_marker(std::string_view piece);
 std::string with_word_markers(std::string_view piece);

@@ -42,10 +42,10 @@ class SentencePieceTokenizer : public Tokenizer {
             }
             // SentencePiece copies a piece that it does not know, but would copy its markers too.
             const std::string word = repair_utf8(text_of(token));
-            for (size_t start = 0, end; start < word.size(); start = end + marker.size()) {
-                end = std::min(word.find(marker, start), word.size());
+            for (size_t start = 0, end; start < word.size(); start = end + marker_bytes.size()) {
+                end = std::min(word.find(marker_bytes, start), word.size());
                 if (end > start) texts.push_back(word.substr(start, end - start));
-                if (end < word.size()) texts.emplace_back(marker);
+                if (end < word.size()) texts.emplace_back(marker_bytes);
             }
         }
         return repair_utf8(processor_.DecodePieces(texts));
@@ -63,14 +63,13 @@ class SentencePieceTokenizer : public Tokenizer {
         std::vector<std::string> parts;
         cut(text, [&](int32_t token, const std::string& piece) {
             if (token != unk_) return;
-            parts.push_back(piece.substr(piece.rfind(marker, 0) == 0 ? marker.size() : 0));
+            parts.push_back(
+                piece.substr(piece.rfind(marker_bytes, 0) == 0 ? marker_bytes.size() : 0));
         });
         return parts;
     }
 
   private:
-    static constexpr std::string_view marker = "\u2581";
-
     bool has_token(int id) const { return size_t(id + offset_) < pieces().size(); }
 
     std::string text_of(int32_t token) const { return with_word_markers(pieces()[token]); }

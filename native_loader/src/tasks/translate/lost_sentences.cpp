@@ -125,13 +125,13 @@ bool lacks_last_sentence(View translation, const std::vector<TranslatedPart>& pa
 
 // A model may answer two sentences with a text of its own, which is long enough to hide their loss.
 // A name that it copied from the source shows that it did not.
-bool is_made_up(Trigrams whole, const std::vector<TranslatedPart>& parts) {
+bool is_made_up(Trigrams whole, const std::vector<TranslatedPart>& parts,
+                const std::vector<Trigrams>& trigrams) {
     size_t size = 0, num_found = 0;
-    for (const TranslatedPart& each : parts) {
-        const Trigrams own(each.translation);
-        size += own.size();
-        num_found += whole.remove(own);
-        num_found += whole.remove(Trigrams(each.source));
+    for (size_t i = 0; i < parts.size(); ++i) {
+        size += trigrams[i].size();
+        num_found += whole.remove(trigrams[i]);
+        num_found += whole.remove(Trigrams(parts[i].source));
     }
     return num_found < max_share_by_chance * size;
 }
@@ -160,7 +160,7 @@ Loss find_loss(View translation, const std::vector<TranslatedPart>& parts) {
     const Trigrams whole(translation);
     std::vector<Trigrams> trigrams;
     for (const TranslatedPart& each : parts) trigrams.emplace_back(each.translation);
-    if (is_made_up(whole, parts)) return {1};
+    if (is_made_up(whole, parts, trigrams)) return {1};
     const std::vector<double> sizes = believable_sizes(parts, trigrams);
     const double num_missing = std::accumulate(sizes.begin(), sizes.end(), 0.0) - whole.size();
     for (size_t i = 0; i < parts.size(); ++i) {

@@ -30,7 +30,7 @@ std::string visible(View text) {
     };
     for (const Mark& mark : find_marks(text)) {
         copy_visible_up_to(mark.start);
-        kept += text.substr(mark.start, mark.end - mark.start);
+        kept += part(text, {mark.start, mark.end});
         done = mark.end;
     }
     copy_visible_up_to(text.size());
