@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 FILES = ("tokenizer.json", "vocab.json", "merges.txt")
 """A tokenizer is read from `tokenizer.json` or, where there is none, from the other two."""
 
-tokenizer_at = tokenizer_repository  # Its released name.
 
 _BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
 _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}

@@ -11,7 +11,6 @@ from typing import Any
 
 from unity_ggml.converter.documents import read_mapping
 from unity_ggml.converter.exports import refuse_export, refuse_local_export
-from unity_ggml.converter.huggingface.shards import Shards as Shards  # Its released import path.
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import note_input
 

@@ -27,8 +27,6 @@ from unity_ggml.formats.sentencepiece_model import ModelProto as ModelProto
 from unity_ggml.formats.sentencepiece_model import add_pieces, can_hold, parse_model
 from unity_ggml.formats.vocabulary import TokenType
 
-Added = dict[int, tuple[str, bool]]  # A released name.
-
 _COMBINED, _SENTENCEPIECE = "tokenizer.json", ("sentencepiece.bpe.model", "tokenizer.model")
 _LANGUAGE = re.compile(r"__[a-z]{2,3}(_\w+)?__|[a-z]{2,3}_[A-Z]\w+")
 # A special token that is a mere word may be a new language, or a tag that texts start with.
