@@ -28,6 +28,7 @@ from unity_ggml.converter.huggingface.repository import (
 )
 from unity_ggml.converter.huggingface.shards import UnwrappedShards
 from unity_ggml.converter.huggingface.speech import read_vocoder, unit_tables
+from unity_ggml.converter.huggingface.token_tables import OUTPUT
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
@@ -40,7 +41,6 @@ log = logging.getLogger(__name__)
 
 # Every model type has a layer of one of these names, and neither of Meta's layouts has.
 _TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection)\.")
-_OUTPUT = "lm_head.weight"
 
 
 def load(source: Source, repository: Repository) -> Model:
@@ -107,7 +107,7 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
     needed.update(vocoder_keys)
     tables = kind.tables if needed & set(kind.tables) else ()
-    if _OUTPUT in needed and _OUTPUT not in shards.keys:
+    if OUTPUT in needed and OUTPUT not in shards.keys:
         _check_output_is_tied(settings, shards.path)
     checkpoint = _with_tied_tables(shards.read({*needed, *tables}), kind)
     if updates:
@@ -192,7 +192,7 @@ def _check_output_is_tied(settings: dict[str, Any], path: Path) -> None:
         is_later_t5 and "ForConditionalGeneration" not in classes
     ):
         raise UnityError(
-            f"{path} has no {_OUTPUT}, and this model does not share it with its embedding; save"
+            f"{path} has no {OUTPUT}, and this model does not share it with its embedding; save"
             " a class that can generate, or leave it out, as --parts text_encoder does"
         )
 

@@ -118,8 +118,8 @@ class AdapterWeights:
                 sizes.append(update.parts["lora_embedding_A"].row_size)
             elif "lora_B" in update.parts:
                 sizes.append(update.parts["lora_B"].num_rows)
-            elif isinstance(ids := self._token_ids(update), list):
-                trained_ids += [index for index in ids if type(index) is int]
+            else:
+                trained_ids += self._listed_ids(update)
         if sizes:
             return sizes[0]
         if trained_ids and isinstance(num_base_rows, int):
@@ -177,8 +177,7 @@ class AdapterWeights:
         self, key: str, table: Tensor, num_rows: int, trained: _Update | None
     ) -> None:
         """Raises unless each row that `table` lacks is among the `trained` ones."""
-        ids = self._token_ids(trained) if trained else None
-        known = {index for index in ids if type(index) is int} if isinstance(ids, list) else set()
+        known = set(self._listed_ids(trained) if trained else ())
         if any(index not in known for index in range(table.num_rows, num_rows)):
             raise self._error(
                 f"this adapter was trained with {num_rows:,} tokens, but its base has"
@@ -204,6 +203,11 @@ class AdapterWeights:
     def _token_ids(self, update: _Update) -> Any:
         option = self._options.get("trainable_token_indices")
         return trainable_tokens.token_ids(option, update.module)
+
+    def _listed_ids(self, update: _Update) -> list[int]:
+        """Returns the numbers among `_token_ids`, which may be anything until they are checked."""
+        ids = self._token_ids(update)
+        return [index for index in ids if type(index) is int] if isinstance(ids, list) else []
 
     def _with_trained_rows(self, table: Tensor, update: _Update) -> Tensor:
         ids, trained = self._token_ids(update), update.parts[_TRAINED_ROWS]

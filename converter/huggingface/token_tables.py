@@ -15,7 +15,7 @@ from unity_ggml.converter.checkpoint import Checkpoint
 from unity_ggml.formats import Tensor
 from unity_ggml.formats.tensor import Floats, same_weights
 
-_OUTPUT = "lm_head.weight"
+OUTPUT = "lm_head.weight"
 _OUTPUT_BIAS = "final_logits_bias"
 
 
@@ -26,7 +26,7 @@ def tied_anew(
 
     All embeddings become one. The output projection joins them if the config says that it is tied.
     """
-    joined = [key for key in tables if key in base and (is_tied or key != _OUTPUT)]
+    joined = [key for key in tables if key in base and (is_tied or key != OUTPUT)]
     return base | dict.fromkeys(joined, base[input_table])
 
 

@@ -99,6 +99,15 @@ def check_can_hold_text(output: str | os.PathLike[str]) -> None:
         )
 
 
+def check_is_plain_text(
+    path: str | os.PathLike[str], src_lang: str | None, *, plain_lines: bool
+) -> None:
+    """Refuses a file that should not be translated line by line."""
+    check_not_binary(path)
+    if not plain_lines:
+        check_not_structured(path, src_lang)
+
+
 def check_not_structured(path: str | os.PathLike[str], src_lang: str | None = None) -> None:
     if is_structured(path, src_lang):
         raise UnityError(

@@ -9,8 +9,7 @@ from babel.messages.pofile import read_po, write_po
 from tests.helpers.translators import MARKUP, sent, translated, upper
 from unity_ggml import Translation, UnityError
 from unity_ggml.media.documents import po
-from unity_ggml.media.documents.passages import Job
-from unity_ggml.media.documents.po_entries import edited
+from unity_ggml.media.documents.passages import Job, edited
 
 HEADER = """\
 msgid ""

@@ -29,7 +29,7 @@ from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
 from unity_ggml.cli.term_options import GlossaryFile, term_options
 from unity_ggml.cli.text_output import text_output
 from unity_ggml.cli.translation_job import Job, check_text_options, note
-from unity_ggml.file_kinds import check_not_binary, check_not_structured
+from unity_ggml.file_kinds import check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media import captions
@@ -211,9 +211,7 @@ def translate(
             raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
         if name != "-":
             Path(name).stat()  # A mistyped name should not wait for the files before it.
-            check_not_binary(name)
-        if not plain_lines:
-            check_not_structured(name, options["src_lang"])
+            check_is_plain_text(name, options["src_lang"], plain_lines=plain_lines)
 
     model = Model(file, threads, device=device)
     options["glossary"] = glossary.read(model, options)

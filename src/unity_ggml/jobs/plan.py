@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, check_not_structured
+from unity_ggml.file_kinds import check_can_hold_text, check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
@@ -136,9 +136,8 @@ def _makes_new_table(request: Request, sources: Sequence[Source]) -> bool:
 
 def _check_kind(source: Source, request: Request) -> None:
     if source.kind == "text":
-        check_not_binary(source.path)
-        if not request.plain_lines:
-            check_not_structured(source.path, request.settings.options.get("src_lang"))
+        src_lang = request.settings.options.get("src_lang")
+        check_is_plain_text(source.path, src_lang, plain_lines=request.plain_lines)
 
 
 def _check_kinds(request: Request, sources: Sequence[Source], is_folder: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from unity_ggml.release.choice import Entry, choose_variant, default_type, types_of
+from unity_ggml.trimming.summary import OWN_TEXT
 
 Manifest = Mapping[str, Any]
 
@@ -83,7 +84,7 @@ def _introduction(manifest: Manifest) -> list[str]:
         paragraphs.append(f"The vocabulary is trimmed to {sizes}{purpose}.")
         for sample in manifest.get("trimming_effect", {}).get("samples", ()):
             step = "The last trimming" if trimming.get("earlier_tokens") else "That"
-            kind = "the texts that chose its tokens" if sample["name"] == "text" else "a sample"
+            kind = "the texts that chose its tokens" if sample["name"] == OWN_TEXT else "a sample"
             counts = f"{sample['changed']:,} of {sample['translations']:,}"
             paragraphs[-1] += f" {step} changed {counts} translations of {kind}."
     if spoken := model.get("spoken_languages"):

@@ -61,7 +61,7 @@ class TranslatedDocument:
 
 def is_document(path: str | os.PathLike[str]) -> bool:
     """Returns whether the file's suffix is that of a format which `translate_document` knows."""
-    return Path(path).suffix.lower() in _MODULES
+    return suffix_of(path) in _MODULES
 
 
 def is_catalog(path: str | os.PathLike[str]) -> bool:
@@ -258,7 +258,7 @@ def translate_text(
     `existing` is the text of a catalog whose translations are to be kept. `anchors` are those of
     a Markdown file's headings that other files link to.
     """
-    from unity_ggml.media.documents.passages import Job
+    from unity_ggml.media.documents.passages import Job, edited
 
     module = importlib.import_module(f"{__package__}.{_module(suffix)}")
     _check_size(len(text.encode(errors="replace")))
@@ -275,7 +275,7 @@ def translate_text(
     )
     edits = module.translate(plain, job)
     if existing and _plain(existing).strip():
-        translated = _saved_like(existing, _splice(plain, edits))
+        translated = _saved_like(existing, edited(plain, edits))
     else:
         translated = _mark_of(text) + _splice(text.removeprefix("\ufeff"), edits)
     warnings = sorted(dict.fromkeys(job.warnings), key=lambda warning: warning[0])
@@ -307,16 +307,18 @@ def _module(suffix: str) -> str:
 
 def _splice(text: str, edits: list[Edit]) -> str:
     """Returns the edited text. The edits count each line ending as one character."""
+    from unity_ggml.media.documents.passages import Edit, edited  # Slow to import.
+
     endings, plain_offsets, extra_before = [], [], [0]
     for match in _LINE_END.finditer(text):
         endings.append(match[0])
         plain_offsets.append(match.start() - extra_before[-1])
         extra_before.append(extra_before[-1] + len(match[0]) - 1)
     endings.append(endings[-1] if endings else "\n")
-    parts, position = [], 0
-    for edit in sorted(edits, key=lambda edit: edit.start):
-        row = bisect_left(plain_offsets, edit.start)
-        parts.append(text[position : edit.start + extra_before[row]])
-        parts.append(edit.text.replace("\n", endings[row]))
-        position = edit.end + extra_before[bisect_left(plain_offsets, edit.end)]
-    return "".join([*parts, text[position:]])
+
+    def in_text(edit: Edit) -> Edit:
+        row, last_row = (bisect_left(plain_offsets, offset) for offset in (edit.start, edit.end))
+        start, end = edit.start + extra_before[row], edit.end + extra_before[last_row]
+        return Edit(start, end, edit.text.replace("\n", endings[row]))
+
+    return edited(text, map(in_text, edits))

@@ -23,6 +23,7 @@ from unity_ggml.media.documents.pieces import (
     Kind,
     Piece,
     lines_of,
+    plain_text,
     text_pattern,
     text_pieces,
     write,
@@ -320,11 +321,7 @@ def _is_same_tag(token: Token, piece: Piece) -> bool:
 
 def _shown(pieces: list[Piece]) -> str:
     """Returns about the text that a reader sees."""
-    return "".join(
-        " " if piece.is_blank else piece.text
-        for piece in pieces
-        if piece.is_blank or (piece.is_spoken and not piece.text.startswith("!["))
-    )
+    return plain_text([piece for piece in pieces if not piece.text.startswith("![")])
 
 
 def _anchors(headings: list[_Place], linked: set[str], text: str) -> dict[int, str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.languages import are_different
-from unity_ggml.media.documents.passages import Edit, Job
-from unity_ggml.media.documents.po_entries import Entry, edited, read_entries, write_field
+from unity_ggml.media.documents.passages import Edit, Job, edited
+from unity_ggml.media.documents.po_entries import Entry, read_entries, write_field
 from unity_ggml.media.documents.po_header import Header
 from unity_ggml.media.documents.po_merge import merged, revived
 from unity_ggml.media.documents.po_messages import Message
@@ -46,7 +46,7 @@ def add_to(existing: str, translated: str) -> str:
     """Returns a catalog with what it lacks taken from a translated one. Nothing is translated."""
     entries = read_entries(translated)
     job = Job(list, tgt_lang=Header(entries).language)
-    return _with_existing(translated, entries, existing, job) if existing.strip() else translated
+    return _with_existing(translated, entries, existing, job)
 
 
 def _with_existing(text: str, entries: list[Entry], existing: str, job: Job) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import polib
@@ -122,11 +121,3 @@ def write_field(name: str, source: str) -> str:
     lines = re.findall(r"(?:[^\\]|\\[^n])*(?:\\n)?", source)[:-1]
     strings = ["", *lines] if len(lines) > 1 else [source]
     return f"{name} " + "\n".join(f'"{string}"' for string in strings)
-
-
-def edited(text: str, edits: Iterable[Edit]) -> str:
-    parts, position = [], 0
-    for edit in sorted(edits, key=lambda edit: edit.start):
-        parts += [text[position : edit.start], edit.text]
-        position = edit.end
-    return "".join([*parts, text[position:]])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from unity_ggml.media.documents.passages import Edit, Job
-from unity_ggml.media.documents.po_entries import Entry, edited, write_field
+from unity_ggml.media.documents.passages import Edit, Job, edited
+from unity_ggml.media.documents.po_entries import Entry, write_field
 
 _OBSOLETE_MARK = re.compile(r"^#~ ?(\|?)", re.MULTILINE)
 

@@ -20,12 +20,18 @@ from unity_ggml.media.tables.header import (
     may_be_title,
     rival_header,
 )
-from unity_ggml.media.tables.rows import Cells, Row, check_not_taken, missing_field_error
+from unity_ggml.media.tables.rows import (
+    MAX_ROW_CHARACTERS,
+    Cells,
+    Row,
+    check_not_taken,
+    check_row_size,
+    missing_field_error,
+)
 from unity_ggml.text_encodings import needs_mark
 from unity_ggml.text_files import MAX_LINE_CHARACTERS, lines_with_endings
 
 _SEPARATORS = ",;\t|"
-_MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
 _LINES_SEARCHED_FOR_HEADER = 100
 _EXCEL_SEPARATOR_LINE = re.compile(r"sep=.\s*")
 _SPACED_QUOTES = re.compile(r'^ +"(.*)"$')
@@ -144,11 +150,9 @@ def _row_writer(
 
 def _lines(file: _File) -> Iterator[str]:
     """Yields the lines under the title."""
-    lines = lines_with_endings(file.path, file.encoding, limit=_MAX_ROW_CHARACTERS)
+    lines = lines_with_endings(file.path, file.encoding, limit=MAX_ROW_CHARACTERS)
     for number, line in islice(enumerate(lines, 1), len(file.title), None):
-        if len(line) > _MAX_ROW_CHARACTERS:
-            limit = f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters"
-            raise UnityError(f"{file.path}, line {number}: {limit}")
+        check_row_size(file.path, number, line)
         yield line
 
 
@@ -157,7 +161,7 @@ def _is_separator_line(line: str) -> bool:
 
 
 def _parse(lines: Iterable[str], dialect: _Dialect, *, is_strict: bool) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_ROW_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE
     return csv.reader(
         lines,

@@ -10,15 +10,15 @@ from typing import Any, TextIO
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.tables.rows import (
+    MAX_ROW_CHARACTERS,
     Cells,
     Row,
     check_not_taken,
+    check_row_size,
     missing_field_error,
     nested_value,
 )
 from unity_ggml.text_files import MAX_LINE_CHARACTERS, line_problem, lines_of_file
-
-_MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
 
 
 class JsonLinesTable:
@@ -72,11 +72,9 @@ class JsonLinesTable:
                     file.write(f"{line.removesuffix('}')}{comma}{added.removeprefix('{')}\n")
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        lines = lines_of_file(self._path, self._encoding, _MAX_ROW_CHARACTERS)
+        lines = lines_of_file(self._path, self._encoding, MAX_ROW_CHARACTERS)
         for number, line in enumerate(lines, 1):
-            if len(line) > _MAX_ROW_CHARACTERS:
-                limit = f"a row may have at most {_MAX_ROW_CHARACTERS:,} characters"
-                raise UnityError(f"{self._path}, line {number}: {limit}")
+            check_row_size(self._path, number, line)
             if stripped := line.strip():
                 yield number, stripped
 

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from unity_ggml.formats import UnityError
+from unity_ggml.text_files import MAX_LINE_CHARACTERS
 
 Cells = Sequence[str | None]
+
+MAX_ROW_CHARACTERS = 10 * MAX_LINE_CHARACTERS
 
 
 class Row(NamedTuple):
@@ -49,6 +52,13 @@ def missing_field_error(path: Path, field: str, columns: Iterable[str]) -> Unity
     return UnityError(
         f"{path} has no field {field!r}; it has {found}. --field names the one to translate"
     )
+
+
+def check_row_size(path: Path, number: int, line: str) -> None:
+    if len(line) > MAX_ROW_CHARACTERS:
+        raise UnityError(
+            f"{path}, line {number}: a row may have at most {MAX_ROW_CHARACTERS:,} characters"
+        )
 
 
 def check_not_taken(path: Path, added: Sequence[str], columns: Iterable[str]) -> None:
