@@ -22,7 +22,7 @@ NAME = "facebook/bart-large-cnn"
 SEARCH = {"beam_size": 1, "min_length": 1, "max_length": 200, "model_defaults": False}
 
 
-def log_probs(model: unity_ggml.Model, text: str, target: list[int]) -> torch.Tensor:
+def log_probs(model: unity_ggml.LoadedModel, text: str, target: list[int]) -> torch.Tensor:
     """For each generated token of `target`, given those before it."""
     source = model.forward("text_encoder_frontend", model.tokenize(text))
     hidden = model.forward("text_decoder_frontend", target[:-1])
@@ -35,7 +35,7 @@ def common_start(a: list[int], b: list[int]) -> int:
 
 
 def report_accuracy(
-    f32: unity_ggml.Model, q8: unity_ggml.Model, texts: list[str]
+    f32: unity_ggml.LoadedModel, q8: unity_ggml.LoadedModel, texts: list[str]
 ) -> list[list[int]]:
     """Returns the greedy tokens of f32."""
     outputs = f32.translate(texts, raw=True, **SEARCH)

@@ -18,7 +18,7 @@ from benchmarks.measure import print_header, print_row, spread
 from benchmarks.random_models import TINY_TOKENIZER, write_card_model
 from benchmarks.sentences import make_request
 from benchmarks.workers import Request, Worker
-from unity_ggml.formats.cores import available_cores
+from unity_ggml.base.cores import available_cores
 
 DEFAULT_THREADS = 0
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.measure import Run, cpu_name, print_header, print_row, rounds_option, run, spread
 from benchmarks.random_models import write_card_model
-from unity_ggml.formats.cores import available_cores
+from unity_ggml.base.cores import available_cores
 
 BASELINE = "cp of that .ggml"
 # Where the file system can, GNU's `cp` shares the blocks and copies nothing.

@@ -32,7 +32,7 @@ BASELINE, CT2 = "transformers", "CTranslate2"
 Translate = Callable[[Request], list[list[int]]]
 
 
-def our_translator(model: unity_ggml.Model) -> Translate:
+def our_translator(model: unity_ggml.LoadedModel) -> Translate:
     def translate(request: Request) -> list[list[int]]:
         options = {key: value for key, value in request.items() if key != "texts"}
         results = model.translate(request["texts"], raw=True, batch_size=64, **options)
@@ -41,7 +41,7 @@ def our_translator(model: unity_ggml.Model) -> Translate:
     return translate
 
 
-def transformers_translator(ours: unity_ggml.Model, torch_device: str) -> Translate:
+def transformers_translator(ours: unity_ggml.LoadedModel, torch_device: str) -> Translate:
     """Its model has our shapes, and takes our tokens."""
     h = ours.hparams
     config = transformers.M2M100Config(
@@ -107,7 +107,7 @@ def print_times(work: str, jobs: Mapping[str, Callable[[], object]], rounds: int
     print_row(work, *cells)
 
 
-def load_ours(checkpoint: Path, device: str, parts: str = "") -> dict[str, unity_ggml.Model]:
+def load_ours(checkpoint: Path, device: str, parts: str = "") -> dict[str, unity_ggml.LoadedModel]:
     paths = {
         type: unity_ggml.convert_model(
             checkpoint, checkpoint.with_name(f"{type}.gguf"), type=type, parts=parts
@@ -117,7 +117,7 @@ def load_ours(checkpoint: Path, device: str, parts: str = "") -> dict[str, unity
     return {type: unity_ggml.load(path, device=device) for type, path in paths.items()}
 
 
-def print_fallbacks(models: Mapping[str, unity_ggml.Model]) -> None:
+def print_fallbacks(models: Mapping[str, unity_ggml.LoadedModel]) -> None:
     for type, model in models.items():
         for operation in model.fallbacks:
             print_row(f"In {type}, the CPU ran {operation}")

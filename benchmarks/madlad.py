@@ -13,12 +13,12 @@ from benchmarks import measure
 from benchmarks.llama_cpp_t5 import LlamaT5
 from benchmarks.measure import THREADS, print_header, print_row, spread
 from benchmarks.random_models import with_random_tensors
-from unity_ggml.conversion import write_model
 from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.architectures import t5
 from unity_ggml.formats.sentencepiece_model import Unigram
 from unity_ggml.formats.vocabulary import TokenType
 from unity_ggml.quantize import RECIPES
+from unity_ggml.toolkit.conversion import write_model
 
 TOKENS = 32
 CONFIG = t5.T5Config(

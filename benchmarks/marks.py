@@ -76,7 +76,7 @@ def with_tags(words: list[str], _reference: str, generator: random.Random) -> Ca
     return Case(text, {opening: "", closing: ""})
 
 
-def print_costs(model: unity_ggml.Model, sources: list[str], references: list[str]) -> None:
+def print_costs(model: unity_ggml.LoadedModel, sources: list[str], references: list[str]) -> None:
     def chrf(outputs: list[str]) -> str:
         return f"{sacrebleu.corpus_chrf(outputs, [references]).score:.2f}"
 
@@ -112,7 +112,7 @@ def aligned_span(alignment: set[tuple[int, int]], span: range) -> range | None:
     return None if has_other else found
 
 
-def print_placement(model: unity_ggml.Model, sources: list[str]) -> None:
+def print_placement(model: unity_ggml.LoadedModel, sources: list[str]) -> None:
     aligner, generator = Aligner(), random.Random(0)
     texts, expected = [], []
     for source, translation in zip(sources, model.translate(sources, tgt_lang="deu"), strict=True):

@@ -19,11 +19,11 @@ import unity_ggml
 from benchmarks import measure
 from benchmarks.measure import THREADS, print_header, print_row
 from benchmarks.random_models import with_random_tensors
-from unity_ggml.conversion import write_model
 from unity_ggml.formats import Model, Tensor, Vocabulary
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.quantize import RECIPES
+from unity_ggml.toolkit.conversion import write_model
 
 PROMPT_TOKENS, NEW_TOKENS = 256, 64
 DRAFT_LAYERS = 2
@@ -57,7 +57,7 @@ def with_quiet_layers(model: Model) -> Model:
 
 
 def time_ours(
-    model: unity_ggml.Model, prompt: list[int], **options: Any
+    model: unity_ggml.LoadedModel, prompt: list[int], **options: Any
 ) -> tuple[float, float, Any]:
     """Tokens a second for the prompt and after it."""
     times = [time.perf_counter()]
@@ -111,7 +111,7 @@ def against_llama_cpp(paths: dict[str, Path], prompt: list[int], rounds: int) ->
 
 
 def with_drafts(paths: dict[str, Path], prompt: list[int], rounds: int) -> None:
-    def load(source: Model, name: str) -> unity_ggml.Model:
+    def load(source: Model, name: str) -> unity_ggml.LoadedModel:
         path = paths["q8_0"].with_name(name)
         return unity_ggml.load(write_model(source, path, RECIPES["q8_0"]).path, THREADS)
 

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from sentencepiece import sentencepiece_model_pb2
 
-from unity_ggml.converter import cards, fairseq
+from unity_ggml.converter import fairseq
+from unity_ggml.converter.hub import cards
 from unity_ggml.formats import Model, Role, Tensor
 from unity_ggml.formats.tensor import Floats
 

@@ -15,7 +15,7 @@ import soxr
 import unity_ggml
 from benchmarks import measure
 from benchmarks.measure import THREADS, print_header, print_row
-from unity_ggml.media.recordings import SAMPLE_RATE, read_audio
+from unity_ggml.audio import SAMPLE_RATE, read_audio
 
 ROOT = Path(__file__).parents[1]
 RATE = 48000

@@ -12,7 +12,7 @@ WORDS = "red blue green black cat dog birds cows sleep sing eat play here today"
 
 
 def make_request(
-    model: unity_ggml.Model, batch_size: int, beam_size: int, tokens: int = TOKENS
+    model: unity_ggml.LoadedModel, batch_size: int, beam_size: int, tokens: int = TOKENS
 ) -> Request:
     """Sources of exactly `tokens` tokens, and outputs forced to as many."""
     rng, texts = random.Random(0), list[str]()

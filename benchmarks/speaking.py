@@ -111,7 +111,7 @@ def run_theirs(model: Any, beam_size: int = 1) -> int:
     return int(samples.numel())
 
 
-def run_ours(model: unity_ggml.Model, beam_size: int) -> int:
+def run_ours(model: unity_ggml.LoadedModel, beam_size: int) -> int:
     options: dict[str, Any] = {"beam_size": beam_size, "search_rule": "transformers"}
     options |= {"min_length": NUM_TOKENS, "max_length": NUM_TOKENS, "raw": True}
     if "t2u_model.decoder_frontend.embed_char" not in model.layers:
@@ -137,13 +137,13 @@ def compare(label: str, jobs: Mapping[str, Callable[[], int]], rounds: int) -> N
     print_row(f"{label}, {num_samples / RATE:.1f} s", *cells)
 
 
-def compare_vocoders(theirs: Any, ours: Mapping[str, unity_ggml.Model], rounds: int) -> None:
+def compare_vocoders(theirs: Any, ours: Mapping[str, unity_ggml.LoadedModel], rounds: int) -> None:
     @torch.inference_mode()
     def vocode_theirs(units: np.ndarray) -> int:
         first = torch.zeros(1, 1, dtype=torch.long)
         return int(theirs.vocoder(torch.tensor(units)[None], first, first)[0].numel())
 
-    def vocode_ours(model: unity_ggml.Model, units: np.ndarray) -> int:
+    def vocode_ours(model: unity_ggml.LoadedModel, units: np.ndarray) -> int:
         return model.vocode(units, "fra").size
 
     for count in NUM_UNITS // 2, NUM_UNITS:

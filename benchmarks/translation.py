@@ -46,7 +46,7 @@ def count_bytes(path: Path) -> tuple[float, float]:
     return total + four_bit, encoder + (TOKENS + 1) * (each_step + four_bit)
 
 
-def compare_speed(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:
+def compare_speed(ours: Path, ct2: Path, model: unity_ggml.LoadedModel, rounds: int) -> float:
     """Returns our time for one sentence at beam 1."""
     files = {"q8_0": ours, "q4_k_m": ours.with_name("q4.gguf")}
     files["q4_k_m, 48,000 tokens"] = ours.with_name("trimmed.gguf")
@@ -78,7 +78,7 @@ def compare_speed(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -
     return q8
 
 
-def compare_processes(ours: Path, ct2: Path, model: unity_ggml.Model, rounds: int) -> float:
+def compare_processes(ours: Path, ct2: Path, model: unity_ggml.LoadedModel, rounds: int) -> float:
     """Returns our peak memory for one sentence."""
     request, longer = (json.dumps(make_request(model, 1, 5, n)) for n in (TOKENS, 10 * TOKENS))
     commands = {

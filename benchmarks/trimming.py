@@ -13,16 +13,16 @@ from huggingface_hub import hf_hub_download
 from benchmarks.measure import print_header, print_row
 from benchmarks.news import news
 from benchmarks.random_models import with_random_tensors
-from unity_ggml.conversion import preview, write_model
-from unity_ggml.converter import cards
-from unity_ggml.converter.vocabulary import read_vocabulary
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.tokenizers.from_card import read_vocabulary
 from unity_ggml.formats import Model
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.parts import select
 from unity_ggml.formats.sentencepiece_model import parse_model
 from unity_ggml.formats.vocabulary import TokenType
 from unity_ggml.quantize import RECIPES
-from unity_ggml.trimming import Trimming
+from unity_ggml.toolkit.conversion import preview, write_model
+from unity_ggml.toolkit.trimming import Trimming
 
 # NTREX's names. The last of each group is measured, with English.
 GROUPS = [

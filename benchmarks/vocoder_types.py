@@ -11,7 +11,7 @@ import unity_ggml
 from benchmarks import piper
 from benchmarks.measure import THREADS, print_header, print_row
 from benchmarks.random_models import TINY_TOKENIZER
-from unity_ggml.comparison.speech import spectral_distance
+from unity_ggml.toolkit.comparison.speech import spectral_distance
 
 TYPES = ("f32", "f16", "q8_0", "q5_1", "q4_0")
 

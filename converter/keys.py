@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from unity_ggml.converter.checkpoint import Checkpoint
 from unity_ggml.converter.positions import position_tables
+from unity_ggml.converter.readers.checkpoint import Checkpoint
 from unity_ggml.formats import Model, Role, Tensor, TensorType
 from unity_ggml.formats.tensor import NUMPY_TYPES, same_weights
 

@@ -6,18 +6,19 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from unity_ggml.converter import cards, huggingface, meta, speech, units
-from unity_ggml.converter.exports import refuse_local_export
-from unity_ggml.converter.hashes import rehashing
+from unity_ggml.converter import huggingface, meta, speech, units
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.hub.hashes import rehashing
+from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
+from unity_ggml.converter.hub.repository import WEIGHTS
 from unity_ggml.converter.huggingface import Repository
-from unity_ggml.converter.huggingface.byte_pairs import with_merges
-from unity_ggml.converter.huggingface.repository import WEIGHTS
-from unity_ggml.converter.live_module import read_module
-from unity_ggml.converter.locations import has_file_suffix, is_hub_id
+from unity_ggml.converter.readers.exports import refuse_local_export
+from unity_ggml.converter.readers.live_module import read_module
+from unity_ggml.converter.readers.torch_file import check_checksums
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
-from unity_ggml.converter.torch_file import check_checksums
-from unity_ggml.converter.vocabulary import with_sentencepiece
+from unity_ggml.converter.tokenizers.byte_pairs import with_merges
+from unity_ggml.converter.tokenizers.from_card import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.binary import opened_files

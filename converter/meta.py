@@ -7,19 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from unity_ggml.converter import cards, fairseq, fairseq2
-from unity_ggml.converter.cards import Card, Location
-from unity_ggml.converter.checkpoint import Checkpoint, read_named_checkpoint
+from unity_ggml.converter import fairseq, fairseq2
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.hub.cards import Card, Location
 from unity_ggml.converter.keys import Match, match
+from unity_ggml.converter.readers.checkpoint import Checkpoint, read_named_checkpoint
+from unity_ggml.converter.readers.wrappers import (
+    refuse_unmerged_adapter,
+    unwrap_keys,
+    warn_of_left_out,
+)
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.supported import LONE_VOCODER, not_supported
-from unity_ggml.converter.units import with_characters, with_unit_languages
-from unity_ggml.converter.vocabulary import (
+from unity_ggml.converter.tokenizers.from_card import (
     read_plain_vocabulary,
     read_sentencepiece,
     read_vocabulary,
 )
-from unity_ggml.converter.wrappers import refuse_unmerged_adapter, unwrap_keys, warn_of_left_out
+from unity_ggml.converter.units import with_characters, with_unit_languages
 from unity_ggml.formats import Model, Role, UnityError, Vocabulary
 from unity_ggml.formats.architectures import nllb
 from unity_ggml.formats.parts import PARTS, part_of, select
@@ -54,7 +59,7 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
     def fetch(location: Location, revision: str | None = None) -> Path:
         if isinstance(location, Path):
             return location
-        from unity_ggml.converter import download
+        from unity_ggml.converter.hub import download
 
         return download.download(
             download.at_revision(location, revision) if revision else location,
@@ -260,10 +265,9 @@ def local_file(location: Location | None, folder: Path) -> Path | None:
 
 
 def _local_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
-    """Returns the card's tokenizer if it is in one of `folders`, under any name that it has had."""
-    names = card.tokenizer, _TOKENIZER, cards.FORMER_ADDRESSES.get(str(card.tokenizer))
+    """Returns the card's tokenizer if it is in one of `folders`, by its own name or the usual."""
     for folder in filter(None, folders):
-        for name in names:
+        for name in card.tokenizer, _TOKENIZER:
             if found := local_file(name, folder):
                 return found
     return None
@@ -272,7 +276,7 @@ def _local_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
 def _cached(location: Location | None) -> Path | None:
     if not isinstance(location, str):
         return None
-    from unity_ggml.converter.download import cached
+    from unity_ggml.converter.hub.download import cached
 
     return cached(location)
 

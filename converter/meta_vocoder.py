@@ -8,11 +8,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.converter import cards
-from unity_ggml.converter.checkpoint import read_checkpoint
-from unity_ggml.converter.documents import read_mappings
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.readers.checkpoint import read_checkpoint
+from unity_ggml.converter.readers.documents import read_mappings
+from unity_ggml.converter.readers.wrappers import unwrap_keys
 from unity_ggml.converter.vocoder_weights import META_RULES, match_vocoder
-from unity_ggml.converter.wrappers import unwrap_keys
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.architectures.config import updated
 from unity_ggml.formats.architectures.vocoder import VocoderConfig

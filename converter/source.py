@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from unity_ggml.converter.depths import wrong_depths
 from unity_ggml.converter.keys import Match, settle_ties
-from unity_ggml.converter.wrappers import unwrap_module
+from unity_ggml.converter.readers.wrappers import unwrap_module
 from unity_ggml.formats import Model, UnityError, Value, sniff_container
 from unity_ggml.formats.architectures.config import field_names, updated
 from unity_ggml.formats.layer import is_value

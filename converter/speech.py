@@ -6,10 +6,11 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.converter import cards, huggingface
+from unity_ggml.converter import huggingface
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.hub.locations import is_hub_id
+from unity_ggml.converter.hub.repository import GENERATION_CONFIG, Repository
 from unity_ggml.converter.huggingface import speech as transformers_speech
-from unity_ggml.converter.huggingface.repository import GENERATION_CONFIG, Repository
-from unity_ggml.converter.locations import is_hub_id
 from unity_ggml.converter.meta import local_file
 from unity_ggml.converter.meta_vocoder import (
     VocoderCard,
@@ -173,7 +174,7 @@ def _load(source: VocoderSource, model: Model) -> Model:
 def _fetch(card: VocoderCard) -> Path:
     if not isinstance(card.checkpoint, str):
         raise UnityError(f"{card.checkpoint}: no such file; the card {card.name} names it")
-    from unity_ggml.converter import download
+    from unity_ggml.converter.hub import download
 
     advice = f"Fetch this by hand:\n  {card.checkpoint}\nand then pass the file as --vocoder."
     return download.download(card.checkpoint, advice)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import sentencepiece
 
-from unity_ggml.converter.cards import Card
+from unity_ggml.converter.hub.cards import Card
 from unity_ggml.converter.positions import position_tables
-from unity_ggml.converter.vocabulary import read_sentencepiece
+from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 from unity_ggml.formats import Layer, Model, UnityError
 from unity_ggml.formats.architectures import t2u
 from unity_ggml.formats.architectures.config import updated

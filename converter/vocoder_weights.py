@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from unity_ggml.converter.checkpoint import Checkpoint
 from unity_ggml.converter.keys import KeyRules, match
+from unity_ggml.converter.readers.checkpoint import Checkpoint
 from unity_ggml.formats import Model, Tensor
 from unity_ggml.formats.architectures import vocoder
 from unity_ggml.formats.architectures.vocoder import VocoderConfig

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from unity_ggml.formats.errors import UnityError
-from unity_ggml.formats.lazy import lazy_attributes
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from unity_ggml.formats.containers import (

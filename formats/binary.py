@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 from zlib_ng import zlib_ng
 
-from unity_ggml.formats.errors import GET_AGAIN as GET_AGAIN
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import GET_AGAIN, UnityError
 from unity_ggml.formats.inputs import changed_error, note_input
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.binary import MappedFile, describe_impostor
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.ggml_file import GGML
 from unity_ggml.formats.gguf_file import GGUF
 from unity_ggml.formats.legacy_file import LEGACY, is_legacy

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import gguf
 import numpy as np
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats import binary, metadata, mpt_gguf, t5_gguf, unity_gguf
 from unity_ggml.formats.architectures import mpt, t5
 from unity_ggml.formats.binary import Cursor, MappedFile, describe_impostor
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.storage import (
@@ -28,8 +28,6 @@ from unity_ggml.formats.storage import (
     layout_bytes,
 )
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
-from unity_ggml.formats.unity_gguf import MAX_NAME_BYTES as MAX_NAME_BYTES
-from unity_ggml.formats.unity_gguf import short_name as short_name
 
 ALIGNMENT = 32
 _GGUF_VERSION = 3

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 
 OptionalPath = str | os.PathLike[str] | None
 

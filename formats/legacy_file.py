@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import gguf
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats import mpt_names
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.gguf_file import arrange
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unity_ggml.formats.errors import UnityError, examples
+from unity_ggml.base.errors import UnityError, examples
 from unity_ggml.formats.layer import Config, Layer, Role, TensorSpec
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import Vocabulary

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.architectures.config import updated
 from unity_ggml.formats.binary import MappedFile
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.tensor import Tensor
 

@@ -7,19 +7,16 @@ import os
 import re
 import stat
 import sys
-import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.inputs import InputFiles, OptionalPath
 
 PART_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _PARTIAL_NAME = re.compile(r"\.unity-[0-9a-f]{12}\.partial")
-# Version 0.1.1 takes no lock, so only age shows that one of its partial files has no writer.
-_ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 def check_distinct(output: Path, inputs: Iterable[OptionalPath]) -> None:
@@ -145,8 +142,5 @@ def _remove_abandoned(folder: Path, inputs: InputFiles) -> None:
         if not _PARTIAL_NAME.fullmatch(partial.name) or partial.name in input_names:
             continue
         # It may be in use, have just been finished, or belong to another user.
-        with suppress(OSError):
-            is_old = time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
-            if is_old or _lock_of(partial).exists():
-                with _claimed(partial):
-                    pass
+        with suppress(OSError), _claimed(partial):
+            pass

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import traits_of
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer, join
 from unity_ggml.formats.model import Model
 

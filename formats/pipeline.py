@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 
 _LENGTH = struct.Struct("<I")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.pieces import is_text
 from unity_ggml.formats.vocabulary import TokenType
 

@@ -14,13 +14,8 @@ from typing import TYPE_CHECKING
 
 from zlib_ng import zlib_ng  # Its CRC-32 is ten times as fast as zlib's.
 
-from unity_ggml.formats.cores import available_cores as available_cores
-from unity_ggml.formats.errors import GET_AGAIN, listing
-from unity_ggml.formats.output import PART_SUFFIX as PART_SUFFIX
-from unity_ggml.formats.output import atomic_output as atomic_output
-from unity_ggml.formats.output import check_distinct as check_distinct
-from unity_ggml.formats.parallel import NO_THREAD as NO_THREAD
-from unity_ggml.formats.parallel import results_in_order
+from unity_ggml.base.errors import GET_AGAIN, listing
+from unity_ggml.base.parallel import results_in_order
 
 if TYPE_CHECKING:  # These import NumPy, which those who only want `Progress` do not need.
     from unity_ggml.formats.binary import MappedFile

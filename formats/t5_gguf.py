@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats import metadata
 from unity_ggml.formats.architectures import t5
 from unity_ggml.formats.architectures.config import from_settings, updated
 from unity_ggml.formats.binary import MappedFile
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.sentencepiece_model import Unigram

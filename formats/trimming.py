@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.layer import Config, Layer, join
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.pipeline import Step, pack_steps, unpack_steps

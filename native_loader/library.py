@@ -10,10 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.native_loader import structures as c
 
 
-class NativeError(ValueError):
+class NativeError(UnityError):
     """The runtime refused a file or an input. The message names the cause."""
 
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import Container, Model, TensorType, UnityError
-from unity_ggml.formats.cores import available_cores
 from unity_ggml.native_loader import encode_rows
 from unity_ggml.quantize.encode import encode
 from unity_ggml.quantize.plan import OUTPUT, objection, plan_types, role_of

@@ -10,15 +10,7 @@ import unity_ggml
 from tests.support import cli, run
 
 SLOW_LIBRARIES = ["av", "filelock", "gguf", "huggingface_hub", "numpy", "torch", "tqdm", "yaml"]
-OTHER_JOBS = [
-    "calibration",
-    "comparison",
-    "conversion",
-    "converter",
-    "quantize",
-    "release",
-    "verify",
-]
+OTHER_JOBS = ["converter", "quantize", "toolkit"]
 NOT_FOR_TEXT = {*SLOW_LIBRARIES, *(f"unity_ggml.{name}" for name in OTHER_JOBS)}
 
 

@@ -9,16 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.converter.checkpoint import Checkpoint, read_checkpoint
-from unity_ggml.converter.documents import read_mapping
-from unity_ggml.converter.huggingface.generation import GenerationConfig
-from unity_ggml.converter.huggingface.lora import Adapter
-from unity_ggml.converter.huggingface.model_types import (
-    ModelType,
-    model_type_of,
-    refuse_other_tokenizers,
-)
-from unity_ggml.converter.huggingface.repository import (
+from unity_ggml.converter.hub.repository import (
     ADAPTER_CONFIG,
     CONFIG,
     GENERATION_CONFIG,
@@ -26,12 +17,21 @@ from unity_ggml.converter.huggingface.repository import (
     owns,
     tokenizer_repository,
 )
-from unity_ggml.converter.huggingface.shards import UnwrappedShards
+from unity_ggml.converter.huggingface.generation import GenerationConfig
+from unity_ggml.converter.huggingface.model_types import (
+    ModelType,
+    model_type_of,
+    refuse_other_tokenizers,
+)
 from unity_ggml.converter.huggingface.speech import read_vocoder, unit_tables
-from unity_ggml.converter.huggingface.token_tables import OUTPUT
 from unity_ggml.converter.keys import match
+from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
+from unity_ggml.converter.readers.documents import read_mapping
+from unity_ggml.converter.readers.lora import Adapter
+from unity_ggml.converter.readers.shards import UnwrappedShards
+from unity_ggml.converter.readers.token_tables import OUTPUT
+from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.converter.source import Source
-from unity_ggml.converter.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.speech import T2U, VOCODER, with_options, with_vocoder
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from unity_ggml.converter.huggingface.repository import GENERATION_CONFIG, Repository
+from unity_ggml.converter.hub.repository import GENERATION_CONFIG, Repository
 from unity_ggml.converter.huggingface.tasks import shared_search_settings
 from unity_ggml.formats import UnityError, Value, Vocabulary
 

@@ -9,18 +9,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from unity_ggml.converter import fairseq
+from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.huggingface import seamless
-from unity_ggml.converter.huggingface.byte_pairs import read_byte_pairs, read_language_model_tokens
 from unity_ggml.converter.huggingface.generation import GenerationConfig
 from unity_ggml.converter.huggingface.mpt import mpt_config
-from unity_ggml.converter.huggingface.repository import Repository
 from unity_ggml.converter.huggingface.t5 import RULES as _T5_RULES
 from unity_ggml.converter.huggingface.t5 import is_encoder_alone, t5_config
-from unity_ggml.converter.huggingface.t5_tokenizer import read_t5_tokenizer
-from unity_ggml.converter.huggingface.tokenizer import read_tokenizer
 from unity_ggml.converter.keys import KeyRules, Rule
+from unity_ggml.converter.readers.wrappers import unwrap_keys
 from unity_ggml.converter.supported import LONE_VOCODER, not_supported
-from unity_ggml.converter.wrappers import unwrap_keys
+from unity_ggml.converter.tokenizers.byte_pairs import read_byte_pairs, read_language_model_tokens
+from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
+from unity_ggml.converter.tokenizers.unigram import read_t5_tokenizer
 from unity_ggml.formats import Model, Tensor, UnityError, Vocabulary, mpt_names
 from unity_ggml.formats.architectures import bart, mpt, nllb, t5, unity, w2v_bert
 from unity_ggml.formats.architectures.config import from_settings
@@ -41,8 +41,6 @@ class ModelType:
     read_vocabulary: Callable[[Repository, Settings], Vocabulary] | None = None
     tables: Sequence[str] = ()
     """The keys of the tied tables. A missing one is the first that is there."""
-    prefix: str = ""
-    """Unused, and kept for compatibility: `unwrap` finds whatever precedes the `top_names`."""
     more_settings: Sequence[str] = ()
     top_names: Collection[str] = ()
     """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""

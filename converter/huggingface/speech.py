@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from unity_ggml.converter.checkpoint import Checkpoint
-from unity_ggml.converter.documents import read_mapping
-from unity_ggml.converter.huggingface.repository import CONFIG, GENERATION_CONFIG, Repository
-from unity_ggml.converter.huggingface.shards import Shards
+from unity_ggml.converter.hub.repository import CONFIG, GENERATION_CONFIG, Repository
+from unity_ggml.converter.readers.checkpoint import Checkpoint
+from unity_ggml.converter.readers.documents import read_mapping
+from unity_ggml.converter.readers.shards import Shards
+from unity_ggml.converter.readers.wrappers import unwrap_keys
 from unity_ggml.converter.vocoder_weights import TRANSFORMERS_RULES, match_vocoder
-from unity_ggml.converter.wrappers import unwrap_keys
 from unity_ggml.formats import Model, UnityError, Value, Vocabulary
 from unity_ggml.formats.architectures.config import from_settings, size
 from unity_ggml.formats.architectures.vocoder import VocoderConfig, VocoderDurationConfig

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from unity_ggml.formats.errors import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.layer import Value
 
 ConfigT = TypeVar("ConfigT")

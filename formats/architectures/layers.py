@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures.config import NormOrder
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Config, Layer, Value
 
 EPS = 1e-5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures.layers import (
     EPS,
     activation,
@@ -12,7 +13,6 @@ from unity_ggml.formats.architectures.layers import (
     module,
     plain_sdpa,
 )
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer, Value
 
 GLU = module(GROUP, {"dim": 1})

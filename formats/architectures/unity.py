@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import layers, nllb, speech_layers, t2u
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
 from unity_ggml.formats.architectures.t2u import NarDecoderConfig, NarFrontendConfig, T2UConfig
 from unity_ggml.formats.architectures.traits import Traits
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 

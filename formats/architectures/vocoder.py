@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import layers, t2u, unity
 from unity_ggml.formats.architectures.config import size
-from unity_ggml.formats.errors import UnityError
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 

@@ -6,8 +6,9 @@ import logging
 import os
 from typing import TYPE_CHECKING
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.lazy import lazy_attributes
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.lazy import lazy_attributes
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import (
     CheckedRows,
     DeviceError,
@@ -23,29 +24,28 @@ from unity_ggml.native_loader import (
     list_devices,
     split_sentences,
 )
-from unity_ggml.runtime import Model
 
 if TYPE_CHECKING:
-    from unity_ggml.calibration import calibrate_model
-    from unity_ggml.comparison import Comparison, compare_models
-    from unity_ggml.conversion import Summary, convert_model, quantize_model
     from unity_ggml.converter import read_layer_config
-    from unity_ggml.inspection import inspect_model
     from unity_ggml.media.documents import TranslatedDocument, translate_document
-    from unity_ggml.release import CheckReport, check_model, gather_releases, release_model
-    from unity_ggml.verify import Report, VerificationError, verify_model
+    from unity_ggml.toolkit.calibration import calibrate_model
+    from unity_ggml.toolkit.comparison import Comparison, compare_models
+    from unity_ggml.toolkit.conversion import Summary, convert_model, quantize_model
+    from unity_ggml.toolkit.inspection import inspect_model
+    from unity_ggml.toolkit.release import CheckReport, check_model, gather_releases, release_model
+    from unity_ggml.toolkit.verify import Report, VerificationError, verify_model
 else:
     __getattr__, __dir__ = lazy_attributes(
         __name__,
         {
-            "calibration": ["calibrate_model"],
-            "comparison": ["Comparison", "compare_models"],
-            "conversion": ["Summary", "convert_model", "quantize_model"],
+            "toolkit.calibration": ["calibrate_model"],
+            "toolkit.comparison": ["Comparison", "compare_models"],
+            "toolkit.conversion": ["Summary", "convert_model", "quantize_model"],
             "converter": ["read_layer_config"],
-            "inspection": ["inspect_model"],
+            "toolkit.inspection": ["inspect_model"],
             "media.documents": ["TranslatedDocument", "translate_document"],
-            "release": ["CheckReport", "check_model", "gather_releases", "release_model"],
-            "verify": ["Report", "VerificationError", "verify_model"],
+            "toolkit.release": ["CheckReport", "check_model", "gather_releases", "release_model"],
+            "toolkit.verify": ["Report", "VerificationError", "verify_model"],
         },
     )
 
@@ -56,7 +56,7 @@ __all__ = [
     "DeviceError",
     "FileChangedError",
     "Generation",
-    "Model",
+    "LoadedModel",
     "NativeError",
     "PairScore",
     "Perplexity",
@@ -96,7 +96,7 @@ def load(
     device: str = "cpu",
     type: str | None = None,
     revision: str | None = None,
-) -> Model:
+) -> LoadedModel:
     """Loads a model in the native runtime, by default on every core.
 
     `path` is a model file, or a release: a folder, or an "owner/repo" on the Hugging Face hub, that
@@ -106,4 +106,4 @@ def load(
     `tokenizer` is a `tokenizer.json`, which gives a legacy MPT file its merges. `device` is "cpu",
     "cuda", "vulkan" or "metal", a GPU by its number as in "cuda:1", or "auto".
     """
-    return Model(path, threads, tokenizer, device=device, type=type, revision=revision)
+    return LoadedModel(path, threads, tokenizer, device=device, type=type, revision=revision)

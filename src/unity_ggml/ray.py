@@ -13,8 +13,8 @@ from unity_ggml.formats import UnityError
 from unity_ggml.jobs.items import Item, text_item
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.terms import check_serves_several
-from unity_ggml.runtime import Model
 
 __all__ = ["Translator"]
 
@@ -29,7 +29,7 @@ class Translator:
 
     With `audio`, `field` holds the paths of recordings. `from_field`, `to_field` and
     `prefix_field` name columns with a text's own settings. `threads` defaults to the `num_cpus`
-    of the stage. The other options are those of `Model.translate`.
+    of the stage. The other options are those of `LoadedModel.translate`.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Translator:
         self._warning_field = warning_field
         self._error_field, self._is_audio = error_field, audio
 
-        loaded = Model(model, threads or _assigned_cores(), device=device)
+        loaded = LoadedModel(model, threads or _assigned_cores(), device=device)
         # A wrong option should fail once, and not in every row.
         languages: Sequence[str | None] = tgt_langs or [None]
         for language in languages:

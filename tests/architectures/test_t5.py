@@ -30,8 +30,8 @@ from tests.support import (
     refusal,
     run,
 )
-from unity_ggml.calibration.examples import Runner
 from unity_ggml.formats import GGUF, Tensor, read_file
+from unity_ggml.toolkit.calibration.examples import Runner
 
 GATED = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
 VARIANTS = {

@@ -14,7 +14,7 @@ import unity_ggml
 from tests.helpers.w2v_bert_models import save_random_model
 from tests.support import assert_close, cli, installed, refusal, run, shared
 from unity_ggml.converter import Source, load_source
-from unity_ggml.verify.reference import Reference
+from unity_ggml.toolkit.verify.reference import Reference
 
 
 def encode_with_transformers(model, samples):

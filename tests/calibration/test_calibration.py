@@ -20,13 +20,13 @@ from tests.support import (
     cli,
     refusal,
 )
-from unity_ggml.calibration import working_copy
-from unity_ggml.calibration.examples import Example, Runner
-from unity_ggml.calibration.sensitivity import measure_sensitivities
 from unity_ggml.formats import TensorType, read_file
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize import Calibration
 from unity_ggml.quantize.statistics import CalibrationWriter
+from unity_ggml.toolkit.calibration import working_copy
+from unity_ggml.toolkit.calibration.examples import Example, Runner
+from unity_ggml.toolkit.calibration.sensitivity import measure_sensitivities
 
 TEXTS = [s["text"] for s in TEXT_SAMPLES if s["reference"] and s["src_lang"] == "eng"]
 OTHERS = [s["text"] for s in TEXT_SAMPLES if s["reference"] and s["src_lang"] != "eng"]

@@ -11,10 +11,10 @@ import torch
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, program, refusal, run
-from unity_ggml.comparison import figures
-from unity_ggml.comparison.page import render
-from unity_ggml.comparison.plot import Point, size_against_error
-from unity_ggml.comparison.report import FIGURES, Comparison, Estimate, FileResult
+from unity_ggml.toolkit.comparison import figures
+from unity_ggml.toolkit.comparison.page import render
+from unity_ggml.toolkit.comparison.plot import Point, size_against_error
+from unity_ggml.toolkit.comparison.report import FIGURES, Comparison, Estimate, FileResult
 
 TEXTS = [sample["text"] for sample in TEXT_SAMPLES if sample["reference"]]
 

@@ -11,7 +11,7 @@ import torch
 
 from tests.helpers.small_models import write_unity
 from tests.support import cli, refusal
-from unity_ggml.converter.checkpoint import read_checkpoint
+from unity_ggml.converter.readers.checkpoint import read_checkpoint
 from unity_ggml.formats.binary import MappedFile
 
 

@@ -12,7 +12,7 @@ import unity_ggml
 from benchmarks.random_models import write_card_model
 from tests.helpers.speaking_models import randomize_vocoder, save_metas_vocoder
 from tests.support import TINY, TINY_CHECKPOINT, installed, read_json, run
-from unity_ggml.converter.cards import load_card
+from unity_ggml.converter.hub.cards import load_card
 from unity_ggml.formats.architectures.config import to_hparams
 
 REPO, CHECKPOINT = "facebook/seamless-m4t-medium", "multitask_unity_medium.pt"

@@ -14,7 +14,7 @@ import unity_ggml
 from tests.helpers.stand_in_hub import StandInHub
 from tests.support import TINY, TINY_CHECKPOINT, installed, read_json, refusal, run
 from unity_ggml import UnityError
-from unity_ggml.converter import cards, download, hashes, meta
+from unity_ggml.converter.hub import download, hashes
 
 PAGE = b"<!DOCTYPE html><html>Sign in to the network</html>"
 SMALL, LARGE = TINY / "tokenizer.model", TINY_CHECKPOINT
@@ -199,20 +199,6 @@ def test_a_proxy_that_refuses_the_tunnel(hub):
     message = run(installed("convert-unity"), "me/model", env=environment, status=1).stderr
     assert "the proxy refused" in message
     assert "HF_TOKEN" not in message
-
-
-@offline()
-def test_nllbs_tokenizer_is_still_found_under_its_former_name():
-    url = cards.built_in_cards()["nllb-200_dense_1b"].tokenizer
-    assert url.startswith("https://dl.fbaipublicfiles.com/")
-    shutil.copy(SMALL, "flores200sacrebleuspm")
-    card = cards.built_in_cards()["nllb-200_dense_1b"]
-    assert meta._local_tokenizer(card, [Path()]) == Path("flores200sacrebleuspm")
-
-    former = download._asset_path("https://tinyurl.com/flores200sacrebleuspm")
-    former.parent.mkdir(parents=True)
-    shutil.copy(SMALL, former)
-    assert fetch(url) == former
 
 
 def test_a_mirrors_bare_404_means_that_the_file_is_absent(hub):

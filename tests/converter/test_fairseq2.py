@@ -13,7 +13,8 @@ import unity_ggml
 from tests.helpers.fairseq2_models import fs2, randomized, unity_module, v2_module
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT, assert_close, installed, read_json, run
 from unity_ggml import UnityError
-from unity_ggml.converter import Source, cards, fairseq, load_source
+from unity_ggml.converter import Source, fairseq, load_source
+from unity_ggml.converter.hub import cards
 from unity_ggml.formats import Role
 
 pytestmark = pytest.mark.fairseq2

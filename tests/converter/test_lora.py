@@ -18,9 +18,9 @@ from tests.helpers.transformers_models import (
     save,
 )
 from tests.support import assert_close, cli, installed, read_json, refusal, run
-from unity_ggml.converter.checkpoint import read_checkpoint
 from unity_ggml.converter.huggingface import Repository
-from unity_ggml.converter.huggingface.lora import Adapter
+from unity_ggml.converter.readers.checkpoint import read_checkpoint
+from unity_ggml.converter.readers.lora import Adapter
 
 NLLB = "M2M100ForConditionalGeneration"
 SEAMLESS = "SeamlessM4TForTextToText"

@@ -27,7 +27,8 @@ from tests.support import (
     refusal,
     shared,
 )
-from unity_ggml.converter import Source, cards, load_source
+from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.hub import cards
 from unity_ggml.formats import Role, read_file
 from unity_ggml.formats.architectures.config import updated
 

@@ -13,7 +13,8 @@ import torch
 import unity_ggml
 from tests.helpers.fairseq2_models import fs2, unity_module, v2_module
 from tests.support import GOLDENS, TINY, TINY_CHECKPOINT, read_json
-from unity_ggml.converter import cards, fairseq
+from unity_ggml.converter import fairseq
+from unity_ggml.converter.hub import cards
 from unity_ggml.converter.meta_vocoder import built_in_vocoders
 from unity_ggml.formats import Role
 

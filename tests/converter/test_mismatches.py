@@ -10,7 +10,7 @@ from benchmarks.random_models import write_tokenizer
 from tests.helpers.mpt_models import edit_config, save_mpt
 from tests.helpers.transformers_models import random_model, save
 from tests.support import TINY, TINY_CHECKPOINT, read_json, refusal, shared
-from unity_ggml.converter.vocabulary import read_sentencepiece
+from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 
 NLLB = "M2M100ForConditionalGeneration"
 

@@ -268,7 +268,7 @@ def test_verify_catches_a_tokenizer_that_was_misread(nllb, monkeypatch):
     tokenizer.normalizer = normalizers.NFKC()
     tokenizer.save("nllb/tokenizer.json")
     assert unity_ggml.verify_model(unity_ggml.convert_model(nllb), nllb).ok
-    monkeypatch.setattr("unity_ggml.converter.huggingface.pipeline.normalizer_steps", lambda _: [])
+    monkeypatch.setattr("unity_ggml.converter.tokenizers.pipeline.normalizer_steps", lambda _: [])
     failure = unity_ggml.verify_model(unity_ggml.convert_model(nllb), nllb).first_failure
     assert (failure.name, failure.worst.what) == ("vocabulary", "tokens")
     assert "the source's tokenizer gives" in failure.worst.detail

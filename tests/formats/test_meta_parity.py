@@ -9,7 +9,8 @@ import torch
 import unity_ggml
 from benchmarks.random_models import write_checkpoint, write_tokenizer
 from tests.support import TINY, cli, packed, parse_ggml, read_json, refusal, shared
-from unity_ggml.converter import Source, cards, load_source
+from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.hub import cards
 from unity_ggml.formats import GGML, Role, read_file
 
 SOURCES = [
@@ -88,6 +89,12 @@ def test_metas_file_takes_its_tokenizer():
     assert "not those in the model" in refusal("convert", original, "--tokenizer", other)
 
 
+SHORTENED = {
+    "https://tinyurl.com/flores200sacrebleuspm": "https://dl.fbaipublicfiles.com/large_objects/"
+    "nllb/models/spm_200/flores200_sacrebleu_tokenizer_spm.model"
+}
+
+
 def test_built_in_cards_are_the_published_ones():
     published = read_json(shared("reference/manifests/cards.json"))
     names = {name for name, card in published.items() if "checkpoint" in card}
@@ -95,8 +102,8 @@ def test_built_in_cards_are_the_published_ones():
     for name, card in cards.built_in_cards().items():
         expected = published.get(published[name].get("base"), {}) | published[name]
         assert list(card.langs) == expected["langs"]
-        tokenizer = cards.FORMER_ADDRESSES.get(card.tokenizer, card.tokenizer)
-        assert (card.checkpoint, tokenizer) == (expected["checkpoint"], expected["tokenizer"])
+        assert card.checkpoint == expected["checkpoint"]
+        assert card.tokenizer == SHORTENED.get(expected["tokenizer"], expected["tokenizer"])
         assert (card.default_lang, card.license) == (expected["default_lang"], "cc-by-nc-4.0")
 
 

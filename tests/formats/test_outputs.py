@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -178,22 +177,18 @@ def test_a_killed_writers_file_is_removed_but_not_a_live_ones():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", WRITER], **pipes) as writer:
         partial = Path(writer.stdout.readline().strip())
-        os.utime(partial, (0, 0))
         write_something()
         assert partial.read_text() == "half"
         writer.send_signal(signal.SIGKILL)
-    os.utime(partial)
     write_something()
     assert names() == ["ours"]
 
 
-def test_the_first_releases_partial_files_go_after_a_day():
-    old, recent = ".unity-0123456789ab.partial", ".unity-ba9876543210.partial"
-    for name, age_hours in (old, 25), (recent, 2), (".unity-mine.partial", 25):
+def test_only_our_partial_files_are_removed():
+    for name in ".unity-0123456789ab.partial", ".unity-mine.partial":
         Path(name).touch()
-        os.utime(name, (time.time() - 3600 * age_hours,) * 2)
     write_something()
-    assert names() == [recent, ".unity-mine.partial", "ours"]
+    assert names() == [".unity-mine.partial", "ours"]
 
 
 def cut(path):

@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from tests.support import GOLDENS, SPEECH_SAMPLES
-from unity_ggml.media.recordings import stream_file
+from unity_ggml.audio import stream_file
 
 RATE = 16000
 CLIPS = [soundfile.read(GOLDENS / sample["wav"], dtype="float32")[0] for sample in SPEECH_SAMPLES]

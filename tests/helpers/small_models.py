@@ -9,12 +9,12 @@ from sentencepiece import sentencepiece_model_pb2
 
 from benchmarks import random_models
 from unity_ggml import convert_model
-from unity_ggml.conversion import write_model
-from unity_ggml.converter import cards
-from unity_ggml.converter.vocabulary import read_vocabulary
+from unity_ggml.converter.hub import cards
+from unity_ggml.converter.tokenizers.from_card import read_vocabulary
 from unity_ggml.formats import Role
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.quantize import RECIPES
+from unity_ggml.toolkit.conversion import write_model
 
 PIECES = ["▁", *"Aabe.", "▁a", "▁b"]
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers.job_inputs import BIRDS, CLIPS, OISEAUX, files_under, load_table
 from tests.support import cli, refusal
-from unity_ggml.runtime import Model
+from unity_ggml.model import LoadedModel
 
 
 def write_files(files):
@@ -54,13 +54,13 @@ def test_several_languages_share_one_call(translate, monkeypatch):
     write_files({"in/a.txt": f"{BIRDS}\n", "in/b.md": f"# Two *red* cats sleep.\n\n{BIRDS}\n"})
     for language in "fra", "de":
         cli(*translate, "--input=in", "--to", language, f"-oapart/{language}/")
-    calls, translate_to = [], Model.translate_to
+    calls, translate_to = [], LoadedModel.translate_to
 
     def record(model, texts, languages, **options):
         calls.append((len(list(filter(None, texts))), languages))
         return translate_to(model, texts, languages, **options)
 
-    monkeypatch.setattr(Model, "translate_to", record)
+    monkeypatch.setattr(LoadedModel, "translate_to", record)
     cli(*translate, "--input=in", "--to=fra,de", "-otogether/")
     assert files_under("together") == files_under("apart")
     assert [call for call in calls if call[0]] == [(1, ["fra", "de"]), (2, ["fra", "de"])]

@@ -13,8 +13,8 @@ import unity_ggml
 from tests.helpers.mpt_models import save_mpt
 from tests.support import GOLDENS, TINY
 from unity_ggml import NativeError
-from unity_ggml.media.recordings import read_audio
-from unity_ggml.verify.report import VerificationError
+from unity_ggml.audio import read_audio
+from unity_ggml.toolkit.verify.report import VerificationError
 
 SOURCE, FRENCH = "Three blue birds sing.", "Trois oiseaux bleus chantent."
 RECORDING = GOLDENS / "audio" / "s00_eng.wav"

@@ -11,7 +11,7 @@ import unity_ggml
 from tests.helpers.t5_models import save_madlad
 from tests.support import shared
 from unity_ggml import NativeError
-from unity_ggml.converter.cards import built_in_cards
+from unity_ggml.converter.hub.cards import built_in_cards
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader.languages import find_language
 

@@ -12,7 +12,7 @@ from tests.helpers.layer_goldens import CASES, check_case
 from tests.support import TINY, assert_close, read_json, shared
 from unity_ggml import NativeError, State
 from unity_ggml.converter import Source, load_source
-from unity_ggml.verify.reference import Reference
+from unity_ggml.toolkit.verify.reference import Reference
 
 
 @pytest.fixture(scope="module", params=["ggml", "gguf", "meta"])

@@ -15,7 +15,7 @@ import pytest
 import unity_ggml
 from tests.support import GOLDENS, installed, run
 from unity_ggml import NativeError
-from unity_ggml.formats import cores
+from unity_ggml.base import cores
 
 TEXT, FRENCH = "Three blue birds sing.", "Trois oiseaux bleus chantent."
 HANG_SECONDS = 120

@@ -22,7 +22,7 @@ from tests.support import (
     refusal,
 )
 from unity_ggml import NativeError
-from unity_ggml.converter.cards import built_in_cards
+from unity_ggml.converter.hub.cards import built_in_cards
 
 ENGLISH = [s["text"] for s in TEXT_SAMPLES if s["src_lang"] == "eng" and s["reference"]]
 BIRDS, OISEAUX = "Three blue birds sing.", "Trois oiseaux bleus chantent."

@@ -13,8 +13,8 @@ from tests.helpers.small_models import write_unity
 from tests.helpers.t5_models import save_t5
 from tests.support import GOLDENS, cli, installed, read_json, refusal, run
 from unity_ggml.converter import Source, load_source
-from unity_ggml.converter.cards import built_in_cards
-from unity_ggml.release.card_fields import card_fields, iso_codes
+from unity_ggml.converter.hub.cards import built_in_cards
+from unity_ggml.toolkit.release.card_fields import card_fields, iso_codes
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from unity_ggml import NativeError, UnityError
 from unity_ggml.cli import main
 from unity_ggml.cli.shared import MODEL, MODEL_NAME
 from unity_ggml.locating import locate_model
-from unity_ggml.release import fetching
+from unity_ggml.toolkit.release import fetching
 
 REPO = "owner/small"
 

@@ -22,11 +22,11 @@ from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import ROOT, TINY, cli, installed, read_json, refusal, run
 from unity_ggml import NativeError
-from unity_ggml.conversion import writing
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import RECIPES
-from unity_ggml.release import folder, variant
+from unity_ggml.toolkit.conversion import writing
+from unity_ggml.toolkit.release import folder, variant
 
 OPTIONS = "--types=f16,q8_0", "--formats=gguf,ggml", "--split-size=120kB"
 

@@ -12,7 +12,7 @@ class Speaking(NamedTuple):
     theirs: object
     folder: Path
     path: Path
-    ours: unity_ggml.Model
+    ours: unity_ggml.LoadedModel
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ import unity_ggml
 from tests.helpers.faults import changed
 from tests.helpers.transformers_models import CLIPS
 from tests.support import TINY, cli
-from unity_ggml.comparison.speech import spectral_distance
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.native_loader import NativeModel
+from unity_ggml.toolkit.comparison.speech import spectral_distance
 
 PREDICTOR = "t2u_model.decoder_frontend.variance_adaptor.duration_predictor"
 # A layer of each kind that only speaking has, and a tensor of its own if it has any.

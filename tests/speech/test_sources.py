@@ -21,7 +21,7 @@ from tests.helpers.speaking_models import (
 )
 from tests.helpers.transformers_models import TEXT, save
 from tests.support import ROOT, TINY, cli, parse_ggml, read_json, refusal, shared
-from unity_ggml.converter import cards
+from unity_ggml.converter.hub import cards
 from unity_ggml.converter.meta_vocoder import built_in_vocoders
 from unity_ggml.formats import read_file
 

@@ -26,7 +26,7 @@ from tests.helpers.transformers_models import CLIPS, TEXT, save
 from tests.support import TINY
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.formats.trimming import keep_tokens
-from unity_ggml.trimming.pieces import Pieces
+from unity_ggml.toolkit.trimming.pieces import Pieces
 
 # A pause after a comma, a digit, a character that only v2 lacks, and one that the text model lacks.
 SPOKEN_TEXT = "Two red cats, 3 dogs. Seven 🐈 birds!"

@@ -12,8 +12,8 @@ from tests.helpers.t5_models import save_m2m
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, refusal, shared
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.formats.trimming import keep_tokens, places_in
-from unity_ggml.trimming import languages, sample
-from unity_ggml.trimming.sample_sentences import SENTENCES
+from unity_ggml.toolkit.trimming import languages, sample
+from unity_ggml.toolkit.trimming.sample_sentences import SENTENCES
 
 SENTENCE = "Four goats sleep."
 

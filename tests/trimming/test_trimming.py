@@ -23,9 +23,9 @@ from tests.helpers.t5_models import (
 )
 from tests.helpers.transformers_models import random_model, write_old_tokenizer
 from tests.support import TINY, cli, json_lines, refusal, shared
-from unity_ggml.converter.cards import built_in_cards
+from unity_ggml.converter.hub.cards import built_in_cards
 from unity_ggml.formats import GGUF, Tensor, Vocabulary, read_file
-from unity_ggml.trimming import languages, sample
+from unity_ggml.toolkit.trimming import languages, sample
 
 ENGLISH, GERMAN, RUSSIAN = TEXTS[:3]
 WORDS = [word for code in ("en", "de", "ru") for word in wordfreq.top_n_list(code, 2500)]

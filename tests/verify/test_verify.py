@@ -13,12 +13,12 @@ import torch
 import unity_ggml
 from tests.helpers.faults import FFN, changed, zero_a_block
 from tests.support import QUANTIZED, TINY, TYPES, cli, refusal, shared
-from unity_ggml.conversion import writing
 from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import Layer, container_for
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import encode, plan_types, recipe_named
-from unity_ggml.verify import reference
+from unity_ggml.toolkit.conversion import writing
+from unity_ggml.toolkit.verify import reference
 
 
 @pytest.mark.parametrize("suffix", ["ggml", "gguf"])
@@ -209,7 +209,7 @@ def test_a_lack_of_memory_is_not_blamed_on_the_file(tiny_file, monkeypatch):
         raise unity_ggml.NativeError("out of memory")
 
     path = tiny_file()
-    monkeypatch.setattr("unity_ggml.verify.NativeModel", fail)
+    monkeypatch.setattr("unity_ggml.toolkit.verify.NativeModel", fail)
     assert refusal("verify", path, "--source", TINY).strip() == "Error: out of memory"
 
 

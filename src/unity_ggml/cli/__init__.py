@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from unity_ggml.base.lazy import lazy_attributes
 from unity_ggml.cli.shared import HELP, Group
-from unity_ggml.formats.lazy import lazy_attributes
 from unity_ggml.packages import installed_version
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from unity_ggml.calibration import MAX_TOKENS, calibrate_model
 from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL_NAME,
@@ -21,10 +20,11 @@ from unity_ggml.cli.shared import (
     texts_option,
     threads_option,
 )
-from unity_ggml.conversion import output_path
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
+from unity_ggml.toolkit.calibration import MAX_TOKENS, calibrate_model
+from unity_ggml.toolkit.conversion import output_path
 
 
 @click.command(cls=Command)

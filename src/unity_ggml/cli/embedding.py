@@ -32,10 +32,9 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.media.sound import Loss
 from unity_ggml.media.tables import check_library, table_format
-from unity_ggml.native_loader import NativeError
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.corpus import POOLINGS
 from unity_ggml.native_loader.speech import SAMPLE_RATE
-from unity_ggml.runtime import Model
 from unity_ggml.text_files import display_name, file_behind, read_lines
 
 _ONE_INPUT = "a .npy file holds the frames of one input; write several to a .parquet file"
@@ -125,7 +124,7 @@ def embed(
 
     lists = filter(None, [*inputs, audio_list])
     input_files = InputFiles([file, *recordings, *map(file_behind, lists)])
-    model = Model(file, threads, device=device)
+    model = LoadedModel(file, threads, device=device)
     # A small input checks the options, and tells the width.
     if has_text:
         options["src_lang"] = src_lang
@@ -162,7 +161,7 @@ def _count_texts(texts: Sequence[str], inputs: Sequence[str], encoding: str | No
 
 
 def _of_texts(
-    model: Model,
+    model: LoadedModel,
     texts: Sequence[str],
     inputs: Sequence[str],
     encoding: str | None,
@@ -177,7 +176,7 @@ def _of_texts(
 
 
 def _of_recording(
-    model: Model, path: Path, track: int | None, options: dict[str, Any]
+    model: LoadedModel, path: Path, track: int | None, options: dict[str, Any]
 ) -> _Embedded:
     name = click.format_filename(path)
     losses: list[str] = []
@@ -191,7 +190,7 @@ def _of_recording(
     try:
         vectors = model.embed_audio(path, track=track, warn=warn, **options)
         return _Embedded(name, name, vectors, "; ".join(losses))
-    except (NativeError, UnityError) as error:
+    except UnityError as error:
         cause = str(error).removeprefix(str(path)).lstrip(": ")
     except OSError as error:
         cause = error.strerror or str(error)

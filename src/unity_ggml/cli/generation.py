@@ -22,8 +22,8 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.cli.streams import check_not_standard_output
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import Generation
-from unity_ggml.runtime import Model
 from unity_ggml.text_files import read_text
 
 _context_option = click.option(
@@ -106,7 +106,7 @@ def generate(
     if scores and options["special"]:
         raise click.UsageError("--special is not for --perplexity")
     check_not_standard_output(words[0])
-    loaded = Model(words[0], threads, tokenizer, device=device)
+    loaded = LoadedModel(words[0], threads, tokenizer, device=device)
     text = read_text(prompt_file, encoding) if prompt_file else words[1]
     if scores:
         _print_perplexity(loaded, text, options["context"], options["batch_size"], as_json)
@@ -156,17 +156,17 @@ def perplexity(
 
     The text is read in chunks of --context tokens, by default up to 512.
     """
-    model = Model(file, threads, tokenizer, device=device)
+    model = LoadedModel(file, threads, tokenizer, device=device)
     _print_perplexity(model, read_text(textfile, encoding), **options)
 
 
-def _filled_context(model: Model, result: Generation, context: int | None) -> bool:
+def _filled_context(model: LoadedModel, result: Generation, context: int | None) -> bool:
     limit = context or int(model.hparams["max_seq_len"])
     return result.stop_reason == "length" and len(result.tokens) >= limit
 
 
 def _print_perplexity(
-    model: Model, text: str, context: int | None, batch_size: int | None, as_json: bool
+    model: LoadedModel, text: str, context: int | None, batch_size: int | None, as_json: bool
 ) -> None:
     found = model.perplexity(text, context, batch_size)
     if as_json:

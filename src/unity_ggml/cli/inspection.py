@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from unity_ggml.cli.shared import MODEL, Command, format_bytes, json_option, print_json, print_table
-from unity_ggml.inspection import inspect_model
+from unity_ggml.toolkit.inspection import inspect_model
 
 
 @click.command(cls=Command)

@@ -23,7 +23,7 @@ from unity_ggml.jobs.plan import Plan, files_of_model
 from unity_ggml.jobs.run import RunBatches
 from unity_ggml.jobs.sources import names_many
 from unity_ggml.media.tables import table_format
-from unity_ggml.runtime import Model
+from unity_ggml.model import LoadedModel
 
 _FAILURES_SHOWN = 20
 _LOG_SECONDS = 30
@@ -55,14 +55,14 @@ def run_long_job(
     )
     model_files = InputFiles(files_of_model(file))
     # With Ray, the model here only checks the options, and this machine may have no GPU.
-    model = Model(file, threads, device="cpu" if flags.ray else device)
+    model = LoadedModel(file, threads, device="cpu" if flags.ray else device)
     options["glossary"] = glossary.read(model, options)
     settings = Settings(tgt_langs, options, as_json, subtitles, encoding)
     with _destination(output, [*inputs, *audio]) as name:
         request = Request(
             file, name, inputs, audio, settings, fields, glossary.path, plain_lines, flags.overwrite
         )
-        runner: Model | RunBatches = model
+        runner: LoadedModel | RunBatches = model
         if flags.ray:
             from unity_ggml.jobs.ray_runner import RayRunner  # Slow to import.
 
@@ -107,7 +107,7 @@ def _split_languages(given: str | None) -> list[str]:
     return languages
 
 
-def _check_options(model: Model, request: Request, plan: Plan) -> None:
+def _check_options(model: LoadedModel, request: Request, plan: Plan) -> None:
     """Refuses options with which every item would fail."""
     settings, fields = request.settings, request.fields
     kinds = {source.kind for source in plan.sources}
@@ -129,7 +129,12 @@ class _Display(Watcher):
     """A bar on a terminal. Elsewhere, such as in a log, a line now and then."""
 
     def __init__(
-        self, model: Model, request: Request, model_files: InputFiles, *, shows_every_failure: bool
+        self,
+        model: LoadedModel,
+        request: Request,
+        model_files: InputFiles,
+        *,
+        shows_every_failure: bool,
     ) -> None:
         self._model, self._request, self._model_files = model, request, model_files
         self._shows_every_failure = shows_every_failure

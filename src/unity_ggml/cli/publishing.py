@@ -23,8 +23,8 @@ from unity_ggml.cli.shared import (
 )
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.locating import locate_model
-from unity_ggml.release import check_model, gather_releases, release_model
-from unity_ggml.release.publish import MAX_FILE_BYTES
+from unity_ggml.toolkit.release import check_model, gather_releases, release_model
+from unity_ggml.toolkit.release.publish import MAX_FILE_BYTES
 
 _out_option = click.option("-o", "--out", type=PATH, required=True, help="The release's folder.")
 _push_option = click.option("--push", metavar="REPO", help="Upload it to the Hugging Face hub.")

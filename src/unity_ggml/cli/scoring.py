@@ -27,8 +27,8 @@ from unity_ggml.corpus.batches import Failure, run_in_batches
 from unity_ggml.corpus.lines import count_pairs, read_pairs
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.media.tables import table_format
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, PairScore
-from unity_ggml.runtime import Model
 from unity_ggml.text_files import file_behind
 
 
@@ -76,7 +76,7 @@ def score(
         raise click.UsageError(f"scores are written as TSV or JSON Lines, not as {output_format}")
     as_json = as_json or output_format == "JSON Lines"
     input_files = InputFiles([file, file_behind(sources), file_behind(translations)])
-    model = Model(file, threads, device=device)
+    model = LoadedModel(file, threads, device=device)
     _check_languages(model, options)
     total = count_pairs(sources, translations, encoding)
 
@@ -101,7 +101,7 @@ def score(
     tally.check_all_succeeded()
 
 
-def _check_languages(model: Model, options: dict[str, Any]) -> None:
+def _check_languages(model: LoadedModel, options: dict[str, Any]) -> None:
     has_target = options["tgt_lang"] or "tgt_lang" in model.generation_config
     with suppress(NativeError):  # For a file with no vocabulary, `score` has the better message.
         if not has_target and _has_language_tokens(model):
@@ -114,7 +114,7 @@ def _check_languages(model: Model, options: dict[str, Any]) -> None:
         click.echo(f"Scoring from {default}; use --from for another language.", err=True)
 
 
-def _has_language_tokens(model: Model) -> bool:
+def _has_language_tokens(model: LoadedModel) -> bool:
     return bool(model.languages) and not model.takes_prompts
 
 

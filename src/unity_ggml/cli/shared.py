@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from unity_ggml.base.parallel import NO_THREAD
 from unity_ggml.cli.streams import (
     abandon_failed_output,
     abandon_stalled_output,
     check_not_standard_output,
 )
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.storage import NO_THREAD, Progress
+from unity_ggml.formats.storage import Progress
 from unity_ggml.locating import locate_model
-from unity_ggml.native_loader import NativeError
 
 if TYPE_CHECKING:
     from unity_ggml.formats import Value
@@ -114,7 +114,7 @@ class Command(_Program):
             for name in self._named_files(ctx):
                 check_not_standard_output(name)
             return super().invoke(ctx)
-        except (UnityError, NativeError) as error:
+        except UnityError as error:
             raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
             abandon_stalled_output()

@@ -11,8 +11,8 @@ import click
 
 from unity_ggml.cli.reading_options import checked_encoding
 from unity_ggml.cli.shared import F, only_value
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
-from unity_ggml.runtime import Model
 
 
 def term_options(command: F) -> F:
@@ -50,7 +50,7 @@ class GlossaryFile:
     def take_from(cls, options: dict[str, Any], encoding: str | None) -> GlossaryFile:
         return cls(options.pop("glossary"), options.pop("glossary_encoding") or encoding)
 
-    def read(self, model: Model, options: dict[str, Any]) -> dict[str, Any] | None:
+    def read(self, model: LoadedModel, options: dict[str, Any]) -> dict[str, Any] | None:
         """Returns the option `glossary`. The model says which language the terms are in."""
         if self.path is None:
             return None
@@ -60,7 +60,7 @@ class GlossaryFile:
         return read_glossary(self.path, src_lang=src_lang, encoding=self.encoding)
 
 
-def _default_source(model: Model, model_defaults: bool) -> str | None:
+def _default_source(model: LoadedModel, model_defaults: bool) -> str | None:
     for target in model.languages:
         with suppress(NativeError):  # T5 does not translate into each of its languages.
             probe = model.translate("", tgt_lang=target, model_defaults=model_defaults)

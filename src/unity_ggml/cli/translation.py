@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from unity_ggml import subtitles as captions
 from unity_ggml.cli.job_options import JobOptions, is_job, is_printed, job_options
 from unity_ggml.cli.reading_options import encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
@@ -32,14 +33,13 @@ from unity_ggml.cli.translation_job import Job, check_text_options, note
 from unity_ggml.file_kinds import check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.media import captions
 from unity_ggml.media.documents import (
     check_document_options,
     check_replaces_no_catalog,
     is_document,
 )
 from unity_ggml.media.tables import table_format
-from unity_ggml.runtime import Model
+from unity_ggml.model import LoadedModel
 from unity_ggml.text_files import display_name, file_behind, read_batches
 
 _POSITIVE = click.IntRange(1)
@@ -213,7 +213,7 @@ def translate(
             Path(name).stat()  # A mistyped name should not wait for the files before it.
             check_is_plain_text(name, options["src_lang"], plain_lines=plain_lines)
 
-    model = Model(file, threads, device=device)
+    model = LoadedModel(file, threads, device=device)
     options["glossary"] = glossary.read(model, options)
     if has_text:
         check_text_options(model, options)

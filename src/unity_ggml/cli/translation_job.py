@@ -18,19 +18,19 @@ from unity_ggml.cli.shared import progress_bar
 from unity_ggml.cli.speech_output import SpeechOutput
 from unity_ggml.cli.text_output import Write
 from unity_ggml.formats import UnityError
-from unity_ggml.media.captions import CaptionWriter
 from unity_ggml.media.documents import translate_with_model, with_work_of
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, Translation
-from unity_ggml.runtime import Model
+from unity_ggml.subtitles import CaptionWriter
 from unity_ggml.text_files import display_name
 
 if TYPE_CHECKING:
-    from unity_ggml.media.recordings import File
+    from unity_ggml.audio import File
 
 
 @dataclass(frozen=True)
 class Job:
-    model: Model
+    model: LoadedModel
     options: dict[str, Any]
     as_json: bool
     write: Write
@@ -120,7 +120,7 @@ class Job:
 
 
 def check_text_options(
-    model: Model, options: dict[str, Any], *, rows_give_source: bool = False
+    model: LoadedModel, options: dict[str, Any], *, rows_give_source: bool = False
 ) -> None:
     """Refuses wrong options, and says which language is assumed if none was given."""
     has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config

@@ -15,7 +15,7 @@ import click
 from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.trimming.summary import OWN_TEXT
+from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
 _FROM = "--vocabulary-from"
 _NOT_TEXT_SUFFIXES = (*SUFFIXES, ".pt", ".pth", ".ckpt", ".safetensors", ".json", ".yaml", ".yml")

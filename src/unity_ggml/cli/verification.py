@@ -19,8 +19,8 @@ from unity_ggml.cli.shared import (
     source_options,
     threads_option,
 )
-from unity_ggml.verify import Report, VerificationError, verify_model
-from unity_ggml.verify.report import Check
+from unity_ggml.toolkit.verify import Report, VerificationError, verify_model
+from unity_ggml.toolkit.verify.report import Check
 
 # A numbered block, or else a top-level layer.
 _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")

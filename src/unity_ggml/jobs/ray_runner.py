@@ -12,18 +12,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.storage import available_cores
 from unity_ggml.jobs.fingerprint import model_digests
 from unity_ggml.jobs.items import Item, Result
 from unity_ggml.jobs.plan import files_of_model
 from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, ray_session
 from unity_ggml.jobs.request import Request, Settings
 from unity_ggml.jobs.worker import Worker
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
 from unity_ggml.packages import installed_version
-from unity_ggml.runtime import Model
 
 # Each worker holds a copy of the weights, so a large machine should not get one for every core.
 _MAX_DEFAULT_THREADS = 4
@@ -132,9 +132,9 @@ class _Stage:
             self._worker = f"{path} is missing, or is not the same model"
         else:
             try:
-                self._worker = Worker(Model(path, threads, device=device), settings)
+                self._worker = Worker(LoadedModel(path, threads, device=device), settings)
                 files.check_unchanged()
-            except (NativeError, UnityError) as error:
+            except UnityError as error:
                 self._worker = str(error)
 
     def __call__(self, block: Any) -> Any:

@@ -21,7 +21,7 @@ from unity_ggml.jobs.journal import Journal, open_journal
 from unity_ggml.jobs.plan import Plan, files_of_model, make_plan
 from unity_ggml.jobs.request import Request
 from unity_ggml.jobs.worker import Worker
-from unity_ggml.runtime import Model
+from unity_ggml.model import LoadedModel
 
 # Takes batches, and yields the results of each, in the same order.
 RunBatches = Callable[[Iterator[list[Item]]], Iterator[list[Result]]]
@@ -56,7 +56,7 @@ class JobReport:
 
 def run_job(
     request: Request,
-    runner: Model | RunBatches,
+    runner: LoadedModel | RunBatches,
     *,
     resume: bool = False,
     watcher: Watcher | None = None,
@@ -83,7 +83,11 @@ def run_job(
 
 
 def _translate_the_rest(
-    request: Request, plan: Plan, runner: Model | RunBatches, journal: Journal, watcher: Watcher
+    request: Request,
+    plan: Plan,
+    runner: LoadedModel | RunBatches,
+    journal: Journal,
+    watcher: Watcher,
 ) -> None:
     num_items = plan.num_items
     watcher.progress(journal.num_items, num_items)
@@ -143,9 +147,9 @@ def _full_disk_explained(journal_folder: Path) -> Iterator[None]:
 
 
 def _run(
-    runner: Model | RunBatches, request: Request, batches: Iterator[list[Item]]
+    runner: LoadedModel | RunBatches, request: Request, batches: Iterator[list[Item]]
 ) -> Generator[list[Result], None, None]:
-    if isinstance(runner, Model):
+    if isinstance(runner, LoadedModel):
         yield from map(Worker(runner, request.settings).run, batches)
     else:
         yield from runner(batches)

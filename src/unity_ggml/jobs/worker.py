@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unity_ggml import subtitles as captions
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs.items import Item, Result
 from unity_ggml.jobs.request import Settings
-from unity_ggml.media import captions
 from unity_ggml.media.documents import translate_file, translate_with_model
 from unity_ggml.media.sound import Loss
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import DeviceError, FileChangedError, NativeError, Translation
-from unity_ggml.runtime import Model
 
 # An item's text in one language, and the warnings about it.
 _Output = tuple[str, Sequence[str]]
@@ -24,7 +24,7 @@ _PASSAGES_AT_ONCE = 256
 
 
 class Worker:
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: LoadedModel, settings: Settings) -> None:
         self._model, self._settings = model, settings
 
     def run(self, items: Sequence[Item]) -> list[Result]:
@@ -165,7 +165,7 @@ def _or_error(run: Callable[[], Result], path: str) -> Result:
         return run()
     except (DeviceError, FileChangedError):
         raise
-    except (UnityError, NativeError) as error:
+    except UnityError as error:
         return Result(error=str(error).removeprefix(f"{path}: "))
     except OSError as error:
         return Result(error=error.strerror or str(error))

@@ -10,7 +10,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
 from unity_ggml.formats import UnityError
-from unity_ggml.native_loader import DeviceError, NativeError
+from unity_ggml.native_loader import DeviceError
 from unity_ggml.serve import libretranslate, openai_audio, page, spec
 from unity_ggml.serve.gate import Gate
 from unity_ggml.serve.refusals import Refusal, quoted
@@ -53,7 +53,7 @@ def create_app(service: Service) -> Gate:
     for path in page.FILES:
         route("GET", path, page.static_file)
     app.add_exception_handler(HTTPException, _refuse_route)
-    for kind in Refusal, UnityError, NativeError, Exception:
+    for kind in Refusal, UnityError, Exception:
         app.add_exception_handler(kind, _refuse)
     return Gate(app, settings.max_requests, limits, service.metrics)
 
@@ -86,7 +86,7 @@ async def _refuse_route(request: Request, error: Exception) -> Response:
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         refusal = error
-    elif isinstance(error, UnityError | NativeError):
+    elif isinstance(error, UnityError):
         is_our_failure = isinstance(error, DeviceError) or str(error) == "out of memory"
         refusal = Refusal(500 if is_our_failure else 400, str(error))
     else:  # Starlette raises this one again afterwards, and the gate logs it.

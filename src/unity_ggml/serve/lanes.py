@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.library import Handle, NativeError, library
 from unity_ggml.native_loader.translation import make_options
-from unity_ggml.runtime import Model
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ def check_still_wanted() -> None:
     _stopper.get().check()
 
 
-class StoppableModel(Model):
+class StoppableModel(LoadedModel):
     """A model whose calls a `Lane` can stop."""
 
     @property

@@ -6,9 +6,9 @@ import langcodes
 from babel import Locale
 
 from unity_ggml.media.documents.languages import short_code
+from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.languages import find_language
-from unity_ggml.runtime import Model
 from unity_ggml.serve.refusals import Refusal
 
 _ENGLISH = Locale("en")
@@ -17,7 +17,7 @@ _LIBRETRANSLATE_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}
 
 
 class Languages:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         self._codes = model.languages
         self.public_code = {code: self._shortest_code(code) for code in self._codes}
         """For each of the model's codes, the one that clients see, such as `de` for `deu_Latn`."""
@@ -67,7 +67,7 @@ class Languages:
                 continue
         return code
 
-    def _find_directions(self, model: Model) -> None:
+    def _find_directions(self, model: LoadedModel) -> None:
         """T5 has a few tasks, each with its own source. MADLAD's tags take any source."""
 
         def translates(source: str, target: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from unity_ggml.media import captions
+from unity_ggml import subtitles as captions
 from unity_ggml.native_loader.results import Segment
 from unity_ggml.serve.fields import Fields, read_fields
 from unity_ggml.serve.flags import vtt_notes, warning_fields, warning_headers

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
+from unity_ggml import audio as recordings
 from unity_ggml.formats import UnityError
-from unity_ggml.media import documents, recordings
+from unity_ggml.media import documents
 from unity_ggml.native_loader import Translation
 from unity_ggml.serve.batching import Batcher, TextOptions
 from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted

@@ -26,7 +26,7 @@ from unity_ggml.text_files import line_problem
 
 if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
-    from unity_ggml.runtime import Model
+    from unity_ggml.model import LoadedModel
 
 MAX_DOCUMENT_BYTES = 10_000_000
 _TEXTS_AT_ONCE = 256
@@ -69,7 +69,7 @@ def is_catalog(path: str | os.PathLike[str]) -> bool:
 
 
 def translate_document(
-    model: Model,
+    model: LoadedModel,
     path: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
@@ -79,7 +79,7 @@ def translate_document(
     """Writes a translation of the document to `output`, in the same format, and returns it.
 
     `encoding` is that of a file without a byte-order mark, by default UTF-8. The other options are
-    those of `Model.translate`. `output` appears whole or not at all. If it is a catalog that
+    those of `LoadedModel.translate`. `output` appears whole or not at all. If it is a catalog that
     exists, its translations are kept.
     """
     check_document_options(path, output, options)
@@ -113,7 +113,7 @@ def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
 
 
 def translate_with_model(
-    model: Model,
+    model: LoadedModel,
     path: str | os.PathLike[str],
     options: Mapping[str, Any],
     progress: Progress | None = None,

@@ -1,0 +1,1 @@
+"""Cards, repositories and downloads."""

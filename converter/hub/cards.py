@@ -1,0 +1,264 @@
+"""Asset cards: fairseq2's description of a model's architecture, languages and files."""
+
+from __future__ import annotations
+
+import difflib
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from unity_ggml.converter.readers.documents import read_mappings
+from unity_ggml.converter.supported import LONE_VOCODER, not_supported
+from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats.architectures import nllb, unity
+from unity_ggml.formats.architectures.config import updated
+from unity_ggml.formats.architectures.nllb import NllbConfig
+from unity_ggml.formats.architectures.unity import UnitYConfig
+
+log = logging.getLogger(__name__)
+
+CardT = TypeVar("CardT")
+
+VOCODER_TYPE = "vocoder_code_hifigan"
+SUFFIXES = (".json", ".yaml", ".yml")
+_PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
+    "unity": unity.PRESETS,
+    "nllb": nllb.PRESETS,
+}
+_TEXT_FIELDS = (
+    *("name", "base", "model_type", "model_arch", "license"),
+    *("checkpoint", "tokenizer", "char_tokenizer", "tokenizer_type", "default_lang", "vocoder"),
+)
+
+_UNSUPPORTED = {
+    "moe": "NLLB's mixture of experts",
+    "seamless_expressivity": "SeamlessExpressive",
+    "seamless_streaming": "SeamlessStreaming",
+}
+
+Fields = dict[str, Any]
+Location = Path | str
+"""A local file, or a URL."""
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    config: UnitYConfig | NllbConfig
+    langs: tuple[str, ...]
+    default_lang: str
+    plain_tokenizer: bool
+    """The SentencePiece ids are the token ids, and sources have no language token."""
+    checkpoint: Location | None
+    tokenizer: Location | None
+    license: str
+    char_tokenizer: Location | None = None
+    folder: Path | None = None
+    """Where the card is, if it was read from a file."""
+    num_units: int = 0
+    unit_langs: tuple[str, ...] = ()
+    vocoder: str = ""
+    """The card or the file that `--parts vocoder` brings."""
+
+
+def declare(config: UnitYConfig | NllbConfig) -> Model:
+    """Returns the model that `config` describes, without tensors."""
+    return unity.declare(config) if isinstance(config, UnitYConfig) else nllb.declare(config)
+
+
+@cache
+def _built_in_fields() -> dict[str, dict[str, Any]]:
+    return {card["name"]: card for card in read_mappings(Path(__file__).with_name("cards.yaml"))}
+
+
+@cache
+def built_in_cards() -> dict[str, Card]:
+    """Returns, by name, the built-in cards that have a checkpoint."""
+    known = _built_in_fields()
+    return {
+        name: _card(fields, known, Path())
+        for name, fields in known.items()
+        if "checkpoint" in fields
+    }
+
+
+def suggest_cards(name: str) -> str:
+    """Returns advice for someone who asked for the unknown card `name`."""
+    if "vocoder" in name.lower():
+        return LONE_VOCODER
+    for word, kind in _UNSUPPORTED.items():
+        if word in name.lower():
+            return not_supported(kind)
+    by_lower_case = {each.lower(): each for each in built_in_cards()}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
+    listed = f"the built-in cards are {', '.join(built_in_cards())}"
+    return f"did you mean {by_lower_case[close[0]]}? ({listed})" if close else listed
+
+
+def named_card(name: str) -> Card | None:
+    """Returns the card from fairseq2's asset store, or else the built-in one, or else None."""
+    lineage = _from_asset_store(name)
+    if not lineage:
+        return built_in_cards().get(name)
+    known = {each["name"]: _built_in_fields().get(each["name"], {}) | each for each in lineage}
+    try:
+        for fields in lineage:
+            _check_types(fields)
+        return _card(known[name], known, Path())
+    except UnityError as error:
+        raise UnityError(f"the card {name}: {error}") from None
+
+
+def _from_asset_store(name: str) -> list[dict[str, Any]]:
+    """Returns the fields of the card and of each of its bases, or [] if the store lacks it."""
+    if not find_spec("fairseq2") or Path(name).name != name or "@" in name:
+        return []
+    try:
+        assets = import_module("fairseq2.assets")
+        if find_spec("seamless_communication"):
+            import_module("seamless_communication")  # Adds its cards to the store.
+        card = assets.asset_store.retrieve_card(name)
+    except Exception as error:  # Importing fairseq2 fails in many ways beside the wrong PyTorch.
+        if type(error).__name__ != "AssetNotFoundError":
+            log.warning("fairseq2's asset store cannot be used: %s", error)
+        return []
+    lineage = []
+    while card:
+        lineage.append(
+            {key: str(v) if isinstance(v, Path) else v for key, v in card.metadata.items()}
+        )
+        card = card.base
+    return lineage
+
+
+def load_card(card: str | Path) -> Card:
+    """Returns the card in the file `card` or, if there is no such file, the card of that name."""
+    path = Path(card)
+    if not path.is_file():
+        if found := named_card(str(card)):
+            return found
+        raise UnityError(f"{card}: no such card or file; {suggest_cards(str(card))}")
+    return replace(read_card_file(path, _built_in_fields(), _card), folder=path.parent)
+
+
+def read_card_file(
+    path: Path,
+    built_in: Mapping[str, Fields],
+    make_card: Callable[[Fields, Mapping[str, Fields], Path], CardT],
+) -> CardT:
+    """Returns the one card in a file, which may also hold that card's bases."""
+    documents = read_mappings(path)
+    try:
+        for document in documents:
+            _check_types(document)
+        bases = {document.get("base") for document in documents}
+        leaves = [document for document in documents if document.get("name", "") not in bases]
+        if len(leaves) > 1:
+            raise UnityError(f"it describes {len(leaves)} models; keep one card and its bases")
+        card_fields = leaves[0] if leaves else documents[0]
+        others = {each.get("name", ""): each for each in documents if each is not card_fields}
+        name = path.resolve().parent.name if path.stem == "card" else path.stem
+        return make_card({"name": name} | card_fields, {**built_in, **others}, path.parent)
+    except UnityError as error:
+        raise UnityError(f"{path}: {error}") from None
+
+
+def find_card(folder: Path, stem: str = "card") -> Path | None:
+    """Returns the folder's card: `STEM.yaml`, `card.json` or the like, or its only YAML card."""
+    for name in f"{stem}.yaml", f"{stem}.yml", *(f"card{suffix}" for suffix in SUFFIXES):
+        if (folder / name).is_file():
+            return folder / name
+    files = [*folder.glob("*.yaml"), *folder.glob("*.yml")]
+    texts = {path: path.read_bytes() for path in files if path.is_file()}
+    cards = [
+        path
+        for path, text in texts.items()
+        if b"model_arch" in text and VOCODER_TYPE.encode() not in text
+    ]
+    return cards[0] if len(cards) == 1 else None
+
+
+def _check_types(fields: Mapping[str, Any]) -> None:
+    for key in _TEXT_FIELDS:
+        if not isinstance(fields.get(key) or "", str):
+            raise UnityError(f"`{key}` must be text, not {fields[key]!r}; put it in quotes")
+    for key, langs in (
+        ("langs", fields.get("langs", [])),
+        ("unit_langs", fields.get("unit_langs") or []),
+    ):
+        if not isinstance(langs, list) or not all(isinstance(code, str) and code for code in langs):
+            raise UnityError(
+                f'`{key}` must be a list of codes; in YAML, put a code like "no" in quotes'
+            )
+    num_units = fields.get("num_units") or 0
+    if type(num_units) is not int or num_units < 0:
+        raise UnityError(f"`num_units` must be a whole number, not {num_units!r}")
+    if not isinstance(fields.get("model_config") or {}, dict):
+        raise UnityError("`model_config` must have keys and values")
+
+
+def lineage_of(fields: Fields, known: Mapping[str, Fields]) -> list[Fields]:
+    """Returns the card's bases, starting with the most distant, and then the card itself."""
+    lineage, unused = [fields], dict(known)
+    while base := lineage[0].get("base"):
+        if base not in unused:
+            raise UnityError(f"its base {base!r} is not built in or in this file, or is circular")
+        lineage.insert(0, unused.pop(base))
+    return lineage
+
+
+def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
+    lineage = lineage_of(fields, known)
+    merged = {key: value for each in lineage for key, value in each.items()}
+    if merged.get("model_type") == VOCODER_TYPE:
+        raise UnityError(LONE_VOCODER)
+
+    def choose(key: str, choices: Mapping[str, Any]) -> Any:
+        if merged.get(key) not in choices:
+            raise UnityError(f"`{key}` is {merged.get(key)!r}, not one of {', '.join(choices)}")
+        return choices[merged[key]]
+
+    presets = choose("model_type", _PRESETS)
+    config = choose("model_arch", presets)
+    for each in lineage:
+        config = updated(config, each.get("model_config") or {})
+    langs = tuple(merged.get("langs", ()))
+    if repeated := [lang for lang, count in Counter(langs).items() if count > 1]:
+        raise UnityError(f"`langs` has {repeated[0]} twice")
+    default_lang = merged.get("default_lang") or ""
+    if default_lang and default_lang not in langs:
+        raise UnityError(f"its `default_lang`, {default_lang}, is not in `langs`")
+    vocoder = merged.get("vocoder") or ""
+    if vocoder and (folder / vocoder).exists():
+        vocoder = str(folder / vocoder)
+    return Card(
+        name=merged["name"] or "model",
+        config=config,
+        langs=langs,
+        default_lang=default_lang,
+        plain_tokenizer=merged.get("tokenizer_type") == "plain_spm",
+        checkpoint=locate(merged.get("checkpoint"), folder),
+        tokenizer=locate(merged.get("tokenizer"), folder),
+        license=merged.get("license") or "",
+        char_tokenizer=locate(merged.get("char_tokenizer"), folder),
+        num_units=merged.get("num_units") or 0,
+        unit_langs=tuple(merged.get("unit_langs") or ()) if merged.get("num_units") else (),
+        vocoder=vocoder,
+    )
+
+
+def locate(value: str | None, folder: Path) -> Location | None:
+    """Returns the URL or the file that a card's field names. A path is relative to `folder`."""
+    if not value:
+        return None
+    if value.startswith(("http://", "https://")):
+        return value
+    path = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
+    return folder / Path(path).expanduser()

@@ -1,0 +1,1 @@
+"""Reads weights from files, wrappers, adapters and live modules, whatever their family."""

@@ -1,0 +1,1 @@
+"""Reads each way of saving a tokenizer as a `Vocabulary`."""

@@ -1,0 +1,222 @@
+"""Reads a byte-level BPE tokenizer that transformers saved."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.converter.hub.repository import Repository, tokenizer_repository
+from unity_ggml.converter.readers.documents import read_mapping
+from unity_ggml.converter.tokenizers import added_tokens, pipeline
+from unity_ggml.converter.tokenizers.pipeline import Document, UnsupportedError
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.byte_spelling import spell, unspell
+from unity_ggml.formats.pipeline import Step, pack_steps
+from unity_ggml.formats.vocabulary import TokenType
+
+log = logging.getLogger(__name__)
+
+FILES = ("tokenizer.json", "vocab.json", "merges.txt")
+"""A tokenizer is read from `tokenizer.json` or, where there is none, from the other two."""
+
+
+_BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
+_BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
+
+
+def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
+    """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
+    path = repository.find(FILES[0])
+    document: Document = read_mapping(path) if path else _from_separate_files(repository)
+    origin = path or repository.first([FILES[1]])
+    with _reading(origin):
+        document = _with_other_files(repository, document)
+        frame = pipeline.framing_tokens(document)
+        if frame not in ((["<s>"], ["</s>"]), ([], [])):
+            raise _unsupported_frame(frame)
+        document = _with_control_tokens(_without_rowless_mask(document, size))
+        added = [
+            pipeline.added_step(token, token["content"] in _BART_CONTROL_TOKENS)
+            for token in document["added_tokens"]
+        ]
+        added_tokens.check_rows(_pieces(document), size, added_tokens.MAX_SPARE_ROWS)
+        return _vocabulary(document, size, added, origin)
+
+
+def read_language_model_tokens(
+    repository: Repository, size: int, end_ids: Sequence[object] = ()
+) -> Vocabulary:
+    """Reads a language model's tokenizer. `size` is the number of rows in the model's table.
+
+    Each of `end_ids` is a config's `eos_token_id`: a number, a list or None.
+    """
+    if not (path := repository.find(FILES[0])):
+        raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
+    document: Document = read_mapping(path)
+    with _reading(path):
+        document = _with_other_files(repository, document)
+        added_tokens.check_rows(_pieces(document), size)
+        tokens = document.get("added_tokens", [])
+        added = [pipeline.added_step(token, token["special"]) for token in tokens]
+        vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
+        num_tokens = len(_pieces(document))
+        types = bytearray([TokenType.NORMAL] * num_tokens)
+        types.extend([TokenType.PADDING] * (size - num_tokens))
+        for token in tokens:
+            # An added word may share its id with a piece that means something else: the piece `é`
+            # stands for one byte, not for that letter. Such a piece keeps its type.
+            if vocabulary.pieces[token["id"]] == spell(token["content"].encode()):
+                types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
+        ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
+    if len(ends) > 2:
+        extra = ", ".join(ends[2:])
+        log.warning("%s: the runtime ignores the end tokens after the first two: %s", path, extra)
+    end_of_turn = ends[1] if len(ends) > 1 else ""
+    return replace(vocabulary, token_types=bytes(types), end_token=ends[0], end_of_turn=end_of_turn)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnityError as error:
+        raise UnityError(f"{path}: {error}") from None
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
+        raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
+
+
+def _with_other_files(repository: Repository, document: Document) -> Document:
+    """Returns `tokenizer.json` with what the other files change in it, as in transformers."""
+    document = added_tokens.with_unlisted(repository, document)
+    configured = repository.settings("tokenizer_config.json").get("add_prefix_space")
+    # The only step that `byte_level_steps` can yield is the one that adds a leading space.
+    if configured is None or configured == any(pipeline.byte_level_steps(document)):
+        return document
+    log.warning(
+        "%s: tokenizer_config.json and tokenizer.json disagree on add_prefix_space;"
+        " the runtime follows the first, as transformers does",
+        repository.where,
+    )
+    return {**document, "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": configured}}
+
+
+def _pieces(document: Document) -> dict[int, str]:
+    base = {index: piece for piece, index in document["model"]["vocab"].items()}
+    added = document.get("added_tokens", [])
+    return base | {token["id"]: token["content"] for token in added}
+
+
+def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: Path) -> Vocabulary:
+    pipeline.check_sections(document, ["BPE"], origin)
+    steps = [*pipeline.normalizer_steps(document), *pipeline.byte_level_steps(document)]
+    pieces, merges = _pieces(document), pipeline.merge_lines(document)
+    base = document["model"]["vocab"]
+    spelled = [pieces[index] for index in range(len(pieces))]
+    for token in document.get("added_tokens", []):
+        content = token["content"]
+        # A word that was added although the vocabulary had it keeps the spelling that merges make.
+        if base.get(content) != token["id"] or spell(unspell(content)) != content:
+            spelled[token["id"]] = spell(content.encode())
+    merged = set()
+    for merge in merges:
+        merged.update(merge.split(" "))
+        merged.add(merge.replace(" ", ""))
+    if absent := sorted(merged - base.keys()):
+        raise UnityError(f"its merges use {absent[0]!r}, which its vocabulary lacks")
+    return Vocabulary(
+        (*spelled, *(f"[PAD{index}]" for index in range(len(pieces), size))),
+        Vocabulary.rank_scores(size),
+        merges="\n".join(merges).encode(),
+        pipeline=pack_steps([*steps, *more_steps, *pipeline.spare_row_steps(len(pieces), size)]),
+        origin=origin,
+    )
+
+
+def _from_separate_files(repository: Repository) -> Document:
+    """Returns the `tokenizer.json` that transformers makes of `vocab.json` and `merges.txt`."""
+    ids, merges = read_mapping(repository.first([FILES[1]])), repository.first([FILES[2]])
+    has_prefix_space = repository.settings("tokenizer_config.json").get("add_prefix_space", False)
+    with _reading(merges):
+        lines = merges.read_text(encoding="utf-8-sig").split("\n")
+        added = added_tokens.from_separate_files(repository, ids)
+    if "<mask>" in ids and all(token["content"] != "<mask>" for token in added):
+        added.append(_BART_MASK | {"id": ids["<mask>"]})
+    return {
+        "added_tokens": added,
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": has_prefix_space},
+        "model": {
+            "vocab": ids,
+            "merges": [line for line in lines if line and not line.startswith("#version")],
+        },
+    }
+
+
+def _without_rowless_mask(document: Document, size: int) -> Document:
+    """Returns the tokenizer without `<mask>`, if that is the one token that has no row.
+
+    The published summarizers have no row for it, because only pretraining used it.
+    """
+    if _pieces(document).get(size) != "<mask>":
+        return document
+    vocab = {piece: index for piece, index in document["model"]["vocab"].items() if index != size}
+    added = [token for token in document.get("added_tokens", []) if token["id"] != size]
+    if any(index > size for index in _pieces(document)):
+        return document  # Tokens were added after it, and the table was not resized for them.
+    return {**document, "added_tokens": added, "model": document["model"] | {"vocab": vocab}}
+
+
+def _with_control_tokens(document: Document) -> Document:
+    """Returns the tokenizer with BART's control tokens added, as transformers does on loading."""
+    ids, added = document["model"]["vocab"], document.get("added_tokens", [])
+    unlisted = set(_BART_CONTROL_TOKENS) - {token["content"] for token in added}
+    if absent := sorted(unlisted - ids.keys()):
+        raise UnityError(f"it has no {absent[0]}, which BART needs; use the matching tokenizer")
+    control = [{"id": ids[content], "content": content} for content in sorted(unlisted)]
+    return {**document, "added_tokens": [*added, *control]}
+
+
+def _start_steps(document: Document) -> list[Step]:
+    before, after = pipeline.framing_tokens(document)
+    if after or len(before) > 1:
+        raise _unsupported_frame((before, after))
+    ids = {piece: index for index, piece in _pieces(document).items()}
+    return [Step("start_token", str(ids[token])) for token in before]
+
+
+def _unsupported_frame(frame: tuple[list[str], list[str]]) -> UnsupportedError:
+    before, after = frame
+    template = " ".join([*before, "$A", *after])
+    return UnsupportedError(f"the post_processor's template `{template}`")
+
+
+def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence[Any]) -> list[str]:
+    """Returns the tokens that `end_ids` name or, if they name none, the tokenizer's own."""
+    ids = []
+    for setting in end_ids:
+        ids += setting if isinstance(setting, list) else [setting]
+    listed = dict.fromkeys(pieces[i] for i in ids if i in range(len(pieces)))
+    named: str | Mapping[str, str] = (
+        repository.settings("tokenizer_config.json").get("eos_token") or "<|endoftext|>"
+    )
+    if listed:
+        return list(listed)
+    return [named if isinstance(named, str) else named["content"]]
+
+
+def with_merges(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
+    """Returns the vocabulary of the tokenizer at `path`, which must have these same pieces.
+
+    `path` is a `tokenizer.json` or its folder.
+    """
+    if not vocabulary or not vocabulary.is_for_language_model:
+        raise UnityError(f"{path}: only a language model takes this tokenizer")
+    found = read_language_model_tokens(tokenizer_repository(path), len(vocabulary.pieces))
+    if found.pieces != vocabulary.pieces:
+        raise UnityError(f"{path}: this tokenizer's pieces are not those in the model file")
+    if vocabulary.end_token not in vocabulary.pieces:
+        return found
+    return replace(found, end_token=vocabulary.end_token, end_of_turn=vocabulary.end_of_turn)

@@ -1,0 +1,142 @@
+"""Reads the unigram tokenizer of T5, mT5 or MADLAD-400, and the prefixes that make T5 translate."""
+
+from __future__ import annotations
+
+import base64
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+
+from unity_ggml.converter.hub.repository import TOKENIZER, Repository
+from unity_ggml.converter.huggingface.t5 import t5_config
+from unity_ggml.converter.huggingface.tasks import read_task_prefixes
+from unity_ggml.converter.tokenizers import added_tokens, pipeline
+from unity_ggml.converter.tokenizers.added_tokens import Token
+from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
+from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, UnsupportedError
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.pipeline import Step, pack_steps
+from unity_ggml.formats.sentencepiece_model import ModelProto, Unigram, parse_model
+from unity_ggml.formats.vocabulary import TokenType, pack_task_prefixes
+
+log = logging.getLogger(__name__)
+
+_SENTENCEPIECE = ("spiece.model", "tokenizer.model")
+_CONTROL_PIECES = ("<pad>", "<s>", "</s>", "<unk>")
+_DEFAULT_EXTRA_IDS = 100
+
+
+def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vocabulary:
+    num_rows = t5_config(settings).vocab_size
+    origin = repository.first([TOKENIZER, *_SENTENCEPIECE])
+    document: Document = repository.settings(TOKENIZER)
+    saved = None if document else parse_model(read_sentencepiece(origin)[0])
+    with pipeline.reading(repository.where, origin):
+        if saved:
+            document = _as_transformers_would(repository, saved, num_rows)
+        else:
+            document = added_tokens.with_unlisted(repository, document)
+        vocabulary = _read(document, num_rows, origin)
+
+        eos = settings.get("eos_token_id", 1)
+        eos_ids = eos if isinstance(eos, list) else [eos]
+        if vocabulary.pieces.index("</s>") not in eos_ids:
+            raise UnityError(f"the config has </s> at id {eos}, but this tokenizer does not")
+        start = settings.get("decoder_start_token_id")
+        if start is None:
+            start = settings.get("pad_token_id", 0)
+        if type(start) is not int or not 0 <= start < num_rows:
+            raise UnityError(f"decoder_start_token_id = {start!r} is none of its tokens")
+    return replace(
+        vocabulary,
+        decoder_start=vocabulary.pieces[start],
+        task_prefixes=pack_task_prefixes(read_task_prefixes(settings, repository.where)),
+    )
+
+
+def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
+    pipeline.check_sections(document, ["Unigram"], origin)
+    if pipeline.framing_tokens(document) not in (([], ["</s>"]), ([], [])):
+        raise UnsupportedError("a post_processor that adds more than </s> to each text")
+    steps = [*pipeline.normalizer_steps(document), *pipeline.metaspace_steps(document)]
+    base = document["model"]["vocab"]
+    names = {index: piece for index, (piece, _) in enumerate(base)}
+    added = {
+        i: {"id": i, "content": piece} for i, piece in names.items() if piece in _CONTROL_PIECES
+    }
+    added |= {token["id"]: token for token in document.get("added_tokens", ())}
+    names |= {index: token["content"].replace(" ", WORD_MARKER) for index, token in added.items()}
+    added_tokens.check_rows(names, num_rows, added_tokens.MAX_SPARE_ROWS)
+    if absent := [piece for piece in ("</s>", "<unk>") if piece not in names.values()]:
+        raise UnityError(f"its tokenizer has no {absent[0]}")
+    unknown = names.get(document["model"].get("unk_id"), "<unk>")
+    if unknown != "<unk>" and not pipeline.spells_in_bytes(document):
+        log.warning(
+            "%s: an unknown character will be <unk>, and not %s as it says", origin, unknown
+        )
+
+    num_spare_rows = num_rows - len(names)
+    pieces = [names.get(index, f"<unused_{index}>") for index in range(num_rows)]
+    unigram = Unigram(
+        pieces,
+        [score for _, score in base] + [0.0] * (num_rows - len(base)),
+        [_type_of(added.get(i)) for i in range(len(names))] + [TokenType.PADDING] * num_spare_rows,
+        character_map=next((step.data for step in steps if step.name == "precompiled"), b""),
+        adds_leading_space=any(step.name == "leading_space" for step in steps),
+        removes_extra_spaces=any(map(_joins_spaces, steps)),
+    )
+    data = unigram.serialized()
+    sentencepiece.SentencePieceProcessor(model_proto=data)  # Raises if it cannot be loaded.
+    steps += [pipeline.added_step(added[i], pieces[i] in _CONTROL_PIECES) for i in sorted(added)]
+    return Vocabulary(
+        tuple(pieces),
+        Vocabulary.rank_scores(num_rows),
+        data,
+        source_language_token=False,
+        pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), num_rows)]),
+        origin=origin,
+    )
+
+
+def _type_of(added: Token | None) -> TokenType:
+    if added is None:
+        return TokenType.NORMAL
+    if added["content"] == "<unk>":
+        return TokenType.UNKNOWN
+    is_special = added.get("special") or added["content"] in _CONTROL_PIECES
+    return TokenType.CONTROL if is_special else TokenType.ADDED
+
+
+def _joins_spaces(step: Step) -> bool:
+    return step.name == "split_at_whitespace" or step.argument in (" {2,}", r"\s+")
+
+
+def _as_transformers_would(repository: Repository, saved: ModelProto, num_rows: int) -> Document:
+    """Returns the `tokenizer.json` that transformers makes of a SentencePiece model."""
+    if saved.trainer_spec.model_type != saved.trainer_spec.UNIGRAM:
+        raise UnsupportedError("a SentencePiece model other than unigram")
+    vocab = [(each.piece, each.score) for each in saved.pieces]
+    count = repository.settings("tokenizer_config.json").get("extra_ids", _DEFAULT_EXTRA_IDS)
+    # <extra_id_0> has the last id. Some models' tables have no rows for these tokens.
+    sentinels = [f"<extra_id_{i}>" for i in reversed(range(min(count, num_rows)))]
+    if len(vocab) + len(sentinels) > num_rows:
+        sentinels = []
+    listed = {piece for piece, _ in vocab}
+    vocab += [(piece, 0.0) for piece in sentinels if piece not in listed]
+    ids = {piece: index for index, (piece, _) in enumerate(vocab)}
+    added = [{"id": ids[piece], "content": piece, "special": True} for piece in sentinels]
+    added += [
+        t for t in added_tokens.from_separate_files(repository, ids) if t["content"] not in ids
+    ]
+    table = base64.b64encode(saved.normalizer_spec.precompiled_charsmap)
+    splitters = [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": WORD_MARKER}]
+    return {
+        "added_tokens": added,
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": table},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": splitters},
+        "model": {"vocab": vocab},
+    }

@@ -1,0 +1,1 @@
+"""What every part may import: errors, threads and lazy imports. It imports none of them."""

@@ -1,0 +1,133 @@
+"""The loaded model that `load` returns: the native one, with audio and tokenizers from files."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from unity_ggml.locating import locate_model
+from unity_ggml.native_loader import NativeError, NativeModel, Translation
+from unity_ggml.native_loader.languages import find_language
+from unity_ggml.native_loader.model import check_arguments
+from unity_ggml.native_loader.speech import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from unity_ggml.audio import File
+    from unity_ggml.formats.tensor import Floats
+    from unity_ggml.media.sound import Warn
+
+
+class LoadedModel(NativeModel):
+    """A model that is ready to run. It takes the arguments of `load`."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        threads: int | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "cpu",
+        type: str | None = None,
+        revision: str | None = None,
+    ) -> None:
+        check_arguments(path, device)  # A mistake should not wait for a download.
+        path = locate_model(path, type, revision)
+        super().__init__(path, threads, device=device)
+        if tokenizer:
+            # These are slow to import, and only a legacy file needs them.
+            from unity_ggml.converter.tokenizers.byte_pairs import with_merges
+            from unity_ggml.formats import read_file
+
+            found = with_merges(read_file(path).model.vocabulary, Path(tokenizer))
+            self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
+
+    def translate_audio(
+        self,
+        audio: File | ArrayLike,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        track: int | None = None,
+        **options: Any,
+    ) -> Translation:
+        """Translates a recording or, with no `tgt_lang`, transcribes it.
+
+        `audio` is a path, an open binary file, or an array of samples at `sample_rate`. `track` is
+        the number of a file's sound track, from 1, and defaults to the one in `src_lang`. The
+        options are those of `translate`, and `on_segment`, which gets each segment as it comes.
+        """
+        from unity_ggml.media.sound import Loss  # Slow to import, and text does not need it.
+
+        warnings: list[str] = []
+        language = self._code_of(options.get("src_lang"))
+        blocks = _blocks(audio, sample_rate, warnings.append, track, language)
+        translation = self.translate_stream(blocks, **options)
+        translation.warnings = warnings + translation.warnings
+        translation.incomplete = any(isinstance(warning, Loss) for warning in warnings)
+        return translation
+
+    def embed_audio(
+        self,
+        audio: File | ArrayLike,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        track: int | None = None,
+        warn: Warn | None = None,
+        **options: Any,
+    ) -> Floats:
+        """Returns the speech encoder's vector for a recording, or its frames.
+
+        `audio` and `track` are as for `translate_audio`, and the options are those of
+        `embed_stream`. What is wrong with the recording goes to `warn`, or else to the log.
+        """
+        return self.embed_stream(_blocks(audio, sample_rate, warn, track), **options)
+
+    def identify_language(
+        self,
+        audio: File | ArrayLike,
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        track: int | None = None,
+        warn: Warn | None = None,
+    ) -> dict[str, float]:
+        """Returns each language's probability, likeliest first, or nothing if there is no speech.
+
+        The arguments are those of `embed_audio`.
+        """
+        blocks = _blocks(audio, sample_rate, warn, track)
+        return self.translate_stream(blocks, beam_size=1, max_length=1).language_scores
+
+    def _code_of(self, language: object) -> str | None:
+        """Returns the model's code for a language. A wrong one is left for the call to refuse."""
+        if isinstance(language, str):
+            with suppress(NativeError):
+                return find_language(language, self.languages).code
+        return None
+
+
+def _blocks(
+    audio: File | ArrayLike,
+    sample_rate: int,
+    warn: Warn | None,
+    track: int | None,
+    language: str | None = None,
+) -> Iterator[Floats]:
+    from unity_ggml.media import recordings  # Slow to import, and text does not need it.
+
+    if not isinstance(track, int | None):
+        raise TypeError(f"`track` must be a number, not {type(track).__name__}")
+    if isinstance(audio, io.TextIOBase):
+        raise TypeError("`audio` must be opened in binary mode")
+    if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
+        return recordings.stream_file(cast("File", audio), warn, track=track, language=language)
+    if audio is None or isinstance(audio, bytes | bytearray):
+        kind = type(audio).__name__
+        raise TypeError(
+            f"`audio` must be a path or an array of samples, or an open binary file, not {kind}"
+        )
+    return recordings.stream_array(audio, sample_rate, warn)

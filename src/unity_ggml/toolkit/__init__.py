@@ -1,0 +1,1 @@
+"""Convert, quantize, trim, calibrate, verify, compare, release and inspect."""

@@ -1,0 +1,107 @@
+"""Quality figures, each with a confidence interval from resampling whole inputs."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jiwer
+import numpy as np
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.toolkit.comparison.report import Estimate
+
+_RESAMPLES = 1000
+_NO_SPACES = (
+    *("cmn", "jpn", "khm", "lao", "mya", "tha", "yue", "zho"),
+    *("ja", "km", "lo", "my", "th", "zh"),
+)
+
+
+def divergence(expected: Floats, found: Floats) -> np.ndarray:
+    """Returns the KL divergence of each row of logits from the expected one."""
+
+    def log_softmax(logits: Floats) -> np.ndarray:
+        shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+    p, q = log_softmax(expected), log_softmax(found)
+    return np.asarray(np.maximum(0, (np.exp(p) * (p - q)).sum(-1)))
+
+
+def frame_errors(expected: Floats, found: Floats) -> np.ndarray:
+    """Returns each row's distance from the expected one, over that one's length."""
+    sizes = np.maximum(np.linalg.norm(expected, axis=-1), 1e-30)
+    return np.asarray(np.linalg.norm(found - expected, axis=-1) / sizes)
+
+
+def _estimate(count: int, statistic: Callable[[np.ndarray], Any]) -> Estimate:
+    """Returns a statistic and its interval. It is given how often each input is drawn."""
+    rng = np.random.default_rng(0)
+    draws = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
+    )
+    low, high = np.percentile([statistic(each) for each in draws], [2.5, 97.5])
+    return Estimate(float(statistic(np.ones(count, int))), float(low), float(high))
+
+
+def ratio(totals: Sequence[float], sizes: Sequence[int]) -> Estimate:
+    """Returns the sum of `totals` over the sum of `sizes`, which have a number for each input."""
+    top, bottom = np.array(totals), np.array(sizes)
+    return _estimate(len(top), lambda draws: draws @ top / max(1, draws @ bottom))
+
+
+def mean(groups: Sequence[np.ndarray]) -> Estimate:
+    """Returns the mean of all the values, given an array of them for each input."""
+    return ratio([group.sum() for group in groups], [group.size for group in groups])
+
+
+def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
+    """Returns the value that `share` of all the values do not exceed."""
+    values = np.concatenate(groups)
+    order = np.argsort(values)
+    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])[order]
+
+    def statistic(draws: np.ndarray) -> Any:
+        counts = np.cumsum(draws[owners])
+        return values[order[np.searchsorted(counts, share * counts[-1])]]
+
+    return _estimate(len(groups), statistic)
+
+
+def text_figures(
+    outputs: Sequence[str], references: Sequence[str], language: str | None
+) -> dict[str, Estimate]:
+    """Returns chrF, BLEU and WER. In a language without spaces, a character counts as a word."""
+    by_character = (language or "").partition("_")[0] in _NO_SPACES
+
+    def corpus_score(metric: Any) -> Estimate:
+        counts = np.array(metric._extract_corpus_statistics(outputs, [references]))
+        return _estimate(
+            len(counts),
+            lambda draws: metric._compute_score_from_stats((draws @ counts).tolist()).score,
+        )
+
+    def words(text: str) -> list[str]:
+        plain = "".join(c for c in text.lower() if not unicodedata.category(c).startswith("P"))
+        return list("".join(plain.split())) if by_character else plain.split()
+
+    def word_errors(output: list[str], reference: list[str]) -> int:
+        if not reference:
+            return len(output)
+        found = jiwer.process_words(" ".join(reference), " ".join(output))
+        return found.substitutions + found.deletions + found.insertions
+
+    expected = [words(text) for text in references]
+    return {
+        "chrf": corpus_score(CHRF()),
+        "bleu": corpus_score(BLEU(tokenize="char" if by_character else "13a", force=True)),
+        "wer": ratio([*map(word_errors, map(words, outputs), expected)], [*map(len, expected)]),
+    }
+
+
+def sentence_chrf(output: str, reference: str) -> float:
+    return float(CHRF().sentence_score(output, [reference]).score)

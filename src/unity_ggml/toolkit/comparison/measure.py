@@ -1,0 +1,242 @@
+"""Runs the base and then each file, one at a time, on the same inputs."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader import Generation, NativeError, Translation
+from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
+from unity_ggml.toolkit.comparison import figures
+from unity_ggml.toolkit.comparison.report import Change, Estimate, FileResult
+from unity_ggml.toolkit.comparison.speech import SpeechBaseline
+from unity_ggml.toolkit.comparison.vocabularies import SameTokens, SharedTokens, tokens_of
+
+MAX_AUDIO_SECONDS = 600
+_CONTINUATION_TOKENS = 32
+_MAX_CHANGES = 10
+_MAPPED_EXAMPLES = 2  # Of text, and of speech.
+_LOGITS_AT_ONCE = 1 << 23
+
+
+T = TypeVar("T")
+Output = Translation | Generation
+
+
+@dataclass(frozen=True)
+class Inputs:
+    texts: Sequence[str]
+    audio: Sequence[Path]
+    references: Sequence[str] | None
+    options: Mapping[str, Any]
+    """The keyword arguments of `translate`."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.texts, *(path.name for path in self.audio)]
+
+
+class Baseline:
+    """The base's outputs. Its hidden states are kept in `scratch`, so memory does not grow."""
+
+    def __init__(self, base: Runner, inputs: Inputs, scratch: IO[bytes]) -> None:
+        self._base, self._inputs, self._scratch = base, inputs, scratch
+        self._outputs, self._seconds = self._translate(base)
+        self._groups = list(self._examples())
+        self.num_positions, self._forward_seconds = self._save_hidden_states()
+        if not self.num_positions:
+            raise UnityError("there is nothing to compare on: no text with letters, and no speech")
+        sources: list[str | Path] = [*inputs.texts, *inputs.audio]
+        pairs = zip(sources, self._outputs, strict=False)
+        translated = [(source, each) for source, each in pairs if isinstance(each, Translation)]
+        self._speech = SpeechBaseline(base, translated, dict(inputs.options))
+
+    def _save_hidden_states(self) -> tuple[int, float]:
+        """Returns the number of positions that were saved, and the seconds to compute them."""
+        examples = [each for group in self._groups for each in group]
+        if examples and not self._outputs:
+            self._base.hidden_states(examples[0])  # The first call loads the weights.
+        num_positions, seconds = 0, 0.0
+        for example in examples:
+            start = time.perf_counter()
+            hidden = self._base.hidden_states(example)
+            seconds += time.perf_counter() - start
+            np.save(self._scratch, hidden)
+            num_positions += len(hidden)
+        return num_positions, seconds
+
+    def own_result(self) -> FileResult:
+        """Returns the base's size and speed, and its scores if there are references."""
+        scores = self._text_figures(self._outputs) if self._inputs.references else {}
+        seconds = self._seconds or self._forward_seconds
+        return self._result(self._base, self._outputs, seconds, scores, {}, [])
+
+    def measure(self, other: Runner) -> FileResult:
+        """Runs another file on the inputs, and returns how it differs from the base."""
+        outputs, seconds = self._translate(other)
+        tokens = tokens_of(self._base, other)
+        layer_errors = self._layer_errors(other, tokens)
+        found, forward_seconds = self._position_figures(other, tokens)
+        changes = []
+        if outputs:
+            pairs = self._used(zip(self._inputs.labels, self._outputs, outputs, strict=True))
+            found["identical"] = figures.mean([np.array([a == b]) for _, a, b in pairs])
+            found |= self._text_figures(outputs) | self._speech.figures(other)
+            changes = [
+                Change(label, a.text, b.text, figures.sentence_chrf(b, a))
+                for label, a, b in pairs
+                if a != b
+            ]
+        worst = sorted(changes, key=lambda change: change.chrf)[:_MAX_CHANGES]
+        return self._result(other, outputs, seconds or forward_seconds, found, layer_errors, worst)
+
+    def _result(
+        self, runner: Runner, outputs: list[Output], seconds: float, *rest: Any
+    ) -> FileResult:
+        size = runner.size_bytes
+        tokens = sum(_count_generated(output, runner.prefix_size) for output in outputs)
+        bits = 8 * size / max(1, runner.stored.num_parameters)
+        return FileResult(
+            str(runner.path), size, bits, seconds, (tokens or self.num_positions) / seconds, *rest
+        )
+
+    def _translate(self, runner: Runner) -> tuple[list[Output], float]:
+        """Returns a file's output for each input, and the seconds that they took."""
+        if not self._base.has(DECODER):
+            return [], 0
+        texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
+
+        def run(limit: int | None, **options: Any) -> list[Output]:
+            if runner.is_language_model:
+                count = options.get("max_length", _CONTINUATION_TOKENS)
+                greedy = {"temperature": 0, "max_tokens": count, "model_defaults": False}
+                return [*model.generate(self._prompts(limit), **greedy)]
+            # Only some of the files may have settings of their own, and all must run alike.
+            options |= {**self._inputs.options, "model_defaults": False}
+            outputs = model.translate(texts[:limit], **options) if texts else []
+            return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
+
+        try:
+            run(1, max_length=1)  # The first call loads the weights.
+            start = time.perf_counter()
+            return run(None), time.perf_counter() - start
+        except NativeError as error:
+            raise UnityError(f"{runner.path}: {error}") from None
+
+    def _prompts(self, limit: int | None) -> list[list[int]]:
+        """Returns each text in the base's tokens, cut to leave room for its continuation."""
+        room = max(1, self._base.max_length(DECODER) - _CONTINUATION_TOKENS)
+        return [self._base.native.tokenize(text)[:room] for text in self._inputs.texts[:limit]]
+
+    def _examples(self) -> Iterator[list[Example]]:
+        """Yields the examples of each input: one for each sentence or stretch of speech."""
+        base, outputs = self._base, iter(self._outputs)
+        for text in self._inputs.texts:
+            if isinstance(output := next(outputs, None), Generation):
+                yield [base.plain_example(output.tokens[:-1])]
+            elif output is not None:
+                yield base.text_examples(output)
+            else:
+                yield [base.text_example(text, self._inputs.options["src_lang"], [])]
+        for path in self._inputs.audio:
+            translation = next(outputs, None)
+            assert not isinstance(translation, Generation)
+            yield list(base.speech_examples(read_recording(path), translation))
+
+    def _position_figures(
+        self, other: Runner, tokens: SameTokens
+    ) -> tuple[dict[str, Estimate], float]:
+        """Returns the figures that compare position by position, and the seconds to run the file.
+
+        Both models read the base's output, so one different token does not change the rest.
+        """
+        self._scratch.seek(0)
+        errors, agreements, coverages, seconds = [], [], [], 0.0
+        for group in filter(None, self._groups):
+            start = time.perf_counter()
+            states = [other.hidden_states(tokens.example(example)) for example in group]
+            seconds += time.perf_counter() - start
+            found = np.concatenate(states)
+            expected = np.concatenate([np.load(self._scratch)[: len(each)] for each in states])
+            if not np.isfinite(found).all():
+                raise UnityError(f"{other.path}: its output is not finite; it may be damaged")
+            if not self._outputs:
+                errors.append(figures.frame_errors(expected, found))
+                continue
+            by_step = list(self._compare_logits(other, tokens, expected, found))
+            errors.append(np.concatenate([kl for kl, _ in by_step]))
+            agreements.append(np.concatenate([same for _, same in by_step]))
+            if isinstance(tokens, SharedTokens):
+                coverages.append(np.concatenate([tokens.has_tokens(each) for each in group]))
+        if not self._outputs:
+            return {"frame_error": figures.quantile(errors, 0.5)}, seconds
+        return {
+            "kl": figures.mean(errors),
+            "kl_p99": figures.quantile(errors, 0.99),
+            "top1_agreement": figures.mean(agreements),
+            **({"coverage": figures.mean(coverages)} if coverages else {}),
+        }, seconds
+
+    def _compare_logits(
+        self, other: Runner, tokens: SameTokens, expected: Floats, found: Floats
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        step = max(1, _LOGITS_AT_ONCE // self._base.stored.tensor("final_proj.weight").num_rows)
+        for start in range(0, len(found), step):
+            p = self._base.native.forward("final_proj", expected[start : start + step])
+            q = other.native.forward("final_proj", found[start : start + step])
+            yield tokens.compare_logits(p, q)
+
+    def _used(self, items: Iterable[T]) -> list[T]:
+        """Given an item for each input, returns those whose input reached the model."""
+        return list(itertools.compress(items, self._groups))
+
+    def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
+        references = self._inputs.references or self._outputs
+        return figures.text_figures(
+            self._used(outputs), self._used(references), getattr(self._outputs[0], "language", None)
+        )
+
+    def _layer_errors(self, other: Runner, tokens: SameTokens) -> dict[str, float]:
+        """Returns the median error that each block adds, given the base's input to it."""
+        errors: dict[str, list[np.ndarray]] = {}
+
+        def run(part: str, x: np.ndarray, memory: Floats | None) -> Floats:
+            for name in self._base.blocks(part):
+                if isinstance(tokens, SharedTokens) and x.dtype.kind == "i":
+                    x = run_block(self._base.native, name, x)  # The file cannot read these ids.
+                    continue
+                found = run_block(other.native, name, x, memory)
+                x = run_block(self._base.native, name, x, memory)
+                if not name.endswith("layer_norm"):
+                    errors.setdefault(name, []).append(figures.frame_errors(x, found))
+            return x
+
+        for part in ENCODERS:
+            examples = [each for group in self._groups for each in group if each.encoder == part]
+            for example in examples[:_MAPPED_EXAMPLES]:
+                memory = run(part, example.source, None) if part else None
+                if example.target:
+                    run(DECODER, np.array(example.target), memory)
+        return {name: float(np.median(np.concatenate(each))) for name, each in errors.items()}
+
+
+def _count_generated(output: Output, prefix_size: int) -> int:
+    if isinstance(output, Generation):
+        return len(output.step_scores)
+    return sum(max(0, len(each.hypotheses[0].tokens) - prefix_size) for each in output.segments)
+
+
+def read_recording(path: Path) -> Floats:
+    samples = read_audio(path, MAX_AUDIO_SECONDS + 1)
+    if len(samples) > MAX_AUDIO_SECONDS * SAMPLE_RATE:
+        raise UnityError(f"{path}: a recording may last at most {MAX_AUDIO_SECONDS} s; split it")
+    return samples

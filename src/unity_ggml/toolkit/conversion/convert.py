@@ -1,0 +1,194 @@
+"""Converts a source to a model file, or repacks a model file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.loading import load_checked_source
+from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import check_distinct
+from unity_ggml.formats.storage import Progress
+from unity_ggml.native_loader import NativeError, NativeModel, check_device
+from unity_ggml.packages import require
+from unity_ggml.quantize import Recipe, recipe_named
+from unity_ggml.toolkit.conversion.paths import (
+    PathLike,
+    is_folder,
+    output_path,
+    recipe_file,
+    stem_of,
+    stem_without_type,
+)
+from unity_ggml.toolkit.conversion.summary import Summary
+from unity_ggml.toolkit.conversion.writing import check_requantizing, with_trimming, write_model
+from unity_ggml.toolkit.trimming import Trimming
+from unity_ggml.toolkit.verify import Report, VerificationError, verify_file
+from unity_ggml.toolkit.verify.inputs import Inputs
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+
+def convert_model(
+    source: PathLike | Module,
+    out: PathLike | None = None,
+    *,
+    type: str | None = None,
+    card: PathLike | None = None,
+    tokenizer: PathLike | None = None,
+    parts: str | Collection[str] = (),
+    layers: str = "",
+    hparams: Mapping[str, Value] | None = None,
+    base: PathLike | None = None,
+    revision: str | None = None,
+    model_type: str = "auto",
+    fp16: bool = False,
+    force: bool = False,
+    verify: bool = False,
+    audio: PathLike | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+    vocoder: PathLike | None = None,
+    languages: str | Sequence[str] = (),
+    vocabulary_from: PathLike | Sequence[PathLike] = (),
+    vocabulary_size: int | None = None,
+    encoding: str | None = None,
+) -> Summary:
+    """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
+
+    `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
+    that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    `vocoder` is a source for that part, which only GGUF holds.
+    It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
+    `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
+    that of the texts.
+    """
+    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
+    if verify:
+        require("--verify", "torch")
+        check_device(device)
+    expected_type = _parse_model_type(model_type)
+    output = _Output.of(request, out, type, fp16)
+    trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
+    input_files = InputFiles([recipe_file(type), tokenizer, audio, *trimming.texts])
+    verification_inputs = Inputs.read(audio) if verify else None
+
+    with input_files.recording():
+        if verify:
+            model, _ = load_checked_source(request)
+        else:
+            model = load_source(request)
+    _check_model_type(model, expected_type, request)
+    if request.is_model_file:
+        check_requantizing(model, Path(request.location), output.recipe, force)
+    path = output.path_for(model, request, is_trimmed=bool(trimming))
+    trimmed = trimming.applied_to(model)
+
+    def check(written: Path) -> Report | None:
+        if request.module is not None:
+            _check_loads(written, request.location)
+        if verification_inputs is None:
+            return None
+        report = verify_file(written, model, verification_inputs, threads=threads, device=device)
+        if not report.ok:
+            raise VerificationError(report, f"{path} was not written")
+        return report
+
+    summary = write_model(
+        trimmed.model,
+        path,
+        output.recipe,
+        threads=threads,
+        progress=progress,
+        check=check,
+        inputs=input_files,
+    )
+    return with_trimming(summary, trimmed.judged(path.parent, threads), model, output.recipe)
+
+
+@dataclass(frozen=True)
+class _Output:
+    """What the options say of the file to write. They are checked before any download."""
+
+    out: PathLike | None
+    recipe: Recipe | None
+    """None if a model file is to keep the types that it has."""
+    type_suffix: str
+    """What the default name says of the type, such as `.q8_0`."""
+
+    @staticmethod
+    def of(source: Source, out: PathLike | None, type: str | None, fp16: bool) -> _Output:
+        if fp16:
+            if type and type.lower() != "f16":
+                raise UnityError(f"--fp16 contradicts --type {type}")
+            type = "f16"
+        if source.is_model_file:
+            recipe = recipe_named(type) if type else None
+            type_suffix = f".{recipe.name}" if recipe else ""
+        else:
+            recipe = recipe_named(type or "f32")
+            # Meta's converter gives these two the model's plain name.
+            type_suffix = "" if fp16 or recipe.name == "f32" else f".{recipe.name}"
+        if out is not None and not is_folder(out):
+            container = container_for(Path(out))  # Raises if the suffix is not known.
+            if source.asks_for_vocoder and container is not GGUF:
+                raise UnityError(f"{out}: only GGUF holds a vocoder; write this model as .gguf")
+            check_distinct(Path(out), [])
+        return _Output(out, recipe, type_suffix)
+
+    def path_for(self, model: Model, source: Source, is_trimmed: bool) -> Path:
+        """Returns the path to write to.
+
+        By default a checkpoint becomes `.ggml`, and a model file changes its container.
+        """
+        origin = Path(source.location)
+        if source.is_model_file:
+            container = GGML if sniff_container(origin) is GGUF else GGUF
+            stem = stem_without_type(origin) if self.recipe else stem_of(origin)
+        else:
+            container = GGML
+            stem = Path(model.name).name or "model"
+        if is_trimmed and source.is_model_file:
+            container = sniff_container(origin) or container
+            stem = f"{stem}-trimmed"  # The input may have the plain name.
+        elif source.asks_for_vocoder and source.is_model_file and container is GGML:
+            stem = f"{stem}-vocoder"  # The input may have the plain name.
+        if container.refusal(model) or source.asks_for_vocoder:
+            container = GGUF
+        default = Path(f"{stem}{self.type_suffix}{container.suffix}")
+        return output_path(self.out, default, origin, is_trimmed)
+
+
+def _parse_model_type(given: str) -> str:
+    """Returns the model type, given any spelling that Meta's `--model_type` has accepted."""
+    name = given.lower().removeprefix("modeltype.")
+    name = {"mt": "bitext", "mts": "bitext_scripted"}.get(name, name)
+    if name == "bitext_scripted":
+        raise UnityError("TorchScript is not supported; convert the checkpoint that it came from")
+    if name not in ("auto", "unity", "nllb", "bitext"):
+        raise UnityError(f"unknown model type {given!r}; the types are auto, unity, nllb, bitext")
+    return name
+
+
+def _check_model_type(model: Model, expected: str, source: Source) -> None:
+    found = "bitext" if model.target_vocabulary else model.architecture
+    if expected not in ("auto", found):
+        raise UnityError(f"{source.location} is of the model type {found}, not {expected}")
+
+
+def _check_loads(path: Path, name: str) -> None:
+    """Raises if the runtime cannot load the file that a live module became.
+
+    A user puts a module's layers together, so only the loader knows whether they fit.
+    """
+    try:
+        NativeModel(path, 1)
+    except NativeError as error:
+        reason = str(error).replace(str(path), name)
+        raise UnityError(f"the runtime cannot run this {reason}") from None

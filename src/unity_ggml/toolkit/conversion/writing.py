@@ -1,0 +1,134 @@
+"""Encodes a model with a recipe and writes it, or says what that would write."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from unity_ggml.formats import GGML, GGUF, Container, Model, UnityError, container_for
+from unity_ggml.formats.gguf_file import why_in_our_dialect
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.storage import Progress
+from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
+from unity_ggml.quantize.plan import calibratable
+from unity_ggml.toolkit.conversion.summary import Summary
+from unity_ggml.toolkit.trimming import TrimSummary
+from unity_ggml.toolkit.verify import Report
+
+log = logging.getLogger(__name__)
+
+
+def write_model(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    *,
+    calibration: Calibration | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    check: Callable[[Path], Report | None] = lambda written: None,
+    inputs: InputFiles | None = None,
+) -> Summary:
+    """Writes `path` whole or not at all. `check` sees the file before it takes that name.
+
+    `inputs` are the files that `model` came from, which `path` may not replace.
+    """
+    if container_for(path) is GGUF and lacks_merges(model):
+        log.warning(
+            "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
+        )
+    if container_for(path) is GGUF and (reason := why_in_our_dialect(model)):
+        log.warning("llama.cpp will not open this file: %s", reason)
+    errors = ErrorReport()
+    encoded, summary = _prepare(model, path, recipe, errors, calibration)
+    with atomic_output(path, inputs) as temporary:
+        container_for(path).write(encoded, temporary, threads, progress)
+        verification = check(temporary)
+    return replace(summary, errors=errors.relative_errors(), verification=verification)
+
+
+def writable_container(model: Model, path: Path) -> Container:
+    """Returns the container that `path` asks for, or raises if it cannot hold the model."""
+    container = container_for(path)
+    if reason := container.refusal(model):
+        advice = "" if container is GGUF else f"; write this model as {GGUF.suffix}"
+        raise UnityError(f"{path}: {reason}{advice}")
+    return container
+
+
+def with_trimming(
+    summary: Summary, trimming: TrimSummary | None, whole: Model, recipe: Recipe | None
+) -> Summary:
+    """Returns the summary with how many bytes trimming saved, against `whole` in the same types."""
+    if trimming is None:
+        return summary
+    saved_bytes = preview(whole, summary.path, recipe, None).size_bytes - summary.size_bytes
+    return replace(summary, trimming=replace(trimming, saved_bytes=saved_bytes))
+
+
+def preview(
+    model: Model, path: Path, recipe: Recipe | None, calibration: Calibration | None
+) -> Summary:
+    """Returns the summary that `write_model` would, or raises its error. No weights are read."""
+    _, summary = _prepare(model, path, recipe, ErrorReport(), calibration)
+    return summary
+
+
+def _prepare(
+    model: Model,
+    path: Path,
+    recipe: Recipe | None,
+    errors: ErrorReport,
+    calibration: Calibration | None,
+) -> tuple[Model, Summary]:
+    """Returns the model to write and its summary. Its tensors are encoded as they are read."""
+
+    def encoded_for(target: Container) -> tuple[Model, Mapping[str, str]]:
+        plan = plan_types(model, recipe, target)
+        arranged = target.arrange(model)
+        fallbacks = {name: why for name, why in plan.fallbacks.items() if name in arranged.tensors}
+        return encode(arranged, plan, errors, calibration), fallbacks
+
+    container = writable_container(model, path)
+    encoded, fallbacks = encoded_for(container)
+    left_out = [name for name in model.root.children if name not in encoded.root.children]
+    summary = Summary(
+        path=path,
+        size_bytes=container.size_of(encoded),
+        num_parameters=(encoded if left_out else model).num_parameters,
+        fallbacks=fallbacks,
+        errors={},
+        types={name: str(tensor.type) for name, tensor in encoded.tensors.items()},
+        uncalibrated=_uncalibrated(encoded, calibration) if calibration else [],
+        left_out=left_out,
+    )
+    if container is GGML and encoded.is_quantized:
+        as_gguf, _ = encoded_for(GGUF)
+        summary = replace(summary, gguf_size_bytes=GGUF.size_of(as_gguf))
+    return encoded, summary
+
+
+def _uncalibrated(encoded: Model, calibration: Calibration) -> list[str]:
+    """Returns the quantized matrices that the calibration never reached."""
+    return [
+        name
+        for name in calibratable(encoded)
+        if name not in calibration and encoded.tensor(name).type.is_quantized
+    ]
+
+
+def lacks_merges(model: Model) -> bool:
+    """Returns whether the model's tokenizer needs merges that it lacks, as in a legacy file."""
+    return model.vocabulary is not None and model.vocabulary.lacks_merges
+
+
+def check_requantizing(model: Model, path: Path, recipe: Recipe | None, force: bool) -> None:
+    """Raises if a quantized model would be quantized again, unless `force` is set."""
+    if recipe and not force and model.is_quantized:
+        raise UnityError(
+            f"{path} is quantized already, and its errors would carry over;"
+            " start from the f32 or f16 file, or use `quantize --force`"
+        )

@@ -1,0 +1,72 @@
+"""What is in a model file."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import Model, read_file
+from unity_ggml.formats.parts import part_of
+from unity_ggml.formats.speech import spoken_languages
+from unity_ggml.quantize import Recipe
+from unity_ggml.toolkit.trimming import describe_trimming
+
+
+def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The file's config, languages and sizes, as the object that `inspect --json` prints."""
+    opened = read_file(Path(path))
+    model, vocabulary = opened.model, opened.model.vocabulary
+    return {
+        "path": str(path),
+        "container": opened.container.suffix.lstrip("."),
+        "format_version": opened.format_version,
+        "name": model.name,
+        "architecture": model.architecture,
+        "license": model.license,
+        "bytes": opened.size,
+        "parameters": model.num_parameters,
+        "bits_per_weight": 8 * opened.size / max(1, model.num_parameters),
+        "vocabulary_size": len(vocabulary.pieces) if vocabulary else 0,
+        "trimming": describe_trimming(model),
+        "has_sentencepiece": bool(vocabulary and vocabulary.sentencepiece),
+        "languages": vocabulary.languages if vocabulary else [],
+        "spoken_languages": spoken_languages(model),
+        "speakers": _count_speakers(model),
+        "default_language": vocabulary.default_language if vocabulary else "",
+        "parts": _sizes(model, part_of),
+        "types": _sizes(model, lambda name: str(model.tensors[name].type)),
+        "recipe": _recipe(model),
+        "calibrated": any(tensor.calibrated for tensor in model.tensors.values()),
+        "generation": dict(model.generation),
+        "hparams": dict(model.hparams),
+        "layer_config": model.root.flat_config(),
+        "ties": dict(model.ties),
+        "tensors": [
+            {"name": name, "type": str(tensor.type), "shape": tensor.shape, "bytes": tensor.nbytes}
+            for name, tensor in model.tensors.items()
+        ],
+    }
+
+
+def _count_speakers(model: Model) -> int:
+    table = model.specs.get("vocoder.speaker_embedding.weight")
+    return table.shape[0] if table else 0
+
+
+def _recipe(model: Model) -> Any:
+    try:
+        return Recipe.from_json(json.loads(model.recipe)).to_json()
+    except (ValueError, RecursionError):
+        return None
+
+
+def _sizes(model: Model, group_of: Callable[[str], str]) -> dict[str, dict[str, int]]:
+    groups: dict[str, Counter[str]] = {}
+    for name, tensor in model.tensors.items():
+        totals = groups.setdefault(group_of(name), Counter())
+        totals.update(tensors=1, elements=tensor.size, bytes=tensor.nbytes)
+    return {group: dict(totals) for group, totals in groups.items()}

@@ -1,0 +1,182 @@
+"""A release's folder. Files are built in a hidden one inside it, and move out together."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.locating import MANIFEST
+from unity_ggml.toolkit.release.card import model_card
+from unity_ggml.toolkit.release.choice import Entry
+from unity_ggml.toolkit.release.manifest import differences, file_names, identity_of, read_manifest
+from unity_ggml.toolkit.release.sums import SUMS, format_sums, read_sums, sha256_of
+
+log = logging.getLogger(__name__)
+
+CARD, _STAGING = "README.md", ".unfinished"
+
+
+def _write_json(path: Path, value: Any) -> None:
+    _write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomic_output(path) as temporary:
+        temporary.write_bytes(text.encode(errors="replace"))
+        _flush(temporary)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
+class Folder:
+    """Holds an earlier release of the same source, or nothing."""
+
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self.path = path
+        self._header = header
+        self._staging = path / _STAGING
+        self._work = self._staging / "work"
+        self._published = self._read_earlier_release() if (path / MANIFEST).exists() else []
+        self._check_has_nothing_else()
+
+    def _read_earlier_release(self) -> list[Entry]:
+        """Returns its variants, or raises if it cannot be added to."""
+        manifest = read_manifest(self.path)
+        if differing := list(differences(identity_of(self._header), manifest)):
+            raise UnityError(
+                f"{self.path} holds another release, whose manifest differs in"
+                f" {' and '.join(differing)}; use another folder"
+            )
+        card = self.path / CARD
+        is_finished = (self.path / SUMS).exists() and card.exists()
+        if is_finished and sha256_of(card) != read_sums(self.path).get(CARD):
+            raise UnityError(f"{card} was edited, and would be lost; move it away first")
+        return list(manifest["variants"])
+
+    def _check_has_nothing_else(self) -> None:
+        ours = set(file_names([*self._published, *self._staged()]))
+        if self._published:
+            ours |= {MANIFEST, CARD, SUMS}
+        visible = {each.name for each in self.path.iterdir() if not each.name.startswith(".")}
+        if others := visible - ours:
+            raise UnityError(
+                f"{self.path} holds {min(others)}, which is not part of this release;"
+                " use an empty folder"
+            )
+
+    @staticmethod
+    @contextmanager
+    def locked(path: Path, header: dict[str, Any], inputs: Iterable[Path] = ()) -> Iterator[Folder]:
+        """Yields the folder, which no other process can write to until the block ends."""
+        from filelock import FileLock, Timeout  # Slow to import.
+
+        staging = Path(os.path.realpath(path / _STAGING))  # `path` may be a dangling link.
+        for each in inputs:
+            if each.resolve().is_relative_to(staging):
+                raise UnityError(f"the input {each} is in {staging}, and would be lost; move it")
+        staging.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(staging / "lock", timeout=0):
+                try:
+                    yield Folder(path, header)
+                finally:
+                    shutil.rmtree(staging / "work", ignore_errors=True)
+        except Timeout:
+            raise UnityError(f"another release is being written to {path}") from None
+        finally:
+            if not any(staging.glob("*.json")) and not (staging / "work").exists():
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def finished(self, settings: Entry) -> Entry | None:
+        """Returns the variant that has these settings, if its files are here and whole."""
+        for entry in *self._staged(), *self._published:
+            has_settings = all(entry.get(key) == value for key, value in settings.items())
+            if has_settings and self._is_whole(entry):
+                return entry
+        return None
+
+    def workspace(self) -> Path:
+        """Returns an empty folder to build a variant in."""
+        shutil.rmtree(self._work, ignore_errors=True)
+        self._work.mkdir()
+        return self._work
+
+    def keep(self, entry: Entry) -> None:
+        """Takes a variant that has passed from the workspace."""
+        for name in file_names([entry]):
+            _flush(self._work / name)
+            (self._work / name).replace(self._staging / name)
+        record = self._staging / f"{entry['type']}.{entry['format']}.json"
+        _write_json(record, [self._header, entry])
+
+    def publish(self, entries: Sequence[Entry]) -> dict[str, Any]:
+        """Adds the entries to any earlier release, and returns the manifest.
+
+        `SHA256SUMS` goes first and comes back last, so a folder that has it is always whole.
+        """
+        new = {(entry["format"], entry["type"]): entry for entry in entries}
+        kept = [old for old in self._published if self._stays(old, new)]
+        variants = sorted(
+            [*kept, *new.values()], key=lambda entry: (-entry["bytes"], entry["type"])
+        )
+        manifest = {**self._header, "variants": variants}
+        _write_json(self._work / MANIFEST, manifest)
+        _write_text(self._work / CARD, model_card(manifest))
+        sums = {name: sha256_of(self._work / name) for name in (MANIFEST, CARD)}
+        sums |= {file["name"]: file["sha256"] for entry in variants for file in entry["files"]}
+        _write_text(self._work / SUMS, format_sums(sums))
+
+        # From here on nothing needs space on the disk.
+        (self.path / SUMS).unlink(missing_ok=True)
+        for name in set(file_names(self._published)) - sums.keys():
+            (self.path / name).unlink(missing_ok=True)
+        for name in file_names(self._staged()):
+            staged = self._staging / name
+            if staged.exists() and sums.get(name) == sha256_of(staged):
+                staged.replace(self.path / name)
+        for name in MANIFEST, CARD, SUMS:
+            (self._work / name).replace(self.path / name)
+        for record in self._staging.glob("*.json"):
+            record.unlink()
+        return manifest
+
+    def _stays(self, old: Entry, new: Mapping[tuple[str, str], Entry]) -> bool:
+        """Returns whether a variant of the earlier release is kept beside the new ones."""
+        names = file_names([old])
+        if successor := new.get((old["format"], old["type"])):
+            settings = ("recipe", "calibration", "audio", "split_size")
+            if changed := [key for key in settings if successor.get(key) != old.get(key)]:
+                log.warning("%s is replaced by one with another %s", names[0], changed[0])
+            return False
+        if self._is_whole(old):
+            return True
+        if any((self.path / name).exists() for name in names):
+            raise UnityError(
+                f"{self.path}: its {old['type']} is damaged; release that type too, or delete it"
+            )
+        log.warning("%s is gone, so the release no longer lists it", names[0])
+        return False
+
+    def _staged(self) -> list[Entry]:
+        """Returns the variants of this source that have passed, and wait to be moved out."""
+        identity = identity_of(self._header)
+        records = (json.loads(path.read_bytes()) for path in sorted(self._staging.glob("*.json")))
+        return [entry for header, entry in records if identity_of(header) == identity]
+
+    def _is_whole(self, entry: Entry) -> bool:
+        def has(place: Path, file: dict[str, Any]) -> bool:
+            path: Path = place / file["name"]
+            return path.is_file() and sha256_of(path) == str(file["sha256"])
+
+        return all(has(self._staging, file) or has(self.path, file) for file in entry["files"])

@@ -1,0 +1,87 @@
+"""The part of a manifest that describes the source and the model."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.converter import Source
+from unity_ggml.formats import Model, metadata
+from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.speech import spoken_languages
+from unity_ggml.packages import installed_version
+from unity_ggml.toolkit.example_language import find_french
+from unity_ggml.toolkit.release.manifest import MANIFEST_VERSION
+from unity_ggml.toolkit.release.sums import sha256_of
+from unity_ggml.toolkit.trimming import describe_trimming
+
+
+def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
+    """Returns the header. It has no path in it, so it is the same wherever the source is kept."""
+    weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
+    return {
+        "manifest_version": MANIFEST_VERSION,
+        "tool": {"name": "unity-ggml", "version": installed_version()},
+        "source": {
+            "name": model.name if Path(source.location).exists() else source.location,
+            "revision": source.revision,
+            "sha256": _sha256_of_source(model, [each["sha256"] for each in weights]),
+            "files": weights,
+        },
+        "model": _describe(model),
+    }
+
+
+def _sha256_of_source(model: Model, weight_sums: Sequence[str]) -> str:
+    """Returns one hash of all that a file is made from: weights, config and vocabularies."""
+    described = [weight_sums, metadata.describe(model), model.hparams, model.root.flat_config()]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
+        digest.update(json.dumps(vocabulary.pieces).encode())
+        for blob in vocabulary.blobs.values():
+            digest.update(blob)
+    return digest.hexdigest()
+
+
+def _describe(model: Model) -> dict[str, Any]:
+    description = {
+        "name": model.name,
+        "architecture": model.architecture,
+        "license": model.license,
+        "parameters": model.num_parameters,
+        "usage": _usage(model),
+    }
+    if spoken := spoken_languages(model):
+        description["spoken_languages"] = spoken
+    if trimming := describe_trimming(model):
+        description["trimming"] = trimming
+    return description
+
+
+def _usage(model: Model) -> list[list[str]]:
+    """Returns commands that this model can run, each without its file."""
+    if traits_of(model).is_decoder_only:
+        return [["generate", "Once upon a time"]]
+    commands = []
+    if "text_decoder" in model.layers:
+        target = _example_target(model)
+        if "text_encoder" in model.layers:
+            commands.append(["translate", "Good morning.", *target])
+        if "speech_encoder" in model.layers:
+            commands.append(["translate", "--audio", "speech.wav", *target])
+    elif "text_encoder" in model.layers and model.vocabulary:
+        commands.append(["embed", "Good morning.", "-o", "vectors.npy"])
+    elif "speech_encoder" in model.layers:
+        commands.append(["embed", "--audio", "speech.wav", "-o", "vectors.npy"])
+    return commands or [["inspect"]]
+
+
+def _example_target(model: Model) -> list[str]:
+    """Returns `--to` with French or else the model's last language, if it has languages."""
+    languages = model.vocabulary.target_languages if model.vocabulary else []
+    if not languages:
+        return []
+    return ["--to", find_french(languages) or languages[-1]]

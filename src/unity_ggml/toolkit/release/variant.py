@@ -1,0 +1,107 @@
+"""Builds and proves the files of one type in one container."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import GGUF, Model, container_for, read_file
+from unity_ggml.formats.gguf_file import split_layouts
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.storage import Layout, Progress, write_layout
+from unity_ggml.native_loader import NativeModel
+from unity_ggml.quantize import Calibration, Recipe, encode, plan_types
+from unity_ggml.toolkit.conversion import write_model
+from unity_ggml.toolkit.release.check import check_model
+from unity_ggml.toolkit.release.sums import sha256_of
+from unity_ggml.toolkit.verify import VerificationError, verify_file
+from unity_ggml.toolkit.verify.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Builder:
+    source: Model
+    inputs: Inputs
+    calibration: Calibration | None
+    max_file_bytes: int
+    threads: int | None
+    progress: Progress | None
+    device: str = "cpu"
+    untrimmed: Model | None = None
+    """If `source` was trimmed, what it was before, against which files are verified."""
+
+    def build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
+        """Writes `path` or its parts, and returns what the manifest says of them."""
+        paths, num_parameters = self._write(recipe, path)
+        report = verify_file(
+            paths[0],
+            self.untrimmed or self.source,
+            self.inputs,
+            threads=self.threads,
+            device=self.device,
+        )
+        if not report.ok:
+            raise VerificationError(report, f"{path.name} failed, so the release was not written")
+        check_model(paths[0], threads=self.threads, device=self.device).raise_if_failed()
+        files = [{"name": p.name, "bytes": p.stat().st_size, "sha256": sha256_of(p)} for p in paths]
+        size = sum(p.stat().st_size for p in paths)
+        return {
+            "files": files,
+            "bytes": size,
+            "bits_per_weight": round(8 * size / max(1, num_parameters), 2),
+            "verification": {
+                "ok": report.ok,
+                "layers": len(report.layers),
+                "notes": list(report.notes),
+            },
+            "quality": {name: float(f"{value:.2g}") for name, value in report.quality.items()},
+        }
+
+    def _write(self, recipe: Recipe, path: Path) -> tuple[list[Path], int]:
+        """Writes the model with its probes, and returns its files and its number of weights.
+
+        Probes are computed on the rounded weights, so a draft without them is written first.
+        """
+        from unity_ggml.toolkit.release.probe_maker import make_probes  # This imports torch.
+
+        draft = path.with_name(f".draft{path.suffix}")
+        write_model(
+            self.source,
+            draft,
+            recipe,
+            calibration=self.calibration,
+            threads=self.threads,
+            progress=self.progress,
+        )
+        model = read_file(draft).model
+        with NativeModel(draft, 1) as native:
+            probes = make_probes(model, native)
+        num_parameters = model.num_parameters
+
+        # Quantizing is slow, so those weights are copied from the draft. The others make the
+        # largest files, and are quick to encode again, so their draft goes before they need room.
+        if not model.is_quantized:
+            container = container_for(path)
+            model = encode(
+                container.arrange(self.source), plan_types(self.source, recipe, container)
+            )
+            draft.unlink()
+        paths = self._write_parts(replace(model, probes=probes), path)
+        del model  # Windows cannot remove a file that is open.
+        draft.unlink(missing_ok=True)
+        return paths, num_parameters
+
+    def _write_parts(self, model: Model, path: Path) -> list[Path]:
+        layouts = self._layouts(model, path)
+        has_checksums = container_for(path).has_checksums
+        for part, layout in layouts.items():
+            with atomic_output(part) as temporary:
+                write_layout(layout, temporary, self.threads, self.progress, has_checksums)
+        return list(layouts)
+
+    def _layouts(self, model: Model, path: Path) -> Mapping[Path, Layout]:
+        if (container := container_for(path)) is GGUF:
+            return split_layouts(model, path, self.max_file_bytes)
+        return {path: container.layout(model)}

@@ -1,0 +1,131 @@
+"""Translates a sample with a model before and after trimming, and counts what changed."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from unity_ggml.formats import Model, Role, TensorType, UnityError, Vocabulary, read_file
+from unity_ggml.formats.parts import select
+from unity_ggml.formats.trimming import keep_tokens, places_in, trimmable_vocabulary
+from unity_ggml.native_loader import NativeModel
+from unity_ggml.quantize import Recipe
+from unity_ggml.toolkit.calibration.working_copy import temporary_copy
+from unity_ggml.toolkit.trimming.directions import (
+    Direction,
+    choose_directions,
+    english_of,
+    group_lines,
+)
+from unity_ggml.toolkit.trimming.languages import Language
+from unity_ggml.toolkit.trimming.sample_sentences import SENTENCES
+from unity_ggml.toolkit.trimming.summary import BUILT_IN, OWN_TEXT, Change, Sample
+
+# A larger model runs in four bits, so that the sample takes little time, memory and disk.
+_MAX_UNROUNDED_PARAMETERS = 100_000_000
+_FOUR_BITS = Recipe("sample", {Role.MATRIX: TensorType.Q4_0, Role.EMBEDDING: TensorType.Q4_0})
+_MAX_TOKENS = 40  # Enough for a sentence, and a bound on the time if a model rambles.
+_WORDS_IN_A_LINE = 8
+
+Texts = Mapping[Direction, Sequence[str]]
+
+
+def translate_samples(
+    whole: Model, trimmed: Model, own_lines: Sequence[str], folder: Path, threads: int | None
+) -> list[Sample]:
+    """Returns the results for the built-in sentences, and for `own_lines` if there are any.
+
+    Both models have the same weights, so whatever changes is due to trimming. They are written to
+    `folder` for the while, and only one is in memory at a time.
+    """
+    if not {"text_encoder", "text_decoder"} <= whole.layers.keys():
+        raise UnityError("the model does not translate text")
+    before, after = trimmable_vocabulary(whole), trimmable_vocabulary(trimmed)
+    kept = places_in(after, before)
+    assert kept
+    directions = choose_directions(after, own_lines)
+
+    with _runnable_copy(whole, folder, threads) as whole_path:
+        with NativeModel(whole_path, threads) as native:
+            samples = {
+                BUILT_IN: _built_in_texts(native, before, directions),
+                OWN_TEXT: group_lines(after, own_lines, directions),
+            }
+            expected = {name: _translate_all(native, texts) for name, texts in samples.items()}
+        cut = keep_tokens(read_file(whole_path).model, kept, after.trimming, after.trimmed_to)
+        with (
+            temporary_copy(cut, None, folder, threads) as path,
+            NativeModel(path, threads) as native,
+        ):
+            found = {name: _translate_all(native, texts) for name, texts in samples.items()}
+        del cut  # Windows cannot remove a file that is open.
+    if not any(samples.values()):
+        raise UnityError("there is no text in its languages; --vocabulary-from gives some")
+    return [_compared(name, expected[name], found[name]) for name in samples if samples[name]]
+
+
+@contextmanager
+def _runnable_copy(model: Model, folder: Path, threads: int | None) -> Iterator[Path]:
+    text_model = select(model, ["text"])
+    is_large = text_model.num_parameters > _MAX_UNROUNDED_PARAMETERS
+    recipe = _FOUR_BITS if is_large and not text_model.is_quantized else None
+    with temporary_copy(text_model, recipe, folder, threads) as path:
+        yield path
+
+
+def _built_in_texts(
+    whole: NativeModel, vocabulary: Vocabulary, directions: Sequence[Direction]
+) -> Texts:
+    """Deals the sentences out among the directions. The whole model puts them in each source."""
+    english = english_of(vocabulary)
+    texts = {}
+    for index, direction in enumerate(directions):
+        sentences = list(SENTENCES[index :: len(directions)])
+        source = direction.source
+        if source in (None, english):
+            texts[direction] = sentences
+        elif english and Direction(english, source).is_known_to(vocabulary):
+            texts[direction] = _translate(whole, Direction(english, source), sentences)
+        elif source and (words := Language.named(source, vocabulary).common_words()):
+            pick = random.Random(index).choices
+            texts[direction] = [" ".join(pick(words, k=_WORDS_IN_A_LINE)) for _ in sentences]
+    return texts
+
+
+def _translate(native: NativeModel, direction: Direction, texts: Sequence[str]) -> list[str]:
+    translations = native.translate(
+        texts,
+        src_lang=direction.source,
+        tgt_lang=direction.target,
+        beam_size=1,
+        min_length=1,
+        max_length=_MAX_TOKENS,
+        truncate=True,
+        exact=True,
+    )
+    return [each.text for each in translations]
+
+
+@dataclass(frozen=True)
+class _Translated:
+    direction: Direction
+    source: str
+    text: str
+
+
+def _translate_all(native: NativeModel, texts: Texts) -> list[_Translated]:
+    return [
+        _Translated(direction, source, text)
+        for direction, sources in texts.items()
+        for source, text in zip(sources, _translate(native, direction, sources), strict=True)
+    ]
+
+
+def _compared(name: str, expected: Sequence[_Translated], found: Sequence[_Translated]) -> Sample:
+    pairs = zip(expected, found, strict=True)
+    changes = [Change(old.source, old.text, new.text) for old, new in pairs if old != new]
+    directions = list(dict.fromkeys(str(each.direction) for each in expected))
+    return Sample(name, directions, len(expected), changes)

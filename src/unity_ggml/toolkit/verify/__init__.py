@@ -1,0 +1,144 @@
+"""Proves, layer by layer, that a file computes what its source does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unity_ggml.converter import Source
+from unity_ggml.converter.loading import load_checked_source, own_vocoder
+from unity_ggml.formats import Model, TensorType, UnityError, Value, read_file
+from unity_ggml.formats.speech import has_vocoder
+from unity_ggml.formats.storage import Progress
+from unity_ggml.formats.trimming import keep_tokens, places_in
+from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
+from unity_ggml.packages import require
+from unity_ggml.toolkit.verify.inputs import Inputs
+from unity_ggml.toolkit.verify.report import Check, Report, VerificationError
+from unity_ggml.toolkit.verify.structure import check_checksums, check_config, check_vocabulary
+from unity_ggml.toolkit.verify.tokenization import check_tokenization
+from unity_ggml.toolkit.verify.weights import check_weights
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+__all__ = ["Report", "VerificationError", "verify_file", "verify_model"]
+
+
+def verify_model(
+    path: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Module,
+    *,
+    card: str | os.PathLike[str] | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    hparams: Mapping[str, Value] | None = None,
+    base: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
+    audio: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+    vocoder: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
+    require("verify", "torch")
+    # A wrong path should not wait for a download.
+    needs_vocoder = has_vocoder(read_file(Path(path), check_tensors=False).model)
+    check_device(device)
+    inputs = Inputs.read(audio)
+    request = Source.of(
+        source, card, tokenizer, hparams, base=base, revision=revision, vocoder=vocoder
+    )
+    if needs_vocoder and not vocoder:
+        request = replace(request, vocoder=own_vocoder(request))
+    original, _ = load_checked_source(request)
+    if needs_vocoder and not has_vocoder(original):
+        raise UnityError(f"{path} has a vocoder, but its source has none; name it with --vocoder")
+    return verify_file(
+        Path(path), original, inputs, threads=threads, device=device, progress=progress
+    )
+
+
+def verify_file(
+    path: Path,
+    source: Model,
+    inputs: Inputs,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    progress: Progress | None = None,
+) -> Report:
+    """Checks the file at `path` against a source that is already loaded, and returns a report."""
+    from unity_ggml.toolkit.verify.forward import (  # These import torch.
+        check_forward,
+        measure_quality,
+    )
+
+    opened = read_file(path, check_tensors=False)
+    model = opened.model
+    if not opened.records_rounding:
+        model = _with_unknown_history(model)
+    whole_source = source
+    source = _trimmed_like(model, whole_source)
+    damage = list(check_checksums(opened))
+    checks = [
+        *check_config(model, source),
+        *check_vocabulary(model, source),
+        *check_weights(model, source, threads, progress),
+        *damage,
+    ]
+    notes = [
+        f"{name} is carried but not run, so only its weights were checked."
+        " Repack the file with `convert` to run it."
+        for name, layer in model.layers.items()
+        if layer.options.get("carried")
+    ]
+    if source is not whole_source:
+        notes.append("The file's vocabulary is trimmed, and was compared with the same tokens.")
+    if absent := [name for name in source.root.children if name not in model.layers]:
+        notes.append(f"The file does not have {', '.join(absent)}.")
+    if inputs.samples is not None and "speech_encoder" not in model.layers:
+        notes.append("The file has no speech encoder, so the audio was not used.")
+
+    if damage:  # The runtime would refuse the file for the same reason.
+        return Report.of(checks, source, notes)
+    try:
+        native = NativeModel(path, threads, device=device)
+    except NativeError as error:
+        # A device's failure or a lack of memory is not the file's fault.
+        if isinstance(error, DeviceError) or str(error).endswith("out of memory"):
+            raise
+        checks.append(Check.mismatch("file", "load", str(error).removeprefix(f"{path}: ")))
+        return Report.of(checks, source, notes)
+    tokenization, note = check_tokenization(native, model, whole_source)
+    checks += tokenization
+    if note:
+        notes.append(note)
+    checks += check_forward(native, model, source, inputs)
+    sound = all(check.ok for check in checks)
+    quality = measure_quality(native, source, inputs) if sound else {}
+    if native.device != "cpu":
+        notes.append(f"The layers ran on {native.device}, and have its limits.")
+    notes += [f"The CPU ran {each}, which {native.device} cannot." for each in native.fallbacks]
+    return Report.of(checks, source, notes, quality)
+
+
+def _trimmed_like(model: Model, source: Model) -> Model:
+    """Returns the source with only the file's tokens, if the file says that it was trimmed."""
+    own, whole = model.vocabulary, source.vocabulary
+    if not own or not own.trimming or not whole or own.trimming == whole.trimming:
+        return source
+    kept = places_in(own, whole)
+    return keep_tokens(source, kept, own.trimming, own.trimmed_to) if kept else source
+
+
+def _with_unknown_history(model: Model) -> Model:
+    """Returns the model with the worst history: quantized from f16, and with calibration."""
+    tensors = {
+        name: replace(t, rounded_to=TensorType.F16, calibrated=True) if t.type.is_quantized else t
+        for name, t in model.tensors.items()
+    }
+    return replace(model, tensors=tensors)

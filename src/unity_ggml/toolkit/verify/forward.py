@@ -1,0 +1,237 @@
+"""Runs each layer natively on the reference's own input, and the whole model end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from unity_ggml.formats import Layer, Model
+from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.layer import GROUP, join
+from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader import DeviceError, NativeError, NativeModel
+from unity_ggml.toolkit.verify.inputs import STACKS, Inputs, input_shapes
+from unity_ggml.toolkit.verify.limits import Rounding, cpu_limit, gpu_limit, is_gpu, rounding_in
+from unity_ggml.toolkit.verify.reference import COARSEST_GPU, Array, Reference
+from unity_ggml.toolkit.verify.report import Check
+
+Run = Callable[..., Array]
+"""Returns a layer's output, given its name and its inputs."""
+
+_SENTENCE = "The night train left an hour late, and nobody on the platform could say why."
+
+
+def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
+    error = np.square(found - expected, dtype=np.float64).sum(axis)
+    size = np.square(expected, dtype=np.float64).sum(axis)
+    return np.asarray(np.sqrt(error / np.maximum(size, 1e-60)))
+
+
+def relative_error(found: Floats, expected: Floats) -> float:
+    """Returns the norm of the error over the norm of `expected`."""
+    return float(_errors(found, expected, None))
+
+
+def median_frame_error(found: Floats, expected: Floats) -> float:
+    """Returns the median of the frames' relative errors.
+
+    Deep in a model, a few frames can hold most of the squared error, so a mean would mislead.
+    """
+    return float(np.median(_errors(found, expected, -1)))
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """Gives PyTorch one thread. Its idle ones spin, and stall ggml's when the two take turns."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
+
+
+@dataclass(frozen=True)
+class _NativeBlocks(Reference):
+    """Joins native blocks as the reference joins its own.
+
+    A trained model can amplify one differently rounded activation without bound, so a quantized
+    stack is compared with its blocks, each of which is compared with the reference.
+    """
+
+    native: NativeModel | None = None
+
+    def whole(self, name: str, *inputs: Array) -> Array:
+        return super().__call__(name, *inputs)
+
+    def __call__(self, key: str, *inputs: Array) -> Array:
+        assert self.native
+        return torch.tensor(self.native.forward(join(self.name, key), *(x.numpy() for x in inputs)))
+
+
+def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
+    """Returns a check of each native layer's output against the PyTorch reference's.
+
+    The reference has the source's config and, wherever the file has them, the file's weights.
+    """
+    checks = []
+    on_gpu = is_gpu(native.kernels)
+    reached = set()
+
+    def compare(name: str, arguments: tuple[Array, ...], output: Array) -> None:
+        if name not in native.layer_kinds:
+            return
+        reached.add(name)
+        try:
+            found = native.forward(name, *(argument.numpy() for argument in arguments))
+        except DeviceError:
+            raise
+        except NativeError as error:
+            checks.append(Check.mismatch(name, "forward", str(error)))
+            return
+        if found.shape != output.shape:
+            detail = f"its output has the shape {found.shape}, not {tuple(output.shape)}"
+            checks.append(Check.mismatch(name, "forward", detail))
+            return
+        is_stack = source.layers[name].kind in STACKS
+        metric = median_frame_error if is_stack else relative_error
+        limit = cpu_limit(stored, name)
+        if is_stack and rounding_in(stored, name) is Rounding.TO_8_BITS:
+            output = _NativeBlocks(stored, native=native).whole(name, *arguments)
+        elif on_gpu:
+            rounded = Reference(stored, kernels=COARSEST_GPU)(name, *arguments)
+            limit = gpu_limit(stored.layers[name], metric(rounded.numpy(), output.numpy()))
+        checks.append(Check(name, "forward", metric(found, output.numpy()), limit))
+
+    tensors = {}
+    for name, spec in source.specs.items():
+        is_in_file = model.has_tensor(name) and model.tensor(name).shape == spec.shape
+        tensors[name] = model.tensor(name) if is_in_file else source.tensor(name)
+    stored = replace(source, tensors=tensors)
+    wanted = {name.partition(".")[0] for name in native.layer_kinds}
+    reference = Reference(stored, kernels=None if on_gpu else native.kernels, observer=compare)
+    with np.errstate(all="ignore"), _one_torch_thread():
+        _run_model(reference, native, source, inputs, wanted)
+        # Translating text reaches neither the parts that speak, nor a live module's lone layers.
+        for name, layer in source.layers.items():
+            if name in native.layer_kinds and name not in reached and layer.kind != GROUP:
+                reference(name, *_made_up_inputs(layer, inputs))
+    return checks
+
+
+def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
+    arrays = []
+    for length, width in input_shapes(layer, 20):
+        if width > 0:
+            arrays.append(_made_up(length, width))
+        else:  # It takes token ids.
+            arrays.append(torch.tensor(inputs.tokens(-width, length)))
+    return arrays
+
+
+def _made_up(length: int, width: int) -> Array:
+    return torch.randn(1, length, width, generator=torch.Generator().manual_seed(length))
+
+
+@_one_torch_thread()  # So that the figures do not depend on the number of cores.
+def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
+    """Returns how far the file's outputs are from those of the source's own weights, in f32."""
+    reference = Reference(source)
+    if not source.target_vocabulary:  # On random tokens, a trained model magnifies any noise.
+        with suppress(NativeError):
+            inputs = replace(inputs, sentence=tuple(native.tokenize(_SENTENCE)))
+
+    def run_native(name: str, *arguments: Array) -> Array:
+        if name not in native.layer_kinds:
+            return reference(name, *arguments)
+        return torch.tensor(native.forward(name, *(argument.numpy() for argument in arguments)))
+
+    wanted = {name for name in source.root.children if name in native.layer_kinds}
+    found = _run_model(run_native, native, source, inputs, wanted)
+    expected = _run_model(reference, native, source, inputs, wanted)
+    quality = {
+        f"{name}_median_frame_error": median_frame_error(found[name].numpy(), output.numpy())
+        for name, output in expected.items()
+        if name in wanted - {"final_proj"}
+    }
+    if "final_proj" in wanted:
+        p = expected["final_proj"].double().log_softmax(-1)
+        q = found["final_proj"].double().log_softmax(-1)
+        quality["mean_kl"] = max(0.0, float((p.exp() * (p - q)).sum(-1).mean()))
+        quality["top1_agreement"] = float((p.argmax(-1) == q.argmax(-1)).double().mean())
+    return quality
+
+
+def _run_model(
+    run: Run, native: NativeModel, source: Model, inputs: Inputs, wanted: set[str]
+) -> dict[str, Array]:
+    """Runs the top-level layers in `wanted`, and those that feed them."""
+
+    def embed(frontend: str, length: int) -> Array:
+        size = source.layers[f"{frontend}.embed"].settings["num_embeddings"]
+        if positions := source.layers.get(f"{frontend}.pos_encoder"):
+            length = min(length, positions.settings["max_seq_len"])
+        if not inputs.sentence or max(inputs.sentence) >= size:
+            return run(frontend, torch.tensor(inputs.tokens(size, length)))
+        tokens = np.array(inputs.sentence)
+        if frontend == "text_decoder_frontend" and not traits_of(source).is_decoder_only:
+            tokens = np.roll(tokens, 1)  # A target starts with the EOS that ends a source.
+            if source.vocabulary and source.vocabulary.decoder_start:
+                tokens[0] = source.vocabulary.pieces.index(source.vocabulary.decoder_start)
+        return run(frontend, torch.tensor(tokens[None, :length]))
+
+    def wants(*prefixes: str) -> bool:
+        return any(name.startswith(prefixes) and name in source.layers for name in wanted)
+
+    def can_run(name: str) -> bool:
+        return name in source.layers and source.layers[name].kind != GROUP
+
+    def made_up(length: int) -> Array:
+        return _made_up(length, source.root.settings["model_dim"])
+
+    outputs = {}
+    if wants("speech_encoder"):
+        x = made_up(50)
+        if can_run("speech_encoder_frontend"):
+            x = run("speech_encoder_frontend", _filterbank(native, source, inputs))
+        if can_run("speech_encoder"):
+            outputs["speech_encoder"] = run("speech_encoder", x)
+    if wants("text_encoder"):
+        x = embed("text_encoder_frontend", 24) if can_run("text_encoder_frontend") else made_up(24)
+        if can_run("text_encoder"):
+            outputs["text_encoder"] = run("text_encoder", x)
+    if wants("text_decoder", "final_proj"):
+        x = embed("text_decoder_frontend", 20) if can_run("text_decoder_frontend") else made_up(20)
+        if can_run("text_decoder"):
+            has_cross_attention = "text_decoder.layers.0.encoder_decoder_attn" in source.layers
+            if has_cross_attention:
+                encoder_output = outputs.get("text_encoder", outputs.get("speech_encoder"))
+                if encoder_output is None:
+                    encoder_output = made_up(24)
+                x = run("text_decoder", x, encoder_output)
+            else:
+                x = run("text_decoder", x)
+            outputs["text_decoder"] = x
+        if can_run("final_proj"):
+            outputs["final_proj"] = run("final_proj", x)
+    return outputs
+
+
+def _filterbank(native: NativeModel, source: Model, inputs: Inputs) -> Array:
+    """Returns speech features in whole groups of frames, as many as the encoder can take."""
+    extractor = source.layers["speech_encoder_frontend.feature_extractor"].settings
+    channels, stride = extractor["num_fbank_channels"], extractor["stride"]
+    frames = native.forward("fbank", inputs.waveform()) if "fbank" in native.layer_kinds else None
+    if frames is None or frames.shape[1] != channels:
+        frames = np.random.default_rng(0).normal(size=(100, channels)).astype(np.float32)
+    limits = [
+        layer.settings["max_seq_len"]
+        for layer in source.layers.values()
+        if layer.kind == "RelativePositionalEncoding"
+    ]
+    num_positions = min([len(frames) // stride, *limits])
+    return torch.tensor(frames[None, : num_positions * stride])

@@ -1,0 +1,83 @@
+"""How far a native layer's output may be from the reference's.
+
+docs/verification.md has the measurements behind these limits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from unity_ggml.formats import Layer, Model, Role, TensorType
+from unity_ggml.toolkit.verify.inputs import STACKS
+
+
+class Rounding(Enum):
+    """What a layer's weights make the runtime do to the inputs of its products."""
+
+    NONE = auto()
+    TO_F16 = auto()
+    TO_8_BITS = auto()
+
+
+@dataclass(frozen=True)
+class _Limits:
+    product: float
+    block: float
+    stack: float
+
+
+_NORM_LIMIT = 1e-6
+_ELEMENTWISE_LIMIT = 1e-5
+# The reference rounds as the CPU does, so in one product only the order of summation differs.
+# Inside a block, a last-bit difference can round an activation the other way.
+_ON_CPU: Mapping[Rounding, _Limits] = {
+    Rounding.NONE: _Limits(product=3e-4, block=1e-4, stack=1e-4),
+    Rounding.TO_F16: _Limits(product=3e-4, block=1e-3, stack=3e-3),
+    Rounding.TO_8_BITS: _Limits(product=3e-4, block=0.02, stack=1e-4),
+}
+_GPU_ROUNDINGS_ALLOWED = 5
+
+
+def is_gpu(kernels: str) -> bool:
+    """Returns whether these kernels are a GPU's, or the CPU's stand-in for them, "device"."""
+    return kernels in ("cuda", "metal", "vulkan", "device")
+
+
+def cpu_limit(model: Model, name: str) -> float:
+    """Returns the largest relative error that the layer `name` may have on the CPU."""
+    return _limit(model.layers[name], _ON_CPU[rounding_in(model, name)])
+
+
+def gpu_limit(layer: Layer, rounding_error: float) -> float:
+    """Returns the largest relative error that a layer may have on a GPU.
+
+    Whether a GPU rounds depends on the shape of each product, which the reference cannot follow.
+    So it gets the limit for no rounding, plus a few times `rounding_error`: how far this layer's
+    output moves, on this input, if the reference rounds as coarsely as any GPU does.
+    """
+    allowance = _GPU_ROUNDINGS_ALLOWED * rounding_error if math.isfinite(rounding_error) else 0
+    return _limit(layer, _ON_CPU[Rounding.NONE]) + allowance
+
+
+def _limit(layer: Layer, limits: _Limits) -> float:
+    if layer.children:
+        return limits.stack if layer.kind in STACKS else limits.block
+    if layer.kind in ("Linear", "Conv1d", "DilatedConv1d", "ConvTranspose1d"):
+        return limits.product
+    return _NORM_LIMIT if layer.kind in ("LayerNorm", "RMSNorm") else _ELEMENTWISE_LIMIT
+
+
+def rounding_in(model: Model, name: str) -> Rounding:
+    """Returns the coarsest rounding that any matrix in the layer `name` causes."""
+    types = {
+        model.tensor(tensor).type
+        for inner_name, inner in model.layers[name].walk(name)
+        for tensor, spec in inner.own_tensors(inner_name).items()
+        if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
+    }
+    if any(each.is_quantized for each in types):
+        return Rounding.TO_8_BITS
+    return Rounding.TO_F16 if TensorType.F16 in types else Rounding.NONE
