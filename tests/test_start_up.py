@@ -60,7 +60,7 @@ for name in sys.argv[1:]:
         del sys.modules[loaded]
     getattr(importlib.import_module("unity_ggml"), name)
 """
-    assert {"converter", "inspection"} <= {*packages, *modules}
+    assert {"converter", "toolkit"} <= {*packages, *modules}
     run(sys.executable, "-c", script, *packages, *modules)
 
 

@@ -117,17 +117,17 @@ def _blocks(
     track: int | None,
     language: str | None = None,
 ) -> Iterator[Floats]:
-    from unity_ggml.media import recordings  # Slow to import, and text does not need it.
+    from unity_ggml.audio import stream_array, stream_file  # Slow, and text does not need it.
 
     if not isinstance(track, int | None):
         raise TypeError(f"`track` must be a number, not {type(track).__name__}")
     if isinstance(audio, io.TextIOBase):
         raise TypeError("`audio` must be opened in binary mode")
     if isinstance(audio, str | os.PathLike) or hasattr(audio, "read"):
-        return recordings.stream_file(cast("File", audio), warn, track=track, language=language)
+        return stream_file(cast("File", audio), warn, track=track, language=language)
     if audio is None or isinstance(audio, bytes | bytearray):
         kind = type(audio).__name__
         raise TypeError(
             f"`audio` must be a path or an array of samples, or an open binary file, not {kind}"
         )
-    return recordings.stream_array(audio, sample_rate, warn)
+    return stream_array(audio, sample_rate, warn)
