@@ -9,7 +9,7 @@ from babel.messages.pofile import read_po, write_po
 from tests.helpers.translators import MARKUP, sent, translated, upper
 from unity_ggml import Translation, UnityError
 from unity_ggml.media.documents import po
-from unity_ggml.media.documents.passages import Job, edited
+from unity_ggml.media.documents.passages import Task, edited
 
 HEADER = """\
 msgid ""
@@ -277,8 +277,8 @@ def test_what_cannot_be_made_sure_is_fuzzy(msgid, answer, msgstr):
 
 
 def merge(template, existing, target="fra"):
-    job = Job(lambda texts: list(map(upper, texts)), tgt_lang=target, existing=existing)
-    return edited(template, po.translate(template, job)), job.warnings
+    task = Task(lambda texts: list(map(upper, texts)), tgt_lang=target, existing=existing)
+    return edited(template, po.translate(template, task)), task.warnings
 
 
 def test_reviewed_translations_are_kept_and_only_gaps_are_filled():

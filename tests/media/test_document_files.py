@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers.translators import translated
 from tests.support import cli, refusal
-from unity_ggml import UnityError, translate_document
+from unity_ggml import DeviceError, UnityError, translate_document
 from unity_ggml.media.documents import MAX_DOCUMENT_BYTES, is_document, translate_file
 
 PO_HEADER = 'msgid ""\nmsgstr "Language: fr\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
@@ -132,3 +132,12 @@ def test_an_entry_whose_placeholder_the_model_lost_is_fuzzy(tiny_file):
     result = cli("translate", tiny_file(), "--input=in.po", "--to=fra", "-o", "-")
     assert "fuzzy" in result.stdout and result.stdout.count("%s") == 2
     assert "Warning: in.po, line 5: " in result.stderr
+
+
+def test_a_failure_of_the_model_keeps_its_class():
+    def fail(_texts):
+        raise DeviceError("the GPU is lost")
+
+    Path("in.md").write_text("Birds")
+    with pytest.raises(DeviceError, match=r"^the GPU is lost"):
+        translate_file("in.md", fail)

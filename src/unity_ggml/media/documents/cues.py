@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from unity_ggml.media.documents.passages import Edit, Job, Passage
+from unity_ggml.media.documents.passages import Edit, Passage, Task
 from unity_ggml.media.documents.pieces import (
     Kind,
     Piece,
@@ -65,23 +65,23 @@ class _Fragment:
         return self.head + words + self.tail
 
 
-def translate_cues(cues: list[Cue], job: Job, escape: Callable[[str], str]) -> list[Edit]:
+def translate_cues(cues: list[Cue], task: Task, escape: Callable[[str], str]) -> list[Edit]:
     """Returns the edits that translate the cues. `escape` spells text as the format needs."""
     follows = [index > 0 and _follows(cues[index - 1], cue) for index, cue in enumerate(cues)]
     parts_by_cue = parts_of([cue.pieces for cue in cues], follows)
     fragments_of = {
-        part: list(_fragments(cue, job.src_lang)) for part, cue in _originals(cues, parts_by_cue)
+        part: list(_fragments(cue, task.src_lang)) for part, cue in _originals(cues, parts_by_cue)
     }
     sentences: list[list[_Fragment]] = []
     for fragments in fragments_of.values():
         for fragment in fragments:
-            if sentences and _continues(sentences[-1], fragment, job.src_lang):
+            if sentences and _continues(sentences[-1], fragment, task.src_lang):
                 _set_ellipses_aside(sentences[-1][-1], fragment)
                 sentences[-1].append(fragment)
             else:
                 sentences.append([fragment])
-    too_short = _translate([each for each in sentences if has_language(each[0].words)], job)
-    _translate([[fragment] for sentence in too_short for fragment in sentence], job)
+    too_short = _translate([each for each in sentences if has_language(each[0].words)], task)
+    _translate([[fragment] for sentence in too_short for fragment in sentence], task)
     translations = {
         part: _translation(fragments)
         for part, fragments in fragments_of.items()
@@ -132,7 +132,7 @@ def _translation(fragments: list[_Fragment]) -> list[Piece]:
     return [replace(piece, kind=Kind.TEXT) if piece.name == _TURN else piece for piece in pieces]
 
 
-def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragment]]:
+def _translate(sentences: list[list[_Fragment]], task: Task) -> list[list[_Fragment]]:
     """Translates the sentences, and shares each translation out over its fragments.
 
     Returns the sentences whose translations have too few words to give each cue one.
@@ -145,7 +145,7 @@ def _translate(sentences: list[list[_Fragment]], job: Job) -> list[list[_Fragmen
         # Marks belong to their cue, and karaoke has them inside words, so the model sees none.
         pieces = [piece for piece in pieces if piece.kind is not Kind.MARK]
         passages.append(Passage(pieces, first.cue.line))
-    job.translate(passages)
+    task.translate(passages)
     too_short = []
     for sentence, passage in zip(sentences, passages, strict=True):
         if not passage.translation:

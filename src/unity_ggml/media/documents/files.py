@@ -19,19 +19,18 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
 from unity_ggml.media.documents.anchors import anchors_linked_between
-from unity_ggml.native_loader import Translation
+from unity_ggml.native_loader import NativeError, NativeModel, Translation
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import Decoder, needs_mark
 from unity_ggml.text_files import line_problem
 
 if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
-    from unity_ggml.model import LoadedModel
 
 MAX_DOCUMENT_BYTES = 10_000_000
 _TEXTS_AT_ONCE = 256
 
-# Each module has `translate(text, job)`. It is imported on use, as its library is slow to load.
+# Each module has `translate(text, task)`. It is imported on use, as its library is slow to load.
 _MODULES = {
     ".srt": "subrip",
     ".vtt": "webvtt",
@@ -69,7 +68,7 @@ def is_catalog(path: str | os.PathLike[str]) -> bool:
 
 
 def translate_document(
-    model: LoadedModel,
+    model: NativeModel,
     path: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
@@ -113,7 +112,7 @@ def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
 
 
 def translate_with_model(
-    model: LoadedModel,
+    model: NativeModel,
     path: str | os.PathLike[str],
     options: Mapping[str, Any],
     progress: Progress | None = None,
@@ -176,6 +175,8 @@ def translate_file(
             existing=existing,
             anchors=anchors,
         )
+    except NativeError:
+        raise  # The model or the device has failed, and callers tell that by the error's class.
     except UnityError as error:
         raise UnityError(f"{path}: {error}") from None
 
@@ -258,7 +259,7 @@ def translate_text(
     `existing` is the text of a catalog whose translations are to be kept. `anchors` are those of
     a Markdown file's headings that other files link to.
     """
-    from unity_ggml.media.documents.passages import Job, edited
+    from unity_ggml.media.documents.passages import Task, edited
 
     module = importlib.import_module(f"{__package__}.{_module(suffix)}")
     _check_size(len(text.encode(errors="replace")))
@@ -266,19 +267,19 @@ def translate_text(
     if bad := _NOT_TEXT.search(plain):
         line = plain.count("\n", 0, bad.start()) + 1
         raise UnityError(f"line {line}: {line_problem(bad[0])}")
-    job = Job(
+    task = Task(
         translate,
         src_lang,
         tgt_lang,
         existing=existing and _plain(existing),
         linked_anchors=anchors,
     )
-    edits = module.translate(plain, job)
+    edits = module.translate(plain, task)
     if existing and _plain(existing).strip():
         translated = _saved_like(existing, edited(plain, edits))
     else:
         translated = _mark_of(text) + _splice(text.removeprefix("\ufeff"), edits)
-    warnings = sorted(dict.fromkeys(job.warnings), key=lambda warning: warning[0])
+    warnings = sorted(dict.fromkeys(task.warnings), key=lambda warning: warning[0])
     return TranslatedDocument(translated, [f"line {line}: {message}" for line, message in warnings])
 
 

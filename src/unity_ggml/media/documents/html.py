@@ -19,7 +19,7 @@ from unity_ggml.media.documents.html_attributes import (
     with_option_values,
 )
 from unity_ggml.media.documents.languages import are_different
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
     PRICE,
@@ -270,10 +270,10 @@ def written(prose: Prose, escape_text: Callable[[str], str] = escape) -> str:
     return write(with_option_values(prose.translation(), prose.pieces, escape_text), escape_text)
 
 
-def _relabel(tokens: list[Token], lines: Lines, job: Job) -> None:
+def _relabel(tokens: list[Token], lines: Lines, task: Task) -> None:
     """Gives the tags the target's language, or keeps their text if it is in a third language."""
     root = next((token for token in tokens if token.name == "html"), Token("start", 0))
-    sources = list(filter(None, [job.src_lang, declared_language(root.attributes)]))
+    sources = list(filter(None, [task.src_lang, declared_language(root.attributes)]))
     elements = OpenElements()
     for token in tokens:
         is_root = token.name in ("html", "body")
@@ -282,18 +282,18 @@ def _relabel(tokens: list[Token], lines: Lines, job: Job) -> None:
         if not is_root and sources and all(are_different(language, each) for each in sources):
             token.attributes.setdefault("translate", "no")
             is_text = token.kind == "start" and not was_kept
-            if is_text and are_different(language, job.tgt_lang):
+            if is_text and are_different(language, task.tgt_lang):
                 message = f'the text with lang="{language}" was left as it is'
-                job.warn(lines.number_at(token.start), message)
+                task.warn(lines.number_at(token.start), message)
         elements.follow(token)
         if elements.is_kept or token.attributes.get("translate") == "no":
             if is_root and token.kind == "start" and not was_kept:
                 message = f"<{token.name}> forbids translation, so its text was left as it is"
-                job.warn(lines.number_at(token.start), message)
-        elif job.tgt_lang and (token.attributes or token is root):
+                task.warn(lines.number_at(token.start), message)
+        elif task.tgt_lang and (token.attributes or token is root):
             source = sources[0] if sources else None
             token.source = relabelled(
-                token.source, token.name, token.attributes, source, job.tgt_lang
+                token.source, token.name, token.attributes, source, task.tgt_lang
             )
 
 
@@ -309,17 +309,17 @@ def _settle_encoding(text: str, tokens: list[Token]) -> Callable[[str], str]:
     return escape
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that translate an HTML or XHTML page."""
     tokens = tokenize(text)
     lines = Lines(text)
     if tokens and tokens[-1].kind == "unfinished":
         line = lines.number_at(tokens[-1].start)
-        job.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
-    _relabel(tokens, lines, job)
+        task.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
+    _relabel(tokens, lines, task)
     escape_text = _settle_encoding(text, tokens)
     found = find_prose(text, tokens, OpenElements())
-    job.translate([passage for _, _, prose in found for passage in prose.passages])
+    task.translate([passage for _, _, prose in found for passage in prose.passages])
     edits = [
         Edit(start, end, written(prose, escape_text))
         for start, end, prose in found

@@ -15,7 +15,7 @@ from unity_ggml.media.documents import html
 from unity_ggml.media.documents.anchors import anchors_of, linked_anchors, slug
 from unity_ggml.media.documents.html_attributes import with_option_values
 from unity_ggml.media.documents.markdown_rules import new_parser
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
     PRICE,
@@ -335,12 +335,12 @@ def _anchors(headings: list[_Place], linked: set[str], text: str) -> dict[int, s
     }
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that translate a Markdown document."""
     document = _Document(text)
     places = list(document.places())
-    job.translate([passage for place in places for passage in place.prose.passages])
-    linked = linked_anchors(text).union(job.linked_anchors)
+    task.translate([passage for place in places for passage in place.prose.passages])
+    linked = linked_anchors(text).union(task.linked_anchors)
     anchors = _anchors(list(filter(document.is_heading, places)), linked, text)
     edits = []
     for place in places:
@@ -348,7 +348,7 @@ def translate(text: str, job: Job) -> list[Edit]:
             continue
         written = document.written(place)
         if written is None:
-            job.warn(
+            task.warn(
                 place.prose.line, "the translation would change the markup; the source was kept"
             )
         else:

@@ -119,7 +119,7 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 @dataclass
-class Job:
+class Task:
     """What the translation of one document needs, and its warnings with their lines."""
 
     translator: Translate

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.languages import are_different
-from unity_ggml.media.documents.passages import Edit, Job, edited
+from unity_ggml.media.documents.passages import Edit, Task, edited
 from unity_ggml.media.documents.po_entries import Entry, read_entries, write_field
 from unity_ggml.media.documents.po_header import Header
 from unity_ggml.media.documents.po_merge import merged, revived
@@ -26,42 +26,42 @@ class _Gap:
     """Why it needs review, however well those are translated."""
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that fill in a catalog's empty translations, and its header.
 
     If the output is a catalog already, the result is that one, with this one's messages added.
     """
     entries = read_entries(text)
     header = Header(entries)
-    if header.has_translations and are_different(header.language, job.tgt_lang):
-        raise header.refusal(job)
+    if header.has_translations and are_different(header.language, task.tgt_lang):
+        raise header.refusal(task)
     lines = {entry.key: entry.line for entry in entries if not entry.is_obsolete}
-    if not job.existing or job.existing.isspace():
-        return _fill(text, entries, lines, job)
-    catalog = _with_existing(text, entries, job.existing, job)
-    return [Edit(0, len(text), edited(catalog, _fill(catalog, read_entries(catalog), lines, job)))]
+    if not task.existing or task.existing.isspace():
+        return _fill(text, entries, lines, task)
+    catalog = _with_existing(text, entries, task.existing, task)
+    return [Edit(0, len(text), edited(catalog, _fill(catalog, read_entries(catalog), lines, task)))]
 
 
 def add_to(existing: str, translated: str) -> str:
     """Returns a catalog with what it lacks taken from a translated one. Nothing is translated."""
     entries = read_entries(translated)
-    job = Job(list, tgt_lang=Header(entries).language)
-    return _with_existing(translated, entries, existing, job)
+    task = Task(list, tgt_lang=Header(entries).language)
+    return _with_existing(translated, entries, existing, task)
 
 
-def _with_existing(text: str, entries: list[Entry], existing: str, job: Job) -> str:
+def _with_existing(text: str, entries: list[Entry], existing: str, task: Task) -> str:
     """Returns the existing catalog with the messages of `text`, and a header that suits them."""
     try:
         known = read_entries(existing)
         header = Header(known)
         is_copy = not header.has_translations and header.language == Header(entries).language
-        if are_different(header.language, job.tgt_lang) and not is_copy:
-            raise header.refusal(job)
+        if are_different(header.language, task.tgt_lang) and not is_copy:
+            raise header.refusal(task)
         catalog = revived(existing, known, entries)
-        catalog = merged(catalog, read_entries(catalog), text, entries, job)
+        catalog = merged(catalog, read_entries(catalog), text, entries, task)
         if catalog == existing and all(map(_is_complete, known)):
             return existing
-        return edited(catalog, Header(read_entries(catalog)).complete(job))
+        return edited(catalog, Header(read_entries(catalog)).complete(task))
     except UnityError as error:
         raise UnityError(f"the catalog that the output would replace: {error}") from None
 
@@ -72,21 +72,21 @@ def _is_complete(entry: Entry) -> bool:
 
 
 def _fill(
-    text: str, entries: list[Entry], lines: dict[tuple[str | None, str], int], job: Job
+    text: str, entries: list[Entry], lines: dict[tuple[str | None, str], int], task: Task
 ) -> list[Edit]:
     """Returns the edits for the header, and for the entries that have a line in the source."""
     unfilled = [entry for entry in entries if entry.key in lines and not _is_complete(entry)]
     header = Header(entries)
-    if not unfilled and not header.is_wrong_for(text, job):
+    if not unfilled and not header.is_wrong_for(text, task):
         return []
-    edits = header.complete(job)
+    edits = header.complete(task)
     gaps = [_gap(entry, lines[entry.key], header) for entry in unfilled]
     messages = [message for gap in gaps for message in gap.messages.values()]
-    job.translate([passage for message in messages for passage in message.prose.passages])
+    task.translate([passage for message in messages for passage in message.prose.passages])
     again = [message for message in messages if message.drop_lost_number()]
-    job.translate([passage for message in again for passage in message.prose.passages])
+    task.translate([passage for message in again for passage in message.prose.passages])
     for gap in gaps:
-        edits += _fill_gap(gap, job)
+        edits += _fill_gap(gap, task)
     return edits
 
 
@@ -114,7 +114,7 @@ def _gap(entry: Entry, line: int, header: Header) -> _Gap:
     return _Gap(entry, line, messages, doubt if messages else None)
 
 
-def _fill_gap(gap: _Gap, job: Job) -> list[Edit]:
+def _fill_gap(gap: _Gap, task: Task) -> list[Edit]:
     """Returns the edits that fill in an entry's empty translations, and mark it if in doubt."""
     entry, fields = gap.entry, gap.entry.translations
     written = {name: write_field(name, each.translation()) for name, each in gap.messages.items()}
@@ -126,6 +126,6 @@ def _fill_gap(gap: _Gap, job: Job) -> list[Edit]:
         edits = [Edit(next(iter(fields.values())).start, entry.end, "\n".join(written.values()))]
     doubts = [*(message.doubt() for message in gap.messages.values()), gap.doubt]
     if doubt := next(filter(None, doubts), None):
-        job.warn(gap.line, f"marked fuzzy, as {doubt}")
+        task.warn(gap.line, f"marked fuzzy, as {doubt}")
         edits += entry.mark_fuzzy()
     return edits

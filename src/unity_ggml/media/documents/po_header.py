@@ -12,7 +12,7 @@ from babel.messages.plurals import PLURALS, get_plural
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.languages import are_different, language_tag, short_code
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.po_entries import Entry, write_field
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9]\d?)\s*;\s*plural\s*=\s*([^;]+)")
@@ -54,31 +54,31 @@ class Header:
         self.examples: dict[int, int] = {}
         """A number that takes each form: a large one, as small ones get spelled out."""
 
-    def refusal(self, job: Job) -> UnityError:
+    def refusal(self, task: Task) -> UnityError:
         return UnityError(
             f"line {self.line}: this catalog is in `{self.language}`, and the target is"
-            f" `{language_tag(job.tgt_lang)}`; translate its template into a new file, or correct"
+            f" `{language_tag(task.tgt_lang)}`; translate its template into a new file, or correct"
             " `Language` if that is wrong"
         )
 
-    def is_wrong_for(self, text: str, job: Job) -> bool:
+    def is_wrong_for(self, text: str, task: Task) -> bool:
         """Returns whether the header must change even if no translation is added to `text`."""
         is_readable = text.isascii() and "utf-16" not in self._get("Content-Type").lower()
-        return are_different(self.language, job.tgt_lang) or not (is_readable or self._is_utf8())
+        return are_different(self.language, task.tgt_lang) or not (is_readable or self._is_utf8())
 
     def _is_utf8(self) -> bool:
         return bool(re.search(r"charset=utf-8", self._get("Content-Type"), re.IGNORECASE))
 
-    def complete(self, job: Job) -> list[Edit]:
+    def complete(self, task: Task) -> list[Edit]:
         """Returns the edit that gives the header the target's language and plural forms."""
         if not self._is_utf8():
             self._set("Content-Type", "text/plain; charset=UTF-8")
-        target = language_tag(job.tgt_lang)
+        target = language_tag(task.tgt_lang)
         is_new = target is not None and (not self.language or are_different(self.language, target))
         if target and (is_new or not self._get("Language")):
             self._set("Language", target.replace("-", "_"))
         # A template often comes with the plural forms of its source.
-        self._complete_plural_forms(job, replace=is_new and not self.has_translations)
+        self._complete_plural_forms(task, replace=is_new and not self.has_translations)
         if self._text == self._source:
             return []
         written = write_field("msgstr", polib.escape(self._text))
@@ -86,13 +86,13 @@ class Header:
             return [Edit(0, 0, f'msgid ""\n{written}\n\n')]
         return [Edit(self._field.start, self._field.end, written)]
 
-    def _complete_plural_forms(self, job: Job, replace: bool) -> None:
+    def _complete_plural_forms(self, task: Task, replace: bool) -> None:
         forms = _PLURAL_FORMS.search(self._get("Plural-Forms"))
         # Python's gettext cannot load a catalog that still has a template's `plural=EXPRESSION`.
         is_wanted = self._get("Plural-Forms") or (replace and self.language)
         if not is_wanted and not self._has_plurals:
             return
-        rule = _plural_rule(short_code(job.tgt_lang) or short_code(self.language))
+        rule = _plural_rule(short_code(task.tgt_lang) or short_code(self.language))
         if forms and not replace:
             self.plural_count, expression = int(forms[1]), forms[2]
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from unity_ggml.media.documents.passages import Edit, Job, edited
+from unity_ggml.media.documents.passages import Edit, Task, edited
 from unity_ggml.media.documents.po_entries import Entry, write_field
 
 _OBSOLETE_MARK = re.compile(r"^#~ ?(\|?)", re.MULTILINE)
@@ -25,7 +25,7 @@ def revived(text: str, entries: list[Entry], template: list[Entry]) -> str:
 
 
 def merged(
-    text: str, entries: list[Entry], template_text: str, template: list[Entry], job: Job
+    text: str, entries: list[Entry], template_text: str, template: list[Entry], task: Task
 ) -> str:
     """Returns the catalog with the messages that it lacks, and with all that it had."""
     known = {entry.key: entry for entry in entries if not entry.is_obsolete}
@@ -38,9 +38,9 @@ def merged(
         if old is None:
             added.append(source)
         elif old.source("msgid_plural") != new.source("msgid_plural"):
-            edits += _with_new_plural(old, new, job)
+            edits += _with_new_plural(old, new, task)
         elif new.has_translation:
-            edits += _with_translations(old, new, job)
+            edits += _with_translations(old, new, task)
     if added and known:
         # Obsolete entries stay at the end.
         end = max(entry.end for entry in known.values())
@@ -50,11 +50,11 @@ def merged(
     return edited(text, edits)
 
 
-def _with_translations(old: Entry, new: Entry, job: Job) -> list[Edit]:
+def _with_translations(old: Entry, new: Entry, task: Task) -> list[Edit]:
     """Returns the edits that fill the gaps of an entry from one that has translations."""
     given = {name: each.source for name, each in new.translations.items() if each.source}
     if any(old.source(name) not in (None, "", source) for name, source in given.items()):
-        job.warn(new.line, "the output already had another translation of this, which was kept")
+        task.warn(new.line, "the output already had another translation of this, which was kept")
     gaps = {name: source for name, source in given.items() if not old.source(name)}
     if not gaps:
         return []
@@ -67,7 +67,7 @@ def _with_fields(entry: Entry, fields: dict[str, str]) -> list[Edit]:
     return [Edit(next(iter(entry.fields.values())).start, entry.end, written)]
 
 
-def _with_new_plural(old: Entry, new: Entry, job: Job) -> list[Edit]:
+def _with_new_plural(old: Entry, new: Entry, task: Task) -> list[Edit]:
     """Returns the edits for a message that has gained, lost or changed its plural."""
     fields = {n: each.source for n, each in new.fields.items() if n not in new.translations}
     first, *others = (each.source for each in old.translations.values())
@@ -81,6 +81,6 @@ def _with_new_plural(old: Entry, new: Entry, job: Job) -> list[Edit]:
         notes = "".join(f'# Former plural: "{source}"\n' for source in others if source)
         edits.append(Edit(position, position, notes))
     if old.has_translation:
-        job.warn(new.line, "marked fuzzy, as its plural has changed since it was translated")
+        task.warn(new.line, "marked fuzzy, as its plural has changed since it was translated")
         edits += old.mark_fuzzy()
     return edits + _with_fields(old, fields)

@@ -8,7 +8,7 @@ from pysubs2.formats.subrip import SubripFormat
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces
 from unity_ggml.media.documents.prose import Lines
 
@@ -53,7 +53,7 @@ def _without_next_number(text: str) -> str:
     return before if follows_blank_line and is_next_to_timing else text
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that translate a SubRip file."""
     timings = list(_TIMING.finditer(text))
     if not timings and text.strip():
@@ -73,4 +73,4 @@ def translate(text: str, job: Job) -> list[Edit]:
         cues.append(
             Cue(start, start + len(source), lines.number_at(start), times_ms, _pieces(source))
         )
-    return translate_cues(cues, job, _escape)
+    return translate_cues(cues, task, _escape)

@@ -10,7 +10,7 @@ from pysubs2.time import TIMESTAMP, TIMESTAMP_SHORT, timestamp_to_ms
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces
 from unity_ggml.media.documents.prose import Lines
 
@@ -76,7 +76,7 @@ def _milliseconds(time: str) -> int | None:
     return timestamp_to_ms(match.groups()) if match else None
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that translate a SubStation file."""
     if text.strip() and not _SECTION.search(text):
         raise UnityError("there is no `[Script Info]` or `[Events]` section; is this SubStation?")
@@ -92,7 +92,7 @@ def translate(text: str, job: Job) -> list[Edit]:
         line = lines.number_at(match.start())
         values = match[2].split(",", len(names) - 1)
         if len(values) < len(names):
-            job.warn(line, f"{len(values)} fields where {len(names)} belong; it was left as it is")
+            task.warn(line, f"{len(values)} fields where {len(names)} belong; it was left as it is")
             continue
         event = dict(zip(names, values, strict=True))
         begins, ends = _milliseconds(event.get("start", "")), _milliseconds(event.get("end", ""))
@@ -100,4 +100,4 @@ def translate(text: str, job: Job) -> list[Edit]:
         style = ",".join(event.get(name, "") for name in ("style", "name", "actor", "layer"))
         start = match.end() - len(event["text"])
         cues.append(Cue(start, match.end(), line, times_ms, _pieces(event["text"]), style))
-    return translate_cues(cues, job, _escape)
+    return translate_cues(cues, task, _escape)

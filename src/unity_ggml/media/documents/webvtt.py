@@ -10,7 +10,7 @@ from pysubs2.formats.webvtt import WebVTTFormat
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
 from unity_ggml.media.documents.languages import are_different, language_tag
-from unity_ggml.media.documents.passages import Edit, Job
+from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
     Kind,
@@ -61,7 +61,7 @@ def _with_karaoke_marks(pieces: list[Piece]) -> list[Piece]:
     return pieces
 
 
-def translate(text: str, job: Job) -> list[Edit]:
+def translate(text: str, task: Task) -> list[Edit]:
     """Returns the edits that translate a WebVTT file."""
     if text.strip() and not text.lstrip().startswith("WEBVTT"):
         raise UnityError("line 1: a WebVTT file starts with `WEBVTT`")
@@ -81,12 +81,12 @@ def translate(text: str, job: Job) -> list[Edit]:
         cues.append(
             Cue(start, start + len(source), lines.number_at(start), times_ms, _pieces(source))
         )
-    return _relabelled(text, job) + translate_cues(cues, job, _escape)
+    return _relabelled(text, task) + translate_cues(cues, task, _escape)
 
 
-def _relabelled(text: str, job: Job) -> list[Edit]:
+def _relabelled(text: str, task: Task) -> list[Edit]:
     """Returns the edit for the header's `Language`, which YouTube's captions have."""
-    match, target = _LANGUAGE.match(text), language_tag(job.tgt_lang)
+    match, target = _LANGUAGE.match(text), language_tag(task.tgt_lang)
     if match and target and are_different(match[1], target):
         return [Edit(*match.span(1), target)]
     return []
