@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from unity_ggml.toolkit.release.choice import Entry, choose_variant, default_type, types_of
+from unity_ggml.locating.choice import Entry, choose_variant, default_type, types_of
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
 Manifest = Mapping[str, Any]

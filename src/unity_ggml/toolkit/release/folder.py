@@ -13,10 +13,10 @@ from typing import Any
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.output import atomic_output
-from unity_ggml.locating import MANIFEST
+from unity_ggml.locating.choice import Entry
+from unity_ggml.locating.manifest import MANIFEST, file_names
 from unity_ggml.toolkit.release.card import model_card
-from unity_ggml.toolkit.release.choice import Entry
-from unity_ggml.toolkit.release.manifest import differences, file_names, identity_of, read_manifest
+from unity_ggml.toolkit.release.manifest import differences, identity_of, read_manifest
 from unity_ggml.toolkit.release.sums import SUMS, format_sums, read_sums, sha256_of
 
 log = logging.getLogger(__name__)

@@ -18,6 +18,8 @@ from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
+from unity_ggml.locating.choice import Entry
+from unity_ggml.locating.manifest import file_names
 from unity_ggml.native_loader import check_device
 from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Calibration, Recipe
@@ -31,10 +33,9 @@ from unity_ggml.toolkit.conversion import (
 )
 from unity_ggml.toolkit.release.card_fields import card_fields
 from unity_ggml.toolkit.release.check import CheckReport, check_sums
-from unity_ggml.toolkit.release.choice import Entry
 from unity_ggml.toolkit.release.folder import Folder
 from unity_ggml.toolkit.release.header import make_header
-from unity_ggml.toolkit.release.manifest import file_names, header_of, identity_of, read_manifest
+from unity_ggml.toolkit.release.manifest import header_of, identity_of, read_manifest
 from unity_ggml.toolkit.release.options import Destination, Labels, Variants
 from unity_ggml.toolkit.release.sums import sha256_of
 from unity_ggml.toolkit.release.variant import Builder

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import torch
 from torch.nn import functional
 
 from unity_ggml.formats.layer import RELATIVE_POSITIONS
+from unity_ggml.toolkit.verify.reference.scope import Scope
 from unity_ggml.toolkit.verify.reference.values import Array, read_rows
 
-if TYPE_CHECKING:
-    from unity_ggml.toolkit.verify.reference import Reference
 
-
-def _linear(m: Reference, x: Array) -> Array:
+def _linear(m: Scope, x: Array) -> Array:
     return m.product(x) + m.weight("bias") if m.settings["bias"] else m.product(x)
 
 
-def _conv1d(m: Reference, x: Array) -> Array:
+def _conv1d(m: Scope, x: Array) -> Array:
     """Takes `(batch, time, channels)`, as the native layer does."""
     s = m.settings
     size = s["kernel_size"]
@@ -35,51 +32,51 @@ def _conv1d(m: Reference, x: Array) -> Array:
     return y + m.weight("bias") if s["bias"] else y
 
 
-def _layer_norm(m: Reference, x: Array) -> Array:
+def _layer_norm(m: Scope, x: Array) -> Array:
     weight = m.weight().double()
     bias = m.weight("bias").double() if m.settings.get("bias", True) else None
     normalized = functional.layer_norm(x.double(), weight.shape, weight, bias, m.settings["eps"])
     return normalized.to(x.dtype)
 
 
-def _rms_norm(m: Reference, x: Array) -> Array:
+def _rms_norm(m: Scope, x: Array) -> Array:
     mean_square = x.double().square().mean(-1, keepdim=True)
     weight = m.weight().double() * m.settings["scale"]
     normalized: Array = x * torch.rsqrt(mean_square + m.settings["eps"]) * weight
     return normalized.to(x.dtype)
 
 
-def _batch_norm(m: Reference, x: Array) -> Array:
+def _batch_norm(m: Scope, x: Array) -> Array:
     deviation = torch.sqrt(m.weight("running_var") + m.settings["eps"])
     return (x - m.weight("running_mean")) / deviation * m.weight() + m.weight("bias")
 
 
-def _embedding(m: Reference, tokens: Array) -> Array:
+def _embedding(m: Scope, tokens: Array) -> Array:
     rows = [read_rows(m.tensor("weight"), token, token + 1) for token in tokens.flatten().tolist()]
     return torch.cat(rows).reshape(*tokens.shape, -1)
 
 
-def _position_encoder(m: Reference, x: Array) -> Array:
+def _position_encoder(m: Scope, x: Array) -> Array:
     (table,) = m.model.layers[m.name].own_tensors(m.name)
     return x + read_rows(m.model.tensor(table), 0, x.shape[1])
 
 
-def _embedding_frontend(m: Reference, tokens: Array) -> Array:
+def _embedding_frontend(m: Scope, tokens: Array) -> Array:
     x: Array = m("embed", tokens) * m.settings["scale"]
     for key in filter(m.has, ("pos_encoder", "layer_norm")):
         x = m(key, x)
     return x
 
 
-def _feed_forward(m: Reference, x: Array) -> Array:
+def _feed_forward(m: Scope, x: Array) -> Array:
     return m("output_proj", m("inner_activation", m("inner_proj", x)))
 
 
-def _gated_feed_forward(m: Reference, x: Array) -> Array:
+def _gated_feed_forward(m: Scope, x: Array) -> Array:
     return m("output_proj", m("gate_activation", m("gate_proj", x)) * m("inner_proj", x))
 
 
-def _relative_encoding(m: Reference, x: Array) -> Array:
+def _relative_encoding(m: Scope, x: Array) -> Array:
     centre, time = m.settings["max_seq_len"] - 1, x.shape[1]
     return read_rows(m.model.tensor(RELATIVE_POSITIONS), centre - time + 1, centre + time)
 
@@ -88,7 +85,7 @@ def _split_heads(x: Array, num_heads: int) -> Array:
     return torch.unflatten(x, -1, (num_heads, -1)).transpose(-3, -2)
 
 
-def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
+def _scores(sdpa: Scope, x: Array, q: Array, k: Array) -> Array:
     """Returns unscaled attention scores. Queries and keys are `(batch, heads, time, head_dim)`."""
     distance = torch.arange(k.shape[2]) - torch.arange(q.shape[2])[:, None]
     if sdpa.kind == "RelativePositionSDPA":
@@ -106,7 +103,7 @@ def _scores(sdpa: Reference, x: Array, q: Array, k: Array) -> Array:
     return content
 
 
-def _position_bias(m: Reference, length: int) -> Array:
+def _position_bias(m: Scope, length: int) -> Array:
     """Returns T5's bias on attention scores, in the shape `(heads, queries, keys)`."""
     s = m.settings
     distance = torch.arange(length) - torch.arange(length)[:, None]
@@ -120,7 +117,7 @@ def _position_bias(m: Reference, length: int) -> Array:
     return m.weight()[bucket].permute(2, 0, 1)
 
 
-def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
+def _attention(m: Scope, x: Array, memory: Array | None = None) -> Array:
     source = x if memory is None else memory
     q, k, v = (
         _split_heads(m(key, given), m.settings["num_heads"])
@@ -138,7 +135,7 @@ def _attention(m: Reference, x: Array, memory: Array | None = None) -> Array:
     return m("output_proj", (scores.softmax(-1) @ v).transpose(1, 2).flatten(-2))
 
 
-def _alibi_attention(m: Reference, x: Array) -> Array:
+def _alibi_attention(m: Scope, x: Array) -> Array:
     s, qkv = m.settings, m("qkv_proj", x)
     clipped = qkv.clamp(-s["clip_qkv"], s["clip_qkv"]) if s["clip_qkv"] else qkv
     q, k, v = (_split_heads(each, s["num_heads"]) for each in clipped.chunk(3, -1))
@@ -152,7 +149,7 @@ def _alibi_attention(m: Reference, x: Array) -> Array:
     return m("output_proj", (weights @ v).transpose(1, 2).flatten(-2))
 
 
-def _transformer_layer(m: Reference, x: Array, *memory: Array) -> Array:
+def _transformer_layer(m: Scope, x: Array, *memory: Array) -> Array:
     for key, extra in ("self_attn", ()), ("encoder_decoder_attn", memory), ("ffn", ()):
         if not m.has(key):
             continue
@@ -163,7 +160,7 @@ def _transformer_layer(m: Reference, x: Array, *memory: Array) -> Array:
     return x
 
 
-def _stack(m: Reference, x: Array, *memory: Array) -> Array:
+def _stack(m: Scope, x: Array, *memory: Array) -> Array:
     for key in m.each("layers"):
         x = m(key, x, *memory)
     return m("layer_norm", x) if m.has("layer_norm") else x

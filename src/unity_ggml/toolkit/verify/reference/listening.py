@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from torch.nn import functional
 
+from unity_ggml.toolkit.verify.reference.scope import Scope
 from unity_ggml.toolkit.verify.reference.values import Array
 
-if TYPE_CHECKING:
-    from unity_ggml.toolkit.verify.reference import Reference
 
-
-def _stack_frames(m: Reference, frames: Array) -> Array:
+def _stack_frames(m: Scope, frames: Array) -> Array:
     stride = m.settings["stride"]
     time = frames.shape[1] // stride
     return frames[:, : time * stride].reshape(len(frames), time, -1)
 
 
-def _speech_frontend(m: Reference, frames: Array) -> Array:
+def _speech_frontend(m: Scope, frames: Array) -> Array:
     return m("model_dim_proj", m("post_extract_layer_norm", m("feature_extractor", frames)))
 
 
-def _conformer_convolution(m: Reference, x: Array) -> Array:
+def _conformer_convolution(m: Scope, x: Array) -> Array:
     x = functional.glu(m("pointwise_conv1", x))
     if m.settings["causal_depthwise_conv"]:
         x = functional.pad(x, (0, 0, m.inner("depthwise_conv").settings["kernel_size"] - 1, 0))
@@ -31,13 +28,13 @@ def _conformer_convolution(m: Reference, x: Array) -> Array:
     return m("pointwise_conv2", m("depthwise_activation", x))
 
 
-def _conformer_block(m: Reference, x: Array) -> Array:
+def _conformer_block(m: Scope, x: Array) -> Array:
     for key, factor in ("ffn1", 0.5), ("self_attn", 1.0), ("conv", 1.0), ("ffn2", 0.5):
         x = x + factor * m(key, m(f"{key}_layer_norm", x))
     return m("layer_norm", x)
 
 
-def _adaptor_layer(m: Reference, x: Array) -> Array:
+def _adaptor_layer(m: Scope, x: Array) -> Array:
     residual, pooled = (
         functional.glu(m(f"{key}_conv", m(f"{key}_layer_norm", x)))
         for key in ("residual", "self_attn")
@@ -46,7 +43,7 @@ def _adaptor_layer(m: Reference, x: Array) -> Array:
     return x + m("ffn", m("ffn_layer_norm", x))
 
 
-def _speech_encoder(m: Reference, x: Array) -> Array:
+def _speech_encoder(m: Scope, x: Array) -> Array:
     x = m("inner", x)
     if not m.has("adaptor_layers"):
         return x

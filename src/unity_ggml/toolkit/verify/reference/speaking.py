@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import torch
 from torch.nn import functional
 
+from unity_ggml.toolkit.verify.reference.scope import Scope
 from unity_ggml.toolkit.verify.reference.values import COARSEST_GPU, Array
 
-if TYPE_CHECKING:
-    from unity_ggml.toolkit.verify.reference import Reference
 
-
-def _variance_predictor(m: Reference, x: Array) -> Array:
+def _variance_predictor(m: Scope, x: Array) -> Array:
     x = m("ln1", functional.relu(m("conv1.0", x)))
     return m("proj", m("ln2", functional.relu(m("conv2.0", x))))
 
 
-def _nar_frontend(m: Reference, characters: Array) -> Array:
+def _nar_frontend(m: Scope, characters: Array) -> Array:
     """Runs as if each character lasted for one unit, and the encoder's output were zero."""
     x: Array = m("embed_char", characters) * m.settings["scale"]
     for encoder, weight in ("char", "pos_emb_alpha_char"), ("unit", "pos_emb_alpha"):
@@ -28,26 +25,26 @@ def _nar_frontend(m: Reference, characters: Array) -> Array:
     return x
 
 
-def _feed_forward_transformer_layer(m: Reference, x: Array) -> Array:
+def _feed_forward_transformer_layer(m: Scope, x: Array) -> Array:
     x = m("self_attn_layer_norm", x + m("self_attn", x))
     update = m("conv1d.conv2", m("conv1d.activation", m("conv1d.conv1", x)))
     return m("conv1d_layer_norm", x + update)
 
 
-def _vocoder_product(m: Reference, x: Array) -> Array:
+def _vocoder_product(m: Scope, x: Array) -> Array:
     """Returns `m.product(x)`, but unrounded for our kernels, which keep a vocoder's inputs."""
     rounds = m.kernels in ("ggml", COARSEST_GPU)
     return (m if rounds else replace(m, kernels=None)).product(x)
 
 
-def _dilated_conv1d(m: Reference, x: Array) -> Array:
+def _dilated_conv1d(m: Scope, x: Array) -> Array:
     dilation = m.settings["dilation"]
     reach = m.settings["kernel_size"] // 2 * dilation
     windows = functional.pad(x, (0, 0, reach, reach)).unfold(1, 2 * reach + 1, 1)[..., ::dilation]
     return _vocoder_product(m, windows.flatten(-2)) + m.weight("bias")
 
 
-def _conv_transpose1d(m: Reference, x: Array) -> Array:
+def _conv_transpose1d(m: Scope, x: Array) -> Array:
     size, stride = m.settings["kernel_size"], m.settings["stride"]
     by_tap = torch.unflatten(_vocoder_product(m, x), -1, (size, -1))
     span = (x.shape[1] - 1) * stride + 1
@@ -58,7 +55,7 @@ def _conv_transpose1d(m: Reference, x: Array) -> Array:
     return y[:, trim : y.shape[1] - trim] + m.weight("bias")
 
 
-def _residual_block(m: Reference, x: Array) -> Array:
+def _residual_block(m: Scope, x: Array) -> Array:
     slope = m.settings["slope"]
     for first, second in zip(m.each("convs1"), m.each("convs2"), strict=True):
         inner = m(first, functional.leaky_relu(x, slope))
@@ -66,7 +63,7 @@ def _residual_block(m: Reference, x: Array) -> Array:
     return x
 
 
-def _hifi_gan(m: Reference, x: Array) -> Array:
+def _hifi_gan(m: Scope, x: Array) -> Array:
     count, blocks = m.settings["blocks_per_stage"], m.each("resblocks")
     x = m("conv_pre", x)
     for stage, upsampler in enumerate(m.each("upsampler")):

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from unity_ggml.formats import UnityError
+from unity_ggml.locating.manifest import MANIFEST
 
 HUB_PREFIX = "hf://"
-MANIFEST = "manifest.json"
 
 _ON_HUB = re.compile(
     r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^:\s]+))?(:(?P<type>[^/\\]+))?", re.ASCII
@@ -33,7 +33,7 @@ def locate_model(
         if folder and _is_release(folder):
             text, type = folder, _only_value("type", named_type, type)
         elif isinstance(name, str) and (address := _hub_address(text)):
-            from unity_ggml.toolkit.release.fetching import download_variant  # Slow to import.
+            from unity_ggml.locating.fetching import download_variant  # Slow to import.
 
             type = _only_value("type", address["type"], type)
             revision = _only_value("revision", address["revision"], revision)
@@ -44,7 +44,7 @@ def locate_model(
     if revision:
         raise UnityError(f"{text} is not on the hub, so it has no revision")
     if _is_release(text):
-        from unity_ggml.toolkit.release.fetching import local_variant  # Slow to import.
+        from unity_ggml.locating.fetching import local_variant  # Slow to import.
 
         return local_variant(Path(text), type)
     if type:

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from unity_ggml.converter.hub.hashes import has_hash
 from unity_ggml.formats import UnityError
-from unity_ggml.locating import MANIFEST
-from unity_ggml.toolkit.release.choice import choose_variant
-from unity_ggml.toolkit.release.manifest import file_names, read_manifest
+from unity_ggml.locating.choice import choose_variant
+from unity_ggml.locating.manifest import MANIFEST, file_names, parse_manifest
 
 
 def local_variant(folder: Path, type: str | None) -> Path:
     """Returns the file that has this type, or its first part."""
-    variant = choose_variant(read_manifest(folder)["variants"], type, str(folder))
+    variant = choose_variant(parse_manifest(folder)["variants"], type, str(folder))
     return folder / file_names([variant])[0]
 
 
@@ -28,7 +27,7 @@ def download_variant(repo: str, type: str | None, revision: str | None) -> Path:
         f" made. If it holds a checkpoint, convert that first: convert-unity {repo}"
     )
     snapshot = download(hub_url(repo, MANIFEST, revision), advice).parent
-    variant = choose_variant(read_manifest(snapshot)["variants"], type, repo)
+    variant = choose_variant(parse_manifest(snapshot)["variants"], type, repo)
 
     # The branch may move meanwhile, so the files come from the manifest's own commit.
     commit = snapshot.name
