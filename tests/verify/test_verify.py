@@ -166,7 +166,7 @@ def test_a_runtime_that_miscomputes_a_layer_is_caught(layer, type, tiny_file, mo
 
 
 def test_the_reference_must_round_activations(tiny_file, monkeypatch):
-    monkeypatch.setattr(reference, "round_activations", lambda x, *_: (x, None))
+    monkeypatch.setattr(reference.scope, "round_activations", lambda x, *_: (x, None))
     assert not unity_ggml.verify_model(tiny_file("q8_0"), TINY).ok
 
 
