@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import GOLDENS
 from unity_ggml.serve.server import Server, listen
 from unity_ggml.serve.service import Service
-from unity_ggml.serve.settings import Settings
+from unity_ggml.serve.settings import ServerSettings
 
 BIRDS, OISEAUX = "Three blue birds sing.", "Trois oiseaux bleus chantent."
 ENGLISH_WAV = GOLDENS / "audio" / "s00_eng.wav"
@@ -80,7 +80,9 @@ class RunningServer(Client):
     """Runs in a thread of this process, so that a test can watch or hold its model."""
 
     def __init__(self, path, threads=1, **settings):
-        self.service = Service(path, threads, "cpu", Settings(**{"stop_seconds": 0} | settings))
+        self.service = Service(
+            path, threads, "cpu", ServerSettings(**{"stop_seconds": 0} | settings)
+        )
         listener, is_ready = listen("127.0.0.1", 0), threading.Event()
         super().__init__(listener.getsockname()[1])
         self._server = Server(self.service, is_ready.set)

@@ -12,7 +12,7 @@ import click
 
 from unity_ggml.cli.shared import MODEL, Command, F, device_option, threads_option
 from unity_ggml.packages import require
-from unity_ggml.serve.settings import Settings
+from unity_ggml.serve.settings import ServerSettings
 
 _EXTRA_MODULES = "babel", "fastapi", "prometheus_client", "python_multipart", "uvicorn"
 _KEY_VARIABLE = "UNITY_API_KEY"
@@ -71,14 +71,14 @@ def _check_key(key: str | None) -> None:
 @click.option(
     "--beam-size", type=click.IntRange(1), metavar="N", help="Default: the model's, or 5."
 )
-@_limit("--max-requests", Settings.max_requests, "Requests that may wait or run at once.")
-@_limit("--max-characters", Settings.max_characters, "Of text, in one request.")
-@_limit("--max-upload-mb", Settings.max_upload_mb, "The size of a recording, in MiB.")
-@_limit("--max-audio-minutes", Settings.max_audio_minutes, "The length of a recording.")
+@_limit("--max-requests", ServerSettings.max_requests, "Requests that may wait or run at once.")
+@_limit("--max-characters", ServerSettings.max_characters, "Of text, in one request.")
+@_limit("--max-upload-mb", ServerSettings.max_upload_mb, "The size of a recording, in MiB.")
+@_limit("--max-audio-minutes", ServerSettings.max_audio_minutes, "The length of a recording.")
 @click.option(
     "--stop-seconds",
     type=click.IntRange(0, 86400),
-    default=Settings.stop_seconds,
+    default=ServerSettings.stop_seconds,
     show_default=True,
     metavar="N",
     help="How long running requests may go on after SIGTERM.",
@@ -100,5 +100,5 @@ def serve(
     from unity_ggml.serve.service import Service
 
     with server.listen(host, port) as listener:
-        service = Service(file, threads, device, Settings(**options))
+        service = Service(file, threads, device, ServerSettings(**options))
         server.run(service, listener, lambda at: click.echo(f"Serving {service.name} at {at}"))

@@ -14,13 +14,13 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from unity_ggml.serve.refusals import Refusal, quoted
-from unity_ggml.serve.settings import BodyLimit, Settings
+from unity_ggml.serve.settings import BodyLimit, ServerSettings
 
 _MAX_FIELDS = 32
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
-class Fields:
+class RequestFields:
     """A field that is null or empty counts as absent, since clients send those for "not set"."""
 
     def __init__(self, pairs: Iterable[tuple[str, Any]]) -> None:
@@ -80,24 +80,24 @@ def checked_text(value: object, name: str) -> str:
 
 
 @asynccontextmanager
-async def read_fields(request: Request, settings: Settings) -> AsyncIterator[Fields]:
+async def read_fields(request: Request, settings: ServerSettings) -> AsyncIterator[RequestFields]:
     """Yields the fields. An uploaded file lasts as long as the block."""
     in_address = _parse_form(request.scope["query_string"])
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if content_type == "multipart/form-data":
         form = await _read_multipart(request, settings.text_limit)
         try:
-            yield Fields([*in_address, *form.multi_items()])
+            yield RequestFields([*in_address, *form.multi_items()])
         finally:
             await form.close()
         return
     body = await _read_text_body(request, settings.text_limit)
     if content_type == "application/json":
-        yield Fields([*in_address, *_parse_json(body).items()])
+        yield RequestFields([*in_address, *_parse_json(body).items()])
     elif body.lstrip().startswith(b"{"):
         raise Refusal(400, "JSON needs the header Content-Type: application/json")
     else:
-        yield Fields([*in_address, *_parse_form(body)])
+        yield RequestFields([*in_address, *_parse_form(body)])
 
 
 class _StrictMultiPartParser(MultiPartParser):

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from unity_ggml.native_loader import Translation
 from unity_ggml.native_loader.results import Hypothesis
 from unity_ggml.serve.batching import TextOptions
-from unity_ggml.serve.fields import Fields, checked_text, read_fields
+from unity_ggml.serve.fields import RequestFields, checked_text, read_fields
 from unity_ggml.serve.flags import warning_headers
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Service
@@ -103,7 +103,7 @@ async def detect(service: Service, request: Request) -> JSONResponse:
     return JSONResponse([{"language": "und", "confidence": 0}], headers=warning_headers([cause]))
 
 
-def check_key(service: Service, fields: Fields) -> None:
+def check_key(service: Service, fields: RequestFields) -> None:
     key = fields.text("api_key", "")
     if service.settings.accepts_key(key):
         return
@@ -112,7 +112,7 @@ def check_key(service: Service, fields: Fields) -> None:
     raise Refusal(403, "Invalid API key")
 
 
-def read_texts(service: Service, fields: Fields) -> list[str]:
+def read_texts(service: Service, fields: RequestFields) -> list[str]:
     """Returns the field `q`, as a list."""
     if not service.reads_text:
         raise Refusal(400, f"{service.name} takes recordings, and no text")
@@ -129,7 +129,7 @@ def read_texts(service: Service, fields: Fields) -> list[str]:
     return texts
 
 
-def read_direction(service: Service, fields: Fields) -> TextOptions:
+def read_direction(service: Service, fields: RequestFields) -> TextOptions:
     """Returns the fields `source` and `target`, as the model's codes."""
     known = service.languages
     source_name, target_name = fields.text("source"), fields.text("target")
@@ -145,7 +145,7 @@ def read_direction(service: Service, fields: Fields) -> TextOptions:
     return TextOptions(source, target)
 
 
-def _read_alternatives(fields: Fields) -> int:
+def _read_alternatives(fields: RequestFields) -> int:
     given = fields.optional("alternatives")
     try:
         return 0 if given is None else max(0, int(str(given)))

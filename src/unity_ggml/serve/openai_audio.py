@@ -9,12 +9,12 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from unity_ggml import subtitles as captions
 from unity_ggml.native_loader.results import Segment
-from unity_ggml.serve.fields import Fields, read_fields
+from unity_ggml.serve.fields import RequestFields, read_fields
 from unity_ggml.serve.flags import vtt_notes, warning_fields, warning_headers
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Heard, Service
+from unity_ggml.subtitles import to_srt, to_vtt
 
 # Many applications send this name, and have no setting for another.
 MODEL_ALIAS = "whisper-1"
@@ -80,7 +80,7 @@ def _check_model(service: Service, name: str) -> None:
         raise Refusal(404, message, "model", "model_not_found")
 
 
-def _read_shared_fields(service: Service, fields: Fields) -> str:
+def _read_shared_fields(service: Service, fields: RequestFields) -> str:
     """Checks the fields that both tasks have, and returns the response's format."""
     _check_model(service, fields.text("model"))
     try:
@@ -93,12 +93,12 @@ def _read_shared_fields(service: Service, fields: Fields) -> str:
     return fields.choice("response_format", _FORMATS)
 
 
-def _read_language(service: Service, fields: Fields) -> str | None:
+def _read_language(service: Service, fields: RequestFields) -> str | None:
     name = fields.text("language", "")
     return service.languages.resolve(name, "language") if name else None
 
 
-def _check_granularities(fields: Fields, format: str) -> None:
+def _check_granularities(fields: RequestFields, format: str) -> None:
     given = fields.all(_GRANULARITIES)
     if any(each != "segment" for each in given):
         message = "these models give times for segments only, and not for words"
@@ -114,9 +114,9 @@ def _response(service: Service, heard: Heard, format: str, task: str) -> Respons
     if format == "text":
         return PlainTextResponse(f"{translation}\n", headers=headers)
     if format == "srt":
-        return PlainTextResponse(captions.to_srt(translation.segments), headers=headers)
+        return PlainTextResponse(to_srt(translation.segments), headers=headers)
     if format == "vtt":
-        vtt = captions.to_vtt(translation.segments) + vtt_notes(translation.warnings)
+        vtt = to_vtt(translation.segments) + vtt_notes(translation.warnings)
         return Response(vtt, headers=headers, media_type="text/vtt")
     body: dict[str, Any] = {"text": translation.text}
     if format == "verbose_json":

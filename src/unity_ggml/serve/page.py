@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 
 from unity_ggml.native_loader import Translation
 from unity_ggml.native_loader.speech import SAMPLE_RATE, Samples
-from unity_ggml.serve.fields import Fields, read_fields
+from unity_ggml.serve.fields import RequestFields, read_fields
 from unity_ggml.serve.flags import warning_fields, warning_headers
 from unity_ggml.serve.libretranslate import check_key, read_direction, read_texts
 from unity_ggml.serve.refusals import Refusal
@@ -62,7 +62,7 @@ async def interpret(service: Service, request: Request) -> Response:
     return JSONResponse(body, headers=warning_headers(translation.warnings))
 
 
-async def _translate(service: Service, fields: Fields) -> Translation:
+async def _translate(service: Service, fields: RequestFields) -> Translation:
     speak = str(fields.optional("speak") or "false").lower()
     if speak not in ("true", "false"):
         raise Refusal(400, "speak must be true or false")

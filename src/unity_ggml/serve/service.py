@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
-from unity_ggml import audio as recordings
+from unity_ggml.audio import SAMPLE_RATE, stream_file
 from unity_ggml.formats import UnityError
 from unity_ggml.media import documents
 from unity_ggml.native_loader import Translation
@@ -16,7 +16,7 @@ from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted
 from unity_ggml.serve.languages import Languages
 from unity_ggml.serve.metrics import Metrics
 from unity_ggml.serve.refusals import Refusal, busy
-from unity_ggml.serve.settings import Settings
+from unity_ggml.serve.settings import ServerSettings
 
 T = TypeVar("T")
 
@@ -36,7 +36,9 @@ class Heard(NamedTuple):
 
 
 class Service:
-    def __init__(self, file: Path, threads: int | None, device: str, settings: Settings) -> None:
+    def __init__(
+        self, file: Path, threads: int | None, device: str, settings: ServerSettings
+    ) -> None:
         self.settings = settings
         self.model = model = StoppableModel(file, threads, device=device)
         self.name = file.stem
@@ -178,9 +180,9 @@ def _seconds_of(file: IO[bytes], language: str | None, enough: float) -> float:
     It decodes the sound, since a header may give no length or a false one.
     """
     seconds = 0.0
-    for block in recordings.stream_file(file, warn=lambda _: None, language=language):
+    for block in stream_file(file, warn=lambda _: None, language=language):
         check_still_wanted()
-        seconds += len(block) / recordings.SAMPLE_RATE
+        seconds += len(block) / SAMPLE_RATE
         if seconds > enough:
             break
     return seconds

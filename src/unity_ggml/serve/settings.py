@@ -18,7 +18,7 @@ class BodyLimit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     api_key: str | None = None
     allowed_origins: tuple[str, ...] = ()
     """The web sites whose pages may read our answers."""
