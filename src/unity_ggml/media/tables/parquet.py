@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.batches import batched
 from unity_ggml.formats import UnityError
 from unity_ggml.media.tables.rows import (
     Cells,
@@ -17,8 +18,10 @@ from unity_ggml.media.tables.rows import (
     nested_value,
 )
 
-# Reading is in small batches, as a row may hold a picture or a recording.
-_BATCH_ROWS = 1024
+# A row may hold a picture or a recording, and its size shows only once it is read: the file's own
+# figures are of values that a dictionary may have shrunk.
+_ROWS_READ_AT_ONCE = 32
+_BATCH_ROWS, _BATCH_BYTES = 1024, 4 << 20
 _GROUP_ROWS, _GROUP_BYTES = 32_768, 32 << 20
 _READ_BYTES = 1 << 20
 
@@ -62,10 +65,14 @@ class ParquetTable:
         _write_batches(path, schema, map(extended, self._batches(None)))
 
     def _batches(self, columns: list[str] | None) -> Iterator[Any]:
+        import pyarrow as pa
+
         with self._open() as file:
             # One reader for the whole file would keep buffers of each group that it has passed.
             for group in range(file.num_row_groups):
-                yield from file.iter_batches(_BATCH_ROWS, [group], columns, use_threads=False)
+                pieces = file.iter_batches(_ROWS_READ_AT_ONCE, [group], columns, use_threads=False)
+                for batch in batched(pieces, _BATCH_ROWS, _BATCH_BYTES, _num_bytes, len):
+                    yield from pa.Table.from_batches(batch).combine_chunks().to_batches()
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -84,11 +91,12 @@ def write_new(path: Path, columns: Sequence[str], rows: Iterable[Cells]) -> None
 
     schema = pa.schema([(name, pa.string()) for name in columns])
 
-    def batches(remaining: Iterator[Cells]) -> Iterator[Any]:
-        while batch := list(islice(remaining, _BATCH_ROWS)):
-            yield pa.RecordBatch.from_arrays(_text_columns(batch), schema=schema)
+    def size_of(row: Cells) -> int:
+        return sum(len(cell or "") for cell in row)
 
-    _write_batches(path, schema, batches(iter(rows)))
+    columns_of_batches = map(_text_columns, batched(rows, _BATCH_ROWS, _BATCH_BYTES, size_of))
+    batches = (pa.RecordBatch.from_arrays(each, schema=schema) for each in columns_of_batches)
+    _write_batches(path, schema, batches)
 
 
 def _field_names(fields: Iterable[Any]) -> Iterator[str]:
@@ -113,13 +121,9 @@ def _write_batches(path: Path, schema: Any, batches: Iterable[Any]) -> None:
     import pyarrow.parquet as pq
 
     with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
-        group, num_rows, num_bytes = [], 0, 0
-        for batch in batches:
-            group.append(batch)
-            num_rows += batch.num_rows
-            num_bytes += batch.nbytes
-            if num_rows >= _GROUP_ROWS or num_bytes >= _GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, num_rows, num_bytes = [], 0, 0
-        if group:
+        for group in batched(batches, _GROUP_ROWS, _GROUP_BYTES, _num_bytes, len):
             writer.write_table(pa.Table.from_batches(group))
+
+
+def _num_bytes(batch: Any) -> int:
+    return int(batch.nbytes)
