@@ -13,6 +13,7 @@ from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
 from unity_ggml.converter.hub.repository import WEIGHTS
 from unity_ggml.converter.huggingface import Repository
 from unity_ggml.converter.readers.exports import refuse_local_export
+from unity_ggml.converter.readers.fairseq2_run import is_in_run
 from unity_ggml.converter.readers.live_module import read_module
 from unity_ggml.converter.readers.torch_file import check_checksums
 from unity_ggml.converter.source import Source
@@ -57,7 +58,7 @@ def _card_of(source: Source) -> cards.Card | None:
     path = Path(source.location)
     if source.card:
         return cards.load_card(source.card)
-    if source.module is not None or source.is_model_file or huggingface.owns(path):
+    if source.module is not None or source.is_model_file or huggingface.owns(path) or _is_run(path):
         return None
     if path.is_file() and path.suffix.lower() in cards.SUFFIXES:
         return cards.load_card(path)
@@ -74,6 +75,9 @@ def _load(source: Source) -> Model:
     if source.module is not None:
         source.refuse("base", "revision", because="is a live module")
         return read_module(source)
+    if _is_run(path):
+        source.refuse("revision", because="is not on the hub")
+        return meta.from_run(source, path, _base(source))
     is_card_file = (
         path.is_file() and path.suffix.lower() in cards.SUFFIXES and not huggingface.owns(path)
     )
@@ -99,6 +103,12 @@ def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
     for path in paths:
         check_checksums(path)
     return model, paths
+
+
+def _is_run(path: Path) -> bool:
+    """Returns whether `path` names a fairseq2 run. A folder's own weights take precedence."""
+    weights = _checkpoints_in(path)
+    return is_in_run(weights[0] if weights else path)
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,6 +13,11 @@ from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.cards import Card, Location
 from unity_ggml.converter.keys import Match, match
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_named_checkpoint
+from unity_ggml.converter.readers.fairseq2_run import (
+    find_step,
+    is_in_run,
+    refuse_part_of_model,
+)
 from unity_ggml.converter.readers.wrappers import (
     refuse_unmerged_adapter,
     unwrap_keys,
@@ -26,7 +32,7 @@ from unity_ggml.converter.tokenizers.from_card import (
 )
 from unity_ggml.converter.units import with_characters, with_unit_languages
 from unity_ggml.formats import Model, Role, UnityError, Vocabulary
-from unity_ggml.formats.architectures import nllb
+from unity_ggml.formats.architectures import nllb, unity
 from unity_ggml.formats.parts import PARTS, part_of, select
 
 log = logging.getLogger(__name__)
@@ -41,7 +47,7 @@ _TOP_NAMES = (
     *("text_decoder", "text_decoder_frontend", "final_proj", "t2u_model"),
     *("encoder", "encoder_frontend", "decoder", "decoder_frontend"),
     *("target_letter_decoder", "shared_decoder", "synthesizer_encoder"),
-    "decoder_target_letter_decoder",
+    *("decoder_target_letter_decoder", "final_bert_proj"),
 )
 # Enough to recognise a published model that has a few wrong tensors, and then to list them.
 _RECOGNISED_AGREEMENT = 0.9
@@ -82,20 +88,26 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
     if source.asks_for_vocoder and not _char_tokenizer(card, folders) and card.char_tokenizer:
         fetch(card.char_tokenizer)  # It is found in the cache from then on.
     local = replace(source, card=source.location, tokenizer=tokenizer)
-    return from_checkpoint(local, fetch(checkpoint, source.revision), base)
+    path = fetch(checkpoint, source.revision)
+    if not is_in_run(path):
+        return from_checkpoint(local, path, base)
+    return replace(from_run(local, path, base), name=card.name)
+
+
+def from_run(source: Source, path: Path, base: Model | None) -> Model:
+    """Loads a step of a fairseq2 run. `path` is the run's folder, or anything inside it."""
+    step = find_step(path)
+    card = fairseq2.card_of(step, source.card)
+    checkpoint = _bare_model(step.read(), step.model)
+    return replace(
+        _from_tensors(source, checkpoint, step.model, step.folders, card, base), name=step.name
+    )
 
 
 def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
     """Loads the checkpoint at `path`. `base` supplies any parts that a fine-tune left out."""
     wrapped, parent = read_named_checkpoint(path)
-    refuse_unmerged_adapter(wrapped, path)
-    if any("conv_pre." in key for key in wrapped):
-        raise UnityError(f"{path}: {LONE_VOCODER}")
-    checkpoint, left_out = unwrap_keys(wrapped, _TOP_NAMES, path)
-    warn_of_left_out(left_out, path)
-    if any(".experts." in key for key in checkpoint):
-        reason = not_supported("NLLB's mixture of experts")
-        raise UnityError(f"{path}: {reason}")
+    checkpoint = _bare_model(wrapped, path)
     given = source.card or cards.find_card(path.parent, path.stem)
     card = None
     if given:
@@ -104,27 +116,55 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
         card = cards.named_card(parent)
     if all((path.parent / name).exists() for name in _BILINGUAL_TOKENIZERS):
         return _bilingual(source, path, checkpoint, card)
+    if parent and not card and not base:
+        raise UnityError(
+            f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
+        )
+    model = _from_tensors(source, checkpoint, path, [path.parent], card, base)
+    return replace(model, name=card.name if card and given and not parent else path.stem)
 
+
+def _bare_model(wrapped: Checkpoint, path: Path) -> Checkpoint:
+    """Returns the model's own tensors, or raises if they are of a kind that does not convert."""
+    refuse_unmerged_adapter(wrapped, path)
+    if any("conv_pre." in key for key in wrapped):
+        raise UnityError(f"{path}: {LONE_VOCODER}")
+    checkpoint, left_out = unwrap_keys(wrapped, _TOP_NAMES, path)
+    warn_of_left_out(left_out, path)
+    if any(".experts." in key for key in checkpoint):
+        reason = not_supported("NLLB's mixture of experts")
+        raise UnityError(f"{path}: {reason}")
+    refuse_part_of_model(checkpoint, path)
+    return checkpoint
+
+
+def _from_tensors(
+    source: Source,
+    checkpoint: Checkpoint,
+    path: Path,
+    folders: Sequence[Path],
+    card: Card | None,
+    base: Model | None,
+) -> Model:
+    """Returns the model that the card or else the base describes. `folders` may hold tokenizers."""
     if base and not card:
         if source.hparams:
             raise UnityError(f"{path} takes its config from --base; --hparams needs --card")
         declared = replace(base, tensors={})
     else:
-        card = card or _recognise(checkpoint, path, parent)
+        card = card or _recognise(checkpoint, path)
         declared = source.declare(cards.declare, card.config)
     matched = _match_layout(declared, checkpoint)
     matched = replace(matched, model=_completed(matched.model, base, source, path))
     model = source.checked(matched, path, "the card" if card else "the base")
     if not card:
-        return replace(model, name=path.stem)
-    model = with_card_tables(model, card, path.parent)
+        return model
+    model = with_card_tables(model, card, folders[0])
     if fairseq.CHARACTERS in model.tensors and not _is_fairseq2(checkpoint):
-        model = _with_character_order(model, _char_tokenizer(card, [path.parent, card.folder]))
+        model = _with_character_order(model, _char_tokenizer(card, [*folders, card.folder]))
     if any(part_of(name) == "text" for name in model.specs):
-        model = replace(model, vocabulary=card_vocabulary(source, card, path, base))
-    return replace(
-        model, name=card.name if given and not parent else path.stem, license=card.license
-    )
+        model = replace(model, vocabulary=card_vocabulary(source, card, path, base, folders))
+    return replace(model, license=card.license)
 
 
 def _is_fairseq2(checkpoint: Checkpoint) -> bool:
@@ -138,12 +178,8 @@ def _match_layout(declared: Model, checkpoint: Checkpoint) -> Match:
     return match(declared, checkpoint, layout.rules_for(declared))
 
 
-def _recognise(checkpoint: Checkpoint, path: Path, parent: str) -> Card:
+def _recognise(checkpoint: Checkpoint, path: Path) -> Card:
     """Returns the published card whose shapes the checkpoint has."""
-    if parent:
-        raise UnityError(
-            f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
-        )
     agreement = {}
     for card in cards.built_in_cards().values():
         matched = _match_layout(cards.declare(card.config), checkpoint)
@@ -282,12 +318,18 @@ def _cached(location: Location | None) -> Path | None:
 
 
 def card_vocabulary(
-    source: Source, card: Card, checkpoint: Path, base: Model | None = None
+    source: Source,
+    card: Card,
+    checkpoint: Path,
+    base: Model | None = None,
+    nearby: Sequence[Path] = (),
 ) -> Vocabulary:
     """Returns the vocabulary from `--tokenizer`, the card's tokenizer, or else `base`."""
     config = source.overridden(card.config)
+    if isinstance(config, unity.SpeechEncoderConfig):
+        raise UnityError(f"the card {card.name} is a speech encoder's, and has no tokens")
     info = getattr(config, "mt_model_config", config).vocab_info
-    folders = [checkpoint.parent, card.folder]
+    folders = [*(nearby or [checkpoint.parent]), card.folder]
     path = source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer)
     if path:
         return read_vocabulary(path, card, info)

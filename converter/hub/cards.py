@@ -7,33 +7,39 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from unity_ggml.converter.hub.later_cards import Fields, restated
 from unity_ggml.converter.readers.documents import read_mappings
 from unity_ggml.converter.supported import LONE_VOCODER, not_supported
 from unity_ggml.formats import Model, UnityError
-from unity_ggml.formats.architectures import nllb, unity
+from unity_ggml.formats.architectures import nllb, unity, w2v_bert
 from unity_ggml.formats.architectures.config import updated
 from unity_ggml.formats.architectures.nllb import NllbConfig
-from unity_ggml.formats.architectures.unity import UnitYConfig
+from unity_ggml.formats.architectures.unity import SpeechEncoderConfig, UnitYConfig
 
 log = logging.getLogger(__name__)
 
 CardT = TypeVar("CardT")
+Config = UnitYConfig | NllbConfig | SpeechEncoderConfig
 
 VOCODER_TYPE = "vocoder_code_hifigan"
 SUFFIXES = (".json", ".yaml", ".yml")
-_PRESETS: dict[str, Mapping[str, UnitYConfig | NllbConfig]] = {
+_PRESETS: dict[str, Mapping[str, Config]] = {
     "unity": unity.PRESETS,
     "nllb": nllb.PRESETS,
+    "w2vbert": w2v_bert.FAIRSEQ2_PRESETS,
 }
+# The defaults of fairseq2's config classes, which a card with no `model_arch` gets.
+_DEFAULT_PRESETS = {"nllb": "dense_1b", "w2vbert": "600m"}
+_TOKENIZER_FIELDS = ("tokenizer", "tokenizer_type", "langs", "default_lang")
 _TEXT_FIELDS = (
-    *("name", "base", "model_type", "model_arch", "license"),
+    *("name", "base", "model_type", "model_arch", "license", "tokenizer_ref"),
     *("checkpoint", "tokenizer", "char_tokenizer", "tokenizer_type", "default_lang", "vocoder"),
 )
 
@@ -43,7 +49,6 @@ _UNSUPPORTED = {
     "seamless_streaming": "SeamlessStreaming",
 }
 
-Fields = dict[str, Any]
 Location = Path | str
 """A local file, or a URL."""
 
@@ -51,7 +56,7 @@ Location = Path | str
 @dataclass(frozen=True)
 class Card:
     name: str
-    config: UnitYConfig | NllbConfig
+    config: Config
     langs: tuple[str, ...]
     default_lang: str
     plain_tokenizer: bool
@@ -68,8 +73,10 @@ class Card:
     """The card or the file that `--parts vocoder` brings."""
 
 
-def declare(config: UnitYConfig | NllbConfig) -> Model:
+def declare(config: Config) -> Model:
     """Returns the model that `config` describes, without tensors."""
+    if isinstance(config, SpeechEncoderConfig):
+        return w2v_bert.declare_fairseq2(config)
     return unity.declare(config) if isinstance(config, UnitYConfig) else nllb.declare(config)
 
 
@@ -102,50 +109,51 @@ def suggest_cards(name: str) -> str:
     return f"did you mean {by_lower_case[close[0]]}? ({listed})" if close else listed
 
 
-def named_card(name: str) -> Card | None:
+def named_card(name: str, changes: Fields | None = None) -> Card | None:
     """Returns the card from fairseq2's asset store, or else the built-in one, or else None."""
-    lineage = _from_asset_store(name)
-    if not lineage:
-        return built_in_cards().get(name)
-    known = {each["name"]: _built_in_fields().get(each["name"], {}) | each for each in lineage}
+    known = _built_in_fields() | (stored := _from_asset_store(name))
+    if not stored and (name not in known or not (changes or "checkpoint" in known[name])):
+        return None
     try:
-        for fields in lineage:
-            _check_types(fields)
-        return _card(known[name], known, Path())
+        return _card(known[name], known, Path(), changes)
     except UnityError as error:
         raise UnityError(f"the card {name}: {error}") from None
 
 
-def _from_asset_store(name: str) -> list[dict[str, Any]]:
-    """Returns the fields of the card and of each of its bases, or [] if the store lacks it."""
+def _from_asset_store(name: str) -> dict[str, Fields]:
+    """Returns the fields of the card and of each of its bases, or {} if the store lacks it."""
     if not find_spec("fairseq2") or Path(name).name != name or "@" in name:
-        return []
+        return {}
     try:
         assets = import_module("fairseq2.assets")
         if find_spec("seamless_communication"):
             import_module("seamless_communication")  # Adds its cards to the store.
-        card = assets.asset_store.retrieve_card(name)
+        store = assets.asset_store if hasattr(assets, "asset_store") else assets.get_asset_store()
+        card = store.retrieve_card(name)
     except Exception as error:  # Importing fairseq2 fails in many ways beside the wrong PyTorch.
         if type(error).__name__ != "AssetNotFoundError":
             log.warning("fairseq2's asset store cannot be used: %s", error)
-        return []
-    lineage = []
+        return {}
+    known = {}
     while card:
-        lineage.append(
-            {key: str(v) if isinstance(v, Path) else v for key, v in card.metadata.items()}
-        )
+        fields = {key: str(v) if isinstance(v, Path) else v for key, v in card.metadata.items()}
+        known[card.name] = _built_in_fields().get(card.name, {}) | fields | {"name": card.name}
         card = card.base
-    return lineage
+    return known
 
 
-def load_card(card: str | Path) -> Card:
-    """Returns the card in the file `card` or, if there is no such file, the card of that name."""
+def load_card(card: str | Path, changes: Fields | None = None) -> Card:
+    """Returns the card in the file `card` or, if there is no such file, the card of that name.
+
+    `changes` are fields that apply after the card's own.
+    """
     path = Path(card)
     if not path.is_file():
-        if found := named_card(str(card)):
+        if found := named_card(str(card), changes):
             return found
         raise UnityError(f"{card}: no such card or file; {suggest_cards(str(card))}")
-    return replace(read_card_file(path, _built_in_fields(), _card), folder=path.parent)
+    found = read_card_file(path, _built_in_fields(), partial(_card, changes=changes))
+    return replace(found, folder=path.parent)
 
 
 def read_card_file(
@@ -158,7 +166,7 @@ def read_card_file(
     try:
         for document in documents:
             _check_types(document)
-        bases = {document.get("base") for document in documents}
+        bases = {each.get(key) for each in documents for key in ("base", "tokenizer_ref")}
         leaves = [document for document in documents if document.get("name", "") not in bases]
         if len(leaves) > 1:
             raise UnityError(f"it describes {len(leaves)} models; keep one card and its bases")
@@ -180,7 +188,7 @@ def find_card(folder: Path, stem: str = "card") -> Path | None:
     cards = [
         path
         for path, text in texts.items()
-        if b"model_arch" in text and VOCODER_TYPE.encode() not in text
+        if (b"model_arch" in text or b"model_family" in text) and VOCODER_TYPE.encode() not in text
     ]
     return cards[0] if len(cards) == 1 else None
 
@@ -214,8 +222,26 @@ def lineage_of(fields: Fields, known: Mapping[str, Fields]) -> list[Fields]:
     return lineage
 
 
-def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
-    lineage = lineage_of(fields, known)
+def _restated_lineage(lineage: list[Fields], known: Mapping[str, Fields]) -> list[Fields]:
+    """Returns the cards in fairseq2 0.2's fields, each with any tokenizer that it refers to."""
+    cards = []
+    for fields in map(restated, lineage):
+        _check_types(fields)
+        if name := fields.get("tokenizer_ref"):
+            others = {**_from_asset_store(name), **known}
+            if name not in others:
+                raise UnityError(f"its tokenizer is that of the unknown card {name!r}")
+            theirs = [each | {"tokenizer_ref": ""} for each in lineage_of(others[name], others)]
+            for each in _restated_lineage(theirs, others):
+                cards.append({key: each[key] for key in _TOKENIZER_FIELDS if key in each})
+        cards.append(fields)
+    return cards
+
+
+def _card(
+    fields: Fields, known: Mapping[str, Fields], folder: Path, changes: Fields | None = None
+) -> Card:
+    lineage = _restated_lineage([*lineage_of(fields, known), changes or {}], known)
     merged = {key: value for each in lineage for key, value in each.items()}
     if merged.get("model_type") == VOCODER_TYPE:
         raise UnityError(LONE_VOCODER)
@@ -226,6 +252,7 @@ def _card(fields: Fields, known: Mapping[str, Fields], folder: Path) -> Card:
         return choices[merged[key]]
 
     presets = choose("model_type", _PRESETS)
+    merged["model_arch"] = merged.get("model_arch") or _DEFAULT_PRESETS.get(merged["model_type"])
     config = choose("model_arch", presets)
     for each in lineage:
         config = updated(config, each.get("model_config") or {})

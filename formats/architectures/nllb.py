@@ -55,6 +55,7 @@ DENSE_1B = NllbConfig(num_encoder_layers=24, num_decoder_layers=24, ffn_inner_di
 BILINGUAL = NllbConfig(512, 1024, VocabularyInfo(10000, 3, 0, 2, 1), 4, 2, ffn_inner_dim=2048)
 """The sizes that Meta's `mt.py` fixes."""
 PRESETS = {
+    "dense_300m": NllbConfig(num_encoder_layers=6, num_decoder_layers=6, dropout_p=0.3),
     "dense_600m": NllbConfig(),
     "dense_1b": DENSE_1B,
     "dense_3b": NllbConfig(2048, num_encoder_layers=24, num_decoder_layers=24, ffn_inner_dim=8192),

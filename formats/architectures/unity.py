@@ -152,17 +152,9 @@ def declare(c: UnitYConfig) -> Model:
     speech = c.w2v2_encoder_config
     if not c.model_dim == speech.model_dim == c.mt_model_config.model_dim:
         raise UnityError("model_dim must be the same for the model and its speech and text parts")
-    if speech.feature_dim != speech.num_fbank_channels * speech.fbank_stride:
-        raise UnityError("feature_dim must be num_fbank_channels times fbank_stride")
     parts = {}
     if c.use_speech_encoder:
-        parts["speech_encoder_frontend"] = speech_layers.fbank_frontend(
-            c.model_dim,
-            speech.num_fbank_channels,
-            speech.fbank_stride,
-            pad_last_frame=speech.pad_last_frame,
-            eps=speech.outer_eps,
-        )
+        parts["speech_encoder_frontend"] = speech_frontend(speech)
         parts["speech_encoder"] = _speech_encoder(c)
     parts |= nllb.text_layers(
         replace(c.mt_model_config, activation="gelu") if c.use_gelu else c.mt_model_config
@@ -176,6 +168,22 @@ def declare(c: UnitYConfig) -> Model:
     ties = {alias: owner for alias, owner in TIES.items() if alias in specs}
     ties |= t2u.position_ties(specs)
     return Model(NAME, to_hparams(c) | {"multilingual": True}, root, ties=ties)
+
+
+def speech_frontend(c: SpeechEncoderConfig) -> Layer:
+    if c.feature_dim != c.num_fbank_channels * c.fbank_stride:
+        raise UnityError("feature_dim must be num_fbank_channels times fbank_stride")
+    return speech_layers.fbank_frontend(
+        c.model_dim,
+        c.num_fbank_channels,
+        c.fbank_stride,
+        pad_last_frame=c.pad_last_frame,
+        eps=c.outer_eps,
+    )
+
+
+def conformer_stack(c: SpeechEncoderConfig) -> Layer:
+    return layers.stack(_conformer_block(c), c.num_encoder_layers, NormOrder.POST, c.layer_drop_p)
 
 
 def _conformer_block(c: SpeechEncoderConfig) -> Layer:
@@ -227,9 +235,7 @@ def _speech_encoder(c: UnitYConfig) -> Layer:
     return layers.module(
         "SpeechEncoder",
         {"model_dim": dim},
-        inner=layers.stack(
-            _conformer_block(speech), speech.num_encoder_layers, NormOrder.POST, speech.layer_drop_p
-        ),
+        inner=conformer_stack(speech),
         inner_layer_norm=layers.layer_norm(dim, speech.outer_eps) if c.adaptor_layer_norm else None,
         proj1=layers.linear(dim, expansion_dim),
         activation=layers.activation("ReLU"),

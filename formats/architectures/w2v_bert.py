@@ -1,13 +1,21 @@
-"""w2v-BERT 2.0: the speech encoder of SeamlessM4T v2, without the adaptor."""
+"""w2v-BERT: SeamlessM4T's speech encoder, without the adaptor.
+
+transformers has version 2.0, that of SeamlessM4T v2. fairseq2 has the first, that of v1.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from unity_ggml.formats.architectures import layers, speech_layers
+from unity_ggml.formats.architectures import layers, speech_layers, unity
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
-from unity_ggml.formats.layer import GROUP
+from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
+
+FAIRSEQ2_PRESETS = {
+    "300m": unity.SpeechEncoderConfig(num_encoder_layers=12),
+    "600m": unity.SpeechEncoderConfig(num_encoder_layers=24),
+}
 
 
 @dataclass(frozen=True)
@@ -46,16 +54,18 @@ def declare(c: W2vBertConfig) -> Model:
         ),
         eps=eps,
     )
-    root = layers.module(
-        GROUP,
-        {"model_dim": dim},
-        speech_encoder_frontend=speech_layers.fbank_frontend(
-            dim, c.num_mel_bins, c.stride, pad_last_frame=c.pad_last_frame, eps=eps
-        ),
-        speech_encoder=layers.module(
-            "SpeechEncoder",
-            {"model_dim": dim},
-            inner=layers.stack(block, c.num_hidden_layers, NormOrder.POST),
-        ),
+    frontend = speech_layers.fbank_frontend(
+        dim, c.num_mel_bins, c.stride, pad_last_frame=c.pad_last_frame, eps=eps
     )
-    return Model("w2vbert", to_hparams(c), root)
+    return _model(c, frontend, layers.stack(block, c.num_hidden_layers, NormOrder.POST))
+
+
+def declare_fairseq2(c: unity.SpeechEncoderConfig) -> Model:
+    return _model(c, unity.speech_frontend(c), unity.conformer_stack(c))
+
+
+def _model(config: object, frontend: Layer, stack: Layer) -> Model:
+    size = {"model_dim": frontend.config["model_dim"]}
+    encoder = layers.module("SpeechEncoder", size, inner=stack)
+    root = layers.module(GROUP, size, speech_encoder_frontend=frontend, speech_encoder=encoder)
+    return Model("w2vbert", to_hparams(config), root)

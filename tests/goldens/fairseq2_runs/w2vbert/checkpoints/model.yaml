@@ -1,0 +1,52 @@
+name: checkpoint
+model_family: w2vbert
+model_config:
+  w2v2_config:
+    encoder_config:
+      model_dim: 16
+      max_seq_len: 64
+      feature_dim: 160
+      use_fbank: true
+      first_pass_dropout_p: 0.0
+      layer_norm_features: false
+      feature_extractor_layer_descs: []
+      feature_extractor_bias: false
+      feature_extractor_layer_norm_convs: false
+      feature_grad_scale: 0.0
+      num_fbank_channels: 80
+      fbank_stride: 2
+      sample_fbank_every_k: 1
+      pos_encoder_type: relative
+      pos_encoder_depth: 0
+      pos_conv_kernel_size: 0
+      num_pos_conv_groups: 0
+      use_conformer: true
+      num_encoder_layers: 2
+      num_encoder_attn_heads: 2
+      ffn_inner_dim: 26
+      dropout_p: 0.0
+      attn_dropout_p: 0.0
+      ffn_inner_dropout_p: 0.0
+      layer_drop_p: 0.0
+      norm_order: POST
+      depthwise_conv_kernel_size: 5
+    final_dim: 8
+    final_proj_bias: true
+    quantizer_encoder_grad: true
+    temporal_mask_span_len: 10
+    max_temporal_mask_prob: 0.65
+    min_num_temporal_mask_spans: 2
+    spatial_mask_span_len: 10
+    max_spatial_mask_prob: 0.0
+    min_num_spatial_mask_spans: 2
+    quantized_dim: 8
+    num_codebooks: 1
+    num_codebook_entries: 4
+    codebook_sampling_temperature:
+    - 2.0
+    - 0.1
+    - 0.999995
+    num_distractors: 2
+    logit_temp: 0.1
+  num_bert_encoder_layers: 1
+  num_target_codebooks: 1
