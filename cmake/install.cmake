@@ -1,12 +1,12 @@
 # Installs the library and the console, with the files by which other builds find them.
 
-# The C interface only grows, so a program runs with any later release that has this number.
-set(abi_version 0)
+# A program runs with any later release that has this number.
+set(abi_version 1)
 
 if(NOT SKBUILD)
   set_target_properties(unity PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${abi_version})
 elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # A wheel cannot hold a symbolic link. So libunity.so is the library, and libunity.so.0, which
+  # A wheel cannot hold a symbolic link. So libunity.so is the library, and libunity.so.1, which
   # programs ask for when they start, is an empty library that depends on it. A dependency takes the
   # soname of the file that was linked, so that one is linked to a placeholder.
   set(soname libunity.so.${abi_version})
@@ -29,7 +29,7 @@ if(SKBUILD)
 else()
   install(TARGETS unity_cli)
 endif()
-install(FILES include/unity.h TYPE INCLUDE)
+install(FILES include/unity.h include/unity_quantize.h TYPE INCLUDE)
 
 include(CMakePackageConfigHelpers)
 set(cmake_folder "${CMAKE_INSTALL_LIBDIR}/cmake/unity")

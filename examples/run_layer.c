@@ -15,10 +15,11 @@ static unity_status run(const unity_model* model, const char* layer, int64_t wid
     const unity_array input = {UNITY_FLOAT32, 3, {1, time, width}, values, NULL};
 
     unity_context* context;
-    unity_array output;
+    unity_result* result = NULL;
     unity_status status = unity_context_new(model, 0, &context);
-    if (status == UNITY_OK) status = unity_forward(context, layer, &input, 1, NULL, NULL, &output);
+    if (status == UNITY_OK) status = unity_forward(context, layer, &input, 1, NULL, NULL, &result);
     if (status == UNITY_OK) {
+        const unity_array output = *unity_result_array(result, 0);
         int64_t size = 1;
         printf("shape:");
         for (int32_t axis = 0; axis < output.rank; ++axis) {
@@ -29,6 +30,7 @@ static unity_status run(const unity_model* model, const char* layer, int64_t wid
         for (int64_t i = 0; i < size && i < 8; ++i) printf(" %.6f", ((const float*)output.data)[i]);
         printf("\n");
     }
+    unity_result_free(result);
     unity_context_free(context);
     free(values);
     return status;

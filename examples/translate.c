@@ -22,10 +22,13 @@ int main(int argc, char** argv) {
     unity_context* context = NULL;
     unity_result* result = NULL;
     const char* const* texts = (const char* const*)argv + 4;
-    const int failed = unity_context_new(model, 0, &context) ||
-                       unity_translate_text(context, texts, argc - 4, &options, &result);
-    if (failed) fprintf(stderr, "%s\n", unity_last_error());
+    unity_status status = unity_context_new(model, 0, &context);
+    if (!status) status = unity_translate_text(context, texts, argc - 4, &options, &result);
+    if (status && status != UNITY_ERROR_ITEMS) fprintf(stderr, "%s\n", unity_last_error());
     for (size_t i = 0; i < unity_result_size(result); ++i) {
+        /* A text that failed has an empty translation, so the others keep their lines. */
+        if (unity_result_status(result, i))
+            fprintf(stderr, "text %zu: %s\n", i + 1, unity_last_error());
         const unity_translation* translation = unity_result_get(result, i);
         for (size_t w = 0; w < translation->num_warnings; ++w) {
             fprintf(stderr, "warning: %s\n", translation->warnings[w]);
@@ -35,5 +38,5 @@ int main(int argc, char** argv) {
     unity_result_free(result);
     unity_context_free(context);
     unity_model_free(model);
-    return failed;
+    return status != UNITY_OK;
 }

@@ -1,6 +1,6 @@
 """The C++ runtime, bound with ctypes. It needs NumPy and no other part of the project."""
 
-from unity_ggml.native_loader.corpus import PairScore
+from unity_ggml.native_loader.corpus import Embedding, PairScore
 from unity_ggml.native_loader.devices import Device, built_back_ends, check_device, list_devices
 from unity_ggml.native_loader.encode import (
     EncodedRows,
@@ -17,22 +17,34 @@ from unity_ggml.native_loader.library import (
     install_prefix,
 )
 from unity_ggml.native_loader.model import NativeModel, State
+from unity_ggml.native_loader.options import (
+    EmbedOptions,
+    GenerateOptions,
+    ScoreOptions,
+    TranslateOptions,
+)
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.sentences import split_sentences
-from unity_ggml.native_loader.translation import beam_search
+from unity_ggml.native_loader.translation import Resolved, beam_search
 
 __all__ = [
     "CheckedRows",
     "Device",
     "DeviceError",
+    "EmbedOptions",
+    "Embedding",
     "EncodedRows",
     "FileChangedError",
+    "GenerateOptions",
     "Generation",
     "NativeError",
     "NativeModel",
     "PairScore",
     "Perplexity",
+    "Resolved",
+    "ScoreOptions",
     "State",
+    "TranslateOptions",
     "Translation",
     "beam_search",
     "built_back_ends",

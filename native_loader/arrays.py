@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, library, text
-from unity_ggml.native_loader.structures import Array, Observer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -23,10 +23,10 @@ def observing(context: Handle, products: dict[str, NDArray[np.float32]] | None) 
     def record(_user: Any, name: bytes, rows: Any, *shape: int) -> None:
         products[text(name)] = np.ctypeslib.as_array(rows, shape).copy()
 
-    observer = Observer(record)
+    observer = library().unity_observer(record)
     library().unity_context_observe(context, observer, None)
     yield
-    library().unity_context_observe(context, Observer(), None)
+    library().unity_context_observe(context, library().unity_observer(), None)
 
 
 class Argument:
@@ -40,14 +40,21 @@ class Argument:
         self._values = (
             as_int32(given, "token ids") if is_ids else np.require(given, np.float32, ("C", "A"))
         )
-        self.array = Array(is_ids, given.ndim, given.shape, self._values.ctypes.data)
+        self.array = library().unity_array(
+            is_ids, given.ndim, given.shape, self._values.ctypes.data
+        )
         if lens is not None:
             self._lens = as_int32(lens, "lengths").ravel()
             rank_of_batch = 2 if is_ids or is_flat else 3
             batch_size = len(given) if given.ndim == rank_of_batch else 1
             if self._lens.size != batch_size:
                 raise NativeError(f"expected {batch_size} lengths, but got {self._lens.size}")
-            self.array.seq_lens = self._lens.ctypes.data
+            self.array.seq_lens = self._lens.ctypes.data_as(ctypes.POINTER(ctypes.c_int32))
+
+
+def copy_array(c: Any) -> NDArray[np.float32]:
+    pointer = ctypes.cast(c.data, ctypes.POINTER(ctypes.c_float))
+    return np.ctypeslib.as_array(pointer, tuple(c.shape[: c.rank])).copy()
 
 
 def as_int32(values: ArrayLike, what: str) -> NDArray[Any]:

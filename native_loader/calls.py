@@ -1,16 +1,17 @@
-"""Options, callbacks and long calls, as they cross into C."""
+"""Callbacks, results and long calls, as they cross between Python and C."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from unity_ggml.native_loader.library import Handle, NativeError, c_text, library
+from unity_ggml.native_loader.library import Handle, NativeError, library
 
 T = TypeVar("T")
 
@@ -19,34 +20,76 @@ _worker = threading.local()
 """In a thread that `interruptibly` started, its `relay` leads to the main thread."""
 
 
-def with_options(options: Any, given: Mapping[str, Any]) -> Any:
-    """Sets fields of a structure, and returns it. None leaves a field at its default."""
-    types = {name: kind for name, kind in options._fields_ if name not in ("reserved", "user")}
-    for name, value in given.items():
-        if name not in types:
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(types)}")
-        if value is None:
-            continue
-        if (types[name] is ctypes.c_char_p) != isinstance(value, str):
-            raise TypeError(f"{name} cannot be of type {type(value).__name__}")
-        if types[name] in (ctypes.c_int32, ctypes.c_int64) and types[name](value).value != value:
-            raise NativeError(f"{name} is out of range: {value}")
-        setattr(options, name, c_text(value) if isinstance(value, str) else value)
-    return options
+def call(
+    function: str, *arguments: Any, get: str, read: Callable[[Any], T]
+) -> list[T | NativeError]:
+    """Calls `unity_{function}`, and returns each item of its result or that item's error.
+
+    `read` copies an item out of the structure that `unity_result_{get}` gives.
+    """
+    result = Handle("result", function, *arguments)
+    lib, item_at = library(), getattr(library(), f"unity_result_{get}")
+    items: list[T | NativeError] = []
+    for index in range(lib.unity_result_size(result)):
+        try:
+            lib.unity_result_status(result, index)
+        except NativeError as error:
+            items.append(error.with_traceback(None))  # Its frames would keep the result alive.
+        else:
+            items.append(read(item_at(result, index).contents))
+    return items
+
+
+def run(
+    function: str, context: Handle, *arguments: Any, get: str, read: Callable[[Any], T]
+) -> list[T | NativeError]:
+    """Does as `call` does for a function that runs the model, and stops it at Ctrl-C."""
+    return interruptibly(context, lambda: call(function, context, *arguments, get=get, read=read))
+
+
+def all_good(items: Sequence[T | NativeError], name: str = "item {}") -> list[T]:
+    """Returns the items, or raises the first error. If there are several, `name` says whose."""
+    good = []
+    for index, item in enumerate(items):
+        if isinstance(item, NativeError):
+            raise NativeError(f"{name.format(index)}: {item}") if len(items) > 1 else item
+        good.append(item)
+    return good
 
 
 @contextmanager
-def callback(prototype: Any, function: Callable[..., Any], failure: Any) -> Iterator[Any]:
-    """Yields `function` as a C function pointer.
+def callbacks(
+    options: Any, given: dict[str, Any], adapters: Mapping[str, Callable[..., Any]]
+) -> Iterator[None]:
+    """Moves a user's functions from `given` into a structure, to be called through `adapters`.
 
-    An exception cannot pass through C, so C gets `failure`, and the block then raises it.
+    An adapter takes the user's function in place of C's `user`.
+    """
+    with ExitStack() as stack:
+        for name, adapter in adapters.items():
+            if (function := given.pop(name, None)) is None:
+                continue
+            if not callable(function):
+                raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+            prototype = type(getattr(options, name))
+            pointer = stack.enter_context(callback(prototype, partial(adapter, function)))
+            setattr(options, name, pointer)
+        yield
+
+
+@contextmanager
+def callback(prototype: Any, function: Callable[..., Any]) -> Iterator[Any]:
+    """Yields `function` as a C function pointer. It gets every argument but the first, `user`.
+
+    An exception cannot pass through C, so C is told to give up, and the block then raises it.
     """
     raised: list[BaseException] = []
+    failure = False if prototype._restype_ is ctypes.c_bool else -1
 
-    def guarded(*arguments: Any) -> Any:
+    def guarded(_user: Any, *arguments: Any) -> Any:
         try:
             if relay := getattr(_worker, "relay", None):
-                return relay.ask(lambda: function(*arguments))
+                return relay.ask(lambda: function(*arguments), failure)
             return function(*arguments)
         except BaseException as error:
             raised.append(error)
@@ -67,13 +110,13 @@ class _Relay:
         self._requests: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
         self._replies: SimpleQueue[Any] = SimpleQueue()
 
-    def ask(self, function: Callable[[], Any]) -> Any:
-        """In the worker: returns what `function` returns in the main thread."""
+    def ask(self, function: Callable[[], Any], failure: Any) -> Any:
+        """In the worker: returns what `function` returns in the main thread, or else `failure`."""
         self._requests.put(function)
         reply = self._replies.get()
         if reply is _ABANDONED:
             self.abandon()  # For any later request.
-            raise NativeError("cancelled")
+            return failure
         return reply
 
     def finish(self) -> None:

@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import ctypes
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from unity_ggml.native_loader import structures
-from unity_ggml.native_loader.calls import interruptibly, with_options
+from unity_ggml.native_loader.calls import all_good, run
 from unity_ggml.native_loader.lazy_numpy import np
-from unity_ggml.native_loader.library import Handle, NativeError, c_texts, library
+from unity_ggml.native_loader.library import Handle, NativeError, c_texts
+from unity_ggml.native_loader.options import EmbedOptions, checked, defaults, set_fields
 from unity_ggml.native_loader.speech import SAMPLE_RATE
-from unity_ggml.native_loader.translation import make_options
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_log = logging.getLogger(__name__)
-
 POOLINGS = ("none", "mean", "max")
 """In the order of `unity_pooling`."""
 MAX_EMBED_SECONDS = 120
-_SCORE_OPTIONS = ("src_lang", "tgt_lang", "prefix", "truncate", "model_defaults")
 
 
 @dataclass(frozen=True)
@@ -42,50 +37,47 @@ class PairScore:
     """Whether the vocabulary lacks a few characters of either text."""
 
 
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    values: NDArray[np.float32]
+    """A vector or, without pooling, a row for each token or frame."""
+    is_truncated: bool
+    has_unknown: bool
+    """Whether the vocabulary lacks a few characters of the text."""
+
+
 def score(
-    context: Handle,
-    sources: Sequence[str],
-    targets: Sequence[str],
-    given: Mapping[str, Any],
-    model: Handle,
-) -> list[PairScore]:
-    for name in given:
-        if name not in _SCORE_OPTIONS:
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(_SCORE_OPTIONS)}")
+    context: Handle, sources: Sequence[str], targets: Sequence[str], options: Any
+) -> list[PairScore | NativeError]:
     if len(sources) != len(targets):
         raise NativeError(
             f"each source needs one target, but there are {len(sources)} and {len(targets)}"
         )
-    found = ctypes.POINTER(structures.PairScore)()
-    arguments = c_texts(sources), c_texts(targets), len(sources), make_options(given, model), found
-    interruptibly(context, lambda: library().unity_score(context, *arguments))
-    return [_pair_score(found[index]) for index in range(len(sources))]
+    arguments = c_texts(sources), c_texts(targets), len(sources), options
+    return run("score", context, *arguments, get="score", read=_pair_score)
 
 
-def embed_options(src_lang: str | None, layer: int, pooling: str, truncate: bool) -> Any:
-    if pooling not in POOLINGS:
-        raise NativeError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}")
-    options = library().unity_default_embed_options()
-    options.pooling = POOLINGS.index(pooling)
-    return with_options(options, {"src_lang": src_lang, "layer": layer, "truncate": truncate})
+def embed_options(keywords: Mapping[str, Any], model: Handle) -> Any:
+    given = checked(keywords, EmbedOptions)
+    if (pooling := given.pop("pooling", None)) is not None:
+        if pooling not in POOLINGS:
+            raise NativeError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}")
+        given["pooling"] = POOLINGS.index(pooling)
+    options = defaults("unity_embed_options", model, given)
+    set_fields(options, given)
+    return options
 
 
-def embed_texts(context: Handle, texts: Sequence[str], options: Any) -> list[NDArray[np.float32]]:
-    """Returns a vector for each text or, without pooling, a row for each of its tokens."""
-    found = ctypes.POINTER(structures.Embedding)()
-    arguments = c_texts(texts), len(texts), options, found
-    interruptibly(context, lambda: library().unity_embed_text(context, *arguments))
-    for index, text in enumerate(texts):
-        if found[index].is_truncated:
-            _log.warning("only the start of the text that begins %r was read", text[:40])
-        if found[index].has_unknown:
-            _log.warning("the model lacks characters of the text that begins %r", text[:40])
-    return [_array(found[index], options) for index in range(len(texts))]
+def embed_texts(
+    context: Handle, texts: Sequence[str], options: Any
+) -> list[Embedding | NativeError]:
+    arguments = c_texts(texts), len(texts), options
+    return run(
+        "embed_text", context, *arguments, get="embedding", read=partial(_embedding, options)
+    )
 
 
-def embed_blocks(
-    context: Handle, blocks: Iterable[NDArray[np.float32]], options: Any
-) -> NDArray[np.float32]:
+def embed_blocks(context: Handle, blocks: Iterable[NDArray[np.float32]], options: Any) -> Embedding:
     """Returns a recording's vector or its frames. It reads no further than the limit needs."""
     held, size = [np.empty(0, np.float32)], 0
     for block in blocks:
@@ -94,12 +86,9 @@ def embed_blocks(
         if size > MAX_EMBED_SECONDS * SAMPLE_RATE:
             break
     samples = np.concatenate(held)
-    found = ctypes.POINTER(structures.Embedding)()
-    arguments = samples.ctypes.data, samples.size, options, found
-    interruptibly(context, lambda: library().unity_embed_audio(context, *arguments))
-    if found[0].is_truncated:
-        _log.warning("only the first %d s of a recording were read", MAX_EMBED_SECONDS)
-    return _array(found[0], options)
+    arguments = samples.ctypes.data, samples.size, options
+    read = partial(_embedding, options)
+    return all_good(run("embed_audio", context, *arguments, get="embedding", read=read))[0]
 
 
 def _pair_score(c: Any) -> PairScore:
@@ -109,6 +98,6 @@ def _pair_score(c: Any) -> PairScore:
     )
 
 
-def _array(c: Any, options: Any) -> NDArray[np.float32]:
+def _embedding(options: Any, c: Any) -> Embedding:
     shape = (c.num_rows, c.dim) if POOLINGS[options.pooling] == "none" else (c.dim,)
-    return np.ctypeslib.as_array(c.values, shape).copy()
+    return Embedding(np.ctypeslib.as_array(c.values, shape).copy(), c.is_truncated, c.has_unknown)

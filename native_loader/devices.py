@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count, takewhile
 
-from unity_ggml.native_loader import structures
 from unity_ggml.native_loader.library import c_text, library, text
 
 
@@ -23,9 +21,9 @@ class Device:
 
 def list_devices() -> list[Device]:
     """Returns the CPU, and then each GPU that this build can use."""
-    devices, found = list[Device](), structures.Device()
+    devices, found = list[Device](), library().unity_device()
     while True:
-        library().unity_device_get(len(devices), ctypes.byref(found))
+        library().unity_device_get(len(devices), found)
         if found.name is None:
             return devices
         description = text(found.description).strip()

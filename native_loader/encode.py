@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import library
-from unity_ggml.native_loader.structures import EncodeStats
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,7 +28,7 @@ def encode_rows(rows: NDArray[np.float32], ggml_type: int) -> EncodedRows:
     rows = _dense(rows, np.float32)
     num_rows, row_size = rows.shape
     data = np.empty((num_rows, library().unity_row_bytes(ggml_type, row_size)), np.uint8)
-    stats = EncodeStats()
+    stats = library().unity_encode_stats()
     library().unity_encode_rows(
         ggml_type, rows.ctypes.data, num_rows, row_size, data.ctypes.data, stats
     )

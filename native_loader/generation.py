@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
-from unity_ggml.native_loader import structures
-from unity_ggml.native_loader.calls import callback, interruptibly, with_options
+from unity_ggml.native_loader.calls import all_good, callbacks, interruptibly, run
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
+from unity_ggml.native_loader.options import (
+    DraftHead,
+    GenerateOptions,
+    OnText,
+    checked,
+    defaults,
+    set_fields,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 Prompt = str | Sequence[int]
-OnText = Callable[[int, str], object]
-"""Takes the index of a prompt, and more of its text."""
-DraftHead = Callable[[int, list[int], "NDArray[np.float32]"], Iterable[int]]
-"""Takes the index of a prompt, its tokens so far and the hidden states that were just kept."""
 SequenceState = Literal["prompt", "generating", "just_stopped", "stopped_earlier"]
 
 
@@ -69,74 +71,49 @@ def gather_rows(hidden: ArrayLike, sequences: Iterable[CheckedRows]) -> NDArray[
     """Returns the rows that go on: all of a prompt's, the first `accepted`, none once stopped."""
     rows = np.array(hidden, np.float32, order="C")
     states = get_args(SequenceState)
-    checked = [CheckedRows(*each) for each in sequences]
-    if rows.ndim != 2 or any(each.state not in states for each in checked):
+    shares = [CheckedRows(*each) for each in sequences]
+    if rows.ndim != 2 or any(each.state not in states for each in shares):
         raise NativeError(f"expected rows of two axes, and states among {', '.join(states)}")
-    fields = []
-    for each in checked:
-        fields += [states.index(each.state), each.num_rows, each.accepted]
-    numbers, num_kept = _int32_array(fields), ctypes.c_int64()
+    fields = [tuple(_int32_array([states.index(state), *counts])) for state, *counts in shares]
+    array, num_kept = (library().unity_checked_rows * len(fields))(*fields), ctypes.c_int64()
     data = rows.ctypes.data
-    library().unity_gather_rows(numbers, len(checked), data, *rows.shape, data, num_kept)
+    library().unity_gather_rows(array, len(array), data, *rows.shape, data, ctypes.byref(num_kept))
     return rows[: num_kept.value]
 
 
 def generate(
-    context: Handle,
-    prompts: Sequence[Prompt],
-    on_text: OnText | None,
-    draft_head: DraftHead | None,
-    given: Mapping[str, Any],
-    model: Handle | None = None,
+    context: Handle, prompts: Sequence[Prompt], keywords: Mapping[str, Any], model: Handle
 ) -> list[Generation]:
-    def stream(_user: Any, index: int, data: bytes) -> bool:
-        assert on_text
-        on_text(index, text(data))
-        return True
-
-    def propose(_user: Any, pointer: Any, proposals: Any, capacity: int) -> int:
-        assert draft_head
-        step = pointer.contents
-        hidden = np.ctypeslib.as_array(step.hidden, (step.num_rows, step.width)).copy()
-        found = list(draft_head(step.sequence, step.tokens[: step.num_tokens], hidden))[:capacity]
-        for place, token in enumerate(_int32_array(found)):
-            proposals[place] = token
-        return len(found)
-
-    def call() -> list[Generation]:
-        options, results = make_options(given, model), ctypes.POINTER(structures.Generation)()
-        with ExitStack() as stack:
-            if on_text:
-                options.on_text = stack.enter_context(callback(structures.OnText, stream, False))
-            if draft_head:
-                options.draft_head = stack.enter_context(
-                    callback(structures.DraftHead, propose, -1)
-                )
-            texts = [_text(prompt) for prompt in prompts]
-            library().unity_generate(
-                context, (structures.Text * len(texts))(*texts), len(texts), options, results
-            )
-        return [_generation(results[index]) for index in range(len(prompts))]
-
-    return interruptibly(context, call)
-
-
-def perplexity(context: Handle, source: Prompt, given: Mapping[str, Any]) -> Perplexity:
-    c = structures.Perplexity()
-    interruptibly(
-        context, lambda: library().unity_perplexity(context, _text(source), make_options(given), c)
-    )
-    return Perplexity(c.perplexity, c.num_tokens, c.num_scored, c.context)
-
-
-def make_options(given: Mapping[str, Any], model: Handle | None = None) -> Any:
-    """Returns a `unity_generate_options` with the given values, and otherwise `model`'s own."""
-    given = dict(given)
-    uses_model = given.pop("model_defaults", None) is not False
-    options = library().unity_model_generate_options(model if uses_model else None)
-    if given.get("max_tokens") is not None:
+    given = checked(keywords, GenerateOptions)
+    options = defaults("unity_generate_options", model, given)
+    if "max_tokens" in given:
         options.max_seq_len = 0
-    return with_options(options, given)
+    texts = [_text(prompt) for prompt in prompts]
+    arguments = (library().unity_text * len(texts))(*texts), len(texts), options
+    with callbacks(options, given, {"on_text": _on_text, "draft_head": _draft_head}):
+        set_fields(options, given)
+        return all_good(run("generate", context, *arguments, get="generation", read=_generation))
+
+
+def _on_text(function: OnText, index: int, data: bytes) -> bool:
+    function(index, text(data))
+    return True
+
+
+def _draft_head(function: DraftHead, pointer: Any, proposals: Any, capacity: int) -> int:
+    step = pointer.contents
+    hidden = np.ctypeslib.as_array(step.hidden, (step.num_rows, step.width)).copy()
+    found = list(function(step.sequence, step.tokens[: step.num_tokens], hidden))[:capacity]
+    for place, token in enumerate(_int32_array(found)):
+        proposals[place] = token
+    return len(found)
+
+
+def perplexity(context: Handle, source: Prompt, keywords: Mapping[str, Any]) -> Perplexity:
+    options, c = defaults("unity_generate_options", None, {}), library().unity_perplexity_result()
+    set_fields(options, checked(keywords, GenerateOptions))
+    interruptibly(context, lambda: library().unity_perplexity(context, _text(source), options, c))
+    return Perplexity(c.perplexity, c.num_tokens, c.num_scored, c.context)
 
 
 def _int32_array(numbers: Sequence[int]) -> Any:
@@ -148,8 +125,8 @@ def _int32_array(numbers: Sequence[int]) -> Any:
 
 def _text(prompt: Prompt) -> Any:
     if isinstance(prompt, str):
-        return structures.Text(c_text(prompt))
-    return structures.Text(None, _int32_array(prompt), len(prompt))
+        return library().unity_text(c_text(prompt))
+    return library().unity_text(None, _int32_array(prompt), len(prompt))
 
 
 def _generation(c: Any) -> Generation:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from unity_ggml.native_loader.library import c_text, library, text
+from unity_ggml.native_loader.calls import all_good, call
+from unity_ggml.native_loader.library import c_text, c_texts, text
 
 
 class Language(NamedTuple):
@@ -18,7 +18,9 @@ class Language(NamedTuple):
 
 def find_language(name: str, codes: Sequence[str] = ()) -> Language:
     """Returns the one of `codes` that `name` means, as for `tgt_lang`. They default to NLLB's."""
-    array = (ctypes.c_char_p * len(codes))(*map(c_text, codes))
-    code, full_code = ctypes.c_char_p(), ctypes.c_char_p()
-    library().unity_find_language(c_text(name), array, len(codes), code, full_code)
-    return Language(text(code.value or b""), text(full_code.value or b""))
+    arguments = c_text(name), c_texts(codes), len(codes)
+    return all_good(call("find_language", *arguments, get="language", read=_language))[0]
+
+
+def _language(c: Any) -> Language:
+    return Language(text(c.code), text(c.full_code))

@@ -5,34 +5,38 @@ from __future__ import annotations
 import ctypes
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from unity_ggml.native_loader import corpus, generation, speech
-from unity_ggml.native_loader.arrays import Argument, as_int32, observing
-from unity_ggml.native_loader.corpus import PairScore
+from unity_ggml.native_loader import corpus, generation, translation
+from unity_ggml.native_loader.arrays import Argument, as_int32, copy_array, observing
+from unity_ggml.native_loader.calls import all_good, call, run
+from unity_ggml.native_loader.corpus import Embedding, PairScore
 from unity_ggml.native_loader.devices import check_device, texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.lazy_numpy import np
-from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
-from unity_ggml.native_loader.results import Translation
-from unity_ggml.native_loader.structures import Array, ConfigEntry, Vocabulary
-from unity_ggml.native_loader.terms import check_serves_several
-from unity_ggml.native_loader.translation import (
-    make_options,
-    segment_options,
-    translate_blocks,
-    translate_texts,
-    translate_texts_to,
+from unity_ggml.native_loader.library import Handle, NativeError, c_text, c_texts, library, text
+from unity_ggml.native_loader.options import (
+    EmbedOptions,
+    GenerateOptions,
+    Samples,
+    ScoreOptions,
+    TranslateOptions,
 )
+from unity_ggml.native_loader.results import Translation
+from unity_ggml.native_loader.speech import copy_samples
+from unity_ggml.native_loader.terms import check_serves_several
+from unity_ggml.native_loader.translation import Resolved, translate_options
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
+    from typing_extensions import Unpack
 
 _log = logging.getLogger(__name__)
 _CLOSED = "the model is closed; load it again to use it"
+_TASKS = ("text", "speech", "score")  # In the order of `unity_task`.
 
 Config = dict[str, bool | int | float | str]
 ModelT = TypeVar("ModelT", bound="NativeModel")
@@ -42,7 +46,7 @@ class State:
     """The caches and position of a batch that goes through one layer a few steps at a time."""
 
     def __init__(self) -> None:
-        self.handle = Handle("state", "new")
+        self.handle = Handle("state", "state_new")
 
     def reorder(self, order: ArrayLike) -> None:
         """Makes sequence `i` continue the old sequence `order[i]`."""
@@ -54,16 +58,28 @@ class NativeModel:
     """A `.ggml` or GGUF file, ready to run. Several threads may use one at the same time."""
 
     def __init__(
-        self, path: str | os.PathLike[str], threads: int | None = None, *, device: str = "cpu"
+        self,
+        path: str | os.PathLike[str],
+        threads: int | None = None,
+        *,
+        device: str = "cpu",
+        vocabulary: tuple[Sequence[str], bytes, bytes, bytes] | None = None,
     ) -> None:
+        """`vocabulary` has the pieces, types, merges and pipeline of a `unity_vocabulary`."""
         check_arguments(path, device)
+        options = library().unity_load_options(path=os.fsencode(path), device=c_text(device))
+        options.struct_size = ctypes.sizeof(options)
+        if vocabulary:
+            pieces, types, merges, pipeline = vocabulary
+            fields = c_texts(pieces), types, len(pieces), merges, pipeline, len(pipeline)
+            options.vocabulary = ctypes.pointer(library().unity_vocabulary(*fields))
         self._threads = threads or 0
-        self._handle: Handle | None = Handle("model", "load_on", os.fsencode(path), c_text(device))
+        self._handle: Handle | None = Handle("model", "model_open", options)
         self.device = text(library().unity_model_device(self._model))
         """Where the model runs, such as "cpu" or "cuda:0"."""
         self.fallbacks: list[str] = []
         """The operations so far that the GPU could not run, and the CPU ran for it."""
-        self._idle_contexts = [Handle("context", "new", self._model, self._threads)]
+        self._idle_contexts = [Handle("context", "context_new", self._model, self._threads)]
 
     def close(self) -> None:
         """Releases the model's memory, threads and file. A later call raises `NativeError`.
@@ -98,17 +114,17 @@ class NativeModel:
     @cached_property
     def hparams(self) -> Config:
         """The model's sizes and other settings, by name."""
-        return self._config(0)
+        return self._config(library().UNITY_HPARAMS)
 
     @cached_property
     def layer_config(self) -> Config:
         """The settings of each layer, by their dotted names."""
-        return self._config(1)
+        return self._config(library().UNITY_LAYER_CONFIG)
 
     @cached_property
     def generation_config(self) -> Config:
         """The settings that came with the model, which are the defaults of its options."""
-        return self._config(2)
+        return self._config(library().UNITY_GENERATION)
 
     @cached_property
     def layer_kinds(self) -> dict[str, str]:
@@ -143,7 +159,7 @@ class NativeModel:
     def check(self) -> bool:
         """Checks the file again, as loading did. Returns whether it has checksums at all."""
         has_checksums = ctypes.c_bool()
-        library().unity_model_check(self._model, has_checksums)
+        library().unity_model_check(self._model, ctypes.byref(has_checksums))
         return has_checksums.value
 
     @cached_property
@@ -155,7 +171,7 @@ class NativeModel:
     def takes_prompts(self) -> bool:
         """Whether, as for T5, a text is its prompt when no target language is given."""
         found = ctypes.c_bool()
-        library().unity_model_takes_prompts(self._model, found)
+        library().unity_model_takes_prompts(self._model, ctypes.byref(found))
         return found.value
 
     @cached_property
@@ -173,28 +189,47 @@ class NativeModel:
                 return codes
             codes.append(text(code.value))
 
-    @overload
-    def translate(self, texts: str, **options: Any) -> Translation: ...
-    @overload
-    def translate(self, texts: Iterable[str], **options: Any) -> list[Translation]: ...
-    def translate(
-        self, texts: str | Iterable[str], **options: Any
-    ) -> Translation | list[Translation]:
-        """Translates a text, or several in batches. The options are those of `unity_options`.
+    def resolve_options(
+        self, task: Literal["text", "speech", "score"], **options: Unpack[TranslateOptions]
+    ) -> Resolved:
+        """Returns what translating text or speech, or scoring, would use with these options.
 
-        They default to `generation_config`, unless `model_defaults` is false. With `speak`, each
-        result has `audio`, unless `on_audio(index, samples)` is given to take it as it comes.
-        `ban` is a list of words, and `glossary` maps terms to their translations, or else target
-        languages to such dicts.
+        It raises what that call would raise whatever its input, and runs no part of the model.
         """
-        _refuse_on_segment(options)
-        batch = _as_texts("texts", texts)
-        with self._context() as context, speech.speech_options(options) as given:
-            translations = translate_texts(context, batch, make_options(given, self._model))
+        kind = ScoreOptions if task == "score" else TranslateOptions
+        with self._context() as context, translate_options(options, self._model, kind) as c:
+            return translation.resolve(context, _task(task), c)
+
+    # A str is an iterable of str too, and mypy objects to that where overloads use `Unpack`.
+    @overload
+    def translate(self, texts: str, **options: Unpack[TranslateOptions]) -> Translation: ...  # type: ignore[overload-overlap]
+    @overload
+    def translate(
+        self, texts: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> list[Translation]: ...
+    def translate(
+        self, texts: str | Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> Translation | list[Translation]:
+        """Translates a text, or several in batches. Raises if the model cannot take one of them.
+
+        The options default to `generation_config`. With `speak`, each result has `audio`.
+        """
+        translations = all_good(self.translate_each(texts, **options), "texts[{}]")
         return translations[0] if isinstance(texts, str) else translations
 
+    def translate_each(
+        self, texts: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> list[Translation | NativeError]:
+        """Returns each text's translation, or its error. Raises only if no text is to blame."""
+        batch = _as_texts("texts", texts)
+        with self._context() as context, translate_options(options, self._model) as c:
+            return translation.translate_texts(context, batch, c)
+
     def translate_to(
-        self, texts: str | Iterable[str], tgt_langs: str | Iterable[str], **options: Any
+        self,
+        texts: str | Iterable[str],
+        tgt_langs: str | Iterable[str],
+        **options: Unpack[TranslateOptions],
     ) -> dict[str, list[Translation]]:
         """Returns the list that `translate` gives for each language, under the name given for it.
 
@@ -202,9 +237,15 @@ class NativeModel:
         does. The options are those of `translate`, except for speaking. A glossary needs a dict for
         each language.
         """
+        found = self.translate_each_to(texts, tgt_langs, **options)
+        return {language: all_good(items, "texts[{}]") for language, items in found.items()}
+
+    def translate_each_to(
+        self, texts: Iterable[str], tgt_langs: Iterable[str], **options: Unpack[TranslateOptions]
+    ) -> dict[str, list[Translation | NativeError]]:
+        """Does as `translate_to` does, with the lists that `translate_each` gives."""
         if options.get("tgt_lang") is not None:
             raise NativeError("give the languages as `tgt_langs`, and no `tgt_lang`")
-        _refuse_on_segment(options)
         batch = _as_texts("texts", texts)
         languages = list(dict.fromkeys(_as_texts("tgt_langs", tgt_langs)))
         if len(languages) > 1:
@@ -212,117 +253,139 @@ class NativeModel:
         if options.get("glossary") and not options.get("speak"):
             # Each language's terms make other sources of the texts.
             return {
-                each: self.translate(batch, **options | {"tgt_lang": each}) for each in languages
+                each: self.translate_each(batch, **options | {"tgt_lang": each})
+                for each in languages
             }
-        with self._context() as context, speech.speech_options(options) as given:
-            return translate_texts_to(context, batch, languages, make_options(given, self._model))
+        with self._context() as context, translate_options(options, self._model) as c:
+            c.tgt_langs = c_texts(languages)
+            found, size = translation.translate_texts(context, batch, c), len(batch)
+        return {each: found[i * size : (i + 1) * size] for i, each in enumerate(languages)}
+
+    def translate_stream(
+        self, blocks: Iterable[ArrayLike], **options: Unpack[TranslateOptions]
+    ) -> Translation:
+        """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
+        with self._context() as context, translate_options(options, self._model) as c:
+            return translation.translate_blocks(context, map(_mono, blocks), c)
 
     @overload
-    def score(self, sources: str, targets: str, **options: Any) -> PairScore: ...
+    def score(self, sources: str, targets: str, **options: Unpack[ScoreOptions]) -> PairScore: ...  # type: ignore[overload-overlap]
     @overload
     def score(
-        self, sources: Iterable[str], targets: Iterable[str], **options: Any
+        self, sources: Iterable[str], targets: Iterable[str], **options: Unpack[ScoreOptions]
     ) -> list[PairScore]: ...
     def score(
-        self, sources: str | Iterable[str], targets: str | Iterable[str], **options: Any
+        self,
+        sources: str | Iterable[str],
+        targets: str | Iterable[str],
+        **options: Unpack[ScoreOptions],
     ) -> PairScore | list[PairScore]:
         """Returns how likely a target is as the translation of its source, for a pair or several.
 
-        The options are `src_lang`, `tgt_lang`, `truncate`, `model_defaults` and `prefix`, which
-        goes before each target and is not scored.
+        A `prefix` goes before each target, and is not scored.
         """
-        batches = _as_texts("sources", sources), _as_texts("targets", targets)
-        with self._context() as context:
-            scores = corpus.score(context, *batches, options, self._model)
+        found = self.score_each(sources, targets, **options)
+        scores = all_good(found, "sources[{0}] and targets[{0}]")
         return scores[0] if isinstance(sources, str) else scores
 
-    def embed(
-        self,
-        texts: str | Iterable[str],
-        *,
-        src_lang: str | None = None,
-        layer: int = -1,
-        pooling: str = "mean",
-        truncate: bool = False,
-    ) -> Any:
+    def score_each(
+        self, sources: Iterable[str], targets: Iterable[str], **options: Unpack[ScoreOptions]
+    ) -> list[PairScore | NativeError]:
+        """Returns each pair's score, or its error. Raises only if no pair is to blame."""
+        batches = _as_texts("sources", sources), _as_texts("targets", targets)
+        with self._context() as context, translate_options(options, self._model, ScoreOptions) as c:
+            return corpus.score(context, *batches, c)
+
+    def embedding_size(
+        self, task: Literal["text", "speech"], **options: Unpack[EmbedOptions]
+    ) -> int:
+        """Returns the width of the vectors. Raises what embedding would, whatever its input."""
+        model, size = self._model, ctypes.c_int64()
+        c = corpus.embed_options(options, model)
+        library().unity_embedding_size(model, _task(task), c, ctypes.byref(size))
+        return size.value
+
+    def embed(self, texts: str | Iterable[str], **options: Unpack[EmbedOptions]) -> Any:
         """Returns the text encoder's vector for a text, or an array with a row for each of several.
 
-        `layer` is an index into transformers' `hidden_states`. `pooling` is "mean", "max" or
-        "none". With "none", a text gives an array `(tokens, dim)`, and several give a list of them.
+        With the pooling "none", a text gives an array `(tokens, dim)`, and several give a list.
         """
-        batch = _as_texts("texts", texts)
-        options = corpus.embed_options(src_lang, layer, pooling, truncate)
-        with self._context() as context:
-            # With no texts, an empty one still tells the width.
-            arrays = corpus.embed_texts(context, batch or [""], options)
+        batch, arrays = _as_texts("texts", texts), []
+        embeddings = all_good(self.embed_each(batch, **options), "texts[{}]")
+        for source, each in zip(batch, embeddings, strict=True):
+            if each.is_truncated:
+                _log.warning("only the start of the text that begins %r was read", source[:40])
+            if each.has_unknown:
+                _log.warning("the model lacks characters of the text that begins %r", source[:40])
+            arrays.append(each.values)
         if isinstance(texts, str):
             return arrays[0]
-        return (arrays if pooling == "none" else np.stack(arrays))[: len(batch)]
+        if options.get("pooling") == "none":
+            return arrays
+        return np.array(arrays, np.float32).reshape(-1, self.embedding_size("text", **options))
+
+    def embed_each(
+        self, texts: Iterable[str], **options: Unpack[EmbedOptions]
+    ) -> list[Embedding | NativeError]:
+        """Returns each text's embedding, or its error. Raises only if no text is to blame."""
+        batch = _as_texts("texts", texts)
+        with self._context() as context:
+            return corpus.embed_texts(context, batch, corpus.embed_options(options, self._model))
 
     def embed_stream(
         self,
         blocks: Iterable[ArrayLike],
         *,
-        layer: int = -1,
-        pooling: str = "mean",
-        truncate: bool = False,
+        warn: Callable[[str], object] | None = None,
+        **options: Unpack[EmbedOptions],
     ) -> NDArray[np.float32]:
         """Returns the speech encoder's vector for consecutive arrays of 16 kHz mono samples.
 
-        The options are those of `embed`. With the pooling "none", it returns `(frames, dim)`.
+        With the pooling "none", it returns `(frames, dim)`. A cut that `truncate` allows is told to
+        `warn`, or else to the log.
         """
-        options = corpus.embed_options(None, layer, pooling, truncate)
+        c = corpus.embed_options(options, self._model)
         with self._context() as context:
-            return corpus.embed_blocks(context, map(_mono, blocks), options)
+            found = corpus.embed_blocks(context, map(_mono, blocks), c)
+        if found.is_truncated:
+            limit = corpus.MAX_EMBED_SECONDS
+            (warn or _log.warning)(f"only the first {limit} s of a recording were read")
+        return found.values
 
-    def translate_stream(self, blocks: Iterable[ArrayLike], **options: Any) -> Translation:
-        """Translates speech that comes as consecutive arrays of 16 kHz mono samples.
-
-        `on_segment(segment)` gets each `Segment` as soon as it is translated.
-        """
-        with (
-            self._context() as context,
-            speech.speech_options(options) as spoken,
-            segment_options(spoken) as given,
-        ):
-            return translate_blocks(context, map(_mono, blocks), make_options(given, self._model))
-
-    def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> speech.Samples:
+    def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> Samples:
         """Turns the vocoder's ids into 16 kHz samples, by default in the language's own voice."""
         _check_text("lang", lang)
         ids = as_int32(units, "units")
         if ids.ndim != 1 and ids.shape[:-1] != (1,):
             raise NativeError(f"`units` must be one sequence, not of the shape {ids.shape}")
         number = as_int32(-1 if speaker is None else speaker, "speakers").item()
+        arguments = ids.ctypes.data, ids.size, c_text(lang), number
         with self._context() as context:
-            return speech.vocode(context, ids, lang, number)
+            return all_good(run("vocode", context, *arguments, get="sound", read=_samples))[0]
 
     @overload
-    def generate(self, prompts: str, **options: Any) -> Generation: ...
+    def generate(self, prompts: str, **options: Unpack[GenerateOptions]) -> Generation: ...  # type: ignore[overload-overlap]
     @overload
-    def generate(self, prompts: Iterable[Prompt], **options: Any) -> list[Generation]: ...
     def generate(
-        self, prompts: str | Iterable[Prompt], **options: Any
+        self, prompts: Iterable[Prompt], **options: Unpack[GenerateOptions]
+    ) -> list[Generation]: ...
+    def generate(
+        self, prompts: str | Iterable[Prompt], **options: Unpack[GenerateOptions]
     ) -> Generation | list[Generation]:
-        """Continues a text, or a batch of texts or lists of ids.
-
-        The options are those of `unity_generate_options`. `draft` is a model or its path,
-        `on_text` an `OnText` and `draft_head` a `DraftHead`.
-        """
-        if (draft := options.get("draft")) is not None:
+        """Continues a text, or a batch of texts or lists of ids."""
+        given: dict[str, Any] = dict(options)
+        if (draft := given.get("draft")) is not None:
             if not isinstance(draft, NativeModel):
                 draft = NativeModel(draft, 1, device=self.device)
             draft_handle = draft._model  # Held here, since another thread may close the draft.
-            options["draft"] = draft_handle._as_parameter_
+            given["draft"] = draft_handle._as_parameter_
         batch = _as_batch("prompts", prompts)
         if not all(map(_is_prompt, batch)):
             raise NativeError(
                 "each of `prompts` must be a text or a list of ids, as in [[12, 345]]"
             )
-        on_text = options.pop("on_text", None)
-        draft_head = options.pop("draft_head", None)
         with self._context() as context:
-            results = generation.generate(context, batch, on_text, draft_head, options, self._model)
+            results = generation.generate(context, batch, given, self._model)
         return results[0] if isinstance(prompts, str) else results
 
     def perplexity(
@@ -340,31 +403,19 @@ class NativeModel:
                 handle, source, {"context": context, "batch_size": batch_size}
             )
 
-    def _set_vocabulary(
-        self, pieces: Sequence[str], types: bytes, merges: bytes, pipeline: bytes
-    ) -> None:
-        array = (ctypes.c_char_p * len(pieces))(*map(c_text, pieces))
-        vocabulary = Vocabulary(array, types, len(pieces), merges)
-        library().unity_model_set_tokenizer(self._model, vocabulary, pipeline, len(pipeline))
-
     def tokenize(self, source: str, lang: str | None = None) -> list[int]:
         """Returns the encoder's input for a text, special tokens included."""
         _check_text("source", source)
         if lang is not None:
             _check_text("lang", lang)
-        tokens, size = ctypes.POINTER(ctypes.c_int32)(), ctypes.c_size_t()
-        with self._context() as context:
-            library().unity_tokenize(
-                context, c_text(source), c_text(lang) if lang else None, tokens, size
-            )
-            return tokens[: size.value]
+        arguments = self._model, c_text(source), c_text(lang) if lang else None
+        return all_good(call("tokenize", *arguments, get="text", read=_tokens))[0]
 
     def detokenize(self, tokens: ArrayLike) -> str:
         """Returns the text that these token ids spell."""
-        ids, result = as_int32(tokens, "token ids"), ctypes.c_char_p()
-        with self._context() as context:
-            library().unity_detokenize(context, ids.ctypes.data, ids.size, result)
-            return text(result.value or b"")
+        ids = as_int32(tokens, "token ids")
+        arguments = self._model, ids.ctypes.data, ids.size
+        return all_good(call("detokenize", *arguments, get="text", read=lambda c: text(c.text)))[0]
 
     def forward(
         self,
@@ -389,20 +440,13 @@ class NativeModel:
         arguments = [Argument(x, seq_lens, is_flat=name == "fbank")]
         if encoder_output is not None:
             arguments.append(Argument(encoder_output, encoder_seq_lens))
-        inputs = (Array * len(arguments))(*(argument.array for argument in arguments))
-        result = Array()
+        inputs = (library().unity_array * len(arguments))(*(each.array for each in arguments))
+        rest = len(inputs), state.handle if state else None, output.encode() if output else None
         with self._context() as context, observing(context, products):
-            library().unity_forward(
-                context,
-                name.encode(),
-                inputs,
-                len(inputs),
-                state.handle if state else None,
-                output.encode() if output else None,
-                result,
+            found = call(
+                "forward", context, name.encode(), inputs, *rest, get="array", read=copy_array
             )
-            pointer = ctypes.cast(result.data, ctypes.POINTER(ctypes.c_float))
-            return np.ctypeslib.as_array(pointer, tuple(result.shape[: result.rank])).copy()
+        return all_good(found)[0]
 
     @contextmanager
     def _context(self) -> Iterator[Handle]:
@@ -411,7 +455,7 @@ class NativeModel:
         try:
             context = self._idle_contexts.pop()
         except IndexError:
-            context = Handle("context", "new", model, self._threads)
+            context = Handle("context", "context_new", model, self._threads)
         # After an exception it is dropped, as a call that was interrupted may still be running.
         yield context
         self._report_fallbacks(context)
@@ -427,7 +471,7 @@ class NativeModel:
 
     def _config(self, section: int) -> Config:
         model = self._model
-        config, entry = {}, ConfigEntry()
+        config, entry = {}, library().unity_config_entry()
         for index in range(library().unity_model_config_size(model, section)):
             library().unity_model_config_entry(model, section, index, entry)
             # These are in the order of `unity_value_type`.
@@ -449,9 +493,18 @@ def _check_text(argument: str, value: object) -> None:
         raise TypeError(f"`{argument}` must be a str, not {type(value).__name__}{advice}")
 
 
-def _refuse_on_segment(options: dict[str, Any]) -> None:
-    if options.get("on_segment") is not None:
-        raise NativeError("on_segment is for recordings, not for text")
+def _task(name: str) -> int:
+    if name not in _TASKS:
+        raise NativeError(f"task must be one of {', '.join(_TASKS)}, not {name!r}")
+    return _TASKS.index(name)
+
+
+def _samples(c: Any) -> Samples:
+    return copy_samples(c.samples, c.num_samples)
+
+
+def _tokens(c: Any) -> list[int]:
+    return list(c.tokens[: c.num_tokens])
 
 
 def _as_batch(argument: str, value: Any) -> list[Any]:

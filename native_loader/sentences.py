@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
-
-from unity_ggml.native_loader.library import c_text, library, text
-from unity_ggml.native_loader.structures import Span
+from unity_ggml.native_loader.calls import all_good, call
+from unity_ggml.native_loader.library import c_text, text
 
 
 def split_sentences(source: str, lang: str | None = None) -> list[str]:
     """Returns the sentences of a text without markup. `lang` picks the abbreviations."""
     if not isinstance(source, str):
         raise TypeError(f"`source` must be a str, not {type(source).__name__}")
-    data = c_text(source)
-    spans, count = ctypes.POINTER(Span)(), ctypes.c_size_t()
-    library().unity_split_sentences(data, c_text(lang) if lang else None, spans, count)
-    return [text(data[span.start : span.end]) for span in spans[: count.value]]
+    data, language = c_text(source), c_text(lang) if lang else None
+    found = call(
+        "split_sentences", data, language, get="span", read=lambda c: data[c.start : c.end]
+    )
+    return list(map(text, all_good(found)))

@@ -1,75 +1,20 @@
-"""What earlier releases wrote still opens, and what programs were written against is still there.
+"""What earlier releases wrote still opens.
 
-Nothing in `tests/released` may change. A new format version gets a folder, and `interface.txt` only
-gains lines: `python -m tests.test_compatibility` prints today's.
+Nothing in `tests/released` may change. A new format version gets a folder.
 """
 
-import inspect
-import re
 import sys
 
 import pytest
 
 import unity_ggml
-from tests.helpers.c_header import declarations
 from tests.helpers.speaking_models import TEXT_OPTIONS
 from tests.support import ROOT, cli, read_json, run
-from unity_ggml.cli import main
 from unity_ggml.formats import read_file
-from unity_ggml.native_loader import install_prefix
 from unity_ggml.quantize import Calibration
 
 RELEASED = ROOT / "tests" / "released"
 FAMILIES = RELEASED / "v1.families"
-
-
-def python_interface():
-    def signature(name, function):
-        for place, each in enumerate(inspect.signature(function).parameters.values()):
-            default = "" if each.default is each.empty else f" = {each.default!r}"
-            where = place if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.name.lower()
-            yield f"python {name}({where}: {each.name}{default})"
-
-    for name in unity_ggml.__all__:
-        yield f"python {name}"
-        if inspect.isfunction(value := getattr(unity_ggml, name)):
-            yield from signature(name, value)
-            continue
-        ours = [base for base in value.__mro__ if base.__module__.startswith("unity_ggml")]
-        for key in {
-            k for b in ours for k in (*vars(b), *inspect.get_annotations(b)) if k[0] != "_"
-        }:
-            yield f"python {name}.{key}"
-            if inspect.isfunction(method := getattr(value, key, None)):
-                yield from signature(f"{name}.{key}", method)
-
-
-def c_interface():
-    header = declarations()
-    yield from (f"c {each}" for each in re.findall(r"UNITY_API (.*?);", header))
-    for name, body in re.findall(r"typedef (?:struct|enum) (\w+) \{(.*?)\}", header):
-        members = (each.strip() for each in body.split(";" if ";" in body else ","))
-        for place, member in enumerate(filter(None, members)):
-            if "reserved" not in member:
-                yield f"c {name} {place}: {member}"
-
-
-def interface():
-    flags = (
-        f"command {name} {flag}"
-        for name, command in main.commands.items()
-        for parameter in command.params
-        for flag in (*parameter.opts, *parameter.secondary_opts)
-    )
-    return {*python_interface(), *flags, *c_interface()}
-
-
-def test_the_interface_only_grows():
-    pinned = set((RELEASED / "interface.txt").read_text().splitlines())
-    assert sorted(pinned - interface()) == []
-    assert sorted(interface() - pinned) == [], "add these to interface.txt"
-    exported = run("nm", "--dynamic", install_prefix() / "lib/libunity.so").stdout.split()
-    assert set(re.findall(r"\b(unity_\w+)\(", "\n".join(pinned))) <= set(exported)
 
 
 def test_importing_the_package_does_not_import_torch():
@@ -150,7 +95,3 @@ def test_both_versions_of_its_calibration_hold_the_same_moments():
         expected, found = first.moments(name), second.moments(name)
         assert found.squares == pytest.approx(expected.squares, rel=1e-6)
         assert found.correlations == pytest.approx(expected.correlations, abs=1 / 511)
-
-
-if __name__ == "__main__":
-    print("\n".join(sorted(interface())))

@@ -101,5 +101,5 @@ def test_the_c_library_alone(tiny_file):
     run(cmake, "--build", "build")
     run(cmake, "--install", "build", "--prefix", prefix)
     shutil.rmtree("build")
-    assert (prefix / "lib/libunity.so").readlink() == Path("libunity.so.0")
+    assert (prefix / "lib/libunity.so").readlink() == Path("libunity.so.1")
     check_a_program_builds_and_runs(prefix, tiny_file())

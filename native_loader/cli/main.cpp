@@ -260,17 +260,14 @@ void answer(const unity_model* model, unity_context* context, const Arguments& a
     if (!is_whole) throw std::runtime_error("only part of " + input + " could be read");
 }
 
-// Speaks nothing, in a language that the model should have.
+// Checks the options for speaking, in a language that the model should have.
 void check_can_speak(const unity_model* model, unity_context* context, const Arguments& arguments) {
     unity_options options = options_for(model, arguments);
     options.speak = true;
     check(unity_model_spoken_language(model, 0, &options.tgt_lang));
     if (!options.tgt_lang) check(unity_model_language(model, 0, &options.tgt_lang));
-    const char* no_text = "";
-    unity_result* result;
-    check(arguments.text ? unity_translate_text(context, &no_text, 1, &options, &result)
-                         : unity_translate_audio(context, nullptr, 0, &options, &result));
-    unity_result_free(result);
+    check(unity_options_resolve(context, arguments.text ? UNITY_TASK_TEXT : UNITY_TASK_SPEECH,
+                                &options));
 }
 
 void print_devices() {
@@ -284,8 +281,12 @@ void print_devices() {
 
 // A line that fails is reported and the rest are still answered. Returns whether none failed.
 bool run(const Arguments& arguments) {
+    unity_load_options load{};
+    load.struct_size = sizeof(load);
+    load.path = arguments.model.c_str();
+    load.device = arguments.device;
     unity_model* model;
-    check(unity_model_load_on(arguments.model.c_str(), arguments.device, &model));
+    check(unity_model_open(&load, &model));
     const auto model_owner = owned(model, unity_model_free);
     unity_context* context;
     check(unity_context_new(model, arguments.threads, &context));

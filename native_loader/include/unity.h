@@ -5,6 +5,12 @@
  * error. On the CPU, all three work in the child of a fork, if no call was running at the fork.
  * Strings are UTF-8. No call aborts on bad input or a lack of memory: it returns a status, and
  * unity_last_error() has the message.
+ *
+ * Whatever a call makes comes in a unity_result, which the caller frees. Whatever describes a model
+ * or a context belongs to that.
+ *
+ * A structure of options starts with its size, because later releases add fields at its end. Fields
+ * that a caller's older structure lacks keep their defaults, and a newer structure is refused.
  */
 #ifndef UNITY_H
 #define UNITY_H
@@ -38,12 +44,32 @@ typedef enum unity_status {
     UNITY_CANCELLED = 4,     /* unity_context_cancel() was called, or a callback gave up. */
     UNITY_ERROR_DEVICE = 5,  /* A GPU is absent, too small, or has failed. */
     UNITY_ERROR_CHANGED = 6, /* The file was overwritten while the model still needed it. */
+    UNITY_ERROR_ITEMS = 7,   /* Some items failed, and the rest are done. The result says which. */
 } unity_status;
 
 UNITY_API const char* unity_version(void);
 
 /* Returns the message of this thread's last failed call. It is valid until the next failure. */
 UNITY_API const char* unity_last_error(void);
+
+/* ---- Results ---- */
+
+/* A result has an item for each input of its call, in their order. Functions such as
+ * unity_result_get() and unity_result_score() return an item, or NULL if the result has none of
+ * their kind at that index. Everything reached from an item lasts until the result is freed, even
+ * if the model goes first.
+ *
+ * A call that fails sets its result to NULL, except with UNITY_ERROR_ITEMS. Every function here
+ * accepts a NULL result, so free it whatever the status. */
+UNITY_API size_t unity_result_size(const unity_result* result);
+UNITY_API void unity_result_free(unity_result* result);
+
+/* Returns the status of one item. If that failed, it is empty, and unity_last_error() now says why.
+ *
+ * In unity_translate_text(), unity_score() and unity_embed_text(), a text fails alone if the model
+ * cannot take it (UNITY_ERROR_INPUT), or if it has over 1 kB and memory runs out even when it is
+ * run by itself (UNITY_ERROR_SYSTEM). Any other failure, such as a wrong option, fails the call. */
+UNITY_API unity_status unity_result_status(const unity_result* result, size_t index);
 
 /* ---- Devices ---- */
 
@@ -62,23 +88,57 @@ typedef struct unity_device {
  * strings belong to the library. */
 UNITY_API unity_status unity_device_get(size_t index, unity_device* device);
 
-/* Fails, and says why, if unity_model_load_on() would find no device of this name. */
+/* Fails, and says why, if unity_model_open() would find no device of this name. */
 UNITY_API unity_status unity_device_check(const char* name);
 
 /* ---- Models ---- */
 
-/* Loads a .ggml, GGUF or legacy MPT file, or a split GGUF by its first part. This reads the whole
- * file, and refuses one that was cut short or whose checksums are wrong.
+/* A vocabulary of byte-level BPE, which a caller can give for a file that has no merges. */
+typedef struct unity_vocabulary {
+    const char* const* pieces; /* With each byte spelled as GPT-2 spells it. */
+    const char* types;         /* 1: normal, 3: special, 4: added, 5: padding. */
+    size_t num_tokens;
+    const char* merges;   /* One pair of pieces to a line. */
+    const char* pipeline; /* Normalizers and added tokens, encoded as in a model file. */
+    size_t pipeline_bytes;
+} unity_vocabulary;
+
+typedef enum unity_origin {
+    UNITY_FROM_PATH = 0,
+    UNITY_FROM_DESCRIPTOR = 1,
+    UNITY_FROM_BUFFER = 2,
+} unity_origin;
+
+/* Set `struct_size` to sizeof(unity_load_options). Every other field defaults to zero. */
+typedef struct unity_load_options {
+    size_t struct_size;
+    const char* path; /* A split GGUF loads only from the path of its first part. */
+    /* NULL means "cpu". A back end's name means its first GPU. "auto" means the best GPU that has
+     * room for the weights, or else the CPU. */
+    const char* device;
+    int32_t origin;     /* A unity_origin. It says which of the three fields is used. */
+    int32_t descriptor; /* Of a regular file. The model keeps a duplicate, so you may close it. */
+    /* This is not copied. Keep it until the model and its contexts are freed, or at least until
+     * unity_model_preload() returns, after which only unity_model_check() reads it. */
+    const void* buffer;
+    /* Where the model lies in the file or the buffer. For a file, a size of 0 means the rest. */
+    uint64_t offset_bytes;
+    uint64_t size_bytes;
+    const unity_vocabulary* vocabulary; /* A language model uses a copy in place of its own. */
+} unity_load_options;
+
+/* Loads a .ggml, GGUF or legacy MPT file. This reads the whole file, and refuses one that was cut
+ * short or whose checksums are wrong.
  *
  * The file stays open, and each weight is read into memory when it is first needed. If the file has
- * been overwritten by then, that call fails with UNITY_ERROR_CHANGED.
- */
-UNITY_API unity_status unity_model_load(const char* path, unity_model** model);
+ * been overwritten by then, that call fails with UNITY_ERROR_CHANGED. */
+UNITY_API unity_status unity_model_open(const unity_load_options* options, unity_model** model);
 
-/* Loads a file as unity_model_load() does, onto a device. A back end's name means its first GPU.
- * "auto" means the best GPU that has room for the weights, or else the CPU. */
-UNITY_API unity_status unity_model_load_on(const char* path, const char* device,
-                                           unity_model** model);
+/* Short for unity_model_open() with only a path. */
+static inline unity_status unity_model_load(const char* path, unity_model** model) {
+    const unity_load_options options = {sizeof(options), path, NULL, 0, 0, NULL, 0, 0, NULL};
+    return unity_model_open(&options, model);
+}
 
 /* Returns the name of the device that the model is on. The string belongs to the model. */
 UNITY_API const char* unity_model_device(const unity_model* model);
@@ -195,21 +255,20 @@ typedef struct unity_array {
  *
  * `state` may be NULL. With one, the first input holds only the new steps, and the second is read
  * on the first call only. `output_name` is NULL for the layer's result; attention also has
- * "attn_weights", "keys" and "values", and "fbank" has "log_mel".
- *
- * The data of `output` belongs to the context, and lasts until the context is next used. */
+ * "attn_weights", "keys" and "values", and "fbank" has "log_mel". The result has one array. */
 UNITY_API unity_status unity_forward(unity_context* context, const char* name,
                                      const unity_array* inputs, size_t num_inputs,
                                      unity_state* state, const char* output_name,
-                                     unity_array* output);
+                                     unity_result** result);
+UNITY_API const unity_array* unity_result_array(const unity_result* result, size_t index);
 
 /* ---- Translating ---- */
 
 struct unity_segment;
 
-/* The options for translating. Start from unity_model_options(), as later releases add fields.
- * Passing NULL for the options also means those of unity_model_options(). */
+/* The options for translating. Start from unity_model_options(), or pass NULL for just those. */
 typedef struct unity_options {
+    size_t struct_size;
     /* A language is named by a code of either model family, a two-letter code, or its English name.
      * Text needs `tgt_lang`, and `src_lang` defaults to the model's. Speech with no `tgt_lang` is
      * transcribed, in `src_lang` or else in the likeliest language. */
@@ -254,7 +313,7 @@ typedef struct unity_options {
      * then keeps no samples. Return false to give up. */
     bool (*on_audio)(void* user, size_t translation, const float* samples, size_t num_samples);
     void* user;
-    /* Says each translation aloud too, a segment at a time. See unity_result_speech(). */
+    /* Says each translation aloud too, a segment at a time. */
     bool speak;
     int32_t speaker; /* -1 means the language's default speaker. */
     /* These control SeamlessM4T v1's search for the units of a segment. A value of 0 leaves that
@@ -267,7 +326,7 @@ typedef struct unity_options {
      * segment lasts only for the call. Return false to give up. */
     bool (*on_segment)(void* user, const struct unity_segment* segment);
 
-    /* Both lists end with NULL, and may be NULL themselves.
+    /* These lists end with NULL, and may be NULL themselves.
      *
      * Words or phrases that the model must not write, in any case of letters.
      * Longer words that contain one are allowed. */
@@ -277,16 +336,35 @@ typedef struct unity_options {
      * case, and its capitals only capitals. A glossary is only for text that is split into
      * sentences, and its translations are not spoken. */
     const char* const* glossary;
-
-    int64_t reserved[6]; /* This is here so that later fields do not change the size. */
+    /* Languages to translate text into, in place of `tgt_lang`. The item at `j * num_texts + i` is
+     * text i in language j, and a text that fails in one language fails in all. Each sentence is
+     * encoded only once, unless the model is told the language in its source, as T5 is. `speak` is
+     * refused, and so is a glossary with more than one language. */
+    const char* const* tgt_langs;
 } unity_options;
 
-/* Returns the default options, which are the same for every model. */
-UNITY_API unity_options unity_default_options(void);
+/* Fills a structure of `struct_size` bytes with the model's defaults, whose strings belong to the
+ * model. With a NULL model, it gives those of a model that came with no settings. */
+UNITY_API unity_status unity_options_init(const unity_model* model, unity_options* options,
+                                          size_t struct_size);
 
-/* Returns the default options, changed by the settings that came with the model. Their strings
- * belong to the model. */
-UNITY_API unity_options unity_model_options(const unity_model* model);
+static inline unity_options unity_model_options(const unity_model* model) {
+    unity_options options;
+    unity_options_init(model, &options, sizeof(options));
+    return options;
+}
+
+typedef enum unity_task {
+    UNITY_TASK_TEXT = 0,   /* Translating or embedding text. */
+    UNITY_TASK_SPEECH = 1, /* Translating or embedding a recording. */
+    UNITY_TASK_SCORE = 2,
+} unity_task;
+
+/* Fails, and says why, if the model cannot do a unity_task with these options, whatever the input.
+ * Otherwise sets `src_lang` and `tgt_lang` to the model's codes for the languages that the task
+ * would use, or to NULL for none. With `tgt_langs`, they are those of the first. */
+UNITY_API unity_status unity_options_resolve(unity_context* context, int32_t task,
+                                             unity_options* options);
 
 typedef enum unity_stop_reason {
     UNITY_STOP_EOS = 0,
@@ -329,6 +407,13 @@ typedef struct unity_language_score {
     float probability;
 } unity_language_score;
 
+typedef struct unity_speech {
+    const int32_t* units; /* What the vocoder was given, for one segment after another. */
+    size_t num_units;
+    const float* samples;
+    size_t num_samples;
+} unity_speech;
+
 /* None of these strings is NULL. A string that does not apply is empty. */
 typedef struct unity_translation {
     const char* text;
@@ -343,21 +428,18 @@ typedef struct unity_translation {
     size_t num_segments;
     const char* const* warnings; /* If there are any, the translation needs a look. */
     size_t num_warnings;
+    /* The placeholders and addresses that the model lost, and that were put back at a guess. */
+    const char* const* restored;
+    size_t num_restored;
+    const unity_speech* speech; /* NULL without `speak`. */
 } unity_translation;
 
-/* Translates the texts. The result has one translation for each text, in their order. */
+UNITY_API const unity_translation* unity_result_get(const unity_result* result, size_t index);
+
+/* Translates the texts. The result has one translation for each. */
 UNITY_API unity_status unity_translate_text(unity_context* context, const char* const* texts,
                                             size_t num_texts, const unity_options* options,
                                             unity_result** result);
-
-/* Translates the texts into several languages. The result at `j * num_texts + i` is text i in
- * language j, and is what unity_translate_text() would give with that `tgt_lang`. Each sentence is
- * encoded only once, unless the model is told the language in its source, as T5 is. `speak` is
- * refused, and so is a glossary with more than one language. */
-UNITY_API unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
-                                               size_t num_texts, const char* const* tgt_langs,
-                                               size_t num_tgt_langs, const unity_options* options,
-                                               unity_result** result);
 
 /* Translates a recording of 16 kHz mono samples in [-1, 1]. The result has one translation. */
 UNITY_API unity_status unity_translate_audio(unity_context* context, const float* samples,
@@ -374,25 +456,16 @@ UNITY_API unity_status unity_translate_stream(unity_context* context, unity_read
                                               void* user, const unity_options* options,
                                               unity_result** result);
 
-/* Everything reached from a result belongs to it. These three functions accept a NULL result. */
-UNITY_API size_t unity_result_size(const unity_result* result);
-UNITY_API const unity_translation* unity_result_get(const unity_result* result, size_t index);
-UNITY_API void unity_result_free(unity_result* result);
-
-/* Lists the placeholders and addresses that the model lost from the translation at `index`, and
- * that were put back at a guessed position. Returns the one at `place` in that list, or NULL past
- * the last. The strings belong to the result. */
-UNITY_API const char* unity_result_restored(const unity_result* result, size_t index, size_t place);
-
 typedef struct unity_span {
     size_t start; /* In bytes, as is `end`. */
     size_t end;
 } unity_span;
 
 /* Finds the sentences of a text without markup. `language` is named as `tgt_lang` is, or is
- * NULL if unknown. The spans last until this thread calls this again. */
+ * NULL if unknown. The result has a span for each sentence. */
 UNITY_API unity_status unity_split_sentences(const char* text, const char* language,
-                                             const unity_span** spans, size_t* num_spans);
+                                             unity_result** result);
+UNITY_API const unity_span* unity_result_span(const unity_result* result, size_t index);
 
 /* Sets `code` to that of the model's language at `index`, or to NULL past the last. */
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
@@ -402,31 +475,40 @@ UNITY_API unity_status unity_model_language(const unity_model* model, size_t ind
  * language is given. */
 UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts);
 
-/* Sets `code` to the one of `codes` that `name` means, in the way that `tgt_lang` is found among a
- * model's languages. If there are no codes, it looks among NLLB's. Sets `full_code` to the
- * language and its script as NLLB writes them, such as "deu_Latn", or to an empty string if they
- * are not known. Both strings last until this thread calls this function again. */
+typedef struct unity_language {
+    const char* code;
+    const char* full_code; /* As NLLB writes it, such as "deu_Latn", or empty if unknown. */
+} unity_language;
+
+/* Finds the one of `codes` that `name` means, in the way that `tgt_lang` is found among a model's
+ * languages. If there are no codes, it looks among NLLB's. The result has one language. */
 UNITY_API unity_status unity_find_language(const char* name, const char* const* codes,
-                                           size_t num_codes, const char** code,
-                                           const char** full_code);
+                                           size_t num_codes, unity_result** result);
+UNITY_API const unity_language* unity_result_language(const unity_result* result, size_t index);
+
+/* A text, given as the string `text` or, if that is NULL, as token ids. */
+typedef struct unity_text {
+    const char* text;
+    const int32_t* tokens;
+    size_t num_tokens;
+} unity_text;
 
 /* unity_tokenize() gives the encoder's input for `text`, special tokens included. `language` may be
- * NULL. unity_detokenize() gives the text of the decoder's tokens. The outputs of both belong to
- * the context, and last until it is next used. */
-UNITY_API unity_status unity_tokenize(unity_context* context, const char* text,
-                                      const char* language, const int32_t** tokens,
-                                      size_t* num_tokens);
-UNITY_API unity_status unity_detokenize(unity_context* context, const int32_t* tokens,
-                                        size_t num_tokens, const char** text);
+ * NULL. unity_detokenize() gives the string that the decoder's tokens spell. The result of each has
+ * one text. */
+UNITY_API unity_status unity_tokenize(const unity_model* model, const char* text,
+                                      const char* language, unity_result** result);
+UNITY_API unity_status unity_detokenize(const unity_model* model, const int32_t* tokens,
+                                        size_t num_tokens, unity_result** result);
+UNITY_API const unity_text* unity_result_text(const unity_result* result, size_t index);
 
 /* ---- Scoring and embedding ---- */
 
 /* These functions take each text whole, without splitting it into sentences, and refuse one that is
- * in a script which the vocabulary lacks. Their results belong to the context, and last until it
- * next scores or embeds. */
+ * in a script which the vocabulary lacks. */
 
 typedef struct unity_pair_score {
-    double log_prob;          /* The sum of `step_scores`. */
+    double log_prob;          /* The sum of `step_scores`, or NaN if the pair failed. */
     double mean_log_prob;     /* `log_prob` divided by the number of tokens. */
     const int32_t* tokens;    /* The target's tokens and the EOS, without the forced prefix. */
     const float* step_scores; /* Each token's log-probability, from exact logits. */
@@ -439,7 +521,8 @@ typedef struct unity_pair_score {
  * languages, `truncate` and `prefix` apply. A prefix goes before each target, and is not scored. */
 UNITY_API unity_status unity_score(unity_context* context, const char* const* sources,
                                    const char* const* targets, size_t num_pairs,
-                                   const unity_options* options, const unity_pair_score** scores);
+                                   const unity_options* options, unity_result** result);
+UNITY_API const unity_pair_score* unity_result_score(const unity_result* result, size_t index);
 
 typedef enum unity_pooling {
     UNITY_POOL_NONE = 0, /* A row for each token or frame. */
@@ -447,19 +530,32 @@ typedef enum unity_pooling {
     UNITY_POOL_MAX = 2,
 } unity_pooling;
 
-/* Start from unity_default_embed_options(), which asks for the mean of the encoder's output.
- * Passing NULL for the options asks for that too. */
+/* Start from unity_model_embed_options(), or pass NULL for just those. They ask for the mean of the
+ * encoder's output. */
 typedef struct unity_embed_options {
-    const char* src_lang; /* The language of the texts. NULL means the model's default. */
+    size_t struct_size;
     /* An index into transformers' `hidden_states`. 0 is the first layer's input, and i is the
      * output of layer i. The last, or -1, is the encoder's output, after any norm and adaptor. */
     int32_t layer;
-    int32_t pooling; /* A unity_pooling. */
-    bool truncate;   /* Cuts an input that is too long. */
-    int64_t reserved[8];
+    int32_t pooling;      /* A unity_pooling. */
+    bool truncate;        /* Cuts an input that is too long. */
+    const char* src_lang; /* The language of the texts. NULL means the model's default. */
 } unity_embed_options;
 
-UNITY_API unity_embed_options unity_default_embed_options(void);
+/* As unity_options_init(). */
+UNITY_API unity_status unity_embed_options_init(const unity_model* model,
+                                                unity_embed_options* options, size_t struct_size);
+
+static inline unity_embed_options unity_model_embed_options(const unity_model* model) {
+    unity_embed_options options;
+    unity_embed_options_init(model, &options, sizeof(options));
+    return options;
+}
+
+/* Sets `dim` to the width of the embeddings of UNITY_TASK_TEXT or UNITY_TASK_SPEECH. Fails, and
+ * says why, if the model cannot make them with these options, whatever the input. */
+UNITY_API unity_status unity_embedding_size(const unity_model* model, int32_t task,
+                                            const unity_embed_options* options, int64_t* dim);
 
 typedef struct unity_embedding {
     const float* values; /* [num_rows, dim] */
@@ -469,70 +565,35 @@ typedef struct unity_embedding {
     bool has_unknown; /* Whether the vocabulary lacks a few characters of the text. */
 } unity_embedding;
 
+UNITY_API const unity_embedding* unity_result_embedding(const unity_result* result, size_t index);
+
 /* Gives one embedding for each text. Special tokens have rows too. */
 UNITY_API unity_status unity_embed_text(unity_context* context, const char* const* texts,
                                         size_t num_texts, const unity_embed_options* options,
-                                        const unity_embedding** embeddings);
+                                        unity_result** result);
 
 #define UNITY_MAX_EMBED_SECONDS 120
 
 /* Gives the embedding of a recording of 16 kHz mono samples in [-1, 1]. */
 UNITY_API unity_status unity_embed_audio(unity_context* context, const float* samples,
                                          size_t num_samples, const unity_embed_options* options,
-                                         const unity_embedding** embedding);
+                                         unity_result** result);
 
 /* ---- Speaking ---- */
 
 /* The sample rate of all sound that goes in or comes out. Sound is always mono, and in [-1, 1]. */
 #define UNITY_SAMPLE_RATE 16000
 
-typedef struct unity_speech {
-    const int32_t* units; /* What the vocoder was given, for one segment after another. */
-    size_t num_units;
-    const float* samples;
-    size_t num_samples;
-} unity_speech;
-
-/* Returns the speech of the translation at `index`, or NULL unless that was made with `speak`. It
- * belongs to the result. */
-UNITY_API const unity_speech* unity_result_speech(const unity_result* result, size_t index);
-
 /* Lists the languages that `speak` works in, as unity_model_language() lists them all. */
 UNITY_API unity_status unity_model_spoken_language(const unity_model* model, size_t index,
                                                    const char** code);
 
-/* Turns units into sound, with `speaker` as in unity_options. The samples belong to the context,
- * and last until it next vocodes. */
+/* Turns units into sound, with `speaker` as in unity_options. The result has one sound. */
 UNITY_API unity_status unity_vocode(unity_context* context, const int32_t* units, size_t num_units,
-                                    const char* language, int32_t speaker, const float** samples,
-                                    size_t* num_samples);
+                                    const char* language, int32_t speaker, unity_result** result);
+UNITY_API const unity_speech* unity_result_sound(const unity_result* result, size_t index);
 
 /* ---- Generating with a language model ---- */
-
-/* A vocabulary of byte-level BPE, which a caller can give for a file that has no merges. */
-typedef struct unity_vocabulary {
-    const char* const* pieces; /* With each byte spelled as GPT-2 spells it. */
-    const char* types;         /* 1: normal, 3: special, 4: added, 5: padding. */
-    size_t num_tokens;
-    const char* merges; /* One pair of pieces to a line. */
-} unity_vocabulary;
-
-/* Gives the model a copy of `vocabulary`. Call it before the model's first use of text. */
-UNITY_API unity_status unity_model_set_vocabulary(unity_model* model,
-                                                  const unity_vocabulary* vocabulary);
-
-/* Does what unity_model_set_vocabulary() does, and also sets a pipeline of normalizers and added
- * tokens. `pipeline` is encoded as it is in a model file. */
-UNITY_API unity_status unity_model_set_tokenizer(unity_model* model,
-                                                 const unity_vocabulary* vocabulary,
-                                                 const void* pipeline, size_t pipeline_bytes);
-
-/* A text, given as the string `text` or, if that is NULL, as token ids. */
-typedef struct unity_text {
-    const char* text;
-    const int32_t* tokens;
-    size_t num_tokens;
-} unity_text;
 
 typedef struct unity_draft_step {
     size_t sequence;       /* The index of its prompt. */
@@ -543,8 +604,9 @@ typedef struct unity_draft_step {
     int64_t width;
 } unity_draft_step;
 
-/* Start from unity_model_generate_options(). Passing NULL for the options means those too. */
+/* Start from unity_model_generate_options(), or pass NULL for just those. */
 typedef struct unity_generate_options {
+    size_t struct_size;
     int32_t max_tokens;
     float temperature; /* 0 is greedy. */
     int32_t top_k;     /* 0 keeps every token. */
@@ -577,14 +639,18 @@ typedef struct unity_generate_options {
 
     int64_t max_seq_len;     /* If not 0, stops at this many tokens, counting the prompt's. */
     int64_t no_repeat_ngram; /* As in unity_options. */
-
-    int64_t reserved[13];
 } unity_generate_options;
 
-/* The first of these returns the defaults for every model. The second returns those defaults,
- * changed by the settings that came with the model. */
-UNITY_API unity_generate_options unity_default_generate_options(void);
-UNITY_API unity_generate_options unity_model_generate_options(const unity_model* model);
+/* As unity_options_init(). */
+UNITY_API unity_status unity_generate_options_init(const unity_model* model,
+                                                   unity_generate_options* options,
+                                                   size_t struct_size);
+
+static inline unity_generate_options unity_model_generate_options(const unity_model* model) {
+    unity_generate_options options;
+    unity_generate_options_init(model, &options, sizeof(options));
+    return options;
+}
 
 typedef struct unity_generation {
     const char* text;      /* The new text, without the prompt. */
@@ -597,11 +663,11 @@ typedef struct unity_generation {
     int64_t num_accepted;
 } unity_generation;
 
-/* Continues each prompt, and gives one result for each. The results belong to the context, and last
- * until it next generates. */
+/* Continues each prompt. The result has one generation for each. */
 UNITY_API unity_status unity_generate(unity_context* context, const unity_text* prompts,
                                       size_t num_prompts, const unity_generate_options* options,
-                                      const unity_generation** results);
+                                      unity_result** result);
+UNITY_API const unity_generation* unity_result_generation(const unity_result* result, size_t index);
 
 typedef struct unity_perplexity_result {
     double perplexity;
@@ -662,39 +728,6 @@ typedef struct unity_prompt {
 UNITY_API unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompts,
                                     size_t num_prompts, const unity_options* options,
                                     unity_result** result);
-
-/* ---- Quantization ---- */
-
-typedef struct unity_encode_stats {
-    double largest;       /* The largest magnitude. If it is not finite, encoding stopped there. */
-    double error_squares; /* Not finite if a value or a block's scale overflowed f16. */
-    double value_squares;
-} unity_encode_stats;
-
-/* Returns the size of an encoded row, or 0 if the ggml type is unsupported or its blocks do not
- * divide the row. */
-UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
-
-/* Encodes rows to the bytes that ggml_quantize_chunk() gives. Thread-safe. */
-UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values, int64_t num_rows,
-                                         int64_t row_size, void* encoded,
-                                         unity_encode_stats* stats);
-
-/* Decodes rows to the values that the runtime takes them to have. Thread-safe. */
-UNITY_API unity_status unity_decode_rows(int32_t ggml_type, const void* encoded, int64_t num_rows,
-                                         int64_t row_size, float* values);
-
-/* Factors the second moments of a matrix's inputs in place, for unity_encode_calibrated(). They
- * must be positive definite. */
-UNITY_API unity_status unity_factor_moments(float* moments, int64_t size);
-
-/* Encodes rows in a quantized type, choosing scales by each column's `importance`. Unless `factor`
- * is NULL, each weight is then rounded so as to cancel the errors of those before it (GPTQ). Row j
- * of the factored moments is that of column `order[j]`, and the last is rounded first. */
-UNITY_API unity_status unity_encode_calibrated(int32_t ggml_type, const float* values,
-                                               int64_t num_rows, int64_t row_size,
-                                               const float* importance, const float* factor,
-                                               const int32_t* order, void* encoded);
 
 #ifdef __cplusplus
 }

@@ -7,16 +7,23 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from unity_ggml.locating import locate_model
-from unity_ggml.native_loader import NativeError, NativeModel, Translation
+from unity_ggml.native_loader import (
+    EmbedOptions,
+    NativeError,
+    NativeModel,
+    TranslateOptions,
+    Translation,
+)
 from unity_ggml.native_loader.languages import find_language
 from unity_ggml.native_loader.model import check_arguments
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+    from typing_extensions import Unpack
 
     from unity_ggml.audio import File
     from unity_ggml.formats.tensor import Floats
@@ -38,14 +45,15 @@ class LoadedModel(NativeModel):
     ) -> None:
         check_arguments(path, device)  # A mistake should not wait for a download.
         path = locate_model(path, type, revision)
-        super().__init__(path, threads, device=device)
+        vocabulary = None
         if tokenizer:
             # These are slow to import, and only a legacy file needs them.
             from unity_ggml.converter.tokenizers.byte_pairs import with_merges
             from unity_ggml.formats import read_file
 
             found = with_merges(read_file(path).model.vocabulary, Path(tokenizer))
-            self._set_vocabulary(found.pieces, found.token_types, found.merges, found.pipeline)
+            vocabulary = found.pieces, found.token_types, found.merges, found.pipeline
+        super().__init__(path, threads, device=device, vocabulary=vocabulary)
 
     def translate_audio(
         self,
@@ -53,7 +61,7 @@ class LoadedModel(NativeModel):
         *,
         sample_rate: int = SAMPLE_RATE,
         track: int | None = None,
-        **options: Any,
+        **options: Unpack[TranslateOptions],
     ) -> Translation:
         """Translates a recording or, with no `tgt_lang`, transcribes it.
 
@@ -78,14 +86,14 @@ class LoadedModel(NativeModel):
         sample_rate: int = SAMPLE_RATE,
         track: int | None = None,
         warn: Warn | None = None,
-        **options: Any,
+        **options: Unpack[EmbedOptions],
     ) -> Floats:
         """Returns the speech encoder's vector for a recording, or its frames.
 
         `audio` and `track` are as for `translate_audio`, and the options are those of
         `embed_stream`. What is wrong with the recording goes to `warn`, or else to the log.
         """
-        return self.embed_stream(_blocks(audio, sample_rate, warn, track), **options)
+        return self.embed_stream(_blocks(audio, sample_rate, warn, track), warn=warn, **options)
 
     def identify_language(
         self,

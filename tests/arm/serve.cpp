@@ -1,6 +1,7 @@
 // Lets the tests call a build for another CPU, under qemu. Each line of the input is a request, and
 // gets one line in answer. Arrays are passed as files in the current folder.
 #include <unity.h>
+#include <unity_quantize.h>
 
 #include <cstdlib>
 #include <fstream>
@@ -52,7 +53,7 @@ void load(std::istream& request) {
 void forward(std::istream& request) {
     std::string layer, state, output_name, values[2], lens[2];
     request >> layer >> state >> output_name;
-    unity_array inputs[2] = {}, output;
+    unity_array inputs[2] = {};
     size_t count = 0;
     for (int dtype; count < 2 && request >> dtype; ++count) {
         unity_array& input = inputs[count];
@@ -65,19 +66,22 @@ void forward(std::istream& request) {
         if (!lens[count].empty()) input.seq_lens = reinterpret_cast<int32_t*>(lens[count].data());
     }
     if (or_null(state) && !states[state]) check(unity_state_new(&states[state]));
+    unity_result* result;
     check(unity_forward(context, or_null(layer) ? layer.c_str() : "", inputs, count, states[state],
-                        or_null(output_name), &output));
+                        or_null(output_name), &result));
+    const unity_array& output = *unity_result_array(result, 0);
     size_t size = 1;
     for (int axis = 0; axis < output.rank; ++axis) {
         std::cout << output.shape[axis] << ' ';
         size *= output.shape[axis];
     }
     write_output(output.data, size * sizeof(float));
+    unity_result_free(result);
 }
 
 // SOURCE_LANGUAGE TARGET_LANGUAGE BEAM_SIZE. The source's language is "-" for samples.
 void translate(std::istream& request) {
-    unity_options options = unity_default_options();
+    unity_options options = unity_model_options(nullptr);
     std::string from, to;
     request >> from >> to >> options.beam_size;
     options.src_lang = or_null(from);

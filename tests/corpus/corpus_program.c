@@ -14,11 +14,13 @@ static void print_texts(unity_result* result) {
     unity_result_free(result);
 }
 
-static void print_values(const unity_embedding* embedding) {
+static void print_values(unity_result* result, size_t index) {
+    const unity_embedding* embedding = unity_result_embedding(result, index);
     for (int64_t i = 0; i < embedding->num_rows * embedding->dim; ++i) {
         printf("%.9g ", embedding->values[i]);
     }
     puts("");
+    unity_result_free(result);
 }
 
 int main(int argc, char** argv) {
@@ -31,15 +33,16 @@ int main(int argc, char** argv) {
     const char* targets[] = {"Trois oiseaux bleus chantent.", "Vert."};
 
     unity_options options = unity_model_options(model);
-    const char* languages[] = {"fra", "deu"};
+    const char* languages[] = {"fra", "deu", NULL};
+    options.tgt_langs = languages;
     unity_result* result = NULL;
-    check(unity_translate_text_to(context, sources, 1, languages, 2, &options, &result));
+    check(unity_translate_text(context, sources, 1, &options, &result));
     print_texts(result);
 
     options.tgt_lang = "fra";
-    const unity_pair_score* scores = NULL;
+    options.tgt_langs = NULL;
+    unity_result* scores = NULL;
     check(unity_score(context, sources, targets, 2, &options, &scores));
-    printf("%.9g %.9g\n", scores[0].log_prob, scores[1].log_prob);
 
     const char* ban[] = {"trois", NULL};
     const char* glossary[] = {"birds", "moineaux", NULL};
@@ -48,17 +51,16 @@ int main(int argc, char** argv) {
     check(unity_translate_text(context, sources, 1, &options, &result));
     print_texts(result);
 
-    const unity_embedding* embeddings = NULL;
-    check(unity_embed_text(context, sources, 2, NULL, &embeddings));
-    print_values(&embeddings[1]);
+    check(unity_embed_text(context, sources, 2, NULL, &result));
+    print_values(result, 1);
 
     static float samples[UNITY_SAMPLE_RATE / 2];
     for (int i = 0; i < UNITY_SAMPLE_RATE / 2; ++i) samples[i] = (i * i % 251) / 256.f;
-    unity_embed_options frames = unity_default_embed_options();
+    unity_embed_options frames = unity_model_embed_options(model);
     frames.layer = 1;
     frames.pooling = UNITY_POOL_NONE;
-    check(unity_embed_audio(context, samples, UNITY_SAMPLE_RATE / 2, &frames, &embeddings));
-    print_values(embeddings);
+    check(unity_embed_audio(context, samples, UNITY_SAMPLE_RATE / 2, &frames, &result));
+    print_values(result, 0);
 
     const char* lone_term[] = {"birds", NULL};
     options.glossary = lone_term;
@@ -66,5 +68,11 @@ int main(int argc, char** argv) {
 
     unity_context_free(context);
     unity_model_free(model);
+
+    /* A result outlives later calls and its model, and has no item of another kind. */
+    if (unity_result_get(scores, 0) || unity_result_score(scores, 2)) return 1;
+    printf("%.9g %.9g\n", unity_result_score(scores, 0)->log_prob,
+           unity_result_score(scores, 1)->log_prob);
+    unity_result_free(scores);
     return 0;
 }

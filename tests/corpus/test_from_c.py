@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.helpers.c_programs import build
 from tests.support import assert_close, run
-from unity_ggml.native_loader import install_prefix
 
 SOURCES = ["Three blue birds sing.", "Red."]
 TARGETS = ["Trois oiseaux bleus chantent.", "Vert."]
@@ -16,12 +16,9 @@ def numbers(line):
 
 
 def test_a_c_program_gets_what_python_does(model, tiny_file):
-    include, lib = install_prefix() / "include", install_prefix() / "lib"
-    flags = "-std=c99", "-Wall", "-Wextra", "-Werror", f"-I{include}"
-    linking = f"-L{lib}", f"-Wl,-rpath,{lib}", "-lunity"
-    run("cc", *flags, Path(__file__).with_name("corpus_program.c"), *linking, "-o", "program")
-    lines = run("./program", tiny_file("f32", "gguf")).stdout.splitlines()
-    french, german, scores, glossed, vector, frames, error = lines
+    program = build(Path(__file__).with_name("corpus_program.c"))
+    lines = run(program, tiny_file("f32", "gguf")).stdout.splitlines()
+    french, german, glossed, vector, frames, error, scores = lines
 
     assert (french, german) == (TARGETS[0], "Drei blaue Vögel singen.")
     expected = [each.log_prob for each in model.score(SOURCES, TARGETS, tgt_lang="fra")]

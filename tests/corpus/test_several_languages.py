@@ -6,7 +6,6 @@ import unity_ggml
 from tests.helpers.t5_models import TEXTS, save_t5
 from tests.support import TEXT_SAMPLES
 from unity_ggml.native_loader.library import library
-from unity_ggml.native_loader.structures import Observer
 
 SOURCES = [
     *(sample["text"] for sample in TEXT_SAMPLES[:12]),
@@ -42,7 +41,7 @@ def test_t5_has_the_language_in_its_source():
 def test_each_sentence_is_encoded_once(tiny_file):
     native, rows = unity_ggml.load(tiny_file(), threads=1), []
 
-    @Observer
+    @library().unity_observer
     def count(_user, name, _inputs, num_rows, _row_size):
         if name == b"text_encoder.layers.0.ffn.inner_proj.weight":
             rows.append(num_rows)

@@ -153,11 +153,11 @@ def test_weights_that_give_nan_are_an_error(load, tiny_file):
 
 
 def test_every_command_takes_the_device(device, monkeypatch):
-    loaded_on, load_on = [], library().unity_model_load_on
+    loaded_on, load = [], library().unity_model_open
 
-    def record(path, name, model):
-        loaded_on.append(name.decode().partition(":")[0])
-        return load_on(path, name, model)
+    def record(options, model):
+        loaded_on.append(options.device.decode().partition(":")[0])
+        return load(options, model)
 
     def command(*arguments):
         loaded_on.clear()
@@ -165,7 +165,7 @@ def test_every_command_takes_the_device(device, monkeypatch):
         assert loaded_on[-1] == device.partition(":")[0]
         return output
 
-    monkeypatch.setattr(library(), "unity_model_load_on", record)
+    monkeypatch.setattr(library(), "unity_model_open", record)
     Path("text").write_text(f"{TEXT}\n" * 9)
     command("convert", TINY, "-o", "tiny.gguf", "--parts", "text", "--verify")
     command("verify", "tiny.gguf", "--source", TINY)

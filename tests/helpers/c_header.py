@@ -1,4 +1,4 @@
-"""Reads the installed `unity.h`."""
+"""Reads the installed headers."""
 
 import re
 
@@ -6,7 +6,7 @@ from unity_ggml.native_loader import install_prefix
 
 
 def declarations():
-    """The header on one line, without its comments and preprocessor lines."""
-    header = (install_prefix() / "include/unity.h").read_text()
+    """The headers on one line, without their comments and preprocessor lines."""
+    header = "".join(path.read_text() for path in (install_prefix() / "include").glob("*.h"))
     code = re.sub(r"/\*.*?\*/|^#.*?$", "", header, flags=re.DOTALL | re.MULTILINE)
     return " ".join(code.split())

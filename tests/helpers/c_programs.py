@@ -1,11 +1,22 @@
-"""Builds the C example against an installed library, as a user would."""
+"""Builds C programs against an installed library, as a user would."""
 
 import os
 import shlex
+from pathlib import Path
 
 from tests.support import ROOT, program, run
+from unity_ggml.native_loader import install_prefix
 
 EXAMPLE = ROOT / "examples" / "translate.c"
+
+
+def build(source, folder="."):
+    """Returns the program that one file of strict C99 makes with the package's library."""
+    include, lib = install_prefix() / "include", install_prefix() / "lib"
+    flags = "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{include}"
+    output = Path(folder, Path(source).stem).resolve()
+    run(program("cc"), *flags, source, f"-L{lib}", f"-Wl,-rpath,{lib}", "-lunity", "-o", output)
+    return output
 
 
 def pkg_config(prefix, *options):
@@ -16,6 +27,6 @@ def pkg_config(prefix, *options):
 
 def check_a_program_builds_and_runs(prefix, tiny_model):
     run(program("cc"), EXAMPLE, *pkg_config(prefix, "--cflags", "--libs"), "-o", "translate")
-    assert "[libunity.so.0]" in run(program("readelf"), "--dynamic", "translate").stdout
+    assert "[libunity.so.1]" in run(program("readelf"), "--dynamic", "translate").stdout
     result = run("./translate", tiny_model, "eng", "fra", "Three blue birds sing.")
     assert result.stdout == "Trois oiseaux bleus chantent.\n"

@@ -1,6 +1,8 @@
 """The installed C library, as a C program sees it."""
 
 import ctypes
+import os
+import re
 import sys
 
 import numpy as np
@@ -8,9 +10,14 @@ import pytest
 import soundfile
 
 import unity_ggml
+from tests.helpers.c_header import declarations
+from tests.helpers.c_programs import build
 from tests.support import GOLDENS, ROOT, SPEECH_SAMPLES, installed, run
 from unity_ggml.native_loader import install_prefix
 from unity_ggml.native_loader.library import Handle, library
+from unity_ggml.native_loader.translation import translate_texts
+
+NOT_UTF_8 = os.fsdecode(b"Caf\xe9.")
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +48,59 @@ def test_translate(examples, tiny_file):
     found = run(*command, "French", "Three blue birds sing. Four white goats sleep.", "").stdout
     assert found == "Trois oiseaux bleus chantent. Quatre chèvres blanches dorment.\n\n"
     assert "no language 'xx'" in run(*command, "xx", "Red.", status=1).stderr
+    found = run(*command, "fra", NOT_UTF_8, "Three blue birds sing.", status=1)
+    assert found.stdout == "\nTrois oiseaux bleus chantent.\n"
+    assert found.stderr == "text 1: the text is not UTF-8, at byte 4\n"
+
+
+def test_the_last_releases_example_builds_and_shows_a_bad_text(tiny_file):
+    command = build(ROOT / "tests/released/v1.translate.c"), tiny_file(), "eng", "fra"
+    assert run(*command, "Three blue birds sing.").stdout == "Trois oiseaux bleus chantent.\n"
+    found = run(*command, "Three blue birds sing.", NOT_UTF_8, status=1)
+    assert found.stdout == "Trois oiseaux bleus chantent.\n\n"
+    assert found.stderr == (
+        "1 of 2 items failed, the first at index 1: the text is not UTF-8, at byte 4\n"
+    )
+
+
+def test_an_older_structure_is_honoured_and_a_senseless_one_refused(model):
+    lib, whole = library(), ctypes.sizeof(library().unity_options)
+    older, options = lib.unity_options.beam_size.offset + 4, lib.unity_options()
+    ctypes.memset(ctypes.byref(options), 0xFF, whole)  # These would be wild pointers and counts.
+    lib.unity_options_init(model._model, options, older)
+    options.tgt_lang, options.beam_size = b"French", 1
+    with model._context() as context:
+        lib.unity_options_resolve(context, lib.UNITY_TASK_TEXT, options)
+        assert (options.struct_size, options.src_lang, options.tgt_lang) == (older, b"eng", b"fra")
+        assert set(bytes(options)[older:]) == {0xFF}
+        (found,) = translate_texts(context, ["Red cows."], options)
+        assert (
+            found.to_json() == model.translate("Red cows.", tgt_lang="fra", beam_size=1).to_json()
+        )
+
+        for size in 0, 8, older + 1, whole + 8, 2**63:
+            options.struct_size = size
+            with pytest.raises(unity_ggml.NativeError, match=f"struct_size is {size},"):
+                translate_texts(context, ["Red."], options)
+            with pytest.raises(unity_ggml.NativeError, match=f"struct_size is {size},"):
+                lib.unity_options_init(None, options, size)
+
+
+def test_a_callback_cannot_use_the_context_that_called_it(model):
+    with model._context() as context:
+        pass
+
+    def use_it(_segment):
+        translate_texts(context, ["Red."], None)
+
+    with pytest.raises(unity_ggml.NativeError, match="using this context, or a callback is"):
+        model.translate_audio(GOLDENS / SPEECH_SAMPLES[0]["wav"], on_segment=use_it)
 
 
 def test_samples_in_memory(tiny_file):
     lib, result = library(), ctypes.c_void_p()
-    model = Handle("model", "load", bytes(tiny_file()))
-    context = Handle("context", "new", model, 1)
+    model = unity_ggml.load(tiny_file())._model
+    context = Handle("context", "context_new", model, 1)
     del model  # The context keeps the weights.
 
     def transcribe(samples):
@@ -101,7 +155,7 @@ def test_the_console_on_speech(tiny_file):
 def test_null_arguments_are_errors():
     lib = library()
     for call in (
-        lambda: lib.unity_model_load(None, ctypes.byref(ctypes.c_void_p())),
+        lambda: lib.unity_model_open(None, ctypes.byref(ctypes.c_void_p())),
         lambda: lib.unity_context_new(None, 1, ctypes.byref(ctypes.c_void_p())),
         lambda: lib.unity_forward(None, None, None, 0, None, None, None),
     ):
@@ -110,9 +164,10 @@ def test_null_arguments_are_errors():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ELF symbols")
-def test_only_our_symbols_are_exported():
+def test_the_library_exports_what_its_headers_declare():
     listing = run("nm", "--dynamic", "--defined-only", install_prefix() / "lib" / "libunity.so")
-    assert {line.split()[-1].partition("_")[0] for line in listing.stdout.splitlines()} == {"unity"}
+    declared = re.findall(r"UNITY_API [^;(]*\b(unity_\w+)\(", declarations())
+    assert sorted(line.split()[-1] for line in listing.stdout.splitlines()) == sorted(declared)
 
 
 def test_ggmls_own_reader_opens_our_gguf(tiny_file, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.c_programs import check_a_program_builds_and_runs, pkg_config
-from tests.support import installed, program, run
+from tests.support import installed, run
 from unity_ggml.native_loader import install_prefix
 from unity_ggml.packages import installed_version
 
@@ -16,17 +16,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files
 def test_pkg_config_alone_builds_a_program_that_runs(tiny_file):
     check_a_program_builds_and_runs(install_prefix(), tiny_file())
     assert pkg_config(install_prefix(), "--modversion") == [installed_version()]
-
-
-def test_a_program_linked_before_the_soname_had_a_version_still_runs():
-    Path("old.c").write_text("const char* unity_version(void) { return 0; }")
-    Path("main.c").write_text(
-        "#include <stdio.h>\n#include <unity.h>\nint main(void) { puts(unity_version()); }"
-    )
-    cc, prefix = program("cc"), install_prefix()
-    run(cc, "-shared", "-fPIC", "old.c", "-Wl,-soname,libunity.so", "-o", "libunity.so")
-    run(cc, "main.c", f"-I{prefix}/include", "-L.", "-lunity", f"-Wl,-rpath,{prefix}/lib")
-    assert run("./a.out").stdout == f"{installed_version()}\n"
 
 
 @pytest.mark.parametrize(("wanted", "status"), [("0.1", 0), ("99", 1)])

@@ -105,6 +105,7 @@ def test_too_little_memory_is_an_error(type, suffix, tiny_file):
             assert FRENCH in result.stdout
         else:
             assert (result.returncode, "out of memory" in result.stderr) == (1, True), result
+            assert "for a text" not in result.stderr  # A short one is never to blame.
     assert outcomes == {0, 1}
 
 
@@ -138,7 +139,7 @@ def test_both_languages_follow_a_quota(tiny_file):
     Path("groups/cpu/cpu.cfs_quota_us").write_text("150000\n")
     Path("groups/cpu/cpu.cfs_period_us").write_text("100000\n")
     script = (
-        "import sys, unity_ggml; from unity_ggml.formats.storage import available_cores;"
+        "import sys, unity_ggml; from unity_ggml.base.cores import available_cores;"
         " print(available_cores(), unity_ggml.load(sys.argv[1]).threads)"
     )
     python = sys.executable, "-c", script, tiny_file()

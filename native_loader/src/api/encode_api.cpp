@@ -5,6 +5,7 @@
 #include "api/handles.h"
 #include "compute/cpu/kernels.h"
 #include "quantize/feedback.h"
+#include "unity_quantize.h"
 
 using namespace unity;
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "api/handles.h"
+#include "api/result.h"
 #include "tasks/forward.h"
 
 using namespace unity;
 
 struct unity_state {
-    std::recursive_mutex in_use;
+    std::atomic<bool> in_use = false;
     State state;
     // Caches belong to one way of calling one layer. The model is held so that no other layer can
     // come to have this address.
@@ -77,30 +77,31 @@ void unity_state_free(unity_state* state) {
 unity_status unity_state_reorder(unity_state* state, const int32_t* order, size_t size) {
     return guarded([&] {
         required(order, "order");
-        const auto claimed = claim(state, "state");
+        const Claim claim(state, "state");
         state->state.reorder({order, order + size});
     });
 }
 
 unity_status unity_forward(unity_context* context, const char* name, const unity_array* inputs,
                            size_t num_inputs, unity_state* state, const char* output_name,
-                           unity_array* output) {
-    return guarded([&] {
-        required(inputs, "inputs");
-        required(output, "output");
-        const auto claimed = claim(context, "context");
-        std::unique_lock<std::recursive_mutex> claimed_state;
-        if (state) claimed_state = claim(state, "state");
-        const Layer& layer = context->loaded->model.layer(required(name, "name"));
-        ForwardResult result = within(name, [&] {
-            return forward(layer, *context->executor, {inputs, inputs + num_inputs},
-                           bind_state(state, *context, layer, num_inputs),
-                           output_name ? output_name : "");
-        });
-        context->output_ids = std::move(result.lens);
-        const int32_t* lens = context->output_ids.empty() ? nullptr : context->output_ids.data();
-        const auto rank = static_cast<int32_t>(result.shape.size());
-        *output = {UNITY_FLOAT32, rank, {}, result.values->data, lens};
-        std::copy(result.shape.begin(), result.shape.end(), output->shape);
-    });
+                           unity_result** result) {
+    return with_result(context, result,
+                       [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
+                           required(inputs, "inputs");
+                           std::optional<Claim> claim;
+                           if (state) claim.emplace(state, "state");
+                           const Layer& layer = loaded.model.layer(required(name, "name"));
+                           const ForwardResult& found = made.keep(within(name, [&] {
+                               return forward(layer, executor, {inputs, inputs + num_inputs},
+                                              bind_state(state, *context, layer, num_inputs),
+                                              output_name ? output_name : "");
+                           }));
+                           unity_array output{UNITY_FLOAT32,
+                                              static_cast<int32_t>(found.shape.size()),
+                                              {},
+                                              found.values.data(),
+                                              found.lens.empty() ? nullptr : found.lens.data()};
+                           std::copy(found.shape.begin(), found.shape.end(), output.shape);
+                           made.add(output);
+                       });
 }

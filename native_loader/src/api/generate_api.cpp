@@ -1,7 +1,9 @@
 #include <optional>
 
-#include "api/handles.h"
+#include "api/options.h"
+#include "api/result.h"
 #include "tasks/generate/drafts.h"
+#include "tasks/generate/generate.h"
 
 using namespace unity;
 
@@ -30,55 +32,49 @@ Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer, bool specia
 }  // namespace
 
 unity_status unity_generate(unity_context* context, const unity_text* prompts, size_t num_prompts,
-                            const unity_generate_options* given, const unity_generation** results) {
-    return guarded([&] {
-        *required(results, "results") = nullptr;
-        const auto claimed = claim(context, "context");
-        const unity_model handle{context->loaded};
-        const unity_generate_options options =
-            given ? *given : unity_model_generate_options(&handle);
-        const LoadedModel& loaded = *context->loaded;
-        const LanguageModel model(loaded.model, *context->executor);
-        const Tokenizer& tokenizer = tokenizer_for(loaded, model);
-        std::optional<LanguageModel> draft;
-        if (options.draft) {
-            within("the draft", [&] {
-                const LoadedModel& other = *options.draft->loaded;
-                if (other.model.device().handle != loaded.model.device().handle) {
-                    bad_input("it must be on ", loaded.model.device().name, ", as the model is");
-                }
-                draft.emplace(other.model, *context->executor);
-                if (tokenizer_for(other, *draft).pieces() != tokenizer.pieces()) {
-                    bad_input("its vocabulary is not the model's");
-                }
-            });
-        }
-        std::vector<Tokens> sequences;
-        for (size_t i = 0; i < num_prompts; ++i) {
-            const unity_text& prompt = required(prompts, "prompts")[i];
-            sequences.push_back(tokens_of(prompt, tokenizer, options.special));
-        }
-        const Lexicon& lexicon = loaded.lexicon();
-        const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.special.eos,
-                            lexicon.end_of_turn};
-        context->generations = generate(writer, sequences, options);
-        context->generation_views.clear();
-        for (const Generation& g : context->generations) {
-            context->generation_views.push_back({g.text.c_str(), g.tokens.data(), g.tokens.size(),
-                                                 g.num_prompt_tokens, g.step_scores.data(),
-                                                 g.stop_reason, g.num_drafted, g.num_accepted});
-        }
-        *results = context->generation_views.data();
-    });
+                            const unity_generate_options* given, unity_result** result) {
+    return with_result(
+        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
+            const unity_generate_options options = completed(given, &loaded);
+            const LanguageModel model(loaded.model, executor);
+            const Tokenizer& tokenizer = tokenizer_for(loaded, model);
+            std::optional<LanguageModel> draft;
+            if (options.draft) {
+                within("the draft", [&] {
+                    const LoadedModel& other = *options.draft->loaded;
+                    if (other.model.device().handle != loaded.model.device().handle) {
+                        bad_input("it must be on ", loaded.model.device().name,
+                                  ", as the model is");
+                    }
+                    draft.emplace(other.model, executor);
+                    if (tokenizer_for(other, *draft).pieces() != tokenizer.pieces()) {
+                        bad_input("its vocabulary is not the model's");
+                    }
+                });
+            }
+            std::vector<Tokens> sequences;
+            for (size_t i = 0; i < num_prompts; ++i) {
+                const unity_text& prompt = required(prompts, "prompts")[i];
+                sequences.push_back(tokens_of(prompt, tokenizer, options.special));
+            }
+            const Lexicon& lexicon = loaded.lexicon();
+            const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.special.eos,
+                                lexicon.end_of_turn};
+            for (const Generation& g : made.keep(generate(writer, sequences, options))) {
+                made.add(unity_generation{g.text.c_str(), g.tokens.data(), g.tokens.size(),
+                                          g.num_prompt_tokens, g.step_scores.data(), g.stop_reason,
+                                          g.num_drafted, g.num_accepted});
+            }
+        });
 }
 
 unity_status unity_perplexity(unity_context* context, const unity_text* text,
                               const unity_generate_options* given,
                               unity_perplexity_result* result) {
     return guarded([&] {
-        const unity_generate_options options = given ? *given : unity_default_generate_options();
-        const auto claimed = claim(context, "context");
+        const Claim claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
+        const unity_generate_options options = completed(given, &loaded);
         const LanguageModel model(loaded.model, *context->executor);
         const Tokens tokens =
             tokens_of(*required(text, "text"), tokenizer_for(loaded, model), options.special);

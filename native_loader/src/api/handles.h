@@ -1,6 +1,7 @@
 // What the C API's handles point to, and the guard that keeps exceptions inside the library.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -10,9 +11,9 @@
 
 #include "compute/cpu/cpu_executor.h"
 #include "compute/ggml/device_executor.h"
+#include "layers/transformer.h"
 #include "model/network.h"
-#include "tasks/generate/generate.h"
-#include "tasks/translate/translator.h"
+#include "tasks/lexicon.h"
 #include "unity.h"
 
 namespace unity {
@@ -26,8 +27,16 @@ struct GivenVocabulary {
 
 class LoadedModel {
   public:
-    LoadedModel(const std::string& path, const std::vector<Device>& devices, const Share& share)
-        : model(path, devices, share) {}
+    LoadedModel(const FileOrigin& origin, const std::vector<Device>& devices, const Share& share,
+                std::optional<GivenVocabulary> vocabulary)
+        : model(origin, devices, share), given_(std::move(vocabulary)) {
+        if (!given_) return;
+        if (!model.is_language_model()) bad_input("only a language model takes another vocabulary");
+        lexicon_.emplace(
+            model.file(),
+            StoredVocabulary{
+                given_->pieces, {}, {}, given_->merges, given_->types, given_->pipeline});
+    }
 
     std::unique_ptr<Executor> make_executor(int num_threads) const {
         check_range("the number of threads", num_threads, 0, max_threads);
@@ -42,21 +51,18 @@ class LoadedModel {
         return *lexicon_;
     }
 
-    void set_vocabulary(GivenVocabulary vocabulary) const {
-        const std::lock_guard lock(mutex_);
-        if (lexicon_) bad_input("the model's own vocabulary is in use already");
-        if (!model.is_language_model()) bad_input("only a language model takes another vocabulary");
-        given_ = std::move(vocabulary);
-        lexicon_.emplace(
-            model.file(),
-            StoredVocabulary{given_.pieces, {}, {}, given_.merges, given_.types, given_.pipeline});
+    // Returns it for a job on text. A file with no text encoder is told so, since a message about
+    // its vocabulary would mislead.
+    const Lexicon& lexicon_to(const char* job) const {
+        model.needed<Stack>("text_encoder", job);
+        return lexicon();
     }
 
     const Network model;
 
   private:
     mutable std::mutex mutex_;
-    mutable GivenVocabulary given_;
+    const std::optional<GivenVocabulary> given_;
     mutable std::optional<Lexicon> lexicon_;
 };
 
@@ -70,17 +76,9 @@ struct unity_context {
     unity_context(std::shared_ptr<const unity::LoadedModel> model, int num_threads)
         : loaded(std::move(model)), executor(loaded->make_executor(num_threads)) {}
 
-    // Recursive, because a callback may tokenize with the context that called it.
-    std::recursive_mutex in_use;
+    std::atomic<bool> in_use = false;
     std::shared_ptr<const unity::LoadedModel> loaded;
     std::unique_ptr<unity::Executor> executor;
-    // The outputs of the last call point into these.
-    std::vector<int32_t> output_ids;
-    std::string output_text;
-    std::vector<float> output_samples;
-    std::vector<unity::Generation> generations;
-    std::vector<unity_generation> generation_views;
-    std::shared_ptr<void> corpus_results;  // Scores or embeddings.
 };
 
 namespace unity {
@@ -110,27 +108,29 @@ T* required(T* pointer, const char* name) {
     return pointer;
 }
 
-inline std::vector<std::string_view> views_of(const char* const* texts, size_t num_texts) {
+inline std::vector<std::string_view> views_of(const char* const* texts, size_t num_texts,
+                                              const char* name) {
     std::vector<std::string_view> views;
     for (size_t i = 0; i < num_texts; ++i) {
-        views.emplace_back(required(required(texts, "texts")[i], "texts[i]"));
+        if (!required(texts, name)[i]) bad_input("`", name, "[", i, "]` must not be NULL");
+        views.emplace_back(texts[i]);
     }
     return views;
 }
 
-// Returns a copy of `options` or, if that is null, the options of the context's model.
-inline unity_options or_default(const unity_options* options, const unity_context& context) {
-    const unity_model model{context.loaded};
-    return options ? *options : unity_model_options(&model);
-}
+// Keeps other callers out of a context or a state. Throws if one is using it already.
+class Claim {
+  public:
+    template <class Handle>
+    Claim(Handle* handle, const char* name) : in_use_(required(handle, name)->in_use) {
+        if (!in_use_.exchange(true)) return;
+        bad_input("another thread is using this ", name, ", or a callback is; give each its own");
+    }
+    Claim(const Claim&) = delete;
+    ~Claim() { in_use_ = false; }
 
-// Returns a lock that keeps other threads out of a context or a state. Throws if another thread is
-// using it already.
-template <class Handle>
-std::unique_lock<std::recursive_mutex> claim(Handle* handle, const char* name) {
-    std::unique_lock lock(required(handle, name)->in_use, std::try_to_lock);
-    if (!lock) bad_input("another thread is using this ", name, "; give each thread its own");
-    return lock;
-}
+  private:
+    std::atomic<bool>& in_use_;
+};
 
 }  // namespace unity

@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/result.h"
 #include "base/unicode.h"
 #include "text/sentences.h"
 
@@ -20,38 +20,53 @@ unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_pro
 }
 
 unity_status unity_find_language(const char* name, const char* const* codes, size_t num_codes,
-                                 const char** code, const char** full_code) {
-    return guarded([&] {
+                                 unity_result** result) {
+    return with_result(result, [&](unity_result& made) {
         Languages::Codes given;
-        for (size_t i = 0; i < num_codes; ++i) {
-            given.emplace_back(required(required(codes, "codes")[i], "codes[i]"), -1);
-        }
+        for (const std::string_view code : views_of(codes, num_codes, "codes"))
+            given.emplace_back(code, -1);
         const Languages languages = num_codes ? Languages(given) : Languages::known();
-        thread_local Language found;
-        found = languages.resolve(required(name, "name"));
-        *required(code, "code") = found.code.c_str();
-        *required(full_code, "full_code") = found.full_code.c_str();
+        const Language& found = made.keep(languages.resolve(required(name, "name")));
+        made.add(unity_language{found.code.c_str(), found.full_code.c_str()});
     });
 }
 
-unity_status unity_split_sentences(const char* text, const char* language, const unity_span** spans,
-                                   size_t* num_spans) {
-    return guarded([&] {
+unity_status unity_split_sentences(const char* text, const char* language, unity_result** result) {
+    return with_result(result, [&](unity_result& made) {
         static const Languages known = Languages::known();
         const std::u32string characters = to_code_points(required(text, "text"));
         const std::string code = language ? known.resolve(language).full_code : "";
-        thread_local std::vector<unity_span> found;
-        found.clear();
         const char32_t* previous_end = characters.data();
         size_t offset_bytes = 0;
         for (const std::u32string_view sentence : split_sentences(characters, code)) {
             const std::u32string_view gap(previous_end, sentence.data() - previous_end);
             const size_t start = offset_bytes + to_utf8(gap).size();
             offset_bytes = start + to_utf8(sentence).size();
-            found.push_back({start, offset_bytes});
+            made.add(unity_span{start, offset_bytes});
             previous_end = sentence.data() + sentence.size();
         }
-        *required(spans, "spans") = found.data();
-        *required(num_spans, "num_spans") = found.size();
+    });
+}
+
+unity_status unity_tokenize(const unity_model* model, const char* text, const char* language,
+                            unity_result** result) {
+    return with_result(result, [&](unity_result& made) {
+        const Lexicon& lexicon = required(model, "model")->loaded->lexicon();
+        to_code_points(required(text, "text"));  // This throws if the text is not valid UTF-8.
+        const Tokens& tokens = made.keep(lexicon.source_sequence(
+            lexicon.tokenizer->encode(text), lexicon.source_language(language)));
+        made.add(unity_text{nullptr, tokens.data(), tokens.size()});
+    });
+}
+
+unity_status unity_detokenize(const unity_model* model, const int32_t* tokens, size_t num_tokens,
+                              unity_result** result) {
+    return with_result(result, [&](unity_result& made) {
+        const Tokenizer& tokenizer = *required(model, "model")->loaded->lexicon().target_tokenizer;
+        if (num_tokens) required(tokens, "tokens");
+        const Tokens ids(tokens, tokens + num_tokens);
+        const auto last = static_cast<int32_t>(tokenizer.pieces().size() - 1);
+        for (const int32_t id : ids) check_range("a token id", id, 0, last);
+        made.add(unity_text{made.keep(tokenizer.decode(ids)).c_str(), nullptr, 0});
     });
 }

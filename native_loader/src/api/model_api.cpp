@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/options.h"
 #include "compute/cpu/thread_pool.h"
 #include "file/checksums.h"
 
@@ -19,6 +19,36 @@ Share reading_threads() {
         }
         for (int64_t number = 0; number < count; ++number) task(number);
     };
+}
+
+FileOrigin origin_of(const unity_load_options& options) {
+    check_range<int32_t>("origin", options.origin, UNITY_FROM_PATH, UNITY_FROM_BUFFER);
+    FileOrigin origin{"the buffer", nullptr, -1, options.offset_bytes, options.size_bytes};
+    if (options.origin == UNITY_FROM_BUFFER) {
+        origin.buffer = static_cast<const char*>(required(options.buffer, "buffer"));
+        if (!options.size_bytes) bad_input("a buffer needs `size_bytes`");
+    } else if (options.origin == UNITY_FROM_DESCRIPTOR) {
+        check_range("descriptor", options.descriptor, 0, INT32_MAX);
+        origin.descriptor = options.descriptor;
+        origin.name = concat("descriptor ", options.descriptor);
+    } else {
+        origin.name = required(options.path, "path");
+    }
+    return origin;
+}
+
+std::optional<GivenVocabulary> copy_of(const unity_vocabulary* given) {
+    if (!given) return std::nullopt;
+    GivenVocabulary copy;
+    for (const std::string_view piece : views_of(given->pieces, given->num_tokens, "pieces")) {
+        copy.pieces.append(piece) += '\0';
+    }
+    if (given->num_tokens) copy.pieces.pop_back();
+    copy.types.assign(required(given->types, "types"), given->num_tokens);
+    copy.merges = required(given->merges, "merges");
+    if (given->pipeline_bytes)
+        copy.pipeline.assign(required(given->pipeline, "pipeline"), given->pipeline_bytes);
+    return copy;
 }
 
 const Config* find_section(const unity_model* model, unity_section section) {
@@ -52,19 +82,18 @@ const char* unity_last_error(void) {
     return last_error.c_str();
 }
 
-unity_status unity_model_load(const char* path, unity_model** model) {
-    return unity_model_load_on(path, "cpu", model);
-}
-
-unity_status unity_model_load_on(const char* path, const char* device, unity_model** model) {
+unity_status unity_model_open(const unity_load_options* given, unity_model** model) {
     return guarded([&] {
         *required(model, "model") = nullptr;
+        const unity_load_options options = completed(required(given, "options"), nullptr);
+        const FileOrigin origin = origin_of(options);
         silence_ggml();
-        const std::vector<Device> devices = devices_named(required(device, "device"));
+        const std::vector<Device> devices = devices_named(options.device ? options.device : "cpu");
         const auto load = [&] {
-            return std::make_shared<const LoadedModel>(path, devices, reading_threads());
+            return std::make_shared<const LoadedModel>(origin, devices, reading_threads(),
+                                                       copy_of(options.vocabulary));
         };
-        *model = new unity_model{within(required(path, "path"), load)};
+        *model = new unity_model{within(origin.name, load)};
     });
 }
 
@@ -75,36 +104,13 @@ unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
         if (!*has_checksums) return;
         const Share share = reading_threads();
         for (const Part& part : parts) {
-            within(part.path, [&] { check_checksums(part, Survey(part, share)); });
+            within(part.origin.name, [&] { check_checksums(part, Survey(part, share)); });
         }
     });
 }
 
 unity_status unity_model_preload(const unity_model* model) {
     return guarded([&] { required(model, "model")->loaded->model.preload(reading_threads()); });
-}
-
-unity_status unity_model_set_vocabulary(unity_model* model, const unity_vocabulary* vocabulary) {
-    return unity_model_set_tokenizer(model, vocabulary, nullptr, 0);
-}
-
-unity_status unity_model_set_tokenizer(unity_model* model, const unity_vocabulary* vocabulary,
-                                       const void* pipeline, size_t pipeline_bytes) {
-    return guarded([&] {
-        const unity_vocabulary& given = *required(vocabulary, "vocabulary");
-        GivenVocabulary copy;
-        for (size_t id = 0; id < given.num_tokens; ++id) {
-            if (id > 0) copy.pieces += '\0';
-            copy.pieces += required(required(given.pieces, "pieces")[id], "pieces[i]");
-            copy.types += required(given.types, "types")[id];
-        }
-        copy.merges = required(given.merges, "merges");
-        if (pipeline_bytes) {
-            copy.pipeline.assign(static_cast<const char*>(required(pipeline, "pipeline")),
-                                 pipeline_bytes);
-        }
-        required(model, "model")->loaded->set_vocabulary(std::move(copy));
-    });
 }
 
 void unity_model_free(unity_model* model) {

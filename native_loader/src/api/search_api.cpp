@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/options.h"
 #include "api/result.h"
 
 using namespace unity;
@@ -44,14 +44,13 @@ Prompt to_prompt(const unity_prompt& prompt, int32_t last_token) {
 
 unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompts,
                           size_t num_prompts, const unity_options* options, unity_result** result) {
-    return guarded([&] {
-        *required(result, "result") = nullptr;
+    return with_result(result, [&](unity_result& made) {
         required(required(scorer, "scorer")->step, "step");
         check_range("vocabulary_size", scorer->vocabulary_size, 1, 1 << 24);
         const int32_t last = scorer->vocabulary_size - 1;
         check_range("eos", scorer->eos, 0, last);
         check_range("unk", scorer->unk, -1, last);
-        unity_options settings = options ? *options : unity_default_options();
+        unity_options settings = completed(options, nullptr);
         check_search_options(settings);
         if (settings.ban || settings.glossary) {
             bad_input("ban and glossary need a model's vocabulary, which this search lacks");
@@ -63,15 +62,14 @@ unity_status unity_search(const unity_scorer* scorer, const unity_prompt* prompt
         }
 
         CallbackScorer callback(*scorer);
-        std::vector<Translation> translations;
         for (auto& found :
              beam_search(callback, checked, {scorer->eos, scorer->pad, scorer->unk}, settings)) {
-            Translation& translation = translations.emplace_back();
+            Translation& translation = made.keep(Translation());
             std::vector<Output>& outputs = translation.segments.emplace_back().outputs;
             for (Hypothesis& each : found.hypotheses) outputs.push_back({std::move(each), "", {}});
             outputs.resize(std::min<size_t>(outputs.size(), settings.n_best));
             translation.join_segments();
+            made.add(made.view_of(translation));
         }
-        *result = new unity_result(std::move(translations));
     });
 }

@@ -1,22 +1,29 @@
 #include <algorithm>
 
-#include "api/handles.h"
+#include "api/options.h"
 #include "api/result.h"
-#include "base/unicode.h"
+#include "tasks/corpus/score.h"
+#include "tasks/translate/translator.h"
 
 using namespace unity;
 
 namespace {
 
-void translate_from(unity_context* context, const SampleReader& read, const unity_options* options,
-                    unity_result** result) {
-    *required(result, "result") = nullptr;
-    const auto claimed = claim(context, "context");
-    const LoadedModel& loaded = *context->loaded;
-    std::vector<Translation> translations;
-    translations.push_back(translate_speech(loaded.model, loaded.lexicon(), *context->executor,
-                                            read, or_default(options, *context)));
-    *result = new unity_result(std::move(translations));
+unity_status translate_from(unity_context* context, const SampleReader& read,
+                            const unity_options* given, unity_result** result) {
+    return with_result(
+        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
+            const unity_options options = completed(given, &loaded);
+            const auto announce = [&](const Segment& segment) {
+                if (!options.on_segment) return;
+                unity_result owner;
+                const unity_segment view = owner.view_of(segment);
+                if (!options.on_segment(options.user, &view))
+                    throw Error(UNITY_CANCELLED, "on_segment gave up");
+            };
+            made.add(made.view_of(made.keep(translate_speech(loaded.model, loaded.lexicon(),
+                                                             executor, read, options, announce))));
+        });
 }
 
 // It comes before the check of the languages, which an encoder alone may not have.
@@ -25,6 +32,19 @@ void check_has_decoder(const Network& model) {
         bad_input("this file cannot translate: it has an encoder, which `embed` runs, but no ",
                   "complete text_decoder");
     }
+}
+
+Direction direction_of(int32_t task, const LoadedModel& loaded, Executor& executor,
+                       const unity_options& options) {
+    check_range<int32_t>("task", task, UNITY_TASK_TEXT, UNITY_TASK_SCORE);
+    const Network& model = loaded.model;
+    if (task == UNITY_TASK_SCORE) {
+        return scoring_direction(model, loaded.lexicon_to("score translations"), executor, options);
+    }
+    if (task == UNITY_TASK_SPEECH)
+        return speech_direction(model, loaded.lexicon(), executor, options);
+    check_has_decoder(model);
+    return text_direction(model, loaded.lexicon(), executor, options);
 }
 
 }  // namespace
@@ -38,89 +58,51 @@ void unity_context_cancel(unity_context* context) {
     if (context) context->executor->cancel();
 }
 
-unity_status unity_translate_text(unity_context* context, const char* const* texts,
-                                  size_t num_texts, const unity_options* options,
-                                  unity_result** result) {
+unity_status unity_options_resolve(unity_context* context, int32_t task, unity_options* given) {
     return guarded([&] {
-        *required(result, "result") = nullptr;
-        const auto claimed = claim(context, "context");
+        const Claim claim(context, "context");
         const LoadedModel& loaded = *context->loaded;
-        check_has_decoder(loaded.model);
-        const std::vector<std::string_view> views = views_of(texts, num_texts);
-        *result =
-            new unity_result(translate_text(loaded.model, loaded.lexicon(), *context->executor,
-                                            views, or_default(options, *context)));
+        unity_options options = completed(required(given, "options"), &loaded);
+        const Direction found = direction_of(task, loaded, *context->executor, options);
+        options.src_lang = found.source ? found.source->code.c_str() : nullptr;
+        options.tgt_lang = found.target ? found.target->code.c_str() : nullptr;
+        copy_fields(&options, given, given->struct_size);
     });
 }
 
-unity_status unity_translate_text_to(unity_context* context, const char* const* texts,
-                                     size_t num_texts, const char* const* tgt_langs,
-                                     size_t num_tgt_langs, const unity_options* options,
-                                     unity_result** result) {
-    return guarded([&] {
-        *required(result, "result") = nullptr;
-        const auto claimed = claim(context, "context");
-        const LoadedModel& loaded = *context->loaded;
-        check_has_decoder(loaded.model);
-        std::vector<const char*> languages;
-        for (size_t i = 0; i < num_tgt_langs; ++i) {
-            languages.push_back(required(required(tgt_langs, "tgt_langs")[i], "tgt_langs[i]"));
-        }
-        *result = new unity_result(translate_text_to(loaded.model, loaded.lexicon(),
-                                                     *context->executor, views_of(texts, num_texts),
-                                                     languages, or_default(options, *context)));
-    });
+unity_status unity_translate_text(unity_context* context, const char* const* texts,
+                                  size_t num_texts, const unity_options* options,
+                                  unity_result** result) {
+    return with_result(
+        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
+            check_has_decoder(loaded.model);
+            const auto views = views_of(texts, num_texts, "texts");
+            Failures failures = failures_of(views);
+            const auto view = [&](const Translation& each) { return made.view_of(each); };
+            made.add_all(translate_text(loaded.model, loaded.lexicon(), executor, views,
+                                        completed(options, &loaded), failures),
+                         view, failures);
+        });
 }
 
 unity_status unity_translate_audio(unity_context* context, const float* samples, size_t num_samples,
                                    const unity_options* options, unity_result** result) {
-    return guarded([&] {
-        const auto read = [&](float* target, size_t capacity) {
-            const size_t count = std::min(capacity, num_samples);
-            if (count) std::copy_n(required(samples, "samples"), count, target);
-            samples += count;
-            num_samples -= count;
-            return count;
-        };
-        translate_from(context, read, options, result);
-    });
+    const auto read = [&](float* target, size_t capacity) {
+        const size_t count = std::min(capacity, num_samples);
+        if (count) std::copy_n(required(samples, "samples"), count, target);
+        samples += count;
+        num_samples -= count;
+        return count;
+    };
+    return translate_from(context, std::cref(read), options, result);
 }
 
 unity_status unity_translate_stream(unity_context* context, unity_read_samples read, void* user,
                                     const unity_options* options, unity_result** result) {
-    return guarded([&] {
-        const auto checked_read = [&](float* target, size_t capacity) {
-            const int64_t count = required(read, "read")(user, target, capacity);
-            if (count < 0) throw Error(UNITY_CANCELLED, "the audio's reader failed");
-            return std::min<size_t>(count, capacity);
-        };
-        translate_from(context, checked_read, options, result);
-    });
-}
-
-unity_status unity_tokenize(unity_context* context, const char* text, const char* language,
-                            const int32_t** tokens, size_t* num_tokens) {
-    return guarded([&] {
-        const auto claimed = claim(context, "context");
-        const Lexicon& lexicon = context->loaded->lexicon();
-        to_code_points(required(text, "text"));  // This throws if the text is not valid UTF-8.
-        context->output_ids = lexicon.source_sequence(lexicon.tokenizer->encode(text),
-                                                      lexicon.source_language(language));
-        *required(tokens, "tokens") = context->output_ids.data();
-        *required(num_tokens, "num_tokens") = context->output_ids.size();
-    });
-}
-
-unity_status unity_detokenize(unity_context* context, const int32_t* tokens, size_t num_tokens,
-                              const char** text) {
-    return guarded([&] {
-        const auto claimed = claim(context, "context");
-        const Tokenizer& tokenizer = *context->loaded->lexicon().target_tokenizer;
-        if (num_tokens) required(tokens, "tokens");
-        const Tokens ids(tokens, tokens + num_tokens);
-        const auto last = static_cast<int32_t>(tokenizer.pieces().size() - 1);
-        for (const int32_t id : ids) check_range("a token id", id, 0, last);
-        context->output_text = tokenizer.decode(ids);
-        *required(text, "text") = context->output_text.c_str();
-    });
+    const auto checked_read = [&](float* target, size_t capacity) {
+        const int64_t count = required(read, "read")(user, target, capacity);
+        if (count < 0) throw Error(UNITY_CANCELLED, "the audio's reader failed");
+        return std::min<size_t>(count, capacity);
+    };
+    return translate_from(context, std::cref(checked_read), options, result);
 }

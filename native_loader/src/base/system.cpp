@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #ifdef _WIN32
+#include <io.h>
 #include <windows.h>
 #else
 #include <fcntl.h>
@@ -21,6 +22,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 #include <exception>
 #include <filesystem>
 #include <fstream>
@@ -65,12 +67,44 @@ std::vector<std::filesystem::path> control_groups() {
 
 }  // namespace
 
+File::File(const FileOrigin& origin)
+    : buffer_(origin.buffer), start_(origin.offset_bytes), size_(origin.size_bytes) {
+    if (buffer_) return;
+    open_handle(origin);
+    if (start_ > whole_size_ || size_ > whole_size_ - start_) {
+        close_handle();
+        bad_input("the file has ", whole_size_, " bytes, which is too few for an offset of ",
+                  start_, " and a size of ", size_);
+    }
+    if (!size_) size_ = whole_size_ - start_;
+}
+
+File::~File() {
+    if (!buffer_) close_handle();
+}
+
+bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
+    if (offset > size_ || size_bytes > size_ - offset) return false;
+    if (!buffer_) return read_handle(start_ + offset, size_bytes, target);
+    if (size_bytes) std::memcpy(target, buffer_ + start_ + offset, size_bytes);
+    return true;
+}
+
 #ifdef _WIN32
 
-File::File(const std::string& path) {
-    const HANDLE file = CreateFileW(std::filesystem::u8path(path).c_str(), GENERIC_READ,
-                                    FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
-                                    FILE_ATTRIBUTE_NORMAL, nullptr);
+void File::open_handle(const FileOrigin& origin) {
+    HANDLE file = INVALID_HANDLE_VALUE;
+    if (origin.descriptor < 0) {
+        file = CreateFileW(std::filesystem::u8path(origin.name).c_str(), GENERIC_READ,
+                           FILE_SHARE_READ | FILE_SHARE_DELETE, nullptr, OPEN_EXISTING,
+                           FILE_ATTRIBUTE_NORMAL, nullptr);
+    } else {
+        const HANDLE process = GetCurrentProcess();
+        const auto given = reinterpret_cast<HANDLE>(_get_osfhandle(origin.descriptor));
+        if (!DuplicateHandle(process, given, process, &file, 0, FALSE, DUPLICATE_SAME_ACCESS)) {
+            file = INVALID_HANDLE_VALUE;
+        }
+    }
     LARGE_INTEGER size{};
     if (file == INVALID_HANDLE_VALUE || !GetFileSizeEx(file, &size)) {
         const DWORD error = GetLastError();
@@ -78,14 +112,14 @@ File::File(const std::string& path) {
         throw Error(UNITY_ERROR_SYSTEM, std::system_category().message(error));
     }
     handle_ = reinterpret_cast<intptr_t>(file);
-    size_ = size.QuadPart;
+    whole_size_ = size.QuadPart;
 }
 
-File::~File() {
+void File::close_handle() {
     CloseHandle(reinterpret_cast<HANDLE>(handle_));
 }
 
-bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
+bool File::read_handle(uint64_t offset, size_t size_bytes, char* target) const {
     for (size_t done = 0; done < size_bytes;) {
         OVERLAPPED place{};
         place.Offset = static_cast<DWORD>(offset + done);
@@ -132,9 +166,10 @@ uint64_t modified_ns(const struct stat& status) {
 
 }  // namespace
 
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-File::File(const std::string& path)
-    : handle_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+void File::open_handle(const FileOrigin& origin) {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    handle_ = origin.descriptor < 0 ? open(origin.name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                                    : fcntl(origin.descriptor, F_DUPFD_CLOEXEC, 0);
     struct stat status{};
     int error = handle_ < 0 || fstat(handle_, &status) != 0 ? errno : 0;
     if (!error && !S_ISREG(status.st_mode)) error = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
@@ -142,15 +177,15 @@ File::File(const std::string& path)
         if (handle_ >= 0) close(handle_);
         throw Error(UNITY_ERROR_SYSTEM, std::generic_category().message(error));
     }
-    size_ = status.st_size;
+    whole_size_ = status.st_size;
     modified_ns_ = modified_ns(status);
 }
 
-File::~File() {
+void File::close_handle() {
     close(handle_);
 }
 
-bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
+bool File::read_handle(uint64_t offset, size_t size_bytes, char* target) const {
     for (size_t done = 0; done < size_bytes;) {
         const ssize_t count = pread(handle_, target + done, size_bytes - done, offset + done);
         if (count == 0) return false;
@@ -164,8 +199,9 @@ bool File::read(uint64_t offset, size_t size_bytes, char* target) const {
 }
 
 bool File::was_written() const {
+    if (buffer_) return false;
     struct stat status{};
-    return fstat(handle_, &status) != 0 || uint64_t(status.st_size) != size_ ||
+    return fstat(handle_, &status) != 0 || uint64_t(status.st_size) != whole_size_ ||
            modified_ns(status) != modified_ns_;
 }
 

@@ -15,10 +15,21 @@
 
 namespace unity {
 
-// A regular file that is open for reading. Thread-safe.
+// Where the bytes of a file are: in a buffer, behind a descriptor, or else at the path `name`.
+struct FileOrigin {
+    std::string name;  // Messages show it.
+    const char* buffer = nullptr;
+    int descriptor = -1;
+    uint64_t offset_bytes = 0;
+    uint64_t size_bytes = 0;  // Except for a buffer, 0 means all that follows the offset.
+
+    bool is_whole_path() const { return !buffer && descriptor < 0 && !offset_bytes && !size_bytes; }
+};
+
+// A regular file, a stretch of one or a buffer, open for reading. Thread-safe.
 class File {
   public:
-    explicit File(const std::string& path);
+    explicit File(const FileOrigin& origin);
     ~File();
     File(const File&) = delete;
     File& operator=(const File&) = delete;
@@ -31,8 +42,16 @@ class File {
     bool was_written() const;
 
   private:
-    intptr_t handle_;
-    uint64_t size_ = 0;
+    // Each system has its own version of these three.
+    void open_handle(const FileOrigin& origin);
+    void close_handle();
+    bool read_handle(uint64_t offset, size_t size_bytes, char* target) const;
+
+    const char* const buffer_;  // If it is set, there is no handle.
+    const uint64_t start_;
+    uint64_t size_;
+    intptr_t handle_ = -1;
+    uint64_t whole_size_ = 0;
     [[maybe_unused]] uint64_t modified_ns_ = 0;  // Windows keeps writers out instead.
 };
 

@@ -114,7 +114,7 @@ void check_and_fingerprint(ModelFile& file, const Share& share) {
             }
         };
         // The caller names the first part.
-        &part == &file.parts.front() ? check() : within(part.path, check);
+        &part == &file.parts.front() ? check() : within(part.origin.name, check);
     }
 }
 

@@ -92,7 +92,10 @@ void read_later_parts(ModelFile& file) {
     const int64_t count = integer_key(file, "split.count", 1);
     const int64_t id = integer_key(file, "unity.split_id", 0);
     if (count <= 1) return;
-    const std::string first = file.parts[0].path, suffix = part_suffix(0, count);
+    if (!file.parts[0].origin.is_whole_path()) {
+        bad_input("this is one of ", count, " parts, and a split file loads only from its path");
+    }
+    const std::string first = file.parts[0].origin.name, suffix = part_suffix(0, count);
     if (integer_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {
         bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
                  suffix);
@@ -107,7 +110,7 @@ void read_later_parts(ModelFile& file) {
                                ", so download it again, into the folder of the first part"));
         }
         within(path, [&] {
-            Cursor next(file.parts.emplace_back(path));
+            Cursor next(file.parts.emplace_back(FileOrigin{path}));
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
             Keys own;
             read_part(next, file, own);

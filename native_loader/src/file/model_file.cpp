@@ -89,8 +89,8 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
 
 }  // namespace
 
-ModelFile::ModelFile(const std::string& path) {
-    Part& first = parts.emplace_back(path);
+ModelFile::ModelFile(const FileOrigin& origin) {
+    Part& first = parts.emplace_back(origin);
     const std::string_view bytes =
         first.hold(0, std::min<uint64_t>(first.file.size(), 32), "the header");
     const std::string_view magic = bytes.substr(0, 4);

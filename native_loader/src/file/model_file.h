@@ -63,7 +63,7 @@ struct Keys {
 
 // A model's file, or all the parts of a split one. Its keys are those of the first part.
 struct ModelFile : Keys {
-    explicit ModelFile(const std::string& path);
+    explicit ModelFile(const FileOrigin& origin);
 
     std::deque<Part> parts;
     Config hparams;

@@ -17,7 +17,7 @@ namespace {
 }  // namespace
 
 void TensorData::read_blocks(size_t first, size_t end, char* target) const {
-    within(part_.path, [&] {
+    within(part_.origin.name, [&] {
         while (first < end) {
             const size_t place = first % blocks_per_chunk;
             const size_t stop = std::min(end, first - place + blocks_per_chunk);

@@ -54,7 +54,7 @@ class TensorData {
 // Only a split GGUF has several.
 class Part {
   public:
-    explicit Part(const std::string& file_path) : path(file_path), file(file_path) {}
+    explicit Part(const FileOrigin& given) : origin(given), file(given) {}
 
     // Reads bytes while the model loads. Throws if the file no longer has them.
     void read(uint64_t offset, size_t size_bytes, char* target) const;
@@ -63,7 +63,7 @@ class Part {
     // Throws if the file was written to since it was opened.
     void check_unchanged() const;
 
-    const std::string path;
+    const FileOrigin origin;
     const File file;
     std::deque<TensorData> all_data;   // Of weights, and of metadata in the form of tensors.
     std::vector<TensorData*> tensors;  // The weights, in the order of the file.

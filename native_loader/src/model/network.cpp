@@ -83,8 +83,9 @@ const std::map<std::string, Kind> kinds = {
 
 }  // namespace
 
-Network::Network(const std::string& path, const std::vector<Device>& candidates, const Share& share)
-    : file_(path), weights_(file_) {
+Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates,
+                 const Share& share)
+    : file_(origin), weights_(file_) {
     check_and_fingerprint(file_, share);
     for (const auto& [key, value] : file_.layer_options.entries()) {
         const std::string name = parent_of(key);

@@ -20,7 +20,7 @@ class Network final : private LayerBuilder {
     };
 
     // Checks the whole file, and puts the weights on the first of the `candidates` that has room.
-    Network(const std::string& path, const std::vector<Device>& candidates, const Share& share);
+    Network(const FileOrigin& origin, const std::vector<Device>& candidates, const Share& share);
 
     void preload(const Share& share) const { weights_.preload(share); }
 

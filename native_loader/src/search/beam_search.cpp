@@ -79,10 +79,7 @@ class Searches::Search {
           options_(options_for(prompt, options)),
           rule_(rule_named(options.search_rule)) {
         const int64_t prefix_size = prompt.prefix.size() - prompt.num_kept;
-        if (prefix_size >= options.max_seq_len) {
-            bad_input("a prefix of ", prefix_size, " tokens leaves no room within a length of ",
-                      options.max_seq_len);
-        }
+        check_room_after(prefix_size, options);
         const double soft = double{options.soft_max_a} * prompt.source_length + options.soft_max_b;
         const double most = options.max_length ? options.max_length
                                                : std::max({soft, 1.0, 1.0 * options.min_length});
@@ -377,6 +374,12 @@ void check_search_options(const unity_options& o) {
     check_range("no_repeat_ngram", o.no_repeat_ngram, 0, INT32_MAX);
     check_range("early_stop_window", o.early_stop_window, 0, INT32_MAX);
     check_range("early_stop_threshold", o.early_stop_threshold, 0.f, 1.f);
+}
+
+void check_room_after(int64_t prefix_size, const unity_options& options) {
+    if (prefix_size < options.max_seq_len) return;
+    bad_input("a prefix of ", prefix_size, " tokens leaves no room within a length of ",
+              options.max_seq_len);
 }
 
 std::vector<SearchResult> beam_search(Scorer& scorer, const std::vector<Prompt>& prompts,

@@ -59,6 +59,8 @@ struct SearchResult {
 
 // Throws if an option is out of range.
 void check_search_options(const unity_options& options);
+// Throws if no token could follow the prefix.
+void check_room_after(int64_t prefix_size, const unity_options& options);
 
 // Several searches that take their steps together. Another may join them between two steps. Each
 // gets the `n_best` results that it would get alone.

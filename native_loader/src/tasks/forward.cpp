@@ -100,7 +100,8 @@ ForwardResult forward(const Layer& layer, Executor& executor,
     for (int i = 0; i < omitted && values->ne[rank - 1] == 1; ++i) --rank;
     Shape shape(values->ne, values->ne + rank);
     std::reverse(shape.begin(), shape.end());  // From ggml's order to PyTorch's.
-    return {values, std::move(shape), result.lens};
+    const float* data = values_of(values);
+    return {{data, data + ggml_nelements(values)}, std::move(shape), result.lens};
 }
 
 }  // namespace unity

@@ -10,7 +10,7 @@
 namespace unity {
 
 struct ForwardResult {
-    Tensor* values;  // Lasts until the executor's next graph.
+    std::vector<float> values;
     Shape shape;
     std::vector<int32_t> lens;
 };

@@ -17,7 +17,8 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output, check_separate
 from unity_ggml.native_loader.lazy_numpy import np
-from unity_ggml.native_loader.speech import SAMPLE_RATE, OnAudio, Samples
+from unity_ggml.native_loader.options import OnAudio, Samples
+from unity_ggml.native_loader.speech import SAMPLE_RATE
 
 log = logging.getLogger(__name__)
 

@@ -218,7 +218,7 @@ def translate(
     if has_text:
         check_text_options(model, options)
     elif speak is not None:
-        model.translate_audio([], **options | {"raw": False})  # Checks the options.
+        model.resolve_options("speech", **options)
 
     input_files = InputFiles([file, glossary.path, *map(file_behind, [*inputs, *audio])])
     if documents:

@@ -129,9 +129,9 @@ def check_text_options(
         if needs_target or options["src_lang"]:
             raise click.UsageError("translating text needs --to")
         note("Reading the text as a prompt; to translate it, add --to.")
-    probe = model.translate("", **options | {"raw": False})  # Checks the options.
+    resolved = model.resolve_options("text", **options)
     if needs_target and not options["src_lang"] and not rows_give_source:
-        note(f"Translating from {probe.source_language}; use --from for another language.")
+        note(f"Translating from {resolved.src_lang}; use --from for another language.")
 
 
 def note(message: str) -> None:

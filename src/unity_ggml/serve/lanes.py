@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.library import Handle, NativeError, library
-from unity_ggml.native_loader.translation import make_options
+from unity_ggml.native_loader.options import defaults
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class StoppableModel(LoadedModel):
 
     @property
     def default_beam_size(self) -> int:
-        return int(make_options({}, self._model).beam_size)
+        return int(defaults("unity_options", self._model, {}).beam_size)
 
     @contextmanager
     def _context(self) -> Iterator[Handle]:

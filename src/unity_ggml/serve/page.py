@@ -13,7 +13,8 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from unity_ggml.native_loader import Translation
-from unity_ggml.native_loader.speech import SAMPLE_RATE, Samples
+from unity_ggml.native_loader.options import Samples
+from unity_ggml.native_loader.speech import SAMPLE_RATE
 from unity_ggml.serve.fields import RequestFields, read_fields
 from unity_ggml.serve.flags import warning_fields, warning_headers
 from unity_ggml.serve.libretranslate import check_key, read_direction, read_texts

@@ -35,30 +35,66 @@ Embedded pooled(const float* rows, int64_t num_rows, int64_t dim, int32_t poolin
     return {{totals.begin(), totals.end()}, dim};
 }
 
+// What embedding needs of a model, with the options checked.
+struct TextEmbedder {
+    TextEmbedder(const Network& model, const Lexicon& lexicon, const unity_embed_options& options)
+        : encoder(model, lexicon, "embed text"), depth(depth_of(options, encoder.num_layers())) {
+        if (options.src_lang && lexicon.takes_prompts) {
+            bad_input("this model's encoder is told no language, so leave the language out");
+        }
+        direction.source = lexicon.source_language(options.src_lang);
+    }
+
+    const TextEncoder encoder;
+    const int64_t depth;
+    Direction direction{};
+};
+
+struct SpeechEmbedder {
+    SpeechEmbedder(const Network& model, const unity_embed_options& options)
+        : frontend(model.needed<SpeechFrontend>("speech_encoder_frontend", "embed speech")),
+          encoder(model.needed<SpeechEncoder>("speech_encoder", "embed speech")),
+          filterbank(model.needed<WaveformToFbank>("fbank", "embed speech").filterbank),
+          depth(depth_of(options, encoder.num_layers())) {
+        if (options.src_lang) bad_input("a speech encoder is told no language, so leave it out");
+    }
+
+    const SpeechFrontend& frontend;
+    const SpeechEncoder& encoder;
+    const Filterbank& filterbank;
+    const int64_t depth;
+};
+
 }  // namespace
+
+int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
+                            const unity_embed_options& options) {
+    return TextEmbedder(model, lexicon, options).encoder.output_dim();
+}
+
+int64_t speech_embedding_size(const Network& model, const unity_embed_options& options) {
+    return SpeechEmbedder(model, options).encoder.output_dim;
+}
 
 std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
                                   const std::vector<std::string_view>& texts,
-                                  const unity_embed_options& options) {
-    const TextEncoder encoder(model, lexicon, "embed text");
-    const int64_t depth = depth_of(options, encoder.num_layers());
-    if (options.src_lang && lexicon.takes_prompts) {
-        bad_input("this model's encoder is told no language, so leave the language out");
-    }
-    const Direction direction{lexicon.source_language(options.src_lang), nullptr, {}};
-    std::vector<Sequence> sequences;
+                                  const unity_embed_options& options, Failures& failures) {
+    const TextEmbedder own(model, lexicon, options);
+    std::vector<Sequence> sequences(texts.size());
     std::vector<size_t> sizes;
-    for (const std::string_view text : texts) {
-        sequences.push_back(encoder.tokenize(text, direction, options.truncate));
-        sizes.push_back(sequences.back().tokens.size());
+    for (size_t i = 0; i < texts.size(); ++i) {
+        failures.attempt(i, [&] {
+            sequences[i] = own.encoder.tokenize(texts[i], own.direction, options.truncate);
+        });
+        sizes.push_back(sequences[i].tokens.size());
     }
 
     std::vector<Embedded> results(texts.size());
-    for (const std::vector<size_t>& batch : batches_by_size(sizes)) {
+    const auto embed = [&](const Failures::Batch& batch) {
         std::vector<const Tokens*> inputs;
         for (const size_t index : batch) inputs.push_back(&sequences[index].tokens);
         const std::unique_ptr<Ops> ops = executor.begin();
-        const Seqs hidden = encoder.forward(*ops, inputs, depth);
+        const Seqs hidden = own.encoder.forward(*ops, inputs, own.depth);
         const int64_t dim = hidden.dim(), time = hidden.time();
         const float* rows = values_of(ops->compute(hidden.values));
         for (const size_t index : batch) {
@@ -67,19 +103,14 @@ std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, 
             results[index].has_unknown = sequences[index].has_unknown;
             rows += time * dim;
         }
-    }
+    };
+    for (const auto& batch : batches_by_size(sizes)) failures.attempt_together(batch, embed);
     return results;
 }
 
 Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
                      size_t num_samples, const unity_embed_options& options) {
-    const auto& frontend = model.needed<SpeechFrontend>("speech_encoder_frontend", "embed speech");
-    const auto& encoder = model.needed<SpeechEncoder>("speech_encoder", "embed speech");
-    const Filterbank& filterbank =
-        model.needed<WaveformToFbank>("fbank", "embed speech").filterbank;
-    const int64_t depth = depth_of(options, encoder.num_layers());
-    if (options.src_lang) bad_input("a speech encoder is told no language, so leave it out");
-
+    const auto [frontend, encoder, filterbank, depth] = SpeechEmbedder(model, options);
     constexpr size_t max_samples = UNITY_MAX_EMBED_SECONDS * UNITY_SAMPLE_RATE;
     const bool is_truncated = num_samples > max_samples;
     if (is_truncated && !options.truncate) {

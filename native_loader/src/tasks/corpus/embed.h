@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/network.h"
+#include "tasks/failures.h"
 #include "tasks/lexicon.h"
 
 namespace unity {
@@ -16,9 +17,14 @@ struct Embedded {
     bool has_unknown = false;
 };
 
+// These two check the options, and return the width of the embeddings.
+int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
+                            const unity_embed_options& options);
+int64_t speech_embedding_size(const Network& model, const unity_embed_options& options);
+
 std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
                                   const std::vector<std::string_view>& texts,
-                                  const unity_embed_options& options);
+                                  const unity_embed_options& options, Failures& failures);
 
 Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
                      size_t num_samples, const unity_embed_options& options);

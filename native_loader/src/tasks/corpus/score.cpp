@@ -31,31 +31,40 @@ class PairScorer {
         check_length("the prefix", prefix_.size(), longest_sequence(decoder_.frontend), false);
     }
 
-    std::vector<PairScore> score(const std::vector<TextPair>& pairs) {
-        std::vector<size_t> sizes;
-        for (const TextPair& pair : pairs) {
-            add(pair);
-            sizes.push_back(std::max(sources_.back().size(), decoder_inputs_.back().size()));
+    const Direction& direction() const { return direction_; }
+
+    std::vector<PairScore> score(const std::vector<TextPair>& pairs, Failures& failures) {
+        sources_.resize(pairs.size());
+        decoder_inputs_.resize(pairs.size());
+        scores_.resize(pairs.size());
+        std::vector<size_t> sizes(pairs.size());
+        for (size_t i = 0; i < pairs.size(); ++i) {
+            if (!failures.attempt(i, [&] { tokenize(pairs[i], i); })) continue;
+            sizes[i] = std::max(sources_[i].size(), decoder_inputs_[i].size());
         }
-        for (const std::vector<size_t>& batch : batches_by_size(sizes)) {
-            Tokens wanted;
-            for (const size_t index : batch) {
-                const Tokens& tokens = scores_[index].tokens;
-                wanted.insert(wanted.end(), tokens.begin(), tokens.end());
-            }
-            const std::vector<float> log_probs = log_probs_of(wanted, decode(batch));
-            auto next = log_probs.begin();
-            for (const size_t index : batch) {
-                PairScore& found = scores_[index];
-                found.step_scores.assign(next, next + found.tokens.size());
-                next += found.tokens.size();
-            }
+        for (const Failures::Batch& batch : batches_by_size(sizes)) {
+            failures.attempt_together(batch, [&](const Failures::Batch& own) { score(own); });
         }
         return std::move(scores_);
     }
 
   private:
-    void add(const TextPair& pair) {
+    void score(const std::vector<size_t>& batch) {
+        Tokens wanted;
+        for (const size_t index : batch) {
+            const Tokens& tokens = scores_[index].tokens;
+            wanted.insert(wanted.end(), tokens.begin(), tokens.end());
+        }
+        const std::vector<float> log_probs = log_probs_of(wanted, decode(batch));
+        auto next = log_probs.begin();
+        for (const size_t index : batch) {
+            PairScore& found = scores_[index];
+            found.step_scores.assign(next, next + found.tokens.size());
+            next += found.tokens.size();
+        }
+    }
+
+    void tokenize(const TextPair& pair, size_t index) {
         Sequence source = encoder_.tokenize(pair.source, direction_, truncate_);
         const bool has_unknown =
             check_readable("the translation", pair.target, *lexicon_.target_tokenizer);
@@ -68,10 +77,10 @@ class PairScorer {
         const bool is_truncated = source.is_truncated || target.size() > room;
         target.resize(std::min(target.size(), room));
 
-        Tokens& input = decoder_inputs_.emplace_back(prefix_);
+        Tokens& input = decoder_inputs_[index] = prefix_;
         input.insert(input.end(), target.begin(), target.end() - 1);
-        sources_.push_back(std::move(source.tokens));
-        scores_.push_back({std::move(target), {}, is_truncated, has_unknown || source.has_unknown});
+        sources_[index] = std::move(source.tokens);
+        scores_[index] = {std::move(target), {}, is_truncated, has_unknown || source.has_unknown};
     }
 
     // The decoder's output at each position that predicts a scored token, pair after pair.
@@ -135,15 +144,25 @@ class PairScorer {
     std::vector<PairScore> scores_;
 };
 
+PairScorer scorer_for(const Network& model, const Lexicon& lexicon, Executor& executor,
+                      const unity_options& options) {
+    if (options.ban || options.glossary || options.speak || options.tgt_langs) {
+        bad_input("ban, glossary, speak and tgt_langs are for translating, not for scoring");
+    }
+    return {model, lexicon, executor, options};
+}
+
 }  // namespace
 
+Direction scoring_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                            const unity_options& options) {
+    return scorer_for(model, lexicon, executor, options).direction();
+}
+
 std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                   const std::vector<TextPair>& pairs,
-                                   const unity_options& options) {
-    if (options.ban || options.glossary || options.speak) {
-        bad_input("ban, glossary and speak are for translating, not for scoring");
-    }
-    return PairScorer(model, lexicon, executor, options).score(pairs);
+                                   const std::vector<TextPair>& pairs, const unity_options& options,
+                                   Failures& failures) {
+    return scorer_for(model, lexicon, executor, options).score(pairs, failures);
 }
 
 }  // namespace unity

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/network.h"
+#include "tasks/failures.h"
 #include "tasks/lexicon.h"
 
 namespace unity {
@@ -21,8 +22,12 @@ struct PairScore {
     bool has_unknown = false;
 };
 
+// Checks the options as `score_pairs` does, and returns the direction that they ask for.
+Direction scoring_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                            const unity_options& options);
+
 std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                   const std::vector<TextPair>& pairs,
-                                   const unity_options& options);
+                                   const std::vector<TextPair>& pairs, const unity_options& options,
+                                   Failures& failures);
 
 }  // namespace unity

@@ -58,6 +58,7 @@ std::vector<std::vector<size_t>> batches_by_size(const std::vector<size_t>& size
                      [&](size_t a, size_t b) { return sizes[a] < sizes[b]; });
     std::vector<std::vector<size_t>> batches;
     for (const size_t index : order) {
+        if (sizes[index] == 0) continue;
         if (batches.empty() || (batches.back().size() + 1) * sizes[index] > tokens_per_batch) {
             batches.emplace_back();
         }

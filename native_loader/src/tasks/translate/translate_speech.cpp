@@ -30,34 +30,14 @@ struct Heard {
     int64_t num_tokens;  // Those of the best output that follow its prefix.
 };
 
-// Gives a segment to `on_segment`, as C structures that last for the call.
-void announce(const Segment& segment, const unity_options& options) {
-    std::vector<std::vector<unity_word>> words(segment.outputs.size());
-    std::vector<unity_hypothesis> hypotheses;
-    for (size_t i = 0; i < segment.outputs.size(); ++i) {
-        const Output& output = segment.outputs[i];
-        for (const Word& word : output.words) {
-            words[i].push_back({word.text.c_str(), word.confidence});
-        }
-        const Hypothesis& found = output.hypothesis;
-        hypotheses.push_back({output.text.c_str(), found.score, found.stop_reason,
-                              found.tokens.data(), found.step_scores.data(), found.tokens.size(),
-                              words[i].data(), words[i].size()});
-    }
-    const unity_segment view{segment.source.c_str(),   segment.start_seconds, segment.end_seconds,
-                             segment.language.c_str(), hypotheses.data(),     hypotheses.size()};
-    if (!options.on_segment(options.user, &view)) {
-        throw Error(UNITY_CANCELLED, "on_segment gave up");
-    }
-}
-
 class SpeechTranslator {
   public:
     SpeechTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                     const unity_options& options)
+                     const unity_options& options, OnSegment on_segment = {})
         : languages_(lexicon.languages.all()),
           executor_(executor),
           options_(options),
+          on_segment_(std::move(on_segment)),
           frontend_(model.needed<SpeechFrontend>("speech_encoder_frontend", "translate speech")),
           encoder_(model.needed<SpeechEncoder>("speech_encoder", "translate speech")),
           filterbank_(model.needed<WaveformToFbank>("fbank", "translate speech").filterbank),
@@ -68,7 +48,16 @@ class SpeechTranslator {
           language_seconds_(languages_.size()) {
         if (speaker_) translation_.speech.emplace();
         if (languages_.empty()) bad_file("the file's vocabulary has no languages");
+        check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
+        check_range("min_pause", options.min_pause, 0.f, 60.f);
+        if (options.glossary && options.glossary[0]) {
+            bad_input("a glossary finds its terms in text, and cannot be used with a recording");
+        }
+        if (options.tgt_langs) bad_input("a recording takes one target language at a time");
+        search_.check_room();
     }
+
+    Direction direction() const { return {source_, target_, {}}; }
 
     void add(const Clip& clip) {
         Heard whole = hear(clip, translation_.segments.empty());
@@ -172,7 +161,7 @@ class SpeechTranslator {
         const std::string& code = (target_ ? *target_ : languages_[likeliest]).code;
         translation_.segments.push_back({"", start, start + seconds, code, std::move(heard.outputs),
                                          uses_spaces(code) ? " " : ""});
-        if (options_.on_segment) announce(translation_.segments.back(), options_);
+        on_segment_(translation_.segments.back());
         const Output& best = translation_.segments.back().outputs[0];
         if (best.text.empty()) ++num_empty_;
         if (speaker_ && !best.text.empty()) {
@@ -184,6 +173,7 @@ class SpeechTranslator {
     const std::vector<Language>& languages_;
     Executor& executor_;
     const unity_options& options_;
+    OnSegment on_segment_;
     const SpeechFrontend& frontend_;
     const SpeechEncoder& encoder_;
     const Filterbank& filterbank_;
@@ -199,14 +189,15 @@ class SpeechTranslator {
 
 }  // namespace
 
+Direction speech_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                           const unity_options& options) {
+    return SpeechTranslator(model, lexicon, executor, options).direction();
+}
+
 Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
-                             const SampleReader& read, const unity_options& options) {
-    check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
-    check_range("min_pause", options.min_pause, 0.f, 60.f);
-    if (options.glossary && options.glossary[0]) {
-        bad_input("a glossary finds its terms in text, and cannot be used with a recording");
-    }
-    SpeechTranslator translator(model, lexicon, executor, options);
+                             const SampleReader& read, const unity_options& options,
+                             const OnSegment& on_segment) {
+    SpeechTranslator translator(model, lexicon, executor, options, on_segment);
     if (options.raw) {
         Clip whole{0, {}};
         if (fill(read, whole.samples, max_raw_seconds * sample_rate + 1)) {

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <utility>
 
 #include "base/unicode.h"
@@ -30,10 +31,6 @@ unity_options phrase_options(const unity_options& given) {
     options.soft_max_a = 2;
     options.soft_max_b = 8;
     return options;
-}
-
-void append(std::vector<Translation>& all, std::vector<Translation> more) {
-    std::move(more.begin(), more.end(), std::back_inserter(all));
 }
 
 Glossary glossary_of(const unity_options& options) {
@@ -79,33 +76,50 @@ class TextTranslator {
           speaker_(Speaker::open(model, lexicon, executor, options_, direction_.target)) {
         if (options.on_segment) bad_input("on_segment is for recordings, not for text");
         if (!glossary.empty()) check_glossary();
+        translator_.text_search().check_room();
     }
 
-    std::vector<Translation> translate(const std::vector<std::string_view>& texts) {
-        return translate_together({this}, texts);
-    }
+    const Direction& direction() const { return direction_; }
 
-    // Returns the translations of each translator in turn, encoding each source once. The
-    // translators must differ only in their target language, and their sources must not show that
-    // language.
-    static std::vector<Translation> translate_together(const std::vector<TextTranslator*>& all,
-                                                       const std::vector<std::string_view>& texts) {
-        for (TextTranslator* each : all) {
-            for (const std::string_view text : texts) {
-                each->plans_.push_back(std::make_unique<TextPlan>(each->setting_, text));
-            }
+    // Fills in the `translations` of each translator, for a batch of the texts, and encodes each
+    // source once. The translators must differ only in their target language, and their sources
+    // must not show that language.
+    static void translate_together(const std::vector<TextTranslator*>& all,
+                                   const std::vector<std::string_view>& texts,
+                                   const Failures::Batch& batch, Failures& failures) {
+        for (TextTranslator* each : all) each->start_over();
+        for (const size_t index : batch) {
+            const auto plan = [&] {
+                for (TextTranslator* each : all) {
+                    each->plans_[index] = std::make_unique<TextPlan>(each->setting_, texts[index]);
+                }
+            };
+            if (failures.attempt(index, plan)) continue;
+            for (TextTranslator* each : all) each->plans_.erase(index);
         }
         run_open_jobs(all);
-        std::vector<Translation> translations;
-        for (TextTranslator* each : all) append(translations, each->finish());
-        return translations;
+        for (TextTranslator* each : all) each->search_further();
+        // Sound that has gone to `on_audio` must not go again, so nothing below is tried twice.
+        for (const size_t index : batch) {
+            failures.attempt(index, [&] {
+                for (TextTranslator* each : all) each->translations[index] = each->finish(index);
+            });
+        }
     }
+
+    std::vector<Translation> translations;  // One for each text.
 
   private:
     struct OpenJob {
         const Source* source;
         std::vector<Output>* outputs;
     };
+
+    void start_over() {
+        plans_.clear();
+        waiting_phrases_.clear();
+        phrases_.clear();
+    }
 
     void check_glossary() const {
         if (options_.raw) bad_input("a glossary cannot be used in raw mode");
@@ -122,7 +136,7 @@ class TextTranslator {
 
     std::vector<OpenJob> open_jobs() const {
         std::vector<OpenJob> found;
-        for (const auto& plan : plans_) {
+        for (const auto& [index, plan] : plans_) {
             for (const Job& job : plan->jobs) {
                 std::vector<Output>& outputs = plan->outputs_of(job);
                 if (!job.is_copied && outputs.empty()) found.push_back({&job.source, &outputs});
@@ -144,9 +158,10 @@ class TextTranslator {
         }
     }
 
-    std::vector<Translation> finish() {
+    // Runs the searches that depend on the first outputs.
+    void search_further() {
         recover_lost_sentences();
-        for (const auto& plan : plans_) {
+        for (const auto& [index, plan] : plans_) {
             for (const Job& job : plan->jobs) {
                 if (!job.prepared) continue;
                 ask_for(marked_phrases(job.prepared->sentence, job.prepared->stand_ins));
@@ -154,26 +169,26 @@ class TextTranslator {
             }
         }
         translate_phrases();
-        std::vector<Translation> translations;
-        for (const auto& plan : plans_) {
-            for (const Job& job : plan->jobs) {
-                if (speaker_) speak(*plan, job, translations.size());
-                if (job.prepared) restore(*plan, job);
-            }
-            plan->translation.join_segments();
-            translations.push_back(std::move(plan->translation));
+    }
+
+    Translation finish(size_t index) {
+        TextPlan& plan = *plans_.at(index);
+        for (const Job& job : plan.jobs) {
+            if (speaker_) speak(plan, job, index);
+            if (job.prepared) restore(plan, job);
         }
-        return translations;
+        plan.translation.join_segments();
+        return std::move(plan.translation);
     }
 
     void recover_lost_sentences() {
         for (int round = 0;; ++round) {
-            for (const auto& plan : plans_) {
+            for (const auto& [index, plan] : plans_) {
                 for (const Job& job : plan->jobs) ask_for(inputs_of_parts(job));
             }
             translate_phrases();
             bool has_split = false;
-            for (std::unique_ptr<TextPlan>& plan : plans_) {
+            for (auto& [index, plan] : plans_) {
                 std::set<size_t> ends = check_for_losses(*plan);
                 if (ends == plan->ends) continue;
                 if (round == max_rounds_of_splitting) {
@@ -310,44 +325,68 @@ class TextTranslator {
     TokenTranslator translator_;
     TokenTranslator phrase_translator_;
     const TextSetting setting_;
-    std::unique_ptr<Speaker> speaker_;  // Or null.
-    std::vector<std::unique_ptr<TextPlan>> plans_;
+    std::unique_ptr<Speaker> speaker_;                   // Or null.
+    std::map<size_t, std::unique_ptr<TextPlan>> plans_;  // By the index of their text.
     Phrases phrases_;
     std::vector<Phrases::iterator> waiting_phrases_;
 };
 
+// Returns a translator for each target language.
+std::list<TextTranslator> translators_for(const Network& model, const Lexicon& lexicon,
+                                          Executor& executor, unity_options options,
+                                          const Glossary& glossary) {
+    std::list<TextTranslator> translators;
+    const char* const* language = options.tgt_langs;
+    if (!language) {
+        translators.emplace_back(model, lexicon, executor, options, glossary);
+        return translators;
+    }
+    if (!language[0]) bad_input("there must be at least one target language");
+    if (options.speak) bad_input("speak takes one target language at a time");
+    if (!glossary.empty() && language[1]) {
+        bad_input("a glossary is for one target language; translate to each with its own");
+    }
+    for (; *language; ++language) {
+        options.tgt_lang = *language;
+        translators.emplace_back(model, lexicon, executor, options, glossary);
+    }
+    return translators;
+}
+
 }  // namespace
+
+Direction text_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                         const unity_options& options) {
+    return translators_for(model, lexicon, executor, options, glossary_of(options))
+        .front()
+        .direction();
+}
 
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
-                                        const unity_options& options) {
+                                        const unity_options& options, Failures& failures) {
     const Glossary glossary = glossary_of(options);
-    return TextTranslator(model, lexicon, executor, options, glossary).translate(texts);
-}
-
-std::vector<Translation> translate_text_to(const Network& model, const Lexicon& lexicon,
-                                           Executor& executor,
-                                           const std::vector<std::string_view>& texts,
-                                           const std::vector<const char*>& languages,
-                                           const unity_options& options) {
-    if (languages.empty()) bad_input("there must be at least one target language");
-    if (options.speak) bad_input("speak takes one target language at a time");
-    const Glossary glossary = glossary_of(options);
-    if (!glossary.empty() && languages.size() > 1) {
-        bad_input("a glossary is for one target language; translate to each with its own");
+    std::list<TextTranslator> translators =
+        translators_for(model, lexicon, executor, options, glossary);
+    std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
+    for (TextTranslator& each : translators) {
+        if (groups.empty() || lexicon.takes_prompts) groups.emplace_back();
+        groups.back().push_back(&each);
+        each.translations.resize(texts.size());
     }
-    std::list<TextTranslator> translators;
-    std::vector<TextTranslator*> all;
-    for (const char* language : languages) {
-        unity_options own = options;
-        own.tgt_lang = language;
-        all.push_back(&translators.emplace_back(model, lexicon, executor, own, glossary));
+    Failures::Batch every_text(texts.size());
+    std::iota(every_text.begin(), every_text.end(), 0);
+    for (const std::vector<TextTranslator*>& group : groups) {
+        failures.attempt_together(every_text, [&](const Failures::Batch& batch) {
+            TextTranslator::translate_together(group, texts, batch, failures);
+        });
     }
-    if (!lexicon.takes_prompts) return TextTranslator::translate_together(all, texts);
-    std::vector<Translation> translations;
-    for (TextTranslator* each : all) append(translations, each->translate(texts));
-    return translations;
+    std::vector<Translation> all;
+    for (TextTranslator& each : translators) {
+        std::move(each.translations.begin(), each.translations.end(), std::back_inserter(all));
+    }
+    return all;
 }
 
 }  // namespace unity

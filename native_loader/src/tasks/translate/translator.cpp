@@ -44,6 +44,10 @@ Prompt TextSearch::prompt(const int32_t* language, bool is_first, const Encoded&
             ban_.size() ? &ban_ : nullptr};
 }
 
+void TextSearch::check_room() const {
+    check_room_after(prefix(&Prompt::best_choice, true).size(), options_);
+}
+
 SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const {
     DecoderScorer scorer = new_scorer(executor_);
     scorer.add(source);

@@ -8,6 +8,7 @@
 #include "model/network.h"
 #include "search/word_ban.h"
 #include "tasks/decoder_scorer.h"
+#include "tasks/failures.h"
 #include "tasks/lexicon.h"
 #include "tasks/translate/translation.h"
 
@@ -24,6 +25,9 @@ class TextSearch {
     // `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
     Prompt prompt(const int32_t* language, bool is_first, const Encoded& source) const;
+
+    // Throws if the options leave no room for a translation after its prefix.
+    void check_room() const;
 
     // Searches again, if the first result has a hole.
     SearchResult run(const Encoded& source, const Prompt& prompt) const;
@@ -55,19 +59,22 @@ class TextSearch {
     WordBan ban_;
 };
 
+// These two check the options as translating does, and return the direction that they ask for.
+Direction text_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                         const unity_options& options);
+Direction speech_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
+                           const unity_options& options);
+
+// Returns all the texts in the first target language, then all in the next, and so on.
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
-                                        const unity_options& options);
+                                        const unity_options& options, Failures& failures);
 
-// Returns all the texts in the first of `languages`, then all in the next, and so on.
-std::vector<Translation> translate_text_to(const Network& model, const Lexicon& lexicon,
-                                           Executor& executor,
-                                           const std::vector<std::string_view>& texts,
-                                           const std::vector<const char*>& languages,
-                                           const unity_options& options);
+using OnSegment = std::function<void(const Segment&)>;
 
 Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
-                             const SampleReader& read, const unity_options& options);
+                             const SampleReader& read, const unity_options& options,
+                             const OnSegment& on_segment);
 
 }  // namespace unity

@@ -12,6 +12,7 @@ import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner
 
 _POSITIONS_PER_SECOND = 50
@@ -168,8 +169,15 @@ def _text_examples(
     if not runner.has(DECODER):
         yield from (runner.text_example(text, src_lang, []) for text in texts)
         return
-    options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": 1, "model_defaults": False}
-    for translation in runner.native.translate(texts, soft_max_a=1.5, soft_max_b=10, **options):
+    options = TranslateOptions(
+        src_lang=src_lang,
+        tgt_lang=tgt_lang,
+        beam_size=1,
+        model_defaults=False,
+        soft_max_a=1.5,
+        soft_max_b=10,
+    )
+    for translation in runner.native.translate(texts, **options):
         yield from runner.text_examples(translation)
         if runner.stored.target_vocabulary or runner.takes_prompts:
             continue

@@ -125,7 +125,7 @@ def _aligned(
 def _other_language(runner: Runner, languages: Sequence[str], src_lang: str | None) -> str:
     """Returns French or, failing that, the first language that is not the source's."""
     preferred = find_french(languages) or languages[0]
-    source = runner.native.translate("", src_lang=src_lang, tgt_lang=preferred).source_language
+    source = runner.native.resolve_options("text", src_lang=src_lang, tgt_lang=preferred).src_lang
     return next((code for code in (preferred, *languages) if code != source), preferred)
 
 

@@ -1,8 +1,7 @@
-// The default options, and those that came with a model.
+#include "api/options.h"
+
 #include <algorithm>
 #include <type_traits>
-
-#include "api/handles.h"
 
 using namespace unity;
 
@@ -10,9 +9,9 @@ namespace {
 
 // Sets `field` to the file's setting `key`, if it has one. The range is checked when it is used.
 template <class Field>
-void read_setting(const unity_model* model, const char* key, Field& field) {
+void read_setting(const LoadedModel* model, const char* key, Field& field) {
     if (!model) return;
-    const Config& settings = model->loaded->model.file().generation;
+    const Config& settings = model->model.file().generation;
     if constexpr (std::is_same_v<Field, const char*>) {
         if (const auto* text = settings.get<std::string>(key)) field = text->c_str();
     } else if constexpr (std::is_same_v<Field, bool>) {
@@ -26,10 +25,18 @@ void read_setting(const unity_model* model, const char* key, Field& field) {
     }
 }
 
+template <class Options>
+unity_status init(const unity_model* model, Options* options, size_t size) {
+    return guarded([&] {
+        const auto defaults = completed<Options>(nullptr, model ? model->loaded.get() : nullptr);
+        copy_fields(&defaults, required(options, "options"), size);
+        options->struct_size = size;
+    });
+}
+
 }  // namespace
 
-unity_options unity_default_options(void) {
-    unity_options options{};
+void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     options.beam_size = 5;
     options.n_best = 1;
     options.min_length = 1;
@@ -43,11 +50,6 @@ unity_options unity_default_options(void) {
     // A model may drop a clip's later sentences. Readers pause for up to 1 s inside a sentence.
     options.min_pause = 1.5f;
     options.speaker = -1;
-    return options;
-}
-
-unity_options unity_model_options(const unity_model* model) {
-    unity_options options = unity_default_options();
     read_setting(model, "tgt_lang", options.tgt_lang);
     read_setting(model, "beam_size", options.beam_size);
     read_setting(model, "min_length", options.min_length);
@@ -56,11 +58,14 @@ unity_options unity_model_options(const unity_model* model) {
     read_setting(model, "no_repeat_ngram", options.no_repeat_ngram);
     read_setting(model, "search_rule", options.search_rule);
     read_setting(model, "force_eos", options.force_eos);
-    return options;
 }
 
-unity_generate_options unity_default_generate_options(void) {
-    unity_generate_options options{};
+void unity::set_defaults(const LoadedModel*, unity_embed_options& options) {
+    options.layer = -1;
+    options.pooling = UNITY_POOL_MEAN;
+}
+
+void unity::set_defaults(const LoadedModel* model, unity_generate_options& options) {
     options.max_tokens = 200;
     options.temperature = 0.8f;
     options.top_p = 1;
@@ -70,11 +75,6 @@ unity_generate_options unity_default_generate_options(void) {
     options.batch_size = 256;
     options.early_stop_threshold = 0.9f;
     options.draft_tokens = 4;
-    return options;
-}
-
-unity_generate_options unity_model_generate_options(const unity_model* model) {
-    unity_generate_options options = unity_default_generate_options();
     read_setting(model, "max_tokens", options.max_tokens);
     read_setting(model, "max_seq_len", options.max_seq_len);
     read_setting(model, "temperature", options.temperature);
@@ -83,5 +83,19 @@ unity_generate_options unity_model_generate_options(const unity_model* model) {
     read_setting(model, "repeat_penalty", options.repeat_penalty);
     read_setting(model, "repeat_last_n", options.repeat_last_n);
     read_setting(model, "no_repeat_ngram", options.no_repeat_ngram);
-    return options;
+}
+
+unity_status unity_options_init(const unity_model* model, unity_options* options,
+                                size_t struct_size) {
+    return init(model, options, struct_size);
+}
+
+unity_status unity_embed_options_init(const unity_model* model, unity_embed_options* options,
+                                      size_t struct_size) {
+    return init(model, options, struct_size);
+}
+
+unity_status unity_generate_options_init(const unity_model* model, unity_generate_options* options,
+                                         size_t struct_size) {
+    return init(model, options, struct_size);
 }
