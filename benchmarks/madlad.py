@@ -15,6 +15,7 @@ from benchmarks.measure import THREADS, print_header, print_row, spread
 from benchmarks.random_models import with_random_tensors
 from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.architectures import t5
+from unity_ggml.formats.conventions import t5_protocol
 from unity_ggml.formats.sentencepiece_model import Unigram
 from unity_ggml.formats.vocabulary import TokenType
 from unity_ggml.quantize import RECIPES
@@ -39,13 +40,13 @@ def random_model() -> Model:
     pieces = ("<unk>", "<s>", "</s>", *(f"▁w{index}" for index in range(3, CONFIG.vocab_size)))
     types = [TokenType.UNKNOWN, *[TokenType.CONTROL] * 2, *[TokenType.NORMAL] * (len(pieces) - 3)]
     unigram = Unigram(pieces, [-1.0] * len(pieces), types, b"", True, False)
-    vocabulary = Vocabulary(
-        pieces, Vocabulary.rank_scores(len(pieces)), unigram.serialized(), decoder_start="<unk>"
-    )
+    vocabulary = Vocabulary(pieces, Vocabulary.rank_scores(len(pieces)), unigram.serialized())
     declared = t5.declare(CONFIG)
     ties = {alias: owner for alias, owner in declared.ties.items() if owner != t5.OUTPUT}
     untied = replace(declared, ties=ties | {t5.TARGET_TABLE: t5.SOURCE_TABLE})
-    return replace(with_random_tensors(untied), vocabulary=vocabulary)
+    return replace(
+        with_random_tensors(untied), vocabulary=vocabulary, protocol=t5_protocol(pieces, 0, ())
+    )
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from benchmarks.random_models import with_random_tensors
 from unity_ggml.formats import Model, Tensor, Vocabulary
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.byte_spelling import spell
+from unity_ggml.formats.conventions import language_model_protocol
 from unity_ggml.quantize import RECIPES
 from unity_ggml.toolkit.conversion import write_model
 
@@ -39,7 +40,8 @@ def random_model(num_layers: int = 24) -> Model:
         merges=b"a b",
         token_types=b"\1" * len(pieces),
     )
-    return replace(with_random_tensors(mpt.declare(config)), vocabulary=vocabulary)
+    model = with_random_tensors(mpt.declare(config))
+    return replace(model, vocabulary=vocabulary, protocol=language_model_protocol(()))
 
 
 def with_quiet_layers(model: Model) -> Model:

@@ -54,7 +54,8 @@ def random_model(card_name: str, tokenizer: Path) -> Model:
     card = cards.built_in_cards()[card_name]
     declared = select(cards.declare(card.config), MODELS[card_name])
     info = VocabularyInfo(declared.specs["final_proj.weight"].shape[0])
-    return replace(with_random_tensors(declared), vocabulary=read_vocabulary(tokenizer, card, info))
+    vocabulary, protocol = read_vocabulary(tokenizer, card, info)
+    return replace(with_random_tensors(declared), vocabulary=vocabulary, protocol=protocol)
 
 
 def print_coverage(model: Model, tokenizer: Path) -> None:

@@ -21,9 +21,9 @@ from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
 from unity_ggml.converter.tokenizers.byte_pairs import with_merges
 from unity_ggml.converter.tokenizers.from_card import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
-from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.binary import opened_files
 from unity_ggml.formats.parts import select
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.speech import VOCODER, has_vocoder, missing_table
 
 log = logging.getLogger(__name__)
@@ -144,8 +144,8 @@ def _from_model_file(source: Source, path: Path) -> Model:
     if (source.card and not needs_card) or source.hparams.keys() & model.hparams.keys():
         raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
     if source.tokenizer:
-        completed = with_merges if traits_of(model).is_decoder_only else with_sentencepiece
-        model = replace(model, vocabulary=completed(model.vocabulary, source.tokenizer))
+        completed = with_merges if model.protocol.role == LANGUAGE_MODEL else with_sentencepiece
+        model = completed(model, source.tokenizer)
     model = source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
     return _with_runnable_units(model, source)
 

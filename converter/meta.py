@@ -31,8 +31,9 @@ from unity_ggml.converter.tokenizers.from_card import (
     read_vocabulary,
 )
 from unity_ggml.converter.units import with_characters, with_unit_languages
-from unity_ggml.formats import Model, Role, UnityError, Vocabulary
+from unity_ggml.formats import Model, Role, UnityError
 from unity_ggml.formats.architectures import nllb, unity
+from unity_ggml.formats.conventions import meta_protocol
 from unity_ggml.formats.parts import PARTS, part_of, select
 
 log = logging.getLogger(__name__)
@@ -163,7 +164,7 @@ def _from_tensors(
     if fairseq.CHARACTERS in model.tensors and not _is_fairseq2(checkpoint):
         model = _with_character_order(model, _char_tokenizer(card, [*folders, card.folder]))
     if any(part_of(name) == "text" for name in model.specs):
-        model = replace(model, vocabulary=card_vocabulary(source, card, path, base, folders))
+        model = with_card_vocabulary(model, source, card, path, base, folders)
     return replace(model, license=card.license)
 
 
@@ -254,6 +255,7 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
         source.checked(matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}", "the card"),
         vocabulary=vocabulary,
         target_vocabulary=target,
+        protocol=meta_protocol(vocabulary.pieces, target.pieces),
         name=card.name if card else path.resolve().parent.name,
         license=card.license if card else "",
     )
@@ -317,14 +319,15 @@ def _cached(location: Location | None) -> Path | None:
     return cached(location)
 
 
-def card_vocabulary(
+def with_card_vocabulary(
+    model: Model,
     source: Source,
     card: Card,
     checkpoint: Path,
     base: Model | None = None,
     nearby: Sequence[Path] = (),
-) -> Vocabulary:
-    """Returns the vocabulary from `--tokenizer`, the card's tokenizer, or else `base`."""
+) -> Model:
+    """Returns the model with the tokens of `--tokenizer`, the card's tokenizer, or else `base`."""
     config = source.overridden(card.config)
     if isinstance(config, unity.SpeechEncoderConfig):
         raise UnityError(f"the card {card.name} is a speech encoder's, and has no tokens")
@@ -332,9 +335,10 @@ def card_vocabulary(
     folders = [*(nearby or [checkpoint.parent]), card.folder]
     path = source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer)
     if path:
-        return read_vocabulary(path, card, info)
+        vocabulary, protocol = read_vocabulary(path, card, info)
+        return replace(model, vocabulary=vocabulary, protocol=protocol)
     if base and base.vocabulary and len(base.vocabulary.pieces) == info.size:
-        return base.vocabulary
+        return replace(model, vocabulary=base.vocabulary, protocol=base.protocol)
     where = f" ({card.tokenizer})" if card.tokenizer else ""
     raise UnityError(
         f"{checkpoint}: its tokenizer{where} is missing; put it beside the checkpoint as"

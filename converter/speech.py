@@ -6,11 +6,10 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.converter import huggingface
+from unity_ggml.converter import huggingface, transformers_speech
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.locations import is_hub_id
 from unity_ggml.converter.hub.repository import GENERATION_CONFIG, Repository
-from unity_ggml.converter.huggingface import speech as transformers_speech
 from unity_ggml.converter.meta import local_file
 from unity_ggml.converter.meta_vocoder import (
     VocoderCard,

@@ -11,6 +11,7 @@ from unity_ggml.formats import meta_files, metadata, pieces
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.layer import Config, Role, Value, join
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.protocol import TO
 from unity_ggml.formats.speech import VOCODER, without_vocoder
 from unity_ggml.formats.storage import Container, Layout, ModelFile, Part, checksum_table_bytes
 from unity_ggml.formats.tensor import Shape, Tensor, TensorType
@@ -33,6 +34,8 @@ def refusal(model: Model) -> str | None:
     """Returns why Meta's format cannot hold the model, or None if it can."""
     if list(model.root.children) == [VOCODER]:
         return "Meta's format has no vocoder"
+    if TO in model.protocol.source:
+        return "Meta's runtime puts no target language in a source"
     lacking = {
         "ShawRelativePositionSDPA": "Shaw relative",
         "LearnedPositionEncoder": "learned",

@@ -38,7 +38,10 @@ _SPLIT_ID = "unity.split_id"
 # In another program's dialect, this key says where our checksums start. llama.cpp's quantizer
 # copies our keys but drops the checksums, which shows because the tensors then end elsewhere.
 _TENSORS_END = "unity.tensors_end"
-_NOT_ABOUT_WEIGHTS = ("unity.generation.", "unity.vocabulary.", t5_gguf.SCALES_OUTPUT)
+_NOT_ABOUT_WEIGHTS = (
+    *("unity.generation.", "unity.protocol.", "unity.vocabulary."),
+    t5_gguf.SCALES_OUTPUT,
+)
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
 

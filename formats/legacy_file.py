@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 
 from unity_ggml.base.errors import UnityError
-from unity_ggml.formats import mpt_names
+from unity_ggml.formats import metadata, mpt_names
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
@@ -114,7 +114,7 @@ def read(file: MappedFile) -> ModelFile:
         cursor.offset += tensors[name].nbytes
     model, names = mpt_names.restore(file, settings, tensors, "transformers")
     part = Part(file, {names[name]: offset for name, offset in offsets.items()})
-    model = replace(model, vocabulary=vocabulary)
+    model = metadata.labelled(file, replace(model, vocabulary=vocabulary), {})
     return ModelFile([part], LEGACY, model, format_version=None, records_rounding=False)
 
 
@@ -133,7 +133,7 @@ def _read_vocabulary(cursor: Cursor, size: int) -> Vocabulary:
             types.append(TokenType.CONTROL if is_control else TokenType.NORMAL)
         previous = token
     scores = Vocabulary.rank_scores(size)
-    return Vocabulary(tuple(pieces), scores, token_types=bytes(types), end_token="<|endoftext|>")
+    return Vocabulary(tuple(pieces), scores, token_types=bytes(types))
 
 
 LEGACY = Container(".bin", MAGIC, read, arrange, layout, refusal, objection, has_checksums=False)

@@ -16,15 +16,14 @@ from gguf import GGUFValueType
 
 from unity_ggml.formats import pieces
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
+from unity_ggml.formats.conventions import implied_protocol
 from unity_ggml.formats.layer import Config, Layer, Value, is_value
 from unity_ggml.formats.model import Model
-from unity_ggml.formats.sentencepiece_model import has_placeholders
+from unity_ggml.formats.protocol import Protocol
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
-NEWEST_VERSION = 2
-"""Only a file that needs it has this version, so that earlier releases read all others."""
+FORMAT_VERSION = 3
 PROBES = "unity.probes"
 VOCABULARIES = ("vocabulary", "target_vocabulary")
 """The fields of `Model` that hold one, and their names in a file."""
@@ -72,7 +71,7 @@ def describe(model: Model) -> dict[str, Value]:
         # The name may be a folder's, which need not be valid UTF-8.
         "general.name": model.name.encode(errors="replace").decode(),
         "general.license": model.license,
-        "unity.format_version": _version_for(model),
+        "unity.format_version": FORMAT_VERSION,
         "unity.recipe": model.recipe,
         **prefixed("layer_options", model.root.flat_options()),
         **prefixed("generation", model.generation),
@@ -80,19 +79,12 @@ def describe(model: Model) -> dict[str, Value]:
         **prefixed("rounded_to", rounded),
         **prefixed("calibrated", {name: True for name, t in model.tensors.items() if t.calibrated}),
     }
+    if model.vocabulary:
+        values |= prefixed("protocol", model.own_protocol.to_keys())
     for field in VOCABULARIES:
         if vocabulary := getattr(model, field):
             values |= prefixed(field, vocabulary.settings)
     return {key: value for key, value in values.items() if value != ""}
-
-
-def _version_for(model: Model) -> int:
-    """Returns the lowest format version that can hold the model's vocabularies."""
-    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
-        has_odd_pieces = not pieces.is_text(" ".join(vocabulary.pieces))
-        if has_odd_pieces or has_placeholders(vocabulary.sentencepiece) or 0 in vocabulary.merges:
-            return NEWEST_VERSION
-    return FORMAT_VERSION
 
 
 def check_version(file: MappedFile, metadata: Metadata) -> int:
@@ -101,9 +93,9 @@ def check_version(file: MappedFile, metadata: Metadata) -> int:
     if not isinstance(version, int):
         architecture = metadata.get("general.architecture")
         raise file.error(f"not a unity-ggml model (its architecture is {architecture!r})")
-    if version > NEWEST_VERSION:
+    if version > FORMAT_VERSION:
         raise file.error(
-            f"format version {version} is newer than this release reads ({NEWEST_VERSION});"
+            f"format version {version} is newer than this release reads ({FORMAT_VERSION});"
             " upgrade unity-ggml"
         )
     return version
@@ -147,7 +139,7 @@ def restore(
     architecture = str(metadata.get("general.architecture", ""))
     source, target = map(completed, VOCABULARIES)
     model = Model(architecture, hparams, root, restored, ties, source, target)
-    return labelled(model, metadata)
+    return labelled(file, model, metadata)
 
 
 def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, Tensor]:
@@ -163,17 +155,29 @@ def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, T
     }
 
 
-def labelled(model: Model, metadata: Metadata) -> Model:
-    """Returns the model with the name, licence, recipe, defaults and probes that the file has."""
+def labelled(file: MappedFile, model: Model, metadata: Metadata) -> Model:
+    """Returns the model with the file's protocol, name, licence, recipe, defaults and probes."""
     probes = metadata.get(PROBES, b"")
     return replace(
         model,
+        protocol=_protocol(file, model, metadata),
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
         recipe=str(metadata.get("unity.recipe", "")),
         generation={k: v for k, v in section(metadata, "generation").items() if is_value(v)},
         probes=probes if isinstance(probes, bytes) else str(probes).encode(),
     )
+
+
+def _protocol(file: MappedFile, model: Model, metadata: Metadata) -> Protocol:
+    if not model.vocabulary:
+        return Protocol()
+    sizes = len(model.vocabulary.pieces), len((model.target_vocabulary or model.vocabulary).pieces)
+    stored = section(metadata, "protocol")
+    try:
+        return Protocol.from_keys(stored, *sizes) if stored else implied_protocol(model, metadata)
+    except ValueError as error:
+        raise file.error(f"the file is damaged: {error}") from None
 
 
 def pack_string(text: str) -> bytes:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unity_ggml.base.errors import UnityError, examples
 from unity_ggml.formats.layer import Config, Layer, Role, TensorSpec
+from unity_ggml.formats.protocol import ENCODER, Protocol
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import Vocabulary
 
@@ -32,6 +33,8 @@ class Model:
     """The JSON of each layer's expected output, for `check`. Encoding again drops it."""
     generation: Config = field(default_factory=dict)
     """The defaults of search or sampling that came with it, under the runtime's names."""
+    protocol: Protocol = field(default_factory=Protocol)
+    """It counts only where there is a vocabulary."""
 
     @cached_property
     def layers(self) -> dict[str, Layer]:
@@ -40,6 +43,12 @@ class Model:
     @cached_property
     def specs(self) -> dict[str, TensorSpec]:
         return self.root.tensor_specs()
+
+    @property
+    def own_protocol(self) -> Protocol:
+        """The protocol of the parts that it has. Without a decoder, any model is an encoder."""
+        has_decoder = "text_decoder" in self.layers
+        return self.protocol if has_decoder else replace(self.protocol, role=ENCODER)
 
     @property
     def num_parameters(self) -> int:

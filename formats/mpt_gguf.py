@@ -32,7 +32,7 @@ _REALS = {
 _INNER_DIM = "mpt.feed_forward_length"
 PIPELINE = "unity.vocabulary.pipeline"
 _NOT_SPELLED = (TokenType.CONTROL, TokenType.ADDED)
-_IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.")
+_IMPLIED = ("unity.protocol.", "unity.layer_options.", "unity.ties.", "unity.vocabulary.")
 
 
 def values(model: Model) -> dict[str, Any]:
@@ -62,18 +62,14 @@ def values(model: Model) -> dict[str, Any]:
     }
     if vocabulary.merges:
         found["tokenizer.ggml.merges"] = vocabulary.merges.decode().split("\n")
-    if vocabulary.end_token in vocabulary.pieces:
-        end = np.uint32(vocabulary.pieces.index(vocabulary.end_token))
-        found |= {f"tokenizer.ggml.{kind}_token_id": end for kind in ("bos", "eos")}
+    for kinds, token in zip([("bos", "eos"), ("eot",)], model.protocol.ends, strict=False):
+        found |= {f"tokenizer.ggml.{kind}_token_id": np.uint32(token) for kind in kinds}
     if vocabulary.pipeline:
         found[PIPELINE] = vocabulary.pipeline
     for step in unpack_steps(vocabulary.pipeline):
         if step.name == "start_token" and step.argument.isdecimal():
             found["tokenizer.ggml.add_bos_token"] = True
             found["tokenizer.ggml.bos_token_id"] = np.uint32(int(step.argument) % len(tokens))
-    if vocabulary.end_of_turn:
-        turn = vocabulary.pieces.index(vocabulary.end_of_turn)
-        found["tokenizer.ggml.eot_token_id"] = np.uint32(turn)
     if model.probes:
         found[metadata.PROBES] = model.probes.decode()
     return found
@@ -100,7 +96,8 @@ def restore(
         raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
     except (TypeError, AttributeError, IndexError, ZeroDivisionError):
         raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
-    return metadata.labelled(replace(model, tensors=noted, vocabulary=vocabulary), found), names
+    model = replace(model, tensors=noted, vocabulary=vocabulary)
+    return metadata.labelled(file, model, found), names
 
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
@@ -112,22 +109,11 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
         spell(to_bytes(t)) if kind in _NOT_SPELLED else t
         for t, kind in zip(tokens, types, strict=True)
     )
-
-    def piece(kind: str, default: str) -> str:
-        index = found.get(f"tokenizer.ggml.{kind}_token_id")
-        if index is None:
-            return default
-        if index < 0:
-            raise IndexError
-        return str(pieces[index])
-
     return Vocabulary(
         pieces,
         Vocabulary.rank_scores(len(pieces)),
         merges=to_bytes("\n".join(found.get("tokenizer.ggml.merges", ()))),
         token_types=types,
-        end_token=piece("eos", "<|endoftext|>"),
-        end_of_turn=piece("eot", ""),
     ).updated({"pipeline": found.get(PIPELINE)})
 
 

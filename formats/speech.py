@@ -85,4 +85,4 @@ def spoken_languages(model: Model) -> list[str]:
         return []
     of_vocoder = table_names(parts[VOCODER], "languages")
     of_units = table_names(parts[T2U], "languages") or of_vocoder
-    return [code for code in model.vocabulary.languages if code in of_units and code in of_vocoder]
+    return [code for code in model.protocol.languages if code in of_units and code in of_vocoder]

@@ -36,7 +36,8 @@ _EPSILON = "t5.attention.layer_norm_rms_epsilon"
 _DECODER_START = "t5.decoder_start_token_id"
 _MAX_DISTANCE = 128
 _ACTIVATIONS = {False: "relu", True: "gelu_new"}  # By whether it is gated.
-_IMPLIED = ("unity.layer_options.", "unity.ties.", "unity.vocabulary.decoder_start")
+_TARGET = "unity.protocol.target"
+_IMPLIED = ("unity.layer_options.", "unity.ties.", _TARGET)
 _NEVER_READ = "dec.blk.0.cross_attn_rel_b.weight"  # The first T5's checkpoints have it.
 # Ours and llama.cpp's. Each replaces a part of a name, in turn.
 _NAME_PARTS = (
@@ -73,7 +74,7 @@ def refusal(model: Model) -> str | None:
     """Returns why llama.cpp's dialect cannot hold the model, or None if it can."""
     config = from_settings(t5.T5Config(), model.hparams)
     declared = t5.declare(config)
-    if model.root != declared.root or not model.vocabulary or not model.vocabulary.takes_prompts:
+    if model.root != declared.root or not model.vocabulary or not model.protocol.target:
         return "llama.cpp's layout holds only whole models"
     if model.hparams != declared.hparams:
         return "llama.cpp's layout has no place for other hparams"
@@ -97,18 +98,18 @@ def values(model: Model) -> dict[str, Any]:
         "t5.attention.layer_norm_epsilon": epsilon,
         _EPSILON: epsilon,
         SCALES_OUTPUT: model.hparams["scale_decoder_outputs"],
-        **_tokenizer_values(model.vocabulary),
+        **_tokenizer_values(model.vocabulary, model.protocol.filled(model.protocol.target)[0]),
     }
     if model.probes:
         found[metadata.PROBES] = model.probes.decode()
     return found
 
 
-def _tokenizer_values(vocabulary: Vocabulary) -> dict[str, Any]:
+def _tokenizer_values(vocabulary: Vocabulary, start: int) -> dict[str, Any]:
     unigram, pieces = Unigram.parse(vocabulary.sentencepiece), vocabulary.pieces
-    padding = "<pad>" if "<pad>" in pieces else vocabulary.decoder_start
+    padding = pieces.index("<pad>") if "<pad>" in pieces else start
     found = {
-        _DECODER_START: np.uint32(pieces.index(vocabulary.decoder_start)),
+        _DECODER_START: np.uint32(start),
         "tokenizer.ggml.model": "t5",
         "tokenizer.ggml.pre": "default",
         "tokenizer.ggml.tokens": list(pieces),
@@ -118,7 +119,7 @@ def _tokenizer_values(vocabulary: Vocabulary) -> dict[str, Any]:
         "tokenizer.ggml.remove_extra_whitespaces": unigram.removes_extra_spaces,
         "tokenizer.ggml.eos_token_id": np.uint32(pieces.index("</s>")),
         "tokenizer.ggml.unknown_token_id": np.uint32(pieces.index("<unk>")),
-        "tokenizer.ggml.padding_token_id": np.uint32(pieces.index(padding)),
+        "tokenizer.ggml.padding_token_id": np.uint32(padding),
         "tokenizer.ggml.add_bos_token": False,
         "tokenizer.ggml.add_eos_token": True,
     }
@@ -149,7 +150,10 @@ def restore(
         raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
     except (TypeError, AttributeError, IndexError, ValueError):
         raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
-    return metadata.labelled(replace(model, tensors=tensors, vocabulary=vocabulary), found), names
+    model = replace(model, tensors=tensors, vocabulary=vocabulary)
+    if metadata.section(found, "protocol"):
+        found = {**found, _TARGET: found[_DECODER_START]}
+    return metadata.labelled(file, model, found), names
 
 
 def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size: int) -> Model:
@@ -188,14 +192,8 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     )
     if found[_DECODER_START] < 0 or not {"</s>", "<unk>"} <= set(pieces):
         raise ValueError
-    vocabulary = Vocabulary(
-        pieces, Vocabulary.rank_scores(len(pieces)), source_language_token=False
-    )
-    return replace(
-        vocabulary.updated(metadata.section(found, "vocabulary")),
-        sentencepiece=unigram.serialized(),
-        decoder_start=pieces[found[_DECODER_START]],
-    )
+    stored = {**metadata.section(found, "vocabulary"), "sentencepiece": unigram.serialized()}
+    return Vocabulary(pieces, Vocabulary.rank_scores(len(pieces))).updated(stored)
 
 
 DIALECT = Dialect(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from unity_ggml.formats.pipeline import Step, pack_steps, unpack_steps
 from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
 from unity_ggml.formats.speech import T2U, pack_table, table_entries, with_part
 from unity_ggml.formats.tensor import CHUNK_ELEMENTS, Bytes, Tensor
-from unity_ggml.formats.vocabulary import TaskPrefix, TokenType, Vocabulary, pack_task_prefixes
+from unity_ggml.formats.vocabulary import TokenType, Vocabulary
 
 # The layers that have a row for each token, and their names for the number of rows.
 TABLES = {
@@ -37,7 +37,7 @@ def trimmable_vocabulary(model: Model) -> Vocabulary:
         raise UnityError("this model has no tables of tokens, so there is nothing to trim")
     if model.target_vocabulary:
         raise UnityError("a bilingual model has only its two languages, and cannot be trimmed")
-    if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.is_for_language_model):
+    if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.token_types):
         raise UnityError("only a SentencePiece vocabulary can be trimmed, and this is byte-level")
     if not vocabulary.sentencepiece:
         raise UnityError("trimming needs the SentencePiece model; `convert --tokenizer` adds it")
@@ -65,14 +65,6 @@ def places_in(part: Vocabulary, whole: Vocabulary) -> list[int] | None:
     return ids
 
 
-def tasks_within(vocabulary: Vocabulary, codes: Collection[str]) -> list[TaskPrefix]:
-    """Returns the listed tasks that need no other languages than `codes`, or all if it is empty."""
-    tasks = vocabulary.listed_tasks
-    if not codes:
-        return tasks
-    return [task for task in tasks if task.source in codes and task.target in codes]
-
-
 def keep_tokens(model: Model, kept: Sequence[int], trimming: str, trimmed_to: str) -> Model:
     """Returns the model with only the tokens whose ids are in `kept`.
 
@@ -81,16 +73,17 @@ def keep_tokens(model: Model, kept: Sequence[int], trimming: str, trimmed_to: st
     """
     new_ids = {old: new for new, old in enumerate(kept)}
     vocabulary = replace(trimmable_vocabulary(model), trimming=trimming, trimmed_to=trimmed_to)
-    vocabulary = _with_only_kept_languages(_with_tokens(vocabulary, new_ids))
+    protocol = model.protocol.within(trimmed_to.split()).renumbered(new_ids, new_ids)
     generation = dict(model.generation)
-    if generation.get("tgt_lang") not in vocabulary.languages:
+    if generation.get("tgt_lang") not in protocol.languages:
         generation.pop("tgt_lang", None)
     trimmed = replace(
         model,
         hparams=_with_size(model.hparams, _SIZE_HPARAMS, len(kept)),
         root=_resized(model.root, "", len(kept)),
         tensors={n: _rows(t, kept) if is_table(n) else t for n, t in model.tensors.items()},
-        vocabulary=vocabulary,
+        vocabulary=_with_tokens(vocabulary, new_ids),
+        protocol=protocol,
         generation=generation,
         probes=b"",
     )
@@ -165,18 +158,6 @@ def _renumbered_steps(pipeline: bytes, new_ids: Mapping[int, int]) -> Iterator[S
 
 def _new_id(digits: str, new_ids: Mapping[int, int]) -> int | None:
     return new_ids.get(int(digits)) if digits.isdecimal() and len(digits) < 10 else None
-
-
-def _with_only_kept_languages(vocabulary: Vocabulary) -> Vocabulary:
-    """Returns the vocabulary without the tasks and default of languages that were trimmed away."""
-    kept = vocabulary.trimmed_to.split()
-    if not kept:
-        return vocabulary
-    tasks = tasks_within(vocabulary, kept)
-    default = vocabulary.default_language
-    if vocabulary.has_target_language_token and default not in kept:
-        default = kept[0]
-    return replace(vocabulary, task_prefixes=pack_task_prefixes(tasks), default_language=default)
 
 
 def _with_renumbered_spellings(model: Model, new_ids: Mapping[int, int]) -> Model:

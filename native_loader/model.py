@@ -170,9 +170,22 @@ class NativeModel:
     @cached_property
     def takes_prompts(self) -> bool:
         """Whether, as for T5, a text is its prompt when no target language is given."""
-        found = ctypes.c_bool()
-        library().unity_model_takes_prompts(self._model, ctypes.byref(found))
-        return found.value
+        return self._config(library().UNITY_PROTOCOL).get("takes_prompts") is True
+
+    @cached_property
+    def directions(self) -> list[tuple[str | None, str]]:
+        """The sources and targets that the model is limited to, if it is. None is any source."""
+        lines = str(self._config(library().UNITY_PROTOCOL).get("directions", "")).split("\n")
+        rows = (line.split("\t") for line in lines)
+        return [(row[0] or None, row[1]) for row in rows if len(row) > 1]
+
+    @property
+    def needs_target(self) -> bool:
+        """Whether the model writes several languages, and must be told which."""
+        targets = {target for _, target in self.directions} or self.languages
+        return not self.takes_prompts and (
+            len(targets) > 1 or bool(targets and not self.directions)
+        )
 
     @cached_property
     def spoken_languages(self) -> list[str]:
@@ -403,12 +416,14 @@ class NativeModel:
                 handle, source, {"context": context, "batch_size": batch_size}
             )
 
-    def tokenize(self, source: str, lang: str | None = None) -> list[int]:
+    def tokenize(
+        self, source: str, lang: str | None = None, tgt_lang: str | None = None
+    ) -> list[int]:
         """Returns the encoder's input for a text, special tokens included."""
-        _check_text("source", source)
-        if lang is not None:
-            _check_text("lang", lang)
-        arguments = self._model, c_text(source), c_text(lang) if lang else None
+        for name, value in ("source", source), ("lang", lang or ""), ("tgt_lang", tgt_lang or ""):
+            _check_text(name, value)
+        languages = (c_text(each) if each else None for each in (lang, tgt_lang))
+        arguments = self._model, c_text(source), *languages
         return all_good(call("tokenize", *arguments, get="text", read=_tokens))[0]
 
     def detokenize(self, tokens: ArrayLike) -> str:

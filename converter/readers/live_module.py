@@ -12,7 +12,7 @@ import numpy as np
 
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.keys import KeyRules, match
-from unity_ggml.converter.meta import card_vocabulary, with_card_tables
+from unity_ggml.converter.meta import with_card_tables, with_card_vocabulary
 from unity_ggml.converter.readers.wrappers import (
     refuse_unmerged_adapter,
     unwrap_module,
@@ -144,10 +144,8 @@ def read_module(source: Source) -> Model:
     if source.card:
         card = cards.load_card(source.card)
         hparams = cards.declare(card.config).hparams
-        vocabulary = card_vocabulary(source, card, Path(source.card))
-        declared = replace(
-            declared, hparams=hparams, vocabulary=vocabulary, name=card.name, license=card.license
-        )
+        declared = replace(declared, hparams=hparams, name=card.name, license=card.license)
+        declared = with_card_vocabulary(declared, source, card, Path(source.card))
     else:
         source.refuse("tokenizer", because="has no card to give its languages")
 

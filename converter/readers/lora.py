@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from unity_ggml.base.errors import examples
+from unity_ggml.converter.family import Family
 from unity_ggml.converter.hub.repository import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Repository
-from unity_ggml.converter.huggingface.model_types import ModelType
 from unity_ggml.converter.readers import token_tables, trainable_tokens
 from unity_ggml.converter.readers.adapter_config import check_options
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
@@ -29,7 +29,7 @@ _TRAINED_ROWS = "trainable_tokens_delta"
 _PEFT_PREFIX = "base_model.model."
 
 _Unwrap = Callable[[Mapping[str, str], object], tuple[dict[str, str], list[str]]]
-"""A function that does what `ModelType.unwrap` does."""
+"""A function that does what `Family.unwrap` does."""
 
 
 @dataclass
@@ -49,9 +49,9 @@ class Adapter:
         self.base_name = str(self.options.get("base_model_name_or_path") or "")
         self.base_revision: str | None = self.options.get("revision")
 
-    def weights_for(self, kind: ModelType) -> AdapterWeights:
+    def weights_for(self, family: Family) -> AdapterWeights:
         """Returns the adapter's weights, under the keys of the bare model."""
-        return AdapterWeights(self, kind.unwrap, kind.tables, kind.input_table)
+        return AdapterWeights(self, family.unwrap, family.tables, family.input_table)
 
 
 class AdapterWeights:

@@ -12,8 +12,8 @@ from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter
 from unity_ggml.formats import UnityError
 
 if TYPE_CHECKING:
+    from unity_ggml.converter.family import Family
     from unity_ggml.converter.hub.repository import Repository
-    from unity_ggml.converter.huggingface.model_types import ModelType
 
 
 class Shards:
@@ -50,18 +50,22 @@ class Shards:
 class UnwrappedShards:
     """The same weights under the bare model's keys, whatever wrapped it when it was saved."""
 
-    def __init__(self, repository: Repository, kind: ModelType) -> None:
+    def __init__(self, repository: Repository, family: Family) -> None:
         self._shards = Shards(repository)
-        self._kind = kind
+        self._family = family
         self.path = self._shards.path
         refuse_unmerged_adapter(self._shards.keys, self.path)
-        self._saved_keys, self.left_out = kind.unwrap({k: k for k in self._shards.keys}, self.path)
+        self._saved_keys, self.left_out = family.unwrap(
+            {k: k for k in self._shards.keys}, self.path
+        )
         self.keys: Collection[str] = self._saved_keys.keys()
 
     def read(self, wanted: Collection[str]) -> Checkpoint:
         """Returns every tensor of the files that hold a wanted key."""
         saved_keys = {saved for key, saved in self._saved_keys.items() if key in wanted}
-        tensors, _ = self._kind.unwrap(self._shards.read(lambda key: key in saved_keys), self.path)
+        tensors, _ = self._family.unwrap(
+            self._shards.read(lambda key: key in saved_keys), self.path
+        )
         return tensors
 
 

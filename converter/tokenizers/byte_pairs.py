@@ -13,9 +13,11 @@ from unity_ggml.converter.hub.repository import Repository, tokenizer_repository
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.tokenizers import added_tokens, pipeline
 from unity_ggml.converter.tokenizers.pipeline import Document, UnsupportedError
-from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.byte_spelling import spell, unspell
+from unity_ggml.formats.conventions import language_model_protocol
 from unity_ggml.formats.pipeline import Step, pack_steps
+from unity_ggml.formats.protocol import LANGUAGE_MODEL, Protocol
 from unity_ggml.formats.vocabulary import TokenType
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,7 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
 
 def read_language_model_tokens(
     repository: Repository, size: int, end_ids: Sequence[object] = ()
-) -> Vocabulary:
+) -> tuple[Vocabulary, Protocol]:
     """Reads a language model's tokenizer. `size` is the number of rows in the model's table.
 
     Each of `end_ids` is a config's `eos_token_id`: a number, a list or None.
@@ -73,10 +75,9 @@ def read_language_model_tokens(
                 types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.ADDED
         ends = _end_tokens(repository, vocabulary.pieces[:num_tokens], end_ids)
     if len(ends) > 2:
-        extra = ", ".join(ends[2:])
+        extra = ", ".join(vocabulary.pieces[token] for token in ends[2:])
         log.warning("%s: the runtime ignores the end tokens after the first two: %s", path, extra)
-    end_of_turn = ends[1] if len(ends) > 1 else ""
-    return replace(vocabulary, token_types=bytes(types), end_token=ends[0], end_of_turn=end_of_turn)
+    return replace(vocabulary, token_types=bytes(types)), language_model_protocol(ends[:2])
 
 
 @contextmanager
@@ -193,30 +194,31 @@ def _unsupported_frame(frame: tuple[list[str], list[str]]) -> UnsupportedError:
     return UnsupportedError(f"the post_processor's template `{template}`")
 
 
-def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence[Any]) -> list[str]:
+def _end_tokens(repository: Repository, pieces: Sequence[str], end_ids: Sequence[Any]) -> list[int]:
     """Returns the tokens that `end_ids` name or, if they name none, the tokenizer's own."""
     ids = []
     for setting in end_ids:
         ids += setting if isinstance(setting, list) else [setting]
-    listed = dict.fromkeys(pieces[i] for i in ids if i in range(len(pieces)))
+    if listed := [int(i) for i in ids if i in range(len(pieces))]:
+        return list(dict.fromkeys(listed))
     named: str | Mapping[str, str] = (
         repository.settings("tokenizer_config.json").get("eos_token") or "<|endoftext|>"
     )
-    if listed:
-        return list(listed)
-    return [named if isinstance(named, str) else named["content"]]
+    piece = named if isinstance(named, str) else named["content"]
+    return [pieces.index(piece)] if piece in pieces else []
 
 
-def with_merges(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
-    """Returns the vocabulary of the tokenizer at `path`, which must have these same pieces.
+def with_merges(model: Model, path: Path) -> Model:
+    """Returns the model with the tokenizer at `path`, which must have the same pieces.
 
     `path` is a `tokenizer.json` or its folder.
     """
-    if not vocabulary or not vocabulary.is_for_language_model:
+    if not model.vocabulary or model.protocol.role != LANGUAGE_MODEL:
         raise UnityError(f"{path}: only a language model takes this tokenizer")
-    found = read_language_model_tokens(tokenizer_repository(path), len(vocabulary.pieces))
-    if found.pieces != vocabulary.pieces:
+    pieces = model.vocabulary.pieces
+    found, protocol = read_language_model_tokens(tokenizer_repository(path), len(pieces))
+    if found.pieces != pieces:
         raise UnityError(f"{path}: this tokenizer's pieces are not those in the model file")
-    if vocabulary.end_token not in vocabulary.pieces:
-        return found
-    return replace(found, end_token=vocabulary.end_token, end_of_turn=vocabulary.end_of_turn)
+    return replace(
+        model, vocabulary=found, protocol=model.protocol if model.protocol.ends else protocol
+    )

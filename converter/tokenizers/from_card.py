@@ -11,10 +11,12 @@ import numpy as np
 import sentencepiece
 
 from unity_ggml.converter.hub.cards import Card
-from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.binary import describe_impostor
+from unity_ggml.formats.conventions import meta_protocol
 from unity_ggml.formats.inputs import note_input
+from unity_ggml.formats.protocol import Protocol
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ def read_sentencepiece(path: Path) -> tuple[bytes, list[str]]:
         raise UnityError(f"{path}: not a SentencePiece model, or a truncated one") from None
 
 
-def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
+def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> tuple[Vocabulary, Protocol]:
     """Returns the pieces of the SentencePiece model at `path`, with the card's language tokens."""
     if not card.langs:
         raise UnityError(
@@ -70,10 +72,10 @@ def read_vocabulary(path: Path, card: Card, info: VocabularyInfo) -> Vocabulary:
                 f"{path}: the model has {token} at id {index}, but this tokenizer does not"
             )
     scores = Vocabulary.rank_scores(len(pieces))
-    has_language_token = not card.plain_tokenizer
-    return Vocabulary(
-        tuple(pieces), scores, data, card.default_lang, has_language_token, origin=path
+    protocol = meta_protocol(
+        pieces, default_language=card.default_lang, language_first=not card.plain_tokenizer
     )
+    return Vocabulary(tuple(pieces), scores, data, origin=path), protocol
 
 
 def _max_spare_rows(card: Card, num_rows: int) -> int:
@@ -92,18 +94,21 @@ def _max_spare_rows(card: Card, num_rows: int) -> int:
 def read_plain_vocabulary(path: Path) -> Vocabulary:
     """Returns one side of a bilingual model, which has SentencePiece's own ids and scores."""
     data, pieces = read_sentencepiece(path)
+    if "</s>" not in pieces:
+        raise UnityError(f"{path}: this tokenizer has no </s>")
     scores = sentencepiece.SentencePieceProcessor(model_proto=data).get_score(
         list(range(len(pieces)))
     )
     return Vocabulary(tuple(pieces), np.array(scores, np.float32), data, origin=path)
 
 
-def with_sentencepiece(vocabulary: Vocabulary | None, path: Path) -> Vocabulary:
-    """Returns the vocabulary of one of Meta's files with the SentencePiece model it came from."""
+def with_sentencepiece(model: Model, path: Path) -> Model:
+    """Returns the model of one of Meta's files, with the SentencePiece model that it came from."""
+    vocabulary = model.vocabulary
     data, own = read_sentencepiece(path)
     if vocabulary is None or tuple(own) not in (
         vocabulary.pieces[: len(own)],
         vocabulary.pieces[1 : len(own) + 1],
     ):
         raise UnityError(f"{path}: this tokenizer's pieces are not those in the model file")
-    return replace(vocabulary, sentencepiece=data)
+    return replace(model, vocabulary=replace(vocabulary, sentencepiece=data))

@@ -17,7 +17,6 @@ import sentencepiece
 
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.tokenizers import added_tokens, pipeline
-from unity_ggml.converter.tokenizers import numbered_pieces as m2m_tokenizer
 from unity_ggml.converter.tokenizers.added_tokens import Token
 from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, UnsupportedError
@@ -35,9 +34,6 @@ _NUM_CONTROL_TOKENS = 4
 
 
 def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
-    settings = repository.settings("tokenizer_config.json")
-    if m2m_tokenizer.is_in(repository):
-        return m2m_tokenizer.read_tokenizer(repository, info)
     combined = repository.find(_COMBINED)
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
     origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
@@ -48,15 +44,9 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
             document = added_tokens.with_unlisted(repository, document)
         if saved:
             _renumber(saved, info)
-        vocabulary = _read(
+        return _read(
             document or _as_transformers_would(repository, saved, info), saved, info, origin
         )
-    languages = vocabulary.languages
-    preferred = (str(settings.get("src_lang")).strip("_"), "eng", "eng_Latn", *languages)
-    return vocabulary.updated({
-        "default_language": next((code for code in preferred if code in languages), ""),
-        "source_language_last": bool(settings.get("legacy_behaviour")),
-    })  # fmt: skip
 
 
 def _read(

@@ -20,35 +20,24 @@ from unity_ggml.formats.vocabulary import TokenType
 _IDS, _SENTENCEPIECE = "vocab.json", "sentencepiece.bpe.model"
 _CONTROL_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
 _LANGUAGE_TOKEN = re.compile(r"__[a-z].+__")
-# Their tokens follow the vocabulary in this order, which transformers has in its code.
-_LANGUAGES = {
-    "m2m100": (
-        "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl"
-        " gu ha he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml"
-        " mn mr ms my ne nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th"
-        " tl tn tr uk ur uz vi wo xh yi yo zh zu"
-    ),
-    "wmt21": "en ha is ja cs ru zh de",
-}
 
 
-def is_in(repository: Repository) -> bool:
-    """Returns whether the repository's tokenizer is M2M-100's, and not NLLB's."""
-    if name := repository.settings("tokenizer_config.json").get("tokenizer_class"):
-        return "M2M100" in str(name)
-    # The published folders may not name the class. NLLB's have no `vocab.json`.
-    return bool(repository.find(_IDS))
+def read_tokenizer(
+    repository: Repository, info: VocabularyInfo, languages: Mapping[str, str]
+) -> Vocabulary:
+    """Returns the vocabulary, with a SentencePiece model whose ids are the model's token ids.
 
-
-def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
-    """Returns the vocabulary, with a SentencePiece model whose ids are the model's token ids."""
+    `languages` has the codes that follow `vocab.json`, for each value of `language_codes`.
+    """
     settings = repository.settings("tokenizer_config.json")
     ids_file, origin = repository.first([_IDS]), repository.first([_SENTENCEPIECE])
     ids, saved = read_mapping(ids_file), parse_model(read_sentencepiece(origin)[0])
     with pipeline.reading(repository.where, ids_file):
         if options := settings.get("sp_model_kwargs"):
             raise pipeline.UnsupportedError(f"sp_model_kwargs = {options}")
-        names = _token_names(repository, ids, settings.get("language_codes", "m2m100"))
+        if (group := settings.get("language_codes", "m2m100")) not in languages:
+            raise pipeline.UnsupportedError(f"language_codes = {group!r}")
+        names = _token_names(repository, ids, languages[group].split())
         added_tokens.check_rows(names, info.size, added_tokens.MAX_SPARE_ROWS)
         for index, name in (info.eos_idx, "</s>"), (info.unk_idx, "<unk>"):
             if index is None or names.get(index) != name:
@@ -60,18 +49,14 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
         data = _renumbered(saved, pieces, words).SerializeToString()
         to_bytes("".join(pieces))  # Raises for a lone surrogate, which JSON allows.
         sentencepiece.SentencePieceProcessor(model_proto=data)  # Refuses a piece that occurs twice.
-    vocabulary = Vocabulary(tuple(pieces), Vocabulary.rank_scores(len(pieces)), data, origin=origin)
-    source = settings.get("src_lang")
-    return vocabulary.updated(
-        {"default_language": source if source in vocabulary.languages else "en"}
-    )
+    return Vocabulary(tuple(pieces), Vocabulary.rank_scores(len(pieces)), data, origin=origin)
 
 
-def _token_names(repository: Repository, ids: Mapping[str, int], group: str) -> dict[int, str]:
-    if group not in _LANGUAGES:
-        raise pipeline.UnsupportedError(f"language_codes = {group!r}")
+def _token_names(
+    repository: Repository, ids: Mapping[str, int], codes: Sequence[str]
+) -> dict[int, str]:
     names = {index: piece for piece, index in ids.items()}
-    names |= {i: f"__{code}__" for i, code in enumerate(_LANGUAGES[group].split(), len(ids))}
+    names |= {i: f"__{code}__" for i, code in enumerate(codes, len(ids))}
     known = set(names.values())
     for token in added_tokens.from_separate_files(repository, ids):
         content = token["content"]

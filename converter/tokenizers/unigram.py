@@ -1,19 +1,14 @@
-"""Reads the unigram tokenizer of T5, mT5 or MADLAD-400, and the prefixes that make T5 translate."""
+"""Reads the unigram tokenizer of T5, mT5 or MADLAD-400."""
 
 from __future__ import annotations
 
 import base64
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import sentencepiece
 
 from unity_ggml.converter.hub.repository import TOKENIZER, Repository
-from unity_ggml.converter.huggingface.t5 import t5_config
-from unity_ggml.converter.huggingface.tasks import read_task_prefixes
 from unity_ggml.converter.tokenizers import added_tokens, pipeline
 from unity_ggml.converter.tokenizers.added_tokens import Token
 from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
@@ -21,7 +16,7 @@ from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, Unsu
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.pipeline import Step, pack_steps
 from unity_ggml.formats.sentencepiece_model import ModelProto, Unigram, parse_model
-from unity_ggml.formats.vocabulary import TokenType, pack_task_prefixes
+from unity_ggml.formats.vocabulary import TokenType
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +25,7 @@ _CONTROL_PIECES = ("<pad>", "<s>", "</s>", "<unk>")
 _DEFAULT_EXTRA_IDS = 100
 
 
-def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vocabulary:
-    num_rows = t5_config(settings).vocab_size
+def read_t5_tokenizer(repository: Repository, num_rows: int) -> Vocabulary:
     origin = repository.first([TOKENIZER, *_SENTENCEPIECE])
     document: Document = repository.settings(TOKENIZER)
     saved = None if document else parse_model(read_sentencepiece(origin)[0])
@@ -40,22 +34,7 @@ def read_t5_tokenizer(repository: Repository, settings: Mapping[str, Any]) -> Vo
             document = _as_transformers_would(repository, saved, num_rows)
         else:
             document = added_tokens.with_unlisted(repository, document)
-        vocabulary = _read(document, num_rows, origin)
-
-        eos = settings.get("eos_token_id", 1)
-        eos_ids = eos if isinstance(eos, list) else [eos]
-        if vocabulary.pieces.index("</s>") not in eos_ids:
-            raise UnityError(f"the config has </s> at id {eos}, but this tokenizer does not")
-        start = settings.get("decoder_start_token_id")
-        if start is None:
-            start = settings.get("pad_token_id", 0)
-        if type(start) is not int or not 0 <= start < num_rows:
-            raise UnityError(f"decoder_start_token_id = {start!r} is none of its tokens")
-    return replace(
-        vocabulary,
-        decoder_start=vocabulary.pieces[start],
-        task_prefixes=pack_task_prefixes(read_task_prefixes(settings, repository.where)),
-    )
+        return _read(document, num_rows, origin)
 
 
 def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
@@ -96,7 +75,6 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
         tuple(pieces),
         Vocabulary.rank_scores(num_rows),
         data,
-        source_language_token=False,
         pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), num_rows)]),
         origin=origin,
     )

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Traits:
-    """The defaults describe a model with an encoder, whose layers have their original names."""
+    """The defaults describe a model whose layers have their original names."""
 
-    is_decoder_only: bool = False
-    """Whether it is a language model, which continues a text and has no encoder."""
     added_prefix: str = ""
     """What our layers' names start with and fairseq2's do not. Either spelling is accepted."""
     takes_vocoder: bool = False

@@ -165,6 +165,7 @@ typedef enum unity_section {
     UNITY_HPARAMS = 0,
     UNITY_LAYER_CONFIG = 1,
     UNITY_GENERATION = 2, /* The settings that came with the model, under the options' names. */
+    UNITY_PROTOCOL = 3,   /* How to talk to the model, under the keys of docs/formats.md. */
 } unity_section;
 
 typedef enum unity_value_type {
@@ -471,10 +472,6 @@ UNITY_API const unity_span* unity_result_span(const unity_result* result, size_t
 UNITY_API unity_status unity_model_language(const unity_model* model, size_t index,
                                             const char** code);
 
-/* Sets `takes_prompts` to whether the model, like T5, takes a text as its prompt when no target
- * language is given. */
-UNITY_API unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts);
-
 typedef struct unity_language {
     const char* code;
     const char* full_code; /* As NLLB writes it, such as "deu_Latn", or empty if unknown. */
@@ -493,11 +490,12 @@ typedef struct unity_text {
     size_t num_tokens;
 } unity_text;
 
-/* unity_tokenize() gives the encoder's input for `text`, special tokens included. `language` may be
- * NULL. unity_detokenize() gives the string that the decoder's tokens spell. The result of each has
- * one text. */
+/* unity_tokenize() gives the encoder's input for `text`, special tokens included. Either language
+ * may be NULL. unity_detokenize() gives the string that the decoder's tokens spell. The result of
+ * each has one text. */
 UNITY_API unity_status unity_tokenize(const unity_model* model, const char* text,
-                                      const char* language, unity_result** result);
+                                      const char* src_lang, const char* tgt_lang,
+                                      unity_result** result);
 UNITY_API unity_status unity_detokenize(const unity_model* model, const int32_t* tokens,
                                         size_t num_tokens, unity_result** result);
 UNITY_API const unity_text* unity_result_text(const unity_result* result, size_t index);

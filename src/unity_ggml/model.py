@@ -51,7 +51,8 @@ class LoadedModel(NativeModel):
             from unity_ggml.converter.tokenizers.byte_pairs import with_merges
             from unity_ggml.formats import read_file
 
-            found = with_merges(read_file(path).model.vocabulary, Path(tokenizer))
+            found = with_merges(read_file(path).model, Path(tokenizer)).vocabulary
+            assert found
             vocabulary = found.pieces, found.token_types, found.merges, found.pipeline
         super().__init__(path, threads, device=device, vocabulary=vocabulary)
 

@@ -42,7 +42,6 @@ def test_any_bytes_survive_repacking():
     for path in "a.gguf", "b.ggml", "c.gguf":
         assert_is_whole(path)
         assert unity_ggml.check_model(path).ok
-        assert unity_ggml.inspect_model(path)["format_version"] == 2
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -62,7 +61,7 @@ def test_one_unusual_piece(extra, suffix):
     changed = replace(model, vocabulary=replace(model.vocabulary, pieces=listed))
     container.write(container.arrange(changed), path)
     opened = read_file(path)
-    assert (opened.model.vocabulary.pieces, opened.format_version) == (listed, 1)
+    assert opened.model.vocabulary.pieces == listed
     assert unity_ggml.load(path).tokenize("a", "af")[1] == listed.index("▁a")
 
 

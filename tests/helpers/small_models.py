@@ -76,7 +76,8 @@ def with_wide_vocabulary(folder):
     sizes = {"num_encoder_layers": 1, "num_decoder_layers": 1, "ffn_inner_dim": 256}
     config = replace(card.config, model_dim=256, vocab_info=info, **sizes)
     random_models.write_tokenizer(folder / "tokenizer.model", 41_000)
-    vocabulary = read_vocabulary(folder / "tokenizer.model", card, info)
-    model = replace(random_models.with_random_tensors(cards.declare(config)), vocabulary=vocabulary)
+    vocabulary, protocol = read_vocabulary(folder / "tokenizer.model", card, info)
+    model = random_models.with_random_tensors(cards.declare(config))
+    model = replace(model, vocabulary=vocabulary, protocol=protocol)
     write_model(model, folder / "wide.gguf", RECIPES["f32"])
     return folder / "wide.gguf"

@@ -116,8 +116,8 @@ def test_a_model_with_madlads_tags():
     tags = [f"<2{tag}>" for tag in madlads_tags()]
     save_madlad("madlad", sentencepiece_options={"user_defined_symbols": ",".join(tags)})
     path = unity_ggml.convert_model("madlad").path
-    model, vocabulary = unity_ggml.load(path, threads=1), read_file(path).model.vocabulary
-    assert model.languages == vocabulary.languages == codes_of("madlad")
+    model, protocol = unity_ggml.load(path, threads=1), read_file(path).model.protocol
+    assert model.languages == list(protocol.languages) == codes_of("madlad")
     options = {"beam_size": 1, "max_length": 6, "raw": True}
     for name, tag in ("knc_Arab", "kr_Arab"), ("fuv_Latn", "fuv"), ("ace_Latn", "ace"):
         translation = model.translate("House", tgt_lang=name, **options)

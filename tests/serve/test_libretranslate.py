@@ -225,7 +225,7 @@ def test_each_published_language_has_a_code_of_its_own(column):
     table = (ROOT / "native_loader/src/text/language_names.inc").read_text().splitlines()
     rows = [line.strip('",').split() for line in table if line.startswith('"')]
     codes = [row[column] for row in rows]
-    languages = Languages(SimpleNamespace(languages=codes, takes_prompts=False))
+    languages = Languages(SimpleNamespace(languages=codes, directions=[]))
     assert [languages.resolve(languages.public_code[code], "") for code in codes] == codes
     named = {languages.public_code[code]: languages.name(code) for code in codes}
     assert (named["de"], named["ar"], named["zh"]) == ("German", "Arabic", "Chinese")
@@ -235,7 +235,7 @@ def test_each_published_language_has_a_code_of_its_own(column):
 
 
 def test_traditional_chinese_is_not_answered_in_simplified():
-    languages = Languages(SimpleNamespace(languages=["en", "pt", "zh"], takes_prompts=False))
+    languages = Languages(SimpleNamespace(languages=["en", "pt", "zh"], directions=[]))
     assert languages.resolve("pb", "target") == "pt"
     with pytest.raises(Refusal, match="zh-Hant"):
         languages.resolve("zt", "target")

@@ -110,7 +110,7 @@ def test_v2_spells_as_the_generation_config_does(v2):
 
     whole = read_file(Path("x.gguf")).model
     source = v2.ours.tokenize(TEXT)
-    needed = {*range(4), *tokens, *source, *whole.vocabulary.language_tokens.values()}
+    needed = {*range(4), *tokens, *source, *whole.protocol.language_tokens.values()}
     kept = sorted({part for token in needed for part in Pieces(whole.vocabulary).with_parts(token)})
     GGUF.write(keep_tokens(whole, kept, "{}", ""), Path("trimmed.gguf"))
     assert say(unity_ggml.load("trimmed.gguf"), SPOKEN_TEXT).units == found.units

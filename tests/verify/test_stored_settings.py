@@ -20,8 +20,8 @@ def verdict(source, change):
     return message
 
 
-def with_vocabulary(**changes):
-    return lambda model: replace(model, vocabulary=replace(model.vocabulary, **changes))
+def with_protocol(**changes):
+    return lambda model: replace(model, protocol=replace(model.protocol, **changes))
 
 
 def without_option(ending):
@@ -47,16 +47,24 @@ def test_no_generation_settings(seamless):
 
 
 def test_another_default_language():
-    message = verdict(TINY, with_vocabulary(default_language="fra"))
+    message = verdict(TINY, with_protocol(default_language="fra"))
     assert "default_language is 'fra', but the source has 'eng'" in message
 
 
-def test_no_default_language_where_the_sources_is_not_english(state_dict, save_checkpoint):
-    folder = save_checkpoint(state_dict).parent
-    card = json.loads((folder / "card.json").read_text()) | {"default_lang": "deu"}
-    (folder / "card.json").write_text(json.dumps(card))
-    message = verdict(folder, with_vocabulary(default_language=""))
-    assert "default_language is 'eng', but the source has 'deu'" in message
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            {"source": ("text", 3, "from")},
+            "source is 'text 3 from', but the source has 'from text 3'",
+        ),
+        ({"target": (3,)}, "target is '3', but the source has '3 to'"),
+        ({"never_written": (7,)}, "never_written is '7'"),
+        ({"sentence_level": False}, "sentence_level is False"),
+    ],
+)
+def test_another_protocol(change, words):
+    assert words in verdict(TINY, with_protocol(**change))
 
 
 def test_no_option_that_the_forward_pass_cannot_show(seamless):
@@ -67,4 +75,4 @@ def test_a_legacy_file_without_the_second_end_token():
     save_mpt("mpt")
     cli("convert", "mpt", "-o", "x.bin")
     Path("mpt/generation_config.json").write_text(json.dumps({"eos_token_id": [0, 9]}))
-    assert "end_of_turn is ''" in refusal("verify", "x.bin", "--source=mpt")
+    assert "ends is '0', but the source has '0 9'" in refusal("verify", "x.bin", "--source=mpt")

@@ -58,8 +58,7 @@ unity_status unity_generate(unity_context* context, const unity_text* prompts, s
                 sequences.push_back(tokens_of(prompt, tokenizer, options.special));
             }
             const Lexicon& lexicon = loaded.lexicon();
-            const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.special.eos,
-                                lexicon.end_of_turn};
+            const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.ends};
             for (const Generation& g : made.keep(generate(writer, sequences, options))) {
                 made.add(unity_generation{g.text.c_str(), g.tokens.data(), g.tokens.size(),
                                           g.num_prompt_tokens, g.step_scores.data(), g.stop_reason,

@@ -12,13 +12,6 @@ unity_status unity_model_language(const unity_model* model, size_t index, const 
     });
 }
 
-unity_status unity_model_takes_prompts(const unity_model* model, bool* takes_prompts) {
-    return guarded([&] {
-        *required(takes_prompts, "takes_prompts") =
-            required(model, "model")->loaded->lexicon().takes_prompts;
-    });
-}
-
 unity_status unity_find_language(const char* name, const char* const* codes, size_t num_codes,
                                  unity_result** result) {
     return with_result(result, [&](unity_result& made) {
@@ -48,13 +41,15 @@ unity_status unity_split_sentences(const char* text, const char* language, unity
     });
 }
 
-unity_status unity_tokenize(const unity_model* model, const char* text, const char* language,
-                            unity_result** result) {
+unity_status unity_tokenize(const unity_model* model, const char* text, const char* src_lang,
+                            const char* tgt_lang, unity_result** result) {
     return with_result(result, [&](unity_result& made) {
         const Lexicon& lexicon = required(model, "model")->loaded->lexicon();
         to_code_points(required(text, "text"));  // This throws if the text is not valid UTF-8.
-        const Tokens& tokens = made.keep(lexicon.source_sequence(
-            lexicon.tokenizer->encode(text), lexicon.source_language(language)));
+        const Direction direction =
+            tgt_lang ? lexicon.direction(src_lang, tgt_lang) : lexicon.for_encoder(src_lang);
+        const Tokens& tokens =
+            made.keep(lexicon.source_sequence(lexicon.tokenizer->encode(text), direction));
         made.add(unity_text{nullptr, tokens.data(), tokens.size()});
     });
 }

@@ -56,6 +56,7 @@ const Config* find_section(const unity_model* model, unity_section section) {
     const ModelFile& file = model->loaded->model.file();
     if (section == UNITY_HPARAMS) return &file.hparams;
     if (section == UNITY_LAYER_CONFIG) return &file.layer_config;
+    if (section == UNITY_PROTOCOL) return &file.protocol;
     return section == UNITY_GENERATION ? &file.generation : nullptr;
 }
 

@@ -54,6 +54,14 @@ inline bool ends_with(std::string_view text, std::string_view end) {
     return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+    std::vector<std::string_view> parts;
+    for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
+        parts.push_back(text.substr(start, text.find(separator, start) - start));
+    }
+    return parts;
+}
+
 inline std::string join(const std::string& parent, const std::string& child) {
     return parent.empty() ? child : parent + "." + child;
 }

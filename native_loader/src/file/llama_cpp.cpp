@@ -44,12 +44,4 @@ const std::vector<std::string_view>& read_tokens(ModelFile& file, const std::str
     return tokens;
 }
 
-void name_token(ModelFile& file, const std::string& key, const std::string& setting) {
-    const auto& tokens = file.string_arrays["tokenizer.ggml.tokens"];
-    const auto* id = file.metadata.get<int64_t>(key);
-    if (!id) return;
-    if (uint64_t(*id) >= tokens.size()) bad_file("the file is damaged: ", key, " is ", *id);
-    file.metadata.set("unity.vocabulary." + setting, std::string(tokens[*id]));
-}
-
 }  // namespace unity

@@ -13,8 +13,4 @@ void interpret_llama_cpp_layout(ModelFile& file);
 // Sets the vocabulary's `types`, and returns the tokens. The tokenizer must be of this `kind`.
 const std::vector<std::string_view>& read_tokens(ModelFile& file, const std::string& kind);
 
-// Records the token whose id is in `key` as the vocabulary's `setting`. Does nothing if the file
-// lacks that key.
-void name_token(ModelFile& file, const std::string& key, const std::string& setting);
-
 }  // namespace unity

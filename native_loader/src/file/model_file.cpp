@@ -9,11 +9,12 @@
 #include "file/llama_cpp.h"
 #include "file/mpt.h"
 #include "file/pieces.h"
+#include "file/protocol.h"
 
 namespace unity {
 namespace {
 
-constexpr int64_t format_version = 2;
+constexpr int64_t format_version = 3;
 
 // The size of a value of each `gguf_type`. It is 0 for strings and arrays, which have no fixed
 // size.
@@ -113,6 +114,9 @@ ModelFile::ModelFile(const FileOrigin& origin) {
     metadata.copy_section("unity.generation.", generation);
     attach_blobs(*this, "unity.vocabulary.", vocabulary);
     attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
+    metadata.copy_section("unity.protocol.", protocol);
+    if (protocol.entries().empty() && !vocabulary.pieces.empty())
+        protocol = implied_protocol(*this);
     // Messages use the name that `inspect` shows, and the stored one too where llama.cpp's differs.
     for (auto& [name, tensor] : tensors) {
         if (tensor.data->name != name)

@@ -70,6 +70,7 @@ struct ModelFile : Keys {
     Config layer_config;
     Config layer_options;
     Config generation;  // The defaults of search or sampling that came with the model.
+    Config protocol;    // Empty if there is no vocabulary.
     std::map<std::string, StoredTensor> tensors;
     StoredVocabulary vocabulary;
     StoredVocabulary target_vocabulary;

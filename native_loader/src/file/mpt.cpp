@@ -87,8 +87,7 @@ void declare_mpt(const MptConfig& c, ModelFile& file) {
     }
     norm("text_decoder.layer_norm");
     declared.linear("final_proj", dim, c.vocab_size, false);
-    // This is the default end token. A key of the file may name another later.
-    file.metadata.set("unity.vocabulary.end_token", std::string("<|endoftext|>"));
+    file.metadata.set("general.architecture", std::string("mpt"));
 }
 
 void interpret_mpt_gguf(ModelFile& file) {
@@ -116,8 +115,6 @@ void interpret_mpt_gguf(ModelFile& file) {
          optional_key(file, "mpt.attention.max_alibi_bias", 0.0),
          optional_key(file, "mpt.attention.clamp_kqv", 0.0)},
         file);
-    name_token(file, "tokenizer.ggml.eos_token_id", "end_token");
-    name_token(file, "tokenizer.ggml.eot_token_id", "end_of_turn");
 }
 
 }  // namespace unity

@@ -140,8 +140,12 @@ void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& token
         file.blobs["tokenizer.ggml.precompiled_charsmap"],
         optional_key(file, "tokenizer.ggml.add_space_prefix", false),
         optional_key(file, "tokenizer.ggml.remove_extra_whitespaces", false)};
-    required_key<int64_t>(file, "t5.decoder_start_token_id");  // This throws if the key is absent.
-    name_token(file, "t5.decoder_start_token_id", "decoder_start");
+    const auto start = required_key<int64_t>(file, "t5.decoder_start_token_id");
+    if (uint64_t(start) >= tokens.size())
+        bad_file("the file is damaged: targets start with ", start);
+    if (file.metadata.find("unity.protocol.role")) {
+        file.metadata.set("unity.protocol.target", std::to_string(start));
+    }
 }
 
 }  // namespace

@@ -106,8 +106,8 @@ Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates
 }
 
 bool Network::is_language_model() const {
-    const auto* decoder = find<Stack>("text_decoder");
-    return decoder && decoder->memory() == Layer::Memory::none && file_.hparams.find("max_seq_len");
+    const auto* role = file_.protocol.get<std::string>("role");
+    return role && *role == "language_model";
 }
 
 bool Network::is_carried(std::string name) const {

@@ -49,7 +49,6 @@ class Network final : private LayerBuilder {
         return *layer;
     }
 
-    // Returns whether the decoder continues a text, and attends to no encoder.
     bool is_language_model() const;
     // Returns whether the layer is in a part that the file holds without saying how to run it.
     bool is_carried(std::string name) const;

@@ -14,6 +14,8 @@ namespace {
 // A ban may rule out several of a step's best tokens, so each step asks for this many more.
 constexpr size_t spare_tokens_per_banned_word = 4;
 constexpr size_t max_spare_tokens = 64;
+// What is left below this is lost in the rounding of the probabilities.
+constexpr double min_probability_left = 1e-7;
 // Another wording often parts from the first one a few tokens before the <unk>.
 constexpr int32_t min_beams_for_other_wording = 4;
 
@@ -99,7 +101,9 @@ class Searches::Search {
                 query.wanted.push_back(std::max(0, prompt_.prefix[size]));
             } else {
                 // The three more make up for PAD, UNK and EOS, which are ruled on separately.
-                query.num_best = 2 * options_.beam_size + 3 + banned_tokens(beam).size();
+                const std::vector<int32_t> banned = banned_tokens(beam);
+                query.num_best = 2 * options_.beam_size + 3 + banned.size();
+                if (special_.renormalizes) query.wanted = banned;
                 if (prompt_.ban) {
                     query.num_best += std::min(max_spare_tokens,
                                                spare_tokens_per_banned_word * prompt_.ban->size());
@@ -153,7 +157,21 @@ class Searches::Search {
     }
 
     std::vector<int32_t> banned_tokens(const Beam& beam) const {
-        return repeating_tokens(beam.so_far.tokens, options_.no_repeat_ngram);
+        std::vector<int32_t> banned =
+            repeating_tokens(beam.so_far.tokens, options_.no_repeat_ngram);
+        banned.insert(banned.end(), special_.never_written.begin(), special_.never_written.end());
+        std::sort(banned.begin(), banned.end());
+        banned.erase(std::unique(banned.begin(), banned.end()), banned.end());
+        return banned;
+    }
+
+    // Returns the log of the probability that is left without the first `num_banned` wanted tokens,
+    // and without the EOS if that may not come yet.
+    float log_of_rest(const Scores& scores, size_t num_banned, bool lacks_eos) const {
+        if (!special_.renormalizes) return 0;
+        double lost = lacks_eos ? std::exp(scores.wanted.back()) : 0;
+        for (size_t i = 0; i < num_banned; ++i) lost += std::exp(scores.wanted[i]);
+        return std::log(std::max(1 - lost, min_probability_left));
     }
 
     // The guide gives way wherever an option could rule its token out.
@@ -178,9 +196,11 @@ class Searches::Search {
             return;
         }
         const std::vector<int32_t> banned = banned_tokens(beams_[b]);
+        const float rest = log_of_rest(scores, banned.size(), new_size < min_size_);
         const auto add = [&](int32_t token, float log_prob) {
             if (log_prob == -INFINITY || std::binary_search(banned.begin(), banned.end(), token))
                 return;
+            if (rest != 0) log_prob = std::min(0.f, log_prob - rest);
             extensions.push_back({so_far.score + log_prob, b, {token, log_prob}});
         };
         for (const auto& [token, log_prob] : scores.best) {

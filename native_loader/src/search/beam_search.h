@@ -19,6 +19,9 @@ struct SpecialTokens {
     int32_t eos;
     int32_t pad;  // `pad` and `unk` are -1 if the vocabulary has no such token.
     int32_t unk;
+    std::vector<int32_t> never_written = {};
+    // Whether the tokens that are ruled out leave their probability to the rest.
+    bool renormalizes = false;
 };
 
 struct Prompt {

@@ -1,40 +1,66 @@
 #include "tasks/lexicon.h"
 
+#include <algorithm>
+#include <charconv>
+
 namespace unity {
 namespace {
 
-template <class T>
-T vocabulary_key(const ModelFile& file, const std::string& key, T fallback) {
-    const T* value = file.metadata.get<T>("unity.vocabulary." + key);
-    return value ? *value : fallback;
+enum Slot : int32_t { from_slot = -1, to_slot = -2, task_slot = -3, text_slot = -4 };
+
+constexpr size_t max_pairs_listed = 12;
+
+bool has_item(const Tokens& items, int32_t item) {
+    return std::count(items.begin(), items.end(), item);
 }
 
-SpecialTokens special_tokens(const Tokenizer& tokenizer, const ModelFile& file) {
-    if (const auto* end_token = file.metadata.get<std::string>("unity.vocabulary.end_token")) {
-        return {tokenizer.find(*end_token), -1, -1};
-    }
-    const SpecialTokens found{tokenizer.find("</s>"), tokenizer.find("<pad>"),
-                              tokenizer.find("<unk>")};
-    if (found.eos < 0) bad_file("the file's vocabulary has no </s>");
-    return found;
+bool is_set(const Config& config, const char* key) {
+    const bool* value = config.get<bool>(key);
+    return value && *value;
 }
 
-Languages languages_of(const Tokenizer& tokenizer) {
-    Languages::Codes codes;
-    for (size_t token = 0; token < tokenizer.pieces().size(); ++token) {
-        const std::string_view code = language_of(tokenizer.pieces()[token]);
-        if (!code.empty()) codes.emplace_back(code, token);
-    }
-    return Languages(codes);
+// Returns the parts of a value of the protocol, without empty ones.
+std::vector<std::string_view> parts_of(const Config& protocol, const char* key, char separator) {
+    const auto* value = protocol.get<std::string>(key);
+    if (!value) return {};
+    std::vector<std::string_view> parts = split(*value, separator);
+    parts.erase(std::remove(parts.begin(), parts.end(), ""), parts.end());
+    return parts;
 }
 
-Languages languages_of(const std::vector<TaskPrefix>& prefixes) {
-    Languages::Codes codes;
-    for (const TaskPrefix& prefix : prefixes) {
-        if (!prefix.source.empty()) codes.emplace_back(prefix.source, -1);
-        codes.emplace_back(prefix.target, -1);
+std::vector<std::vector<std::string_view>> rows_of(const Config& protocol, const char* key,
+                                                   size_t num_fields) {
+    std::vector<std::vector<std::string_view>> rows;
+    for (const std::string_view line : parts_of(protocol, key, '\n')) {
+        if (rows.emplace_back(split(line, '\t')).size() != num_fields) {
+            bad_file("the file is damaged: its protocol's ", key, " cannot be read");
+        }
     }
-    return Languages(codes, CodeStyle::bcp47);
+    return rows;
+}
+
+int32_t token_from(std::string_view digits, size_t vocabulary_size) {
+    size_t id = vocabulary_size;
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, id).ptr != end || id >= vocabulary_size) {
+        bad_file("the file is damaged: its protocol has a token that its vocabulary lacks");
+    }
+    return id;
+}
+
+// Reads a list of tokens, in which the first `num_slots` of the slots may stand too.
+Tokens items_of(const Config& protocol, const char* key, const Tokenizer& tokenizer,
+                size_t num_slots = 0) {
+    constexpr std::pair<std::string_view, Slot> slots[] = {
+        {"to", to_slot}, {"from", from_slot}, {"task", task_slot}, {"text", text_slot}};
+    Tokens items;
+    for (const std::string_view word : parts_of(protocol, key, ' ')) {
+        const auto is_named = [&](const auto& slot) { return slot.first == word; };
+        const auto slot = std::find_if(slots, slots + num_slots, is_named);
+        const bool is_slot = slot != slots + num_slots;
+        items.push_back(is_slot ? slot->second : token_from(word, tokenizer.pieces().size()));
+    }
+    return items;
 }
 
 }  // namespace
@@ -44,60 +70,144 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
       target_tokenizer(file.target_vocabulary.pieces.empty()
                            ? tokenizer
                            : Tokenizer::open(file.target_vocabulary)),
-      takes_prompts(file.metadata.find("unity.vocabulary.decoder_start")),
-      source_special(special_tokens(*tokenizer, file)),
-      special(special_tokens(*target_tokenizer, file)),
-      // Meta's files name no default, and every published card has English.
-      default_language(vocabulary_key<std::string>(file, "default_language", "eng")),
-      has_source_language_token(vocabulary_key(file, "source_language_token", true) &&
-                                !takes_prompts),
-      is_source_language_last(vocabulary_key(file, "source_language_last", false)),
-      is_sentence_level(vocabulary_key(file, "sentence_level", true)),
-      has_source_eos(!file.metadata.find("unity.vocabulary.end_token")) {
-    const auto token = [&](const char* key) {
-        const auto piece = vocabulary_key<std::string>(file, key, "");
-        return piece.empty() ? -1 : tokenizer->find(piece);
-    };
-    if (takes_prompts) {
-        task_prefixes =
-            read_task_prefixes(vocabulary_key<std::string>(file, "task_prefixes", ""), *tokenizer);
+      ends(items_of(file.protocol, "ends", *target_tokenizer)),
+      special{ends.empty() ? -1 : ends[0], target_tokenizer->find("<pad>"),
+              target_tokenizer->find("<unk>"),
+              items_of(file.protocol, "never_written", *target_tokenizer),
+              is_set(file.generation, "renormalize")},
+      source_unk(tokenizer->find("<unk>")),
+      takes_prompts(is_set(file.protocol, "takes_prompts")),
+      is_sentence_level(is_set(file.protocol, "sentence_level")),
+      source_(items_of(file.protocol, "source", *tokenizer, 4)),
+      target_(items_of(file.protocol, "target", *target_tokenizer, 1)) {
+    if (source_.empty()) bad_file("the file's vocabulary has no </s>");
+    if (std::count(source_.begin(), source_.end(), text_slot) != 1) {
+        bad_file("the file is damaged: its protocol has no one place for the text");
     }
-    languages = takes_prompts ? languages_of(task_prefixes) : languages_of(*tokenizer);
-    if (file.metadata.find("unity.vocabulary.trimmed_to")) languages.mark_as_trimmed();
-    decoder_start = takes_prompts ? token("decoder_start") : special.eos;
-    if (takes_prompts && decoder_start < 0)
-        bad_file("the file's vocabulary lacks the token that starts a target");
-    source_start = token("source_start");
-    target_start = token("target_start");
-    end_of_turn = token("end_of_turn");
-    const bool* is_given = file.generation.get<bool>("language_is_given");
-    is_language_given = is_given && *is_given && !languages.all().empty();
+    const bool starts_targets = has_item(target_, to_slot);
+    const size_t size = tokenizer->pieces().size();
+    Languages::Codes codes;
+    for (const auto& row : rows_of(file.protocol, "languages", 2)) {
+        if (starts_targets) token_from(row[1], target_tokenizer->pieces().size());
+        codes.emplace_back(row[0], row[1].empty() ? -1 : token_from(row[1], size));
+    }
+    for (const auto& row : rows_of(file.protocol, "directions", 3)) {
+        pairs_.push_back({std::string(row[0]), std::string(row[1]), std::string(row[2])});
+        reads_unlisted_languages_ |= row[0].empty();
+    }
+    languages = Languages(codes, starts_targets ? CodeStyle::seamless : CodeStyle::bcp47);
+    if (file.metadata.find("unity.vocabulary.trimmed_to")) {
+        languages.mark_as_trimmed();
+        reads_unlisted_languages_ = false;
+    }
+    const auto* language = file.protocol.get<std::string>("default_language");
+    default_language_ = language ? *language : "";
+    is_language_given = is_set(file.generation, "language_is_given") && starts_targets;
 }
 
-const Language* Lexicon::source_language(const char* requested) const {
-    if (requested) return &languages.resolve(requested);
-    return has_target_language_token() ? &languages.resolve(default_language) : nullptr;
+const Language& Lexicon::source_named(const char* name) const {
+    try {
+        return languages.resolve(name);
+    } catch (const Error&) {
+        if (!reads_unlisted_languages_) throw;
+    }
+    static const Languages known = Languages::known();
+    return known.resolve(name);
+}
+
+const Language* Lexicon::default_language() const {
+    if (!default_language_.empty()) return &languages.resolve(default_language_);
+    if (has_item(source_, from_slot)) bad_input("this model needs the text's language");
+    return nullptr;
+}
+
+std::vector<const Lexicon::Pair*> Lexicon::pairs_for(const Language* source,
+                                                     const Language* target) const {
+    std::vector<const Pair*> found;
+    for (const Pair& pair : pairs_) {
+        const bool fits_source = !source || pair.source.empty() || pair.source == source->code;
+        if (fits_source && (!target || pair.target == target->code)) found.push_back(&pair);
+    }
+    if (!found.empty()) return found;
+    std::string listed;
+    for (size_t i = 0; i < std::min(pairs_.size(), max_pairs_listed); ++i) {
+        const Pair& pair = pairs_[i];
+        listed +=
+            concat(i ? ", " : "", pair.source, pair.source.empty() ? "" : " ", "to ", pair.target);
+    }
+    bad_input("this model does not translate", source ? " " + source->code : "",
+              target ? " to " + target->code : "", "; it translates ", listed,
+              pairs_.size() > max_pairs_listed ? " and more" : "");
 }
 
 Direction Lexicon::direction(const char* source, const char* target) const {
-    Direction found{source_language(source), target ? &languages.resolve(target) : nullptr, {}};
-    if (found.source && !found.target) bad_input("translating text needs a target language");
-    if (!takes_prompts || !found.target) return found;
-    const TaskPrefix& prefix =
-        find_task_prefix(task_prefixes, found.source ? found.source->code : "", found.target->code);
-    if (!prefix.source.empty()) found.source = &languages.resolve(prefix.source);
-    found.task_prefix = tokenizer->encode(prefix.text);
+    Direction found{source ? &source_named(source) : nullptr,
+                    target ? &languages.resolve(target) : nullptr,
+                    {}};
+    constexpr const char* needs_target = "translating text needs a target language";
+    if (pairs_.empty() || (takes_prompts && !target)) {
+        if (!source && !takes_prompts) found.source = default_language();
+        if (!target && (source || (!takes_prompts && !languages.all().empty()))) {
+            bad_input(needs_target);
+        }
+        return found;
+    }
+    const std::vector<const Pair*> pairs = pairs_for(found.source, found.target);
+    const Pair& pair = *pairs[0];
+    const auto all_share = [&](std::string Pair::* field) {
+        const auto shares = [&](const Pair* each) { return each->*field == pair.*field; };
+        return std::all_of(pairs.begin(), pairs.end(), shares);
+    };
+    if (!all_share(&Pair::target)) bad_input(needs_target);
+    found.target = &languages.resolve(pair.target);
+    // A model that is not told which of its sources it reads needs none to be assumed.
+    if (!pair.source.empty() && (all_share(&Pair::source) || !pair.task.empty())) {
+        found.source = &languages.resolve(pair.source);
+    }
+    if (!pair.task.empty()) found.task = tokenizer->encode(pair.task);
     return found;
 }
 
-Tokens Lexicon::source_sequence(Tokens tokens, const Language* language) const {
-    if (const auto start = tokenizer->start_token()) tokens.insert(tokens.begin(), *start);
-    if (has_source_eos) tokens.push_back(source_special.eos);
-    if (language && has_source_language_token && has_source_eos) {
-        tokens.insert(is_source_language_last ? tokens.end() : tokens.begin(), language->token);
+Direction Lexicon::for_encoder(const char* source) const {
+    const Language* language = source ? &source_named(source) : nullptr;
+    if (pairs_.empty()) return {language ? language : default_language(), nullptr, {}};
+    if (!takes_prompts) pairs_for(language, nullptr);
+    return {language, default_language(), {}};
+}
+
+Tokens Lexicon::source_sequence(const Tokens& text, const Direction& direction) const {
+    Tokens tokens;
+    if (const auto start = tokenizer->start_token()) tokens.push_back(*start);
+    for (const int32_t item : source_) {
+        if (item >= 0) {
+            tokens.push_back(item);
+        } else if (item == text_slot || item == task_slot) {
+            const Tokens& words = item == text_slot ? text : direction.task;
+            tokens.insert(tokens.end(), words.begin(), words.end());
+        } else if (const Language* language = item == to_slot ? direction.target : direction.source;
+                   language && language->token >= 0) {
+            tokens.push_back(language->token);
+        }
     }
-    if (source_start >= 0) tokens.insert(tokens.begin(), source_start);
     return tokens;
+}
+
+Tokens Lexicon::target_start(const int32_t* language) const {
+    if (target_.empty() || ends.empty() || (has_item(target_, to_slot) && !language)) {
+        bad_file("the file's protocol does not say how a target starts and ends");
+    }
+    Tokens tokens = target_;
+    if (language) std::replace(tokens.begin(), tokens.end(), int32_t{to_slot}, *language);
+    return tokens;
+}
+
+bool Lexicon::source_shows_target() const {
+    return has_item(source_, to_slot) || has_item(source_, task_slot);
+}
+
+bool Lexicon::can_choose_language() const {
+    return target_.size() > 1 && target_[0] >= 0 && target_[1] == to_slot &&
+           !languages.all().empty();
 }
 
 }  // namespace unity

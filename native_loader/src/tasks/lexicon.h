@@ -2,55 +2,70 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "search/beam_search.h"
-#include "tasks/task_prefixes.h"
 #include "text/languages.h"
+#include "text/tokenizer.h"
 
 namespace unity {
 
-// The languages of a translation, either of which may be null, and how a model is told of them.
+// The languages of a translation, either of which may be null, and the words that ask for it.
 struct Direction {
     const Language* source;
     const Language* target;
-    Tokens task_prefix;  // These tokens go before each source.
+    Tokens task;
 };
 
-// A model's tokenizer and languages, and the conventions of its sequences. Immutable.
-struct Lexicon {
+// A model's tokenizers, and its protocol: the languages, and what goes around a text. Immutable.
+class Lexicon {
+  public:
     Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary);
 
-    // Returns `tokens` as the encoder takes them: with a start token, the language's token and the
-    // EOS, if the model uses those.
-    Tokens source_sequence(Tokens tokens, const Language* language) const;
-    // Returns the requested language, or else the default one. Returns null if none was requested
-    // and the model needs none.
-    const Language* source_language(const char* requested) const;
-    // Returns the direction for translating text between two languages. Either name may be null.
+    // Returns the direction between two languages. A name may be null if the model needs none.
     Direction direction(const char* source, const char* target) const;
-    // Returns whether each target has its language's token right after the token that starts it.
-    bool has_target_language_token() const { return !takes_prompts && !languages.all().empty(); }
+    // Returns the direction for a text that only the encoder reads.
+    Direction for_encoder(const char* source) const;
+
+    // Returns the tokens of a text as the encoder takes them.
+    Tokens source_sequence(const Tokens& text, const Direction& direction) const;
+    // Returns the tokens that start each target. `language` is the target's token, or null.
+    Tokens target_start(const int32_t* language) const;
+    size_t target_start_size() const { return target_.size(); }
+
+    // Whether a text's source is another for each target language.
+    bool source_shows_target() const;
+    // Whether the target's language is its second token, so that the model can choose it.
+    bool can_choose_language() const;
 
     std::shared_ptr<const Tokenizer> tokenizer;
-    // `tokenizer`, unless the model is bilingual.
+    // `tokenizer`, unless the file has a second vocabulary.
     std::shared_ptr<const Tokenizer> target_tokenizer;
-    // Whether the model is told its task in the source's own text, as T5 is.
-    bool takes_prompts;
-    std::vector<TaskPrefix> task_prefixes;
     Languages languages;
-    SpecialTokens source_special;
-    SpecialTokens special;  // The target's special tokens.
-    std::string default_language;
-    bool has_source_language_token;
-    bool is_source_language_last;
+    Tokens ends;
+    SpecialTokens special;  // The target's.
+    int32_t source_unk;     // Or -1.
+    bool takes_prompts;
     bool is_sentence_level;
-    bool has_source_eos;  // A vocabulary that names its own end token puts none after a prompt.
-    int32_t decoder_start;
-    int32_t source_start;  // `source_start` and `target_start` are -1 if there is no such token.
-    int32_t target_start;
     // Whether transformers takes the target language's token as given, as it does in SeamlessM4T.
     bool is_language_given;
-    int32_t end_of_turn;  // A second token that ends a language model's text, or -1.
+
+  private:
+    struct Pair {
+        std::string source;  // Empty if it serves any language.
+        std::string target;
+        std::string task;
+    };
+
+    const Language& source_named(const char* name) const;
+    const Language* default_language() const;
+    // Returns the pairs that fit both languages. If there are none, throws with a list of all.
+    std::vector<const Pair*> pairs_for(const Language* source, const Language* target) const;
+
+    Tokens source_, target_;   // Each item is a token or, if it is negative, a `Slot`.
+    std::vector<Pair> pairs_;  // If there are none, each language translates into each other.
+    std::string default_language_;
+    bool reads_unlisted_languages_ = false;
 };
 
 }  // namespace unity

@@ -10,6 +10,7 @@
 
 #include "base/unicode.h"
 #include "file/pieces.h"
+#include "file/protocol.h"
 #include "text/tokenizer.h"
 
 namespace unity {
@@ -68,8 +69,8 @@ std::vector<float> read_scores(std::string_view stored, size_t count) {
 }
 
 bool is_control(std::string_view piece) {
-    return !language_of(piece).empty() || piece == "<pad>" || piece == "<s>" || piece == "</s>" ||
-           (piece.substr(0, 1) == "<" && ends_with(piece, "_DATA>"));
+    return !meta_language_of(piece).empty() || piece == "<pad>" || piece == "<s>" ||
+           piece == "</s>" || (piece.substr(0, 1) == "<" && ends_with(piece, "_DATA>"));
 }
 
 bool can_hold(std::string_view piece) {

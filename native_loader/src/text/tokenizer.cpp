@@ -26,19 +26,4 @@ int32_t Tokenizer::find(std::string_view piece) const {
     return found == pieces_.end() ? -1 : found - pieces_.begin();
 }
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-    std::vector<std::string_view> parts;
-    for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
-        parts.push_back(text.substr(start, text.find(separator, start) - start));
-    }
-    return parts;
-}
-
-std::string_view language_of(std::string_view piece) {
-    const bool is_wrapped =
-        piece.size() >= 6 && piece.substr(0, 2) == "__" && ends_with(piece, "__");
-    return is_wrapped && piece[2] >= 'a' && piece[2] <= 'z' ? piece.substr(2, piece.size() - 4)
-                                                            : "";
-}
-
 }  // namespace unity

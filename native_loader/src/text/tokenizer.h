@@ -56,9 +56,4 @@ std::unique_ptr<Tokenizer> open_sentencepiece(const StoredVocabulary& vocabulary
 std::unique_ptr<Tokenizer> open_metaspace(const StoredVocabulary& vocabulary);
 std::unique_ptr<Tokenizer> open_byte_pairs(const StoredVocabulary& vocabulary);
 
-std::vector<std::string_view> split(std::string_view text, char separator);
-
-// "eng" for "__eng__", and empty for a piece that is not a language's.
-std::string_view language_of(std::string_view piece);
-
 }  // namespace unity

@@ -24,6 +24,8 @@ def inspect(file: Path, show_tensors: bool, as_json: bool) -> None:
         print_json(info)
         return
     _print_facts(info)
+    if info["protocol"]:
+        _print_protocol(info["protocol"])
     _print_languages("languages", info["languages"])
     _print_languages("spoken languages", info["spoken_languages"])
     _print_sizes("part", info["parts"])
@@ -55,6 +57,22 @@ def _print_facts(info: Mapping[str, Any]) -> None:
         "default language": info["default_language"],
         "speakers": f"0 to {info['speakers'] - 1}" if info["speakers"] else "",
     }
+    print_table([(key, value) for key, value in facts.items() if value], "<<")
+
+
+def _print_protocol(protocol: Mapping[str, Any]) -> None:
+    reads = "a sentence at a time" if protocol["sentence_level"] else "each text whole"
+    directions = (f"{d['source'] or 'any'} to {d['target']}" for d in protocol["directions"])
+    facts = {
+        "role": protocol["role"].replace("_", " "),
+        "reads": f"{reads}, or a prompt" if protocol["takes_prompts"] else reads,
+        "source": " ".join(protocol["source"]),
+        "target starts": " ".join(protocol["target"]),
+        "ends with": " or ".join(protocol["ends"]),
+        "never writes": textwrap.shorten(" ".join(protocol["never_written"]), 80),
+        "directions": textwrap.shorten(", ".join(directions), 80),
+    }
+    click.echo()
     print_table([(key, value) for key, value in facts.items() if value], "<<")
 
 

@@ -104,18 +104,14 @@ def score(
 def _check_languages(model: LoadedModel, options: dict[str, Any]) -> None:
     has_target = options["tgt_lang"] or "tgt_lang" in model.generation_config
     with suppress(NativeError):  # For a file with no vocabulary, `score` has the better message.
-        if not has_target and _has_language_tokens(model):
+        if not has_target and model.needs_target:
             raise click.UsageError("scoring needs --to")
     model.score([], [], **options)
-    if model.languages and not has_target:
+    if model.languages and model.takes_prompts and not has_target:
         click.echo("Taking each source as a whole prompt; use --to for a translation.", err=True)
-    if _has_language_tokens(model) and not options["src_lang"]:
+    if model.languages and not model.directions and not options["src_lang"]:
         default = model.translate("", tgt_lang=options["tgt_lang"]).source_language
         click.echo(f"Scoring from {default}; use --from for another language.", err=True)
-
-
-def _has_language_tokens(model: LoadedModel) -> bool:
-    return bool(model.languages) and not model.takes_prompts
 
 
 def _json_line(found: PairScore | Failure) -> str:

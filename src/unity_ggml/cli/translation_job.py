@@ -124,13 +124,13 @@ def check_text_options(
 ) -> None:
     """Refuses wrong options, and says which language is assumed if none was given."""
     has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
-    needs_target = model.languages and not model.takes_prompts
     if model.languages and not options["tgt_lang"] and not has_own_target:
-        if needs_target or options["src_lang"]:
+        if model.needs_target or (model.takes_prompts and options["src_lang"]):
             raise click.UsageError("translating text needs --to")
-        note("Reading the text as a prompt; to translate it, add --to.")
+        if model.takes_prompts:
+            note("Reading the text as a prompt; to translate it, add --to.")
     resolved = model.resolve_options("text", **options)
-    if needs_target and not options["src_lang"] and not rows_give_source:
+    if resolved.src_lang and not model.directions and not (options["src_lang"] or rows_give_source):
         note(f"Translating from {resolved.src_lang}; use --from for another language.")
 
 

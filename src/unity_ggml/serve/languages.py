@@ -22,11 +22,14 @@ class Languages:
         self.public_code = {code: self._shortest_code(code) for code in self._codes}
         """For each of the model's codes, the one that clients see, such as `de` for `deu_Latn`."""
         self._code_of = {public: code for code, public in self.public_code.items()}
-        self.needs_source = True
+        directions = model.directions
+        self.takes_any_source = any(source is None for source, _ in directions)
+        self.needs_source = not directions or (model.takes_prompts and not self.takes_any_source)
         self.targets = dict.fromkeys(self._codes, self._codes)
         """What each language can be translated into."""
-        if model.takes_prompts:
-            self._find_directions(model)
+        for code in self._codes if directions else ():
+            reached = {target for source, target in directions if source in (None, code)}
+            self.targets[code] = [target for target in self._codes if target in reached]
 
     def resolve(self, name: str, field: str) -> str:
         """Returns the model's code for what a client wrote in this field."""
@@ -35,6 +38,25 @@ class Languages:
             return self._code_of.get(name) or find_language(name[:64], self._codes).code
         except NativeError as error:
             raise Refusal(400, f"{field}: {error}", field) from None
+
+    def source_for(self, name: str, target: str) -> str | None:
+        """Returns the code of a client's source, or refuses one that is not translated so."""
+        if name.lower() == "auto":
+            if self.needs_source:
+                raise Refusal(
+                    400, "this model cannot detect the language of a text; name the source"
+                )
+            return None
+        try:
+            source = self.resolve(name, "source")
+        except Refusal:
+            if not self.takes_any_source:
+                raise
+            return name  # The runtime knows more languages than the model names.
+        if target not in self.targets[source]:
+            message = f"{self.name(target)} is not available as a target from {self.name(source)}"
+            raise Refusal(400, f"{message}; /languages lists the directions")
+        return source
 
     def default_direction(self) -> tuple[str, str]:
         """Returns a source and a target that the model translates: from English, if it can."""
@@ -66,23 +88,3 @@ class Languages:
             except NativeError:
                 continue
         return code
-
-    def _find_directions(self, model: LoadedModel) -> None:
-        """T5 has a few tasks, each with its own source. MADLAD's tags take any source."""
-
-        def translates(source: str, target: str) -> bool:
-            try:
-                model.translate("", src_lang=source, tgt_lang=target)
-            except NativeError:
-                return False
-            return True
-
-        targets = [code for code in self._codes if any(translates(s, code) for s in self._codes)]
-        if targets and model.translate("", tgt_lang=targets[0]).source_language is None:
-            self.needs_source = False
-            self.targets = dict.fromkeys(self._codes, targets)
-            return
-        self.targets = {
-            source: [target for target in targets if translates(source, target)]
-            for source in self._codes
-        }

@@ -134,15 +134,7 @@ def read_direction(service: Service, fields: RequestFields) -> TextOptions:
     known = service.languages
     source_name, target_name = fields.text("source"), fields.text("target")
     target = known.resolve(target_name, "target")
-    if source_name.lower() == "auto":
-        if known.needs_source:
-            raise Refusal(400, "this model cannot detect the language of a text; name the source")
-        return TextOptions(None, target)
-    source = known.resolve(source_name, "source")
-    if target not in known.targets[source]:
-        message = f"{known.name(target)} is not available as a target from {known.name(source)}"
-        raise Refusal(400, f"{message}; /languages lists the directions")
-    return TextOptions(source, target)
+    return TextOptions(known.source_for(source_name, target), target)
 
 
 def _read_alternatives(fields: RequestFields) -> int:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import Model, read_file
+from unity_ggml.formats import Model, Vocabulary, read_file
 from unity_ggml.formats.parts import part_of
+from unity_ggml.formats.protocol import Template
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.quantize import Recipe
 from unity_ggml.toolkit.trimming import describe_trimming
@@ -33,10 +34,11 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "vocabulary_size": len(vocabulary.pieces) if vocabulary else 0,
         "trimming": describe_trimming(model),
         "has_sentencepiece": bool(vocabulary and vocabulary.sentencepiece),
-        "languages": vocabulary.languages if vocabulary else [],
+        "languages": list(model.protocol.languages),
         "spoken_languages": spoken_languages(model),
         "speakers": _count_speakers(model),
-        "default_language": vocabulary.default_language if vocabulary else "",
+        "default_language": model.protocol.default_language,
+        "protocol": _describe_protocol(model) if vocabulary else None,
         "parts": _sizes(model, part_of),
         "types": _sizes(model, lambda name: str(model.tensors[name].type)),
         "recipe": _recipe(model),
@@ -49,6 +51,27 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
             {"name": name, "type": str(tensor.type), "shape": tensor.shape, "bytes": tensor.nbytes}
             for name, tensor in model.tensors.items()
         ],
+    }
+
+
+def _describe_protocol(model: Model) -> dict[str, Any]:
+    """Returns the protocol with each token as its piece, and each slot in braces."""
+    protocol = model.own_protocol
+
+    def spelled(items: Template, vocabulary: Vocabulary | None) -> list[str]:
+        pieces = vocabulary.pieces if vocabulary else ()
+        return [f"{{{item}}}" if isinstance(item, str) else pieces[item] for item in items]
+
+    target = model.target_vocabulary or model.vocabulary
+    return {
+        "role": protocol.role,
+        "source": spelled(protocol.source, model.vocabulary),
+        "target": spelled(protocol.target, target),
+        "ends": spelled(protocol.ends, target),
+        "never_written": spelled(protocol.never_written, target),
+        "directions": [each._asdict() for each in protocol.directions],
+        "takes_prompts": protocol.takes_prompts,
+        "sentence_level": protocol.sentence_level,
     }
 
 

@@ -42,7 +42,7 @@ struct TextEmbedder {
         if (options.src_lang && lexicon.takes_prompts) {
             bad_input("this model's encoder is told no language, so leave the language out");
         }
-        direction.source = lexicon.source_language(options.src_lang);
+        direction = lexicon.for_encoder(options.src_lang);
     }
 
     const TextEncoder encoder;

@@ -93,13 +93,11 @@ Sequence TextEncoder::tokenize(std::string_view text, const Direction& direction
                                bool truncate) const {
     const bool has_unknown = check_readable("the text", text, *lexicon_.tokenizer);
     Tokens tokens = lexicon_.tokenizer->encode(text);
-    tokens.insert(tokens.begin(), direction.task_prefix.begin(), direction.task_prefix.end());
-    const int64_t size = lexicon_.source_sequence({}, direction.source).size() + tokens.size();
+    const int64_t size = lexicon_.source_sequence({}, direction).size() + tokens.size();
     const int64_t limit = longest_sequence(frontend_);
     check_length("a text", size, limit, truncate);
     tokens.resize(tokens.size() - std::clamp<int64_t>(size - limit, 0, tokens.size()));
-    Sequence sequence{lexicon_.source_sequence(std::move(tokens), direction.source), size > limit,
-                      has_unknown};
+    Sequence sequence{lexicon_.source_sequence(tokens, direction), size > limit, has_unknown};
     if (sequence.tokens.empty()) bad_input("a text has no tokens");
     return sequence;
 }

@@ -144,7 +144,7 @@ class Batch {
         s.confident_steps =
             std::exp(log_prob) > options_.early_stop_threshold ? s.confident_steps + 1 : 0;
         s.loops.push(&result.tokens[result.num_prompt_tokens], s.num_generated());
-        const bool is_end_token = token == writer_.eos || token == writer_.end_of_turn;
+        const bool is_end_token = std::count(writer_.ends.begin(), writer_.ends.end(), token);
         const bool is_too_confident =
             options_.early_stop_window && s.confident_steps >= options_.early_stop_window;
         const bool is_looping = options_.stop_loops && s.loops.length() >= LoopTracker::min_length;
@@ -246,7 +246,7 @@ std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>
     std::vector<Generation> results;
     for (const Tokens& prompt : prompts) {
         Generation& result = results.emplace_back();
-        result.tokens = prompt.empty() && writer.eos >= 0 ? Tokens{writer.eos} : prompt;
+        result.tokens = prompt.empty() && !writer.ends.empty() ? Tokens{writer.ends[0]} : prompt;
         result.num_prompt_tokens = result.tokens.size();
         writer.model.check_ids(result.tokens);
         if (result.tokens.empty())

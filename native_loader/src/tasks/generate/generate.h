@@ -20,8 +20,7 @@ struct Writer {
     const LanguageModel& model;
     const LanguageModel* draft;  // Or null.
     const Tokenizer& tokenizer;
-    int32_t eos;  // `eos` and `end_of_turn` are -1 if the vocabulary has no such token.
-    int32_t end_of_turn;
+    const Tokens& ends;
 };
 
 std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>& prompts,

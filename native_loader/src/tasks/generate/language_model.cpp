@@ -5,6 +5,10 @@ namespace {
 
 int64_t context_of(const Network& model) {
     if (!model.is_language_model()) bad_input("this is not a language model; use `translate`");
+    const auto* decoder = model.find<Stack>("text_decoder");
+    if (!decoder || decoder->memory() != Layer::Memory::none) {
+        bad_file("the file is a language model, but has no decoder that runs alone");
+    }
     const auto* size = model.file().hparams.get<int64_t>("max_seq_len");
     if (!size || *size < 2 || *size > 1 << 24) bad_file("the file's max_seq_len is out of range");
     return *size;

@@ -72,7 +72,7 @@ Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
                        UnknownCharacters& unknown) {
     const Tokenizer& tokenizer = *lexicon.tokenizer;
     Tokens tokens = tokenizer.encode(to_utf8(sentence));
-    if (!std::count(tokens.begin(), tokens.end(), lexicon.source_special.unk)) return tokens;
+    if (!std::count(tokens.begin(), tokens.end(), lexicon.source_unk)) return tokens;
     const std::string text = to_utf8(with_known_punctuation(sentence, tokenizer));
     unknown.note(tokenizer, text);
     return tokenizer.encode(text);

@@ -45,11 +45,6 @@ bool needs_more(const Sentence& sentence) {
 
 }  // namespace
 
-Tokens TextSetting::with_task_prefix(Tokens tokens) const {
-    tokens.insert(tokens.begin(), direction.task_prefix.begin(), direction.task_prefix.end());
-    return tokens;
-}
-
 TextPlan::TextPlan(const TextSetting& setting, std::string_view given_text,
                    std::set<size_t> given_ends)
     : text(given_text),
@@ -183,10 +178,9 @@ Segment& TextPlan::add_segment(std::string source) {
     return segment;
 }
 
-void TextPlan::add_job(std::string source, const Tokens& text_tokens) {
-    Tokens tokens = setting_.with_task_prefix(text_tokens);
+void TextPlan::add_job(std::string source, Tokens tokens) {
     const int64_t size =
-        setting_.lexicon.source_sequence({}, setting_.direction.source).size() + tokens.size();
+        setting_.lexicon.source_sequence({}, setting_.direction).size() + tokens.size();
     const int64_t limit = setting_.max_seq_len;
     if (const int64_t excess = size - limit; excess > 0) {
         if (!setting_.options.truncate || excess > static_cast<int64_t>(tokens.size())) {

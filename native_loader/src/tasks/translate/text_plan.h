@@ -44,8 +44,6 @@ struct TextSetting {
     int64_t sentence_limit;  // A sentence of more tokens is cut into parts.
 
     bool is_prompt() const { return lexicon.takes_prompts && !direction.target; }
-    // Returns the tokens after those of the task's prefix.
-    Tokens with_task_prefix(Tokens tokens) const;
 };
 
 class TextPlan {
@@ -71,7 +69,7 @@ class TextPlan {
     void add_sentence(const Sentence& sentence);
     void add_unchanged(std::u32string_view copied, std::u32string_view spoken);
     Segment& add_segment(std::string source);
-    void add_job(std::string source, const Tokens& text_tokens);
+    void add_job(std::string source, Tokens tokens);
 
     const TextSetting& setting_;
     const Tokenizer& tokenizer_;

@@ -161,7 +161,7 @@ std::vector<Encoded> TokenTranslator::encode(Executor& executor,
     Tokens ids;
     std::vector<Span> spans;
     for (const Source* source : sources) {
-        const Tokens sequence = lexicon_.source_sequence(source->tokens, direction_.source);
+        const Tokens sequence = lexicon_.source_sequence(source->tokens, direction_);
         spans.push_back({nullptr, 0, int64_t(ids.size()), int64_t(sequence.size())});
         ids.insert(ids.end(), sequence.begin(), sequence.end());
     }

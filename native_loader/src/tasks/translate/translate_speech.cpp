@@ -47,7 +47,7 @@ class SpeechTranslator {
           speaker_(Speaker::open(model, lexicon, executor, options, target_)),
           language_seconds_(languages_.size()) {
         if (speaker_) translation_.speech.emplace();
-        if (languages_.empty()) bad_file("the file's vocabulary has no languages");
+        if (!lexicon.can_choose_language()) bad_file("the file's vocabulary has no languages");
         check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
         check_range("min_pause", options.min_pause, 0.f, 60.f);
         if (options.glossary && options.glossary[0]) {

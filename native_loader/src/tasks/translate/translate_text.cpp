@@ -248,7 +248,7 @@ class TextTranslator {
         for (const Phrases::iterator& entry : waiting_phrases_) {
             Tokens tokens = encode_sentence(lexicon_, entry->first, reported_already);
             tokens.resize(std::min<size_t>(tokens.size(), setting_.sentence_limit));
-            sources.push_back({setting_.with_task_prefix(tokens), false});
+            sources.push_back({std::move(tokens), false});
         }
         const std::vector<std::vector<Output>> outputs = phrase_translator_.translate(sources);
         for (size_t i = 0; i < outputs.size(); ++i) {
@@ -371,7 +371,7 @@ std::vector<Translation> translate_text(const Network& model, const Lexicon& lex
         translators_for(model, lexicon, executor, options, glossary);
     std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
     for (TextTranslator& each : translators) {
-        if (groups.empty() || lexicon.takes_prompts) groups.emplace_back();
+        if (groups.empty() || lexicon.source_shows_target()) groups.emplace_back();
         groups.back().push_back(&each);
         each.translations.resize(texts.size());
     }

@@ -28,9 +28,7 @@ TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& e
 }
 
 Tokens TextSearch::prefix(const int32_t* language, bool is_first) const {
-    Tokens tokens = {lexicon_.decoder_start};
-    if (language && lexicon_.has_target_language_token()) tokens.push_back(*language);
-    if (lexicon_.target_start >= 0) tokens.push_back(lexicon_.target_start);
+    Tokens tokens = lexicon_.target_start(language);
     if (is_first && options_.prefix) {
         const Tokens given = lexicon_.target_tokenizer->encode(options_.prefix);
         tokens.insert(tokens.end(), given.begin(), given.end());
@@ -112,9 +110,7 @@ void TextSearch::spell_prefix(Output& output) const {
 std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
     const Tokens& tokens = hypothesis.tokens;
     // The words lie between the tokens that start every target and the EOS.
-    size_t first = 1;
-    if (lexicon_.has_target_language_token()) ++first;
-    if (lexicon_.target_start >= 0) ++first;
+    const size_t first = lexicon_.target_start_size();
     const size_t size = tokens.back() == lexicon_.special.eos ? tokens.size() - 1 : tokens.size();
     const Tokenizer& tokenizer = *lexicon_.target_tokenizer;
     std::vector<Word> found;

@@ -20,8 +20,7 @@ class TextSearch {
     TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
                const unity_options& options);
 
-    // Returns the tokens that every output starts with. The first is the decoder's start. Next is
-    // `language`, if it is not null and the model takes one. Last is the user's prefix, if
+    // Returns the tokens that an output starts with: the protocol's, and then the user's prefix if
     // `is_first`.
     Tokens prefix(const int32_t* language, bool is_first) const;
     Prompt prompt(const int32_t* language, bool is_first, const Encoded& source) const;

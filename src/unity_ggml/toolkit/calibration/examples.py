@@ -11,7 +11,7 @@ import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE
 from unity_ggml.formats import UnityError, read_file
-from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeModel, Translation
@@ -32,8 +32,9 @@ class Example:
     target: list[int]
     """The decoder's input. Empty if the model has no decoder."""
     text: str = ""
-    """The text that the source's ids came from. Neither it nor its `language` is saved."""
-    language: str | None = None
+    """The text that the source's ids came from. Neither it nor its `languages` are saved."""
+    languages: tuple[str | None, str | None] = (None, None)
+    """The source and the target."""
 
     @property
     def length(self) -> int:
@@ -58,24 +59,12 @@ class Runner:
         opened = read_file(path)
         self.stored, self.size_bytes = opened.model, opened.size
         self.native = LoadedModel(path, threads, device=device)
-        vocabulary = self.stored.vocabulary
-        self.languages = vocabulary.languages if vocabulary else []
-        self.target_languages = vocabulary.target_languages if vocabulary else []
-        self.takes_prompts = bool(vocabulary and vocabulary.takes_prompts)
-        self._tasks = vocabulary.tasks if vocabulary else []
-        self._start_token = None
-        if vocabulary and vocabulary.target_start in vocabulary.pieces[:64]:
-            self._start_token = vocabulary.pieces.index(vocabulary.target_start)
-        # A target has the decoder's start, and then any language and any start token.
-        self.prefix_size = 1
-        if vocabulary and vocabulary.has_target_language_token:
-            self.prefix_size += 1
-        if self._start_token is not None:
-            self.prefix_size += 1
+        self.protocol = self.stored.protocol
+        self.prefix_size = max(1, len(self.protocol.target))
 
     @property
     def is_language_model(self) -> bool:
-        return traits_of(self.stored).is_decoder_only
+        return self.protocol.role == LANGUAGE_MODEL
 
     @property
     def text_encoder(self) -> str:
@@ -112,25 +101,26 @@ class Runner:
         """Makes an example for a language model, which has no source."""
         return Example(NO_ENCODER, np.empty(0, np.int32), tokens[: self.max_length(DECODER)])
 
-    def text_example(self, text: str, language: str | None, tokens: list[int]) -> Example:
-        source = np.array(self.native.tokenize(text, language)[: self.max_length(TEXT)], np.int32)
-        return Example(TEXT, source, self._decoder_input(tokens), text, language)
+    def text_example(
+        self, text: str, languages: tuple[str | None, str | None], tokens: list[int]
+    ) -> Example:
+        source = np.array(self.native.tokenize(text, *languages)[: self.max_length(TEXT)], np.int32)
+        return Example(TEXT, source, self._decoder_input(tokens), text, languages)
 
     def text_examples(self, translation: Translation) -> list[Example]:
         """Makes an example of each segment that went through the model."""
-        prefix = self._task_prefix(translation)
-        examples = []
-        for segment in translation.segments:
-            if tokens := segment.hypotheses[0].tokens:
-                text = prefix + segment.source
-                examples.append(self.text_example(text, translation.source_language, tokens))
-        return examples
+        languages = translation.source_language, translation.language
+        return [
+            self.text_example(segment.source, languages, tokens)
+            for segment in translation.segments
+            if (tokens := segment.hypotheses[0].tokens)
+        ]
 
-    def _task_prefix(self, translation: Translation) -> str:
-        for source, target, text in self._tasks:
-            if target == translation.language and source in ("", translation.source_language):
-                return f"{text} "
-        return ""
+    def as_target(self, text: str, language: str | None) -> list[int]:
+        """Returns the tokens with which a model of one vocabulary would write a text."""
+        start = self.protocol.filled(self.protocol.target, target=language or "")
+        framing = {*start[1:], *self.protocol.language_tokens.values()}
+        return [*start, *(t for t in self.native.tokenize(text, language) if t not in framing)]
 
     def speech_examples(
         self, samples: Floats, translation: Translation | None
@@ -154,11 +144,12 @@ class Runner:
                 yield Example(SPEECH, whole, self._decoder_input(tokens))
 
     def _decoder_input(self, tokens: list[int]) -> list[int]:
-        """Returns an output without its EOS, and without any repeats of the start token.
+        """Returns an output without its EOS, and without any repeats of a forced first token.
 
         BART may repeat that token, and is then so unstable that any noise changes its output.
         """
-        generated = [token for token in tokens[self.prefix_size : -1] if token != self._start_token]
+        forced = self.protocol.target[1:]
+        generated = [token for token in tokens[self.prefix_size : -1] if token not in forced]
         return [*tokens[: self.prefix_size], *generated][: self.max_length(DECODER)]
 
     def hidden_states(self, example: Example) -> Floats:

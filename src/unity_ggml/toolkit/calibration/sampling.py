@@ -57,8 +57,8 @@ def make_examples(
 
 def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
     """Returns the target languages in a seeded order. None means taking a text as a prompt."""
-    targets: list[str | None] = [*runner.target_languages]
-    if runner.takes_prompts and not src_lang:
+    targets: list[str | None] = [*runner.protocol.targets]
+    if runner.protocol.takes_prompts and not src_lang:
         targets.append(None)
     return random.Random(0).sample(targets, len(targets))
 
@@ -167,7 +167,7 @@ def _text_examples(
         yield from (runner.plain_example(runner.native.tokenize(text)) for text in texts if text)
         return
     if not runner.has(DECODER):
-        yield from (runner.text_example(text, src_lang, []) for text in texts)
+        yield from (runner.text_example(text, (src_lang, None), []) for text in texts)
         return
     options = TranslateOptions(
         src_lang=src_lang,
@@ -179,11 +179,12 @@ def _text_examples(
     )
     for translation in runner.native.translate(texts, **options):
         yield from runner.text_examples(translation)
-        if runner.stored.target_vocabulary or runner.takes_prompts:
+        protocol = runner.protocol
+        if runner.stored.target_vocabulary or protocol.takes_prompts or protocol.directions:
             continue
-        # The way back shows the encoder other languages, and the decoder the user's own words.
+        # Also read each output back, so that the encoder is calibrated on the target languages.
         for segment in translation.segments:
-            if tokens := segment.hypotheses[0].tokens:
-                source = runner.native.tokenize(segment.source, src_lang)
+            if segment.hypotheses[0].tokens:
+                target = runner.as_target(segment.source, translation.source_language)
                 text = segment.text if tgt_lang else segment.source
-                yield runner.text_example(text, tgt_lang, [tokens[0], *source])
+                yield runner.text_example(text, (tgt_lang, None), target)

@@ -58,11 +58,11 @@ def compare_models(
         parts[SPEECH] = "audio"
     if runner.has(DECODER):
         parts[DECODER] = "the base's output"
-    shared_languages = runner.languages
+    shared_languages = runner.protocol.targets
     for path in base, *files:
         other = Runner(Path(path), 1)
         _check_comparable(other, runner, parts)
-        shared_languages = [code for code in shared_languages if code in other.languages]
+        shared_languages = [code for code in shared_languages if code in other.protocol.targets]
         if lines and not src_lang:
             _check_default_source(other, runner)
     del other  # This frees its memory.
@@ -70,9 +70,8 @@ def compare_models(
         measure.read_recording(Path(recording))
     if expected and not runner.has(DECODER):
         raise UnityError(f"{base} has no decoder, so it has no output to score against references")
-    needs_target = runner.languages and runner.has(DECODER) and not runner.takes_prompts
-    if lines and not tgt_lang and needs_target:
-        tgt_lang = _other_language(runner, shared_languages or runner.languages, src_lang)
+    if lines and not tgt_lang and runner.has(DECODER) and runner.native.needs_target:
+        tgt_lang = _other_language(runner, shared_languages or runner.protocol.targets, src_lang)
 
     options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": beam_size}
     inputs = measure.Inputs(lines, [*map(Path, audio)], expected, options)
@@ -133,7 +132,7 @@ def _check_default_source(other: Runner, base: Runner) -> None:
     ours, theirs = other.stored.vocabulary, base.stored.vocabulary
     if not ours or not theirs or not (ours.trimmed_to or theirs.trimmed_to):
         return
-    if ours.default_language != theirs.default_language:
+    if other.protocol.default_language != base.protocol.default_language:
         raise UnityError(
             f"{other.path} and {base.path} differ in their default language; give --from"
         )

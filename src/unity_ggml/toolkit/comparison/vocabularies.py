@@ -51,7 +51,7 @@ class SharedTokens(SameTokens):
         target = list(itertools.takewhile(lambda token: token >= 0, new_ids))
         if example.encoder != TEXT:
             return Example(example.encoder, example.source, target)
-        source = self._other.text_example(example.text, example.language, []).source
+        source = self._other.text_example(example.text, example.languages, []).source
         return Example(TEXT, source, target)
 
     def compare_logits(self, expected: Floats, found: Floats) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from unity_ggml.converter import Source
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.repository import has_form_of_hub_id
 from unity_ggml.formats import Model
-from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 
 _REPOSITORY_OF_URL = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/")
 _UNKNOWN_LANGUAGE = "unk"  # Meta's name for it, which ISO 639-3 gives to a language of Brazil.
@@ -26,7 +26,7 @@ def card_fields(
     """
     fields = _origin(source, weight_files, base_model)
     fields["pipeline_tag"] = _pipeline_tag(model)
-    fields["language"] = iso_codes(model.vocabulary.languages if model.vocabulary else [])
+    fields["language"] = iso_codes(list(model.protocol.languages))
     return {key: value for key, value in fields.items() if value}
 
 
@@ -66,15 +66,14 @@ def _commit_of(repository: str, weight_files: Sequence[Path]) -> str | None:
 
 def _pipeline_tag(model: Model) -> str:
     """Returns the hub's name for the model's main task."""
-    if traits_of(model).is_decoder_only:
+    if model.protocol.role == LANGUAGE_MODEL:
         return "text-generation"
     if "text_decoder" not in model.layers:
         return "feature-extraction"
     if "speech_encoder" in model.layers and "text_encoder" not in model.layers:
         return "automatic-speech-recognition"
-    has_languages = model.vocabulary is not None and bool(model.vocabulary.languages)
-    is_bilingual = model.target_vocabulary is not None
-    return "translation" if has_languages or is_bilingual else "text-generation"
+    translates = model.protocol.languages or model.target_vocabulary
+    return "translation" if translates else "text-generation"
 
 
 def iso_codes(languages: Sequence[str]) -> list[str]:

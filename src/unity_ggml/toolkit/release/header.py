@@ -10,7 +10,7 @@ from typing import Any
 
 from unity_ggml.converter import Source
 from unity_ggml.formats import Model, metadata
-from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.locating.manifest import MANIFEST_VERSION
 from unity_ggml.packages import installed_version
@@ -63,7 +63,7 @@ def _describe(model: Model) -> dict[str, Any]:
 
 def _usage(model: Model) -> list[list[str]]:
     """Returns commands that this model can run, each without its file."""
-    if traits_of(model).is_decoder_only:
+    if model.protocol.role == LANGUAGE_MODEL:
         return [["generate", "Once upon a time"]]
     commands = []
     if "text_decoder" in model.layers:
@@ -81,7 +81,7 @@ def _usage(model: Model) -> list[list[str]]:
 
 def _example_target(model: Model) -> list[str]:
     """Returns `--to` with French or else the model's last language, if it has languages."""
-    languages = model.vocabulary.target_languages if model.vocabulary else []
+    languages = model.protocol.targets
     if not languages:
         return []
     return ["--to", find_french(languages) or languages[-1]]

@@ -89,7 +89,9 @@ class Trimming:
         )
 
         vocabulary = trimmable_vocabulary(model)
-        choice = choose_tokens(vocabulary, self.languages, self.texts, self.max_size, self.encoding)
+        choice = choose_tokens(
+            vocabulary, model.protocol, self.languages, self.texts, self.max_size, self.encoding
+        )
         coverage = {name: round(share, 5) for name, share in choice.coverage.items()}
         num_tokens, num_kept = len(vocabulary.pieces), len(choice.kept)
         tables = (

@@ -14,7 +14,7 @@ import numpy as np
 import regex
 
 from unity_ggml.formats import UnityError, Vocabulary
-from unity_ggml.formats.trimming import tasks_within
+from unity_ggml.formats.protocol import Protocol
 from unity_ggml.text_files import read_batches
 from unity_ggml.toolkit.trimming.languages import Language, loan_word_counts
 from unity_ggml.toolkit.trimming.pieces import Counts, Mask, Pieces
@@ -62,6 +62,7 @@ class _Demand:
 
 def choose_tokens(
     vocabulary: Vocabulary,
+    protocol: Protocol,
     names: Sequence[str],
     texts: Sequence[Path],
     max_size: int | None,
@@ -71,8 +72,8 @@ def choose_tokens(
 
     If only `max_size` is given, they are chosen for all the model's languages.
     """
-    asked_for = _named_languages(vocabulary, names, has_texts=bool(texts))
-    languages = asked_for if names or texts else _all_languages(vocabulary)
+    asked_for = _named_languages(protocol, names, has_texts=bool(texts))
+    languages = asked_for if names or texts else _all_languages(protocol)
 
     pieces = Pieces(vocabulary)
     scripts = {script for language in languages for script in language.scripts}
@@ -85,7 +86,7 @@ def choose_tokens(
     unlisted = [language for language in languages if not language.word_list]
     demands = [*measured.values(), *_beyond_the_lists(pieces, languages, measured)]
 
-    kept = _required(vocabulary, pieces, [language.code for language in asked_for], scripts)
+    kept = _required(protocol, pieces, [language.code for language in asked_for], scripts)
     if texts:
         kept |= _characters_of(pieces, measured[OWN_TEXT].wanted)
     if max_size is not None and len(kept) > max_size:
@@ -109,16 +110,14 @@ def choose_tokens(
     return Choice(ids, codes, coverage, by_script, own_lines.lines)
 
 
-def _named_languages(
-    vocabulary: Vocabulary, names: Sequence[str], has_texts: bool
-) -> list[Language]:
+def _named_languages(protocol: Protocol, names: Sequence[str], has_texts: bool) -> list[Language]:
     """Returns the languages sorted by code, so that the order of `names` does not matter."""
-    found = sorted({Language.named(name, vocabulary) for name in names}, key=lambda each: each.code)
+    found = sorted({Language.named(name, protocol) for name in names}, key=lambda each: each.code)
     for language in found:
         if not language.scripts and not has_texts:
             raise UnityError(f"the script of {language.code} is not known; add --vocabulary-from")
-    tasks = vocabulary.listed_tasks
-    if tasks and not tasks_within(vocabulary, [language.code for language in found]):
+    tasks = [each for each in protocol.directions if each.source]
+    if tasks and not protocol.within([language.code for language in found]).directions:
         log.warning(
             "the file will take only prompts, and no --to: none of its tasks, such as"
             " %s to %s, is within these languages",
@@ -127,32 +126,30 @@ def _named_languages(
         )
     elif tasks:
         for language in found:
-            if language.code not in vocabulary.languages:
+            if language.code not in protocol.languages:
                 log.warning(
                     "this model has no task for %s, so that language is kept only for prompts;"
                     " --from and --to know %s",
                     language.code,
-                    ", ".join(vocabulary.languages),
+                    ", ".join(protocol.languages),
                 )
     return found
 
 
-def _all_languages(vocabulary: Vocabulary) -> list[Language]:
-    if not vocabulary.languages:
+def _all_languages(protocol: Protocol) -> list[Language]:
+    if not protocol.languages:
         raise UnityError("this model names no languages; give --languages or --vocabulary-from")
-    return [Language.named(code, vocabulary) for code in vocabulary.languages]
+    return [Language.named(code, protocol) for code in protocol.languages]
 
 
-def _required(
-    vocabulary: Vocabulary, pieces: Pieces, codes: list[str], scripts: set[str]
-) -> set[int]:
+def _required(protocol: Protocol, pieces: Pieces, codes: list[str], scripts: set[str]) -> set[int]:
     """Returns the tokens that stay whatever the size. With no `codes`, every language stays."""
     is_required = ~pieces.is_text & ~pieces.is_spare
     is_required |= pieces.written_in(scripts, repeats="")
     is_required |= pieces.matching(_ALWAYS_KEPT_CHARACTERS)
-    for code, token in vocabulary.language_tokens.items():
+    for code, token in protocol.language_tokens.items():
         is_required[token] = not codes or code in codes
-    is_required |= pieces.count([task.text for task in tasks_within(vocabulary, codes)]) > 0
+    is_required |= pieces.count([each.task for each in protocol.within(codes).directions]) > 0
     return _with_parts(pieces, is_required)
 
 

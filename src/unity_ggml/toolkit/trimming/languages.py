@@ -15,7 +15,8 @@ import numpy as np
 import regex
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
-from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.protocol import Protocol
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.languages import find_language
 from unity_ggml.toolkit.trimming.pieces import Counts, Pieces
@@ -55,16 +56,16 @@ class Language:
     word_list: str | None
 
     @staticmethod
-    def named(name: str, vocabulary: Vocabulary) -> Language:
+    def named(name: str, protocol: Protocol) -> Language:
         """Returns the language called `name`.
 
         It must be one of the model's, unless the model has no language tokens and so may read any.
         """
         try:
             try:
-                code, full_code = find_language(name, vocabulary.languages)
+                code, full_code = find_language(name, list(protocol.languages))
             except NativeError:
-                if vocabulary.language_tokens:
+                if protocol.language_tokens:
                     raise
                 code, full_code = find_language(name)
         except NativeError as error:
@@ -123,7 +124,7 @@ def loan_word_counts(pieces: Pieces) -> Counts:
 
 
 def guess_languages(
-    lines: Sequence[str], codes: Sequence[str], vocabulary: Vocabulary
+    lines: Sequence[str], codes: Sequence[str], protocol: Protocol
 ) -> list[str | None]:
     """Returns which of `codes` each line seems to be in, or None if it is in none of their scripts.
 
@@ -134,7 +135,7 @@ def guess_languages(
     scores = np.zeros((len(codes), len(lines)))
     words = [regex.findall(r"[\p{L}\p{M}]+", line.casefold()) for line in lines]
     for row, code in zip(scores, codes, strict=True):
-        language = Language.named(code, vocabulary)
+        language = Language.named(code, protocol)
         ranks = {word: rank for rank, word in enumerate(language.common_words(), 1)}
         letter = "|".join(rf"\p{{Script={script}}}" for script in language.scripts)
         for index, line in enumerate(lines):

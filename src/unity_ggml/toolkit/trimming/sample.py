@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.formats import Model, Role, TensorType, UnityError, Vocabulary, read_file
+from unity_ggml.formats import Model, Role, TensorType, UnityError, read_file
 from unity_ggml.formats.parts import select
+from unity_ggml.formats.protocol import Protocol
 from unity_ggml.formats.trimming import keep_tokens, places_in, trimmable_vocabulary
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Recipe
 from unity_ggml.toolkit.calibration.working_copy import temporary_copy
 from unity_ggml.toolkit.trimming.directions import (
-    Direction,
+    Pair,
     choose_directions,
     english_of,
     group_lines,
@@ -30,7 +31,7 @@ _FOUR_BITS = Recipe("sample", {Role.MATRIX: TensorType.Q4_0, Role.EMBEDDING: Ten
 _MAX_TOKENS = 40  # Enough for a sentence, and a bound on the time if a model rambles.
 _WORDS_IN_A_LINE = 8
 
-Texts = Mapping[Direction, Sequence[str]]
+Texts = Mapping[Pair, Sequence[str]]
 
 
 def translate_samples(
@@ -46,13 +47,14 @@ def translate_samples(
     before, after = trimmable_vocabulary(whole), trimmable_vocabulary(trimmed)
     kept = places_in(after, before)
     assert kept
-    directions = choose_directions(after, own_lines)
+    kept_codes = after.trimmed_to.split()
+    directions = choose_directions(trimmed.protocol, [] if kept_codes else own_lines)
 
     with _runnable_copy(whole, folder, threads) as whole_path:
         with NativeModel(whole_path, threads) as native:
             samples = {
-                BUILT_IN: _built_in_texts(native, before, directions),
-                OWN_TEXT: group_lines(after, own_lines, directions),
+                BUILT_IN: _built_in_texts(native, whole.protocol, directions),
+                OWN_TEXT: group_lines(trimmed.protocol, kept_codes, own_lines, directions),
             }
             expected = {name: _translate_all(native, texts) for name, texts in samples.items()}
         cut = keep_tokens(read_file(whole_path).model, kept, after.trimming, after.trimmed_to)
@@ -76,26 +78,24 @@ def _runnable_copy(model: Model, folder: Path, threads: int | None) -> Iterator[
         yield path
 
 
-def _built_in_texts(
-    whole: NativeModel, vocabulary: Vocabulary, directions: Sequence[Direction]
-) -> Texts:
+def _built_in_texts(whole: NativeModel, protocol: Protocol, directions: Sequence[Pair]) -> Texts:
     """Deals the sentences out among the directions. The whole model puts them in each source."""
-    english = english_of(vocabulary)
+    english = english_of(protocol)
     texts = {}
     for index, direction in enumerate(directions):
         sentences = list(SENTENCES[index :: len(directions)])
         source = direction.source
         if source in (None, english):
             texts[direction] = sentences
-        elif english and Direction(english, source).is_known_to(vocabulary):
-            texts[direction] = _translate(whole, Direction(english, source), sentences)
-        elif source and (words := Language.named(source, vocabulary).common_words()):
+        elif english and protocol.translates(english, source):
+            texts[direction] = _translate(whole, Pair(english, source), sentences)
+        elif source and (words := Language.named(source, protocol).common_words()):
             pick = random.Random(index).choices
             texts[direction] = [" ".join(pick(words, k=_WORDS_IN_A_LINE)) for _ in sentences]
     return texts
 
 
-def _translate(native: NativeModel, direction: Direction, texts: Sequence[str]) -> list[str]:
+def _translate(native: NativeModel, direction: Pair, texts: Sequence[str]) -> list[str]:
     translations = native.translate(
         texts,
         src_lang=direction.source,
@@ -111,7 +111,7 @@ def _translate(native: NativeModel, direction: Direction, texts: Sequence[str]) 
 
 @dataclass(frozen=True)
 class _Translated:
-    direction: Direction
+    direction: Pair
     source: str
     text: str
 

@@ -18,7 +18,12 @@ from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, chec
 from unity_ggml.packages import require
 from unity_ggml.toolkit.verify.inputs import Inputs
 from unity_ggml.toolkit.verify.report import Check, Report, VerificationError
-from unity_ggml.toolkit.verify.structure import check_checksums, check_config, check_vocabulary
+from unity_ggml.toolkit.verify.structure import (
+    check_checksums,
+    check_config,
+    check_protocol,
+    check_vocabulary,
+)
 from unity_ggml.toolkit.verify.tokenization import check_tokenization
 from unity_ggml.toolkit.verify.weights import check_weights
 
@@ -87,6 +92,7 @@ def verify_file(
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, source),
+        *check_protocol(model, source),
         *check_weights(model, source, threads, progress),
         *damage,
     ]

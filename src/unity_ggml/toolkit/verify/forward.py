@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from unity_ggml.formats import Layer, Model
-from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.layer import GROUP, join
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel
 from unity_ggml.toolkit.verify.inputs import STACKS, Inputs, input_shapes
@@ -178,10 +178,10 @@ def _run_model(
         if not inputs.sentence or max(inputs.sentence) >= size:
             return run(frontend, torch.tensor(inputs.tokens(size, length)))
         tokens = np.array(inputs.sentence)
-        if frontend == "text_decoder_frontend" and not traits_of(source).is_decoder_only:
-            tokens = np.roll(tokens, 1)  # A target starts with the EOS that ends a source.
-            if source.vocabulary and source.vocabulary.decoder_start:
-                tokens[0] = source.vocabulary.pieces.index(source.vocabulary.decoder_start)
+        if frontend == "text_decoder_frontend" and source.protocol.role != LANGUAGE_MODEL:
+            # The token that ends the source moves to the front, where a target has its start.
+            tokens = np.roll(tokens, 1)
+            tokens[0] = [*source.protocol.filled(source.protocol.target), tokens[0]][0]
         return run(frontend, torch.tensor(tokens[None, :length]))
 
     def wants(*prefixes: str) -> bool:

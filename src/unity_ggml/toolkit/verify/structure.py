@@ -1,8 +1,9 @@
-"""Checks of everything that must match exactly: config, vocabulary and checksums."""
+"""Checks of everything that must match exactly: config, vocabulary, protocol and checksums."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -117,18 +118,16 @@ def _vocabulary_difference(found: Vocabulary | None, expected: Vocabulary | None
         return "its merges differ from the source's"
     if found.pipeline and found.token_types != expected.token_types:
         return "its special and added tokens are not the source's"
-    settings = _effective_settings(found)
-    return _differences(settings, _effective_settings(expected), settings)
+    return _differences(found.settings, expected.settings, found.settings)
 
 
-def _effective_settings(vocabulary: Vocabulary) -> Config:
-    """Returns the settings with the default language that the runtime would take."""
-    if not vocabulary.has_target_language_token:
-        return vocabulary.settings | {"default_language": ""}
-    # Meta's files name none, and then it is English.
-    english = (code for code in vocabulary.languages if code in ("eng", "eng_Latn", "en"))
-    default = vocabulary.default_language or next(english, "")
-    return vocabulary.settings | {"default_language": default}
+def check_protocol(model: Model, source: Model) -> Iterator[Check]:
+    """Yields a check that the file talks to the model as the source's tokenizer and config do."""
+    if not model.vocabulary or not source.vocabulary:
+        return
+    found = model.own_protocol.to_keys()
+    expected = replace(model, protocol=source.protocol).own_protocol.to_keys()
+    yield Check.mismatch("protocol", "config", _with_advice(_differences(found, expected, found)))
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:

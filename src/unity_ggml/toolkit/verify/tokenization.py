@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -14,6 +15,7 @@ from unity_ggml.converter.tokenizers.pipeline import TOKEN_FLAGS
 from unity_ggml.formats import Model, Vocabulary
 from unity_ggml.formats.pieces import is_text
 from unity_ggml.formats.pipeline import unpack_steps
+from unity_ggml.formats.protocol import Direction, Protocol
 from unity_ggml.formats.sentencepiece_model import has_byte_fallback, parse_model, placeholder
 from unity_ggml.formats.trimming import places_in
 from unity_ggml.native_loader import NativeError, NativeModel
@@ -70,7 +72,7 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     # A bilingual model decodes with another vocabulary than it encodes with.
     decodes = reference.is_exact and has_rules and not model.target_vocabulary
     try:
-        difference = _encoding_difference(native, found, reference, texts)
+        difference = _encoding_difference(native, model.protocol, expected, reference, texts)
         if decodes and not difference:
             difference = _decoding_difference(native, found, reference, texts)
     except NativeError as error:
@@ -97,7 +99,8 @@ def _reference(vocabulary: Vocabulary) -> _Reference:
     has_prefix_space = any(s.name == "leading_space" for s in unpack_steps(vocabulary.pipeline))
     if is_combined:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
-        if vocabulary.takes_prompts:  # transformers saves T5's id for it, even in MADLAD's order.
+        # transformers saves T5's id for it, even in MADLAD's order.
+        if vocabulary.sentencepiece and "unk_id" in document["model"]:
             document["model"]["unk_id"] = vocabulary.pieces.index("<unk>")
         if vocabulary.sentencepiece and has_byte_fallback(vocabulary.pieces):
             _turn_on_byte_fallback(document)
@@ -186,23 +189,27 @@ def _texts_with_added_tokens(vocabulary: Vocabulary, with_special: bool) -> list
 
 
 def _encoding_difference(
-    native: NativeModel, vocabulary: Vocabulary, reference: _Reference, texts: Sequence[str]
+    native: NativeModel,
+    protocol: Protocol,
+    vocabulary: Vocabulary,
+    reference: _Reference,
+    texts: Sequence[str],
 ) -> str:
-    language = next(iter(vocabulary.languages), None)
-    # The special tokens around every text. A language model has none after it.
-    frame = native.tokenize("", language)
-    if vocabulary.is_for_language_model:
-        start = len(frame)
-    else:
-        start = frame.index(vocabulary.pieces.index("</s>"))
-    for text in texts:
+    """Compares whole sources, each in another of the model's directions."""
+    steps = unpack_steps(vocabulary.pipeline)
+    start = [int(step.argument) for step in steps if step.name == "start_token"]
+    codes = list(protocol.languages)
+    pairs = map(Direction, codes, reversed(codes))
+    directions = list(protocol.directions or pairs) or [Direction("", "")]
+    for text, (source, target, task) in zip(texts, itertools.cycle(directions)):
         try:
-            found = native.tokenize(text, language)
+            found = native.tokenize(text, source or None, target or None)
         except NativeError as error:
             if "for which the vocabulary has no token" in str(error):
                 continue  # `tokenizers` drops such a byte in silence, and the runtime refuses it.
             raise
-        expected = frame[:start] + reference.encode(text) + frame[start:]
+        words = [*(reference.encode(task) if task else ()), *reference.encode(text)]
+        expected = start + protocol.filled(protocol.source, source, target, words)
         if found != expected:
             return f"{text!r} becomes {found}, but the source's tokenizer gives {expected}"
     return ""

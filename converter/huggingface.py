@@ -9,6 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.converter.families import family_of, tokenizer_reader
+from unity_ggml.converter.family import Family, Lexicon
+from unity_ggml.converter.generation import GenerationConfig
 from unity_ggml.converter.hub.repository import (
     ADAPTER_CONFIG,
     CONFIG,
@@ -17,13 +20,6 @@ from unity_ggml.converter.hub.repository import (
     owns,
     tokenizer_repository,
 )
-from unity_ggml.converter.huggingface.generation import GenerationConfig
-from unity_ggml.converter.huggingface.model_types import (
-    ModelType,
-    model_type_of,
-    refuse_other_tokenizers,
-)
-from unity_ggml.converter.huggingface.speech import read_vocoder, unit_tables
 from unity_ggml.converter.keys import match
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
@@ -32,7 +28,8 @@ from unity_ggml.converter.readers.shards import UnwrappedShards
 from unity_ggml.converter.readers.token_tables import OUTPUT
 from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.converter.source import Source
-from unity_ggml.formats import Model, UnityError, Vocabulary
+from unity_ggml.converter.transformers_speech import read_vocoder, unit_tables
+from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.speech import T2U, VOCODER, with_options, with_vocoder
 
 __all__ = ["CONFIG", "Repository", "has_own_layout", "load", "load_checkpoint", "owns"]
@@ -81,40 +78,41 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     settings = read_mapping(base.model_file([CONFIG]))
     if "model_type" not in settings:
         base.refuse_export()
-    kind = model_type_of(settings, base.where)
-    for name in kind.more_settings:
+    family = family_of(settings, base.where)
+    for name in family.more_settings:
         settings = base.settings(name) | {k: v for k, v in settings.items() if v is not None}
     generation = _generation_config(base, adapter, settings)
-    # The vocabulary holds these tokens, so they are needed before the other settings.
+    # The protocol holds these tokens, so they are needed before the other settings.
     settings["forced_bos_token_id"] = generation.get("forced_bos_token_id")
     if (start := generation.get("decoder_start_token_id")) is not None:
         settings["decoder_start_token_id"] = start
     settings["end_ids"] = [settings.get("eos_token_id"), generation.get("eos_token_id")]
-    updates = adapter.weights_for(kind) if adapter else None
+    updates = adapter.weights_for(family) if adapter else None
     if updates and (rows := updates.num_rows(settings.get("vocab_size"))):
         settings["vocab_size"] = rows
-    source.selected(kind.declare(source.overridden(kind.configure(settings, ()))))
-    vocabulary = _read_vocabulary(source, kind, settings, base, adapter)
-    defaults = kind.read_defaults(generation, vocabulary) if vocabulary else {}
+    source.selected(family.declare(source.overridden(family.configure(settings, ()))))
+    lexicon = _read_lexicon(source, family, settings, base, adapter)
+    vocabulary = lexicon.vocabulary if lexicon else None
+    defaults = family.read_defaults(generation, lexicon.protocol) if lexicon else {}
 
-    shards = UnwrappedShards(base, kind)
-    declared = source.declare(kind.declare, kind.configure(settings, shards.keys))
+    shards = UnwrappedShards(base, family)
+    declared = source.declare(family.declare, family.configure(settings, shards.keys))
     declared = with_options(declared, T2U, unit_tables(generation.given, vocabulary))
     wanted_names: Collection[str] = ()
     if source.vocoder or not source.is_for_vocoder_alone:
         wanted_names = source.selected(declared).specs
-    needed = {key for name in wanted_names for key in kind.rules.keys_for(name)}
+    needed = {key for name in wanted_names for key in family.rules.keys_for(name)}
     vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
     needed.update(vocoder_keys)
-    tables = kind.tables if needed & set(kind.tables) else ()
+    tables = family.tables if needed & set(family.tables) else ()
     if OUTPUT in needed and OUTPUT not in shards.keys:
         _check_output_is_tied(settings, shards.path)
-    checkpoint = _with_tied_tables(shards.read({*needed, *tables}), kind)
+    checkpoint = _with_tied_tables(shards.read({*needed, *tables}), family)
     if updates:
         unread = set(shards.keys) - checkpoint.keys()
         is_tied = bool(settings.get("tie_word_embeddings", True))
         checkpoint = updates.merge(checkpoint, unread, needed, is_tied=is_tied)
-    matched = match(declared, checkpoint, kind.rules)
+    matched = match(declared, checkpoint, family.rules)
     if vocoder_keys:
         tensors = {key: checkpoint[key] for key in vocoder_keys}
         try:
@@ -130,14 +128,10 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     warn_of_left_out(shards.left_out + (updates.left_out if updates else []), source.location)
     if vocabulary and "text_decoder" not in declared.layers:
         _warn_of_sentence_modules(base)
-    has_text = any(name.startswith(("text_", "final_proj")) for name in model.specs)
-    return replace(
-        model,
-        vocabulary=vocabulary if has_text else None,
-        generation=defaults if has_text else {},
-        name=base.name,
-        license=base.license(),
-    )
+    model = replace(model, name=base.name, license=base.license())
+    if not lexicon or not any(name.startswith(("text_", "final_proj")) for name in model.specs):
+        return model
+    return replace(model, generation=defaults, **lexicon._asdict())
 
 
 def _wanted_vocoder_keys(source: Source, keys: Collection[str]) -> list[str]:
@@ -155,15 +149,15 @@ def _generation_config(
     return GenerationConfig(base, settings)
 
 
-def _read_vocabulary(
+def _read_lexicon(
     source: Source,
-    kind: ModelType,
+    family: Family,
     settings: dict[str, Any],
     base: Repository,
     adapter: Adapter | None,
-) -> Vocabulary | None:
+) -> Lexicon | None:
     """Reads the tokenizer that `--tokenizer` names, or else the adapter's, or else the base's."""
-    if not kind.read_vocabulary:
+    if not family.tokenizers:
         source.refuse("tokenizer", because="converts to a speech encoder, which has no tokens")
         return None
     if source.tokenizer:
@@ -174,13 +168,13 @@ def _read_vocabulary(
         repository = adapter.repository
     else:
         repository = base
-    refuse_other_tokenizers(kind, settings, repository)
+    read = tokenizer_reader(family, settings, repository)
     if not repository.has_tokenizer():
         raise UnityError(
             f"{repository.lacks(['tokenizer'])}; name one with --tokenizer, which takes a folder,"
             " a hub id or a tokenizer.json"
         )
-    return kind.read_vocabulary(repository, settings)
+    return read(repository, settings)
 
 
 def _check_output_is_tied(settings: dict[str, Any], path: Path) -> None:
@@ -207,10 +201,10 @@ def _warn_of_sentence_modules(repository: Repository) -> None:
         )
 
 
-def _with_tied_tables(checkpoint: Checkpoint, kind: ModelType) -> Checkpoint:
+def _with_tied_tables(checkpoint: Checkpoint, family: Family) -> Checkpoint:
     """Returns the checkpoint with a tied table under all its names. transformers stores one."""
-    stored = next((checkpoint[key] for key in kind.tables if key in checkpoint), None)
-    return dict.fromkeys(kind.tables, stored) | checkpoint if stored else checkpoint
+    stored = next((checkpoint[key] for key in family.tables if key in checkpoint), None)
+    return dict.fromkeys(family.tables, stored) | checkpoint if stored else checkpoint
 
 
 def _base_of(adapter: Adapter, source: Source) -> Repository:

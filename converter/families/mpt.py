@@ -1,11 +1,17 @@
-"""MPT's config, as transformers and MosaicML's own code spell it."""
+"""MPT, as transformers and MosaicML's own code spell it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection
 from typing import Any
 
-from unity_ggml.formats import UnityError
+from unity_ggml.converter.family import PLAIN_TOKENIZERS, Family, Lexicon, Settings
+from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.keys import KeyRules
+from unity_ggml.converter.tokenizers.byte_pairs import read_language_model_tokens
+from unity_ggml.formats import UnityError, mpt_names
+from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.architectures.mpt import MptConfig
 
@@ -38,7 +44,7 @@ _OLD_NAMES = {
 }
 
 
-def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptConfig:
+def _config(settings: Settings, keys: Collection[str] = ()) -> MptConfig:
     """Returns the config that `settings` describe, or raises if we cannot run that variant."""
     flat = {_OLD_NAMES.get(key, key): value for key, value in settings.items()}
     for name in "attn_config", "ffn_config":
@@ -60,3 +66,28 @@ def mpt_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> MptCo
     if isinstance(size, int):
         return from_settings(config, {"expansion_ratio": size / config.d_model})
     return config
+
+
+def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
+    size = _config(settings).vocab_size
+    return Lexicon(*read_language_model_tokens(repository, size, settings["end_ids"]))
+
+
+FAMILY = Family(
+    ["mpt", "mosaic_gpt"],
+    _config,
+    mpt.declare,
+    KeyRules(
+        [(re.escape(ours), theirs) for ours, theirs in mpt_names.TRANSFORMERS_RULES]
+        + [
+            (r"\.norm_([12f])", r"\g<0>", r".ln_\1"),
+            (r"\.ffn\.(up|down)_proj", r"\g<0>", r".mlp.mlp_\1"),
+            (r"^transformer\.", ""),
+        ]
+    ),
+    dict.fromkeys(["GPTNeoXTokenizer", "GPT2Tokenizer", *PLAIN_TOKENIZERS], _lexicon),
+    lambda generation, protocol: generation.for_language_model(),
+    tables=("wte.weight", "lm_head.weight"),
+    input_table="wte.weight",
+    top_names=("wte", "blocks", "norm_f", "ln_f", "lm_head"),
+)

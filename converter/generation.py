@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from unity_ggml.converter.hub.repository import GENERATION_CONFIG, Repository
-from unity_ggml.converter.huggingface.tasks import shared_search_settings
-from unity_ggml.formats import UnityError, Value, Vocabulary
+from unity_ggml.formats import UnityError, Value
+from unity_ggml.formats.protocol import TO, Protocol
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "top_k": (0, _LARGE),
     "top_p": (0.0, 1.0),
 }
+_FIRST_TOKENS = ("decoder_start_token_id", "forced_bos_token_id")
+_ENDS = ("eos_token_id", "forced_eos_token_id")
 _LIMITS = ("max_length", "max_new_tokens")
 _SEARCH = (
     *("num_beams", "length_penalty", "early_stopping", "no_repeat_ngram_size"),
@@ -86,7 +88,7 @@ class GenerationConfig:
             settings = repository.settings(GENERATION_CONFIG)
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
-        self._config = config
+        self.config = config
         self._given = {key: value for key, value in settings.items() if value is not None}
         # The spelling of transformers 3, which it still follows.
         if self._given.pop("force_bos_token_to_be_generated", False):
@@ -121,8 +123,13 @@ class GenerationConfig:
     def get(self, key: str) -> Any:
         return self._given.get(key, _DEFAULTS.get(key))
 
+    def fill_in(self, settings: Mapping[str, Any]) -> None:
+        """Takes those of `settings` that the generation config does not give."""
+        self._given = {**settings, **self._given}
+        self._check_numbers()
+
     def for_translation(
-        self, vocabulary: Vocabulary, language_is_given: bool = False
+        self, protocol: Protocol, language_is_given: bool = False
     ) -> dict[str, Value]:
         """Returns the default options of `translate`, and warns of settings that it cannot follow.
 
@@ -130,18 +137,18 @@ class GenerationConfig:
         a part of its input. A config that only limits the length describes no search, so the
         runtime keeps its own.
         """
-        # Each target has the decoder's start, and then any language or start token.
-        prefix_length = 2 if vocabulary.has_target_language_token or vocabulary.target_start else 1
-        given_length = 2 if language_is_given else 1
-        eos = vocabulary.pieces.index("</s>")
-        honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {"forced_eos_token_id"}
-        start = vocabulary.pieces.index(vocabulary.decoder_start or "</s>")
-        tokens = {"eos_token_id": eos, "forced_eos_token_id": eos, "decoder_start_token_id": start}
-        for key, token in tokens.items():
-            if self.get(key) in (token, [token]):
-                honoured.add(key)
+        prefix_length, given_length = len(protocol.target), 2 if language_is_given else 1
+        honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {*_FIRST_TOKENS, *_ENDS}
+        honoured.update(key for key in _ENDS if self.get(key) in (*protocol.ends, [*protocol.ends]))
 
         options: dict[str, Value] = {}
+        for key, item in zip(_FIRST_TOKENS, protocol.target, strict=False):
+            codes = [code for code, token in protocol.languages.items() if token == self.get(key)]
+            if item == TO and codes and not language_is_given:
+                options["tgt_lang"] = codes[0]
+                honoured.add(key)
+            elif self.get(key) in (item, [item]):
+                honoured.add(key)
         if longest := self._total_length("max_length", "max_new_tokens", given_length):
             options["max_length"] = max(1, longest - prefix_length)
         if not self._given.keys().isdisjoint([*_SEARCH, "do_sample"]):
@@ -154,23 +161,8 @@ class GenerationConfig:
             options["min_length"] = max(1, shortest - prefix_length)
             if language_is_given:
                 options["language_is_given"] = True
-        if vocabulary.takes_prompts:
-            honoured.remove("forced_bos_token_id")
-        elif vocabulary.languages and "forced_bos_token_id" in self._given:
-            index = self.get("forced_bos_token_id")
-            code = vocabulary.pieces[index].strip("_") if index < len(vocabulary.pieces) else ""
-            if code in vocabulary.languages and not language_is_given:
-                options["tgt_lang"] = code
-            else:
-                honoured.remove("forced_bos_token_id")
         self._report_all_but(honoured)
         return options
-
-    def for_translation_tasks(self, vocabulary: Vocabulary) -> dict[str, Value]:
-        """Returns what `for_translation` does, with T5's `task_specific_params` as defaults."""
-        self._given = shared_search_settings(self._config) | self._given
-        self._check_numbers()
-        return self.for_translation(vocabulary)
 
     def _search_options(self) -> dict[str, Value]:
         early_stopping = self.get("early_stopping")

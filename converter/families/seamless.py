@@ -1,13 +1,21 @@
-"""transformers' configs for SeamlessM4T and NLLB, as fairseq2's."""
+"""SeamlessM4T v1 and v2. The defaults of their settings are transformers'."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
+from unity_ggml.converter.families.nllb import TextSettings, text_config, with_language_tokens
+from unity_ggml.converter.families.w2v_bert import CONFORMER_RULES
+from unity_ggml.converter.family import PLAIN_TOKENIZERS, Family, Lexicon, Settings
+from unity_ggml.converter.generation import GenerationConfig
+from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.keys import KeyRules
+from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.architectures import unity
 from unity_ggml.formats.architectures.config import fixed, from_settings, size
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
 from unity_ggml.formats.architectures.t2u import (
@@ -20,43 +28,45 @@ from unity_ggml.formats.architectures.unity import ShawConfig, SpeechEncoderConf
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class _Text:
-    """The text model's settings. Here and below, defaults are transformers' for SeamlessM4T."""
-
-    hidden_size: int = size(1024)
-    vocab_size: int = size(256102)
-    max_position_embeddings: int = size(1024)
-    encoder_layers: int = size(24)
-    encoder_attention_heads: int = size(16)
-    encoder_ffn_dim: int = size(8192)
-    decoder_layers: int = size(24)
-    decoder_attention_heads: int = size(16)
-    decoder_ffn_dim: int = size(8192)
-    activation_function: str = "relu"
-    scale_embedding: bool = True
-    dropout: float = 0.1
-    pad_token_id: int = 0
-    bos_token_id: int = 2
-    eos_token_id: int = 3
-    decoder_start_token_id: int = 3
-
-
-_NLLB = _Text(
-    hidden_size=1024,
-    vocab_size=256206,
-    max_position_embeddings=1024,
-    encoder_layers=12,
-    encoder_attention_heads=16,
-    encoder_ffn_dim=4096,
-    decoder_layers=12,
-    decoder_attention_heads=16,
-    decoder_ffn_dim=4096,
-    pad_token_id=1,
-    bos_token_id=0,
-    eos_token_id=2,
-    decoder_start_token_id=2,
+_TEXT = TextSettings(
+    vocab_size=256102,
+    encoder_layers=24,
+    encoder_ffn_dim=8192,
+    decoder_layers=24,
+    decoder_ffn_dim=8192,
+    pad_token_id=0,
+    bos_token_id=2,
+    eos_token_id=3,
+    decoder_start_token_id=3,
+)
+_RULES = KeyRules(
+    rename=[
+        *CONFORMER_RULES,
+        # These two names cross.
+        (r"^speech_encoder\.inner_layer_norm", "speech_encoder.encoder.layer_norm"),
+        (r"^speech_encoder\.layer_norm", "speech_encoder.inner_layer_norm"),
+        (r"^speech_encoder\.proj1", "speech_encoder.intermediate_ffn.intermediate_dense"),
+        (r"^speech_encoder\.proj2", "speech_encoder.intermediate_ffn.output_dense"),
+        (r"\.adaptor_layers\.", ".adapter.layers."),
+        (r"_attn\.output_proj", "_attn.out_proj"),
+        (r"\.encoder_decoder_attn", ".cross_attention"),
+        (r"\.ffn\.inner_proj", ".ffn.fc1"),
+        (r"\.ffn\.output_proj", ".ffn.fc2"),
+        (r"_frontend\.embed\.", ".embed_tokens."),
+        (r"^final_proj", "lm_head"),
+        (r"^t2u_model\.final_proj", "t2u_model.lm_head", "t2u_model.decoder.embed_tokens"),
+        (r"_frontend\.(variance_adaptor\.)?", "."),
+        (r"(\.conv[12])\.0\.", r"\1."),
+        (r"\.conv1d\.", "."),
+        (r"\.conv1d_layer_norm", ".conv_layer_norm"),
+        (r"t2u_model\.(?=..coder)", "t2u_model.model."),
+    ],
+    drop=[
+        r"shared\.weight",
+        r"text_encoder\.embed_tokens\.weight",
+        r"vocoder\..*",  # It is matched on its own.
+        r".*\.embed_(char_)?positions\.weights",
+    ],
 )
 
 
@@ -112,43 +122,14 @@ class _Units:
     vocoder_offset: int = 4
 
 
-def text_config(settings: Mapping[str, Any], keys: Collection[str] = ()) -> NllbConfig:
-    if settings["model_type"] == "m2m_100":
-        c = from_settings(_NLLB, {**settings, "hidden_size": settings.get("d_model", 1024)})
-    else:
-        c = from_settings(_Text(), settings)
-    # Of the first four ids, <unk> has the one that is left.
-    unk = {0, 1, 2, 3} - {c.pad_token_id, c.bos_token_id, c.eos_token_id}
-    if len(unk) != 1 or c.decoder_start_token_id != c.eos_token_id:
-        raise UnityError(
-            "pad_token_id, bos_token_id and eos_token_id must differ and be under 4,"
-            " and decoder_start_token_id must be eos_token_id"
-        )
-    return NllbConfig(
-        c.hidden_size,
-        c.max_position_embeddings,
-        VocabularyInfo(c.vocab_size, unk.pop(), c.bos_token_id, c.eos_token_id, c.pad_token_id),
-        c.encoder_layers,
-        c.decoder_layers,
-        c.encoder_attention_heads,
-        c.decoder_attention_heads,
-        c.encoder_ffn_dim,
-        c.dropout,
-        first_position=c.pad_token_id + 1,
-        activation=c.activation_function,
-        scale_embedding=c.scale_embedding,
-        decoder_ffn_inner_dim=c.decoder_ffn_dim,
-    )
-
-
-def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYConfig:
+def _config(settings: Settings, keys: Collection[str]) -> UnitYConfig:
     """Returns a config with the parts that `keys` has, or with all of them if `keys` is empty."""
 
     def has(part: str) -> bool:
         return not keys or any(key.startswith(part) and ".layers." in key for key in keys)
 
     is_v2 = settings["model_type"].endswith("v2")
-    text = text_config(settings)
+    text = text_config(_TEXT, settings)
     if settings.get("speech_encoder_left_chunk_num") == -1:
         settings = {**settings, "speech_encoder_left_chunk_num": None}
     defaults = _V2_SPEECH if is_v2 else _Speech()
@@ -191,7 +172,7 @@ def unity_config(settings: Mapping[str, Any], keys: Collection[str]) -> UnitYCon
     )
 
 
-def _t2u_config(settings: Mapping[str, Any], text: NllbConfig, is_v2: bool) -> T2UConfig:
+def _t2u_config(settings: Settings, text: NllbConfig, is_v2: bool) -> T2UConfig:
     shared = _Units(
         t2u_activation_function=text.activation, t2u_scale_embedding=text.scale_embedding
     )
@@ -229,3 +210,28 @@ def _t2u_config(settings: Mapping[str, Any], text: NllbConfig, is_v2: bool) -> T
             char_vocabulary_size=c.char_vocab_size, conv1d_inner_dim=model_dim
         ),
     )
+
+
+def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
+    vocabulary = read_tokenizer(repository, text_config(_TEXT, settings).vocab_info)
+    return with_language_tokens(repository, vocabulary)
+
+
+FAMILY = Family(
+    ["seamless_m4t", "seamless_m4t_v2"],
+    _config,
+    unity.declare,
+    _RULES,
+    dict.fromkeys(["SeamlessM4TTokenizer", "NllbTokenizer", *PLAIN_TOKENIZERS], _lexicon),
+    partial(GenerationConfig.for_translation, language_is_given=True),
+    tables=(
+        *("shared.weight", "text_decoder.embed_tokens.weight"),
+        *("text_encoder.embed_tokens.weight", "lm_head.weight"),
+    ),
+    input_table="text_decoder.embed_tokens.weight",
+    top_names=(
+        *("shared", "speech_encoder", "text_encoder", "text_decoder"),
+        *("lm_head", "t2u_model", "vocoder"),
+    ),
+    more_settings=["preprocessor_config.json"],
+)
