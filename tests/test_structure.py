@@ -62,8 +62,7 @@ def top_of(name):
 
 
 def test_no_modules_import_each_other(imports):
-    graph = {name: found for name, found in imports.items() if top_of(name) != "converter"}
-    TopologicalSorter(graph).prepare()  # Raises an error that lists the cycle.
+    TopologicalSorter(imports).prepare()  # Raises an error that lists the cycle.
 
 
 def test_no_packages_import_each_other(imports):
