@@ -11,6 +11,7 @@ from pathlib import Path
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import is_table
+from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.packages import require
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.toolkit.comparison.report import Comparison, FileResult
@@ -73,7 +74,7 @@ def compare_models(
     if lines and not tgt_lang and runner.has(DECODER) and runner.native.needs_target:
         tgt_lang = _other_language(runner, shared_languages or runner.protocol.targets, src_lang)
 
-    options = {"src_lang": src_lang, "tgt_lang": tgt_lang, "beam_size": beam_size}
+    options = TranslateOptions(src_lang=src_lang, tgt_lang=tgt_lang, beam_size=beam_size)
     inputs = measure.Inputs(lines, [*map(Path, audio)], expected, options)
     results: list[FileResult] = []
     with tempfile.TemporaryFile() as scratch:

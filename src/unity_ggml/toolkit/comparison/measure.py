@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -14,7 +14,13 @@ import numpy as np
 from unity_ggml.audio import SAMPLE_RATE, read_audio
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.native_loader import Generation, NativeError, Translation
+from unity_ggml.native_loader import (
+    GenerateOptions,
+    Generation,
+    NativeError,
+    TranslateOptions,
+    Translation,
+)
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.toolkit.comparison import figures
 from unity_ggml.toolkit.comparison.report import Change, Estimate, FileResult
@@ -37,8 +43,7 @@ class Inputs:
     texts: Sequence[str]
     audio: Sequence[Path]
     references: Sequence[str] | None
-    options: Mapping[str, Any]
-    """The keyword arguments of `translate`."""
+    options: TranslateOptions
 
     @property
     def labels(self) -> list[str]:
@@ -58,7 +63,7 @@ class Baseline:
         sources: list[str | Path] = [*inputs.texts, *inputs.audio]
         pairs = zip(sources, self._outputs, strict=False)
         translated = [(source, each) for source, each in pairs if isinstance(each, Translation)]
-        self._speech = SpeechBaseline(base, translated, dict(inputs.options))
+        self._speech = SpeechBaseline(base, translated, inputs.options)
 
     def _save_hidden_states(self) -> tuple[int, float]:
         """Returns the number of positions that were saved, and the seconds to compute them."""
@@ -115,13 +120,13 @@ class Baseline:
             return [], 0
         texts, audio, model = self._inputs.texts, self._inputs.audio, runner.native
 
-        def run(limit: int | None, **options: Any) -> list[Output]:
+        def run(limit: int | None, max_length: int | None = None) -> list[Output]:
             if runner.is_language_model:
-                count = options.get("max_length", _CONTINUATION_TOKENS)
-                greedy = {"temperature": 0, "max_tokens": count, "model_defaults": False}
+                count = max_length or _CONTINUATION_TOKENS
+                greedy = GenerateOptions(temperature=0, max_tokens=count, model_defaults=False)
                 return [*model.generate(self._prompts(limit), **greedy)]
             # Only some of the files may have settings of their own, and all must run alike.
-            options |= {**self._inputs.options, "model_defaults": False}
+            options = self._inputs.options | {"max_length": max_length, "model_defaults": False}
             outputs = model.translate(texts[:limit], **options) if texts else []
             return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jiwer
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from unity_ggml.audio import read_audio
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.native_loader import NativeError, TranslateOptions, Translation
 from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.comparison import figures
 from unity_ggml.toolkit.comparison.report import Estimate
@@ -44,7 +43,7 @@ class SpeechBaseline:
         self,
         base: Runner,
         translated: Sequence[tuple[str | Path, Translation]],
-        options: dict[str, Any],
+        options: TranslateOptions,
     ) -> None:
         self._base, self._options = base, options
         spoken = [
@@ -73,7 +72,7 @@ class SpeechBaseline:
         }
 
     def _units(self, runner: Runner, source: str | Path, language: str) -> list[int]:
-        options = {**self._options, "tgt_lang": language, "model_defaults": False}
+        options = self._options | {"tgt_lang": language, "model_defaults": False}
         options |= {"speak": True, "on_audio": lambda index, samples: None}
         try:
             if isinstance(source, str):
