@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from unity_ggml.formats import UnityError
-from unity_ggml.jobs.items import Item, text_item
+from unity_ggml.jobs.items import Item, cell_item
+from unity_ggml.jobs.ray_session import current_actor
 from unity_ggml.jobs.request import Fields, Settings
-from unity_ggml.jobs.worker import Worker
+from unity_ggml.jobs.translating import Translating
 from unity_ggml.model import LoadedModel
-from unity_ggml.native_loader.terms import check_serves_several
 
 __all__ = ["Translator"]
 
@@ -51,10 +50,6 @@ class Translator:
     ) -> None:
         tgt_langs = [tgt_lang] if isinstance(tgt_lang, str) else list(tgt_lang or [])
         self._fields = Fields(field, output_field, from_field, to_field, prefix_field)
-        if to_field is not None and len(tgt_langs) > 1:
-            raise UnityError("with `to_field`, `tgt_lang` is a row's default, so give one language")
-        if to_field is not None or len(tgt_langs) > 1:
-            check_serves_several(options.get("glossary"))
         if audio and self._fields.row_options():
             raise UnityError("only texts can have languages and a prefix of their own")
         self._outputs = self._fields.added(tgt_langs)
@@ -62,15 +57,8 @@ class Translator:
         self._error_field, self._is_audio = error_field, audio
 
         loaded = LoadedModel(model, threads or _assigned_cores(), device=device)
-        # A wrong option should fail once, and not in every row.
-        languages: Sequence[str | None] = tgt_langs or [None]
-        for language in languages:
-            to_check: dict[str, Any] = options | {"tgt_lang": language, "raw": False}
-            if audio:
-                loaded.translate_audio([], **to_check)
-            elif language is not None or to_field is None:
-                loaded.translate("", **to_check)
-        self._worker = Worker(loaded, Settings(tgt_langs, options))
+        self._worker = Translating(loaded, Settings(tgt_langs, options))
+        self._worker.check(["recording" if audio else "table"], self._fields)
 
     def __call__(self, batch: Any) -> Any:
         """Returns the batch with its new columns, in its own format: NumPy, pandas or pyarrow."""
@@ -79,7 +67,7 @@ class Translator:
         self._check_columns(names)
 
         row_options = self._fields.row_options()
-        columns = [_values(batch[name]) for name in [self._fields.text, *row_options.values()]]
+        columns = [_values(batch[name]) for name in self._fields.read()]
         items = [
             self._item(value, dict(zip(row_options, own, strict=True)))
             for value, *own in zip(*columns, strict=True)
@@ -91,7 +79,7 @@ class Translator:
             name: [result.texts[index] if result.texts else "" for result in results]
             for index, name in enumerate(self._outputs)
         }
-        added[self._warning_field] = ["\n".join(result.warnings) for result in results]
+        added[self._warning_field] = ["\n".join(map(str, result.flags)) for result in results]
         added[self._error_field] = [result.error or "" for result in results]
         if is_arrow:
             import pyarrow as pa
@@ -104,11 +92,11 @@ class Translator:
 
     def _item(self, value: Any, row_options: dict[str, Any]) -> Item:
         if self._is_audio and isinstance(value, str):
-            return Item(value, "recording", value)
-        return text_item("", value, row_options)
+            return Item(value, kind="recording", source=value)
+        return cell_item(Item(""), value, row_options)
 
     def _check_columns(self, names: list[str]) -> None:
-        for name in [self._fields.text, *self._fields.row_options().values()]:
+        for name in self._fields.read():
             if name not in names:
                 raise UnityError(f"the data has no column {name!r}; it has {', '.join(names)}")
         for name in [*self._outputs, self._warning_field, self._error_field]:
@@ -130,8 +118,5 @@ def _values(column: Any) -> list[Any]:
 
 def _assigned_cores() -> int | None:
     """Returns the cores that Ray has set aside for this worker, or None outside a worker."""
-    ray = sys.modules.get("ray")  # A worker has imported it.
-    context = ray.get_runtime_context() if ray and ray.is_initialized() else None
-    if context is None or context.get_actor_id() is None:
-        return None
-    return max(1, int(context.get_assigned_resources().get("CPU", 1)))
+    actor = current_actor()
+    return max(1, int(actor.get_assigned_resources().get("CPU", 1))) if actor else None

@@ -8,18 +8,16 @@ import select
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
 from unity_ggml.file_kinds import check_not_binary
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.storage import Progress
 from unity_ggml.text_encodings import Decoder
 
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TEXT_CHARACTERS = 50_000_000
-# Enough for sorting by length to fill batches well.
-_BATCH_LINES, _BATCH_BYTES = 256, 100_000
 _READ_BYTES = 1 << 20
 # Too short for a person to notice, and long enough for a program that writes a line at a time.
 _PAUSE_SECONDS = 0.005
@@ -35,64 +33,46 @@ def file_behind(name: str) -> str:
     return "/dev/stdin" if name == "-" else name
 
 
-def read_batches(
-    name: str, progress: Progress | None, encoding: str | None = None
-) -> Iterator[list[str]]:
-    """`name` is a path, or `-` for standard input. Lines before a bad one are still yielded.
+def lines_and_pauses(
+    name: str | Path, encoding: str | None, limit: int = MAX_LINE_CHARACTERS
+) -> Iterator[str | None]:
+    """Yields every line of a file or of `-`, even a bad one, and None before it waits for more.
 
-    A batch ends early when a pipe or a terminal has no more, as its writer may await the answer.
-    """
-    total_bytes = 0 if name == "-" else Path(name).stat().st_size
-    batch: list[str] = []
-    number = done_bytes = batch_bytes = 0
-    try:
-        for line in _lines_and_pauses(name, encoding, "", MAX_LINE_CHARACTERS):
-            if line is not None:
-                number += 1
-                line = without_ending(line)
-                if problem := line_problem(line):
-                    raise UnityError(f"{display_name(name)}, line {number}: {problem}")
-                batch.append(line)
-                batch_bytes += len(line.encode()) + 1
-            is_full = len(batch) == _BATCH_LINES or batch_bytes >= _BATCH_BYTES
-            if is_full or (line is None and batch):
-                yield batch
-                done_bytes += batch_bytes
-                batch, batch_bytes = [], 0
-                if progress and is_full:
-                    progress(done_bytes, total_bytes)
-    except UnityError:
-        yield batch
-        raise
-    yield batch
-
-
-def lines_with_endings(
-    name: str | Path, encoding: str | None, *, newline: str = "", limit: int = MAX_LINE_CHARACTERS
-) -> Iterator[str]:
-    """Yields every line, even a bad one, for the caller to check. `newline` is as for `open`.
+    A line feed ends a line, as for `wc` and `paste`. Crawled text has stray carriage returns, and
+    to split at one would put every later result beside the wrong line. They end lines only in a
+    file that has no line feed.
 
     A line of more than `limit` characters may be cut, but stays longer than that. A file that is
     not in its encoding raises `UnityError`.
     """
-    return filter(None, _lines_and_pauses(name, encoding, newline, limit))
-
-
-def without_ending(line: str) -> str:
-    # Files that were joined may each have brought a byte-order mark.
-    return line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
-
-
-def _lines_and_pauses(
-    name: str | Path, encoding: str | None, newline: str, limit: int
-) -> Iterator[str | None]:
-    """Yields each line with its ending, and None before it waits for more input."""
     decoder = Decoder(encoding)
+    pieces, start = _pieces_and_pauses(name, decoder), ""
+    for piece in filter(None, pieces):
+        start += piece
+        if "\n" in piece or len(start) > limit:
+            break
+    newline = "" if "\r" in start[:limit] and "\n" not in start[:limit] else "\n"
+    for line in _checked(_split(chain([start], pieces), newline, limit), name, decoder):
+        # Files that were joined may each have brought a byte-order mark.
+        yield line and line.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+
+
+def lines_with_endings(name: str | Path, encoding: str | None, *, limit: int) -> Iterator[str]:
+    """Yields lines for the `csv` module, which wants their endings, of any kind."""
+    decoder = Decoder(encoding)
+    lines = _split(_pieces_and_pauses(name, decoder), "", limit)
+    return filter(None, _checked(lines, name, decoder))
+
+
+def _checked(
+    lines: Iterator[str | None], name: str | Path, decoder: Decoder
+) -> Iterator[str | None]:
     number = 0
-    for line in _split(_pieces_and_pauses(name, decoder), newline, limit):
+    for line in lines:
         if line is not None:
             number += 1
             if (problem := decoder.problem(line, number)) and not decoder.allows_bad_lines:
+                yield None  # The lines before it get their answers.
                 raise UnityError(f"{display_name(str(name))}, line {number}: {problem}")
         yield line
 
@@ -142,8 +122,12 @@ def _has_input(stream: io.BufferedReader, timeout_seconds: float | None) -> bool
 
 
 def read_lines(name: str | None, encoding: str | None = None) -> Iterator[str]:
-    for batch in read_batches(name, None, encoding) if name is not None else ():
-        yield from batch
+    """Yields the lines of `lines_and_pauses`, but refuses a bad one."""
+    lines = lines_and_pauses(name, encoding) if name is not None else ()
+    for number, line in enumerate((line for line in lines if line is not None), 1):
+        if problem := line_problem(line):
+            raise UnityError(f"{display_name(str(name))}, line {number}: {problem}")
+        yield line
 
 
 def read_text(name: str, encoding: str | None = None) -> str:
@@ -154,13 +138,6 @@ def read_text(name: str, encoding: str | None = None) -> str:
         if (size := size + len(line) + 1) > MAX_TEXT_CHARACTERS:
             raise UnityError(f"{name}: a text may have at most {MAX_TEXT_CHARACTERS:,} characters")
     return "\n".join(lines)
-
-
-def lines_of_file(
-    path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTERS
-) -> Iterator[str]:
-    """Yields the lines of `lines_with_endings`, without their endings."""
-    return map(without_ending, lines_with_endings(path, encoding, limit=limit))
 
 
 def line_problem(line: str) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers.job_inputs import BIRDS, OISEAUX, files_under
+from tests.helpers.job_inputs import BIRDS, OISEAUX, files_under, load_table
 from tests.support import cli, refusal
 from unity_ggml import UnityError, text_files, translate_document
 from unity_ggml.corpus.glossary_file import read_glossary
@@ -152,6 +152,27 @@ def test_lines_do_not_depend_on_where_reads_end(size, monkeypatch):
     found = text_files.lines_with_endings("-", None, limit=10)
     expected = io.StringIO(text, newline="").readlines()
     assert [line[:11] for line in found] == [line[:11] for line in expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("1\r2\n3", ["1\r2", "3"]),
+        ("1\r\n2\r3\r\n", ["1", "2\r3"]),
+        ("1\r\r2\r", ["1", "", "2"]),
+        ("1\x0b2\u20283\x854\n", ["1\x0b2\u20283\x854"]),
+    ],
+)
+def test_all_commands_read_the_same_lines(text, lines, translate, tiny_file, monkeypatch):
+    monkeypatch.setattr(text_files, "_READ_BYTES", 2)
+    Path("a").write_bytes(text.encode())
+    assert list(text_files.read_lines("a")) == lines
+    assert cli(*translate, "--input=-", stdin=text.encode()).stdout.count("\n") == len(lines)
+    cli(*translate, "--input=a", "-oout.jsonl")
+    assert [row["text"] for row in load_table("out.jsonl")] == lines
+    assert cli("score", tiny_file(), "a", "a", "--to=fra").stdout.count("\n") == len(lines)
+    cli("embed", tiny_file(), "--input=a", "-oout.parquet")
+    assert [row["input"] for row in load_table("out.parquet")] == lines
 
 
 def test_a_first_line_shorter_than_a_mark_does_not_wait():

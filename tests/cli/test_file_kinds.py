@@ -105,7 +105,6 @@ def test_a_table_is_printed_as_a_table(output, translate):
         ("--input=a.csv --input=a.md", "an output of its own"),
         ("--input=a.parquet", "cannot be printed"),
         ("--input=a.csv --resume", "--resume needs -o"),
-        ("--input=a.csv --field=a --field=b -oout.csv", "was given a, b"),
         ("Red --glossary=a.csv --glossary=b.csv", "was given a.csv, b.csv"),
     ],
 )

@@ -19,6 +19,8 @@ from tests.helpers.mpt_models import save_mpt
 from tests.support import GOLDENS, TINY, cli, installed, refusal
 from unity_ggml import text_files
 from unity_ggml.cli import main
+from unity_ggml.jobs.inputs import Input
+from unity_ggml.jobs.pipeline import in_batches
 
 BIRDS, OISEAUX = "Three blue birds sing.", "Trois oiseaux bleus chantent."
 HANG_SECONDS = 60
@@ -153,7 +155,8 @@ def test_input_that_is_ready_comes_in_full_batches(is_pipe, monkeypatch):
     os.close(writer)
     with os.fdopen(reader) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
-        batches = list(text_files.read_batches("-" if is_pipe else "text", None))
+        items = Input.named("-" if is_pipe else "text", "text").items()
+        batches = [[item.source for item in batch] for batch in in_batches(items)]
     assert batches == [texts[:256], texts[256:512], texts[512:]]
 
 

@@ -160,7 +160,6 @@ def test_a_stray_carriage_return_moves_no_line(tiny_file):
     ("content", "message"),
     [
         ("Red.\nBlue.\n".encode("utf-16-le"), "a.txt, line 1: this is not UTF-8"),
-        (b"Red.\rBlue.\r", "a.txt: its lines end in carriage returns"),
         pytest.param(b"red " * 5000, "every item failed", id="long"),
     ],
 )

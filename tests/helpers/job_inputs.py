@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import random
 from pathlib import Path
 
@@ -14,6 +15,26 @@ BIRDS = "Three blue birds sing."
 OISEAUX = "Trois oiseaux bleus chantent."
 CLIPS = sorted((GOLDENS / "audio").glob("*_eng.wav"))
 ENGLISH = sorted({each["text"] for each in TEXT_SAMPLES if each["src_lang"] == "eng"})
+
+
+_DEADLY = """
+import os, signal
+from unity_ggml.jobs.worker import Worker
+
+def run(worker, items, run=Worker.run):
+    if any("deadly" in (item.source or "").rpartition("/")[2] for item in items):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return run(worker, items)
+
+Worker.run = run
+"""
+
+
+def deadly_environment(folder):
+    """Makes each new process die on a text or a file called deadly, as if it had crashed."""
+    Path(folder).mkdir()
+    Path(folder, "sitecustomize.py").write_text(_DEADLY)
+    return os.environ | {"PYTHONPATH": str(Path(folder).absolute())}
 
 
 def mixed_rows(count, share_of_sentences):

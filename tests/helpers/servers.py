@@ -101,7 +101,7 @@ class HeldModel:
     def __init__(self, server, holds=lambda texts: True):
         self.calls = []
         self._is_released = threading.Event()
-        translate = server.service.model.translate
+        translate = server.service.model.translate_each
 
         def held(texts, **options):
             self.calls.append(texts)
@@ -109,7 +109,7 @@ class HeldModel:
                 assert self._is_released.wait(60)
             return translate(texts, **options)
 
-        server.service.model.translate = held
+        server.service.model.translate_each = held
 
     def release(self):
         self._is_released.set()

@@ -54,16 +54,16 @@ def test_several_languages_share_one_call(translate, monkeypatch):
     write_files({"in/a.txt": f"{BIRDS}\n", "in/b.md": f"# Two *red* cats sleep.\n\n{BIRDS}\n"})
     for language in "fra", "de":
         cli(*translate, "--input=in", "--to", language, f"-oapart/{language}/")
-    calls, translate_to = [], LoadedModel.translate_to
+    calls, translate_each_to = [], LoadedModel.translate_each_to
 
     def record(model, texts, languages, **options):
-        calls.append((len(list(filter(None, texts))), languages))
-        return translate_to(model, texts, languages, **options)
+        calls.append((len(texts), languages))
+        return translate_each_to(model, texts, languages, **options)
 
-    monkeypatch.setattr(LoadedModel, "translate_to", record)
+    monkeypatch.setattr(LoadedModel, "translate_each_to", record)
     cli(*translate, "--input=in", "--to=fra,de", "-otogether/")
     assert files_under("together") == files_under("apart")
-    assert [call for call in calls if call[0]] == [(1, ["fra", "de"]), (2, ["fra", "de"])]
+    assert calls == [(1, ["fra", "de"]), (2, ["fra", "de"])]
 
 
 def test_folders_of_languages_inside_the_input_are_not_input(translate):

@@ -17,6 +17,7 @@ from tests.helpers.job_inputs import (
     CLIPS,
     ENGLISH,
     OISEAUX,
+    deadly_environment,
     files_under,
     load_table,
     mixed_rows,
@@ -73,6 +74,16 @@ def test_the_output_is_that_of_one_process_when_a_worker_is_killed(translate):
     assert any("Piafs" in str(row["translation"]) for row in load_table("ray/out.parquet"))
     assert process.returncode == 1 and "Traceback" not in messages
     assert about_items(messages) == about_items(alone)
+
+
+def test_an_item_that_kills_its_worker_fails_alone(translate):
+    Path("in").mkdir()
+    for name in "a.md", "deadly.md", "z.md":
+        Path("in", name).write_text(f"{BIRDS}\n")
+    job = *translate, "--input=in", "--to=fra", "-oout/", "--ray-workers=1", "--ray"
+    result = run(installed("unity-ggml"), *job, status=1, env=deadly_environment("hook"))
+    assert "Failed: in/deadly.md: the process that ran it died" in result.stderr
+    assert set(files_under("out")) == {"a.md", "z.md", "unity-errors.jsonl"}
 
 
 def test_a_local_cluster_stays_on_loopback_and_each_worker_loads_once(translate, tiny_file):

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -11,7 +12,16 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from tests.helpers.job_inputs import BIRDS, files_under, mixed_rows, save_table
+from tests.helpers.job_inputs import (
+    BIRDS,
+    CLIPS,
+    ENGLISH,
+    OISEAUX,
+    files_under,
+    load_table,
+    mixed_rows,
+    save_table,
+)
 from tests.support import cli, installed, refusal
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Request, Settings, Watcher, run_job
@@ -45,6 +55,60 @@ def test_a_job_that_is_killed_at_random_moments(suffix, translate):
             process.kill()
     assert "Resuming after" in refusal(*command, f"-okilled/out.{suffix}")
     assert files_under("killed") == files_under("whole")
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("score a.txt b.txt --to=fra", "out.tsv"),
+        ("score a.txt b.txt --to=fra", "out.jsonl"),
+        ("embed --input=a.txt --input=b.txt", "out.npy"),
+        ("embed --input=a.txt", "out.parquet"),
+        ("embed --input=a.txt --pooling=none", "out.parquet"),
+        ("embed --audio-list=clips.txt", "out.npy"),
+    ],
+)
+def test_score_and_embed_outlive_a_kill(flags, name, tiny_file):
+    generator = random.Random(0)
+    lines = [f"{BIRDS} 語", "a\0", *generator.choices(ENGLISH, k=1500)]
+    Path("a.txt").write_text("\n".join(lines), encoding="utf-8")
+    Path("b.txt").write_text(f"{OISEAUX}\n" * len(lines))
+    Path("clips.txt").write_text("\n".join(["missing.wav", *map(str, CLIPS * 10)]))
+    task, *rest = flags.split()
+    command = task, tiny_file(), *rest, "--threads=1", "--resume"
+    refusal(*command, f"-owhole/{name}")
+
+    results = Path(f"killed/.{name}.job/results")
+    arguments = [installed("unity-ggml"), *map(str, command), f"-okilled/{name}"]
+    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (results.exists() and b"\n" in results.read_bytes()):
+            time.sleep(0.001)
+        process.kill()
+    num_done, num_items = re.findall(
+        r"Resuming after (\S+) of (\S+)", refusal(*command, f"-okilled/{name}")
+    )[0]
+    assert num_done != num_items
+    assert files_under("killed") == files_under("whole")
+    reports = {f"{name}.errors.jsonl", *[f"{name}.flags.jsonl"] * ("clips" not in flags)}
+    assert set(files_under("whole")) == {name, *reports}
+
+
+def test_score_and_embed_resume_only_their_own_job(tiny_file, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("a.txt").write_text(f"{BIRDS}\n")
+    Path("b.txt").write_text(f"{OISEAUX}\n")
+    score = "score", tiny_file(), "--to=fra", "--resume"
+    embed = "embed", tiny_file(), "--resume", "-oout.npy"
+    monkeypatch.setattr("unity_ggml.jobs.run._draft_outputs", interrupt)
+    cli(*score, "a.txt", "b.txt", "-oout", status=1)
+    cli(*embed, "--input=a.txt", status=1)
+    assert "a.txt has changed" in refusal(*score, "b.txt", "a.txt", "-oout")
+    assert "json has changed" in refusal(*score, "a.txt", "b.txt", "-oout", "--json")
+    assert "layer has changed" in refusal(*embed, "--input=a.txt", "--layer=1")
+    for command in (*score, "a.txt", "b.txt"), (*score, "a.txt", "-", "-oout"), (*embed, BIRDS):
+        assert "--resume needs" in cli(*command, status=2).stderr
 
 
 @pytest.fixture
@@ -92,6 +156,7 @@ def test_earlier_warnings_are_repeated(translate, monkeypatch):
         assert "Warning: in.txt, line 2: " in cli(*command, status=1).stderr
     log = cli(*command).stderr
     assert "Resuming after 2 of 2" in log
+    assert [flag["line"] for flag in load_table("out.txt.flags.jsonl")] == [2]
     assert "Warning: in.txt, line 2: " in log
 
 
@@ -107,8 +172,8 @@ def test_a_change_is_refused_and_loses_nothing(interrupted, tiny_file):
     header = RESULTS.with_name("job.json")
     for path, changed, message in [
         (Path("in.txt"), Path("in.txt").read_text().replace("599", "598"), "in.txt has changed"),
-        (header, json.dumps({"version": 2}), "has version 2"),
-        (header, json.dumps({"version": 1, "program": "0.0"}), "started by unity-ggml 0.0"),
+        (header, json.dumps({"version": 1}), "has version 1"),
+        (header, json.dumps({"version": 2, "program": "0.0"}), "started by unity-ggml 0.0"),
         (header, "{", "is damaged"),
     ]:
         original = path.read_text()
@@ -171,7 +236,7 @@ def test_a_job_from_python_reports_its_progress(tiny_file, model):
 
 
 def test_a_log_gets_the_rate_and_the_time_left(translate, monkeypatch):
-    monkeypatch.setattr("unity_ggml.cli.long_job._LOG_SECONDS", 0)
+    monkeypatch.setattr("unity_ggml.cli.display._LOG_SECONDS", 0)
     Path("in.txt").write_text("1\n" * 300)
     first_line = cli(*translate, "--input=in.txt", "--to=fra", "-oout").stderr.splitlines()[0]
     assert first_line.startswith("256 of 300 items, ") and first_line.endswith(" left")

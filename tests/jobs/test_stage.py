@@ -6,7 +6,7 @@ import pytest
 from tests.helpers.job_inputs import BIRDS, CLIPS, OISEAUX
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Settings, ray_runner
-from unity_ggml.jobs.items import text_item
+from unity_ggml.jobs.items import Item
 from unity_ggml.native_loader import NativeError
 from unity_ggml.ray import Translator
 
@@ -37,8 +37,8 @@ def test_a_mistake_fails_once_and_not_in_every_row(tiny_file):
 def test_a_worker_of_a_job_must_have_the_same_program_and_model(tiny_file):
     def run(identity):
         stage = ray_runner._Stage(tiny_file(), identity, Settings(["fra"]), 1, "cpu")
-        [packed] = stage(ray_runner._block([text_item("", BIRDS, {})]))["batch"].to_pylist()
-        return ray_runner._unpack(packed)[0].texts
+        [packed] = stage(ray_runner._block([Item("", source=BIRDS)]))["batch"].to_pylist()
+        return ray_runner._unpack(packed)[0][1].texts
 
     same = ray_runner._identity(tiny_file())
     assert run(same) == [OISEAUX]

@@ -11,6 +11,7 @@ import pytest
 
 from tests.helpers.job_inputs import BIRDS, ENGLISH, OISEAUX, load_table, save_table
 from tests.support import cli, refusal
+from unity_ggml.media.tables import open_table
 
 SUFFIXES = ["csv", "tsv", "jsonl", "parquet"]
 
@@ -26,6 +27,60 @@ def test_a_field_is_added_for_each_language(suffix, translate, model):
             row[f"translation_{language}"] = text
     assert load_table(f"out.{suffix}") == rows
     assert {path.name for path in Path().iterdir()} == {f"in.{suffix}", f"out.{suffix}"}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_each_field_that_is_named_is_translated(suffix, translate, model):
+    rows = [{"title": BIRDS, "description": text} for text in ENGLISH[:3]]
+    save_table(f"in.{suffix}", rows)
+    command = *translate, f"--input=in.{suffix}", "--field=title", "--field=description"
+    for languages in ["fra"], ["fra", "de"]:
+        cli(*command, "--to", ",".join(languages), f"-o{len(languages)}.{suffix}")
+        assert load_table(f"{len(languages)}.{suffix}") == [
+            row
+            | {
+                f"{field}_translation{f'_{each}' if languages[1:] else ''}": model.translate(
+                    text, src_lang="eng", tgt_lang=each
+                )
+                for field, text in row.items()
+                for each in languages
+            }
+            for row in rows
+        ]
+
+
+def test_a_bad_field_spoils_no_other_of_its_row(translate):
+    save_table("in.jsonl", [{"b": "1"}, {"a": "2", "b": 3}])
+    command = *translate, "--input=in.jsonl", "--field=a", "--field=b", "--to=fra", "-oout.jsonl"
+    assert "in.jsonl, line 1, a: it has no field 'a'" in refusal(*command)
+    rows = load_table("out.jsonl")
+    assert [(row["a_translation"], row["b_translation"]) for row in rows] == [
+        (None, "1"),
+        ("2", None),
+    ]
+    errors = load_table("out.jsonl.errors.jsonl")
+    assert [(error["line"], error["field"]) for error in errors] == [(1, "a"), (2, "b")]
+    save_table("out.jsonl", [rows[0] | {"b_translation": "one"}, rows[1]])
+    assert "another translation in line 1" in refusal(*command)
+
+
+@pytest.mark.parametrize("is_repeated", [False, True], ids=["plain", "in a dictionary"])
+def test_large_rows_of_parquet_are_held_a_few_at_a_time(is_repeated):
+    blobs = [bytes([0 if is_repeated else n % 256]) * 100_000 for n in range(1500)]
+    table = pa.table({"text": ["1"] * 1600, "blob": [b""] * 100 + blobs})
+    pq.write_table(table, "in.parquet", write_batch_size=8)
+    size = table.nbytes
+    del table
+    before, held = pa.total_allocated_bytes(), []
+
+    def cells():
+        for _ in range(1600):
+            held.append(pa.total_allocated_bytes() - before)
+            yield ["x"]
+
+    open_table(Path("in.parquet"), ["text"], ["new"]).write(Path("out.parquet"), cells())
+    assert max(held) < 60e6 and size > 150e6  # A group of rows is written at 32 MiB.
+    assert pq.read_table("out.parquet")["blob"][-1].as_py() == blobs[-1]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

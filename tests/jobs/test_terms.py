@@ -37,7 +37,7 @@ def test_texts_documents_and_jobs_follow_them(flag, options, translate, model):
 
 def test_a_glossary_in_the_input_folder_is_not_translated(translate):
     cli(*translate, "--to=fra", "--glossary=in/terms.csv", "--input=in", "-oout/")
-    assert set(files_under("out")) == {"a.txt", "b.md", "c.tsv"}
+    assert set(files_under("out")) - {"unity-flags.jsonl"} == {"a.txt", "b.md", "c.tsv"}
 
 
 @pytest.mark.parametrize("source", [BIRDS, "--input=in/a.txt", "--input=in/b.md"])

@@ -50,7 +50,11 @@ def test_a_job_writes_it_and_lists_it(tiny_file):
     assert "1 of 2 items failed" in cli(*command, "-o", "all.txt", status=1).stderr
     assert Path("all.txt").read_text().splitlines() == TRANSCRIPTS[:2]
     (errors,) = Path().glob("*errors*")
-    assert json.loads(errors.read_text()) == {"item": "in/cut.wav", "error": CUT}
+    assert json.loads(errors.read_text()) == {
+        "item": "in/cut.wav",
+        "file": "in/cut.wav",
+        "error": CUT,
+    }
     cli(*command, "--format=srt", "--to=eng,fra", "-o", "{lang}/", status=1)
     assert TRANSCRIPTS[0] in Path("eng/cut.srt").read_text()
 

@@ -92,18 +92,18 @@ def test_long_texts_neither_hold_up_short_ones_nor_take_all_places(start_server)
 
 def test_a_text_that_the_model_refuses_fails_only_its_own_request(start_server):
     server = start_server()
-    translate = server.service.model.translate
+    translate = server.service.model.translate_each
 
     def picky(texts, **options):
-        if "Bad." in texts:
-            raise NativeError("a bad text")
-        return translate(texts, **options)
+        pairs = zip(texts, translate(texts, **options), strict=True)
+        return [NativeError("a bad text") if text == "Bad." else found for text, found in pairs]
 
-    server.service.model.translate = picky
+    server.service.model.translate_each = picky
     held, connections = queue_behind_a_held_batch(server, BIRDS, "Bad.", BIRDS)
     held.release()
     refused = 400, {"error": "a bad text"}
     assert [answer_of(each) for each in connections] == [ANSWER, ANSWER, refused, ANSWER]
+    assert list(map(len, held.calls)) == [1, 3]
 
 
 def test_running_out_of_memory_is_not_the_clients_mistake(start_server):
@@ -111,16 +111,16 @@ def test_running_out_of_memory_is_not_the_clients_mistake(start_server):
         raise NativeError("out of memory")
 
     server = start_server()
-    server.service.model.translate = exhausted
+    server.service.model.translate_each = exhausted
     assert server.translate(BIRDS) == (500, {"error": "out of memory"})
 
 
 def test_a_failure_of_ours_is_an_error_500_and_the_server_goes_on(start_server):
     server = start_server()
-    server.service.model.translate = None
+    server.service.model.translate_each = None
     status, answer = server.translate(BIRDS)
     assert status == 500 and "log" in answer["error"]
-    del server.service.model.translate
+    del server.service.model.translate_each
     assert server.translate(BIRDS) == ANSWER
 
 

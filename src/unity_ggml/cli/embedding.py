@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
-import numpy as np
 
+from unity_ggml.cli.display import Display
 from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
@@ -17,37 +16,23 @@ from unity_ggml.cli.shared import (
     TEXT_FILE,
     Command,
     device_option,
-    progress_bar,
     recordings_option,
+    resume_option,
     texts_option,
     threads_option,
     track_option,
 )
-from unity_ggml.cli.tally import Tally
-from unity_ggml.corpus.batches import Failure, run_in_batches
-from unity_ggml.corpus.embedding_files import SUFFIXES, embedding_output
-from unity_ggml.corpus.lines import corpus_lines, count_lines
-from unity_ggml.formats import UnityError
+from unity_ggml.corpus.embedding_files import SUFFIXES
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.tensor import Floats
-from unity_ggml.media.sound import Loss
+from unity_ggml.formats.output import atomic_output
+from unity_ggml.jobs import Settings
+from unity_ggml.jobs.embedding import Embedding, Embeddings
+from unity_ggml.jobs.inputs import Input, files_of_model, is_stream
+from unity_ggml.jobs.plan import plan_of_part
 from unity_ggml.media.tables import check_library, table_format
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.corpus import POOLINGS
-from unity_ggml.native_loader.speech import SAMPLE_RATE
-from unity_ggml.text_files import display_name, file_behind, read_lines
-
-_ONE_INPUT = "a .npy file holds the frames of one input; write several to a .parquet file"
-
-
-class _Embedded(NamedTuple):
-    place: str
-    """How a message names the input."""
-    input: str
-    """The text, or the recording's path."""
-    result: Floats | Failure
-    loss: str = ""
-    """Why the result is that of only part of a recording, if it is."""
+from unity_ggml.text_files import file_behind, read_lines
 
 
 @click.command(cls=Command)
@@ -62,6 +47,7 @@ class _Embedded(NamedTuple):
     "--audio-list", type=TEXT_FILE, metavar="FILE|-", help="Paths of recordings, one to a line."
 )
 @click.option("-o", "--output", type=PATH, required=True, help="A .npy or .parquet file.")
+@resume_option
 @click.option("--from", "src_lang", metavar="LANG", help="Of the texts. Default: the model's.")
 @click.option(
     "--layer",
@@ -90,6 +76,7 @@ def embed(
     audio_list: str | None,
     track: int | None,
     output: Path,
+    resume: bool,
     src_lang: str | None,
     threads: int | None,
     device: str,
@@ -113,85 +100,30 @@ def embed(
     if inputs.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
     check_are_lines([*inputs, audio_list], plain_lines)
-    listed = [Path(line) for line in read_lines(audio_list, encoding) if line.strip()]
-    recordings = [*audio, *listed]
     for path in [*audio, *(Path(name) for name in inputs if name != "-")]:
         path.stat()  # A mistyped name should not wait for the files before it.
-    is_pooled = options["pooling"] != "none"
-    takes_one = not is_pooled and output.suffix.lower() == ".npy"
-    if takes_one and len(texts) + len(recordings) > 1:
-        raise UnityError(_ONE_INPUT)
+    listed = [Path(line) for line in read_lines(audio_list, encoding) if line.strip()]
+    sources = [Input.named(name, "text", encoding) for name in inputs]
+    sources += [Input(path, "recording", path) for path in [*audio, *listed]]
+    is_job = not texts and not any(each.is_stdin or is_stream(each.path) for each in sources)
+    if resume and not is_job:
+        raise click.UsageError("--resume needs files as input, and no TEXT or pipe")
 
-    lists = filter(None, [*inputs, audio_list])
-    input_files = InputFiles([file, *recordings, *map(file_behind, lists)])
+    other_inputs = [Path(file_behind(audio_list))] if audio_list else []
+    input_files = InputFiles([*files_of_model(file), *other_inputs, *(s.path for s in sources)])
     model = LoadedModel(file, threads, device=device)
-    # A small input checks the options, and tells the width.
     if has_text:
         options["src_lang"] = src_lang
-        dim = model.embed("", **options).shape[-1]
-        total = _count_texts(texts, inputs, encoding)
-        embeddings = _of_texts(model, texts, inputs, encoding, options)
-    else:
-        dim = model.embed_audio(np.zeros(SAMPLE_RATE // 4), **options).shape[-1]
-        total = len(recordings)
-        embeddings = (_of_recording(model, path, track, options) for path in recordings)
-    with (
-        embedding_output(output, input_files, dim, is_pooled) as add,
-        progress_bar("Embedding", "item") as progress,
-    ):
-        tally = Tally(total, progress)
-        for index, embedded in enumerate(embeddings):
-            if takes_one and index > 0:
-                raise UnityError(_ONE_INPUT)
-            if isinstance(embedded.result, Failure):
-                tally.add_failure(embedded.place, embedded.result.cause)
-            elif embedded.loss:
-                tally.add_partial(embedded.place, embedded.loss)
-            else:
-                tally.add_success()
-            add(embedded.input, embedded.result)
-        tally.check_any_succeeded()
-    tally.check_all_succeeded()
-
-
-def _count_texts(texts: Sequence[str], inputs: Sequence[str], encoding: str | None) -> int | None:
-    """Returns the number of texts, or None if some come through a pipe."""
-    counts = [count_lines(name, encoding) for name in inputs]
-    return None if None in counts else len(texts) + sum(filter(None, counts))
-
-
-def _of_texts(
-    model: LoadedModel,
-    texts: Sequence[str],
-    inputs: Sequence[str],
-    encoding: str | None,
-    options: dict[str, Any],
-) -> Iterator[_Embedded]:
-    groups: list[tuple[str, Iterable[str]]] = [("TEXT", texts)]
-    groups += [(f"{display_name(name)}, line", corpus_lines(name, encoding)) for name in inputs]
-    for label, lines in groups:
-        results = run_in_batches(partial(model.embed, **options), ((line,) for line in lines))
-        for number, ((text,), result) in enumerate(results, 1):
-            yield _Embedded(f"{label} {number}", text, result)
-
-
-def _of_recording(
-    model: LoadedModel, path: Path, track: int | None, options: dict[str, Any]
-) -> _Embedded:
-    name = click.format_filename(path)
-    losses: list[str] = []
-
-    def warn(warning: str) -> None:
-        if isinstance(warning, Loss):
-            losses.append(warning)
-        else:
-            click.echo(f"Warning: {name}: {warning}", err=True)
-
-    try:
-        vectors = model.embed_audio(path, track=track, warn=warn, **options)
-        return _Embedded(name, name, vectors, "; ".join(losses))
-    except UnityError as error:
-        cause = str(error).removeprefix(str(path)).lstrip(": ")
-    except OSError as error:
-        cause = error.strerror or str(error)
-    return _Embedded(name, name, Failure(cause))
+    dim = model.embedding_size("text" if has_text else "speech", **options)
+    worker = Embedding(model, Settings(options=options if has_text else options | {"track": track}))
+    part = Embeddings(texts, sources, [output], dim, options["pooling"] != "none")
+    display = Display("Embedding")
+    if is_job:
+        described = {"command": "embed", **worker.settings.options, "encoding": encoding}
+        plan = plan_of_part(part, file, described, sources, other_inputs)
+        input_files.check_unchanged()  # From here on, the plan watches them.
+        display.run_job(plan, worker, resume)
+        return
+    with atomic_output(output, input_files) as partial:
+        part.write([partial], display.run(part.items(), worker, 0))
+    display.check_none_failed()

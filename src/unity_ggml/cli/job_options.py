@@ -9,14 +9,16 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import F, only_value
+from unity_ggml.cli.shared import F, resume_option
 from unity_ggml.formats import UnityError
+from unity_ggml.jobs import Fields
+from unity_ggml.jobs.inputs import is_stream, names_many
 from unity_ggml.media.tables import FIELDS_NEED_A_TABLE, table_format
 
 
 def job_options(command: F) -> F:
     options = [
-        click.option("--resume", is_flag=True, help="Continue the job that writes this output."),
+        resume_option,
         click.option(
             "--overwrite",
             is_flag=True,
@@ -26,8 +28,7 @@ def job_options(command: F) -> F:
             "--field",
             metavar="NAME",
             multiple=True,
-            callback=only_value,
-            help="A table's field to read. Default: text.",
+            help="A table's field to read. Default: text. Can be repeated.",
         ),
         click.option("--output-field", metavar="NAME", help="Default: translation."),
         click.option("--from-field", metavar="NAME", help="The field with a row's own --from."),
@@ -53,7 +54,7 @@ def job_options(command: F) -> F:
 class JobOptions:
     resume: bool
     overwrite: bool
-    field: str | None
+    field: Sequence[str]
     output_field: str | None
     from_field: str | None
     to_field: str | None
@@ -66,9 +67,15 @@ class JobOptions:
         """Returns the job's options, and leaves only the model's in `options`."""
         return cls(**{each.name: options.pop(each.name) for each in fields(cls)})
 
+    def table_fields(self) -> Fields:
+        # One name is not a list, so that `--field text` is the same as its default.
+        text = self.field if len(self.field) > 1 else next(iter(self.field), "") or Fields.text
+        output = self.output_field or Fields.output
+        return Fields(text, output, self.from_field, self.to_field, self.prefix_field)
+
     def given(self) -> list[str]:
         """Returns the flags that were used."""
-        names = [name for name, value in vars(self).items() if value not in (None, False)]
+        names = [name for name, value in vars(self).items() if value]
         return [f"--{name.replace('_', '-')}" for name in names]
 
 
@@ -88,7 +95,7 @@ def is_job(
         raise click.UsageError("--ray-workers needs --ray")
     if flags.ray == "":
         raise click.UsageError("--ray has an empty address")
-    if flags.field and not has_table and not _any_names_many(inputs):
+    if flags.field and not has_table and not any(map(names_many, inputs)):
         raise UnityError(FIELDS_NEED_A_TABLE)
     asking = flags.given()
     if "," in (tgt_lang or ""):
@@ -99,7 +106,7 @@ def is_job(
             raise click.UsageError(f"{asking[0]} needs -o with a file or a folder")
         return False
     names = [*inputs, *audio]
-    if not can_be_job or any(map(_is_stream, names)):
+    if not can_be_job or any(map(is_stream, names)):
         if asking:
             raise click.UsageError(
                 f"{asking[0]} needs files as input, and no TEXT, pipe, --identify or --speak"
@@ -109,7 +116,7 @@ def is_job(
         return True
 
     wants_folder = output.endswith("/") or Path(output).is_dir()
-    if asking or wants_folder or "{lang}" in output or _any_names_many(names):
+    if asking or wants_folder or "{lang}" in output or any(map(names_many, names)):
         return True
     if has_document:
         return False
@@ -119,15 +126,3 @@ def is_job(
 
 def is_printed(output: str | None) -> bool:
     return output is None or output == "-"
-
-
-def _any_names_many(names: Sequence[str]) -> bool:
-    from unity_ggml.jobs.sources import names_many  # Slow to import.
-
-    return any(map(names_many, names))
-
-
-def _is_stream(name: str) -> bool:
-    """Returns whether an input can be read only once, as a pipe can."""
-    path = Path(name)
-    return name == "-" or (path.exists() and not path.is_file() and not path.is_dir())

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from unity_ggml.cli.display import Display
+from unity_ggml.cli.job_options import is_printed
 from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
@@ -18,18 +17,19 @@ from unity_ggml.cli.shared import (
     Command,
     device_option,
     json_option,
-    progress_bar,
+    note,
+    resume_option,
     threads_option,
 )
-from unity_ggml.cli.tally import Tally
 from unity_ggml.cli.text_output import text_output
-from unity_ggml.corpus.batches import Failure, run_in_batches
-from unity_ggml.corpus.lines import count_pairs, read_pairs
+from unity_ggml.file_kinds import check_can_hold_text
 from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.jobs import Settings
+from unity_ggml.jobs.inputs import Input, files_of_model, is_stream
+from unity_ggml.jobs.scoring import Scores, Scoring
 from unity_ggml.media.tables import table_format
 from unity_ggml.model import LoadedModel
-from unity_ggml.native_loader import NativeError, PairScore
-from unity_ggml.text_files import file_behind
+from unity_ggml.native_loader import NativeError
 
 
 @click.command(cls=Command)
@@ -39,6 +39,7 @@ from unity_ggml.text_files import file_behind
 @click.option(
     "-o", "--output", metavar="PATH", help="Write the scores here instead of printing them."
 )
+@resume_option
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="The language of the translations.")
 @click.option("--prefix", help="Text that goes before each translation, and is not scored.")
@@ -53,6 +54,7 @@ def score(
     sources: str,
     translations: str,
     output: str | None,
+    resume: bool,
     encoding: str | None,
     plain_lines: bool,
     as_json: bool,
@@ -75,30 +77,30 @@ def score(
     if output_format in ("CSV", "Parquet"):
         raise click.UsageError(f"scores are written as TSV or JSON Lines, not as {output_format}")
     as_json = as_json or output_format == "JSON Lines"
-    input_files = InputFiles([file, file_behind(sources), file_behind(translations)])
+    check_can_hold_text(output or "")
+    has_pipe = is_stream(sources) or is_stream(translations)
+    is_job = not has_pipe and not is_printed(output)
+    if resume and not is_job:
+        raise click.UsageError("--resume needs -o with a file, and no pipe as input")
+
+    left, right = (Input.named(name, "text", encoding) for name in (sources, translations))
+    input_files = InputFiles([*files_of_model(file), left.path, right.path])
     model = LoadedModel(file, threads, device=device)
     _check_languages(model, options)
-    total = count_pairs(sources, translations, encoding)
+    worker = Scoring(model, Settings(options=options, as_json=as_json))
+    part = Scores(left, right, input_files, [Path(output or "-")], as_json)
+    display = Display("Scoring")
+    if is_job:
+        from unity_ggml.jobs.plan import plan_of_part  # Slow to import.
 
-    def score_batch(texts: Sequence[str], targets: Sequence[str]) -> list[PairScore]:
-        return model.score(texts, targets, **options)
-
-    scores = run_in_batches(score_batch, read_pairs(sources, translations, encoding))
-    with text_output(output, input_files) as write, progress_bar("Scoring", "pair") as progress:
-        tally = Tally(total, progress)
-        for number, (_, found) in enumerate(scores, 1):
-            if isinstance(found, Failure):
-                tally.add_failure(f"line {number}", found.cause)
-            else:
-                tally.add_success()
-                if found.is_truncated:
-                    click.echo(f"Warning: line {number}: only its start was read", err=True)
-                if found.has_unknown:
-                    warning = f"Warning: line {number}: the model lacks some of its characters"
-                    click.echo(warning, err=True)
-            write(_json_line(found) if as_json else _tsv_line(found))
-        tally.check_any_succeeded()
-    tally.check_all_succeeded()
+        described = {"command": "score", **options, "json": as_json, "encoding": encoding}
+        display.run_job(plan_of_part(part, file, described, [left, right]), worker, resume)
+        return
+    num_pairs = 0 if has_pipe else sum(1 for _ in part.items())
+    with text_output(output, input_files) as write:
+        for _, result in display.run(part.items(), worker, num_pairs):
+            write(part.line(result))
+    display.check_none_failed()
 
 
 def _check_languages(model: LoadedModel, options: dict[str, Any]) -> None:
@@ -106,20 +108,8 @@ def _check_languages(model: LoadedModel, options: dict[str, Any]) -> None:
     with suppress(NativeError):  # For a file with no vocabulary, `score` has the better message.
         if not has_target and model.needs_target:
             raise click.UsageError("scoring needs --to")
-    model.score([], [], **options)
+    src_lang = model.resolve_options("score", **options).src_lang
     if model.languages and model.takes_prompts and not has_target:
-        click.echo("Taking each source as a whole prompt; use --to for a translation.", err=True)
-    if model.languages and not model.directions and not options["src_lang"]:
-        default = model.translate("", tgt_lang=options["tgt_lang"]).source_language
-        click.echo(f"Scoring from {default}; use --from for another language.", err=True)
-
-
-def _json_line(found: PairScore | Failure) -> str:
-    record = {"error": found.cause} if isinstance(found, Failure) else asdict(found)
-    return f"{json.dumps(record)}\n"
-
-
-def _tsv_line(found: PairScore | Failure) -> str:
-    if isinstance(found, Failure):
-        return "nan\tnan\t0\n"
-    return f"{found.log_prob:.4f}\t{found.mean_log_prob:.4f}\t{len(found.tokens)}\n"
+        note("Taking each source as a whole prompt; use --to for a translation.")
+    if src_lang and not model.directions and not options["src_lang"]:
+        note(f"Scoring from {src_lang}; use --from for another language.")

@@ -237,7 +237,14 @@ model_defaults_option = click.option(
     default=True,
     help="Whether to start from the settings that came with the model. Default: yes.",
 )
+resume_option = click.option(
+    "--resume", is_flag=True, help="Continue the job that writes this output."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def note(message: str) -> None:
+    click.echo(message, err=True)
 
 
 def check_early_stop(options: Mapping[str, Any]) -> None:

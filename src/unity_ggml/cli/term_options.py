@@ -63,8 +63,8 @@ class GlossaryFile:
 def _default_source(model: LoadedModel, model_defaults: bool) -> str | None:
     for target in model.languages:
         with suppress(NativeError):  # T5 does not translate into each of its languages.
-            probe = model.translate("", tgt_lang=target, model_defaults=model_defaults)
-            return probe.source_language
+            found = model.resolve_options("text", tgt_lang=target, model_defaults=model_defaults)
+            return found.src_lang
     return None
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unity_ggml import subtitles as captions
 from unity_ggml.cli.job_options import JobOptions, is_job, is_printed, job_options
+from unity_ggml.cli.live_translation import translate_live
 from unity_ggml.cli.reading_options import encoding_option, plain_lines_option
 from unity_ggml.cli.shared import (
     MODEL,
@@ -21,18 +20,18 @@ from unity_ggml.cli.shared import (
     device_option,
     json_option,
     model_defaults_option,
-    progress_bar,
+    note,
     texts_option,
     threads_option,
     track_option,
 )
-from unity_ggml.cli.speech_output import SpeechOutput, check_speech_path
+from unity_ggml.cli.speech_output import check_speech_path
 from unity_ggml.cli.term_options import GlossaryFile, term_options
-from unity_ggml.cli.text_output import text_output
-from unity_ggml.cli.translation_job import Job, check_text_options, note
 from unity_ggml.file_kinds import check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.jobs import Request, Settings
+from unity_ggml.jobs.inputs import files_of_model
 from unity_ggml.media.documents import (
     check_document_options,
     check_replaces_no_catalog,
@@ -40,7 +39,7 @@ from unity_ggml.media.documents import (
 )
 from unity_ggml.media.tables import table_format
 from unity_ggml.model import LoadedModel
-from unity_ggml.text_files import display_name, file_behind, read_batches
+from unity_ggml.subtitles import FORMATS
 
 _POSITIVE = click.IntRange(1)
 _COUNT = click.IntRange(0)
@@ -73,7 +72,7 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
     help="Without it, speech is transcribed. With -o, it can be several, as in fra,deu.",
 )
 @click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
-@click.option("--format", "subtitles", type=click.Choice(captions.FORMATS), help="Print subtitles.")
+@click.option("--format", "subtitles", type=click.Choice(FORMATS), help="Print subtitles.")
 @click.option("--speak", metavar="PATH", help="Say it into a .wav file, or a folder for several.")
 @click.option("--speaker", type=int, metavar="N", help="Default: the language's own.")
 @click.option("--unit-beam-size", type=_POSITIVE, metavar="N", help="Default: the model's own.")
@@ -157,7 +156,7 @@ def translate(
     glossary = GlossaryFile.take_from(options, encoding)
     documents = [] if plain_lines or options["raw"] else list(filter(is_document, inputs))
     tables = [name for name in inputs if _is_read_as_table(name, plain_lines)]
-    if is_job(
+    as_job = is_job(
         inputs,
         audio,
         output,
@@ -166,84 +165,74 @@ def translate(
         can_be_job=not texts and not identify and speak is None,
         has_document=bool(documents),
         has_table=bool(tables),
-    ):
-        from unity_ggml.cli.long_job import run_long_job  # Slow to import.
-
+    )
+    if as_job:
         if implied and (has_text or as_json or len(audio) > 1):
             raise click.UsageError(_needs_one_recording(f"an --output that ends in .{implied}"))
-        run_long_job(
-            file,
-            inputs,
-            audio,
-            output,
-            job_flags,
-            options,
-            glossary=glossary,
-            encoding=encoding,
-            plain_lines=plain_lines,
-            as_json=as_json,
-            subtitles=subtitles or implied,
-            threads=threads,
-            device=device,
-        )
-        return
+    else:
+        _check_output(output, as_json)
+        if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
+            cause = "--format" if subtitles else f"an --output that ends in .{implied}"
+            raise click.UsageError(_needs_one_recording(cause))
+        if documents and (len(inputs) > 1 or texts or audio or as_json or speak is not None):
+            raise click.UsageError(
+                f"{documents[0]} is a document, so it needs an output of its own, and no other"
+                f" input, --json or --speak; {_AS_PLAIN_LINES}"
+            )
+        if tables:
+            raise click.UsageError(
+                f"{tables[0]} is a table, so it must be a regular file, with no TEXT or --speak;"
+                f" {_AS_PLAIN_LINES}"
+            )
+        if speak is not None:
+            check_speech_path(speak, len(texts) + len(inputs) + len(audio), output)
+            options["speak"] = True
+        _check_live_files(inputs, documents, output or "-", options, plain_lines)
 
-    _check_output(output, as_json)
-    if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
-        cause = "--format" if subtitles else f"an --output that ends in .{implied}"
-        raise click.UsageError(_needs_one_recording(cause))
-    if documents and (len(inputs) > 1 or texts or audio or as_json or speak is not None):
-        raise click.UsageError(
-            f"{documents[0]} is a document, so it needs an output of its own, and no other input,"
-            f" --json or --speak; {_AS_PLAIN_LINES}"
-        )
-    if tables:
-        raise click.UsageError(
-            f"{tables[0]} is a table, so it must be a regular file, with no TEXT or --speak;"
-            f" {_AS_PLAIN_LINES}"
-        )
-    if speak is not None:
-        check_speech_path(speak, len(texts) + len(inputs) + len(audio), output)
-        options["speak"] = True
+    tgt_langs = _split_languages(options.pop("tgt_lang"))
+    model_files = InputFiles(files_of_model(file))
+    # With Ray, the model here only checks the options, and this machine may have no GPU.
+    model = LoadedModel(file, threads, device="cpu" if job_flags.ray else device)
+    options["glossary"] = glossary.read(model, options)
+    settings = Settings(tgt_langs, options, as_json, subtitles or implied, encoding)
+    fields, overwrite = job_flags.table_fields(), job_flags.overwrite
+    request = Request(
+        file, output or "-", inputs, audio, settings, fields, glossary.path, plain_lines, overwrite
+    )
+    if as_job:
+        from unity_ggml.cli.long_job import run_long_job  # Slow to import.
 
+        run_long_job(request, model, model_files, job_flags, threads, device)
+    else:
+        translate_live(
+            request, model, texts, is_document=bool(documents), identify=identify, speak=speak
+        )
+
+
+def _split_languages(given: str | None) -> list[str]:
+    languages = [each.strip() for each in given.split(",")] if given else []
+    if "" in languages or len(set(languages)) < len(languages):
+        raise click.UsageError(f"--to has an empty or a repeated language: {given!r}")
+    return languages
+
+
+def _check_live_files(
+    inputs: Sequence[str],
+    documents: Sequence[str],
+    output: str,
+    options: dict[str, Any],
+    plain_lines: bool,
+) -> None:
     for name in inputs:
         if name != "-" and Path(name).is_dir():
             raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
         if name != "-":
             Path(name).stat()  # A mistyped name should not wait for the files before it.
             check_is_plain_text(name, options["src_lang"], plain_lines=plain_lines)
-
-    model = LoadedModel(file, threads, device=device)
-    options["glossary"] = glossary.read(model, options)
-    if has_text:
-        check_text_options(model, options)
-    elif speak is not None:
-        model.resolve_options("speech", **options)
-
-    input_files = InputFiles([file, glossary.path, *map(file_behind, [*inputs, *audio])])
     if documents:
-        check_document_options(documents[0], output or "-", options)
-    elif output is not None:
+        check_document_options(documents[0], output, options)
+    else:
         check_replaces_no_catalog(output)
-    with ExitStack() as stack:
-        write = stack.enter_context(text_output(output, input_files))
-        speech = None if speak is None else SpeechOutput(speak, input_files, stack)
-        job = Job(model, options, as_json, write, speech)
-        if documents:
-            job.translate_document(documents[0], encoding, output)
-            return
-        if texts:
-            job.translate_texts([list(texts)], "TEXT")
-        for name in inputs:
-            with progress_bar("Translating", "B") as progress:
-                batches = read_batches(name, progress, encoding)
-                job.translate_texts(batches, f"{display_name(name)}, line")
-        for name in audio:
-            if identify:
-                job.identify_language(name)
-            else:
-                job.translate_audio(name, subtitles or implied)
-    job.check_recordings_were_whole()
 
 
 def _check_output(output: str | None, as_json: bool) -> None:
@@ -261,7 +250,7 @@ def _check_output(output: str | None, as_json: bool) -> None:
 def _subtitles_implied(output: str | None) -> str | None:
     """Returns the format of subtitles that the output's suffix stands for, if any."""
     suffix = Path(output or "").suffix.lower().removeprefix(".")
-    return suffix if suffix in captions.FORMATS else None
+    return suffix if suffix in FORMATS else None
 
 
 def _needs_one_recording(cause: str) -> str:

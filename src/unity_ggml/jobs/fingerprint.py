@@ -3,34 +3,25 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from zlib_ng import zlib_ng
 
-from unity_ggml.jobs.plan import Plan, files_of_model
-from unity_ggml.jobs.request import Request
+from unity_ggml.jobs.inputs import files_of_model
+from unity_ggml.jobs.plan import JobPlan
 from unity_ggml.packages import installed_version
 
 Fingerprint = dict[str, Any]
 
 
-def fingerprint_of(request: Request, plan: Plan) -> Fingerprint:
-    settings = request.settings
-    options = {
-        **settings.options,
-        "tgt_lang": list(settings.tgt_langs),
-        "json": settings.as_json,
-        "format": settings.subtitles,
-        "encoding": settings.encoding,
-        **{f"{role} field": name for role, name in asdict(request.fields).items()},
-    }
+def fingerprint_of(plan: JobPlan) -> Fingerprint:
+    options = dict(plan.options)
     # It changes no translation, and a job that ran out of memory needs a smaller one.
     options.pop("batch_size", None)
     fingerprint = {
         "program": installed_version(),
-        "model": model_digests(request.model),
+        "model": model_digests(plan.model),
         "inputs": [[str(each.relative), each.kind, _digest(each.path)] for each in plan.sources],
         "options": options,
     }

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,20 +17,21 @@ from zlib_ng import zlib_ng
 
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs.fingerprint import Fingerprint, describe_change
-from unity_ggml.jobs.items import Result
+from unity_ggml.jobs.items import Flag, Result
 
-VERSION = 1
+VERSION = 2
 # A killed process loses nothing that was flushed. This bounds what a power cut loses.
 _SYNC_SECONDS = 5
 
 
 class Journal:
-    def __init__(self, folder: Path, file: BinaryIO) -> None:
+    def __init__(self, folder: Path, file: BinaryIO, last_run_died: bool) -> None:
         self.folder, self._file = folder, file
+        self.last_run_died = last_run_died
         self._synced_at = time.monotonic()
-        self.num_items = self.num_failed = 0
+        self.num_items = self.num_failed = self.num_flagged = 0
         size = 0
-        for line, results in self._batches():
+        for line, results in self._lines():
             size += len(line)
             self._count(results)
         file.truncate(size)
@@ -44,22 +46,29 @@ class Journal:
             os.fsync(self._file.fileno())
             self._synced_at = time.monotonic()
 
+    def batches(self) -> Iterator[list[Result]]:
+        return (results for _, results in self._lines())
+
     def results(self) -> Iterator[Result]:
-        for _, results in self._batches():
-            yield from results
+        return chain.from_iterable(self.batches())
 
     def _count(self, results: Sequence[Result]) -> None:
         self.num_items += len(results)
         self.num_failed += sum(result.error is not None for result in results)
+        self.num_flagged += sum(bool(result.flags) for result in results)
 
-    def _batches(self) -> Iterator[tuple[bytes, list[Result]]]:
+    def _lines(self) -> Iterator[tuple[bytes, list[Result]]]:
         """Yields each line and its results, as far as the first that is cut off or damaged."""
         with (self.folder / "results").open("rb") as file:
             for line in file:
                 checksum, _, payload = line.removesuffix(b"\n").partition(b" ")
                 if not line.endswith(b"\n") or checksum != b"%08x" % zlib_ng.crc32(payload):
                     return
-                yield line, [Result(*values) for values in json.loads(payload)]
+                yield line, [_result(*values) for values in json.loads(payload)]
+
+
+def _result(texts: list[str], flags: list[list[Any]], error: str | None) -> Result:
+    return Result(texts, [Flag(*values) for values in flags], error)
 
 
 @contextmanager
@@ -67,7 +76,7 @@ def open_journal(folder: Path, fingerprint: Fingerprint, resume: bool) -> Iterat
     """Yields the job's journal, which is removed if the block succeeds or it is still empty."""
     # The results may be for an output that only its owner can read.
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    header, results = folder / "job.json", folder / "results"
+    header, results, running = folder / "job.json", folder / "results", folder / "running"
     lock = FileLock(folder / "lock")
     try:
         lock.acquire(timeout=0)
@@ -85,8 +94,13 @@ def open_journal(folder: Path, fingerprint: Fingerprint, resume: bool) -> Iterat
                 json.dump({"version": VERSION, **fingerprint}, file)
                 file.flush()
                 os.fsync(file.fileno())
-        with results.open("ab") as stream:
-            yield Journal(folder, stream)
+        last_run_died = running.exists()
+        running.touch()
+        try:
+            with results.open("ab") as stream:
+                yield Journal(folder, stream, last_run_died)
+        finally:
+            running.unlink()
         results.unlink()  # First, so that results are never left without their header.
     finally:
         is_finished = not has_results()

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from unity_ggml.formats import UnityError
-from unity_ggml.jobs.items import Item, Result, text_item
+from unity_ggml.jobs.inputs import Input
+from unity_ggml.jobs.items import Done, Item, Items, Result, cell_item
 from unity_ggml.jobs.request import Fields
-from unity_ggml.jobs.sources import Source
 from unity_ggml.media.documents import with_work_of
 from unity_ggml.media.tables import Cells, Table, open_table, table_format, write_new_table
 from unity_ggml.media.tables.corrections import find_lost_work
-from unity_ggml.text_files import lines_of_file
+
+
+class LostWorkError(UnityError):
+    """An output would replace what someone has written."""
 
 
 class Part(Protocol):
     @property
     def outputs(self) -> Sequence[Path]: ...
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Items:
         """Yields the same items at every call."""
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
         """Writes what belongs in each of `outputs` to the path in the same place of `paths`."""
 
 
@@ -33,19 +36,19 @@ class Part(Protocol):
 class Lines:
     """A line for each line of text and each recording, in a file for each language."""
 
-    sources: Sequence[Source]
+    sources: Sequence[Input]
     outputs: Sequence[Path]
     as_json: bool
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Items:
         return _lines_and_recordings(self.sources)
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
         # A bad item keeps its line, so that the others stay aligned with their sources.
         missing = "null" if self.as_json else ""
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("wb")) for path in paths]
-            for result in results:
+            for _, result in done:
                 for file, text in zip(files, _cells(result, len(files)), strict=True):
                     line = missing if text is None else " ".join(text.splitlines())
                     file.write(f"{line}\n".encode())
@@ -55,62 +58,71 @@ class Lines:
 class WholeFile:
     """A document, or the subtitles of a recording, in a file for each language."""
 
-    source: Source
+    source: Input
     outputs: Sequence[Path]
     anchors: Sequence[str] = ()
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Items:
         outputs = [path.absolute() for path in self.outputs]
-        yield _file_item(self.source)._replace(outputs=outputs, anchors=self.anchors)
+        for item in self.source.items():
+            yield item and item._replace(outputs=outputs, anchors=self.anchors)
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
-        for path, output, text in zip(paths, self.outputs, next(results).texts, strict=False):
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
+        [(_, result)] = done
+        for path, output, text in zip(paths, self.outputs, result.texts, strict=True):
             path.write_bytes(with_work_of(output, text, self.source.encoding).encode())
 
 
 @dataclass(frozen=True)
 class TableCopy:
-    """A table, with a new field for each language."""
+    """A table, with a new field for each text and language. Each text of a row is an item."""
 
-    source: Source
+    source: Input
     outputs: Sequence[Path]
     fields: Fields
     tgt_langs: Sequence[str]
     overwrite: bool
 
-    def items(self) -> Iterator[Item]:
-        options, file_name = self.fields.row_options(), self.source.name
+    def items(self) -> Items:
+        texts, options, file = self.fields.texts, self.fields.row_options(), self.source.name
         needs_own_target = "tgt_lang" in options and not self.tgt_langs
         for row in self._open().rows():
-            name = f"{file_name}, {row.place}"
-            if row.problem:
-                yield Item(name, problem=row.problem, file=self.source.path)
-                continue
-            text, *values = row.values
-            item = text_item(name, text, dict(zip(options, values, strict=True)))
-            if item.source and needs_own_target and "tgt_lang" not in dict(item.options):
+            unit, number = row.place.split()
+            own = dict(zip(options, row.values[len(texts) :], strict=False))
+            for index, field in enumerate(texts):
+                name = f"{file}, {row.place}" + (f", {field}" if len(texts) > 1 else "")
                 item = Item(
-                    name, problem=f"its {options['tgt_lang']!r} is empty; --to sets a default"
+                    name, {"file": file, unit: int(number), "field": field}, self.source.state
                 )
-            yield item._replace(file=self.source.path)
+                if row.problem or field in row.absent:
+                    yield item._replace(problem=row.problem or f"it has no field {field!r}")
+                    continue
+                item = cell_item(item, row.values[index], own)
+                if item.source and needs_own_target and "tgt_lang" not in dict(item.options):
+                    problem = f"its {options['tgt_lang']!r} is empty; --to sets a default"
+                    item = item._replace(problem=problem)
+                yield item
+        self.source.state.check_unchanged()
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
-        added = self.fields.added(self.tgt_langs)
-        self._open().write(paths[0], (_cells(result, len(added)) for result in results))
-        if not self.overwrite:
-            _check_loses_no_work(self.outputs[0], paths[0], self.fields.text, added)
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
+        texts, added = self.fields.texts, self.fields.added(self.tgt_langs)
+        width = len(added) // len(texts)
+        cells = (cell for _, result in done for cell in _cells(result, width))
+        self._open().write(paths[0], zip(*[cells] * len(added), strict=False))
+        for index, field in enumerate([] if self.overwrite else texts):
+            own = added[index * width : (index + 1) * width]
+            _check_loses_no_work(self.outputs[0], paths[0], field, own)
 
     def _open(self) -> Table:
-        read = [self.fields.text, *self.fields.row_options().values()]
         added = self.fields.added(self.tgt_langs)
-        return open_table(self.source.path, read, added, self.source.encoding)
+        return open_table(self.source.path, self.fields.read(), added, self.source.encoding)
 
 
 @dataclass(frozen=True)
 class NewTable:
     """A row for each line of text or each recording's path, with a field for each language."""
 
-    sources: Sequence[Source]
+    sources: Sequence[Input]
     outputs: Sequence[Path]
     added: Sequence[str]
     overwrite: bool
@@ -119,14 +131,14 @@ class NewTable:
     def first_column(self) -> str:
         return "path" if self.sources[0].kind == "recording" else "text"
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Items:
         return _lines_and_recordings(self.sources)
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
-        rows = (
-            [item.source if item.kind == "text" else item.name, *_cells(result, len(self.added))]
-            for item, result in zip(self.items(), results, strict=True)
-        )
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
+        def first_cell(item: Item) -> str | None:
+            return None if item.problem else item.source if item.kind == "text" else item.name
+
+        rows = ([first_cell(item), *_cells(result, len(self.added))] for item, result in done)
         columns = [self.first_column, *self.added]
         write_new_table(paths[0], table_format(self.outputs[0]) or "", columns, rows)
         if not self.overwrite:
@@ -137,41 +149,30 @@ class NewTable:
 class Unreadable:
     """A file among many that could not be read, which is one bad item."""
 
-    source: Source
+    source: Input
     problem: str
     outputs: Sequence[Path] = ()
 
-    def items(self) -> Iterator[Item]:
-        yield Item(self.source.name, problem=self.problem)
+    def items(self) -> Items:
+        yield Item(self.source.name, {"file": self.source.name}, problem=self.problem)
 
-    def write(self, paths: Sequence[Path], results: Iterator[Result]) -> None:
+    def write(self, paths: Sequence[Path], done: Iterable[Done]) -> None:
         pass
 
 
 def _check_loses_no_work(output: Path, draft: Path, field: str, added: Sequence[str]) -> None:
     if output.is_file() and (lost := find_lost_work(output, draft, field, added)):
-        raise UnityError(
+        raise LostWorkError(
             f"{output} has {lost}, which may be someone's work; move that file away or add"
             " --overwrite, and continue with --resume"
         )
 
 
-def _lines_and_recordings(sources: Sequence[Source]) -> Iterator[Item]:
+def _lines_and_recordings(sources: Sequence[Input]) -> Items:
     for source in sources:
-        if source.kind == "recording":
-            yield _file_item(source)
-            continue
-        name = source.name
-        for number, line in enumerate(lines_of_file(source.path, source.encoding), 1):
-            yield text_item(f"{name}, line {number}", line, {})._replace(file=source.path)
-
-
-def _file_item(source: Source) -> Item:
-    # A worker of a cluster has another working folder.
-    path = str(source.path.absolute())
-    if source.kind == "document":
-        return Item(source.name, "document", path, file=source.path)
-    return Item(source.name, "recording", path, file=source.path, companions=source.companions)
+        yield from source.items()
+        # One that was emptied gives no item, but would move the later items into its place.
+        source.state.check_unchanged()
 
 
 def _cells(result: Result, num_languages: int) -> Cells:

@@ -2,68 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from unity_ggml.file_kinds import check_can_hold_text, check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import PART_SUFFIX, check_distinct, check_separate
-from unity_ggml.jobs.items import Item
+from unity_ggml.formats.output import check_distinct, check_separate
+from unity_ggml.jobs.inputs import Input, files_of_model, find_sources, names_many
+from unity_ggml.jobs.items import Items
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
-from unity_ggml.jobs.sources import Source, find_sources, names_many
+from unity_ggml.jobs.worker import blame
 from unity_ggml.media.documents import (
     check_document_options,
     check_replaces_no_catalog,
     linked_anchors,
 )
 from unity_ggml.media.tables import FIELDS_NEED_A_TABLE, check_library, table_format
-from unity_ggml.native_loader.terms import check_serves_several
 
 LANGUAGE_MARK = "{lang}"
 
 
 @dataclass(frozen=True)
-class Plan:
-    sources: list[Source]
-    parts: list[tuple[Part, int]]
+class JobPlan:
+    model: Path
+    model_state: InputFiles
+    options: Mapping[str, Any]
+    """All that decides the output, besides the model and the sources."""
+    sources: Sequence[Input]
+    parts: Sequence[tuple[Part, int]]
     """Each with its number of items."""
     journal_folder: Path
     errors_file: Path
-    states: dict[Path, InputFiles]
-    """For each source and each file of the model, how it was before it was first read."""
+    flags_file: Path
 
     @property
     def num_items(self) -> int:
         return sum(num_items for _, num_items in self.parts)
 
-    def items(self) -> Iterator[Item]:
+    @property
+    def kinds(self) -> set[str]:
+        return {source.kind for source in self.sources}
+
+    def items(self) -> Items:
         for part, _ in self.parts:
             yield from part.items()
 
-    def check_unchanged(self, paths: Iterable[Path]) -> None:
-        for path in paths:
-            self.states[path].check_unchanged()
+    def check_unchanged(self) -> None:
+        for state in self.model_state, *(source.state for source in self.sources):
+            state.check_unchanged()
 
 
-def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
+def plan_of_part(
+    part: Part,
+    model: Path,
+    options: Mapping[str, Any],
+    sources: Sequence[Input],
+    other_inputs: Sequence[Path] = (),
+) -> JobPlan:
+    """Returns the plan of a job that writes one file."""
+    state, own_files = InputFiles(files_of_model(model)), _own_files_beside(part.outputs[0])
+    plan = JobPlan(model, state, options, sources, [_counted(part)], *own_files)
+    _check_outputs(plan, other_inputs)
+    return plan
+
+
+def make_plan(request: Request, note: Callable[[str], None]) -> JobPlan:
+    """Returns the plan of a job that translates."""
     is_folder = _writes_a_folder(request)
     # The job's own files are named after the output, with every language in the place of one.
     base = Path(request.output.replace(LANGUAGE_MARK, ",".join(request.settings.tgt_langs)))
     if LANGUAGE_MARK in request.output and not request.settings.tgt_langs:
         raise UnityError(f"{LANGUAGE_MARK} in the output's name needs --to")
     if is_folder and LANGUAGE_MARK not in request.output:
-        journal_folder, errors_file = base / ".unity-job", base / "unity-errors.jsonl"
+        own_files = base / ".unity-job", base / "unity-errors.jsonl", base / "unity-flags.jsonl"
     else:
-        base = _up_to_language(base, request.output)
-        journal_folder = base.with_name(f".{base.name}.job")
-        errors_file = base.with_name(f"{base.name}.errors.jsonl")
+        own_files = _own_files_beside(_up_to_language(base, request.output))
 
     glossaries = [Path(request.glossary_file)] if request.glossary_file else []
-    left_out = [errors_file, *glossaries]
+    left_out = [*own_files, *glossaries]
     if is_folder:
         left_out += [*_for_each_language(request.output, request), *_language_folders(request)]
     sources = [
@@ -75,18 +96,39 @@ def make_plan(request: Request, note: Callable[[str], None]) -> Plan:
     _check_kinds(request, sources, is_folder)
     _check_options_apply(request, sources, is_folder)
 
-    model_files = files_of_model(request.model)
-    paths = [*model_files, *(source.path for source in sources)]
-    states = {path: InputFiles([path]) for path in paths}
+    state = InputFiles(files_of_model(request.model))
     if is_folder:
         documents = (source.path for source in sources if source.kind == "document")
         anchors = linked_anchors(documents, request.settings.encoding)
         parts = [_counted_or_unreadable(s, request, anchors.get(s.path, [])) for s in sources]
     else:
         parts = [_counted(_only_part(sources, request))]
-    plan = Plan(sources, parts, journal_folder, errors_file, states)
-    _check_outputs(plan, [*paths, *glossaries])
+    plan = JobPlan(request.model, state, _options_of(request), sources, parts, *own_files)
+    _check_outputs(plan, glossaries)
+    for part, _ in parts:
+        for output in part.outputs:
+            check_can_hold_text(output)
+            if not (isinstance(part, WholeFile) and part.source.kind == "document"):
+                check_replaces_no_catalog(output)
     return plan
+
+
+def _options_of(request: Request) -> dict[str, Any]:
+    settings = request.settings
+    return {
+        **settings.options,
+        "tgt_lang": list(settings.tgt_langs),
+        "json": settings.as_json,
+        "format": settings.subtitles,
+        "encoding": settings.encoding,
+        **{f"{role} field": name for role, name in asdict(request.fields).items()},
+    }
+
+
+def _own_files_beside(output: Path) -> tuple[Path, Path, Path]:
+    """Returns the journal's folder, the errors file and the flags file."""
+    name, beside = output.name, output.with_name
+    return beside(f".{name}.job"), beside(f"{name}.errors.jsonl"), beside(f"{name}.flags.jsonl")
 
 
 def _writes_a_folder(request: Request) -> bool:
@@ -127,20 +169,20 @@ def _language_folders(request: Request) -> list[Path]:
     return folders
 
 
-def _makes_new_table(request: Request, sources: Sequence[Source]) -> bool:
+def _makes_new_table(request: Request, sources: Sequence[Input]) -> bool:
     """Returns whether lines or recordings are to become the rows of a table."""
     if request.settings.as_json or request.settings.subtitles or not table_format(request.output):
         return False
     return all(source.kind in ("text", "recording") for source in sources)
 
 
-def _check_kind(source: Source, request: Request) -> None:
+def _check_kind(source: Input, request: Request) -> None:
     if source.kind == "text":
         src_lang = request.settings.options.get("src_lang")
         check_is_plain_text(source.path, src_lang, plain_lines=request.plain_lines)
 
 
-def _check_kinds(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
+def _check_kinds(request: Request, sources: Sequence[Input], is_folder: bool) -> None:
     """Refuses a file of a kind that we cannot read, unless it can be one bad item among others."""
     named = set(map(Path, request.inputs))
     refusals = []
@@ -155,17 +197,13 @@ def _check_kinds(request: Request, sources: Sequence[Source], is_folder: bool) -
         raise refusals[0]
 
 
-def _check_options_apply(request: Request, sources: Sequence[Source], is_folder: bool) -> None:
+def _check_options_apply(request: Request, sources: Sequence[Input], is_folder: bool) -> None:
     settings, fields = request.settings, request.fields
     kinds = {source.kind for source in sources}
     makes_table = not is_folder and _makes_new_table(request, sources)
     unread = Fields(output=fields.output) if makes_table else Fields()
     if "table" not in kinds and fields != unread:
         raise UnityError(FIELDS_NEED_A_TABLE)
-    if fields.tgt_lang is not None and len(settings.tgt_langs) > 1:
-        raise UnityError("with --to-field, --to is the default for a row, so give one language")
-    if fields.tgt_lang is not None or len(settings.tgt_langs) > 1:
-        check_serves_several(settings.options.get("glossary"))
     if settings.as_json and (kinds & {"table", "document"} or settings.subtitles):
         raise UnityError("--json is for text files and recordings; other files keep their format")
     if settings.subtitles and "recording" not in kinds:
@@ -180,7 +218,7 @@ def _check_options_apply(request: Request, sources: Sequence[Source], is_folder:
             check_document_options(source.path, output, settings.options)
 
 
-def _only_part(sources: Sequence[Source], request: Request) -> Part:
+def _only_part(sources: Sequence[Input], request: Request) -> Part:
     """Returns the part for a job whose output is a file."""
     settings, output = request.settings, request.output
     for source in sources:
@@ -209,7 +247,7 @@ def _only_part(sources: Sequence[Source], request: Request) -> Part:
     return Lines(sources, outputs, settings.as_json)
 
 
-def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request) -> NewTable:
+def _new_table(sources: Sequence[Input], outputs: list[Path], request: Request) -> NewTable:
     if len({source.kind for source in sources}) > 1:
         raise UnityError("a table is made of text files or of recordings; run them apart")
     added = request.fields.added(request.settings.tgt_langs)
@@ -219,7 +257,7 @@ def _new_table(sources: Sequence[Source], outputs: list[Path], request: Request)
     return table
 
 
-def _part_in_folder(source: Source, request: Request, anchors: Sequence[str]) -> Part:
+def _part_in_folder(source: Input, request: Request, anchors: Sequence[str]) -> Part:
     settings = request.settings
     if source.kind == "table":
         output = _output_for_tables(request) / source.relative
@@ -234,60 +272,38 @@ def _part_in_folder(source: Source, request: Request, anchors: Sequence[str]) ->
     if source.kind == "recording" and not request.overwrite:
         # People keep a recording's transcript and subtitles under the very names that we choose.
         beside = [each for each in outputs if each.parent.resolve() == source.path.parent.resolve()]
-        source = source._replace(companions=[each.absolute() for each in beside])
+        source = replace(source, companions=[each.absolute() for each in beside])
     if source.kind == "document" or (source.kind == "recording" and settings.subtitles):
         return WholeFile(source, outputs, anchors)
     return Lines([source], outputs, settings.as_json)
 
 
 def _counted(part: Part) -> tuple[Part, int]:
-    return part, sum(1 for _ in part.items())
+    return part, sum(item is not None for item in part.items())
 
 
 def _counted_or_unreadable(
-    source: Source, request: Request, anchors: Sequence[str]
+    source: Input, request: Request, anchors: Sequence[str]
 ) -> tuple[Part, int]:
     part = _part_in_folder(source, request, anchors)
     try:
         _check_kind(source, request)
         return _counted(part)
-    except UnityError as error:
-        problem = str(error).removeprefix(str(source.path)).lstrip(":, ")
-    except OSError as error:
-        problem = error.strerror or str(error)
-    return _counted(Unreadable(source, problem))
+    except Exception as error:
+        return _counted(Unreadable(source, blame(error, str(source.path))))
 
 
-def files_of_model(model: Path) -> list[Path]:
-    """Returns the model's file or, if it is split, all its parts."""
-    if not (match := PART_SUFFIX.search(model.name)):
-        return [model]
-    numbers = range(1, int(match[1]) + 1)
-    return [model.with_name(PART_SUFFIX.sub(rf"-{n:05}-of-\1", model.name)) for n in numbers]
-
-
-def _check_outputs(plan: Plan, inputs: Sequence[Path]) -> None:
+def _check_outputs(plan: JobPlan, other_inputs: Sequence[Path]) -> None:
     """Refuses an output that would replace an input, a model or another output."""
+    inputs = [*plan.model_state, *(source.path for source in plan.sources), *other_inputs]
     input_with_id = {_file_id(path): path for path in inputs if path.exists()}
-    seen = set()
-    outputs = [plan.errors_file, *(path for part, _ in plan.parts for path in part.outputs)]
+    outputs = [plan.errors_file, plan.flags_file]
+    outputs += [path for part, _ in plan.parts for path in part.outputs]
     for output in outputs:
         same_file = input_with_id.get(_file_id(output)) if output.exists() else None
         check_distinct(output, [same_file])
         check_not_a_model(output)
-        check_can_hold_text(output)
-        if output in seen and output != plan.errors_file:
-            raise UnityError(
-                f"two inputs would both be written to {output}; rename one, or run them apart"
-            )
-        seen.add(output)
-    for part, _ in plan.parts:
-        if not (isinstance(part, WholeFile) and part.source.kind == "document"):
-            for output in part.outputs:
-                check_replaces_no_catalog(output)
-    if clashes := seen & {folder for output in seen for folder in output.parents}:
-        raise UnityError(f"{min(clashes)} would be both a file and a folder; run the inputs apart")
-    check_separate([plan.journal_folder, *outputs])  # Links can join what these names keep apart.
+    check_separate([plan.journal_folder, *outputs])
 
 
 def _file_id(path: Path) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import inspect
 import logging
 import pickle
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,25 +15,27 @@ from typing import Any, NamedTuple
 from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.jobs.apart import run_apart
 from unity_ggml.jobs.fingerprint import model_digests
-from unity_ggml.jobs.items import Item, Result
-from unity_ggml.jobs.plan import files_of_model
-from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, ray_session
+from unity_ggml.jobs.inputs import files_of_model
+from unity_ggml.jobs.items import Done, Item
+from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, current_actor, ray_session
 from unity_ggml.jobs.request import Request, Settings
-from unity_ggml.jobs.worker import Worker
+from unity_ggml.jobs.translating import Translating
 from unity_ggml.model import LoadedModel
-from unity_ggml.native_loader import NativeError
 from unity_ggml.packages import installed_version
 
 # Each worker holds a copy of the weights, so a large machine should not get one for every core.
 _MAX_DEFAULT_THREADS = 4
 # Ray's default is to retry for ever, even a batch that kills every worker that takes it.
 _MAX_RETRIES = 5
+# Ray gives a worker at most this many batches at once, and again after its death, in any order.
+_BATCHES_IN_FLIGHT = 4
 
 
 @dataclass(frozen=True)
 class RayRunner:
-    """A runner for `run_job`. By default it has as many workers as fit in the cluster."""
+    """A `Runner`. By default it has as many workers as fit in the cluster."""
 
     request: Request
     address: str = LOCAL
@@ -44,7 +46,7 @@ class RayRunner:
     def __post_init__(self) -> None:
         check_ray_installed()
 
-    def __call__(self, batches: Iterator[list[Item]]) -> Iterator[list[Result]]:
+    def __call__(self, batches: Iterator[list[Item]]) -> Generator[list[Done], None, None]:
         if (first := next(batches, None)) is None:
             return
         num_cpus = max(available_cores(), (self.num_workers or 1) * (self.threads or 1))
@@ -123,8 +125,9 @@ class _Stage:
     def __init__(
         self, path: Path, identity: _Identity, settings: Settings, threads: int, device: str
     ) -> None:
-        self._worker: Worker | str
-        files = InputFiles(files_of_model(path))
+        self._worker: Translating | str
+        self._path, self._files = path, InputFiles(files_of_model(path))
+        self._num_suspects = _BATCHES_IN_FLIGHT if _has_restarted() else 0
         own = _identity(path)
         if own.version != identity.version:
             self._worker = f"it has unity-ggml {own.version}, and the job has {identity.version}"
@@ -132,8 +135,7 @@ class _Stage:
             self._worker = f"{path} is missing, or is not the same model"
         else:
             try:
-                self._worker = Worker(LoadedModel(path, threads, device=device), settings)
-                files.check_unchanged()
+                self._worker = Translating(LoadedModel(path, threads, device=device), settings)
             except UnityError as error:
                 self._worker = str(error)
 
@@ -141,10 +143,22 @@ class _Stage:
         [batch] = block["batch"].to_pylist()
         if isinstance(self._worker, str):
             return _block(self._worker)
+        items = pickle.loads(batch)
+        self._num_suspects -= 1
         try:
-            return _block(self._worker.run(pickle.loads(batch)))
-        except NativeError as error:
+            if self._num_suspects >= 0:
+                results = run_apart(self._worker, self._path, items)
+            else:
+                results = self._worker.run(items)
+            self._files.check_unchanged()
+        except UnityError as error:
             return _block(str(error))
+        return _block(list(zip(items, results, strict=True)))
+
+
+def _has_restarted() -> bool:
+    actor = current_actor()
+    return actor is not None and actor.was_current_actor_reconstructed
 
 
 def _block(value: object) -> Any:
@@ -153,8 +167,8 @@ def _block(value: object) -> Any:
     return pa.table({"batch": [pickle.dumps(value)]})
 
 
-def _unpack(data: bytes) -> list[Result]:
-    results: list[Result] | str = pickle.loads(data)
+def _unpack(data: bytes) -> list[Done]:
+    results: list[Done] | str = pickle.loads(data)
     if isinstance(results, str):
         raise UnityError(f"on a worker of the cluster: {results}")
     return results

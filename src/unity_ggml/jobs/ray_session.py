@@ -7,8 +7,10 @@ import logging
 import os
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest import mock
 
 from unity_ggml.formats import UnityError
@@ -23,6 +25,13 @@ def check_ray_installed() -> None:
     # Ray Data needs pandas, which Ray alone does not bring.
     if not all(map(importlib.util.find_spec, ["ray", "pandas"])):
         raise UnityError("--ray needs Ray Data: pip install 'ray[data]'")
+
+
+def current_actor() -> Any:
+    """Returns Ray's context of this process if it is a worker, and otherwise None."""
+    ray = sys.modules.get("ray")  # A worker has imported it.
+    context = ray.get_runtime_context() if ray and ray.is_initialized() else None
+    return context if context and context.get_actor_id() else None
 
 
 @contextmanager

@@ -10,13 +10,20 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Fields:
-    """The names of the fields of a table that a job reads, and of the one that it adds."""
+    """The names of the fields of a table that a job reads, and of those that it adds."""
 
-    text: str = "text"
+    text: str | Sequence[str] = "text"
     output: str = "translation"
     src_lang: str | None = None
     tgt_lang: str | None = None
     prefix: str | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.text] if isinstance(self.text, str) else list(dict.fromkeys(self.text))
+
+    def read(self) -> list[str]:
+        return [*self.texts, *self.row_options().values()]
 
     def row_options(self) -> dict[str, str]:
         """Returns the field for each option that a row may set for itself."""
@@ -24,10 +31,10 @@ class Fields:
         return {option: name for option, name in fields.items() if name is not None}
 
     def added(self, tgt_langs: Sequence[str]) -> list[str]:
-        """Returns the names of the new fields."""
-        if len(tgt_langs) > 1:
-            return [f"{self.output}_{language}" for language in tgt_langs]
-        return [self.output]
+        """Returns the names of the new fields: for each text, one for each language."""
+        starts = [f"{text}_" for text in self.texts] if len(self.texts) > 1 else [""]
+        ends = [f"_{language}" for language in tgt_langs] if len(tgt_langs) > 1 else [""]
+        return [f"{start}{self.output}{end}" for start in starts for end in ends]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Settings:
 
     tgt_langs: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Those of `Model.translate`, without `tgt_lang`."""
+    """Those of the model's method. For translating, they have no `tgt_lang`."""
     as_json: bool = False
     subtitles: str | None = None
     """The format in which to write what recordings say, if not as a line."""

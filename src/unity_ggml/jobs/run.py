@@ -1,4 +1,4 @@
-"""Runs a job: translates what its journal lacks, and then writes the outputs from the journal."""
+"""Runs a job: does what its journal lacks, and then writes the outputs from the journal."""
 
 from __future__ import annotations
 
@@ -7,43 +7,24 @@ import json
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.output import atomic_output, copy_access
 from unity_ggml.jobs.fingerprint import fingerprint_of
-from unity_ggml.jobs.items import Item, Result, in_batches
+from unity_ggml.jobs.items import Done, Item, Result
 from unity_ggml.jobs.journal import Journal, open_journal
-from unity_ggml.jobs.plan import Plan, files_of_model, make_plan
+from unity_ggml.jobs.parts import LostWorkError
+from unity_ggml.jobs.pipeline import Runner, Watcher, in_batches, tell
+from unity_ggml.jobs.plan import JobPlan, make_plan
 from unity_ggml.jobs.request import Request
-from unity_ggml.jobs.worker import Worker
+from unity_ggml.jobs.translating import Translating
+from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.model import LoadedModel
-
-# Takes batches, and yields the results of each, in the same order.
-RunBatches = Callable[[Iterator[list[Item]]], Iterator[list[Result]]]
-
-
-class Watcher:
-    """Is told how a job goes. These methods do nothing; override those that you need."""
-
-    def note(self, message: str) -> None:
-        pass
-
-    def planned(self, plan: Plan) -> None:
-        """Is called before anything is written, and may raise to refuse the job."""
-
-    def progress(self, num_done: int, num_items: int) -> None:
-        """Is first called with the items that an earlier run has done."""
-
-    def warned(self, name: str, warning: str) -> None:
-        pass
-
-    def failed(self, name: str, error: str) -> None:
-        pass
 
 
 @dataclass(frozen=True)
@@ -52,86 +33,76 @@ class JobReport:
     num_failed: int
     errors_file: Path
     """Exists if any item failed."""
+    num_flagged: int
+    flags_file: Path
+    """Exists if any item has a warning."""
 
 
 def run_job(
-    request: Request,
-    runner: LoadedModel | RunBatches,
-    *,
-    resume: bool = False,
-    watcher: Watcher | None = None,
+    request: Request, model: LoadedModel, *, resume: bool = False, watcher: Watcher | None = None
 ) -> JobReport:
-    """Runs a job on the request's model, already loaded, or through a function such as Ray's."""
+    """Translates as the request says, on its model, which is already loaded."""
     watcher = watcher or Watcher()
     plan = make_plan(request, watcher.note)
-    watcher.planned(plan)
+    worker = Translating(model, request.settings)
+    worker.check(plan.kinds, request.fields)
+    return run_plan(plan, worker, resume, watcher)
+
+
+def run_plan(plan: JobPlan, runner: Runner, resume: bool, watcher: Watcher) -> JobReport:
     with (
         _full_disk_explained(plan.journal_folder),
-        open_journal(plan.journal_folder, fingerprint_of(request, plan), resume) as journal,
+        open_journal(plan.journal_folder, fingerprint_of(plan), resume) as journal,
     ):
-        _translate_the_rest(request, plan, runner, journal, watcher)
-        plan.check_unchanged(plan.states)
+        _run_the_rest(plan, runner, journal, watcher)
+        plan.check_unchanged()
         try:
-            drafts = _draft_outputs(plan, journal) | _draft_errors(plan, journal)
+            drafts, unwritten = _draft_outputs(plan, journal)
+            for item, result in unwritten:
+                tell(watcher, item, result)
+            num_failed = journal.num_failed + len(unwritten)
+            if num_failed:
+                errors = _error_records(chain(_all_done(plan, journal), unwritten))
+                drafts[_draft_records(journal.folder / "draft-errors", errors)] = plan.errors_file
+            if journal.num_flagged:
+                flags = _flag_records(_all_done(plan, journal))
+                drafts[_draft_records(journal.folder / "draft-flags", flags)] = plan.flags_file
         finally:
-            plan.check_unchanged(plan.states)  # Drafting reads the inputs once more.
+            plan.check_unchanged()  # Drafting reads the inputs once more.
         for draft, output in drafts.items():
             _put_in_place(draft, output)
-        if journal.num_failed == 0:
-            plan.errors_file.unlink(missing_ok=True)
-        return JobReport(plan.num_items, journal.num_failed, plan.errors_file)
+        for outdated in {plan.errors_file, plan.flags_file}.difference(drafts.values()):
+            outdated.unlink(missing_ok=True)
+        return JobReport(
+            plan.num_items, num_failed, plan.errors_file, journal.num_flagged, plan.flags_file
+        )
 
 
-def _translate_the_rest(
-    request: Request,
-    plan: Plan,
-    runner: LoadedModel | RunBatches,
-    journal: Journal,
-    watcher: Watcher,
-) -> None:
+def _run_the_rest(plan: JobPlan, runner: Runner, journal: Journal, watcher: Watcher) -> None:
     num_items = plan.num_items
     watcher.progress(journal.num_items, num_items)
-    batches = in_batches(islice(plan.items(), journal.num_items, None))
-    # A runner may take batches far ahead, so those that it has finished are read a second time.
-    finished_items = plan.items()
-    # Most outputs have no place for a flag, so the last run's log must name every flagged item.
-    for result, item in zip(journal.results(), finished_items, strict=False):
-        for warning in result.warnings:
-            watcher.warned(item.name, warning)
-    sources = _SourcesInOrder(plan)
-    with closing(_run(runner, request, batches)) as results_of_batches:
-        for results in results_of_batches:
-            items = list(islice(finished_items, len(results)))
-            # The journal must never hold a result of other files than its fingerprint describes.
-            plan.check_unchanged(files_of_model(request.model))
-            is_whole = len(items) == len(results)
-            plan.check_unchanged(sources.passed_by(items) if is_whole else plan.states)
-            journal.append(results)
-            for item, result in zip(items, results, strict=True):
-                _report(watcher, item.name, result)
-            watcher.progress(journal.num_items, num_items)
+    batches = in_batches(plan.items())
+    # This skips what is done, and lets the last run's log name every flagged item.
+    for results, items in zip(journal.batches(), batches, strict=False):
+        for item, result in zip(items, results, strict=False):
+            tell(watcher, item, Result(flags=result.flags))
 
+    def record(batch: list[Done]) -> None:
+        # The journal must never hold a result of other files than its fingerprint describes.
+        for state in {plan.model_state, *(item.state for item, _ in batch if item.state)}:
+            state.check_unchanged()
+        journal.append([result for _, result in batch])
+        for item, result in batch:
+            tell(watcher, item, result)
+        watcher.progress(journal.num_items, num_items)
 
-class _SourcesInOrder:
-    """Follows a job through its sources."""
+    if journal.last_run_died and isinstance(runner, Worker) and (items := next(batches, [])):
+        from unity_ggml.jobs.apart import run_apart  # Few runs need it.
 
-    def __init__(self, plan: Plan) -> None:
-        self._paths = [source.path for source in plan.sources]
-        # A file may be named twice.
-        self._last_place = {path: place for place, path in enumerate(self._paths)}
-        self._first_place = {path: place for place, path in reversed([*enumerate(self._paths)])}
-        self._start = 0
-
-    def passed_by(self, batch: Sequence[Item]) -> list[Path]:
-        """Returns the sources of the next batch, and all since those of the batch before.
-
-        One that has been emptied gives no item, but moves the later items into its place.
-        """
-        files = {item.file for item in batch if item.file}
-        end = 1 + max((self._last_place[file] for file in files), default=len(self._paths))
-        passed = self._paths[self._start : end]
-        self._start = min((self._first_place[file] for file in files), default=self._start)
-        return passed
+        record(list(zip(items, run_apart(runner, plan.model, items), strict=True)))
+    with closing(runner(batches)) as finished:
+        for batch in finished:
+            record(batch)
 
 
 @contextmanager
@@ -146,54 +117,54 @@ def _full_disk_explained(journal_folder: Path) -> Iterator[None]:
         raise UnityError("the disk is full; make room, and continue with --resume") from None
 
 
-def _run(
-    runner: LoadedModel | RunBatches, request: Request, batches: Iterator[list[Item]]
-) -> Generator[list[Result], None, None]:
-    if isinstance(runner, LoadedModel):
-        yield from map(Worker(runner, request.settings).run, batches)
-    else:
-        yield from runner(batches)
+def _all_done(plan: JobPlan, journal: Journal) -> Iterator[Done]:
+    return zip(filter(None, plan.items()), journal.results(), strict=False)
 
 
-def _report(watcher: Watcher, name: str, result: Result) -> None:
-    for warning in result.warnings:
-        watcher.warned(name, warning)
-    if result.error is not None:
-        watcher.failed(name, result.error)
-
-
-def _draft_outputs(plan: Plan, journal: Journal) -> dict[Path, Path]:
+def _draft_outputs(plan: JobPlan, journal: Journal) -> tuple[dict[Path, Path], list[Done]]:
     """Writes the outputs into the journal's folder, and returns the output for each draft.
 
-    A part whose items all failed is left out, as an earlier output is then worth more.
+    A part whose items all failed is left out, as an earlier output is then worth more. So is one
+    among several that cannot be written, which is returned as a bad item.
     """
     output_of: dict[Path, Path] = {}
+    unwritten: list[Done] = []
     to_check, to_write = journal.results(), journal.results()
     for part, num_items in plan.parts:
-        num_failed = sum(
-            result.error is not None and not result.texts for result in islice(to_check, num_items)
-        )
         results = islice(to_write, num_items)
-        if num_failed < num_items or num_items == 0:
-            numbers = range(len(output_of), len(output_of) + len(part.outputs))
-            drafts = [journal.folder / f"draft-{number}" for number in numbers]
-            part.write(drafts, results)
-            output_of.update(zip(drafts, part.outputs, strict=True))
-        else:
-            deque(results, maxlen=0)  # Skips them.
-    return output_of
+        numbers = range(len(output_of), len(output_of) + len(part.outputs))
+        drafts = [journal.folder / f"draft-{number}" for number in numbers]
+        num_lost = journal.num_failed and sum(each.is_lost for each in islice(to_check, num_items))
+        try:
+            if num_lost < num_items or num_items == 0:
+                part.write(drafts, zip(filter(None, part.items()), results, strict=False))
+                output_of.update(zip(drafts, part.outputs, strict=True))
+        except Exception as error:
+            if len(plan.parts) == 1 or isinstance(error, OSError | LostWorkError):
+                raise
+            name = str(part.outputs[0])
+            unwritten.append((Item(name, {"file": name}), Result(error=blame(error))))
+        deque(results, maxlen=0)  # Skips those that were not written.
+    return output_of, unwritten
 
 
-def _draft_errors(plan: Plan, journal: Journal) -> dict[Path, Path]:
-    if journal.num_failed == 0:
-        return {}
-    draft = journal.folder / "draft-errors"
+def _error_records(done: Iterable[Done]) -> Iterator[dict[str, object]]:
+    for item, result in done:
+        if result.error is not None:
+            yield {"item": item.name, **item.place, "error": result.error}
+
+
+def _flag_records(done: Iterable[Done]) -> Iterator[dict[str, object]]:
+    for item, result in done:
+        for flag in result.flags:
+            own = {"line": flag.line, "language": flag.language, "warning": flag.warning}
+            yield {"item": item.name, **item.place, **{key: own[key] for key in own if own[key]}}
+
+
+def _draft_records(draft: Path, records: Iterable[dict[str, object]]) -> Path:
     with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        for item, result in zip(plan.items(), journal.results(), strict=True):
-            if result.error is not None:
-                record = {"item": item.name, "error": result.error}
-                file.write(json.dumps(record, ensure_ascii=False) + "\n")
-    return {draft: plan.errors_file}
+        file.writelines(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
+    return draft
 
 
 def _put_in_place(draft: Path, output: Path) -> None:

@@ -6,7 +6,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -50,7 +50,9 @@ class Batcher:
     """Runs a batch in each lane. Requests take turns to add a text, so a long list delays none."""
 
     def __init__(
-        self, run: Callable[[list[str], TextOptions], list[Translation]], num_lanes: int
+        self,
+        run: Callable[[list[str], TextOptions], list[Translation | NativeError]],
+        num_lanes: int,
     ) -> None:
         self._run, self._num_lanes = run, num_lanes
         self._idle_lanes = [Lane("batches") for _ in range(num_lanes)]
@@ -133,19 +135,18 @@ class Batcher:
     async def _translate_batch(self, lane: Lane, batch: _Batch) -> None:
         texts = [text for taken in batch.values() for text in taken]
         first = next(iter(batch))
+        outcomes: Sequence[Translation | Exception]
         try:
-            translations = iter(await lane.run(partial(self._run, texts, first.options)))
+            outcomes = await lane.run(partial(self._run, texts, first.options))
         except Exception as error:
-            if isinstance(error, NativeError) and len(batch) > 1:
-                # The runtime does not say whose text it refused, so each request goes alone.
-                for request, taken in batch.items():
-                    await self._translate_batch(lane, {request: taken})
-                return
-            for request in batch:
-                if not request.answer.done():
-                    request.answer.set_exception(error)
-            return
-        for request, taken in batch.items():
-            request.translations += [next(translations) for _ in taken]
-            if len(request.translations) == len(request.texts) and not request.answer.done():
+            outcomes = [error] * len(texts)
+        requests = (request for request, taken in batch.items() for _ in taken)
+        for request, outcome in zip(requests, outcomes, strict=True):
+            if request.answer.done():
+                continue
+            if isinstance(outcome, Exception):
+                request.answer.set_exception(outcome)
+                continue
+            request.translations.append(outcome)
+            if len(request.translations) == len(request.texts):
                 request.answer.set_result(request.translations)

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 from unity_ggml.audio import SAMPLE_RATE, stream_file
 from unity_ggml.formats import UnityError
 from unity_ggml.media import documents
-from unity_ggml.native_loader import Translation
+from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.serve.batching import Batcher, TextOptions
 from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted
 from unity_ggml.serve.languages import Languages
@@ -154,9 +154,12 @@ class Service:
         if num_jobs >= max(1, self.settings.max_requests // 4):
             raise busy("it has as many long texts and recordings as it takes at once")
 
-    def _run_batch(self, texts: list[str], options: TextOptions) -> list[Translation]:
+    def _run_batch(self, texts: list[str], options: TextOptions) -> list[Translation | NativeError]:
+        """A text that the model refuses fails only its own request."""
         self.metrics.batch_texts.observe(len(texts))
-        return self._run_texts(texts, options)
+        outcomes = self.model.translate_each(texts, **options._asdict(), beam_size=self.beam_size)
+        self.metrics.characters.inc(sum(map(len, texts)))
+        return outcomes
 
     def _run_texts(self, texts: list[str], options: TextOptions, **more: Any) -> list[Translation]:
         translations = self.model.translate(
@@ -169,9 +172,11 @@ class Service:
         """A beam that the model cannot take is the operator's error, and no client's."""
         if self.reads_text:
             source, target = self.languages.default_direction()
-            self.model.translate("", src_lang=source, tgt_lang=target, beam_size=self.beam_size)
+            self.model.resolve_options(
+                "text", src_lang=source, tgt_lang=target, beam_size=self.beam_size
+            )
         else:
-            self.model.translate_stream([], beam_size=self.beam_size)
+            self.model.resolve_options("speech", beam_size=self.beam_size)
 
 
 def _seconds_of(file: IO[bytes], language: str | None, enough: float) -> float:

@@ -18,7 +18,7 @@ from unity_ggml.media.tables.rows import (
     missing_field_error,
     nested_value,
 )
-from unity_ggml.text_files import MAX_LINE_CHARACTERS, line_problem, lines_of_file
+from unity_ggml.text_files import MAX_LINE_CHARACTERS, line_problem, lines_and_pauses
 
 
 class JsonLinesTable:
@@ -51,10 +51,8 @@ class JsonLinesTable:
             check_not_taken(self._path, self._added, record)
             values = _present_values(record, self._fields)
             never_seen = [field for field in never_seen if field not in values]
-            if self._fields[0] in values:
-                yield Row(f"line {number}", [values.get(field) for field in self._fields])
-            else:
-                yield Row(f"line {number}", problem=f"it has no field {self._fields[0]!r}")
+            absent = [field for field in self._fields if field not in values]
+            yield Row(f"line {number}", list(map(values.get, self._fields)), absent=absent)
         if first_record is None and first_problem:
             raise UnityError(first_problem)
         if first_record is not None and never_seen:
@@ -72,8 +70,8 @@ class JsonLinesTable:
                     file.write(f"{line.removesuffix('}')}{comma}{added.removeprefix('{')}\n")
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        lines = lines_of_file(self._path, self._encoding, MAX_ROW_CHARACTERS)
-        for number, line in enumerate(lines, 1):
+        lines = lines_and_pauses(self._path, self._encoding, MAX_ROW_CHARACTERS)
+        for number, line in enumerate((line for line in lines if line is not None), 1):
             check_row_size(self._path, number, line)
             if stripped := line.strip():
                 yield number, stripped

@@ -123,6 +123,7 @@ def _write_batches(path: Path, schema: Any, batches: Iterable[Any]) -> None:
     with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
         for group in batched(batches, _GROUP_ROWS, _GROUP_BYTES, _num_bytes, len):
             writer.write_table(pa.Table.from_batches(group))
+            group.clear()  # Or it would be held while the next one is gathered.
 
 
 def _num_bytes(batch: Any) -> int:

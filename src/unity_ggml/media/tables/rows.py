@@ -21,6 +21,8 @@ class Row(NamedTuple):
     """One for each field that was asked for. A missing value is None."""
     problem: str | None = None
     """Why the row could not be read, in which case it has no values."""
+    absent: Sequence[str] = ()
+    """The fields that this row lacks, though others have them."""
 
 
 class Table(Protocol):

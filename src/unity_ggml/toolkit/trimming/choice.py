@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 import regex
 
+from unity_ggml.base.batches import batched
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.protocol import Protocol
-from unity_ggml.text_files import read_batches
+from unity_ggml.text_files import read_lines
 from unity_ggml.toolkit.trimming.languages import Language, loan_word_counts
 from unity_ggml.toolkit.trimming.pieces import Counts, Mask, Pieces
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
@@ -256,7 +257,7 @@ def _of_texts(
     counts = np.zeros(pieces.size)
     for path in paths:
         own = np.zeros(pieces.size)
-        for batch in read_batches(str(path), None, encoding):
+        for batch in batched(read_lines(str(path), encoding), 256, 100_000, len):
             own += pieces.count(batch)
             for line in batch:
                 sample.offer(line)

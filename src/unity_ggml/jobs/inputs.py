@@ -1,4 +1,4 @@
-"""Finds the files that names, folders and patterns stand for."""
+"""Finds the files that names, folders and patterns stand for, and reads their items."""
 
 from __future__ import annotations
 
@@ -6,35 +6,85 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from unity_ggml.file_kinds import is_recording, is_structured, suffix_of
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.output import PART_SUFFIX
+from unity_ggml.jobs.items import Item, Items
 from unity_ggml.jobs.request import Request
 from unity_ggml.media.documents import is_document
 from unity_ggml.media.tables import table_format
+from unity_ggml.text_files import display_name, file_behind, line_problem, lines_and_pauses
 
 Kind = Literal["text", "table", "document", "recording"]
 
 _WILDCARD = re.compile(r"[*?\[]")
+_REPORT_OF_A_JOB = re.compile(r"(unity-|.*\.)(errors|flags)\.jsonl")
 _EXAMPLES_SHOWN = 20
 
 
-class Source(NamedTuple):
+@dataclass
+class Input:
     path: Path
     kind: Kind
     relative: Path
     """Its place inside the folder that was named, which it also gets in a folder of outputs."""
     encoding: str | None = None
+    is_stdin: bool = False
     companions: Sequence[Path] = ()
     """Those of a recording's outputs that are beside it, and may be someone's work."""
+    state: InputFiles = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.state = InputFiles([self.path])
+
+    @classmethod
+    def named(cls, name: str, kind: Kind, encoding: str | None = None) -> Input:
+        """Returns one file, or standard input for `-`."""
+        return cls(Path(file_behind(name)), kind, Path(Path(name).name), encoding, name == "-")
 
     @property
     def name(self) -> str:
         """Its path, as valid Unicode even where the file's name is not."""
-        return os.fsencode(self.path).decode(errors="backslashreplace")
+        path = os.fsencode(self.path).decode(errors="backslashreplace")
+        return display_name("-") if self.is_stdin else path
+
+    def items(self) -> Items:
+        """Yields a text file's lines, or else a document or a recording as a batch of its own."""
+        name = self.name
+        if self.kind == "document" or self.kind == "recording":
+            path = str(self.path.absolute())  # A worker of a cluster has another working folder.
+            item = Item(name, {"file": name}, self.state, self.kind, path)
+            yield from (None, item._replace(companions=self.companions), None)
+            return
+        number = 0
+        for line in lines_and_pauses("-" if self.is_stdin else self.path, self.encoding):
+            if line is None:
+                yield None
+                continue
+            number += 1
+            place: dict[str, str | int] = {"file": name, "line": number}
+            problem = line_problem(line)
+            yield Item(f"{name}, line {number}", place, self.state, "text", line, problem=problem)
+
+
+def files_of_model(model: Path) -> list[Path]:
+    """Returns the model's file or, if it is split, all its parts."""
+    if not (match := PART_SUFFIX.search(model.name)):
+        return [model]
+    numbers = range(1, int(match[1]) + 1)
+    return [model.with_name(PART_SUFFIX.sub(rf"-{n:05}-of-\1", model.name)) for n in numbers]
+
+
+def is_stream(name: str | Path) -> bool:
+    """Returns whether an input can be read only once, as a pipe can."""
+    path = Path(name)
+    return name == "-" or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 def names_many(name: str) -> bool:
@@ -56,15 +106,15 @@ def _kind_of(path: Path, request: Request) -> Kind:
 
 def find_sources(
     name: str, is_audio: bool, request: Request, left_out: list[Path], note: Callable[[str], None]
-) -> list[Source]:
+) -> list[Input]:
     """Returns the files for one `--input` or `--audio`, in the order of their paths.
 
     A folder or a pattern does not reach the files and inner folders of `left_out`.
     """
 
-    def source(path: Path, root: Path) -> Source:
+    def source(path: Path, root: Path) -> Input:
         kind = "recording" if is_audio else _kind_of(path, request)
-        return Source(path, kind, path.relative_to(root), request.settings.encoding)
+        return Input(path, kind, path.relative_to(root), request.settings.encoding)
 
     if not names_many(name):
         if not is_audio:
@@ -106,6 +156,8 @@ def _is_wanted(path: Path, is_audio: bool, request: Request) -> bool:
         return is_recording(path)
     if is_structured(path):
         return request.plain_lines
+    if _REPORT_OF_A_JOB.fullmatch(path.name):
+        return False
     return is_document(path) or table_format(path) is not None or suffix_of(path) == ".txt"
 
 

@@ -1,0 +1,188 @@
+"""Runs `translate` without a journal. It prints results as they come, and stops at a bad item."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Collection, Generator, Iterable, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import click
+
+from unity_ggml.cli.shared import note, progress_bar
+from unity_ggml.cli.speech_output import SpeechOutput
+from unity_ggml.cli.text_output import Write, text_output
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.jobs import Fields, Request, Watcher
+from unity_ggml.jobs.inputs import Input
+from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items
+from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
+from unity_ggml.jobs.translating import Translating
+from unity_ggml.media.documents import with_work_of
+from unity_ggml.model import LoadedModel
+from unity_ggml.native_loader import Translation
+from unity_ggml.subtitles import CaptionWriter
+from unity_ggml.text_files import display_name, file_behind
+
+if TYPE_CHECKING:
+    from unity_ggml.audio import File
+
+
+def translate_live(
+    request: Request,
+    model: LoadedModel,
+    texts: Sequence[str],
+    *,
+    is_document: bool,
+    identify: bool,
+    speak: str | None,
+) -> None:
+    if not identify:
+        kind = "text" if texts or request.inputs else "recording"
+        check_options(Translating(model, request.settings), [kind], request.fields)
+    names = map(file_behind, [*request.inputs, *request.audio])
+    input_files = InputFiles([request.model, request.glossary_file, *names])
+    with ExitStack() as stack:
+        write = stack.enter_context(text_output(request.output, input_files))
+        speech = None if speak is None else SpeechOutput(speak, input_files, stack)
+        worker = _Live(model, request, write, speech, identify)
+        for item, result in run_items(_items(request, texts, is_document), worker, _Stopper()):
+            for text in result.texts:
+                if item.kind == "document":
+                    write(with_work_of(request.output, text, request.settings.encoding))
+                else:
+                    write(f"{' '.join(text.splitlines())}\n")
+    if worker.incomplete:  # The output is in place, and keeps what could be read.
+        raise UnityError(f"only part of {', '.join(worker.incomplete)} could be read")
+
+
+def check_options(worker: Translating, kinds: Collection[str], fields: Fields) -> None:
+    """Refuses wrong options, and says which language is assumed if none was given."""
+    model, tgt_langs = worker.model, worker.settings.tgt_langs
+    options = worker.options_for(worker.languages[0])
+    has_text = set(kinds) - {"recording"} and (tgt_langs or fields.tgt_lang is None)
+    has_own_target = options["model_defaults"] and "tgt_lang" in model.generation_config
+    if has_text and model.languages and not tgt_langs and not has_own_target:
+        if model.needs_target or (model.takes_prompts and options["src_lang"]):
+            raise click.UsageError("translating text needs --to")
+        if model.takes_prompts:
+            note("Reading the text as a prompt; to translate it, add --to.")
+    worker.check(kinds, fields)
+    is_assumed = has_text and not (model.directions or options["src_lang"] or fields.src_lang)
+    if is_assumed and (src_lang := model.resolve_options("text", **options).src_lang):
+        note(f"Translating from {src_lang}; use --from for another language.")
+
+
+def _items(request: Request, texts: Sequence[str], is_document: bool) -> Items:
+    yield from argument_items(texts)
+    for name in request.inputs:
+        if is_document:
+            yield Item(name, kind="document", source=name, outputs=[Path(request.output)])
+        else:
+            yield from _lines(Input.named(name, "text", request.settings.encoding))
+        yield None
+    for name in request.audio:
+        yield Item(click.format_filename(display_name(name)), kind="recording", source=name)
+        yield None
+
+
+def _lines(source: Input) -> Items:
+    """Shows a bar after a full batch, so that none comes between typed lines and their answers."""
+    total_bytes = 0 if source.is_stdin else source.path.stat().st_size
+    done_bytes = 0
+    with progress_bar("Translating", "B") as progress:
+        for number, item in enumerate(source.items(), 1):
+            yield item
+            if progress and item and item.source and not item.problem:
+                done_bytes += len(item.source.encode()) + 1
+            if progress and number % BATCH_ITEMS == 0:
+                progress(done_bytes, total_bytes)
+
+
+class _Stopper(Watcher):
+    def warned(self, name: str, warning: str) -> None:
+        note(f"Warning: {name}: {warning}")
+
+    def failed(self, name: str, error: str) -> None:
+        raise UnityError(f"{name}: {error}")
+
+
+class _Live(Translating):
+    """Adds what a job cannot do: speech, subtitles as they come, and telling the language."""
+
+    def __init__(
+        self,
+        model: LoadedModel,
+        request: Request,
+        write: Write,
+        speech: SpeechOutput | None,
+        identify: bool,
+    ) -> None:
+        super().__init__(model, request.settings)
+        self._write, self._speech, self._identify = write, speech, identify
+        self._sound: Path | None = None
+        self.incomplete: list[str] = []
+
+    def __call__(self, batches: Iterable[list[Item]]) -> Generator[list[Done], None, None]:
+        if not self._speech:
+            yield from super().__call__(batches)
+            return
+        for item in (item for items in batches for item in items):
+            with self._speech.next_file() as file:
+                self.options["on_audio"], self._sound = file.on_audio, file.path
+                [result] = self.run([item])
+                if result.error:  # Raised here, it leaves no file.
+                    _Stopper().failed(item.name, result.error)
+            yield [(item, result)]
+
+    def spell(self, translation: Translation) -> str:
+        if self._sound and self.settings.as_json:
+            return json.dumps(translation.to_json() | {"speech": str(self._sound)})
+        return super().spell(translation)
+
+    def try_file(self, path: str, item: Item) -> Result:
+        if item.kind == "document":
+            with progress_bar("Translating", "passage") as progress:
+                return self.document(path, item, progress)
+        return (self._languages_of if self._identify else self._hear)(_recording(path), item.name)
+
+    def _hear(self, recording: File, name: str) -> Result:
+        format, options = self.settings.subtitles, self.options_for(self.languages[0])
+        captions = CaptionWriter(format, self._write) if format else None
+        on_segment = captions.add if captions else None
+        translation = self.model.translate_audio(recording, **options, on_segment=on_segment)
+        if translation.incomplete:
+            self.incomplete.append(name)
+        if translation.language and not (self.languages[0] or options["src_lang"]):
+            chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
+            note(f"{name}: transcribed as {', '.join(chosen)}")
+        if captions:
+            captions.finish()
+        return self.result([] if captions else [self.spell(translation)], [translation])
+
+    def _languages_of(self, recording: File, name: str) -> Result:
+        from unity_ggml.media.sound import Loss  # Slow to import.
+
+        warnings: list[str] = []
+        track = self.options.get("track")
+        scores = self.model.identify_language(recording, track=track, warn=warnings.append)
+        if any(isinstance(warning, Loss) for warning in warnings):
+            self.incomplete.append(name)
+        if self.settings.as_json:
+            line = json.dumps({"language": next(iter(scores), None), "language_scores": scores})
+        else:
+            line = "  ".join(f"{code} {score:.3f}" for code, score in islice(scores.items(), 5))
+        return Result([line], list(map(Flag, warnings)))
+
+
+def _recording(name: str) -> File:
+    if name != "-":
+        return name
+    if not sys.stdin:
+        raise UnityError("standard input is closed")
+    # Python aborts as it exits if a thread is still waiting inside the buffered stream.
+    return cast("File", getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))

@@ -1,0 +1,154 @@
+"""Translates items: texts, documents and recordings, into one language or several."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from unity_ggml.formats import UnityError
+from unity_ggml.formats.storage import Progress
+from unity_ggml.jobs.items import Flag, Item, Result
+from unity_ggml.jobs.pipeline import BATCH_ITEMS
+from unity_ggml.jobs.request import Fields, Settings
+from unity_ggml.jobs.worker import Worker, blame
+from unity_ggml.media.documents import TranslatedDocument, translate_file, translate_with_model
+from unity_ggml.model import LoadedModel
+from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.native_loader.terms import check_serves_several
+from unity_ggml.subtitles import to_srt, to_vtt
+
+_AT_A_LINE = re.compile(r"(?:line (\d+): )?(.*)", re.DOTALL)
+
+
+class Translating(Worker):
+    def __init__(self, model: LoadedModel, settings: Settings) -> None:
+        super().__init__(model, settings)
+        self.options = dict(settings.options)
+        self.languages: Sequence[str | None] = settings.tgt_langs or [None]
+
+    def check(self, kinds: Collection[str], fields: Fields) -> None:
+        """Refuses options with which every input of these kinds would fail."""
+        rows_give_target, has_several = fields.tgt_lang is not None, len(self.languages) > 1
+        if rows_give_target and has_several:
+            raise UnityError("where rows name their own targets, give one language as the default")
+        if rows_give_target or has_several:
+            check_serves_several(self.options.get("glossary"))
+        for language in self.languages:
+            options = self.options_for(language)
+            options.pop("track", None)  # It belongs to the reading of a recording.
+            if "recording" in kinds:
+                self.model.resolve_options("speech", **options)
+            if set(kinds) - {"recording"} and (language or not rows_give_target):
+                self.model.resolve_options("text", **options)
+
+    def options_for(self, language: str | None, **own: str) -> dict[str, Any]:
+        """`own` are a row's, which go before all others."""
+        return {**self.options, **({"tgt_lang": language} if language else {}), **own}
+
+    def run_texts(self, items: Sequence[Item]) -> list[Result]:
+        own = dict(items[0].options)
+        try:  # A row may name a wrong language, or lack one.
+            for language in self.languages if own or not self.settings.tgt_langs else ():
+                self.model.resolve_options("text", **self.options_for(language, **own))
+        except NativeError as error:
+            return [Result(error=blame(error))] * len(items)
+        return [
+            Result(error=str(each))
+            if isinstance(each, NativeError)
+            else self.result(list(map(self.spell, each)), each)
+            for each in self._translate([item.source or "" for item in items], own)
+        ]
+
+    def run_file(self, path: str, item: Item) -> Result:
+        return self.document(path, item) if item.kind == "document" else self._recording(path, item)
+
+    def document(self, path: str, item: Item, progress: Progress | None = None) -> Result:
+        how: dict[str, Any] = {"encoding": self.settings.encoding, "anchors": item.anchors}
+        if len(self.languages) > 1:
+            documents = self._documents(path, item.outputs, how)
+        else:
+            options, output = self.options_for(self.languages[0]), next(iter(item.outputs), None)
+            documents = [
+                translate_with_model(self.model, path, options, progress, output=output, **how)
+            ]
+        return self.result([each.text for each in documents], documents)
+
+    def spell(self, translation: Translation) -> str:
+        return json.dumps(translation.to_json()) if self.settings.as_json else translation.text
+
+    def result(
+        self, texts: Sequence[str], outputs: Sequence[Translation | TranslatedDocument]
+    ) -> Result:
+        """Returns an item's text in each language, with the warnings of `outputs` as its flags."""
+        flags = []
+        for language, output in zip(self.languages, outputs, strict=True):
+            for warning in output.warnings:
+                line, message = _AT_A_LINE.findall(warning)[0]
+                flags.append(Flag(message, language if texts[1:] else None, int(line or 0) or None))
+        return Result(texts, flags)
+
+    def _translate(
+        self, texts: list[str], own: Mapping[str, str]
+    ) -> list[list[Translation] | NativeError]:
+        """Returns for each text its translation into every language, or else the first refusal."""
+        if len(tgt_langs := self.settings.tgt_langs) > 1:
+            found = self.model.translate_each_to(texts, tgt_langs, **self.options_for(None, **own))
+            by_language = [found[language] for language in tgt_langs]
+        else:
+            options = self.options_for(self.languages[0], **own)
+            by_language = [self.model.translate_each(texts, **options)]
+        return [
+            next((each for each in row if isinstance(each, NativeError)), list(row))
+            for row in zip(*by_language, strict=True)
+        ]
+
+    def _documents(
+        self, path: str, outputs: Sequence[Path], how: Mapping[str, Any]
+    ) -> list[TranslatedDocument]:
+        """Returns a document in each language. Its passages are encoded once for all of them."""
+        known: dict[str, list[Translation]] = {}
+
+        def translate(language_index: int, texts: list[str]) -> list[Translation]:
+            new_texts = [text for text in dict.fromkeys(texts) if text not in known]
+            for start in range(0, len(new_texts), BATCH_ITEMS):
+                batch = new_texts[start : start + BATCH_ITEMS]
+                for text, translations in zip(batch, self._translate(batch, {}), strict=True):
+                    if isinstance(translations, NativeError):
+                        raise translations
+                    known[text] = translations
+            return [known[text][language_index] for text in texts]
+
+        documents = []
+        for index, (language, output) in enumerate(zip(self.languages, outputs, strict=True)):
+            codes = self.model.resolve_options("text", **self.options_for(language))
+            own = {"src_lang": codes.src_lang, "tgt_lang": codes.tgt_lang, "output": output}
+            documents.append(translate_file(path, partial(translate, index), **{**own, **how}))
+        return documents
+
+    def _recording(self, path: str, item: Item) -> Result:
+        from unity_ggml.media.sound import Loss  # Slow to import.
+
+        found = [
+            self.model.translate_audio(path, **self.options_for(each)) for each in self.languages
+        ]
+        if format := self.settings.subtitles:
+            texts = [(to_srt if format == "srt" else to_vtt)(each.segments) for each in found]
+        else:
+            texts = list(map(self.spell, found))
+        for companion in item.companions:
+            _check_says_the_same(companion, texts)
+        # A recording that lost sound fails, but keeps the text of the rest.
+        losses = [warning for warning in found[0].warnings if isinstance(warning, Loss)]
+        flags = [flag for flag in self.result(texts, found).flags if flag.warning not in losses]
+        return Result(texts, flags, "; ".join(losses) or None)
+
+
+def _check_says_the_same(path: Path, texts: Sequence[str]) -> None:
+    """Refuses a file that has other words than a result. An earlier run's file has the same."""
+    words = path.read_text("utf-8", "replace").split() if path.is_file() else []
+    if words and words not in [text.split() for text in texts]:
+        raise UnityError(f"{path.name} is already beside it; to replace that, add --overwrite")
