@@ -58,7 +58,7 @@ def card_of(step: Step, given: str | Path | None) -> Card | None:
     started_from = _section(settings, "model")
     name = None if started_from.get("path") else started_from.get("name")
     base = cards.named_card(str(name)) if name else None
-    return replace(card, license=card.license or (base.license if base else ""))
+    return replace(card, licenses=(*(base.licenses if base else ()), *card.licenses))
 
 
 def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:

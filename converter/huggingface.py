@@ -21,6 +21,7 @@ from unity_ggml.converter.hub.repository import (
     tokenizer_repository,
 )
 from unity_ggml.converter.keys import match
+from unity_ggml.converter.licenses import with_readme
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.readers.lora import Adapter
@@ -46,7 +47,8 @@ def load(source: Source, repository: Repository) -> Model:
     if not repository.find(CONFIG) or (repository.is_local and repository.find(ADAPTER_CONFIG)):
         repository.model_file([ADAPTER_CONFIG, CONFIG])
         adapter = Adapter(repository)
-        return replace(_load(source, _base_of(adapter, source), adapter), name=repository.name)
+        model = _load(source, _base_of(adapter, source), adapter)
+        return with_readme(replace(model, name=repository.name), repository.find("README.md"))
     source.refuse("base", because="is a whole model, not an adapter")
     return _load(source, repository)
 
@@ -128,7 +130,7 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     warn_of_left_out(shards.left_out + (updates.left_out if updates else []), source.location)
     if vocabulary and "text_decoder" not in declared.layers:
         _warn_of_sentence_modules(base)
-    model = replace(model, name=base.name, license=base.license())
+    model = with_readme(replace(model, name=base.name), base.find("README.md"))
     if not lexicon or not any(name.startswith(("text_", "final_proj")) for name in model.specs):
         return model
     return replace(model, generation=defaults, **lexicon._asdict())

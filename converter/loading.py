@@ -6,7 +6,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from unity_ggml.converter import huggingface, meta, speech, units
+from unity_ggml.converter import huggingface, licenses, meta, speech, units
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.hashes import rehashing
 from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
@@ -34,8 +34,25 @@ def load_source(source: Source) -> Model:
 
     Only a card or a hub id, as the source's location, base or vocoder, can cause a request.
     """
-    if not source.asks_for_vocoder:
-        return _load(source)
+    model = _load_with_vocoder(source) if source.asks_for_vocoder else _load(source)
+    if not source.is_model_file:
+        model = licenses.with_license_of_vocabulary(model)
+    model = licenses.relicensed(model, _storable(source.license))
+    if model.base_license and (source.license or not source.is_model_file):
+        log.warning(
+            "%s: its licence is given as %s, but it comes from a model under %s, which does not"
+            " allow commercial use; the file records both",
+            *(source.location, model.license, model.base_license),
+        )
+    return replace(model, name=_storable(source.name or model.name))
+
+
+def _storable(text: str) -> str:
+    """Returns the text as valid Unicode, which an argument or a folder's name need not be."""
+    return text.encode(errors="replace").decode()
+
+
+def _load_with_vocoder(source: Source) -> Model:
     location = source.vocoder
     if card := _card_of(source):
         declared = cards.declare(card.config)

@@ -12,6 +12,7 @@ from unity_ggml.converter import fairseq, fairseq2
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.cards import Card, Location
 from unity_ggml.converter.keys import Match, match
+from unity_ggml.converter.licenses import relicensed, with_readme
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_named_checkpoint
 from unity_ggml.converter.readers.fairseq2_run import (
     find_step,
@@ -42,6 +43,7 @@ BILINGUAL_CHECKPOINT = "averaged_checkpoint.pt"
 _BILINGUAL_TOKENIZERS = ("src.spm", "tgt.spm")
 _SEPARABLE_PARTS = ("speech", "text_encoder", "text_decoder", "t2u", "vocoder")
 _TOKENIZER = "tokenizer.model"
+_NLLB_CHECKPOINT = "checkpoint.pt"  # Its cards have short links, which do not show the name.
 # What a key starts with in fairseq2's layout, and then in fairseq's.
 _TOP_NAMES = (
     *("speech_encoder", "speech_encoder_frontend", "text_encoder", "text_encoder_frontend"),
@@ -90,9 +92,8 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
         fetch(card.char_tokenizer)  # It is found in the cache from then on.
     local = replace(source, card=source.location, tokenizer=tokenizer)
     path = fetch(checkpoint, source.revision)
-    if not is_in_run(path):
-        return from_checkpoint(local, path, base)
-    return replace(from_run(local, path, base), name=card.name)
+    load = from_run if is_in_run(path) else from_checkpoint
+    return replace(load(local, path, base), name=card.name)
 
 
 def from_run(source: Source, path: Path, base: Model | None) -> Model:
@@ -122,7 +123,17 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
             f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
         )
     model = _from_tensors(source, checkpoint, path, [path.parent], card, base)
-    return replace(model, name=card.name if card and given and not parent else path.stem)
+    is_cards = card and given and not parent and not _is_fine_tune(path, card)
+    return replace(model, name=card.name if card and is_cards else path.stem)
+
+
+def _is_fine_tune(path: Path, card: Card) -> bool:
+    """Returns whether the card is a published model's, and `path` is not the published file."""
+    published = cards.built_in_cards().get(card.name)
+    if not published or card.folder:
+        return False
+    name = str(published.checkpoint).rpartition("/")[2]
+    return path.name != (name if name.endswith(".pt") else _NLLB_CHECKPOINT)
 
 
 def _bare_model(wrapped: Checkpoint, path: Path) -> Checkpoint:
@@ -158,6 +169,8 @@ def _from_tensors(
     matched = _match_layout(declared, checkpoint)
     matched = replace(matched, model=_completed(matched.model, base, source, path))
     model = source.checked(matched, path, "the card" if card else "the base")
+    inherited = (base.base_license, base.license) if base else ()
+    model = _licensed(relicensed(model, *inherited), card, folders)
     if not card:
         return model
     model = with_card_tables(model, card, folders[0])
@@ -165,7 +178,13 @@ def _from_tensors(
         model = _with_character_order(model, _char_tokenizer(card, [*folders, card.folder]))
     if any(part_of(name) == "text" for name in model.specs):
         model = with_card_vocabulary(model, source, card, path, base, folders)
-    return replace(model, license=card.license)
+    return model
+
+
+def _licensed(model: Model, card: Card | None, folders: Sequence[Path]) -> Model:
+    """Returns the model under its card's licence, or that of a `README.md` in one of `folders`."""
+    readme = next(filter(Path.is_file, (folder / "README.md" for folder in folders)), None)
+    return with_readme(relicensed(model, *(card.licenses if card else ())), readme)
 
 
 def _is_fairseq2(checkpoint: Checkpoint) -> bool:
@@ -251,13 +270,15 @@ def _bilingual(source: Source, path: Path, checkpoint: Checkpoint, card: Card | 
     matched = _match_layout(source.declare(nllb.declare, config), checkpoint)
     if not card and matched.agreement < _RECOGNISED_AGREEMENT:
         raise _needs_card(path)
+    model = source.checked(
+        matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}", "the card"
+    )
     return replace(
-        source.checked(matched, f"{path} with {' and '.join(_BILINGUAL_TOKENIZERS)}", "the card"),
+        _licensed(model, card, [path.parent]),
         vocabulary=vocabulary,
         target_vocabulary=target,
         protocol=meta_protocol(vocabulary.pieces, target.pieces),
         name=card.name if card else path.resolve().parent.name,
-        license=card.license if card else "",
     )
 
 

@@ -42,6 +42,9 @@ class Source:
     """A live module, whose class is then the `location`."""
     vocoder: str | None = None
     """A vocoder's card or checkpoint, or another source that has one."""
+    name: str = ""
+    license: str = ""
+    """This and `name` replace the source's own."""
 
     @staticmethod
     def of(
@@ -54,19 +57,21 @@ class Source:
         base: str | os.PathLike[str] | None = None,
         revision: str | None = None,
         vocoder: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+        license: str | None = None,
     ) -> Source:
         """Returns a source, given arguments in the forms that the public functions accept."""
         if isinstance(location, str | os.PathLike):
-            name, module = os.fspath(location), None
+            where, module = os.fspath(location), None
         elif hasattr(location, "named_modules"):
             module = unwrap_module(location)
-            name = type(module).__name__
+            where = type(module).__name__
         else:
             raise TypeError(f"expected a name, a path or a module, not {type(location).__name__}")
-        if not name:
+        if not where:
             raise UnityError("the source is empty; name a card, a hub id, a folder or a file")
         return Source(
-            name,
+            where,
             os.fspath(card) if card else None,
             Path(tokenizer) if tokenizer else None,
             hparams or {},
@@ -76,6 +81,8 @@ class Source:
             revision,
             module,
             os.fspath(vocoder) if vocoder else None,
+            (name or "").strip(),
+            (license or "").strip(),
         )
 
     @property

@@ -71,6 +71,7 @@ def describe(model: Model) -> dict[str, Value]:
         # The name may be a folder's, which need not be valid UTF-8.
         "general.name": model.name.encode(errors="replace").decode(),
         "general.license": model.license,
+        **({"unity.base_license": model.base_license} if model.base_license else {}),
         "unity.format_version": FORMAT_VERSION,
         "unity.recipe": model.recipe,
         **prefixed("layer_options", model.root.flat_options()),
@@ -163,6 +164,7 @@ def labelled(file: MappedFile, model: Model, metadata: Metadata) -> Model:
         protocol=_protocol(file, model, metadata),
         name=str(metadata.get("general.name", "")),
         license=str(metadata.get("general.license", "")),
+        base_license=str(metadata.get("unity.base_license", "")),
         recipe=str(metadata.get("unity.recipe", "")),
         generation={k: v for k, v in section(metadata, "generation").items() if is_value(v)},
         probes=probes if isinstance(probes, bytes) else str(probes).encode(),

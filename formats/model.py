@@ -27,6 +27,8 @@ class Model:
     target_vocabulary: Vocabulary | None = None
     name: str = ""
     license: str = ""
+    base_license: str = ""
+    """The licence of what it was made from, if that forbids commercial use and its own does not."""
     recipe: str = ""
     """The JSON of the recipe that chose the tensors' types."""
     probes: bytes = b""

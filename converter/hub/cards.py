@@ -63,7 +63,8 @@ class Card:
     """The SentencePiece ids are the token ids, and sources have no language token."""
     checkpoint: Location | None
     tokenizer: Location | None
-    license: str
+    licenses: tuple[str, ...]
+    """Those of its bases, starting with the most distant, and then its own."""
     char_tokenizer: Location | None = None
     folder: Path | None = None
     """Where the card is, if it was read from a file."""
@@ -273,7 +274,7 @@ def _card(
         plain_tokenizer=merged.get("tokenizer_type") == "plain_spm",
         checkpoint=locate(merged.get("checkpoint"), folder),
         tokenizer=locate(merged.get("tokenizer"), folder),
-        license=merged.get("license") or "",
+        licenses=tuple(each["license"] for each in lineage if each.get("license")),
         char_tokenizer=locate(merged.get("char_tokenizer"), folder),
         num_units=merged.get("num_units") or 0,
         unit_langs=tuple(merged.get("unit_langs") or ()) if merged.get("num_units") else (),

@@ -121,14 +121,6 @@ class Repository:
         path = self.find(name)
         return read_mapping(path) if path else {}
 
-    def license(self) -> str:
-        """Returns the licence in the front matter of the model card, or "" if it has none."""
-        readme = self.find("README.md")
-        text = readme.read_text(encoding="utf-8-sig", errors="replace") if readme else ""
-        front_matter = text.split("\n---")[0] if text.startswith("---") else ""
-        found = re.search(r"""^license:\s*-?\s*["']?([\w.+-]+)""", front_matter, re.MULTILINE)
-        return found[1] if found else ""
-
 
 def tokenizer_repository(path: Path) -> Repository:
     """Returns what `--tokenizer` names: a folder, a hub id, or a `tokenizer.json` by any name."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.keys import KeyRules, match
+from unity_ggml.converter.licenses import relicensed
 from unity_ggml.converter.meta import with_card_tables, with_card_vocabulary
 from unity_ggml.converter.readers.wrappers import (
     refuse_unmerged_adapter,
@@ -144,7 +145,7 @@ def read_module(source: Source) -> Model:
     if source.card:
         card = cards.load_card(source.card)
         hparams = cards.declare(card.config).hparams
-        declared = replace(declared, hparams=hparams, name=card.name, license=card.license)
+        declared = relicensed(replace(declared, hparams=hparams, name=card.name), *card.licenses)
         declared = with_card_vocabulary(declared, source, card, Path(source.card))
     else:
         source.refuse("tokenizer", because="has no card to give its languages")
@@ -277,6 +278,8 @@ def _check(module: Any, name: str, kind: str, runs: list[str]) -> None:
         problems.append("this class")
     if kind == "LayerNorm" and (len(module.normalized_shape) != 1 or module.weight is None):
         problems.append("a norm of several axes or of no weight")
+    if kind == "SinusoidalPositionEncoder" and not hasattr(module, "_sin_offset"):
+        problems.append("the positions of a fairseq2 after 0.2; convert a checkpoint of it")
     if kind == "Conv1d" and module.groups not in (1, module.in_channels):
         problems.append("its groups")
     if problems:

@@ -284,7 +284,7 @@ def test_a_fine_tune_of_nllb_has_its_languages_and_licence(tokenizer):
     edit("run/config.yaml", "model", name="nllb-200_dense_distill_600m")
     card = fairseq2.card_of(find_step(Path("run")), None)
     assert card.langs == cards.load_card("nllb-200_dense_1b").langs
-    assert (card.license, card.config.model_dim) == ("cc-by-nc-4.0", 16)
+    assert (card.licenses, card.config.model_dim) == (("cc-by-nc-4.0",), 16)
 
 
 def todays_cards(key="model_config_overrides"):

@@ -104,7 +104,7 @@ def test_built_in_cards_are_the_published_ones():
         assert list(card.langs) == expected["langs"]
         assert card.checkpoint == expected["checkpoint"]
         assert card.tokenizer == SHORTENED.get(expected["tokenizer"], expected["tokenizer"])
-        assert (card.default_lang, card.license) == (expected["default_lang"], "cc-by-nc-4.0")
+        assert (card.default_lang, *card.licenses) == (expected["default_lang"], "cc-by-nc-4.0")
 
 
 def hollow_checkpoint(path, shapes):

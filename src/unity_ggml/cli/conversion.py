@@ -12,6 +12,7 @@ import click
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
+    F,
     device_option,
     format_bytes,
     format_names,
@@ -36,6 +37,13 @@ _out_option = click.option(
 _force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
 
 
+def label_options(command: F) -> F:
+    """Adds the options that describe a fine-tune."""
+    name = click.option("--name", help="The model's name. [default: the source's]")
+    license = click.option("--license", help="The weights' licence. [default: the source's]")
+    return name(license(command))
+
+
 def _check_type(context: click.Context, _option: Any, name: str | None) -> str | None:
     known = list(RECIPES)
     if context.command.name == "quantize":
@@ -55,6 +63,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 )
 @click.option("--verify", is_flag=True, help="Keep the file only if every layer is right.")
 @source_options
+@label_options
 @click.option(
     "-m", "--model_name", "--model-name", metavar="SOURCE", help="As in Meta's converter."
 )

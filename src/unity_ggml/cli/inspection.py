@@ -49,6 +49,7 @@ def _print_facts(info: Mapping[str, Any]) -> None:
         "name": info["name"],
         "architecture": info["architecture"],
         "licence": info["license"],
+        "base's licence": info["base_license"],
         "size": f"{format_bytes(info['bytes'])}, {info['bits_per_weight']:.2f} bits per weight",
         "recipe": recipe,
         "parameters": f"{info['parameters']:,}",
@@ -57,7 +58,8 @@ def _print_facts(info: Mapping[str, Any]) -> None:
         "default language": info["default_language"],
         "speakers": f"0 to {info['speakers'] - 1}" if info["speakers"] else "",
     }
-    print_table([(key, value) for key, value in facts.items() if value], "<<")
+    # A name may hold a line break or a terminal's codes.
+    print_table([(k, v if v.isprintable() else repr(v)) for k, v in facts.items() if v], "<<")
 
 
 def _print_protocol(protocol: Mapping[str, Any]) -> None:

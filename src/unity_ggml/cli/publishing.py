@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.conversion import label_options
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
@@ -46,8 +47,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
     default=str(MAX_FILE_BYTES),
     help="Split a larger GGUF. [default: under 2GiB]",
 )
-@click.option("--name", help="The model's name. [default: the source's]")
-@click.option("--license", help="The weights' licence. [default: the source's]")
+@label_options
 @click.option(
     "--base-model",
     metavar="REPO",

@@ -28,6 +28,7 @@ def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         "name": model.name,
         "architecture": model.architecture,
         "license": model.license,
+        "base_license": model.base_license,
         "bytes": opened.size,
         "parameters": model.num_parameters,
         "bits_per_weight": 8 * opened.size / max(1, model.num_parameters),

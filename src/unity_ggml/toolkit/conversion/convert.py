@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source, load_source
+from unity_ggml.converter.licenses import is_non_commercial
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
+from unity_ggml.formats.containers import LEGACY
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.formats.storage import Progress
@@ -18,6 +21,7 @@ from unity_ggml.packages import require
 from unity_ggml.quantize import Recipe, recipe_named
 from unity_ggml.toolkit.conversion.paths import (
     PathLike,
+    file_stem,
     is_folder,
     output_path,
     recipe_file,
@@ -32,6 +36,8 @@ from unity_ggml.toolkit.verify.inputs import Inputs
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+log = logging.getLogger(__name__)
 
 
 def convert_model(
@@ -59,6 +65,8 @@ def convert_model(
     vocabulary_from: PathLike | Sequence[PathLike] = (),
     vocabulary_size: int | None = None,
     encoding: str | None = None,
+    name: str | None = None,
+    license: str | None = None,
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
@@ -67,9 +75,11 @@ def convert_model(
     `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
     `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
-    that of the texts.
+    that of the texts. `name` and `license` replace the source's own.
     """
-    request = Source.of(source, card, tokenizer, hparams, parts, layers, base, revision, vocoder)
+    request = Source.of(
+        source, card, tokenizer, hparams, parts, layers, base, revision, vocoder, name, license
+    )
     if verify:
         require("--verify", "torch")
         check_device(device)
@@ -88,6 +98,8 @@ def convert_model(
     if request.is_model_file:
         check_requantizing(model, Path(request.location), output.recipe, force)
     path = output.path_for(model, request, is_trimmed=bool(trimming))
+    if container_for(path) is LEGACY and (name or license or is_non_commercial(model.license)):
+        log.warning("%s has no room for the model's name or licence", path)
     trimmed = trimming.applied_to(model)
 
     def check(written: Path) -> Report | None:
@@ -154,6 +166,8 @@ class _Output:
         else:
             container = GGML
             stem = Path(model.name).name or "model"
+        if source.name:
+            stem = file_stem(source.name)
         if is_trimmed and source.is_model_file:
             container = sniff_container(origin) or container
             stem = f"{stem}-trimmed"  # The input may have the plain name.

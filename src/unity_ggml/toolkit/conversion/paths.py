@@ -13,7 +13,14 @@ from unity_ggml.quantize import RECIPES
 
 PathLike = str | os.PathLike[str]
 
+_MAX_STEM_BYTES = 180  # A name has at most 255, with its type, its part and a temporary suffix.
 _TYPE_SUFFIX = re.compile(rf"\.({'|'.join(RECIPES)})$", re.IGNORECASE)
+
+
+def file_stem(name: str) -> str:
+    """Returns a model's name in a form that is safe in a file's name and in a URL."""
+    safe = re.sub(r"[^\w.+-]+", "_", name).lstrip(".-")[:100]
+    return safe.encode()[:_MAX_STEM_BYTES].decode(errors="ignore") or "model"
 
 
 def stem_of(path: Path) -> str:

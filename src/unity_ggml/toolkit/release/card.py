@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from unity_ggml.converter.licenses import is_non_commercial
 from unity_ggml.locating.choice import Entry, choose_variant, default_type, types_of
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
@@ -77,6 +78,11 @@ def _introduction(manifest: Manifest) -> list[str]:
             f"It was made from commit {_text(commit)} of {_text(fields['base_model'])}."
         )
     paragraphs.append(_license_terms(model["license"]))
+    if base_license := model.get("base_license"):
+        paragraphs[-1] += (
+            f" They come from a model under {_text(base_license)}, which does not allow"
+            " commercial use."
+        )
     if trimming := model.get("trimming"):
         sizes = f"{trimming['tokens']:,} of {trimming['source_tokens']:,} tokens"
         languages = _text(", ".join(trimming["languages"]))
@@ -96,7 +102,7 @@ def _license_terms(license: str) -> str:
     if not license:
         return "The source does not state a licence. Find it out before you use these weights."
     terms = f"The weights keep their source's licence, {_text(license)}."
-    if "-nc" in license.lower():
+    if is_non_commercial(license):
         terms += " It does not allow commercial use."
     return terms
 

@@ -54,6 +54,8 @@ def _describe(model: Model) -> dict[str, Any]:
         "parameters": model.num_parameters,
         "usage": _usage(model),
     }
+    if model.base_license:
+        description["base_license"] = model.base_license
     if spoken := spoken_languages(model):
         description["spoken_languages"] = spoken
     if trimming := describe_trimming(model):

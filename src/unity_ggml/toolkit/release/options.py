@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats import UnityError
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.quantize import Recipe, recipe_named
 from unity_ggml.toolkit.conversion import PathLike, recipe_file
@@ -34,23 +34,6 @@ class Variants:
             raise UnityError("--types must list one or more types, whose names differ")
         recipe_files = [path for each in type_names if (path := recipe_file(each))]
         return Variants(recipes, suffixes, recipe_files)
-
-
-@dataclass(frozen=True)
-class Labels:
-    """What replaces the source's own name, licence and repository."""
-
-    name: str | None
-    license: str | None
-    base_model: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.base_model:
-            hub.check_repository_name(self.base_model)
-
-    def applied_to(self, model: Model) -> Model:
-        name = (self.name or model.name).encode(errors="replace").decode()  # It may be a folder's.
-        return replace(model, name=name, license=self.license or model.license)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import logging
 import os
-import re
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -31,12 +30,14 @@ from unity_ggml.toolkit.conversion import (
     preview,
     writable_container,
 )
+from unity_ggml.toolkit.conversion.paths import file_stem
 from unity_ggml.toolkit.release.card_fields import card_fields
 from unity_ggml.toolkit.release.check import CheckReport, check_sums
 from unity_ggml.toolkit.release.folder import Folder
 from unity_ggml.toolkit.release.header import make_header
+from unity_ggml.toolkit.release.hub import check_repository_name
 from unity_ggml.toolkit.release.manifest import header_of, identity_of, read_manifest
-from unity_ggml.toolkit.release.options import Destination, Labels, Variants
+from unity_ggml.toolkit.release.options import Destination, Variants
 from unity_ggml.toolkit.release.sums import sha256_of
 from unity_ggml.toolkit.release.variant import Builder
 from unity_ggml.toolkit.trimming import Trimming
@@ -87,19 +88,20 @@ def release_model(
     require("release", "torch")
     variants = Variants.of(types, formats)
     destination = Destination(Path(out), push, private)
-    labels = Labels(name, license, base_model)
+    if base_model:
+        check_repository_name(base_model)
     max_file_bytes = parse_size(split_size)
     check_device(device)
     verification_inputs = Inputs.read(audio)
     request = Source.of(
-        source, card, tokenizer, hparams, parts, base=base, revision=revision, vocoder=vocoder
+        source, card, tokenizer, hparams, parts, "", base, revision, vocoder, name, license
     )
 
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)
-    trimmed = trimming.applied_to(labels.applied_to(whole))
+    trimmed = trimming.applied_to(whole)
     model = trimmed.model
     _check_variants(model, request, variants)
 
@@ -113,7 +115,7 @@ def release_model(
         split_size=max_file_bytes,
     )
     header = make_header(request, model, weight_files)
-    header["card"] = card_fields(request, model, weight_files, labels.base_model)
+    header["card"] = card_fields(request, model, weight_files, base_model)
     if summary := trimmed.judged(destination.folder, threads):
         samples = [sample.to_json() for sample in summary.samples]
         header["trimming_effect"] = {"samples": samples, "why_no_samples": summary.why_no_samples}
@@ -148,11 +150,6 @@ def _may_quantize(recipe: Recipe) -> bool:
     return bool(recipe.overrides) or any(each.is_quantized for each in recipe.types.values())
 
 
-def _file_stem(model: Model) -> str:
-    """Returns the model's name in a form that is safe in a file's name and in a URL."""
-    return re.sub(r"[^\w.+-]+", "_", model.name).lstrip(".-")[:100] or "model"
-
-
 def _check_variants(model: Model, source: Source, variants: Variants) -> None:
     """Raises before any file is built if one of them cannot be."""
     check_requantizing(model, Path(source.location), variants.recipes[0], force=False)
@@ -162,7 +159,7 @@ def _check_variants(model: Model, source: Source, variants: Variants) -> None:
         raise UnityError("only GGUF holds a vocoder; add it to --formats")
     if has_vocoder(model) and GGML.suffix in variants.suffixes:
         log.warning("each .ggml leaves out the vocoder, which only GGUF holds")
-    stem = _file_stem(model)
+    stem = file_stem(model.name)
     for suffix in variants.suffixes:
         writable_container(model, Path(stem + suffix))
     for recipe in variants.recipes:
@@ -194,7 +191,7 @@ def _build_variants(
         settings = shared.for_variant(recipe, suffix)
         entry = folder.finished(settings)
         if not entry:
-            path = folder.workspace() / f"{_file_stem(builder.source)}.{recipe.name}{suffix}"
+            path = folder.workspace() / f"{file_stem(builder.source.name)}.{recipe.name}{suffix}"
             entry = settings | builder.build(recipe, path)
             input_files.check_unchanged()
             folder.keep(entry)
