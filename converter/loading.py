@@ -37,19 +37,14 @@ def load_source(source: Source) -> Model:
     model = _load_with_vocoder(source) if source.asks_for_vocoder else _load(source)
     if not source.is_model_file:
         model = licenses.with_license_of_vocabulary(model)
-    model = licenses.relicensed(model, _storable(source.license))
+    model = licenses.relicensed(model, source.license)
     if model.base_license and (source.license or not source.is_model_file):
         log.warning(
             "%s: its licence is given as %s, but it comes from a model under %s, which does not"
             " allow commercial use; the file records both",
             *(source.location, model.license, model.base_license),
         )
-    return replace(model, name=_storable(source.name or model.name))
-
-
-def _storable(text: str) -> str:
-    """Returns the text as valid Unicode, which an argument or a folder's name need not be."""
-    return text.encode(errors="replace").decode()
+    return replace(model, name=source.name or model.name)
 
 
 def _load_with_vocoder(source: Source) -> Model:

@@ -82,7 +82,7 @@ class Source:
             module,
             os.fspath(vocoder) if vocoder else None,
             (name or "").strip(),
-            (license or "").strip(),
+            (license or "").strip().encode(errors="replace").decode(),  # It need not be UTF-8.
         )
 
     @property

@@ -266,7 +266,7 @@ def test_a_card_gives_the_tokenizer_and_the_run_the_sizes():
     model = load("run", card="mine.json")
     assert_has_saved_weights(model)
     assert model.hparams["num_decoder_attn_heads"] == 2
-    assert (model.name, model.vocabulary.default_language) == ("run-step_300", "fra")
+    assert (model.name, model.protocol.default_language) == ("run-step_300", "fra")
 
 
 def test_a_tokenizer_that_has_moved_can_be_named():
@@ -300,7 +300,7 @@ def test_a_card_of_today_names_a_models_folder(key):
     Path("cards.yaml").write_text(yaml.safe_dump_all(todays_cards(key)))
     model = load("cards.yaml")
     assert_has_saved_weights(model)
-    assert (model.name, model.vocabulary.languages) == ("tuned", LANGS)
+    assert (model.name, list(model.protocol.languages)) == ("tuned", LANGS)
     assert "--card" in refusal("convert", "weights")
     assert_has_saved_weights(load("weights", card="cards.yaml"))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from unity_ggml.toolkit.trimming import describe_trimming
 
 def make_header(source: Source, model: Model, weight_files: Sequence[Path]) -> dict[str, Any]:
     """Returns the header. It has no path in it, so it is the same wherever the source is kept."""
+    model = replace(model, name=model.name.encode(errors="replace").decode())  # As a file has it.
     weights = [{"name": path.name, "sha256": sha256_of(path)} for path in weight_files]
     return {
         "manifest_version": MANIFEST_VERSION,
