@@ -1,15 +1,15 @@
-"""Turns the options `ban` and `glossary` into the lists that the C API takes."""
+"""Turns the options `ban` and `glossary` into what the C API takes."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, TypeGuard
 
 from unity_ggml.native_loader.language_names import are_same_language
-from unity_ggml.native_loader.library import NativeError, c_texts
+from unity_ggml.native_loader.library import Handle, NativeError, c_texts
 
 
 def banned_words(ban: object) -> ctypes.Array[ctypes.c_char_p] | None:
@@ -21,7 +21,7 @@ def banned_words(ban: object) -> ctypes.Array[ctypes.c_char_p] | None:
     # An iterator would be empty from the second call on, and so would ban nothing.
     if not isinstance(ban, Collection):
         raise TypeError(f"ban must be a list of words, not {type(ban).__name__}")
-    return _array("ban", tuple(ban))
+    return c_texts(_strings("ban", ban)) if ban else None
 
 
 def is_by_language(glossary: object) -> TypeGuard[Mapping[str, Any]]:
@@ -60,22 +60,39 @@ def _spelling(language: str) -> str:
     return language.lower().replace("-", "_")
 
 
-def glossary_entries(glossary: object) -> ctypes.Array[ctypes.c_char_p] | None:
-    """Returns the array of each term and then its translation, or None if there are none."""
-    if glossary is None:
-        return None
-    if not isinstance(glossary, Mapping):
+class _FixedTerms(dict[str, str]):
+    """Terms that nobody changes, so a call need not go through them to find their index."""
+
+    @cached_property
+    def index(self) -> Handle:
+        return _index_of(_strings("glossary", chain.from_iterable(self.items())))
+
+
+def fixed(glossary: object) -> object:
+    """Returns a copy of a glossary for a long run of calls, which then take no time over it."""
+    if is_by_language(glossary):
+        return {language: fixed(terms) for language, terms in glossary.items()}
+    return _FixedTerms(glossary) if isinstance(glossary, Mapping) else glossary
+
+
+def glossary_index(glossary: object) -> Handle | None:
+    """Returns the runtime's index of some terms, or None if there are none."""
+    if not isinstance(glossary, Mapping | None):
         kind = type(glossary).__name__
         raise TypeError(f"glossary must be a dict from terms to their translations, not {kind}")
-    return _array("glossary", tuple(chain.from_iterable(glossary.items())))
+    if not glossary:
+        return None
+    return (glossary if isinstance(glossary, _FixedTerms) else _FixedTerms(glossary)).index
 
 
-def _array(option: str, texts: tuple[str, ...]) -> ctypes.Array[ctypes.c_char_p] | None:
+def _strings(option: str, values: Iterable[Any]) -> tuple[str, ...]:
+    texts = tuple(values)
     for text in texts:
         if not isinstance(text, str):
             raise TypeError(f"{option} must hold only strings, not {type(text).__name__}")
-    return _encoded(texts) if texts else None
+    return texts
 
 
-# A job passes the same ban and glossaries with every batch, and they may be long.
-_encoded = lru_cache(maxsize=8)(c_texts)
+@lru_cache(maxsize=4)  # A program often passes the same terms with every call.
+def _index_of(entries: tuple[str, ...]) -> Handle:
+    return Handle("glossary", "glossary_new", c_texts(entries))

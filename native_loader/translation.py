@@ -19,7 +19,7 @@ from unity_ggml.native_loader.options import (
 )
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation, Word
 from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
-from unity_ggml.native_loader.terms import banned_words, glossary_entries, is_by_language, terms_for
+from unity_ggml.native_loader.terms import banned_words, glossary_index, is_by_language, terms_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -51,7 +51,8 @@ def translate_options(
     options.ban = banned_words(given.pop("ban", None))
     if is_by_language(glossary := given.pop("glossary", None)):
         glossary = terms_for(glossary, given.get("tgt_lang") or _optional(options.tgt_lang))
-    options.glossary = glossary_entries(glossary)
+    index = glossary_index(glossary)  # This name keeps it alive until the block ends.
+    options.glossary = index and index._as_parameter_
     with callbacks(options, given, {"on_audio": _on_audio, "on_segment": _on_segment}):
         set_fields(options, given)
         _fit_defaults(options, set(given))

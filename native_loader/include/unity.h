@@ -35,6 +35,7 @@ typedef struct unity_model unity_model;
 typedef struct unity_context unity_context;
 typedef struct unity_state unity_state;
 typedef struct unity_result unity_result;
+typedef struct unity_glossary unity_glossary;
 
 typedef enum unity_status {
     UNITY_OK = 0,
@@ -332,17 +333,23 @@ typedef struct unity_options {
      * Words or phrases that the model must not write, in any case of letters.
      * Longer words that contain one are allowed. */
     const char* const* ban;
-    /* A term, its translation, the next term, and so on. Where a text has a term as whole words,
-     * the output has that translation as it is given. A term's small letters match either
-     * case, and its capitals only capitals. A glossary is only for text that is split into
-     * sentences, and its translations are not spoken. */
-    const char* const* glossary;
     /* Languages to translate text into, in place of `tgt_lang`. The item at `j * num_texts + i` is
      * text i in language j, and a text that fails in one language fails in all. Each sentence is
      * encoded only once, unless the model is told the language in its source, as T5 is. `speak` is
      * refused, and so is a glossary with more than one language. */
     const char* const* tgt_langs;
+
+    /* NULL, or terms that must come out a given way. It is only for text that is split into
+     * sentences, and its translations are not spoken. */
+    const unity_glossary* glossary;
 } unity_options;
+
+/* Indexes a glossary, which any number of calls, threads and models may then share. `entries` has a
+ * term, its translation, the next term and so on, and ends with NULL. They are copied. Where a text
+ * has a term as whole words, the output has that translation as it is given. A term's small letters
+ * match either case, and its capitals only capitals. */
+UNITY_API unity_status unity_glossary_new(const char* const* entries, unity_glossary** glossary);
+UNITY_API void unity_glossary_free(unity_glossary* glossary);
 
 /* Fills a structure of `struct_size` bytes with the model's defaults, whose strings belong to the
  * model. With a NULL model, it gives those of a model that came with no settings. */

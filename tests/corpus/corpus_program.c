@@ -45,7 +45,9 @@ int main(int argc, char** argv) {
     check(unity_score(context, sources, targets, 2, &options, &scores));
 
     const char* ban[] = {"trois", NULL};
-    const char* glossary[] = {"birds", "moineaux", NULL};
+    const char* entries[] = {"birds", "moineaux", NULL};
+    unity_glossary* glossary = NULL;
+    check(unity_glossary_new(entries, &glossary));
     options.ban = ban;
     options.glossary = glossary;
     check(unity_translate_text(context, sources, 1, &options, &result));
@@ -63,8 +65,8 @@ int main(int argc, char** argv) {
     print_values(result, 0);
 
     const char* lone_term[] = {"birds", NULL};
-    options.glossary = lone_term;
-    if (unity_translate_text(context, sources, 1, &options, &result)) puts(unity_last_error());
+    unity_glossary_free(glossary);
+    if (unity_glossary_new(lone_term, &glossary)) puts(unity_last_error());
 
     unity_context_free(context);
     unity_model_free(model);

@@ -7,6 +7,7 @@ import pytest
 from tests.helpers.job_inputs import BIRDS, CLIPS, OISEAUX, files_under
 from tests.support import cli, refusal
 from unity_ggml.jobs.parts import Lines
+from unity_ggml.native_loader import terms
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +34,25 @@ def test_texts_documents_and_jobs_follow_them(flag, options, translate, model):
     cli(*translate, "--to=fra,deu", flag, "--input=in/?.*", "-oout/")
     assert Path("out/fra/a.txt").read_text() == Path("out/fra/b.md").read_text() == f"{expected}\n"
     assert Path("out/c.tsv").read_text().splitlines()[1].split("\t")[1] == expected
+
+
+def test_a_glossary_is_read_and_indexed_once_for_many_files(translate, monkeypatch):
+    Path("terms.tsv").write_text("en\tfr\tde\nbirds\tPiafs\tSpatzen\n")
+    Path("many").mkdir()
+    for number in range(30):
+        Path(f"many/{number}.md").write_text("birds\n")
+    indexed, index_of = [], terms._index_of
+    monkeypatch.setattr(terms, "_index_of", lambda each: indexed.append(each) or index_of(each))
+    cli(*translate, "--to=fra,deu", "--glossary=terms.tsv", "--input=many", "-oout/")
+    assert indexed == [("birds", "Piafs"), ("birds", "Spatzen")]
+    assert set(files_under("out").values()) == {b"Piafs\n", b"Spatzen\n"}
+
+
+def test_a_glossary_that_a_program_changes_is_indexed_again(model):
+    glossary = {"birds": "Piafs"}
+    assert model.translate("birds", tgt_lang="fra", glossary=glossary) == "Piafs"
+    glossary["birds"] = "Merles"
+    assert model.translate("birds", tgt_lang="fra", glossary=glossary) == "Merles"
 
 
 def test_a_glossary_in_the_input_folder_is_not_translated(translate):

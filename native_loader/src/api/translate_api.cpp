@@ -4,6 +4,7 @@
 #include "api/result.h"
 #include "tasks/corpus/score.h"
 #include "tasks/translate/translator.h"
+#include "text/glossary.h"
 
 using namespace unity;
 
@@ -48,6 +49,17 @@ Direction direction_of(int32_t task, const LoadedModel& loaded, Executor& execut
 }
 
 }  // namespace
+
+unity_status unity_glossary_new(const char* const* entries, unity_glossary** glossary) {
+    return guarded([&] {
+        required(glossary, "glossary");
+        *glossary = within("glossary", [&] { return new unity_glossary(entries); });
+    });
+}
+
+void unity_glossary_free(unity_glossary* glossary) {
+    delete glossary;
+}
 
 const char* unity_stop_reason_name(unity_stop_reason reason) {
     constexpr const char* names[] = {"eos", "length", "repetition", "no_input"};

@@ -29,7 +29,7 @@ struct GlossedText {
 
 class Glossary {
   public:
-    // `entries` is as in `unity_options`, and may be null.
+    // `entries` is as for `unity_glossary_new`, and may be null.
     explicit Glossary(const char* const* entries);
 
     bool empty() const { return translations_.empty(); }
@@ -47,3 +47,7 @@ class Glossary {
 };
 
 }  // namespace unity
+
+struct unity_glossary : unity::Glossary {
+    using Glossary::Glossary;
+};

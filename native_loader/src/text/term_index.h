@@ -44,7 +44,7 @@ class TermIndex {
     void add(std::u32string_view term, size_t id);
 
     Capitals capitals_;
-    // Sorted by key. Every call with a glossary builds this anew, and a tree would be far slower.
+    // Sorted by key. Every call with a ban builds this anew, and a tree would be far slower.
     std::vector<Entry> entries_;
 };
 

@@ -18,7 +18,7 @@ from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.media.documents import TranslatedDocument, translate_file, translate_with_model
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, Translation
-from unity_ggml.native_loader.terms import check_serves_several
+from unity_ggml.native_loader.terms import check_serves_several, fixed
 from unity_ggml.subtitles import to_srt, to_vtt
 
 _AT_A_LINE = re.compile(r"(?:line (\d+): )?(.*)", re.DOTALL)
@@ -27,7 +27,8 @@ _AT_A_LINE = re.compile(r"(?:line (\d+): )?(.*)", re.DOTALL)
 class Translating(Worker):
     def __init__(self, model: LoadedModel, settings: Settings) -> None:
         super().__init__(model, settings)
-        self.options = dict(settings.options)
+        self.options: dict[str, Any] = {**settings.options}
+        self.options["glossary"] = fixed(self.options.get("glossary"))
         self.languages: Sequence[str | None] = settings.tgt_langs or [None]
 
     def check(self, kinds: Collection[str], fields: Fields) -> None:

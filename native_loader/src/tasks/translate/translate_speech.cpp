@@ -50,7 +50,7 @@ class SpeechTranslator {
         if (!lexicon.can_choose_language()) bad_file("the file's vocabulary has no languages");
         check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
         check_range("min_pause", options.min_pause, 0.f, 60.f);
-        if (options.glossary && options.glossary[0]) {
+        if (options.glossary) {
             bad_input("a glossary finds its terms in text, and cannot be used with a recording");
         }
         if (options.tgt_langs) bad_input("a recording takes one target language at a time");

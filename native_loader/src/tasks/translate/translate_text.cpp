@@ -33,8 +33,9 @@ unity_options phrase_options(const unity_options& given) {
     return options;
 }
 
-Glossary glossary_of(const unity_options& options) {
-    return within("glossary", [&] { return Glossary(options.glossary); });
+const Glossary& glossary_of(const unity_options& options) {
+    static const Glossary none(nullptr);
+    return options.glossary ? *options.glossary : none;
 }
 
 // Returns the parts of a job's sentence, if it has stops inside.
@@ -59,9 +60,8 @@ void take_outputs(TextPlan& plan, TextPlan& earlier) {
 
 class TextTranslator {
   public:
-    // `glossary` must outlive this.
     TextTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                   const unity_options& options, const Glossary& glossary)
+                   const unity_options& options)
         : lexicon_(lexicon),
           options_(options),
           direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
@@ -69,13 +69,13 @@ class TextTranslator {
           phrase_translator_(model, lexicon, executor, phrase_options(options), direction_),
           setting_{lexicon,
                    options_,
-                   glossary,
+                   glossary_of(options),
                    direction_,
                    translator_.max_seq_len(),
                    sentence_limit(model.file(), options, translator_.max_seq_len())},
           speaker_(Speaker::open(model, lexicon, executor, options_, direction_.target)) {
         if (options.on_segment) bad_input("on_segment is for recordings, not for text");
-        if (!glossary.empty()) check_glossary();
+        if (!setting_.glossary.empty()) check_glossary();
         translator_.text_search().check_room();
     }
 
@@ -129,6 +129,7 @@ class TextTranslator {
         if (!lexicon_.is_sentence_level) {
             bad_input("a glossary cannot be used with this model, which takes each text whole");
         }
+        if (!options_.ban) return;
         for (const std::u32string& translation : setting_.glossary.translations()) {
             translator_.text_search().ban().check(translation, "the glossary's translation");
         }
@@ -333,22 +334,21 @@ class TextTranslator {
 
 // Returns a translator for each target language.
 std::list<TextTranslator> translators_for(const Network& model, const Lexicon& lexicon,
-                                          Executor& executor, unity_options options,
-                                          const Glossary& glossary) {
+                                          Executor& executor, unity_options options) {
     std::list<TextTranslator> translators;
     const char* const* language = options.tgt_langs;
     if (!language) {
-        translators.emplace_back(model, lexicon, executor, options, glossary);
+        translators.emplace_back(model, lexicon, executor, options);
         return translators;
     }
     if (!language[0]) bad_input("there must be at least one target language");
     if (options.speak) bad_input("speak takes one target language at a time");
-    if (!glossary.empty() && language[1]) {
+    if (!glossary_of(options).empty() && language[1]) {
         bad_input("a glossary is for one target language; translate to each with its own");
     }
     for (; *language; ++language) {
         options.tgt_lang = *language;
-        translators.emplace_back(model, lexicon, executor, options, glossary);
+        translators.emplace_back(model, lexicon, executor, options);
     }
     return translators;
 }
@@ -357,18 +357,14 @@ std::list<TextTranslator> translators_for(const Network& model, const Lexicon& l
 
 Direction text_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
                          const unity_options& options) {
-    return translators_for(model, lexicon, executor, options, glossary_of(options))
-        .front()
-        .direction();
+    return translators_for(model, lexicon, executor, options).front().direction();
 }
 
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
                                         Executor& executor,
                                         const std::vector<std::string_view>& texts,
                                         const unity_options& options, Failures& failures) {
-    const Glossary glossary = glossary_of(options);
-    std::list<TextTranslator> translators =
-        translators_for(model, lexicon, executor, options, glossary);
+    std::list<TextTranslator> translators = translators_for(model, lexicon, executor, options);
     std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
     for (TextTranslator& each : translators) {
         if (groups.empty() || lexicon.source_shows_target()) groups.emplace_back();
