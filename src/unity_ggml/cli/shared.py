@@ -197,6 +197,13 @@ def source_options(command: F) -> F:
         click.option(
             "--vocoder", metavar="SOURCE", help="A vocoder's card or checkpoint, to speak with."
         ),
+        click.option(
+            "--direction",
+            "directions",
+            metavar="FROM:TO[:WORDS]",
+            multiple=True,
+            help="A direction that a fine-tune learned, with T5's task. Can be repeated.",
+        ),
         click.option("--revision", help="A branch, tag or commit on the hub."),
         click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
     ]

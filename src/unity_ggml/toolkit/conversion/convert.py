@@ -30,6 +30,7 @@ from unity_ggml.toolkit.conversion.paths import (
 )
 from unity_ggml.toolkit.conversion.summary import Summary
 from unity_ggml.toolkit.conversion.writing import check_requantizing, with_trimming, write_model
+from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify import Report, VerificationError, verify_file
 from unity_ggml.toolkit.verify.inputs import Inputs
@@ -67,6 +68,7 @@ def convert_model(
     encoding: str | None = None,
     name: str | None = None,
     license: str | None = None,
+    directions: str | Sequence[str] = (),
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
@@ -75,7 +77,8 @@ def convert_model(
     `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
     `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
-    that of the texts. `name` and `license` replace the source's own.
+    that of the texts. `name` and `license` replace the source's own, and `directions` are
+    those that a fine-tune learned, each as `FROM:TO` or `FROM:TO:WORDS`.
     """
     request = Source.of(
         source, card, tokenizer, hparams, parts, layers, base, revision, vocoder, name, license
@@ -83,6 +86,7 @@ def convert_model(
     if verify:
         require("--verify", "torch")
         check_device(device)
+    learned = parse_directions(directions)
     expected_type = _parse_model_type(model_type)
     output = _Output.of(request, out, type, fp16)
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
@@ -95,6 +99,7 @@ def convert_model(
         else:
             model = load_source(request)
     _check_model_type(model, expected_type, request)
+    model = with_directions(model, learned)
     if request.is_model_file:
         check_requantizing(model, Path(request.location), output.recipe, force)
     path = output.path_for(model, request, is_trimmed=bool(trimming))

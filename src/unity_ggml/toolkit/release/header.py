@@ -84,8 +84,11 @@ def _usage(model: Model) -> list[list[str]]:
 
 
 def _example_target(model: Model) -> list[str]:
-    """Returns `--to` with French or else the model's last language, if it has languages."""
+    """Returns `--to` with the default target, French or the last language, if it has any."""
     languages = model.protocol.targets
     if not languages:
         return []
-    return ["--to", find_french(languages) or languages[-1]]
+    return [
+        "--to",
+        str(model.generation.get("tgt_lang") or find_french(languages) or languages[-1]),
+    ]

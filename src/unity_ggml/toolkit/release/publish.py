@@ -31,6 +31,7 @@ from unity_ggml.toolkit.conversion import (
     writable_container,
 )
 from unity_ggml.toolkit.conversion.paths import file_stem
+from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.release.card_fields import card_fields
 from unity_ggml.toolkit.release.check import CheckReport, check_sums
 from unity_ggml.toolkit.release.folder import Folder
@@ -78,6 +79,7 @@ def release_model(
     vocabulary_size: int | None = None,
     encoding: str | None = None,
     base_model: str | None = None,
+    directions: str | Sequence[str] = (),
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
@@ -90,6 +92,7 @@ def release_model(
     destination = Destination(Path(out), push, private)
     if base_model:
         check_repository_name(base_model)
+    learned = parse_directions(directions)
     max_file_bytes = parse_size(split_size)
     check_device(device)
     verification_inputs = Inputs.read(audio)
@@ -101,6 +104,7 @@ def release_model(
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
     with input_files.recording():
         whole, weight_files = load_checked_source(request)
+    whole = with_directions(whole, learned)
     trimmed = trimming.applied_to(whole)
     model = trimmed.model
     _check_variants(model, request, variants)

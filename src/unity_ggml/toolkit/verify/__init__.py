@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import keep_tokens, places_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.packages import require
+from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.verify.inputs import Inputs
 from unity_ggml.toolkit.verify.report import Check, Report, VerificationError
 from unity_ggml.toolkit.verify.structure import (
@@ -47,19 +48,20 @@ def verify_model(
     device: str = "cpu",
     progress: Progress | None = None,
     vocoder: str | os.PathLike[str] | None = None,
+    directions: str | Sequence[str] = (),
 ) -> Report:
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
     require("verify", "torch")
     # A wrong path should not wait for a download.
     needs_vocoder = has_vocoder(read_file(Path(path), check_tensors=False).model)
     check_device(device)
-    inputs = Inputs.read(audio)
+    inputs, learned = Inputs.read(audio), parse_directions(directions)
     request = Source.of(
         source, card, tokenizer, hparams, base=base, revision=revision, vocoder=vocoder
     )
     if needs_vocoder and not vocoder:
         request = replace(request, vocoder=own_vocoder(request))
-    original, _ = load_checked_source(request)
+    original = with_directions(load_checked_source(request)[0], learned)
     if needs_vocoder and not has_vocoder(original):
         raise UnityError(f"{path} has a vocoder, but its source has none; name it with --vocoder")
     return verify_file(

@@ -14,6 +14,7 @@ from unity_ggml.toolkit.verify.report import Check
 
 # These options only guide how a tensor is made or rounded, and Meta's files lack the first.
 _SHOWN_BY_THE_WEIGHTS = ("first_position", "reads_features")
+_IF_DECLARED = ", or give `verify` the --direction that the file was converted with"
 
 
 def owner_of(model: Model, tensor: str) -> str:
@@ -33,7 +34,10 @@ def check_config(model: Model, source: Model) -> Iterator[Check]:
     )
     # Only a decoder uses these.
     if model.generation or (source.generation and "text_decoder" in model.layers):
-        yield Check.mismatch("generation", "config", _generation_difference(model, source))
+        difference = _generation_difference(model, source)
+        if model.generation.get("tgt_lang") != source.generation.get("tgt_lang"):
+            difference += _IF_DECLARED
+        yield Check.mismatch("generation", "config", difference)
     # A repack declares a carried part anew, so what the file says of its layers is never used.
     carried = tuple(name for name, layer in model.layers.items() if layer.options.get("carried"))
     for name, layer in model.layers.items():
@@ -127,7 +131,10 @@ def check_protocol(model: Model, source: Model) -> Iterator[Check]:
         return
     found = model.own_protocol.to_keys()
     expected = replace(model, protocol=source.protocol).own_protocol.to_keys()
-    yield Check.mismatch("protocol", "config", _with_advice(_differences(found, expected, found)))
+    difference = _with_advice(_differences(found, expected, found))
+    if _differences(found, expected, ("directions", "default_language")):
+        difference += _IF_DECLARED
+    yield Check.mismatch("protocol", "config", difference)
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:
