@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from unity_ggml.native_loader.calls import all_good, call
-from unity_ggml.native_loader.library import c_text, c_texts, text
+from unity_ggml.native_loader.library import NativeError, c_text, c_texts, text
 
 
 class Language(NamedTuple):
@@ -20,6 +20,18 @@ def find_language(name: str, codes: Sequence[str] = ()) -> Language:
     """Returns the one of `codes` that `name` means, as for `tgt_lang`. They default to NLLB's."""
     arguments = c_text(name), c_texts(codes), len(codes)
     return all_good(call("find_language", *arguments, get="language", read=_language))[0]
+
+
+def full_code_of(name: str) -> str | None:
+    """Returns NLLB's code for a language, or None if `name` is not one that we know."""
+    try:
+        return find_language(name).full_code
+    except NativeError:
+        return None
+
+
+def are_same_language(first: str, second: str) -> bool:
+    return (full_code_of(first) or first.lower()) == (full_code_of(second) or second.lower())
 
 
 def _language(c: Any) -> Language:

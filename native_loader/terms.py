@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, TypeGuard
 
-from unity_ggml.native_loader.language_names import are_same_language
+from unity_ggml.native_loader.languages import are_same_language
 from unity_ggml.native_loader.library import Handle, NativeError, c_texts
 
 

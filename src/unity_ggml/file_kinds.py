@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from unity_ggml.formats import UnityError
-from unity_ggml.native_loader.language_names import are_same_language
+from unity_ggml.native_loader.languages import are_same_language
 
 
 def _by_suffix(kinds: dict[str, str]) -> dict[str, str]:

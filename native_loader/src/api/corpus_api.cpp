@@ -29,22 +29,15 @@ unity_embedding embedding_view(const Embedded& embedded) {
 unity_status unity_score(unity_context* context, const char* const* sources,
                          const char* const* targets, size_t num_pairs, const unity_options* options,
                          unity_result** result) {
-    return with_result(context, result,
-                       [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-                           const Lexicon& lexicon = loaded.lexicon_to("score translations");
-                           const auto lefts = views_of(sources, num_pairs, "sources");
-                           const auto rights = views_of(targets, num_pairs, "targets");
-                           std::vector<TextPair> pairs;
-                           std::vector<size_t> sizes;
-                           for (size_t i = 0; i < num_pairs; ++i) {
-                               pairs.push_back({lefts[i], rights[i]});
-                               sizes.push_back(lefts[i].size() + rights[i].size());
-                           }
-                           Failures failures(std::move(sizes));
-                           made.add_all(score_pairs(loaded.model, lexicon, executor, pairs,
-                                                    completed(options, &loaded), failures),
-                                        score_view, failures);
-                       });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        const Lexicon& lexicon = loaded.lexicon_to("score translations");
+        const auto lefts = views_of(sources, num_pairs, "sources");
+        const auto rights = views_of(targets, num_pairs, "targets");
+        Failures failures(lefts, rights);
+        made.add_all(score_pairs(loaded.model, lexicon, *context->executor, lefts, rights,
+                                 completed(options, &loaded), failures),
+                     score_view, failures);
+    });
 }
 
 unity_status unity_embedding_size(const unity_model* model, int32_t task,
@@ -62,22 +55,20 @@ unity_status unity_embedding_size(const unity_model* model, int32_t task,
 
 unity_status unity_embed_text(unity_context* context, const char* const* texts, size_t num_texts,
                               const unity_embed_options* options, unity_result** result) {
-    return with_result(
-        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-            const auto views = views_of(texts, num_texts, "texts");
-            Failures failures = failures_of(views);
-            made.add_all(embed_texts(loaded.model, loaded.lexicon_to("embed text"), executor, views,
-                                     completed(options, &loaded), failures),
-                         embedding_view, failures);
-        });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        const auto views = views_of(texts, num_texts, "texts");
+        Failures failures(views);
+        made.add_all(embed_texts(loaded.model, loaded.lexicon_to("embed text"), *context->executor,
+                                 views, completed(options, &loaded), failures),
+                     embedding_view, failures);
+    });
 }
 
 unity_status unity_embed_audio(unity_context* context, const float* samples, size_t num_samples,
                                const unity_embed_options* options, unity_result** result) {
-    return with_result(
-        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-            if (num_samples) required(samples, "samples");
-            made.add(embedding_view(made.keep(embed_audio(
-                loaded.model, executor, samples, num_samples, completed(options, &loaded)))));
-        });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        if (num_samples) required(samples, "samples");
+        made.add(embedding_view(made.keep(embed_audio(loaded.model, *context->executor, samples,
+                                                      num_samples, completed(options, &loaded)))));
+    });
 }

@@ -85,23 +85,22 @@ unity_status unity_state_reorder(unity_state* state, const int32_t* order, size_
 unity_status unity_forward(unity_context* context, const char* name, const unity_array* inputs,
                            size_t num_inputs, unity_state* state, const char* output_name,
                            unity_result** result) {
-    return with_result(context, result,
-                       [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-                           required(inputs, "inputs");
-                           std::optional<Claim> claim;
-                           if (state) claim.emplace(state, "state");
-                           const Layer& layer = loaded.model.layer(required(name, "name"));
-                           const ForwardResult& found = made.keep(within(name, [&] {
-                               return forward(layer, executor, {inputs, inputs + num_inputs},
-                                              bind_state(state, *context, layer, num_inputs),
-                                              output_name ? output_name : "");
-                           }));
-                           unity_array output{UNITY_FLOAT32,
-                                              static_cast<int32_t>(found.shape.size()),
-                                              {},
-                                              found.values.data(),
-                                              found.lens.empty() ? nullptr : found.lens.data()};
-                           std::copy(found.shape.begin(), found.shape.end(), output.shape);
-                           made.add(output);
-                       });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        required(inputs, "inputs");
+        std::optional<Claim> claim;
+        if (state) claim.emplace(state, "state");
+        const Layer& layer = loaded.model.layer(required(name, "name"));
+        const ForwardResult& found = made.keep(within(name, [&] {
+            return forward(layer, *context->executor, {inputs, inputs + num_inputs},
+                           bind_state(state, *context, layer, num_inputs),
+                           output_name ? output_name : "");
+        }));
+        unity_array output{UNITY_FLOAT32,
+                           static_cast<int32_t>(found.shape.size()),
+                           {},
+                           found.values.data(),
+                           found.lens.empty() ? nullptr : found.lens.data()};
+        std::copy(found.shape.begin(), found.shape.end(), output.shape);
+        made.add(output);
+    });
 }

@@ -33,38 +33,36 @@ Tokens tokens_of(const unity_text& text, const Tokenizer& tokenizer, bool specia
 
 unity_status unity_generate(unity_context* context, const unity_text* prompts, size_t num_prompts,
                             const unity_generate_options* given, unity_result** result) {
-    return with_result(
-        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-            const unity_generate_options options = completed(given, &loaded);
-            const LanguageModel model(loaded.model, executor);
-            const Tokenizer& tokenizer = tokenizer_for(loaded, model);
-            std::optional<LanguageModel> draft;
-            if (options.draft) {
-                within("the draft", [&] {
-                    const LoadedModel& other = *options.draft->loaded;
-                    if (other.model.device().handle != loaded.model.device().handle) {
-                        bad_input("it must be on ", loaded.model.device().name,
-                                  ", as the model is");
-                    }
-                    draft.emplace(other.model, executor);
-                    if (tokenizer_for(other, *draft).pieces() != tokenizer.pieces()) {
-                        bad_input("its vocabulary is not the model's");
-                    }
-                });
-            }
-            std::vector<Tokens> sequences;
-            for (size_t i = 0; i < num_prompts; ++i) {
-                const unity_text& prompt = required(prompts, "prompts")[i];
-                sequences.push_back(tokens_of(prompt, tokenizer, options.special));
-            }
-            const Lexicon& lexicon = loaded.lexicon();
-            const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.ends};
-            for (const Generation& g : made.keep(generate(writer, sequences, options))) {
-                made.add(unity_generation{g.text.c_str(), g.tokens.data(), g.tokens.size(),
-                                          g.num_prompt_tokens, g.step_scores.data(), g.stop_reason,
-                                          g.num_drafted, g.num_accepted});
-            }
-        });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        const unity_generate_options options = completed(given, &loaded);
+        const LanguageModel model(loaded.model, *context->executor);
+        const Tokenizer& tokenizer = tokenizer_for(loaded, model);
+        std::optional<LanguageModel> draft;
+        if (options.draft) {
+            within("the draft", [&] {
+                const LoadedModel& other = *options.draft->loaded;
+                if (other.model.device().handle != loaded.model.device().handle) {
+                    bad_input("it must be on ", loaded.model.device().name, ", as the model is");
+                }
+                draft.emplace(other.model, *context->executor);
+                if (tokenizer_for(other, *draft).pieces() != tokenizer.pieces()) {
+                    bad_input("its vocabulary is not the model's");
+                }
+            });
+        }
+        std::vector<Tokens> sequences;
+        for (size_t i = 0; i < num_prompts; ++i) {
+            const unity_text& prompt = required(prompts, "prompts")[i];
+            sequences.push_back(tokens_of(prompt, tokenizer, options.special));
+        }
+        const Lexicon& lexicon = loaded.lexicon();
+        const Writer writer{model, draft ? &*draft : nullptr, tokenizer, lexicon.ends};
+        for (const Generation& g : made.keep(generate(writer, sequences, options))) {
+            made.add(unity_generation{g.text.c_str(), g.tokens.data(), g.tokens.size(),
+                                      g.num_prompt_tokens, g.step_scores.data(), g.stop_reason,
+                                      g.num_drafted, g.num_accepted});
+        }
+    });
 }
 
 unity_status unity_perplexity(unity_context* context, const unity_text* text,

@@ -4,22 +4,6 @@
 
 using namespace unity;
 
-namespace {
-
-template <class View>
-const View* item_of(const unity_result* result, size_t index) {
-    if (index >= unity_result_size(result)) return nullptr;
-    return std::any_cast<View>(&result->items[index].view);
-}
-
-}  // namespace
-
-Failures unity::failures_of(const std::vector<std::string_view>& texts) {
-    std::vector<size_t> sizes;
-    for (const std::string_view text : texts) sizes.push_back(text.size());
-    return Failures(std::move(sizes));
-}
-
 template <class T, class View>
 auto unity_result::viewed(const std::vector<T>& values, const View& view) {
     std::vector<decltype(view(values[0]))> views;
@@ -94,38 +78,18 @@ unity_status unity_result_status(const unity_result* result, size_t index) {
     });
 }
 
-const unity_translation* unity_result_get(const unity_result* result, size_t index) {
-    return item_of<unity_translation>(result, index);
-}
+#define DEFINE_GETTER(name, View)                                \
+    const View* name(const unity_result* result, size_t index) { \
+        if (index >= unity_result_size(result)) return nullptr;  \
+        return std::any_cast<View>(&result->items[index].view);  \
+    }
 
-const unity_array* unity_result_array(const unity_result* result, size_t index) {
-    return item_of<unity_array>(result, index);
-}
-
-const unity_span* unity_result_span(const unity_result* result, size_t index) {
-    return item_of<unity_span>(result, index);
-}
-
-const unity_language* unity_result_language(const unity_result* result, size_t index) {
-    return item_of<unity_language>(result, index);
-}
-
-const unity_text* unity_result_text(const unity_result* result, size_t index) {
-    return item_of<unity_text>(result, index);
-}
-
-const unity_pair_score* unity_result_score(const unity_result* result, size_t index) {
-    return item_of<unity_pair_score>(result, index);
-}
-
-const unity_embedding* unity_result_embedding(const unity_result* result, size_t index) {
-    return item_of<unity_embedding>(result, index);
-}
-
-const unity_speech* unity_result_sound(const unity_result* result, size_t index) {
-    return item_of<unity_speech>(result, index);
-}
-
-const unity_generation* unity_result_generation(const unity_result* result, size_t index) {
-    return item_of<unity_generation>(result, index);
-}
+DEFINE_GETTER(unity_result_get, unity_translation)
+DEFINE_GETTER(unity_result_array, unity_array)
+DEFINE_GETTER(unity_result_span, unity_span)
+DEFINE_GETTER(unity_result_language, unity_language)
+DEFINE_GETTER(unity_result_text, unity_text)
+DEFINE_GETTER(unity_result_score, unity_pair_score)
+DEFINE_GETTER(unity_result_embedding, unity_embedding)
+DEFINE_GETTER(unity_result_sound, unity_speech)
+DEFINE_GETTER(unity_result_generation, unity_generation)

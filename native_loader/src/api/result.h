@@ -70,16 +70,13 @@ unity_status with_result(unity_result** result, const Fill& fill) noexcept {
     });
 }
 
-// Does the same with the context claimed, and gives `fill` its model and its executor too.
+// Does the same with the context claimed, and gives `fill` its model too.
 template <class Fill>
 unity_status with_result(unity_context* context, unity_result** result, const Fill& fill) noexcept {
     return with_result(result, [&](unity_result& made) {
         const Claim claim(context, "context");
-        fill(made, *context->loaded, *context->executor);
+        fill(made, *context->loaded);
     });
 }
-
-// Returns the record of failures for a call with an item for each text.
-Failures failures_of(const std::vector<std::string_view>& texts);
 
 }  // namespace unity

@@ -12,19 +12,18 @@ namespace {
 
 unity_status translate_from(unity_context* context, const SampleReader& read,
                             const unity_options* given, unity_result** result) {
-    return with_result(
-        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-            const unity_options options = completed(given, &loaded);
-            const auto announce = [&](const Segment& segment) {
-                if (!options.on_segment) return;
-                unity_result owner;
-                const unity_segment view = owner.view_of(segment);
-                if (!options.on_segment(options.user, &view))
-                    throw Error(UNITY_CANCELLED, "on_segment gave up");
-            };
-            made.add(made.view_of(made.keep(translate_speech(loaded.model, loaded.lexicon(),
-                                                             executor, read, options, announce))));
-        });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        const unity_options options = completed(given, &loaded);
+        const auto announce = [&](const Segment& segment) {
+            if (!options.on_segment) return;
+            unity_result owner;
+            const unity_segment view = owner.view_of(segment);
+            if (!options.on_segment(options.user, &view))
+                throw Error(UNITY_CANCELLED, "on_segment gave up");
+        };
+        made.add(made.view_of(made.keep(translate_speech(
+            loaded.model, loaded.lexicon(), *context->executor, read, options, announce))));
+    });
 }
 
 // It comes before the check of the languages, which an encoder alone may not have.
@@ -35,17 +34,23 @@ void check_has_decoder(const Network& model) {
     }
 }
 
+// A call with no texts checks every option.
 Direction direction_of(int32_t task, const LoadedModel& loaded, Executor& executor,
                        const unity_options& options) {
     check_range<int32_t>("task", task, UNITY_TASK_TEXT, UNITY_TASK_SCORE);
     const Network& model = loaded.model;
-    if (task == UNITY_TASK_SCORE) {
-        return scoring_direction(model, loaded.lexicon_to("score translations"), executor, options);
-    }
     if (task == UNITY_TASK_SPEECH)
         return speech_direction(model, loaded.lexicon(), executor, options);
-    check_has_decoder(model);
-    return text_direction(model, loaded.lexicon(), executor, options);
+    Failures none(Texts{});
+    if (task == UNITY_TASK_SCORE) {
+        score_pairs(model, loaded.lexicon_to("score translations"), executor, {}, {}, options,
+                    none);
+    } else {
+        check_has_decoder(model);
+        translate_text(model, loaded.lexicon(), executor, {}, options, none);
+    }
+    const char* target = options.tgt_langs ? options.tgt_langs[0] : options.tgt_lang;
+    return loaded.lexicon().direction(options.src_lang, target);
 }
 
 }  // namespace
@@ -85,16 +90,15 @@ unity_status unity_options_resolve(unity_context* context, int32_t task, unity_o
 unity_status unity_translate_text(unity_context* context, const char* const* texts,
                                   size_t num_texts, const unity_options* options,
                                   unity_result** result) {
-    return with_result(
-        context, result, [&](unity_result& made, const LoadedModel& loaded, Executor& executor) {
-            check_has_decoder(loaded.model);
-            const auto views = views_of(texts, num_texts, "texts");
-            Failures failures = failures_of(views);
-            const auto view = [&](const Translation& each) { return made.view_of(each); };
-            made.add_all(translate_text(loaded.model, loaded.lexicon(), executor, views,
-                                        completed(options, &loaded), failures),
-                         view, failures);
-        });
+    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
+        check_has_decoder(loaded.model);
+        const auto views = views_of(texts, num_texts, "texts");
+        Failures failures(views);
+        const auto view = [&](const Translation& each) { return made.view_of(each); };
+        made.add_all(translate_text(loaded.model, loaded.lexicon(), *context->executor, views,
+                                    completed(options, &loaded), failures),
+                     view, failures);
+    });
 }
 
 unity_status unity_translate_audio(unity_context* context, const float* samples, size_t num_samples,

@@ -11,6 +11,11 @@ constexpr size_t max_blameless_bytes = 1000;
 
 }  // namespace
 
+Failures::Failures(const Texts& texts, const Texts& targets) : errors_(texts.size()) {
+    for (const std::string_view text : texts) sizes_bytes_.push_back(text.size());
+    for (size_t i = 0; i < targets.size(); ++i) sizes_bytes_[i] += targets[i].size();
+}
+
 bool Failures::attempt(size_t index, const std::function<void()>& work) {
     try {
         if (!errors_[index]) work();

@@ -3,11 +3,14 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
 
 namespace unity {
+
+using Texts = std::vector<std::string_view>;
 
 // Runs the work on a call's items, and records the errors that an item is to blame for. Every other
 // error passes through.
@@ -15,8 +18,8 @@ class Failures {
   public:
     using Batch = std::vector<size_t>;  // The indices of some items.
 
-    explicit Failures(std::vector<size_t> sizes_bytes)
-        : sizes_bytes_(std::move(sizes_bytes)), errors_(sizes_bytes_.size()) {}
+    // An item is a text or, if there are `targets`, a text and its target.
+    explicit Failures(const Texts& texts, const Texts& targets = {});
 
     const std::vector<std::optional<Error>>& errors() const { return errors_; }
 

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from unity_ggml.formats import UnityError
-from unity_ggml.native_loader.language_names import are_same_language, full_code_of
+from unity_ggml.native_loader.languages import are_same_language, full_code_of
 
 _TERM_HEADINGS = {"source", "src", "term", "source term"}
 _TRANSLATION_HEADINGS = {"target", "tgt", "translation", "target term"}

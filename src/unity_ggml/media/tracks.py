@@ -11,7 +11,7 @@ from langcodes.data_dicts import MACROLANGUAGES
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.sound import TrackChoice, Warn
-from unity_ggml.native_loader.language_names import full_code_of
+from unity_ggml.native_loader.languages import full_code_of
 
 _NO_LANGUAGE = (None, "und", "mul", "mis", "zxx")
 # Such a track has other words than the programme's.

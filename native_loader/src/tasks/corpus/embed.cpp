@@ -77,8 +77,8 @@ int64_t speech_embedding_size(const Network& model, const unity_embed_options& o
 }
 
 std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                  const std::vector<std::string_view>& texts,
-                                  const unity_embed_options& options, Failures& failures) {
+                                  const Texts& texts, const unity_embed_options& options,
+                                  Failures& failures) {
     const TextEmbedder own(model, lexicon, options);
     std::vector<Sequence> sequences(texts.size());
     std::vector<size_t> sizes;

@@ -23,8 +23,8 @@ int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
 int64_t speech_embedding_size(const Network& model, const unity_embed_options& options);
 
 std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                  const std::vector<std::string_view>& texts,
-                                  const unity_embed_options& options, Failures& failures);
+                                  const Texts& texts, const unity_embed_options& options,
+                                  Failures& failures);
 
 Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
                      size_t num_samples, const unity_embed_options& options);

@@ -31,15 +31,13 @@ class PairScorer {
         check_length("the prefix", prefix_.size(), longest_sequence(decoder_.frontend), false);
     }
 
-    const Direction& direction() const { return direction_; }
-
-    std::vector<PairScore> score(const std::vector<TextPair>& pairs, Failures& failures) {
-        sources_.resize(pairs.size());
-        decoder_inputs_.resize(pairs.size());
-        scores_.resize(pairs.size());
-        std::vector<size_t> sizes(pairs.size());
-        for (size_t i = 0; i < pairs.size(); ++i) {
-            if (!failures.attempt(i, [&] { tokenize(pairs[i], i); })) continue;
+    std::vector<PairScore> score(const Texts& sources, const Texts& targets, Failures& failures) {
+        sources_.resize(sources.size());
+        decoder_inputs_.resize(sources.size());
+        scores_.resize(sources.size());
+        std::vector<size_t> sizes(sources.size());
+        for (size_t i = 0; i < sources.size(); ++i) {
+            if (!failures.attempt(i, [&] { tokenize(sources[i], targets[i], i); })) continue;
             sizes[i] = std::max(sources_[i].size(), decoder_inputs_[i].size());
         }
         for (const Failures::Batch& batch : batches_by_size(sizes)) {
@@ -64,11 +62,11 @@ class PairScorer {
         }
     }
 
-    void tokenize(const TextPair& pair, size_t index) {
-        Sequence source = encoder_.tokenize(pair.source, direction_, truncate_);
+    void tokenize(std::string_view text, std::string_view translation, size_t index) {
+        Sequence source = encoder_.tokenize(text, direction_, truncate_);
         const bool has_unknown =
-            check_readable("the translation", pair.target, *lexicon_.target_tokenizer);
-        Tokens target = lexicon_.target_tokenizer->encode(pair.target);
+            check_readable("the translation", translation, *lexicon_.target_tokenizer);
+        Tokens target = lexicon_.target_tokenizer->encode(translation);
         target.push_back(lexicon_.special.eos);
         decoder_.frontend.embed.check_ids(target.data(), target.size());
         // The last token is only predicted, and takes no position.
@@ -144,25 +142,15 @@ class PairScorer {
     std::vector<PairScore> scores_;
 };
 
-PairScorer scorer_for(const Network& model, const Lexicon& lexicon, Executor& executor,
-                      const unity_options& options) {
+}  // namespace
+
+std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
+                                   const Texts& sources, const Texts& targets,
+                                   const unity_options& options, Failures& failures) {
     if (options.ban || options.glossary || options.speak || options.tgt_langs) {
         bad_input("ban, glossary, speak and tgt_langs are for translating, not for scoring");
     }
-    return {model, lexicon, executor, options};
-}
-
-}  // namespace
-
-Direction scoring_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
-                            const unity_options& options) {
-    return scorer_for(model, lexicon, executor, options).direction();
-}
-
-std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                   const std::vector<TextPair>& pairs, const unity_options& options,
-                                   Failures& failures) {
-    return scorer_for(model, lexicon, executor, options).score(pairs, failures);
+    return PairScorer(model, lexicon, executor, options).score(sources, targets, failures);
 }
 
 }  // namespace unity

@@ -79,13 +79,10 @@ class TextTranslator {
         translator_.text_search().check_room();
     }
 
-    const Direction& direction() const { return direction_; }
-
     // Fills in the `translations` of each translator, for a batch of the texts, and encodes each
     // source once. The translators must differ only in their target language, and their sources
     // must not show that language.
-    static void translate_together(const std::vector<TextTranslator*>& all,
-                                   const std::vector<std::string_view>& texts,
+    static void translate_together(const std::vector<TextTranslator*>& all, const Texts& texts,
                                    const Failures::Batch& batch, Failures& failures) {
         for (TextTranslator* each : all) each->start_over();
         for (const size_t index : batch) {
@@ -355,14 +352,8 @@ std::list<TextTranslator> translators_for(const Network& model, const Lexicon& l
 
 }  // namespace
 
-Direction text_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
-                         const unity_options& options) {
-    return translators_for(model, lexicon, executor, options).front().direction();
-}
-
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
-                                        Executor& executor,
-                                        const std::vector<std::string_view>& texts,
+                                        Executor& executor, const Texts& texts,
                                         const unity_options& options, Failures& failures) {
     std::list<TextTranslator> translators = translators_for(model, lexicon, executor, options);
     std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.

@@ -58,16 +58,13 @@ class TextSearch {
     WordBan ban_;
 };
 
-// These two check the options as translating does, and return the direction that they ask for.
-Direction text_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
-                         const unity_options& options);
+// Checks the options as `translate_speech` does, and returns the direction that they ask for.
 Direction speech_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
                            const unity_options& options);
 
 // Returns all the texts in the first target language, then all in the next, and so on.
 std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
-                                        Executor& executor,
-                                        const std::vector<std::string_view>& texts,
+                                        Executor& executor, const Texts& texts,
                                         const unity_options& options, Failures& failures);
 
 using OnSegment = std::function<void(const Segment&)>;

@@ -19,12 +19,14 @@ from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
 from unity_ggml.media.documents.anchors import anchors_linked_between
-from unity_ggml.native_loader import NativeError, NativeModel, Translation
+from unity_ggml.native_loader import NativeError, NativeModel, TranslateOptions, Translation
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import Decoder, needs_mark
 from unity_ggml.text_files import line_problem
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from unity_ggml.media.documents.passages import Edit, Translate
 
 MAX_DOCUMENT_BYTES = 10_000_000
@@ -73,7 +75,7 @@ def translate_document(
     output: str | os.PathLike[str],
     *,
     encoding: str | None = None,
-    **options: Any,
+    **options: Unpack[TranslateOptions],
 ) -> TranslatedDocument:
     """Writes a translation of the document to `output`, in the same format, and returns it.
 
