@@ -151,7 +151,7 @@ class Baseline:
             elif output is not None:
                 yield base.text_examples(output)
             else:
-                yield [base.text_example(text, self._inputs.options["src_lang"], [])]
+                yield [base.text_example(text, (self._inputs.options["src_lang"], None), [])]
         for path in self._inputs.audio:
             translation = next(outputs, None)
             assert not isinstance(translation, Generation)
