@@ -52,7 +52,7 @@ def test_python_names_exist(page):
 @every_page
 def test_a_models_attributes_exist(page, model):
     names = re.findall(r"^model\.([a-z_]+)(?:[(\[]|$)", "\n".join(spans_in(page)), re.MULTILINE)
-    file_suffixes = {"gguf", "ggml", "pt", "safetensors", "bin"}
+    file_suffixes = {"gguf", "ggml", "pt", "safetensors", "bin", "json", "yaml"}
     assert {name for name in names if not hasattr(model, name)} - file_suffixes == set()
 
 
