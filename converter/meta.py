@@ -123,8 +123,9 @@ def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
             f"{path} is a fine-tune of {parent}, which is not a known card; pass --card or --base"
         )
     model = _from_tensors(source, checkpoint, path, [path.parent], card, base)
-    is_cards = card and given and not parent and not _is_fine_tune(path, card)
-    return replace(model, name=card.name if card and is_cards else path.stem)
+    if card and given and not parent and not _is_fine_tune(path, card):
+        return replace(model, name=card.name)
+    return replace(model, name=path.stem)
 
 
 def _is_fine_tune(path: Path, card: Card) -> bool:

@@ -54,7 +54,11 @@ def _matches(path: Path, etag: str) -> bool:
     blob_header = b"blob %d\0" % path.stat().st_size
     if len(etag) == 40:
         return _digest(path, "sha1", blob_header) == etag
-    return _digest(path, "sha256", b"") == etag or _digest(path, "sha256", blob_header) == etag
+    return sha256_of(path) == etag or _digest(path, "sha256", blob_header) == etag
+
+
+def sha256_of(path: Path) -> str:
+    return _digest(path, "sha256", b"")
 
 
 def _digest(path: Path, algorithm: str, header: bytes) -> str:

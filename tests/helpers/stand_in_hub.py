@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from unity_ggml.toolkit.release.sums import sha256_of
+from unity_ggml.converter.hub.hashes import sha256_of
 
 COMMIT = "c0ffee" * 6 + "0000"
 _LARGE_BYTES = 1 << 20  # From here on, a file is kept in Git LFS.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.base.errors import listing
+from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.output import PART_SUFFIX
@@ -16,7 +17,7 @@ from unity_ggml.locating.manifest import MANIFEST, file_names
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.toolkit.release.manifest import read_manifest
 from unity_ggml.toolkit.release.probes import replay
-from unity_ggml.toolkit.release.sums import SUMS, read_sums, sha256_of
+from unity_ggml.toolkit.release.sums import SUMS, read_sums
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.converter import Source
+from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import Model, metadata
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.locating.manifest import MANIFEST_VERSION
 from unity_ggml.packages import installed_version
 from unity_ggml.toolkit.example_language import find_french
-from unity_ggml.toolkit.release.sums import sha256_of
 from unity_ggml.toolkit.trimming import describe_trimming
 
 

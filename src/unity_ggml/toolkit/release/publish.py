@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.converter import Source
+from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
 from unity_ggml.formats.inputs import InputFiles
@@ -39,7 +40,6 @@ from unity_ggml.toolkit.release.header import make_header
 from unity_ggml.toolkit.release.hub import check_repository_name
 from unity_ggml.toolkit.release.manifest import header_of, identity_of, read_manifest
 from unity_ggml.toolkit.release.options import Destination, Variants
-from unity_ggml.toolkit.release.sums import sha256_of
 from unity_ggml.toolkit.release.variant import Builder
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify.inputs import Inputs

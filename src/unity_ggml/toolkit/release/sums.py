@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,14 +11,6 @@ from unity_ggml.formats import UnityError
 SUMS = "SHA256SUMS"
 _LINE = re.compile(r"([0-9a-f]{64})[ \t]+\*?(?:\./)?([^/\\\0]+)", re.IGNORECASE)
 _MAX_BYTES = 1 << 24
-
-
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def format_sums(sums: Mapping[str, str]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGUF, Model, container_for, read_file
 from unity_ggml.formats.gguf_file import split_layouts
 from unity_ggml.formats.output import atomic_output
@@ -15,7 +16,6 @@ from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Calibration, Recipe, encode, plan_types
 from unity_ggml.toolkit.conversion import write_model
 from unity_ggml.toolkit.release.check import check_model
-from unity_ggml.toolkit.release.sums import sha256_of
 from unity_ggml.toolkit.verify import VerificationError, verify_file
 from unity_ggml.toolkit.verify.inputs import Inputs
 
