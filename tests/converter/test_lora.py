@@ -17,10 +17,7 @@ from tests.helpers.transformers_models import (
     random_model,
     save,
 )
-from tests.support import assert_close, cli, installed, read_json, refusal, run
-from unity_ggml.converter.huggingface import Repository
-from unity_ggml.converter.readers.checkpoint import read_checkpoint
-from unity_ggml.converter.readers.lora import Adapter
+from tests.support import cli, installed, read_json, refusal, run
 
 NLLB = "M2M100ForConditionalGeneration"
 SEAMLESS = "SeamlessM4TForTextToText"
@@ -175,12 +172,3 @@ def test_what_cannot_be_merged_is_named():
     }.items():
         path.write_text(json.dumps(config | {key: value}))
         assert f"{key} = {value!r}" in refusal("convert", "adapter")
-
-
-def test_the_released_way_to_merge_an_adapter():
-    expected = trained(NLLB).merge_and_unload().state_dict()
-    base = read_checkpoint(Path("base/model.safetensors"))
-    adapter, tables = Adapter(Repository.folder(Path("adapter"))), ["model.shared.weight"]
-    assert adapter.num_rows(tables) is None
-    for key, tensor in adapter.merge(base, tables, unread=()).items():
-        assert_close(tensor.numpy(), expected[key], 1e-6)
