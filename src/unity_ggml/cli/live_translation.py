@@ -139,8 +139,8 @@ class _Live(Translating):
                     _Stopper().failed(item.name, result.error)
             yield [(item, result)]
 
-    def spell(self, translation: Translation) -> str:
-        if self._sound and self.settings.as_json:
+    def spell(self, translation: str) -> str:
+        if self._sound and self.settings.as_json and isinstance(translation, Translation):
             return json.dumps(translation.to_json() | {"speech": str(self._sound)})
         return super().spell(translation)
 

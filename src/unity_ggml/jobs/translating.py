@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.storage import Progress
 from unity_ggml.jobs.items import Flag, Item, Result
-from unity_ggml.jobs.pipeline import BATCH_ITEMS
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker, blame
-from unity_ggml.media.documents import TranslatedDocument, translate_file, translate_with_model
+from unity_ggml.media.brief import Translator
+from unity_ggml.media.documents import TranslatedDocument, translate_with_model
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.native_loader.terms import check_serves_several, fixed
@@ -57,78 +56,47 @@ class Translating(Worker):
                 self.model.resolve_options("text", **self.options_for(language, **own))
         except NativeError as error:
             return [Result(error=blame(error))] * len(items)
+        translator, texts = self._translator(**own), [item.source or "" for item in items]
+        rows = translator.in_detail(texts) if self.settings.as_json else translator.briefly(texts)
         return [
-            Result(error=str(each))
-            if isinstance(each, NativeError)
-            else self.result(list(map(self.spell, each)), each)
-            for each in self._translate([item.source or "" for item in items], own)
+            Result(error=str(row))
+            if isinstance(row, NativeError)
+            else self.result(list(map(self.spell, row)), row)
+            for row in rows
         ]
 
     def run_file(self, path: str, item: Item) -> Result:
         return self.document(path, item) if item.kind == "document" else self._recording(path, item)
 
     def document(self, path: str, item: Item, progress: Progress | None = None) -> Result:
-        how: dict[str, Any] = {"encoding": self.settings.encoding, "anchors": item.anchors}
-        if len(self.languages) > 1:
-            documents = self._documents(path, item.outputs, how)
-        else:
-            options, output = self.options_for(self.languages[0]), next(iter(item.outputs), None)
-            documents = [
-                translate_with_model(self.model, path, options, progress, output=output, **how)
-            ]
+        documents = translate_with_model(
+            self._translator(),
+            path,
+            item.outputs or [None],
+            progress,
+            encoding=self.settings.encoding,
+            anchors=item.anchors,
+        )
         return self.result([each.text for each in documents], documents)
 
-    def spell(self, translation: Translation) -> str:
-        return json.dumps(translation.to_json()) if self.settings.as_json else translation.text
+    def spell(self, translation: str) -> str:
+        if self.settings.as_json:
+            return json.dumps(cast("Translation", translation).to_json())
+        return str(translation)
 
-    def result(
-        self, texts: Sequence[str], outputs: Sequence[Translation | TranslatedDocument]
-    ) -> Result:
+    def result(self, texts: Sequence[str], outputs: Sequence[str | TranslatedDocument]) -> Result:
         """Returns an item's text in each language, with the warnings of `outputs` as its flags."""
         flags = []
         for language, output in zip(self.languages, outputs, strict=True):
-            for warning in output.warnings:
+            for warning in getattr(output, "warnings", ()):
                 line, message = _AT_A_LINE.findall(warning)[0]
                 flags.append(Flag(message, language if texts[1:] else None, int(line or 0) or None))
         return Result(texts, flags)
 
-    def _translate(
-        self, texts: list[str], own: Mapping[str, str]
-    ) -> list[list[Translation] | NativeError]:
-        """Returns for each text its translation into every language, or else the first refusal."""
-        if len(tgt_langs := self.settings.tgt_langs) > 1:
-            found = self.model.translate_each_to(texts, tgt_langs, **self.options_for(None, **own))
-            by_language = [found[language] for language in tgt_langs]
-        else:
-            options = self.options_for(self.languages[0], **own)
-            by_language = [self.model.translate_each(texts, **options)]
-        return [
-            next((each for each in row if isinstance(each, NativeError)), list(row))
-            for row in zip(*by_language, strict=True)
-        ]
-
-    def _documents(
-        self, path: str, outputs: Sequence[Path], how: Mapping[str, Any]
-    ) -> list[TranslatedDocument]:
-        """Returns a document in each language. Its passages are encoded once for all of them."""
-        known: dict[str, list[Translation]] = {}
-
-        def translate(language_index: int, texts: list[str]) -> list[Translation]:
-            new_texts = [text for text in dict.fromkeys(texts) if text not in known]
-            for start in range(0, len(new_texts), BATCH_ITEMS):
-                batch = new_texts[start : start + BATCH_ITEMS]
-                for text, translations in zip(batch, self._translate(batch, {}), strict=True):
-                    if isinstance(translations, NativeError):
-                        raise translations
-                    known[text] = translations
-            return [known[text][language_index] for text in texts]
-
-        documents = []
-        for index, (language, output) in enumerate(zip(self.languages, outputs, strict=True)):
-            codes = self.model.resolve_options("text", **self.options_for(language))
-            own = {"src_lang": codes.src_lang, "tgt_lang": codes.tgt_lang, "output": output}
-            documents.append(translate_file(path, partial(translate, index), **{**own, **how}))
-        return documents
+    def _translator(self, **own: str) -> Translator:
+        if len(self.languages) > 1:
+            return Translator(self.model, self.options_for(None, **own), self.settings.tgt_langs)
+        return Translator(self.model, self.options_for(self.languages[0], **own))
 
     def _recording(self, path: str, item: Item) -> Result:
         from unity_ggml.media.sound import Loss  # Slow to import.

@@ -66,7 +66,8 @@ def anchors_of(headings: list[str], linked: set[str], text: str) -> list[str]:
     seen: Counter[str] = Counter()
     for index, heading in enumerate(headings):
         name = slug(heading)
-        exact.setdefault(f"{name}-{seen[name]}" if seen[name] else name, index)
+        if (anchor := f"{name}-{seen[name]}" if seen[name] else name) in linked:
+            exact.setdefault(anchor, index)
         seen[name] += 1
         letters = _letters(heading)
         # Pandoc leaves out a heading's number.

@@ -6,10 +6,13 @@ import codecs
 import importlib
 import os
 import re
+import sys
+from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +21,9 @@ from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.output import atomic_output
 from unity_ggml.formats.storage import Progress
+from unity_ggml.media.brief import Translator
 from unity_ggml.media.documents.anchors import anchors_linked_between
-from unity_ggml.native_loader import NativeError, NativeModel, TranslateOptions, Translation
+from unity_ggml.native_loader import NativeError, NativeModel, TranslateOptions
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import Decoder, needs_mark
 from unity_ggml.text_files import line_problem
@@ -30,9 +34,9 @@ if TYPE_CHECKING:
     from unity_ggml.media.documents.passages import Edit, Translate
 
 MAX_DOCUMENT_BYTES = 10_000_000
-_TEXTS_AT_ONCE = 256
 
-# Each module has `translate(text, task)`. It is imported on use, as its library is slow to load.
+# Each module has `translate(text, task)`, which gives edits in their order. It is imported on use,
+# as its library is slow to load.
 _MODULES = {
     ".srt": "subrip",
     ".vtt": "webvtt",
@@ -84,10 +88,11 @@ def translate_document(
     exists, its translations are kept.
     """
     check_document_options(path, output, options)
-    with atomic_output(Path(output), InputFiles([Path(path)])) as partial:
-        document = translate_with_model(model, path, options, encoding=encoding, output=output)
+    with atomic_output(Path(output), InputFiles([Path(path)])) as new_file:
+        translator = Translator(model, options)
+        (document,) = translate_with_model(translator, path, [output], encoding=encoding)
         document = replace(document, text=with_work_of(output, document.text, encoding))
-        partial.write_bytes(document.text.encode())
+        new_file.write_bytes(document.text.encode())
     return document
 
 
@@ -114,39 +119,48 @@ def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
 
 
 def translate_with_model(
-    model: NativeModel,
+    translator: Translator,
     path: str | os.PathLike[str],
-    options: Mapping[str, Any],
+    outputs: Sequence[str | os.PathLike[str] | None],
     progress: Progress | None = None,
     *,
     encoding: str | None = None,
-    output: str | os.PathLike[str] | None = None,
     anchors: Collection[str] = (),
-) -> TranslatedDocument:
-    """Returns the translation of a file, as `translate_file` does. `progress` counts passages."""
+) -> list[TranslatedDocument]:
+    """Returns a file's translation into each language, as `translate_file` does.
 
-    def translate(texts: list[str]) -> list[Translation]:
-        translations: list[Translation] = []
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            translations += model.translate(texts[start : start + _TEXTS_AT_ONCE], **options)
+    Its passages are encoded once for all the languages. `progress` counts them.
+    """
+    waiting: list[dict[str, str]] = [{} for _ in outputs]
+
+    def translate(answers: dict[str, str], texts: list[str]) -> list[str]:
+        new_texts = [text for text in texts if text not in answers]
+        for text, row in zip(new_texts, translator.briefly(new_texts), strict=True):
+            if isinstance(row, NativeError):
+                raise row
+            for each, answer in zip(waiting, row, strict=True):
+                each[text] = answer
             if progress:
-                progress(len(translations), len(texts))
-        return translations
+                progress(len(answers), len(texts))
+        return list(map(answers.pop, texts))
 
-    probe = model.translate("", **options)  # Checks the options, and spells the languages.
-    if probe.language is None:
-        raise UnityError(
-            "translating a document needs a target language; --plain-lines reads it as lines"
+    documents = []
+    for codes, output, answers in zip(translator.resolve(), outputs, waiting, strict=True):
+        if codes.tgt_lang is None:
+            raise UnityError(
+                "translating a document needs a target language; --plain-lines reads it as lines"
+            )
+        document = translate_file(
+            path,
+            partial(translate, answers),
+            src_lang=codes.src_lang,
+            tgt_lang=codes.tgt_lang,
+            encoding=encoding,
+            output=output,
+            anchors=anchors,
         )
-    return translate_file(
-        path,
-        translate,
-        src_lang=probe.source_language,
-        tgt_lang=probe.language,
-        encoding=encoding,
-        output=output,
-        anchors=anchors,
-    )
+        documents.append(document)
+    return documents
 
 
 def translate_file(
@@ -286,7 +300,8 @@ def translate_text(
 
 
 def _plain(text: str) -> str:
-    return _LINE_END.sub("\n", text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    return _LINE_END.sub("\n", text) if "\r" in text else text
 
 
 def _saved_like(existing: str, plain: str) -> str:
@@ -308,20 +323,22 @@ def _module(suffix: str) -> str:
     return module
 
 
-def _splice(text: str, edits: list[Edit]) -> str:
+def _splice(text: str, edits: Iterable[Edit]) -> str:
     """Returns the edited text. The edits count each line ending as one character."""
-    from unity_ggml.media.documents.passages import Edit, edited  # Slow to import.
+    from unity_ggml.media.documents.passages import Edit, spliced  # Slow to import.
 
-    endings, plain_offsets, extra_before = [], [], [0]
+    if "\r" not in text:
+        return spliced(text, edits)
+    endings, plain_offsets, extra_before = [], array("i"), array("i", [0])
     for match in _LINE_END.finditer(text):
-        endings.append(match[0])
+        endings.append(sys.intern(match[0]))
         plain_offsets.append(match.start() - extra_before[-1])
         extra_before.append(extra_before[-1] + len(match[0]) - 1)
-    endings.append(endings[-1] if endings else "\n")
+    endings.append(endings[-1])
 
     def in_text(edit: Edit) -> Edit:
         row, last_row = (bisect_left(plain_offsets, offset) for offset in (edit.start, edit.end))
         start, end = edit.start + extra_before[row], edit.end + extra_before[last_row]
         return Edit(start, end, edit.text.replace("\n", endings[row]))
 
-    return edited(text, map(in_text, edits))
+    return spliced(text, map(in_text, edits))

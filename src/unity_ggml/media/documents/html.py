@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import html
 import re
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable
+from array import array
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from html.entities import html5
 from html.parser import HTMLParser
 from itertools import groupby
+from typing import NamedTuple
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.html_attributes import (
+    LANGUAGE_ATTRIBUTES,
     declared_language,
     relabelled,
     with_option_values,
 )
 from unity_ggml.media.documents.languages import are_different
+from unity_ggml.media.documents.long_paragraphs import MAX_ATOMS, parts
 from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
@@ -26,8 +29,10 @@ from unity_ggml.media.documents.pieces import (
     TEMPLATE,
     Kind,
     Piece,
+    has_language,
     text_pattern,
     text_pieces,
+    unescape_html,
     write,
 )
 from unity_ggml.media.documents.prose import Lines, Prose
@@ -70,75 +75,95 @@ _OTHER_CHARSET = re.compile(
     re.IGNORECASE,
 )
 _WIDE_CHARSET = re.compile(r"utf-?(?:16|32)|unicode|ucs-", re.IGNORECASE)
+_LONG_REFERENCE = re.compile(r"&#(?=[0-9]{100})")
+_ATTRIBUTES_READ = {"translate", "class", *LANGUAGE_ATTRIBUTES}
+_SENTENCE_END = re.compile(r"[.!?]\s+(?![a-z\s])|[。！？]")
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\xa0": "&#160;"})
 
 
 @dataclass
 class Token:
     kind: str
-    """`start`, `end`, `empty` for a tag that closes itself, `text`, or `other`."""
+    """`start`, `end`, `empty` for a tag that closes itself, `text`, `other`, or `unfinished`."""
     start: int
+    end: int
+    source: str = ""
     name: str = ""
     attributes: dict[str, str | None] = field(default_factory=dict)
-    source: str = ""
-    end: int = 0
+    """Only those in `_ATTRIBUTES_READ`."""
 
 
-class _Tokenizer(HTMLParser):
+class _Shape(NamedTuple):
+    """What a token may have in common with others."""
+
+    kind: str
+    name: str
+    attributes: tuple[tuple[str, str | None], ...]
+
+
+class Tokens(HTMLParser):
+    """Tokens that cover a text. An unfinished tag and all after it are one.
+
+    To save memory, they are made anew for each iteration.
+    """
+
     CDATA_CONTENT_ELEMENTS = tuple(_RAW_TEXT)  # type: ignore[misc]
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, first_line: int = 1) -> None:
         super().__init__()
-        self.tokens: list[Token] = []
-        self._lines = Lines(text + "\n")
+        self.text, self.lines = text, Lines(text + "\n")
+        self._starts = array("i")
+        self._shapes: list[_Shape] = []
+        self._shared: dict[_Shape, _Shape] = {}
+        try:
+            # Without a blank, the last word may be held back. `close` would take quadratic time.
+            # The parser would fail on a long reference, whose value we do not need from it.
+            self.feed(_LONG_REFERENCE.sub("&_", text) + "\n")
+        except AssertionError:
+            line = first_line + self.getpos()[0] - 1
+            message = f"line {line}: `<![` starts no known section; write `&lt;![`"
+            raise UnityError(message) from None
+        self._add("unfinished")
+        self._starts.append(len(text))
 
-    def position(self) -> int:
+    def __iter__(self) -> Iterator[Token]:
+        for index, (kind, name, attributes) in enumerate(self._shapes):
+            start, end = self._starts[index], min(self._starts[index + 1], len(self.text))
+            if start < end:
+                yield Token(kind, start, end, self.text[start:end], name, dict(attributes))
+
+    def _add(self, kind: str, name: str = "", attrs: Iterable[tuple[str, str | None]] = ()) -> None:
+        shape = _Shape(kind, name, tuple(each for each in attrs if each[0] in _ATTRIBUTES_READ))
+        self._shapes.append(self._shared.setdefault(shape, shape))
         line, column = self.getpos()
-        return self._lines.starts[line - 1] + column
+        self._starts.append(self.lines.starts[line - 1] + column)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        kind = "empty" if tag in _VOID else "start"
-        self.tokens.append(Token(kind, self.position(), tag, dict(attrs)))
+        self._add("empty" if tag in _VOID else "start", tag, attrs)
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.tokens.append(Token("empty", self.position(), tag, dict(attrs)))
+        self._add("empty", tag, attrs)
 
     def handle_endtag(self, tag: str) -> None:
-        self.tokens.append(Token("end", self.position(), tag))
+        self._add("end", tag)
 
     def handle_data(self, data: str) -> None:
-        if not self.tokens or self.tokens[-1].kind != "text":
-            self.tokens.append(Token("text", self.position()))
+        if not self._shapes or self._shapes[-1].kind != "text":
+            self._add("text")
 
     def handle_comment(self, data: str) -> None:
-        self.tokens.append(Token("other", self.position()))
+        self._add("other")
 
     handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
 
 
-def tokenize(text: str, first_line: int = 1) -> list[Token]:
-    """Returns tokens that cover the text. An unfinished tag and all after it are `unfinished`."""
-    tokenizer = _Tokenizer(text)
-    try:
-        # Without a blank, the last word may be held back. `close` would take quadratic time.
-        tokenizer.feed(text + "\n")
-    except AssertionError:
-        line = first_line + tokenizer.getpos()[0] - 1
-        raise UnityError(f"line {line}: `<![` starts no known section; write `&lt;![`") from None
-    tokens = tokenizer.tokens
-    if tokenizer.position() < len(text):
-        tokens.append(Token("unfinished", tokenizer.position()))
-    ends = [*(token.start for token in tokens[1:]), len(text)]
-    for token, end in zip(tokens, ends, strict=False):
-        token.source, token.end = text[token.start : end], end
-    return [token for token in tokens if token.source]
-
-
-@dataclass(frozen=True)
-class _Element:
+class _Element(NamedTuple):
     name: str
     is_kept: bool
     is_silent: bool
+
+
+_shared_element = lru_cache(_Element)  # A page may leave a million of them open.
 
 
 class OpenElements:
@@ -207,7 +232,7 @@ class OpenElements:
                 or "notranslate" in (token.attributes.get("class") or "").split()
                 or (parent.is_kept and setting.lower() != "yes")
             )
-            self._stack.append(_Element(token.name, is_kept, token.name in _SILENT))
+            self._stack.append(_shared_element(token.name, is_kept, token.name in _SILENT))
             self._counts[token.name] += 1
 
 
@@ -223,12 +248,12 @@ def _pieces(token: Token) -> list[Piece]:
 def _text(source: str) -> list[Piece]:
     """Returns the pieces of a run of text. Unknown entities stay, as XHTML may declare its own."""
     pieces = []
-    for is_unknown, parts in groupby(_ENTITY.split(source), _is_unknown_entity):
-        text = "".join(parts)
+    for is_unknown, run in groupby(_ENTITY.split(source), _is_unknown_entity):
+        text = "".join(run)
         if is_unknown:
             pieces.append(Piece(Kind.WORD, text))
         else:
-            pieces += text_pieces(text, _TEXT, html.unescape)
+            pieces += text_pieces(text, _TEXT, unescape_html)
     return pieces
 
 
@@ -245,24 +270,50 @@ def _escape_to_ascii(text: str) -> str:
 
 
 def find_prose(
-    text: str, tokens: list[Token], elements: OpenElements, first_line: int = 1
-) -> list[tuple[int, int, Prose]]:
-    """Returns the start, the end and the prose of each run of text between blocks' tags."""
-    lines = Lines(text)
-    found = []
+    tokens: Iterable[Token], lines: Lines, elements: OpenElements, first_line: int = 1
+) -> Iterator[tuple[int, int, Prose]]:
+    """Yields the start, the end and the prose of each run of text between blocks' tags."""
     pieces: list[Piece] = []
-    start = 0
-    for token in [*tokens, Token("unfinished", len(text))]:
+    start = end = 0
+
+    def finished() -> Iterator[tuple[int, int, Prose]]:
+        if has_language(pieces):
+            line = first_line + lines.number_at(start) - 1
+            yield start, end, Prose(with_fixed_templates(pieces), line)
+
+    for token in (part for each in tokens for part in _in_parts(each, len(pieces))):
         pieces += elements.read(token)
         if token.name in _BLOCKS or token.kind == "unfinished":
-            line = first_line + lines.number_at(start) - 1
-            prose = Prose(with_fixed_templates(pieces[:-1]), line)
-            if prose.passages:
-                found.append((start, token.start, prose))
+            tag = pieces.pop()
+            yield from finished()
             # An option's start tag changes with its text.
-            is_option = pieces[-1].name == "option"
-            pieces, start = (pieces[-1:], token.start) if is_option else ([], token.end)
-    return found
+            pieces, start = ([tag], token.start) if tag.name == "option" else ([], token.end)
+        end = token.end
+        if _is_time_to_cut(len(pieces), token) and not elements.is_kept:
+            yield from finished()
+            pieces, start = [], end
+    pieces += elements.flush()
+    yield from finished()
+
+
+def _in_parts(token: Token, num_pieces_before: int) -> Iterable[Token]:
+    """Returns the token, in parts if it is text in which a long paragraph may have to end."""
+    if token.kind != "text" or num_pieces_before + len(token.source) < MAX_ATOMS:
+        return [token]
+    spans = list(parts(token.source))
+    if num_pieces_before >= MAX_ATOMS and (stop := _SENTENCE_END.search(token.source, *spans[0])):
+        spans[:1] = (0, stop.end()), (stop.end(), spans[0][1])
+    return (
+        Token("text", token.start + start, token.start + end, token.source[start:end])
+        for start, end in spans
+    )
+
+
+def _is_time_to_cut(num_pieces: int, last: Token) -> bool:
+    if num_pieces < MAX_ATOMS:
+        return False
+    ends = (stop.end() for stop in _SENTENCE_END.finditer(last.source))
+    return last.name == "br" or len(last.source) in ends or num_pieces > 1.5 * MAX_ATOMS
 
 
 def written(prose: Prose, escape_text: Callable[[str], str] = escape) -> str:
@@ -270,65 +321,72 @@ def written(prose: Prose, escape_text: Callable[[str], str] = escape) -> str:
     return write(with_option_values(prose.translation(), prose.pieces, escape_text), escape_text)
 
 
-def _relabel(tokens: list[Token], lines: Lines, task: Task) -> None:
-    """Gives the tags the target's language, or keeps their text if it is in a third language."""
-    root = next((token for token in tokens if token.name == "html"), Token("start", 0))
+def _relabelled(tokens: Tokens, task: Task) -> Iterator[Token]:
+    """Yields the tokens in the target's language, or marked to be kept if in a third language."""
+    root = next((token for token in tokens if token.name == "html"), Token("start", 0, 0))
     sources = list(filter(None, [task.src_lang, declared_language(root.attributes)]))
     elements = OpenElements()
     for token in tokens:
         is_root = token.name in ("html", "body")
         was_kept = elements.is_kept
         language = declared_language(token.attributes)
-        if not is_root and sources and all(are_different(language, each) for each in sources):
+        is_labelled = language and sources and not is_root
+        if is_labelled and all(are_different(language, each) for each in sources):
             token.attributes.setdefault("translate", "no")
             is_text = token.kind == "start" and not was_kept
             if is_text and are_different(language, task.tgt_lang):
                 message = f'the text with lang="{language}" was left as it is'
-                task.warn(lines.number_at(token.start), message)
+                task.warn(tokens.lines.number_at(token.start), message)
         elements.follow(token)
         if elements.is_kept or token.attributes.get("translate") == "no":
             if is_root and token.kind == "start" and not was_kept:
                 message = f"<{token.name}> forbids translation, so its text was left as it is"
-                task.warn(lines.number_at(token.start), message)
-        elif task.tgt_lang and (token.attributes or token is root):
+                task.warn(tokens.lines.number_at(token.start), message)
+        elif task.tgt_lang and (token.attributes or token == root):
             source = sources[0] if sources else None
             token.source = relabelled(
                 token.source, token.name, token.attributes, source, task.tgt_lang
             )
+        yield token
 
 
-def _settle_encoding(text: str, tokens: list[Token]) -> Callable[[str], str]:
-    """Keeps the page's declared encoding true of its UTF-8, and returns how to escape new text."""
-    declarations = [t for t in tokens if t.kind != "text" and _OTHER_CHARSET.match(t.source)]
-    # ASCII with character references is valid in the declared encoding, so a server may go on
-    # sending that one.
-    if text.isascii() and not any(_WIDE_CHARSET.search(token.source) for token in declarations):
-        return _escape_to_ascii if declarations else escape
-    for token in declarations:
-        token.source = _OTHER_CHARSET.sub(r"\1utf-8", token.source)
-    return escape
+def _declares_other_charset(token: Token) -> bool:
+    return token.kind != "text" and bool(_OTHER_CHARSET.match(token.source))
 
 
-def translate(text: str, task: Task) -> list[Edit]:
-    """Returns the edits that translate an HTML or XHTML page."""
-    tokens = tokenize(text)
-    lines = Lines(text)
-    if tokens and tokens[-1].kind == "unfinished":
-        line = lines.number_at(tokens[-1].start)
-        task.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
-    _relabel(tokens, lines, task)
-    escape_text = _settle_encoding(text, tokens)
-    found = find_prose(text, tokens, OpenElements())
-    task.translate([passage for _, _, prose in found for passage in prose.passages])
-    edits = [
-        Edit(start, end, written(prose, escape_text))
-        for start, end, prose in found
-        if prose.is_changed
-    ]
-    # A changed tag within changed prose was written with it.
-    starts, ends = [edit.start for edit in edits], [0, *(edit.end for edit in edits)]
+def translate(text: str, task: Task) -> Iterator[Edit]:
+    """Yields the edits that translate an HTML or XHTML page."""
+    tokens = Tokens(text)
+    declarations = []
     for token in tokens:
-        is_changed = token.source != text[token.start : token.end]
-        if is_changed and token.start >= ends[bisect_right(starts, token.start)]:
-            edits.append(Edit(token.start, token.end, token.source))
-    return edits
+        if token.kind == "unfinished":
+            line = tokens.lines.number_at(token.start)
+            task.warn(line, "a tag, comment or script never ends, so the rest was left as it is")
+        if _declares_other_charset(token):
+            declarations.append(token.source)
+    # ASCII with character references is valid in the declared encoding, so a server may go on
+    # sending that one. Any other page must say that it is UTF-8.
+    keeps_charset = text.isascii() and not any(map(_WIDE_CHARSET.search, declarations))
+    escape_text = _escape_to_ascii if keeps_charset and declarations else escape
+    changed_tags: deque[Edit] = deque()
+
+    def new_tokens() -> Iterator[Token]:
+        changed_tags.clear()
+        for token in _relabelled(tokens, task):
+            if not keeps_charset and _declares_other_charset(token):
+                token.source = _OTHER_CHARSET.sub(r"\1utf-8", token.source)
+            if token.source != text[token.start : token.end]:
+                changed_tags.append(Edit(token.start, token.end, token.source))
+            yield token
+
+    found = find_prose(new_tokens(), tokens.lines, OpenElements())
+    task.ask(passage for _, _, prose in found for passage in prose.passages)
+    for start, end, prose in find_prose(new_tokens(), tokens.lines, OpenElements()):
+        task.answer(prose.passages)
+        if prose.is_changed:
+            while changed_tags and changed_tags[0].start < end:
+                # A tag within the prose is written with it.
+                if (tag := changed_tags.popleft()).start < start:
+                    yield tag
+            yield Edit(start, end, written(prose, escape_text))
+    yield from changed_tags

@@ -11,6 +11,7 @@ from unity_ggml.media.documents.languages import are_different, direction, langu
 from unity_ggml.media.documents.pieces import Kind, Piece, write
 
 Attributes = Mapping[str, str | None]
+LANGUAGE_ATTRIBUTES = {"lang", "xml:lang", "dir", "http-equiv", "content"}
 
 _TAG_NAME = re.compile(r"<[^\s/>]*")
 _ATTRIBUTE = re.compile(r"""([^\s/>=]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]*)))?""")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 import langcodes
 
@@ -12,6 +13,7 @@ _LOCALE_DETAILS = re.compile(r"[.@].*")
 _LOCALE_SCRIPTS = {"latin": "Latn", "cyrillic": "Cyrl"}
 
 
+@lru_cache
 def _language(code: str | None) -> langcodes.Language | None:
     """Returns the language with its script, which is the likeliest if the code names none."""
     tag = _LOCALE_DETAILS.sub("", code or "")
@@ -31,6 +33,7 @@ def short_code(code: str | None) -> str | None:
     return language.language if language else None
 
 
+@lru_cache
 def language_tag(code: str | None) -> str | None:
     """Returns the short code, with the script if that is not the usual one, as in `zh-Hant`."""
     language = _language(code)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from array import array
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 from markdown_it.common.utils import unescapeAll
 from markdown_it.token import Token
@@ -14,8 +17,10 @@ from markdown_it.token import Token
 from unity_ggml.media.documents import html
 from unity_ggml.media.documents.anchors import anchors_of, linked_anchors, slug
 from unity_ggml.media.documents.html_attributes import with_option_values
-from unity_ggml.media.documents.markdown_rules import new_parser
-from unity_ggml.media.documents.passages import Edit, Task
+from unity_ggml.media.documents.long_paragraphs import parts
+from unity_ggml.media.documents.markdown_blocks import Block, Blocks
+from unity_ggml.media.documents.markdown_rules import markup_spans, new_parser
+from unity_ggml.media.documents.passages import Edit, Passage, Task
 from unity_ggml.media.documents.pieces import (
     ADDRESS,
     PRICE,
@@ -52,9 +57,14 @@ _BLOCK_MARKUP = re.compile(
 )
 _DASHES_BELOW = re.compile(r"[ \t]*\n[ \t>]*--")
 _TERM_AND_MARK = re.compile(r"[^\s:~].*\n {0,3}[:~][ \t]")
+_MAY_HAVE_LETTERS = re.compile(r"[^\W\d_]|&#")
 _CELLS = ("th_open", "td_open")
 _HEADING_TAG = re.compile(r"<h[1-6]\b[^<>]*>\Z", re.IGNORECASE)
 _EMPHASIS = ("em", "strong", "s")
+
+_Span = tuple[int, int, list[str]]
+_Locate = Callable[[int, int], _Span | None]
+"""Gives the start, end and margins in the file of a span of a block's content."""
 
 
 def _source(token: Token) -> str:
@@ -62,8 +72,6 @@ def _source(token: Token) -> str:
         return token.content
     if token.type.startswith("math_inline"):
         return token.markup + token.content + token.markup
-    if token.type == "footnote_ref":
-        return f"[^{token.meta['label']}]"
     return "[" if token.type == "link_open" else str(token.meta.get("source", token.markup))
 
 
@@ -81,10 +89,11 @@ def _is_text(token: Token) -> bool:
     return token.type in ("text", "text_special", "softbreak")
 
 
-def _inline_pieces(inline: Token, elements: html.OpenElements, ends_in_term: bool) -> list[Piece]:
+def _inline_pieces(
+    inline: list[Token], elements: html.OpenElements, ends_in_term: bool
+) -> list[Piece]:
     pieces: list[Piece] = []
-    depth = elements.depth
-    for is_text, tokens in groupby(_without_autolink_text(inline.children or []), _is_text):
+    for is_text, tokens in groupby(_without_autolink_text(inline), _is_text):
         if is_text:
             source = "".join(map(_source, tokens))
             if elements.is_kept:
@@ -95,13 +104,12 @@ def _inline_pieces(inline: Token, elements: html.OpenElements, ends_in_term: boo
         for token in tokens:
             source = _source(token)
             if token.type == "html_inline":
-                tags = html.tokenize(source)
-                pieces += elements.read(replace(tags[0], source=source))
+                tag = next(iter(html.Tokens(source)))
+                pieces += elements.read(replace(tag, source=source))
             elif elements.is_kept:
                 elements.keep(source)
             else:
                 pieces.append(_markup(token, source))
-    elements.close_to(depth)
     return with_fixed_templates(_with_terms_apart(pieces + elements.flush(), ends_in_term))
 
 
@@ -188,10 +196,10 @@ class _Place:
     margins: list[str]
     """What starts each further line: the marks of quotations, and lists' indentation."""
     prose: Prose
-    inline: Token | None
-    """None in a block of HTML."""
-    block: str = ""
-    """The type of the token that holds `inline`."""
+    block: str
+    """The type of its block."""
+    inline: list[Token]
+    """Empty in a block of HTML."""
 
     def with_margins(self, text: str) -> str:
         first, *others = text.split("\n")
@@ -201,79 +209,91 @@ class _Place:
         return "\n".join([first, *map(str.__add__, margins, others)])
 
 
+def _in_cell(offset: int, content: str, start: int, end: int) -> _Span:
+    """Locates a span of a cell that starts at `offset`. The file has a backslash before a bar."""
+    start, end = (offset + each + content.count("|", 0, each) for each in (start, end))
+    return start, end, []
+
+
 class _Document:
     def __init__(self, text: str) -> None:
         self._parser = new_parser()
-        self._definitions: dict[str, object] = {}
+        self._env: dict[str, Any] = {}
         self._text = text
-        self._lines = text.split("\n")
-        self._starts = Lines(text).starts
-        self._elements = html.OpenElements()
+        self._lines = Lines(text)
         if front_matter := _FRONT_MATTER.match(text):
             text = "\n" * front_matter[0].count("\n") + text[front_matter.end() :]
-        self._tokens = self._parser.parse(text, self._definitions)
+        self._blocks = Blocks(text, self._parser, self._env)
 
     def places(self) -> Iterator[_Place]:
-        column = 0
-        for index, token in enumerate(self._tokens):
-            if token.type == "tr_open":
-                column = 0
-            if not token.map or not token.content:
-                continue
-            line = token.map[0]
-            if token.type == "html_block":
-                yield from self._html_places(token.content, line)
-            elif token.type == "inline":
-                last_lines = "\n".join(self._lines[token.map[1] - 1 : token.map[1] + 1])
-                ends_in_term = bool(_TERM_AND_MARK.match(last_lines))
-                prose = Prose(_inline_pieces(token, self._elements, ends_in_term), line + 1)
-                block = self._tokens[index - 1].type
-                if block in _CELLS:
-                    cell = token.content.replace("|", "\\|")
-                    column = self._lines[line].index(cell, column) + len(cell)
-                    end = self._starts[line] + column
-                    yield _Place(end - len(cell), end, [], prose, token, block)
-                elif block == "admonition_title_open":
-                    # Without quotes it may be the admonition's type, which a style sheet reads.
-                    column = self._lines[line].rfind(f'"{token.content}"') + 1
-                    if column:
-                        start = self._starts[line] + column
-                        yield _Place(start, start + len(token.content), [], prose, token, block)
-                elif prose.passages:
-                    spans = self._spans(token.content, line, [(0, len(token.content))])
-                    yield _Place(*next(spans), prose, token, block)
+        """Yields the places that have something to translate."""
+        elements = html.OpenElements()
+        cell_end = 0
+        for block in self._blocks:
+            line, content = block.first_line, block.content
+            if block.type == "html_block":
+                yield from self._html_places(block, elements)
+            elif block.type in _CELLS:
+                cell = content.replace("|", "\\|")
+                start = self._text.index(cell, max(cell_end, self._lines.starts[line]))
+                cell_end = start + len(cell)
+                yield from self._inline_places(block, elements, partial(_in_cell, start, content))
+            else:
+                yield from self._inline_places(block, elements, self._locator(block))
 
-    def _html_places(self, content: str, line: int) -> Iterator[_Place]:
-        tokens = html.tokenize(content, line + 1)
-        content = content.rstrip("\n")
-        if tokens:
-            tokens[-1].source = content[tokens[-1].start :]
-        found = html.find_prose(content, [t for t in tokens if t.source], self._elements, line + 1)
-        spans = self._spans(content, line, [(start, end) for start, end, _ in found])
-        for span, (_, _, prose) in zip(spans, found, strict=True):
-            yield _Place(*span, prose, None)
+    def _inline_places(
+        self, block: Block, elements: html.OpenElements, locate: _Locate
+    ) -> Iterator[_Place]:
+        if not _MAY_HAVE_LETTERS.search(block.content):
+            return
+        depth, line, content = elements.depth, block.first_line + 1, block.content
+        for start, end in parts(content, partial(markup_spans, self._parser, self._env)):
+            part = content[start:end].rstrip(" \t\n")
+            inline = self._parser.inline.parse(part, self._parser, self._env, [])
+            ends_in_term = "\n" in part and end == len(content) and self._ends_in_term(block)
+            prose = Prose(_inline_pieces(inline, elements, ends_in_term), line)
+            if prose.passages and (span := locate(start, start + len(part))):
+                yield _Place(*span, prose, block.type, inline)
+            line += content.count("\n", start, end)
+        elements.close_to(depth)
 
-    def _spans(
-        self, content: str, first_line: int, spans: list[tuple[int, int]]
-    ) -> Iterator[tuple[int, int, list[str]]]:
-        """Yields the start, end and margins in the file of spans of a block's content."""
-        lines = Lines(content)
+    def _ends_in_term(self, block: Block) -> bool:
+        rows = range(block.end_line - 1, min(block.end_line + 1, len(self._lines.starts)))
+        return bool(_TERM_AND_MARK.match("\n".join(self._lines[row] for row in rows)))
+
+    def _html_places(self, block: Block, elements: html.OpenElements) -> Iterator[_Place]:
+        block = block._replace(content=block.content.rstrip("\n"))
+        tokens, locate = html.Tokens(block.content, block.first_line + 1), self._locator(block)
+        found = html.find_prose(tokens, tokens.lines, elements, block.first_line + 1)
+        for start, end, prose in found:
+            if span := locate(start, end):
+                yield _Place(*span, prose, block.type, [])
+
+    def _locator(self, block: Block) -> _Locate:
+        first_line, lines = block.first_line, Lines(block.content)
+        if block.type == "admonition_title_open":
+            # Without quotes it may be the admonition's type, which a style sheet reads.
+            column = self._lines[first_line].rfind(f'"{block.content}"') + 1
+            offset = self._lines.starts[first_line] + column
+            return lambda start, end: (offset + start, offset + end, []) if column else None
         # Where each line of the content starts in the file's line. Leading tabs became spaces.
-        columns = []
-        for row, line in enumerate(content.split("\n")):
-            stripped = line.lstrip(" ")
-            indent = len(line) - len(stripped)
+        columns = array("i")
+        for row in range(len(lines.starts)):
+            stripped = lines[row].lstrip(" ")
+            indent = len(lines[row]) - len(stripped)
             columns.append(self._lines[first_line + row].rindex(stripped) - indent)
 
         def in_file(offset: int) -> int:
             row = lines.number_at(offset) - 1
             column = columns[row] + offset - lines.starts[row]
-            return self._starts[first_line + row] + max(column, 0)
+            return self._lines.starts[first_line + row] + max(column, 0)
 
-        for start, end in spans:
+        def locate(start: int, end: int) -> _Span:
             rows = range(lines.number_at(start), lines.number_at(end))
             margins = [self._lines[first_line + row][: max(columns[row], 0)] for row in rows]
-            yield in_file(start), in_file(end), margins
+            return in_file(start), in_file(end), margins
+
+        return locate
 
     def is_heading(self, place: _Place) -> bool:
         if place.inline:
@@ -282,7 +302,7 @@ class _Document:
 
     def written(self, place: _Place) -> str | None:
         """Returns the translation in Markdown, or None if it would have other markup."""
-        if place.inline is None:
+        if not place.inline:
             return html.written(place.prose)
         pieces = with_option_values(place.prose.translation(), place.prose.pieces, html.escape)
         # Stars and underscores mean nothing in some places, such as between a letter and a quote.
@@ -298,19 +318,21 @@ class _Document:
             return text
         return None
 
-    def _reads_back(self, text: str, pieces: list[Piece], source: Token, block: str) -> bool:
+    def _reads_back(self, text: str, pieces: list[Piece], source: list[Token], block: str) -> bool:
         """Returns whether the text has the markup of `source`, nested as in `pieces`."""
+        # A translation may define a reference, which must not reach the places after it.
+        env = {"references": ChainMap({}, self._env.get("references", {}))}
         if block == "paragraph_open" and not any(p.name == "definition_mark" for p in pieces):
-            tokens = self._parser.parse(text, self._definitions)
+            tokens = self._parser.parse(text, env)
             if [token.type for token in tokens] != [block, "inline", "paragraph_close"]:
                 return False
             found = tokens[1].children or []
         else:
-            found = self._parser.parseInline(text, self._definitions)[0].children or []
+            found = self._parser.parseInline(text, env)[0].children or []
         pairs = [token for token in found if token.nesting and token.markup != "autolink"]
         wanted = [piece for piece in pieces if piece.name.startswith(".")]
         is_nested_alike = len(pairs) == len(wanted) and all(map(_is_same_tag, pairs, wanted))
-        return is_nested_alike and _markup_counts(found) == _markup_counts(source.children or [])
+        return is_nested_alike and _markup_counts(found) == _markup_counts(source)
 
 
 def _is_same_tag(token: Token, piece: Piece) -> bool:
@@ -324,34 +346,31 @@ def _shown(pieces: list[Piece]) -> str:
     return plain_text([piece for piece in pieces if not piece.text.startswith("![")])
 
 
-def _anchors(headings: list[_Place], linked: set[str], text: str) -> dict[int, str]:
-    """Returns the anchors that translated headings need, by where each heading starts."""
-    sources = [_shown(place.prose.pieces) for place in headings]
-    anchors = anchors_of(sources, linked, text)
-    return {
-        place.start: tags
-        for place, source, tags in zip(headings, sources, anchors, strict=True)
-        if slug(_shown(place.prose.translation())) != slug(source)
-    }
-
-
-def translate(text: str, task: Task) -> list[Edit]:
-    """Returns the edits that translate a Markdown document."""
+def translate(text: str, task: Task) -> Iterator[Edit]:
+    """Yields the edits that translate a Markdown document."""
     document = _Document(text)
-    places = list(document.places())
-    task.translate([passage for place in places for passage in place.prose.passages])
     linked = linked_anchors(text).union(task.linked_anchors)
-    anchors = _anchors(list(filter(document.is_heading, places)), linked, text)
-    edits = []
-    for place in places:
+    headings = []
+
+    def passages() -> Iterator[Passage]:
+        for place in document.places():
+            if linked and document.is_heading(place):
+                headings.append(_shown(place.prose.pieces))
+            yield from place.prose.passages
+
+    task.ask(passages())
+    anchors = zip(headings, anchors_of(headings, linked, text), strict=True)
+    lines_kept = []
+    for place in document.places():
+        task.answer(place.prose.passages)
+        heading, tags = next(anchors) if linked and document.is_heading(place) else ("", "")
         if not place.prose.is_changed:
             continue
-        written = document.written(place)
-        if written is None:
-            task.warn(
-                place.prose.line, "the translation would change the markup; the source was kept"
-            )
+        if tags and slug(_shown(place.prose.translation())) == slug(heading):
+            tags = ""
+        if (written := document.written(place)) is None:
+            lines_kept.append(place.prose.line)
         else:
-            written = anchors.get(place.start, "") + place.with_margins(written)
-            edits.append(Edit(place.start, place.end, written))
-    return edits
+            yield Edit(place.start, place.end, tags + place.with_margins(written))
+    for line in lines_kept:
+        task.warn(line, "the translation would change the markup; the source was kept")

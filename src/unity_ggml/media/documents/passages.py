@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from unity_ggml.formats import UnityError
 from unity_ggml.media.documents.pieces import SPACE, Kind, Piece, is_unspaced, partners
@@ -103,19 +104,23 @@ class Passage:
         return pieces
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     start: int
     end: int
     text: str
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    parts, position = [], 0
-    for edit in sorted(edits, key=lambda edit: edit.start):
-        parts += [text[position : edit.start], edit.text]
+    return spliced(text, sorted(edits, key=lambda edit: edit.start))
+
+
+def spliced(text: str, edits: Iterable[Edit]) -> str:
+    """Returns the text with edits that come in order, and holds only one of them at a time."""
+    result, position = bytearray(), 0
+    for edit in edits:
+        result += (text[position : edit.start] + edit.text).encode(errors="surrogatepass")
         position = edit.end
-    return "".join([*parts, text[position:]])
+    return result.decode(errors="surrogatepass") + text[position:]
 
 
 @dataclass
@@ -130,17 +135,29 @@ class Task:
     """The text of the file that the output would replace, if there is one."""
     linked_anchors: Collection[str] = ()
     """The anchors that other documents link to, which this one may have."""
+    _answers: dict[str, str] = field(default_factory=dict, init=False)
 
     def warn(self, line: int, message: str) -> None:
         self.warnings.append((line, message))
 
     def translate(self, passages: list[Passage]) -> None:
-        """Translates the passages in one call, with each distinct text once."""
+        self.ask(passages)
+        self.answer(passages)
+
+    def ask(self, passages: Iterable[Passage]) -> None:
+        """Translates the passages' texts in one call, each distinct one once, for `answer`.
+
+        A passage takes far more memory than its text. So a format may read its passages once for
+        this and again for `answer`, and keep none.
+        """
         texts = list(dict.fromkeys(passage.text for passage in passages))
         answers = self.translator(texts) if texts else []
         if len(answers) != len(texts):
             raise UnityError(f"{len(texts)} texts got {len(answers)} translations")
-        answer_to = dict(zip(texts, answers, strict=True))
+        self._answers = dict(zip(texts, answers, strict=True))
+
+    def answer(self, passages: list[Passage]) -> None:
+        """Gives the passages their translations."""
         for passage in passages:
-            for warning in passage.accept(answer_to[passage.text]):
+            for warning in passage.accept(self._answers[passage.text]):
                 self.warn(passage.line, warning)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import html
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,7 @@ TEMPLATE = r"\$\{[^{}]*\}|\{\{[^{}]*\}\}|\{%[^{}]*%\}"
 
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _TERMINAL_COLOUR = r"\x1b\[[\d;]*m"
+_DECIMAL_REFERENCE = regex.compile(r"&#0*([0-9]{1,8})[0-9]*")
 _LAYOUT = r"(?P<wrap>(?<![ \t])[ \t]*\n[ \t\n]*)|(?P<space>[ \t]+)"
 
 
@@ -79,12 +81,17 @@ def text_pieces(
     for match in pattern.finditer(source):
         if match.start() > position:
             pieces.append(Piece(Kind.TEXT, unescape(source[position : match.start()])))
-        piece = Piece(Kind[match.lastgroup.upper()], match[0])
-        pieces.append(SPACE if piece == SPACE else piece)  # One object for all saves memory.
+        is_space = match[0] == " "  # One object for all saves memory.
+        pieces.append(SPACE if is_space else Piece(Kind[match.lastgroup.upper()], match[0]))
         position = match.end()
     if position < len(source):
         pieces.append(Piece(Kind.TEXT, unescape(source[position:])))
     return pieces
+
+
+def unescape_html(text: str) -> str:
+    """Does as `html.unescape`, which fails on thousands of digits. Eight are beyond Unicode."""
+    return html.unescape(_DECIMAL_REFERENCE.sub(r"&#\1", text)) if "&" in text else text
 
 
 def write(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:

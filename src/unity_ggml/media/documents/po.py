@@ -37,7 +37,7 @@ def translate(text: str, task: Task) -> list[Edit]:
         raise header.refusal(task)
     lines = {entry.key: entry.line for entry in entries if not entry.is_obsolete}
     if not task.existing or task.existing.isspace():
-        return _fill(text, entries, lines, task)
+        return sorted(_fill(text, entries, lines, task), key=lambda edit: edit.start)
     catalog = _with_existing(text, entries, task.existing, task)
     return [Edit(0, len(text), edited(catalog, _fill(catalog, read_entries(catalog), lines, task)))]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import groupby
@@ -14,10 +15,18 @@ from unity_ggml.media.documents.sharing import rewrap
 
 
 class Lines:
-    """Where the lines of a text start."""
+    """The lines of a text, and where they start."""
 
     def __init__(self, text: str) -> None:
-        self.starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.starts = array("i", [0])
+        self.starts.extend(match.end() for match in re.finditer("\n", text))
+        self._text = text
+
+    def __getitem__(self, index: int) -> str:
+        """Returns a line, counted from 0, without its ending."""
+        if index + 1 < len(self.starts):
+            return self._text[self.starts[index] : self.starts[index + 1] - 1]
+        return self._text[self.starts[index] :]
 
     def number_at(self, offset: int) -> int:
         """Returns the number, from 1, of the line that holds `offset`."""

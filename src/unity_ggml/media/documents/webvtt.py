@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 
 from pysubs2.formats.webvtt import WebVTTFormat
@@ -18,6 +17,7 @@ from unity_ggml.media.documents.pieces import (
     partners,
     text_pattern,
     text_pieces,
+    unescape_html,
 )
 from unity_ggml.media.documents.prose import Lines
 
@@ -41,7 +41,7 @@ def _pieces(source: str) -> list[Piece]:
     pieces = []
     for index, part in enumerate(_TAG.split(source)):
         if index % 2 == 0:
-            pieces += text_pieces(part, _TEXT, html.unescape)
+            pieces += text_pieces(part, _TEXT, unescape_html)
         elif tag := _TAG_NAME.match(part):
             pieces.append(Piece(Kind.CLOSE if tag[1] else Kind.OPEN, part, tag[2]))
         else:
