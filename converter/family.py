@@ -48,6 +48,7 @@ class Lexicon(NamedTuple):
 class Family:
     """The defaults describe an encoder and a decoder that share one table of tokens."""
 
+    title: str
     model_types: Collection[str]
     configure: Callable[[Settings, Collection[str]], Any]
     """Returns the architecture's config, given the settings and the checkpoint's keys."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -28,8 +29,10 @@ def family_of(settings: Settings, where: str) -> Family:
     if "hifigan" in f"{name}{classes}".lower():
         raise UnityError(f"{where}: {LONE_VOCODER}")
     if what := _unsupported_kind(name, classes):
+        titles = ", ".join(dict.fromkeys(family.title for family in _families().values()))
         raise UnityError(
-            f"{where}: {not_supported(what)} (the model types {', '.join(_families())})"
+            f"{where}: {what} is not supported; these convert: {titles}"
+            f" (the model types {', '.join(_families())})"
         )
     for key in "quantization_config", "quantization":  # The second is MLX's.
         if settings.get(key):
@@ -45,8 +48,16 @@ def tokenizer_reader(
     family: Family, settings: Settings, repository: Repository
 ) -> Callable[[Repository, Settings], Lexicon]:
     """Returns the reader for the tokenizer's class. Another class may frame its texts otherwise."""
-    name = repository.settings("tokenizer_config.json").get("tokenizer_class")
-    name = name or settings.get("tokenizer_class") or next(iter(family.tokenizers))
+    own = repository.settings("tokenizer_config.json")
+    # A class that comes with the repository is named in `auto_map`, after the name of its module.
+    brought = re.findall(r"\.(\w*Tokenizer\w*)'", str(own.get("auto_map")))
+    named = (
+        *brought,
+        own.get("tokenizer_class"),
+        settings.get("tokenizer_class"),
+        *family.tokenizers,
+    )
+    name = next(filter(None, named))
     if reader := family.tokenizers.get(str(name).removesuffix("Fast")):
         return reader
     raise UnityError(

@@ -41,6 +41,7 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
 
 _POSITIONS = [f"text_{stack}_frontend.pos_encoder.weight" for stack in ("encoder", "decoder")]
 FAMILY = Family(
+    "BART",
     ["bart"],
     _config,
     bart.declare,

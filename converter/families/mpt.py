@@ -74,6 +74,7 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
 
 
 FAMILY = Family(
+    "MPT",
     ["mpt", "mosaic_gpt"],
     _config,
     mpt.declare,

@@ -108,6 +108,7 @@ def _m2m100(repository: Repository, settings: Settings) -> Lexicon:
 
 
 FAMILY = Family(
+    "NLLB's dense models, M2M-100",
     ["m2m_100"],
     _config,
     nllb.declare,

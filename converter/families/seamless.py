@@ -218,6 +218,7 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
 
 
 FAMILY = Family(
+    "SeamlessM4T v1 and v2",
     ["seamless_m4t", "seamless_m4t_v2"],
     _config,
     unity.declare,

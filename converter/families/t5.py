@@ -142,6 +142,7 @@ def _defaults(generation: GenerationConfig, protocol: Protocol) -> Config:
 
 _TOKENIZERS = ("T5Tokenizer", "MT5Tokenizer", *PLAIN_TOKENIZERS)
 _ENCODER_ALONE = Family(
+    "T5's encoder",
     [],
     _config,
     lambda config: select(t5.declare(config), ["text_encoder"]),
@@ -150,6 +151,7 @@ _ENCODER_ALONE = Family(
     lambda generation, protocol: {},
 )
 FAMILY = Family(
+    "T5 with Flan-T5, mT5 and MADLAD-400",
     ["t5", "mt5"],
     _config,
     t5.declare,

@@ -35,6 +35,7 @@ def _config(settings: Settings, keys: Collection[str] = ()) -> w2v_bert.W2vBertC
 
 
 FAMILY = Family(
+    "w2v-BERT",
     ["wav2vec2-bert"],
     _config,
     w2v_bert.declare,
