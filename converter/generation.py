@@ -33,8 +33,10 @@ _DEFAULTS: dict[str, Any] = {
     "temperature": 1.0,
     "top_k": 50,
     "top_p": 1.0,
-    # The runtime has none of these.
     "bad_words_ids": None,
+    "renormalize_logits": False,
+    "suppress_tokens": None,
+    # The runtime has none of these.
     "begin_suppress_tokens": None,
     "diversity_penalty": 0.0,
     "encoder_no_repeat_ngram_size": 0,
@@ -42,7 +44,6 @@ _DEFAULTS: dict[str, Any] = {
     "exponential_decay_length_penalty": None,
     "num_beam_groups": 1,
     "num_return_sequences": 1,
-    "suppress_tokens": None,
     "typical_p": 1.0,
 }
 _LARGE = 1 << 30
@@ -62,6 +63,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 }
 _FIRST_TOKENS = ("decoder_start_token_id", "forced_bos_token_id")
 _ENDS = ("eos_token_id", "forced_eos_token_id")
+_BANS = ("bad_words_ids", "suppress_tokens")
 _LIMITS = ("max_length", "max_new_tokens")
 _SEARCH = (
     *("num_beams", "length_penalty", "early_stopping", "no_repeat_ngram_size"),
@@ -128,6 +130,20 @@ class GenerationConfig:
         self._given = {**settings, **self._given}
         self._check_numbers()
 
+    def banned_tokens(self, vocabulary_size: int) -> tuple[int, ...]:
+        """Returns the tokens that are banned wherever they stand."""
+        tokens = (token for key in _BANS for token in self._bans(key) if type(token) is int)
+        return tuple(sorted({token for token in tokens if 0 <= token < vocabulary_size}))
+
+    def _bans(self, key: str) -> list[Any]:
+        """Returns what a setting bans: tokens, and lists for the sequences of several."""
+        listed = self.get(key) or []
+        if key == "suppress_tokens" or not isinstance(listed, list):
+            return listed if isinstance(listed, list) else [[listed]]
+        words = (word[0] if isinstance(word, list) and len(word) == 1 else word for word in listed)
+        # transformers never takes the EOS for a bad word.
+        return [word for word in words if self.get("eos_token_id") not in (word, [word])]
+
     def for_translation(
         self, protocol: Protocol, language_is_given: bool = False
     ) -> dict[str, Value]:
@@ -140,8 +156,13 @@ class GenerationConfig:
         prefix_length, given_length = len(protocol.target), 2 if language_is_given else 1
         honoured = {*_LIMITS, *_SEARCH, *_ONLY_FOR_SAMPLING} - {*_FIRST_TOKENS, *_ENDS}
         honoured.update(key for key in _ENDS if self.get(key) in (*protocol.ends, [*protocol.ends]))
+        banned = protocol.never_written
+        honoured.update(key for key in _BANS if all(each in banned for each in self._bans(key)))
 
         options: dict[str, Value] = {}
+        if self.get("renormalize_logits") is True:
+            options["renormalize"] = True
+            honoured.add("renormalize_logits")
         for key, item in zip(_FIRST_TOKENS, protocol.target, strict=False):
             codes = [code for code, token in protocol.languages.items() if token == self.get(key)]
             if item == TO and codes and not language_is_given:

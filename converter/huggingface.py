@@ -94,6 +94,10 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
         settings["vocab_size"] = rows
     source.selected(family.declare(source.overridden(family.configure(settings, ()))))
     lexicon = _read_lexicon(source, family, settings, base, adapter)
+    if lexicon and lexicon.protocol.target:
+        size = len((lexicon.target_vocabulary or lexicon.vocabulary).pieces)
+        protocol = replace(lexicon.protocol, never_written=generation.banned_tokens(size))
+        lexicon = lexicon._replace(protocol=protocol)
     vocabulary = lexicon.vocabulary if lexicon else None
     defaults = family.read_defaults(generation, lexicon.protocol) if lexicon else {}
 
