@@ -98,7 +98,7 @@ def implied_protocol(model: Model, keys: Mapping[str, Any]) -> Protocol:
     if model.architecture == "mpt":
         end = token("tokenizer.ggml.eos_token_id", "<|endoftext|>")
         return language_model_protocol([*end, *token("tokenizer.ggml.eot_token_id")])
-    target_pieces = model.target_vocabulary.pieces if model.target_vocabulary else pieces
+    target_pieces = model.vocabularies[-1].pieces
     if "</s>" not in pieces or "</s>" not in target_pieces:
         return Protocol()  # Its layers can still be run.
     if start := token("t5.decoder_start_token_id", setting("decoder_start")):

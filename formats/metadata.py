@@ -174,7 +174,7 @@ def labelled(file: MappedFile, model: Model, metadata: Metadata) -> Model:
 def _protocol(file: MappedFile, model: Model, metadata: Metadata) -> Protocol:
     if not model.vocabulary:
         return Protocol()
-    sizes = len(model.vocabulary.pieces), len((model.target_vocabulary or model.vocabulary).pieces)
+    sizes = len(model.vocabulary.pieces), len(model.vocabularies[-1].pieces)
     stored = section(metadata, "protocol")
     try:
         return Protocol.from_keys(stored, *sizes) if stored else implied_protocol(model, metadata)

@@ -47,6 +47,11 @@ class Model:
         return self.root.tensor_specs()
 
     @property
+    def vocabularies(self) -> list[Vocabulary]:
+        """The source's comes first and the target's last. They may be one, or there may be none."""
+        return [each for each in (self.vocabulary, self.target_vocabulary) if each]
+
+    @property
     def own_protocol(self) -> Protocol:
         """The protocol of the parts that it has. Without a decoder, any model is an encoder."""
         has_decoder = "text_decoder" in self.layers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,24 @@ from unity_ggml.formats.speech import T2U, pack_table, table_entries, with_part
 from unity_ggml.formats.tensor import CHUNK_ELEMENTS, Bytes, Tensor
 from unity_ggml.formats.vocabulary import TokenType, Vocabulary
 
+_SOURCE_TABLE = "text_encoder_frontend.embed"
 # The layers that have a row for each token, and their names for the number of rows.
 TABLES = {
-    "text_encoder_frontend.embed": "num_embeddings",
+    _SOURCE_TABLE: "num_embeddings",
     "text_decoder_frontend.embed": "num_embeddings",
     "final_proj": "output_dim",
 }
 _SIZE_HPARAMS = ("vocab_size", "vocab_info__size", "mt_model_config__vocab_info__size")
+
+
+class Kept(NamedTuple):
+    """The ascending ids that stay of each vocabulary, with the pieces that they are merged from."""
+
+    source: Sequence[int]
+    target: Sequence[int]
+
+    def of_table(self, layer: str) -> Sequence[int]:
+        return self.source if layer == _SOURCE_TABLE else self.target
 
 
 def is_table(tensor_name: str) -> bool:
@@ -30,18 +42,18 @@ def is_table(tensor_name: str) -> bool:
     return tensor_name.rpartition(".")[0] in TABLES
 
 
-def trimmable_vocabulary(model: Model) -> Vocabulary:
-    """Returns the model's vocabulary, or raises with the reason why it cannot be trimmed."""
-    vocabulary = model.vocabulary
-    if not vocabulary or not any(map(is_table, model.specs)):
+def check_trimmable(model: Model) -> None:
+    if not model.vocabulary or not any(map(is_table, model.specs)):
         raise UnityError("this model has no tables of tokens, so there is nothing to trim")
-    if model.target_vocabulary:
-        raise UnityError("a bilingual model has only its two languages, and cannot be trimmed")
-    if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.token_types):
-        raise UnityError("only a SentencePiece vocabulary can be trimmed, and this is byte-level")
-    if not vocabulary.sentencepiece:
-        raise UnityError("trimming needs the SentencePiece model; `convert --tokenizer` adds it")
-    return vocabulary
+    for vocabulary in model.vocabularies:
+        if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.token_types):
+            raise UnityError(
+                "only a SentencePiece vocabulary can be trimmed, and this is byte-level"
+            )
+        if not vocabulary.sentencepiece:
+            raise UnityError(
+                "trimming needs the SentencePiece model; `convert --tokenizer` adds it"
+            )
 
 
 def first_piece_id(vocabulary: Vocabulary, sentencepiece: ModelProto) -> int:
@@ -65,39 +77,60 @@ def places_in(part: Vocabulary, whole: Vocabulary) -> list[int] | None:
     return ids
 
 
-def keep_tokens(model: Model, kept: Sequence[int], trimming: str, trimmed_to: str) -> Model:
-    """Returns the model with only the tokens whose ids are in `kept`.
+def kept_in(part: Model, whole: Model) -> Kept | None:
+    """Returns the tokens of `whole` that `part` has, or None if it is no part of that."""
+    pairs = zip(part.vocabularies, whole.vocabularies, strict=False)
+    places = [places_in(ours, theirs) or [] for ours, theirs in pairs]
+    return Kept(places[0], places[-1]) if places and all(places) else None
 
-    `kept` must ascend, and include the pieces from which each of its tokens is merged. `trimming`
-    and `trimmed_to` are recorded in the `Vocabulary` fields of those names.
+
+def keep_tokens(model: Model, kept: Kept, trimming: str, trimmed_to: str) -> Model:
+    """Returns the model with only these tokens.
+
+    `trimming` and `trimmed_to` are recorded in the `Vocabulary` fields of those names.
     """
-    new_ids = {old: new for new, old in enumerate(kept)}
-    vocabulary = replace(trimmable_vocabulary(model), trimming=trimming, trimmed_to=trimmed_to)
-    protocol = model.protocol.within(trimmed_to.split()).renumbered(new_ids, new_ids)
+    check_trimmable(model)
+    assert model.vocabulary
+    source_ids, target_ids = ({old: new for new, old in enumerate(ids)} for ids in kept)
+    vocabulary = replace(model.vocabulary, trimming=trimming, trimmed_to=trimmed_to)
+    try:
+        protocol = model.protocol.within(trimmed_to.split()).renumbered(source_ids, target_ids)
+    except KeyError as error:
+        raise UnityError(
+            f"the trimmed vocabulary lacks the token {error}, which it needs"
+        ) from None
     generation = dict(model.generation)
     if generation.get("tgt_lang") not in protocol.languages:
         generation.pop("tgt_lang", None)
+    hparams = _with_size(model.hparams, _SIZE_HPARAMS, len(kept.source))
+    tensors = {
+        name: _rows(tensor, kept.of_table(name.rpartition(".")[0])) if is_table(name) else tensor
+        for name, tensor in model.tensors.items()
+    }
     trimmed = replace(
         model,
-        hparams=_with_size(model.hparams, _SIZE_HPARAMS, len(kept)),
-        root=_resized(model.root, "", len(kept)),
-        tensors={n: _rows(t, kept) if is_table(n) else t for n, t in model.tensors.items()},
-        vocabulary=_with_tokens(vocabulary, new_ids),
+        hparams=_with_size(hparams, ["decoder_vocab_size"], len(kept.target)),
+        root=_resized(model.root, "", kept),
+        tensors=tensors,
+        vocabulary=_with_tokens(vocabulary, source_ids),
+        target_vocabulary=model.target_vocabulary
+        and _with_tokens(model.target_vocabulary, target_ids),
         protocol=protocol,
         generation=generation,
         probes=b"",
     )
-    return _with_renumbered_spellings(trimmed, new_ids)
+    return _with_renumbered_spellings(trimmed, target_ids)
 
 
 def _with_size(config: Config, keys: Sequence[str], size: int) -> Config:
     return {key: size if key in keys else value for key, value in config.items()}
 
 
-def _resized(layer: Layer, name: str, size: int) -> Layer:
+def _resized(layer: Layer, name: str, kept: Kept) -> Layer:
     if name in TABLES:
+        size = len(kept.of_table(name))
         return replace(layer, config=_with_size(layer.config, [TABLES[name]], size))
-    children = {key: _resized(each, join(name, key), size) for key, each in layer.children.items()}
+    children = {key: _resized(each, join(name, key), kept) for key, each in layer.children.items()}
     return replace(layer, children=children)
 
 
@@ -129,10 +162,11 @@ def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabula
     for index, piece in enumerate(whole.pieces, first_piece_id(vocabulary, whole)):
         if index in new_ids or index >= len(vocabulary.pieces):  # M2M-100 has some with no token.
             model.pieces.append(piece)
+    are_ranks = np.array_equal(vocabulary.scores, Vocabulary.rank_scores(len(vocabulary.pieces)))
     return replace(
         vocabulary,
         pieces=pieces,
-        scores=Vocabulary.rank_scores(len(pieces)),
+        scores=Vocabulary.rank_scores(len(pieces)) if are_ranks else vocabulary.scores[[*new_ids]],
         sentencepiece=model.SerializeToString(),
         merges=_kept_merges(vocabulary.merges, set(pieces)),
         pipeline=pack_steps(_renumbered_steps(vocabulary.pipeline, new_ids)),

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from unity_ggml.converter.family import Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
-from unity_ggml.converter.supported import LONE_VOCODER, not_supported
+from unity_ggml.converter.supported import LONE_VOCODER
 from unity_ggml.formats import UnityError
 
 

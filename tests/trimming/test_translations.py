@@ -11,7 +11,7 @@ import unity_ggml
 from tests.helpers.t5_models import save_m2m
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, refusal, shared
 from unity_ggml.formats import GGUF, read_file
-from unity_ggml.formats.trimming import keep_tokens, places_in
+from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.toolkit.trimming import languages, sample
 from unity_ggml.toolkit.trimming.sample_sentences import SENTENCES
 
@@ -142,7 +142,7 @@ def test_coverage_after_a_file_with_the_first_kind_of_record(whole, source_token
     """Such a file that was trimmed twice recorded only the second time."""
     part = unity_ggml.convert_model(whole, "a.gguf", languages="eng,fra", vocabulary_size=180)
     model = read_file(whole).model
-    kept = places_in(read_file(part.path).model.vocabulary, model.vocabulary)
+    kept = kept_in(read_file(part.path).model, model)
     sizes = {"source_tokens": source_tokens, "tokens": 180, "removed_parameters": 1}
     record = json.dumps({**sizes, "coverage": {"eng": 0.74}, "by_script": []})
     GGUF.write(keep_tokens(model, kept, record, "eng fra"), Path("old.gguf"))

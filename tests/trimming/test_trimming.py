@@ -22,7 +22,7 @@ from tests.helpers.t5_models import (
     train_sentencepiece,
 )
 from tests.helpers.transformers_models import random_model, write_old_tokenizer
-from tests.support import TINY, cli, json_lines, refusal, shared
+from tests.support import TINY, cli, json_lines, read_json, refusal, shared
 from unity_ggml.converter.hub.cards import built_in_cards
 from unity_ggml.formats import GGUF, Tensor, Vocabulary, read_file
 from unity_ggml.toolkit.trimming import languages, sample
@@ -328,3 +328,18 @@ def test_a_real_multilingual_tokenizer(monkeypatch):
         text = shared(f"real/ntrex/{name}.txt").read_text(encoding="utf-8")
         pieces = sentencepiece.SentencePieceProcessor(tokenizer).encode(text, out_type=str)
         assert np.mean([piece in kept for piece in pieces]) >= 0.9995
+
+
+def test_a_model_with_two_vocabularies():
+    folder = shared("reference/bilingual_tiny")
+    sample = read_json(folder / "samples.json")[0]
+    whole = unity_ggml.load(unity_ggml.convert_model(folder, "whole.gguf").path)
+    expected = whole.translate(sample["text"], beam_size=1)
+    Path("own.txt").write_text(f"{sample['text']}\n{expected.text}\n")
+    cli("convert", folder, "--vocabulary-from=own.txt", "-o", "part.gguf", "--verify")
+    before, after = (read_file(Path(name)).model for name in ("whole.gguf", "part.gguf"))
+    for ours, theirs in zip(after.vocabularies, before.vocabularies, strict=True):
+        assert len(ours.pieces) < len(theirs.pieces)
+    assert unity_ggml.load("part.gguf").translate(sample["text"], beam_size=1).text == expected.text
+    (result,) = unity_ggml.compare_models("whole.gguf", "part.gguf", texts=[sample["text"]]).files
+    assert result.figures["kl"].value == pytest.approx(0, abs=1e-6)

@@ -63,7 +63,7 @@ def _describe_protocol(model: Model) -> dict[str, Any]:
         pieces = vocabulary.pieces if vocabulary else ()
         return [f"{{{item}}}" if isinstance(item, str) else pieces[item] for item in items]
 
-    target = model.target_vocabulary or model.vocabulary
+    target = model.vocabularies[-1]
     return {
         "role": protocol.role,
         "source": spelled(protocol.source, model.vocabulary),

@@ -140,8 +140,9 @@ def _check_default_source(other: Runner, base: Runner) -> None:
 
 
 def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> None:
-    from unity_ggml.toolkit.comparison.vocabularies import (
-        differ_by_trimming,  # As slow as `measure`.
+    from unity_ggml.toolkit.comparison.vocabularies import (  # As slow as `measure`.
+        differ_by_trimming,
+        have_same_tokens,
     )
 
     for part, what in parts.items():
@@ -159,9 +160,7 @@ def _check_comparable(other: Runner, base: Runner, parts: dict[str, str]) -> Non
     ]
     if differ_by_trimming(ours, theirs):
         differing = [name for name in differing if not is_table(name)]
-    elif (
-        ours.vocabulary and theirs.vocabulary and ours.vocabulary.pieces != theirs.vocabulary.pieces
-    ):
+    elif not have_same_tokens(ours, theirs):
         differing.append("the vocabulary")
     if differing:
         raise UnityError(f"{other.path} is not the model of {base.path}: {min(differing)} differs")

@@ -14,13 +14,20 @@ from unity_ggml.toolkit.comparison import figures
 
 def differ_by_trimming(first: Model, second: Model) -> bool:
     """Returns whether the vocabularies differ, and could both be parts of one vocabulary."""
-    ours, theirs = first.vocabulary, second.vocabulary
-    if not ours or not theirs or ours.pieces == theirs.pieces:
+    if not first.vocabulary or not second.vocabulary or have_same_tokens(first, second):
         return False
-    if ours.trimming and theirs.trimming:
+    if first.vocabulary.trimming and second.vocabulary.trimming:
         return True
-    part, whole = (ours, theirs) if ours.trimming else (theirs, ours)
-    return bool(part.trimming) and set(part.pieces) <= set(whole.pieces)
+    part, whole = (first, second) if first.vocabulary.trimming else (second, first)
+    pairs = zip(part.vocabularies, whole.vocabularies, strict=False)
+    return bool(part.vocabularies[0].trimming) and all(
+        set(ours.pieces) <= set(theirs.pieces) for ours, theirs in pairs
+    )
+
+
+def have_same_tokens(first: Model, second: Model) -> bool:
+    pairs = zip(first.vocabularies, second.vocabularies, strict=False)
+    return all(ours.pieces == theirs.pieces for ours, theirs in pairs)
 
 
 class SameTokens:
@@ -39,10 +46,10 @@ class SharedTokens(SameTokens):
     """For one that has some of the base's tokens, and perhaps others."""
 
     def __init__(self, base: Runner, other: Runner) -> None:
-        assert base.stored.vocabulary and other.stored.vocabulary
         self._base, self._other = base, other
-        own_ids = {piece: index for index, piece in enumerate(other.stored.vocabulary.pieces)}
-        self._new_ids = np.array([own_ids.get(each, -1) for each in base.stored.vocabulary.pieces])
+        ours, theirs = (each.stored.vocabularies[-1].pieces for each in (other, base))
+        own_ids = {piece: index for index, piece in enumerate(ours)}
+        self._new_ids = np.array([own_ids.get(each, -1) for each in theirs])
         self._shared = np.flatnonzero(self._new_ids >= 0)
 
     def example(self, example: Example) -> Example:

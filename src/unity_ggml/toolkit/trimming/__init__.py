@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unity_ggml.formats import Model, UnityError
-from unity_ggml.formats.trimming import is_table, keep_tokens, trimmable_vocabulary
+from unity_ggml.formats.trimming import check_trimmable, keep_tokens
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import find_encoding
 from unity_ggml.toolkit.trimming.summary import TrimSummary, describe_trimming
@@ -88,18 +88,15 @@ class Trimming:
             choose_tokens,  # Its tables are slow to import.
         )
 
-        vocabulary = trimmable_vocabulary(model)
-        choice = choose_tokens(
-            vocabulary, model.protocol, self.languages, self.texts, self.max_size, self.encoding
-        )
+        check_trimmable(model)
+        vocabulary = model.vocabularies[0]
+        choice = choose_tokens(model, self.languages, self.texts, self.max_size, self.encoding)
         coverage = {name: round(share, 5) for name, share in choice.coverage.items()}
-        num_tokens, num_kept = len(vocabulary.pieces), len(choice.kept)
-        tables = (
-            t for name, t in model.tensors.items() if is_table(name) and name not in model.ties
-        )
-        removed = sum(table.size // num_tokens for table in tables) * (num_tokens - num_kept)
-        summary = TrimSummary(num_tokens, num_kept, removed, coverage, choice.by_script)
-        summary = summary.since_the_original(vocabulary)
         trimmed_to = " ".join(choice.languages) or vocabulary.trimmed_to
-        trimmed = keep_tokens(model, choice.kept, json.dumps(summary.to_record()), trimmed_to)
-        return Trimmed(model, trimmed, summary, choice.own_lines)
+        trimmed = keep_tokens(model, choice.kept, "", trimmed_to)
+        removed = model.num_parameters - trimmed.num_parameters
+        sizes = len(vocabulary.pieces), len(choice.kept.source)
+        summary = TrimSummary(*sizes, removed, coverage, choice.by_script)
+        summary = summary.since_the_original(vocabulary)
+        recorded = replace(trimmed.vocabularies[0], trimming=json.dumps(summary.to_record()))
+        return Trimmed(model, replace(trimmed, vocabulary=recorded), summary, choice.own_lines)

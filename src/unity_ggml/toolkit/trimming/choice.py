@@ -8,14 +8,16 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 import regex
 
 from unity_ggml.base.batches import batched
-from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.protocol import Protocol
+from unity_ggml.formats.trimming import Kept
 from unity_ggml.text_files import read_lines
 from unity_ggml.toolkit.trimming.languages import Language, loan_word_counts
 from unity_ggml.toolkit.trimming.pieces import Counts, Mask, Pieces
@@ -42,7 +44,7 @@ _NUM_OWN_LINES, _MAX_OWN_LINE_CHARACTERS = 36, 160
 
 @dataclass(frozen=True)
 class Choice:
-    kept: list[int]
+    kept: Kept
     languages: list[str]
     """The codes of those that were asked for."""
     coverage: dict[str, float]
@@ -61,9 +63,19 @@ class _Demand:
     """The tokens to keep when no size is given."""
 
 
+@dataclass(frozen=True)
+class _Side:
+    """What the languages and texts ask of one of the model's tokenizers."""
+
+    pieces: Pieces
+    required: set[int]
+    candidates: list[int]
+    """Best first."""
+    measured: dict[str, _Demand]
+
+
 def choose_tokens(
-    vocabulary: Vocabulary,
-    protocol: Protocol,
+    model: Model,
     names: Sequence[str],
     texts: Sequence[Path],
     max_size: int | None,
@@ -73,42 +85,84 @@ def choose_tokens(
 
     If only `max_size` is given, they are chosen for all the model's languages.
     """
+    protocol = model.protocol
     asked_for = _named_languages(protocol, names, has_texts=bool(texts))
-    languages = asked_for if names or texts else _all_languages(protocol)
-
-    pieces = Pieces(vocabulary)
-    scripts = {script for language in languages for script in language.scripts}
-    measured: dict[str, _Demand] = {}
+    languages = asked_for if names or texts else _all_languages(model)
+    codes = [language.code for language in asked_for]
+    cutters = [Pieces(vocabulary) for vocabulary in model.vocabularies]
     own_lines = _LineSample()
-    if texts:
-        is_alone = not languages and not max_size
-        measured[OWN_TEXT] = _of_texts(pieces, texts, encoding, own_lines, is_alone)
-    measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
-    unlisted = [language for language in languages if not language.word_list]
-    demands = [*measured.values(), *_beyond_the_lists(pieces, languages, measured)]
+    is_alone = not languages and not max_size
+    of_texts = _of_texts(cutters, texts, encoding, own_lines, is_alone) if texts else []
 
-    kept = _required(protocol, pieces, [language.code for language in asked_for], scripts)
-    if texts:
-        kept |= _characters_of(pieces, measured[OWN_TEXT].wanted)
+    shares_ids = cutters[0].texts == cutters[-1].texts
+    sides = []
+    for index, own_languages in enumerate(_by_side(protocol, languages, len(cutters))):
+        # The protocol's languages and tasks have the source's ids.
+        own_protocol = protocol if shares_ids or index == 0 else Protocol()
+        text = of_texts[index] if texts else None
+        sides.append(_side(cutters[index], own_protocol, codes, own_languages, text, max_size))
+    if shares_ids:
+        kept = Kept(*[_filled(sides, max_size)] * 2)
+    else:
+        kept = Kept(*(_filled([side], max_size) for side in sides))
+
+    coverage: dict[str, float] = {}
+    for side, ids in zip(sides, kept, strict=False):
+        for name, demand in side.measured.items():
+            if demand.wanted.any() or len(sides) == 1:
+                coverage[name] = min(coverage.get(name, np.inf), float(demand.shares[ids].sum()))
+    by_script = [language.code for language in languages if not language.word_list]
+    return Choice(kept, codes, coverage, by_script, own_lines.lines)
+
+
+def _by_side(protocol: Protocol, languages: list[Language], num_sides: int) -> list[list[Language]]:
+    """Returns the languages that each tokenizer must cut: the source's, and then the target's."""
+    if num_sides == 1 or not protocol.directions:
+        return [languages] * num_sides
+    sources = {direction.source for direction in protocol.directions}
+    return [
+        [each for each in languages if each.code in sources or "" in sources],
+        [each for each in languages if each.code in protocol.targets],
+    ]
+
+
+def _side(
+    pieces: Pieces,
+    protocol: Protocol,
+    codes: list[str],
+    languages: list[Language],
+    text: _Demand | None,
+    max_size: int | None,
+) -> _Side:
+    measured = {OWN_TEXT: text} if text else {}
+    measured |= {each.code: _of_word_list(pieces, each) for each in languages if each.word_list}
+    demands = [*measured.values(), *_beyond_the_lists(pieces, languages, measured)]
+    scripts = {script for language in languages for script in language.scripts}
+    required = _required(protocol, pieces, codes, scripts)
+    if text:
+        required |= _characters_of(pieces, text.wanted)
+    candidates = _candidates(demands, text, is_limited=max_size is not None)
+    if max_size is not None:
+        candidates += pieces.likeliest_first(pieces.spelled_with(required)).tolist()
+    return _Side(pieces, required, candidates, measured)
+
+
+def _filled(sides: Sequence[_Side], max_size: int | None) -> list[int]:
+    """Returns the ids to keep of one vocabulary. The sides that share it take turns to choose."""
+    kept = {token for side in sides for token in side.required}
     if max_size is not None and len(kept) > max_size:
         raise UnityError(
             f"--vocabulary-size {max_size:,} is too small: the control tokens and single characters"
             f" take {len(kept):,}"
         )
-    candidates = _candidates(demands, measured.get(OWN_TEXT), is_limited=max_size is not None)
-    if max_size is not None:
-        candidates += pieces.likeliest_first(pieces.spelled_with(kept)).tolist()
-    for token in candidates:
+    turns = zip_longest(*([(side, token) for token in side.candidates] for side in sides))
+    for side, token in filter(None, chain.from_iterable(turns)):
         if token in kept:
             continue
-        missing = pieces.with_parts(token) - kept
+        missing = side.pieces.with_parts(token) - kept
         if max_size is None or len(kept) + len(missing) <= max_size:
             kept |= missing
-
-    ids = sorted(kept)
-    coverage = {name: float(demand.shares[ids].sum()) for name, demand in measured.items()}
-    codes, by_script = [each.code for each in asked_for], [each.code for each in unlisted]
-    return Choice(ids, codes, coverage, by_script, own_lines.lines)
+    return sorted(kept)
 
 
 def _named_languages(protocol: Protocol, names: Sequence[str], has_texts: bool) -> list[Language]:
@@ -117,6 +171,9 @@ def _named_languages(protocol: Protocol, names: Sequence[str], has_texts: bool) 
     for language in found:
         if not language.scripts and not has_texts:
             raise UnityError(f"the script of {language.code} is not known; add --vocabulary-from")
+    if protocol.directions and found and not protocol.takes_prompts:
+        _check_directions(protocol, [language.code for language in found])
+        return found
     tasks = [each for each in protocol.directions if each.source]
     if tasks and not protocol.within([language.code for language in found]).directions:
         log.warning(
@@ -137,9 +194,23 @@ def _named_languages(protocol: Protocol, names: Sequence[str], has_texts: bool) 
     return found
 
 
-def _all_languages(protocol: Protocol) -> list[Language]:
-    if not protocol.languages:
-        raise UnityError("this model names no languages; give --languages or --vocabulary-from")
+def _check_directions(protocol: Protocol, codes: Sequence[str]) -> None:
+    """Raises unless a model that takes no prompts would still translate each of these languages."""
+    narrowed = protocol.within(codes)
+    if unused := [code for code in codes if code not in narrowed.languages]:
+        source, target, _ = protocol.directions[0]
+        raise UnityError(
+            f"--languages: within these, the model translates nothing from or to {unused[0]}; name"
+            f" both languages of each direction, as in {source or 'fra'},{target}"
+        )
+
+
+def _all_languages(model: Model) -> list[Language]:
+    protocol = model.protocol
+    has_unnamed_sources = model.target_vocabulary and not all(d.source for d in protocol.directions)
+    if not protocol.languages or has_unnamed_sources:
+        which = "source languages" if protocol.languages else "languages"
+        raise UnityError(f"this model names no {which}; give --languages or --vocabulary-from")
     return [Language.named(code, protocol) for code in protocol.languages]
 
 
@@ -252,30 +323,37 @@ def _start_of(line: str) -> str:
 
 
 def _of_texts(
-    pieces: Pieces, paths: Sequence[Path], encoding: str | None, sample: _LineSample, is_alone: bool
-) -> _Demand:
-    counts = np.zeros(pieces.size)
+    cutters: Sequence[Pieces],
+    paths: Sequence[Path],
+    encoding: str | None,
+    sample: _LineSample,
+    is_alone: bool,
+) -> list[_Demand]:
+    """Returns the texts' demand on each tokenizer, as a text may be in either side's language."""
+    totals = [np.zeros(pieces.size) for pieces in cutters]
     for path in paths:
-        own = np.zeros(pieces.size)
+        own = [np.zeros(pieces.size) for pieces in cutters]
         for batch in batched(read_lines(str(path), encoding), 256, 100_000, len):
-            own += pieces.count(batch)
+            own = [counts + each.count(batch) for counts, each in zip(own, cutters, strict=True)]
             for line in batch:
                 sample.offer(line)
-        if not own[pieces.is_text].any():
+        counted = list(zip(own, cutters, strict=True))
+        if not any(counts[pieces.is_text].any() for counts, pieces in counted):
             raise UnityError(f"{path} has no text that the model's tokenizer knows")
-        if num_unknown := int(own[pieces.unknown]):
+        if num_unknown := min(int(counts[pieces.unknown]) for counts, pieces in counted):
             log.warning(
                 "%s: the model does not know %d parts of it, which the coverage leaves out",
                 path,
                 num_unknown,
             )
-        counts += own * pieces.is_text
+        for total, (counts, pieces) in zip(totals, counted, strict=True):
+            total += counts * pieces.is_text
     # Good-Turing: the tokens seen once estimate how much of another such text would be unseen.
-    unseen = np.count_nonzero(counts == 1) / counts.sum()
+    unseen = max(np.count_nonzero(counts == 1) / max(1, counts.sum()) for counts in totals)
     if is_alone and unseen > _HARMLESS_UNSEEN_SHARE:
         log.warning(
             "about %.1f%% of the tokens in more text of this kind will be missing, which harms"
             " translations; add --languages, or give more text",
             100 * unseen,
         )
-    return _Demand(counts / counts.sum(), counts > 0)
+    return [_Demand(counts / max(1, counts.sum()), counts > 0) for counts in totals]

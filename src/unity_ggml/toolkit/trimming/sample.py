@@ -11,7 +11,7 @@ from pathlib import Path
 from unity_ggml.formats import Model, Role, TensorType, UnityError, read_file
 from unity_ggml.formats.parts import select
 from unity_ggml.formats.protocol import Protocol
-from unity_ggml.formats.trimming import keep_tokens, places_in, trimmable_vocabulary
+from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Recipe
 from unity_ggml.toolkit.calibration.working_copy import temporary_copy
@@ -44,8 +44,7 @@ def translate_samples(
     """
     if not {"text_encoder", "text_decoder"} <= whole.layers.keys():
         raise UnityError("the model does not translate text")
-    before, after = trimmable_vocabulary(whole), trimmable_vocabulary(trimmed)
-    kept = places_in(after, before)
+    after, kept = trimmed.vocabularies[0], kept_in(trimmed, whole)
     assert kept
     kept_codes = after.trimmed_to.split()
     directions = choose_directions(trimmed.protocol, [] if kept_codes else own_lines)

@@ -13,7 +13,7 @@ from unity_ggml.converter.loading import load_checked_source, own_vocoder
 from unity_ggml.formats import Model, TensorType, UnityError, Value, read_file
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
-from unity_ggml.formats.trimming import keep_tokens, places_in
+from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.packages import require
 from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
@@ -139,7 +139,7 @@ def _trimmed_like(model: Model, source: Model) -> Model:
     own, whole = model.vocabulary, source.vocabulary
     if not own or not own.trimming or not whole or own.trimming == whole.trimming:
         return source
-    kept = places_in(own, whole)
+    kept = kept_in(model, source)
     return keep_tokens(source, kept, own.trimming, own.trimmed_to) if kept else source
 
 

@@ -57,29 +57,40 @@ def check_tokenization(native: NativeModel, model: Model, source: Model) -> tupl
     if expected.origin.suffix.lower() == ".json" and not _has_tokenizers():
         return [], "To compare tokenization too, run: pip install 'tokenizers<1'"
     try:
-        reference = _reference(expected)
+        references = list(map(_reference, source.vocabularies))
     except Exception as error:  # `tokenizers` raises nothing narrower.
         return [], f"Tokenization was not compared, as {expected.origin} did not load: {error}"
 
     # Meta's files lack the rules for normalizing, as do ours from before pipelines were stored.
     has_rules = bool(found.pipeline if expected.pipeline else found.sentencepiece)
-    texts = list(_PLAIN_TEXTS)
-    if reference.is_exact:
-        texts += _texts_with_added_tokens(expected, with_special=has_rules)
-        texts += [*_AWKWARD_TEXTS, *_words_outside_sentencepiece(expected)]
-    if found.trimming and (kept := places_in(found, expected)):
-        reference, texts = _within(kept, reference, [*texts, *_words_of(found)])
-    # A bilingual model decodes with another vocabulary than it encodes with.
-    decodes = reference.is_exact and has_rules and not model.target_vocabulary
+    sides = zip(model.vocabularies, source.vocabularies, references, strict=False)
+    trials = [_trial(*side, has_rules, is_trimmed=bool(found.trimming)) for side in sides]
     try:
-        difference = _encoding_difference(native, model.protocol, expected, reference, texts)
-        if decodes and not difference:
-            difference = _decoding_difference(native, found, reference, texts)
+        difference = _encoding_difference(native, model.protocol, expected, *trials[0])
+        if references[-1].is_exact and has_rules and not difference:
+            difference = _decoding_difference(native, model.vocabularies[-1], *trials[-1])
     except NativeError as error:
         difference = str(error)
     if difference and not has_rules:
         difference += _LACKS_RULES
     return [Check.mismatch("vocabulary", "tokens", difference)], ""
+
+
+def _trial(
+    found: Vocabulary,
+    expected: Vocabulary,
+    reference: _Reference,
+    has_rules: bool,
+    is_trimmed: bool,
+) -> tuple[_Reference, list[str]]:
+    """Returns the reference in the file's ids, and the texts on which it can be trusted."""
+    texts = list(_PLAIN_TEXTS)
+    if reference.is_exact:
+        texts += _texts_with_added_tokens(expected, with_special=has_rules)
+        texts += [*_AWKWARD_TEXTS, *_words_outside_sentencepiece(expected)]
+    if is_trimmed and (kept := places_in(found, expected)):
+        return _within(kept, reference, [*texts, *_words_of(found)])
+    return reference, texts
 
 
 def _has_tokenizers() -> bool:
