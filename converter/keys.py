@@ -28,6 +28,8 @@ class KeyRules:
     """Regular expressions for whole keys that inference does not need."""
     fix: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     """Functions that repair a checkpoint's tensor, by the tensor's declared name."""
+    stores_positions: bool = False
+    """Whether a table of sinusoids that a checkpoint holds counts, and not the computed one."""
 
     def keys_for(self, name: str) -> list[str]:
         """Returns the keys under which a checkpoint may hold the declared tensor `name`."""
@@ -63,9 +65,11 @@ def match(declared: Model, checkpoint: Checkpoint, rules: KeyRules) -> Match:
     """Returns the declaration with the checkpoint's tensors, and the keys that are left over."""
     found, keys = position_tables(declared), {}
     for name, spec in declared.specs.items():
-        if spec.role is Role.POSITIONS:
-            continue
         candidates = rules.keys_for(name)
+        if spec.role is Role.POSITIONS and not (
+            rules.stores_positions and candidates[0] in checkpoint
+        ):
+            continue
         keys[name] = next((key for key in candidates if key in checkpoint), candidates[0])
         if keys[name] in checkpoint:
             tensor = checkpoint[keys[name]]

@@ -1,4 +1,4 @@
-"""The sinusoidal position tables, which checkpoints do not store."""
+"""The sinusoidal position tables, which most checkpoints do not store."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ def position_tables(model: Model) -> dict[str, Tensor]:
         for tensor_name, spec in layer.own_tensors(name).items():
             if spec.role is not Role.POSITIONS:
                 continue
-            if layer.kind == "SinusoidalPositionEncoder":
+            if layer.options.get("vaswani_frequencies"):
+                tables[tensor_name] = _as_in_marian(*spec.shape)
+            elif layer.kind == "SinusoidalPositionEncoder":
                 tables[tensor_name] = _absolute(*spec.shape, layer.settings["first_position"])
             else:
                 tables[tensor_name] = _relative(*spec.shape)
@@ -32,6 +34,20 @@ def _absolute(num_rows: int, dim: int, first_position: int) -> Tensor:
     def rows(start: int, stop: int) -> Floats:
         positions = np.arange(first_position + start, first_position + stop)
         return np.hstack(_waves(positions, np.arange(dim // 2), dim // 2 - 1))
+
+    return Tensor.computed((num_rows, dim), rows)
+
+
+@cache
+def _as_in_marian(num_rows: int, dim: int) -> Tensor:
+    """Returns a table as `_absolute` does, whose frequencies stop one step short of 1/10,000.
+
+    transformers computes it in f64 throughout.
+    """
+
+    def rows(start: int, stop: int) -> Floats:
+        angles = np.arange(start, stop)[:, None] / np.power(10000, np.arange(0, dim, 2) / dim)
+        return np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)
 
     return Tensor.computed((num_rows, dim), rows)
 

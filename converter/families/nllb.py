@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -101,8 +102,17 @@ def _m2m100(repository: Repository, settings: Settings) -> Lexicon:
     # The published SMaLL-100 names this class, and brings its own as code.
     if repository.find("tokenization_small100.py"):
         raise UnityError(f"{repository.where}: SMaLL-100 is not supported")
+    group = repository.settings("tokenizer_config.json").get("language_codes", "m2m100")
+    if str(group) not in _LANGUAGES:
+        raise UnityError(f"{repository.where}: language_codes = {group!r} is not supported")
+    info = _config(settings).vocab_info
     vocabulary = numbered_pieces.read_tokenizer(
-        repository, _config(settings).vocab_info, _LANGUAGES
+        repository,
+        ("vocab.json", "sentencepiece.bpe.model"),
+        info.size,
+        {"</s>": info.eos_idx, "<unk>": info.unk_idx},
+        re.compile(r"__[a-z].+__"),
+        [f"__{code}__" for code in _LANGUAGES[group].split()],
     )
     return with_language_tokens(repository, vocabulary)
 

@@ -1,0 +1,114 @@
+"""Marian, in which the Opus-MT models are trained."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from unity_ggml.converter.family import TEXT_RULES, Family, Lexicon, Settings
+from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.tokenizers.numbered_pieces import read_tokenizer
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.architectures import marian
+from unity_ggml.formats.architectures.config import from_settings
+from unity_ggml.formats.conventions import tokens_matching
+from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TEXT, TO, Direction, Protocol
+
+log = logging.getLogger(__name__)
+
+_TAG = re.compile(r">>([^\s<>]+)<<")
+# ISO 639-5's codes for groups of languages, and ISO 639-2's for several or unknown ones.
+_GROUPS = (
+    "aav afa alg alv apa aqa aql art ath auf aus awd azc bad bai bat ber bnt btk cai cau cba ccn"
+    " ccs cdc cdd cel cmc cpe cpf cpp crp csu cus day dmn dra egx esx euq fiu fox gem gme gmq gmw"
+    " grk hmx hok hyx iir ijo inc ine ira iro itc jpx kar kdo khi kro map mkh mno mun myn nah nai"
+    " ngf nic nub omq omv oto paa phi plf poz pqe pqw pra qwe roa sai sal sdv sem sgn sio sit sla"
+    " smi son sqj ssa syd tai tbq trk tup tut tuw urj wak wen xgn xnd ypk zhx zle zls zlw znd"
+    " mis mul und"
+)
+
+
+def _config(settings: Settings, keys: Collection[str] = ()) -> marian.MarianConfig:
+    given = {key: value for key, value in settings.items() if value is not None}
+    config = from_settings(marian.MarianConfig(), given)
+    if config.share_encoder_decoder_embeddings or "decoder_vocab_size" not in given:
+        config = replace(config, decoder_vocab_size=config.vocab_size)
+    return replace(config, has_logits_bias="final_logits_bias" in keys)
+
+
+def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
+    config, own = _config(settings), repository.settings("tokenizer_config.json")
+    eos = settings.get("eos_token_id", 0)
+    target_ids = "target_vocab.json" if own.get("separate_vocabs") else "vocab.json"
+    source = read_tokenizer(repository, ("vocab.json", "source.spm"), config.vocab_size, {}, _TAG)
+    target = read_tokenizer(
+        repository, (target_ids, "target.spm"), config.decoder_vocab_size, {"</s>": eos}, _TAG
+    )
+    if config.decoder_start_token_id >= config.decoder_vocab_size:
+        raise UnityError(f"{repository.where}: decoder_start_token_id is none of its tokens")
+    protocol = Protocol(
+        SEQUENCE_TO_SEQUENCE,
+        (TO, TEXT, source.pieces.index("</s>")),
+        (config.decoder_start_token_id,),
+        (eos,),
+    )
+    return Lexicon(source, _with_directions(protocol, source, own, repository.where), target)
+
+
+def _with_directions(protocol: Protocol, source: Vocabulary, own: Settings, where: str) -> Protocol:
+    """Adds the languages that the tokenizer's config names, and those of its tags."""
+    tags = tokens_matching(_TAG, source.pieces)
+    named = _languages_in(own.get("target_lang"))
+    # A model may have the vocabulary of its reverse, whose tags are not for it.
+    if len(named) == 1 and not any(_is_variety_of(tag, named[0]) for tag in tags):
+        tags = {}
+    targets = list(tags) or (named if len(named) == 1 else [])
+    if not targets:
+        log.warning("%s: its tokenizer names no target language; --direction gives one", where)
+    sources = _languages_in(own.get("source_lang")) or [""]
+    directions = (Direction(each, target) for each in sources for target in targets)
+    return replace(protocol, languages=tags).with_directions(directions)
+
+
+def _languages_in(name: object) -> list[str]:
+    """Returns the codes in a name such as `en` or `cat+oci`, and none for `ROMANCE` or `gem`."""
+    codes = str(name).split("+")
+    are_single = all(re.fullmatch("[a-z]{2,3}", c) and c not in _GROUPS.split() for c in codes)
+    return codes if are_single else []
+
+
+def _is_variety_of(tag: str, language: str) -> bool:
+    """Returns whether a tag is for this language, as `cmn_Hans` is for `zho`."""
+    from langcodes.data_dicts import LANGUAGE_ALPHA3, MACROLANGUAGES  # Slow to import.
+
+    code = tag.partition("_")[0]
+    two_letters = {long: short for short, long in LANGUAGE_ALPHA3.items() if len(short) == 2}
+    code, language = (two_letters.get(each, each) for each in (code, language))
+    return language in (code, MACROLANGUAGES.get(code))
+
+
+_SHARED = Family(
+    "Marian and Opus-MT",
+    ["marian"],
+    _config,
+    marian.declare,
+    replace(
+        TEXT_RULES,
+        rename=[*TEXT_RULES.rename, (r"\.embed_positions$", ".embed_positions.weight")],
+        stores_positions=True,
+    ),
+    {"MarianTokenizer": _lexicon},
+)
+_SEPARATE = replace(
+    _SHARED,
+    tables=("decoder.embed_tokens.weight", "lm_head.weight"),
+    input_table="decoder.embed_tokens.weight",
+)
+FAMILY = replace(
+    _SHARED,
+    variant=lambda settings: (
+        None if settings.get("share_encoder_decoder_embeddings", True) else _SEPARATE
+    ),
+)
