@@ -1,4 +1,4 @@
-"""Reads the SentencePiece tokenizer of NLLB or SeamlessM4T, as any transformers has saved it.
+"""Reads the tokenizer of NLLB, SeamlessM4T or mBART, as any transformers has saved it.
 
 The result has a SentencePiece model whose ids are the model's token ids, and a pipeline that
 prepares text as `tokenizers` does.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,15 @@ _POSSIBLE_LANGUAGE = re.compile(r"__[a-z].+__|[a-z][\w-]+")
 _NUM_CONTROL_TOKENS = 4
 
 
-def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
+def read_tokenizer(
+    repository: Repository,
+    info: VocabularyInfo,
+    adapt: Callable[[Document, bool], Document] | None = None,
+) -> Vocabulary:
+    """Returns the vocabulary. `adapt` adds what the tokenizer's class does to its `tokenizer.json`.
+
+    It is also told whether that was saved, or made here from a SentencePiece model.
+    """
     combined = repository.find(_COMBINED)
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
     origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
@@ -44,9 +52,8 @@ def read_tokenizer(repository: Repository, info: VocabularyInfo) -> Vocabulary:
             document = added_tokens.with_unlisted(repository, document)
         if saved:
             _renumber(saved, info)
-        return _read(
-            document or _as_transformers_would(repository, saved, info), saved, info, origin
-        )
+        whole = document or _as_transformers_would(repository, saved, info)
+        return _read(adapt(whole, bool(document)) if adapt else whole, saved, info, origin)
 
 
 def _read(

@@ -1,4 +1,4 @@
-"""BART: a post-norm Transformer with learned positions."""
+"""BART, a post-norm Transformer with learned positions, and mBART, which is pre-norm."""
 
 from __future__ import annotations
 
@@ -36,7 +36,17 @@ class BartConfig:
     has_logits_bias: bool = option(False)
 
 
+@dataclass(frozen=True)
+class MBartConfig(BartConfig):
+    # The protocol has the tokens that start a target.
+    decoder_start_token_id: int = option(2)
+    forced_bos_token_id: int | None = option(None)
+
+
 def declare(c: BartConfig) -> Model:
+    name, order = (
+        ("mbart", NormOrder.PRE) if isinstance(c, MBartConfig) else ("bart", NormOrder.POST)
+    )
     dim, activation = c.d_model, layers.activation_kind(c.activation_function)
     frontend = layers.module(
         "TransformerEmbeddingFrontend",
@@ -51,9 +61,8 @@ def declare(c: BartConfig) -> Model:
 
     def stack(num_layers: int, num_heads: int, ffn_dim: int, *, decoder: bool) -> Layer:
         ffn = layers.feed_forward(dim, ffn_dim, activation)
-        post = NormOrder.POST
-        layer = layers.transformer_layer(dim, num_heads, ffn, 0, decoder=decoder, norm_order=post)
-        return layers.stack(layer, num_layers, post)
+        layer = layers.transformer_layer(dim, num_heads, ffn, 0, decoder=decoder, norm_order=order)
+        return layers.stack(layer, num_layers, order)
 
     root = layers.module(
         GROUP,
@@ -68,4 +77,4 @@ def declare(c: BartConfig) -> Model:
         ),
         final_proj=layers.linear(dim, c.vocab_size, bias=c.has_logits_bias),
     )
-    return Model("bart", to_hparams(c), root, ties=TIES)
+    return Model(name, to_hparams(c), root, ties=TIES)

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import sentencepiece
 import torch
 import transformers
 
@@ -56,6 +57,24 @@ def save_marian(folder, published="opus-mt-en-mg", tags=(), languages=None, **op
         )
     edit_json(folder / "config.json", num_hidden_layers=2, **SIZES | options)
     return _with_weights(folder, transformers.MarianMTModel)
+
+
+def save_mbart(folder, num_languages, sentencepiece_model, is_resaved=False, **options):
+    """As it is published, with SentencePiece's file alone, or else as transformers saves it."""
+    (folder := Path(folder)).mkdir()
+    (folder / "sentencepiece.bpe.model").write_bytes(sentencepiece_model)
+    num_pieces = len(sentencepiece.SentencePieceProcessor(model_proto=sentencepiece_model))
+    settings = {"vocab_size": num_pieces + num_languages + 2, "scale_embedding": True}
+    if num_languages == 52:
+        settings |= {"tokenizer_class": "MBart50Tokenizer", "decoder_start_token_id": 2}
+        settings |= {"activation_function": "relu", "early_stopping": True}
+    settings |= {"model_type": "mbart", "num_beams": 5, "forced_eos_token_id": 2}
+    (folder / "config.json").write_text(json.dumps(settings | SIZES | options))
+    model, tokenizer = _with_weights(folder, transformers.MBartForConditionalGeneration)
+    if is_resaved:
+        (folder / "sentencepiece.bpe.model").unlink()
+        tokenizer.save_pretrained(folder)
+    return model, tokenizer
 
 
 def _with_weights(folder, model_class):
