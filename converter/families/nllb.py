@@ -1,4 +1,4 @@
-"""NLLB and M2M-100, which have the same layers and other tokenizers."""
+"""NLLB, M2M-100 and SMaLL-100, which have the same layers and other tokenizers."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from unity_ggml.formats.architectures import nllb
 from unity_ggml.formats.architectures.config import from_settings, size
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
 from unity_ggml.formats.conventions import meta_protocol
+from unity_ggml.formats.protocol import TEXT, TO, Direction
 
 # M2M-100's tokens follow its vocabulary in this order, which transformers has in its code.
 _LANGUAGES = {
@@ -101,12 +102,30 @@ def _nllb(repository: Repository, settings: Settings) -> Lexicon:
 def _m2m100(repository: Repository, settings: Settings) -> Lexicon:
     # The published SMaLL-100 names this class, and brings its own as code.
     if repository.find("tokenization_small100.py"):
-        raise UnityError(f"{repository.where}: SMaLL-100 is not supported")
+        return _small100(repository, settings)
+    return with_language_tokens(repository, _m2m100_vocabulary(repository, settings))
+
+
+def _small100(repository: Repository, settings: Settings) -> Lexicon:
+    """Its source starts with the target's language, and it is never told the source's."""
+    vocabulary = _m2m100_vocabulary(repository, settings)
+    protocol = meta_protocol(vocabulary.pieces)
+    named = repository.settings("tokenizer_config.json").get("tgt_lang")
+    protocol = replace(
+        protocol.with_directions(Direction("", code) for code in protocol.languages),
+        source=(TO, TEXT, *protocol.ends),
+        target=protocol.ends,
+        default_language=str(named) if str(named) in protocol.languages else "en",
+    )
+    return Lexicon(vocabulary, protocol)
+
+
+def _m2m100_vocabulary(repository: Repository, settings: Settings) -> Vocabulary:
     group = repository.settings("tokenizer_config.json").get("language_codes", "m2m100")
     if str(group) not in _LANGUAGES:
         raise UnityError(f"{repository.where}: language_codes = {group!r} is not supported")
     info = _config(settings).vocab_info
-    vocabulary = numbered_pieces.read_tokenizer(
+    return numbered_pieces.read_tokenizer(
         repository,
         ("vocab.json", "sentencepiece.bpe.model"),
         info.size,
@@ -114,14 +133,17 @@ def _m2m100(repository: Repository, settings: Settings) -> Lexicon:
         re.compile(r"__[a-z].+__"),
         [f"__{code}__" for code in _LANGUAGES[group].split()],
     )
-    return with_language_tokens(repository, vocabulary)
 
 
 FAMILY = Family(
-    "NLLB's dense models, M2M-100",
+    "NLLB's dense models, M2M-100, SMaLL-100",
     ["m2m_100"],
     _config,
     nllb.declare,
     TEXT_RULES,
-    {**dict.fromkeys(["NllbTokenizer", *PLAIN_TOKENIZERS], _nllb), "M2M100Tokenizer": _m2m100},
+    {
+        **dict.fromkeys(["NllbTokenizer", *PLAIN_TOKENIZERS], _nllb),
+        "M2M100Tokenizer": _m2m100,
+        "SMALL100Tokenizer": _small100,
+    },
 )

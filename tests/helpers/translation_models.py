@@ -77,6 +77,15 @@ def save_mbart(folder, num_languages, sentencepiece_model, is_resaved=False, **o
     return model, tokenizer
 
 
+def save_small100(folder, **options):
+    """M2M-100's published files, beside a module of the name that SMaLL-100 brings."""
+    shutil.copytree(shared("real/configs/m2m100_418M"), folder, copy_function=shutil.copyfile)
+    (folder := Path(folder)).chmod(0o755)
+    (folder / "tokenization_small100.py").touch()
+    edit_json(folder / "config.json", num_hidden_layers=2, **SIZES | options)
+    return _with_weights(folder, transformers.M2M100ForConditionalGeneration)
+
+
 def _with_weights(folder, model_class):
     """Adds weights to a folder, and returns what transformers then loads from it."""
     torch.manual_seed(0)
