@@ -22,6 +22,7 @@ from unity_ggml.toolkit.verify.report import Check, Report, VerificationError
 from unity_ggml.toolkit.verify.structure import (
     check_checksums,
     check_config,
+    check_generation,
     check_protocol,
     check_vocabulary,
 )
@@ -95,6 +96,7 @@ def verify_file(
         *check_config(model, source),
         *check_vocabulary(model, source),
         *check_protocol(model, source),
+        *check_generation(model, source),
         *check_weights(model, source, threads, progress),
         *damage,
     ]

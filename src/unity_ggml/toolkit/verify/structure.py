@@ -28,16 +28,10 @@ def owner_of(model: Model, tensor: str) -> str:
 
 
 def check_config(model: Model, source: Model) -> Iterator[Check]:
-    """Yields a check of the hparams, of the generation config, and of each layer's config."""
+    """Yields a check of the hparams, and of each layer's config."""
     yield Check.mismatch(
         "hparams", "config", _differences(model.hparams, source.hparams, source.hparams)
     )
-    # Only a decoder uses these.
-    if model.generation or (source.generation and "text_decoder" in model.layers):
-        difference = _generation_difference(model, source)
-        if model.generation.get("tgt_lang") != source.generation.get("tgt_lang"):
-            difference += _IF_DECLARED
-        yield Check.mismatch("generation", "config", difference)
     # A repack declares a carried part anew, so what the file says of its layers is never used.
     carried = tuple(name for name, layer in model.layers.items() if layer.options.get("carried"))
     for name, layer in model.layers.items():
@@ -135,6 +129,12 @@ def check_protocol(model: Model, source: Model) -> Iterator[Check]:
     if _differences(found, expected, ("directions", "default_language")):
         difference += _IF_DECLARED
     yield Check.mismatch("protocol", "config", difference)
+
+
+def check_generation(model: Model, source: Model) -> Iterator[Check]:
+    # Only a decoder uses these.
+    if model.generation or (source.generation and "text_decoder" in model.layers):
+        yield Check.mismatch("generation", "config", _generation_difference(model, source))
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:
