@@ -183,6 +183,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
+	$(BIN)/python -m benchmarks.marian
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.marks

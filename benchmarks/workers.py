@@ -100,6 +100,25 @@ def _ct2_t5(path: str, threads: int) -> Translate:
     return translate
 
 
+def _ct2_marian(path: str, threads: int) -> Translate:
+    import sentencepiece
+
+    translator = _ct2_translator(path, threads, "cpu")
+    processor = sentencepiece.SentencePieceProcessor(str(Path(path, "source.spm")))
+
+    def translate(request: Request) -> list[list[str]]:
+        results = translator.translate_batch(
+            [[*pieces, "</s>"] for pieces in processor.encode(request["texts"], out_type=str)],
+            beam_size=request["beam_size"],
+            min_decoding_length=request["min_length"],
+            max_decoding_length=request["max_length"],
+            max_batch_size=request["batch_size"],
+        )
+        return [result.hypotheses[0] for result in results]
+
+    return translate
+
+
 def _ct2_translator(path: str, threads: int, device: str) -> Any:
     # Its package imports these if it can, which would count against its start-up.
     sys.modules.update(torch=None, transformers=None)
@@ -147,6 +166,7 @@ if __name__ == "__main__":
     engine, path, threads, *only = sys.argv[1:]
     engines = {"ours": _ours, "ct2": _ct2, "ct2-cuda": partial(_ct2, device="cuda")}
     engines |= {"ours-t5": _ours_t5, "ct2-t5": _ct2_t5}
+    engines |= {"ours-marian": _ours_t5, "ct2-marian": _ct2_marian}
     answer = engines[engine](path, int(threads))
     for line in only or sys.stdin:
         print(json.dumps(answer(json.loads(line))), flush=True)
