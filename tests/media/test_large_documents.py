@@ -79,6 +79,7 @@ runpy.run_module("unity_ggml", run_name="__main__")
     ("name", "start", "unit", "size"),
     [
         ("row.txt", "Birds sing.\t", "1\t", 600_000),
+        ("bars.txt", "Birds sing. | ", "1 | ", 600_000),
         ("table.md", "|a|b|\n|-|-|\n", "|Birds sing.|1|\n", 200_000),
         ("page.html", "", "<li>Birds sing.", 200_000),
     ],
@@ -100,7 +101,7 @@ def test_a_wide_row_gets_the_translation_of_the_whole(model, monkeypatch, langua
     monkeypatch.setattr(brief, "_MAX_CELLS", 3)
     monkeypatch.setattr(brief, "_CELLS", re.compile(brief._CELLS.pattern.replace("2000", "3")))
     cells = ["", " Three birds sing. ", "12", *[""] * 7, "<b>Four goats sleep.</b>", "", "", " "]
-    texts = ["Birds sing.", "\t".join(cells * 2), "\t" * 9]
+    texts = ["Birds sing.", "\t".join(cells * 2), "\t" * 9, " | ".join(cells * 2)]
     whole = model.translate_to(texts, languages, src_lang="eng")
     rows = brief.Translator(model, {"src_lang": "eng"}, languages).briefly(texts)
     assert list(map(tuple, rows)) == list(zip(*whole.values(), strict=True))

@@ -18,7 +18,7 @@ from unity_ggml.native_loader import NativeError, NativeModel, Translation
 from unity_ggml.native_loader.translation import Resolved
 
 _MAX_TEXTS, _MAX_CHARACTERS, _MAX_CELLS = 256, 100_000, 2000
-_CELLS = re.compile(rf"(?:[^\t]*\t){{1,{_MAX_CELLS}}}|[^\t]+")
+_CELLS = re.compile(rf"(?:.*?(?:\t| \| )){{1,{_MAX_CELLS}}}|.+", re.DOTALL)
 
 
 class _Doubtful(str):
@@ -64,7 +64,7 @@ class Translator:
 
     def _needs_cutting(self, text: str) -> bool:
         """Returns whether a text has very many cells, each of which the model would take alone."""
-        if text.count("\t") <= _MAX_CELLS or text.isspace():
+        if _num_borders(text) <= _MAX_CELLS or text.isspace():
             return False
         if any(map(self.options.get, ["raw", "prefix", "speak", "truncate"])):
             return False
@@ -81,9 +81,13 @@ class Translator:
         return list(map(_joined, zip(*rows, strict=False)))
 
 
+def _num_borders(text: str) -> int:
+    return text.count("\t") + text.count(" | ")
+
+
 def _size_of(text: str) -> int:
     """A cell is a sentence, so it counts as one of usual length, however short it is."""
-    return len(text) + text.count("\t") * (_MAX_CHARACTERS // _MAX_CELLS)
+    return len(text) + _num_borders(text) * (_MAX_CHARACTERS // _MAX_CELLS)
 
 
 def _joined(parts: Sequence[str]) -> str:
