@@ -76,3 +76,14 @@ def test_no_packages_import_each_other(imports):
 def test_only_the_package_joins_the_four_parts(imports, part):
     used = {top_of(each) for name in imports if top_of(name) == part for each in imports[name]}
     assert used <= {part, "base", *PARTS[part]}
+
+
+@pytest.mark.parametrize("name", ["Model", "Job", "Source", "Plan", "Fields", "Settings"])
+def test_a_common_name_means_one_class(modules, name):
+    homes = [
+        module
+        for module, tree in modules.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef) and node.name == name
+    ]
+    assert len(homes) <= 1, homes
