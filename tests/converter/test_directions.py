@@ -9,6 +9,7 @@ import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.t5_models import save_madlad, save_t5
+from tests.helpers.translation_models import NARROW, save_marian, save_mbart, save_small100
 from tests.support import TINY, cli, refusal
 from unity_ggml.formats import read_file
 
@@ -18,6 +19,11 @@ WORDS = "translate English to Lugbara:"
 
 def directions_of(path):
     return [tuple(each) for each in read_file(Path(path)).model.protocol.directions]
+
+
+def searched(model, src_lang=None, tgt_lang=None):
+    found = model.translate(TEXT, src_lang=src_lang, tgt_lang=tgt_lang, max_length=4)
+    return found.tokens, found.score
 
 
 @pytest.mark.parametrize("is_repacked", [False, True])
@@ -76,6 +82,44 @@ def test_bart_becomes_a_model_of_one_pair():
     assert "does not translate" in refusal("translate", "x.gguf", TEXT, "--to", "ha")
     message = refusal("convert", "bart", "--direction=ha:en", "--direction=ha:fr")
     assert "declare one target" in message
+
+
+def test_opus_mt_gets_the_pair_that_it_was_tuned_for():
+    save_marian("opus", **NARROW)
+    cli("convert", "opus", "--direction", "English:lgg", "-o", "x.gguf", "--verify")
+    assert directions_of("x.gguf") == [("en", "lgg", "")]
+    tokenizer = transformers.MarianTokenizer.from_pretrained("opus")
+    assert unity_ggml.load("x.gguf").tokenize(TEXT) == tokenizer.encode(TEXT)
+    refusal("translate", "x.gguf", TEXT, "--to", "mg")
+
+
+def test_a_model_with_tags_writes_the_tag_of_its_one_direction():
+    save_marian("opus", tags=["deu", "nld", "swe"], languages=("en", "gem"), **NARROW)
+    cli("convert", "opus", "--direction", "en:Dutch", "-o", "x.gguf", "--verify")
+    tokenizer = transformers.MarianTokenizer.from_pretrained("opus")
+    model = unity_ggml.load("x.gguf")
+    assert model.tokenize(TEXT, None, "nl") == tokenizer.encode(f">>nld<< {TEXT}")
+    assert searched(model) == searched(
+        unity_ggml.load(unity_ggml.convert_model("opus")), "en", "nl"
+    )
+    unity_ggml.convert_model("opus", "y.gguf", directions=["en:de", "en:sv"])
+    assert directions_of("y.gguf") == [("en", "deu", ""), ("en", "swe", "")]
+    assert "--direction" in refusal("convert", "opus", "--direction", "en:fr")
+
+
+def test_small_100_keeps_only_the_declared_targets():
+    save_small100("small", **NARROW)
+    plain = unity_ggml.load(unity_ggml.convert_model("small", "plain.gguf"))
+    unity_ggml.convert_model("plain.gguf", "x.gguf", directions="eng:hau", verify=True)
+    assert directions_of("x.gguf") == [("en", "ha", "")]
+    assert searched(unity_ggml.load("x.gguf")) == searched(plain, "en", "ha")
+
+
+def test_mbart_gets_a_default_pair():
+    save_mbart("mbart", 52, (TINY / "tokenizer.model").read_bytes(), **NARROW)
+    plain = unity_ggml.load(unity_ggml.convert_model("mbart", "plain.gguf"))
+    model = unity_ggml.load(unity_ggml.convert_model("mbart", "x.gguf", directions="ro:de"))
+    assert searched(model) == searched(plain, "ro_RO", "de_DE")
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,10 @@ def check_protocol(model: Model, source: Model) -> Iterator[Check]:
 def check_generation(model: Model, source: Model) -> Iterator[Check]:
     # Only a decoder uses these.
     if model.generation or (source.generation and "text_decoder" in model.layers):
-        yield Check.mismatch("generation", "config", _generation_difference(model, source))
+        difference = _generation_difference(model, source)
+        if model.generation.get("tgt_lang") != source.generation.get("tgt_lang"):
+            difference += _IF_DECLARED
+        yield Check.mismatch("generation", "config", difference)
 
 
 def check_checksums(opened: ModelFile) -> Iterator[Check]:
