@@ -52,6 +52,11 @@ class Model:
         return [each for each in (self.vocabulary, self.target_vocabulary) if each]
 
     @property
+    def shares_tokens(self) -> bool:
+        """Whether an id is the same token in the source and in the target."""
+        return len({each.pieces for each in self.vocabularies}) == 1
+
+    @property
     def own_protocol(self) -> Protocol:
         """The protocol of the parts that it has. Without a decoder, any model is an encoder."""
         has_decoder = "text_decoder" in self.layers

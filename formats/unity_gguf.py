@@ -44,7 +44,8 @@ def _byte_tensors(model: Model) -> dict[str, bytes]:
     blobs = {metadata.PROBES: model.probes} if model.probes else {}
     for field in metadata.VOCABULARIES:
         if vocabulary := getattr(model, field):
-            own = pieces.pack(vocabulary.pieces)
+            is_repeated = vocabulary is not model.vocabulary and model.shares_tokens
+            own = {} if is_repeated else pieces.pack(vocabulary.pieces)
             default_scores = Vocabulary.rank_scores(len(vocabulary.pieces))
             if not np.array_equal(vocabulary.scores, default_scores):
                 own["scores"] = vocabulary.scores.tobytes()
@@ -60,6 +61,9 @@ def _restore(
     vocabularies = {}
     for field in metadata.VOCABULARIES:
         stored = metadata.section(values, field)
+        if stored and "pieces" not in stored:  # The target's may be the source's.
+            source = metadata.section(values, "vocabulary")
+            stored |= {name: source.get(name) for name in ("pieces", "lengths")}
         if isinstance(stored.get("pieces"), bytes):
             vocabularies[field] = _read_vocabulary(file, stored)
     hparams = metadata.section(values, "hparams")

@@ -58,8 +58,8 @@ def test_files_of_llama_cpp_and_of_the_last_release(t5, monkeypatch):
     GGUF.write(replace(model, vocabulary=replace(model.vocabulary, pipeline=b"")), Path("a.gguf"))
     assert_agrees("a.gguf", data)
 
-    def as_normal_pieces(vocabulary, values=t5_gguf._tokenizer_values):
-        found = values(vocabulary)
+    def as_normal_pieces(vocabulary, start, values=t5_gguf._tokenizer_values):
+        found = values(vocabulary, start)
         types = found["tokenizer.ggml.token_type"]
         assert types.count(6) == 256
         return found | {"tokenizer.ggml.token_type": [1 if t == 6 else t for t in types]}

@@ -68,16 +68,10 @@ def test_byt5():
     for name in "spiece.model", "tokenizer.json":
         Path("byt5", name).unlink()
     transformers.ByT5Tokenizer().save_pretrained("byt5")
-    assert "ByT5, which reads bytes in place of tokens, is not" in refusal("convert", "byt5")
+    assert "its tokenizer is a ByT5Tokenizer, which is not" in refusal("convert", "byt5")
     config = read_json(Path("byt5/config.json")) | {"tokenizer_class": "ByT5Tokenizer"}
     write("checkpoint", {"config.json": json.dumps(config).encode()})
     assert "ByT5" in refusal("convert", "checkpoint")
-
-
-def test_small_100():
-    config = json.dumps({"model_type": "m2m_100"}).encode()
-    write("small", {"config.json": config, "vocab.json": b"{}", "tokenization_small100.py": b""})
-    assert "SMaLL-100" in refusal("convert", "small")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ from tests.helpers.t5_models import (
 from tests.helpers.transformers_models import random_model, write_old_tokenizer
 from tests.support import TINY, cli, json_lines, read_json, refusal, shared
 from unity_ggml.converter.hub.cards import built_in_cards
-from unity_ggml.formats import GGUF, Tensor, Vocabulary, read_file
+from unity_ggml.formats import GGUF, Tensor, read_file
+from unity_ggml.formats.conventions import meta_protocol, t5_protocol
 from unity_ggml.toolkit.trimming import languages, sample
 
 ENGLISH, GERMAN, RUSSIAN = TEXTS[:3]
@@ -178,10 +179,8 @@ def test_a_language_with_no_list_keeps_its_script():
 def test_every_known_language_has_a_script_that_unicode_names():
     for name in "nllb-200_dense_distill_600m", "seamlessM4T_medium":
         codes = built_in_cards()[name].langs
-        vocabulary = Vocabulary(tuple(f"__{code}__" for code in codes), np.zeros(len(codes)))
-        found = {
-            code.partition("_")[0]: languages.Language.named(code, vocabulary) for code in codes
-        }
+        protocol = meta_protocol(["</s>", *(f"__{code}__" for code in codes)])
+        found = {code.partition("_")[0]: languages.Language.named(code, protocol) for code in codes}
         for language in found.values():
             assert language.scripts
             assert all(regex.compile(rf"\p{{Script={script}}}") for script in language.scripts)
@@ -281,10 +280,8 @@ def test_a_size_is_filled_from_the_characters_of_a_text():
 
 def test_codes_that_only_madlad_has():
     tags = "<2ku>", "<2ckb>", "<2el_Latn>", "<2qqq>"
-    vocabulary = Vocabulary(tags, np.zeros(len(tags)), decoder_start="<unk>")
-    found = [
-        languages.Language.named(name, vocabulary) for name in ("kmr", "ckb", "el-Latn", "qqq")
-    ]
+    protocol = t5_protocol(["</s>", *tags], 0, ())
+    found = [languages.Language.named(name, protocol) for name in ("kmr", "ckb", "el-Latn", "qqq")]
     assert [each.scripts for each in found] == [("Latn",), ("Arab",), ("Latn",), ()]
     assert not any(each.word_list for each in found)
 

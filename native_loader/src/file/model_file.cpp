@@ -114,6 +114,10 @@ ModelFile::ModelFile(const FileOrigin& origin) {
     metadata.copy_section("unity.generation.", generation);
     attach_blobs(*this, "unity.vocabulary.", vocabulary);
     attach_blobs(*this, "unity.target_vocabulary.", target_vocabulary);
+    if (target_vocabulary.pieces.empty() && !target_vocabulary.sentencepiece.empty()) {
+        target_vocabulary.pieces = vocabulary.pieces;
+        target_vocabulary.lengths = vocabulary.lengths;
+    }
     metadata.copy_section("unity.protocol.", protocol);
     if (protocol.entries().empty() && !vocabulary.pieces.empty())
         protocol = implied_protocol(*this);

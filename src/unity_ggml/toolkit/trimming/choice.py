@@ -94,14 +94,13 @@ def choose_tokens(
     is_alone = not languages and not max_size
     of_texts = _of_texts(cutters, texts, encoding, own_lines, is_alone) if texts else []
 
-    shares_ids = cutters[0].texts == cutters[-1].texts
     sides = []
     for index, own_languages in enumerate(_by_side(protocol, languages, len(cutters))):
         # The protocol's languages and tasks have the source's ids.
-        own_protocol = protocol if shares_ids or index == 0 else Protocol()
+        own_protocol = protocol if model.shares_tokens or index == 0 else Protocol()
         text = of_texts[index] if texts else None
         sides.append(_side(cutters[index], own_protocol, codes, own_languages, text, max_size))
-    if shares_ids:
+    if model.shares_tokens:
         kept = Kept(*[_filled(sides, max_size)] * 2)
     else:
         kept = Kept(*(_filled([side], max_size) for side in sides))
