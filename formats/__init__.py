@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         read_file,
         sniff_container,
     )
-    from unity_ggml.formats.layer import Layer, Role, TensorSpec, Value
+    from unity_ggml.formats.layer import Layer, Role, Value
     from unity_ggml.formats.model import Model
     from unity_ggml.formats.storage import Container, ModelFile
     from unity_ggml.formats.tensor import Tensor, TensorType
@@ -31,7 +31,7 @@ else:
                 "read_file",
                 "sniff_container",
             ],
-            "layer": ["Layer", "Role", "TensorSpec", "Value"],
+            "layer": ["Layer", "Role", "Value"],
             "model": ["Model"],
             "storage": ["Container", "ModelFile"],
             "tensor": ["Tensor", "TensorType"],
@@ -49,7 +49,6 @@ __all__ = [
     "ModelFile",
     "Role",
     "Tensor",
-    "TensorSpec",
     "TensorType",
     "UnityError",
     "Value",

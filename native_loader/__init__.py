@@ -3,7 +3,6 @@
 from unity_ggml.native_loader.corpus import Embedding, PairScore
 from unity_ggml.native_loader.devices import Device, built_back_ends, check_device, list_devices
 from unity_ggml.native_loader.encode import (
-    EncodedRows,
     decode_rows,
     encode_calibrated,
     encode_rows,
@@ -33,7 +32,6 @@ __all__ = [
     "DeviceError",
     "EmbedOptions",
     "Embedding",
-    "EncodedRows",
     "FileChangedError",
     "GenerateOptions",
     "Generation",

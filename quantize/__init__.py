@@ -1,7 +1,7 @@
 """Changes the types of a model's tensors."""
 
 from unity_ggml.quantize.encode import ErrorReport, encode
-from unity_ggml.quantize.plan import Plan, plan_types
+from unity_ggml.quantize.plan import plan_types
 from unity_ggml.quantize.recipes import RECIPES, Recipe, recipe_named
 from unity_ggml.quantize.statistics import Calibration
 
@@ -9,7 +9,6 @@ __all__ = [
     "RECIPES",
     "Calibration",
     "ErrorReport",
-    "Plan",
     "Recipe",
     "encode",
     "plan_types",

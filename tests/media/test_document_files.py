@@ -7,7 +7,8 @@ import pytest
 from tests.helpers.translators import translated
 from tests.support import cli, refusal
 from unity_ggml import DeviceError, UnityError, translate_document
-from unity_ggml.media.documents import MAX_DOCUMENT_BYTES, is_document, translate_file
+from unity_ggml.media.documents import is_document, translate_file
+from unity_ggml.media.documents.files import MAX_DOCUMENT_BYTES
 
 PO_HEADER = 'msgid ""\nmsgstr "Language: fr\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
 # For each format, a file with a place for a sentence, and the way to wrap a line there.

@@ -35,10 +35,6 @@ inline bool is_lao_or_khmer(char32_t c) {
     return is_between(c, 0xe81, 0xecd) || is_between(c, 0x1780, 0x17d3);
 }
 
-inline bool is_tibetan(char32_t c) {
-    return is_between(c, 0xf00, 0xfff);
-}
-
 inline bool is_ethiopic(char32_t c) {
     return is_between(c, 0x1200, 0x139f);
 }

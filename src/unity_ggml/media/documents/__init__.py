@@ -1,11 +1,9 @@
 """Translates subtitles, Markdown, HTML and gettext catalogs, and changes only their language."""
 
 from unity_ggml.media.documents.files import (
-    MAX_DOCUMENT_BYTES,
     TranslatedDocument,
     check_document_options,
     check_replaces_no_catalog,
-    is_catalog,
     is_document,
     linked_anchors,
     translate_document,
@@ -16,11 +14,9 @@ from unity_ggml.media.documents.files import (
 )
 
 __all__ = [
-    "MAX_DOCUMENT_BYTES",
     "TranslatedDocument",
     "check_document_options",
     "check_replaces_no_catalog",
-    "is_catalog",
     "is_document",
     "linked_anchors",
     "translate_document",
