@@ -174,7 +174,9 @@ def test_commands_that_cannot_run_here_have_real_flags(page):
         command.make_parser(click.Context(command)).parse_args(arguments)
 
 
-@every_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.stem
+)
 def test_links_lead_to_pages_and_headings(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

@@ -14,9 +14,7 @@ from tests.helpers.manual import examples_in
 from tests.support import ROOT, installed, run
 from unity_ggml.cli import main
 
-# The page for developers names private things too.
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PAGES.remove(ROOT / "docs" / "architecture.md")
 FLAGS_OF_OTHER_PROGRAMS = {"--reflink", "--flag"}  # The second is an example of text to translate.
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
