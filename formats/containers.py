@@ -25,11 +25,6 @@ def container_for(path: Path) -> Container:
     raise UnityError(f"{path}: the output's name must end in .ggml or .gguf, or for MPT in .bin")
 
 
-def check_not_a_model(output: Path) -> None:
-    if output.is_file() and sniff_container(output):
-        raise UnityError(f"{output} is a model file, which would be lost; choose another name")
-
-
 def sniff_container(path: Path) -> Container | None:
     """Returns the container that the file's first bytes show, or None if it is no model file."""
     with path.open("rb") as stream:

@@ -33,6 +33,16 @@ def check_distinct(output: Path, inputs: Iterable[OptionalPath]) -> None:
             )
 
 
+def check_not_a_model(output: Path) -> None:
+    """This knows the containers' first bytes itself, as their modules are slow to import."""
+    if output.is_file():
+        with output.open("rb") as file:
+            if file.read(4) in (b"GGUF", b"lmgg"):
+                raise UnityError(
+                    f"{output} is a model file, which would be lost; choose another name"
+                )
+
+
 def check_separate(outputs: Iterable[Path]) -> None:
     """Refuses outputs of which two are one file, or one is a folder above another."""
     name_of: dict[Path, Path] = {}

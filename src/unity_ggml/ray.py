@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from unity_ggml.jobs.ray_session import current_actor
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.translating import Translating
 from unity_ggml.model import LoadedModel
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from unity_ggml.native_loader import TranslateOptions
 
 __all__ = ["Translator"]
 
@@ -31,7 +36,7 @@ class Translator:
     of the stage. The other options are those of `LoadedModel.translate`.
     """
 
-    def __init__(
+    def __init__(  # type: ignore[misc]  # Its `tgt_lang` may also be a list.
         self,
         model: str | os.PathLike[str],
         *,
@@ -46,7 +51,7 @@ class Translator:
         audio: bool = False,
         threads: int | None = None,
         device: str = "cpu",
-        **options: Any,
+        **options: Unpack[TranslateOptions],
     ) -> None:
         tgt_langs = [tgt_lang] if isinstance(tgt_lang, str) else list(tgt_lang or [])
         self._fields = Fields(field, output_field, from_field, to_field, prefix_field)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
-from unity_ggml.media.cues import Cue, fit_cues
 from unity_ggml.native_loader.results import Segment
+
+if TYPE_CHECKING:
+    from unity_ggml.media.cues import Cue
 
 FORMATS = ("srt", "vtt")
 
@@ -26,6 +29,8 @@ class CaptionWriter:
         self._num_cues = 0
 
     def add(self, segment: Segment) -> None:
+        from unity_ggml.media.cues import fit_cues  # Slow to import.
+
         for cue in fit_cues(segment.text, segment.start, segment.end):
             self._num_cues += 1
             self._write(self._header + self._block(cue))

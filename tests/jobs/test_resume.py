@@ -80,8 +80,13 @@ def test_score_and_embed_outlive_a_kill(flags, name, tiny_file):
 
     results = Path(f"killed/.{name}.job/results")
     arguments = [installed("unity-ggml"), *map(str, command), f"-okilled/{name}"]
+
+    def has_a_batch():
+        """Vectors follow their line, so the second batch's line shows that the first is whole."""
+        return results.exists() and len(re.findall(rb"[0-9a-f]{8} \[\[", results.read_bytes())) > 1
+
     with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (results.exists() and b"\n" in results.read_bytes()):
+        while process.poll() is None and not has_a_batch():
             time.sleep(0.001)
         process.kill()
     num_done, num_items = re.findall(
@@ -142,6 +147,23 @@ def test_a_journal_that_is_cut_or_damaged_anywhere(interrupted):
             RESULTS.write_bytes(damaged)
             cli(*interrupted, "--resume")
             assert Path("out.txt").read_bytes() == expected
+
+
+def test_damaged_vectors_are_computed_again(tiny_file, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("in.txt").write_text(f"{BIRDS}\n" * 300)
+    command = "embed", tiny_file(), "--input=in.txt", "--threads=1", "--resume"
+    cli(*command, "-owhole.npy")
+    results = Path(".out.npy.job/results")
+    for ending in b"", b"\xff" * 4:
+        with monkeypatch.context() as patch:
+            patch.setattr("unity_ggml.jobs.run._draft_outputs", interrupt)
+            cli(*command, "-oout.npy", status=1)
+        results.write_bytes(results.read_bytes()[:-4] + ending)
+        assert "Resuming after 256 of 300" in cli(*command, "-oout.npy").stderr
+        assert Path("out.npy").read_bytes() == Path("whole.npy").read_bytes()
 
 
 def test_earlier_warnings_are_repeated(translate, monkeypatch):

@@ -27,9 +27,8 @@ from unity_ggml.cli.shared import (
     threads_option,
 )
 from unity_ggml.formats import UnityError, read_file
-from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_distinct
+from unity_ggml.formats.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.comparison import Comparison, compare_models

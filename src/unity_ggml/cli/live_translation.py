@@ -23,6 +23,7 @@ from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_item
 from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
 from unity_ggml.jobs.translating import Translating
 from unity_ggml.media.documents import with_work_of
+from unity_ggml.media.sound import Loss
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import Translation
 from unity_ggml.subtitles import CaptionWriter
@@ -165,8 +166,6 @@ class _Live(Translating):
         return self.result([] if captions else [self.spell(translation)], [translation])
 
     def _languages_of(self, recording: File, name: str) -> Result:
-        from unity_ggml.media.sound import Loss  # Slow to import.
-
         warnings: list[str] = []
         track = self.options.get("track")
         scores = self.model.identify_language(recording, track=track, warn=warnings.append)

@@ -15,7 +15,7 @@ import click
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_separate
+from unity_ggml.formats.output import atomic_output, check_not_a_model, check_separate
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.options import OnAudio, Samples
 from unity_ggml.native_loader.speech import SAMPLE_RATE
@@ -92,8 +92,6 @@ def _check_apart(name: str, output: Path) -> None:
 
 @contextmanager
 def _sound_file(path: Path, input_files: InputFiles) -> Iterator[SoundFile]:
-    from unity_ggml.formats.containers import check_not_a_model  # Slow to import.
-
     check_not_a_model(path)
     with atomic_output(path, input_files) as partial, wave.open(str(partial), "wb") as file:
         file.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))

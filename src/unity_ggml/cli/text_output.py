@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import click
-
 from unity_ggml.file_kinds import check_can_hold_text
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output
+from unity_ggml.formats.output import atomic_output, check_not_a_model
 
 Write = Callable[[str], object]
+
+
+def _print(text: str) -> None:
+    if sys.stdout:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
 
 
 @contextmanager
@@ -22,10 +27,8 @@ def text_output(name: str | None, input_files: InputFiles) -> Iterator[Write]:
     Standard output is flushed at each call. A file appears only if the block succeeds.
     """
     if name is None or name == "-":
-        yield lambda text: click.echo(text.encode(), nl=False)
+        yield _print
         return
-    from unity_ggml.formats.containers import check_not_a_model  # Slow to import.
-
     with atomic_output(Path(name), input_files) as partial, partial.open("wb") as file:
         check_not_a_model(Path(name))
         check_can_hold_text(name)

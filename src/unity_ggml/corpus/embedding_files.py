@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unity_ggml.base.batches import batched
-from unity_ggml.formats.tensor import Floats
 
 SUFFIXES = (".npy", ".parquet")
 _ROW_GROUP_BYTES = 32 << 20
@@ -18,7 +18,7 @@ _ROW_GROUP_BYTES = 32 << 20
 class Row(NamedTuple):
     input: str
     """The text, or the recording's path."""
-    embedding: Floats | None
+    embedding: NDArray[np.float32] | None
     """Its vector or its frames, unless it failed."""
     error: str | None
 
@@ -59,7 +59,7 @@ def write_parquet(file: IO[bytes], rows: Iterable[Row], dim: int, is_pooled: boo
             writer.write_table(pa.table([inputs, column, errors], schema=schema))
 
 
-def _nested_lists(embeddings: list[Floats | None], dim: int, is_pooled: bool) -> Any:
+def _nested_lists(embeddings: list[NDArray[np.float32] | None], dim: int, is_pooled: bool) -> Any:
     """Returns an Arrow array with a vector, a list of frames or a null for each embedding."""
     import pyarrow as pa
 

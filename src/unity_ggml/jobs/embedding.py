@@ -1,8 +1,7 @@
-"""Embeds texts and recordings. A result holds the vectors' bytes in base64, to fit the journal."""
+"""Embeds texts and recordings."""
 
 from __future__ import annotations
 
-from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +11,6 @@ import numpy as np
 
 from unity_ggml.corpus.embedding_files import Row, write_npy, write_parquet
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.tensor import Floats
 from unity_ggml.jobs.inputs import Input
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items, reading_flags
 from unity_ggml.jobs.worker import Worker
@@ -26,7 +24,9 @@ class Embedding(Worker):
         return [
             Result(error=str(each))
             if isinstance(each, NativeError)
-            else Result(_packed(each.values), reading_flags(each.is_truncated, each.has_unknown))
+            else Result(
+                (), reading_flags(each.is_truncated, each.has_unknown), None, each.values.tobytes()
+            )
             for each in self.model.embed_each(texts, **self.settings.options)
         ]
 
@@ -35,11 +35,7 @@ class Embedding(Worker):
         vectors = self.model.embed_audio(path, warn=warnings.append, **self.settings.options)
         flags = [Flag(warning) for warning in warnings if not isinstance(warning, Loss)]
         loss = "; ".join(warning for warning in warnings if isinstance(warning, Loss))
-        return Result(_packed(vectors), flags, loss or None)
-
-
-def _packed(vectors: Floats) -> list[str]:
-    return [b64encode(vectors.astype("<f4").tobytes()).decode()]
+        return Result((), flags, loss or None, vectors.tobytes())
 
 
 @dataclass(frozen=True)
@@ -80,5 +76,5 @@ class Embeddings:
         name = item.source or "" if item.kind == "text" else item.name
         if result.is_lost:
             return Row(name, None, result.error)
-        values = np.frombuffer(b64decode(result.texts[0]), "<f4")
+        values = np.frombuffer(result.vectors, np.float32)
         return Row(name, values if self.is_pooled else values.reshape(-1, self.dim), None)

@@ -52,10 +52,12 @@ class Result(NamedTuple):
     """One for each target language, or none for a missing value or an item that failed wholly."""
     flags: Sequence[Flag] = ()
     error: str | None = None
+    vectors: bytes = b""
+    """An embedding's float32 values, in place of `texts`."""
 
     @property
     def is_lost(self) -> bool:
-        return self.error is not None and not self.texts
+        return self.error is not None and not self.texts and not self.vectors
 
 
 Items = Iterator[Item | None]

@@ -31,15 +31,16 @@ class Journal:
         self._synced_at = time.monotonic()
         self.num_items = self.num_failed = self.num_flagged = 0
         size = 0
-        for line, results in self._lines():
-            size += len(line)
+        for results, size in self._batches_and_ends():  # noqa: B007 (the last one counts)
             self._count(results)
         file.truncate(size)
 
     def append(self, results: Sequence[Result]) -> None:
         """Records the results of the next batch."""
-        payload = json.dumps(results).encode()
+        records = [(*each[:3], len(each.vectors), zlib_ng.crc32(each.vectors)) for each in results]
+        payload = json.dumps(records).encode()
         self._file.write(b"%08x %s\n" % (zlib_ng.crc32(payload), payload))
+        self._file.writelines(each.vectors for each in results)
         self._file.flush()
         self._count(results)
         if time.monotonic() - self._synced_at > _SYNC_SECONDS:
@@ -47,7 +48,7 @@ class Journal:
             self._synced_at = time.monotonic()
 
     def batches(self) -> Iterator[list[Result]]:
-        return (results for _, results in self._lines())
+        return (results for results, _ in self._batches_and_ends())
 
     def results(self) -> Iterator[Result]:
         return chain.from_iterable(self.batches())
@@ -57,18 +58,19 @@ class Journal:
         self.num_failed += sum(result.error is not None for result in results)
         self.num_flagged += sum(bool(result.flags) for result in results)
 
-    def _lines(self) -> Iterator[tuple[bytes, list[Result]]]:
-        """Yields each line and its results, as far as the first that is cut off or damaged."""
+    def _batches_and_ends(self) -> Iterator[tuple[list[Result], int]]:
+        """Yields each batch and its end in the file, up to the first that is cut off or damaged."""
         with (self.folder / "results").open("rb") as file:
             for line in file:
                 checksum, _, payload = line.removesuffix(b"\n").partition(b" ")
                 if not line.endswith(b"\n") or checksum != b"%08x" % zlib_ng.crc32(payload):
                     return
-                yield line, [_result(*values) for values in json.loads(payload)]
-
-
-def _result(texts: list[str], flags: list[list[Any]], error: str | None) -> Result:
-    return Result(texts, [Flag(*values) for values in flags], error)
+                results = []
+                for texts, flags, error, size, own_checksum in json.loads(payload):
+                    if zlib_ng.crc32(vectors := file.read(size)) != own_checksum:
+                        return
+                    results.append(Result(texts, [Flag(*each) for each in flags], error, vectors))
+                yield results, file.tell()
 
 
 @contextmanager

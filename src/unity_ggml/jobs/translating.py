@@ -15,6 +15,7 @@ from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.media.brief import Translator
 from unity_ggml.media.documents import TranslatedDocument, translate_with_model
+from unity_ggml.media.sound import Loss
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.native_loader.terms import check_serves_several, fixed
@@ -99,8 +100,6 @@ class Translating(Worker):
         return Translator(self.model, self.options_for(self.languages[0], **own))
 
     def _recording(self, path: str, item: Item) -> Result:
-        from unity_ggml.media.sound import Loss  # Slow to import.
-
         found = [
             self.model.translate_audio(path, **self.options_for(each)) for each in self.languages
         ]

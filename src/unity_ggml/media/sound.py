@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from unity_ggml.formats.tensor import Floats
+if TYPE_CHECKING:
+    from unity_ggml.formats.tensor import Floats
 
 Warn = Callable[[str], object]
 

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.containers import check_not_a_model
 from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_distinct
+from unity_ggml.formats.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.model import LoadedModel
