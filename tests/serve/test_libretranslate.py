@@ -10,6 +10,7 @@ import unity_ggml
 from tests.helpers.servers import BIRDS, FORM, JSON, OISEAUX, answer_of
 from tests.helpers.t5_models import save_madlad, save_t5
 from tests.helpers.transformers_models import random_model, save
+from tests.helpers.translation_models import NARROW, save_marian
 from tests.support import ROOT
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation
 from unity_ggml.serve.languages import Languages
@@ -218,6 +219,19 @@ def test_madlad_needs_no_source(start_server):
     assert {"zh", "zh-Hant"} <= {each["code"] for each in server.get("/languages")[1]}
     expected = unity_ggml.load("madlad.gguf").translate(BIRDS, tgt_lang="ru", beam_size=1)
     assert server.translate(BIRDS, source="auto", target="ru")[1]["translatedText"] == expected
+
+
+@pytest.mark.parametrize(
+    ("languages", "taken", "refused"),
+    [(("fr", "en"), ["fr", "auto"], ["en", "de"]), (("mul", "eng"), ["de", "auto"], ["nonsense"])],
+)
+def test_opus_mt_takes_its_own_sources(languages, taken, refused, start_server):
+    save_marian("marian", languages=languages, max_length=6, **NARROW)
+    server = start_server(unity_ggml.convert_model("marian", "marian.gguf").path)
+    expected = unity_ggml.load("marian.gguf").translate(BIRDS)
+    for source in taken:
+        assert server.translate(BIRDS, source=source, target="en")[1]["translatedText"] == expected
+    assert {server.translate(BIRDS, source=each, target="en")[0] for each in refused} == {400}
 
 
 @pytest.mark.parametrize("column", [0, 1], ids=["NLLB", "SeamlessM4T"])

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 import unity_ggml
 from tests.helpers.servers import BIRDS, FRENCH_WAV, OISEAUX
 from tests.helpers.speaking_models import V2, save_speaking_model
+from tests.helpers.translation_models import NARROW, save_marian
 from tests.support import program
 
 DROP = """(bytes) => {
@@ -64,6 +65,15 @@ def test_typing_with_a_key_and_markup_that_stays_text(page, start_server, tiny_f
     expect(page.locator("#result")).to_have_text(f"<img src=text><b>{OISEAUX}</b>")
     expect(page.locator("img, b")).to_have_count(0)
     expect(page.get_by_label("Say it")).to_be_hidden()
+
+
+def test_a_model_that_names_no_source_offers_any(page, start_server):
+    save_marian("marian", languages=("mul", "eng"), max_length=6, **NARROW)
+    path = unity_ggml.convert_model("marian", "marian.gguf").path
+    page.goto(start_server(path).url)
+    expect(page.locator("#source")).to_have_value("auto")
+    translate(page, OISEAUX, "English")
+    expect(page.locator("#result")).to_have_text(unity_ggml.load(path).translate(OISEAUX))
 
 
 def test_a_flagged_translation_looks_different(page, server):

@@ -45,6 +45,7 @@ async def about(service: Service, _request: Request) -> Response:
             "readsText": service.reads_text,
             "hearsSpeech": service.hears_speech,
             "spokenLanguages": [public_code[code] for code in spoken],
+            "takesAnySource": service.languages.takes_any_source,
             "keyRequired": service.settings.api_key is not None,
         }
     )

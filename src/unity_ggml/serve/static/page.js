@@ -21,7 +21,7 @@ function fillSelect(select, choices, preferred) {
 }
 
 function offerTargets() {
-  const source = languages.find(({ code }) => code === element("source").value);
+  const source = sources.find(({ code }) => code === element("source").value);
   const targets = languages.filter(({ code }) => source.targets.includes(code));
   const other = targets.find(({ code }) => code !== source.code);
   fillSelect(element("target"), targets, element("target").value || other?.code);
@@ -79,7 +79,11 @@ element("model").textContent = about.model;
 element("typing").hidden = element("source-label").hidden = !about.readsText;
 element("recording").hidden = !about.hearsSpeech;
 element("key-label").hidden = !about.keyRequired;
-fillSelect(element("source"), languages.filter(({ targets }) => targets.length), "en");
+const sources = languages.filter(({ targets }) => targets.length);
+if (about.takesAnySource) {
+  sources.unshift({ code: "auto", name: "Any language", targets: sources[0].targets });
+}
+fillSelect(element("source"), sources, about.takesAnySource ? "auto" : "en");
 offerTargets();
 
 element("source").addEventListener("change", offerTargets);
