@@ -140,32 +140,44 @@ def test_a_long_paragraph_is_cut_between_sentences(suffix):
     assert translated(source, suffix).text.lower() == source.lower()
 
 
-def num_calls(text, suffix):
-    """Returns how many functions are called to translate the text, or to refuse it."""
-    calls = count()
-    sys.setprofile(lambda _frame, event, _argument: event == "call" and next(calls))
+def num_steps(text, suffix):
+    """Returns how many lines of Python run to translate the text, or to refuse it."""
+    steps, earlier_trace = count(), sys.gettrace()
+
+    def trace(*_):
+        next(steps)
+        return trace
+
+    sys.settrace(trace)
     try:
         translated(text, suffix)
     except UnityError as error:
         assert re.match(r"line \d+: .* quotation", str(error))
     finally:
-        sys.setprofile(None)
-    return next(calls)
+        sys.settrace(earlier_trace)
+    return next(steps)
+
+
+@pytest.mark.parametrize("opener", ["![", "[^", "[a](", "<a ", "`a``", "$a "])
+def test_work_is_linear_in_unclosed_openers(opener):
+    num_steps("*a*", ".md")  # Imports the format.
+    short, long = (num_steps(f"A {opener * size}", ".md") for size in (300, 600))
+    assert long <= 2.2 * short
 
 
 @pytest.mark.parametrize("suffix", [".md", ".html"])
 @pytest.mark.parametrize(
     ("opener", "closer"),
     [
-        *((each, "") for each in ["![", "[", "[a ", "[^", "![a][", "[a]({{", "{%\n", "*a ", "<a "]),
+        *((each, "") for each in ["![", "[", "[a ", "![a][", "[a]({{", "{%\n", "*a ", "<a "]),
         *[("[", "]"), ("![", "](a)"), ("*a ", " a*"), ("<b>a ", "</b>"), (">", "\nabcdefgh")],
     ],
 )
 def test_nesting_costs_little_more_than_flat_text(opener, closer, suffix):
-    num_calls("*a*", suffix)  # Imports the format.
+    num_steps("*a*", suffix)  # Imports the format.
     nested = opener * 95 + "a" * 50 + closer * (400 if opener == ">" else 95) + "]\n\n"
     flat = ("*a* " if suffix == ".md" else "<b>a</b> ") * (len(nested) // 4)
-    assert num_calls(nested, suffix) <= 2 * num_calls(flat, suffix)
+    assert num_steps(nested, suffix) <= 2 * num_steps(flat, suffix)
 
 
 @pytest.mark.parametrize(
