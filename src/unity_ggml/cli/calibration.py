@@ -7,18 +7,16 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
+from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     Command,
-    device_option,
     format_bytes,
     format_names,
     output_for,
     progress_bar,
     recordings_option,
-    texts_option,
-    threads_option,
+    runtime_options,
 )
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.locating import locate_model
@@ -29,9 +27,7 @@ from unity_ggml.toolkit.conversion import output_path
 
 @click.command(cls=Command)
 @click.argument("file", type=MODEL_NAME)
-@texts_option
-@encoding_option
-@plain_lines_option
+@input_options
 @recordings_option
 @click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
 @click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
@@ -43,8 +39,7 @@ from unity_ggml.toolkit.conversion import output_path
     show_default=True,
     help="How much text to sample, and how many 20 ms frames of speech.",
 )
-@threads_option
-@device_option
+@runtime_options
 def calibrate(
     file: str,
     inputs: Sequence[str],

@@ -11,20 +11,18 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
+from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
     TEXT_FILE,
     Command,
-    device_option,
     json_option,
     print_json,
     print_table,
     progress_bar,
     recordings_option,
-    texts_option,
-    threads_option,
+    runtime_options,
 )
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.inputs import InputFiles
@@ -38,9 +36,7 @@ from unity_ggml.toolkit.comparison.page import render
 @click.command(cls=Command)
 @click.argument("base", type=MODEL_NAME)
 @click.argument("files", metavar="FILE...", type=MODEL_NAME, nargs=-1, required=True)
-@texts_option
-@encoding_option
-@plain_lines_option
+@input_options
 @recordings_option
 @click.option(
     "--references",
@@ -54,8 +50,7 @@ from unity_ggml.toolkit.comparison.page import render
 @click.option("--html", type=PATH, help="Write a page with a plot and the changed sentences.")
 @click.option("--max-kl", type=click.FloatRange(0), help="Fail if a file's mean KL is above this.")
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def compare(
     base: str,
     files: Sequence[str],

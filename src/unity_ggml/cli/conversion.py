@@ -12,15 +12,15 @@ import click
 from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
-    F,
-    device_option,
     format_bytes,
     format_names,
     output_for,
     print_table,
     progress_bar,
+    runtime_options,
     source_options,
     threads_option,
+    together,
 )
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
@@ -35,13 +35,10 @@ _out_option = click.option(
     "-o", "--out", metavar="PATH", help="A .ggml, .gguf or (MPT's) .bin file, or a folder."
 )
 _force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
-
-
-def label_options(command: F) -> F:
-    """Adds the options that describe a fine-tune."""
-    name = click.option("--name", help="The model's name. [default: the source's]")
-    license = click.option("--license", help="The weights' licence. [default: the source's]")
-    return name(license(command))
+label_options = together(
+    click.option("--name", help="The model's name. [default: the source's]"),
+    click.option("--license", help="The weights' licence. [default: the source's]"),
+)
 
 
 def _check_type(context: click.Context, _option: Any, name: str | None) -> str | None:
@@ -71,8 +68,7 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 @click.option("-f", "--fp16/--no-fp16", help="As --type f16, but keeps the name NAME.ggml.")
 @trimming_options
 @_force_option
-@threads_option
-@device_option
+@runtime_options
 def convert(source: str | None, model_name: str | None, out: str | None, **options: Any) -> None:
     """Convert a model to .ggml or GGUF.
 

@@ -9,17 +9,15 @@ from typing import Any
 import click
 
 from unity_ggml.cli.display import Display
-from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
+from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.cli.shared import (
     MODEL,
     PATH,
     TEXT_FILE,
     Command,
-    device_option,
     recordings_option,
     resume_option,
-    texts_option,
-    threads_option,
+    runtime_options,
     track_option,
 )
 from unity_ggml.corpus.embedding_files import SUFFIXES
@@ -38,9 +36,7 @@ from unity_ggml.text_files import file_behind, read_lines
 @click.command(cls=Command)
 @click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@texts_option
-@encoding_option
-@plain_lines_option
+@input_options
 @recordings_option
 @track_option
 @click.option(
@@ -64,8 +60,7 @@ from unity_ggml.text_files import file_behind, read_lines
     help="With none, there is a row for each token or frame.",
 )
 @click.option("--truncate", is_flag=True, help="Cut an input that is too long for the model.")
-@threads_option
-@device_option
+@runtime_options
 def embed(
     file: Path,
     texts: Sequence[str],

@@ -15,11 +15,10 @@ from unity_ggml.cli.shared import (
     TEXT_FILE,
     Command,
     check_early_stop,
-    device_option,
     json_option,
     model_defaults_option,
     print_json,
-    threads_option,
+    runtime_options,
 )
 from unity_ggml.cli.streams import check_not_standard_output
 from unity_ggml.model import LoadedModel
@@ -78,8 +77,7 @@ _tokenizer_option = click.option(
 @click.option("--perplexity", "scores", is_flag=True, help="Print the prompt's perplexity instead.")
 @_tokenizer_option
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def generate(
     arguments: tuple[str, ...],
     model: str | None,
@@ -141,8 +139,7 @@ def generate(
 @_batch_option
 @_tokenizer_option
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def perplexity(
     file: Path,
     textfile: str,

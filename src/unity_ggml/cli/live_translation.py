@@ -18,7 +18,7 @@ from unity_ggml.cli.text_output import Write, text_output
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Fields, Request, Watcher
-from unity_ggml.jobs.inputs import Input
+from unity_ggml.jobs.inputs import Input, kind_of
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items
 from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
 from unity_ggml.jobs.translating import Translating
@@ -34,13 +34,7 @@ if TYPE_CHECKING:
 
 
 def translate_live(
-    request: Request,
-    model: LoadedModel,
-    texts: Sequence[str],
-    *,
-    is_document: bool,
-    identify: bool,
-    speak: str | None,
+    request: Request, model: LoadedModel, texts: Sequence[str], identify: bool, speak: str | None
 ) -> None:
     if not identify:
         kind = "text" if texts or request.inputs else "recording"
@@ -51,7 +45,7 @@ def translate_live(
         write = stack.enter_context(text_output(request.output, input_files))
         speech = None if speak is None else SpeechOutput(speak, input_files, stack)
         worker = _Live(model, request, write, speech, identify)
-        for item, result in run_items(_items(request, texts, is_document), worker, _Stopper()):
+        for item, result in run_items(_items(request, texts), worker, _Stopper()):
             for text in result.texts:
                 if item.kind == "document":
                     write(with_work_of(request.output, text, request.settings.encoding))
@@ -78,10 +72,10 @@ def check_options(worker: Translating, kinds: Collection[str], fields: Fields) -
         note(f"Translating from {src_lang}; use --from for another language.")
 
 
-def _items(request: Request, texts: Sequence[str], is_document: bool) -> Items:
+def _items(request: Request, texts: Sequence[str]) -> Items:
     yield from argument_items(texts)
     for name in request.inputs:
-        if is_document:
+        if kind_of(Path(name), request) == "document":
             yield Item(name, kind="document", source=name, outputs=[Path(request.output)])
         else:
             yield from _lines(Input.named(name, "text", request.settings.encoding))

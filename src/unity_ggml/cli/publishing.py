@@ -13,14 +13,13 @@ from unity_ggml.cli.shared import (
     MODEL_NAME,
     PATH,
     Command,
-    device_option,
     format_bytes,
     json_option,
     print_json,
     print_table,
     progress_bar,
+    runtime_options,
     source_options,
-    threads_option,
 )
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.locating import locate_model
@@ -57,8 +56,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @_private_option
 @source_options
 @trimming_options
-@threads_option
-@device_option
+@runtime_options
 def release(source: str, out: Path, **options: Any) -> None:
     """Make a folder of verified model files, ready to publish.
 
@@ -95,8 +93,7 @@ def _print_summary(manifest: Mapping[str, Any], out: Path, repo: str | None) -> 
 @click.command(cls=Command)
 @click.argument("path", metavar="FILE|DIR", type=MODEL_NAME)
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def check(path: str, as_json: bool, threads: int | None, device: str) -> None:
     """Check that a model file or a release is whole, and runs right here."""
     target = Path(path) if Path(path).is_dir() else locate_model(path)

@@ -1,4 +1,4 @@
-"""`--encoding` and `--plain-lines`, which say how text files are read."""
+"""`--input`, and `--encoding` and `--plain-lines`, which say how text files are read."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.shared import TEXT_FILE, together
 from unity_ggml.file_kinds import (
     LANGUAGE_SUFFIXES,
     check_not_binary,
@@ -32,8 +33,20 @@ encoding_option = click.option(
     callback=checked_encoding,
     help="Of text files without a byte-order mark, as in windows-1252. Default: UTF-8.",
 )
-plain_lines_option = click.option(
+_plain_lines_option = click.option(
     "--plain-lines", is_flag=True, help="Read text files line by line, whatever their suffixes."
+)
+reading_options = together(encoding_option, _plain_lines_option)
+input_options = together(
+    click.option(
+        "--input",
+        "inputs",
+        type=TEXT_FILE,
+        metavar="FILE|-",
+        multiple=True,
+        help="Text, a line at a time. Can be repeated.",
+    ),
+    reading_options,
 )
 
 

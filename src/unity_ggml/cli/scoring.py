@@ -9,17 +9,15 @@ from typing import Any
 import click
 
 from unity_ggml.cli.display import Display
-from unity_ggml.cli.job_options import is_printed
-from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
+from unity_ggml.cli.reading_options import check_are_lines, reading_options
 from unity_ggml.cli.shared import (
     MODEL,
     TEXT_FILE,
     Command,
-    device_option,
     json_option,
     note,
     resume_option,
-    threads_option,
+    runtime_options,
 )
 from unity_ggml.cli.text_output import text_output
 from unity_ggml.file_kinds import check_can_hold_text
@@ -36,24 +34,20 @@ from unity_ggml.native_loader import NativeError
 @click.argument("file", type=MODEL)
 @click.argument("sources", type=TEXT_FILE)
 @click.argument("translations", type=TEXT_FILE)
-@click.option(
-    "-o", "--output", metavar="PATH", help="Write the scores here instead of printing them."
-)
+@click.option("-o", "--output", default="-", metavar="PATH", help="Write the scores to this file.")
 @resume_option
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's.")
 @click.option("--to", "tgt_lang", metavar="LANG", help="The language of the translations.")
 @click.option("--prefix", help="Text that goes before each translation, and is not scored.")
 @click.option("--truncate", is_flag=True, help="Cut a line that is too long for the model.")
-@encoding_option
-@plain_lines_option
+@reading_options
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def score(
     file: Path,
     sources: str,
     translations: str,
-    output: str | None,
+    output: str,
     resume: bool,
     encoding: str | None,
     plain_lines: bool,
@@ -70,16 +64,16 @@ def score(
     """
     if sources == translations == "-":
         raise click.UsageError("standard input can be read only once")
-    if output is not None and (not output or output.endswith("/")):
+    if not output or output.endswith("/"):
         raise click.UsageError("--output needs the name of a file")
     check_are_lines([sources, translations], plain_lines)
-    output_format = table_format(output or "")
+    output_format = table_format(output)
     if output_format in ("CSV", "Parquet"):
         raise click.UsageError(f"scores are written as TSV or JSON Lines, not as {output_format}")
     as_json = as_json or output_format == "JSON Lines"
-    check_can_hold_text(output or "")
+    check_can_hold_text(output)
     has_pipe = is_stream(sources) or is_stream(translations)
-    is_job = not has_pipe and not is_printed(output)
+    is_job = not has_pipe and output != "-"
     if resume and not is_job:
         raise click.UsageError("--resume needs -o with a file, and no pipe as input")
 
@@ -88,7 +82,7 @@ def score(
     model = LoadedModel(file, threads, device=device)
     _check_languages(model, options)
     worker = Scoring(model, Settings(options=options, as_json=as_json))
-    part = Scores(left, right, input_files, [Path(output or "-")], as_json)
+    part = Scores(left, right, input_files, [Path(output)], as_json)
     display = Display("Scoring")
     if is_job:
         from unity_ggml.jobs.plan import plan_of_part  # Slow to import.

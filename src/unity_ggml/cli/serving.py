@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import MODEL, Command, F, device_option, threads_option
+from unity_ggml.cli.shared import MODEL, Command, F, runtime_options
 from unity_ggml.packages import require
 from unity_ggml.serve.settings import ServerSettings
 
@@ -83,8 +83,7 @@ def _check_key(key: str | None) -> None:
     metavar="N",
     help="How long running requests may go on after SIGTERM.",
 )
-@threads_option
-@device_option
+@runtime_options
 def serve(
     file: Path, host: str, port: int, threads: int | None, device: str, **options: Any
 ) -> None:

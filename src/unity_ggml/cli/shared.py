@@ -11,6 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -145,11 +146,9 @@ def _describe(error: OSError) -> str:
     return f"{where}{error.strerror or error}"
 
 
-def only_value(_context: Any, _option: Any, values: Sequence[str]) -> str | None:
-    """The callback of an option that is declared `multiple` only so that no value is dropped."""
-    if len(set(values)) > 1:
-        raise click.BadParameter(f"it takes one value, and was given {format_names(values)}")
-    return values[0] if values else None
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Returns a decorator that adds these options to a command, in this order."""
+    return lambda command: reduce(lambda found, option: option(found), reversed(options), command)
 
 
 def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[str, Any]:
@@ -176,60 +175,47 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
     return hparams
 
 
-def source_options(command: F) -> F:
-    options = [
-        click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
-        click.option(
-            "--tokenizer",
-            type=PATH,
-            help="A SentencePiece model, tokenizer.json, folder or hub id.",
-        ),
-        click.option(
-            "--hparams",
-            metavar="KEY=VALUE",
-            multiple=True,
-            callback=_parse_hparams,
-            help="Override an hparam. Can be repeated, or be one JSON object.",
-        ),
-        click.option(
-            "--base", metavar="SOURCE", help="What a fine-tune or an adapter started from."
-        ),
-        click.option(
-            "--vocoder", metavar="SOURCE", help="A vocoder's card or checkpoint, to speak with."
-        ),
-        click.option(
-            "--direction",
-            "directions",
-            metavar="FROM:TO[:WORDS]",
-            multiple=True,
-            help="A direction that a fine-tune learned, with T5's task. Can be repeated.",
-        ),
-        click.option("--revision", help="A branch, tag or commit on the hub."),
-        click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+source_options = together(
+    click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
+    click.option(
+        "--tokenizer",
+        type=PATH,
+        help="A SentencePiece model, tokenizer.json, folder or hub id.",
+    ),
+    click.option(
+        "--hparams",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_parse_hparams,
+        help="Override an hparam. Can be repeated, or be one JSON object.",
+    ),
+    click.option("--base", metavar="SOURCE", help="What a fine-tune or an adapter started from."),
+    click.option(
+        "--vocoder", metavar="SOURCE", help="A vocoder's card or checkpoint, to speak with."
+    ),
+    click.option(
+        "--direction",
+        "directions",
+        metavar="FROM:TO[:WORDS]",
+        multiple=True,
+        help="A direction that a fine-tune learned, with T5's task. Can be repeated.",
+    ),
+    click.option("--revision", help="A branch, tag or commit on the hub."),
+    click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
+)
 
 
 threads_option = click.option(
     "-t", "--threads", type=click.IntRange(1, 512), help="[default: every core]"
 )
-device_option = click.option(
+_device_option = click.option(
     "--device",
     default="cpu",
     show_default=True,
     metavar="NAME",
     help="cpu, cuda, vulkan or metal, a GPU such as cuda:1, or auto.",
 )
-texts_option = click.option(
-    "--input",
-    "inputs",
-    type=TEXT_FILE,
-    metavar="FILE|-",
-    multiple=True,
-    help="Text, a line at a time. Can be repeated.",
-)
+runtime_options = together(threads_option, _device_option)
 recordings_option = click.option(
     "--audio", type=PATH, multiple=True, help="A recording. Can be repeated."
 )

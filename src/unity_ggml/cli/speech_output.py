@@ -62,11 +62,11 @@ def is_folder(name: str) -> bool:
     return path.is_dir() or name.endswith(("/", os.sep)) or not path.suffix
 
 
-def check_speech_path(name: str, num_sources: int, output: str | None = None) -> None:
+def check_speech_path(name: str, num_sources: int, output: str) -> None:
     """`num_sources` counts each TEXT, `--input` and `--audio`, and `output` is the text's file."""
     if name in ("", "-"):
         raise click.UsageError("--speak needs a .wav file or a folder")
-    if output is not None and output != "-":
+    if output != "-":
         _check_apart(name, Path(output))
     if is_folder(name):
         return

@@ -2,62 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from unity_ggml.cli.reading_options import checked_encoding
-from unity_ggml.cli.shared import F, only_value
+from unity_ggml.cli.shared import format_names, together
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
 
 
-def term_options(command: F) -> F:
-    """Gives the command `ban`, a list or None, and the options of `GlossaryFile`."""
-    ban = click.option(
+def _only_value(_context: Any, _option: Any, values: Sequence[str]) -> str | None:
+    """The callback of an option that is declared `multiple` only so that no value is dropped."""
+    if len(set(values)) > 1:
+        raise click.BadParameter(f"it takes one value, and was given {format_names(values)}")
+    return values[0] if values else None
+
+
+term_options = together(
+    click.option(
         "--ban",
         metavar="WORD",
         multiple=True,
-        callback=_words,
         help="Never write this word or phrase. Can be repeated.",
-    )
-    glossary = click.option(
+    ),
+    click.option(
         "--glossary",
         type=click.Path(readable=False),
         metavar="FILE",
         multiple=True,
-        callback=only_value,
+        callback=_only_value,
         help="Terms and the translations that they must get, as TSV or CSV.",
-    )
-    encoding = click.option(
+    ),
+    click.option(
         "--glossary-encoding",
         metavar="NAME",
         callback=checked_encoding,
         help="Default: --encoding.",
-    )
-    return ban(glossary(encoding(command)))
+    ),
+)
 
 
-@dataclass(frozen=True)
-class GlossaryFile:
-    path: str | None
-    encoding: str | None
+def read_terms(
+    path: str, encoding: str | None, model: LoadedModel, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns the option `glossary`. The model says which language the terms are in."""
+    from unity_ggml.corpus.glossary_file import read_glossary  # Most runs have no glossary.
 
-    @classmethod
-    def take_from(cls, options: dict[str, Any], encoding: str | None) -> GlossaryFile:
-        return cls(options.pop("glossary"), options.pop("glossary_encoding") or encoding)
-
-    def read(self, model: LoadedModel, options: dict[str, Any]) -> dict[str, Any] | None:
-        """Returns the option `glossary`. The model says which language the terms are in."""
-        if self.path is None:
-            return None
-        from unity_ggml.corpus.glossary_file import read_glossary  # Most runs have no glossary.
-
-        src_lang = options["src_lang"] or _default_source(model, options["model_defaults"])
-        return read_glossary(self.path, src_lang=src_lang, encoding=self.encoding)
+    src_lang = options["src_lang"] or _default_source(model, options["model_defaults"])
+    return read_glossary(path, src_lang=src_lang, encoding=encoding)
 
 
 def _default_source(model: LoadedModel, model_defaults: bool) -> str | None:
@@ -66,7 +61,3 @@ def _default_source(model: LoadedModel, model_defaults: bool) -> str | None:
             found = model.resolve_options("text", tgt_lang=target, model_defaults=model_defaults)
             return found.src_lang
     return None
-
-
-def _words(_context: click.Context, _option: Any, words: Sequence[str]) -> list[str] | None:
-    return list(words) or None

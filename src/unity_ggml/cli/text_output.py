@@ -21,12 +21,12 @@ def _print(text: str) -> None:
 
 
 @contextmanager
-def text_output(name: str | None, input_files: InputFiles) -> Iterator[Write]:
+def text_output(name: str, input_files: InputFiles) -> Iterator[Write]:
     """Yields a function that writes UTF-8, whatever the locale.
 
     Standard output is flushed at each call. A file appears only if the block succeeds.
     """
-    if name is None or name == "-":
+    if name == "-":
         yield _print
         return
     with atomic_output(Path(name), input_files) as partial, partial.open("wb") as file:

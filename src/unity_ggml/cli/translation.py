@@ -9,34 +9,28 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.job_options import JobOptions, is_job, is_printed, job_options
+from unity_ggml.cli.job_options import JobOptions, is_job, job_options
 from unity_ggml.cli.live_translation import translate_live
-from unity_ggml.cli.reading_options import encoding_option, plain_lines_option
+from unity_ggml.cli.reading_options import input_options
 from unity_ggml.cli.shared import (
     MODEL,
     TEXT_FILE,
     Command,
     check_early_stop,
-    device_option,
     json_option,
     model_defaults_option,
     note,
-    texts_option,
-    threads_option,
+    runtime_options,
     track_option,
 )
 from unity_ggml.cli.speech_output import check_speech_path
-from unity_ggml.cli.term_options import GlossaryFile, term_options
+from unity_ggml.cli.term_options import read_terms, term_options
 from unity_ggml.file_kinds import check_is_plain_text
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Request, Settings
-from unity_ggml.jobs.inputs import files_of_model
-from unity_ggml.media.documents import (
-    check_document_options,
-    check_replaces_no_catalog,
-    is_document,
-)
+from unity_ggml.jobs.inputs import files_of_model, kind_of
+from unity_ggml.media.documents import check_document_options, check_replaces_no_catalog
 from unity_ggml.media.tables import table_format
 from unity_ggml.model import LoadedModel
 from unity_ggml.subtitles import FORMATS
@@ -51,9 +45,7 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 @click.command(cls=Command)
 @click.argument("file", type=MODEL)
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
-@texts_option
-@encoding_option
-@plain_lines_option
+@input_options
 @click.option(
     "--audio",
     type=TEXT_FILE,
@@ -62,7 +54,7 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
     help="Translate a recording or a video. Can be repeated.",
 )
 @track_option
-@click.option("-o", "--output", metavar="PATH", help="Write the result to this file or folder.")
+@click.option("-o", "--output", default="-", metavar="PATH", help="Write to this file or folder.")
 @job_options
 @click.option("--from", "src_lang", metavar="LANG", help="Default: the model's, or detected.")
 @click.option(
@@ -104,8 +96,7 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 @click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
 @click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 32.")
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
-@threads_option
-@device_option
+@runtime_options
 def translate(
     file: Path,
     texts: Sequence[str],
@@ -114,11 +105,13 @@ def translate(
     plain_lines: bool,
     audio: Sequence[str],
     track: int | None,
-    output: str | None,
+    output: str,
     identify: bool,
     subtitles: str | None,
     speak: str | None,
     as_json: bool,
+    glossary: str | None,
+    glossary_encoding: str | None,
     threads: int | None,
     device: str,
     **options: Any,
@@ -141,7 +134,7 @@ def translate(
         raise click.UsageError("standard input can be read only once")
     if (options["n_best"] or 1) > 1 and not as_json:
         raise click.UsageError("--n-best needs --json")
-    if options["glossary"] and (options["raw"] or audio):
+    if glossary and (options["raw"] or audio):
         raise click.UsageError("--glossary cannot be used with --raw or --audio")
     if track is not None:
         if has_text:
@@ -150,63 +143,36 @@ def translate(
     check_early_stop(options)
     _check_speech_options(speak, identify, options)
     _check_are_not_file_names(texts, output)
-    implied = _subtitles_implied(output) if audio else None
-
-    job_flags = JobOptions.take_from(options)
-    glossary = GlossaryFile.take_from(options, encoding)
-    documents = [] if plain_lines or options["raw"] else list(filter(is_document, inputs))
-    tables = [name for name in inputs if _is_read_as_table(name, plain_lines)]
-    as_job = is_job(
-        inputs,
-        audio,
-        output,
-        job_flags,
-        options["tgt_lang"],
-        can_be_job=not texts and not identify and speak is None,
-        has_document=bool(documents),
-        has_table=bool(tables),
-    )
-    if as_job:
-        if implied and (has_text or as_json or len(audio) > 1):
-            raise click.UsageError(_needs_one_recording(f"an --output that ends in .{implied}"))
-    else:
-        _check_output(output, as_json)
-        if (subtitles or implied) and (has_text or len(audio) != 1 or as_json or identify):
-            cause = "--format" if subtitles else f"an --output that ends in .{implied}"
-            raise click.UsageError(_needs_one_recording(cause))
-        if documents and (len(inputs) > 1 or texts or audio or as_json or speak is not None):
-            raise click.UsageError(
-                f"{documents[0]} is a document, so it needs an output of its own, and no other"
-                f" input, --json or --speak; {_AS_PLAIN_LINES}"
-            )
-        if tables:
-            raise click.UsageError(
-                f"{tables[0]} is a table, so it must be a regular file, with no TEXT or --speak;"
-                f" {_AS_PLAIN_LINES}"
-            )
-        if speak is not None:
-            check_speech_path(speak, len(texts) + len(inputs) + len(audio), output)
-            options["speak"] = True
-        _check_live_files(inputs, documents, output or "-", options, plain_lines)
-
+    flags = JobOptions.take_from(options)
     tgt_langs = _split_languages(options.pop("tgt_lang"))
+    suffix = Path(output).suffix.lower().removeprefix(".")
+    implied = suffix if audio and suffix in FORMATS else None
+    settings = Settings(tgt_langs, options, as_json, subtitles or implied, encoding)
+    fields = flags.table_fields()
+    request = Request(
+        file, output, inputs, audio, settings, fields, glossary, plain_lines, flags.overwrite
+    )
+    as_job = is_job(request, flags, can_be_job=not texts and not identify and speak is None)
+    format_is_for_one = subtitles and not as_job  # In a job, each recording gets its own file.
+    if (format_is_for_one or implied) and (has_text or len(audio) > 1 or as_json or identify):
+        cause = "--format" if format_is_for_one else f"an --output that ends in .{implied}"
+        raise click.UsageError(f"{cause} needs one --audio, and no text, --json or --identify")
+    if not as_job:
+        _check_live(request, texts, speak)
+    if speak is not None:
+        options["speak"] = True
+
     model_files = InputFiles(files_of_model(file))
     # With Ray, the model here only checks the options, and this machine may have no GPU.
-    model = LoadedModel(file, threads, device="cpu" if job_flags.ray else device)
-    options["glossary"] = glossary.read(model, options)
-    settings = Settings(tgt_langs, options, as_json, subtitles or implied, encoding)
-    fields, overwrite = job_flags.table_fields(), job_flags.overwrite
-    request = Request(
-        file, output or "-", inputs, audio, settings, fields, glossary.path, plain_lines, overwrite
-    )
+    model = LoadedModel(file, threads, device="cpu" if flags.ray else device)
+    if glossary is not None:  # The request holds these same options.
+        options["glossary"] = read_terms(glossary, glossary_encoding or encoding, model, options)
     if as_job:
         from unity_ggml.cli.long_job import run_long_job  # Slow to import.
 
-        run_long_job(request, model, model_files, job_flags, threads, device)
+        run_long_job(request, model, model_files, flags, threads, device)
     else:
-        translate_live(
-            request, model, texts, is_document=bool(documents), identify=identify, speak=speak
-        )
+        translate_live(request, model, texts, identify, speak)
 
 
 def _split_languages(given: str | None) -> list[str]:
@@ -216,57 +182,47 @@ def _split_languages(given: str | None) -> list[str]:
     return languages
 
 
-def _check_live_files(
-    inputs: Sequence[str],
-    documents: Sequence[str],
-    output: str,
-    options: dict[str, Any],
-    plain_lines: bool,
-) -> None:
-    for name in inputs:
-        if name != "-" and Path(name).is_dir():
-            raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
-        if name != "-":
-            Path(name).stat()  # A mistyped name should not wait for the files before it.
-            check_is_plain_text(name, options["src_lang"], plain_lines=plain_lines)
-    if documents:
-        check_document_options(documents[0], output, options)
-    else:
-        check_replaces_no_catalog(output)
-
-
-def _check_output(output: str | None, as_json: bool) -> None:
-    if output is None:
-        return
+def _check_live(request: Request, texts: Sequence[str], speak: str | None) -> None:
+    """Refuses the inputs and the outputs that only a job can have."""
+    output, settings = request.output, request.settings
+    num_sources = len(texts) + len(request.inputs) + len(request.audio)
     if not output or output.endswith("/"):
         raise click.UsageError("--output needs the name of a file")
-    if (format := table_format(output)) and not (as_json and format == "JSON Lines"):
+    if (format := table_format(output)) and not (settings.as_json and format == "JSON Lines"):
         raise click.UsageError(
             f"{output} would be a table, which cannot be made from TEXT, a pipe or a document, or"
             " with --identify or --speak"
         )
+    if speak is not None:
+        check_speech_path(speak, num_sources, output)
+    for name in (name for name in request.inputs if name != "-"):
+        kind = kind_of(Path(name), request)
+        if kind == "document" and (num_sources > 1 or settings.as_json or speak is not None):
+            raise click.UsageError(
+                f"{name} is a document, so it needs an output of its own, and no other input,"
+                f" --json or --speak; {_AS_PLAIN_LINES}"
+            )
+        if kind == "table":
+            raise click.UsageError(
+                f"{name} is a table, so it must be a regular file, with no TEXT or --speak;"
+                f" {_AS_PLAIN_LINES}"
+            )
+        if Path(name).is_dir():
+            raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
+        Path(name).stat()  # A mistyped name should not wait for the files before it.
+        check_is_plain_text(name, settings.options["src_lang"], plain_lines=request.plain_lines)
+        if kind == "document":
+            check_document_options(name, output, settings.options)
+            return
+    check_replaces_no_catalog(output)
 
 
-def _subtitles_implied(output: str | None) -> str | None:
-    """Returns the format of subtitles that the output's suffix stands for, if any."""
-    suffix = Path(output or "").suffix.lower().removeprefix(".")
-    return suffix if suffix in FORMATS else None
-
-
-def _needs_one_recording(cause: str) -> str:
-    return f"{cause} needs one --audio, and no text, --json or --identify"
-
-
-def _is_read_as_table(name: str, plain_lines: bool) -> bool:
-    return table_format(name) == "Parquet" if plain_lines else table_format(name) is not None
-
-
-def _check_are_not_file_names(texts: Sequence[str], output: str | None) -> None:
+def _check_are_not_file_names(texts: Sequence[str], output: str) -> None:
     for text in texts:
         if not os.path.isfile(text):  # noqa: PTH113 (pathlib raises for too long a name)
             continue
         # The translation of a name should not replace that of the file.
-        if Path(text).suffix and not is_printed(output):
+        if Path(text).suffix and output != "-":
             raise click.UsageError(f"{text} is a file; to translate it, use --input")
         note(f"Warning: translating the name {text!r}; to translate that file, use --input.")
 

@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import click
 
-from unity_ggml.cli.reading_options import check_are_lines, encoding_option, plain_lines_option
-from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names
+from unity_ggml.cli.reading_options import check_are_lines, reading_options
+from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names, together
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
@@ -47,40 +47,37 @@ def _may_be_text(word: str) -> bool:
     return is_file and Path(word).suffix.lower() not in _NOT_TEXT_SUFFIXES
 
 
-def trimming_options(command: F) -> F:
-    options = [
-        click.option(
-            "--languages",
-            metavar="L,L...",
-            multiple=True,
-            help="Keep only these languages, and the tokens that they use.",
-        ),
-        click.option(
-            _FROM,
-            type=TEXT_FILE,
-            metavar="FILE...",
-            multiple=True,
-            help="Keep the tokens that these texts use.",
-        ),
-        click.option(
-            "--vocabulary-size",
-            type=click.IntRange(1),
-            metavar="N",
-            help="Keep at most this many tokens, the most used first.",
-        ),
-        encoding_option,
-        plain_lines_option,
-    ]
+_options = together(
+    click.option(
+        "--languages",
+        metavar="L,L...",
+        multiple=True,
+        help="Keep only these languages, and the tokens that they use.",
+    ),
+    click.option(
+        _FROM,
+        type=TEXT_FILE,
+        metavar="FILE...",
+        multiple=True,
+        help="Keep the tokens that these texts use.",
+    ),
+    click.option(
+        "--vocabulary-size",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Keep at most this many tokens, the most used first.",
+    ),
+    reading_options,
+)
 
+
+def trimming_options(command: F) -> F:
     @functools.wraps(command)
     def checked(plain_lines: bool, **arguments: Any) -> Any:
         check_are_lines(arguments["vocabulary_from"], plain_lines)
         return command(**arguments)
 
-    decorated = cast(F, checked)
-    for option in reversed(options):
-        decorated = option(decorated)
-    return decorated
+    return _options(cast(F, checked))
 
 
 def print_trimming(

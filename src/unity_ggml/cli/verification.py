@@ -11,13 +11,12 @@ import click
 from unity_ggml.cli.shared import (
     MODEL,
     Command,
-    device_option,
     json_option,
     print_json,
     print_table,
     progress_bar,
+    runtime_options,
     source_options,
-    threads_option,
 )
 from unity_ggml.toolkit.verify import Report, VerificationError, verify_model
 from unity_ggml.toolkit.verify.report import Check
@@ -32,8 +31,7 @@ _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")
 @source_options
 @click.option("--all", "show_all", is_flag=True, help="Print every layer, not one row a block.")
 @json_option
-@threads_option
-@device_option
+@runtime_options
 def verify(file: Path, source: str, show_all: bool, as_json: bool, **options: Any) -> None:
     """Prove that every layer of FILE computes what its source does."""
     with progress_bar("Verifying", " tensors") as progress:

@@ -94,7 +94,7 @@ def names_many(name: str) -> bool:
     return bool(_WILDCARD.search(name))
 
 
-def _kind_of(path: Path, request: Request) -> Kind:
+def kind_of(path: Path, request: Request) -> Kind:
     if is_recording(path):
         return "recording"
     if request.plain_lines and table_format(path) != "Parquet":
@@ -113,7 +113,7 @@ def find_sources(
     """
 
     def source(path: Path, root: Path) -> Input:
-        kind = "recording" if is_audio else _kind_of(path, request)
+        kind = "recording" if is_audio else kind_of(path, request)
         return Input(path, kind, path.relative_to(root), request.settings.encoding)
 
     if not names_many(name):

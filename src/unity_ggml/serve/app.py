@@ -10,7 +10,7 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
 from unity_ggml.formats import UnityError
-from unity_ggml.native_loader import DeviceError
+from unity_ggml.native_loader import DeviceError, FileChangedError
 from unity_ggml.serve import libretranslate, openai_audio, page, spec
 from unity_ggml.serve.gate import Gate
 from unity_ggml.serve.refusals import Refusal, quoted
@@ -87,8 +87,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         refusal = error
     elif isinstance(error, UnityError):
-        is_our_failure = isinstance(error, DeviceError) or str(error) == "out of memory"
-        refusal = Refusal(500 if is_our_failure else 400, str(error))
+        is_ours = isinstance(error, DeviceError | FileChangedError) or str(error) == "out of memory"
+        refusal = Refusal(500 if is_ours else 400, str(error))
     else:  # Starlette raises this one again afterwards, and the gate logs it.
         refusal = Refusal(500, "the server failed; its log has the cause")
     return refusal.response(request.scope["path"])

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader.library import Handle, NativeError, library
-from unity_ggml.native_loader.options import defaults
 
 T = TypeVar("T")
 
@@ -59,10 +58,6 @@ def check_still_wanted() -> None:
 
 class StoppableModel(LoadedModel):
     """A model whose calls a `Lane` can stop."""
-
-    @property
-    def default_beam_size(self) -> int:
-        return int(defaults("unity_options", self._model, {}).beam_size)
 
     @contextmanager
     def _context(self) -> Iterator[Handle]:

@@ -48,9 +48,15 @@ class Service:
         self.hears_speech = has_decoder and "speech_encoder" in model.layers
         if not (self.reads_text or self.hears_speech) or not model.languages:
             raise UnityError(f"{file} does not translate between languages, so it cannot be served")
-        self.beam_size = settings.beam_size or model.default_beam_size
         self.languages = Languages(model)
-        self._check_search()
+        # A beam that the model cannot take is the operator's error, and no client's.
+        source, target = self.languages.default_direction() if self.reads_text else (None, None)
+        self.beam_size = model.resolve_options(
+            "text" if self.reads_text else "speech",
+            src_lang=source,
+            tgt_lang=target,
+            beam_size=settings.beam_size,
+        ).beam_size
         model.preload()  # The file may be overwritten long before the server stops.
 
         self.metrics = Metrics()
@@ -167,16 +173,6 @@ class Service:
         )
         self.metrics.characters.inc(sum(map(len, texts)))
         return translations
-
-    def _check_search(self) -> None:
-        """A beam that the model cannot take is the operator's error, and no client's."""
-        if self.reads_text:
-            source, target = self.languages.default_direction()
-            self.model.resolve_options(
-                "text", src_lang=source, tgt_lang=target, beam_size=self.beam_size
-            )
-        else:
-            self.model.resolve_options("speech", beam_size=self.beam_size)
 
 
 def _seconds_of(file: IO[bytes], language: str | None, enough: float) -> float:
