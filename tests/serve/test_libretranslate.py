@@ -90,14 +90,15 @@ def test_warnings_reach_the_client(server, monkeypatch):
             return json.load(response), json.loads(response.headers.get("Unity-Warnings", "null"))
 
     assert answer(BIRDS) == ({"translatedText": OISEAUX}, None)
-    translate = server.service.model.translate
+    translate = server.service.model.translate_each
 
     def cut(texts, **options):
         return [
-            translate(each, **options, max_length=2 if "cut" in each else None) for each in texts
+            translate([each], **options, max_length=2 if "cut" in each else None)[0]
+            for each in texts
         ]
 
-    monkeypatch.setattr(server.service.model, "translate", cut)
+    monkeypatch.setattr(server.service.model, "translate_each", cut)
     warning = "the output was cut by the length limit"
     body, header = answer([BIRDS, "Three cut birds sing."])
     assert (body["warnings"], header) == ([[], [warning]], [f"q[1]: {warning}"])
