@@ -91,43 +91,30 @@ class GenerationConfig:
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
         self.config = config
-        self._given = {key: value for key, value in settings.items() if value is not None}
+        self.given = {key: value for key, value in settings.items() if value is not None}
         # The spelling of transformers 3, which it still follows.
-        if self._given.pop("force_bos_token_to_be_generated", False):
-            self._given.setdefault("forced_bos_token_id", config.get("bos_token_id") or 0)
+        if self.given.pop("force_bos_token_to_be_generated", False):
+            self.given.setdefault("forced_bos_token_id", config.get("bos_token_id") or 0)
         self._check_numbers()
 
     def _check_numbers(self) -> None:
+        """Gives each number the type of its limits, or else drops it with a warning."""
         for key, (least, most) in _RANGES.items():
-            if key in self._given:
-                self._check_number(key, least, most)
-
-    def _check_number(self, key: str, least: float, most: float) -> None:
-        """Gives the setting the type of its limits, or else drops it with a warning."""
-        value = self._given.pop(key)
-        number_type = type(least)
-        if type(value) in (int, float) and least <= value <= most and number_type(value) == value:
-            self._given[key] = number_type(value)
-        else:
-            log.warning(
-                "%s: the runtime does not follow %s = %.40r, as it takes a number from %s to %s",
-                self._where,
-                key,
-                value,
-                least,
-                most,
-            )
-
-    @property
-    def given(self) -> Mapping[str, Any]:
-        return self._given
+            if key not in self.given:
+                continue
+            value, kind = self.given.pop(key), type(least)
+            if type(value) in (int, float) and least <= value <= most and kind(value) == value:
+                self.given[key] = kind(value)
+            else:
+                reason = f"{key} = {value!r:.40}, as it takes a number from {least} to {most}"
+                log.warning("%s: the runtime does not follow %s", self._where, reason)
 
     def get(self, key: str) -> Any:
-        return self._given.get(key, _DEFAULTS.get(key))
+        return self.given.get(key, _DEFAULTS.get(key))
 
     def fill_in(self, settings: Mapping[str, Any]) -> None:
         """Takes those of `settings` that the generation config does not give."""
-        self._given = {**settings, **self._given}
+        self.given = {**settings, **self.given}
         self._check_numbers()
 
     def banned_tokens(self, vocabulary_size: int) -> tuple[int, ...]:
@@ -172,7 +159,7 @@ class GenerationConfig:
                 honoured.add(key)
         if longest := self._total_length("max_length", "max_new_tokens", given_length):
             options["max_length"] = max(1, longest - prefix_length)
-        if not self._given.keys().isdisjoint([*_SEARCH, "do_sample"]):
+        if not self.given.keys().isdisjoint([*_SEARCH, "do_sample"]):
             options |= self._search_options()
             options["force_eos"] = "forced_eos_token_id" in honoured
             # transformers' minimum leaves out the final EOS, and ours counts it.
@@ -202,11 +189,11 @@ class GenerationConfig:
         If the config only limits the length, the runtime keeps its own way of sampling.
         """
         options: dict[str, Value] = {}
-        if "max_new_tokens" in self._given:
+        if "max_new_tokens" in self.given:
             options["max_tokens"] = self.get("max_new_tokens")
-        elif "max_length" in self._given:
+        elif "max_length" in self.given:
             options["max_tokens"] = options["max_seq_len"] = self.get("max_length")
-        if not self._given.keys().isdisjoint([*_SAMPLING, "num_beams"]):
+        if not self.given.keys().isdisjoint([*_SAMPLING, "num_beams"]):
             options |= {
                 "temperature": self.get("temperature") if self.get("do_sample") else 0.0,
                 "top_k": self.get("top_k"),
@@ -220,9 +207,9 @@ class GenerationConfig:
 
     def _total_length(self, total_key: str, new_key: str, given_length: int) -> int:
         """Returns the limit on a whole sequence's length, or 0. `new_key` takes precedence."""
-        if new_key in self._given:
+        if new_key in self.given:
             return int(given_length + self.get(new_key))
-        return int(self.get(total_key)) if total_key in self._given else 0
+        return int(self.get(total_key)) if total_key in self.given else 0
 
     def _report_all_but(self, honoured: set[str]) -> None:
         def matters(key: str, value: Any) -> bool:
@@ -233,6 +220,6 @@ class GenerationConfig:
             # An unknown setting is taken to be off when it is false, zero or empty.
             return bool(value)
 
-        ignored = [f"{k} = {value!r:.40}" for k, value in self._given.items() if matters(k, value)]
+        ignored = [f"{k} = {value!r:.40}" for k, value in self.given.items() if matters(k, value)]
         if ignored:
             log.warning("%s: the runtime does not follow %s", self._where, ", ".join(ignored))

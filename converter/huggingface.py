@@ -24,8 +24,8 @@ from unity_ggml.converter.keys import match
 from unity_ggml.converter.licenses import with_readme
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
-from unity_ggml.converter.readers.lora import Adapter
-from unity_ggml.converter.readers.shards import UnwrappedShards
+from unity_ggml.converter.readers.lora import Adapter, AdapterWeights
+from unity_ggml.converter.readers.shards import Shards
 from unity_ggml.converter.readers.token_tables import OUTPUT
 from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.converter.source import Source
@@ -83,13 +83,16 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     family = family_of(settings, base.where)
     for name in family.more_settings:
         settings = base.settings(name) | {k: v for k, v in settings.items() if v is not None}
-    generation = _generation_config(base, adapter, settings)
+    has_own_defaults = adapter and adapter.repository.find(GENERATION_CONFIG)
+    generation = GenerationConfig(
+        adapter.repository if adapter and has_own_defaults else base, settings
+    )
     # The protocol holds these tokens, so they are needed before the other settings.
     settings["forced_bos_token_id"] = generation.get("forced_bos_token_id")
     if (start := generation.get("decoder_start_token_id")) is not None:
         settings["decoder_start_token_id"] = start
     settings["end_ids"] = [settings.get("eos_token_id"), generation.get("eos_token_id")]
-    updates = adapter.weights_for(family) if adapter else None
+    updates = AdapterWeights(adapter, family) if adapter else None
     if updates and (rows := updates.num_rows(settings.get("vocab_size"))):
         settings["vocab_size"] = rows
     source.selected(family.declare(source.overridden(family.configure(settings, ()))))
@@ -101,7 +104,7 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     vocabulary = lexicon.vocabulary if lexicon else None
     defaults = family.read_defaults(generation, lexicon.protocol) if lexicon else {}
 
-    shards = UnwrappedShards(base, family)
+    shards = Shards(base, family)
     declared = source.declare(family.declare, family.configure(settings, shards.keys))
     declared = with_options(declared, T2U, unit_tables(generation.given, vocabulary))
     wanted_names: Collection[str] = ()
@@ -144,15 +147,6 @@ def _wanted_vocoder_keys(source: Source, keys: Collection[str]) -> list[str]:
     if source.vocoder or (source.parts and VOCODER not in source.parts):
         return []
     return [key for key in keys if key.startswith(f"{VOCODER}.")]
-
-
-def _generation_config(
-    base: Repository, adapter: Adapter | None, settings: dict[str, Any]
-) -> GenerationConfig:
-    """Returns the adapter's generation config if it was saved with one, or else the base's."""
-    if adapter and adapter.repository.find(GENERATION_CONFIG):
-        return GenerationConfig(adapter.repository, settings)
-    return GenerationConfig(base, settings)
 
 
 def _read_lexicon(

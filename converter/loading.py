@@ -188,8 +188,10 @@ def _from_folder(source: Source, folder: Path) -> Model:
     ):
         return huggingface.load(source, Repository.folder(folder))
     location = cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT
-    named = meta.local_file(location, folder)
-    if named:
+    is_outside = isinstance(location, Path) and folder.resolve() not in location.resolve().parents
+    if source.card and checkpoints and is_outside:
+        location = Path(str(location)).name  # The card may be the base's, and name its weights.
+    if named := meta.local_file(location, folder):
         return meta.from_checkpoint(replace(source, card=card), named, _base(source))
     if len(checkpoints) != 1:
         found = ", ".join(path.name for path in checkpoints) or "no checkpoint"

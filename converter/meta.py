@@ -85,7 +85,7 @@ def from_card(source: Source, card: Card, base: Model | None) -> Model:
     folders = [card.folder, checkpoint.parent if isinstance(checkpoint, Path) else None]
     tokenizer = source.tokenizer
     if not tokenizer and isinstance(card.tokenizer, str):
-        tokenizer = _local_tokenizer(card, folders)
+        tokenizer = _nearby([card.tokenizer, _TOKENIZER], folders)
     if not tokenizer and card.tokenizer:
         tokenizer = fetch(card.tokenizer)
     if source.asks_for_vocoder and not _char_tokenizer(card, folders) and card.char_tokenizer:
@@ -293,10 +293,7 @@ def with_card_tables(model: Model, card: Card, folder: Path) -> Model:
 
 def _char_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
     """Returns the card's tokenizer of characters, if it is in one of `folders` or in the cache."""
-    for folder in filter(None, folders):
-        if found := local_file(card.char_tokenizer, folder):
-            return found
-    return _cached(card.char_tokenizer)
+    return _nearby([card.char_tokenizer], folders) or _cached(card.char_tokenizer)
 
 
 def _with_character_order(model: Model, tokenizer: Path | None) -> Model:
@@ -324,13 +321,10 @@ def local_file(location: Location | None, folder: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _local_tokenizer(card: Card, folders: list[Path | None]) -> Path | None:
-    """Returns the card's tokenizer if it is in one of `folders`, by its own name or the usual."""
-    for folder in filter(None, folders):
-        for name in card.tokenizer, _TOKENIZER:
-            if found := local_file(name, folder):
-                return found
-    return None
+def _nearby(locations: Sequence[Location | None], folders: Sequence[Path | None]) -> Path | None:
+    """Returns the first of a card's files that is found, in the nearest folder that has one."""
+    found = (local_file(each, folder) for folder in folders if folder for each in locations)
+    return next(filter(None, found), None)
 
 
 def _cached(location: Location | None) -> Path | None:
@@ -355,7 +349,11 @@ def with_card_vocabulary(
         raise UnityError(f"the card {card.name} is a speech encoder's, and has no tokens")
     info = getattr(config, "mt_model_config", config).vocab_info
     folders = [*(nearby or [checkpoint.parent]), card.folder]
-    path = source.tokenizer or _local_tokenizer(card, folders) or _cached(card.tokenizer)
+    path = (
+        source.tokenizer
+        or _nearby([card.tokenizer, _TOKENIZER], folders)
+        or _cached(card.tokenizer)
+    )
     if path:
         vocabulary, protocol = read_vocabulary(path, card, info)
         return replace(model, vocabulary=vocabulary, protocol=protocol)

@@ -95,10 +95,6 @@ def read_vocoder(
     return with_options(model, VOCODER, {"languages": languages})
 
 
-def is_vocoder_key(key: str) -> bool:
-    return any(name in _TOP_NAMES for name in key.split("."))
-
-
 def load_vocoder(repository: Repository) -> Model:
     """Loads the vocoder of a whole SeamlessM4T model, or one that was saved alone."""
     settings = read_mapping(repository.first([CONFIG]))
@@ -111,7 +107,8 @@ def load_vocoder(repository: Repository) -> Model:
             f" its {GENERATION_CONFIG} needs a `vocoder_lang_code_to_id`"
         )
     shards = Shards(repository)
-    own = {key: t for key, t in shards.read(is_vocoder_key).items() if is_vocoder_key(key)}
+    keys = {key for key in shards.keys if not set(_TOP_NAMES).isdisjoint(key.split("."))}
+    own = {key: tensor for key, tensor in shards.read(keys).items() if key in keys}
     if not own:
         raise UnityError(f"{shards.path} has no vocoder")
     return read_vocoder(own, settings, generation, shards.path)

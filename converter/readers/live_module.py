@@ -195,9 +195,6 @@ def _layer(module: Any, name: str, *, causal: bool, is_run: bool) -> Layer:
     """Returns the layer that `module` is. With `is_run`, checks that the runtime can run it."""
     class_name, children = _class_name(module), _children(module)
     kind, runs = _CLASSES.get(class_name, (GROUP, ""))
-    if is_run and name == T2U and (problem := _problem_in(module, name)):
-        log.warning("%s is carried but not run: %s", name, problem)
-        return replace(_layer(module, name, causal=False, is_run=False), options={"carried": True})
     if is_run:
         _check(module, name, kind, runs.split())
     if name.endswith("rel_k_embed"):
@@ -207,12 +204,21 @@ def _layer(module: Any, name: str, *, causal: bool, is_run: bool) -> Layer:
     elif kind == "StandardTransformerDecoderLayer" and ".layers." not in f".{name}":
         causal = True
     inner = {
-        key: _layer(
+        key: (_unit_model if is_run and join(name, key) == T2U else _layer)(
             child, join(name, key), causal=causal and key != "encoder_decoder_attn", is_run=is_run
         )
         for key, child in children.items()
     }
     return Layer(kind, _attributes(module), inner, _options(module, name, kind, causal))
+
+
+def _unit_model(module: Any, name: str, *, causal: bool, is_run: bool) -> Layer:
+    """Does what `_layer` does, but carries a text-to-unit model that the runtime cannot run."""
+    try:
+        return _layer(module, name, causal=causal, is_run=is_run)
+    except UnityError as problem:
+        log.warning("%s is carried but not run: %s", name, problem)
+        return replace(_layer(module, name, causal=False, is_run=False), options={"carried": True})
 
 
 def _options(module: Any, name: str, kind: str, causal: bool) -> dict[str, Value]:
@@ -242,19 +248,6 @@ def _unit_options(module: Any) -> dict[str, Value]:
         nar_decoder_config=t2u.NarDecoderConfig() if is_v2 else None,
     )
     return t2u.run_options(config)
-
-
-def _problem_in(module: Any, name: str) -> UnityError | None:
-    """Returns the first reason why the runtime cannot run `module`, or a module inside it."""
-    kind, runs = _CLASSES.get(_class_name(module), (GROUP, ""))
-    try:
-        _check(module, name, kind, runs.split())
-    except UnityError as error:
-        return error
-    for key, child in _children(module).items():
-        if problem := _problem_in(child, join(name, key)):
-            return problem
-    return None
 
 
 def _check(module: Any, name: str, kind: str, runs: list[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,9 +28,6 @@ _FROZEN_LAYER = re.compile(r"((\.token_adapter)?\.base_layer|\.original_module)(
 _TRAINED_ROWS = "trainable_tokens_delta"
 _PEFT_PREFIX = "base_model.model."
 
-_Unwrap = Callable[[Mapping[str, str], object], tuple[dict[str, str], list[str]]]
-"""A function that does what `Family.unwrap` does."""
-
 
 @dataclass
 class _Update:
@@ -49,28 +46,22 @@ class Adapter:
         self.base_name = str(self.options.get("base_model_name_or_path") or "")
         self.base_revision: str | None = self.options.get("revision")
 
-    def weights_for(self, family: Family) -> AdapterWeights:
-        """Returns the adapter's weights, under the keys of the bare model."""
-        return AdapterWeights(self, family.unwrap, family.tables, family.input_table)
-
 
 class AdapterWeights:
     """An adapter's tensors, sorted into updates of the base's tensors and replacements for them."""
 
-    def __init__(
-        self, adapter: Adapter, unwrap: _Unwrap, tables: Sequence[str], input_table: str = ""
-    ) -> None:
+    def __init__(self, adapter: Adapter, family: Family) -> None:
         self._where = adapter.repository.where
         self._options = adapter.options
-        self._tables = tables
-        self._input_table = input_table
+        self._tables = family.tables
+        self._input_table = family.input_table
         # All three are by the key of the base's tensor.
         self._updates: dict[str, _Update] = {}
         self._replacements: Checkpoint = {}
         self._trained_in_full: Checkpoint = {}
 
         saved = read_checkpoint(adapter.repository.first(ADAPTER_WEIGHTS))
-        saved_keys, self.left_out = unwrap({key: key for key in saved}, self._where)
+        saved_keys, self.left_out = family.unwrap({key: key for key in saved}, self._where)
         modules_to_save = [f"{name}." for name in self._options.get("modules_to_save") or ()]
         for key, saved_key in saved_keys.items():
             tensor = saved[saved_key]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 
 class Shards:
-    """The weights under the keys that were saved. Only files with wanted tensors are fetched."""
+    """The weights under the bare model's keys. Only files with wanted tensors are fetched."""
 
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+    def __init__(self, repository: Repository, family: Family | None = None) -> None:
+        """Without a `family`, the keys stay as they were saved."""
+        self._repository, self._family = repository, family
         self.path = repository.model_file(repository.weights)
         if self.path.suffix == ".json":
             self._opened: dict[str, Checkpoint] = {}
@@ -28,15 +29,20 @@ class Shards:
         else:
             self._opened = {self.path.name: read_checkpoint(self.path)}
             self._files = dict.fromkeys(self._opened[self.path.name], self.path.name)
-        self.keys: Collection[str] = self._files.keys()
+        self.keys = {key: key for key in self._files}
+        """Each key, with the one that it was saved under."""
+        self.left_out: list[str] = []
+        if family:
+            refuse_unmerged_adapter(self.keys, self.path)
+            self.keys, self.left_out = family.unwrap(self.keys, self.path)
 
-    def read(self, wanted: Callable[[str], bool]) -> Checkpoint:
+    def read(self, wanted: Collection[str]) -> Checkpoint:
         """Returns every tensor of the files that hold a wanted key."""
-        names = {name for key, name in self._files.items() if wanted(key)}
-        saved: Checkpoint = {}
+        names = {self._files[saved] for key, saved in self.keys.items() if key in wanted}
+        tensors: Checkpoint = {}
         for name in sorted(names | self._opened.keys()):
-            saved |= self._opened.get(name) or self._open(name)
-        return saved
+            tensors |= self._opened.get(name) or self._open(name)
+        return self._family.unwrap(tensors, self.path)[0] if self._family else tensors
 
     def _open(self, name: str) -> Checkpoint:
         if not (path := self._repository.find(name)):
@@ -45,28 +51,6 @@ class Shards:
                 " download it again"
             )
         return read_checkpoint(path)
-
-
-class UnwrappedShards:
-    """The same weights under the bare model's keys, whatever wrapped it when it was saved."""
-
-    def __init__(self, repository: Repository, family: Family) -> None:
-        self._shards = Shards(repository)
-        self._family = family
-        self.path = self._shards.path
-        refuse_unmerged_adapter(self._shards.keys, self.path)
-        self._saved_keys, self.left_out = family.unwrap(
-            {k: k for k in self._shards.keys}, self.path
-        )
-        self.keys: Collection[str] = self._saved_keys.keys()
-
-    def read(self, wanted: Collection[str]) -> Checkpoint:
-        """Returns every tensor of the files that hold a wanted key."""
-        saved_keys = {saved for key, saved in self._saved_keys.items() if key in wanted}
-        tensors, _ = self._family.unwrap(
-            self._shards.read(lambda key: key in saved_keys), self.path
-        )
-        return tensors
 
 
 def _read_index(path: Path) -> dict[str, str]:

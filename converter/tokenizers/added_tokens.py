@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.tokenizers.pipeline import all_pieces
 from unity_ggml.formats import UnityError
 
 Token = dict[str, Any]
@@ -65,9 +66,7 @@ def with_unlisted(repository: Repository, document: Mapping[str, Any]) -> Mappin
     transformers adds them too, when it loads the folder.
     """
     added = list(document.get("added_tokens", []))
-    vocab = document["model"]["vocab"]
-    ids = dict(vocab) if isinstance(vocab, dict) else {p: i for i, (p, _) in enumerate(vocab)}
-    ids |= {token["content"]: token["id"] for token in added}
+    ids = {piece: index for index, piece in all_pieces(document).items()}
     known, next_id = {token["content"] for token in added}, max(ids.values()) + 1
     misplaced = []
     for token in sorted(_numbered_tokens(repository).values(), key=lambda token: token["id"]):
@@ -86,6 +85,13 @@ def with_unlisted(repository: Repository, document: Mapping[str, Any]) -> Mappin
             ", ".join(map(repr, misplaced[:5])),
         )
     return {**document, "added_tokens": added}
+
+
+def check_ids(pieces: Mapping[int, str], configured: Mapping[str, object]) -> None:
+    """Raises unless each piece that the config gives an id has that id."""
+    for name, index in configured.items():
+        if not isinstance(index, int) or pieces.get(index) != name:
+            raise UnityError(f"the config has {name} at id {index}, but this tokenizer does not")
 
 
 def check_rows(pieces: Mapping[int, str], num_rows: int, max_spare_rows: int | None = None) -> None:

@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.converter.hub.repository import Repository, tokenizer_repository
+from unity_ggml.converter.hub.repository import TOKENIZER, Repository, tokenizer_repository
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.tokenizers import added_tokens, pipeline
-from unity_ggml.converter.tokenizers.pipeline import Document, UnsupportedError
+from unity_ggml.converter.tokenizers.pipeline import Document, UnsupportedError, all_pieces
 from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.byte_spelling import spell, unspell
 from unity_ggml.formats.conventions import language_model_protocol
-from unity_ggml.formats.pipeline import Step, pack_steps
+from unity_ggml.formats.pipeline import Step
 from unity_ggml.formats.protocol import LANGUAGE_MODEL, Protocol
 from unity_ggml.formats.vocabulary import TokenType
 
 log = logging.getLogger(__name__)
-
-FILES = ("tokenizer.json", "vocab.json", "merges.txt")
-"""A tokenizer is read from `tokenizer.json` or, where there is none, from the other two."""
-
 
 _BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
 _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
@@ -32,10 +27,10 @@ _BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
 
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
     """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
-    path = repository.find(FILES[0])
+    path = repository.find(TOKENIZER)
     document: Document = read_mapping(path) if path else _from_separate_files(repository)
-    origin = path or repository.first([FILES[1]])
-    with _reading(origin):
+    origin = path or repository.first(["vocab.json"])
+    with pipeline.reading(origin):
         document = _with_other_files(repository, document)
         frame = pipeline.framing_tokens(document)
         if frame not in ((["<s>"], ["</s>"]), ([], [])):
@@ -45,7 +40,7 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
             pipeline.added_step(token, token["content"] in _BART_CONTROL_TOKENS)
             for token in document["added_tokens"]
         ]
-        added_tokens.check_rows(_pieces(document), size, added_tokens.MAX_SPARE_ROWS)
+        added_tokens.check_rows(all_pieces(document), size, added_tokens.MAX_SPARE_ROWS)
         return _vocabulary(document, size, added, origin)
 
 
@@ -56,16 +51,16 @@ def read_language_model_tokens(
 
     Each of `end_ids` is a config's `eos_token_id`: a number, a list or None.
     """
-    if not (path := repository.find(FILES[0])):
-        raise UnityError(f"{repository.where} has no {FILES[0]}; name one with --tokenizer")
+    if not (path := repository.find(TOKENIZER)):
+        raise UnityError(f"{repository.where} has no {TOKENIZER}; name one with --tokenizer")
     document: Document = read_mapping(path)
-    with _reading(path):
+    with pipeline.reading(path):
         document = _with_other_files(repository, document)
-        added_tokens.check_rows(_pieces(document), size)
+        added_tokens.check_rows(all_pieces(document), size)
         tokens = document.get("added_tokens", [])
         added = [pipeline.added_step(token, token["special"]) for token in tokens]
         vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
-        num_tokens = len(_pieces(document))
+        num_tokens = len(all_pieces(document))
         types = bytearray([TokenType.NORMAL] * num_tokens)
         types.extend([TokenType.PADDING] * (size - num_tokens))
         for token in tokens:
@@ -78,16 +73,6 @@ def read_language_model_tokens(
         extra = ", ".join(vocabulary.pieces[token] for token in ends[2:])
         log.warning("%s: the runtime ignores the end tokens after the first two: %s", path, extra)
     return replace(vocabulary, token_types=bytes(types)), language_model_protocol(ends[:2])
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnityError as error:
-        raise UnityError(f"{path}: {error}") from None
-    except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
-        raise UnityError(f"{path}: not a byte-level BPE tokenizer ({error})") from None
 
 
 def _with_other_files(repository: Repository, document: Document) -> Document:
@@ -105,16 +90,10 @@ def _with_other_files(repository: Repository, document: Document) -> Document:
     return {**document, "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": configured}}
 
 
-def _pieces(document: Document) -> dict[int, str]:
-    base = {index: piece for piece, index in document["model"]["vocab"].items()}
-    added = document.get("added_tokens", [])
-    return base | {token["id"]: token["content"] for token in added}
-
-
 def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: Path) -> Vocabulary:
     pipeline.check_sections(document, ["BPE"], origin)
     steps = [*pipeline.normalizer_steps(document), *pipeline.byte_level_steps(document)]
-    pieces, merges = _pieces(document), pipeline.merge_lines(document)
+    pieces, merges = all_pieces(document), pipeline.merge_lines(document)
     base = document["model"]["vocab"]
     spelled = [pieces[index] for index in range(len(pieces))]
     for token in document.get("added_tokens", []):
@@ -128,20 +107,16 @@ def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: P
         merged.add(merge.replace(" ", ""))
     if absent := sorted(merged - base.keys()):
         raise UnityError(f"its merges use {absent[0]!r}, which its vocabulary lacks")
-    return Vocabulary(
-        (*spelled, *(f"[PAD{index}]" for index in range(len(pieces), size))),
-        Vocabulary.rank_scores(size),
-        merges="\n".join(merges).encode(),
-        pipeline=pack_steps([*steps, *more_steps, *pipeline.spare_row_steps(len(pieces), size)]),
-        origin=origin,
-    )
+    spelled += [f"[PAD{index}]" for index in range(len(pieces), size)]
+    packed = "\n".join(merges).encode()
+    return pipeline.vocabulary(spelled, len(pieces), [*steps, *more_steps], origin, merges=packed)
 
 
 def _from_separate_files(repository: Repository) -> Document:
     """Returns the `tokenizer.json` that transformers makes of `vocab.json` and `merges.txt`."""
-    ids, merges = read_mapping(repository.first([FILES[1]])), repository.first([FILES[2]])
+    ids, merges = read_mapping(repository.first(["vocab.json"])), repository.first(["merges.txt"])
     has_prefix_space = repository.settings("tokenizer_config.json").get("add_prefix_space", False)
-    with _reading(merges):
+    with pipeline.reading(merges):
         lines = merges.read_text(encoding="utf-8-sig").split("\n")
         added = added_tokens.from_separate_files(repository, ids)
     if "<mask>" in ids and all(token["content"] != "<mask>" for token in added):
@@ -161,12 +136,10 @@ def _without_rowless_mask(document: Document, size: int) -> Document:
 
     The published summarizers have no row for it, because only pretraining used it.
     """
-    if _pieces(document).get(size) != "<mask>":
+    if max(all_pieces(document).items(), default=None) != (size, "<mask>"):
         return document
     vocab = {piece: index for piece, index in document["model"]["vocab"].items() if index != size}
     added = [token for token in document.get("added_tokens", []) if token["id"] != size]
-    if any(index > size for index in _pieces(document)):
-        return document  # Tokens were added after it, and the table was not resized for them.
     return {**document, "added_tokens": added, "model": document["model"] | {"vocab": vocab}}
 
 
@@ -184,7 +157,7 @@ def _start_steps(document: Document) -> list[Step]:
     before, after = pipeline.framing_tokens(document)
     if after or len(before) > 1:
         raise _unsupported_frame((before, after))
-    ids = {piece: index for index, piece in _pieces(document).items()}
+    ids = {piece: index for index, piece in all_pieces(document).items()}
     return [Step("start_token", str(ids[token])) for token in before]
 
 

@@ -15,18 +15,17 @@ from typing import Any
 
 import sentencepiece
 
-from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.hub.repository import TOKENIZER, Repository
 from unity_ggml.converter.tokenizers import added_tokens, pipeline
 from unity_ggml.converter.tokenizers.added_tokens import Token
 from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, UnsupportedError
-from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats import Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
-from unity_ggml.formats.pipeline import pack_steps
 from unity_ggml.formats.sentencepiece_model import ModelProto, add_pieces, can_hold, parse_model
 from unity_ggml.formats.vocabulary import TokenType
 
-_COMBINED, _SENTENCEPIECE = "tokenizer.json", ("sentencepiece.bpe.model", "tokenizer.model")
+_SENTENCEPIECE = ("sentencepiece.bpe.model", "tokenizer.model")
 _LANGUAGE = re.compile(r"__[a-z]{2,3}(_\w+)?__|[a-z]{2,3}_[A-Z]\w+")
 # A special token that is a mere word may be a new language, or a tag that texts start with.
 _POSSIBLE_LANGUAGE = re.compile(r"__[a-z].+__|[a-z][\w-]+")
@@ -42,12 +41,11 @@ def read_tokenizer(
 
     It is also told whether that was saved, or made here from a SentencePiece model.
     """
-    combined = repository.find(_COMBINED)
+    origin = repository.first([TOKENIZER, *_SENTENCEPIECE])
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
-    origin = combined or separate or repository.first([_COMBINED, *_SENTENCEPIECE])
-    document: Document = repository.settings(_COMBINED)
+    document: Document = repository.settings(TOKENIZER)
     saved = parse_model(read_sentencepiece(separate)[0]) if separate else None
-    with pipeline.reading(repository.where, origin):
+    with pipeline.reading(origin):
         if document:
             document = added_tokens.with_unlisted(repository, document)
         if saved:
@@ -61,14 +59,11 @@ def _read(
 ) -> Vocabulary:
     pipeline.check_sections(document, ["BPE", "Unigram"], origin)
     steps = [*pipeline.normalizer_steps(document), *pipeline.metaspace_steps(document)]
-    listed = _listed_pieces(document)
-    added = {token["id"]: token for token in document.get("added_tokens", ())}
-    names = listed | {index: token["content"] for index, token in added.items()}
+    listed, names = pipeline.listed_pieces(document), pipeline.all_pieces(document)
     added_tokens.check_rows(names, info.size, added_tokens.MAX_SPARE_ROWS)
-    for index, name in _control_pieces(info).items():
-        if names.get(index) != name:
-            raise UnityError(f"the config has {name} at id {index}, but this tokenizer does not")
-        added.setdefault(index, {"id": index, "content": name})
+    added_tokens.check_ids(names, {name: i for i, name in _control_pieces(info).items()})
+    added = {i: {"id": i, "content": name} for i, name in _control_pieces(info).items()}
+    added |= {token["id"]: token for token in document.get("added_tokens", ())}
     control = {
         index
         for index, token in added.items()
@@ -87,25 +82,10 @@ def _read(
     merges = pipeline.merge_lines(document) if "merges" in document["model"] else []
     merges = [merge for merge in merges if can_hold(merge.replace(" ", ""))]
     steps += [pipeline.added_step(added[index], index in control) for index in sorted(added)]
-    return Vocabulary(
-        tuple(pieces),
-        Vocabulary.rank_scores(len(pieces)),
-        data,
-        merges=b"" if _scores_express(merges, model) else _packed(merges),
-        pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), info.size)]),
-        origin=origin,
-    )
-
-
-def _packed(merges: Sequence[str]) -> bytes:
-    return "\n".join(merge.replace("\n", "\0") for merge in merges).encode()
-
-
-def _listed_pieces(document: Document) -> dict[int, str]:
-    vocab = document["model"]["vocab"]
-    if isinstance(vocab, dict):
-        return {index: piece for piece, index in vocab.items()}
-    return {index: piece for index, (piece, _) in enumerate(vocab)}
+    if _scores_express(merges, model):
+        merges = []
+    packed = "\n".join(merge.replace("\n", "\0") for merge in merges).encode()
+    return pipeline.vocabulary(pieces, len(names), steps, origin, sentencepiece=data, merges=packed)
 
 
 def _control_pieces(info: VocabularyInfo) -> dict[Any, str]:

@@ -34,17 +34,13 @@ def read_tokenizer(
     """
     ids_file, origin = (repository.first([name]) for name in files)
     ids, saved = read_mapping(ids_file), parse_model(read_sentencepiece(origin)[0])
-    with pipeline.reading(repository.where, ids_file):
+    with pipeline.reading(ids_file):
         if options := repository.settings("tokenizer_config.json").get("sp_model_kwargs"):
             raise pipeline.UnsupportedError(f"sp_model_kwargs = {options}")
         names = {index: piece for piece, index in ids.items()} | dict(enumerate(appended, len(ids)))
         _add_languages(names, added_tokens.from_separate_files(repository, ids), language_token)
         added_tokens.check_rows(names, num_rows, added_tokens.MAX_SPARE_ROWS)
-        for name, index in special_ids.items():
-            if not isinstance(index, int) or names.get(index) != name:
-                raise UnityError(
-                    f"the config has {name} at id {index}, but this tokenizer does not"
-                )
+        added_tokens.check_ids(names, special_ids)
         if absent := [piece for piece in ("</s>", "<unk>") if piece not in ids]:
             raise UnityError(f"it has no {absent[0]}")
         pieces = [names.get(index, f"<unused_{index}>") for index in range(num_rows)]

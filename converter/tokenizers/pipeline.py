@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 import logging
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.pipeline import Step
+from unity_ggml.formats import UnityError, Vocabulary
+from unity_ggml.formats.pipeline import Step, pack_steps
 from unity_ggml.formats.sentencepiece_model import has_byte_fallback
 
 log = logging.getLogger(__name__)
@@ -41,14 +42,14 @@ class UnsupportedError(UnityError):
 
 
 @contextmanager
-def reading(repository: str, file: object) -> Iterator[None]:
+def reading(file: Path) -> Iterator[None]:
     """Turns any error inside the block into a `UnityError` that says where the tokenizer is."""
     try:
         yield
     except UnityError as error:
         raise UnityError(f"{file}: {error}") from None
     except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
-        raise UnityError(f"{repository}: its tokenizer cannot be read ({error!r})") from None
+        raise UnityError(f"{file}: this tokenizer cannot be read ({error!r})") from None
 
 
 def flattened(component: Document | None) -> Iterator[Document]:
@@ -78,10 +79,8 @@ def check_sections(document: Document, model_types: Collection[str], where: obje
 
 def spells_in_bytes(document: Document) -> bool:
     """Returns whether it is a SentencePiece vocabulary that has byte fallback."""
-    vocab = document["model"]["vocab"]
     splitters = [splitter["type"] for splitter in flattened(document.get("pre_tokenizer"))]
-    pieces = vocab if isinstance(vocab, dict) else (piece for piece, _ in vocab)
-    return "ByteLevel" not in splitters and has_byte_fallback(pieces)
+    return "ByteLevel" not in splitters and has_byte_fallback(listed_pieces(document).values())
 
 
 def normalizer_steps(document: Document) -> Iterator[Step]:
@@ -204,9 +203,26 @@ def added_step(token: Document, is_control: bool) -> Step:
     return Step("added", argument, token["content"].encode())
 
 
-def spare_row_steps(num_tokens: int, num_rows: int) -> list[Step]:
-    """Returns a step that marks the rows that have no token, if there are any."""
-    return [Step("first_spare_row", str(num_tokens))] if num_tokens < num_rows else []
+def vocabulary(
+    pieces: Sequence[str], num_tokens: int, steps: Sequence[Step], origin: Path, **parts: Any
+) -> Vocabulary:
+    """Returns a vocabulary with these steps. The pieces after `num_tokens` stand for spare rows."""
+    spare = [Step("first_spare_row", str(num_tokens))] if num_tokens < len(pieces) else []
+    scores, packed = Vocabulary.rank_scores(len(pieces)), pack_steps([*steps, *spare])
+    return Vocabulary(tuple(pieces), scores, pipeline=packed, origin=origin, **parts)
+
+
+def listed_pieces(document: Document) -> dict[int, str]:
+    """Returns the model's own pieces by their ids. Unigram lists them, and BPE numbers them."""
+    vocab = document["model"]["vocab"]
+    if isinstance(vocab, dict):
+        return {index: piece for piece, index in vocab.items()}
+    return {index: piece for index, (piece, _) in enumerate(vocab)}
+
+
+def all_pieces(document: Document) -> dict[int, str]:
+    added = document.get("added_tokens", ())
+    return listed_pieces(document) | {token["id"]: token["content"] for token in added}
 
 
 def merge_lines(document: Document) -> list[str]:

@@ -14,7 +14,7 @@ from unity_ggml.converter.tokenizers.added_tokens import Token
 from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, UnsupportedError
 from unity_ggml.formats import UnityError, Vocabulary
-from unity_ggml.formats.pipeline import Step, pack_steps
+from unity_ggml.formats.pipeline import Step
 from unity_ggml.formats.sentencepiece_model import ModelProto, Unigram, parse_model
 from unity_ggml.formats.vocabulary import TokenType
 
@@ -29,7 +29,7 @@ def read_t5_tokenizer(repository: Repository, num_rows: int) -> Vocabulary:
     origin = repository.first([TOKENIZER, *_SENTENCEPIECE])
     document: Document = repository.settings(TOKENIZER)
     saved = None if document else parse_model(read_sentencepiece(origin)[0])
-    with pipeline.reading(repository.where, origin):
+    with pipeline.reading(origin):
         if saved:
             document = _as_transformers_would(repository, saved, num_rows)
         else:
@@ -43,8 +43,8 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
         raise UnsupportedError("a post_processor that adds more than </s> to each text")
     steps = [*pipeline.normalizer_steps(document), *pipeline.metaspace_steps(document)]
     base = document["model"]["vocab"]
-    names = {index: piece for index, (piece, _) in enumerate(base)}
-    added = {
+    names = pipeline.listed_pieces(document)
+    added: dict[int, Token] = {
         i: {"id": i, "content": piece} for i, piece in names.items() if piece in _CONTROL_PIECES
     }
     added |= {token["id"]: token for token in document.get("added_tokens", ())}
@@ -71,13 +71,7 @@ def _read(document: Document, num_rows: int, origin: Path) -> Vocabulary:
     data = unigram.serialized()
     sentencepiece.SentencePieceProcessor(model_proto=data)  # Raises if it cannot be loaded.
     steps += [pipeline.added_step(added[i], pieces[i] in _CONTROL_PIECES) for i in sorted(added)]
-    return Vocabulary(
-        tuple(pieces),
-        Vocabulary.rank_scores(num_rows),
-        data,
-        pipeline=pack_steps([*steps, *pipeline.spare_row_steps(len(names), num_rows)]),
-        origin=origin,
-    )
+    return pipeline.vocabulary(pieces, len(names), steps, origin, sentencepiece=data)
 
 
 def _type_of(added: Token | None) -> TokenType:

@@ -7,6 +7,7 @@ from pathlib import Path
 import gguf
 import peft
 import pytest
+import torch
 import transformers
 import yaml
 
@@ -172,3 +173,12 @@ def test_a_trainers_checkpoint_of_nllb_is_known_by_its_vocabulary():
 def test_what_counts_as_non_commercial():
     assert all(map(is_non_commercial, [NC, "CC_BY_NC", "fair-noncommercial-research-license"]))
     assert not any(map(is_non_commercial, ["", "mit", "uiuc-ncsa", "Acme Inc licence"]))
+
+
+def test_a_bases_card_does_not_bring_the_bases_weights_into_a_folder(state_dict):
+    Path("tuned").mkdir()
+    state_dict["text_decoder.layer_norm.bias"] += 1
+    torch.save(state_dict, "tuned/best.pt")
+    found = load_source(Source.of("tuned", card=TINY / "card.json"))
+    bias = found.tensor("text_decoder.layer_norm.bias").numpy()
+    assert bias.tolist() == state_dict["text_decoder.layer_norm.bias"].tolist()
