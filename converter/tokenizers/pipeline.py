@@ -49,7 +49,7 @@ def reading(file: Path) -> Iterator[None]:
     except UnityError as error:
         raise UnityError(f"{file}: {error}") from None
     except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError) as error:
-        raise UnityError(f"{file}: this tokenizer cannot be read ({error!r})") from None
+        raise UnityError(f"{file}: this tokenizer cannot be read ({error!r:.120})") from None
 
 
 def flattened(component: Document | None) -> Iterator[Document]:

@@ -180,10 +180,10 @@ def test_text_over_the_limit_is_refused_or_truncated():
 
 
 def test_what_the_runtime_lacks_is_reported():
-    save_bart(repetition_penalty=1.3, suppress_tokens=[7], do_sample=True, use_cache=False)
+    save_bart(repetition_penalty=1.3, begin_suppress_tokens=[7], do_sample=True, use_cache=False)
     (warning,) = cli("convert", "bart").stderr.splitlines()
     assert warning.endswith(
-        "does not follow do_sample = True, suppress_tokens = [7], repetition_penalty = 1.3"
+        "does not follow begin_suppress_tokens = [7], do_sample = True, repetition_penalty = 1.3"
     )
     odd = {"num_beams": "four", "length_penalty": 20}
     odd |= {"max_length": 12.0, "min_length": -1}

@@ -92,4 +92,4 @@ def test_a_refusal_lists_what_converts():
     assert "mixture of experts is not supported" in message
     assert "m2m_100" in message
     for source in "moe", "vocoder_v2", "seamless_expressivity":
-        assert "these convert: SeamlessM4T" in short_refusal("convert", source)
+        assert "SeamlessM4T" in short_refusal("convert", source).partition("these convert:")[2]

@@ -95,5 +95,5 @@ def test_a_vocab_json_with_half_a_character():
     ids = {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}
     save_with_ids("m2m", shared("real/configs/opus-mt-en-mg/source.spm").read_bytes(), ids)
     Path("m2m/vocab.json").write_text(json.dumps(ids | {"\ud83d": 4}))
-    with pytest.raises(unity_ggml.UnityError, match="its tokenizer cannot be read"):
+    with pytest.raises(unity_ggml.UnityError, match="this tokenizer cannot be read"):
         unity_ggml.convert_model("m2m")
