@@ -22,7 +22,8 @@ _W2V_BERT = KeyRules(
 
 
 def rules_for(declared: Model) -> KeyRules:
-    if declared.architecture == "w2vbert":
+    # A conformer with no adaptor after it is saved inside the model that pretrains it.
+    if "speech_encoder" in declared.layers and "speech_encoder.proj1" not in declared.layers:
         return _W2V_BERT
     if prefix := traits_of(declared).added_prefix:
         return KeyRules(rename=[(f"^{prefix}", "", prefix)])  # A key may have it or not.
