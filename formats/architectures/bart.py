@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from unity_ggml.formats.architectures import layers
@@ -48,10 +47,9 @@ def declare(c: BartConfig) -> Model:
         ("mbart", NormOrder.PRE) if isinstance(c, MBartConfig) else ("bart", NormOrder.POST)
     )
     dim, activation = c.d_model, layers.activation_kind(c.activation_function)
-    frontend = layers.module(
-        "TransformerEmbeddingFrontend",
-        {"model_dim": dim, "scale": math.sqrt(dim) if c.scale_embedding else 1.0},
-        embed=layers.module("Embedding", {"num_embeddings": c.vocab_size, "embedding_dim": dim}),
+    frontend = layers.frontend(
+        layers.embedding(c.vocab_size, dim),
+        c.scale_embedding,
         pos_encoder=layers.module(
             "LearnedPositionEncoder",
             {"encoding_dim": dim, "max_seq_len": c.max_position_embeddings},

@@ -7,7 +7,7 @@ these gives the layer config and the tensor order of Meta's converter.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures.config import NormOrder
@@ -100,31 +100,58 @@ def transformer_layer(
     blocks = {"self_attn": attention(model_dim, num_heads, sdpa, causal=decoder)}
     if decoder:
         blocks["encoder_decoder_attn"] = attention(model_dim, num_heads, sdpa)
+    return block({**blocks, "ffn": ffn}, layer_norm(model_dim), decoder, norm_order, dropout_p)
+
+
+def sublayers(named: Mapping[str, Layer], norm: Layer, dropout_p: float) -> dict[str, Layer | None]:
+    """Returns each of the layers between a norm and a dropout that are named after it."""
     children: dict[str, Layer | None] = {}
-    for name, block in {**blocks, "ffn": ffn}.items():
-        children[f"{name}_layer_norm"] = layer_norm(model_dim)
-        children[name] = block
+    for name, layer in named.items():
+        children[f"{name}_layer_norm"] = norm
+        children[name] = layer
         children[f"{name}_dropout"] = dropout(dropout_p)
+    return children
+
+
+def block(
+    named: Mapping[str, Layer],
+    norm: Layer,
+    decoder: bool,
+    norm_order: NormOrder = NormOrder.PRE,
+    dropout_p: float = 0.0,
+) -> Layer:
+    """Returns a Transformer's layer that has these layers inside it."""
     kind = "StandardTransformerDecoderLayer" if decoder else "StandardTransformerEncoderLayer"
-    return module(kind, {"model_dim": model_dim, "norm_order": int(norm_order)}, None, **children)
+    config = {"model_dim": norm.config["normalized_shape"], "norm_order": int(norm_order)}
+    return module(kind, config, None, **sublayers(named, norm, dropout_p))
 
 
 def stack(
-    layer: Layer, num_layers: int, norm_order: NormOrder = NormOrder.PRE, drop_p: float = 0.0
+    layer: Layer,
+    num_layers: int,
+    norm_order: NormOrder = NormOrder.PRE,
+    drop_p: float = 0.0,
+    norm: Layer | None = None,
 ) -> Layer:
     """Returns a stack of `num_layers` copies of `layer`, with a final norm if it is pre-norm."""
     model_dim = int(layer.config["model_dim"])
-    decoder = "encoder_decoder_attn" in layer.children
+    decoder = layer.kind == "StandardTransformerDecoderLayer"
     return module(
         "StandardTransformerDecoder" if decoder else "StandardTransformerEncoder",
         {"model_dim": model_dim, "norm_order": int(norm_order)},
         layers=layer_list([layer] * num_layers, drop_p),
-        layer_norm=layer_norm(model_dim) if norm_order is NormOrder.PRE else None,
+        layer_norm=(norm or layer_norm(model_dim)) if norm_order is NormOrder.PRE else None,
     )
 
 
 def embedding(num_embeddings: int, dim: int) -> Layer:
     return module("Embedding", {"num_embeddings": num_embeddings, "embedding_dim": dim})
+
+
+def frontend(embed: Layer, scaled: bool = False, **after: Layer | None) -> Layer:
+    dim = int(embed.config["embedding_dim"])
+    config = {"model_dim": dim, "scale": math.sqrt(dim) if scaled else 1.0}
+    return module("TransformerEmbeddingFrontend", config, None, embed=embed, **after)
 
 
 def sinusoidal_positions(dim: int, max_seq_len: int, first_position: int) -> Layer:
@@ -146,10 +173,7 @@ def embedding_frontend(
     embed: dict[str, Value] = {"num_embeddings": vocab_size, "embedding_dim": model_dim}
     if pad_idx is not None:
         embed |= {"pad_idx": pad_idx, "padding_idx": pad_idx}
-    return module(
-        "TransformerEmbeddingFrontend",
-        {"model_dim": model_dim, "scale": math.sqrt(model_dim) if scaled else 1.0},
-        embed=module("Embedding", embed),
-        pos_encoder=sinusoidal_positions(model_dim, max_seq_len, first_position),
-        dropout=dropout(dropout_p),
+    positions = sinusoidal_positions(model_dim, max_seq_len, first_position)
+    return frontend(
+        module("Embedding", embed), scaled, pos_encoder=positions, dropout=dropout(dropout_p)
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import layers
-from unity_ggml.formats.architectures.config import NormOrder, size, to_hparams
+from unity_ggml.formats.architectures.config import size, to_hparams
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
@@ -58,39 +58,19 @@ def declare(c: MptConfig) -> Model:
     )
 
     norm = Layer("LayerNorm", {"normalized_shape": dim, "eps": eps}, options={"bias": bias})
-    pre_norm = {"model_dim": dim, "norm_order": int(NormOrder.PRE)}
-    block = layers.module(
-        "StandardTransformerDecoderLayer",
-        pre_norm,
-        self_attn_layer_norm=norm,
-        self_attn=layers.module(
-            "AlibiAttention",
-            {
-                "model_dim": dim,
-                "num_heads": c.n_heads,
-                "alibi_bias_max": bias_max,
-                "clip_qkv": clip,
-            },
-            qkv_proj=layers.linear(dim, 3 * dim, bias=bias),
-            output_proj=layers.linear(dim, dim, bias=bias),
-        ),
-        ffn_layer_norm=norm,
-        ffn=layers.feed_forward(dim, inner_dim, "GELU", bias=bias),
+    attention = layers.module(
+        "AlibiAttention",
+        {"model_dim": dim, "num_heads": c.n_heads, "alibi_bias_max": bias_max, "clip_qkv": clip},
+        qkv_proj=layers.linear(dim, 3 * dim, bias=bias),
+        output_proj=layers.linear(dim, dim, bias=bias),
     )
+    ffn = layers.feed_forward(dim, inner_dim, "GELU", bias=bias)
+    block = layers.block({"self_attn": attention, "ffn": ffn}, norm, decoder=True)
     root = layers.module(
         GROUP,
         {"model_dim": dim},
-        text_decoder_frontend=layers.module(
-            "TransformerEmbeddingFrontend",
-            {"model_dim": dim, "scale": 1.0},
-            embed=Layer("Embedding", {"num_embeddings": c.vocab_size, "embedding_dim": dim}),
-        ),
-        text_decoder=layers.module(
-            "StandardTransformerDecoder",
-            pre_norm,
-            layers=layers.layer_list([block] * c.n_layers),
-            layer_norm=norm,
-        ),
+        text_decoder_frontend=layers.frontend(layers.embedding(c.vocab_size, dim)),
+        text_decoder=layers.stack(block, c.n_layers, norm=norm),
         final_proj=layers.linear(dim, c.vocab_size, bias=False),
     )
     return Model(NAME, to_hparams(c), root, ties={EMBEDDING: OUTPUT})

@@ -12,6 +12,7 @@ from unity_ggml.formats.architectures.layers import (
     linear,
     module,
     plain_sdpa,
+    sublayers,
 )
 from unity_ggml.formats.layer import GROUP, Layer, Value
 
@@ -137,11 +138,8 @@ def conformer_block(
     ffn: Layer, self_attn: Layer, conv: Layer, dropout_p: float = 0.0, eps: float = EPS
 ) -> Layer:
     model_dim = int(ffn.config["model_dim"])
-    children: dict[str, Layer | None] = {}
-    for name, block in {"ffn1": ffn, "self_attn": self_attn, "conv": conv, "ffn2": ffn}.items():
-        children[f"{name}_layer_norm"] = layer_norm(model_dim, eps)
-        children[name] = block
-        children[f"{name}_dropout"] = dropout(dropout_p)
+    named = {"ffn1": ffn, "self_attn": self_attn, "conv": conv, "ffn2": ffn}
+    children = sublayers(named, layer_norm(model_dim, eps), dropout_p)
     children["layer_norm"] = layer_norm(model_dim, eps)
     return module("ConformerBlock", {"model_dim": model_dim}, None, **children)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import layers
-from unity_ggml.formats.architectures.config import NormOrder, size, to_hparams
+from unity_ggml.formats.architectures.config import size, to_hparams
 from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
@@ -55,11 +55,7 @@ def declare(c: T5Config) -> Model:
     # llama.cpp's files hold this as f32, so it is rounded here to what reading one back will give.
     c = replace(c, layer_norm_epsilon=float(str(np.float32(c.layer_norm_epsilon))))
 
-    frontend = layers.module(
-        "TransformerEmbeddingFrontend",
-        {"model_dim": c.d_model, "scale": 1.0},
-        embed=layers.embedding(c.vocab_size, c.d_model),
-    )
+    frontend = layers.frontend(layers.embedding(c.vocab_size, c.d_model))
     root = layers.module(
         GROUP,
         {"model_dim": c.d_model},
@@ -92,18 +88,10 @@ def _stack(c: T5Config, *, is_decoder: bool) -> Layer:
     if is_decoder:
         sublayers["encoder_decoder_attn"] = _attention(c, None, is_causal=False)
     sublayers["ffn"] = _feed_forward(c)
-    children: dict[str, Layer] = {}
-    for name, sublayer in sublayers.items():
-        children |= {f"{name}_layer_norm": _norm(c), name: sublayer}
-
-    kind = "StandardTransformerDecoder" if is_decoder else "StandardTransformerEncoder"
-    pre_norm = {"model_dim": c.d_model, "norm_order": int(NormOrder.PRE)}
-    block = Layer(f"{kind}Layer", pre_norm, children)
+    block = layers.block(sublayers, _norm(c), is_decoder)
     depth = c.num_decoder_layers if is_decoder else c.num_layers
     scale = c.d_model**-0.5 if is_decoder and c.scale_decoder_outputs else 1.0
-    return layers.module(
-        kind, pre_norm, layers=layers.layer_list([block] * depth), layer_norm=_norm(c, scale)
-    )
+    return layers.stack(block, depth, norm=_norm(c, scale))
 
 
 def _norm(c: T5Config, scale: float = 1.0) -> Layer:
