@@ -21,7 +21,7 @@ from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
 from unity_ggml.converter.tokenizers.byte_pairs import with_merges
 from unity_ggml.converter.tokenizers.from_card import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
-from unity_ggml.formats.binary import opened_files
+from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.parts import select
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.speech import VOCODER, has_vocoder, missing_table
@@ -107,14 +107,13 @@ def _load(source: Source) -> Model:
     raise UnityError(f"{text}: no such file{hint}")
 
 
-def load_checked_source(source: Source) -> tuple[Model, list[Path]]:
-    """Returns the model and the files that hold its weights, once their checksums have passed."""
-    with opened_files() as opened, rehashing():
+def load_checked_source(source: Source, inputs: InputFiles) -> Model:
+    """Returns the model once its checksums have passed, and adds its files to `inputs`."""
+    with inputs.recording(), rehashing():
         model = load_source(source)
-    paths = list(dict.fromkeys(opened))
-    for path in paths:
+    for path in inputs.weight_files:
         check_checksums(path)
-    return model, paths
+    return model
 
 
 def _is_run(path: Path) -> bool:

@@ -7,9 +7,6 @@ import os
 import struct
 import sys
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -26,21 +23,9 @@ MAX_ENTRIES = 1 << 20  # Of keys, or of tensors.
 MAX_TOKENS = 1 << 22
 MAX_VALUE_BYTES = 1 << 28
 
-_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
 _COPY_BELOW_BYTES = 1 << 16
 _CRC_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
 _MAX_READ_BYTES = 1 << 30  # No system reads 2 GiB in one call.
-
-
-@contextmanager
-def opened_files() -> Iterator[list[Path]]:
-    """Yields a list that collects the path of each file of weights opened inside the block."""
-    paths: list[Path] = []
-    token = _opened.set(paths)
-    try:
-        yield paths
-    finally:
-        _opened.reset(token)
 
 
 class MappedFile:
@@ -48,13 +33,11 @@ class MappedFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        note_input(path)
+        note_input(path, has_weights=True)
         self.stream = path.open("rb")
         weakref.finalize(self, self.stream.close)
         status = os.fstat(self.stream.fileno())
         self.size, self._modified_ns = status.st_size, status.st_mtime_ns
-        if (paths := _opened.get()) is not None:
-            paths.append(path)
 
     def error(self, message: str) -> UnityError:
         return UnityError(f"{self.path}: {message}")

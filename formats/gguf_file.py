@@ -155,11 +155,16 @@ def _stored(dialect: Dialect, model: Model, names: Iterable[str]) -> dict[str, T
 
 
 def _values(model: Model) -> dict[str, Any]:
-    return {
+    dialect = _dialect_for(model)
+    values = {
         "general.file_type": np.uint32(_file_type(model)),
         "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
-        **_dialect_for(model).values(model),
+        **{k: v for k, v in metadata.describe(model).items() if not k.startswith(dialect.implied)},
+        **dialect.values(model),
     }
+    if model.probes and not dialect.is_ours:
+        values[metadata.PROBES] = model.probes.decode()
+    return values
 
 
 def _layout(
@@ -269,11 +274,10 @@ def read(file: MappedFile) -> ModelFile:
 
     model, our_names = _dialect_of_header(values).restore(file, values, tensors)
     parts = [
-        Part(part.file, {our_names[name]: offset for name, offset in part.offsets.items()})
+        Part(part.file, {our_names.get(name, name): at for name, at in part.offsets.items()})
         for part in parts
     ]
-    version = values.get(_FORMAT_VERSION)
-    return ModelFile(parts, GGUF, model, version, records_rounding=version is not None)
+    return ModelFile(parts, GGUF, model, values.get(_FORMAT_VERSION))
 
 
 def _read_part(

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from unity_ggml.base.errors import UnityError
 
-OptionalPath = str | os.PathLike[str] | None
+PathLike = str | os.PathLike[str]
+OptionalPath = PathLike | None
 
 _recording: ContextVar[InputFiles | None] = ContextVar("recording", default=None)
 
@@ -20,6 +21,7 @@ class InputFiles:
 
     def __init__(self, paths: Iterable[OptionalPath] = ()) -> None:
         self._states: dict[Path, tuple[int, ...] | None] = {}
+        self.weight_files: list[Path] = []
         for path in paths:
             self.add(path)
 
@@ -46,13 +48,15 @@ class InputFiles:
                 raise changed_error(path)
 
 
-def note_input(path: Path) -> None:
+def note_input(path: Path, has_weights: bool = False) -> None:
     """Adds a file to the `InputFiles` that is recording, if one is.
 
     Every reader calls this, because a source has files that nobody named, such as shards and cards.
     """
     if (inputs := _recording.get()) is not None:
         inputs.add(path)
+        if has_weights and path not in inputs.weight_files:
+            inputs.weight_files.append(path)
 
 
 def changed_error(path: Path) -> UnityError:

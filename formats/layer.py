@@ -89,14 +89,14 @@ class Layer:
         weights = _weights(self.kind, self.settings)
         return {join(name, key): spec for key, spec in weights.items()}
 
-    def tensor_specs(self) -> dict[str, TensorSpec]:
+    def tensor_specs(self, name: str = "") -> dict[str, TensorSpec]:
         """Returns every tensor under this layer in Meta's order: weights, then positions."""
         specs = {}
-        for name, layer in self.walk():
-            specs.update(layer.own_tensors(name))
-        tables = [name for name, spec in specs.items() if spec.role is Role.POSITIONS]
-        for name in reversed(tables):  # Moves each to the end.
-            specs[name] = specs.pop(name)
+        for inner_name, layer in self.walk(name):
+            specs.update(layer.own_tensors(inner_name))
+        tables = [tensor for tensor, spec in specs.items() if spec.role is Role.POSITIONS]
+        for table in reversed(tables):  # Moves each to the end.
+            specs[table] = specs.pop(table)
         return specs
 
     def flat_config(self, name: str = "") -> dict[str, Value]:

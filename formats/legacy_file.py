@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import replace
+from functools import partial
 
 import gguf
 
 from unity_ggml.base.errors import UnityError
-from unity_ggml.formats import metadata, mpt_names
+from unity_ggml.formats import mpt_names
 from unity_ggml.formats.architectures import mpt
 from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
+from unity_ggml.formats.gguf_dialect import restore_declared
 from unity_ggml.formats.gguf_file import arrange
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model
@@ -34,6 +35,7 @@ _FIXED = {"no_bias": True, "expansion_ratio": 4, "layer_norm_epsilon": 1e-5}
 _TYPES = {each.value: each for each in TensorType if each.value < 16}
 # The number that the header has for a file whose matrices are of each type.
 _FILE_TYPES = dict(zip(_TYPES.values(), (0, 1, 2, 3, 8, 9, 7, 10, 11, 12, 13, 14), strict=True))
+_stored_name = partial(mpt_names.stored_name, is_legacy=True)
 
 
 def is_legacy(head: bytes) -> bool:
@@ -82,10 +84,7 @@ def layout(model: Model) -> Layout:
             token = unspell(piece).decode("latin-1").encode()
         tokens.append(struct.pack("<i", len(token)) + token)
     items.append(b"".join(tokens))
-    stored = {
-        mpt_names.stored_name(model, name, "transformers").encode(): t
-        for name, t in model.tensors.items()
-    }
+    stored = {_stored_name(model, name).encode(): t for name, t in model.tensors.items()}
     for name, tensor in sorted(stored.items()):
         numbers = len(tensor.shape), len(name), tensor.type.value, *tensor.shape[::-1]
         items += [struct.pack(f"<{len(numbers)}i", *numbers) + name, tensor]
@@ -112,10 +111,10 @@ def read(file: MappedFile) -> ModelFile:
         tensors[name] = file.tensor(name, shape, _TYPES[type_id], cursor.offset)
         offsets[name] = cursor.offset
         cursor.offset += tensors[name].nbytes
-    model, names = mpt_names.restore(file, settings, tensors, "transformers")
-    part = Part(file, {names[name]: offset for name, offset in offsets.items()})
-    model = metadata.labelled(file, replace(model, vocabulary=vocabulary), {})
-    return ModelFile([part], LEGACY, model, format_version=None, records_rounding=False)
+    declare = partial(mpt_names.declared, settings, tensors, vocabulary)
+    model, ours = restore_declared(file, {}, tensors, declare, _stored_name)
+    part = Part(file, {ours.get(name, name): offset for name, offset in offsets.items()})
+    return ModelFile([part], LEGACY, model, format_version=None)
 
 
 def _read_vocabulary(cursor: Cursor, size: int) -> Vocabulary:

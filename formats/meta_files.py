@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from unity_ggml.formats import metadata
@@ -35,7 +36,7 @@ def infer_metadata(hparams: Config, layer_config: Config) -> metadata.Metadata:
     for name in group_by_layer(layer_config):
         generic = re.sub(r"(?<=\.)\d+", "N", name)
         for pattern, kind, *words in rows:
-            if _matches(generic, pattern):
+            if fnmatchcase(generic, pattern):
                 if kind != GROUP:
                     options[join(name, "kind")] = kind
                 pairs = (word.split("=") for word in words if "=" in word)
@@ -43,13 +44,6 @@ def infer_metadata(hparams: Config, layer_config: Config) -> metadata.Metadata:
                 break
     architecture = "unity" if "input_modality" in layer_config else "nllb"
     return {"general.architecture": architecture, **metadata.prefixed("layer_options", options)}
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """Returns whether `name` is `pattern`, in which a leading `*` stands for any text."""
-    if pattern.startswith("*"):
-        return name.endswith(pattern[1:])
-    return name == pattern
 
 
 def infer_ties(model: Model) -> dict[str, str]:

@@ -30,14 +30,12 @@ VOCABULARIES = ("vocabulary", "target_vocabulary")
 
 Metadata = Mapping[str, Any]
 
-VALUE_TYPES: dict[type, GGUFValueType] = {
+_VALUE_TYPES: dict[type, GGUFValueType] = {
     bool: GGUFValueType.BOOL,
     int: GGUFValueType.INT64,
     float: GGUFValueType.FLOAT64,
     str: GGUFValueType.STRING,
-}
-# These two are for llama.cpp's keys.
-_NARROW_TYPES: dict[type, GGUFValueType] = {
+    # The rest, and the items of lists, are for llama.cpp's keys.
     np.uint16: GGUFValueType.UINT16,
     np.uint32: GGUFValueType.UINT32,
     np.int32: GGUFValueType.INT32,
@@ -88,8 +86,8 @@ def describe(model: Model) -> dict[str, Value]:
     return {key: value for key, value in values.items() if value != ""}
 
 
-def check_version(file: MappedFile, metadata: Metadata) -> int:
-    """Returns the file's format version, or raises if this release cannot read it."""
+def check_version(file: MappedFile, metadata: Metadata) -> None:
+    """Raises if this release cannot read the file's format version."""
     version = metadata.get("unity.format_version")
     if not isinstance(version, int):
         architecture = metadata.get("general.architecture")
@@ -99,7 +97,6 @@ def check_version(file: MappedFile, metadata: Metadata) -> int:
             f"format version {version} is newer than this release reads ({FORMAT_VERSION});"
             " upgrade unity-ggml"
         )
-    return version
 
 
 def restore(
@@ -199,7 +196,7 @@ def _pack_value(value: Any) -> bytes:
         item_type = _ITEM_TYPES[type(value[0])]
         start = struct.pack("<IIQ", GGUFValueType.ARRAY, item_type, len(value))
         return start + _pack_items(value, item_type)
-    value_type = (VALUE_TYPES | _NARROW_TYPES)[type(value)]
+    value_type = _VALUE_TYPES[type(value)]
     return struct.pack("<I", value_type) + _pack_items([value], value_type)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from unity_ggml.formats import metadata, mpt_names
 from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.byte_spelling import spell, unspell
-from unity_ggml.formats.gguf_dialect import Dialect
+from unity_ggml.formats.gguf_dialect import Dialect, Restored, restore_declared
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.pieces import from_bytes, to_bytes
 from unity_ggml.formats.pipeline import unpack_steps
@@ -44,7 +43,6 @@ def values(model: Model) -> dict[str, Any]:
         from_bytes(unspell(piece)) if kind in _NOT_SPELLED else piece for piece, kind in types
     ]
     found: dict[str, Any] = {
-        **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
         **{key: np.uint32(model.hparams[name]) for name, key in _INTEGERS.items()},
         **{
             key: np.float32(model.hparams[name])
@@ -70,19 +68,11 @@ def values(model: Model) -> dict[str, Any]:
         if step.name == "start_token" and step.argument.isdecimal():
             found["tokenizer.ggml.add_bos_token"] = True
             found["tokenizer.ggml.bos_token_id"] = np.uint32(int(step.argument) % len(tokens))
-    if model.probes:
-        found[metadata.PROBES] = model.probes.decode()
     return found
 
 
-def restore(
-    file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]
-) -> tuple[Model, dict[str, str]]:
-    """Returns the model that the file holds, and our name for each of its tensors."""
-    kind = found.get("tokenizer.ggml.model")
-    if kind != "gpt2":
-        raise file.error(f"the tokenizer {kind!r} is not supported; gpt2 is")
-    try:
+def restore(file: MappedFile, found: metadata.Metadata, stored: Mapping[str, Tensor]) -> Restored:
+    def declare() -> Model:
         vocabulary = _vocabulary(found)
         settings = {
             **{name: found[key] for name, key in _INTEGERS.items()},
@@ -90,14 +80,9 @@ def restore(
             "expansion_ratio": found[_INNER_DIM] / found[_INTEGERS["d_model"]],
             "vocab_size": len(vocabulary.pieces),
         }
-        model, names = mpt_names.restore(file, settings, tensors, "llama.cpp")
-        noted = metadata.with_notes(model.tensors, found)
-    except KeyError as error:
-        raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
-    except (TypeError, AttributeError, IndexError, ZeroDivisionError):
-        raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
-    model = replace(model, tensors=noted, vocabulary=vocabulary)
-    return metadata.labelled(file, model, found), names
+        return mpt_names.declared(settings, stored, vocabulary)
+
+    return restore_declared(file, found, stored, declare, mpt_names.stored_name, tokenizer="gpt2")
 
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
@@ -117,11 +102,4 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     ).updated({"pipeline": found.get(PIPELINE)})
 
 
-DIALECT = Dialect(
-    values=values,
-    byte_tensors=lambda model: {},
-    stored_name=lambda model, name: mpt_names.stored_name(model, name, "llama.cpp"),
-    restore=restore,
-    refusal=mpt_names.refusal,
-    is_ours=False,
-)
+DIALECT = Dialect(values, mpt_names.stored_name, restore, mpt_names.refusal, implied=_IMPLIED)

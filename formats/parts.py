@@ -76,9 +76,8 @@ def _has_tensors(layer: Layer) -> bool:
 
 def _prune(layer: Layer, name: str, wanted: Callable[[str], bool]) -> Layer | None:
     """Returns `layer` with only the wanted layers inside it, or None if it has none."""
-    if own := layer.own_tensors(name):
-        inner = (tensor for n, each in layer.walk(name) for tensor in each.own_tensors(n))
-        return layer if wanted(name) or any(map(wanted, [*own, *inner])) else None
+    if layer.own_tensors(name):
+        return layer if any(map(wanted, [name, *layer.tensor_specs(name)])) else None
     weighted = {key: child for key, child in layer.children.items() if _has_tensors(child)}
     pruned = {key: _prune(child, join(name, key), wanted) for key, child in weighted.items()}
     if not any(pruned.values()):

@@ -175,8 +175,6 @@ class ModelFile:
     model: Model
     format_version: int | None
     """None for a file of another program's, which has no checksums."""
-    records_rounding: bool = True
-    """False if its quantized tensors may have gone through f16 or calibration without saying so."""
 
     @property
     def size(self) -> int:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from unity_ggml.base.errors import UnityError
 from unity_ggml.formats import metadata
 from unity_ggml.formats.architectures import t5
 from unity_ggml.formats.architectures.config import from_settings, updated
 from unity_ggml.formats.binary import MappedFile
-from unity_ggml.formats.gguf_dialect import Dialect
+from unity_ggml.formats.gguf_dialect import Dialect, Restored, restore_declared
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.sentencepiece_model import Unigram
 from unity_ggml.formats.tensor import Tensor
@@ -91,8 +91,7 @@ def values(model: Model) -> dict[str, Any]:
     """Returns the keys and values of the file's header."""
     assert model.vocabulary
     epsilon = np.float32(model.hparams["layer_norm_epsilon"])
-    found: dict[str, Any] = {
-        **{k: v for k, v in metadata.describe(model).items() if not k.startswith(_IMPLIED)},
+    return {
         **{key: np.uint32(model.hparams[name]) for name, key in _SIZES.items()},
         "t5.attention.value_length": np.uint32(model.hparams["d_kv"]),
         "t5.attention.layer_norm_epsilon": epsilon,
@@ -100,9 +99,6 @@ def values(model: Model) -> dict[str, Any]:
         SCALES_OUTPUT: model.hparams["scale_decoder_outputs"],
         **_tokenizer_values(model.vocabulary, model.protocol.filled(model.protocol.target)[0]),
     }
-    if model.probes:
-        found[metadata.PROBES] = model.probes.decode()
-    return found
 
 
 def _tokenizer_values(vocabulary: Vocabulary, start: int) -> dict[str, Any]:
@@ -130,38 +126,21 @@ def _tokenizer_values(vocabulary: Vocabulary, start: int) -> dict[str, Any]:
     return found
 
 
-def restore(
-    file: MappedFile, found: metadata.Metadata, stored: Mapping[str, Tensor]
-) -> tuple[Model, dict[str, str]]:
-    """Returns the model that the file holds, and our name for each of its tensors."""
-    kind = found.get("tokenizer.ggml.model")
-    if kind != "t5":
-        raise file.error(f"the tokenizer {kind!r} is not supported; t5 is")
-    try:
-        vocabulary = _vocabulary(found)
-        model = _declared(found, stored, len(vocabulary.pieces))
-        known = {stored_name(model, name): name for name in model.specs if name not in model.ties}
-        names = {name: known.get(name, name) for name in stored}
-        in_order = (name for name in (*known, *stored) if name in stored and name != _NEVER_READ)
-        tensors = metadata.with_notes({names[name]: stored[name] for name in in_order}, found)
-    except UnityError as error:
-        raise file.error(f"the file is damaged or not supported: {error}") from None
-    except KeyError as error:
-        raise file.error(f"the file is damaged: it lacks or misspells {error}") from None
-    except (TypeError, AttributeError, IndexError, ValueError):
-        raise file.error("the file is damaged: its config or its tokenizer is not usable") from None
-    model = replace(model, tensors=tensors, vocabulary=vocabulary)
-    if metadata.section(found, "protocol"):
+def restore(file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]) -> Restored:
+    stored = {name: tensor for name, tensor in tensors.items() if name != _NEVER_READ}
+    if metadata.section(found, "protocol") and _DECODER_START in found:
         found = {**found, _TARGET: found[_DECODER_START]}
-    return metadata.labelled(file, model, found), names
+    declare = partial(_declared, found, stored)
+    return restore_declared(file, found, stored, declare, stored_name, tokenizer="t5")
 
 
-def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size: int) -> Model:
+def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor]) -> Model:
+    vocabulary = _vocabulary(found)
     is_gated, is_tied = "enc.blk.0.ffn_gate.weight" in stored, "output.weight" not in stored
     sizes = {_SIZES["num_decoder_layers"]: found[BLOCK_COUNT], **found}
     settings = {
         **{name: sizes[key] for name, key in _SIZES.items()},
-        "vocab_size": vocab_size,
+        "vocab_size": len(vocabulary.pieces),
         "layer_norm_epsilon": found[_EPSILON],
         "dense_act_fn": _ACTIVATIONS[is_gated],
         "is_gated_act": is_gated,
@@ -177,7 +156,7 @@ def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor], vocab_size
     if not is_tied:
         ties[t5.TARGET_TABLE] = t5.SOURCE_TABLE
         del ties[t5.SOURCE_TABLE]
-    return replace(model, ties=ties)
+    return replace(model, ties=ties, vocabulary=vocabulary)
 
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
@@ -196,12 +175,4 @@ def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     return Vocabulary(pieces, Vocabulary.rank_scores(len(pieces))).updated(stored)
 
 
-DIALECT = Dialect(
-    values=values,
-    byte_tensors=lambda model: {},
-    stored_name=stored_name,
-    restore=restore,
-    refusal=refusal,
-    is_ours=False,
-    telling_key=BLOCK_COUNT,
-)
+DIALECT = Dialect(values, stored_name, restore, refusal, implied=_IMPLIED, telling_key=BLOCK_COUNT)

@@ -10,7 +10,7 @@ import numpy as np
 
 from unity_ggml.formats import metadata, pieces
 from unity_ggml.formats.binary import MappedFile
-from unity_ggml.formats.gguf_dialect import Dialect
+from unity_ggml.formats.gguf_dialect import Dialect, Restored
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import Vocabulary
@@ -29,7 +29,6 @@ def short_name(name: str) -> str:
 def _values(model: Model) -> dict[str, Any]:
     long_names = {short_name(name): name for name in model.tensors if short_name(name) != name}
     return {
-        **metadata.describe(model),
         **metadata.prefixed("hparams", model.hparams),
         **metadata.prefixed("layer_config", model.root.flat_config()),
         **metadata.prefixed("tensor_names", long_names),
@@ -57,7 +56,7 @@ def _byte_tensors(model: Model) -> dict[str, bytes]:
 
 def _restore(
     file: MappedFile, values: metadata.Metadata, tensors: Mapping[str, Tensor]
-) -> tuple[Model, dict[str, str]]:
+) -> Restored:
     vocabularies = {}
     for field in metadata.VOCABULARIES:
         stored = metadata.section(values, field)
@@ -68,8 +67,7 @@ def _restore(
             vocabularies[field] = _read_vocabulary(file, stored)
     hparams = metadata.section(values, "hparams")
     layer_config = metadata.section(values, "layer_config")
-    model = metadata.restore(file, values, hparams, layer_config, tensors, vocabularies)
-    return model, {name: name for name in tensors}
+    return metadata.restore(file, values, hparams, layer_config, tensors, vocabularies), {}
 
 
 def _read_vocabulary(file: MappedFile, blobs: dict[str, bytes]) -> Vocabulary:
@@ -85,6 +83,5 @@ DIALECT = Dialect(
     byte_tensors=_byte_tensors,
     stored_name=lambda model, name: short_name(name),
     restore=_restore,
-    refusal=lambda model: None,
     is_ours=True,
 )

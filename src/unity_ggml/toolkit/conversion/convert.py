@@ -94,10 +94,7 @@ def convert_model(
     verification_inputs = Inputs.read(audio) if verify else None
 
     with input_files.recording():
-        if verify:
-            model, _ = load_checked_source(request)
-        else:
-            model = load_source(request)
+        model = load_checked_source(request, input_files) if verify else load_source(request)
     _check_model_type(model, expected_type, request)
     model = with_directions(model, learned)
     if request.is_model_file:

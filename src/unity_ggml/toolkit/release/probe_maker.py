@@ -6,10 +6,11 @@ import json
 
 import torch
 
-from unity_ggml.formats import Model, Role
+from unity_ggml.formats import Model
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.toolkit.release.probes import PROBES_VERSION, digest, make_inputs, pack_digest
 from unity_ggml.toolkit.verify.inputs import STACKS, input_shapes
+from unity_ggml.toolkit.verify.limits import Rounding, rounding_in
 from unity_ggml.toolkit.verify.reference import Array, Reference, read_rows
 
 _LENGTH = 5
@@ -43,12 +44,6 @@ def make_probes(model: Model, native: NativeModel) -> bytes:
 
 def _limit(model: Model, name: str) -> float:
     """Returns the largest relative error that a layer's probe may show."""
-    layer = model.layers[name]
-    rounds = any(
-        model.tensor(tensor).type.is_quantized and spec.role is not Role.EMBEDDING
-        for inner_name, inner in layer.walk(name)
-        for tensor, spec in inner.own_tensors(inner_name).items()
-    )
-    if not rounds:
+    if rounding_in(model, name) is not Rounding.TO_8_BITS:
         return _EXACT_LIMIT
-    return _BLOCK_LIMIT if layer.children else _PRODUCT_LIMIT
+    return _BLOCK_LIMIT if model.layers[name].children else _PRODUCT_LIMIT

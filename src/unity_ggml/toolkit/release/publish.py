@@ -102,9 +102,7 @@ def release_model(
 
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
-    with input_files.recording():
-        whole, weight_files = load_checked_source(request)
-    whole = with_directions(whole, learned)
+    whole = with_directions(load_checked_source(request, input_files), learned)
     trimmed = trimming.applied_to(whole)
     model = trimmed.model
     _check_variants(model, request, variants)
@@ -118,8 +116,8 @@ def release_model(
         audio=sha256_of(Path(audio)) if audio else None,
         split_size=max_file_bytes,
     )
-    header = make_header(request, model, weight_files)
-    header["card"] = card_fields(request, model, weight_files, base_model)
+    header = make_header(request, model, input_files.weight_files)
+    header["card"] = card_fields(request, model, input_files.weight_files, base_model)
     if summary := trimmed.judged(destination.folder, threads):
         samples = [sample.to_json() for sample in summary.samples]
         header["trimming_effect"] = {"samples": samples, "why_no_samples": summary.why_no_samples}

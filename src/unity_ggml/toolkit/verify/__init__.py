@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source, own_vocoder
-from unity_ggml.formats import Model, TensorType, UnityError, Value, read_file
+from unity_ggml.formats import GGML, Model, TensorType, UnityError, Value, read_file
+from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import keep_tokens, kept_in
@@ -36,19 +36,19 @@ __all__ = ["Report", "VerificationError", "verify_file", "verify_model"]
 
 
 def verify_model(
-    path: str | os.PathLike[str],
-    source: str | os.PathLike[str] | Module,
+    path: PathLike,
+    source: PathLike | Module,
     *,
-    card: str | os.PathLike[str] | None = None,
-    tokenizer: str | os.PathLike[str] | None = None,
+    card: PathLike | None = None,
+    tokenizer: PathLike | None = None,
     hparams: Mapping[str, Value] | None = None,
-    base: str | os.PathLike[str] | None = None,
+    base: PathLike | None = None,
     revision: str | None = None,
-    audio: str | os.PathLike[str] | None = None,
+    audio: PathLike | None = None,
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
-    vocoder: str | os.PathLike[str] | None = None,
+    vocoder: PathLike | None = None,
     directions: str | Sequence[str] = (),
 ) -> Report:
     """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
@@ -62,7 +62,7 @@ def verify_model(
     )
     if needs_vocoder and not vocoder:
         request = replace(request, vocoder=own_vocoder(request))
-    original = with_directions(load_checked_source(request)[0], learned)
+    original = with_directions(load_checked_source(request, InputFiles()), learned)
     if needs_vocoder and not has_vocoder(original):
         raise UnityError(f"{path} has a vocoder, but its source has none; name it with --vocoder")
     return verify_file(
@@ -87,7 +87,8 @@ def verify_file(
 
     opened = read_file(path, check_tensors=False)
     model = opened.model
-    if not opened.records_rounding:
+    # Another program may have gone through f16 or calibration without saying so. Meta's does not.
+    if opened.format_version is None and opened.container is not GGML:
         model = _with_unknown_history(model)
     whole_source = source
     source = _trimmed_like(model, whole_source)

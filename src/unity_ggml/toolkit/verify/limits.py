@@ -74,8 +74,7 @@ def rounding_in(model: Model, name: str) -> Rounding:
     """Returns the coarsest rounding that any matrix in the layer `name` causes."""
     types = {
         model.tensor(tensor).type
-        for inner_name, inner in model.layers[name].walk(name)
-        for tensor, spec in inner.own_tensors(inner_name).items()
+        for tensor, spec in model.layers[name].tensor_specs(name).items()
         if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
     if any(each.is_quantized for each in types):
