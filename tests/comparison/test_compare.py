@@ -149,6 +149,16 @@ def test_the_page_shows_every_figure_under_a_short_name():
     assert "2e-05<small>1e-05 to 3e-05</small>" in page
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_page_has_the_blocks_that_a_trimmed_file_lacks(order):
+    found = dict.fromkeys(FIGURES, Estimate(2e-5, 1e-5, 3e-5))
+    maps = {"whole": {"frontend": 0.25, "block": 0.5}, "trimmed": {"block": 0.5}}
+    files = [FileResult(path, 10**6, 8, 1, 1, found, errors, []) for path, errors in maps.items()]
+    page = render(Comparison(files[0], files[::order], 2, 10, False, None))
+    (row,) = (line for line in page.split("\n") if "<td>frontend</td>" in line)
+    assert re.findall(r">([^<]+)</td>", row) == ["frontend", *["0.25", "-"][::order]]
+
+
 def test_the_page_in_a_browser(tmp_path):
     save_random_model("base", noise=0.1)
     save_random_model("other", noise=0.11)

@@ -171,12 +171,18 @@ def _error_map(comparison: Comparison, labels: Sequence[str]) -> str:
     maps = [each.layer_errors for each in comparison.files]
     largest = max((error for errors in maps for error in errors.values()), default=0)
 
-    def cell(error: float) -> str:
+    def cell(error: float | None) -> str:
+        if error is None:
+            return "<td>-</td>"
         # The colour fades out at a hundredth of the largest error.
         heat = max(0, 1 + math.log10(error / largest) / 2) if error > 0 else 0
         return f'<td style="background: rgb(240 120 40 / {0.8 * heat**2:.2f})">{error:.2g}</td>'
 
-    rows = ([f"<td>{escape(name)}</td>", *(cell(each[name]) for each in maps)] for name in maps[0])
+    # A trimmed file cannot read the base's ids, so it has no figure for its embeddings.
+    names = max(maps, key=len)
+    rows = (
+        [f"<td>{escape(name)}</td>", *(cell(each.get(name)) for each in maps)] for name in names
+    )
     return (
         "<p>Each block gets the base's input to it, so a figure is the error of that block alone:"
         " the median distance from the base's output, over that output's length. Darker is worse."
