@@ -22,7 +22,7 @@ from unity_ggml.formats.output import check_distinct
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.calibration import MAX_TOKENS, calibrate_model
-from unity_ggml.toolkit.conversion import output_path
+from unity_ggml.toolkit.conversion.paths import output_path
 
 
 @click.command(cls=Command)

@@ -26,7 +26,8 @@ from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_op
 from unity_ggml.cli.verification import print_report
 from unity_ggml.locating import locate_model
 from unity_ggml.quantize import RECIPES
-from unity_ggml.toolkit.conversion import Summary, convert_model, find_unquantized, quantize_model
+from unity_ggml.toolkit.conversion import Summary, convert_model, quantize_model
+from unity_ggml.toolkit.conversion.paths import find_unquantized
 from unity_ggml.toolkit.verify import VerificationError
 
 _MAX_LISTED = 5

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.tensor import Floats
@@ -30,8 +30,6 @@ from unity_ggml.toolkit.calibration.examples import (
 from unity_ggml.toolkit.calibration.moments import MomentSums
 from unity_ggml.toolkit.calibration.sampling import few_examples, make_examples
 from unity_ggml.toolkit.calibration.working_copy import working_copy
-
-PathLike = str | os.PathLike[str]
 
 MAX_TOKENS = 8192
 

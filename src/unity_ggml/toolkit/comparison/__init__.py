@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from unity_ggml.formats import UnityError
+from unity_ggml.formats.inputs import PathLike
 from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import is_table
 from unity_ggml.native_loader import TranslateOptions
@@ -18,8 +19,6 @@ from unity_ggml.toolkit.comparison.report import Comparison, FileResult
 from unity_ggml.toolkit.example_language import find_french
 
 __all__ = ["Comparison", "compare_models"]
-
-PathLike = str | os.PathLike[str]
 
 MAX_LINES = 100_000
 

@@ -72,6 +72,14 @@ def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
     return _estimate(len(groups), statistic)
 
 
+def count_edits(expected: Sequence[str | int], found: Sequence[str | int]) -> int:
+    """Returns how many words or units must be added, dropped or changed."""
+    if not expected:
+        return len(found)
+    edits = jiwer.process_words(" ".join(map(str, expected)), " ".join(map(str, found)))
+    return edits.substitutions + edits.deletions + edits.insertions
+
+
 def text_figures(
     outputs: Sequence[str], references: Sequence[str], language: str | None
 ) -> dict[str, Estimate]:
@@ -89,17 +97,11 @@ def text_figures(
         plain = "".join(c for c in text.lower() if not unicodedata.category(c).startswith("P"))
         return list("".join(plain.split())) if by_character else plain.split()
 
-    def word_errors(output: list[str], reference: list[str]) -> int:
-        if not reference:
-            return len(output)
-        found = jiwer.process_words(" ".join(reference), " ".join(output))
-        return found.substitutions + found.deletions + found.insertions
-
     expected = [words(text) for text in references]
     return {
         "chrf": corpus_score(CHRF()),
         "bleu": corpus_score(BLEU(tokenize="char" if by_character else "13a", force=True)),
-        "wer": ratio([*map(word_errors, map(words, outputs), expected)], [*map(len, expected)]),
+        "wer": ratio([*map(count_edits, expected, map(words, outputs))], [*map(len, expected)]),
     }
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jiwer
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -62,7 +61,7 @@ class SpeechBaseline:
         agreed, distances = [], []
         for each in said:
             found = self._units(other, each.source, each.language)
-            agreed.append(max(0, len(each.units) - _count_edits(each.units, found)))
+            agreed.append(max(0, len(each.units) - figures.count_edits(each.units, found)))
             units = each.units[:_MAX_VOCODED_UNITS]
             sounds = (file.native.vocode(units, each.language) for file in (self._base, other))
             distances.append(np.array([spectral_distance(*sounds)]))
@@ -81,11 +80,6 @@ class SpeechBaseline:
             return runner.native.translate_audio(samples, **options).units or []
         except NativeError as error:
             raise UnityError(f"{runner.path}: {error}") from None
-
-
-def _count_edits(expected: list[int], found: list[int]) -> int:
-    edits = jiwer.process_words(" ".join(map(str, expected)), " ".join(map(str, found)))
-    return edits.substitutions + edits.deletions + edits.insertions
 
 
 def spectral_distance(expected: Floats, found: Floats) -> float:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,14 +12,13 @@ from unity_ggml.converter.licenses import is_non_commercial
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
 from unity_ggml.formats.containers import LEGACY
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.output import check_distinct
 from unity_ggml.formats.storage import Progress
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.packages import require
 from unity_ggml.quantize import Recipe, recipe_named
 from unity_ggml.toolkit.conversion.paths import (
-    PathLike,
     file_stem,
     is_folder,
     output_path,
@@ -28,8 +26,12 @@ from unity_ggml.toolkit.conversion.paths import (
     stem_of,
     stem_without_type,
 )
-from unity_ggml.toolkit.conversion.summary import Summary
-from unity_ggml.toolkit.conversion.writing import check_requantizing, with_trimming, write_model
+from unity_ggml.toolkit.conversion.writing import (
+    Summary,
+    check_requantizing,
+    with_trimming,
+    write_model,
+)
 from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify import Report, VerificationError, verify_file
@@ -88,7 +90,8 @@ def convert_model(
         check_device(device)
     learned = parse_directions(directions)
     expected_type = _parse_model_type(model_type)
-    output = _Output.of(request, out, type, fp16)
+    recipe, type_suffix = _recipe_and_suffix(request, type, fp16)
+    _check_output(out, request)
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([recipe_file(type), tokenizer, audio, *trimming.texts])
     verification_inputs = Inputs.read(audio) if verify else None
@@ -98,8 +101,9 @@ def convert_model(
     _check_model_type(model, expected_type, request)
     model = with_directions(model, learned)
     if request.is_model_file:
-        check_requantizing(model, Path(request.location), output.recipe, force)
-    path = output.path_for(model, request, is_trimmed=bool(trimming))
+        check_requantizing(model, Path(request.location), recipe, force)
+    default = _default_name(model, request, type_suffix, is_trimmed=bool(trimming))
+    path = output_path(out, default, Path(request.location), bool(trimming))
     if container_for(path) is LEGACY and (name or license or is_non_commercial(model.license)):
         log.warning("%s has no room for the model's name or licence", path)
     trimmed = trimming.applied_to(model)
@@ -117,68 +121,60 @@ def convert_model(
     summary = write_model(
         trimmed.model,
         path,
-        output.recipe,
+        recipe,
         threads=threads,
         progress=progress,
         check=check,
         inputs=input_files,
     )
-    return with_trimming(summary, trimmed.judged(path.parent, threads), model, output.recipe)
+    return with_trimming(summary, trimmed.judged(path.parent, threads), model, recipe)
 
 
-@dataclass(frozen=True)
-class _Output:
-    """What the options say of the file to write. They are checked before any download."""
+def _recipe_and_suffix(source: Source, type: str | None, fp16: bool) -> tuple[Recipe | None, str]:
+    """Returns the recipe, and what the default name says of it, such as `.q8_0`.
 
-    out: PathLike | None
-    recipe: Recipe | None
-    """None if a model file is to keep the types that it has."""
-    type_suffix: str
-    """What the default name says of the type, such as `.q8_0`."""
+    There is neither if a model file is to keep the types that it has.
+    """
+    if fp16:
+        if type and type.lower() != "f16":
+            raise UnityError(f"--fp16 contradicts --type {type}")
+        type = "f16"
+    if source.is_model_file and not type:
+        return None, ""
+    recipe = recipe_named(type or "f32")
+    # Meta's converter gives these two the model's plain name.
+    is_plain = not source.is_model_file and (fp16 or recipe.name == "f32")
+    return recipe, "" if is_plain else f".{recipe.name}"
 
-    @staticmethod
-    def of(source: Source, out: PathLike | None, type: str | None, fp16: bool) -> _Output:
-        if fp16:
-            if type and type.lower() != "f16":
-                raise UnityError(f"--fp16 contradicts --type {type}")
-            type = "f16"
-        if source.is_model_file:
-            recipe = recipe_named(type) if type else None
-            type_suffix = f".{recipe.name}" if recipe else ""
-        else:
-            recipe = recipe_named(type or "f32")
-            # Meta's converter gives these two the model's plain name.
-            type_suffix = "" if fp16 or recipe.name == "f32" else f".{recipe.name}"
-        if out is not None and not is_folder(out):
-            container = container_for(Path(out))  # Raises if the suffix is not known.
-            if source.asks_for_vocoder and container is not GGUF:
-                raise UnityError(f"{out}: only GGUF holds a vocoder; write this model as .gguf")
-            check_distinct(Path(out), [])
-        return _Output(out, recipe, type_suffix)
 
-    def path_for(self, model: Model, source: Source, is_trimmed: bool) -> Path:
-        """Returns the path to write to.
+def _check_output(out: PathLike | None, source: Source) -> None:
+    """Raises before any download if `out` is a file that cannot be written."""
+    if out is not None and not is_folder(out):
+        container = container_for(Path(out))  # Raises if the suffix is not known.
+        if source.asks_for_vocoder and container is not GGUF:
+            raise UnityError(f"{out}: only GGUF holds a vocoder; write this model as .gguf")
+        check_distinct(Path(out), [])
 
-        By default a checkpoint becomes `.ggml`, and a model file changes its container.
-        """
-        origin = Path(source.location)
-        if source.is_model_file:
-            container = GGML if sniff_container(origin) is GGUF else GGUF
-            stem = stem_without_type(origin) if self.recipe else stem_of(origin)
-        else:
-            container = GGML
-            stem = Path(model.name).name or "model"
-        if source.name:
-            stem = file_stem(source.name)
-        if is_trimmed and source.is_model_file:
-            container = sniff_container(origin) or container
-            stem = f"{stem}-trimmed"  # The input may have the plain name.
-        elif source.asks_for_vocoder and source.is_model_file and container is GGML:
-            stem = f"{stem}-vocoder"  # The input may have the plain name.
-        if container.refusal(model) or source.asks_for_vocoder:
-            container = GGUF
-        default = Path(f"{stem}{self.type_suffix}{container.suffix}")
-        return output_path(self.out, default, origin, is_trimmed)
+
+def _default_name(model: Model, source: Source, type_suffix: str, is_trimmed: bool) -> Path:
+    """By default a checkpoint becomes `.ggml`, and a model file changes its container."""
+    origin = Path(source.location)
+    if source.is_model_file:
+        container = GGML if sniff_container(origin) is GGUF else GGUF
+        stem = stem_without_type(origin) if type_suffix else stem_of(origin)
+    else:
+        container = GGML
+        stem = Path(model.name).name or "model"
+    if source.name:
+        stem = file_stem(source.name)
+    if is_trimmed and source.is_model_file:
+        container = sniff_container(origin) or container
+        stem = f"{stem}-trimmed"  # The input may have the plain name.
+    elif source.asks_for_vocoder and source.is_model_file and container is GGML:
+        stem = f"{stem}-vocoder"  # The input may have the plain name.
+    if container.refusal(model) or source.asks_for_vocoder:
+        container = GGUF
+    return Path(f"{stem}{type_suffix}{container.suffix}")
 
 
 def _parse_model_type(given: str) -> str:

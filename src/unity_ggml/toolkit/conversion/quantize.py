@@ -5,27 +5,22 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from unity_ggml.formats import GGUF, LEGACY, Model, UnityError, container_for, read_file
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats import GGUF, LEGACY, UnityError, container_for, read_file
+from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.output import atomic_output, check_distinct
 from unity_ggml.formats.storage import Progress
 from unity_ggml.packages import require
-from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
+from unity_ggml.quantize import Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
 from unity_ggml.quantize.recipes import check_recipe_output
 from unity_ggml.toolkit.calibration.examples import Example, Runner
-from unity_ggml.toolkit.conversion.paths import (
-    PathLike,
-    output_path,
-    recipe_file,
-    stem_without_type,
-)
-from unity_ggml.toolkit.conversion.summary import Summary
+from unity_ggml.toolkit.conversion.paths import output_path, recipe_file, stem_without_type
 from unity_ggml.toolkit.conversion.writing import (
+    Summary,
     check_requantizing,
     preview,
     with_trimming,
@@ -59,22 +54,31 @@ def quantize_model(
     `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and
     `encoding` is that of the texts.
     """
-    path = Path(path)
-    wanted = _WantedTypes.of(type, tensor_types, max_size)
+    path, type = Path(path), os.fspath(type)
+    overrides = [tensor_types] if isinstance(tensor_types, str) else tensor_types
+    max_bytes = None if max_size is None else parse_size(max_size)
+    if is_auto := type.lower() == "auto":
+        if max_bytes is None:
+            raise UnityError("`auto` needs --max-size")
+        require("the type `auto`", "torch")
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, recipe_file(type), *trimming.texts])
-    recipe = wanted.read_recipe()
+    # For `auto`, the recipe has only the overrides so far.
+    recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(overrides)
     with input_files.recording():
         opened = read_file(path)
     model = opened.model
     check_requantizing(model, path, recipe, force)
-    wanted.check_patterns(model, recipe)
+    if unmatched := unmatched_patterns(model, (rule.rpartition("=")[0] for rule in overrides)):
+        raise UnityError(unmatched[0])
+    if recipe_file(type):  # The file may serve many models, so its patterns get only a warning.
+        warn_of_unmatched(model, recipe)
 
-    container = GGUF if wanted.is_auto else opened.container
+    container = GGUF if is_auto else opened.container
     default_name = f"{stem_without_type(path)}.{recipe.name}{container.suffix}"
     target = output_path(out, path.with_name(default_name), path, bool(trimming))
     check_distinct(target, input_files)
-    if wanted.is_auto and container_for(target) is LEGACY:
+    if is_auto and container_for(target) is LEGACY:
         raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
     if save_recipe:
         _check_recipe_path(save_recipe, target, input_files)
@@ -84,13 +88,17 @@ def quantize_model(
         opened.check_checksums(threads)
     trimmed = trimming.applied_to(model)
     model = trimmed.model
-    if wanted.is_auto and wanted.max_bytes is not None:
+    if is_auto and max_bytes is not None:
         container = writable_container(model, target)
-        budget = Budget(model, container, wanted.max_bytes, recipe, statistics)
+        budget = Budget(model, container, max_bytes, recipe, statistics)
         recipe = budget.spend(_sensitivities(path, statistics, threads), threads)
-    if dry_run or save_recipe or wanted.max_bytes is not None:
+    if dry_run or save_recipe or max_bytes is not None:
         summary = preview(model, target, recipe, statistics)
-        wanted.check_size(recipe, summary.size_bytes)
+        if max_bytes is not None and summary.size_bytes > max_bytes:
+            raise UnityError(
+                f"{recipe.name} takes {summary.size_bytes:,} bytes, over the {max_bytes:,} of"
+                " --max-size; the type `auto` fits a size"
+            )
 
     if save_recipe:
         with atomic_output(Path(save_recipe), input_files) as temporary:
@@ -108,57 +116,6 @@ def quantize_model(
     trim_summary = trimmed.summary if dry_run else trimmed.judged(target.parent, threads)
     summary = with_trimming(summary, trim_summary, opened.model, recipe)
     return replace(summary, input_size_bytes=opened.size)
-
-
-@dataclass(frozen=True)
-class _WantedTypes:
-    """The options that decide each tensor's type."""
-
-    type: str
-    """A recipe's name or file, or "auto"."""
-    overrides: Sequence[str]
-    """Each is a `REGEX=TYPE`."""
-    max_bytes: int | None
-
-    @staticmethod
-    def of(
-        type: PathLike, tensor_types: str | Sequence[str], max_size: str | int | None
-    ) -> _WantedTypes:
-        overrides = [tensor_types] if isinstance(tensor_types, str) else tensor_types
-        max_bytes = None if max_size is None else parse_size(max_size)
-        wanted = _WantedTypes(os.fspath(type), overrides, max_bytes)
-        if wanted.is_auto and max_bytes is None:
-            raise UnityError("`auto` needs --max-size")
-        if wanted.is_auto:
-            require("the type `auto`", "torch")
-        return wanted
-
-    @property
-    def is_auto(self) -> bool:
-        return self.type.lower() == "auto"
-
-    def read_recipe(self) -> Recipe:
-        """Returns the recipe with its overrides. For `auto`, it has only the overrides so far."""
-        recipe = Recipe("auto", {}) if self.is_auto else recipe_named(self.type)
-        return recipe.overridden(self.overrides)
-
-    def check_patterns(self, model: Model, recipe: Recipe) -> None:
-        """Raises if an override matches no matrix.
-
-        A pattern in a recipe's file gets only a warning, because the file may serve many models.
-        """
-        patterns = (rule.rpartition("=")[0] for rule in self.overrides)
-        if messages := unmatched_patterns(model, patterns):
-            raise UnityError(messages[0])
-        if not self.is_auto and self.type.lower() not in RECIPES:
-            warn_of_unmatched(model, recipe)
-
-    def check_size(self, recipe: Recipe, size_bytes: int) -> None:
-        if self.max_bytes is not None and size_bytes > self.max_bytes:
-            raise UnityError(
-                f"{recipe.name} takes {size_bytes:,} bytes, over the {self.max_bytes:,} of"
-                " --max-size; the type `auto` fits a size"
-            )
 
 
 def _check_recipe_path(path: PathLike, model_path: Path, input_files: InputFiles) -> None:

@@ -41,7 +41,7 @@ def _sha256_of_source(model: Model, weight_sums: Sequence[str]) -> str:
     """Returns one hash of all that a file is made from: weights, config and vocabularies."""
     described = [weight_sums, metadata.describe(model), model.hparams, model.root.flat_config()]
     digest = hashlib.sha256(json.dumps(described).encode())
-    for vocabulary in filter(None, (model.vocabulary, model.target_vocabulary)):
+    for vocabulary in model.vocabularies:
         digest.update(json.dumps(vocabulary.pieces).encode())
         for blob in vocabulary.blobs.values():
             digest.update(blob)

@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 _WAITS_SECONDS = (1, 5)
 
 
-def check_repository_name(repo: str) -> None:
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo, re.ASCII):
+def check_repository_name(repo: str | None) -> None:
+    if repo and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", repo, re.ASCII):
         raise UnityError(f"{repo!r} is not a repository's name; write it as OWNER/NAME")
 
 

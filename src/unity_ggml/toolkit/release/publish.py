@@ -7,7 +7,6 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,38 +14,36 @@ from unity_ggml.converter import Source
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.formats.containers import SUFFIXES
+from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.storage import Progress
 from unity_ggml.locating.choice import Entry
 from unity_ggml.locating.manifest import file_names
 from unity_ggml.native_loader import check_device
 from unity_ggml.packages import require
-from unity_ggml.quantize import RECIPES, Calibration, Recipe
+from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
-from unity_ggml.toolkit.conversion import (
+from unity_ggml.toolkit.conversion.paths import file_stem, recipe_file
+from unity_ggml.toolkit.conversion.writing import (
     check_requantizing,
     lacks_merges,
     preview,
     writable_container,
 )
-from unity_ggml.toolkit.conversion.paths import file_stem
 from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.release.card_fields import card_fields
 from unity_ggml.toolkit.release.check import CheckReport, check_sums
 from unity_ggml.toolkit.release.folder import Folder
 from unity_ggml.toolkit.release.header import make_header
-from unity_ggml.toolkit.release.hub import check_repository_name
+from unity_ggml.toolkit.release.hub import check_repository_name, upload
 from unity_ggml.toolkit.release.manifest import header_of, identity_of, read_manifest
-from unity_ggml.toolkit.release.options import Destination, Variants
 from unity_ggml.toolkit.release.variant import Builder
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify.inputs import Inputs
 
 log = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 2**31 - 1  # A release asset on GitHub must be under 2 GiB.
 
@@ -88,10 +85,10 @@ def release_model(
     the model card, where the source does not tell it.
     """
     require("release", "torch")
-    variants = Variants.of(types, formats)
-    destination = Destination(Path(out), push, private)
-    if base_model:
-        check_repository_name(base_model)
+    type_names = _listed(types)
+    recipes, suffixes = _parse_variants(type_names, _listed(formats))
+    check_repository_name(push)
+    check_repository_name(base_model)
     learned = parse_directions(directions)
     max_file_bytes = parse_size(split_size)
     check_device(device)
@@ -101,77 +98,85 @@ def release_model(
     )
 
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
-    input_files = InputFiles([calibration, audio, *variants.recipe_files, *trimming.texts])
+    input_files = InputFiles([calibration, audio, *map(recipe_file, type_names), *trimming.texts])
     whole = with_directions(load_checked_source(request, input_files), learned)
     trimmed = trimming.applied_to(whole)
     model = trimmed.model
-    _check_variants(model, request, variants)
+    _check_variants(model, request, recipes, suffixes)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
     builder = Builder(
         model, verification_inputs, statistics, max_file_bytes, threads, progress, device, whole
     )
-    shared = _SharedSettings(
-        calibration=sha256_of(Path(calibration)) if calibration else None,
-        audio=sha256_of(Path(audio)) if audio else None,
-        split_size=max_file_bytes,
-    )
+    # What every variant is built with, as the manifest records it. Files go by their SHA-256.
+    shared = {
+        "calibration": sha256_of(Path(calibration)) if calibration else None,
+        "audio": sha256_of(Path(audio)) if audio else None,
+        "split_size": max_file_bytes,
+    }
     header = make_header(request, model, input_files.weight_files)
     header["card"] = card_fields(request, model, input_files.weight_files, base_model)
-    if summary := trimmed.judged(destination.folder, threads):
+    if summary := trimmed.judged(Path(out), threads):
         samples = [sample.to_json() for sample in summary.samples]
         header["trimming_effect"] = {"samples": samples, "why_no_samples": summary.why_no_samples}
-    with Folder.locked(destination.folder, destination.named_in(header), input_files) as folder:
-        manifest = folder.publish(_build_variants(folder, builder, variants, shared, input_files))
-    destination.upload_if_asked()
+    with Folder.locked(Path(out), _with_repository(header, push), input_files) as folder:
+        entries = _build_variants(folder, builder, recipes, suffixes, shared, input_files)
+        manifest = folder.publish(entries)
+    if push:
+        upload(Path(out), push, private=private)
     return manifest
 
 
-@dataclass(frozen=True)
-class _SharedSettings:
-    """What every variant is built with, as the manifest records it. Files go by their SHA-256."""
+def _listed(items: str | Sequence[PathLike]) -> list[str]:
+    """Returns the items of a list, or of one string with commas, without blanks or repeats."""
+    words = items.split(",") if isinstance(items, str) else [os.fspath(x) for x in items]
+    return list(dict.fromkeys(filter(None, (word.strip() for word in words))))
 
-    calibration: str | None
-    audio: str | None
-    split_size: int
 
-    def for_variant(self, recipe: Recipe, suffix: str) -> Entry:
-        """Returns a variant's settings. A later run keeps its files if these are all the same."""
-        settings = {
-            "type": recipe.name,
-            "format": suffix.removeprefix("."),
-            "recipe": recipe.to_json(),
-            **asdict(self),
-        }
-        if not _may_quantize(recipe):
-            settings["calibration"] = None  # It changes nothing in f32 or f16.
-        return settings
+def _parse_variants(types: list[str], formats: list[str]) -> tuple[list[Recipe], list[str]]:
+    """Returns the recipes and the suffixes. A release has each recipe in each container."""
+    recipes = [recipe_named(each) for each in types]
+    suffixes = list(dict.fromkeys(f".{each.lower().lstrip('.')}" for each in formats))
+    if not suffixes or not set(suffixes) <= set(SUFFIXES):
+        raise UnityError(f"--formats must list some of {', '.join(s[1:] for s in SUFFIXES)}")
+    if not recipes or len({recipe.name for recipe in recipes}) < len(recipes):
+        raise UnityError("--types must list one or more types, whose names differ")
+    return recipes, suffixes
+
+
+def _with_repository(header: dict[str, Any], repository: str | None) -> dict[str, Any]:
+    """Returns the header with the repository, from which the card's commands then load."""
+    if not repository or "/" not in repository:  # Only the hub knows the owner.
+        return header
+    return header | {"card": header.get("card", {}) | {"repository": repository}}
 
 
 def _may_quantize(recipe: Recipe) -> bool:
     return bool(recipe.overrides) or any(each.is_quantized for each in recipe.types.values())
 
 
-def _check_variants(model: Model, source: Source, variants: Variants) -> None:
+def _check_variants(
+    model: Model, source: Source, recipes: list[Recipe], suffixes: list[str]
+) -> None:
     """Raises before any file is built if one of them cannot be."""
-    check_requantizing(model, Path(source.location), variants.recipes[0], force=False)
-    if lacks_merges(model) and GGUF.suffix in variants.suffixes:
+    check_requantizing(model, Path(source.location), recipes[0], force=False)
+    if lacks_merges(model) and GGUF.suffix in suffixes:
         raise UnityError(f"{source.location} has no merges, which GGUF needs; pass --tokenizer")
-    if source.asks_for_vocoder and GGUF.suffix not in variants.suffixes:
+    if source.asks_for_vocoder and GGUF.suffix not in suffixes:
         raise UnityError("only GGUF holds a vocoder; add it to --formats")
-    if has_vocoder(model) and GGML.suffix in variants.suffixes:
+    if has_vocoder(model) and GGML.suffix in suffixes:
         log.warning("each .ggml leaves out the vocoder, which only GGUF holds")
     stem = file_stem(model.name)
-    for suffix in variants.suffixes:
+    for suffix in suffixes:
         writable_container(model, Path(stem + suffix))
-    for recipe in variants.recipes:
+    for recipe in recipes:
         if recipe != RECIPES.get(recipe.name):
             warn_of_unmatched(model, recipe)
             if recipe.name in RECIPES:
                 log.warning(
                     "this %s is not the built-in one; give the recipe another `name`", recipe.name
                 )
-        for suffix in variants.suffixes:
+        for suffix in suffixes:
             try:
                 preview(model, Path(stem + suffix), recipe, None)
             except UnityError as error:
@@ -181,16 +186,20 @@ def _check_variants(model: Model, source: Source, variants: Variants) -> None:
 def _build_variants(
     folder: Folder,
     builder: Builder,
-    variants: Variants,
-    shared: _SharedSettings,
+    recipes: list[Recipe],
+    suffixes: list[str],
+    shared: Entry,
     input_files: InputFiles,
 ) -> list[Entry]:
     """Builds each variant that no earlier run finished, and returns the entries of them all."""
     entries = []
     # A quantized file briefly takes twice its size, so those go first, while the disk is emptiest.
-    recipes = sorted(variants.recipes, key=_may_quantize, reverse=True)
-    for recipe, suffix in itertools.product(recipes, variants.suffixes):
-        settings = shared.for_variant(recipe, suffix)
+    recipes = sorted(recipes, key=_may_quantize, reverse=True)
+    for recipe, suffix in itertools.product(recipes, suffixes):
+        # A later run keeps a variant's files if these are all the same.
+        settings = {"type": recipe.name, "format": suffix[1:], "recipe": recipe.to_json(), **shared}
+        if not _may_quantize(recipe):
+            settings["calibration"] = None  # It changes nothing in f32 or f16.
         entry = folder.finished(settings)
         if not entry:
             path = folder.workspace() / f"{file_stem(builder.source.name)}.{recipe.name}{suffix}"
@@ -198,7 +207,7 @@ def _build_variants(
             input_files.check_unchanged()
             folder.keep(entry)
         largest = max(file["bytes"] for file in entry["files"])
-        if largest > shared.split_size:
+        if largest > builder.max_file_bytes:
             log.warning("only GGUF can be split, so one %s file has %d bytes", suffix, largest)
         entries.append(entry)
     return entries
@@ -208,7 +217,7 @@ def gather_releases(
     folders: Sequence[PathLike], out: PathLike, *, push: str | None = None, private: bool = False
 ) -> dict[str, Any]:
     """Joins releases of one source into what one run would have made, and returns its manifest."""
-    destination = Destination(Path(out), push, private)
+    check_repository_name(push)
     manifests = {}
     input_files = InputFiles(file for each in folders for file in Path(each).glob("[!.]*"))
     for each in map(Path, folders):
@@ -222,14 +231,14 @@ def gather_releases(
             )
     _check_variants_agree(manifests)
 
-    header = destination.named_in(header_of(first))
-    with Folder.locked(destination.folder, header, input_files) as folder:
+    with Folder.locked(Path(out), _with_repository(header_of(first), push), input_files) as folder:
         entries = []
         for each, found in manifests.items():
             _copy_variants(found["variants"], each, folder, input_files)
             entries += found["variants"]
         manifest = folder.publish(entries)
-    destination.upload_if_asked()
+    if push:
+        upload(Path(out), push, private=private)
     return manifest
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGUF, Model, container_for, read_file
 from unity_ggml.formats.gguf_file import split_layouts
 from unity_ggml.formats.output import atomic_output
-from unity_ggml.formats.storage import Layout, Progress, write_layout
+from unity_ggml.formats.storage import Progress, write_layout
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Calibration, Recipe, encode, plan_types
 from unity_ggml.toolkit.conversion import write_model
@@ -28,16 +27,16 @@ class Builder:
     max_file_bytes: int
     threads: int | None
     progress: Progress | None
-    device: str = "cpu"
-    untrimmed: Model | None = None
-    """If `source` was trimmed, what it was before, against which files are verified."""
+    device: str
+    untrimmed: Model
+    """What `source` was before any trimming, against which files are verified."""
 
     def build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
         """Writes `path` or its parts, and returns what the manifest says of them."""
         paths, num_parameters = self._write(recipe, path)
         report = verify_file(
             paths[0],
-            self.untrimmed or self.source,
+            self.untrimmed,
             self.inputs,
             threads=self.threads,
             device=self.device,
@@ -94,14 +93,14 @@ class Builder:
         return paths, num_parameters
 
     def _write_parts(self, model: Model, path: Path) -> list[Path]:
-        layouts = self._layouts(model, path)
-        has_checksums = container_for(path).has_checksums
+        container = container_for(path)
+        if container is GGUF:
+            layouts = split_layouts(model, path, self.max_file_bytes)
+        else:
+            layouts = {path: container.layout(model)}
         for part, layout in layouts.items():
             with atomic_output(part) as temporary:
-                write_layout(layout, temporary, self.threads, self.progress, has_checksums)
+                write_layout(
+                    layout, temporary, self.threads, self.progress, container.has_checksums
+                )
         return list(layouts)
-
-    def _layouts(self, model: Model, path: Path) -> Mapping[Path, Layout]:
-        if (container := container_for(path)) is GGUF:
-            return split_layouts(model, path, self.max_file_bytes)
-        return {path: container.layout(model)}

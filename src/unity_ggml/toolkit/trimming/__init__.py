@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats.inputs import PathLike
 from unity_ggml.formats.trimming import check_trimmable, keep_tokens
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import find_encoding
 from unity_ggml.toolkit.trimming.summary import TrimSummary, describe_trimming
 
 __all__ = ["TrimSummary", "Trimmed", "Trimming", "describe_trimming"]
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from unity_ggml.formats import Model, Role, TensorType, UnityError, read_file
@@ -49,7 +47,10 @@ def translate_samples(
     kept_codes = after.trimmed_to.split()
     directions = choose_directions(trimmed.protocol, [] if kept_codes else own_lines)
 
-    with _runnable_copy(whole, folder, threads) as whole_path:
+    text_model = select(whole, ["text"])
+    is_large = text_model.num_parameters > _MAX_UNROUNDED_PARAMETERS
+    recipe = _FOUR_BITS if is_large and not text_model.is_quantized else None
+    with temporary_copy(text_model, recipe, folder, threads) as whole_path:
         with NativeModel(whole_path, threads) as native:
             samples = {
                 BUILT_IN: _built_in_texts(native, whole.protocol, directions),
@@ -65,16 +66,11 @@ def translate_samples(
         del cut  # Windows cannot remove a file that is open.
     if not any(samples.values()):
         raise UnityError("there is no text in its languages; --vocabulary-from gives some")
-    return [_compared(name, expected[name], found[name]) for name in samples if samples[name]]
-
-
-@contextmanager
-def _runnable_copy(model: Model, folder: Path, threads: int | None) -> Iterator[Path]:
-    text_model = select(model, ["text"])
-    is_large = text_model.num_parameters > _MAX_UNROUNDED_PARAMETERS
-    recipe = _FOUR_BITS if is_large and not text_model.is_quantized else None
-    with temporary_copy(text_model, recipe, folder, threads) as path:
-        yield path
+    return [
+        _compared(name, texts, expected[name], found[name])
+        for name, texts in samples.items()
+        if texts
+    ]
 
 
 def _built_in_texts(whole: NativeModel, protocol: Protocol, directions: Sequence[Pair]) -> Texts:
@@ -108,23 +104,11 @@ def _translate(native: NativeModel, direction: Pair, texts: Sequence[str]) -> li
     return [each.text for each in translations]
 
 
-@dataclass(frozen=True)
-class _Translated:
-    direction: Pair
-    source: str
-    text: str
+def _translate_all(native: NativeModel, texts: Texts) -> list[str]:
+    return [text for pair, sources in texts.items() for text in _translate(native, pair, sources)]
 
 
-def _translate_all(native: NativeModel, texts: Texts) -> list[_Translated]:
-    return [
-        _Translated(direction, source, text)
-        for direction, sources in texts.items()
-        for source, text in zip(sources, _translate(native, direction, sources), strict=True)
-    ]
-
-
-def _compared(name: str, expected: Sequence[_Translated], found: Sequence[_Translated]) -> Sample:
-    pairs = zip(expected, found, strict=True)
-    changes = [Change(old.source, old.text, new.text) for old, new in pairs if old != new]
-    directions = list(dict.fromkeys(str(each.direction) for each in expected))
-    return Sample(name, directions, len(expected), changes)
+def _compared(name: str, texts: Texts, before: list[str], after: list[str]) -> Sample:
+    sources = (source for group in texts.values() for source in group)
+    changes = [each for each in map(Change, sources, before, after) if each.before != each.after]
+    return Sample(name, [str(pair) for pair in texts if texts[pair]], len(before), changes)

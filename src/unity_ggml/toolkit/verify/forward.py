@@ -207,14 +207,10 @@ def _run_model(
     if wants("text_decoder", "final_proj"):
         x = embed("text_decoder_frontend", 20) if can_run("text_decoder_frontend") else made_up(20)
         if can_run("text_decoder"):
-            has_cross_attention = "text_decoder.layers.0.encoder_decoder_attn" in source.layers
-            if has_cross_attention:
-                encoder_output = outputs.get("text_encoder", outputs.get("speech_encoder"))
-                if encoder_output is None:
-                    encoder_output = made_up(24)
-                x = run("text_decoder", x, encoder_output)
-            else:
-                x = run("text_decoder", x)
+            memory = []
+            if "text_decoder.layers.0.encoder_decoder_attn" in source.layers:
+                memory = [outputs.get("text_encoder", outputs.get("speech_encoder", made_up(24)))]
+            x = run("text_decoder", x, *memory)
             outputs["text_decoder"] = x
         if can_run("final_proj"):
             outputs["final_proj"] = run("final_proj", x)
