@@ -24,6 +24,7 @@ from unity_ggml.formats.protocol import (
 
 _LANGUAGE_TOKEN = re.compile(r"__([a-z][^\t\n]+)__")
 _LANGUAGE_TAG = re.compile(r"<2(?!zxx)([a-z]{2,3}([_-][^\t\n]*)?)>")  # `zxx` means no language.
+MARIAN_TAG = re.compile(r">>([^\s<>]+)<<")
 _ENGLISH = ("eng", "eng_Latn", "en")
 
 

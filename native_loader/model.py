@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -210,7 +210,7 @@ class NativeModel:
         It raises what that call would raise whatever its input, and runs no part of the model.
         """
         kind = ScoreOptions if task == "score" else TranslateOptions
-        with self._context() as context, translate_options(options, self._model, kind) as c:
+        with self._context() as context, self._options(options, kind) as c:
             return translation.resolve(context, _task(task), c)
 
     # A str is an iterable of str too, and mypy objects to that where overloads use `Unpack`.
@@ -235,7 +235,7 @@ class NativeModel:
     ) -> list[Translation | NativeError]:
         """Returns each text's translation, or its error. Raises only if no text is to blame."""
         batch = _as_texts("texts", texts)
-        with self._context() as context, translate_options(options, self._model) as c:
+        with self._context() as context, self._options(options) as c:
             return translation.translate_texts(context, batch, c)
 
     def translate_to(
@@ -269,7 +269,7 @@ class NativeModel:
                 each: self.translate_each(batch, **options | {"tgt_lang": each})
                 for each in languages
             }
-        with self._context() as context, translate_options(options, self._model) as c:
+        with self._context() as context, self._options(options) as c:
             c.tgt_langs = c_texts(languages)
             found, size = translation.translate_texts(context, batch, c), len(batch)
         return {each: found[i * size : (i + 1) * size] for i, each in enumerate(languages)}
@@ -278,7 +278,7 @@ class NativeModel:
         self, blocks: Iterable[ArrayLike], **options: Unpack[TranslateOptions]
     ) -> Translation:
         """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
-        with self._context() as context, translate_options(options, self._model) as c:
+        with self._context() as context, self._options(options) as c:
             return translation.translate_blocks(context, map(_mono, blocks), c)
 
     @overload
@@ -306,7 +306,7 @@ class NativeModel:
     ) -> list[PairScore | NativeError]:
         """Returns each pair's score, or its error. Raises only if no pair is to blame."""
         batches = _as_texts("sources", sources), _as_texts("targets", targets)
-        with self._context() as context, translate_options(options, self._model, ScoreOptions) as c:
+        with self._context() as context, self._options(options, ScoreOptions) as c:
             return corpus.score(context, *batches, c)
 
     def embedding_size(
@@ -483,6 +483,13 @@ class NativeModel:
             if operation not in self.fallbacks:
                 self.fallbacks.append(operation)
                 _log.warning("%s cannot run %s, so the CPU does", self.device, operation)
+
+    def _options(
+        self, options: Mapping[str, Any], kind: type = TranslateOptions
+    ) -> AbstractContextManager[Any]:
+        has_one = "glossary" in options and self.directions and not self.needs_target
+        only_target = self.directions[0][1] if has_one and not self.takes_prompts else None
+        return translate_options(options, self._model, kind, only_target)
 
     def _config(self, section: int) -> Config:
         model = self._model

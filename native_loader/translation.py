@@ -38,7 +38,10 @@ class Resolved(NamedTuple):
 
 @contextmanager
 def translate_options(
-    keywords: Mapping[str, Any], model: Handle | None, kind: type = TranslateOptions
+    keywords: Mapping[str, Any],
+    model: Handle | None,
+    kind: type = TranslateOptions,
+    only_target: str | None = None,
 ) -> Iterator[Any]:
     """Yields a `unity_options` with the given values, and otherwise those that came with `model`.
 
@@ -50,7 +53,8 @@ def translate_options(
     options = defaults("unity_options", model, given)
     options.ban = banned_words(given.pop("ban", None))
     if is_by_language(glossary := given.pop("glossary", None)):
-        glossary = terms_for(glossary, given.get("tgt_lang") or _optional(options.tgt_lang))
+        target = given.get("tgt_lang") or _optional(options.tgt_lang) or only_target
+        glossary = terms_for(glossary, target)
     index = glossary_index(glossary)  # This name keeps it alive until the block ends.
     options.glossary = index and index._as_parameter_
     with callbacks(options, given, {"on_audio": _on_audio, "on_segment": _on_segment}):

@@ -13,12 +13,11 @@ from unity_ggml.converter.tokenizers.numbered_pieces import read_tokenizer
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures import marian
 from unity_ggml.formats.architectures.config import from_settings
-from unity_ggml.formats.conventions import tokens_matching
+from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TEXT, TO, Direction, Protocol
 
 log = logging.getLogger(__name__)
 
-_TAG = re.compile(r">>([^\s<>]+)<<")
 # ISO 639-5's codes for groups of languages, and ISO 639-2's for several or unknown ones.
 _GROUPS = (
     "aav afa alg alv apa aqa aql art ath auf aus awd azc bad bai bat ber bnt btk cai cau cba ccn"
@@ -28,6 +27,15 @@ _GROUPS = (
     " smi son sqj ssa syd tai tbq trk tup tut tuw urj wak wen xgn xnd ypk zhx zle zls zlw znd"
     " mis mul und"
 )
+# OPUS has these codes of its own.
+_STANDARD_CODES = {"jap": "ja", "pob": "pt_BR"}
+# A model that names one of these as its source was trained on each of the varieties too.
+_VARIETIES = {
+    "zh": ["zh_Hant"],
+    "zho": ["zho_Hant"],
+    **dict.fromkeys(["no", "nor"], ("nn",)),
+    **dict.fromkeys(["sh", "hbs"], ("bs", "hr", "sr_Latn", "sr_Cyrl")),
+}
 
 
 def _config(settings: Settings, keys: Collection[str] = ()) -> marian.MarianConfig:
@@ -42,9 +50,11 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
     config, own = _config(settings), repository.settings("tokenizer_config.json")
     eos = settings.get("eos_token_id", 0)
     target_ids = "target_vocab.json" if own.get("separate_vocabs") else "vocab.json"
-    source = read_tokenizer(repository, ("vocab.json", "source.spm"), config.vocab_size, {}, _TAG)
+    source = read_tokenizer(
+        repository, ("vocab.json", "source.spm"), config.vocab_size, {}, MARIAN_TAG
+    )
     target = read_tokenizer(
-        repository, (target_ids, "target.spm"), config.decoder_vocab_size, {"</s>": eos}, _TAG
+        repository, (target_ids, "target.spm"), config.decoder_vocab_size, {"</s>": eos}, MARIAN_TAG
     )
     if config.decoder_start_token_id >= config.decoder_vocab_size:
         raise UnityError(f"{repository.where}: decoder_start_token_id is none of its tokens")
@@ -54,39 +64,48 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
         (config.decoder_start_token_id,),
         (eos,),
     )
-    return Lexicon(source, _with_directions(protocol, source, own, repository.where), target)
+    return Lexicon(source, _with_directions(protocol, source, repository), target)
 
 
-def _with_directions(protocol: Protocol, source: Vocabulary, own: Settings, where: str) -> Protocol:
+def _with_directions(protocol: Protocol, source: Vocabulary, repository: Repository) -> Protocol:
     """Adds the languages that the tokenizer's config names, and those of its tags."""
-    tags = tokens_matching(_TAG, source.pieces)
-    named = _languages_in(own.get("target_lang"))
-    # A model may have the vocabulary of its reverse, whose tags are not for it.
+    own, where = repository.settings("tokenizer_config.json"), repository.where
+    found = tokens_matching(MARIAN_TAG, source.pieces)
+    tags = {_STANDARD_CODES.get(code, code): token for code, token in found.items()}
+    targets, named = list(tags), _languages_in(own.get("target_lang"))
     if len(named) == 1 and not any(_is_variety_of(tag, named[0]) for tag in tags):
-        tags = {}
-    targets = list(tags) or (named if len(named) == 1 else [])
+        # It writes its own target with no tag. Those that a fine-tune added are for other targets,
+        # but those of `vocab.json` may have come with the vocabulary of the reverse model.
+        num_listed = len(repository.settings("vocab.json"))
+        targets = [*named, *(code for code, token in tags.items() if token >= num_listed)]
+        if unused := [code for code in tags if code not in targets]:
+            message = "%s: its target is %s, so its tags such as >>%s<< need --direction"
+            log.warning(message, where, named[0], unused[0])
     if not targets:
         log.warning("%s: its tokenizer names no target language; --direction gives one", where)
-    sources = _languages_in(own.get("source_lang")) or [""]
-    directions = (Direction(each, target) for each in sources for target in targets)
-    return replace(protocol, languages=tags).with_directions(directions)
+    sources = _languages_in(own.get("source_lang"))
+    default = sources[0] if len(sources) == 1 and targets else ""
+    sources += [variety for code in sources for variety in _VARIETIES.get(code, ())]
+    directions = (Direction(each, target) for each in sources or [""] for target in targets)
+    return replace(protocol, languages=tags, default_language=default).with_directions(directions)
 
 
 def _languages_in(name: object) -> list[str]:
     """Returns the codes in a name such as `en` or `cat+oci`, and none for `ROMANCE` or `gem`."""
     codes = str(name).split("+")
     are_single = all(re.fullmatch("[a-z]{2,3}", c) and c not in _GROUPS.split() for c in codes)
-    return codes if are_single else []
+    return [_STANDARD_CODES.get(code, code) for code in codes] if are_single else []
 
 
 def _is_variety_of(tag: str, language: str) -> bool:
     """Returns whether a tag is for this language, as `cmn_Hans` is for `zho`."""
     from langcodes.data_dicts import LANGUAGE_ALPHA3, MACROLANGUAGES  # Slow to import.
 
-    code = tag.partition("_")[0]
-    two_letters = {long: short for short, long in LANGUAGE_ALPHA3.items() if len(short) == 2}
-    code, language = (two_letters.get(each, each) for each in (code, language))
-    return language in (code, MACROLANGUAGES.get(code))
+    def long(code: str) -> str:
+        return LANGUAGE_ALPHA3.get(code.partition("_")[0], code.partition("_")[0])
+
+    wholes = {long(whole) for part, whole in MACROLANGUAGES.items() if long(part) == long(tag)}
+    return long(language) in {long(tag), *wholes}
 
 
 _SHARED = Family(

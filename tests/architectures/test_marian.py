@@ -18,8 +18,9 @@ from tests.helpers.translation_models import (
     randomized,
     save_marian,
 )
-from tests.support import ODD_TEXTS, assert_close, cli, json_lines, read_json, refusal, shared
+from tests.support import ODD_TEXTS, assert_close, cli, json_lines, refusal, shared
 from unity_ggml.formats import read_file
+from unity_ggml.native_loader.languages import find_language
 
 ENGLISH = "The children are reading three books in the garden."
 FRENCH = "Les enfants lisent trois livres dans le jardin."
@@ -99,7 +100,9 @@ def test_tags():
         (("ROMANCE", "en"), [], [(None, "en")]),
         (("cat+oci", "eng"), [], [("cat", "eng"), ("oci", "eng")]),
         (("eng", "zho"), ["yue", "cmn_Hans"], [("eng", "cmn_Hans"), ("eng", "yue")]),
-        (("zho", "eng"), ["yue", "cmn_Hans"], [("zho", "eng")]),
+        (("zho", "eng"), ["yue", "cmn_Hans"], [("zho", "eng"), ("zho_Hant", "eng")]),
+        (("en", "he"), ["heb", "heb_Latn"], [("en", "heb_Latn"), ("en", "heb")]),
+        (("en", "jap"), [], [("en", "ja")]),
         ((None, None), [], []),
     ],
 )
@@ -110,9 +113,41 @@ def test_the_directions_that_a_tokenizer_names(languages, tags, directions):
     if len(directions) == 1 and not directions[0][0]:
         assert ours.translate(FRENCH, src_lang="fr", max_length=2).source_language == "fra_Latn"
     if len({target for _, target in directions}) < 2:
-        is_one_source = len(directions) == 1
-        expected = directions[0][0] if is_one_source else None
+        expected = directions[0][0] if directions and "+" not in languages[0] else None
         assert ours.translate(FRENCH, max_length=2).source_language == expected
+
+
+def test_the_varieties_of_a_language():
+    tags = ["cmn", "cmn_Hans", "cmn_Hant", "por", "pob", "ara", "ara_Latn", "arz"]
+    _, tokenizer = save_marian("marian", tags=tags, languages=("mul", "mul"), **NARROW)
+    ours = converted()
+    wanted = {"zh": "cmn_Hans", "zh-CN": "cmn_Hans", "zh-TW": "cmn_Hant", "cmn": "cmn", "ar": "ara"}
+    for name, tag in (wanted | {"pt": "por", "pt-BR": "pob", "pob": "pob"}).items():
+        token = tokenizer.convert_tokens_to_ids(f">>{tag}<<")
+        assert ours.tokenize("", tgt_lang=name)[0] == token
+        code = find_language(name, ["eng", *ours.languages]).code  # As the server and trimming do.
+        assert ours.tokenize("", tgt_lang=code)[0] == token
+    cli("convert", "marian", "--languages=sv,pt-BR", "--vocabulary-size=2000", "-o", "part.gguf")
+    assert (
+        unity_ggml.load("part.gguf").translate("a", src_lang="sv", max_length=1).language == "pt_BR"
+    )
+
+
+def test_tags_that_a_fine_tune_learned(caplog):
+    theirs, tokenizer = save_marian("marian", tags=["swa"], **NARROW)
+    tokenizer.add_special_tokens({"additional_special_tokens": [">>lug<<"]})
+    theirs.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    theirs.generation_config.num_beams = 4
+    for each in theirs, tokenizer:
+        each.save_pretrained("tuned")
+    ours = converted("tuned")
+    assert ours.directions == [("en", "mg"), ("en", "lug")]
+    assert ours.tokenize("Hello", tgt_lang="lug") == tokenizer(">>lug<< Hello").input_ids
+    assert ours.tokenize("Hello", tgt_lang="mg") == tokenizer("Hello").input_ids
+    assert "tags such as >>swa<< need --direction" in caplog.text
+    cli("convert", "tuned", "--direction=en:sw", "--direction=en:mg", "-o", "declared.gguf")
+    found = unity_ggml.load("declared.gguf").tokenize("Hello", tgt_lang="sw")
+    assert found == tokenizer(">>swa<< Hello").input_ids
 
 
 def save_with_separate_vocabularies():
@@ -216,7 +251,12 @@ def test_the_other_commands():
     Path("page.html").write_text('<html lang="en"><p>Good morning.</p></html>')
     cli("translate", "marian.gguf", "--input=page.html", "-o", "out.html")
     assert '<html lang="mg">' in Path("out.html").read_text()
+    Path("terms.csv").write_text("en,mg\nmorning,maraina\n")
+    assert (
+        "maraina" in cli("translate", "marian.gguf", "Good morning.", "--glossary=terms.csv").stdout
+    )
+    edit_json("marian/tokenizer_config.json", source_lang="fr")
     cli("release", "marian", "-o", "release", "--types=q8_0")
     cli("check", "release")
     assert "pipeline_tag: translation" in Path("release/README.md").read_text()
-    assert read_json(Path("release/manifest.json"))
+    assert "--input text.txt --to mg" in Path("release/README.md").read_text()

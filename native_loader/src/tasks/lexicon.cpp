@@ -161,7 +161,8 @@ Direction Lexicon::direction(const char* source, const char* target) const {
     if (!all_share(&Pair::target)) bad_input(needs_target);
     found.target = &languages.resolve(pair.target);
     // A model that is not told which of its sources it reads needs none to be assumed.
-    if (!pair.source.empty() && (all_share(&Pair::source) || !pair.task.empty())) {
+    const bool is_default = !pair.task.empty() || pair.source == default_language_;
+    if (!pair.source.empty() && (is_default || all_share(&Pair::source))) {
         found.source = &languages.resolve(pair.source);
     }
     if (!pair.task.empty()) found.task = tokenizer->encode(pair.task);
@@ -172,7 +173,8 @@ Direction Lexicon::for_encoder(const char* source) const {
     const Language* language = source ? &source_named(source) : nullptr;
     if (pairs_.empty()) return {language ? language : default_language(), nullptr, {}};
     if (!takes_prompts) pairs_for(language, nullptr);
-    return {language, default_language(), {}};
+    // A model that is told its target and not its source, as SMaLL-100 is, is told the default.
+    return {language, pairs_[0].source.empty() ? default_language() : nullptr, {}};
 }
 
 Tokens Lexicon::source_sequence(const Tokens& text, const Direction& direction) const {

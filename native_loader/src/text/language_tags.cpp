@@ -106,6 +106,7 @@ std::string language_key(std::string_view name) {
 }
 
 std::vector<LanguageTag> read_language_tag(const std::string& key, CodeStyle style) {
+    if (key == "pob") return read_language_tag("pt_br", style);  // The code of OPUS.
     LanguageTag given;
     if (rows_with(key).empty()) {
         given.variety = key;

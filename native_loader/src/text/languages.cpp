@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "file/config.h"
 
 namespace unity {
 namespace {
@@ -70,8 +71,14 @@ void choose_variety(Candidates& found, const LanguageTag& wanted, CodeStyle styl
     if (std::any_of(found.begin(), found.end(), is_other)) return;
     prefer(found, [&](const Language* each) { return each->tag.variety == wanted.variety; });
     prefer(found, [](const Language* each) { return each->tag.variety.empty(); });
-    if (style != CodeStyle::bcp47) return;
-    prefer(found, [](const Language* each) { return each->code.find('_') == std::string::npos; });
+    // NLLB's codes all have a script, and none of a language's several is its usual one.
+    const auto is_bare = [](const Language* each) {
+        return each->code.find('_') == each->code.npos;
+    };
+    if (style != CodeStyle::bcp47 && std::none_of(found.begin(), found.end(), is_bare)) return;
+    // In Opus-MT, a bare `cmn` is for the texts whose script was not known.
+    prefer(found, [](const Language* each) { return ends_with(each->code, "_Hans"); });
+    prefer(found, is_bare);
     prefer(found, [&](const Language* each) { return each->code == wanted.written_as; });
     prefer(found, [](const Language* each) { return each->code == each->tag.language; });
 }

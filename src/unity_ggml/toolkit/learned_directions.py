@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TASK, TO, Direction, Protocol
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.languages import find_language
@@ -75,8 +76,14 @@ def _with_default_pair(model: Model, directions: Sequence[Direction]) -> Model:
 
 def _with_only(model: Model, directions: Sequence[Direction]) -> Model:
     protocol = model.protocol
-    if TO in protocol.source and (tagged := list(protocol.language_tokens)):
-        directions = [each._replace(target=_own_code(each.target, tagged)) for each in directions]
+    if TO in protocol.source:
+        # The vocabulary may have tags that the model's own directions do not use.
+        tags = tokens_matching(MARIAN_TAG, model.vocabularies[0].pieces)
+        unused = {code: t for code, t in tags.items() if t not in protocol.languages.values()}
+        protocol = replace(protocol, languages={**protocol.languages, **unused})
+    if protocol.language_tokens:
+        targets = [*protocol.targets, *protocol.language_tokens]
+        directions = [each._replace(target=_own_code(each.target, targets)) for each in directions]
     declared = _resolved(directions, protocol.languages)
     if not protocol.language_tokens and len({each.target for each in declared}) > 1:
         raise UnityError("this model cannot be told which language to write; declare one target")

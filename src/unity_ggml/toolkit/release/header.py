@@ -73,7 +73,7 @@ def _usage(model: Model) -> list[list[str]]:
     if "text_decoder" in model.layers:
         target = _example_target(model)
         if "text_encoder" in model.layers:
-            commands.append(["translate", "Good morning.", *target])
+            commands.append(["translate", *_example_text(model), *target])
         if "speech_encoder" in model.layers:
             commands.append(["translate", "--audio", "speech.wav", *target])
     elif "text_encoder" in model.layers and model.vocabulary:
@@ -81,6 +81,15 @@ def _usage(model: Model) -> list[list[str]]:
     elif "speech_encoder" in model.layers:
         commands.append(["embed", "--audio", "speech.wav", "-o", "vectors.npy"])
     return commands or [["inspect"]]
+
+
+def _example_text(model: Model) -> list[str]:
+    """Returns an English text if that is what the model assumes, and else a file's name."""
+    protocol = model.protocol
+    source = protocol.directions[0].source if protocol.directions else protocol.default_language
+    reads_english = source.partition("_")[0] in ("en", "eng") or not protocol.languages
+    is_for_any = protocol.takes_prompts and not source
+    return ["Good morning."] if reads_english or is_for_any else ["--input", "text.txt"]
 
 
 def _example_target(model: Model) -> list[str]:

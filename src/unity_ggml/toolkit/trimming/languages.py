@@ -59,13 +59,14 @@ class Language:
     def named(name: str, protocol: Protocol) -> Language:
         """Returns the language called `name`.
 
-        It must be one of the model's, unless the model has no language tokens and so may read any.
+        It must be one of the model's, unless the model is not told its source and so may read any.
         """
         try:
             try:
                 code, full_code = find_language(name, list(protocol.languages))
             except NativeError:
-                if protocol.language_tokens:
+                reads_any = any(not each.source and not each.task for each in protocol.directions)
+                if protocol.language_tokens and not reads_any:
                     raise
                 code, full_code = find_language(name)
         except NativeError as error:
