@@ -1,6 +1,6 @@
 #include "layers/scope.h"
 
-#include <cmath>
+#include "layers/layer.h"
 
 namespace unity {
 

@@ -4,9 +4,10 @@
 #include <vector>
 
 #include "compute/weights.h"
-#include "layers/layer.h"
 
 namespace unity {
+
+class Layer;
 
 // The model that is being built, as its layers see it.
 class LayerBuilder {
@@ -51,26 +52,6 @@ class Scope {
         const auto* layer = dynamic_cast<const T*>(&checked_child(key, input_dim, output_dim));
         require(layer, key + " is the wrong kind of layer for its place");
         return *layer;
-    }
-
-    template <class T>
-    const T& child(const std::string& key, int64_t dim) const {
-        return child<T>(key, dim, dim);
-    }
-
-    template <class T>
-    const T* optional(const std::string& key, int64_t dim) const {
-        return has_layer(key) ? &child<T>(key, dim) : nullptr;
-    }
-
-    // Returns the inner layers `key.0`, `key.1` and so on.
-    template <class T>
-    std::vector<const T*> list(const std::string& key, int64_t dim) const {
-        std::vector<const T*> layers;
-        while (const T* next = optional<T>(concat(key, ".", layers.size()), dim)) {
-            layers.push_back(next);
-        }
-        return layers;
     }
 
   private:

@@ -29,8 +29,8 @@ std::unique_ptr<Layer> make(const Scope& scope) {
 }
 
 template <Function function>
-std::unique_ptr<Layer> make_activation(const Scope&) {
-    return std::make_unique<Activation>(function);
+std::unique_ptr<Layer> make_activation(const Scope& scope) {
+    return std::make_unique<Activation>(scope, function);
 }
 
 struct Kind {
@@ -97,11 +97,13 @@ Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates
     weights_.place_on(device_);
 
     // These two layers have neither weights nor config of their own, so no file names them.
+    const Scope root(*this, "");
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {
-        add("fbank", "WaveformToFbank", std::make_unique<WaveformToFbank>(frontend->input_dim));
+        add("fbank", "WaveformToFbank",
+            std::make_unique<WaveformToFbank>(root, frontend->input_dim));
     }
     if (find<Stack>("text_decoder")) {
-        add("causal_mask", "CausalAttentionMask", std::make_unique<CausalMask>());
+        add("causal_mask", "CausalAttentionMask", std::make_unique<CausalMask>(root));
     }
 }
 

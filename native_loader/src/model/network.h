@@ -7,7 +7,7 @@
 
 #include "compute/weights.h"
 #include "file/model_file.h"
-#include "layers/scope.h"
+#include "layers/layer.h"
 
 namespace unity {
 

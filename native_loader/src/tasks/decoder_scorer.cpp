@@ -21,7 +21,7 @@ Encoded Encoded::part(int64_t first, int64_t count) const {
 }
 
 bool TokenDecoder::fits(int64_t vocabulary_size) const {
-    return frontend.embed.num_embeddings() == vocabulary_size &&
+    return frontend.embed.num_embeddings == vocabulary_size &&
            final_proj.output_dim == vocabulary_size && frontend.output_dim == stack.input_dim &&
            final_proj.input_dim == stack.input_dim;
 }

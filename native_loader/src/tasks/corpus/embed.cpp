@@ -122,7 +122,7 @@ Embedded embed_audio(const Network& model, Executor& executor, const float* samp
         bad_input("the audio contains NaN or infinity");
     }
     const int64_t num_frames = Filterbank::count_frames(num_samples);
-    if (num_frames < frontend.feature_extractor.stride()) {
+    if (num_frames < frontend.feature_extractor.stride) {
         bad_input("the audio is too short: it has ", num_samples, " samples");
     }
     std::vector<float> frames = filterbank.log_mel(samples, num_samples);

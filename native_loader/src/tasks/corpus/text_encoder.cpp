@@ -27,7 +27,7 @@ bool is_ascii_sign(char c) {
 }  // namespace
 
 int64_t longest_sequence(const EmbeddingFrontend& frontend) {
-    return std::min(frontend.max_seq_len, max_sequence_tokens);
+    return std::min(frontend.max_seq_len(), max_sequence_tokens);
 }
 
 void check_length(const char* what, int64_t size, int64_t limit, bool truncate) {

@@ -1,7 +1,6 @@
 #include "tasks/speak/unit_model.h"
 
 #include "layers/units.h"
-#include "tasks/speak/durations.h"
 #include "tasks/speak/speller.h"
 
 namespace unity {
@@ -42,7 +41,7 @@ class SearchingUnitModel : public UnitModel {
         }
         options_.soft_max_a = 25;  // These two values are Meta's.
         options_.soft_max_b = 50;
-        options_.max_seq_len = decoder_.frontend.max_seq_len;
+        options_.max_seq_len = decoder_.frontend.max_seq_len();
         check_search_options(options_);
     }
 
@@ -69,7 +68,7 @@ class ParallelUnitModel : public UnitModel {
         : frontend_(model.needed<NarFrontend>(frontend_name, "speak")),
           decoder_(model.needed<Stack>("t2u_model.decoder", "speak")),
           final_proj_(model.needed<Linear>("t2u_model.final_proj", "speak")),
-          speller_({model.file(), "t2u_model"}, lexicon, frontend_.embed_char.num_embeddings()) {
+          speller_({model.file(), "t2u_model"}, lexicon, frontend_.embed_char.num_embeddings) {
         const int64_t dim = frontend_.output_dim;
         require_fit(frontend_.duration_predictor.input_dim == dim && decoder_.input_dim == dim &&
                     final_proj_.input_dim == dim && decoder_.memory() == Layer::Memory::none);
@@ -85,12 +84,12 @@ class ParallelUnitModel : public UnitModel {
         // The last token is dropped. It is the EOS, unless the text was cut short.
         Spelling spelling = speller_.spell({text.begin() + prefix_size, text.end() - 1});
         if (spelling.characters.empty()) return {{}, false};
-        bool is_cut = cut_to(frontend_.char_positions.max_seq_len(), spelling.characters);
+        bool is_cut = cut_to(frontend_.char_positions.max_seq_len, spelling.characters);
         spelling.owners.resize(spelling.characters.size());
 
         std::vector<int32_t> frames;
         const Encoded characters = spread(executor, source, spelling, frames);
-        is_cut |= cut_to(frontend_.unit_positions.max_seq_len(), frames);
+        is_cut |= cut_to(frontend_.unit_positions.max_seq_len, frames);
         return {decode(executor, characters, frames), is_cut};
     }
 

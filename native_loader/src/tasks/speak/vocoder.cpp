@@ -1,7 +1,5 @@
 #include "tasks/speak/vocoder.h"
 
-#include "tasks/speak/durations.h"
-
 namespace unity {
 namespace {
 
@@ -41,8 +39,8 @@ Vocoder::Vocoder(const Network& model)
       speaker_embedding_(model.needed<Embedding>("vocoder.speaker_embedding", "speak")),
       hifi_gan_(model.needed<HifiGan>("vocoder.hifi_gan", "speak")) {
     const Settings settings(model.file(), "vocoder");
-    languages_ = settings.table("languages", language_embedding_.num_embeddings());
-    default_speakers_ = settings.table("speakers", speaker_embedding_.num_embeddings());
+    languages_ = settings.table("languages", language_embedding_.num_embeddings);
+    default_speakers_ = settings.table("speakers", speaker_embedding_.num_embeddings);
     if (settings.flag("predicts_durations")) {
         duration_predictor_ = &model.needed<VariancePredictor>("vocoder.dur_predictor", "speak");
     }
@@ -56,8 +54,7 @@ Vocoder::Vocoder(const Network& model)
 
 Voice Vocoder::voice(std::string_view language, int32_t speaker) const {
     if (speaker == -1) speaker = default_speakers_.find(language).value_or(0);
-    if (const int64_t count = speaker_embedding_.num_embeddings();
-        speaker < 0 || speaker >= count) {
+    if (const int64_t count = speaker_embedding_.num_embeddings; speaker < 0 || speaker >= count) {
         bad_input("this file has no speaker ", speaker, "; its speakers are 0 to ", count - 1);
     }
     return {languages_.find(language).value(), speaker};

@@ -22,7 +22,7 @@ class Vocoder {
   public:
     explicit Vocoder(const Network& model);
 
-    int64_t num_units() const { return unit_embedding_.num_embeddings(); }
+    int64_t num_units() const { return unit_embedding_.num_embeddings; }
     // `language` must be one of `languages`. A `speaker` of -1 means that language's own.
     Voice voice(std::string_view language, int32_t speaker) const;
 

@@ -19,7 +19,7 @@ class TokenTranslator {
                     const unity_options& options, const Direction& direction);
 
     // Returns the most tokens that the encoder takes, special ones included.
-    int64_t max_seq_len() const { return frontend_.max_seq_len; }
+    int64_t max_seq_len() const { return frontend_.max_seq_len(); }
     const TextSearch& text_search() const { return search_; }
 
     // Returns the best outputs for each source, in their order. Batching does not change them.

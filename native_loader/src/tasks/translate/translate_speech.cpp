@@ -95,7 +95,7 @@ class SpeechTranslator {
     Heard hear(const Clip& clip, bool is_first) {
         std::vector<float> frames = filterbank_.log_mel(clip.samples.data(), clip.samples.size());
         const int64_t num_frames = frames.size() / frontend_.input_dim;
-        if (num_frames < frontend_.feature_extractor.stride()) {
+        if (num_frames < frontend_.feature_extractor.stride) {
             bad_input("the audio is too short: it has ", clip.samples.size(), " samples");
         }
         filterbank_.standardize(frames);

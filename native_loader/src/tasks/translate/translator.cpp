@@ -23,7 +23,7 @@ TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& e
     if (!decoder_.fits(lexicon.target_tokenizer->pieces().size())) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");
     }
-    const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len);
+    const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len());
     options_.max_seq_len = options.max_seq_len ? std::min(options.max_seq_len, longest) : longest;
 }
 
