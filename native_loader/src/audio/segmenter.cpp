@@ -5,6 +5,7 @@
 
 #include "audio/filterbank.h"
 #include "base/error.h"
+#include "base/portable.h"
 
 namespace unity {
 namespace {
@@ -176,10 +177,7 @@ bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
         const size_t count = read(&samples[held], samples.size() - held);
         samples.resize(held + count);
         if (count == 0) return false;
-        if (!std::all_of(&samples[held], &samples[held] + count,
-                         [](float x) { return std::isfinite(x); })) {
-            bad_input("the audio contains NaN or infinity");
-        }
+        if (!are_finite(&samples[held], count)) bad_input("the audio contains NaN or infinity");
     }
     return true;
 }

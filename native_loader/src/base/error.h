@@ -33,6 +33,10 @@ template <class... Parts>
     throw Error(UNITY_ERROR_INPUT, concat(parts...));
 }
 
+inline void check_output_is_finite(bool is_finite) {
+    if (!is_finite) bad_file("the model's output is not finite; its weights may be damaged");
+}
+
 // Puts `where` before the message of an error that `body` throws.
 template <class Body>
 auto within(const std::string& where, const Body& body) {

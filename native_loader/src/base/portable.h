@@ -1,10 +1,16 @@
 // Arithmetic for loops that the compiler vectorizes, on any CPU.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
 namespace unity {
+
+inline bool are_finite(const float* values, size_t count) {
+    return std::all_of(values, values + count, [](float x) { return std::isfinite(x); });
+}
 
 // exp(x) for x <= 0, to 2e-7, in a form that compilers turn into vector instructions.
 [[gnu::always_inline]] inline float exp_nonpositive(float x) {

@@ -10,10 +10,9 @@ namespace {
 
 #include "base/unicode_ranges.inc"
 
-template <size_t size>
-bool is_in(const char32_t (&edges)[size], char32_t c) {
-    return (std::upper_bound(edges, edges + size, c) - edges) % 2 == 1;
-}
+constexpr CharacterClass is_grapheme_control(grapheme_controls);
+constexpr CharacterClass is_grapheme_prefix(grapheme_prefixes);
+constexpr CharacterClass is_grapheme_extension(grapheme_extensions);
 
 // Takes one character off `text`. If none starts there, takes as many bytes as could have started
 // one, and at least one.
@@ -77,66 +76,32 @@ size_t unfinished_length(std::string_view text) {
     return 0;
 }
 
-bool is_letter(char32_t c) {
-    return is_in(letters, c);
+bool CharacterClass::operator()(char32_t c) const {
+    return (std::upper_bound(edges_, edges_ + size_, c) - edges_) % 2 == 1;
 }
 
-bool is_lower_case(char32_t c) {
-    return is_in(lower_case, c);
-}
-
-bool is_upper_case(char32_t c) {
-    return is_in(upper_case, c);
-}
-
-bool is_emoji(char32_t c) {
-    return is_in(emoji, c);
-}
-
-bool is_number(char32_t c) {
-    return is_in(numbers, c);
-}
-
-bool is_word_character(char32_t c) {
-    return is_in(word_characters, c);
-}
-
-bool is_full_stop(char32_t c) {
-    return is_in(full_stops, c);
-}
-
-bool is_other_terminator(char32_t c) {
-    return is_in(other_terminators, c);
-}
-
-bool is_sentence_continuer(char32_t c) {
-    return is_in(sentence_continuers, c);
-}
-
-bool is_quote_or_bracket(char32_t c) {
-    return is_in(quotes_and_brackets, c);
-}
-
-bool is_format_mark(char32_t c) {
-    return is_in(format_marks, c);
-}
-
-bool is_opening_bracket(char32_t c) {
-    return is_in(opening_brackets, c);
-}
-
-bool is_initial_quote(char32_t c) {
-    return is_in(initial_quotes, c);
-}
+const CharacterClass is_letter(letters);
+const CharacterClass is_lower_case(lower_case);
+const CharacterClass is_upper_case(upper_case);
+const CharacterClass is_emoji(emoji);
+const CharacterClass is_number(numbers);
+const CharacterClass is_word_character(word_characters);
+const CharacterClass is_full_stop(full_stops);
+const CharacterClass is_other_terminator(other_terminators);
+const CharacterClass is_sentence_continuer(sentence_continuers);
+const CharacterClass is_quote_or_bracket(quotes_and_brackets);
+const CharacterClass is_format_mark(format_marks);
+const CharacterClass is_opening_bracket(opening_brackets);
+const CharacterClass is_initial_quote(initial_quotes);
 
 size_t grapheme_length(std::u32string_view text) {
     if (text.substr(0, 2) == U"\r\n") return 2;
-    if (is_in(grapheme_controls, text[0])) return 1;
+    if (is_grapheme_control(text[0])) return 1;
     size_t length = 1;
     for (; length < text.size(); ++length) {
         const bool follows_prefix =
-            is_in(grapheme_prefixes, text[length - 1]) && !is_in(grapheme_controls, text[length]);
-        if (!follows_prefix && !is_in(grapheme_extensions, text[length])) break;
+            is_grapheme_prefix(text[length - 1]) && !is_grapheme_control(text[length]);
+        if (!follows_prefix && !is_grapheme_extension(text[length])) break;
     }
     return length;
 }

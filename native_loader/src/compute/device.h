@@ -37,6 +37,10 @@ const std::vector<Device>& all_devices();
 // there is none, throws a message that says why.
 std::vector<Device> devices_named(const std::string& name);
 
+// Returns the first of the `candidates` that has room for the weights. If none has, throws a
+// message that says what would fit on the last.
+Device first_with_room(const std::vector<Device>& candidates, size_t weight_bytes);
+
 // Returns whether the GPUs were started before this process was forked. A GPU's driver does not
 // survive a fork, so in the child its objects can be neither used nor freed.
 bool are_gpus_lost_to_fork();

@@ -1,6 +1,6 @@
 // The seam between layers and devices. A layer says what it computes through these operations, and
-// an implementation decides how. `ggml/` has one that is complete and runs on any device, and
-// `cpu/` has faster ones.
+// a subclass may decide how. `ggml/` states each plainly in stock nodes, which run on any device.
+// The faster ones of `cpu/` are tested against those.
 #pragma once
 
 #include <optional>
@@ -93,65 +93,65 @@ class Ops {
     // Returns the matrix times each position of `x`, plus `bias` if that is not null.
     Tensor* project(const Matrix& weight, Tensor* x, Tensor* bias);
     // Does what `project` does, for inputs of up to 128 times the largest f16.
-    virtual Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
+    virtual Tensor* project_large(const Matrix& weight, Tensor* x, Tensor* bias);
     // Returns the table's row for each index. Indices of `[1, time, batch]` give
     // `[row_size, time, batch]`.
-    virtual Tensor* look_up(const Matrix& table, Tensor* indices) = 0;
+    virtual Tensor* look_up(const Matrix& table, Tensor* indices);
     // Does what `look_up` does, with the rows of a tensor as the table.
-    virtual Tensor* select_rows(Tensor* x, Tensor* indices) = 0;
+    Tensor* select_rows(Tensor* x, Tensor* indices);
 
     // In these two, `y` is repeated along the axes on which its extent is 1.
-    virtual Tensor* add(Tensor* x, Tensor* y) = 0;
-    virtual Tensor* multiply(Tensor* x, Tensor* y) = 0;
-    virtual Tensor* scale(Tensor* x, float factor) = 0;
+    Tensor* add(Tensor* x, Tensor* y) { return ggml_add(graph, x, y); }
+    Tensor* multiply(Tensor* x, Tensor* y) { return ggml_mul(graph, x, y); }
+    Tensor* scale(Tensor* x, float factor) { return ggml_scale(graph, x, factor); }
     // `bias` may be null.
-    virtual Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) = 0;
-    virtual Tensor* rms_norm(Tensor* x, Tensor* weight, float eps) = 0;
-    virtual Tensor* activate(Function function, Tensor* x) = 0;
-    virtual Tensor* tanh(Tensor* x) = 0;
+    virtual Tensor* layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps);
+    virtual Tensor* rms_norm(Tensor* x, Tensor* weight, float eps);
+    virtual Tensor* activate(Function function, Tensor* x);
+    Tensor* tanh(Tensor* x) { return ggml_tanh(graph, x); }
     // Returns the first half of each position, times the sigmoid of its second half (GLU).
-    virtual Tensor* gate(Tensor* x) = 0;
+    virtual Tensor* gate(Tensor* x);
 
     // Returns the features of `x` followed by those of `y`, at each position.
-    virtual Tensor* join_features(Tensor* x, Tensor* y) = 0;
+    Tensor* join_features(Tensor* x, Tensor* y) { return ggml_concat(graph, x, y, 0); }
     // Adds positions of zeros before and after each sequence.
-    virtual Tensor* pad(Tensor* x, int64_t before, int64_t after) = 0;
+    Tensor* pad(Tensor* x, int64_t before, int64_t after);
     // Joins each `count` positions into one, and drops those that are left over.
-    virtual Tensor* join_positions(Tensor* x, int64_t count) = 0;
+    Tensor* join_positions(Tensor* x, int64_t count);
     // Returns each window of `size` positions as one position, in which the taps of each channel
-    // lie together.
-    virtual Tensor* windows(Tensor* x, int64_t size, int64_t stride) = 0;
+    // lie together. A window's positions are `dilation` apart.
+    Tensor* windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation = 1);
     // Convolves each channel on its own, without padding. `taps` has a row of channels for each
     // position of a window.
-    virtual Tensor* convolve_depthwise(Tensor* x, Tensor* taps) = 0;
+    virtual Tensor* convolve_depthwise(Tensor* x, Tensor* taps);
     // Convolves all the channels. In a row of `weight`, the taps of each channel lie together.
-    virtual Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) = 0;
+    virtual Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution);
     // Each position of `windows` holds several positions as wide as `bias`. This lays them `stride`
     // apart, sums where they overlap, drops `trim` positions from each end, and adds `bias`.
-    virtual Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) = 0;
+    virtual Tensor* overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias);
 
-    virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory) = 0;
-    virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory) = 0;
+    virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory);
+    virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory);
     // Attends with ALiBi, and stores the new keys and values in each sequence's cache. A position's
     // result must not depend on which others come with it, so that checking a draft does not change
     // the output.
-    virtual Tensor* attend_alibi(const AlibiInputs& inputs) = 0;
+    virtual Tensor* attend_alibi(const AlibiInputs& inputs);
     // Writes the positions of `added` into these rows of the cache, before any later node.
     virtual void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
-                          const KeysAndValues& added) = 0;
+                          const KeysAndValues& added);
     // Returns the keys and values in these rows of a cache.
-    virtual KeysAndValues recall(const CachedRows& memory) = 0;
+    KeysAndValues recall(const CachedRows& memory);
 
     // These two are for inspecting attention. The first returns `[keys, queries, heads, batch]`,
     // and the second `[head_dim, time, heads, batch]`.
-    virtual Tensor* attention_weights(const Queries& queries, const Seqs& keys) = 0;
-    virtual Tensor* split_heads(Tensor* x, int64_t num_heads) = 0;
+    Tensor* attention_weights(const Queries& queries, const Seqs& keys);
+    Tensor* split_heads(Tensor* x, int64_t num_heads);
 
     // Projects each position of `hidden` to logits, computes the graph, and returns the scores that
     // the position's query asks for. Unless `exact` is set, an implementation may approximate the
     // logits of unlikely tokens.
     virtual std::vector<Scores> best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
-                                            const std::vector<Query>& queries, bool exact) = 0;
+                                            const std::vector<Query>& queries, bool exact);
 
     // Computes the graph. Returns each output as a contiguous tensor that `values_of` can read.
     std::vector<Tensor*> compute(std::vector<Tensor*> outputs);
@@ -175,13 +175,24 @@ class Ops {
     std::vector<Span> spans;  // Set if the input's rows are several sequences, packed.
 
   protected:
-    virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) = 0;
+    virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias);
+    // Returns `columns` in the type in which they are multiplied by the weights.
+    virtual Tensor* inputs_for(const Matrix& weight, Tensor* columns);
+    // Returns the dot product of each row of `a` with each row of `b`.
+    virtual Tensor* dot_products(Tensor* a, Tensor* b);
     // Shows `x` to whoever observes the inputs of matrices.
     void note_input(const Matrix& weight, Tensor* x);
 
     ggml_backend_buffer_type_t cache_memory() const { return executor_.memory(); }
 
     Executor& executor_;
+
+  private:
+    Tensor* scores_with_distances(Tensor* queries, Tensor* keys, const DistanceKeys& distances);
+    Tensor* bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys);
+    Tensor* weighted_values(Tensor* weights, Tensor* values);
+    Tensor* attend_alibi_sequence(const AlibiInputs& inputs, const AlibiInputs::Sequence& sequence);
+    Tensor* distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys);
 };
 
 // Returns the values of a tensor that `compute` gave. They last until its executor's next graph.

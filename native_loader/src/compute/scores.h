@@ -10,6 +10,11 @@ namespace unity {
 struct Candidate {
     int32_t token;
     float log_prob;
+
+    // The likelier comes first, and of two that are as likely, the lower token.
+    bool operator<(const Candidate& other) const {
+        return log_prob > other.log_prob || (log_prob == other.log_prob && token < other.token);
+    }
 };
 
 struct Query {

@@ -34,6 +34,12 @@ class Config {
         return std::get_if<T>(find(key));
     }
 
+    template <class T>
+    T get_or(const std::string& key, T absent = {}) const {
+        const T* value = get<T>(key);
+        return value ? *value : absent;
+    }
+
     // Copies the entries whose keys start with `prefix` into `target`, with the prefix removed.
     void copy_section(std::string_view prefix, Config& target) const {
         for (const auto& [key, value] : entries_) {

@@ -50,4 +50,19 @@ void Declaration::check_depth(int64_t num_layers) const {
     }
 }
 
+const std::vector<std::string_view>& read_tokens(ModelFile& file, const std::string& kind) {
+    if (const auto found = required_key<std::string>(file, "tokenizer.ggml.model"); found != kind) {
+        bad_file("the tokenizer '", found, "' is not supported; ", kind, " is");
+    }
+    const auto& tokens = file.string_arrays["tokenizer.ggml.tokens"];
+    const std::string_view types = file.blobs["tokenizer.ggml.token_type"];
+    if (tokens.empty() || types.size() != sizeof(int32_t) * tokens.size()) {
+        bad_file("the file is damaged: its tokens and their types differ in number");
+    }
+    std::string low_bytes;
+    for (size_t id = 0; id < tokens.size(); ++id) low_bytes += types[sizeof(int32_t) * id];
+    file.vocabulary.types = file.hold(low_bytes);
+    return tokens;
+}
+
 }  // namespace unity

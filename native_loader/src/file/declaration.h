@@ -36,10 +36,11 @@ T required_key(const ModelFile& file, const std::string& key) {
     return *value;
 }
 
-template <class T>
-T optional_key(const ModelFile& file, const std::string& key, T absent) {
-    const T* value = file.metadata.get<T>(key);
-    return value ? *value : absent;
-}
+// Sets the vocabulary's `types`, and returns the tokens. The tokenizer must be of this `kind`.
+const std::vector<std::string_view>& read_tokens(ModelFile& file, const std::string& kind);
+
+// These give a GGUF in llama.cpp's layout its layers and its vocabulary, once it has been read.
+void interpret_mpt_gguf(ModelFile& file);
+void interpret_t5_gguf(ModelFile& file);
 
 }  // namespace unity

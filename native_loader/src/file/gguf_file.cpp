@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "file/llama_cpp.h"
+#include "file/declaration.h"
 
 namespace unity {
 namespace {
@@ -33,11 +33,6 @@ const std::string& full_name(const std::string& stored, const Config& metadata) 
 
 void align(Cursor& cursor, std::string_view what) {
     cursor.take(GGML_PAD(cursor.offset(), alignment) - cursor.offset(), what);
-}
-
-int64_t integer_key(const Keys& keys, const std::string& key, int64_t absent) {
-    const auto* value = keys.metadata.get<int64_t>(key);
-    return value ? *value : absent;
 }
 
 std::string part_suffix(int64_t index, int64_t count) {
@@ -80,7 +75,8 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         // llama.cpp refuses tensors that it does not know, so the table follows the last tensor
         // instead of being one. Its quantizer copies our keys but drops the table.
         // `unity.tensors_end` then no longer matches, which tells us that there is no table.
-        if (integer_key(own, "unity.tensors_end", 0) != int64_t(cursor.offset())) table_bytes = 0;
+        if (own.metadata.get_or<int64_t>("unity.tensors_end") != int64_t(cursor.offset()))
+            table_bytes = 0;
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
     if (cursor.remaining() || part.checksums.size() != table_bytes) {
@@ -89,14 +85,14 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
 }
 
 void read_later_parts(ModelFile& file) {
-    const int64_t count = integer_key(file, "split.count", 1);
-    const int64_t id = integer_key(file, "unity.split_id", 0);
+    const int64_t count = file.metadata.get_or<int64_t>("split.count", 1);
+    const int64_t id = file.metadata.get_or<int64_t>("unity.split_id");
     if (count <= 1) return;
     if (!file.parts[0].origin.is_whole_path()) {
         bad_input("this is one of ", count, " parts, and a split file loads only from its path");
     }
     const std::string first = file.parts[0].origin.name, suffix = part_suffix(0, count);
-    if (integer_key(file, "split.no", 0) != 0 || !ends_with(first, suffix)) {
+    if (file.metadata.get_or<int64_t>("split.no") != 0 || !ends_with(first, suffix)) {
         bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
                  suffix);
     }
@@ -114,8 +110,8 @@ void read_later_parts(ModelFile& file) {
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
             Keys own;
             read_part(next, file, own);
-            if (integer_key(own, "split.no", 0) != index ||
-                integer_key(own, "unity.split_id", 0) != id) {
+            if (own.metadata.get_or<int64_t>("split.no") != index ||
+                own.metadata.get_or<int64_t>("unity.split_id") != id) {
                 bad_file("this is not part ", index + 1, " of the same model");
             }
         });
@@ -124,10 +120,18 @@ void read_later_parts(ModelFile& file) {
 
 }  // namespace
 
+// A T5 that llama.cpp's keys cannot describe is in our own layout.
+bool has_llama_cpp_layout(const Config& metadata) {
+    const auto architecture = metadata.get_or<std::string>("general.architecture");
+    return architecture == "mpt" || (architecture == "t5" && metadata.find("t5.block_count"));
+}
+
 void read_gguf(Cursor& cursor, ModelFile& file) {
     read_part(cursor, file, file);
     read_later_parts(file);
-    if (has_llama_cpp_layout(file.metadata)) interpret_llama_cpp_layout(file);
+    if (!has_llama_cpp_layout(file.metadata)) return;
+    const bool is_mpt = file.metadata.get_or<std::string>("general.architecture") == "mpt";
+    is_mpt ? interpret_mpt_gguf(file) : interpret_t5_gguf(file);
 }
 
 }  // namespace unity

@@ -16,9 +16,7 @@ using Row = std::vector<std::string>;
 
 std::vector<Row> applicable_rows(const Config& hparams) {
     const auto is_unmet = [&](const std::string& word) {
-        if (word.rfind("if:", 0) != 0) return false;
-        const auto* value = hparams.get<int64_t>(word.substr(3));
-        return !value || *value == 0;
+        return word.rfind("if:", 0) == 0 && hparams.get_or<int64_t>(word.substr(3)) == 0;
     };
     std::vector<Row> rows;
     std::istringstream lines(layer_table);

@@ -6,10 +6,7 @@
 #include <limits>
 
 #include "file/block_formats.h"
-#include "file/llama_cpp.h"
-#include "file/mpt.h"
 #include "file/pieces.h"
-#include "file/protocol.h"
 
 namespace unity {
 namespace {
@@ -143,9 +140,8 @@ void check_version(const Config& metadata) {
     const auto* version = metadata.get<int64_t>("unity.format_version");
     if (!version) {
         if (has_llama_cpp_layout(metadata)) return;
-        const auto* architecture = metadata.get<std::string>("general.architecture");
-        bad_file("not a unity-ggml model (its architecture is '", architecture ? *architecture : "",
-                 "')");
+        const auto architecture = metadata.get_or<std::string>("general.architecture");
+        bad_file("not a unity-ggml model (its architecture is '", architecture, "')");
     }
     if (*version > format_version) {
         bad_file("format version ", *version, " is newer than this release reads (", format_version,

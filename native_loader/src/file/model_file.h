@@ -85,6 +85,19 @@ struct ModelFile : Keys {
 
 void read_ggml(Cursor& cursor, ModelFile& file);
 void read_gguf(Cursor& cursor, ModelFile& file);
+// These recognise and read the file of ggml's MPT example, which has the same magic as Meta's.
+bool is_legacy_mpt(std::string_view bytes);
+void read_legacy_mpt(Cursor& cursor, ModelFile& file);
+
+// Whether a GGUF has llama.cpp's keys, tensor names and tokenizer.
+bool has_llama_cpp_layout(const Config& metadata);
+
+// Returns the protocol of a file that stores none: another program's, or one of format version 1 or
+// 2. `formats/conventions.py` works out the same.
+Config implied_protocol(const ModelFile& file);
+
+// "eng" for "__eng__", and empty for a piece that is not spelled as Meta spells a language.
+std::string_view meta_language_of(std::string_view piece);
 
 // Fills in `layer_options` for a file of Meta's converter, from `formats/meta_layers.txt`.
 void infer_layer_options(ModelFile& file);

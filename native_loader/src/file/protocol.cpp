@@ -1,5 +1,4 @@
-#include "file/protocol.h"
-
+// How to talk to a model, as the keys of `unity.protocol`. `docs/formats.md` describes them.
 #include <algorithm>
 #include <set>
 
@@ -41,7 +40,7 @@ class ImpliedProtocol {
   public:
     explicit ImpliedProtocol(const ModelFile& file)
         : metadata_(file.metadata), pieces_(pieces_of(file.vocabulary)) {
-        if (setting<std::string>("general.architecture") == "mpt") {
+        if (metadata_.get_or<std::string>("general.architecture") == "mpt") {
             const std::string end = token("tokenizer.ggml.eos_token_id", "<|endoftext|>");
             keys.set("role", std::string("language_model"));
             keys.set("source", std::string("text"));
@@ -80,15 +79,9 @@ class ImpliedProtocol {
     Config keys;
 
   private:
-    template <class T>
-    T setting(const std::string& key, T fallback = {}) const {
-        const T* value = metadata_.get<T>(key);
-        return value ? *value : fallback;
-    }
-
     template <class T = std::string>
     T own(const std::string& name, T fallback = {}) const {
-        return setting("unity.vocabulary." + name, fallback);
+        return metadata_.get_or("unity.vocabulary." + name, fallback);
     }
 
     // Returns the id that llama.cpp's `key` has, or else that of `piece`.

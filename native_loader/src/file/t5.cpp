@@ -1,9 +1,8 @@
-#include "file/t5.h"
-
+// llama.cpp's layout of T5 names no layers, so this gives it those of
+// `formats/architectures/t5.py`.
 #include <cmath>
 
 #include "file/declaration.h"
-#include "file/llama_cpp.h"
 #include "file/pieces.h"
 
 namespace unity {
@@ -31,14 +30,14 @@ class T5Declaration : public Declaration {
           eps_(required_key<double>(file, "t5.attention.layer_norm_rms_epsilon")),
           is_gated_(file.tensors.count("enc.blk.0.ffn_gate.weight")) {
         const int64_t encoder_depth = size_key(file, "block_count");
-        const auto decoder_depth = optional_key(file, "t5.decoder_block_count", encoder_depth);
+        const auto decoder_depth = file.metadata.get_or("t5.decoder_block_count", encoder_depth);
         check_depth(encoder_depth);
         check_depth(decoder_depth);
         const bool is_tied = !file.tensors.count("output.weight");
         // llama.cpp does not record whether the decoder's output is scaled. The first T5 scales it,
         // and can be recognised because it is tied and has no gates.
         const bool scales_output =
-            optional_key(file, "unity.hparams.scale_decoder_outputs", is_tied || !is_gated_);
+            file.metadata.get_or("unity.hparams.scale_decoder_outputs", is_tied || !is_gated_);
         hparams({{"vocab_size", vocabulary_size},
                  {"d_model", dim_},
                  {"d_kv", head_dim_},
@@ -138,8 +137,8 @@ void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& token
     file.vocabulary.scores = file.blobs["tokenizer.ggml.scores"];
     file.vocabulary.unigram = {
         file.blobs["tokenizer.ggml.precompiled_charsmap"],
-        optional_key(file, "tokenizer.ggml.add_space_prefix", false),
-        optional_key(file, "tokenizer.ggml.remove_extra_whitespaces", false)};
+        file.metadata.get_or("tokenizer.ggml.add_space_prefix", false),
+        file.metadata.get_or("tokenizer.ggml.remove_extra_whitespaces", false)};
     const auto start = required_key<int64_t>(file, "t5.decoder_start_token_id");
     if (uint64_t(start) >= tokens.size())
         bad_file("the file is damaged: targets start with ", start);

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 
-#include "compute/placement.h"
 #include "file/checksums.h"
 #include "layers/alibi_attention.h"
 #include "layers/attention.h"
@@ -105,11 +104,6 @@ Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates
     if (find<Stack>("text_decoder")) {
         add("causal_mask", "CausalAttentionMask", std::make_unique<CausalMask>(root));
     }
-}
-
-bool Network::is_language_model() const {
-    const auto* role = file_.protocol.get<std::string>("role");
-    return role && *role == "language_model";
 }
 
 bool Network::is_carried(std::string name) const {

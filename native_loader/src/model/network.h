@@ -49,7 +49,9 @@ class Network final : private LayerBuilder {
         return *layer;
     }
 
-    bool is_language_model() const;
+    bool is_language_model() const {
+        return file_.protocol.get_or<std::string>("role") == "language_model";
+    }
     // Returns whether the layer is in a part that the file holds without saying how to run it.
     bool is_carried(std::string name) const;
 

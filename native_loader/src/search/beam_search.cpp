@@ -118,9 +118,7 @@ class Searches::Search {
     void advance(const std::vector<Scores>& all_scores) {
         const Scores* scores = &all_scores[first_query_];
         for (size_t b = 0; b < beams_.size(); ++b) {
-            if (std::isnan(scores[b].best[0].log_prob)) {
-                bad_file("the model's output is not finite; its weights may be damaged");
-            }
+            check_output_is_finite(!std::isnan(scores[b].best[0].log_prob));
         }
         const size_t size = beams_[0].so_far.tokens.size();
         if (size == 1) {

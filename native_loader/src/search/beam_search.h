@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "search/scorer.h"
+#include "compute/scores.h"
 #include "unity.h"
 
 namespace unity {
@@ -14,6 +14,14 @@ namespace unity {
 constexpr int32_t max_beam_size = 1024;
 
 class WordBan;
+
+// What search needs from a model. Search sees only the best tokens of each step, so a scorer need
+// not work out the others exactly.
+class Scorer {
+  public:
+    virtual ~Scorer() = default;
+    virtual std::vector<Scores> step(const std::vector<Query>& queries) = 0;
+};
 
 struct SpecialTokens {
     int32_t eos;

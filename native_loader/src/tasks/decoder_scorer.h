@@ -2,7 +2,7 @@
 
 #include "layers/embedding.h"
 #include "layers/transformer.h"
-#include "search/scorer.h"
+#include "search/beam_search.h"
 
 namespace unity {
 

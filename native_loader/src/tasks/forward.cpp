@@ -1,7 +1,8 @@
 #include "tasks/forward.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "base/portable.h"
 
 namespace unity {
 namespace {
@@ -32,10 +33,8 @@ Seqs to_seqs(Graph& graph, const unity_array& array, Layer::Input input) {
     }
     if (!array.data) bad_input("the input has no data");
     const auto* values = static_cast<const float*>(array.data);
-    if (!is_tokens &&
-        !std::all_of(values, values + elements, [](float v) { return std::isfinite(v); })) {
+    if (!is_tokens && !are_finite(values, elements))
         bad_input("the input contains NaN or infinity");
-    }
 
     const int64_t time = ne[rank - 2], batch = ne[rank - 1];
     std::vector<int32_t> lens;

@@ -14,11 +14,6 @@ bool has_item(const Tokens& items, int32_t item) {
     return std::count(items.begin(), items.end(), item);
 }
 
-bool is_set(const Config& config, const char* key) {
-    const bool* value = config.get<bool>(key);
-    return value && *value;
-}
-
 // Returns the parts of a value of the protocol, without empty ones.
 std::vector<std::string_view> parts_of(const Config& protocol, const char* key, char separator) {
     const auto* value = protocol.get<std::string>(key);
@@ -74,10 +69,10 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
       special{ends.empty() ? -1 : ends[0], target_tokenizer->find("<pad>"),
               target_tokenizer->find("<unk>"),
               items_of(file.protocol, "never_written", *target_tokenizer),
-              is_set(file.generation, "renormalize")},
+              file.generation.get_or<bool>("renormalize")},
       source_unk(tokenizer->find("<unk>")),
-      takes_prompts(is_set(file.protocol, "takes_prompts")),
-      is_sentence_level(is_set(file.protocol, "sentence_level")),
+      takes_prompts(file.protocol.get_or<bool>("takes_prompts")),
+      is_sentence_level(file.protocol.get_or<bool>("sentence_level")),
       source_(items_of(file.protocol, "source", *tokenizer, 4)),
       target_(items_of(file.protocol, "target", *target_tokenizer, 1)) {
     if (source_.empty()) bad_file("the file's vocabulary has no </s>");
@@ -100,9 +95,8 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
         languages.mark_as_trimmed();
         reads_unlisted_languages_ = false;
     }
-    const auto* language = file.protocol.get<std::string>("default_language");
-    default_language_ = language ? *language : "";
-    is_language_given = is_set(file.generation, "language_is_given") && starts_targets;
+    default_language_ = file.protocol.get_or<std::string>("default_language");
+    is_language_given = file.generation.get_or<bool>("language_is_given") && starts_targets;
 }
 
 const Language& Lexicon::source_named(const char* name) const {

@@ -10,8 +10,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // A sentence is in capitals as a whole if this share of its letters are.
 constexpr double share_of_whole = 0.75;
 

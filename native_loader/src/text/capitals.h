@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/unicode.h"
 #include "text/layout.h"
 #include "text/mark_placement.h"
-#include "text/range.h"
 
 namespace unity {
 

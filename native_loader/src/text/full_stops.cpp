@@ -10,7 +10,6 @@ namespace unity {
 namespace {
 
 using namespace scripts;
-using View = std::u32string_view;
 
 // No search goes further than this, which keeps the time linear.
 constexpr size_t longest_word = 32;

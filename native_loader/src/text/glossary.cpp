@@ -10,8 +10,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // Whether a term that ends at `end` may take the place of the marks from `first` on that it
 // touches. It may if it has each of them whole, as the term Node.js does, and parts no two tags.
 bool may_cover(const std::vector<Mark>& marks, size_t first, size_t end) {

@@ -5,14 +5,11 @@
 #include "base/unicode.h"
 #include "text/full_stops.h"
 #include "text/mark_syntax.h"
-#include "text/range.h"
 #include "text/sentences.h"
 #include "text/word_matching.h"
 
 namespace unity {
 namespace {
-
-using View = std::u32string_view;
 
 bool is_blank(char32_t c) {
     return is_space(c) || is_invisible(c);

@@ -9,8 +9,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // In choosing the place of a single mark, what it is worth to follow punctuation as it did, or the
 // same word. Both are in shares of the sentence's length.
 constexpr double punctuation_bonus = 0.25;

@@ -8,8 +8,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // No name is longer. The limit keeps a text of many near misses from taking quadratic time.
 constexpr size_t max_name_length = 256;
 constexpr char32_t escape = 0x1b;

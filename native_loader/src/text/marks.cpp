@@ -13,8 +13,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // Pairs that are deeper than this count as single marks.
 constexpr size_t max_depth = 32;
 // Each length of fence costs one search through the text.

@@ -33,14 +33,28 @@ std::vector<Stretch> split_at_whitespace(const Stretch& whole) {
     return parts;
 }
 
-class MetaspaceTokenizer : public Tokenizer {
+// The text of a run of tokens of byte fallback. As in SentencePiece, each byte that is no part of a
+// character becomes U+FFFD. So does NUL.
+std::string text_of_bytes(std::string_view bytes) {
+    std::string text;
+    while (!bytes.empty()) {
+        const auto lead = static_cast<unsigned char>(bytes[0]);
+        const std::string_view character = bytes.substr(0, lead < 0xc0   ? 1
+                                                           : lead < 0xe0 ? 2
+                                                           : lead < 0xf0 ? 3
+                                                                         : 4);
+        const bool is_valid = repair_utf8(character) == character;
+        text += is_valid ? character : "\ufffd";
+        bytes.remove_prefix(is_valid ? character.size() : 1);
+    }
+    return text;
+}
+
+class MetaspaceTokenizer : public PieceTokenizer {
   public:
     explicit MetaspaceTokenizer(const StoredVocabulary& vocabulary)
-        : Tokenizer(vocabulary),
-          pipeline_(vocabulary.pipeline, pieces().size()),
-          unk_(find("<unk>")) {
-        load_sentencepiece(processor_, without_normalization(sentencepiece_model(vocabulary)));
-        if (unk_ != processor_.unk_id() || size_t(processor_.GetPieceSize()) != pieces().size()) {
+        : PieceTokenizer(vocabulary, false), pipeline_(vocabulary.pipeline, pieces().size()) {
+        if (offset_ != 0 || size_t(processor_.GetPieceSize()) != pieces().size()) {
             bad_file("the file's tokenizer does not match its vocabulary");
         }
         if (vocabulary.merges.empty()) return;
@@ -84,14 +98,6 @@ class MetaspaceTokenizer : public Tokenizer {
         return text + text_of_bytes(bytes);
     }
 
-    std::optional<char> fallback_byte(int32_t token) const override {
-        return fallback_byte_of(processor_, token);
-    }
-
-    bool starts_word(int32_t token) const override {
-        return starts_with_word_marker(pieces()[token]);
-    }
-
     std::vector<std::string> unknown_parts(std::string_view text) const override {
         std::vector<std::string> parts;
         for (const Stretch& stretch : pipeline_.split(text, false)) {
@@ -106,8 +112,7 @@ class MetaspaceTokenizer : public Tokenizer {
   private:
     std::string piece_of(int32_t token) const {
         if (const AddedToken* added = pipeline_.added(token)) return to_utf8(added->content);
-        return is_placeholder(processor_, token) ? std::string(pieces()[token])
-                                                 : processor_.IdToPiece(token);
+        return is_placeholder(token) ? std::string(pieces()[token]) : processor_.IdToPiece(token);
     }
 
     std::vector<std::string> unknown_in(std::u32string_view word) const {
@@ -175,8 +180,6 @@ class MetaspaceTokenizer : public Tokenizer {
     }
 
     Pipeline pipeline_;
-    int32_t unk_;
-    sentencepiece::SentencePieceProcessor processor_;
     std::optional<Merges> merges_;
     bool has_byte_fallback_ = false;
 };

@@ -7,13 +7,10 @@
 
 #include "base/unicode.h"
 #include "text/letter_case.h"
-#include "text/range.h"
 #include "text/word_lists.h"
 
 namespace unity {
 namespace {
-
-using View = std::u32string_view;
 
 // How much rarer its lower case may be before a word gets a capital, as a logarithm. A name in
 // lower case harms a translation less than a common word with a capital does.

@@ -16,8 +16,6 @@ inline bool is_listed(std::u32string_view name, std::u32string_view list) {
 // Reads a text from its start. Past the end, every character is 0.
 class Reader {
   public:
-    using View = std::u32string_view;
-
     explicit Reader(View text) : text_(text) {}
 
     size_t position() const { return position_; }

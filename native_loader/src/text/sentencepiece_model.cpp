@@ -10,8 +10,6 @@
 
 #include "base/unicode.h"
 #include "file/pieces.h"
-#include "file/protocol.h"
-#include "text/tokenizer.h"
 
 namespace unity {
 namespace {
@@ -143,8 +141,6 @@ std::string from_unigram(const std::vector<std::string_view>& pieces,
     return model + field(trainer_field, trainer) + field(normalizer_field, normalizer);
 }
 
-}  // namespace
-
 std::string sentencepiece_model(const StoredVocabulary& vocabulary) {
     if (!vocabulary.sentencepiece.empty()) return std::string(vocabulary.sentencepiece);
     const std::vector<std::string_view> pieces = pieces_of(vocabulary);
@@ -153,21 +149,25 @@ std::string sentencepiece_model(const StoredVocabulary& vocabulary) {
     return from_unigram(pieces, scores, std::string(vocabulary.types), *vocabulary.unigram);
 }
 
-// A later field of a protocol buffer overrides an earlier one.
-std::string without_normalization(std::string model) {
-    const std::string normalizer =
-        field(charsmap_field, "") + small_field(dummy_prefix_field, false) +
-        small_field(extra_spaces_field, false) + small_field(escape_spaces_field, false);
-    return model += field(normalizer_field, normalizer);
-}
+}  // namespace
 
-void load_sentencepiece(sentencepiece::SentencePieceProcessor& processor, std::string_view model) {
-    const auto status = processor.LoadFromSerializedProto(model);
+PieceTokenizer::PieceTokenizer(const StoredVocabulary& vocabulary, bool normalizes)
+    : Tokenizer(vocabulary) {
+    std::string model = sentencepiece_model(vocabulary);
+    if (!normalizes) {
+        // A later field of a protocol buffer overrides an earlier one.
+        const std::string normalizer =
+            field(charsmap_field, "") + small_field(dummy_prefix_field, false) +
+            small_field(extra_spaces_field, false) + small_field(escape_spaces_field, false);
+        model += field(normalizer_field, normalizer);
+    }
+    const auto status = processor_.LoadFromSerializedProto(model);
     if (!status.ok()) bad_file("the file's tokenizer is damaged: ", status.message());
+    offset_ = unk_ - processor_.unk_id();
 }
 
-bool is_placeholder(const sentencepiece::SentencePieceProcessor& processor, int id) {
-    return processor.IdToPiece(id).rfind(placeholder_start, 0) == 0 && !processor.IsControl(id);
+bool PieceTokenizer::is_placeholder(int id) const {
+    return processor_.IdToPiece(id).rfind(placeholder_start, 0) == 0 && !processor_.IsControl(id);
 }
 
 std::string byte_piece(uint8_t byte) {
@@ -175,31 +175,17 @@ std::string byte_piece(uint8_t byte) {
     return {'<', '0', 'x', digits[byte / 16], digits[byte % 16], '>'};
 }
 
-std::optional<char> fallback_byte_of(const sentencepiece::SentencePieceProcessor& processor,
-                                     int id) {
-    if (id < 0 || id >= processor.GetPieceSize() || !processor.IsByte(id)) return std::nullopt;
-    const char* digits = processor.IdToPiece(id).data() + 3;  // Loading checked that it is <0xHH>.
+std::optional<char> PieceTokenizer::fallback_byte(int32_t token) const {
+    const int id = token - offset_;
+    if (id < 0 || id >= processor_.GetPieceSize() || !processor_.IsByte(id)) return std::nullopt;
+    const char* digits = processor_.IdToPiece(id).data() + 3;  // Loading checked that it is <0xHH>.
     int byte = 0;
     std::from_chars(digits, digits + 2, byte, 16);
     return static_cast<char>(byte);
 }
 
-std::string text_of_bytes(std::string_view bytes) {
-    std::string text;
-    while (!bytes.empty()) {
-        const auto lead = static_cast<unsigned char>(bytes[0]);
-        const std::string_view character = bytes.substr(0, lead < 0xc0   ? 1
-                                                           : lead < 0xe0 ? 2
-                                                           : lead < 0xf0 ? 3
-                                                                         : 4);
-        const bool is_valid = repair_utf8(character) == character;
-        text += is_valid ? character : "\ufffd";
-        bytes.remove_prefix(is_valid ? character.size() : 1);
-    }
-    return text;
-}
-
-bool starts_with_word_marker(std::string_view piece) {
+bool PieceTokenizer::starts_word(int32_t token) const {
+    const std::string_view piece = pieces()[token];
     return piece.substr(0, 1) == " " || piece.substr(0, marker_bytes.size()) == marker_bytes;
 }
 

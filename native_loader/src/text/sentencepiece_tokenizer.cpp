@@ -4,24 +4,21 @@
 
 #include "base/unicode.h"
 #include "text/sentencepiece_model.h"
-#include "text/tokenizer.h"
 
 namespace unity {
 namespace {
 
-class SentencePieceTokenizer : public Tokenizer {
+class SentencePieceTokenizer : public PieceTokenizer {
   public:
-    explicit SentencePieceTokenizer(const StoredVocabulary& vocabulary) : Tokenizer(vocabulary) {
-        load_sentencepiece(processor_, sentencepiece_model(vocabulary));
-        unk_ = find("<unk>");
-        offset_ = unk_ - processor_.unk_id();
+    explicit SentencePieceTokenizer(const StoredVocabulary& vocabulary)
+        : PieceTokenizer(vocabulary, true) {
         // M2M-100's model may end with pieces that have no token. Meta's, with an offset, may not.
         const bool is_too_large = size_t(offset_) + processor_.GetPieceSize() > pieces().size();
         if (offset_ < 0 || (offset_ > 0 && is_too_large)) {
             bad_file("the file's tokenizer does not match its vocabulary");
         }
         for (int id = 0; id < processor_.GetPieceSize() && has_token(id); ++id) {
-            if (is_placeholder(processor_, id)) other_words_[text_of(id + offset_)] = id + offset_;
+            if (is_placeholder(id)) other_words_[text_of(id + offset_)] = id + offset_;
         }
     }
 
@@ -36,7 +33,7 @@ class SentencePieceTokenizer : public Tokenizer {
         for (const int32_t token : tokens) {
             const int id = token - offset_;
             if (id < 0 || id >= processor_.GetPieceSize()) continue;
-            if (!is_placeholder(processor_, id)) {
+            if (!is_placeholder(id)) {
                 texts.push_back(processor_.IdToPiece(id));
                 continue;
             }
@@ -49,14 +46,6 @@ class SentencePieceTokenizer : public Tokenizer {
             }
         }
         return repair_utf8(processor_.DecodePieces(texts));
-    }
-
-    std::optional<char> fallback_byte(int32_t token) const override {
-        return fallback_byte_of(processor_, token - offset_);
-    }
-
-    bool starts_word(int32_t token) const override {
-        return starts_with_word_marker(pieces()[token]);
     }
 
     std::vector<std::string> unknown_parts(std::string_view text) const override {
@@ -92,9 +81,6 @@ class SentencePieceTokenizer : public Tokenizer {
     // The tokens that only the vocabulary has. SentencePiece leaves a run of characters that it
     // does not know in one piece, which may be one of them.
     std::unordered_map<std::string, int32_t> other_words_;
-    sentencepiece::SentencePieceProcessor processor_;
-    int32_t unk_;
-    int32_t offset_;  // A token's id less SentencePiece's.
 };
 
 }  // namespace

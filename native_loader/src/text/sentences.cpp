@@ -13,7 +13,6 @@ namespace unity {
 namespace {
 
 using namespace scripts;
-using View = std::u32string_view;
 
 constexpr View line_breaks = U"\n\r\u2028\u2029";
 constexpr View tibetan_shads = U"།༎༏༐༑༔";

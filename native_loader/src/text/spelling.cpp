@@ -8,14 +8,11 @@
 #include "text/mark_syntax.h"
 #include "text/marks.h"
 #include "text/normal_forms.h"
-#include "text/range.h"
 #include "text/scripts.h"
 #include "text/word_matching.h"
 
 namespace unity {
 namespace {
-
-using View = std::u32string_view;
 
 constexpr char32_t soft_hyphen = U'\u00ad';
 constexpr View joiners = U"\u200c\u200d\u034f";

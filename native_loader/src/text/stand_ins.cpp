@@ -11,8 +11,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 constexpr size_t max_digits = 4;
 
 struct Name {

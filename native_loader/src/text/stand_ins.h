@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/unicode.h"
 #include "text/layout.h"
-#include "text/range.h"
 
 namespace unity {
 

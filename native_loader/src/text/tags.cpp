@@ -6,8 +6,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 constexpr View boolean_attributes =
     U" allowfullscreen async autofocus autoplay checked contenteditable controls default defer"
     U" disabled download hidden inert ismap itemscope loop multiple muted novalidate nowrap open"

@@ -12,8 +12,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // No term runs across a tab or a line break, as no sentence does.
 bool is_word_space(char32_t c) {
     return is_space(c) && !is_one_of(c, U"\t\n\v\f\r\x85\u2028\u2029");

@@ -8,14 +8,10 @@ namespace unity {
 
 std::unique_ptr<Tokenizer> Tokenizer::open(const StoredVocabulary& vocabulary) {
     if (vocabulary.pieces.empty()) bad_input("the file has no vocabulary");
-    if (!vocabulary.pipeline.empty() && !vocabulary.sentencepiece.empty()) {
-        return open_metaspace(vocabulary);
-    }
-    if (vocabulary.unigram) {
-        return vocabulary.pipeline.empty() ? open_sentencepiece(vocabulary)
-                                           : open_metaspace(vocabulary);
-    }
-    const bool is_byte_level = !vocabulary.merges.empty() || !vocabulary.types.empty();
+    const bool has_model = !vocabulary.sentencepiece.empty() || vocabulary.unigram;
+    if (has_model && !vocabulary.pipeline.empty()) return open_metaspace(vocabulary);
+    const bool is_byte_level =
+        !vocabulary.unigram && (!vocabulary.merges.empty() || !vocabulary.types.empty());
     return is_byte_level ? open_byte_pairs(vocabulary) : open_sentencepiece(vocabulary);
 }
 

@@ -9,8 +9,6 @@ namespace unity {
 namespace {
 
 using namespace scripts;
-using View = std::u32string_view;
-
 // In characters. Half of the sentences in Thai news have between 75 and 160.
 constexpr size_t shortest_piece = 70;
 constexpr size_t longest_piece = 190;

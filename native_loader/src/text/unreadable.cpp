@@ -6,15 +6,12 @@
 
 #include "base/unicode.h"
 #include "text/normal_forms.h"
-#include "text/range.h"
 #include "text/scripts.h"
 #include "text/spelling.h"
 #include "text/word_matching.h"
 
 namespace unity {
 namespace {
-
-using View = std::u32string_view;
 
 // A word of no more letters than this, beside a sign, is a unit or a variable: "km²", "x<y".
 constexpr size_t max_unit_length = 2;

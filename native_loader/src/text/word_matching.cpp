@@ -11,7 +11,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
 using Bigram = std::pair<char32_t, char32_t>;
 
 // How much likeness, which is from 0 to 1, it costs to lie a whole sentence from the expected

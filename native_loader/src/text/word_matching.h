@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/range.h"
+#include "base/unicode.h"
 
 namespace unity {
 

@@ -32,7 +32,7 @@ class CpuExecutor : public Executor {
 
     std::unique_ptr<Ops> begin(State* state) override {
         graph_.clear();
-        if (is_stock_only_) return std::make_unique<GgmlOps>(*this, graph_, state);
+        if (is_stock_only_) return std::make_unique<Ops>(*this, graph_, state);
         if (kernels_) return std::make_unique<KernelOps>(*this, graph_, state, *kernels_);
         return std::make_unique<PortableOps>(*this, graph_, state);
     }

@@ -136,7 +136,7 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
 // neighbouring tasks. If that would give too few tasks, each has only a group of a sequence's
 // heads.
 Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memory) {
-    if (queries.values->ne[1] > 1) return GgmlOps::attend_cached(queries, memory);
+    if (queries.values->ne[1] > 1) return Ops::attend_cached(queries, memory);
     const int64_t dim = queries.values->ne[0], num_heads = queries.num_heads;
     const int64_t length = memory.length();
     int64_t num_groups = memory.batch >= 8 * num_threads_ ? 1 : num_threads_;

@@ -3,7 +3,7 @@
 #include <deque>
 #include <functional>
 
-#include "compute/ggml/ggml_ops.h"
+#include "compute/ops.h"
 
 namespace unity {
 
@@ -24,9 +24,9 @@ inline int64_t divide_up(int64_t size, int64_t step) {
 }
 
 // The operations that plain C++ does better than ggml's nodes, on any CPU.
-class PortableOps : public GgmlOps {
+class PortableOps : public Ops {
   public:
-    using GgmlOps::GgmlOps;
+    using Ops::Ops;
 
     // This reads only the wanted rows from the file.
     Tensor* look_up(const Matrix& table, Tensor* indices) override;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "compute/ggml/ggml_ops.h"
+#include "compute/ops.h"
 
 namespace unity {
 namespace {
@@ -38,14 +38,13 @@ void reserve_zeroed(KeyValueCache& cache, int64_t width, int64_t num_rows,
 
 }  // namespace
 
-Tensor* GgmlOps::split_heads(Tensor* x, int64_t num_heads) {
+Tensor* Ops::split_heads(Tensor* x, int64_t num_heads) {
     x = ggml_reshape_4d(graph, x, x->ne[0] / num_heads, num_heads, x->ne[1], x->ne[2]);
     return ggml_permute(graph, x, 0, 2, 1, 3);
 }
 
 // Returns attention's scores before they are scaled. `queries` and `keys` are split into heads.
-Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
-                                       const DistanceKeys& distances) {
+Tensor* Ops::scores_with_distances(Tensor* queries, Tensor* keys, const DistanceKeys& distances) {
     const int64_t head_dim = queries->ne[0], time = queries->ne[1], num_heads = queries->ne[2];
     std::vector<int32_t> rows;
     for (int64_t distance = 1 - time; distance < time; ++distance) {
@@ -66,7 +65,7 @@ Tensor* GgmlOps::scores_with_distances(Tensor* queries, Tensor* keys,
 
 // Returns the bias as `[keys, queries, heads]`, with an axis for the batch if its sequences differ.
 // Layers that share a table share the result too.
-Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys) {
+Tensor* Ops::bias_by_key(const DistanceBias& bias, int64_t num_queries, int64_t num_keys) {
     std::vector<int64_t> key = {reinterpret_cast<intptr_t>(bias.table), num_queries};
     key.insert(key.end(), bias.skipped.begin(), bias.skipped.end());
     return graph.shared({"bias by key", key, bias.rows}, [&] {
@@ -86,7 +85,7 @@ Tensor* GgmlOps::bias_by_key(const DistanceBias& bias, int64_t num_queries, int6
     });
 }
 
-Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
+Tensor* Ops::attention_weights(const Queries& queries, const Seqs& keys) {
     Tensor* q = ggml_cont(graph, split_heads(queries.values, queries.num_heads));
     Tensor* k = split_heads(keys.values, queries.num_heads);
     Tensor* scores =
@@ -99,7 +98,7 @@ Tensor* GgmlOps::attention_weights(const Queries& queries, const Seqs& keys) {
 
 // Returns the sums of the values under `weights`, which are `[keys, queries, heads, batch]`. The
 // heads of the result are joined again.
-Tensor* GgmlOps::weighted_values(Tensor* weights, Tensor* values) {
+Tensor* Ops::weighted_values(Tensor* weights, Tensor* values) {
     // [keys, head_dim, heads, batch]
     Tensor* v = ggml_cont(graph, ggml_transpose(graph, split_heads(values, weights->ne[2])));
     // [head_dim, heads, queries, batch]
@@ -107,17 +106,17 @@ Tensor* GgmlOps::weighted_values(Tensor* weights, Tensor* values) {
     return ggml_cont_3d(graph, heads, values->ne[0], weights->ne[1], weights->ne[3]);
 }
 
-Tensor* GgmlOps::attend(const Queries& queries, const KeysAndValues& memory) {
+Tensor* Ops::attend(const Queries& queries, const KeysAndValues& memory) {
     return weighted_values(attention_weights(queries, memory.keys), memory.values);
 }
 
-Tensor* GgmlOps::attend_cached(const Queries& queries, const CachedRows& memory) {
-    return GgmlOps::attend(queries, recall(memory));
+Tensor* Ops::attend_cached(const Queries& queries, const CachedRows& memory) {
+    return Ops::attend(queries, recall(memory));
 }
 
 // The rows are an input, so that a step's graph can be the same as the last one's.
-void GgmlOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
-                       const KeysAndValues& added) {
+void Ops::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                   const KeysAndValues& added) {
     const int64_t count = rows.size();
     cache.reserve(added.keys.dim(), *std::max_element(rows.begin(), rows.end()) + 1,
                   cache_memory());
@@ -131,7 +130,7 @@ void GgmlOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
     write(added.values, cache.values);
 }
 
-KeysAndValues GgmlOps::recall(const CachedRows& memory) {
+KeysAndValues Ops::recall(const CachedRows& memory) {
     Tensor* rows = graph.shared({"cached rows", {memory.batch, memory.grows}, memory.rows}, [&] {
         return graph.input(GGML_TYPE_I32, memory.rows.data(), 1, memory.length(), memory.batch);
     });
@@ -140,7 +139,7 @@ KeysAndValues GgmlOps::recall(const CachedRows& memory) {
 }
 
 // Returns `[keys, queries]`, with minus the distance back to each key, and -inf for a later key.
-Tensor* GgmlOps::distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys) {
+Tensor* Ops::distance_mask(int64_t first_position, int64_t num_queries, int64_t num_keys) {
     return graph.shared({"distances", {first_position, num_queries, num_keys}, {}}, [&] {
         std::vector<float> mask;
         for (int64_t query = first_position; query < first_position + num_queries; ++query) {
@@ -152,8 +151,8 @@ Tensor* GgmlOps::distance_mask(int64_t first_position, int64_t num_queries, int6
     });
 }
 
-Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
-                                       const AlibiInputs::Sequence& sequence) {
+Tensor* Ops::attend_alibi_sequence(const AlibiInputs& inputs,
+                                   const AlibiInputs::Sequence& sequence) {
     const int64_t dim = inputs.qkv->ne[0] / 3, count = sequence.count;
     const auto third = [&](int index) {
         const size_t row_bytes = inputs.qkv->nb[1];
@@ -183,7 +182,7 @@ Tensor* GgmlOps::attend_alibi_sequence(const AlibiInputs& inputs,
     return weighted_values(ggml_soft_max_ext(graph, scores, mask, factor, inputs.bias_max), values);
 }
 
-Tensor* GgmlOps::attend_alibi(const AlibiInputs& inputs) {
+Tensor* Ops::attend_alibi(const AlibiInputs& inputs) {
     std::vector<Tensor*> parts;
     for (const auto& sequence : inputs.sequences) {
         parts.push_back(attend_alibi_sequence(inputs, sequence));

@@ -2,14 +2,70 @@
 
 #include <ggml-cpu.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 
-#include "compute/allocation.h"
-#include "compute/ggml/device_ops.h"
+#include "compute/ops.h"
 
 namespace unity {
 namespace {
+
+// A search's graph changes once in this many steps. A larger number would waste work on padding.
+constexpr int64_t steps_per_graph = 32;
+
+// The stock operations, arranged for a GPU: one step of a search has the same graph as the last,
+// and only the values of its inputs differ.
+class DeviceOps : public Ops {
+  public:
+    DeviceOps(Executor& executor, Graph& nodes, State* remembered)
+        : Ops(executor, nodes, remembered),
+          is_vulkan_(executor.kernels_name() == std::string("vulkan")) {}
+
+    Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override {
+        const bool is_one_step = queries.values->ne[1] == 1;
+        if (!memory.grows || !is_one_step) return Ops::attend_cached(queries, memory);
+        // The padding is masked. It repeats a row, because even a masked value must not be NaN.
+        const int64_t length = memory.length();
+        const int64_t padded_length = GGML_PAD(length, steps_per_graph);
+        CachedRows padded = memory;
+        padded.rows.clear();
+        padded.lens.resize(memory.batch, length);
+        for (auto own = memory.rows.begin(); own != memory.rows.end(); own += length) {
+            padded.rows.insert(padded.rows.end(), own, own + length);
+            padded.rows.insert(padded.rows.end(), padded_length - length, *own);
+        }
+        Queries padded_queries = queries;
+        padded_queries.bias.rows.resize(padded_length);
+        return Ops::attend_cached(padded_queries, padded);
+    }
+
+    void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
+                  const KeysAndValues& added) override {
+        const int64_t end = *std::max_element(rows.begin(), rows.end()) + 1;
+        if (cache.capacity() < end && added.keys.time() == 1) {
+            // Moving a cache changes the graph, so a search makes room for many steps at once.
+            cache.reserve(added.keys.dim(), end + rows.size() * (steps_per_graph - 1),
+                          cache_memory());
+        }
+        Ops::remember(cache, rows, added);
+    }
+
+  protected:
+    // A back end rounds the inputs itself, in whatever way its kernel for their shape needs.
+    Tensor* inputs_for(const Matrix&, Tensor* columns) override { return columns; }
+
+    Tensor* dot_products(Tensor* a, Tensor* b) override {
+        // Vulkan would make this copy itself, but in f16.
+        if (is_vulkan_ && !ggml_is_contiguous(a)) a = ggml_cont(graph, a);
+        Tensor* products = ggml_mul_mat(graph, a, b);
+        ggml_prec_set_acc(products, GGML_PREC_F32);  // A GPU would otherwise sum in f16.
+        return products;
+    }
+
+  private:
+    bool is_vulkan_;
+};
 
 // A tensor's values, copied from a device.
 struct HostTensor {

@@ -1,11 +1,10 @@
-#include "compute/ggml/ggml_ops.h"
-
+// The operations in stock ggml nodes, except for attention.
 #include <ggml-cpu.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "compute/allocation.h"
+#include "compute/ops.h"
 
 namespace unity {
 namespace {
@@ -73,9 +72,7 @@ Scores to_scores(const Selection& found, const Query& query) {
     for (int64_t i = 0; i < found.num_best; ++i) {
         scores.best.push_back({found.best_tokens[i], log_prob(found.best_logits[i])});
     }
-    std::sort(scores.best.begin(), scores.best.end(), [](const Candidate& a, const Candidate& b) {
-        return a.log_prob > b.log_prob || (a.log_prob == b.log_prob && a.token < b.token);
-    });
+    std::sort(scores.best.begin(), scores.best.end());
     scores.best.resize(std::clamp<int64_t>(query.num_best, 1, found.num_best));
     for (size_t i = 0; i < query.wanted.size(); ++i) {
         scores.wanted.push_back(log_prob(found.wanted_logits[i]));
@@ -85,18 +82,18 @@ Scores to_scores(const Selection& found, const Query& query) {
 
 }  // namespace
 
-Tensor* GgmlOps::dot_products(Tensor* a, Tensor* b) {
+Tensor* Ops::dot_products(Tensor* a, Tensor* b) {
     return ggml_mul_mat(graph, a, b);
 }
 
 // Left alone, ggml would round the inputs again for each slice of the product. It would also round
 // to f16 or not by the shape, so that a batch changed the result.
-Tensor* GgmlOps::inputs_for(const Matrix& weight, Tensor* columns) {
+Tensor* Ops::inputs_for(const Matrix& weight, Tensor* columns) {
     const ggml_type type = ggml_get_type_traits_cpu(weight.type)->vec_dot_type;
     return type == GGML_TYPE_F32 ? columns : ggml_cast(graph, columns, type);
 }
 
-Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
+Tensor* Ops::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     // As one matrix, so that the weights are read once and not once for each sequence.
     Tensor* columns = ggml_reshape_2d(graph, x, x->ne[0], ggml_nrows(x));
     Tensor* y = dot_products(tensor_of(weight, executor_), inputs_for(weight, columns));
@@ -106,46 +103,34 @@ Tensor* GgmlOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
 
 // ggml may round a product's inputs, or sums of them, to f16, where large ones would overflow. So
 // they are scaled down and the result is scaled up, by a power of two, which loses no precision.
-Tensor* GgmlOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
+Tensor* Ops::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
     constexpr float headroom = 128;
     note_input(weight, x);
     Tensor* y = scale(product(weight, scale(x, 1 / headroom), nullptr), headroom);
     return bias ? add(y, bias) : y;
 }
 
-Tensor* GgmlOps::look_up(const Matrix& table, Tensor* indices) {
+Tensor* Ops::look_up(const Matrix& table, Tensor* indices) {
     return select_rows(tensor_of(table, executor_), indices);
 }
 
-Tensor* GgmlOps::select_rows(Tensor* x, Tensor* indices) {
+Tensor* Ops::select_rows(Tensor* x, Tensor* indices) {
     Tensor* rows =
         ggml_get_rows(graph, x, ggml_reshape_1d(graph, indices, ggml_nelements(indices)));
     return ggml_reshape_3d(graph, rows, x->ne[0], indices->ne[1], indices->ne[2]);
 }
 
-Tensor* GgmlOps::add(Tensor* x, Tensor* y) {
-    return ggml_add(graph, x, y);
-}
-
-Tensor* GgmlOps::multiply(Tensor* x, Tensor* y) {
-    return ggml_mul(graph, x, y);
-}
-
-Tensor* GgmlOps::scale(Tensor* x, float factor) {
-    return ggml_scale(graph, x, factor);
-}
-
-Tensor* GgmlOps::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) {
+Tensor* Ops::layer_norm(Tensor* x, Tensor* weight, Tensor* bias, float eps) {
     Tensor* y = ggml_mul(graph, ggml_norm(graph, x, eps), weight);
     return bias ? ggml_add(graph, y, bias) : y;
 }
 
-Tensor* GgmlOps::rms_norm(Tensor* x, Tensor* weight, float eps) {
+Tensor* Ops::rms_norm(Tensor* x, Tensor* weight, float eps) {
     return ggml_mul(graph, ggml_rms_norm(graph, x, eps), weight);
 }
 
 // `ggml_gelu` would round through f16.
-Tensor* GgmlOps::activate(Function function, Tensor* x) {
+Tensor* Ops::activate(Function function, Tensor* x) {
     if (function == Function::relu) return ggml_relu(graph, x);
     if (function == Function::silu) return ggml_silu(graph, x);
     if (function == Function::gelu) return ggml_gelu_erf(graph, x);
@@ -153,11 +138,7 @@ Tensor* GgmlOps::activate(Function function, Tensor* x) {
     return multiply(x, ggml_sigmoid(graph, multiply(x, factor)));
 }
 
-Tensor* GgmlOps::tanh(Tensor* x) {
-    return ggml_tanh(graph, x);
-}
-
-Tensor* GgmlOps::gate(Tensor* x) {
+Tensor* Ops::gate(Tensor* x) {
     const int64_t dim = x->ne[0] / 2;
     const auto half = [&](size_t offset_bytes) {
         return ggml_view_3d(graph, x, dim, x->ne[1], x->ne[2], x->nb[1], x->nb[2], offset_bytes);
@@ -166,25 +147,17 @@ Tensor* GgmlOps::gate(Tensor* x) {
     return ggml_mul(graph, gates, half(0));
 }
 
-Tensor* GgmlOps::join_features(Tensor* x, Tensor* y) {
-    return ggml_concat(graph, x, y, 0);
-}
-
-Tensor* GgmlOps::pad(Tensor* x, int64_t before, int64_t after) {
+Tensor* Ops::pad(Tensor* x, int64_t before, int64_t after) {
     return ggml_pad_ext(graph, x, 0, 0, before, after, 0, 0, 0, 0);
 }
 
-Tensor* GgmlOps::join_positions(Tensor* x, int64_t count) {
+Tensor* Ops::join_positions(Tensor* x, int64_t count) {
     const int64_t dim = x->ne[0], time = x->ne[1] / count, batch = x->ne[2];
     Tensor* kept = ggml_view_3d(graph, x, dim, time * count, batch, x->nb[1], x->nb[2], 0);
     return ggml_cont_3d(graph, kept, dim * count, time, batch);
 }
 
-Tensor* GgmlOps::windows(Tensor* x, int64_t size, int64_t stride) {
-    return dilated_windows(x, size, stride, 1);
-}
-
-Tensor* GgmlOps::dilated_windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation) {
+Tensor* Ops::windows(Tensor* x, int64_t size, int64_t stride, int64_t dilation) {
     if (size == 1 && stride == 1) return x;
     // Only the kernel's shape is read. `ggml_conv_1d` would unfold to f16.
     Tensor* kernel = ggml_new_tensor_2d(graph, GGML_TYPE_F32, size, x->ne[0]);
@@ -193,7 +166,7 @@ Tensor* GgmlOps::dilated_windows(Tensor* x, int64_t size, int64_t stride, int64_
                        GGML_TYPE_F32);
 }
 
-Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
+Tensor* Ops::convolve_depthwise(Tensor* x, Tensor* taps) {
     const int64_t channels = x->ne[0], batch = x->ne[2];
     // Both as views: [taps, 1, 1, channels] and [time, 1, channels, batch].
     Tensor* kernel = ggml_reshape_3d(graph, taps, 1, channels, ggml_nelements(taps) / channels);
@@ -205,19 +178,19 @@ Tensor* GgmlOps::convolve_depthwise(Tensor* x, Tensor* taps) {
     return ggml_cont_3d(graph, ggml_permute(graph, y, 1, 2, 0, 3), channels, y->ne[0], batch);
 }
 
-Tensor* GgmlOps::convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) {
+Tensor* Ops::convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) {
     const auto& [size, dilation, slope, bias, residual] = convolution;
     if (slope != 1) x = ggml_leaky_relu(graph, x, slope, false);
     const int64_t reach = size / 2 * dilation;
     if (reach != 0) x = pad(x, reach, reach);
-    Tensor* y = project(weight, dilated_windows(x, size, 1, dilation), bias);
+    Tensor* y = project(weight, windows(x, size, 1, dilation), bias);
     return residual ? add(y, residual) : y;
 }
 
 // Each window is cut into pieces of `stride` positions. The first pieces of all the windows then
 // lie end to end in the result. So do their second pieces, one piece later, and so on. The result
 // is the sum of those shifted sequences.
-Tensor* GgmlOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) {
+Tensor* Ops::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tensor* bias) {
     const int64_t dim = bias->ne[0], size = windows->ne[0] / dim;
     const int64_t num_windows = windows->ne[1], batch = windows->ne[2];
     const int64_t num_pieces = (size - 1) / stride + 1;
@@ -236,8 +209,8 @@ Tensor* GgmlOps::overlap_add(Tensor* windows, int64_t stride, int64_t trim, Tens
     return add(ggml_cont(graph, kept), bias);
 }
 
-std::vector<Scores> GgmlOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
-                                         const std::vector<Query>& queries, bool) {
+std::vector<Scores> Ops::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
+                                     const std::vector<Query>& queries, bool) {
     const int64_t size = weight.num_rows, batch = queries.size();
     // Every position gets as many best and wanted tokens as the position that needs most.
     int64_t num_best = 1, num_wanted = 1;

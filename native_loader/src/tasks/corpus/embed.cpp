@@ -1,8 +1,8 @@
 #include "tasks/corpus/embed.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/portable.h"
 #include "layers/speech_encoder.h"
 #include "tasks/corpus/text_encoder.h"
 
@@ -18,9 +18,7 @@ int64_t depth_of(const unity_embed_options& options, int64_t num_layers) {
 
 Embedded pooled(const float* rows, int64_t num_rows, int64_t dim, int32_t pooling) {
     const float* end = rows + num_rows * dim;
-    if (!std::all_of(rows, end, [](float x) { return std::isfinite(x); })) {
-        bad_file("the model's output is not finite; its weights may be damaged");
-    }
+    check_output_is_finite(are_finite(rows, end - rows));
     if (pooling == UNITY_POOL_NONE) return {{rows, end}, dim};
     std::vector<double> totals(rows, rows + dim);
     for (const float* row = rows + dim; row < end; row += dim) {
@@ -118,9 +116,7 @@ Embedded embed_audio(const Network& model, Executor& executor, const float* samp
                   " s; split it, or pass --truncate to use its start");
     }
     num_samples = std::min(num_samples, max_samples);
-    if (!std::all_of(samples, samples + num_samples, [](float x) { return std::isfinite(x); })) {
-        bad_input("the audio contains NaN or infinity");
-    }
+    if (!are_finite(samples, num_samples)) bad_input("the audio contains NaN or infinity");
     const int64_t num_frames = Filterbank::count_frames(num_samples);
     if (num_frames < frontend.feature_extractor.stride) {
         bad_input("the audio is too short: it has ", num_samples, " samples");

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tasks/corpus/text_encoder.h"
+#include "tasks/translate/source_text.h"
 #include "tasks/translate/translator.h"
 
 namespace unity {
@@ -119,9 +120,7 @@ class PairScorer {
             const bool exact = true;
             for (const Scores& scores :
                  ops->best_tokens(*output.weight, output.bias, rows, queries, exact)) {
-                if (std::isnan(scores.wanted[0])) {
-                    bad_file("the model's output is not finite; its weights may be damaged");
-                }
+                check_output_is_finite(!std::isnan(scores.wanted[0]));
                 log_probs.push_back(scores.wanted[0]);
             }
         }

@@ -30,12 +30,6 @@ int64_t longest_sequence(const EmbeddingFrontend& frontend) {
     return std::min(frontend.max_seq_len(), max_sequence_tokens);
 }
 
-void check_length(const char* what, int64_t size, int64_t limit, bool truncate) {
-    if (size <= limit || truncate) return;
-    bad_input(what, " has ", size, " tokens, but the model takes at most ", limit,
-              "; split it, or pass --truncate to use its start");
-}
-
 bool check_readable(const char* what, std::string_view text, const Tokenizer& tokenizer) {
     const size_t size = count_visible(text);
     std::string lacking;

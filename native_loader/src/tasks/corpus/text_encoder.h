@@ -23,9 +23,6 @@ bool check_readable(const char* what, std::string_view text, const Tokenizer& to
 // Attention grows with the square of the length, and T5 has no limit of its own.
 int64_t longest_sequence(const EmbeddingFrontend& frontend);
 
-// Throws unless `truncate` allows the cut that a text of `size` tokens needs. `what` names it.
-void check_length(const char* what, int64_t size, int64_t limit, bool truncate);
-
 // Groups the indices of `sizes` into batches that need little padding. Sizes of 0 are left out.
 std::vector<std::vector<size_t>> batches_by_size(const std::vector<size_t>& sizes);
 

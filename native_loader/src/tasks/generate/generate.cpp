@@ -292,7 +292,7 @@ unity_perplexity_result perplexity(const LanguageModel& model, const Tokens& tok
                 total -= select_scores(logits, size, {0, 0, 1, {start[i + 1]}}).wanted[0];
         }
     }
-    if (std::isnan(total)) bad_file("the model's output is not finite; its weights may be damaged");
+    check_output_is_finite(!std::isnan(total));
     return {std::exp(total / num_scored), int64_t(tokens.size()), num_scored, context};
 }
 

@@ -37,11 +37,7 @@ std::vector<float> penalized(const float* logits, int64_t size, const Tokens& to
 void keep_likeliest(std::vector<Candidate>& candidates, const unity_generate_options& o) {
     const size_t count = o.top_k ? std::min<size_t>(o.top_k, candidates.size()) : candidates.size();
     if (count == candidates.size() && o.top_p >= 1) return;
-    std::partial_sort(candidates.begin(), candidates.begin() + count, candidates.end(),
-                      [](const Candidate& a, const Candidate& b) {
-                          return a.log_prob > b.log_prob ||
-                                 (a.log_prob == b.log_prob && a.token < b.token);
-                      });
+    std::partial_sort(candidates.begin(), candidates.begin() + count, candidates.end());
     double total = 0, sum = 0;
     for (size_t i = 0; i < count; ++i) total += std::exp(candidates[i].log_prob);
     size_t kept = 0;
@@ -58,8 +54,7 @@ int32_t sample(const float* logits, int64_t size, const Tokens& tokens, uint64_t
                const unity_generate_options& options) {
     const std::vector<float> scores = penalized(logits, size, tokens, options);
     const Candidate top = select_scores(scores.data(), size, {0, 0, 1, {}}).best[0];
-    if (std::isnan(top.log_prob))
-        bad_file("the model's output is not finite; its weights may be damaged");
+    check_output_is_finite(!std::isnan(top.log_prob));
     if (options.temperature == 0) return top.token;
 
     std::vector<Candidate> candidates;

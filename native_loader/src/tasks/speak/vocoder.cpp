@@ -1,5 +1,6 @@
 #include "tasks/speak/vocoder.h"
 
+#include "base/portable.h"
 namespace unity {
 namespace {
 
@@ -94,8 +95,7 @@ void Vocoder::vocode(Executor& executor, const Units& units, Voice voice,
         const int64_t first = (chunk.first_kept - chunk.first) * step;
         const int64_t end = is_last ? ggml_nelements(sound) : (chunk.end_kept - chunk.first) * step;
         const std::vector<float> samples(values_of(sound) + first, values_of(sound) + end);
-        if (!std::all_of(samples.begin(), samples.end(),
-                         [](float v) { return std::isfinite(v); })) {
+        if (!are_finite(samples.data(), samples.size())) {
             bad_file("the vocoder's output is not finite; its weights may be damaged");
         }
         write(samples);

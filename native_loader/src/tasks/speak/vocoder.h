@@ -23,14 +23,12 @@ class Vocoder {
     explicit Vocoder(const Network& model);
 
     int64_t num_units() const { return unit_embedding_.num_embeddings; }
-    // `language` must be one of `languages`. A `speaker` of -1 means that language's own.
+    // `language` must be one that it speaks. A `speaker` of -1 means that language's own.
     Voice voice(std::string_view language, int32_t speaker) const;
 
     // Writes the sound a chunk at a time, so memory does not grow with its length.
     void vocode(Executor& executor, const Units& units, Voice voice,
                 const SampleWriter& write) const;
-
-    const Table& languages() const { return languages_; }
 
   private:
     // Returns the unit of each frame, by repeating each unit for as many frames as it lasts.

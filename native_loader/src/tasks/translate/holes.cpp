@@ -7,13 +7,10 @@
 
 #include "base/unicode.h"
 #include "text/letter_case.h"
-#include "text/range.h"
 #include "text/word_matching.h"
 
 namespace unity {
 namespace {
-
-using View = std::u32string_view;
 
 // Another wording must be at least a twentieth as likely. Within that, t5-small finds "Erdölpreis"
 // for "Ölpreis". Beyond it, it starts to write "das Land" for "Österreich".
@@ -113,10 +110,11 @@ size_t count_letters_around_holes(View text) {
 
 }  // namespace
 
-std::string decode_with_holes(const Tokenizer& tokenizer, const Tokens& tokens, int32_t unk) {
+std::string decode_with_holes(const Lexicon& lexicon, const Tokens& tokens) {
+    const Tokenizer& tokenizer = *lexicon.target_tokenizer;
     std::string text;
     for (auto start = tokens.begin();;) {
-        const auto end = std::find(start, tokens.end(), unk);
+        const auto end = std::find(start, tokens.end(), lexicon.special.unk);
         const std::string stretch = tokenizer.decode({start, end});
         // A tokenizer drops the space that starts a text.
         const bool starts_word =
@@ -136,13 +134,12 @@ bool fill_first_hole(std::string& text, std::string_view letters) {
     return position != std::string::npos;
 }
 
-Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Tokenizer& tokenizer,
-                                int32_t unk) {
+Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const Lexicon& lexicon) {
     const auto output = first.tokens.begin() + prompt.prefix.size();
-    auto end = std::find(output, first.tokens.end() - 1, unk);
+    auto end = std::find(output, first.tokens.end() - 1, lexicon.special.unk);
     prompt.guide.assign(end, first.tokens.end());
     for (int num_words = 0; end > output && num_words < num_words_reopened;) {
-        num_words += tokenizer.starts_word(*--end);
+        num_words += lexicon.target_tokenizer->starts_word(*--end);
     }
     prompt.prefix.assign(first.tokens.begin(), end);
     prompt.num_kept = end - output;
@@ -151,10 +148,10 @@ Prompt prompt_for_other_wording(Prompt prompt, const Hypothesis& first, const To
 }
 
 SearchResult with_other_wording(SearchResult first, const SearchResult& second,
-                                const Tokenizer& tokenizer, int32_t unk) {
+                                const Lexicon& lexicon) {
     const auto text_of = [&](const Hypothesis& hypothesis) {
         const Tokens written(hypothesis.tokens.begin() + 1, hypothesis.tokens.end());
-        return in_lower_case(to_code_points(decode_with_holes(tokenizer, written, unk)), "");
+        return in_lower_case(to_code_points(decode_with_holes(lexicon, written)), "");
     };
     std::vector<Hypothesis>& all = first.hypotheses;
     const std::u32string with_holes = text_of(all[0]);

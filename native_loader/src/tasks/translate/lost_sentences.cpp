@@ -12,8 +12,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // Fewer words than this before a stop are a title or an initial, as in "Ask Dr."
 constexpr size_t min_words_of_sentence = 3;
 // A part is lost if the whole translation has less than this share of the part's own...

@@ -68,6 +68,12 @@ int64_t sentence_limit(const ModelFile& file, const unity_options& options, int6
     return std::clamp<int64_t>(max_seq_len / 2, 1, limit);
 }
 
+void check_length(const char* what, int64_t size, int64_t limit, bool truncate) {
+    if (size <= limit || truncate) return;
+    bad_input(what, " has ", size, " tokens, but the model takes at most ", limit,
+              "; split it, or pass --truncate to use its start");
+}
+
 Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,
                        UnknownCharacters& unknown) {
     const Tokenizer& tokenizer = *lexicon.tokenizer;

@@ -26,6 +26,9 @@ class UnknownCharacters {
 // Returns the most tokens that a sentence may have before it is cut into parts.
 int64_t sentence_limit(const ModelFile& file, const unity_options& options, int64_t max_seq_len);
 
+// Throws unless `truncate` allows the cut that a text of `size` tokens needs. `what` names it.
+void check_length(const char* what, int64_t size, int64_t limit, bool truncate);
+
 // Returns a sentence's tokens. Punctuation that the vocabulary lacks becomes its plain
 // form, and the other characters that it lacks are noted in `unknown`.
 Tokens encode_sentence(const Lexicon& lexicon, std::u32string_view sentence,

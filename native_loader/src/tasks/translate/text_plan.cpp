@@ -13,8 +13,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 bool has_letters(View text) {
     return std::any_of(text.begin(), text.end(), is_letter);
 }
@@ -183,10 +181,8 @@ void TextPlan::add_job(std::string source, Tokens tokens) {
         setting_.lexicon.source_sequence({}, setting_.direction).size() + tokens.size();
     const int64_t limit = setting_.max_seq_len;
     if (const int64_t excess = size - limit; excess > 0) {
-        if (!setting_.options.truncate || excess > static_cast<int64_t>(tokens.size())) {
-            bad_input("a text has ", size, " tokens, but the model takes at most ", limit,
-                      "; split it, or pass --truncate to use its start");
-        }
+        const bool can_cut = excess <= static_cast<int64_t>(tokens.size());
+        check_length("a text", size, limit, setting_.options.truncate && can_cut);
         tokens.resize(tokens.size() - excess);
         translation.warnings.push_back(
             concat("only the first ", limit, " of ", size, " tokens were read"));

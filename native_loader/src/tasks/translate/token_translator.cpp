@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "search/loops.h"
+#include "tasks/translate/holes.h"
 
 namespace unity {
 namespace {
@@ -139,13 +140,14 @@ void TokenTranslator::run_lane(Executor& lane, Queue& queue, Capacity capacity) 
         if (searches.size() == 0) return;
         for (auto& [index, result] : searches.step(scorer)) {
             if (auto first = with_holes.extract(index)) {
-                result = search_.mended(std::move(first.mapped()), result);
+                result = with_other_wording(std::move(first.mapped()), result, lexicon_);
             } else if (search_.has_hole(result)) {
                 const Source& source = queue.source_at(index);
                 const Encoded encoded = encode(lane, {&source})[0];
                 const Prompt prompt = prompt_for(source, encoded, queue.target_at(index));
                 scorer.add(encoded);
-                searches.add(search_.second_prompt(prompt, result), index);
+                searches.add(prompt_for_other_wording(prompt, result.hypotheses[0], lexicon_),
+                             index);
                 with_holes.emplace(index, std::move(result));
                 continue;
             }

@@ -14,8 +14,6 @@
 namespace unity {
 namespace {
 
-using View = std::u32string_view;
-
 // Each round splits a sentence once. This bounds the time that a text of many stops can take.
 constexpr int max_rounds_of_splitting = 4;
 

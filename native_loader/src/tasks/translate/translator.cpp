@@ -51,8 +51,9 @@ SearchResult TextSearch::run(const Encoded& source, const Prompt& prompt) const 
     scorer.add(source);
     SearchResult result = std::move(beam_search(scorer, {prompt}, lexicon_.special, options_)[0]);
     if (prompt.seeks_other_wording || !has_hole(result)) return result;
-    const SearchResult second = run(source, second_prompt(prompt, result));
-    return mended(std::move(result), second);
+    const SearchResult second =
+        run(source, prompt_for_other_wording(prompt, result.hypotheses[0], lexicon_));
+    return with_other_wording(std::move(result), second, lexicon_);
 }
 
 bool TextSearch::has_hole(const SearchResult& result) const {
@@ -61,20 +62,9 @@ bool TextSearch::has_hole(const SearchResult& result) const {
            std::count(tokens.begin() + result.prefix_size, tokens.end(), lexicon_.special.unk);
 }
 
-Prompt TextSearch::second_prompt(Prompt prompt, const SearchResult& first) const {
-    return prompt_for_other_wording(std::move(prompt), first.hypotheses[0],
-                                    *lexicon_.target_tokenizer, lexicon_.special.unk);
-}
-
-SearchResult TextSearch::mended(SearchResult first, const SearchResult& second) const {
-    return with_other_wording(std::move(first), second, *lexicon_.target_tokenizer,
-                              lexicon_.special.unk);
-}
-
 std::string TextSearch::decode(const Tokens& tokens) const {
-    const Tokenizer& tokenizer = *lexicon_.target_tokenizer;
-    return options_.raw ? tokenizer.decode(tokens)
-                        : decode_with_holes(tokenizer, tokens, lexicon_.special.unk);
+    return options_.raw ? lexicon_.target_tokenizer->decode(tokens)
+                        : decode_with_holes(lexicon_, tokens);
 }
 
 std::vector<Output> TextSearch::outputs(SearchResult result) const {

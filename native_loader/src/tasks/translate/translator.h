@@ -36,11 +36,8 @@ class TextSearch {
         return {decoder_, executor, options_.exact};
     }
 
-    // Whether the result has a hole, so that a search from `second_prompt` should follow. `mended`
-    // then chooses between the two.
+    // Whether the result has a hole, so that a search for another wording should follow.
     bool has_hole(const SearchResult& result) const;
-    Prompt second_prompt(Prompt prompt, const SearchResult& first) const;
-    SearchResult mended(SearchResult first, const SearchResult& second) const;
 
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }
