@@ -7,7 +7,7 @@
 namespace unity {
 namespace {
 
-constexpr size_t max_listed = 40;
+constexpr size_t max_damaged_listed = 40;
 // A read of this size is still in the core's own cache when its CRC is taken.
 constexpr size_t read_bytes = 16 * TensorData::block_bytes;
 
@@ -93,7 +93,7 @@ void check_checksums(const Part& part, const Survey& found) {
     if (!is_sound) damaged.insert(damaged.begin(), "metadata");
     if (damaged.empty()) return;
     std::string names;
-    for (size_t i = 0; i < std::min(damaged.size(), max_listed); ++i)
+    for (size_t i = 0; i < std::min(damaged.size(), max_damaged_listed); ++i)
         names += "\n    " + damaged[i];
     bad_file(
         "the file is damaged; download it again, or make it again from its source\n  wrong "
