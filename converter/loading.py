@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from unity_ggml.base.inputs import InputFiles
 from unity_ggml.converter import huggingface, licenses, meta, speech, units
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.hashes import rehashing
@@ -21,7 +22,6 @@ from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
 from unity_ggml.converter.tokenizers.byte_pairs import with_merges
 from unity_ggml.converter.tokenizers.from_card import with_sentencepiece
 from unity_ggml.formats import Model, UnityError, read_file
-from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.formats.parts import select
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.formats.speech import VOCODER, has_vocoder, missing_table

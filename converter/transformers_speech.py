@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from unity_ggml.base.errors import errors_about
 from unity_ggml.converter.hub.repository import CONFIG, GENERATION_CONFIG, Repository
 from unity_ggml.converter.readers.checkpoint import Checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
@@ -84,10 +85,8 @@ def read_vocoder(
     checkpoint: Checkpoint, settings: Settings, generation: Settings, where: object
 ) -> Model:
     """Returns the vocoder in `checkpoint`, which has only its tensors, under any prefix."""
-    try:
+    with errors_about(where):
         config = _vocoder_config(settings)
-    except UnityError as error:
-        raise UnityError(f"{where}: {error}") from None
     tensors, _ = unwrap_keys(checkpoint, _TOP_NAMES, where)
     advice = f"Check that {CONFIG} is for this checkpoint, and correct its sizes."
     model = match_vocoder(config, tensors, TRANSFORMERS_RULES, where, advice)

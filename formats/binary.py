@@ -14,7 +14,7 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from unity_ggml.base.errors import GET_AGAIN, UnityError
-from unity_ggml.formats.inputs import changed_error, note_input
+from unity_ggml.base.inputs import changed_error, note_input
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
 
 # Far above any real model. The native loader's `cursor.h` has the same.

@@ -11,8 +11,6 @@ from unity_ggml.formats.gguf_file import GGUF
 from unity_ggml.formats.legacy_file import LEGACY, is_legacy
 from unity_ggml.formats.storage import Container, ModelFile
 
-__all__ = ["GGML", "GGUF", "LEGACY", "container_for", "read_file", "sniff_container"]
-
 CONTAINERS = (GGML, GGUF, LEGACY)
 SUFFIXES = tuple(container.suffix for container in CONTAINERS)
 

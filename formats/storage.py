@@ -10,24 +10,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from zlib_ng import zlib_ng  # Its CRC-32 is ten times as fast as zlib's.
 
 from unity_ggml.base.errors import GET_AGAIN, listing
 from unity_ggml.base.parallel import results_in_order
+from unity_ggml.base.progress import Progress
+from unity_ggml.formats.binary import MappedFile
+from unity_ggml.formats.layer import Role
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
 
-if TYPE_CHECKING:  # These import NumPy, which those who only want `Progress` do not need.
-    from unity_ggml.formats.binary import MappedFile
-    from unity_ggml.formats.layer import Role
-    from unity_ggml.formats.model import Model
-    from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
-
-Layout = Sequence["bytes | Tensor"]
+Layout = Sequence[bytes | Tensor]
 """A file's contents in order, up to the checksum table that ends it."""
-
-Progress = Callable[[int, int], None]
-"""Called with the work done so far and the total."""
 
 METADATA = "metadata"
 _CHECKSUM_TASK_BYTES = 1 << 25
@@ -179,11 +174,6 @@ class ModelFile:
     @property
     def size(self) -> int:
         return sum(part.file.size for part in self.parts)
-
-    @property
-    def offsets(self) -> dict[str, int]:
-        """Where each tensor's data starts, in the part that holds it."""
-        return {name: offset for part in self.parts for name, offset in part.offsets.items()}
 
     def damaged(self) -> list[str]:
         """Reads every byte, and returns the tensors (or `METADATA`) whose checksum is wrong."""

@@ -10,7 +10,7 @@ import unity_ggml
 from tests.support import cli, run
 
 SLOW_LIBRARIES = ["av", "filelock", "gguf", "huggingface_hub", "numpy", "torch", "tqdm", "yaml"]
-OTHER_JOBS = ["converter", "quantize", "toolkit"]
+OTHER_JOBS = ["converter", "formats", "quantize", "toolkit"]
 NOT_FOR_TEXT = {*SLOW_LIBRARIES, *(f"unity_ggml.{name}" for name in OTHER_JOBS)}
 
 
@@ -40,7 +40,7 @@ def test_translating_text_with_the_command(source, tiny_file):
     assert modules & NOT_FOR_TEXT == set()
 
 
-@pytest.mark.parametrize("name", ["unity_ggml", "unity_ggml.cli", "unity_ggml.formats"])
+@pytest.mark.parametrize("name", ["unity_ggml", "unity_ggml.cli", "unity_ggml.jobs"])
 def test_a_lazy_package_has_its_names_and_no_others(name):
     package = import_module(name)
     assert set(package.__all__) <= set(dir(package))

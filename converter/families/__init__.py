@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.family import Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.supported import LONE_VOCODER
-from unity_ggml.formats import UnityError
 
 
 @cache

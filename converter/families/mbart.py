@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.families import bart
 from unity_ggml.converter.family import Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
 from unity_ggml.converter.tokenizers.pipeline import Document
-from unity_ggml.formats import UnityError
 from unity_ggml.formats.architectures.bart import MBartConfig, declare
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.architectures.nllb import VocabularyInfo

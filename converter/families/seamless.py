@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.families.nllb import TextSettings, text_config, with_language_tokens
 from unity_ggml.converter.families.w2v_bert import CONFORMER_RULES
 from unity_ggml.converter.family import PLAIN_TOKENIZERS, Family, Lexicon, Settings
@@ -14,7 +15,6 @@ from unity_ggml.converter.generation import GenerationConfig
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.keys import KeyRules
 from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
-from unity_ggml.formats import UnityError
 from unity_ggml.formats.architectures import unity
 from unity_ggml.formats.architectures.config import fixed, from_settings, size
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo

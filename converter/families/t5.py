@@ -8,12 +8,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.family import PLAIN_TOKENIZERS, Family, Lexicon, Settings
 from unity_ggml.converter.generation import GenerationConfig
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.keys import KeyRules
 from unity_ggml.converter.tokenizers.unigram import read_t5_tokenizer
-from unity_ggml.formats import UnityError
 from unity_ggml.formats.architectures import t5
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.architectures.t5 import T5Config

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from unity_ggml.base.errors import errors_about
 from unity_ggml.converter.hub.later_cards import Fields, restated
 from unity_ggml.converter.readers.documents import read_mappings
 from unity_ggml.converter.supported import LONE_VOCODER, not_supported
@@ -115,10 +116,8 @@ def named_card(name: str, changes: Fields | None = None) -> Card | None:
     known = _built_in_fields() | (stored := _from_asset_store(name))
     if not stored and (name not in known or not (changes or "checkpoint" in known[name])):
         return None
-    try:
+    with errors_about(f"the card {name}"):
         return _card(known[name], known, Path(), changes)
-    except UnityError as error:
-        raise UnityError(f"the card {name}: {error}") from None
 
 
 def _from_asset_store(name: str) -> dict[str, Fields]:
@@ -164,7 +163,7 @@ def read_card_file(
 ) -> CardT:
     """Returns the one card in a file, which may also hold that card's bases."""
     documents = read_mappings(path)
-    try:
+    with errors_about(path):
         for document in documents:
             _check_types(document)
         bases = {each.get(key) for each in documents for key in ("base", "tokenizer_ref")}
@@ -175,8 +174,6 @@ def read_card_file(
         others = {each.get("name", ""): each for each in documents if each is not card_fields}
         name = path.resolve().parent.name if path.stem == "card" else path.stem
         return make_card({"name": name} | card_fields, {**built_in, **others}, path.parent)
-    except UnityError as error:
-        raise UnityError(f"{path}: {error}") from None
 
 
 def find_card(folder: Path, stem: str = "card") -> Path | None:

@@ -18,9 +18,9 @@ from huggingface_hub import constants, errors
 from huggingface_hub.file_download import http_get, repo_folder_name
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.hub.hashes import has_hash, is_hash
 from unity_ggml.converter.hub.refusals import causes, explain_refusal, status_of
-from unity_ggml.formats import UnityError
 from unity_ggml.formats.binary import describe_impostor
 
 log = logging.getLogger(__name__)

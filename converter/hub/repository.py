@@ -9,10 +9,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import note_input
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.readers.exports import refuse_export, refuse_local_export
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import note_input
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 GENERATION_CONFIG = "generation_config.json"

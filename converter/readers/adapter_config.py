@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 _READ = (
     *("peft_type", "base_model_name_or_path", "revision", "init_lora_weights"),

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import note_input
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import note_input
 
 
 class _Loader(yaml.SafeLoader):

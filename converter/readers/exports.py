@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
-from unity_ggml.formats import UnityError
 
 _CTRANSLATE2_WEIGHTS = "model.bin"
 # That file starts with a version, and then the length and the name of a class: `TransformerSpec`.

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter
-from unity_ggml.formats import UnityError
 
 if TYPE_CHECKING:
     from unity_ggml.converter.family import Family

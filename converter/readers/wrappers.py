@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 if TYPE_CHECKING:
     from torch.nn import Module

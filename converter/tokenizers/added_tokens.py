@@ -6,9 +6,9 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.tokenizers.pipeline import all_pieces
-from unity_ggml.formats import UnityError
 
 Token = dict[str, Any]
 """An entry of `added_tokens` in a `tokenizer.json`."""

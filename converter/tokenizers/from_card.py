@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import sentencepiece
 
+from unity_ggml.base.inputs import note_input
 from unity_ggml.converter.hub.cards import Card
 from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.binary import describe_impostor
 from unity_ggml.formats.conventions import meta_protocol
-from unity_ggml.formats.inputs import note_input
 from unity_ggml.formats.protocol import Protocol
 
 log = logging.getLogger(__name__)

@@ -15,10 +15,10 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.tensor import Floats
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.channels import ChannelMixer
 from unity_ggml.media.sound import Sound, TrackChoice, Warn, clock_time
+from unity_ggml.native_loader.options import Samples
 from unity_ggml.native_loader.speech import SAMPLE_RATE as SAMPLE_RATE
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def warn_in_log(name: str) -> Callable[[str], None]:
 
 def stream_file(
     path: File, warn: Warn | None = None, *, track: int | None = None, language: str | None = None
-) -> Iterator[Floats]:
+) -> Iterator[Samples]:
     """Yields the samples of a path or an open binary file, about a second at a time.
 
     An open file is read from where it stands, and is left open. Warnings go to `warn`, or else
@@ -57,7 +57,7 @@ def stream_file(
 
 def stream_array(
     samples: ArrayLike, sample_rate: int, warn: Warn | None = None
-) -> Iterator[Floats]:
+) -> Iterator[Samples]:
     """Returns an array's sound as blocks of 16 kHz mono samples.
 
     The array holds floats in [-1, 1] or 16-bit integers, with any channels on its shorter axis.
@@ -81,7 +81,7 @@ def stream_array(
     return _converted(sounds, UNNAMED, warn or warn_in_log(UNNAMED))
 
 
-def read_audio(path: Path, max_seconds: int) -> Floats:
+def read_audio(path: Path, max_seconds: int) -> Samples:
     """Returns the start of a recording, and logs what is wrong with it."""
     blocks, size = [np.empty(0, np.float32)], 0
     for block in stream_file(path):
@@ -92,7 +92,7 @@ def read_audio(path: Path, max_seconds: int) -> Floats:
     return np.concatenate(blocks)[: max_seconds * SAMPLE_RATE]
 
 
-def _blocks_of_file(file: File, choice: TrackChoice, warn: Warn) -> Iterator[Floats]:
+def _blocks_of_file(file: File, choice: TrackChoice, warn: Warn) -> Iterator[Samples]:
     from unity_ggml.media.decoding import decode  # FFmpeg is slow to load.
 
     name = name_of(file)
@@ -103,14 +103,14 @@ def _blocks_of_file(file: File, choice: TrackChoice, warn: Warn) -> Iterator[Flo
         yield from _converted(decode(file, name, choice, warn), name, warn)
 
 
-def _next_interruptibly(blocks: Iterator[Floats]) -> Floats | None:
+def _next_interruptibly(blocks: Iterator[Samples]) -> Samples | None:
     """Returns the next block, or None at the end.
 
     PyAV swallows a Ctrl-C that comes while it reads, so it never reads in the main thread.
     """
     if threading.current_thread() is not threading.main_thread():
         return next(blocks, None)
-    outcome: Future[Floats | None] = Future()
+    outcome: Future[Samples | None] = Future()
 
     def read() -> None:
         try:
@@ -127,7 +127,7 @@ def _check_rate(rate: int, name: str) -> None:
         raise UnityError(f"{name} has a sample rate of {rate} Hz; it must be from 1 to 768 kHz")
 
 
-def _converted(sounds: Iterable[Sound], name: str, warn: Warn) -> Iterator[Floats]:
+def _converted(sounds: Iterable[Sound], name: str, warn: Warn) -> Iterator[Samples]:
     """Yields the sounds as 16 kHz mono, starting afresh wherever the rate or channels change."""
     import soxr
 
@@ -154,9 +154,9 @@ def _converted(sounds: Iterable[Sound], name: str, warn: Warn) -> Iterator[Float
             yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-def _in_blocks(pieces: Iterable[Floats], size: int) -> Iterator[Floats]:
+def _in_blocks(pieces: Iterable[Samples], size: int) -> Iterator[Samples]:
     """Yields the same frames in blocks of `size`. Only the last may be shorter."""
-    held: list[Floats] = []
+    held: list[Samples] = []
     num_held = 0
     for piece in pieces:
         held.append(piece)

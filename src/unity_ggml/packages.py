@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from importlib.util import find_spec
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 # What pip installs to get a module, where that is not the module's own name.
 _PACKAGE_OF_MODULE = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.items import Item, cell_item
 from unity_ggml.jobs.ray_session import current_actor
 from unity_ggml.jobs.request import Fields, Settings

@@ -8,7 +8,7 @@ from typing import cast
 
 import webencodings  # type: ignore[import-untyped]
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 _KEEP_BAD_BYTES = "unity_ggml.keep_bad_bytes"
 _BAD_BYTE = re.compile("[\udc00-\udcff]")

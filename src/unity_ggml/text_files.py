@@ -12,8 +12,8 @@ from itertools import chain
 from pathlib import Path
 from typing import cast
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.file_kinds import check_not_binary
-from unity_ggml.formats import UnityError
 from unity_ggml.text_encodings import Decoder
 
 MAX_LINE_CHARACTERS = 1_000_000

@@ -40,7 +40,7 @@ def test_q4_0_differs_only_where_the_examples_build_fused_a_multiply_and_an_add(
             inverse = 1 / (np.take_along_axis(x, np.abs(x).argmax(1)[:, None], 1) / np.float32(-8))
             for file, product in (data.copy(), x * inverse), (fused, x.astype(float) * inverse):
                 levels = np.minimum(15, (product + 8.5).astype(np.float32).astype(np.uint8))
-                blocks = file[ours.offsets[name] :][: 18 * len(x)].reshape(-1, 18)
+                blocks = file[ours.parts[0].offsets[name] :][: 18 * len(x)].reshape(-1, 18)
                 blocks[:, 2:] = levels[:, :16] | levels[:, 16:] << 4
                 assert file is fused or np.array_equal(file, data)
     assert fused.tobytes() == (tiny / "ggml-model-q4_0.bin").read_bytes()
@@ -165,7 +165,7 @@ def test_biases_need_gguf_and_are_never_dropped():
 def test_a_damaged_file_is_refused(suffix):
     save_mpt("mpt", d_model=32, n_heads=2)
     path, rng = unity_ggml.convert_model("mpt", f"x.{suffix}", type="q8_0").path, random.Random(0)
-    data, offsets = path.read_bytes(), read_file(path).offsets
+    data, offsets = path.read_bytes(), read_file(path).parts[0].offsets
     for cut in *rng.sample(range(4, len(data)), 200), len(data) - 64, *offsets.values():
         Path("cut").write_bytes(data[:cut])
         with pytest.raises(UnityError):

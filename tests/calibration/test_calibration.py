@@ -164,7 +164,7 @@ def test_a_calibrated_file_is_better_and_verifies(suffix, calibration, tiny_file
 def test_verify_names_a_zeroed_block_in_a_calibrated_file(calibration, tiny_file):
     unity_ggml.quantize_model(tiny_file(), "q4_0", "x.gguf", calibration=calibration)
     name, data = "text_decoder.layers.1.ffn.output_proj", bytearray(Path("x.gguf").read_bytes())
-    start = read_file(Path("x.gguf")).offsets[f"{name}.weight"] + 18 * 50
+    start = read_file(Path("x.gguf")).parts[0].offsets[f"{name}.weight"] + 18 * 50
     data[start : start + 18] = bytes(18)
     Path("bad.gguf").write_bytes(data)
     failure = unity_ggml.verify_model("bad.gguf", TINY).first_failure

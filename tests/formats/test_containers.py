@@ -109,7 +109,7 @@ def test_a_flipped_bit_is_noticed_and_never_crashes(suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_damage_is_not_passed_on_under_new_checksums(suffix, tiny_file):
     data = bytearray(tiny_file("f32", suffix).read_bytes())
-    data[read_file(tiny_file("f32", suffix)).offsets["final_proj.weight"] + 100] ^= 1
+    data[read_file(tiny_file("f32", suffix)).parts[0].offsets["final_proj.weight"] + 100] ^= 1
     Path(f"bad.{suffix}").write_bytes(data)
     assert "final_proj.weight" in refusal("quantize", "q8_0", f"bad.{suffix}")
     assert "final_proj.weight" in refusal("convert", f"bad.{suffix}")

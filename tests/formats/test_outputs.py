@@ -14,8 +14,8 @@ import unity_ggml
 from tests.helpers.transformers_models import random_model, save
 from tests.support import GOLDENS, ROOT, TINY, TINY_CHECKPOINT, cli, refusal
 from unity_ggml import UnityError
+from unity_ggml.base.output import atomic_output
 from unity_ggml.formats import read_file, tensor
-from unity_ggml.formats.output import atomic_output
 from unity_ggml.quantize import RECIPES
 
 RELEASE = ROOT / "tests/released/v1"
@@ -159,7 +159,7 @@ def test_rows_that_were_read_survive_truncation(tiny_file):
 WRITER = """
 import sys
 from pathlib import Path
-from unity_ggml.formats.output import atomic_output
+from unity_ggml.base.output import atomic_output
 
 with atomic_output(Path("theirs")) as partial:
     partial.write_text("half")

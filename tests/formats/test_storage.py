@@ -33,6 +33,6 @@ def test_damage_is_found_in_any_piece_of_a_tensor(suffix, tiny_file, monkeypatch
     name = "text_encoder.layers.0.ffn.inner_proj.weight"
     for place in 0, 20_003, 50_000, 50_001, whole.model.tensors[name].nbytes - 1:
         data = bytearray(tiny_file("f32", suffix).read_bytes())
-        data[whole.offsets[name] + place] ^= 1
+        data[whole.parts[0].offsets[name] + place] ^= 1
         Path(f"x.{suffix}").write_bytes(data)
         assert read_file(Path(f"x.{suffix}")).damaged() == [name]

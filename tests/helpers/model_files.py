@@ -26,7 +26,7 @@ def reseal(path, original):
     """Gives an edited copy of `original` the checksums that it needs to load."""
     opened, data = read_file(Path(original)), Path(path).read_bytes()
     metadata, checksums, position = 0, [], 0
-    for name, offset in opened.offsets.items():
+    for name, offset in opened.parts[0].offsets.items():
         metadata = zlib.crc32(data[position:offset], metadata)
         position = offset + opened.model.tensors[name].nbytes
         checksums.append(zlib.crc32(data[offset:position]))

@@ -10,7 +10,7 @@ import unity_ggml
 from tests.helpers.job_inputs import BIRDS
 from tests.support import cli, refusal
 from unity_ggml import FileChangedError, UnityError
-from unity_ggml.formats.output import atomic_output
+from unity_ggml.base.output import atomic_output
 from unity_ggml.jobs import Request, Settings, Watcher, run_job
 from unity_ggml.jobs.journal import Journal
 from unity_ggml.jobs.parts import TableCopy

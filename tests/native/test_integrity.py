@@ -82,7 +82,7 @@ def test_a_flipped_bit_anywhere_else_is_refused(dialect):
 
 def test_a_zeroed_mebibyte_stops_every_command(tiny_file):
     path = own_copy(tiny_file("f32", "gguf"))
-    overwrite(path, read_file(path).offsets[MATRIX], bytes(1 << 20))
+    overwrite(path, read_file(path).parts[0].offsets[MATRIX], bytes(1 << 20))
     Path("in.txt").write_text(f"{SOURCE}\n")
     for command, *rest in (
         ("translate", SOURCE, "--to=fra"),
@@ -154,7 +154,7 @@ def test_a_file_without_checksums_is_watched_too(tiny_file):
     path.write_bytes(whole.read_bytes()[: parse_ggml(whole)["end"]])
     model = unity_ggml.load(path, 1)
     assert not model.check()
-    flip(path, read_file(path).offsets[MATRIX] + 5000)
+    flip(path, read_file(path).parts[0].offsets[MATRIX] + 5000)
     with pytest.raises(FileChangedError, match=MATRIX):
         model.translate(SOURCE, tgt_lang="fra")
 
@@ -166,8 +166,8 @@ def test_each_row_of_a_table_is_checked_when_it_is_first_read(tiny_file, monkeyp
     name = opened.model.ties.get("final_proj.weight", "final_proj.weight")
     table = opened.model.tensors[name].numpy()
     np.testing.assert_array_equal(model.forward("text_decoder_frontend.embed", [[0]])[0], table[:1])
-    flip(path, opened.offsets[name])
-    flip(path, opened.offsets[name] + table.nbytes - 1)
+    flip(path, opened.parts[0].offsets[name])
+    flip(path, opened.parts[0].offsets[name] + table.nbytes - 1)
     np.testing.assert_array_equal(model.forward("text_decoder_frontend.embed", [[0]])[0], table[:1])
     with pytest.raises(FileChangedError):
         model.forward("text_decoder_frontend.embed", [[len(table) - 1]])

@@ -13,7 +13,7 @@ from tests.helpers.small_models import write_unity
 from tests.support import cli, installed, read_json, refusal, run
 from unity_ggml import NativeError, UnityError
 from unity_ggml.cli import main
-from unity_ggml.cli.shared import MODEL, MODEL_NAME
+from unity_ggml.cli.command import MODEL, MODEL_NAME
 from unity_ggml.locating import fetching, locate_model
 
 REPO = "owner/small"

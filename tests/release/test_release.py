@@ -132,7 +132,7 @@ def test_check_names_the_damaged_tensor(copy):
     path, name = copy / "small.q8_0.ggml", "text_encoder.layers.0.ffn.inner_proj.weight"
     assert unity_ggml.load(path).check()
     data = bytearray(path.read_bytes())
-    data[read_file(path).offsets[name] + 9] ^= 4
+    data[read_file(path).parts[0].offsets[name] + 9] ^= 4
     path.write_bytes(data)
     assert name in refusal("check", path)
     assert not json.loads(cli("check", copy, "--json", status=1).stdout)["ok"]

@@ -1,1 +1,1 @@
-"""What every part may import: errors, threads and lazy imports. It imports none of them."""
+"""What every part may import: errors, threads and safe writing. It imports none of them."""

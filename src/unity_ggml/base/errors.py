@@ -1,12 +1,22 @@
 """The error that bad input raises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 GET_AGAIN = "download it again, or make it again from its source"
 
 
 class UnityError(ValueError):
     """Bad input. The message names the cause and is fit to show to a user."""
+
+
+@contextmanager
+def errors_about(subject: object, kind: type[UnityError] = UnityError) -> Iterator[None]:
+    """Raises an error of this kind again as a plain `UnityError` that starts with `subject`."""
+    try:
+        yield
+    except kind as error:
+        raise UnityError(f"{subject}: {error}") from None
 
 
 def listing(title: str, items: Sequence[str], limit: int = 40) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from unity_ggml.base.lazy import lazy_attributes
-from unity_ggml.cli.shared import HELP, Group
+from unity_ggml.cli.command import HELP, Group
 from unity_ggml.packages import installed_version
 
 if TYPE_CHECKING:

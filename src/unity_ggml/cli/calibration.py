@@ -7,18 +7,11 @@ from typing import Any
 
 import click
 
+from unity_ggml.base.output import check_distinct
+from unity_ggml.cli.command import MODEL_NAME, Command, output_for
+from unity_ggml.cli.options import recordings_option, runtime_options
+from unity_ggml.cli.printing import format_bytes, format_names, progress_bar
 from unity_ggml.cli.reading_options import check_are_lines, input_options
-from unity_ggml.cli.shared import (
-    MODEL_NAME,
-    Command,
-    format_bytes,
-    format_names,
-    output_for,
-    progress_bar,
-    recordings_option,
-    runtime_options,
-)
-from unity_ggml.formats.output import check_distinct
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.calibration import MAX_TOKENS, calibrate_model

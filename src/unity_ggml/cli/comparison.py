@@ -11,22 +11,13 @@ from typing import Any
 
 import click
 
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output, check_distinct, check_not_a_model
+from unity_ggml.cli.command import MODEL_NAME, PATH, TEXT_FILE, Command
+from unity_ggml.cli.options import json_option, recordings_option, runtime_options
+from unity_ggml.cli.printing import print_json, print_table, progress_bar
 from unity_ggml.cli.reading_options import check_are_lines, input_options
-from unity_ggml.cli.shared import (
-    MODEL_NAME,
-    PATH,
-    TEXT_FILE,
-    Command,
-    json_option,
-    print_json,
-    print_table,
-    progress_bar,
-    recordings_option,
-    runtime_options,
-)
 from unity_ggml.formats import UnityError, read_file
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.comparison import Comparison, compare_models

@@ -9,19 +9,9 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import (
-    MODEL_NAME,
-    PATH,
-    format_bytes,
-    format_names,
-    output_for,
-    print_table,
-    progress_bar,
-    runtime_options,
-    source_options,
-    threads_option,
-    together,
-)
+from unity_ggml.cli.command import MODEL_NAME, PATH, output_for
+from unity_ggml.cli.options import runtime_options, source_options, threads_option, together
+from unity_ggml.cli.printing import format_bytes, format_names, print_table, progress_bar
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
 from unity_ggml.locating import locate_model

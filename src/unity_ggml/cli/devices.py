@@ -6,7 +6,9 @@ from dataclasses import asdict
 
 import click
 
-from unity_ggml.cli.shared import Command, format_bytes, json_option, print_json, print_table
+from unity_ggml.cli.command import Command
+from unity_ggml.cli.options import json_option
+from unity_ggml.cli.printing import format_bytes, print_json, print_table
 from unity_ggml.native_loader import built_back_ends, list_devices
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from unity_ggml.cli.shared import note
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
+from unity_ggml.cli.printing import note
 from unity_ggml.jobs.items import Done, Item
 from unity_ggml.jobs.pipeline import Runner, Watcher, run_items
 

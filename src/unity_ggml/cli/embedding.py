@@ -8,21 +8,13 @@ from typing import Any
 
 import click
 
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output
+from unity_ggml.cli.command import MODEL, PATH, TEXT_FILE, Command
 from unity_ggml.cli.display import Display
+from unity_ggml.cli.options import recordings_option, resume_option, runtime_options, track_option
 from unity_ggml.cli.reading_options import check_are_lines, input_options
-from unity_ggml.cli.shared import (
-    MODEL,
-    PATH,
-    TEXT_FILE,
-    Command,
-    recordings_option,
-    resume_option,
-    runtime_options,
-    track_option,
-)
 from unity_ggml.corpus.embedding_files import SUFFIXES
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output
 from unity_ggml.jobs import Settings
 from unity_ggml.jobs.embedding import Embedding, Embeddings
 from unity_ggml.jobs.inputs import Input, files_of_model, is_stream

@@ -8,18 +8,15 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.reading_options import encoding_option
-from unity_ggml.cli.shared import (
-    MODEL,
-    PATH,
-    TEXT_FILE,
-    Command,
+from unity_ggml.cli.command import MODEL, PATH, TEXT_FILE, Command
+from unity_ggml.cli.options import (
     check_early_stop,
     json_option,
     model_defaults_option,
-    print_json,
     runtime_options,
 )
+from unity_ggml.cli.printing import print_json
+from unity_ggml.cli.reading_options import encoding_option
 from unity_ggml.cli.streams import check_not_standard_output
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import Generation

@@ -9,7 +9,9 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import MODEL, Command, format_bytes, json_option, print_json, print_table
+from unity_ggml.cli.command import MODEL, Command
+from unity_ggml.cli.options import json_option
+from unity_ggml.cli.printing import format_bytes, print_json, print_table
 from unity_ggml.toolkit.inspection import inspect_model
 
 

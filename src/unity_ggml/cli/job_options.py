@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import resume_option, together
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
+from unity_ggml.cli.options import resume_option, together
 from unity_ggml.jobs import Fields, Request
 from unity_ggml.jobs.inputs import is_stream, kind_of, names_many
 from unity_ggml.media.tables import FIELDS_NEED_A_TABLE, table_format

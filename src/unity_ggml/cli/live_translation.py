@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
-from unity_ggml.cli.shared import note, progress_bar
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.cli.printing import note, progress_bar
 from unity_ggml.cli.speech_output import SpeechOutput
 from unity_ggml.cli.text_output import Write, text_output
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Fields, Request, Watcher
 from unity_ggml.jobs.inputs import Input, kind_of
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items

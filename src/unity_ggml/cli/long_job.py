@@ -10,10 +10,10 @@ from pathlib import Path
 
 import click
 
+from unity_ggml.base.inputs import InputFiles
 from unity_ggml.cli.display import Display
 from unity_ggml.cli.job_options import JobOptions
 from unity_ggml.cli.live_translation import check_options
-from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Request
 from unity_ggml.jobs.inputs import names_many
 from unity_ggml.jobs.pipeline import Runner

@@ -8,19 +8,10 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.command import MODEL_NAME, PATH, Command
 from unity_ggml.cli.conversion import label_options
-from unity_ggml.cli.shared import (
-    MODEL_NAME,
-    PATH,
-    Command,
-    format_bytes,
-    json_option,
-    print_json,
-    print_table,
-    progress_bar,
-    runtime_options,
-    source_options,
-)
+from unity_ggml.cli.options import json_option, runtime_options, source_options
+from unity_ggml.cli.printing import format_bytes, print_json, print_table, progress_bar
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.locating import locate_model
 from unity_ggml.toolkit.release import check_model, gather_releases, release_model

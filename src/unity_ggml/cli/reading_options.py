@@ -7,14 +7,15 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import TEXT_FILE, together
+from unity_ggml.base.errors import UnityError
+from unity_ggml.cli.command import TEXT_FILE
+from unity_ggml.cli.options import together
 from unity_ggml.file_kinds import (
     LANGUAGE_SUFFIXES,
     check_not_binary,
     check_not_structured,
     suffix_of,
 )
-from unity_ggml.formats import UnityError
 from unity_ggml.media.documents import is_document
 from unity_ggml.media.tables import table_format
 from unity_ggml.text_encodings import find_encoding

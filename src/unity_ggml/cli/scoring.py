@@ -8,20 +8,14 @@ from typing import Any
 
 import click
 
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.cli.command import MODEL, TEXT_FILE, Command
 from unity_ggml.cli.display import Display
+from unity_ggml.cli.options import json_option, resume_option, runtime_options
+from unity_ggml.cli.printing import note
 from unity_ggml.cli.reading_options import check_are_lines, reading_options
-from unity_ggml.cli.shared import (
-    MODEL,
-    TEXT_FILE,
-    Command,
-    json_option,
-    note,
-    resume_option,
-    runtime_options,
-)
 from unity_ggml.cli.text_output import text_output
 from unity_ggml.file_kinds import check_can_hold_text
-from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Settings
 from unity_ggml.jobs.inputs import Input, files_of_model, is_stream
 from unity_ggml.jobs.scoring import Scores, Scoring

@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import MODEL, Command, F, runtime_options
+from unity_ggml.cli.command import MODEL, Command
+from unity_ggml.cli.options import F, runtime_options
 from unity_ggml.packages import require
 from unity_ggml.serve.settings import ServerSettings
 

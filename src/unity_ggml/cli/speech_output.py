@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import click
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_not_a_model, check_separate
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output, check_not_a_model, check_separate
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.options import OnAudio, Samples
 from unity_ggml.native_loader.speech import SAMPLE_RATE

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 
 def check_not_standard_output(name: str | Path) -> None:

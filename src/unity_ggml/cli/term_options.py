@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
+from unity_ggml.cli.options import together
+from unity_ggml.cli.printing import format_names
 from unity_ggml.cli.reading_options import checked_encoding
-from unity_ggml.cli.shared import format_names, together
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output, check_not_a_model
 from unity_ggml.file_kinds import check_can_hold_text
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output, check_not_a_model
 
 Write = Callable[[str], object]
 

@@ -9,25 +9,23 @@ from typing import Any
 
 import click
 
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.cli.command import MODEL, TEXT_FILE, Command
 from unity_ggml.cli.job_options import JobOptions, is_job, job_options
 from unity_ggml.cli.live_translation import translate_live
-from unity_ggml.cli.reading_options import input_options
-from unity_ggml.cli.shared import (
-    MODEL,
-    TEXT_FILE,
-    Command,
+from unity_ggml.cli.options import (
     check_early_stop,
     json_option,
     model_defaults_option,
-    note,
     runtime_options,
     track_option,
 )
+from unity_ggml.cli.printing import note
+from unity_ggml.cli.reading_options import input_options
 from unity_ggml.cli.speech_output import check_speech_path
 from unity_ggml.cli.term_options import read_terms, term_options
 from unity_ggml.file_kinds import check_is_plain_text
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
 from unity_ggml.jobs import Request, Settings
 from unity_ggml.jobs.inputs import files_of_model, kind_of
 from unity_ggml.media.documents import check_document_options, check_replaces_no_catalog

@@ -12,8 +12,10 @@ from typing import Any, cast
 
 import click
 
+from unity_ggml.cli.command import TEXT_FILE, Command
+from unity_ggml.cli.options import F, together
+from unity_ggml.cli.printing import format_names
 from unity_ggml.cli.reading_options import check_are_lines, reading_options
-from unity_ggml.cli.shared import TEXT_FILE, Command, F, format_names, together
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 

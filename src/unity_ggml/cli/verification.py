@@ -8,16 +8,9 @@ from typing import Any
 
 import click
 
-from unity_ggml.cli.shared import (
-    MODEL,
-    Command,
-    json_option,
-    print_json,
-    print_table,
-    progress_bar,
-    runtime_options,
-    source_options,
-)
+from unity_ggml.cli.command import MODEL, Command
+from unity_ggml.cli.options import json_option, runtime_options, source_options
+from unity_ggml.cli.printing import print_json, print_table, progress_bar
 from unity_ggml.toolkit.verify import Report, VerificationError, verify_model
 from unity_ggml.toolkit.verify.report import Check
 

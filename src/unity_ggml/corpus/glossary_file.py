@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unity_ggml.base.errors import UnityError, errors_about
 from unity_ggml.corpus.glossary_headings import (
     HOW_TO_HEAD,
     Columns,
@@ -19,7 +20,6 @@ from unity_ggml.corpus.glossary_headings import (
     names_the_source,
 )
 from unity_ggml.file_kinds import check_not_binary, is_structured, suffix_of
-from unity_ggml.formats import UnityError
 from unity_ggml.text_encodings import Decoder
 
 _log = logging.getLogger(__name__)
@@ -144,10 +144,8 @@ def _by_headings(name: str, rows: list[Row], src_lang: str | None) -> _Reading:
     if start is None:
         return _Reading([], None, rows)
     number, headings = rows[start]
-    try:
+    with errors_about(f"{name}, line {number}"):
         columns = headed_columns(headings, src_lang)
-    except UnityError as error:
-        raise UnityError(f"{name}, line {number}: {error}") from None
     if columns is None:
         return _Reading([], None, rows)
     wanted = [columns.term, *columns.translations.values()]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.corpus.embedding_files import Row, write_npy, write_parquet
-from unity_ggml.formats import UnityError
 from unity_ggml.jobs.inputs import Input
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items, reading_flags
 from unity_ggml.jobs.worker import Worker

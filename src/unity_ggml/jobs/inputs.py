@@ -11,10 +11,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import PART_SUFFIX
 from unity_ggml.file_kinds import is_recording, is_structured, suffix_of
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import PART_SUFFIX
 from unity_ggml.jobs.items import Item, Items
 from unity_ggml.jobs.request import Request
 from unity_ggml.media.documents import is_document

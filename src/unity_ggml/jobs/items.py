@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.base.inputs import InputFiles
 from unity_ggml.text_files import line_problem
 
 

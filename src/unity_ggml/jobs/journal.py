@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock, Timeout
 from zlib_ng import zlib_ng
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.fingerprint import Fingerprint, describe_change
 from unity_ggml.jobs.items import Flag, Result
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.inputs import Input
 from unity_ggml.jobs.items import Done, Item, Items, Result, cell_item
 from unity_ggml.jobs.request import Fields

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Iterator
 
 from unity_ggml.base.batches import batched
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.items import Done, Item, Result
 
 # Enough for sorting by length to leave little padding. The journal stores whole batches, so a

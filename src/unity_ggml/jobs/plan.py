@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import check_distinct, check_not_a_model, check_separate
 from unity_ggml.file_kinds import check_can_hold_text, check_is_plain_text
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import check_distinct, check_not_a_model, check_separate
 from unity_ggml.jobs.inputs import Input, files_of_model, find_sources, names_many
 from unity_ggml.jobs.items import Items
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unity_ggml.base.cores import available_cores
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
 from unity_ggml.jobs.apart import run_apart
 from unity_ggml.jobs.fingerprint import model_digests
 from unity_ggml.jobs.inputs import files_of_model

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 LOCAL = "local"
 # Input that does not fit goes to disk. Ray's default is 30% of the machine's memory.

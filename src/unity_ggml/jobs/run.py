@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.output import atomic_output, copy_access
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.output import atomic_output, copy_access
 from unity_ggml.jobs.fingerprint import fingerprint_of
 from unity_ggml.jobs.items import Done, Item, Result
 from unity_ggml.jobs.journal import Journal, open_journal

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles
 from unity_ggml.jobs.inputs import Input
 from unity_ggml.jobs.items import Done, Item, Items, Result, reading_flags
 from unity_ggml.jobs.worker import Worker

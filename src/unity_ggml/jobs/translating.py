@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.storage import Progress
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.progress import Progress
 from unity_ggml.jobs.items import Flag, Item, Result
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker, blame

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.items import Done, Item, Result
 from unity_ggml.jobs.request import Settings
 from unity_ggml.model import LoadedModel

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.locating.manifest import MANIFEST
 
 HUB_PREFIX = "hf://"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 Entry = dict[str, Any]
 """One of a manifest's `variants`."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.hub.hashes import has_hash
-from unity_ggml.formats import UnityError
 from unity_ggml.locating.choice import choose_variant
 from unity_ggml.locating.manifest import MANIFEST, file_names, parse_manifest
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader.options import Samples
 
 # Differences between sums over half a millisecond keep about 300 to 1200 Hz, where speech is
 # strong. An offset, hum and hiss then have little say in whether channels cancel.
@@ -36,13 +36,13 @@ class ChannelMixer:
         """Whether the mix now has any channel upside down."""
         return bool((self._signs < 0).any())
 
-    def mix(self, block: Floats) -> Floats:
+    def mix(self, block: Samples) -> Samples:
         """Returns the next second, whose shape is (time, channels), mixed to one channel."""
         if len(self._signs) == 1:
             return block[:, 0]
         earlier = self._signs
         self._choose_signs(self._speech_band(block))
-        mono: Floats = (block * self._signs).mean(axis=1, dtype=np.float32)
+        mono: Samples = (block * self._signs).mean(axis=1, dtype=np.float32)
         if self._has_started and not np.array_equal(earlier, self._signs):
             # A sudden change would be a click.
             length = min(round(_FADE_SECONDS * self._rate), len(block))
@@ -52,7 +52,7 @@ class ChannelMixer:
         self._has_started = True
         return mono
 
-    def _speech_band(self, block: Floats) -> NDArray[np.float64]:
+    def _speech_band(self, block: Samples) -> NDArray[np.float64]:
         step = max(1, self._rate // _STEPS_PER_SECOND)
         num_steps = len(block) // step
         steps = block[: num_steps * step].reshape(num_steps, step, block.shape[1])
@@ -73,5 +73,5 @@ class ChannelMixer:
             self._signs = aligned
 
 
-def _power_of_sum(band: NDArray[np.float64], signs: Floats) -> float:
+def _power_of_sum(band: NDArray[np.float64], signs: Samples) -> float:
     return float(np.square((band * signs).sum(axis=1)).mean())

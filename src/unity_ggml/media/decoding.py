@@ -10,13 +10,13 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.tensor import Floats
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media import damage, mp4
 from unity_ggml.media.byte_source import ByteSource, open_source
 from unity_ggml.media.chunked import ChunkedFile, is_chunked
 from unity_ggml.media.sound import Loss, Sound, TrackChoice, Warn, clock_time
 from unity_ggml.media.tracks import choose_track
+from unity_ggml.native_loader.options import Samples
 
 # FFmpeg's names for the containers that hold their own sound. Playlists, such as hls, concat, dash
 # and sdp, are left out, because they name other files and addresses.
@@ -275,14 +275,14 @@ class _FrameConverter:
         self._interleaver = av.AudioResampler()
         self._kind: tuple[str, str, int] | None = None
 
-    def to_floats(self, frame: av.AudioFrame) -> Floats:
+    def to_floats(self, frame: av.AudioFrame) -> Samples:
         kind = frame.format.name, frame.layout.name, frame.sample_rate
         if kind != self._kind:
             # PyAV's own arrays cannot be trusted with eight or more planes.
             self._kind, self._interleaver = kind, av.AudioResampler(frame.format.packed)
         (interleaved,) = self._interleaver.resample(frame)
         samples = interleaved.to_ndarray().reshape(frame.samples, -1)
-        floats: Floats = samples.astype(np.float32)
+        floats: Samples = samples.astype(np.float32)
         if samples.dtype.kind == "u":
             floats -= 128
         if samples.dtype.kind != "f":

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader.options import Samples
 
 Warn = Callable[[str], object]
 
@@ -27,7 +26,7 @@ class TrackChoice(NamedTuple):
 class Sound(NamedTuple):
     """A piece of a recording, at its own rate."""
 
-    frames: Floats
+    frames: Samples
     """The samples, in the shape (time, channels)."""
     rate: int
 

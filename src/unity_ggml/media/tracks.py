@@ -9,7 +9,7 @@ import langcodes
 from av.stream import Disposition
 from langcodes.data_dicts import MACROLANGUAGES
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.sound import TrackChoice, Warn
 from unity_ggml.native_loader.languages import full_code_of
 

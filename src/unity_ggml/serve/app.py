@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.native_loader import DeviceError, FileChangedError
 from unity_ggml.serve import libretranslate, openai_audio, page, spec
 from unity_ggml.serve.gate import Gate

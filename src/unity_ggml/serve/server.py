@@ -14,7 +14,7 @@ import uvicorn
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.serve import flags
 from unity_ggml.serve.app import create_app
 from unity_ggml.serve.connections import (

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from unity_ggml.audio import SAMPLE_RATE, stream_file
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media import documents
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.serve.batching import Batcher, TextOptions

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from unity_ggml.base.errors import errors_about
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TASK, TO, Direction, Protocol
@@ -97,10 +98,8 @@ def _with_only(model: Model, directions: Sequence[Direction]) -> Model:
 
 
 def _own_code(name: str, codes: Sequence[str]) -> str:
-    try:
+    with errors_about("--direction", NativeError):
         return find_language(name, codes).code
-    except NativeError as error:
-        raise UnityError(f"--direction: {error}") from None
 
 
 def _resolved(directions: Iterable[Direction], own_codes: Iterable[str]) -> list[Direction]:

@@ -16,11 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from unity_ggml.base.errors import UnityError, errors_about
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output
+from unity_ggml.base.progress import Progress
 from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, suffix_of
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output
-from unity_ggml.formats.storage import Progress
 from unity_ggml.media.brief import Translator
 from unity_ggml.media.documents.anchors import anchors_linked_between
 from unity_ggml.native_loader import NativeError, NativeModel, TranslateOptions
@@ -219,10 +219,8 @@ def with_work_of(output: str | os.PathLike[str], text: str, encoding: str | None
         return text
     from unity_ggml.media.documents import po  # Slow to import.
 
-    try:
+    with errors_about(output):
         return _saved_like(existing, po.add_to(_plain(existing), _plain(text)))
-    except UnityError as error:
-        raise UnityError(f"{output}: {error}") from None
 
 
 def _existing_catalog(output: str | os.PathLike[str], encoding: str | None) -> str | None:
@@ -232,10 +230,8 @@ def _existing_catalog(output: str | os.PathLike[str], encoding: str | None) -> s
 
     # The source's encoding says nothing of this file, which an earlier run may have made UTF-8.
     declared = polib.detect_encoding(os.fspath(output)) if encoding else None
-    try:
+    with errors_about(f"cannot keep the translations of {output}"):
         return _read(Path(output), declared)
-    except UnityError as error:
-        raise UnityError(f"cannot keep the translations of {output}: {error}") from None
 
 
 def _read(path: Path, encoding: str | None) -> str:

@@ -13,7 +13,7 @@ from html.parser import HTMLParser
 from itertools import groupby
 from typing import NamedTuple
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.html_attributes import (
     LANGUAGE_ATTRIBUTES,
     declared_language,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.pieces import SPACE, Kind, Piece, is_unspaced, partners
 from unity_ggml.media.documents.sharing import smallest_pieces
 

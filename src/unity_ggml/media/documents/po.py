@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import errors_about
 from unity_ggml.media.documents.languages import are_different
 from unity_ggml.media.documents.passages import Edit, Task, edited
 from unity_ggml.media.documents.po_entries import Entry, read_entries, write_field
@@ -51,7 +51,7 @@ def add_to(existing: str, translated: str) -> str:
 
 def _with_existing(text: str, entries: list[Entry], existing: str, task: Task) -> str:
     """Returns the existing catalog with the messages of `text`, and a header that suits them."""
-    try:
+    with errors_about("the catalog that the output would replace"):
         known = read_entries(existing)
         header = Header(known)
         is_copy = not header.has_translations and header.language == Header(entries).language
@@ -62,8 +62,6 @@ def _with_existing(text: str, entries: list[Entry], existing: str, task: Task) -
         if catalog == existing and all(map(_is_complete, known)):
             return existing
         return edited(catalog, Header(read_entries(catalog)).complete(task))
-    except UnityError as error:
-        raise UnityError(f"the catalog that the output would replace: {error}") from None
 
 
 def _is_complete(entry: Entry) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polib
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.passages import Edit
 from unity_ggml.media.documents.prose import Lines
 

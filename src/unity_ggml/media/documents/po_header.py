@@ -10,7 +10,7 @@ import polib
 from babel import Locale, UnknownLocaleError
 from babel.messages.plurals import PLURALS, get_plural
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.languages import are_different, language_tag, short_code
 from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.po_entries import Entry, write_field

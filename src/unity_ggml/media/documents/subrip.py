@@ -6,7 +6,7 @@ import re
 
 from pysubs2.formats.subrip import SubripFormat
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
 from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pysubs2.formats.substation import EVENT_FIELDS
 from pysubs2.time import TIMESTAMP, TIMESTAMP_SHORT, timestamp_to_ms
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
 from unity_ggml.media.documents.passages import Edit, Task
 from unity_ggml.media.documents.pieces import ADDRESS, Kind, Piece, text_pattern, text_pieces

@@ -6,7 +6,7 @@ import re
 
 from pysubs2.formats.webvtt import WebVTTFormat
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.documents.cues import Cue, translate_cues
 from unity_ggml.media.documents.languages import are_different, language_tag
 from unity_ggml.media.documents.passages import Edit, Task

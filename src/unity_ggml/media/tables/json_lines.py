@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.tables.rows import (
     MAX_ROW_CHARACTERS,
     Cells,

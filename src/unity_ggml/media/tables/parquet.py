@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_ggml.base.batches import batched
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.media.tables.rows import (
     Cells,
     Row,

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import InputFiles, PathLike
-from unity_ggml.formats.output import atomic_output, check_distinct, check_not_a_model
-from unity_ggml.formats.storage import Progress
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import InputFiles, PathLike
+from unity_ggml.base.output import atomic_output, check_distinct, check_not_a_model
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeModel

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from unity_ggml.base.output import atomic_output
 from unity_ggml.formats import GGUF, Model, Role, TensorType
-from unity_ggml.formats.output import atomic_output
 from unity_ggml.quantize import Recipe, encode, plan_types
 from unity_ggml.toolkit.calibration.examples import Runner
 

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.inputs import PathLike
-from unity_ggml.formats.storage import Progress
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import PathLike
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats.trimming import is_table
 from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.packages import require

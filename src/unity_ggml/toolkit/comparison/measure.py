@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError, errors_about
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import (
     GenerateOptions,
@@ -130,12 +130,10 @@ class Baseline:
             outputs = model.translate(texts[:limit], **options) if texts else []
             return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
 
-        try:
+        with errors_about(runner.path, NativeError):
             run(1, max_length=1)  # The first call loads the weights.
             start = time.perf_counter()
             return run(None), time.perf_counter() - start
-        except NativeError as error:
-            raise UnityError(f"{runner.path}: {error}") from None
 
     def _prompts(self, limit: int | None) -> list[list[int]]:
         """Returns each text in the base's tokens, cut to leave room for its continuation."""

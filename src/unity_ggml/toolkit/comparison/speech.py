@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from unity_ggml.audio import read_audio
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import errors_about
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeError, TranslateOptions, Translation
 from unity_ggml.toolkit.calibration.examples import Runner
@@ -73,13 +73,11 @@ class SpeechBaseline:
     def _units(self, runner: Runner, source: str | Path, language: str) -> list[int]:
         options = self._options | {"tgt_lang": language, "model_defaults": False}
         options |= {"speak": True, "on_audio": lambda index, samples: None}
-        try:
+        with errors_about(runner.path, NativeError):
             if isinstance(source, str):
                 return runner.native.translate(source[:MAX_CHARACTERS], **options).units or []
             samples = read_audio(source, MAX_SECONDS)
             return runner.native.translate_audio(samples, **options).units or []
-        except NativeError as error:
-            raise UnityError(f"{runner.path}: {error}") from None
 
 
 def spectral_distance(expected: Floats, found: Floats) -> float:

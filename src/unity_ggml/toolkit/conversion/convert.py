@@ -7,14 +7,14 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unity_ggml.base.inputs import InputFiles, PathLike
+from unity_ggml.base.output import check_distinct
+from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source, load_source
 from unity_ggml.converter.licenses import is_non_commercial
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
-from unity_ggml.formats.containers import LEGACY
-from unity_ggml.formats.inputs import InputFiles, PathLike
-from unity_ggml.formats.output import check_distinct
-from unity_ggml.formats.storage import Progress
+from unity_ggml.formats.legacy_file import LEGACY
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.packages import require
 from unity_ggml.quantize import Recipe, recipe_named

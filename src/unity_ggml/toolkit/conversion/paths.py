@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
+from unity_ggml.base.inputs import PathLike
+from unity_ggml.base.output import PART_SUFFIX, check_distinct
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.formats.inputs import PathLike
-from unity_ggml.formats.output import PART_SUFFIX, check_distinct
 from unity_ggml.quantize import RECIPES
 
 _MAX_STEM_BYTES = 180  # A name has at most 255, with its type, its part and a temporary suffix.

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from unity_ggml.base.inputs import InputFiles, PathLike
+from unity_ggml.base.output import atomic_output, check_distinct
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import GGUF, LEGACY, UnityError, container_for, read_file
-from unity_ggml.formats.inputs import InputFiles, PathLike
-from unity_ggml.formats.output import atomic_output, check_distinct
-from unity_ggml.formats.storage import Progress
 from unity_ggml.packages import require
 from unity_ggml.quantize import Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.output import atomic_output
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import GGML, GGUF, Container, Model, UnityError, container_for
 from unity_ggml.formats.gguf_file import why_in_our_dialect
-from unity_ggml.formats.inputs import InputFiles
-from unity_ggml.formats.output import atomic_output
-from unity_ggml.formats.storage import Progress
 from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
 from unity_ggml.quantize.plan import calibratable
 from unity_ggml.toolkit.trimming import TrimSummary

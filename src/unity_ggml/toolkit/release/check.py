@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_ggml.base.errors import listing
+from unity_ggml.base.errors import errors_about, listing
+from unity_ggml.base.output import PART_SUFFIX
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.formats.output import PART_SUFFIX
 from unity_ggml.locating.manifest import MANIFEST, file_names
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.toolkit.release.manifest import read_manifest
@@ -108,10 +108,8 @@ def _check_vocabulary(path: Path, model: Model, native: NativeModel) -> None:
         return
     if (size := len(vocabulary.pieces)) != (rows := model.specs[table].shape[0]):
         raise UnityError(f"{path}: the vocabulary has {size:,} tokens, but the model has {rows:,}")
-    try:
+    with errors_about(path, NativeError):
         native.detokenize([])  # The runtime builds its tokenizer on first use.
-    except NativeError as error:
-        raise UnityError(f"{path}: {error}") from None
 
 
 def _checks_passed(path: Path, threads: int | None, device: str) -> str:
@@ -128,10 +126,8 @@ def _checks_passed(path: Path, threads: int | None, device: str) -> str:
     passed = f"the checksums of all {len(opened.model.tensors):,} tensors are right"
     if not opened.model.probes:
         return f"{passed}; it has no probes, which `release` adds"
-    try:
+    with errors_about(path):
         results = replay(native, opened.model.probes)
-    except UnityError as error:
-        raise UnityError(f"{path}: {error}") from None
     if wrong := [
         f"{name}: error {error:.2g}, limit {limit:g}"
         for name, (error, limit) in results.items()

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.errors import UnityError
+from unity_ggml.base.output import atomic_output
 from unity_ggml.converter.hub.hashes import sha256_of
-from unity_ggml.formats import UnityError
-from unity_ggml.formats.output import atomic_output
 from unity_ggml.locating.choice import Entry
 from unity_ggml.locating.manifest import MANIFEST, file_names
 from unity_ggml.toolkit.release.card import model_card

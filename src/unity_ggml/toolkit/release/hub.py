@@ -7,8 +7,8 @@ import re
 import time
 from pathlib import Path
 
+from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.hub.refusals import explain_refusal, status_of
-from unity_ggml.formats import UnityError
 from unity_ggml.toolkit.release.sums import SUMS, read_sums
 
 log = logging.getLogger(__name__)

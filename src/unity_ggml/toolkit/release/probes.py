@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 from unity_ggml.native_loader import NativeModel
 
 PROBES_VERSION = 1

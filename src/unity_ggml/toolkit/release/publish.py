@@ -10,14 +10,15 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.errors import errors_about
+from unity_ggml.base.inputs import InputFiles, PathLike
+from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.converter.loading import load_checked_source
 from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.speech import has_vocoder
-from unity_ggml.formats.storage import Progress
 from unity_ggml.locating.choice import Entry
 from unity_ggml.locating.manifest import file_names
 from unity_ggml.native_loader import check_device
@@ -177,10 +178,8 @@ def _check_variants(
                     "this %s is not the built-in one; give the recipe another `name`", recipe.name
                 )
         for suffix in suffixes:
-            try:
+            with errors_about(f"{recipe.name} as {suffix}"):
                 preview(model, Path(stem + suffix), recipe, None)
-            except UnityError as error:
-                raise UnityError(f"{recipe.name} as {suffix}: {error}") from None
 
 
 def _build_variants(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import UnityError
 
 SUMS = "SHA256SUMS"
 _LINE = re.compile(r"([0-9a-f]{64})[ \t]+\*?(?:\./)?([^/\\\0]+)", re.IGNORECASE)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats import Model, UnityError
-from unity_ggml.formats.inputs import PathLike
 from unity_ggml.formats.trimming import check_trimmable, keep_tokens
 from unity_ggml.packages import require
 from unity_ggml.text_encodings import find_encoding

@@ -15,7 +15,7 @@ import numpy as np
 import regex
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
-from unity_ggml.formats import UnityError
+from unity_ggml.base.errors import errors_about
 from unity_ggml.formats.protocol import Protocol
 from unity_ggml.native_loader import NativeError
 from unity_ggml.native_loader.languages import find_language
@@ -61,7 +61,7 @@ class Language:
 
         It must be one of the model's, unless the model is not told its source and so may read any.
         """
-        try:
+        with errors_about("--languages", NativeError):
             try:
                 code, full_code = find_language(name, list(protocol.languages))
             except NativeError:
@@ -69,8 +69,6 @@ class Language:
                 if protocol.language_tokens and not reads_any:
                     raise
                 code, full_code = find_language(name)
-        except NativeError as error:
-            raise UnityError(f"--languages: {error}") from None
         return _described(code, full_code)
 
     def token_counts(self, pieces: Pieces, max_words: float = math.inf) -> Counts:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unity_ggml.base.inputs import InputFiles, PathLike
+from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source, own_vocoder
 from unity_ggml.formats import GGML, Model, TensorType, UnityError, Value, read_file
-from unity_ggml.formats.inputs import InputFiles, PathLike
 from unity_ggml.formats.speech import has_vocoder
-from unity_ggml.formats.storage import Progress
 from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.packages import require

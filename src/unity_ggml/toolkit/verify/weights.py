@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 
 from unity_ggml.base.cores import available_cores
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import Model, Role, Tensor
-from unity_ggml.formats.storage import Progress
 from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, row_errors
 from unity_ggml.toolkit.verify.report import Check
 from unity_ggml.toolkit.verify.structure import owner_of

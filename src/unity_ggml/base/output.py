@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unity_ggml.base.errors import UnityError
-from unity_ggml.formats.inputs import InputFiles, OptionalPath
+from unity_ggml.base.inputs import InputFiles, OptionalPath
 
 PART_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 _PARTIAL_NAME = re.compile(r"\.unity-[0-9a-f]{12}\.partial")
@@ -34,7 +34,7 @@ def check_distinct(output: Path, inputs: Iterable[OptionalPath]) -> None:
 
 
 def check_not_a_model(output: Path) -> None:
-    """This knows the containers' first bytes itself, as their modules are slow to import."""
+    """This knows the containers' first bytes itself, as `base` imports no other part."""
     if output.is_file():
         with output.open("rb") as file:
             if file.read(4) in (b"GGUF", b"lmgg"):
