@@ -17,7 +17,6 @@ from unity_ggml.converter.hub.repository import (
     CONFIG,
     GENERATION_CONFIG,
     Repository,
-    owns,
     tokenizer_repository,
 )
 from unity_ggml.converter.keys import match
@@ -32,8 +31,6 @@ from unity_ggml.converter.source import Source
 from unity_ggml.converter.transformers_speech import read_vocoder, unit_tables
 from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.speech import T2U, VOCODER, with_options, with_vocoder
-
-__all__ = ["CONFIG", "Repository", "has_own_layout", "load", "load_checkpoint", "owns"]
 
 log = logging.getLogger(__name__)
 

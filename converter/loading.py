@@ -11,8 +11,7 @@ from unity_ggml.converter import huggingface, licenses, meta, speech, units
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.hashes import rehashing
 from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
-from unity_ggml.converter.hub.repository import WEIGHTS
-from unity_ggml.converter.huggingface import Repository
+from unity_ggml.converter.hub.repository import CONFIG, WEIGHTS, Repository, owns
 from unity_ggml.converter.readers.exports import refuse_local_export
 from unity_ggml.converter.readers.fairseq2_run import is_in_run
 from unity_ggml.converter.readers.live_module import read_module
@@ -70,12 +69,12 @@ def _card_of(source: Source) -> cards.Card | None:
     path = Path(source.location)
     if source.card:
         return cards.load_card(source.card)
-    if source.module is not None or source.is_model_file or huggingface.owns(path) or _is_run(path):
+    if source.module is not None or source.is_model_file or owns(path) or _is_run(path):
         return None
     if path.is_file() and path.suffix.lower() in cards.SUFFIXES:
         return cards.load_card(path)
     if path.is_file() or _checkpoints_in(path):
-        if source.base or any(map(huggingface.owns, _checkpoints_in(path))):
+        if source.base or any(map(owns, _checkpoints_in(path))):
             return None
         found = cards.find_card(path.parent, path.stem) if path.is_file() else cards.find_card(path)
         return cards.load_card(found) if found else None
@@ -90,9 +89,7 @@ def _load(source: Source) -> Model:
     if _is_run(path):
         source.refuse("revision", because="is not on the hub")
         return meta.from_run(source, path, _base(source))
-    is_card_file = (
-        path.is_file() and path.suffix.lower() in cards.SUFFIXES and not huggingface.owns(path)
-    )
+    is_card_file = path.is_file() and path.suffix.lower() in cards.SUFFIXES and not owns(path)
     if not path.is_file() and not _checkpoints_in(path) and (card := cards.named_card(text)):
         return meta.from_card(source, card, _base(source))
     if is_card_file:
@@ -135,7 +132,7 @@ def _from_file(source: Source, path: Path) -> Model:
     if source.is_model_file:
         return _from_model_file(source, path)
     refuse_local_export(path)
-    if huggingface.owns(path):
+    if owns(path):
         return huggingface.load(source, Repository.folder(path.parent, path.name))
     return _from_checkpoint(source, path)
 
@@ -180,11 +177,9 @@ def _with_runnable_units(model: Model, source: Source) -> Model:
 def _from_folder(source: Source, folder: Path) -> Model:
     refuse_local_export(folder)
     card, checkpoints = source.card or cards.find_card(folder), _checkpoints_in(folder)
-    has_config = (folder / huggingface.CONFIG).exists()
+    has_config = (folder / CONFIG).exists()
     has_other_weights = checkpoints and not any((folder / name).exists() for name in WEIGHTS)
-    if any(map(huggingface.owns, checkpoints)) or (
-        has_config and not card and not has_other_weights
-    ):
+    if any(map(owns, checkpoints)) or (has_config and not card and not has_other_weights):
         return huggingface.load(source, Repository.folder(folder))
     location = cards.load_card(card).checkpoint if card else meta.BILINGUAL_CHECKPOINT
     is_outside = isinstance(location, Path) and folder.resolve() not in location.resolve().parents

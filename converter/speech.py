@@ -6,10 +6,10 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from unity_ggml.converter import huggingface, transformers_speech
+from unity_ggml.converter import transformers_speech
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.locations import is_hub_id
-from unity_ggml.converter.hub.repository import GENERATION_CONFIG, Repository
+from unity_ggml.converter.hub.repository import CONFIG, GENERATION_CONFIG, Repository, owns
 from unity_ggml.converter.meta import local_file
 from unity_ggml.converter.meta_vocoder import (
     VocoderCard,
@@ -73,7 +73,7 @@ def find_vocoder(location: str) -> VocoderSource:
 
 
 def _in_folder(folder: Path) -> VocoderSource:
-    if (folder / huggingface.CONFIG).exists():
+    if (folder / CONFIG).exists():
         return Repository.folder(folder)
     files = sorted(folder.iterdir())
     found = [path for path in files if is_vocoder_card(path)]
@@ -92,7 +92,7 @@ def _from_file(path: Path) -> VocoderSource:
             raise UnityError(f"--vocoder {path}: this model file has no vocoder")
         opened.check_checksums()
         return opened.model
-    if huggingface.owns(path):
+    if owns(path):
         return Repository.folder(path.parent, path.name)
     if path.suffix.lower() in cards.SUFFIXES:
         card = read_vocoder_card(path)

@@ -22,6 +22,14 @@ def find_language(name: str, codes: Sequence[str] = ()) -> Language:
     return all_good(call("find_language", *arguments, get="language", read=_language))[0]
 
 
+def code_among(name: str, codes: Sequence[str]) -> str | None:
+    """Returns the code that `find_language` finds, or None if it finds none."""
+    try:
+        return find_language(name, codes).code
+    except NativeError:
+        return None
+
+
 def full_code_of(name: str) -> str | None:
     """Returns NLLB's code for a language, or None if `name` is not one that we know."""
     try:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unity_ggml.base.errors import UnityError
+from unity_ggml.converter.family import Family
+from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter
-
-if TYPE_CHECKING:
-    from unity_ggml.converter.family import Family
-    from unity_ggml.converter.hub.repository import Repository
 
 
 class Shards:

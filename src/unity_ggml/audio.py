@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.media.channels import ChannelMixer
 from unity_ggml.media.sound import Sound, TrackChoice, Warn, clock_time
 from unity_ggml.native_loader.options import Samples
@@ -23,7 +24,7 @@ from unity_ggml.native_loader.speech import SAMPLE_RATE as SAMPLE_RATE
 
 log = logging.getLogger(__name__)
 
-File = str | os.PathLike[str] | IO[bytes]
+File = PathLike | IO[bytes]
 
 UNNAMED = "the audio"
 _SAMPLE_RATES = range(1000, 768_001)

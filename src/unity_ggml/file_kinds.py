@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.native_loader.languages import are_same_language
 
 
@@ -67,19 +67,19 @@ _STRUCTURED = _by_suffix(
 LANGUAGE_SUFFIXES = (".cs", ".pl")
 
 
-def suffix_of(path: str | os.PathLike[str]) -> str:
+def suffix_of(path: PathLike) -> str:
     return Path(path).suffix.lower()
 
 
-def is_recording(path: str | os.PathLike[str]) -> bool:
+def is_recording(path: PathLike) -> bool:
     return suffix_of(path).removeprefix(".") in _RECORDINGS.split()
 
 
-def is_binary(path: str | os.PathLike[str]) -> bool:
+def is_binary(path: PathLike) -> bool:
     return suffix_of(path) in _NOT_TEXT
 
 
-def is_structured(path: str | os.PathLike[str], src_lang: str | None = None) -> bool:
+def is_structured(path: PathLike, src_lang: str | None = None) -> bool:
     """Returns whether a file is text with keys, code or markup that we cannot tell from prose."""
     suffix = suffix_of(path)
     if suffix in LANGUAGE_SUFFIXES and src_lang and are_same_language(suffix[1:], src_lang):
@@ -87,28 +87,26 @@ def is_structured(path: str | os.PathLike[str], src_lang: str | None = None) -> 
     return suffix in _STRUCTURED
 
 
-def check_not_binary(path: str | os.PathLike[str]) -> None:
+def check_not_binary(path: PathLike) -> None:
     if is_binary(path):
         raise UnityError(f"{path}: a {suffix_of(path)} file is {_NOT_TEXT[suffix_of(path)]}")
 
 
-def check_can_hold_text(output: str | os.PathLike[str]) -> None:
+def check_can_hold_text(output: PathLike) -> None:
     if is_binary(output):
         raise UnityError(
             f"{output}: the output is text, and not a {suffix_of(output)} file; choose another name"
         )
 
 
-def check_is_plain_text(
-    path: str | os.PathLike[str], src_lang: str | None, *, plain_lines: bool
-) -> None:
+def check_is_plain_text(path: PathLike, src_lang: str | None, *, plain_lines: bool) -> None:
     """Refuses a file that should not be translated line by line."""
     check_not_binary(path)
     if not plain_lines:
         check_not_structured(path, src_lang)
 
 
-def check_not_structured(path: str | os.PathLike[str], src_lang: str | None = None) -> None:
+def check_not_structured(path: PathLike, src_lang: str | None = None) -> None:
     if is_structured(path, src_lang):
         raise UnityError(
             f"{path}: a {suffix_of(path)} file is {_STRUCTURED[suffix_of(path)]}, whose syntax"

@@ -5,19 +5,12 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from unity_ggml.locating import locate_model
-from unity_ggml.native_loader import (
-    EmbedOptions,
-    NativeError,
-    NativeModel,
-    TranslateOptions,
-    Translation,
-)
-from unity_ggml.native_loader.languages import find_language
+from unity_ggml.native_loader import EmbedOptions, NativeModel, TranslateOptions, Translation
+from unity_ggml.native_loader.languages import code_among
 from unity_ggml.native_loader.model import check_arguments
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 
@@ -73,7 +66,8 @@ class LoadedModel(NativeModel):
         from unity_ggml.media.sound import Loss  # Slow to import, and text does not need it.
 
         warnings: list[str] = []
-        language = self._code_of(options.get("src_lang"))
+        name = options.get("src_lang")  # A wrong one is left for the call to refuse.
+        language = code_among(name, self.languages) if isinstance(name, str) else None
         blocks = _blocks(audio, sample_rate, warnings.append, track, language)
         translation = self.translate_stream(blocks, **options)
         translation.warnings = warnings + translation.warnings
@@ -110,13 +104,6 @@ class LoadedModel(NativeModel):
         """
         blocks = _blocks(audio, sample_rate, warn, track)
         return self.translate_stream(blocks, beam_size=1, max_length=1).language_scores
-
-    def _code_of(self, language: object) -> str | None:
-        """Returns the model's code for a language. A wrong one is left for the call to refuse."""
-        if isinstance(language, str):
-            with suppress(NativeError):
-                return find_language(language, self.languages).code
-        return None
 
 
 def _blocks(

@@ -22,7 +22,7 @@ from unity_ggml.jobs.inputs import Input, kind_of
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items
 from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
 from unity_ggml.jobs.translating import Translating
-from unity_ggml.media.documents import with_work_of
+from unity_ggml.media.documents.files import with_work_of
 from unity_ggml.media.sound import Loss
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import Translation

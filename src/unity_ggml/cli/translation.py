@@ -28,7 +28,7 @@ from unity_ggml.cli.term_options import read_terms, term_options
 from unity_ggml.file_kinds import check_is_plain_text
 from unity_ggml.jobs import Request, Settings
 from unity_ggml.jobs.inputs import files_of_model, kind_of
-from unity_ggml.media.documents import check_document_options, check_replaces_no_catalog
+from unity_ggml.media.documents.files import check_document_options, check_replaces_no_catalog
 from unity_ggml.media.tables import table_format
 from unity_ggml.model import LoadedModel
 from unity_ggml.subtitles import FORMATS

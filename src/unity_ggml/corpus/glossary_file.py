@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unity_ggml.base.errors import UnityError, errors_about
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.corpus.glossary_headings import (
     HOW_TO_HEAD,
     Columns,
@@ -48,7 +49,7 @@ class _Reading(NamedTuple):
 
 
 def read_glossary(
-    path: str | os.PathLike[str],
+    path: PathLike,
     warn: Callable[[str], object] = _log.warning,
     *,
     src_lang: str | None = None,

@@ -12,7 +12,7 @@ from unity_ggml.base.errors import UnityError
 from unity_ggml.jobs.inputs import Input
 from unity_ggml.jobs.items import Done, Item, Items, Result, cell_item
 from unity_ggml.jobs.request import Fields
-from unity_ggml.media.documents import with_work_of
+from unity_ggml.media.documents.files import with_work_of
 from unity_ggml.media.tables import Cells, Table, open_table, table_format, write_new_table
 from unity_ggml.media.tables.corrections import find_lost_work
 

@@ -16,7 +16,7 @@ from unity_ggml.jobs.items import Items
 from unity_ggml.jobs.parts import Lines, NewTable, Part, TableCopy, Unreadable, WholeFile
 from unity_ggml.jobs.request import Fields, Request
 from unity_ggml.jobs.worker import blame
-from unity_ggml.media.documents import (
+from unity_ggml.media.documents.files import (
     check_document_options,
     check_replaces_no_catalog,
     linked_anchors,

@@ -14,7 +14,7 @@ from unity_ggml.jobs.items import Flag, Item, Result
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.media.brief import Translator
-from unity_ggml.media.documents import TranslatedDocument, translate_with_model
+from unity_ggml.media.documents.files import TranslatedDocument, translate_with_model
 from unity_ggml.media.sound import Loss
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError, Translation

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from unity_ggml.base.errors import UnityError
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.locating.manifest import MANIFEST
 
 HUB_PREFIX = "hf://"
@@ -18,9 +19,7 @@ _ON_HUB = re.compile(
 _FILE_SUFFIX = re.compile(r"\.[A-Za-z]+$")
 
 
-def locate_model(
-    name: str | os.PathLike[str], type: str | None = None, revision: str | None = None
-) -> Path:
+def locate_model(name: PathLike, type: str | None = None, revision: str | None = None) -> Path:
     """Returns the model's file, or its first part, and downloads it if it is on the hub.
 
     `name` is a file, a release's folder as `DIR[:TYPE]`, or a repository as

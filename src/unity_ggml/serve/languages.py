@@ -8,7 +8,7 @@ from babel import Locale
 from unity_ggml.media.documents.languages import short_code
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
-from unity_ggml.native_loader.languages import find_language
+from unity_ggml.native_loader.languages import code_among, find_language
 from unity_ggml.serve.refusals import Refusal
 
 _ENGLISH = Locale("en")
@@ -82,9 +82,6 @@ class Languages:
         language, _, script = code.partition("_")
         short = short_code(language) or language
         for candidate in short, language, f"{short}-{script}", f"{language}-{script}":
-            try:
-                if find_language(candidate, self._codes).code == code:
-                    return candidate
-            except NativeError:
-                continue
+            if code_among(candidate, self._codes) == code:
+                return candidate
         return code

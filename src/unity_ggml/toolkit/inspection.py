@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats import Model, Vocabulary, read_file
 from unity_ggml.formats.parts import part_of
 from unity_ggml.formats.protocol import Template
@@ -17,7 +17,7 @@ from unity_ggml.quantize import Recipe
 from unity_ggml.toolkit.trimming import describe_trimming
 
 
-def inspect_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+def inspect_model(path: PathLike) -> dict[str, Any]:
     """The file's config, languages and sizes, as the object that `inspect --json` prints."""
     opened = read_file(Path(path))
     model, vocabulary = opened.model, opened.model.vocabulary

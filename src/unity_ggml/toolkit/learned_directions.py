@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from unity_ggml.base.errors import errors_about
@@ -12,7 +11,7 @@ from unity_ggml.formats import Model, UnityError
 from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TASK, TO, Direction, Protocol
 from unity_ggml.native_loader import NativeError
-from unity_ggml.native_loader.languages import find_language
+from unity_ggml.native_loader.languages import code_among, find_language
 
 _CODE = re.compile(r"[a-z]{2,3}([_-][A-Za-z0-9]{2,8})*")
 
@@ -107,9 +106,8 @@ def _resolved(directions: Iterable[Direction], own_codes: Iterable[str]) -> list
     codes = list(own_codes)
 
     def code_of(name: str) -> str:
-        if codes:
-            with suppress(NativeError):
-                return find_language(name, codes).code
+        if codes and (code := code_among(name, codes)):
+            return code
         # A fine-tune is often for a language that the runtime has no name for, so any code will do.
         codes.append(name if _CODE.fullmatch(name) else _own_code(name, ()))
         return codes[-1]

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unity_ggml.base.errors import UnityError, errors_about
-from unity_ggml.base.inputs import InputFiles
+from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
 from unity_ggml.file_kinds import check_can_hold_text, check_not_binary, suffix_of
@@ -64,19 +64,19 @@ class TranslatedDocument:
     """Each starts with a line of the source, as in `line 12: `."""
 
 
-def is_document(path: str | os.PathLike[str]) -> bool:
+def is_document(path: PathLike) -> bool:
     """Returns whether the file's suffix is that of a format which `translate_document` knows."""
     return suffix_of(path) in _MODULES
 
 
-def is_catalog(path: str | os.PathLike[str]) -> bool:
+def is_catalog(path: PathLike) -> bool:
     return _MODULES.get(suffix_of(path)) == "po"
 
 
 def translate_document(
     model: NativeModel,
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    path: PathLike,
+    output: PathLike,
     *,
     encoding: str | None = None,
     **options: Unpack[TranslateOptions],
@@ -96,9 +96,7 @@ def translate_document(
     return document
 
 
-def check_document_options(
-    path: str | os.PathLike[str], output: str | os.PathLike[str], options: Mapping[str, Any]
-) -> None:
+def check_document_options(path: PathLike, output: PathLike, options: Mapping[str, Any]) -> None:
     """Raises if `output` is named as another format, or if an option is not for documents."""
     check_not_binary(path)
     suffix = Path(path).suffix
@@ -110,7 +108,7 @@ def check_document_options(
     check_can_hold_text(output)
 
 
-def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
+def check_replaces_no_catalog(output: PathLike) -> None:
     """Refuses to write anything but a catalog over one, which may hold reviewed translations."""
     if is_catalog(output) and Path(output).is_file():
         raise UnityError(
@@ -120,8 +118,8 @@ def check_replaces_no_catalog(output: str | os.PathLike[str]) -> None:
 
 def translate_with_model(
     translator: Translator,
-    path: str | os.PathLike[str],
-    outputs: Sequence[str | os.PathLike[str] | None],
+    path: PathLike,
+    outputs: Sequence[PathLike | None],
     progress: Progress | None = None,
     *,
     encoding: str | None = None,
@@ -164,13 +162,13 @@ def translate_with_model(
 
 
 def translate_file(
-    path: str | os.PathLike[str],
+    path: PathLike,
     translate: Translate,
     *,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
     encoding: str | None = None,
-    output: str | os.PathLike[str] | None = None,
+    output: PathLike | None = None,
     anchors: Collection[str] = (),
 ) -> TranslatedDocument:
     """Returns the translation of a file. The other arguments are those of `translate_text`.
@@ -209,7 +207,7 @@ def linked_anchors(paths: Iterable[Path], encoding: str | None) -> dict[Path, li
     return anchors_linked_between(texts())
 
 
-def with_work_of(output: str | os.PathLike[str], text: str, encoding: str | None) -> str:
+def with_work_of(output: PathLike, text: str, encoding: str | None) -> str:
     """Returns a translated document, with the translations that a catalog at `output` has now.
 
     Call this just before writing, as someone may have reviewed it while the model ran.
@@ -223,7 +221,7 @@ def with_work_of(output: str | os.PathLike[str], text: str, encoding: str | None
         return _saved_like(existing, po.add_to(_plain(existing), _plain(text)))
 
 
-def _existing_catalog(output: str | os.PathLike[str], encoding: str | None) -> str | None:
+def _existing_catalog(output: PathLike, encoding: str | None) -> str | None:
     if not is_catalog(output) or not Path(output).is_file():
         return None
     import polib  # Slow to import.

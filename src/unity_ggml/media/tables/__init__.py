@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.media.tables import delimited, json_lines, parquet
 from unity_ggml.media.tables.rows import Cells, Row, Table
 from unity_ggml.packages import require
@@ -34,7 +34,7 @@ FIELDS_NEED_A_TABLE = (
 )
 
 
-def table_format(path: str | os.PathLike[str]) -> str | None:
+def table_format(path: PathLike) -> str | None:
     """Returns the name of the format that the file's suffix stands for, if it is a table's."""
     return _FORMATS.get(Path(path).suffix.lower())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner
@@ -31,7 +31,7 @@ _MIN_COUNTED_LENGTH = 50
 def make_examples(
     runner: Runner,
     texts: Iterable[str],
-    audio: Sequence[str | os.PathLike[str]],
+    audio: Sequence[PathLike],
     src_lang: str | None,
     tgt_langs: Sequence[str],
     max_tokens: int,
@@ -82,7 +82,7 @@ def _text_batches(
         yield batch
 
 
-def _recordings(paths: Sequence[str | os.PathLike[str]], seconds_left: float) -> Iterator[Floats]:
+def _recordings(paths: Sequence[PathLike], seconds_left: float) -> Iterator[Floats]:
     """Yields a share of each recording and then, while time is left, the same at other speeds."""
     recordings = []
     for index, path in enumerate(paths):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from unity_ggml.base.errors import errors_about, listing
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.base.output import PART_SUFFIX
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGML, Model, UnityError, read_file
@@ -44,9 +44,7 @@ class CheckReport:
         return {"ok": self.ok, "files": [asdict(finding) for finding in self.findings]}
 
 
-def check_model(
-    path: str | os.PathLike[str], *, threads: int | None = None, device: str = "cpu"
-) -> CheckReport:
+def check_model(path: PathLike, *, threads: int | None = None, device: str = "cpu") -> CheckReport:
     """Checks a model file, or a release's folder, and returns what it found in each file."""
     path = Path(path)
     check_device(device)

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unity_ggml.formats.protocol import Protocol
-from unity_ggml.native_loader import NativeError
-from unity_ggml.native_loader.languages import find_language
+from unity_ggml.native_loader.languages import code_among
 from unity_ggml.toolkit.example_language import find_french
 from unity_ggml.toolkit.trimming.languages import guess_languages
 
@@ -32,10 +31,7 @@ class Pair(NamedTuple):
 
 def english_of(protocol: Protocol) -> str | None:
     """Returns the model's own code for English, if it has one."""
-    try:
-        return find_language("eng", list(protocol.languages))[0] if protocol.languages else None
-    except NativeError:
-        return None
+    return code_among("eng", list(protocol.languages)) if protocol.languages else None
 
 
 def choose_directions(protocol: Protocol, own_lines: Sequence[str]) -> list[Pair]:

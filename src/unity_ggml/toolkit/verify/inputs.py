@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unity_ggml.audio import SAMPLE_RATE, read_audio
+from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats import Layer, UnityError
 from unity_ggml.formats.tensor import Floats
 
@@ -56,7 +56,7 @@ class Inputs:
     """Token ids to use in place of random ones."""
 
     @staticmethod
-    def read(audio: str | os.PathLike[str] | None) -> Inputs:
+    def read(audio: PathLike | None) -> Inputs:
         if audio is None:
             return Inputs()
         samples = read_audio(Path(audio), MAX_AUDIO_SECONDS)
