@@ -112,7 +112,7 @@ std::string WavChunks::take_declared_sound(size_t size) {
 
 // Returns at most `size` bytes, and none at the end or at the start of another file.
 std::string WavChunks::take_undeclared_sound(size_t size) {
-    for (std::string data; !(data = peek(block_bytes)).empty() && !is_file(0);) {
+    for (std::string data; !(data = peek(block_bytes)).empty() && !is_at_file();) {
         if (const uint64_t skipped = is_at_boundary_ || is_mark(data, 0) ? metadata_bytes() : 0) {
             skip(skipped);
             is_at_boundary_ = true;
@@ -151,7 +151,7 @@ uint64_t WavChunks::metadata_bytes() {
 // Whether the end, a file, a chunk or a tag seems to be at this offset.
 bool WavChunks::ends_sound(size_t offset) {
     const std::string header = peek(32, offset);
-    return is_file(offset) || is_sure_chunk(header) || is_padding(offset) || tag_bytes(header) ||
+    return is_at_file(offset) || is_sure_chunk(header) || is_padding(offset) || tag_bytes(header) ||
            (has_name(header) && number_at(header, 4) < max_metadata_bytes);
 }
 
@@ -164,7 +164,7 @@ bool WavChunks::is_padding(size_t offset) {
            });
 }
 
-bool WavChunks::is_file(size_t offset) {
+bool WavChunks::is_at_file(size_t offset) {
     const std::string header = peek(12, offset);
     return has_at(header, 0, "RIFF") && has_at(header, 8, "WAVE");
 }

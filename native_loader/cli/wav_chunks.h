@@ -11,8 +11,8 @@ class WavChunks {
   public:
     explicit WavChunks(const std::string& path);
 
-    // Whether the header of a WAV file comes next.
-    bool is_at_file() { return is_file(0); }
+    // Whether the header of a WAV file comes next, after `offset` bytes.
+    bool is_at_file(size_t offset = 0);
 
     // Reads that header. Returns the body of its `fmt ` chunk, or nothing if it has no samples.
     std::optional<std::string> read_header();
@@ -32,7 +32,6 @@ class WavChunks {
     uint64_t metadata_bytes();
     bool ends_sound(size_t offset);
     bool is_padding(size_t offset);
-    bool is_file(size_t offset);
 
     std::ifstream file_;
     std::string held_;  // Read from the file, and not yet taken from `held_start_` on.

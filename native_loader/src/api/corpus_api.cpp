@@ -30,12 +30,12 @@ unity_status unity_score(unity_context* context, const char* const* sources,
                          const char* const* targets, size_t num_pairs, const unity_options* options,
                          unity_result** result) {
     return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
-        const Lexicon& lexicon = loaded.lexicon_to("score translations");
+        const Engine engine{loaded.model, loaded.lexicon_to("score translations"),
+                            *context->executor};
         const auto lefts = views_of(sources, num_pairs, "sources");
         const auto rights = views_of(targets, num_pairs, "targets");
         Failures failures(lefts, rights);
-        made.add_all(score_pairs(loaded.model, lexicon, *context->executor, lefts, rights,
-                                 completed(options, &loaded), failures),
+        made.add_all(score_pairs(engine, lefts, rights, completed(options, &loaded), failures),
                      score_view, failures);
     });
 }
@@ -58,8 +58,8 @@ unity_status unity_embed_text(unity_context* context, const char* const* texts, 
     return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
         const auto views = views_of(texts, num_texts, "texts");
         Failures failures(views);
-        made.add_all(embed_texts(loaded.model, loaded.lexicon_to("embed text"), *context->executor,
-                                 views, completed(options, &loaded), failures),
+        const Engine engine{loaded.model, loaded.lexicon_to("embed text"), *context->executor};
+        made.add_all(embed_texts(engine, views, completed(options, &loaded), failures),
                      embedding_view, failures);
     });
 }

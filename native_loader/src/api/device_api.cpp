@@ -29,9 +29,7 @@ const char* unity_model_device(const unity_model* model) {
 }
 
 unity_usage unity_context_usage(const unity_context* context) {
-    if (!context) return {};
-    const Usage& usage = context->executor->usage;
-    return {usage.num_graphs, usage.num_reused_graphs, usage.bytes_fetched};
+    return context ? context->executor->usage : unity_usage{};
 }
 
 const char* unity_context_fallback(const unity_context* context, size_t index) {

@@ -12,8 +12,7 @@
 #include "compute/cpu/cpu_executor.h"
 #include "compute/ggml/device_executor.h"
 #include "layers/transformer.h"
-#include "model/network.h"
-#include "tasks/lexicon.h"
+#include "tasks/engine.h"
 #include "unity.h"
 
 namespace unity {
@@ -75,6 +74,8 @@ struct unity_model {
 struct unity_context {
     unity_context(std::shared_ptr<const unity::LoadedModel> model, int num_threads)
         : loaded(std::move(model)), executor(loaded->make_executor(num_threads)) {}
+
+    unity::Engine engine() const { return {loaded->model, loaded->lexicon(), *executor}; }
 
     std::atomic<bool> in_use = false;
     std::shared_ptr<const unity::LoadedModel> loaded;

@@ -21,8 +21,8 @@ unity_status translate_from(unity_context* context, const SampleReader& read,
             if (!options.on_segment(options.user, &view))
                 throw Error(UNITY_CANCELLED, "on_segment gave up");
         };
-        made.add(made.view_of(made.keep(translate_speech(
-            loaded.model, loaded.lexicon(), *context->executor, read, options, announce))));
+        made.add(
+            made.view_of(made.keep(translate_speech(context->engine(), read, options, announce))));
     });
 }
 
@@ -35,19 +35,17 @@ void check_has_decoder(const Network& model) {
 }
 
 // A call with no texts checks every option.
-Direction direction_of(int32_t task, const LoadedModel& loaded, Executor& executor,
-                       const unity_options& options) {
+Direction direction_of(int32_t task, const unity_context& context, const unity_options& options) {
     check_range<int32_t>("task", task, UNITY_TASK_TEXT, UNITY_TASK_SCORE);
-    const Network& model = loaded.model;
-    if (task == UNITY_TASK_SPEECH)
-        return speech_direction(model, loaded.lexicon(), executor, options);
+    const LoadedModel& loaded = *context.loaded;
+    if (task == UNITY_TASK_SPEECH) return speech_direction(context.engine(), options);
     Failures none(Texts{});
     if (task == UNITY_TASK_SCORE) {
-        score_pairs(model, loaded.lexicon_to("score translations"), executor, {}, {}, options,
-                    none);
+        score_pairs({loaded.model, loaded.lexicon_to("score translations"), *context.executor}, {},
+                    {}, options, none);
     } else {
-        check_has_decoder(model);
-        translate_text(model, loaded.lexicon(), executor, {}, options, none);
+        check_has_decoder(loaded.model);
+        translate_text(context.engine(), {}, options, none);
     }
     const char* target = options.tgt_langs ? options.tgt_langs[0] : options.tgt_lang;
     return loaded.lexicon().direction(options.src_lang, target);
@@ -78,9 +76,8 @@ void unity_context_cancel(unity_context* context) {
 unity_status unity_options_resolve(unity_context* context, int32_t task, unity_options* given) {
     return guarded([&] {
         const Claim claim(context, "context");
-        const LoadedModel& loaded = *context->loaded;
-        unity_options options = completed(required(given, "options"), &loaded);
-        const Direction found = direction_of(task, loaded, *context->executor, options);
+        unity_options options = completed(required(given, "options"), context->loaded.get());
+        const Direction found = direction_of(task, *context, options);
         options.src_lang = found.source ? found.source->code.c_str() : nullptr;
         options.tgt_lang = found.target ? found.target->code.c_str() : nullptr;
         copy_fields(&options, given, given->struct_size);
@@ -95,9 +92,9 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
         const auto views = views_of(texts, num_texts, "texts");
         Failures failures(views);
         const auto view = [&](const Translation& each) { return made.view_of(each); };
-        made.add_all(translate_text(loaded.model, loaded.lexicon(), *context->executor, views,
-                                    completed(options, &loaded), failures),
-                     view, failures);
+        made.add_all(
+            translate_text(context->engine(), views, completed(options, &loaded), failures), view,
+            failures);
     });
 }
 

@@ -29,6 +29,11 @@ template <class... Parts>
 }
 
 template <class... Parts>
+[[noreturn]] void damaged(const Parts&... parts) {
+    bad_file("the file is damaged: ", parts...);
+}
+
+template <class... Parts>
 [[noreturn]] void bad_input(const Parts&... parts) {
     throw Error(UNITY_ERROR_INPUT, concat(parts...));
 }

@@ -17,10 +17,7 @@ class Ops;
 class State;
 
 // What an executor has done so far.
-struct Usage {
-    int64_t num_graphs = 0;
-    int64_t num_reused_graphs = 0;
-    int64_t bytes_fetched = 0;
+struct Usage : unity_usage {
     std::deque<std::string> fallbacks;  // The operations that a GPU left to the CPU.
 
     void note_fallback(const std::string& operation) {
@@ -74,7 +71,7 @@ class Executor {
     // If set, this is called with the name of each weight matrix and the rows that it multiplies.
     std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
         observer;
-    Usage usage;
+    Usage usage{};
 
   protected:
     const Executor* owner_ = nullptr;  // For a lane, the executor that made it.

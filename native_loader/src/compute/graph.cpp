@@ -4,8 +4,6 @@
 
 #include <numeric>
 
-#include "compute/allocation.h"
-
 namespace unity {
 namespace {
 

@@ -81,24 +81,24 @@ void check_checksums(const Part& part, const Survey& found) {
     Cursor table(part.checksums);
     const auto next_stored = [&] { return table.read<uint32_t>("a checksum"); };
     bool is_sound = next_stored() == found.checksums[0];
-    std::vector<std::string> damaged;
+    std::vector<std::string> failed;
     for (size_t index = 0; index < part.tensors.size(); ++index) {
         if (next_stored() != found.checksums[1 + index])
-            damaged.push_back(part.tensors[index]->name);
+            failed.push_back(part.tensors[index]->name);
     }
     // The rest of the table is padding, which must be zero.
     while (table.remaining()) {
         if (next_stored() != 0) is_sound = false;
     }
-    if (!is_sound) damaged.insert(damaged.begin(), "metadata");
-    if (damaged.empty()) return;
+    if (!is_sound) failed.insert(failed.begin(), "metadata");
+    if (failed.empty()) return;
     std::string names;
-    for (size_t i = 0; i < std::min(damaged.size(), max_damaged_listed); ++i)
-        names += "\n    " + damaged[i];
+    for (size_t i = 0; i < std::min(failed.size(), max_damaged_listed); ++i)
+        names += "\n    " + failed[i];
     bad_file(
         "the file is damaged; download it again, or make it again from its source\n  wrong "
         "checksum (",
-        damaged.size(), "):", names);
+        failed.size(), "):", names);
 }
 
 void check_and_fingerprint(ModelFile& file, const Share& share) {

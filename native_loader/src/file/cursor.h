@@ -57,9 +57,7 @@ class Cursor {
     size_t count(std::string_view what, size_t min_item_bytes, size_t limit = max_entries) {
         const auto items = read<uint64_t>(what);
         if (items > remaining() / min_item_bytes) truncated(what);
-        if (items > limit)
-            bad_file("the file is damaged: ", what, " claims ", items, " items, but the limit is ",
-                     limit);
+        if (items > limit) damaged(what, " claims ", items, " items, but the limit is ", limit);
         return items;
     }
 
@@ -67,7 +65,7 @@ class Cursor {
     std::string name(std::string_view what) {
         const auto length = read<Length>(what);
         if (length == 0 || size_t(length) > max_name_bytes) {
-            bad_file("the file is damaged: ", what, " claims ", length, " bytes");
+            damaged(what, " claims ", length, " bytes");
         }
         return std::string(take(length, what));
     }

@@ -33,7 +33,7 @@ void Declaration::rename(const std::string& theirs, const std::string& ours) {
         if (!node) continue;
         node.key() = ours + key;
         if (!file_.tensors.insert(std::move(node)).inserted) {
-            bad_file("the file is damaged: it has ", ours, key, " twice");
+            damaged("it has ", ours, key, " twice");
         }
     }
 }
@@ -57,7 +57,7 @@ const std::vector<std::string_view>& read_tokens(ModelFile& file, const std::str
     const auto& tokens = file.string_arrays["tokenizer.ggml.tokens"];
     const std::string_view types = file.blobs["tokenizer.ggml.token_type"];
     if (tokens.empty() || types.size() != sizeof(int32_t) * tokens.size()) {
-        bad_file("the file is damaged: its tokens and their types differ in number");
+        damaged("its tokens and their types differ in number");
     }
     std::string low_bytes;
     for (size_t id = 0; id < tokens.size(); ++id) low_bytes += types[sizeof(int32_t) * id];

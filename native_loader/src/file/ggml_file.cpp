@@ -41,14 +41,14 @@ Value decode(char type, const std::string& key, std::string_view bytes) {
         case 's':
             return std::string(bytes.substr(0, bytes.find('\0')));
         default:
-            bad_file("the file is damaged: the trailer gives ", key, " an unknown type");
+            damaged("the trailer gives ", key, " an unknown type");
     }
 }
 
 Config typed(const RawConfig& raw, const Config& metadata, const std::string& section) {
     const auto* types = metadata.get<std::string>("unity.types." + section);
     if (!metadata.entries().empty() && (!types || types->size() != raw.size())) {
-        bad_file("the file is damaged: the trailer does not describe its ", section);
+        damaged("the trailer does not describe its ", section);
     }
     Config config;
     for (size_t i = 0; i < raw.size(); ++i) {
@@ -79,7 +79,7 @@ StoredVocabulary read_vocabulary(Cursor& cursor, ModelFile& file) {
     const StoredTensor scores = read_tensor(cursor, what);
     if (lengths.data->size != size || scores.type != GGML_TYPE_F32 ||
         scores.data->size != size * sizeof(float)) {
-        bad_file("the file is damaged: the vocabulary does not have ", size, " entries");
+        damaged("the vocabulary does not have ", size, " entries");
     }
     StoredVocabulary vocabulary{pieces, scores.data->hold(), {}, {}, {}, {}};
     // The NULs between the pieces serve even where Meta's converter let a length overflow.
@@ -91,14 +91,12 @@ StoredVocabulary read_vocabulary(Cursor& cursor, ModelFile& file) {
 }
 
 void read_trailer(Cursor& cursor, ModelFile& file) {
-    if (cursor.take(8, "the trailer") != "UNITYEXT") {
-        bad_file("the file is damaged: unknown data follows its tensors");
-    }
+    if (cursor.take(8, "the trailer") != "UNITYEXT") damaged("unknown data follows its tensors");
     read_keys(cursor, cursor.count("the trailer", 13), file);
     check_version(file.metadata);
     file.parts[0].checksums =
         cursor.take(checksum_table_bytes(file.tensors.size()), "the table of checksums");
-    if (cursor.remaining()) bad_file("the file is damaged: unknown data follows its checksums");
+    if (cursor.remaining()) damaged("unknown data follows its checksums");
 }
 
 }  // namespace

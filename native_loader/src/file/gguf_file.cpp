@@ -26,7 +26,7 @@ Entry read_entry(Cursor& cursor) {
 const std::string& full_name(const std::string& stored, const Config& metadata) {
     const auto* full = metadata.get<std::string>("unity.tensor_names." + stored);
     if (full && full->size() > max_name_bytes) {
-        bad_file("the file is damaged: the name of ", stored, " claims ", full->size(), " bytes");
+        damaged("the name of ", stored, " claims ", full->size(), " bytes");
     }
     return full ? *full : stored;
 }
@@ -57,9 +57,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     Part& part = file.parts.back();
     for (Entry& entry : entries) {
         const std::string& name = full_name(entry.name, file.metadata);
-        if (entry.offset_bytes != cursor.offset() - data_start) {
-            bad_file("the file is damaged: ", name, " is out of place");
-        }
+        if (entry.offset_bytes != cursor.offset() - data_start) damaged(name, " is out of place");
         StoredTensor tensor = take_tensor(cursor, name, entry.type_id, entry.shape);
         align(cursor, name);
         part.checksums = {};
@@ -80,7 +78,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
     if (cursor.remaining() || part.checksums.size() != table_bytes) {
-        bad_file("the file is damaged: it does not end with its checksums");
+        damaged("it does not end with its checksums");
     }
 }
 

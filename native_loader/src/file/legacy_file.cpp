@@ -8,8 +8,7 @@ namespace unity {
 namespace {
 
 void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
-    if (size < 1 || size_t(size) > max_tokens)
-        bad_file("the file is damaged: it claims ", size, " tokens");
+    if (size < 1 || size_t(size) > max_tokens) damaged("it claims ", size, " tokens");
     std::vector<std::string> pieces;
     std::string types, previous;
     for (int64_t id = 0; id < size; ++id) {
@@ -62,7 +61,7 @@ void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
         const auto name_bytes = cursor.read<uint32_t>("a tensor");
         const auto type_id = cursor.read<int32_t>("a tensor");
         if (rank < 1 || rank > 2 || name_bytes > max_name_bytes)
-            bad_file("the file is damaged: a tensor's header is wrong");
+            damaged("a tensor's header is wrong");
         Shape shape(rank);
         for (size_t axis = rank; axis-- > 0;) shape[axis] = cursor.read<int32_t>("a tensor");
         const std::string name(cursor.take(name_bytes, "a tensor's name"));

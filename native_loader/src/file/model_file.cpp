@@ -43,7 +43,7 @@ Value read_value(Cursor& cursor, uint32_t type, const std::string& key) {
         case GGUF_TYPE_STRING:
             return std::string(cursor.take(cursor.count(key, 1, max_value_bytes), key));
         default:
-            bad_file("the file is damaged: ", key, " has the type ", type);
+            damaged(key, " has the type ", type);
     }
 }
 
@@ -56,7 +56,7 @@ void read_array(Cursor& cursor, const std::string& key, Keys& keys) {
         keys.blobs[key] = cursor.take(count * item_bytes, key);
         return;
     }
-    if (type != GGUF_TYPE_STRING) bad_file("the file is damaged: ", key, " has the type ", type);
+    if (type != GGUF_TYPE_STRING) damaged(key, " has the type ", type);
     auto& strings = keys.string_arrays[key];
     for (size_t left = cursor.count(key, 8, max_tokens); left > 0; --left) {
         strings.push_back(cursor.take(cursor.count(key, 1, max_value_bytes), key));
@@ -77,11 +77,10 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
     attach("pipeline", vocabulary.pipeline);
     for (const std::string_view field :
          {vocabulary.pieces, vocabulary.sentencepiece, vocabulary.merges, vocabulary.pipeline}) {
-        if (field.size() > max_value_bytes)
-            bad_file("the file is damaged: its vocabulary is too large");
+        if (field.size() > max_value_bytes) damaged("its vocabulary is too large");
     }
     if (count_pieces(vocabulary) > max_tokens) {
-        bad_file("the file is damaged: its vocabulary has over ", max_tokens, " tokens");
+        damaged("its vocabulary has over ", max_tokens, " tokens");
     }
 }
 
@@ -150,9 +149,7 @@ void check_version(const Config& metadata) {
 }
 
 Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name) {
-    if (rank < 1 || rank > GGML_MAX_DIMS) {
-        bad_file("the file is damaged: ", name, " has ", rank, " dimensions");
-    }
+    if (rank < 1 || rank > GGML_MAX_DIMS) damaged(name, " has ", rank, " dimensions");
     Shape shape(rank);
     std::generate(shape.rbegin(), shape.rend(), [&] { return cursor.read<int64_t>(name); });
     return shape;
@@ -167,12 +164,12 @@ StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_i
     int64_t elements = 1;
     for (const int64_t extent : shape) {
         if (extent < 1 || extent > max_elements / elements) {
-            bad_file("the file is damaged: ", name, " has a dimension of ", extent);
+            damaged(name, " has a dimension of ", extent);
         }
         elements *= extent;
     }
     if (shape.back() % ggml_blck_size(type) != 0) {
-        bad_file("the file is damaged: rows of ", name, " do not fit ", ggml_type_name(type));
+        damaged("rows of ", name, " do not fit ", ggml_type_name(type));
     }
     const uint64_t size_bytes = elements / ggml_blck_size(type) * ggml_type_size(type);
     return {type, std::move(shape), &cursor.skip_tensor(size_bytes, name)};
@@ -180,9 +177,7 @@ StoredTensor take_tensor(Cursor& cursor, const std::string& name, int32_t type_i
 
 void add_tensor(ModelFile& file, const std::string& name, StoredTensor tensor) {
     file.parts.back().tensors.push_back(tensor.data);
-    if (!file.tensors.emplace(name, std::move(tensor)).second) {
-        bad_file("the file is damaged: it has ", name, " twice");
-    }
+    if (!file.tensors.emplace(name, std::move(tensor)).second) damaged("it has ", name, " twice");
 }
 
 size_t checksum_table_bytes(size_t num_tensors) {

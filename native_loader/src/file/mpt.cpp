@@ -47,7 +47,7 @@ void declare_mpt(const MptConfig& c, ModelFile& file) {
     rename_tensors(c.n_layers, !file.tensors.count("output.weight"), declared);
     const bool has_bias = file.tensors.count("text_decoder.layers.0.self_attn.qkv_proj.bias");
     const int64_t dim = c.d_model;
-    if (dim < 1 || dim > INT32_MAX) bad_file("the file is damaged: it claims a width of ", dim);
+    if (dim < 1 || dim > INT32_MAX) damaged("it claims a width of ", dim);
 
     declared.hparams({{"d_model", dim},
                       {"n_heads", c.n_heads},

@@ -52,8 +52,7 @@ void Part::read(uint64_t offset, size_t size_bytes, char* target) const {
 
 std::string_view Part::hold(uint64_t offset, uint64_t size_bytes, std::string_view what) {
     if (size_bytes > max_value_bytes) {
-        bad_file("the file is damaged: ", what, " claims ", size_bytes, " bytes, but the limit is ",
-                 max_value_bytes);
+        damaged(what, " claims ", size_bytes, " bytes, but the limit is ", max_value_bytes);
     }
     held_.push_back(std::unique_ptr<char[]>(new char[size_bytes]));
     read(offset, size_bytes, held_.back().get());

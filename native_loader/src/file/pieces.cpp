@@ -22,7 +22,7 @@ std::vector<std::string_view> pieces_of(const StoredVocabulary& vocabulary) {
         start += std::min(length, joined.size() + 1) + 1;
     }
     if (start != joined.size() + 1 || lengths.remaining()) {
-        bad_file("the file is damaged: its tokens do not have the lengths that it gives");
+        damaged("its tokens do not have the lengths that it gives");
     }
     return pieces;
 }

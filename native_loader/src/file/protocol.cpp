@@ -88,7 +88,7 @@ class ImpliedProtocol {
     std::string token(const std::string& key, std::string_view piece) const {
         const auto* id = metadata_.get<int64_t>(key);
         if (!id) return id_in(pieces_, piece);
-        if (uint64_t(*id) >= pieces_.size()) bad_file("the file is damaged: ", key, " is ", *id);
+        if (uint64_t(*id) >= pieces_.size()) damaged(key, " is ", *id);
         return std::to_string(*id);
     }
 

@@ -12,7 +12,7 @@ constexpr int64_t max_distance = 128;  // llama.cpp has no key for it.
 
 int64_t size_key(const ModelFile& file, const std::string& key) {
     const auto size = required_key<int64_t>(file, "t5." + key);
-    if (size < 1 || size > INT32_MAX) bad_file("the file is damaged: t5.", key, " is ", size);
+    if (size < 1 || size > INT32_MAX) damaged("t5.", key, " is ", size);
     return size;
 }
 
@@ -140,8 +140,7 @@ void read_vocabulary(ModelFile& file, const std::vector<std::string_view>& token
         file.metadata.get_or("tokenizer.ggml.add_space_prefix", false),
         file.metadata.get_or("tokenizer.ggml.remove_extra_whitespaces", false)};
     const auto start = required_key<int64_t>(file, "t5.decoder_start_token_id");
-    if (uint64_t(start) >= tokens.size())
-        bad_file("the file is damaged: targets start with ", start);
+    if (uint64_t(start) >= tokens.size()) damaged("targets start with ", start);
     if (file.metadata.find("unity.protocol.role")) {
         file.metadata.set("unity.protocol.target", std::to_string(start));
     }

@@ -87,6 +87,18 @@ class SpeechFrontend : public Layer {
             model_dim_proj_.forward(ops, post_extract_layer_norm_.forward(ops, x.values)));
     }
 
+    // Takes the samples of one clip.
+    Seqs forward(Ops& ops, const Filterbank& filterbank, const float* samples, size_t count) const {
+        const int64_t num_frames = Filterbank::count_frames(count);
+        if (num_frames < feature_extractor.stride) {
+            bad_input("the audio is too short: it has ", count, " samples");
+        }
+        std::vector<float> frames = filterbank.log_mel(samples, count);
+        filterbank.standardize(frames);
+        return forward(ops,
+                       {ops.graph.input(GGML_TYPE_F32, frames.data(), input_dim, num_frames), {}});
+    }
+
     Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
     bool accepts(int64_t dim) const override { return dim == input_dim || dim == stacked_dim_; }
 

@@ -28,7 +28,7 @@ std::vector<std::vector<std::string_view>> rows_of(const Config& protocol, const
     std::vector<std::vector<std::string_view>> rows;
     for (const std::string_view line : parts_of(protocol, key, '\n')) {
         if (rows.emplace_back(split(line, '\t')).size() != num_fields) {
-            bad_file("the file is damaged: its protocol's ", key, " cannot be read");
+            damaged("its protocol's ", key, " cannot be read");
         }
     }
     return rows;
@@ -38,7 +38,7 @@ int32_t token_from(std::string_view digits, size_t vocabulary_size) {
     size_t id = vocabulary_size;
     const char* end = digits.data() + digits.size();
     if (std::from_chars(digits.data(), end, id).ptr != end || id >= vocabulary_size) {
-        bad_file("the file is damaged: its protocol has a token that its vocabulary lacks");
+        damaged("its protocol has a token that its vocabulary lacks");
     }
     return id;
 }
@@ -77,7 +77,7 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
       target_(items_of(file.protocol, "target", *target_tokenizer, 1)) {
     if (source_.empty()) bad_file("the file's vocabulary has no </s>");
     if (std::count(source_.begin(), source_.end(), text_slot) != 1) {
-        bad_file("the file is damaged: its protocol has no one place for the text");
+        damaged("its protocol has no one place for the text");
     }
     const bool starts_targets = has_item(target_, to_slot);
     const size_t size = tokenizer->pieces().size();

@@ -39,7 +39,7 @@ class BytePairTokenizer : public Tokenizer {
           pipeline_(vocabulary.pipeline, pieces().size()),
           is_text_(pieces().size()) {
         if (!vocabulary.types.empty() && vocabulary.types.size() != pieces().size()) {
-            bad_file("the file is damaged: its tokens and their types differ in number");
+            damaged("its tokens and their types differ in number");
         }
         if (vocabulary.merges.empty()) {
             index_words(vocabulary.types);

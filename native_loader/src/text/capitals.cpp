@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/unicode.h"
 #include "text/letter_case.h"
 #include "text/ordinary_case.h"
 #include "text/word_matching.h"

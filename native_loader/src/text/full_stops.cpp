@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/unicode.h"
+#include "text/reader.h"
 #include "text/scripts.h"
 
 namespace unity {
@@ -20,10 +21,7 @@ bool all_are(View word, Predicate predicate) {
 }
 
 View first_word(View text) {
-    size_t length = 0;
-    while (length < std::min(text.size(), longest_word) && is_word_character(text[length]))
-        ++length;
-    return text.substr(0, length);
+    return Reader(text.substr(0, longest_word)).take_while(is_word_character);
 }
 
 // The words around a dot.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
-#include <utility>
 
 #include "base/error.h"
 #include "file/config.h"

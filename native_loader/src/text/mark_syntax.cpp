@@ -20,14 +20,10 @@ constexpr View file_endings =
     U" txt md rst pdf doc docx xls xlsx csv json yaml yml toml xml ini cfg conf html css js py cpp"
     U" sh exe dll zip gz png jpg jpeg gif svg mp3 mp4 wav ";
 
-bool contains(View text, char32_t c) {
-    return text.find(c) != View::npos;
-}
-
 // An address ends before the punctuation of the sentence around it.
-size_t length_without_punctuation(View address) {
+View without_punctuation(View address) {
     while (!address.empty() && is_one_of(address.back(), U".,;:!?'*_~-")) address.remove_suffix(1);
-    return address.size();
+    return address;
 }
 
 // Takes what may be in a URL, up to a closing bracket that was not opened in it.
@@ -41,30 +37,31 @@ void take_url_characters(Reader& reader) {
     });
 }
 
+bool is_in_name(char32_t c) {
+    return joins_name(c) || is_one_of(c, U".-");
+}
+
 size_t email_length(View text) {
     Reader reader(text);
     if (!joins_name(reader.next()) || reader.next() == '_') return 0;
     reader.take_while([](char32_t c) { return joins_name(c) || is_one_of(c, U".%+-"); });
     if (!reader.take(U"@")) return 0;
     const size_t host_start = reader.position();
-    const View host =
-        reader.take_while([](char32_t c) { return joins_name(c) || is_one_of(c, U".-"); });
-    const size_t host_length = length_without_punctuation(host);
-    return contains(host.substr(0, host_length), '.') ? host_start + host_length : 0;
+    const View host = without_punctuation(reader.take_while(is_in_name));
+    return is_one_of('.', host) ? host_start + host.size() : 0;
 }
 
 // With no scheme, only a common ending or a path tells a host from two words with a stop between.
 size_t host_length(View text) {
     Reader reader(text);
     if (!is_ascii_alphanumeric(reader.next())) return 0;
-    View host = reader.take_name(U".-");
-    host = host.substr(0, length_without_punctuation(host));
-    if (!contains(host, '.')) return 0;
+    const View host = without_punctuation(reader.take_name(U".-"));
+    if (!is_one_of('.', host)) return 0;
     const View ending = host.substr(host.rfind('.') + 1);
     const bool is_lower = std::all_of(ending.begin(), ending.end(), is_lower_case);
     if (ending.size() >= 2 && is_lower && reader.next() == '/') {
         take_url_characters(reader);
-        return length_without_punctuation(text.substr(0, reader.position()));
+        return without_punctuation(text.substr(0, reader.position())).size();
     }
     return is_listed(ending, host_endings) ? host.size() : 0;
 }
@@ -73,11 +70,9 @@ size_t host_length(View text) {
 size_t file_name_length(View text) {
     Reader reader(text);
     if (!is_ascii_alphanumeric(reader.next())) return 0;
-    View name = reader.take_name(U"/\\._-");
-    name = name.substr(0, length_without_punctuation(name));
-    if (!contains(name, '.') || !is_listed(name.substr(name.rfind('.') + 1), file_endings))
-        return 0;
-    return name.size();
+    const View name = without_punctuation(reader.take_name(U"/\\._-"));
+    if (!is_one_of('.', name)) return 0;
+    return is_listed(name.substr(name.rfind('.') + 1), file_endings) ? name.size() : 0;
 }
 
 // The name of a folder may have a space or two: C:\Program Files (x86)\Birds.
@@ -85,16 +80,15 @@ size_t windows_path_length(View text) {
     Reader reader(text);
     const bool has_drive = is_ascii_letter(text[0]) && text.substr(1, 2) == U":\\";
     if (!reader.take(has_drive ? text.substr(0, 3) : U"\\\\")) return 0;
-    const auto is_in_name = [](char32_t c) { return joins_name(c) || is_one_of(c, U".-"); };
     if (!is_in_name(reader.next())) return 0;
     while (true) {
         const View name = reader.take_while(is_in_name);
         const size_t end = reader.position();
-        for (int i = 0; i < 2 && !name.empty() && !contains(name, '.') && reader.take(U" "); ++i) {
+        for (int i = 0; i < 2 && !name.empty() && !is_one_of('.', name) && reader.take(U" "); ++i) {
             reader.take_name(U"()");
         }
         if (text[reader.position() - 1] == ' ' || !reader.take(U"\\")) {
-            return length_without_punctuation(text.substr(0, end));
+            return without_punctuation(text.substr(0, end)).size();
         }
     }
 }
@@ -104,8 +98,8 @@ size_t path_length(View text) {
     const bool is_relative = reader.take(U"./") || reader.take(U"../") || reader.take(U"~/");
     if (!is_relative && !reader.take(U"/")) return 0;
     const View rest = reader.take_name(U"/._-");
-    if (rest.empty() || (!is_relative && !contains(rest, '/'))) return 0;
-    return length_without_punctuation(text.substr(0, reader.position()));
+    if (rest.empty() || (!is_relative && !is_one_of('/', rest))) return 0;
+    return without_punctuation(text.substr(0, reader.position())).size();
 }
 
 // A @handle, a #hashtag or a --flag.
@@ -141,8 +135,8 @@ size_t identifier_length(View text) {
     if (!is_ascii_letter(reader.next())) return 0;
     const View name = reader.take_name(U"_.");
     if (name.back() != '.' && reader.take(U"()")) return reader.position();
-    const size_t length = length_without_punctuation(name);
-    return contains(name.substr(0, length), '_') ? length : 0;
+    const View whole = without_punctuation(name);
+    return is_one_of('_', whole) ? whole.size() : 0;
 }
 
 // What follows the % and the argument's name in printf. Its flag " " is left out, for "5 % of".
@@ -220,7 +214,7 @@ size_t url_length(View text) {
     const size_t start = reader.position();
     take_url_characters(reader);
     if (is_bracketed) return reader.take(U">") ? reader.position() : 0;
-    const size_t length = length_without_punctuation(text.substr(0, reader.position()));
+    const size_t length = without_punctuation(text.substr(0, reader.position())).size();
     return length > start ? length : 0;
 }
 

@@ -188,8 +188,7 @@ class Scanner {
         if (!is_at(U"}")) return false;
         if (take(next_case_length(rest()), Mark::boundary)) return true;
         --num_open_choices_;
-        size_t end = 1;
-        while (position_ + end < text_.size() && is_space(ahead(end))) ++end;
+        const size_t end = 1 + Reader(rest().substr(1)).take_while(is_space).size();
         return take(ahead(end) == '}' ? end + 1 : 1, Mark::boundary);
     }
 
@@ -305,8 +304,7 @@ class Scanner {
     // As in "Hello :name", but not the emoji ":smile:" or ":p".
     size_t colon_name_length() const {
         if (!is_space(previous()) || !is_lower_case(ahead(1))) return 0;
-        size_t length = 1;
-        while (is_ascii_alphanumeric(ahead(length)) || ahead(length) == '_') ++length;
+        const size_t length = 1 + Reader(rest().substr(1)).take_name(U"_").size();
         const bool is_whole = ahead(length) != ':' && !is_letter(ahead(length));
         return length > 3 && is_whole ? length : 0;
     }

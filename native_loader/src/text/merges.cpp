@@ -24,7 +24,7 @@ Merges::Merges(const std::vector<std::string_view>& pieces, std::string_view lin
         std::string line(stored);
         std::replace(line.begin(), line.end(), '\0', '\n');
         const auto pair = split(line, ' ');
-        if (pair.size() != 2) bad_file("the file is damaged: '", line, "' is not a merge");
+        if (pair.size() != 2) damaged("'", line, "' is not a merge");
         const int32_t whole = known_id(std::string(pair[0]).append(pair[1]));
         merges_[pair_key(known_id(pair[0]), known_id(pair[1]))] = {rank++, whole};
     }

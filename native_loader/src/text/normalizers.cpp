@@ -111,8 +111,8 @@ uint32_t offset_of_children(uint32_t unit) {
     return (unit >> 10) << (is_coarse ? 8 : 0);
 }
 
-[[noreturn]] void damaged() {
-    bad_file("the file is damaged: its tokenizer's table of replacements points outside itself");
+[[noreturn]] void points_outside() {
+    damaged("its tokenizer's table of replacements points outside itself");
 }
 
 // SentencePiece's table of replacements, applied as the `Precompiled` normalizer of `tokenizers`
@@ -157,7 +157,7 @@ class CharacterMap {
             children = index ^ offset_of_children(unit(index));
             if (!ends_a_key(unit(index))) continue;
             const size_t start = unit(children) & ~value_flag;
-            if (start >= replacements_.size()) damaged();
+            if (start >= replacements_.size()) points_outside();
             return replacements_.substr(start, replacements_.find('\0', start) - start);
         }
         return std::nullopt;
@@ -165,7 +165,7 @@ class CharacterMap {
 
     uint32_t unit(size_t index) const {
         uint32_t value;
-        if (index >= trie_.size() / sizeof(value)) damaged();
+        if (index >= trie_.size() / sizeof(value)) points_outside();
         std::memcpy(&value, trie_.data() + index * sizeof(value), sizeof(value));
         return value;
     }

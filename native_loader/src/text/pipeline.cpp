@@ -65,7 +65,7 @@ void Pipeline::read_step(const PipelineStep& step) {
 int32_t Pipeline::parse_id(std::string_view digits) const {
     size_t id = vocabulary_size_;
     std::from_chars(digits.data(), digits.data() + digits.size(), id);
-    if (id >= vocabulary_size_) bad_file("the file is damaged: its tokenizer names no such token");
+    if (id >= vocabulary_size_) damaged("its tokenizer names no such token");
     return id;
 }
 

@@ -9,44 +9,26 @@ inline bool is_between(char32_t c, char32_t first, char32_t last) {
     return c >= first && c <= last;
 }
 
-inline bool is_greek(char32_t c) {
-    return is_between(c, 0x386, 0x3ce) || is_between(c, 0x1f00, 0x1fff);
+// Takes the first and the last character of each block.
+template <char32_t first, char32_t last, char32_t... others>
+bool is_in_blocks(char32_t c) {
+    if (is_between(c, first, last)) return true;
+    if constexpr (sizeof...(others) > 0) return is_in_blocks<others...>(c);
+    return false;
 }
 
-inline bool is_armenian(char32_t c) {
-    return is_between(c, 0x531, 0x587);
-}
-
+inline constexpr auto is_greek = is_in_blocks<0x386, 0x3ce, 0x1f00, 0x1fff>;
+inline constexpr auto is_armenian = is_in_blocks<0x531, 0x587>;
 // Devanagari to Sinhala.
-inline bool is_indic(char32_t c) {
-    return is_between(c, 0x900, 0xdff);
-}
-
+inline constexpr auto is_indic = is_in_blocks<0x900, 0xdff>;
 // Devanagari, Bengali, Gurmukhi and Odia.
-inline bool uses_danda(char32_t c) {
-    return is_between(c, 0x900, 0xa7f) || is_between(c, 0xb00, 0xb7f);
-}
-
-inline bool is_thai(char32_t c) {
-    return is_between(c, 0xe01, 0xe4e);
-}
-
-inline bool is_lao_or_khmer(char32_t c) {
-    return is_between(c, 0xe81, 0xecd) || is_between(c, 0x1780, 0x17d3);
-}
-
-inline bool is_ethiopic(char32_t c) {
-    return is_between(c, 0x1200, 0x139f);
-}
-
-inline bool is_hangul(char32_t c) {
-    return is_between(c, 0xac00, 0xd7a3) || is_between(c, 0x1100, 0x11ff);
-}
-
-inline bool is_han_or_kana(char32_t c) {
-    return is_between(c, 0x3041, 0x9fff) || is_between(c, 0xff66, 0xff9f) ||
-           is_between(c, 0x20000, 0x3ffff);
-}
+inline constexpr auto uses_danda = is_in_blocks<0x900, 0xa7f, 0xb00, 0xb7f>;
+inline constexpr auto is_thai = is_in_blocks<0xe01, 0xe4e>;
+inline constexpr auto is_lao_or_khmer = is_in_blocks<0xe81, 0xecd, 0x1780, 0x17d3>;
+inline constexpr auto is_ethiopic = is_in_blocks<0x1200, 0x139f>;
+inline constexpr auto is_hangul = is_in_blocks<0xac00, 0xd7a3, 0x1100, 0x11ff>;
+inline constexpr auto is_han_or_kana =
+    is_in_blocks<0x3041, 0x9fff, 0xff66, 0xff9f, 0x20000, 0x3ffff>;
 
 // Georgian letters are lower case to Unicode, but sentences start with them.
 inline bool is_small(char32_t c) {

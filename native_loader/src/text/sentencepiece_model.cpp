@@ -56,7 +56,7 @@ std::string encoded_piece(std::string_view text, float score, char type) {
 
 std::vector<float> read_scores(std::string_view stored, size_t count) {
     if (!stored.empty() && stored.size() != count * sizeof(float)) {
-        bad_file("the file is damaged: the vocabulary and its scores differ in length");
+        damaged("the vocabulary and its scores differ in length");
     }
     Cursor cursor(stored);
     std::vector<float> scores;
@@ -128,9 +128,7 @@ std::string from_scores(const std::vector<std::string_view>& pieces,
 std::string from_unigram(const std::vector<std::string_view>& pieces,
                          const std::vector<float>& scores, std::string types,
                          const UnigramSettings& settings) {
-    if (types.size() != pieces.size()) {
-        bad_file("the file is damaged: its tokens and their types differ in number");
-    }
+    if (types.size() != pieces.size()) damaged("its tokens and their types differ in number");
     // A spare row must decode to nothing.
     std::replace(types.begin(), types.end(), char{unused_token}, char{control_token});
     const std::string model = encoded_pieces(pieces, scores, std::move(types));

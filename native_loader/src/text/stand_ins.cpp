@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/unicode.h"
 #include "text/mark_syntax.h"
 #include "text/term_index.h"
 #include "text/word_matching.h"

@@ -18,16 +18,11 @@ constexpr size_t max_unit_length = 2;
 // A word of no more letters than this, one of them Greek, is a sign: "π", "kΩ", "µmol".
 constexpr size_t max_sign_length = 4;
 
+constexpr auto is_latin = scripts::is_in_blocks<0, 0x36f, 0x1e00, 0x1eff>;
+constexpr auto is_subscript = scripts::is_in_blocks<0x2080, 0x209c>;
+
 bool is_superscript(char32_t c) {
     return is_one_of(c, U"¹²³") || scripts::is_between(c, 0x2070, 0x207f);
-}
-
-bool is_subscript(char32_t c) {
-    return scripts::is_between(c, 0x2080, 0x209c);
-}
-
-bool is_in_spaced_word(char32_t c) {
-    return is_word_character(c) && !is_unspaced(c);
 }
 
 // Elsewhere º is typed for the degree sign, and a tokenizer reads 90º as 90o.
@@ -35,10 +30,6 @@ bool may_have_ordinal_signs(std::string_view language) {
     const std::string_view code = language.substr(0, 3);
     return code.empty() || code == "spa" || code == "por" || code == "ita" || code == "glg" ||
            code == "cat" || code == "ast";
-}
-
-bool is_latin(char32_t c) {
-    return c < 0x370 || scripts::is_between(c, 0x1e00, 0x1eff);
 }
 
 bool is_greek_sign(char32_t c) {
@@ -154,7 +145,7 @@ class UnreadableFinder {
 
     bool is_in_word(size_t i) const {
         if (is_superscript(text_[i])) return false;  // Unicode has ⁿ as a letter.
-        if (is_in_spaced_word(text_[i])) return true;
+        if (is_word_character(text_[i]) && !is_unspaced(text_[i])) return true;
         return is_one_of(text_[i], U".,") && i > area_.start && i + 1 < area_.end &&
                is_ascii_digit(text_[i - 1]) && is_ascii_digit(text_[i + 1]);
     }

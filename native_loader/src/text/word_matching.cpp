@@ -5,7 +5,6 @@
 #include <map>
 #include <utility>
 
-#include "base/unicode.h"
 #include "text/letter_case.h"
 
 namespace unity {

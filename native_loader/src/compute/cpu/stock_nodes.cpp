@@ -5,8 +5,6 @@
 #include <cstring>
 #include <optional>
 
-#include "compute/allocation.h"
-
 namespace unity {
 namespace {
 

@@ -74,10 +74,9 @@ int64_t speech_embedding_size(const Network& model, const unity_embed_options& o
     return SpeechEmbedder(model, options).encoder.output_dim;
 }
 
-std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                  const Texts& texts, const unity_embed_options& options,
-                                  Failures& failures) {
-    const TextEmbedder own(model, lexicon, options);
+std::vector<Embedded> embed_texts(const Engine& engine, const Texts& texts,
+                                  const unity_embed_options& options, Failures& failures) {
+    const TextEmbedder own(engine.model, engine.lexicon, options);
     std::vector<Sequence> sequences(texts.size());
     std::vector<size_t> sizes;
     for (size_t i = 0; i < texts.size(); ++i) {
@@ -91,7 +90,7 @@ std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, 
     const auto embed = [&](const Failures::Batch& batch) {
         std::vector<const Tokens*> inputs;
         for (const size_t index : batch) inputs.push_back(&sequences[index].tokens);
-        const std::unique_ptr<Ops> ops = executor.begin();
+        const std::unique_ptr<Ops> ops = engine.executor.begin();
         const Seqs hidden = own.encoder.forward(*ops, inputs, own.depth);
         const int64_t dim = hidden.dim(), time = hidden.time();
         const float* rows = values_of(ops->compute(hidden.values));
@@ -117,17 +116,10 @@ Embedded embed_audio(const Network& model, Executor& executor, const float* samp
     }
     num_samples = std::min(num_samples, max_samples);
     if (!are_finite(samples, num_samples)) bad_input("the audio contains NaN or infinity");
-    const int64_t num_frames = Filterbank::count_frames(num_samples);
-    if (num_frames < frontend.feature_extractor.stride) {
-        bad_input("the audio is too short: it has ", num_samples, " samples");
-    }
-    std::vector<float> frames = filterbank.log_mel(samples, num_samples);
-    filterbank.standardize(frames);
 
     const std::unique_ptr<Ops> ops = executor.begin();
-    const Seqs x{ops->graph.input(GGML_TYPE_F32, frames.data(), frontend.input_dim, num_frames),
-                 {}};
-    const Seqs hidden = encoder.hidden_state(*ops, frontend.forward(*ops, x), depth);
+    const Seqs x = frontend.forward(*ops, filterbank, samples, num_samples);
+    const Seqs hidden = encoder.hidden_state(*ops, x, depth);
     const int64_t dim = hidden.dim();
     const int64_t num_rows = hidden.lens.empty() ? hidden.time() : hidden.lens[0];
     Embedded result =

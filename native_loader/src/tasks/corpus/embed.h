@@ -4,9 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/network.h"
+#include "tasks/engine.h"
 #include "tasks/failures.h"
-#include "tasks/lexicon.h"
 
 namespace unity {
 
@@ -22,9 +21,8 @@ int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
                             const unity_embed_options& options);
 int64_t speech_embedding_size(const Network& model, const unity_embed_options& options);
 
-std::vector<Embedded> embed_texts(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                  const Texts& texts, const unity_embed_options& options,
-                                  Failures& failures);
+std::vector<Embedded> embed_texts(const Engine& engine, const Texts& texts,
+                                  const unity_embed_options& options, Failures& failures);
 
 Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
                      size_t num_samples, const unity_embed_options& options);

@@ -16,15 +16,14 @@ constexpr size_t positions_per_projection = 64;
 
 class PairScorer {
   public:
-    PairScorer(const Network& model, const Lexicon& lexicon, Executor& executor,
-               const unity_options& options)
-        : lexicon_(lexicon),
-          executor_(executor),
+    PairScorer(const Engine& engine, const unity_options& options)
+        : lexicon_(engine.lexicon),
+          executor_(engine.executor),
           truncate_(options.truncate),
-          encoder_(model, lexicon, "score translations"),
-          search_(model, lexicon, executor, options),
+          encoder_(engine.model, engine.lexicon, "score translations"),
+          search_(engine, options),
           decoder_(search_.decoder()),
-          direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
+          direction_(engine.lexicon.direction(options.src_lang, options.tgt_lang)),
           prefix_(search_.prefix(direction_.target ? &direction_.target->token : nullptr, true)) {
         if (encoder_.output_dim() != decoder_.stack.input_dim) {
             bad_file("the file's encoder and decoder differ in width");
@@ -143,13 +142,12 @@ class PairScorer {
 
 }  // namespace
 
-std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                   const Texts& sources, const Texts& targets,
+std::vector<PairScore> score_pairs(const Engine& engine, const Texts& sources, const Texts& targets,
                                    const unity_options& options, Failures& failures) {
     if (options.ban || options.glossary || options.speak || options.tgt_langs) {
         bad_input("ban, glossary, speak and tgt_langs are for translating, not for scoring");
     }
-    return PairScorer(model, lexicon, executor, options).score(sources, targets, failures);
+    return PairScorer(engine, options).score(sources, targets, failures);
 }
 
 }  // namespace unity

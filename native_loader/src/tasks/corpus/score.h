@@ -3,9 +3,8 @@
 
 #include <vector>
 
-#include "model/network.h"
+#include "tasks/engine.h"
 #include "tasks/failures.h"
-#include "tasks/lexicon.h"
 
 namespace unity {
 
@@ -16,8 +15,7 @@ struct PairScore {
     bool has_unknown = false;
 };
 
-std::vector<PairScore> score_pairs(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                   const Texts& sources, const Texts& targets,
+std::vector<PairScore> score_pairs(const Engine& engine, const Texts& sources, const Texts& targets,
                                    const unity_options& options, Failures& failures);
 
 }  // namespace unity

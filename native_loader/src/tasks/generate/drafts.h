@@ -11,7 +11,7 @@ struct Draft {
     Memory* memory;        // What the draft model remembers of it.
     uint64_t seed;
     size_t limit;
-    Tokens proposals;
+    Tokens& proposals;  // Empty at first.
 };
 
 // Finds the latest earlier occurrence of the sequence's last three tokens, or else of its last two,

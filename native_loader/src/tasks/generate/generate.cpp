@@ -189,17 +189,12 @@ class Batch {
         std::vector<Draft> drafts;
         for (Continuation& s : active_) {
             const size_t limit = std::min(length, proposal_limit(s));
-            drafts.push_back({&s.result.tokens, &s.draft_memory, seed_of(s), limit, {}});
+            drafts.push_back({&s.result.tokens, &s.draft_memory, seed_of(s), limit, s.proposals});
         }
         if (writer_.draft) {
             draft_with_model(*writer_.draft, drafts, options_, drafting_);
         } else {
             std::for_each(drafts.begin(), drafts.end(), draft_by_lookup);
-        }
-        auto draft = drafts.begin();
-        for (Continuation& s : active_) {
-            s.proposals = std::move(draft->proposals);
-            ++draft;
         }
     }
 
@@ -251,15 +246,10 @@ std::vector<Generation> generate(const Writer& writer, const std::vector<Tokens>
         writer.model.check_ids(result.tokens);
         if (result.tokens.empty())
             bad_input("a prompt is empty, and the model has no token to start from");
-        if (result.tokens.size() >= size_t(options.context) && is_limited) {
-            bad_input("a prompt of ", result.tokens.size(),
-                      " tokens leaves no room within a length of ", options.max_seq_len,
-                      "; shorten it, or pass --max-tokens");
-        }
         if (result.tokens.size() >= size_t(options.context)) {
-            bad_input("a prompt of ", result.tokens.size(),
-                      " tokens leaves no room in a context of ", options.context,
-                      "; shorten it, or raise the context");
+            bad_input("a prompt of ", result.tokens.size(), " tokens leaves no room ",
+                      is_limited ? "within a length of " : "in a context of ", options.context,
+                      "; shorten it, or ", is_limited ? "pass --max-tokens" : "raise the context");
         }
     }
     Batch(writer, options).run(results);

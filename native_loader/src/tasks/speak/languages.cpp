@@ -59,7 +59,8 @@ void check_has_vocoder(const Network& model) {
     if (!model.find<Layer>("vocoder.hifi_gan")) refuse_for_lack_of(model, "vocoder", how_to_add);
 }
 
-void check_speaks(const Network& model, const Lexicon& lexicon, const Language* language) {
+const Language& checked_spoken(const Engine& engine, const Language* language) {
+    const Network& model = engine.model;
     check_has_vocoder(model);
     if (!has_every_part(model)) {
         refuse_for_lack_of(model, "text-to-unit model", "convert it with t2u among its --parts");
@@ -68,8 +69,8 @@ void check_speaks(const Network& model, const Lexicon& lexicon, const Language* 
         bad_input("this file cannot speak: its text-to-unit model has no table of ",
                   needed_table(model), ", as its source had none");
     }
-    const std::vector<const Language*> spoken = spoken_languages(model, lexicon);
-    if (std::count(spoken.begin(), spoken.end(), language)) return;
+    const std::vector<const Language*> spoken = spoken_languages(model, engine.lexicon);
+    if (std::count(spoken.begin(), spoken.end(), language)) return *language;
     std::string listed;
     for (const Language* each : spoken) listed += concat(listed.empty() ? "" : ", ", each->code);
     bad_input(language ? "this file cannot speak " + language->code : "speaking needs a language",

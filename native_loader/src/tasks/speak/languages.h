@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/network.h"
-#include "tasks/lexicon.h"
+#include "tasks/engine.h"
 
 namespace unity {
 
@@ -15,7 +14,7 @@ std::vector<const Language*> spoken_languages(const Network& model, const Lexico
 
 // If the file fails either check, the message says what it has instead. `language` may be null.
 void check_has_vocoder(const Network& model);
-void check_speaks(const Network& model, const Lexicon& lexicon, const Language* language);
+const Language& checked_spoken(const Engine& engine, const Language* language);
 
 // Returns the vocoder's code for a language. If `lexicon` is not null, `query` may be any of the
 // language's names.

@@ -4,25 +4,17 @@
 
 namespace unity {
 
-std::unique_ptr<Speaker> Speaker::open(const Network& model, const Lexicon& lexicon,
-                                       Executor& executor, const unity_options& options,
-                                       const Language* language) {
-    if (!options.speak) return nullptr;
-    check_speaks(model, lexicon, language);
-    return std::make_unique<Speaker>(model, lexicon, executor, options, *language);
-}
-
-Speaker::Speaker(const Network& model, const Lexicon& lexicon, Executor& executor,
-                 const unity_options& options, const Language& language)
-    : executor_(executor),
+Speaker::Speaker(const Engine& engine, const unity_options& options, const Language* language)
+    : executor_(engine.executor),
       options_(options),
-      vocoder_(model),
-      voice_(vocoder_.voice(language.code, options.speaker)),
-      unit_model_(UnitModel::open(model, lexicon, options, language.code)),
-      settings_(model.file(), "t2u_model") {
+      language_(checked_spoken(engine, language)),
+      vocoder_(engine.model),
+      voice_(vocoder_.voice(language_.code, options.speaker)),
+      unit_model_(UnitModel::open(engine, options, language_.code)),
+      settings_(engine.model.file(), "t2u_model") {
     // Some models have no encoder, but one that --layers left out must not be skipped.
     if (settings_.flag("has_encoder")) {
-        encoder_ = &model.needed<Stack>("t2u_model.encoder", "speak");
+        encoder_ = &engine.model.needed<Stack>("t2u_model.encoder", "speak");
     }
 }
 

@@ -16,14 +16,8 @@ struct Speech {
 
 class Speaker {
   public:
-    // Returns a speaker, or null if the options ask for no speech. Throws if the file cannot speak
-    // `language`.
-    static std::unique_ptr<Speaker> open(const Network& model, const Lexicon& lexicon,
-                                         Executor& executor, const unity_options& options,
-                                         const Language* language);
-
-    Speaker(const Network& model, const Lexicon& lexicon, Executor& executor,
-            const unity_options& options, const Language& language);
+    // Throws if the file cannot speak `language`, which may be null.
+    Speaker(const Engine& engine, const unity_options& options, const Language* language);
 
     // Adds to `speech` the sound of `text`, which is the decoder's whole output for `source`.
     void speak(const TokenDecoder& decoder, const Encoded& source, const Tokens& text,
@@ -35,6 +29,7 @@ class Speaker {
 
     Executor& executor_;
     const unity_options& options_;
+    const Language& language_;
     Vocoder vocoder_;
     Voice voice_;
     std::unique_ptr<UnitModel> unit_model_;

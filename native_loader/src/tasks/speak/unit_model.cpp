@@ -229,17 +229,16 @@ class ParallelUnitModel : public UnitModel {
 
 }  // namespace
 
-std::unique_ptr<UnitModel> UnitModel::open(const Network& model, const Lexicon& lexicon,
-                                           const unity_options& options,
+std::unique_ptr<UnitModel> UnitModel::open(const Engine& engine, const unity_options& options,
                                            const std::string& language) {
     check_range("unit_beam_size", options.unit_beam_size, 0, max_beam_size);
     check_range("unit_max_length", options.unit_max_length, 0, INT32_MAX);
     check_range("unit_min_length", options.unit_min_length, 0,
                 options.unit_max_length ? options.unit_max_length : INT32_MAX);
-    if (model.find<NarFrontend>(frontend_name)) {
-        return std::make_unique<ParallelUnitModel>(model, lexicon, options);
+    if (engine.model.find<NarFrontend>(frontend_name)) {
+        return std::make_unique<ParallelUnitModel>(engine.model, engine.lexicon, options);
     }
-    return std::make_unique<SearchingUnitModel>(model, options, language);
+    return std::make_unique<SearchingUnitModel>(engine.model, options, language);
 }
 
 }  // namespace unity

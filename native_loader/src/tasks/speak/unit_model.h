@@ -3,9 +3,8 @@
 
 #include <memory>
 
-#include "model/network.h"
 #include "tasks/decoder_scorer.h"
-#include "tasks/lexicon.h"
+#include "tasks/engine.h"
 
 namespace unity {
 
@@ -17,8 +16,7 @@ class UnitModel {
     };
 
     // Returns the file's unit model. That of SeamlessM4T v1 searches, and that of v2 does not.
-    static std::unique_ptr<UnitModel> open(const Network& model, const Lexicon& lexicon,
-                                           const unity_options& options,
+    static std::unique_ptr<UnitModel> open(const Engine& engine, const unity_options& options,
                                            const std::string& language);
     virtual ~UnitModel() = default;
 

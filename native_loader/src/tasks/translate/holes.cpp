@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
-#include "base/unicode.h"
 #include "text/letter_case.h"
+#include "text/reader.h"
 #include "text/word_matching.h"
 
 namespace unity {
@@ -33,8 +33,7 @@ View letters_before(View text, size_t end) {
 }
 
 View letters_after(View text, size_t start) {
-    const size_t end = std::find_if_not(text.begin() + start, text.end(), is_letter) - text.begin();
-    return part(text, {start, end});
+    return Reader(text.substr(start)).take_while(is_letter);
 }
 
 // Counts the words that are `before` and `after` with one character or none between them.

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "base/unicode.h"
 #include "text/letter_case.h"
 #include "text/scripts.h"
 #include "text/word_matching.h"

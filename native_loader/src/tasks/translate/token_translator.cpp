@@ -71,16 +71,16 @@ class TokenTranslator::Queue {
     std::deque<const Source*> waiting_;
 };
 
-TokenTranslator::TokenTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                                 const unity_options& options, const Direction& direction)
-    : lexicon_(lexicon),
-      executor_(executor),
+TokenTranslator::TokenTranslator(const Engine& engine, const unity_options& options,
+                                 const Direction& direction)
+    : lexicon_(engine.lexicon),
+      executor_(engine.executor),
       direction_(direction),
       batch_size_(options.batch_size),
       beam_size_(options.beam_size),
-      frontend_(model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
-      encoder_(model.needed<Stack>("text_encoder", "translate text")),
-      search_(model, lexicon, executor, options) {
+      frontend_(engine.model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
+      encoder_(engine.model.needed<Stack>("text_encoder", "translate text")),
+      search_(engine, options) {
     check_range("batch_size", options.batch_size, 1, 4096);
     if (frontend_.output_dim != encoder_.input_dim || encoder_.memory() != Layer::Memory::none) {
         bad_file("the file's text encoder does not fit its embedding");

@@ -15,8 +15,7 @@ struct Source {
 class TokenTranslator {
   public:
     // `direction` must outlive this.
-    TokenTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                    const unity_options& options, const Direction& direction);
+    TokenTranslator(const Engine& engine, const unity_options& options, const Direction& direction);
 
     // Returns the most tokens that the encoder takes, special ones included.
     int64_t max_seq_len() const { return frontend_.max_seq_len(); }

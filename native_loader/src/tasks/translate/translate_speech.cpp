@@ -27,27 +27,28 @@ struct Heard {
     Encoded encoded;
     std::vector<float> language_log_probs;
     std::vector<Output> outputs;
-    int64_t num_tokens;  // Those of the best output that follow its prefix.
+    int64_t num_tokens = 0;  // Those of the best output that follow its prefix.
 };
 
 class SpeechTranslator {
   public:
-    SpeechTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                     const unity_options& options, OnSegment on_segment = {})
-        : languages_(lexicon.languages.all()),
-          executor_(executor),
+    SpeechTranslator(const Engine& engine, const unity_options& options, OnSegment on_segment = {})
+        : languages_(engine.lexicon.languages.all()),
+          executor_(engine.executor),
           options_(options),
           on_segment_(std::move(on_segment)),
-          frontend_(model.needed<SpeechFrontend>("speech_encoder_frontend", "translate speech")),
-          encoder_(model.needed<SpeechEncoder>("speech_encoder", "translate speech")),
-          filterbank_(model.needed<WaveformToFbank>("fbank", "translate speech").filterbank),
-          search_(model, lexicon, executor, options),
-          source_(options.src_lang ? &lexicon.languages.resolve(options.src_lang) : nullptr),
-          target_(options.tgt_lang ? &lexicon.languages.resolve(options.tgt_lang) : source_),
-          speaker_(Speaker::open(model, lexicon, executor, options, target_)),
+          frontend_(
+              engine.model.needed<SpeechFrontend>("speech_encoder_frontend", "translate speech")),
+          encoder_(engine.model.needed<SpeechEncoder>("speech_encoder", "translate speech")),
+          filterbank_(engine.model.needed<WaveformToFbank>("fbank", "translate speech").filterbank),
+          search_(engine, options),
+          source_(options.src_lang ? &engine.lexicon.languages.resolve(options.src_lang) : nullptr),
+          target_(options.tgt_lang ? &engine.lexicon.languages.resolve(options.tgt_lang) : source_),
           language_seconds_(languages_.size()) {
+        if (options.speak) speaker_.emplace(engine, options, target_);
         if (speaker_) translation_.speech.emplace();
-        if (!lexicon.can_choose_language()) bad_file("the file's vocabulary has no languages");
+        if (!engine.lexicon.can_choose_language())
+            bad_file("the file's vocabulary has no languages");
         check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
         check_range("min_pause", options.min_pause, 0.f, 60.f);
         if (options.glossary) {
@@ -93,29 +94,18 @@ class SpeechTranslator {
 
   private:
     Heard hear(const Clip& clip, bool is_first) {
-        std::vector<float> frames = filterbank_.log_mel(clip.samples.data(), clip.samples.size());
-        const int64_t num_frames = frames.size() / frontend_.input_dim;
-        if (num_frames < frontend_.feature_extractor.stride) {
-            bad_input("the audio is too short: it has ", clip.samples.size(), " samples");
-        }
-        filterbank_.standardize(frames);
-
         const std::unique_ptr<Ops> ops = executor_.begin();
-        const Seqs x{
-            ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim, num_frames), {}};
-        Encoded encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, x)));
+        const Seqs x =
+            frontend_.forward(*ops, filterbank_, clip.samples.data(), clip.samples.size());
+        Encoded encoded(*ops, encoder_.forward(*ops, x));
         const int32_t language = target_ ? target_->token : Prompt::best_choice;
         Prompt prompt = search_.prompt(&language, is_first, encoded);
-        prompt.source_length = num_frames;
+        prompt.source_length = Filterbank::count_frames(clip.samples.size());
         for (const Language& each : languages_) prompt.choices.push_back(each.token);
         SearchResult result = search_.run(encoded, prompt);
-        Heard heard{clip.start_sample / sample_rate,
-                    clip.samples.size() / sample_rate,
-                    std::move(encoded),
-                    result.choice_log_probs,
-                    {},
-                    0};
-        heard.outputs = search_.outputs(std::move(result));
+        Heard heard{clip.start_sample / sample_rate, clip.samples.size() / sample_rate,
+                    std::move(encoded), result.choice_log_probs,
+                    search_.outputs(std::move(result))};
         heard.num_tokens = heard.best().tokens.size() - prompt.prefix.size();
         return heard;
     }
@@ -180,7 +170,7 @@ class SpeechTranslator {
     TextSearch search_;
     const Language* source_;
     const Language* target_;
-    std::unique_ptr<Speaker> speaker_;      // Or null.
+    std::optional<Speaker> speaker_;
     std::vector<double> language_seconds_;  // Each clip's length times the language's probability.
     double total_seconds_ = 0;
     size_t num_empty_ = 0;
@@ -189,15 +179,13 @@ class SpeechTranslator {
 
 }  // namespace
 
-Direction speech_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
-                           const unity_options& options) {
-    return SpeechTranslator(model, lexicon, executor, options).direction();
+Direction speech_direction(const Engine& engine, const unity_options& options) {
+    return SpeechTranslator(engine, options).direction();
 }
 
-Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
-                             const SampleReader& read, const unity_options& options,
-                             const OnSegment& on_segment) {
-    SpeechTranslator translator(model, lexicon, executor, options, on_segment);
+Translation translate_speech(const Engine& engine, const SampleReader& read,
+                             const unity_options& options, const OnSegment& on_segment) {
+    SpeechTranslator translator(engine, options, on_segment);
     if (options.raw) {
         Clip whole{0, {}};
         if (fill(read, whole.samples, max_raw_seconds * sample_rate + 1)) {
@@ -206,7 +194,7 @@ Translation translate_speech(const Network& model, const Lexicon& lexicon, Execu
         translator.add(whole);
     } else {
         const auto read_unless_cancelled = [&](float* samples, size_t capacity) {
-            executor.check_cancelled();  // Hours of silence would reach no graph.
+            engine.executor.check_cancelled();  // Hours of silence would reach no graph.
             return read(samples, capacity);
         };
         Segmenter segmenter(read_unless_cancelled, options.max_segment_seconds, options.min_pause);

@@ -58,20 +58,19 @@ void take_outputs(TextPlan& plan, TextPlan& earlier) {
 
 class TextTranslator {
   public:
-    TextTranslator(const Network& model, const Lexicon& lexicon, Executor& executor,
-                   const unity_options& options)
-        : lexicon_(lexicon),
+    TextTranslator(const Engine& engine, const unity_options& options)
+        : lexicon_(engine.lexicon),
           options_(options),
-          direction_(lexicon.direction(options.src_lang, options.tgt_lang)),
-          translator_(model, lexicon, executor, options, direction_),
-          phrase_translator_(model, lexicon, executor, phrase_options(options), direction_),
-          setting_{lexicon,
+          direction_(engine.lexicon.direction(options.src_lang, options.tgt_lang)),
+          translator_(engine, options, direction_),
+          phrase_translator_(engine, phrase_options(options), direction_),
+          setting_{engine.lexicon,
                    options_,
                    glossary_of(options),
                    direction_,
                    translator_.max_seq_len(),
-                   sentence_limit(model.file(), options, translator_.max_seq_len())},
-          speaker_(Speaker::open(model, lexicon, executor, options_, direction_.target)) {
+                   sentence_limit(engine.model.file(), options, translator_.max_seq_len())} {
+        if (options.speak) speaker_.emplace(engine, options_, direction_.target);
         if (options.on_segment) bad_input("on_segment is for recordings, not for text");
         if (!setting_.glossary.empty()) check_glossary();
         translator_.text_search().check_room();
@@ -321,19 +320,18 @@ class TextTranslator {
     TokenTranslator translator_;
     TokenTranslator phrase_translator_;
     const TextSetting setting_;
-    std::unique_ptr<Speaker> speaker_;                   // Or null.
+    std::optional<Speaker> speaker_;
     std::map<size_t, std::unique_ptr<TextPlan>> plans_;  // By the index of their text.
     Phrases phrases_;
     std::vector<Phrases::iterator> waiting_phrases_;
 };
 
 // Returns a translator for each target language.
-std::list<TextTranslator> translators_for(const Network& model, const Lexicon& lexicon,
-                                          Executor& executor, unity_options options) {
+std::list<TextTranslator> translators_for(const Engine& engine, unity_options options) {
     std::list<TextTranslator> translators;
     const char* const* language = options.tgt_langs;
     if (!language) {
-        translators.emplace_back(model, lexicon, executor, options);
+        translators.emplace_back(engine, options);
         return translators;
     }
     if (!language[0]) bad_input("there must be at least one target language");
@@ -343,20 +341,19 @@ std::list<TextTranslator> translators_for(const Network& model, const Lexicon& l
     }
     for (; *language; ++language) {
         options.tgt_lang = *language;
-        translators.emplace_back(model, lexicon, executor, options);
+        translators.emplace_back(engine, options);
     }
     return translators;
 }
 
 }  // namespace
 
-std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
-                                        Executor& executor, const Texts& texts,
+std::vector<Translation> translate_text(const Engine& engine, const Texts& texts,
                                         const unity_options& options, Failures& failures) {
-    std::list<TextTranslator> translators = translators_for(model, lexicon, executor, options);
+    std::list<TextTranslator> translators = translators_for(engine, options);
     std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
     for (TextTranslator& each : translators) {
-        if (groups.empty() || lexicon.source_shows_target()) groups.emplace_back();
+        if (groups.empty() || engine.lexicon.source_shows_target()) groups.emplace_back();
         groups.back().push_back(&each);
         each.translations.resize(texts.size());
     }

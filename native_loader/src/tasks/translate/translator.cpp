@@ -9,18 +9,17 @@
 
 namespace unity {
 
-TextSearch::TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
-                       const unity_options& options)
-    : lexicon_(lexicon),
-      executor_(executor),
+TextSearch::TextSearch(const Engine& engine, const unity_options& options)
+    : lexicon_(engine.lexicon),
+      executor_(engine.executor),
       options_(options),
-      decoder_{model.needed<EmbeddingFrontend>("text_decoder_frontend", "translate"),
-               model.needed<Stack>("text_decoder", "translate"),
-               model.needed<Linear>("final_proj", "translate")},
-      ban_(options.ban, *lexicon.target_tokenizer) {
+      decoder_{engine.model.needed<EmbeddingFrontend>("text_decoder_frontend", "translate"),
+               engine.model.needed<Stack>("text_decoder", "translate"),
+               engine.model.needed<Linear>("final_proj", "translate")},
+      ban_(options.ban, *engine.lexicon.target_tokenizer) {
     check_search_options(options);
     if (options.prefix) ban_.check(to_code_points(options.prefix), "the prefix");
-    if (!decoder_.fits(lexicon.target_tokenizer->pieces().size())) {
+    if (!decoder_.fits(engine.lexicon.target_tokenizer->pieces().size())) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");
     }
     const auto longest = static_cast<int32_t>(decoder_.frontend.max_seq_len());

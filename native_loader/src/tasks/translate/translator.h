@@ -5,11 +5,10 @@
 #include <vector>
 
 #include "audio/segmenter.h"
-#include "model/network.h"
 #include "search/word_ban.h"
 #include "tasks/decoder_scorer.h"
+#include "tasks/engine.h"
 #include "tasks/failures.h"
-#include "tasks/lexicon.h"
 #include "tasks/translate/translation.h"
 
 namespace unity {
@@ -17,8 +16,7 @@ namespace unity {
 // What text and speech translation share: search with the text decoder, and its results as text.
 class TextSearch {
   public:
-    TextSearch(const Network& model, const Lexicon& lexicon, Executor& executor,
-               const unity_options& options);
+    TextSearch(const Engine& engine, const unity_options& options);
 
     // Returns the tokens that an output starts with: the protocol's, and then the user's prefix if
     // `is_first`.
@@ -56,18 +54,15 @@ class TextSearch {
 };
 
 // Checks the options as `translate_speech` does, and returns the direction that they ask for.
-Direction speech_direction(const Network& model, const Lexicon& lexicon, Executor& executor,
-                           const unity_options& options);
+Direction speech_direction(const Engine& engine, const unity_options& options);
 
 // Returns all the texts in the first target language, then all in the next, and so on.
-std::vector<Translation> translate_text(const Network& model, const Lexicon& lexicon,
-                                        Executor& executor, const Texts& texts,
+std::vector<Translation> translate_text(const Engine& engine, const Texts& texts,
                                         const unity_options& options, Failures& failures);
 
 using OnSegment = std::function<void(const Segment&)>;
 
-Translation translate_speech(const Network& model, const Lexicon& lexicon, Executor& executor,
-                             const SampleReader& read, const unity_options& options,
-                             const OnSegment& on_segment);
+Translation translate_speech(const Engine& engine, const SampleReader& read,
+                             const unity_options& options, const OnSegment& on_segment);
 
 }  // namespace unity
