@@ -70,14 +70,15 @@ void choose_variety(Candidates& found, const LanguageTag& wanted, CodeStyle styl
     if (std::any_of(found.begin(), found.end(), is_other)) return;
     prefer(found, [&](const Language* each) { return each->tag.variety == wanted.variety; });
     prefer(found, [](const Language* each) { return each->tag.variety.empty(); });
-    // NLLB's codes all have a script, and none of a language's several is its usual one.
-    const auto is_bare = [](const Language* each) {
-        return each->code.find('_') == each->code.npos;
+    // In NLLB and SeamlessM4T, none of a language's several scripts is its usual one.
+    const auto has_other_script = [&](const Language* each) {
+        return !wanted.script.empty() && !is_same_script(each->tag, found[0]->tag);
     };
-    if (style != CodeStyle::bcp47 && std::none_of(found.begin(), found.end(), is_bare)) return;
+    const bool has_several = std::any_of(found.begin(), found.end(), has_other_script);
+    if (style != CodeStyle::bcp47 && has_several) return;
     // In Opus-MT, a bare `cmn` is for the texts whose script was not known.
     prefer(found, [](const Language* each) { return ends_with(each->code, "_Hans"); });
-    prefer(found, is_bare);
+    prefer(found, [](const Language* each) { return each->code.find('_') == each->code.npos; });
     prefer(found, [&](const Language* each) { return each->code == wanted.written_as; });
     prefer(found, [](const Language* each) { return each->code == each->tag.language; });
 }
