@@ -27,10 +27,15 @@ def details(translations):
     return [each.to_json() for each in translations]
 
 
+# Stock ggml's last bits depend on what shares a batch.
+BATCH_SIZE = 1 if os.environ.get("UNITY_KERNELS") == "ggml" else 32
+
+
 @pytest.mark.parametrize("path", [None, FAMILIES / "t5.gguf"])
 def test_translating(path, model):
     model = unity_ggml.load(path) if path else model
-    options, languages = {"raw": True, "max_length": 12}, ["rus" if path else "fra", "deu"]
+    options = {"raw": True, "max_length": 12, "batch_size": BATCH_SIZE}
+    languages = ["rus" if path else "fra", "deu"]
     texts = [NOT_UTF_8, GOOD[0], "a " * 20000, GOOD[1]]
     together = model.translate_each_to(texts, languages, **options)
     for language in languages:
@@ -104,13 +109,14 @@ def test_a_huge_text_runs_out_of_memory_alone(tiny_file):
         expected = model.translate(short, tgt_lang="fra").to_json()
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (150 << 20),) * 2)
-        first, error, last = model.translate_each(texts, tgt_lang="fra")
+        batch_size = int(sys.argv[2])
+        first, error, last = model.translate_each(texts, tgt_lang="fra", batch_size=batch_size)
         assert first.to_json() == last.to_json() == expected
         print(error)
         print(model.embed_each(texts)[1])
         print(model.score_each(texts, texts, tgt_lang="fra")[1])
     """
-    assert run(sys.executable, "-c", script, tiny_file()).stdout.splitlines() == [
+    assert run(sys.executable, "-c", script, tiny_file(), BATCH_SIZE).stdout.splitlines() == [
         f"out of memory for a text of {n}0000000 bytes; split it" for n in (4, 4, 8)
     ]
 
