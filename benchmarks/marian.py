@@ -21,7 +21,7 @@ from benchmarks.workers import Worker
 
 # Random weights never end a sentence, so each output gets about as many tokens as a line of news.
 NUM_TOKENS = 28
-CT2_BATCH_SIZES = 32, 64
+CT2_BATCH_SIZE = 32
 
 
 def write_models(folder: Path) -> tuple[Path, Path]:
@@ -46,6 +46,11 @@ def request(lines: list[str], beam_size: int, length: int, **options: int) -> wo
     return {"texts": lines, "beam_size": beam_size, **lengths, **options}
 
 
+def in_turn(worker: Worker, requests: list[workers.Request]) -> None:
+    for each in requests:
+        worker(each)
+
+
 def compare(q8: Path, ct2: Path, rounds: int) -> None:
     ours = Worker(workers.command("ours-marian", q8, THREADS))
     theirs = {
@@ -56,30 +61,25 @@ def compare(q8: Path, ct2: Path, rounds: int) -> None:
         "Work", "Beam", "Ours, q8_0", "CTranslate2 int8", "Its best setting", "Speed ratio"
     )
     lines = news("eng")
-    works = {"Ten sentences in turn": lines[::60][:10], "The whole file": lines}
-    for (label, own), beam_size in itertools.product(works.items(), (1, 4)):
-        is_file = own is lines
-
-        def their_job(name: str, batch_size: int, texts: list[str], length: int) -> object:
-            # A second worker would translate two sentences at once, and not one after another.
-            calls = [texts] if batch_size > 1 else [[text] for text in texts]
-            sizes = {"beam_size": beam_size, "batch_size": batch_size}  # noqa: B023
-            return [theirs[name](request(each, length=length, **sizes)) for each in calls]
-
+    works = {
+        "Ten sentences in turn": [[line] for line in lines[::60][:10]],
+        "The whole file": [lines],
+    }
+    for (label, calls), beam_size in itertools.product(works.items(), (1, 4)):
         # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
-        settings = list(itertools.product(theirs, CT2_BATCH_SIZES if is_file else [1]))
-        trials = {str(s): partial(their_job, *s, own[::4], 10) for s in settings}
-        trial = measure.interleaved(trials, 1)
-        name, batch_size = min(settings, key=lambda setting: trial[str(setting)])
-        calls = [own] if is_file else [[line] for line in own]
-        requests = [request(each, beam_size, NUM_TOKENS) for each in calls]
+        sample = calls[0][: THREADS * CT2_BATCH_SIZE]
+        length = 4 if len(sample) > 1 else NUM_TOKENS
+        short = request(sample, beam_size, length, batch_size=CT2_BATCH_SIZE)
+        trial = measure.interleaved({name: partial(w, short) for name, w in theirs.items()}, 2)
+        best = min(trial, key=lambda name: min(trial[name]))
+        requests = [request(texts, beam_size, NUM_TOKENS) for texts in calls]
+        their_requests = [each | {"batch_size": CT2_BATCH_SIZE} for each in requests]
         jobs = {
-            "ours": partial(lambda all_requests: list(map(ours, all_requests)), requests),
-            "theirs": partial(their_job, name, batch_size, own, NUM_TOKENS),
+            "ours": partial(in_turn, ours, requests),
+            "theirs": partial(in_turn, theirs[best], their_requests),
         }
         seconds = measure.interleaved(jobs, rounds)
         ratio = statistics.median(seconds["theirs"]) / statistics.median(seconds["ours"])
-        best = f"{name}, batches of {batch_size}" if is_file else name
         print_row(label, beam_size, *map(spread, seconds.values()), best, f"{ratio:.2f}")
     for worker in ours, *theirs.values():
         worker.close()
