@@ -67,10 +67,11 @@ def compare(q8: Path, ct2: Path, rounds: int) -> None:
     }
     for (label, calls), beam_size in itertools.product(works.items(), (1, 4)):
         # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
-        sample = calls[0][: THREADS * CT2_BATCH_SIZE]
-        length = 4 if len(sample) > 1 else NUM_TOKENS
+        # With fewer batches, it would not show the gain of a worker for each thread.
+        sample = calls[0][::4]
+        length = 10 if len(sample) > 1 else NUM_TOKENS
         short = request(sample, beam_size, length, batch_size=CT2_BATCH_SIZE)
-        trial = measure.interleaved({name: partial(w, short) for name, w in theirs.items()}, 2)
+        trial = measure.interleaved({name: partial(w, short) for name, w in theirs.items()}, 1)
         best = min(trial, key=lambda name: min(trial[name]))
         requests = [request(texts, beam_size, NUM_TOKENS) for texts in calls]
         their_requests = [each | {"batch_size": CT2_BATCH_SIZE} for each in requests]
