@@ -29,7 +29,7 @@ _GROUPS = (
 )
 # OPUS has these codes of its own.
 _STANDARD_CODES = {"jap": "ja", "pob": "pt_BR"}
-# A model that names one of these as its source was trained on each of the varieties too.
+# A model that names one of these as its source is taken to read these varieties too.
 _VARIETIES = {
     "zh": ["zh_Hant"],
     "zho": ["zho_Hant"],
@@ -73,7 +73,7 @@ def _with_directions(protocol: Protocol, source: Vocabulary, repository: Reposit
     found = tokens_matching(MARIAN_TAG, source.pieces)
     tags = {_STANDARD_CODES.get(code, code): token for code, token in found.items()}
     targets, named = list(tags), _languages_in(own.get("target_lang"))
-    if len(named) == 1 and not any(_is_variety_of(tag, named[0]) for tag in tags):
+    if len(named) == 1 and not _has_tag_for(named[0], tags):
         # It writes its own target with no tag. Those that a fine-tune added are for other targets,
         # but those of `vocab.json` may have come with the vocabulary of the reverse model.
         num_listed = len(repository.settings("vocab.json"))
@@ -97,15 +97,18 @@ def _languages_in(name: object) -> list[str]:
     return [_STANDARD_CODES.get(code, code) for code in codes] if are_single else []
 
 
-def _is_variety_of(tag: str, language: str) -> bool:
-    """Returns whether a tag is for this language, as `cmn_Hans` is for `zho`."""
+def _has_tag_for(language: str, tags: Collection[str]) -> bool:
+    """Returns whether one of the tags is for this language, as `cmn_Hans` is for `zho`."""
+    if not tags:
+        return False
     from langcodes.data_dicts import LANGUAGE_ALPHA3, MACROLANGUAGES  # Slow to import.
 
     def long(code: str) -> str:
         return LANGUAGE_ALPHA3.get(code.partition("_")[0], code.partition("_")[0])
 
-    wholes = {long(whole) for part, whole in MACROLANGUAGES.items() if long(part) == long(tag)}
-    return long(language) in {long(tag), *wholes}
+    own = long(language)
+    parts = {long(part) for part, whole in MACROLANGUAGES.items() if long(whole) == own}
+    return not {own, *parts}.isdisjoint(map(long, tags))
 
 
 _SHARED = Family(
