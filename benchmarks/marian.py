@@ -6,6 +6,7 @@ import itertools
 import shutil
 import statistics
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from benchmarks.workers import Worker
 
 # Random weights never end a sentence, so each output gets about as many tokens as a line of news.
 NUM_TOKENS = 28
-CT2_BATCH_SIZE = 32
+CT2_BATCH_SIZES = 32, 64, 128
 
 
 def write_models(folder: Path) -> tuple[Path, Path]:
@@ -51,6 +52,28 @@ def in_turn(worker: Worker, requests: list[workers.Request]) -> None:
         worker(each)
 
 
+def fastest_setting(theirs: dict[str, Worker], texts: list[str], beam_size: int) -> tuple[str, int]:
+    """Picks CTranslate2's setting and then its batch, so that no rounds are spent on slow ones."""
+
+    def fastest(
+        choices: Iterable[tuple[str, int]], sample: list[str], length: int
+    ) -> tuple[str, int]:
+        def seconds(choice: tuple[str, int]) -> float:
+            asked = request(sample, beam_size, length, batch_size=choice[1])
+            return min(
+                measure.interleaved({"trial": partial(theirs[choice[0]], asked)}, 1)["trial"]
+            )
+
+        return min(choices, key=seconds)
+
+    settings = [(name, CT2_BATCH_SIZES[0]) for name in theirs]
+    if len(texts) == 1:
+        return fastest(settings, texts, NUM_TOKENS)
+    # Each sample has enough batches to show the gain of a worker for each thread.
+    name, _ = fastest(settings, texts[::4], 10)
+    return fastest([(name, size) for size in CT2_BATCH_SIZES], texts[:512], 10)
+
+
 def compare(q8: Path, ct2: Path, rounds: int) -> None:
     ours = Worker(workers.command("ours-marian", q8, THREADS))
     theirs = {
@@ -66,22 +89,17 @@ def compare(q8: Path, ct2: Path, rounds: int) -> None:
         "The whole file": [lines],
     }
     for (label, calls), beam_size in itertools.product(works.items(), (1, 4)):
-        # A trial picks CTranslate2's setting, so that the rounds are not spent on slow ones.
-        # With fewer batches, it would not show the gain of a worker for each thread.
-        sample = calls[0][::4]
-        length = 10 if len(sample) > 1 else NUM_TOKENS
-        short = request(sample, beam_size, length, batch_size=CT2_BATCH_SIZE)
-        trial = measure.interleaved({name: partial(w, short) for name, w in theirs.items()}, 1)
-        best = min(trial, key=lambda name: min(trial[name]))
+        best, batch_size = fastest_setting(theirs, calls[0], beam_size)
         requests = [request(texts, beam_size, NUM_TOKENS) for texts in calls]
-        their_requests = [each | {"batch_size": CT2_BATCH_SIZE} for each in requests]
+        their_requests = [each | {"batch_size": batch_size} for each in requests]
         jobs = {
             "ours": partial(in_turn, ours, requests),
             "theirs": partial(in_turn, theirs[best], their_requests),
         }
         seconds = measure.interleaved(jobs, rounds)
         ratio = statistics.median(seconds["theirs"]) / statistics.median(seconds["ours"])
-        print_row(label, beam_size, *map(spread, seconds.values()), best, f"{ratio:.2f}")
+        setting = f"{best}, batches of {batch_size}"
+        print_row(label, beam_size, *map(spread, seconds.values()), setting, f"{ratio:.2f}")
     for worker in ours, *theirs.values():
         worker.close()
 

@@ -294,7 +294,7 @@ typedef struct unity_options {
     int32_t early_stop_window;  /* If not 0, stops after this many tokens in a row... */
     float early_stop_threshold; /* ...whose probabilities are above this. */
 
-    int32_t batch_size;        /* How many sentences are translated at once. */
+    int32_t batch_size;        /* How many sentences are translated at once, or 0 to choose. */
     float max_segment_seconds; /* Longer audio is split at its best pauses. */
     /* Audio is split at every pause of this many seconds, and at a shorter one where a sentence
      * would be lost. 0 turns both off. */

@@ -136,7 +136,7 @@ def test_resolving_gives_the_models_codes(model):
     [
         ("text", {}, "needs a target language"),
         ("text", {"tgt_lang": "xx"}, "no language 'xx'"),
-        ("text", {"tgt_lang": "fra", "batch_size": 0}, "batch_size must be"),
+        ("text", {"tgt_lang": "fra", "batch_size": -1}, "batch_size must be"),
         ("text", {"tgt_lang": "fra", "speak": True}, "cannot speak"),
         ("text", {"tgt_lang": "fra", "prefix": "a " * 9, "max_seq_len": 8}, "leaves no room"),
         ("text", {"tgt_lang": "fra", "raw": True, "glossary": {"a": "b"}}, "raw mode"),

@@ -45,7 +45,6 @@ void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     options.len_penalty = 1;
     options.normalize_scores = true;
     options.early_stop_threshold = 0.9f;
-    options.batch_size = 32;
     options.max_segment_seconds = 15;
     // A model may drop a clip's later sentences. Readers pause for up to 1 s inside a sentence.
     options.min_pause = 1.5f;

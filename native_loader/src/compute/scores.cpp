@@ -11,11 +11,11 @@ namespace unity {
 namespace {
 
 constexpr int64_t lanes = 16;
+constexpr int64_t chunk_size = 64;
 constexpr int64_t exps_at_once = 256;
 
 // Writes the largest value of each chunk into `peaks`. Returns whether any value is NaN.
-UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, int64_t chunk_size,
-                                  float* peaks) {
+UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
     int32_t largest_bits = 0;
     for (int64_t start = 0; start < size; start += chunk_size) {
         // Flipping the low bits of a negative float makes integers order as the floats do.
@@ -48,6 +48,19 @@ UNITY_VECTORIZED double sum_of_exps(const float* values, int64_t size, float pea
     return total;
 }
 
+// Returns a value that at least `k` of the peaks reach, and few more. Selecting among all of them
+// would cost as much as finding them, so pairs are first joined, until there are a few times `k`.
+float threshold_for(std::vector<float> peaks, size_t k) {
+    if (k > peaks.size()) return -INFINITY;
+    while (peaks.size() >= 6 * k) {
+        const size_t half = peaks.size() / 2, rest = peaks.size() - half;
+        for (size_t i = 0; i < half; ++i) peaks[i] = std::max(peaks[i], peaks[rest + i]);
+        peaks.resize(rest);
+    }
+    std::nth_element(peaks.begin(), peaks.begin() + k - 1, peaks.end(), std::greater<>());
+    return peaks[k - 1];
+}
+
 }  // namespace
 
 Scores undefined_scores(const Query& query) {
@@ -55,10 +68,8 @@ Scores undefined_scores(const Query& query) {
 }
 
 Scores select_scores(const float* logits, int64_t size, const Query& query) {
-    // With several chunks for each token that is wanted, their peaks give a tight threshold.
-    const int64_t chunk_size = size >= 2048 * query.num_best ? 256 : 64;
     std::vector<float> peaks((size + chunk_size - 1) / chunk_size);
-    const bool has_nan = chunk_peaks(logits, size, chunk_size, peaks.data());
+    const bool has_nan = chunk_peaks(logits, size, peaks.data());
     const float peak = *std::max_element(peaks.begin(), peaks.end());
     if (has_nan || !std::isfinite(peak)) return undefined_scores(query);
     const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
@@ -66,11 +77,7 @@ Scores select_scores(const float* logits, int64_t size, const Query& query) {
 
     // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
     const int64_t k = std::clamp<int64_t>(query.num_best, 1, size);
-    float threshold = -INFINITY;
-    if (std::vector<float> sorted = peaks; k <= static_cast<int64_t>(sorted.size())) {
-        std::nth_element(sorted.begin(), sorted.begin() + k - 1, sorted.end(), std::greater<>());
-        threshold = sorted[k - 1];
-    }
+    const float threshold = threshold_for(peaks, k);
     std::vector<int32_t> tokens;
     for (int64_t start = 0; start < size; start += chunk_size) {
         if (peaks[start / chunk_size] < threshold) continue;

@@ -92,7 +92,9 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 @click.option("--force-eos/--no-force-eos", default=None, help="At the limit, under transformers'.")
 @model_defaults_option
 @click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
-@click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 32.")
+@click.option(
+    "--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 32 to 96."
+)
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @runtime_options
 def translate(

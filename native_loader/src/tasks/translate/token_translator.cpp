@@ -21,7 +21,10 @@ constexpr int64_t tokens_per_place = 128;
 // enough for their values to stay in the cache.
 constexpr size_t tokens_per_encoding = 384;
 // Each lane reads all the weights at every step, so it needs this many beams to be worth having.
-constexpr size_t min_beams_per_lane = 24;
+constexpr size_t min_beams_per_lane = 12;
+// By default a batch has at least this many sentences, and enough of them for this many beams.
+// Either way, their tokens are limited as for the smaller number, which bounds the caches.
+constexpr size_t default_sentences = 32, default_beams = 96;
 
 }  // namespace
 
@@ -77,11 +80,13 @@ TokenTranslator::TokenTranslator(const Engine& engine, const unity_options& opti
       executor_(engine.executor),
       direction_(direction),
       batch_size_(options.batch_size),
+      batch_tokens_(tokens_per_place * (batch_size_ ? batch_size_ : default_sentences)),
       beam_size_(options.beam_size),
       frontend_(engine.model.needed<EmbeddingFrontend>("text_encoder_frontend", "translate text")),
       encoder_(engine.model.needed<Stack>("text_encoder", "translate text")),
       search_(engine, options) {
-    check_range("batch_size", options.batch_size, 1, 4096);
+    check_range("batch_size", options.batch_size, 0, 4096);
+    if (!batch_size_) batch_size_ = std::max(default_sentences, default_beams / beam_size_);
     if (frontend_.output_dim != encoder_.input_dim || encoder_.memory() != Layer::Memory::none) {
         bad_file("the file's text encoder does not fit its embedding");
     }
@@ -96,7 +101,7 @@ std::vector<std::vector<Output>> TokenTranslator::translate(
     const size_t num_lanes =
         std::clamp<size_t>(num_at_once * beam_size_ / min_beams_per_lane, 1, most_lanes);
     const Capacity capacity{(num_at_once + num_lanes - 1) / num_lanes,
-                            static_cast<int64_t>(batch_size_ / num_lanes) * tokens_per_place};
+                            batch_tokens_ / static_cast<int64_t>(num_lanes)};
     Queue queue(sources, targets);
     executor_.run_lanes(num_lanes, [&](Executor& lane) {
         try {

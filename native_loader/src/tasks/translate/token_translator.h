@@ -50,6 +50,7 @@ class TokenTranslator {
     Executor& executor_;
     const Direction& direction_;
     size_t batch_size_;
+    int64_t batch_tokens_;
     size_t beam_size_;
     const EmbeddingFrontend& frontend_;
     const Stack& encoder_;

@@ -46,24 +46,60 @@ void encode_f16(const float* values, int64_t size, uint16_t* halves, float* deco
     for (; i < size; ++i) decoded[i] = _cvtsh_ss(halves[i] = _cvtss_sh(values[i], 0));
 }
 
-void round_inputs(const float* values, int64_t num_blocks, InputForm form, InputBlock* blocks) {
+// Returns a vector whose lane i combines all the lanes of `v[i]`.
+template <class Combine>
+inline __m256 reduce_each(const __m256 (&v)[8], Combine combine) {
+    const auto two = [&](int i) {
+        return combine(_mm256_unpacklo_ps(v[i], v[i + 1]), _mm256_unpackhi_ps(v[i], v[i + 1]));
+    };
+    const auto four = [&](int i) {
+        const __m256 a = two(i), b = two(i + 2);
+        return combine(_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xee));
+    };
+    const __m256 low = four(0), high = four(4);
+    return combine(_mm256_permute2f128_ps(low, high, 0x20),
+                   _mm256_permute2f128_ps(low, high, 0x31));
+}
+
+// One block is a long chain of steps that wait for each other, so up to eight go side by side.
+[[gnu::always_inline]] inline void round_together(const float* values, int64_t count,
+                                                  InputForm form, InputBlock* blocks) {
+    const auto max = [](__m256 a, __m256 b) { return _mm256_max_ps(a, b); };
+    const auto add = [](__m256 a, __m256 b) { return a + b; };
     const auto to_nearest = [](__m256 v) { return _mm256_cvtps_epi32(v); };
-    for (InputBlock* block = blocks; block != blocks + num_blocks; ++block, values += block_size) {
-        const float peak = block_peak(values);
-        const __m256i bytes = round_block(values, peak ? 127 / peak : 0, to_nearest);
-        store(block->values, bytes);
-        block->scale = _cvtsh_ss(_cvtss_sh(peak / 127, 0));
-        const __m256i eights = _mm256_sad_epu8(bytes ^ _mm256_set1_epi8(-128), __m256i{}) - 1024;
-        float sums[2] = {float(eights[0] + eights[1]), float(eights[2] + eights[3])};
-        if (form.num_groups == 1) sums[0] += sums[1];
-        for (int g = 0; g < form.num_groups; ++g) {
-            if (form.zero) {
-                block->groups[g].correction = _mm_cvtss_si32(_mm_set_ss(-form.zero * sums[g]));
-            } else {
-                block->groups[g].sum = sums[g] * block->scale;
-            }
-        }
+    __m256 magnitudes[8] = {}, halves[2][8] = {};
+    for (int b = 0; b < count; ++b) {
+        const auto part = [&](int i) {
+            return _mm256_andnot_ps(_mm256_set1_ps(-0.f),
+                                    load<__m256>(values + b * block_size + 8 * i));
+        };
+        magnitudes[b] = max(max(part(0), part(1)), max(part(2), part(3)));
     }
+    const __m256 peaks = reduce_each(magnitudes, max);
+    const __m256 factors = peaks != 0 ? 127 / peaks : __m256{};
+    const __m256 scales = _mm256_cvtph_ps(_mm256_cvtps_ph(peaks / 127, 0));
+    for (int b = 0; b < count; ++b) {
+        const __m256i bytes = round_block(values + b * block_size, factors[b], to_nearest);
+        store(blocks[b].values, bytes);
+        blocks[b].scale = scales[b];
+        const __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), bytes);
+        const __m256 quads = _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+        halves[0][b] = form.num_groups == 1 ? quads : _mm256_blend_ps(quads, __m256{}, 0xf0);
+        halves[1][b] = quads - halves[0][b];
+    }
+    for (int g = 0; g < form.num_groups; ++g) {
+        const __m256 sums = reduce_each(halves[g], add);
+        const __m256 terms =
+            form.zero ? _mm256_castsi256_ps(to_nearest(-form.zero * sums)) : sums * scales;
+        for (int b = 0; b < count; ++b) store(&blocks[b].groups[g], terms[b]);
+    }
+}
+
+void round_inputs(const float* values, int64_t num_blocks, InputForm form, InputBlock* blocks) {
+    int64_t b = 0;
+    for (; b + 8 <= num_blocks; b += 8)
+        round_together(values + b * block_size, 8, form, blocks + b);
+    if (b < num_blocks) round_together(values + b * block_size, num_blocks - b, form, blocks + b);
 }
 
 }  // namespace
