@@ -41,6 +41,16 @@ class Protocol:
     """Whether a text with no target language is a prompt, which says its own task."""
     sentence_level: bool = True
     """Whether the model takes one sentence at a time, and not a whole document."""
+    never_first: tuple[int, ...] = ()
+    """These may not directly follow the start of a target."""
+    markers: Mapping[str, int] = field(default_factory=dict)
+    """The tokens of a model whose target has the slots `from` and `task`, by their purpose.
+
+    `transcribe` or `translate` fills `task`. Earlier text follows `context`. The probability of
+    `no_speech` in place of the language tells silence and music.
+    """
+    alignment_heads: tuple[tuple[int, int], ...] = ()
+    """Each layer and head of the decoder whose attention to the encoder follows the speech."""
 
     @property
     def language_tokens(self) -> dict[str, int]:
@@ -58,8 +68,12 @@ class Protocol:
     def filled(
         self, template: Template, source: str = "", target: str = "", text: Iterable[int] = ()
     ) -> list[int]:
-        """Returns the tokens of a template for these languages and this text, with no task."""
-        tokens = {FROM: self.languages.get(source), TO: self.languages.get(target), TASK: None}
+        """Returns the tokens of a template for these languages and this text.
+
+        A task is left out, unless a marker stands for it.
+        """
+        task = self.markers.get("transcribe" if target in ("", source) else "translate")
+        tokens = {FROM: self.languages.get(source), TO: self.languages.get(target), TASK: task}
         found: list[int | None] = []
         for item in template:
             found += text if item == TEXT else [item if isinstance(item, int) else tokens[item]]
@@ -103,6 +117,8 @@ class Protocol:
             target=mapped(self.target, target_ids),
             ends=tuple(target_ids[token] for token in self.ends),
             never_written=tuple(target_ids[t] for t in self.never_written if t in target_ids),
+            never_first=tuple(target_ids[t] for t in self.never_first if t in target_ids),
+            markers={purpose: target_ids[token] for purpose, token in self.markers.items()},
             languages={c: t if t is None else source_ids[t] for c, t in self.languages.items()},
         )
 
@@ -111,11 +127,16 @@ class Protocol:
         languages = (
             f"{c}\t{'' if token is None else token}" for c, token in self.languages.items()
         )
-        return vars(self) | {
+        keys = vars(self) | {
             **{name: " ".join(map(str, getattr(self, name))) for name in _LISTS},
             "languages": "\n".join(languages),
             "directions": "\n".join("\t".join(each) for each in self.directions),
+            "markers": "\n".join(f"{purpose}\t{token}" for purpose, token in self.markers.items()),
+            "alignment_heads": "\n".join(
+                f"{layer}\t{head}" for layer, head in self.alignment_heads
+            ),
         }
+        return {name: value for name, value in keys.items() if value or name not in _OPTIONAL}
 
     @staticmethod
     def from_keys(keys: Mapping[str, Any], source_size: int, target_size: int) -> Protocol:
@@ -147,7 +168,11 @@ class Protocol:
             text("default_language"),
             keys.get("takes_prompts") is True,
             keys.get("sentence_level") is True,
+            tuple(token(word, target_size) for word in text("never_first").split()),
+            {purpose: token(word, target_size) for purpose, word in rows("markers")},
+            tuple((int(layer), int(head)) for layer, head in rows("alignment_heads")),
         )
 
 
-_LISTS = ("source", "target", "ends", "never_written")
+_LISTS = ("source", "target", "ends", "never_written", "never_first")
+_OPTIONAL = ("never_first", "markers", "alignment_heads")

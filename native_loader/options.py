@@ -60,6 +60,8 @@ class TranslateOptions(ScoreOptions, total=False):
     """Maps terms to their translations, or else target languages to such dicts."""
     max_segment_seconds: float | None
     min_pause: float | None
+    prompt: str | None
+    temperature: float | None
     on_segment: Callable[[Segment], object] | None
     """Gets each segment of a recording as soon as it is translated."""
     speak: bool | None

@@ -15,6 +15,9 @@ class Word:
     text: str
     confidence: float
     """The geometric mean of its tokens' probabilities."""
+    start: float | None = None
+    """In seconds, like `end`. Both are None unless the model gives times, as Whisper does."""
+    end: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,12 @@ class Segment:
 
     def to_json(self) -> dict[str, Any]:
         place = {"start": self.start, "end": self.end} if self.end else {"source": self.source}
-        ranked = [asdict(hypothesis) for hypothesis in self.hypotheses]
+        ranked = [asdict(hypothesis, dict_factory=_without_none) for hypothesis in self.hypotheses]
         return {**place, "language": self.language, **ranked[0], "hypotheses": ranked}
+
+
+def _without_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None}
 
 
 class Translation(str):

@@ -70,7 +70,7 @@ def _fit_defaults(options: Any, chosen: set[str]) -> None:
         options.max_length = 0
     if "min_length" not in chosen and options.max_length > 0:
         options.min_length = min(options.min_length, options.max_length)
-    if "beam_size" not in chosen and options.n_best > options.beam_size:
+    if "beam_size" not in chosen and options.n_best > options.beam_size > 0:
         options.beam_size = max(options.beam_size, defaults("unity_options", None, {}).beam_size)
 
 
@@ -177,6 +177,12 @@ def _segment(c: Any) -> Segment:
     return Segment(text(c.source), c.start_seconds, c.end_seconds, _optional(c.language), ranked)
 
 
+def _words(words: Sequence[Any]) -> list[Word]:
+    if any(word.end_seconds for word in words):
+        return [Word(text(w.text), w.confidence, w.start_seconds, w.end_seconds) for w in words]
+    return [Word(text(word.text), word.confidence) for word in words]
+
+
 def _hypothesis(c: Any) -> Hypothesis:
     return Hypothesis(
         text(c.text),
@@ -184,5 +190,5 @@ def _hypothesis(c: Any) -> Hypothesis:
         text(library().unity_stop_reason_name(c.stop_reason)),
         c.tokens[: c.num_tokens],
         c.step_scores[: c.num_tokens],
-        [Word(text(word.text), word.confidence) for word in c.words[: c.num_words]],
+        _words(c.words[: c.num_words]),
     )

@@ -44,6 +44,19 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
         return _vocabulary(document, size, added, origin)
 
 
+def read_with_control_tokens(repository: Repository, size: int) -> Vocabulary:
+    """Reads Whisper's tokenizer, in which each added token of the form `<|...|>` is no text."""
+    path = repository.first([TOKENIZER])
+    with pipeline.reading(path):
+        document = _with_other_files(repository, read_mapping(path))
+        added = [
+            pipeline.added_step(token, token["content"][:2] + token["content"][-2:] == "<||>")
+            for token in document["added_tokens"]
+        ]
+        added_tokens.check_rows(all_pieces(document), size)
+        return _vocabulary(document, size, added, path)
+
+
 def read_language_model_tokens(
     repository: Repository, size: int, end_ids: Sequence[object] = ()
 ) -> tuple[Vocabulary, Protocol]:

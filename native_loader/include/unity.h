@@ -279,7 +279,7 @@ typedef struct unity_options {
     const char* prefix; /* Text that each output must start with, or NULL. */
     bool raw;           /* Acts as fairseq2 does: no splitting, guards or second tries. */
 
-    int32_t beam_size;
+    int32_t beam_size; /* Whisper's default is 0, which means 5, or 1 with `raw`. */
     int32_t n_best;
     int32_t min_length; /* These two count generated tokens, the EOS included. */
     int32_t max_length; /* If 0: soft_max_a * the source's tokens or frames + soft_max_b. */
@@ -342,6 +342,12 @@ typedef struct unity_options {
     /* NULL, or terms that must come out a given way. It is only for text that is split into
      * sentences, and its translations are not spoken. */
     const unity_glossary* glossary;
+
+    /* These two are for Whisper. Above 0, a temperature draws one text at random in place of the
+     * search, and the same one each time. The prompt is NULL, or names and context that the model
+     * reads before each window. */
+    float temperature;
+    const char* prompt;
 } unity_options;
 
 /* Indexes a glossary, which any number of calls, threads and models may then share. `entries` has a
@@ -386,7 +392,9 @@ UNITY_API const char* unity_stop_reason_name(unity_stop_reason reason);
 
 typedef struct unity_word {
     const char* text;
-    float confidence; /* The geometric mean of its tokens' probabilities. */
+    float confidence;     /* The geometric mean of its tokens' probabilities. */
+    double start_seconds; /* Both are 0 unless the model gives times, as Whisper does. */
+    double end_seconds;
 } unity_word;
 
 typedef struct unity_hypothesis {
@@ -463,6 +471,27 @@ typedef int64_t (*unity_read_samples)(void* user, float* samples, size_t capacit
 UNITY_API unity_status unity_translate_stream(unity_context* context, unity_read_samples read,
                                               void* user, const unity_options* options,
                                               unity_result** result);
+
+/* One of many recordings. All that it points to must last until it is done. */
+typedef struct unity_recording {
+    unity_read_samples read;
+    void* user;                   /* For `read` and `done`. */
+    const unity_options* options; /* Or NULL, for those of the call. */
+} unity_recording;
+
+/* Fills in `recording` and returns 1, or returns 0 if none is waiting, or less to give up. */
+typedef int32_t (*unity_next_recording)(void* user, unity_recording* recording);
+/* Gets a result that lasts only for the call. Its one item is the translation, or the error that
+ * the recording, its callbacks or its options are to blame for. Return false to give up. */
+typedef bool (*unity_recording_done)(void* user, const unity_result* result);
+
+/* Translates recordings until none is open or waiting. It asks `next` whenever it has room, so one
+ * may join at any time, and they may finish in any order. With Whisper their windows share batches,
+ * which does not change a result; `batch_size` and `exact` are then those of the call. If the call
+ * fails, the open recordings are not done. Every callback runs on the calling thread. */
+UNITY_API unity_status unity_translate_recordings(unity_context* context, unity_next_recording next,
+                                                  unity_recording_done done, void* user,
+                                                  const unity_options* options);
 
 typedef struct unity_span {
     size_t start; /* In bytes, as is `end`. */

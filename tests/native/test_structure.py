@@ -9,7 +9,8 @@ ORDER = [
     *("base", "file", "compute", "compute/ggml"),
     *("compute/cpu", "compute/cpu/x86", "compute/cpu/arm", "compute/cpu/simd"),
     *("audio", "text", "search", "quantize", "layers", "model"),
-    *("tasks", "tasks/generate", "tasks/speak", "tasks/translate", "tasks/corpus", "api"),
+    *("tasks", "tasks/generate", "tasks/speak", "tasks/translate", "tasks/transcribe"),
+    *("tasks/corpus", "api"),
 ]
 BEHIND_THE_SEAM = {folder for folder in ORDER if folder.startswith("compute/")}
 

@@ -28,7 +28,8 @@ void read_setting(const LoadedModel* model, const char* key, Field& field) {
 template <class Options>
 unity_status init(const unity_model* model, Options* options, size_t size) {
     return guarded([&] {
-        const auto defaults = completed<Options>(nullptr, model ? model->loaded.get() : nullptr);
+        Options defaults{};
+        set_defaults(model ? model->loaded.get() : nullptr, defaults);
         copy_fields(&defaults, required(options, "options"), size);
         options->struct_size = size;
     });
@@ -49,6 +50,12 @@ void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     // A model may drop a clip's later sentences. Readers pause for up to 1 s inside a sentence.
     options.min_pause = 1.5f;
     options.speaker = -1;
+    if (model && hears_windows(model->model)) {
+        options.beam_size = 0;
+        options.search_rule = "transformers";
+        options.max_segment_seconds = 30;
+        options.min_pause = 0;
+    }
     read_setting(model, "tgt_lang", options.tgt_lang);
     read_setting(model, "beam_size", options.beam_size);
     read_setting(model, "min_length", options.min_length);
@@ -57,6 +64,12 @@ void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     read_setting(model, "no_repeat_ngram", options.no_repeat_ngram);
     read_setting(model, "search_rule", options.search_rule);
     read_setting(model, "force_eos", options.force_eos);
+}
+
+// transformers decodes Whisper greedily, and its makers' own program with five beams.
+void unity::settle(const LoadedModel* model, unity_options& options) {
+    if (options.beam_size || !model || !hears_windows(model->model)) return;
+    options.beam_size = std::max(options.n_best, options.raw ? 1 : 5);
 }
 
 void unity::set_defaults(const LoadedModel*, unity_embed_options& options) {

@@ -13,6 +13,11 @@ void set_defaults(const LoadedModel* model, unity_embed_options& options);
 void set_defaults(const LoadedModel* model, unity_generate_options& options);
 inline void set_defaults(const LoadedModel*, unity_load_options&) {}
 
+// These fill in the defaults that depend on other options.
+void settle(const LoadedModel* model, unity_options& options);
+template <class Options>
+void settle(const LoadedModel*, Options&) {}
+
 // Copies the fields that a structure of `size` bytes has, except for the size itself. A structure
 // must never end in padding, or a field that is added later could be copied from there.
 template <class Options>
@@ -36,6 +41,7 @@ Options completed(const Options* given, const LoadedModel* model) {
     options.struct_size = sizeof(Options);
     set_defaults(model, options);
     if (given) copy_fields(given, &options, given->struct_size);
+    settle(model, options);
     return options;
 }
 

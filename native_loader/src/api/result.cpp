@@ -12,7 +12,9 @@ auto unity_result::viewed(const std::vector<T>& values, const View& view) {
 }
 
 unity_segment unity_result::view_of(const Segment& s) {
-    const auto word = [](const Word& w) { return unity_word{w.text.c_str(), w.confidence}; };
+    const auto word = [](const Word& w) {
+        return unity_word{w.text.c_str(), w.confidence, w.start_seconds, w.end_seconds};
+    };
     const auto hypothesis = [&](const Output& o) {
         const Hypothesis& h = o.hypothesis;
         return unity_hypothesis{

@@ -1,33 +1,17 @@
-#include <algorithm>
-
 #include "api/options.h"
 #include "api/result.h"
 #include "tasks/corpus/score.h"
-#include "tasks/translate/translator.h"
+#include "tasks/transcribe/transcribe.h"
 #include "text/glossary.h"
 
 using namespace unity;
 
 namespace {
 
-unity_status translate_from(unity_context* context, const SampleReader& read,
-                            const unity_options* given, unity_result** result) {
-    return with_result(context, result, [&](unity_result& made, const LoadedModel& loaded) {
-        const unity_options options = completed(given, &loaded);
-        const auto announce = [&](const Segment& segment) {
-            if (!options.on_segment) return;
-            unity_result owner;
-            const unity_segment view = owner.view_of(segment);
-            if (!options.on_segment(options.user, &view))
-                throw Error(UNITY_CANCELLED, "on_segment gave up");
-        };
-        made.add(
-            made.view_of(made.keep(translate_speech(context->engine(), read, options, announce))));
-    });
-}
-
 // It comes before the check of the languages, which an encoder alone may not have.
 void check_has_decoder(const Network& model) {
+    if (hears_windows(model))
+        bad_input("this model hears speech, and cannot read text; give it audio");
     if (model.find<Stack>("text_encoder") && !model.find<Stack>("text_decoder")) {
         bad_input("this file cannot translate: it has an encoder, which `embed` runs, but no ",
                   "complete text_decoder");
@@ -38,7 +22,11 @@ void check_has_decoder(const Network& model) {
 Direction direction_of(int32_t task, const unity_context& context, const unity_options& options) {
     check_range<int32_t>("task", task, UNITY_TASK_TEXT, UNITY_TASK_SCORE);
     const LoadedModel& loaded = *context.loaded;
-    if (task == UNITY_TASK_SPEECH) return speech_direction(context.engine(), options);
+    if (task == UNITY_TASK_SPEECH) {
+        const auto direction =
+            hears_windows(loaded.model) ? transcript_direction : speech_direction;
+        return direction(context.engine(), options);
+    }
     Failures none(Texts{});
     if (task == UNITY_TASK_SCORE) {
         score_pairs({loaded.model, loaded.lexicon_to("score translations"), *context.executor}, {},
@@ -96,26 +84,4 @@ unity_status unity_translate_text(unity_context* context, const char* const* tex
             translate_text(context->engine(), views, completed(options, &loaded), failures), view,
             failures);
     });
-}
-
-unity_status unity_translate_audio(unity_context* context, const float* samples, size_t num_samples,
-                                   const unity_options* options, unity_result** result) {
-    const auto read = [&](float* target, size_t capacity) {
-        const size_t count = std::min(capacity, num_samples);
-        if (count) std::copy_n(required(samples, "samples"), count, target);
-        samples += count;
-        num_samples -= count;
-        return count;
-    };
-    return translate_from(context, std::cref(read), options, result);
-}
-
-unity_status unity_translate_stream(unity_context* context, unity_read_samples read, void* user,
-                                    const unity_options* options, unity_result** result) {
-    const auto checked_read = [&](float* target, size_t capacity) {
-        const int64_t count = required(read, "read")(user, target, capacity);
-        if (count < 0) throw Error(UNITY_CANCELLED, "the audio's reader failed");
-        return std::min<size_t>(count, capacity);
-    };
-    return translate_from(context, std::cref(checked_read), options, result);
 }

@@ -19,6 +19,10 @@ constexpr int64_t trail_margin = 12;
 // A recording is left whole only if the quiet at either end is at most this long.
 constexpr int64_t max_untrimmed = 25;
 constexpr int64_t min_useful_pause = 10;
+constexpr int64_t window_margin = 50;
+// A window gives up this many frames for each frame by which an earlier pause is longer, until the
+// pause is `ample_pause` long.
+constexpr int64_t worth_of_pause = 20, ample_pause = 50;
 // Sound this brief, with this much quiet on both sides, is no word and does not end a pause.
 constexpr int64_t max_lone_click = 8;
 constexpr int64_t quiet_around_click = 40;
@@ -128,47 +132,37 @@ Clip without_silent_edges(Clip clip) {
 
 }  // namespace
 
-struct Segmenter::Loudness {
-    explicit Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
-        const std::vector<float> varying = varying_levels(levels);
-        const float floor = nth_lowest(levels, size() / 30), peak = speech_peak(varying);
-        // The threshold is just above the noise. If there is next to no noise, it is as far below
-        // the peak as speech goes.
-        const float threshold =
-            std::max(floor + std::clamp((peak - floor) / 2, 0.f, 5.f), peak - 70);
-        for (const float level : varying) is_active.push_back(level > threshold);
-        // Noise hides more of the soft edges of speech, so a noisy recording gets wider margins.
-        const int64_t factor = peak - floor < clear_range ? 3 : 1;
-        lead = factor * lead_margin;
-        trail = factor * trail_margin;
-        if (factor == 1) ignore_lone_clicks();  // Of speech in noise, only such peaks may show.
-    }
+Loudness::Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
+    const std::vector<float> varying = varying_levels(levels);
+    const float floor = nth_lowest(levels, size() / 30), peak = speech_peak(varying);
+    // The threshold is just above the noise. If there is next to no noise, it is as far below the
+    // peak as speech goes.
+    const float threshold = std::max(floor + std::clamp((peak - floor) / 2, 0.f, 5.f), peak - 70);
+    for (const float level : varying) is_active.push_back(level > threshold);
+    // Noise hides more of the soft edges of speech, so a noisy recording gets wider margins.
+    const int64_t factor = peak - floor < clear_range ? 3 : 1;
+    lead = factor * lead_margin;
+    trail = factor * trail_margin;
+    if (factor == 1) ignore_lone_clicks();  // Of speech in noise, only such peaks may show.
+}
 
-    void ignore_lone_clicks() {
-        int64_t last_end = -quiet_around_click;
-        for (int64_t start = find(true, 0); start < size();) {
-            const int64_t end = find(false, start), next = find(true, end);
-            const int64_t quiet = std::min(start - last_end, next - end);
-            if (end - start <= max_lone_click && quiet >= quiet_around_click) {
-                std::fill(is_active.begin() + start, is_active.begin() + end, false);
-            }
-            last_end = end;
-            start = next;
+void Loudness::ignore_lone_clicks() {
+    int64_t last_end = -quiet_around_click;
+    for (int64_t start = find(true, 0); start < size();) {
+        const int64_t end = find(false, start), next = find(true, end);
+        const int64_t quiet = std::min(start - last_end, next - end);
+        if (end - start <= max_lone_click && quiet >= quiet_around_click) {
+            std::fill(is_active.begin() + start, is_active.begin() + end, false);
         }
+        last_end = end;
+        start = next;
     }
+}
 
-    int64_t size() const { return levels.size(); }
-
-    // Returns the first frame from `start` on whose `is_active` equals `active`, or else the size.
-    int64_t find(bool active, int64_t start) const {
-        while (start < size() && is_active[start] != active) ++start;
-        return start;
-    }
-
-    std::vector<float> levels;
-    std::vector<bool> is_active;
-    int64_t lead, trail;
-};
+int64_t Loudness::find(bool active, int64_t start) const {
+    while (start < size() && is_active[start] != active) ++start;
+    return start;
+}
 
 bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
     while (samples.size() < size) {
@@ -182,20 +176,24 @@ bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
     return true;
 }
 
-Segmenter::Segmenter(SampleReader read, double max_seconds, double min_pause_seconds)
+Segmenter::Segmenter(SampleReader read, double max_seconds, double min_pause_seconds, Aim aim)
     : read_(std::move(read)),
       max_frames_(std::lround(max_seconds * frames_per_second)),
       // Measuring over 30 ms makes a pause look two frames shorter than it is.
       min_pause_frames_(min_pause_seconds > 0
                             ? std::max(1L, std::lround(min_pause_seconds * frames_per_second) - 2)
-                            : 0) {}
+                            : 0),
+      aim_(aim) {}
 
 std::optional<Clip> Segmenter::next() {
     while (true) {
         const size_t capacity = (2 * max_frames_ + min_pause_frames_) * frame_samples;
         has_more_ = has_more_ && fill(read_, buffer_, capacity);
         if (buffer_.empty()) return std::nullopt;
-        const Loudness loudness(buffer_);
+        Loudness loudness(buffer_);
+        if (aim_ == Aim::windows) {
+            loudness.lead = loudness.trail = std::min(window_margin, max_frames_ / 10);
+        }
         const int64_t size = loudness.size();
         const bool is_short = buffer_start_ == 0 && !has_more_ && size <= max_frames_;
         const int64_t first = has_speech(loudness.levels) ? loudness.find(true, 0) : size;
@@ -220,19 +218,24 @@ std::optional<Clip> Segmenter::next() {
 int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
     const int64_t limit = first + max_frames_ - loudness.lead - loudness.trail;
     const int64_t earliest = first + max_frames_ / 5;
-    int64_t best = 0, best_length = min_useful_pause - 1;
+    int64_t best = 0, best_worth = 0;
     for (int64_t start = loudness.find(false, first); start <= limit;) {
         const int64_t stop = loudness.find(true, start);
         if (stop == loudness.size() || (min_pause_frames_ && stop - start >= min_pause_frames_)) {
             return start;
         }
-        if (stop >= earliest && stop - start >= best_length) {
+        const int64_t length = stop - start;
+        const int64_t worth =
+            aim_ == Aim::windows ? start + worth_of_pause * std::min(length, ample_pause) : length;
+        if (stop >= earliest && length >= min_useful_pause - 1 && worth >= best_worth) {
             best = start;
-            best_length = stop - start;
+            best_worth = worth;
         }
         start = loudness.find(false, stop);
     }
-    if (!has_more_ && loudness.size() - first <= max_frames_) return loudness.size();
+    // A sentence may run over by its margin, but a window may not.
+    const int64_t margin = aim_ == Aim::windows ? std::min(first, loudness.lead) : 0;
+    if (!has_more_ && loudness.size() - first + margin <= max_frames_) return loudness.size();
     if (best) return best;
     // There is no pause at all, so cut at the quietest moment of the second half.
     const auto levels = loudness.levels.begin();

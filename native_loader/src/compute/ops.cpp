@@ -47,6 +47,8 @@ Tensor* Ops::project(const Matrix& weight, Tensor* x, Tensor* bias) {
 }
 
 std::vector<Tensor*> Ops::compute(std::vector<Tensor*> outputs) {
+    const size_t num_asked = outputs.size();
+    for (const auto& [layer, queries] : watched_queries) outputs.push_back(queries);
     for (Tensor*& output : outputs) {
         const bool has_no_memory_of_its_own = output->view_src || output->op == GGML_OP_NONE;
         if (has_no_memory_of_its_own) output = ggml_cont(graph, output);
@@ -55,6 +57,9 @@ std::vector<Tensor*> Ops::compute(std::vector<Tensor*> outputs) {
     }
     executor_.run(graph);
     for (Tensor*& output : outputs) output = executor_.fetch(output);
+    size_t next = num_asked;
+    for (auto& [layer, queries] : watched_queries) queries = outputs[next++];
+    outputs.resize(num_asked);
     return outputs;
 }
 

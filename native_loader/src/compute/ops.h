@@ -3,6 +3,7 @@
 // The faster ones of `cpu/` are tested against those.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -45,6 +46,9 @@ struct Queries {
     float scale;            // Multiplies the products of queries and keys.
     std::optional<DistanceKeys> distances;
     DistanceBias bias;
+    // Whether keys and values may be rounded to 8 bits. If so, each query sees all the keys, and
+    // there are no distances or bias.
+    bool may_round = false;
 };
 
 // Both are `[model_dim, time, batch]`.
@@ -114,6 +118,7 @@ class Ops {
 
     // Returns the features of `x` followed by those of `y`, at each position.
     Tensor* join_features(Tensor* x, Tensor* y) { return ggml_concat(graph, x, y, 0); }
+    Tensor* some_features(Tensor* x, int64_t first, int64_t count);
     // Adds positions of zeros before and after each sequence.
     Tensor* pad(Tensor* x, int64_t before, int64_t after);
     // Joins each `count` positions into one, and drops those that are left over.
@@ -132,6 +137,10 @@ class Ops {
 
     virtual Tensor* attend(const Queries& queries, const KeysAndValues& memory);
     virtual Tensor* attend_cached(const Queries& queries, const CachedRows& memory);
+    // Attends from each sequence of the state to its source. `added` has the layer's keys and
+    // values for the state's new sources, and is null if there are none.
+    virtual Tensor* attend_to_sources(const Queries& queries, const void* layer,
+                                      const KeysAndValues* added);
     // Attends with ALiBi, and stores the new keys and values in each sequence's cache. A position's
     // result must not depend on which others come with it, so that checking a draft does not change
     // the output.
@@ -173,6 +182,8 @@ class Ops {
     Graph& graph;
     State* const state;       // Or null.
     std::vector<Span> spans;  // Set if the input's rows are several sequences, packed.
+    // A layer that has an entry here puts its queries in it, and `compute` makes them readable.
+    std::map<const void*, Tensor*> watched_queries;
 
   protected:
     virtual Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias);

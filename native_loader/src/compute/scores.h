@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 namespace unity {
@@ -26,9 +27,16 @@ struct Query {
     std::vector<int32_t> wanted;  // Tokens to score whether or not they are among the best.
 };
 
+// What a scorer noted at one step of a sequence, and through `earlier` at the steps before.
+struct Trail {
+    std::shared_ptr<const Trail> earlier;
+    std::vector<float> values;
+};
+
 struct Scores {
     std::vector<Candidate> best;  // Best first.
     std::vector<float> wanted;
+    std::shared_ptr<const Trail> trail = {};
 };
 
 // Returns the answer for logits that are not finite, in which every score is NaN.

@@ -57,17 +57,22 @@ int64_t State::length_of(int64_t index) const {
     return index < batch_size() ? sequences_[index].rows.size() : 0;
 }
 
-void State::add_sequences(const std::vector<int32_t>& sizes, const std::vector<int32_t>& lens) {
+std::shared_ptr<SourceMemory> State::add_source(int32_t size, int32_t len) {
+    const auto is_gone = [](const auto& source) { return source.expired(); };
+    sources_.erase(std::remove_if(sources_.begin(), sources_.end(), is_gone), sources_.end());
     std::vector<const Rows*> in_use;
-    for (const Sequence& each : sequences_) in_use.push_back(each.source_rows.get());
-    size_t total = 0;
-    for (const int32_t size : sizes) total += size;
-    source_step_ = {free_rows(in_use, total), {}};
-    auto first = source_step_.written.begin();
-    for (size_t i = 0; i < sizes.size(); ++i) {
-        sequences_.push_back({{}, std::make_shared<const Rows>(first, first + sizes[i]), lens[i]});
-        first += sizes[i];
-    }
+    for (const auto& source : sources_) in_use.push_back(&source.lock()->rows);
+    const auto added =
+        std::make_shared<SourceMemory>(SourceMemory{free_rows(in_use, size), len, {}});
+    sources_.push_back(added);
+    new_sources_.push_back(added);
+    source_step_.written.insert(source_step_.written.end(), added->rows.begin(), added->rows.end());
+    return added;
+}
+
+void State::add_sequence(std::shared_ptr<SourceMemory> source) {
+    sequences_.push_back({{}, std::move(source)});
+    source_step_.read = {};
 }
 
 const State::Step& State::self_step(int64_t batch_size, int64_t new_positions) {
@@ -87,11 +92,11 @@ const State::Step& State::self_step(int64_t batch_size, int64_t new_positions) {
 const State::Step& State::source_step() {
     if (source_step_.read.batch) return source_step_;
     std::vector<const Rows*> lists;
-    for (const Sequence& each : sequences_) lists.push_back(each.source_rows.get());
+    for (const Sequence& each : sequences_) lists.push_back(&each.source->rows);
     RowLists& read = source_step_.read;
     read = join_lists(lists, {});
     read.lens.clear();
-    for (const Sequence& each : sequences_) read.lens.push_back(each.source_len);
+    for (const Sequence& each : sequences_) read.lens.push_back(each.source->len);
     drop_lens_if_full(read);
     return source_step_;
 }
@@ -106,6 +111,7 @@ void State::advance(int64_t batch_size, int64_t new_positions) {
     num_steps_ += new_positions;
     self_step_ = {};
     source_step_ = {};
+    new_sources_.clear();
 }
 
 void State::reorder(const std::vector<int32_t>& order) {

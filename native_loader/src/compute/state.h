@@ -27,6 +27,13 @@ struct RowLists {
     int64_t length() const { return rows.size() / batch; }
 };
 
+// What is remembered of the encoder's output for one input. Its beams share it.
+struct SourceMemory {
+    std::vector<int32_t> rows;
+    int32_t len;         // How many of them are not padding.
+    LayerCaches caches;  // For operations that keep each source apart, and so use no rows.
+};
+
 // What incremental decoding remembers. A sequence is a list of its rows in the caches, so
 // reordering sequences copies no keys or values. A row that no sequence has is used again.
 class State {
@@ -47,9 +54,13 @@ class State {
     // Reordering copies these.
     LayerCaches& sequence(int64_t index) { return own_caches_[index]; }
 
-    // Adds sequences that have no positions yet. The next step brings the encoder's output for
-    // them. Sequence i gets `sizes[i]` rows of that, of which the first `lens[i]` are not padding.
-    void add_sequences(const std::vector<int32_t>& sizes, const std::vector<int32_t>& lens);
+    // Adds a source of `size` positions, which lasts while a sequence or the caller holds it. The
+    // next step brings the encoder's output for the new sources, one after another.
+    std::shared_ptr<SourceMemory> add_source(int32_t size, int32_t len);
+    const std::vector<std::shared_ptr<SourceMemory>>& new_sources() const { return new_sources_; }
+    // Adds a sequence that has no positions yet.
+    void add_sequence(std::shared_ptr<SourceMemory> source);
+    SourceMemory& source_of(int64_t index) const { return *sequences_[index].source; }
 
     // These return the rows for the coming step: the first for self-attention, and the second for
     // attention to the encoder's output.
@@ -66,13 +77,14 @@ class State {
 
     struct Sequence {
         Rows rows;
-        std::shared_ptr<const Rows> source_rows;  // Null if it has no source.
-        int32_t source_len = 0;
+        std::shared_ptr<SourceMemory> source;  // Or null.
     };
 
     LayerCaches caches_;
     std::unordered_map<int64_t, LayerCaches> own_caches_;
     std::vector<Sequence> sequences_;
+    std::vector<std::weak_ptr<SourceMemory>> sources_;
+    std::vector<std::shared_ptr<SourceMemory>> new_sources_;
     // Each of these is worked out on its first use in a step. Until then, its `read.batch` is 0.
     Step self_step_;
     Step source_step_;

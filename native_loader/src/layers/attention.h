@@ -25,11 +25,15 @@ class MultiheadAttention : public Attention {
                       "position_bias must have the same num_heads");
         scope.require(!positions_ || positions_->num_heads == num_heads_,
                       "sdpa must have the same num_heads");
+        const bool is_plain =
+            !position_bias_ && !positions_ && !visibility_.causal && !visibility_.chunk_size;
+        scope.require(is_plain || !has_long_memory_, "long_memory needs plain attention");
     }
 
     // Attends to `memory`, or to `x` itself if that is null. If `ops` has a state, keys and
     // values are cached in it, and `memory` is read on the first step only.
     Tensor* forward(Ops& ops, const Seqs& x, const Seqs* memory) const override {
+        if (ops.state && memory && has_long_memory_) return attend_to_sources(ops, x, *memory);
         if (ops.state) {
             const CachedRows cached = update_cache(ops, x, memory);
             Queries asked = queries(ops, x, cached.length(), !memory);
@@ -47,6 +51,8 @@ class MultiheadAttention : public Attention {
 
     Seqs run(Ops& ops, const Call& call) const override {
         if (call.output.empty()) return Attention::run(ops, call);
+        if (ops.state && has_long_memory_)
+            bad_input("this layer's ", call.output, " take no state");
         const auto [keys, values] = ops.state
                                         ? ops.recall(update_cache(ops, call.x, call.memory))
                                         : keys_and_values(ops, call.memory ? *call.memory : call.x);
@@ -54,6 +60,25 @@ class MultiheadAttention : public Attention {
         if (call.output == "attn_weights") return {ops.attention_weights(asked, keys), {}};
         return {ops.split_heads(call.output == "keys" ? keys.values : values, num_heads_), {}};
     }
+
+    // Returns the weights of some heads, as `[keys, queries]`, for queries that were watched.
+    std::vector<Tensor*> weights_of_heads(Ops& ops, Tensor* watched, const Seqs& memory,
+                                          const std::vector<int64_t>& heads) const {
+        const int64_t head_dim = inner_dim_ / num_heads_;
+        Tensor* keys = k_proj_.forward(ops, memory.values);
+        std::vector<Tensor*> weights;
+        for (const int64_t head : heads) {
+            const auto own = [&](Tensor* x) {
+                return ops.some_features(x, head * head_dim, head_dim);
+            };
+            weights.push_back(ops.attention_weights({own(watched), 1, {}, scale_, {}, {}},
+                                                    memory.with(own(keys))));
+        }
+        return weights;
+    }
+
+    int64_t num_heads() const { return num_heads_; }
+    int64_t inner_dim() const { return inner_dim_; }
 
     Memory memory() const override { return Memory::optional; }
     int output_rank(const Call& call) const override { return call.output.empty() ? 3 : 4; }
@@ -73,6 +98,9 @@ class MultiheadAttention : public Attention {
         // Which keys come before a query means nothing if they are of a sequence of another length.
         const Visibility visibility = is_self || num_keys == x.time() ? visibility_ : Visibility();
         Queries result{q_proj_.forward(ops, x.values), num_heads_, visibility, scale_, {}, {}};
+        if (ops.watched_queries.count(this)) ops.watched_queries[this] = result.values;
+        // Quantized weights round their inputs to 8 bits anyway.
+        result.may_round = has_long_memory_ && ggml_is_quantized(k_proj_.weight->type);
         if (position_bias_) result.bias = position_bias_->bias(x.time(), num_keys);
         if (positions_) {
             if (num_keys != x.time()) bad_input("relative positions need as many keys as queries");
@@ -85,6 +113,24 @@ class MultiheadAttention : public Attention {
         return {x.with(k_proj_.forward(ops, x.values)), v_proj_.forward(ops, x.values)};
     }
 
+    // A state that has no sequences yet gets one for each of `memory`.
+    static void start_sequences(State& state, const Seqs& memory) {
+        if (state.batch_size()) return;
+        for (int64_t b = 0; b < memory.batch(); ++b) {
+            const int32_t len = memory.lens.empty() ? memory.time() : memory.lens[b];
+            state.add_sequence(state.add_source(memory.time(), len));
+        }
+    }
+
+    Tensor* attend_to_sources(Ops& ops, const Seqs& x, const Seqs& memory) const {
+        start_sequences(*ops.state, memory);
+        std::optional<KeysAndValues> added;
+        if (!ops.state->new_sources().empty()) added = keys_and_values(ops, memory);
+        const Queries asked = queries(ops, x, ops.state->source_of(0).rows.size(), false);
+        return output_proj_.forward(ops,
+                                    ops.attend_to_sources(asked, this, added ? &*added : nullptr));
+    }
+
     // Appends this step's keys and values, and returns the rows that each sequence attends to.
     CachedRows update_cache(Ops& ops, const Seqs& x, const Seqs* memory) const {
         if (positions_ || visibility_.chunk_size) {
@@ -92,10 +138,7 @@ class MultiheadAttention : public Attention {
         }
         State& state = *ops.state;
         KeyValueCache& cache = state.cache(this);
-        if (memory && state.batch_size() == 0) {
-            const std::vector<int32_t> sizes(memory->batch(), memory->time());
-            state.add_sequences(sizes, memory->lens.empty() ? sizes : memory->lens);
-        }
+        if (memory) start_sequences(state, *memory);
         const State::Step& step =
             memory ? state.source_step() : state.self_step(x.batch(), x.time());
         if (!step.written.empty()) {
@@ -105,6 +148,8 @@ class MultiheadAttention : public Attention {
     }
 
     Visibility visibility_ = read_visibility();
+    // Whether it has so many keys that it pays to round them, and to keep each source's apart.
+    bool has_long_memory_ = scope_.flag("long_memory", false);
     const Linear& q_proj_ = child<Linear>("q_proj", input_dim, any_dim);
     int64_t inner_dim_ = q_proj_.output_dim;  // The width of all the heads together.
     float scale_ = scope_.find("scale")

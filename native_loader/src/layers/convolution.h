@@ -68,6 +68,10 @@ class Conv1d : public Layer {
         return stride_ == 1 && left_padding_ + right_padding_ + extra_left == kernel_size - 1;
     }
 
+    bool halves_length() const {
+        return stride_ == 2 && left_padding_ + right_padding_ == kernel_size - 1;
+    }
+
     bool pools_like(const Conv1d& other) const {
         return kernel_size == other.kernel_size && stride_ == other.stride_ &&
                left_padding_ == other.left_padding_ && right_padding_ == other.right_padding_;

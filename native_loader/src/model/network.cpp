@@ -11,6 +11,7 @@
 #include "layers/convolution.h"
 #include "layers/embedding.h"
 #include "layers/hifi_gan.h"
+#include "layers/log_mel_frontend.h"
 #include "layers/relative_positions.h"
 #include "layers/speech_encoder.h"
 #include "layers/speech_frontend.h"
@@ -55,6 +56,7 @@ const std::map<std::string, Kind> kinds = {
     {"LayerNorm", {make<LayerNorm>}},
     {"LearnedPositionEncoder", {make<PositionEncoder>}},
     {"Linear", {make<Linear>}},
+    {"LogMelFrontend", {make<LogMelFrontend>}},
     {"MultiheadAttention", {make<MultiheadAttention>}},
     {"NARDecoderFrontend", {make<NarFrontend>}},
     {"RMSNorm", {make<RmsNorm>}},
@@ -95,11 +97,14 @@ Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates
     device_ = first_with_room(candidates, weights_.size_bytes());
     weights_.place_on(device_);
 
-    // These two layers have neither weights nor config of their own, so no file names them.
+    // These layers have neither weights nor config of their own, so no file names them.
     const Scope root(*this, "");
     if (const auto* frontend = find<SpeechFrontend>("speech_encoder_frontend")) {
         add("fbank", "WaveformToFbank",
             std::make_unique<WaveformToFbank>(root, frontend->input_dim));
+    }
+    if (const auto* frontend = find<LogMelFrontend>("speech_encoder_frontend")) {
+        add("fbank", "WaveformToLogMel", std::make_unique<WaveformToLogMel>(root, *frontend));
     }
     if (find<Stack>("text_decoder")) {
         add("causal_mask", "CausalAttentionMask", std::make_unique<CausalMask>(root));

@@ -14,6 +14,10 @@ namespace {
 // A ban may rule out several of a step's best tokens, so each step asks for this many more.
 constexpr size_t spare_tokens_per_banned_word = 4;
 constexpr size_t max_spare_tokens = 64;
+// A step asks for a spare token for each that is never written, up to this many. Whisper has over a
+// thousand, of which only a few are ever likely together.
+constexpr size_t max_spare_for_unwritten = 32;
+constexpr int64_t num_drawn_from = 32;
 // What is left below this is lost in the rounding of the probabilities.
 constexpr double min_probability_left = 1e-7;
 // Another wording often parts from the first one a few tokens before the <unk>.
@@ -51,7 +55,18 @@ unity_options options_for(const Prompt& prompt, unity_options options) {
         options.beam_size = options.n_best =
             std::max(options.beam_size, min_beams_for_other_wording);
     }
+    if (prompt.temperature > 0) options.beam_size = options.n_best = 1;
     return options;
+}
+
+// Returns Gumbel noise that depends only on the key. Of logits with such noise, the largest is a
+// sample of their softmax.
+float gumbel_noise(uint64_t key) {
+    for (const uint64_t factor : {0x9e3779b97f4a7c15u, 0xbf58476d1ce4e5b9u, 0x94d049bb133111ebu}) {
+        key = (key + 1) * factor;
+        key ^= key >> 31;
+    }
+    return -std::log(-std::log(((key >> 12) + 0.5) / (uint64_t{1} << 52)));
 }
 
 struct Beam {
@@ -103,7 +118,13 @@ class Searches::Search {
                 // The three more make up for PAD, UNK and EOS, which are ruled on separately.
                 const std::vector<int32_t> banned = banned_tokens(beam);
                 query.num_best = 2 * options_.beam_size + 3 + banned.size();
-                if (special_.renormalizes) query.wanted = banned;
+                if (special_.renormalizes) {
+                    query.wanted = banned;
+                } else {
+                    query.num_best +=
+                        std::min(special_.never_written.size(), max_spare_for_unwritten);
+                }
+                if (prompt_.temperature > 0) query.num_best += num_drawn_from;
                 if (prompt_.ban) {
                     query.num_best += std::min(max_spare_tokens,
                                                spare_tokens_per_banned_word * prompt_.ban->size());
@@ -154,10 +175,15 @@ class Searches::Search {
         beams_[0].parent = first_query_;
     }
 
+    // Those that are never written are listed too only if their probability is needed.
     std::vector<int32_t> banned_tokens(const Beam& beam) const {
         std::vector<int32_t> banned =
             repeating_tokens(beam.so_far.tokens, options_.no_repeat_ngram);
-        banned.insert(banned.end(), special_.never_written.begin(), special_.never_written.end());
+        const auto add = [&](const std::vector<int32_t>& tokens) {
+            banned.insert(banned.end(), tokens.begin(), tokens.end());
+        };
+        if (special_.renormalizes) add(special_.never_written);
+        if (beam.so_far.tokens.size() == prompt_.prefix.size()) add(special_.never_first);
         std::sort(banned.begin(), banned.end());
         banned.erase(std::unique(banned.begin(), banned.end()), banned.end());
         return banned;
@@ -196,8 +222,10 @@ class Searches::Search {
         const std::vector<int32_t> banned = banned_tokens(beams_[b]);
         const float rest = log_of_rest(scores, banned.size(), new_size < min_size_);
         const auto add = [&](int32_t token, float log_prob) {
-            if (log_prob == -INFINITY || std::binary_search(banned.begin(), banned.end(), token))
-                return;
+            const auto is_in = [&](const std::vector<int32_t>& tokens) {
+                return std::binary_search(tokens.begin(), tokens.end(), token);
+            };
+            if (log_prob == -INFINITY || is_in(banned) || is_in(special_.never_written)) return;
             if (rest != 0) log_prob = std::min(0.f, log_prob - rest);
             extensions.push_back({so_far.score + log_prob, b, {token, log_prob}});
         };
@@ -261,11 +289,25 @@ class Searches::Search {
         extensions = std::move(allowed);
     }
 
+    // Moves an extension that is drawn at random to the front.
+    void draw_first(std::vector<Extension>& extensions) const {
+        const uint64_t step = prompt_.seed << 48 ^ uint64_t { beams_[0].so_far.tokens.size() }
+                                                       << 32;
+        const auto draw = [&](const Extension& each) {
+            return each.next.log_prob + prompt_.temperature * gumbel_noise(step ^ each.next.token);
+        };
+        const auto is_less = [&](const auto& a, const auto& b) { return draw(a) < draw(b); };
+        const auto drawn = std::max_element(extensions.begin(), extensions.end(), is_less);
+        if (drawn != extensions.end()) std::rotate(extensions.begin(), drawn, drawn + 1);
+    }
+
     void extend(const Scores* scores) {
+        for (size_t b = 0; b < beams_.size(); ++b) beams_[b].so_far.trail = scores[b].trail;
         std::vector<Extension> extensions;
         for (size_t b = 0; b < beams_.size(); ++b) add_extensions(b, scores[b], extensions);
         std::stable_sort(extensions.begin(), extensions.end(),
                          [](const Extension& a, const Extension& b) { return a.score > b.score; });
+        if (prompt_.temperature > 0) draw_first(extensions);
         const size_t beam_size = options_.beam_size;
         const bool is_last = static_cast<int64_t>(beams_[0].so_far.tokens.size()) + 1 == max_size_;
         std::vector<Beam> next, on_probation;
@@ -355,8 +397,9 @@ Searches::Searches(const SpecialTokens& special, const unity_options& options)
 
 Searches::~Searches() = default;
 
-void Searches::add(const Prompt& prompt, size_t id) {
-    running_.push_back(std::make_unique<Search>(prompt, id, next_parent_++, special_, options_));
+void Searches::add(const Prompt& prompt, size_t id, const SpecialTokens& special,
+                   const unity_options& options) {
+    running_.push_back(std::make_unique<Search>(prompt, id, next_parent_++, special, options));
     num_source_tokens_ += prompt.source_length;
 }
 

@@ -27,9 +27,10 @@ struct SpecialTokens {
     int32_t eos;
     int32_t pad;  // `pad` and `unk` are -1 if the vocabulary has no such token.
     int32_t unk;
-    std::vector<int32_t> never_written = {};
+    std::vector<int32_t> never_written = {};  // Sorted.
     // Whether the tokens that are ruled out leave their probability to the rest.
     bool renormalizes = false;
+    std::vector<int32_t> never_first = {};  // These may not follow the prefix.
 };
 
 struct Prompt {
@@ -53,6 +54,9 @@ struct Prompt {
     // This many tokens at the end of the prefix come from an earlier search, and count as output.
     int64_t num_kept = 0;
     std::vector<int32_t> guide = {};  // As for `guided_token`.
+    // Above 0, one beam draws each token from the likeliest few. The seed fixes what is drawn.
+    float temperature = 0;
+    uint64_t seed = 0;
 };
 
 struct Hypothesis {
@@ -60,6 +64,7 @@ struct Hypothesis {
     std::vector<float> step_scores;
     float score = 0;
     unity_stop_reason stop_reason = UNITY_STOP_EOS;
+    std::shared_ptr<const Trail> trail = {};  // That of the step that chose its last token.
 };
 
 struct SearchResult {
@@ -85,7 +90,10 @@ class Searches {
     int64_t num_source_tokens() const { return num_source_tokens_; }
     bool has_stepped() const { return has_stepped_; }
 
-    void add(const Prompt& prompt, size_t id);
+    void add(const Prompt& prompt, size_t id) { add(prompt, id, special_, options_); }
+    // Adds a search with rules of its own, which must outlive it.
+    void add(const Prompt& prompt, size_t id, const SpecialTokens& special,
+             const unity_options& options);
     // Takes one step of each search. Returns the id and the result of each that has ended.
     std::vector<std::pair<size_t, SearchResult>> step(Scorer& scorer);
 

@@ -1,5 +1,7 @@
 #include "tasks/decoder_scorer.h"
 
+#include <utility>
+
 namespace unity {
 
 Encoded::Encoded(Ops& ops, const Seqs& output)
@@ -26,14 +28,16 @@ bool TokenDecoder::fits(int64_t vocabulary_size) const {
            final_proj.input_dim == stack.input_dim;
 }
 
-void DecoderScorer::add(const Encoded& source) {
+std::shared_ptr<SourceMemory> DecoderScorer::add(const Encoded& source) {
     if (source.dim != decoder_.stack.input_dim) {
         bad_file("the file's encoder and decoder differ in width");
     }
     added_.dim = source.dim;
     added_.time += source.time;
     added_.values.insert(added_.values.end(), source.values.begin(), source.values.end());
-    added_lens_.push_back(source.time);
+    const auto memory = state_.add_source(source.time, source.time);
+    state_.add_sequence(memory);
+    return memory;
 }
 
 std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
@@ -46,12 +50,8 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     const std::unique_ptr<Ops> ops = executor_.begin(&state_);
     Graph& graph = ops->graph;
     Seqs memory;
-    if (!added_lens_.empty()) {
-        state_.add_sequences(added_lens_, added_lens_);
-        memory = added_.input(graph);
-        added_ = {};
-        added_lens_.clear();
-    }
+    if (added_.time) memory = std::exchange(added_, {}).input(graph);
+    for (const MultiheadAttention* layer : watched_) ops->watched_queries[layer] = nullptr;
     state_.reorder(parents);
     const Seqs ids{graph.input(GGML_TYPE_I32, tokens.data(), 1, 1, batch), {}};
     const Seqs hidden = decoder_.stack.forward(*ops, decoder_.frontend.forward(*ops, ids), &memory);
@@ -59,7 +59,21 @@ std::vector<Scores> DecoderScorer::step(const std::vector<Query>& queries) {
     std::vector<Scores> scores =
         ops->best_tokens(*output.weight, output.bias, hidden.values, queries, exact_);
     state_.advance(batch, 1);
+    if (!watched_.empty()) extend_trails(*ops, parents, scores);
     return scores;
+}
+
+void DecoderScorer::extend_trails(const Ops& ops, const std::vector<int32_t>& parents,
+                                  std::vector<Scores>& scores) {
+    const std::vector<std::shared_ptr<const Trail>> earlier = std::exchange(trails_, {});
+    for (size_t i = 0; i < parents.size(); ++i) {
+        Trail trail{size_t(parents[i]) < earlier.size() ? earlier[parents[i]] : nullptr, {}};
+        for (const MultiheadAttention* layer : watched_) {
+            const float* own = values_of(ops.watched_queries.at(layer)) + i * layer->inner_dim();
+            trail.values.insert(trail.values.end(), own, own + layer->inner_dim());
+        }
+        scores[i].trail = trails_.emplace_back(std::make_shared<const Trail>(std::move(trail)));
+    }
 }
 
 }  // namespace unity

@@ -31,20 +31,28 @@ struct TokenDecoder {
 // Scores tokens with a decoder, one cached step at a time.
 class DecoderScorer : public Scorer {
   public:
-    DecoderScorer(const TokenDecoder& decoder, Executor& executor, bool exact)
-        : decoder_(decoder), executor_(executor), exact_(exact) {}
+    // Each step's `trail` gets the queries of the `watched` layers, one after another.
+    DecoderScorer(const TokenDecoder& decoder, Executor& executor, bool exact,
+                  std::vector<const MultiheadAttention*> watched = {})
+        : decoder_(decoder), executor_(executor), exact_(exact), watched_(std::move(watched)) {}
 
     // Adds an input, which the next step's queries must continue.
-    void add(const Encoded& source);
+    std::shared_ptr<SourceMemory> add(const Encoded& source);
+    // Does the same for an input that was added before, whose keys and values are used again.
+    void add_again(std::shared_ptr<SourceMemory> source) { state_.add_sequence(std::move(source)); }
     std::vector<Scores> step(const std::vector<Query>& queries) override;
 
   private:
+    void extend_trails(const Ops& ops, const std::vector<int32_t>& parents,
+                       std::vector<Scores>& scores);
+
     const TokenDecoder& decoder_;
     Executor& executor_;
     bool exact_;
+    std::vector<const MultiheadAttention*> watched_;
+    std::vector<std::shared_ptr<const Trail>> trails_;  // Those of the last step.
     // The inputs that are new since the last step, one after another.
     Encoded added_;
-    std::vector<int32_t> added_lens_;
     State state_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "layers/log_mel_frontend.h"
 #include "model/network.h"
 #include "tasks/lexicon.h"
 
@@ -11,5 +12,10 @@ struct Engine {
     const Lexicon& lexicon;
     Executor& executor;
 };
+
+// Whether the model hears speech in windows of one length, which `transcribe/` runs.
+inline bool hears_windows(const Network& model) {
+    return model.find<LogMelFrontend>("speech_encoder_frontend");
+}
 
 }  // namespace unity

@@ -58,6 +58,15 @@ Tokens items_of(const Config& protocol, const char* key, const Tokenizer& tokeni
     return items;
 }
 
+[[noreturn]] void refuse_target() {
+    bad_file("the file's protocol does not say how a target starts and ends");
+}
+
+Tokens sorted(Tokens tokens) {
+    std::sort(tokens.begin(), tokens.end());
+    return tokens;
+}
+
 }  // namespace
 
 Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
@@ -66,15 +75,17 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
                            ? tokenizer
                            : Tokenizer::open(file.target_vocabulary)),
       ends(items_of(file.protocol, "ends", *target_tokenizer)),
-      special{ends.empty() ? -1 : ends[0], target_tokenizer->find("<pad>"),
+      special{ends.empty() ? -1 : ends[0],
+              target_tokenizer->find("<pad>"),
               target_tokenizer->find("<unk>"),
-              items_of(file.protocol, "never_written", *target_tokenizer),
-              file.generation.get_or<bool>("renormalize")},
+              sorted(items_of(file.protocol, "never_written", *target_tokenizer)),
+              file.generation.get_or<bool>("renormalize"),
+              items_of(file.protocol, "never_first", *target_tokenizer)},
       source_unk(tokenizer->find("<unk>")),
       takes_prompts(file.protocol.get_or<bool>("takes_prompts")),
       is_sentence_level(file.protocol.get_or<bool>("sentence_level")),
       source_(items_of(file.protocol, "source", *tokenizer, 4)),
-      target_(items_of(file.protocol, "target", *target_tokenizer, 1)) {
+      target_(items_of(file.protocol, "target", *target_tokenizer, 3)) {
     if (source_.empty()) bad_file("the file's vocabulary has no </s>");
     if (std::count(source_.begin(), source_.end(), text_slot) != 1) {
         damaged("its protocol has no one place for the text");
@@ -83,12 +94,19 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
     const size_t size = tokenizer->pieces().size();
     Languages::Codes codes;
     for (const auto& row : rows_of(file.protocol, "languages", 2)) {
-        if (starts_targets) token_from(row[1], target_tokenizer->pieces().size());
+        if (starts_targets || has_item(target_, from_slot))
+            token_from(row[1], target_tokenizer->pieces().size());
         codes.emplace_back(row[0], row[1].empty() ? -1 : token_from(row[1], size));
     }
     for (const auto& row : rows_of(file.protocol, "directions", 3)) {
         pairs_.push_back({std::string(row[0]), std::string(row[1]), std::string(row[2])});
         reads_unlisted_languages_ |= row[0].empty();
+    }
+    for (const auto& row : rows_of(file.protocol, "markers", 2)) {
+        markers_.emplace(row[0], token_from(row[1], target_tokenizer->pieces().size()));
+    }
+    for (const auto& row : rows_of(file.protocol, "alignment_heads", 2)) {
+        alignment_heads[token_from(row[0], INT32_MAX)].push_back(token_from(row[1], INT32_MAX));
     }
     languages = Languages(codes, starts_targets ? CodeStyle::seamless : CodeStyle::bcp47);
     if (file.metadata.find("unity.vocabulary.trimmed_to")) {
@@ -171,6 +189,28 @@ Direction Lexicon::for_encoder(const char* source) const {
     return {language, pairs_[0].source.empty() ? default_language() : nullptr, {}};
 }
 
+Direction Lexicon::spoken_direction(const char* source, const char* target) const {
+    const Language* spoken = source ? &languages.resolve(source) : default_language();
+    if (!spoken && languages.all().size() == 1) spoken = &languages.all()[0];
+    const Language* written = target ? &languages.resolve(target) : spoken;
+    std::string listed;
+    for (const Pair& pair : pairs_) {
+        if (pair.source == pair.target) continue;
+        const bool fits = pair.source.empty() || (spoken && pair.source == spoken->code);
+        if (target && fits && pair.target == written->code) {
+            return {spoken, written, {marker("translate")}};
+        }
+        listed += concat(listed.empty() ? "" : ", ", pair.source, pair.source.empty() ? "" : " ",
+                         "to ", pair.target);
+    }
+    if (written != spoken) {
+        bad_input("this model does not translate speech to ", written->code,
+                  listed.empty() ? "" : ", but only ", listed,
+                  "; to transcribe, give no target language");
+    }
+    return {spoken, written, {marker("transcribe")}};
+}
+
 Tokens Lexicon::source_sequence(const Tokens& text, const Direction& direction) const {
     Tokens tokens;
     if (const auto start = tokenizer->start_token()) tokens.push_back(*start);
@@ -189,12 +229,29 @@ Tokens Lexicon::source_sequence(const Tokens& text, const Direction& direction) 
 }
 
 Tokens Lexicon::target_start(const int32_t* language) const {
-    if (target_.empty() || ends.empty() || (has_item(target_, to_slot) && !language)) {
-        bad_file("the file's protocol does not say how a target starts and ends");
+    const bool is_for_speech = has_item(target_, from_slot) || has_item(target_, task_slot);
+    if (target_.empty() || ends.empty() || is_for_speech ||
+        (has_item(target_, to_slot) && !language)) {
+        refuse_target();
     }
     Tokens tokens = target_;
     if (language) std::replace(tokens.begin(), tokens.end(), int32_t{to_slot}, *language);
     return tokens;
+}
+
+Tokens Lexicon::spoken_start(const Language& source, const Direction& direction) const {
+    if (target_.empty() || ends.empty() || target_[0] < 0) refuse_target();
+    Tokens tokens = target_;
+    for (int32_t& item : tokens) {
+        item = item == from_slot ? source.token : item == task_slot ? direction.task[0] : item;
+        if (item < 0) refuse_target();
+    }
+    return tokens;
+}
+
+int32_t Lexicon::marker(const std::string& purpose) const {
+    const auto found = markers_.find(purpose);
+    return found == markers_.end() ? -1 : found->second;
 }
 
 bool Lexicon::source_shows_target() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,10 +28,18 @@ class Lexicon {
     // Returns the direction for a text that only the encoder reads.
     Direction for_encoder(const char* source) const;
 
+    // Returns the direction for speech, in a model whose targets start with the spoken language.
+    // Its source is null if the model is to find that, and so is its target if that is the same.
+    Direction spoken_direction(const char* source, const char* target) const;
+
     // Returns the tokens of a text as the encoder takes them.
     Tokens source_sequence(const Tokens& text, const Direction& direction) const;
     // Returns the tokens that start each target. `language` is the target's token, or null.
     Tokens target_start(const int32_t* language) const;
+    // Does the same for a direction of `spoken_direction`, once its source is known.
+    Tokens spoken_start(const Language& source, const Direction& direction) const;
+    // Returns the token that has this purpose, or -1.
+    int32_t marker(const std::string& purpose) const;
     size_t target_start_size() const { return target_.size(); }
 
     // Whether a text's source is another for each target language.
@@ -49,6 +58,8 @@ class Lexicon {
     bool is_sentence_level;
     // Whether transformers takes the target language's token as given, as it does in SeamlessM4T.
     bool is_language_given;
+    // By layer of the decoder, the heads whose attention to the encoder follows the speech.
+    std::map<int64_t, std::vector<int64_t>> alignment_heads;
 
   private:
     struct Pair {
@@ -64,6 +75,7 @@ class Lexicon {
 
     Tokens source_, target_;   // Each item is a token or, if it is negative, a `Slot`.
     std::vector<Pair> pairs_;  // If there are none, each language translates into each other.
+    std::map<std::string, int32_t> markers_;
     std::string default_language_;
     bool reads_unlisted_languages_ = false;
 };

@@ -69,6 +69,8 @@ class BytePairTokenizer : public Tokenizer {
         return repair_utf8(text);
     }
 
+    bool is_text(int32_t token) const override { return is_text_[token]; }
+
     bool starts_word(int32_t token) const override {
         return pieces()[token].substr(0, 2) == "\u0120";
     }
@@ -90,7 +92,7 @@ class BytePairTokenizer : public Tokenizer {
             if (types[id] != unused_token) original = id;
             if (original != id) padded_token_ = original;
             const bool has_later_copy = id + 1 < types.size() && types[id + 1] == unused_token;
-            if (!has_later_copy && is_text(types[original])) {
+            if (!has_later_copy && is_text_type(types[original])) {
                 words_.add(unspell(pieces()[original]), id);
             }
         }
@@ -105,7 +107,7 @@ class BytePairTokenizer : public Tokenizer {
             }
         }
         for (size_t id = 0; id < types.size(); ++id) {
-            is_text_[id] = is_text(types[id]);
+            is_text_[id] = is_text_type(types[id]);
             if (types[id] != added_token && types[id] != control_token) continue;
             AddedToken token{int32_t(id), to_code_points(repair_utf8(unspell(pieces()[id])))};
             token.is_special = token.is_control = types[id] == control_token;
@@ -113,7 +115,7 @@ class BytePairTokenizer : public Tokenizer {
         }
     }
 
-    static bool is_text(char type) { return type == normal_token || type == added_token; }
+    static bool is_text_type(char type) { return type == normal_token || type == added_token; }
 
     Tokens encode(std::string_view text, bool finds_control_tokens) const {
         Tokens tokens;

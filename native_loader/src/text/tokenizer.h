@@ -28,6 +28,8 @@ class Tokenizer {
     virtual std::string decode(const Tokens& tokens) const = 0;
     // What one token adds to a text, which need not be whole characters.
     virtual std::string bytes_of(int32_t token) const { return decode({token}); }
+    // Whether the token is part of a text, and no control token.
+    virtual bool is_text(int32_t token) const { return !bytes_of(token).empty(); }
     virtual bool starts_word(int32_t token) const = 0;
     // The byte that a token of SentencePiece's byte fallback stands for.
     virtual std::optional<char> fallback_byte(int32_t) const { return std::nullopt; }

@@ -89,6 +89,7 @@ Tensor* KernelOps::bias_by_distance(const DistanceBias& bias) {
 
 // There is one task for each head of each sequence.
 Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
+    if (rounds(queries) && spans.empty()) return attend_rounded(queries, memory);
     const Seqs& keys = memory.keys;
     const int64_t dim = keys.dim(), time = queries.values->ne[1], num_heads = queries.num_heads;
     std::vector<Tensor*> sources = {queries.values, keys.values, memory.values};

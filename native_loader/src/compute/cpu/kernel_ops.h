@@ -21,6 +21,10 @@ class KernelOps : public PortableOps {
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
 
+    // This and `attend_rounded` are defined in `rounded_attention.cpp`.
+    Tensor* attend_to_sources(const Queries& queries, const void* layer,
+                              const KeysAndValues* added) override;
+
     // This is defined in `kernel_convolutions.cpp`.
     Tensor* convolve(const Matrix& weight, Tensor* x, const Convolution& convolution) override;
 
@@ -49,6 +53,12 @@ class KernelOps : public PortableOps {
 
     // Returns the bias as `[heads, distances]`. Layers that share a table share the result too.
     Tensor* bias_by_distance(const DistanceBias& bias);
+
+    // Where a sequence's queries are among the rows of a batch, and where its keys are.
+    struct RoundedRun;
+    static bool rounds(const Queries& queries);
+    Tensor* attend_rounded(const Queries& queries, const KeysAndValues& memory);
+    Tensor* attend_runs(const Queries& queries, std::vector<RoundedRun> runs, Tensor* packing);
 
     Tensor* rounded_inputs(Tensor* x, InputForm form);
     Tensor* tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough);

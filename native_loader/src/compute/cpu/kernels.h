@@ -167,6 +167,9 @@ struct Kernels {
     void (*convolve)(const float* x, const float* taps, int64_t num_taps, int64_t size, float* y);
     void (*convolve_dense)(const ConvolutionPart& part, Scratch scratch);
 
+    // Replaces scores with their softmax, times a factor that makes the largest `peak`. Returns
+    // their sum. `scores` needs room for `size` rounded up to a multiple of 16.
+    float (*exponentiate)(float* scores, int64_t size, float peak);
     size_t (*attention_scratch_size)(const HeadAttention& head);  // Counts floats.
     void (*attend)(const HeadAttention& head, float* scratch);
     // `scratch` needs `num_heads` rows, each of `num_rows` floats rounded up to a multiple of 16.

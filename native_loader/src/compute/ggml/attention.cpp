@@ -114,6 +114,14 @@ Tensor* Ops::attend_cached(const Queries& queries, const CachedRows& memory) {
     return Ops::attend(queries, recall(memory));
 }
 
+Tensor* Ops::attend_to_sources(const Queries& queries, const void* layer,
+                               const KeysAndValues* added) {
+    KeyValueCache& cache = state->cache(layer);
+    const State::Step& step = state->source_step();
+    if (added) remember(cache, step.written, *added);
+    return attend_cached(queries, {step.read, &cache, false});
+}
+
 // The rows are an input, so that a step's graph can be the same as the last one's.
 void Ops::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                    const KeysAndValues& added) {

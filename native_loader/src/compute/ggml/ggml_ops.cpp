@@ -147,6 +147,11 @@ Tensor* Ops::gate(Tensor* x) {
     return ggml_mul(graph, gates, half(0));
 }
 
+Tensor* Ops::some_features(Tensor* x, int64_t first, int64_t count) {
+    return ggml_cont(graph, ggml_view_3d(graph, x, count, x->ne[1], x->ne[2], x->nb[1], x->nb[2],
+                                         first * sizeof(float)));
+}
+
 Tensor* Ops::pad(Tensor* x, int64_t before, int64_t after) {
     return ggml_pad_ext(graph, x, 0, 0, before, after, 0, 0, 0, 0);
 }

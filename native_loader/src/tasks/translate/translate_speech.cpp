@@ -73,15 +73,7 @@ class SpeechTranslator {
             scores.push_back(
                 {languages_[i].code, static_cast<float>(language_seconds_[i] / total_seconds_)});
         }
-        std::stable_sort(scores.begin(), scores.end(), [](const auto& a, const auto& b) {
-            return a.probability > b.probability;
-        });
-        if (source_) {
-            translation_.source_language = source_->code;
-        } else if (!scores.empty()) {
-            translation_.source_language = scores[0].language;
-        }
-        translation_.language = target_ ? target_->code : translation_.source_language;
+        translation_.set_languages(source_, target_);
         if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
         if (num_empty_) {
             translation_.warnings.push_back(concat("the model wrote nothing for ", num_empty_,

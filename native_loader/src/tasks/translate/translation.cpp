@@ -16,6 +16,17 @@ std::string restored_warning(const std::vector<std::string>& marks) {
 
 }  // namespace
 
+void Translation::set_languages(const Language* source, const Language* target) {
+    std::stable_sort(language_scores.begin(), language_scores.end(),
+                     [](const auto& a, const auto& b) { return a.probability > b.probability; });
+    if (source) {
+        source_language = source->code;
+    } else if (!language_scores.empty()) {
+        source_language = language_scores[0].language;
+    }
+    language = target ? target->code : source_language;
+}
+
 void Translation::join_segments() {
     int64_t counts[UNITY_STOP_NO_INPUT + 1] = {};
     double total = 0;

@@ -13,6 +13,8 @@ namespace unity {
 struct Word {
     std::string text;
     float confidence;
+    double start_seconds = 0;
+    double end_seconds = 0;
 };
 
 struct Output {
@@ -52,6 +54,8 @@ struct Translation {
     std::optional<Speech> speech;
     bool has_unspoken_words = false;  // Whether the speech lacks marks that are words.
 
+    // Ranks the `language_scores` of speech, and sets the two languages. Either may be null.
+    void set_languages(const Language* source, const Language* target);
     // Sets the text, score and stop reason from the segments', and warns of any that were cut.
     void join_segments();
 };

@@ -18,6 +18,10 @@ TextSearch::TextSearch(const Engine& engine, const unity_options& options)
                engine.model.needed<Linear>("final_proj", "translate")},
       ban_(options.ban, *engine.lexicon.target_tokenizer) {
     check_search_options(options);
+    if ((options.prompt || options.temperature) && !hears_windows(engine.model)) {
+        bad_input("this model takes no ", options.prompt ? "prompt" : "temperature",
+                  "; that is for models such as Whisper");
+    }
     if (options.prefix) ban_.check(to_code_points(options.prefix), "the prefix");
     if (!decoder_.fits(engine.lexicon.target_tokenizer->pieces().size())) {
         bad_file("the file's decoder does not fit its embedding, output or vocabulary");

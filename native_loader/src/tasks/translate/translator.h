@@ -39,6 +39,7 @@ class TextSearch {
 
     std::vector<Output> outputs(SearchResult result) const;
     const TokenDecoder& decoder() const { return decoder_; }
+    const unity_options& options() const { return options_; }
     const WordBan& ban() const { return ban_; }
 
   private:

@@ -55,20 +55,18 @@ void multiply_panels(const float* a, const float* panels, int64_t depth, int64_t
     }
 }
 
-// Replaces `size` scores with their softmax, less its division. Returns the factor for that. The
-// scores must have room to be rounded up to whole vectors.
-float exponentiate(float* scores, int64_t size) {
+float exponentiate(float* scores, int64_t size, float top) {
     const int64_t padded = round_up(size, lanes);
     for (int64_t j = size; j < padded; ++j) scores[j] = -1e30f;
     Floats peaks = splat(-1e30f), sums = {};
     for (int64_t j = 0; j < padded; j += lanes) peaks = larger(peaks, load<Floats>(scores + j));
     const float peak = largest_of(peaks);
     for (int64_t j = 0; j < padded; j += lanes) {
-        const Floats weights = exp_nonpositive(load<Floats>(scores + j) - peak);
+        const Floats weights = exp_nonpositive(load<Floats>(scores + j) - peak) * top;
         store(scores + j, weights);
         sums += weights;
     }
-    return 1 / sum_of(sums);
+    return sum_of(sums);
 }
 
 // Offsets into the scratch memory, in floats.
@@ -140,7 +138,7 @@ void attend(const HeadAttention& h, float* scratch) {
                 row[j] += h.bias[(j - first - i) * h.bias_stride];
             }
             const Visibility::Range seen = h.visibility.keys_for(first + i, h.num_keys);
-            factors[i] = exponentiate(row + seen.first, seen.end - seen.first);
+            factors[i] = 1 / exponentiate(row + seen.first, seen.end - seen.first, 1);
             std::memset(row, 0, seen.first * sizeof(float));
             std::memset(row + seen.end, 0, (h.num_keys - seen.end) * sizeof(float));
         }
@@ -204,7 +202,7 @@ void attend_cached(const CachedAttention& s, float* scratch) {
     }
     for (int64_t head = 0; head < s.num_heads; ++head) {
         float* weights = scratch + head * stride;
-        const float factor = exponentiate(weights, s.num_rows);
+        const float factor = 1 / exponentiate(weights, s.num_rows, 1);
         for (int64_t j = 0; j < s.num_rows; ++j) weights[j] *= factor;
         int64_t channel = head * s.head_dim;
         const int64_t end = channel + s.head_dim;

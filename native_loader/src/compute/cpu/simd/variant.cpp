@@ -27,6 +27,7 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     rms_norm,
     convolve,
     convolve_dense,
+    exponentiate,
     attention_scratch_size,
     attend,
     attend_cached,

@@ -1,0 +1,112 @@
+"""Whisper: two convolutions over a log-mel spectrogram, and a pre-norm Transformer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from unity_ggml.base.errors import UnityError
+from unity_ggml.formats.architectures import layers
+from unity_ggml.formats.architectures.config import fixed, size, to_hparams
+from unity_ggml.formats.architectures.speech_layers import conv1d
+from unity_ggml.formats.layer import GROUP, Layer, Value
+from unity_ggml.formats.model import Model
+from unity_ggml.formats.protocol import FROM, SEQUENCE_TO_SEQUENCE, TASK, Direction, Protocol
+
+NAME = "whisper"
+TIES = {"text_decoder_frontend.embed.weight": "final_proj.weight"}
+
+
+@dataclass(frozen=True)
+class WhisperConfig:
+    """The fields of transformers' config that affect inference. The defaults are those of tiny."""
+
+    vocab_size: int = size(51865)
+    num_mel_bins: int = size(80)
+    d_model: int = size(384)
+    max_source_positions: int = size(1500)
+    encoder_layers: int = size(4)
+    encoder_attention_heads: int = size(6)
+    encoder_ffn_dim: int = size(1536)
+    max_target_positions: int = size(448)
+    decoder_layers: int = size(4)
+    decoder_attention_heads: int = size(6)
+    decoder_ffn_dim: int = size(1536)
+    activation_function: str = "gelu"
+    scale_embedding: bool = fixed(False)
+
+
+def declare(c: WhisperConfig) -> Model:
+    dim, activation = c.d_model, layers.activation_kind(c.activation_function)
+    norm = layers.layer_norm(dim)
+
+    def positions(count: int) -> Layer:
+        return layers.module("LearnedPositionEncoder", {"encoding_dim": dim, "max_seq_len": count})
+
+    def attention(num_heads: int, causal: bool = False, **options: Value) -> Layer:
+        plain = layers.attention(dim, num_heads, layers.plain_sdpa(0), causal=causal, **options)
+        keys = layers.linear(dim, dim, bias=False)
+        return replace(plain, children={**plain.children, "k_proj": keys})
+
+    encoder_layer = {
+        "self_attn": attention(c.encoder_attention_heads, long_memory=True),
+        "ffn": layers.feed_forward(dim, c.encoder_ffn_dim, activation),
+    }
+    decoder_layer = {
+        "self_attn": attention(c.decoder_attention_heads, causal=True),
+        "encoder_decoder_attn": attention(c.decoder_attention_heads, long_memory=True),
+        "ffn": layers.feed_forward(dim, c.decoder_ffn_dim, activation),
+    }
+    root = layers.module(
+        GROUP,
+        {"model_dim": dim},
+        speech_encoder_frontend=layers.module(
+            "LogMelFrontend",
+            {"num_mel_bins": c.num_mel_bins, "model_dim": dim},
+            conv1=conv1d(c.num_mel_bins, dim, 3, padding=1, bias=True),
+            activation=layers.activation("GELU"),
+            conv2=conv1d(dim, dim, 3, stride=2, padding=1, bias=True),
+            pos_encoder=positions(c.max_source_positions),
+        ),
+        speech_encoder=layers.stack(layers.block(encoder_layer, norm, False), c.encoder_layers),
+        text_decoder_frontend=layers.frontend(
+            layers.embedding(c.vocab_size, dim), pos_encoder=positions(c.max_target_positions)
+        ),
+        text_decoder=layers.stack(layers.block(decoder_layer, norm, True), c.decoder_layers),
+        final_proj=layers.linear(dim, c.vocab_size, bias=False),
+    )
+    return Model(NAME, to_hparams(c), root, ties=TIES)
+
+
+def protocol_for(pieces: Sequence[str], *, is_multilingual: bool) -> Protocol:
+    """Returns what Whisper's tokens alone say of its protocol: all but bans and alignment heads."""
+    ids = {piece: index for index, piece in enumerate(pieces)}
+
+    def token(*names: str) -> int:
+        for name in names:
+            if f"<|{name}|>" in ids:
+                return ids[f"<|{name}|>"]
+        raise UnityError(f"the tokenizer has no <|{names[0]}|>, which Whisper needs")
+
+    start, plain = token("startoftranscript"), token("notimestamps")
+    markers = {"context": token("startofprev"), "no_speech": token("nospeech", "nocaptions")}
+    english = Protocol(
+        SEQUENCE_TO_SEQUENCE,
+        target=(start, plain),
+        ends=(token("endoftext"),),
+        languages={"en": None},
+        directions=(Direction("en", "en"),),
+        sentence_level=False,
+        markers=markers,
+    )
+    if not is_multilingual:
+        return english
+    spelled = (re.fullmatch(r"<\|([a-z]{2,3})\|>", piece) for piece in pieces[start:])
+    return replace(
+        english,
+        target=(start, FROM, TASK, plain),
+        languages={match[1]: ids[match[0]] for match in spelled if match},
+        directions=(Direction("", "en"),),
+        markers=markers | {task: token(task) for task in ("transcribe", "translate")},
+    )

@@ -1,0 +1,119 @@
+#include "audio/mel_spectrogram.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "audio/filterbank.h"
+#include "base/system.h"
+
+namespace unity {
+namespace {
+
+constexpr int64_t period = Filterbank::frame_samples, half_period = period / 2;
+constexpr int64_t num_frequencies = half_period + 1;
+constexpr int64_t frames_at_once = 32;
+constexpr float lowest_log = -10, log_range = 8;
+constexpr float loudest_sample = 1e6;  // Its energy is still finite.
+
+// Slaney's scale is linear up to 1 kHz, which is 15, and logarithmic above.
+double slaney_mel(double hz) {
+    return hz < 1000 ? hz * 0.015 : 15 + 27 * std::log(hz / 1000) / std::log(6.4);
+}
+
+double slaney_hz(double mel) {
+    return mel < 15 ? mel / 0.015 : 1000 * std::pow(6.4, (mel - 15) / 27);
+}
+
+// A value of several frames side by side, so that the loops over them become vectors.
+struct Frames {
+    float at[frames_at_once];
+};
+
+// 400 is no power of two, and in vectors the plain transform takes only milliseconds for a window.
+// `even` and `odd` are the sums and differences of the samples that mirror each other.
+UNITY_VECTORIZED void power_spectrum(const Frames* even, const Frames* odd, const float* cosines,
+                                     const float* sines, Frames* powers) {
+    for (int64_t k = 0; k < num_frequencies; ++k) {
+        float real[frames_at_once] = {}, imaginary[frames_at_once] = {};
+        for (int64_t n = 0, angle = 0; n < num_frequencies; ++n) {
+#pragma GCC unroll 8
+            for (int64_t i = 0; i < frames_at_once; ++i) {
+                real[i] += cosines[angle] * even[n].at[i];
+                imaginary[i] += sines[angle] * odd[n].at[i];
+            }
+            angle += angle + k < period ? k : k - period;
+        }
+        for (int64_t i = 0; i < frames_at_once; ++i) {
+            powers[k].at[i] = real[i] * real[i] + imaginary[i] * imaginary[i];
+        }
+    }
+}
+
+}  // namespace
+
+MelSpectrogram::MelSpectrogram(int64_t num_bins) {
+    for (int64_t n = 0; n < period; ++n) {
+        const double angle = 2 * 3.14159265358979323846 * n / period;
+        window_.push_back(0.5 - 0.5 * std::cos(angle));  // Hann's, periodic.
+        cosines_.push_back(std::cos(angle));
+        sines_.push_back(std::sin(angle));
+    }
+    const double spacing = slaney_mel(Filterbank::sample_rate / 2.0) / (num_bins + 1);
+    for (int64_t bin = 0; bin < num_bins; ++bin) {
+        const double low = slaney_hz(bin * spacing), centre = slaney_hz((bin + 1) * spacing);
+        const double high = slaney_hz((bin + 2) * spacing);
+        Triangle& triangle = triangles_.emplace_back();
+        for (int64_t k = 0; k < num_frequencies; ++k) {
+            const double hz = static_cast<double>(k) * Filterbank::sample_rate / period;
+            const double height =
+                std::min((hz - low) / (centre - low), (high - hz) / (high - centre));
+            if (height <= 0) continue;
+            if (triangle.weights.empty()) triangle.first = k;
+            triangle.weights.push_back(height * 2 / (high - low));  // Each has the same area.
+        }
+    }
+}
+
+std::vector<float> MelSpectrogram::features(const float* samples, int64_t num_samples,
+                                            int64_t num_frames) const {
+    constexpr int64_t hop = Filterbank::hop_samples;
+    const int64_t num_bins = triangles_.size(), last = num_frames * hop - 1;
+    const auto sample = [&](int64_t index) {
+        index = std::abs(last - std::abs(last - index));  // Both ends are reflected.
+        return index < num_samples ? std::clamp(samples[index], -loudest_sample, loudest_sample)
+                                   : 0;
+    };
+    std::vector<float> logs(num_frames * num_bins, lowest_log);
+    std::vector<Frames> even(num_frequencies), odd(num_frequencies), powers(num_frequencies);
+    const int64_t num_heard = std::min(num_frames, (num_samples + half_period) / hop + 1);
+    for (int64_t first = 0; first < num_heard; first += frames_at_once) {
+        const int64_t count = std::min(frames_at_once, num_heard - first);
+        for (int64_t i = 0; i < count; ++i) {
+            const int64_t start = (first + i) * hop - half_period;
+            for (int64_t n = 1; n < half_period; ++n) {
+                const float early = sample(start + n), late = sample(start + period - n);
+                even[n].at[i] = (early + late) * window_[n];
+                odd[n].at[i] = (early - late) * window_[n];
+            }
+            even[half_period].at[i] = sample(start + half_period);
+        }
+        power_spectrum(even.data(), odd.data(), cosines_.data(), sines_.data(), powers.data());
+        for (int64_t bin = 0; bin < num_bins; ++bin) {
+            const Triangle& triangle = triangles_[bin];
+            Frames energy = {};
+            for (size_t k = 0; k < triangle.weights.size(); ++k) {
+                for (int64_t i = 0; i < frames_at_once; ++i) {
+                    energy.at[i] += triangle.weights[k] * powers[triangle.first + k].at[i];
+                }
+            }
+            for (int64_t i = 0; i < count; ++i) {
+                logs[(first + i) * num_bins + bin] = std::log10(std::max(1e-10f, energy.at[i]));
+            }
+        }
+    }
+    const float floor = *std::max_element(logs.begin(), logs.end()) - log_range;
+    for (float& value : logs) value = (std::max(value, floor) + 4) / 4;
+    return logs;
+}
+
+}  // namespace unity

@@ -1,0 +1,93 @@
+#include "tasks/transcribe/guards.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "audio/filterbank.h"
+#include "search/loops.h"
+
+namespace unity {
+namespace {
+
+constexpr int64_t one_second = Filterbank::sample_rate, one_frame = Filterbank::hop_samples;
+
+// No token is spoken over this much sound. A translation follows the sound more loosely.
+constexpr int64_t max_token_frames = 250, max_translated_token_frames = 600;
+// Nobody says this many tokens in so short a time.
+constexpr size_t piled_tokens = 12;
+constexpr int64_t piled_samples = one_second / 5;
+// A pause is judged by the mean level of this many frames.
+constexpr int64_t pause_frames = 15;
+
+// Returns the longest run that ends at `end`, and that came earlier too.
+size_t repeated_length(const Tokens& tokens, size_t end) {
+    size_t longest = 0;
+    for (size_t earlier = 1; earlier < end; ++earlier) {
+        size_t length = 0;
+        while (length < earlier && tokens[earlier - 1 - length] == tokens[end - 1 - length])
+            ++length;
+        longest = std::max(longest, length);
+    }
+    return longest;
+}
+
+}  // namespace
+
+bool is_invented(const TimedTokens& written, float no_speech, float) {
+    const std::vector<float>& log_probs = written.log_probs;
+    if (log_probs.empty()) return true;
+    const float mean = std::accumulate(log_probs.begin(), log_probs.end(), 0.f) / log_probs.size();
+    return no_speech > 0.6 && mean < -1;
+}
+
+std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason) {
+    const Tokens& tokens = written.tokens;
+    if (stop_reason == UNITY_STOP_REPETITION) {
+        return tokens.size() - repeated_length(tokens, tokens.size());
+    }
+    // A sentence that comes only twice is a loop if there is no sound for one of the two.
+    for (size_t end = piled_tokens; end <= tokens.size(); ++end) {
+        if (written.starts[end] - written.starts[end - piled_tokens] > piled_samples) continue;
+        for (size_t later = end; later <= tokens.size(); ++later) {
+            const size_t length = repeated_length(tokens, later);
+            if (length >= piled_tokens) return later - length;
+        }
+        break;
+    }
+    return std::nullopt;
+}
+
+std::optional<int64_t> find_skip(const TimedTokens& written, const Loudness& loudness,
+                                 bool is_translated) {
+    const auto active = loudness.is_active.begin();
+    for (size_t i = 0; i < written.starts.size(); ++i) {
+        const int64_t start = written.starts[i] / one_frame;
+        const bool is_last = i + 1 == written.starts.size();
+        const int64_t end = is_last ? loudness.size() : written.starts[i + 1] / one_frame;
+        const int64_t most = is_translated ? max_translated_token_frames : max_token_frames;
+        if (std::count(active + start, active + end, true) <= most) continue;
+        const int64_t cut = start * one_frame > one_second ? start * one_frame : end * one_frame;
+        if (cut + one_second < loudness.size() * one_frame)
+            return quietest_near(cut, one_second / 2, loudness);
+    }
+    return std::nullopt;
+}
+
+int64_t quietest_near(int64_t wanted, int64_t reach, const Loudness& loudness) {
+    const auto level_at = [&](int64_t middle) {
+        const int64_t first = std::max<int64_t>(0, middle - pause_frames / 2);
+        const int64_t end = std::min(loudness.size(), first + pause_frames);
+        return std::accumulate(&loudness.levels[first], &loudness.levels[first] + (end - first),
+                               0.f) /
+               (end - first);
+    };
+    const int64_t last = std::min(loudness.size() - 1, (wanted + reach) / one_frame);
+    int64_t best = std::clamp<int64_t>((wanted - reach) / one_frame, 1, last);
+    for (int64_t each = best + 1; each <= last; ++each) {
+        if (level_at(each) < level_at(best)) best = each;
+    }
+    return best * one_frame;
+}
+
+}  // namespace unity

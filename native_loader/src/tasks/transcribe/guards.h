@@ -1,0 +1,24 @@
+// Tells what is wrong with the text of a window.
+#pragma once
+
+#include <optional>
+
+#include "tasks/transcribe/timed_words.h"
+
+namespace unity {
+
+// Returns whether the text was made up for sound that is no speech. `no_speech` is the probability
+// that the model gave to that, and `language` the probability of its likeliest language.
+bool is_invented(const TimedTokens& written, float no_speech, float language);
+
+// Returns the token at which the text starts to say again what it has said, if it does.
+std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason);
+
+// Returns the sample at which to cut the clip, if a long stretch of its sound has no words.
+std::optional<int64_t> find_skip(const TimedTokens& written, const Loudness& loudness,
+                                 bool is_translated);
+
+// Returns the quietest sample within `reach` samples of `wanted`.
+int64_t quietest_near(int64_t wanted, int64_t reach, const Loudness& loudness);
+
+}  // namespace unity
