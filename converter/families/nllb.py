@@ -26,6 +26,7 @@ _LANGUAGES = {
     ),
     "wmt21": "en ha is ja cs ru zh de",
 }
+_SMALL100_DEPTHS = 12, 3  # Meta's own models have as many layers in the decoder as in the encoder.
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,17 @@ def _nllb(repository: Repository, settings: Settings) -> Lexicon:
 
 def _m2m100(repository: Repository, settings: Settings) -> Lexicon:
     # The published SMaLL-100 names this class, and brings its own as code.
-    if repository.find("tokenization_small100.py"):
+    named, config = settings.get("tokenizer_class"), _config(settings)
+    if named == "SMALL100Tokenizer" or repository.find("tokenization_small100.py"):
         return _small100(repository, settings)
+    # Saving it again loses that code, and nothing then says which way a fine-tune was trained.
+    depths = config.num_encoder_layers, config.num_decoder_layers
+    if depths == _SMALL100_DEPTHS and named != "M2M100Tokenizer":
+        raise UnityError(
+            f"{repository.where}: the model has SMaLL-100's layers but M2M-100's tokenizer, and the"
+            ' two frame a text differently; in its config.json, set "tokenizer_class" to the one'
+            ' that it was trained with, "SMALL100Tokenizer" or "M2M100Tokenizer"'
+        )
     return with_language_tokens(repository, _m2m100_vocabulary(repository, settings))
 
 

@@ -47,3 +47,14 @@ def test_it_is_never_taken_for_its_neighbour():
     assert converted().tokenize(TEXT, "en", "de") == expected
     edit_json(config, auto_map={"AutoTokenizer": ["tokenization_mine.MyTokenizer", None]})
     assert "its tokenizer is a MyTokenizer" in refusal("convert", "small100", "--force")
+
+
+def test_a_folder_that_could_be_either_must_say_which():
+    _, tokenizer = save_small100("small100", encoder_layers=12, decoder_layers=3, **NARROW)
+    Path("small100/tokenization_small100.py").unlink()
+    assert 'set "tokenizer_class"' in refusal("convert", "small100")
+    edit_json("small100/tokenizer_config.json", tokenizer_class="M2M100Tokenizer")
+    assert 'set "tokenizer_class"' in refusal("convert", "small100")
+    for name, first in ("SMALL100Tokenizer", "de"), ("M2M100Tokenizer", "fr"):
+        edit_json("small100/config.json", tokenizer_class=name)
+        assert converted().tokenize(TEXT, "fr", "de")[0] == tokenizer.get_lang_id(first)
