@@ -86,6 +86,25 @@ class Protocol:
         languages = {code: self.languages.get(code) for code in codes}
         return replace(self, directions=directions, languages=languages)
 
+    def limited_to(self, directions: Iterable[Direction]) -> Protocol:
+        """Returns the protocol of a fine-tune that is told its source, and learned only these.
+
+        The first source becomes the default, and an empty one stands for each of the languages. A
+        model that stays within one language is taken to summarise, and so gets each text whole.
+        """
+        every = self.default_language, *self.languages
+        pairs = dict.fromkeys(
+            Direction(source, each.target)
+            for each in directions
+            for source in ([each.source] if each.source else every)
+        )
+        return replace(
+            self,
+            directions=tuple(pairs),
+            default_language=next(iter(pairs)).source,
+            sentence_level=any(each.source != each.target for each in pairs),
+        )
+
     def within(self, codes: Collection[str]) -> Protocol:
         """Returns the protocol for these languages alone, or all of it if there are none."""
         if not codes:

@@ -168,16 +168,26 @@ class NativeModel:
         return self._codes(library().unity_model_language)
 
     @cached_property
+    def protocol(self) -> Config:
+        """How to talk to the model, under the keys that its file has for that."""
+        return self._config(library().UNITY_PROTOCOL)
+
+    @property
     def takes_prompts(self) -> bool:
         """Whether, as for T5, a text is its prompt when no target language is given."""
-        return self._config(library().UNITY_PROTOCOL).get("takes_prompts") is True
+        return self.protocol.get("takes_prompts") is True
 
     @cached_property
     def directions(self) -> list[tuple[str | None, str]]:
         """The sources and targets that the model is limited to, if it is. None is any source."""
-        lines = str(self._config(library().UNITY_PROTOCOL).get("directions", "")).split("\n")
-        rows = (line.split("\t") for line in lines)
+        rows = (line.split("\t") for line in str(self.protocol.get("directions", "")).split("\n"))
         return [(row[0] or None, row[1]) for row in rows if len(row) > 1]
+
+    @property
+    def needs_source(self) -> bool:
+        """Whether the model reads several languages, and assumes one unless it is told which."""
+        is_told = "from" in str(self.protocol.get("source", "")).split()
+        return not self.directions or (is_told and len({each for each, _ in self.directions}) > 1)
 
     @property
     def needs_target(self) -> bool:

@@ -16,7 +16,7 @@ from unity_ggml.formats.architectures.bart import MBartConfig, declare
 from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.conventions import meta_protocol
-from unity_ggml.formats.protocol import FROM, TEXT, TO, Template
+from unity_ggml.formats.protocol import FROM, TEXT, TO, Direction, Protocol, Template
 
 # Their tokens follow SentencePiece's in this order, which transformers has in its code.
 _LANGUAGES = (
@@ -25,6 +25,7 @@ _LANGUAGES = (
     " hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN"
     " th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"
 )
+_ENGLISH = "en_XX"
 _EOS = 2
 
 
@@ -68,10 +69,24 @@ def _lexicon(
     adapt = partial(_with_languages, _LANGUAGES.split()[:num_languages])
     vocabulary = read_tokenizer(repository, info, adapt)
     protocol = meta_protocol(vocabulary.pieces)
-    named = repository.settings("tokenizer_config.json").get("src_lang")
-    default = named if str(named) in protocol.languages else "en_XX"
-    protocol = replace(protocol, source=source, target=target, default_language=str(default))
-    return Lexicon(vocabulary, protocol)
+    own = repository.settings("tokenizer_config.json")
+    default = own["src_lang"] if str(own.get("src_lang")) in protocol.languages else _ENGLISH
+    protocol = replace(protocol, source=source, target=target, default_language=default)
+    return Lexicon(vocabulary, _as_fine_tuned(protocol, settings, own))
+
+
+def _as_fine_tuned(protocol: Protocol, settings: Settings, own: Settings) -> Protocol:
+    """Narrows the protocol to what the config, and the tokenizer's `own`, say that it learned."""
+    source = protocol.default_language
+    key = "decoder_start_token_id" if protocol.target[0] == TO else "forced_bos_token_id"
+    forced = [code for code, token in protocol.languages.items() if token == settings.get(key)]
+    # A tokenizer that was never given a source saves English as its source.
+    if source != _ENGLISH and source == own.get("tgt_lang") and forced in ([], [source]):
+        return protocol.limited_to([Direction(source, source)])
+    if forced:
+        protocol = protocol.limited_to([Direction("", forced[0])])
+    tasks = str(settings.get("task_specific_params"))
+    return replace(protocol, sentence_level="summarization" not in tasks or "translation" in tasks)
 
 
 FAMILY = Family(

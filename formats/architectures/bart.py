@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import NormOrder, fixed, option, size, to_hparams
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
+MBART = "mbart"
+MBART_TRAITS = Traits(learns_directions=True)
 TIES = {
     "text_encoder_frontend.embed.weight": "final_proj.weight",
     "text_decoder_frontend.embed.weight": "final_proj.weight",
@@ -43,9 +46,7 @@ class MBartConfig(BartConfig):
 
 
 def declare(c: BartConfig) -> Model:
-    name, order = (
-        ("mbart", NormOrder.PRE) if isinstance(c, MBartConfig) else ("bart", NormOrder.POST)
-    )
+    name, order = (MBART, NormOrder.PRE) if isinstance(c, MBartConfig) else ("bart", NormOrder.POST)
     dim, activation = c.d_model, layers.activation_kind(c.activation_function)
     frontend = layers.frontend(
         layers.embedding(c.vocab_size, dim),

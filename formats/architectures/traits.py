@@ -15,3 +15,5 @@ class Traits:
     """Whether it can speak, once it has one."""
     has_fragile_tied_output: bool = False
     """Whether its output projection, if that is its embedding too, fails in under five bits."""
+    learns_directions: bool = False
+    """Whether it has a token for each language, but translates only as it was fine-tuned to."""

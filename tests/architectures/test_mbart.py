@@ -66,9 +66,39 @@ def test_the_real_tokenizer(num_languages, is_resaved):
 def test_a_fine_tune_keeps_its_target(num_languages, key, caplog):
     _, tokenizer = save_mbart("mbart", num_languages, train_sentencepiece(), **NARROW)
     edit_json("mbart/config.json", **{key: tokenizer.convert_tokens_to_ids("ro_RO")})
-    found = converted().translate(ENGLISH, max_length=3)
+    ours = converted()
+    found = ours.translate(ENGLISH, max_length=3)
     assert (found.source_language, found.language) == ("en_XX", "ro_RO")
     assert "does not follow" not in caplog.text
+    assert "does not translate en_XX to de_DE" in refusal("translate", "mbart.gguf", "a", "--to=de")
+    assert "Translating from en_XX" in cli("translate", "mbart.gguf", "a", "--max-length=2").stderr
+    assert ours.tokenize(ENGLISH) == tokenizer(ENGLISH).input_ids
+    assert (ours.embed(ENGLISH) == ours.embed(ENGLISH, src_lang="en")).all()
+    tokenizer.src_lang = "de_DE"
+    assert ours.tokenize(GERMAN, "de") == tokenizer(GERMAN).input_ids
+
+    Path("text.txt").write_text(f"{ENGLISH}\n{GERMAN}\n")
+    cli("calibrate", "mbart.gguf", "--input=text.txt", "-o", "mbart.calibration")
+    cli("convert", "mbart", "--languages=de,ro", "-o", "part.gguf", "--verify")
+    assert unity_ggml.load("part.gguf").translate("a", max_length=1).source_language == "de_DE"
+
+
+@pytest.mark.parametrize(
+    ("file", "settings", "directions", "num_segments"),
+    [
+        ("config", {"task_specific_params": {"summarization": {}}}, (), 1),
+        ("config", {"task_specific_params": {"translation_en_to_ro": {}}}, (), 2),
+        ("tokenizer_config", {"src_lang": "ru_RU", "tgt_lang": "ru_RU"}, (), 1),
+        ("tokenizer_config", {"src_lang": "en_XX", "tgt_lang": "en_XX"}, (), 2),
+        ("config", {}, "ru:ru", 1),
+    ],
+)
+def test_a_summariser_gets_each_text_whole(file, settings, directions, num_segments):
+    save_mbart("mbart", 52, train_sentencepiece(), is_resaved=True, **NARROW)
+    edit_json(f"mbart/{file}.json", **settings)
+    ours = unity_ggml.load(unity_ggml.convert_model("mbart", "x.gguf", directions=directions))
+    found = ours.translate("The cat sleeps. The dog runs.", tgt_lang="ru", max_length=3)
+    assert len(found.segments) == num_segments
 
 
 def test_the_other_commands():

@@ -115,11 +115,16 @@ def test_small_100_keeps_only_the_declared_targets():
     assert searched(unity_ggml.load("x.gguf")) == searched(plain, "en", "ha")
 
 
-def test_mbart_gets_a_default_pair():
+def test_mbart_gets_only_its_pairs():
     save_mbart("mbart", 52, (TINY / "tokenizer.model").read_bytes(), **NARROW)
     plain = unity_ggml.load(unity_ggml.convert_model("mbart", "plain.gguf"))
     model = unity_ggml.load(unity_ggml.convert_model("mbart", "x.gguf", directions="ro:de"))
     assert searched(model) == searched(plain, "ro_RO", "de_DE")
+    assert "it translates ro_RO to de_DE" in refusal("translate", "x.gguf", TEXT, "--to=fr")
+    cli("convert", "x.gguf", "--direction=fr:ja", "--direction=:ru", "-o", "y.gguf", "--verify")
+    model = unity_ggml.load("y.gguf")
+    assert searched(model, None, "ru") == searched(plain, "fr", "ru")
+    assert searched(model, "de") == searched(plain, "de", "ru")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import unity_ggml
 from tests.helpers.servers import BIRDS, FORM, JSON, OISEAUX, answer_of
 from tests.helpers.t5_models import save_madlad, save_t5
 from tests.helpers.transformers_models import random_model, save
-from tests.helpers.translation_models import NARROW, save_marian
-from tests.support import ROOT
+from tests.helpers.translation_models import NARROW, save_marian, save_mbart
+from tests.support import ROOT, TINY
 from unity_ggml.native_loader.results import Hypothesis, Segment, Translation
 from unity_ggml.serve.languages import Languages
 from unity_ggml.serve.libretranslate import _alternatives
@@ -235,12 +235,34 @@ def test_opus_mt_takes_its_own_sources(languages, taken, refused, start_server):
     assert {server.translate(BIRDS, source=each, target="en")[0] for each in refused} == {400}
 
 
+def test_a_group_lists_the_sources_that_it_takes(start_server):
+    save_marian("marian", languages=("mul", "eng"), max_length=6, **NARROW)
+    server = start_server(unity_ggml.convert_model("marian", "marian.gguf").path)
+    listed = server.get("/languages")[1]
+    assert {"code": "de", "name": "German", "targets": ["en"]} in listed
+    assert len({each["code"] for each in listed}) == len(listed) > 190
+    assert [each["name"] for each in listed].count("English") == 1
+    assert server.translate(BIRDS, source="zh-Hant", target="en")[0] == 200
+    assert server.translate(BIRDS, source="auto", target="de")[0] == 400
+
+    trimmed = unity_ggml.convert_model("marian", "part.gguf", languages=["de", "en"])
+    assert set(Languages(unity_ggml.load(trimmed)).public_code.values()) == {"de", "en"}
+
+
+def test_mbart_for_one_target_needs_its_source(start_server):
+    save_mbart("mbart", 52, (TINY / "tokenizer.model").read_bytes(), max_length=6, **NARROW)
+    server = start_server(unity_ggml.convert_model("mbart", "x.gguf", directions=":ro").path)
+    statuses = [server.translate(BIRDS, source=each, target="ro")[0] for each in ("de", "auto")]
+    assert statuses == [200, 400]
+    assert {tuple(each["targets"]) for each in server.get("/languages")[1]} == {("ro",)}
+
+
 @pytest.mark.parametrize("column", [0, 1], ids=["NLLB", "SeamlessM4T"])
 def test_each_published_language_has_a_code_of_its_own(column):
     table = (ROOT / "native_loader/src/text/language_names.inc").read_text().splitlines()
     rows = [line.strip('",').split() for line in table if line.startswith('"')]
     codes = [row[column] for row in rows]
-    languages = Languages(SimpleNamespace(languages=codes, directions=[]))
+    languages = Languages(SimpleNamespace(languages=codes, directions=[], needs_source=True))
     assert [languages.resolve(languages.public_code[code], "") for code in codes] == codes
     named = {languages.public_code[code]: languages.name(code) for code in codes}
     assert (named["de"], named["ar"], named["zh"]) == ("German", "Arabic", "Chinese")
@@ -250,7 +272,9 @@ def test_each_published_language_has_a_code_of_its_own(column):
 
 
 def test_traditional_chinese_is_not_answered_in_simplified():
-    languages = Languages(SimpleNamespace(languages=["en", "pt", "zh"], directions=[]))
+    languages = Languages(
+        SimpleNamespace(languages=["en", "pt", "zh"], directions=[], needs_source=True)
+    )
     assert languages.resolve("pb", "target") == "pt"
     with pytest.raises(Refusal, match="zh-Hant"):
         languages.resolve("zt", "target")

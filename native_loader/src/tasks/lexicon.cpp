@@ -164,6 +164,7 @@ Direction Lexicon::direction(const char* source, const char* target) const {
         }
         return found;
     }
+    if (!source && has_item(source_, from_slot)) found.source = default_language();
     const std::vector<const Pair*> pairs = pairs_for(found.source, found.target);
     const Pair& pair = *pairs[0];
     const auto all_share = [&](std::string Pair::* field) {
@@ -183,7 +184,9 @@ Direction Lexicon::direction(const char* source, const char* target) const {
 
 Direction Lexicon::for_encoder(const char* source) const {
     const Language* language = source ? &source_named(source) : nullptr;
-    if (pairs_.empty()) return {language ? language : default_language(), nullptr, {}};
+    if (pairs_.empty() || has_item(source_, from_slot)) {
+        return {language ? language : default_language(), nullptr, {}};
+    }
     if (!takes_prompts) pairs_for(language, nullptr);
     // A model that is told its target and not its source, as SMaLL-100 is, is told the default.
     return {language, pairs_[0].source.empty() ? default_language() : nullptr, {}};

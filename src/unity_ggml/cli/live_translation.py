@@ -67,7 +67,7 @@ def check_options(worker: Translating, kinds: Collection[str], fields: Fields) -
         if model.takes_prompts:
             note("Reading the text as a prompt; to translate it, add --to.")
     worker.check(kinds, fields)
-    is_assumed = has_text and not (model.directions or options["src_lang"] or fields.src_lang)
+    is_assumed = has_text and model.needs_source and not (options["src_lang"] or fields.src_lang)
     if is_assumed and (src_lang := model.resolve_options("text", **options).src_lang):
         note(f"Translating from {src_lang}; use --from for another language.")
 

@@ -99,5 +99,5 @@ def _check_languages(model: LoadedModel, options: dict[str, Any]) -> None:
     src_lang = model.resolve_options("score", **options).src_lang
     if model.languages and model.takes_prompts and not has_target:
         note("Taking each source as a whole prompt; use --to for a translation.")
-    if src_lang and not model.directions and not options["src_lang"]:
+    if src_lang and model.needs_source and not options["src_lang"]:
         note(f"Scoring from {src_lang}; use --from for another language.")

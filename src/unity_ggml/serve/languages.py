@@ -5,6 +5,7 @@ from __future__ import annotations
 import langcodes
 from babel import Locale
 
+from unity_ggml.converter.hub.cards import built_in_cards
 from unity_ggml.media.documents.languages import short_code
 from unity_ggml.model import LoadedModel
 from unity_ggml.native_loader import NativeError
@@ -18,13 +19,15 @@ _LIBRETRANSLATE_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}
 
 class Languages:
     def __init__(self, model: LoadedModel) -> None:
-        self._codes = model.languages
+        directions = model.directions
+        self.takes_any_source = any(source is None for source, _ in directions)
+        self.needs_source = model.needs_source or (
+            model.takes_prompts and not self.takes_any_source
+        )
+        self._codes = model.languages + (_unnamed_sources(model) if self.takes_any_source else [])
         self.public_code = {code: self._shortest_code(code) for code in self._codes}
         """For each of the model's codes, the one that clients see, such as `de` for `deu_Latn`."""
         self._code_of = {public: code for code, public in self.public_code.items()}
-        directions = model.directions
-        self.takes_any_source = any(source is None for source, _ in directions)
-        self.needs_source = not directions or (model.takes_prompts and not self.takes_any_source)
         self.targets = dict.fromkeys(self._codes, self._codes)
         """What each language can be translated into."""
         for code in self._codes if directions else ():
@@ -85,3 +88,22 @@ class Languages:
             if code_among(candidate, self._codes) == code:
                 return candidate
         return code
+
+
+def _unnamed_sources(model: LoadedModel) -> list[str]:
+    """Returns the further sources that the runtime takes for a group, such as Opus-MT's `mul`.
+
+    A client offers its user only the sources that are listed.
+    """
+
+    def is_taken(code: str) -> bool:
+        try:
+            found = model.resolve_options("text", src_lang=code, tgt_lang=model.directions[0][1])
+        except NativeError:  # A trimmed file takes only those that it names.
+            return False
+        return found.src_lang not in model.languages
+
+    # MADLAD and SMaLL-100 read the languages that they write, so they name them all.
+    if model.takes_prompts or model.protocol.get("default_language"):
+        return []
+    return list(filter(is_taken, built_in_cards()["nllb-200_dense_1b"].langs))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from unity_ggml.base.errors import errors_about
 from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TASK, TO, Direction, Protocol
 from unity_ggml.native_loader import NativeError
@@ -42,6 +43,10 @@ def with_directions(model: Model, directions: Sequence[Direction]) -> Model:
         return replace(model, protocol=_with_tasks(protocol, directions))
     if any(each.task for each in directions):
         raise UnityError("this model is not told its task in words; give --direction as FROM:TO")
+    if traits_of(model).learns_directions:
+        codes = list(protocol.languages)
+        own = (Direction(s and _own_code(s, codes), _own_code(t, codes)) for s, t, _ in directions)
+        return _with_protocol(model, protocol.limited_to(own))
     if protocol.language_tokens and not protocol.directions:
         return _with_default_pair(model, directions)
     return _with_only(model, directions)
@@ -90,6 +95,11 @@ def _with_only(model: Model, directions: Sequence[Direction]) -> Model:
     protocol = replace(protocol.with_directions(declared), sentence_level=True)
     if protocol.default_language not in protocol.languages:
         protocol = replace(protocol, default_language="")
+    return _with_protocol(model, protocol)
+
+
+def _with_protocol(model: Model, protocol: Protocol) -> Model:
+    """Drops the default target, if the model no longer writes it."""
     generation = dict(model.generation)
     if generation.get("tgt_lang") not in protocol.targets:
         generation.pop("tgt_lang", None)
