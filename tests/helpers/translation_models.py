@@ -82,7 +82,8 @@ def save_small100(folder, **options):
     shutil.copytree(shared("real/configs/m2m100_418M"), folder, copy_function=shutil.copyfile)
     (folder := Path(folder)).chmod(0o755)
     (folder / "tokenization_small100.py").touch()
-    edit_json(folder / "config.json", num_hidden_layers=2, **SIZES | options)
+    sizes = SIZES | options
+    edit_json(folder / "config.json", num_hidden_layers=sizes["encoder_layers"], **sizes)
     return _with_weights(folder, transformers.M2M100ForConditionalGeneration)
 
 
