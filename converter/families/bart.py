@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from unity_ggml.converter.family import PLAIN_TOKENIZERS, TEXT_RULES, Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.tokenizers.byte_pairs import read_byte_pairs
 from unity_ggml.formats import Tensor
 from unity_ggml.formats.architectures import bart
-from unity_ggml.formats.architectures.config import from_settings
+from unity_ggml.formats.architectures.config import ConfigT, from_settings
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TEXT, Protocol
 
 
-def _config(settings: Settings, keys: Collection[str] = ()) -> bart.BartConfig:
-    config = from_settings(bart.BartConfig(), settings)
-    return replace(config, has_logits_bias="final_logits_bias" in keys)
+def read_config(defaults: ConfigT, settings: Settings, keys: Collection[str] = ()) -> ConfigT:
+    """Only the checkpoint says whether BART, or one of its descendants, has an output bias."""
+    return from_settings(defaults, {**settings, "has_logits_bias": "final_logits_bias" in keys})
+
+
+_config = partial(read_config, bart.BartConfig())
 
 
 def _without_reserved_rows(table: Tensor) -> Tensor:

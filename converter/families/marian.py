@@ -7,12 +7,12 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
+from unity_ggml.converter.families.bart import read_config
 from unity_ggml.converter.family import TEXT_RULES, Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.tokenizers.numbered_pieces import read_tokenizer
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures import marian
-from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TEXT, TO, Direction, Protocol
 
@@ -40,10 +40,10 @@ _VARIETIES = {
 
 def _config(settings: Settings, keys: Collection[str] = ()) -> marian.MarianConfig:
     given = {key: value for key, value in settings.items() if value is not None}
-    config = from_settings(marian.MarianConfig(), given)
+    config = read_config(marian.MarianConfig(), given, keys)
     if config.share_encoder_decoder_embeddings or "decoder_vocab_size" not in given:
-        config = replace(config, decoder_vocab_size=config.vocab_size)
-    return replace(config, has_logits_bias="final_logits_bias" in keys)
+        return replace(config, decoder_vocab_size=config.vocab_size)
+    return config
 
 
 def _lexicon(repository: Repository, settings: Settings) -> Lexicon:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
-from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.families import bart
 from unity_ggml.converter.family import Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
-from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
-from unity_ggml.converter.tokenizers.pipeline import Document
+from unity_ggml.converter.tokenizers.multilingual import (
+    CHARACTER_MAP,
+    STRIP_RIGHT,
+    TokenizerClass,
+    read_tokenizer,
+    replacing,
+)
 from unity_ggml.formats.architectures.bart import MBartConfig, declare
-from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.conventions import meta_protocol
 from unity_ggml.formats.protocol import FROM, TEXT, TO, Direction, Protocol, Template
@@ -25,37 +28,14 @@ _LANGUAGES = (
     " hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN"
     " th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"
 )
+_NORMALIZERS = CHARACTER_MAP, STRIP_RIGHT, replacing(" {2,}", " ")
 _ENGLISH = "en_XX"
 _EOS = 2
 
 
 def _config(settings: Settings, keys: Collection[str] = ()) -> MBartConfig:
     given = {key: value for key, value in settings.items() if value is not None}
-    return replace(from_settings(MBartConfig(), given), has_logits_bias="final_logits_bias" in keys)
-
-
-def _with_languages(codes: Sequence[str], document: Document, was_saved: bool) -> Document:
-    """Returns the tokenizer with the tokens and the steps that only its class knows."""
-    vocab = document["model"]["vocab"]
-    added = {token["content"]: token for token in document.get("added_tokens", ())}
-    if was_saved:
-        ids = {piece: index for index, (piece, _) in enumerate(vocab)}
-    else:
-        ids = {piece: index for index, piece in enumerate([*codes, "<mask>"], len(vocab))}
-        mask = {"content": "<mask>", "special": True, "lstrip": True}
-        added["<mask>"] = added.get("<mask>", mask) | {"id": ids["<mask>"]}
-        table, spaces = document["normalizer"]["normalizers"]
-        strip = {"type": "Strip", "strip_left": False, "strip_right": True}
-        document = {
-            **document,
-            "normalizer": {"type": "Sequence", "normalizers": [table, strip, spaces]},
-        }
-    for code in codes:
-        if code in ids:
-            added[code] = {"id": ids[code], "content": code, "special": True}
-        elif code not in added:
-            raise UnityError(f"it has no token for {code}; use the matching tokenizer")
-    return {**document, "added_tokens": list(added.values())}
+    return bart.read_config(MBartConfig(), given, keys)
 
 
 def _lexicon(
@@ -66,8 +46,8 @@ def _lexicon(
     settings: Settings,
 ) -> Lexicon:
     info = VocabularyInfo(_config(settings).vocab_size, 3, 0, _EOS, 1)
-    adapt = partial(_with_languages, _LANGUAGES.split()[:num_languages])
-    vocabulary = read_tokenizer(repository, info, adapt)
+    kind = TokenizerClass(_NORMALIZERS, languages=_LANGUAGES.split()[:num_languages])
+    vocabulary = read_tokenizer(repository, info, kind)
     protocol = meta_protocol(vocabulary.pieces)
     own = repository.settings("tokenizer_config.json")
     default = own["src_lang"] if str(own.get("src_lang")) in protocol.languages else _ENGLISH

@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 
 from unity_ggml.converter.family import PLAIN_TOKENIZERS, TEXT_RULES, Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
-from unity_ggml.converter.tokenizers import multilingual, numbered_pieces
+from unity_ggml.converter.tokenizers import numbered_pieces
+from unity_ggml.converter.tokenizers.multilingual import (
+    CHARACTER_MAP,
+    TokenizerClass,
+    read_tokenizer,
+    replacing,
+)
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures import nllb
 from unity_ggml.formats.architectures.config import from_settings, size
@@ -26,6 +32,7 @@ _LANGUAGES = {
     ),
     "wmt21": "en ha is ja cs ru zh de",
 }
+_NLLB = TokenizerClass([CHARACTER_MAP, replacing(" {2,}", " ")])
 _SMALL100_DEPTHS = 12, 3  # Meta's own models have as many layers in the decoder as in the encoder.
 
 
@@ -96,7 +103,7 @@ def _nllb(repository: Repository, settings: Settings) -> Lexicon:
     is_named = "tokenizer_class" in repository.settings("tokenizer_config.json")
     if not is_named and repository.find("vocab.json"):
         return _m2m100(repository, settings)
-    vocabulary = multilingual.read_tokenizer(repository, _config(settings).vocab_info)
+    vocabulary = read_tokenizer(repository, _config(settings).vocab_info, _NLLB)
     return with_language_tokens(repository, vocabulary)
 
 

@@ -14,7 +14,13 @@ from unity_ggml.converter.family import PLAIN_TOKENIZERS, Family, Lexicon, Setti
 from unity_ggml.converter.generation import GenerationConfig
 from unity_ggml.converter.hub.repository import Repository
 from unity_ggml.converter.keys import KeyRules
-from unity_ggml.converter.tokenizers.multilingual import read_tokenizer
+from unity_ggml.converter.tokenizers.multilingual import (
+    CHARACTER_MAP,
+    STRIP_RIGHT,
+    TokenizerClass,
+    read_tokenizer,
+    replacing,
+)
 from unity_ggml.formats.architectures import unity
 from unity_ggml.formats.architectures.config import fixed, from_settings, size
 from unity_ggml.formats.architectures.nllb import NllbConfig, VocabularyInfo
@@ -213,7 +219,11 @@ def _t2u_config(settings: Settings, text: NllbConfig, is_v2: bool) -> T2UConfig:
 
 
 def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
-    vocabulary = read_tokenizer(repository, text_config(_TEXT, settings).vocab_info)
+    spaces = replacing(" +▁", "▁"), replacing("^▁+$", ""), replacing(" {2,}", "▁")
+    kind = TokenizerClass(
+        [replacing(r"[\n\r\t]", " "), CHARACTER_MAP, STRIP_RIGHT, *spaces], "first"
+    )
+    vocabulary = read_tokenizer(repository, text_config(_TEXT, settings).vocab_info, kind)
     return with_language_tokens(repository, vocabulary)
 
 

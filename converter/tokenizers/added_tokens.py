@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 # Data tags and padding to a round size leave rows that no token has. More mean a wrong tokenizer.
 MAX_SPARE_ROWS = 1024
+MASK: Token = {"content": "<mask>", "special": True, "lstrip": True}
 _SPECIAL_KEYS = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token")
 
 

@@ -22,7 +22,6 @@ from unity_ggml.formats.vocabulary import TokenType
 log = logging.getLogger(__name__)
 
 _BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
-_BART_MASK = {"content": "<mask>", "special": True, "lstrip": True}
 
 
 def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
@@ -133,7 +132,7 @@ def _from_separate_files(repository: Repository) -> Document:
         lines = merges.read_text(encoding="utf-8-sig").split("\n")
         added = added_tokens.from_separate_files(repository, ids)
     if "<mask>" in ids and all(token["content"] != "<mask>" for token in added):
-        added.append(_BART_MASK | {"id": ids["<mask>"]})
+        added.append(added_tokens.MASK | {"id": ids["<mask>"]})
     return {
         "added_tokens": added,
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": has_prefix_space},

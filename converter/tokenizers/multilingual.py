@@ -6,12 +6,11 @@ prepares text as `tokenizers` does.
 
 from __future__ import annotations
 
-import base64
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sentencepiece
 
@@ -20,7 +19,7 @@ from unity_ggml.converter.tokenizers import added_tokens, pipeline
 from unity_ggml.converter.tokenizers.added_tokens import Token
 from unity_ggml.converter.tokenizers.from_card import read_sentencepiece
 from unity_ggml.converter.tokenizers.pipeline import WORD_MARKER, Document, UnsupportedError
-from unity_ggml.formats import Vocabulary
+from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.architectures.nllb import VocabularyInfo
 from unity_ggml.formats.sentencepiece_model import ModelProto, add_pieces, can_hold, parse_model
 from unity_ggml.formats.vocabulary import TokenType
@@ -32,15 +31,27 @@ _POSSIBLE_LANGUAGE = re.compile(r"__[a-z].+__|[a-z][\w-]+")
 _NUM_CONTROL_TOKENS = 4
 
 
-def read_tokenizer(
-    repository: Repository,
-    info: VocabularyInfo,
-    adapt: Callable[[Document, bool], Document] | None = None,
-) -> Vocabulary:
-    """Returns the vocabulary. `adapt` adds what the tokenizer's class does to its `tokenizer.json`.
+def replacing(pattern: str, content: str) -> Document:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
-    It is also told whether that was saved, or made here from a SentencePiece model.
-    """
+
+CHARACTER_MAP: Document = {"type": "Precompiled"}
+"""Stands for the SentencePiece model's own normalizer."""
+STRIP_RIGHT: Document = {"type": "Strip", "strip_left": False, "strip_right": True}
+
+
+class TokenizerClass(NamedTuple):
+    """What a class of transformers' adds to a SentencePiece model, to make a `tokenizer.json`."""
+
+    normalizers: Sequence[Document]
+    prepend_scheme: str = "always"
+    languages: Sequence[str] = ()
+    """Those that its code lists. Their tokens follow SentencePiece's, and `<mask>` follows them."""
+
+
+def read_tokenizer(
+    repository: Repository, info: VocabularyInfo, kind: TokenizerClass
+) -> Vocabulary:
     origin = repository.first([TOKENIZER, *_SENTENCEPIECE])
     separate = next(filter(None, map(repository.find, _SENTENCEPIECE)), None)
     document: Document = repository.settings(TOKENIZER)
@@ -50,8 +61,24 @@ def read_tokenizer(
             document = added_tokens.with_unlisted(repository, document)
         if saved:
             _renumber(saved, info)
-        whole = document or _as_transformers_would(repository, saved, info)
-        return _read(adapt(whole, bool(document)) if adapt else whole, saved, info, origin)
+        whole = document or _as_transformers_would(repository, saved, kind)
+        if kind.languages:
+            whole = _with_languages(whole, kind.languages)
+        return _read(whole, saved, info, origin)
+
+
+def _with_languages(document: Document, codes: Sequence[str]) -> Document:
+    """Returns the tokenizer with each language as an added token, if it was a plain piece."""
+    added = {token["content"]: token for token in document.get("added_tokens", ())}
+    ids = {piece: index for index, piece in pipeline.listed_pieces(document).items()}
+    added |= {code: _special(code, ids[code]) for code in codes if code in ids}
+    if absent := [code for code in codes if code not in added]:
+        raise UnityError(f"it has no token for {absent[0]}; use the matching tokenizer")
+    return {**document, "added_tokens": list(added.values())}
+
+
+def _special(content: str, index: int) -> Token:
+    return {"id": index, "content": content, "special": True}
 
 
 def _read(
@@ -119,38 +146,27 @@ def _renumber(model: ModelProto, info: VocabularyInfo) -> None:
 
 
 def _as_transformers_would(
-    repository: Repository, saved: ModelProto, info: VocabularyInfo
+    repository: Repository, saved: ModelProto, kind: TokenizerClass
 ) -> Document:
     """Returns the `tokenizer.json` that transformers makes of a SentencePiece model.
 
     It lacks only the merges.
     """
-
-    def replacing(pattern: str, content: str) -> Document:
-        return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
-
-    table = base64.b64encode(saved.normalizer_spec.precompiled_charsmap)
-    precompiled = {"type": "Precompiled", "precompiled_charsmap": table}
-    is_nllb = info.pad_idx == 1
-    if is_nllb:
-        normalizers = [precompiled, replacing(" {2,}", " ")]
-    else:
-        normalizers = [
-            replacing(r"[\n\r\t]", " "),
-            precompiled,
-            {"type": "Strip", "strip_left": False, "strip_right": True},
-            replacing(" +▁", "▁"),
-            replacing("^▁+$", ""),
-            replacing(" {2,}", "▁"),
-        ]
     ids = {each.piece: index for index, each in enumerate(saved.pieces)}
+    added = {token["content"]: token for token in added_tokens.from_separate_files(repository, ids)}
+    if kind.languages:
+        added |= {code: _special(code, i) for i, code in enumerate(kind.languages, len(ids))}
+        mask = added.get("<mask>", added_tokens.MASK)
+        added["<mask>"] = mask | {"id": len(ids) + len(kind.languages)}
+    table = pipeline.precompiled(saved)
+    normalizers = [table if each is CHARACTER_MAP else each for each in kind.normalizers]
     return {
-        "added_tokens": added_tokens.from_separate_files(repository, ids),
+        "added_tokens": list(added.values()),
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": {
             "type": "Metaspace",
             "replacement": WORD_MARKER,
-            "prepend_scheme": "always" if is_nllb else "first",
+            "prepend_scheme": kind.prepend_scheme,
         },
         "model": {"vocab": ids},
     }

@@ -11,7 +11,7 @@ from typing import Any
 
 from unity_ggml.formats import UnityError, Vocabulary
 from unity_ggml.formats.pipeline import Step, pack_steps
-from unity_ggml.formats.sentencepiece_model import has_byte_fallback
+from unity_ggml.formats.sentencepiece_model import ModelProto, has_byte_fallback
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,12 @@ def spells_in_bytes(document: Document) -> bool:
     """Returns whether it is a SentencePiece vocabulary that has byte fallback."""
     splitters = [splitter["type"] for splitter in flattened(document.get("pre_tokenizer"))]
     return "ByteLevel" not in splitters and has_byte_fallback(listed_pieces(document).values())
+
+
+def precompiled(model: ModelProto) -> Document:
+    """Returns a SentencePiece model's normalizer, as a `tokenizer.json` has it."""
+    table = base64.b64encode(model.normalizer_spec.precompiled_charsmap)
+    return {"type": "Precompiled", "precompiled_charsmap": table}
 
 
 def normalizer_steps(document: Document) -> Iterator[Step]:

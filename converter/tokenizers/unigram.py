@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import logging
 from pathlib import Path
 
@@ -104,11 +103,10 @@ def _as_transformers_would(repository: Repository, saved: ModelProto, num_rows: 
     added += [
         t for t in added_tokens.from_separate_files(repository, ids) if t["content"] not in ids
     ]
-    table = base64.b64encode(saved.normalizer_spec.precompiled_charsmap)
     splitters = [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": WORD_MARKER}]
     return {
         "added_tokens": added,
-        "normalizer": {"type": "Precompiled", "precompiled_charsmap": table},
+        "normalizer": pipeline.precompiled(saved),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": splitters},
         "model": {"vocab": vocab},
     }
