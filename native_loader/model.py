@@ -5,16 +5,25 @@ from __future__ import annotations
 import ctypes
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from unity_ggml.native_loader import corpus, generation, translation
+from unity_ggml.native_loader.arguments import (
+    as_batch,
+    as_mono,
+    as_texts,
+    check_arguments,
+    check_text,
+    is_prompt,
+    task_number,
+)
 from unity_ggml.native_loader.arrays import Argument, as_int32, copy_array, observing
 from unity_ggml.native_loader.calls import all_good, call, run
 from unity_ggml.native_loader.corpus import Embedding, PairScore
-from unity_ggml.native_loader.devices import check_device, texts_until_null
+from unity_ggml.native_loader.devices import texts_until_null
 from unity_ggml.native_loader.generation import Generation, Perplexity, Prompt
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, c_texts, library, text
@@ -36,7 +45,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _CLOSED = "the model is closed; load it again to use it"
-_TASKS = ("text", "speech", "score")  # In the order of `unity_task`.
 
 Config = dict[str, bool | int | float | str]
 ModelT = TypeVar("ModelT", bound="NativeModel")
@@ -221,7 +229,7 @@ class NativeModel:
         """
         kind = ScoreOptions if task == "score" else TranslateOptions
         with self._context() as context, self._options(options, kind) as c:
-            return translation.resolve(context, _task(task), c)
+            return translation.resolve(context, task_number(task), c)
 
     # A str is an iterable of str too, and mypy objects to that where overloads use `Unpack`.
     @overload
@@ -244,7 +252,7 @@ class NativeModel:
         self, texts: Iterable[str], **options: Unpack[TranslateOptions]
     ) -> list[Translation | NativeError]:
         """Returns each text's translation, or its error. Raises only if no text is to blame."""
-        batch = _as_texts("texts", texts)
+        batch = as_texts("texts", texts)
         with self._context() as context, self._options(options) as c:
             return translation.translate_texts(context, batch, c)
 
@@ -269,8 +277,8 @@ class NativeModel:
         """Does as `translate_to` does, with the lists that `translate_each` gives."""
         if options.get("tgt_lang") is not None:
             raise NativeError("give the languages as `tgt_langs`, and no `tgt_lang`")
-        batch = _as_texts("texts", texts)
-        languages = list(dict.fromkeys(_as_texts("tgt_langs", tgt_langs)))
+        batch = as_texts("texts", texts)
+        languages = list(dict.fromkeys(as_texts("tgt_langs", tgt_langs)))
         if len(languages) > 1:
             check_serves_several(options.get("glossary"))
         if options.get("glossary") and not options.get("speak"):
@@ -289,7 +297,7 @@ class NativeModel:
     ) -> Translation:
         """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
         with self._context() as context, self._options(options) as c:
-            return translation.translate_blocks(context, map(_mono, blocks), c)
+            return translation.translate_blocks(context, map(as_mono, blocks), c)
 
     @overload
     def score(self, sources: str, targets: str, **options: Unpack[ScoreOptions]) -> PairScore: ...  # type: ignore[overload-overlap]
@@ -315,7 +323,7 @@ class NativeModel:
         self, sources: Iterable[str], targets: Iterable[str], **options: Unpack[ScoreOptions]
     ) -> list[PairScore | NativeError]:
         """Returns each pair's score, or its error. Raises only if no pair is to blame."""
-        batches = _as_texts("sources", sources), _as_texts("targets", targets)
+        batches = as_texts("sources", sources), as_texts("targets", targets)
         with self._context() as context, self._options(options, ScoreOptions) as c:
             return corpus.score(context, *batches, c)
 
@@ -325,7 +333,7 @@ class NativeModel:
         """Returns the width of the vectors. Raises what embedding would, whatever its input."""
         model, size = self._model, ctypes.c_int64()
         c = corpus.embed_options(options, model)
-        library().unity_embedding_size(model, _task(task), c, ctypes.byref(size))
+        library().unity_embedding_size(model, task_number(task), c, ctypes.byref(size))
         return size.value
 
     def embed(self, texts: str | Iterable[str], **options: Unpack[EmbedOptions]) -> Any:
@@ -333,7 +341,7 @@ class NativeModel:
 
         With the pooling "none", a text gives an array `(tokens, dim)`, and several give a list.
         """
-        batch, arrays = _as_texts("texts", texts), []
+        batch, arrays = as_texts("texts", texts), []
         embeddings = all_good(self.embed_each(batch, **options), "texts[{}]")
         for source, each in zip(batch, embeddings, strict=True):
             if each.is_truncated:
@@ -351,7 +359,7 @@ class NativeModel:
         self, texts: Iterable[str], **options: Unpack[EmbedOptions]
     ) -> list[Embedding | NativeError]:
         """Returns each text's embedding, or its error. Raises only if no text is to blame."""
-        batch = _as_texts("texts", texts)
+        batch = as_texts("texts", texts)
         with self._context() as context:
             return corpus.embed_texts(context, batch, corpus.embed_options(options, self._model))
 
@@ -369,7 +377,7 @@ class NativeModel:
         """
         c = corpus.embed_options(options, self._model)
         with self._context() as context:
-            found = corpus.embed_blocks(context, map(_mono, blocks), c)
+            found = corpus.embed_blocks(context, map(as_mono, blocks), c)
         if found.is_truncated:
             limit = corpus.MAX_EMBED_SECONDS
             (warn or _log.warning)(f"only the first {limit} s of a recording were read")
@@ -377,7 +385,7 @@ class NativeModel:
 
     def vocode(self, units: ArrayLike, lang: str, speaker: int | None = None) -> Samples:
         """Turns the vocoder's ids into 16 kHz samples, by default in the language's own voice."""
-        _check_text("lang", lang)
+        check_text("lang", lang)
         ids = as_int32(units, "units")
         if ids.ndim != 1 and ids.shape[:-1] != (1,):
             raise NativeError(f"`units` must be one sequence, not of the shape {ids.shape}")
@@ -402,8 +410,8 @@ class NativeModel:
                 draft = NativeModel(draft, 1, device=self.device)
             draft_handle = draft._model  # Held here, since another thread may close the draft.
             given["draft"] = draft_handle._as_parameter_
-        batch = _as_batch("prompts", prompts)
-        if not all(map(_is_prompt, batch)):
+        batch = as_batch("prompts", prompts)
+        if not all(map(is_prompt, batch)):
             raise NativeError(
                 "each of `prompts` must be a text or a list of ids, as in [[12, 345]]"
             )
@@ -419,7 +427,7 @@ class NativeModel:
         The text is cut into whole chunks of `context` tokens, and each is scored from position
         min(512, context / 2) on.
         """
-        if not _is_prompt(source):
+        if not is_prompt(source):
             raise TypeError(f"`source` must be a str or a list of ids, not {type(source).__name__}")
         with self._context() as handle:
             return generation.perplexity(
@@ -431,7 +439,7 @@ class NativeModel:
     ) -> list[int]:
         """Returns the encoder's input for a text, special tokens included."""
         for name, value in ("source", source), ("lang", lang or ""), ("tgt_lang", tgt_lang or ""):
-            _check_text(name, value)
+            check_text(name, value)
         languages = (c_text(each) if each else None for each in (lang, tgt_lang))
         arguments = self._model, c_text(source), *languages
         return all_good(call("tokenize", *arguments, get="text", read=_tokens))[0]
@@ -461,7 +469,7 @@ class NativeModel:
         "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank". `products` gets
         the rows that each weight matrix multiplies, by the matrix's name.
         """
-        _check_text("name", name)
+        check_text("name", name)
         arguments = [Argument(x, seq_lens, is_flat=name == "fbank")]
         if encoder_output is not None:
             arguments.append(Argument(encoder_output, encoder_seq_lens))
@@ -512,53 +520,9 @@ class NativeModel:
         return config
 
 
-def check_arguments(path: object, device: str) -> None:
-    """Raises if no model could be loaded with these arguments, whatever the file holds."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"`path` must be a str or a path, not {type(path).__name__}")
-    check_device(device)
-
-
-def _check_text(argument: str, value: object) -> None:
-    if not isinstance(value, str):
-        advice = "; decode it first" if isinstance(value, bytes | bytearray) else ""
-        raise TypeError(f"`{argument}` must be a str, not {type(value).__name__}{advice}")
-
-
-def _task(name: str) -> int:
-    if name not in _TASKS:
-        raise NativeError(f"task must be one of {', '.join(_TASKS)}, not {name!r}")
-    return _TASKS.index(name)
-
-
 def _samples(c: Any) -> Samples:
     return copy_samples(c.samples, c.num_samples)
 
 
 def _tokens(c: Any) -> list[int]:
     return list(c.tokens[: c.num_tokens])
-
-
-def _as_batch(argument: str, value: Any) -> list[Any]:
-    """Returns a list of the inputs, given one text or a collection."""
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
-        return list(value)
-    _check_text(argument, value)
-    return [value]
-
-
-def _as_texts(argument: str, value: Any) -> list[str]:
-    batch = _as_batch(argument, value)
-    for index, each in enumerate(batch):
-        _check_text(f"{argument}[{index}]", each)
-    return batch
-
-
-def _mono(block: ArrayLike) -> NDArray[np.float32]:
-    if (samples := np.asarray(block, np.float32)).ndim != 1:
-        raise NativeError(f"a block of samples must have one axis, not {samples.ndim}")
-    return samples
-
-
-def _is_prompt(value: object) -> bool:
-    return isinstance(value, Sized) and not isinstance(value, bytes | bytearray)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from unity_ggml.native_loader.arguments import check_text
 from unity_ggml.native_loader.calls import all_good, call
 from unity_ggml.native_loader.library import c_text, text
 
 
 def split_sentences(source: str, lang: str | None = None) -> list[str]:
     """Returns the sentences of a text without markup. `lang` picks the abbreviations."""
-    if not isinstance(source, str):
-        raise TypeError(f"`source` must be a str, not {type(source).__name__}")
+    check_text("source", source)
     data, language = c_text(source), c_text(lang) if lang else None
     found = call(
         "split_sentences", data, language, get="span", read=lambda c: data[c.start : c.end]

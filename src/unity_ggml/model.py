@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, cast
 
 from unity_ggml.locating import locate_model
 from unity_ggml.native_loader import EmbedOptions, NativeModel, TranslateOptions, Translation
+from unity_ggml.native_loader.arguments import check_arguments
 from unity_ggml.native_loader.languages import code_among
-from unity_ggml.native_loader.model import check_arguments
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 
 if TYPE_CHECKING:
