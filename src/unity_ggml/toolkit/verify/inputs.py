@@ -21,7 +21,7 @@ STACKS = (
     *("FeedForwardTransformer", "HifiGan"),
 )
 _WIDTHS = (
-    *("num_fbank_channels", "input_dim", "in_channels", "model_dim"),
+    *("num_fbank_channels", "num_mel_bins", "input_dim", "in_channels", "model_dim"),
     *("normalized_shape", "num_features", "encoding_dim"),
 )
 

@@ -20,6 +20,11 @@ def _speech_frontend(m: Scope, frames: Array) -> Array:
     return m("model_dim_proj", m("post_extract_layer_norm", m("feature_extractor", frames)))
 
 
+def _log_mel_frontend(m: Scope, frames: Array) -> Array:
+    x = m("activation", m("conv1", frames))
+    return m("pos_encoder", m("activation", m("conv2", x)))
+
+
 def _conformer_convolution(m: Scope, x: Array) -> Array:
     x = functional.glu(m("pointwise_conv1", x))
     if m.settings["causal_depthwise_conv"]:
@@ -58,6 +63,7 @@ def _speech_encoder(m: Scope, x: Array) -> Array:
 KINDS: dict[str, Callable[..., Array]] = {
     "ConformerBlock": _conformer_block,
     "ConformerConvolution": _conformer_convolution,
+    "LogMelFrontend": _log_mel_frontend,
     "SpeechEncoder": _speech_encoder,
     "UnitYTransformerAdaptorLayer": _adaptor_layer,
     "Wav2Vec2FbankFeatureExtractor": _stack_frames,
