@@ -67,6 +67,31 @@ def tiny_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def seeded_whisper(tmp_path_factory):
+    """Saves a model once for each set of `save_whisper`'s options. Gives its folder, and it."""
+    from tests.helpers.whisper_models import save_whisper
+
+    @functools.cache
+    def save(**options):
+        folder = tmp_path_factory.mktemp("whisper")
+        return folder, save_whisper(folder, **options)
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def whisper_file(seeded_whisper, tmp_path_factory):
+    """Converts such a model once for each type."""
+
+    @functools.cache
+    def convert(type="f32", **options):
+        path = tmp_path_factory.mktemp("converted") / f"whisper.{type}.gguf"
+        return unity_ggml.convert_model(seeded_whisper(**options)[0], path, type=type).path
+
+    return convert
+
+
+@pytest.fixture(scope="session")
 def goldens():
     return dict(np.load(GOLDENS / "layers.npz"))
 

@@ -31,7 +31,9 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
     vocabulary = read_with_control_tokens(repository, size)
     generation = repository.settings(GENERATION_CONFIG)
     protocol = replace(
-        whisper.protocol_for(vocabulary.pieces, is_multilingual=size >= 51865),
+        whisper.protocol_for(
+            vocabulary.pieces, is_multilingual=generation.get("is_multilingual", size >= 51865)
+        ),
         never_first=tuple(generation.get("begin_suppress_tokens") or ()),
         alignment_heads=tuple(map(tuple, generation.get("alignment_heads") or ())),
     )
