@@ -5,24 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from unity_ggml.formats import Layer, Model
 from unity_ggml.formats.layer import GROUP, join
-from unity_ggml.formats.protocol import LANGUAGE_MODEL
+from unity_ggml.formats.protocol import LANGUAGE_MODEL, Protocol
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.native_loader import DeviceError, NativeError, NativeModel
+from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, State
 from unity_ggml.toolkit.verify.inputs import STACKS, Inputs, input_shapes
-from unity_ggml.toolkit.verify.limits import Rounding, cpu_limit, gpu_limit, is_gpu, rounding_in
-from unity_ggml.toolkit.verify.reference import COARSEST_GPU, Array, Reference
+from unity_ggml.toolkit.verify.limits import (
+    FEATURES_LIMIT,
+    Rounding,
+    cpu_limit,
+    gpu_limit,
+    is_gpu,
+    rounding_in,
+)
+from unity_ggml.toolkit.verify.reference import (
+    COARSEST_GPU,
+    Array,
+    Reference,
+    log_mel,
+    window_samples,
+)
 from unity_ggml.toolkit.verify.report import Check
 
 Run = Callable[..., Array]
 """Returns a layer's output, given its name and its inputs."""
 
 _SENTENCE = "The night train left an hour late, and nobody on the platform could say why."
+_FRONTEND = "speech_encoder_frontend"
+_FIRST_STEP_LENGTH = 4  # As a target's start does, these positions come together.
 
 
 def _errors(found: Floats, expected: Floats, axis: int | None) -> np.ndarray:
@@ -55,6 +71,23 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(previous)
 
 
+def _at_once(native: NativeModel, name: str, *arguments: Array) -> Array:
+    return torch.tensor(native.forward(name, *(argument.numpy() for argument in arguments)))
+
+
+def _in_steps(native: NativeModel, name: str, x: Array, *memory: Array) -> Array:
+    """Runs a layer of the decoder as a search does, with a cache."""
+    state, rest = State(), [each.numpy() for each in memory]
+    steps = np.split(x.numpy(), range(_FIRST_STEP_LENGTH, x.shape[1]), axis=1)
+    return torch.tensor(np.hstack([native.forward(name, s, *rest, state=state) for s in steps]))
+
+
+def _caches_apart(layer: Layer, arguments: tuple[Array, ...]) -> bool:
+    """Returns whether the layer attends to a long memory, whose cache has code of its own."""
+    has_memory = len(arguments) > 1
+    return has_memory and any(each.settings.get("long_memory") for _, each in layer.walk())
+
+
 @dataclass(frozen=True)
 class _NativeBlocks(Reference):
     """Joins native blocks as the reference joins its own.
@@ -63,14 +96,14 @@ class _NativeBlocks(Reference):
     stack is compared with its blocks, each of which is compared with the reference.
     """
 
-    native: NativeModel | None = None
+    run: Run | None = None
 
     def whole(self, name: str, *inputs: Array) -> Array:
         return super().__call__(name, *inputs)
 
     def __call__(self, key: str, *inputs: Array) -> Array:
-        assert self.native
-        return torch.tensor(self.native.forward(join(self.name, key), *(x.numpy() for x in inputs)))
+        assert self.run
+        return self.run(join(self.name, key), *inputs)
 
 
 def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inputs) -> list[Check]:
@@ -78,7 +111,7 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
 
     The reference has the source's config and, wherever the file has them, the file's weights.
     """
-    checks = []
+    checks = list(_check_features(native, source, inputs))
     on_gpu = is_gpu(native.kernels)
     reached = set()
 
@@ -86,26 +119,10 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
         if name not in native.layer_kinds:
             return
         reached.add(name)
-        try:
-            found = native.forward(name, *(argument.numpy() for argument in arguments))
-        except DeviceError:
-            raise
-        except NativeError as error:
-            checks.append(Check.mismatch(name, "forward", str(error)))
-            return
-        if found.shape != output.shape:
-            detail = f"its output has the shape {found.shape}, not {tuple(output.shape)}"
-            checks.append(Check.mismatch(name, "forward", detail))
-            return
-        is_stack = source.layers[name].kind in STACKS
-        metric = median_frame_error if is_stack else relative_error
-        limit = cpu_limit(stored, name)
-        if is_stack and rounding_in(stored, name) is Rounding.TO_8_BITS:
-            output = _NativeBlocks(stored, native=native).whole(name, *arguments)
-        elif on_gpu:
-            rounded = Reference(stored, kernels=COARSEST_GPU)(name, *arguments)
-            limit = gpu_limit(stored.layers[name], metric(rounded.numpy(), output.numpy()))
-        checks.append(Check(name, "forward", metric(found, output.numpy()), limit))
+        checks.append(_check_layer(native, _at_once, stored, name, arguments, output))
+        if checks[-1].ok and _caches_apart(source.layers[name], arguments):
+            cached = _check_layer(native, _in_steps, stored, name, arguments, output)
+            checks.append(replace(cached, detail=cached.detail or "with a cache"))
 
     tensors = {}
     for name, spec in source.specs.items():
@@ -121,6 +138,58 @@ def check_forward(native: NativeModel, model: Model, source: Model, inputs: Inpu
             if name in native.layer_kinds and name not in reached and layer.kind != GROUP:
                 reference(name, *_made_up_inputs(layer, inputs))
     return checks
+
+
+def _check_layer(
+    native: NativeModel,
+    manner: Callable[..., Array],
+    stored: Model,
+    name: str,
+    arguments: tuple[Array, ...],
+    expected: Array,
+) -> Check:
+    """Compares a native layer that is run in this manner with the reference's output."""
+    run = partial(manner, native)
+    try:
+        found = run(name, *arguments)
+    except DeviceError:
+        raise
+    except NativeError as error:
+        return Check.mismatch(name, "forward", str(error))
+    if found.shape != expected.shape:
+        return _wrong_shape(name, found, expected)
+    is_stack = stored.layers[name].kind in STACKS
+    metric = median_frame_error if is_stack else relative_error
+    limit = cpu_limit(stored, name)
+    if is_stack and rounding_in(stored, name) is Rounding.TO_8_BITS:
+        expected = _NativeBlocks(stored, run=run).whole(name, *arguments)
+    elif is_gpu(native.kernels):
+        rounded = Reference(stored, kernels=COARSEST_GPU)(name, *arguments)
+        limit = gpu_limit(stored.layers[name], metric(rounded.numpy(), expected.numpy()))
+    return Check(name, "forward", metric(found.numpy(), expected.numpy()), limit)
+
+
+def _wrong_shape(name: str, found: Array, expected: Array) -> Check:
+    detail = f"its output has the shape {tuple(found.shape)}, not {tuple(expected.shape)}"
+    return Check.mismatch(name, "forward", detail)
+
+
+def _check_features(native: NativeModel, source: Model, inputs: Inputs) -> Iterator[Check]:
+    """Yields a check of the log-mel features, if the file and its source both take them."""
+    if not _hears_windows(source) or native.layer_kinds.get("fbank") != "WaveformToLogMel":
+        return
+    samples = _first_window(source, inputs)
+    expected = log_mel(source.layers[_FRONTEND], samples)
+    try:
+        found = _at_once(native, "fbank", samples)
+    except NativeError as error:
+        yield Check.mismatch("fbank", "forward", str(error))
+        return
+    if found.shape != expected.shape:
+        yield _wrong_shape("fbank", found, expected)
+    else:
+        difference = relative_error(found.numpy(), expected.numpy())
+        yield Check("fbank", "forward", difference, FEATURES_LIMIT)
 
 
 def _made_up_inputs(layer: Layer, inputs: Inputs) -> list[Array]:
@@ -148,7 +217,7 @@ def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[
     def run_native(name: str, *arguments: Array) -> Array:
         if name not in native.layer_kinds:
             return reference(name, *arguments)
-        return torch.tensor(native.forward(name, *(argument.numpy() for argument in arguments)))
+        return _at_once(native, name, *arguments)
 
     wanted = {name for name in source.root.children if name in native.layer_kinds}
     found = _run_model(run_native, native, source, inputs, wanted)
@@ -177,12 +246,10 @@ def _run_model(
             length = min(length, positions.settings["max_seq_len"])
         if not inputs.sentence or max(inputs.sentence) >= size:
             return run(frontend, torch.tensor(inputs.tokens(size, length)))
-        tokens = np.array(inputs.sentence)
-        if frontend == "text_decoder_frontend" and source.protocol.role != LANGUAGE_MODEL:
-            # The token that ends the source moves to the front, where a target has its start.
-            tokens = np.roll(tokens, 1)
-            tokens[0] = [*source.protocol.filled(source.protocol.target), tokens[0]][0]
-        return run(frontend, torch.tensor(tokens[None, :length]))
+        tokens = list(inputs.sentence)
+        if frontend == "text_decoder_frontend":
+            tokens = _as_target(tokens, source.protocol)
+        return run(frontend, torch.tensor([tokens[:length]]))
 
     def wants(*prefixes: str) -> bool:
         return any(name.startswith(prefixes) and name in source.layers for name in wanted)
@@ -196,8 +263,12 @@ def _run_model(
     outputs = {}
     if wants("speech_encoder"):
         x = made_up(50)
-        if can_run("speech_encoder_frontend"):
-            x = run("speech_encoder_frontend", _filterbank(native, source, inputs))
+        if _hears_windows(source):
+            x = run(
+                _FRONTEND, log_mel(source.layers[_FRONTEND], _first_window(source, inputs))[None]
+            )
+        elif can_run(_FRONTEND):
+            x = run(_FRONTEND, _filterbank(native, source, inputs))
         if can_run("speech_encoder"):
             outputs["speech_encoder"] = run("speech_encoder", x)
     if wants("text_encoder"):
@@ -217,9 +288,29 @@ def _run_model(
     return outputs
 
 
+def _as_target(sentence: list[int], protocol: Protocol) -> list[int]:
+    """Returns a decoder's input for a sentence that was tokenized as a source."""
+    if protocol.role == LANGUAGE_MODEL:
+        return sentence
+    if protocol.markers:  # It is a transcript.
+        language = "en" if "en" in protocol.languages else next(iter(protocol.languages), "")
+        return [*protocol.filled(protocol.target, language), *sentence]
+    # The token that ends the source moves to the front, where a target has its start.
+    start = [*protocol.filled(protocol.target), sentence[-1]][0]
+    return [start, *sentence[:-1]]
+
+
+def _hears_windows(source: Model) -> bool:
+    return source.layers.get(_FRONTEND, Layer()).kind == "LogMelFrontend"
+
+
+def _first_window(source: Model, inputs: Inputs) -> Array:
+    return torch.tensor(inputs.waveform()[: window_samples(source.layers[_FRONTEND])])
+
+
 def _filterbank(native: NativeModel, source: Model, inputs: Inputs) -> Array:
     """Returns speech features in whole groups of frames, as many as the encoder can take."""
-    extractor = source.layers["speech_encoder_frontend.feature_extractor"].settings
+    extractor = source.layers[f"{_FRONTEND}.feature_extractor"].settings
     channels, stride = extractor["num_fbank_channels"], extractor["stride"]
     frames = native.forward("fbank", inputs.waveform()) if "fbank" in native.layer_kinds else None
     if frames is None or frames.shape[1] != channels:

@@ -29,6 +29,7 @@ class _Limits:
     stack: float
 
 
+FEATURES_LIMIT = 1e-5
 _NORM_LIMIT = 1e-6
 _ELEMENTWISE_LIMIT = 1e-5
 # The reference rounds as the CPU does, so in one product only the order of summation differs.
