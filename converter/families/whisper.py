@@ -30,11 +30,9 @@ def _lexicon(repository: Repository, settings: Settings) -> Lexicon:
     size = _config(settings).vocab_size
     vocabulary = read_with_control_tokens(repository, size)
     generation = repository.settings(GENERATION_CONFIG)
+    is_multilingual = generation.get("is_multilingual", size >= 51865)
     protocol = replace(
-        whisper.protocol_for(
-            vocabulary.pieces, is_multilingual=generation.get("is_multilingual", size >= 51865)
-        ),
-        never_first=tuple(generation.get("begin_suppress_tokens") or ()),
+        whisper.protocol_for(_config(settings), vocabulary.pieces, is_multilingual=is_multilingual),
         alignment_heads=tuple(map(tuple, generation.get("alignment_heads") or ())),
     )
     return Lexicon(vocabulary, protocol)

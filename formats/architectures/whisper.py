@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from unity_ggml.base.errors import UnityError
+from unity_ggml.formats import whisper_facts
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import fixed, size, to_hparams
 from unity_ggml.formats.architectures.speech_layers import conv1d
+from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.formats.layer import GROUP, Layer, Value
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.protocol import FROM, SEQUENCE_TO_SEQUENCE, TASK, Direction, Protocol
 
 NAME = "whisper"
 TIES = {"text_decoder_frontend.embed.weight": "final_proj.weight"}
+_LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")
 
 
 @dataclass(frozen=True)
@@ -79,34 +82,59 @@ def declare(c: WhisperConfig) -> Model:
     return Model(NAME, to_hparams(c), root, ties=TIES)
 
 
-def protocol_for(pieces: Sequence[str], *, is_multilingual: bool) -> Protocol:
-    """Returns what Whisper's tokens alone say of its protocol: all but bans and alignment heads."""
+def protocol_for(
+    c: WhisperConfig, pieces: Sequence[str], *, is_multilingual: bool, name: str = ""
+) -> Protocol:
+    """Returns the protocol that OpenAI's code follows for a model with these sizes and tokens.
+
+    The model's `name` tells large-v1 from large-v2, which have the same sizes.
+    """
     ids = {piece: index for index, piece in enumerate(pieces)}
 
     def token(*names: str) -> int:
-        for name in names:
-            if f"<|{name}|>" in ids:
-                return ids[f"<|{name}|>"]
+        for each in names:
+            if f"<|{each}|>" in ids:
+                return ids[f"<|{each}|>"]
         raise UnityError(f"the tokenizer has no <|{names[0]}|>, which Whisper needs")
 
-    start, plain = token("startoftranscript"), token("notimestamps")
+    start, plain, end = token("startoftranscript"), token("notimestamps"), token("endoftext")
     markers = {"context": token("startofprev"), "no_speech": token("nospeech", "nocaptions")}
+    tasks = {task: token(task) for task in ("transcribe", "translate")}
+    controls = {start, token("startoflm"), *markers.values(), *tasks.values()}
+    shape = whisper_facts.Shape(
+        is_multilingual, c.num_mel_bins, c.decoder_layers, c.decoder_attention_heads
+    )
     english = Protocol(
         SEQUENCE_TO_SEQUENCE,
         target=(start, plain),
-        ends=(token("endoftext"),),
+        ends=(end,),
+        never_written=tuple(sorted(controls | whisper_facts.symbol_tokens(ids))),
         languages={"en": None},
         directions=(Direction("en", "en"),),
         sentence_level=False,
+        never_first=tuple(ids[piece] for piece in (spell(b" "), pieces[end]) if piece in ids),
         markers=markers,
+        alignment_heads=whisper_facts.alignment_heads(shape, name),
     )
     if not is_multilingual:
         return english
-    spelled = (re.fullmatch(r"<\|([a-z]{2,3})\|>", piece) for piece in pieces[start:])
+    languages = language_tokens(pieces)
+    # Turbo and the distilled models, whose decoders were cut short, learned only to transcribe.
+    translates = c.decoder_layers >= c.encoder_layers and "en" in languages
     return replace(
         english,
         target=(start, FROM, TASK, plain),
-        languages={match[1]: ids[match[0]] for match in spelled if match},
-        directions=(Direction("", "en"),),
-        markers=markers | {task: token(task) for task in ("transcribe", "translate")},
+        languages=languages,
+        directions=(Direction("", "en"),) if translates else transcribing(languages),
+        markers=markers | tasks,
     )
+
+
+def language_tokens(pieces: Sequence[str]) -> dict[str, int]:
+    """Returns the token of each language, also of one that a fine-tune added."""
+    return {piece[2:-2]: index for index, piece in enumerate(pieces) if _LANGUAGE.fullmatch(piece)}
+
+
+def transcribing(codes: Iterable[str]) -> tuple[Direction, ...]:
+    """Returns the directions of a model that does not translate."""
+    return tuple(Direction(code, code) for code in codes)
