@@ -16,7 +16,7 @@ PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
 # Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
 requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
-.PHONY: install install-demo demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install install-demo demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-whisper-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
 
 # Each compiles the runtime while pip installs the Python packages.
 install:
@@ -120,6 +120,15 @@ $(VENV)/.llama-cpp: $(VENV)/.tools
 
 test-llama-cpp: install $(VENV)/.llama-cpp
 	$(BIN)/pytest -m llama_cpp
+
+# The wheel has a fast build of the library, and conda-forge has the quantizer.
+$(VENV)/.whisper-cpp: $(VENV)/.tools
+	$(PIP_INSTALL) --quiet pywhispercpp
+	micromamba create --quiet --yes --prefix $(abspath build/whisper-cpp) -c conda-forge whisper.cpp
+	touch $@
+
+test-whisper-cpp: install $(VENV)/.whisper-cpp
+	$(BIN)/pytest -m whisper_cpp
 
 test-ray: install
 	$(BIN)/pip install --quiet --constraint constraints.txt 'ray[data]>=2.61'

@@ -10,11 +10,13 @@ from unity_ggml.formats.model import Model
 from unity_ggml.formats.storage import Container, ModelFile
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import Vocabulary
+from unity_ggml.formats.whisper_file import WHISPER_CPP
 
 __all__ = [
     "GGML",
     "GGUF",
     "LEGACY",
+    "WHISPER_CPP",
     "Container",
     "Layer",
     "Model",

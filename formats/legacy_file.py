@@ -5,12 +5,11 @@ from __future__ import annotations
 import struct
 from functools import partial
 
-import gguf
-
 from unity_ggml.base.errors import UnityError
-from unity_ggml.formats import mpt_names
+from unity_ggml.formats import bin_files, mpt_names
 from unity_ggml.formats.architectures import mpt
-from unity_ggml.formats.binary import MAX_NAME_BYTES, MAX_TOKENS, Cursor, MappedFile
+from unity_ggml.formats.bin_files import MAGIC
+from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
 from unity_ggml.formats.gguf_dialect import restore_declared
 from unity_ggml.formats.gguf_file import arrange
@@ -20,7 +19,6 @@ from unity_ggml.formats.storage import Container, Layout, ModelFile, Part
 from unity_ggml.formats.tensor import Tensor, TensorType
 from unity_ggml.formats.vocabulary import TokenType, Vocabulary
 
-MAGIC = b"lmgg"
 _HEADER = struct.Struct("<5i2fi")
 _FIELDS = (
     "d_model",
@@ -32,9 +30,6 @@ _FIELDS = (
     "clip_qkv",
 )
 _FIXED = {"no_bias": True, "expansion_ratio": 4, "layer_norm_epsilon": 1e-5}
-_TYPES = {each.value: each for each in TensorType if each.value < 16}
-# The number that the header has for a file whose matrices are of each type.
-_FILE_TYPES = dict(zip(_TYPES.values(), (0, 1, 2, 3, 8, 9, 7, 10, 11, 12, 13, 14), strict=True))
 _stored_name = partial(mpt_names.stored_name, is_legacy=True)
 
 
@@ -47,7 +42,7 @@ def is_legacy(head: bytes) -> bool:
 def refusal(model: Model) -> str | None:
     """Returns why the legacy format cannot hold the model, or None if it can."""
     if model.architecture != mpt.NAME:
-        return "the legacy format holds only MPT"
+        return "the legacy format holds only MPT and Whisper"
     if model.generation:
         return "the legacy format cannot hold the generation config"
     for key, value in _FIXED.items():
@@ -57,7 +52,8 @@ def refusal(model: Model) -> str | None:
 
 
 def objection(role: Role, tensor_type: TensorType) -> str | None:
-    return None if tensor_type in _FILE_TYPES else f"the legacy format has no {tensor_type}"
+    is_known = tensor_type in bin_files.FILE_TYPES and tensor_type is not TensorType.IQ4_NL
+    return None if is_known else f"the legacy format has no {tensor_type}"
 
 
 def layout(model: Model) -> Layout:
@@ -71,12 +67,9 @@ def layout(model: Model) -> Layout:
             f" {' and '.join(sorted(map(str, types)))}; use a plain type that fits, or .gguf"
         )
     (matrices,) = types
-    file_type = _FILE_TYPES[matrices]
-    if matrices.is_quantized:  # The thousands hold the version of the blocks' format.
-        file_type += 1000 * gguf.GGML_QUANT_VERSION
     items: list[bytes | Tensor] = [
         MAGIC,
-        _HEADER.pack(*(model.hparams[key] for key in _FIELDS), file_type),
+        _HEADER.pack(*(model.hparams[key] for key in _FIELDS), bin_files.file_type(matrices)),
     ]
     token, tokens = b"", []
     for piece, kind in zip(vocabulary.pieces, vocabulary.token_types, strict=True):
@@ -84,33 +77,19 @@ def layout(model: Model) -> Layout:
             token = unspell(piece).decode("latin-1").encode()
         tokens.append(struct.pack("<i", len(token)) + token)
     items.append(b"".join(tokens))
-    stored = {_stored_name(model, name).encode(): t for name, t in model.tensors.items()}
+    stored = {_stored_name(model, name): t for name, t in model.tensors.items()}
     for name, tensor in sorted(stored.items()):
-        numbers = len(tensor.shape), len(name), tensor.type.value, *tensor.shape[::-1]
-        items += [struct.pack(f"<{len(numbers)}i", *numbers) + name, tensor]
+        items += [bin_files.tensor_header(name, tensor.type, tensor.shape), tensor]
     return items
 
 
 def read(file: MappedFile) -> ModelFile:
     cursor = Cursor(file, len(MAGIC))
     *numbers, file_type = _HEADER.unpack(cursor.take(_HEADER.size, "the header"))
-    is_quantized = file_type % 1000 > 1
-    if is_quantized and file_type // 1000 != gguf.GGML_QUANT_VERSION:
-        raise file.error("the file is damaged, or its blocks are older than ggml's of May 2023")
+    bin_files.check_file_type(file, file_type)
     settings = dict(zip(_FIELDS, numbers, strict=True))
     vocabulary = _read_vocabulary(cursor, settings["vocab_size"])
-    tensors, offsets = {}, {}
-    while cursor.remaining:
-        rank, name_bytes, type_id = struct.unpack("<3I", cursor.take(12, "a tensor"))
-        if rank not in (1, 2) or name_bytes > MAX_NAME_BYTES or type_id not in _TYPES:
-            raise file.error("the file is damaged: a tensor's header is wrong")
-        shape = tuple(cursor.number("i", "a tensor") for _ in range(rank))[::-1]
-        name = cursor.text(name_bytes, "a tensor's name")
-        if name in tensors:
-            raise file.error(f"the file is damaged: it has {name} twice")
-        tensors[name] = file.tensor(name, shape, _TYPES[type_id], cursor.offset)
-        offsets[name] = cursor.offset
-        cursor.offset += tensors[name].nbytes
+    tensors, offsets = bin_files.read_tensors(cursor)
     declare = partial(mpt_names.declared, settings, tensors, vocabulary)
     model, ours = restore_declared(file, {}, tensors, declare, _stored_name)
     part = Part(file, {ours.get(name, name): offset for name, offset in offsets.items()})

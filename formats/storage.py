@@ -54,6 +54,10 @@ class Container:
     objection: Callable[[Role, TensorType], str | None]
     """Returns why a tensor of that role cannot have that type, or None if it can."""
     has_checksums: bool = True
+    type_beside: Callable[[Role, TensorType], TensorType] | None = None
+    """Set if one type decides all the others. Returns a role's type beside matrices of that one."""
+    warnings: Callable[[Model], list[str]] = lambda model: []
+    """Returns what a user should know of an encoded model's file, such as what it leaves out."""
 
     def size_of(self, model: Model) -> int:
         """Returns the exact size of the file that `write` would make. No weights are read."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from unity_ggml.formats import GGML, Container, Model, Role, TensorType
+from unity_ggml.formats import GGML, Container, Model, Role, TensorType, UnityError
 from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.parts import part_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, Recipe
@@ -45,6 +46,7 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
 
     With no recipe, each tensor keeps its type if the container allows it.
     """
+    record = json.dumps(recipe.to_json()) if recipe else model.recipe
     by_role = dict(recipe.types) if recipe else {}
     if container is GGML and by_role.get(Role.MATRIX) is TensorType.F16:
         by_role[Role.VECTOR] = TensorType.F16  # Meta's converter halves every tensor.
@@ -56,10 +58,20 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
     if recipe:
         for pattern, tensor_type in recipe.overrides:
             by_name |= dict.fromkeys(_matching(model, pattern), tensor_type)
+    asked = {
+        name: by_name.get(name) or by_role.get(role_of(model, name), model.tensor(name).type)
+        for name in model.specs
+    }
+    if container.type_beside:
+        matrices = _only_type(model, asked, container)
+        fixed = {name: container.type_beside(model.specs[name].role, matrices) for name in asked}
+        widened = (
+            name for name in asked if asked[name].is_quantized and asked[name] != fixed[name]
+        )
+        return Plan(fixed, dict.fromkeys(widened, "the format has no other for them"), record)
     types = {}
     fallbacks: dict[str, str] = {}
-    for name in model.specs:
-        chosen = by_name.get(name) or by_role.get(role_of(model, name), model.tensor(name).type)
+    for name, chosen in asked.items():
         if name not in by_name and recipe and _is_too_coarse(model, name, chosen):
             chosen = _COARSEST_FRAGILE_TYPE
             fallbacks[name] = "this model's tied output projection fails in fewer bits"
@@ -67,7 +79,32 @@ def plan_types(model: Model, recipe: Recipe | None, container: Container) -> Pla
             chosen = _FALLBACKS.get(chosen, TensorType.F16)
             fallbacks.setdefault(name, reason)
         types[name] = chosen
-    return Plan(types, fallbacks, json.dumps(recipe.to_json()) if recipe else model.recipe)
+    return Plan(types, fallbacks, record)
+
+
+def _only_type(model: Model, asked: Mapping[str, TensorType], container: Container) -> TensorType:
+    """Returns the one type that is asked of every matrix, or raises and names the nearest."""
+    roles = (Role.MATRIX, Role.EMBEDDING)
+    matrices = {name: each for name, each in asked.items() if model.specs[name].role in roles}
+
+    def first_objection(tensor_type: TensorType) -> str | None:
+        reasons = (objection(model, name, tensor_type, container) for name in matrices)
+        return next(filter(None, reasons), None)
+
+    usual, *others = (each for each, _ in Counter(matrices.values()).most_common())
+    nearest = usual
+    while first_objection(nearest):
+        nearest = _FALLBACKS.get(nearest, TensorType.F16)
+    if others:
+        mix = " and ".join(map(str, [usual, *others]))
+        problem = f"a {container.suffix} has one type for every matrix, but these would be {mix}"
+    elif nearest is not usual:
+        problem = f"this model's {container.suffix} cannot be {usual}, as {first_objection(usual)}"
+    else:
+        return usual
+    raise UnityError(
+        f"{problem}; the nearest type that loads is {nearest.name.lower()}, and .gguf allows any"
+    )
 
 
 def _is_too_coarse(model: Model, name: str, tensor_type: TensorType) -> bool:

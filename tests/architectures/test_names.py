@@ -5,7 +5,11 @@ import ast
 from tests.support import ROOT
 
 PACKAGES = ["converter", "formats", "native_loader", "quantize", "src"]
-CODECS_OF_ONE_ARCHITECTURE = {"formats/conventions.py", "formats/legacy_file.py"}
+CODECS_OF_ONE_ARCHITECTURE = {
+    "formats/conventions.py",
+    "formats/legacy_file.py",
+    "formats/whisper_file.py",
+}
 
 
 def mentions_the_architecture(node):

@@ -23,7 +23,10 @@ from unity_ggml.toolkit.verify import VerificationError
 _MAX_LISTED = 5
 
 _out_option = click.option(
-    "-o", "--out", metavar="PATH", help="A .ggml, .gguf or (MPT's) .bin file, or a folder."
+    "-o",
+    "--out",
+    metavar="PATH",
+    help="A .ggml, .gguf or (for Whisper and MPT) .bin file, or a folder.",
 )
 _force_option = click.option("--force", is_flag=True, help="Accept a quantized file as input.")
 label_options = together(
@@ -44,7 +47,11 @@ def _check_type(context: click.Context, _option: Any, name: str | None) -> str |
 @click.command(cls=TrimmingCommand)
 @click.argument("source", required=False)
 @_out_option
-@click.option("--type", callback=_check_type, help="[default: f32, or a model file's own types]")
+@click.option(
+    "--type",
+    callback=_check_type,
+    help="[default: f32, f16 for whisper.cpp, or a model file's own types]",
+)
 @click.option("--parts", default="", help="Keep only these of speech,text,t2u,vocoder.")
 @click.option(
     "-l", "--layers", default="", metavar="REGEX", help="Keep only the layers that match."

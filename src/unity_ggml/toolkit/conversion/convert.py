@@ -13,8 +13,17 @@ from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source, load_source
 from unity_ggml.converter.licenses import is_non_commercial
 from unity_ggml.converter.loading import load_checked_source
-from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value, container_for, sniff_container
-from unity_ggml.formats.legacy_file import LEGACY
+from unity_ggml.formats import (
+    GGML,
+    GGUF,
+    LEGACY,
+    WHISPER_CPP,
+    Model,
+    UnityError,
+    Value,
+    container_for,
+    sniff_container,
+)
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.packages import require
 from unity_ggml.quantize import Recipe, recipe_named
@@ -28,6 +37,7 @@ from unity_ggml.toolkit.conversion.paths import (
 )
 from unity_ggml.toolkit.conversion.writing import (
     Summary,
+    check_early,
     check_requantizing,
     with_trimming,
     write_model,
@@ -74,8 +84,9 @@ def convert_model(
 ) -> Summary:
     """Converts a card name, hub id, folder, checkpoint or live module, or repacks a model file.
 
-    `type` defaults to f32, or for a model file to the types that it has. With `verify`, a file
-    that fails raises `VerificationError`. Whatever fails, `out` is left as it was.
+    `type` defaults to f32, to f16 for whisper.cpp, or for a model file to the types that it has.
+    With `verify`, a file that fails raises `VerificationError`. Whatever fails, `out` is left as
+    it was.
     `vocoder` is a source for that part, which only GGUF holds.
     It is verified on `device`. `model_type` and `fp16` are those of Meta's converter.
     `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
@@ -104,7 +115,11 @@ def convert_model(
         check_requantizing(model, Path(request.location), recipe, force)
     default = _default_name(model, request, type_suffix, is_trimmed=bool(trimming))
     path = output_path(out, default, Path(request.location), bool(trimming))
-    if container_for(path) is LEGACY and (name or license or is_non_commercial(model.license)):
+    if container_for(path, model) is WHISPER_CPP and not type and not model.is_quantized:
+        recipe = recipe_named("f16")  # As in its own converters, since not every version runs f32.
+    check_early(model, path, recipe, trimming)
+    is_bare = container_for(path, model) in (LEGACY, WHISPER_CPP)
+    if is_bare and (name or license or is_non_commercial(model.license)):
         log.warning("%s has no room for the model's name or licence", path)
     trimmed = trimming.applied_to(model)
 
@@ -172,7 +187,7 @@ def _default_name(model: Model, source: Source, type_suffix: str, is_trimmed: bo
         stem = f"{stem}-trimmed"  # The input may have the plain name.
     elif source.asks_for_vocoder and source.is_model_file and container is GGML:
         stem = f"{stem}-vocoder"  # The input may have the plain name.
-    if container.refusal(model) or source.asks_for_vocoder:
+    if container.refusal(model) or source.asks_for_vocoder or container is WHISPER_CPP:
         container = GGUF
     return Path(f"{stem}{type_suffix}{container.suffix}")
 

@@ -5,22 +5,32 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import atomic_output, check_distinct
 from unity_ggml.base.progress import Progress
-from unity_ggml.formats import GGUF, LEGACY, UnityError, container_for, read_file
+from unity_ggml.formats import (
+    GGUF,
+    LEGACY,
+    WHISPER_CPP,
+    Model,
+    UnityError,
+    container_for,
+    read_file,
+)
 from unity_ggml.packages import require
-from unity_ggml.quantize import Calibration, Recipe, recipe_named
+from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
-from unity_ggml.quantize.recipes import check_recipe_output
+from unity_ggml.quantize.recipes import TYPES, check_recipe_output
 from unity_ggml.toolkit.calibration.examples import Example, Runner
 from unity_ggml.toolkit.conversion.paths import output_path, recipe_file, stem_without_type
 from unity_ggml.toolkit.conversion.writing import (
     Summary,
+    check_early,
     check_requantizing,
     preview,
     with_trimming,
@@ -74,12 +84,15 @@ def quantize_model(
     if recipe_file(type):  # The file may serve many models, so its patterns get only a warning.
         warn_of_unmatched(model, recipe)
 
-    container = GGUF if is_auto else opened.container
+    needs_gguf = is_auto or (trimming and opened.container is WHISPER_CPP)
+    container = GGUF if needs_gguf else opened.container
     default_name = f"{stem_without_type(path)}.{recipe.name}{container.suffix}"
     target = output_path(out, path.with_name(default_name), path, bool(trimming))
     check_distinct(target, input_files)
-    if is_auto and container_for(target) is LEGACY:
-        raise UnityError(f"{target}: the legacy format has one type, and `auto` mixes them")
+    if is_auto and max_bytes is not None and container_for(target, model) in (LEGACY, WHISPER_CPP):
+        advice = _advice_on_size(model, target, max_bytes)
+        raise UnityError(f"{target}: a .bin has one type, and `auto` mixes them; {advice}")
+    check_early(model, target, recipe, trimming)
     if save_recipe:
         _check_recipe_path(save_recipe, target, input_files)
 
@@ -116,6 +129,18 @@ def quantize_model(
     trim_summary = trimmed.summary if dry_run else trimmed.judged(target.parent, threads)
     summary = with_trimming(summary, trim_summary, opened.model, recipe)
     return replace(summary, input_size_bytes=opened.size)
+
+
+def _advice_on_size(model: Model, path: Path, max_bytes: int) -> str:
+    """Names the largest plain type in which `path` would fit `max_bytes`."""
+    writable_container(model, path)
+    # Of two types of one size, the K type is the more precise.
+    for name in sorted(TYPES, key=lambda name: (TYPES[name].bits, name[-1]), reverse=True):
+        with suppress(UnityError):
+            summary = preview(model, path, RECIPES[name], None)
+            if summary.size_bytes <= max_bytes and not summary.fallbacks:
+                return f"the nearest type that fits is {name}, and .gguf allows any mix"
+    return "no type fits that size, so try .gguf"
 
 
 def _check_recipe_path(path: PathLike, model_path: Path, input_files: InputFiles) -> None:

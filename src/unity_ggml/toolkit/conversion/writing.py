@@ -10,11 +10,12 @@ from pathlib import Path
 from unity_ggml.base.inputs import InputFiles
 from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
-from unity_ggml.formats import GGML, GGUF, Container, Model, UnityError, container_for
+from unity_ggml.formats import GGML, GGUF, WHISPER_CPP, Container, Model, UnityError, container_for
 from unity_ggml.formats.gguf_file import why_in_our_dialect
+from unity_ggml.formats.whisper_file import NEEDS_EVERY_TOKEN
 from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
 from unity_ggml.quantize.plan import calibratable
-from unity_ggml.toolkit.trimming import TrimSummary
+from unity_ggml.toolkit.trimming import Trimming, TrimSummary
 from unity_ggml.toolkit.verify import Report
 
 log = logging.getLogger(__name__)
@@ -67,27 +68,38 @@ def write_model(
 
     `inputs` are the files that `model` came from, which `path` may not replace.
     """
-    if container_for(path) is GGUF and lacks_merges(model):
+    container = container_for(path, model)
+    if container is GGUF and lacks_merges(model):
         log.warning(
             "the model has no merges, which llama.cpp needs; `convert --tokenizer` adds them"
         )
-    if container_for(path) is GGUF and (reason := why_in_our_dialect(model)):
+    if container is GGUF and (reason := why_in_our_dialect(model)):
         log.warning("llama.cpp will not open this file: %s", reason)
     errors = ErrorReport()
     encoded, summary = _prepare(model, path, recipe, errors, calibration)
+    for warning in container.warnings(encoded):
+        log.warning("%s: %s", path, warning)
     with atomic_output(path, inputs) as temporary:
-        container_for(path).write(encoded, temporary, threads, progress)
+        container.write(encoded, temporary, threads, progress)
         verification = check(temporary)
     return replace(summary, errors=errors.relative_errors(), verification=verification)
 
 
 def writable_container(model: Model, path: Path) -> Container:
     """Returns the container that `path` asks for, or raises if it cannot hold the model."""
-    container = container_for(path)
+    container = container_for(path, model)
     if reason := container.refusal(model):
         advice = "" if container is GGUF else f"; write this model as {GGUF.suffix}"
         raise UnityError(f"{path}: {reason}{advice}")
     return container
+
+
+def check_early(model: Model, path: Path, recipe: Recipe | None, trimming: Trimming) -> None:
+    """Raises before any slow step, if whisper.cpp could not load what is asked for."""
+    if container_for(path, model) is WHISPER_CPP:
+        if trimming:
+            raise UnityError(f"{path}: {NEEDS_EVERY_TOKEN}; write this model as {GGUF.suffix}")
+        plan_types(model, recipe, writable_container(model, path))
 
 
 def with_trimming(

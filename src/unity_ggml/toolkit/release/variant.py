@@ -83,7 +83,7 @@ class Builder:
         # Quantizing is slow, so those weights are copied from the draft. The others make the
         # largest files, and are quick to encode again, so their draft goes before they need room.
         if not model.is_quantized:
-            container = container_for(path)
+            container = container_for(path, model)
             model = encode(
                 container.arrange(self.source), plan_types(self.source, recipe, container)
             )
@@ -94,7 +94,7 @@ class Builder:
         return paths, num_parameters
 
     def _write_parts(self, model: Model, path: Path) -> list[Path]:
-        container = container_for(path)
+        container = container_for(path, model)
         if container is GGUF:
             layouts = split_layouts(model, path, self.max_file_bytes)
         else:
