@@ -20,10 +20,10 @@ class Rounder:
 
     def __init__(self, moments: Moments, scores_tokens: bool = False) -> None:
         """`scores_tokens` says that the matrix is an output projection."""
-        squares, correlations, count = moments
+        squares, correlations, count, caution = moments
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
-        padding = 0.02
+        padding = 0.02 + caution
         if scores_tokens:  # Tokens that this data lacks have inputs that point elsewhere.
             padding += float(np.median(squares)) / mean
         padded = squares / np.float32(mean) + np.float32(padding)
@@ -31,7 +31,7 @@ class Rounder:
         self._order = np.argsort(padded, kind="stable").astype(np.int32)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
-        self._factor *= roots * np.float32(1 - doubt(len(squares), count))
+        self._factor *= roots * np.float32(1 - doubt(len(squares), count) - caution)
         self._factor *= roots[:, None]
         np.fill_diagonal(self._factor, padded[self._order])
         factor_moments(self._factor)

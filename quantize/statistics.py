@@ -32,6 +32,8 @@ class Moments(NamedTuple):
     correlations: Floats
     """The mean product of each pair, over the roots of their mean squares."""
     num_inputs: int
+    caution: float = 0.0
+    """A further share by which to doubt them, if the inputs were less varied than their number."""
 
 
 def _fingerprint(tensor: Tensor) -> Floats:
@@ -52,7 +54,7 @@ class CalibrationWriter:
         self._archive, self._model = archive, model
         self._matrices: dict[str, dict[str, Any]] = {}
 
-    def add(self, names: Sequence[str], products: Floats, count: int) -> None:
+    def add(self, names: Sequence[str], products: Floats, count: int, caution: float = 0) -> None:
         """Writes the moments of the matrices `names`, which all take the same inputs.
 
         `products` is the sum of the outer products of `count` such inputs.
@@ -74,6 +76,7 @@ class CalibrationWriter:
                 "count": count,
                 "step": packed.step,
                 "type": str(tensor.type),
+                **({"caution": caution} if caution else {}),
             }
 
     def finish(self, examples: Sequence[Mapping[str, Any]]) -> None:
@@ -130,12 +133,14 @@ class Calibration:
         size = self._model.tensor(name).row_size
         with self.reading():
             squares = np.frombuffer(self._read(f"{self.inputs_of(name)}/squares"), "<f4")
-            if not np.isfinite(squares).all() or squares.min() < 0:
+            caution = float(self._matrices[name].get("caution", 0))
+            if not np.isfinite(squares).all() or squares.min() < 0 or not 0 <= caution <= 0.5:
                 raise ValueError(name)
             return Moments(
                 squares.reshape(size),
                 self._correlations(name, size),
                 max(1, int(float(self._matrices[name]["count"]))),
+                caution,
             )
 
     def _correlations(self, name: str, size: int) -> Floats:

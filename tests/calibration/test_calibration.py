@@ -51,9 +51,9 @@ def test_moments_are_those_of_transformers(monkeypatch):
     path = unity_ggml.convert_model("bart").path
     sums, add = {}, CalibrationWriter.add
 
-    def record(writer, names, products, count):
+    def record(writer, names, products, *rest):
         sums[names[0]] = products
-        add(writer, names, products, count)
+        add(writer, names, products, *rest)
 
     monkeypatch.setattr(CalibrationWriter, "add", record)
     unity_ggml.calibrate_model(path, "c", texts=TEXTS[:2])
@@ -64,7 +64,7 @@ def test_moments_are_those_of_transformers(monkeypatch):
             model(torch.tensor([each["source"]]), decoder_input_ids=torch.tensor([each["target"]]))
     x = torch.cat(rows).numpy()
     name = "text_decoder.layers.1.ffn.output_proj.weight"
-    squares, correlations, count = saved.moments(name)
+    squares, correlations, count, _ = saved.moments(name)
     assert count == len(x)
     assert_close(sums[name], x.T @ x, 1e-4)
     assert_close(squares, np.square(x).mean(0), 1e-4)

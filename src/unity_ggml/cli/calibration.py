@@ -9,7 +9,7 @@ import click
 
 from unity_ggml.base.output import check_distinct
 from unity_ggml.cli.command import MODEL_NAME, Command, output_for
-from unity_ggml.cli.options import recordings_option, runtime_options
+from unity_ggml.cli.options import recordings_or_folders_option, runtime_options
 from unity_ggml.cli.printing import format_bytes, format_names, progress_bar
 from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.locating import locate_model
@@ -21,16 +21,17 @@ from unity_ggml.toolkit.conversion.paths import output_path
 @click.command(cls=Command)
 @click.argument("file", type=MODEL_NAME)
 @input_options
-@recordings_option
+@recordings_or_folders_option
 @click.option("-o", "--out", metavar="PATH", help="A file or a folder. [default: NAME.calibration]")
-@click.option("--from", "src_lang", metavar="LANG", help="The text's language.")
+@click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
 @click.option("--to", "tgt_langs", metavar="LANG", multiple=True, help="[default: all in turn]")
 @click.option(
     "--max-tokens",
     type=click.IntRange(1, 1 << 20),
     default=MAX_TOKENS,
     show_default=True,
-    help="How much text to sample, and how many 20 ms frames of speech.",
+    help="How much text to sample, and how many 20 ms frames of speech. For Whisper, about how"
+    " many tokens it writes.",
 )
 @runtime_options
 def calibrate(

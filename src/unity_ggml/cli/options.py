@@ -90,6 +90,9 @@ runtime_options = together(threads_option, _device_option)
 recordings_option = click.option(
     "--audio", type=PATH, multiple=True, help="A recording. Can be repeated."
 )
+recordings_or_folders_option = click.option(
+    "--audio", type=PATH, multiple=True, help="A recording, or a folder of them. Can be repeated."
+)
 track_option = click.option(
     "--track",
     type=click.IntRange(1),

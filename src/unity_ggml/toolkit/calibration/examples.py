@@ -21,6 +21,9 @@ NO_ENCODER = ""
 ENCODERS = (NO_ENCODER, TEXT, SPEECH)
 _CLIP_SAMPLES = 15 * SAMPLE_RATE
 _MIN_CLIP_SAMPLES = SAMPLE_RATE // 10
+_SAMPLES_PER_POSITION = SAMPLE_RATE // 50
+# A window's segment spans only its words, whose times may be this far out.
+_WORD_MARGIN_SAMPLES = SAMPLE_RATE // 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,15 @@ class Example:
     """The text that the source's ids came from. Neither it nor its `languages` are saved."""
     languages: tuple[str | None, str | None] = (None, None)
     """The source and the target."""
+    window_frames: int = 0
+    """If the encoder hears windows, their length. The source's last frame then fills the rest."""
+
+    @property
+    def whole_source(self) -> np.ndarray:
+        """What the encoder's frontend takes."""
+        if not self.window_frames:
+            return self.source
+        return np.pad(self.source, [(0, self.window_frames - len(self.source)), (0, 0)], "edge")
 
     @property
     def length(self) -> int:
@@ -43,12 +55,14 @@ class Example:
 
     def to_json(self) -> dict[str, Any]:
         source = self.source.astype(float).round(2) if self.encoder == SPEECH else self.source
-        return {"encoder": self.encoder, "source": source.tolist(), "target": self.target}
+        fields = {"encoder": self.encoder, "source": source.tolist(), "target": self.target}
+        return fields | ({"window_frames": self.window_frames} if self.window_frames else {})
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> Example:
         dtype = {NO_ENCODER: np.int32, TEXT: np.int32, SPEECH: np.float32}[fields["encoder"]]
-        return Example(fields["encoder"], np.array(fields["source"], dtype), [*fields["target"]])
+        source, window_frames = np.array(fields["source"], dtype), fields.get("window_frames", 0)
+        return Example(fields["encoder"], source, [*fields["target"]], window_frames=window_frames)
 
 
 class Runner:
@@ -61,6 +75,13 @@ class Runner:
         self.native = LoadedModel(path, threads, device=device)
         self.protocol = self.stored.protocol
         self.prefix_size = max(1, len(self.protocol.target))
+        self.window_samples = self._window_samples()
+        """The length of the speech encoder's windows, or 0 if it takes any length."""
+
+    def _window_samples(self) -> int:
+        if self.native.layer_kinds.get(f"{SPEECH}_frontend") != "LogMelFrontend":
+            return 0
+        return self.max_length(SPEECH) * _SAMPLES_PER_POSITION
 
     @property
     def is_language_model(self) -> bool:
@@ -135,6 +156,12 @@ class Runner:
                 (round(s.start * SAMPLE_RATE), round(s.end * SAMPLE_RATE), s.hypotheses[0].tokens)
                 for s in translation.segments
             ]
+        if self.window_samples:
+            for start, stop, tokens in clips:
+                margin = min(_WORD_MARGIN_SAMPLES, max(0, self.window_samples - stop + start) // 2)
+                clip = samples[max(0, start - margin) : stop + margin][: self.window_samples]
+                yield self.window_example(clip, self._decoder_input(tokens))
+            return
         stride = int(self.native.layer_config[f"{SPEECH}_frontend.feature_extractor.stride"])
         for start, stop, tokens in clips:
             clip = samples[start:stop]
@@ -142,6 +169,12 @@ class Runner:
                 frames = self.native.forward("fbank", clip)
                 whole = frames[: len(frames) // stride * stride]
                 yield Example(SPEECH, whole, self._decoder_input(tokens))
+
+    def window_example(self, samples: Floats, target: list[int]) -> Example:
+        """Makes an example that keeps only one of the equal frames that pad its window."""
+        frames = self.native.forward("fbank", samples)
+        last_heard = np.flatnonzero((frames != frames[-1]).any(axis=1)).max(initial=-1)
+        return Example(SPEECH, frames[: last_heard + 2].copy(), target, window_frames=len(frames))
 
     def _decoder_input(self, tokens: list[int]) -> list[int]:
         """Returns an output without its EOS, and without any repeats of a forced first token.
@@ -157,7 +190,7 @@ class Runner:
         run = self.native.forward
         memory = None
         if example.encoder:
-            memory = run(example.encoder, run(f"{example.encoder}_frontend", example.source))
+            memory = run(example.encoder, run(f"{example.encoder}_frontend", example.whole_source))
             if not example.target:
                 return memory
         hidden = run(DECODER, run(f"{DECODER}_frontend", example.target), memory)

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from unity_ggml.audio import SAMPLE_RATE, read_audio, stream_array
 from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner
+from unity_ggml.toolkit.calibration.recordings import sample_seconds, sample_windows
 
 _POSITIONS_PER_SECOND = 50
-_MIN_SECONDS_PER_RECORDING = 15
-# Where there is little speech, it is played again at these speeds, which sound like other voices.
-_SPEEDS = (0.9, 1.1, 0.8, 1.25)
+# The targets that are drawn for 30 s of speech have about this many tokens together.
+_TOKENS_PER_WINDOW = 400
 _PIECE_CHARACTERS = 2000
 _BATCH_SIZE = 8
 # `quantize auto` takes gradients on this many positions of text, and on twice as many of speech.
@@ -26,6 +24,8 @@ _KEPT_POSITIONS = 1200
 _MAX_KEPT_LENGTH = 512
 # A shorter example counts as this long, which limits their number.
 _MIN_COUNTED_LENGTH = 50
+# A window cannot be cut short.
+_KEPT_WINDOWS = 3
 
 
 def make_examples(
@@ -50,9 +50,22 @@ def make_examples(
         num_tokens += sum(each.length for each in found)
         if num_tokens >= max_tokens:
             break
-    for samples in _recordings(audio, max_tokens / _POSITIONS_PER_SECOND):
+    for samples in sample_seconds(audio, max_tokens / _POSITIONS_PER_SECOND):
         examples += speech_examples(runner, samples, next(target_languages))
     return examples
+
+
+def make_windows(
+    runner: Runner, texts: Iterable[str], audio: Sequence[Path], max_tokens: int
+) -> list[Example]:
+    """Returns enough windows for about `max_tokens` tokens of targets, which they still lack."""
+    if _sample(texts, 1):
+        runner.require(TEXT, "text")
+    for part in SPEECH, DECODER:
+        runner.require(part, "audio")
+    count = math.ceil(max_tokens / _TOKENS_PER_WINDOW)
+    windows = sample_windows(audio, runner.window_samples, count)
+    return [runner.window_example(samples, []) for samples in windows]
 
 
 def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
@@ -82,25 +95,6 @@ def _text_batches(
         yield batch
 
 
-def _recordings(paths: Sequence[PathLike], seconds_left: float) -> Iterator[Floats]:
-    """Yields a share of each recording and then, while time is left, the same at other speeds."""
-    recordings = []
-    for index, path in enumerate(paths):
-        if seconds_left <= 0:
-            break
-        share = int(seconds_left / (len(paths) - index))
-        samples = read_audio(Path(path), max(_MIN_SECONDS_PER_RECORDING, share))
-        recordings.append(samples)
-        seconds_left -= len(samples) / SAMPLE_RATE
-        yield samples
-    for speed, samples in itertools.product(_SPEEDS, recordings):
-        seconds_left -= len(samples) / speed / SAMPLE_RATE
-        if seconds_left <= 0:
-            break
-        blocks = stream_array(samples, round(speed * SAMPLE_RATE))
-        yield np.concatenate([np.empty(0, np.float32), *blocks])
-
-
 def speech_examples(runner: Runner, samples: Floats, language: str | None) -> Iterator[Example]:
     translation = None
     if runner.has(DECODER):
@@ -112,6 +106,10 @@ def speech_examples(runner: Runner, samples: Floats, language: str | None) -> It
 
 def few_examples(examples: Sequence[Example]) -> Iterator[Example]:
     """Yields the first few examples of each kind, cut short enough to take gradients on."""
+    if examples and examples[0].window_frames:
+        # A window's targets are next to each other, so these are of different windows and kinds.
+        yield from examples[:: len(examples) // _KEPT_WINDOWS + 1]
+        return
     for part in ENCODERS:
         positions_left = 2 * _KEPT_POSITIONS if part == SPEECH else _KEPT_POSITIONS
         for each in examples:

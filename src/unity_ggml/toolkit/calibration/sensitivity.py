@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from unity_ggml.formats import Model
 from unity_ggml.formats.layer import join
@@ -35,6 +36,8 @@ _SENTENCES = (
 )
 
 _SAMPLES_PER_FRAME = 160
+# The attention weights of more positions would take gigabytes, if every layer kept its own.
+_MAX_KEPT_POSITIONS = 1024
 
 Totals = defaultdict[str, np.ndarray]
 
@@ -77,7 +80,11 @@ class _Measured(Reference):
     totals: Totals = field(default_factory=lambda: defaultdict(lambda: np.zeros(2)))
 
     def __call__(self, key: str, *inputs: Array) -> Array:
-        output = super().__call__(key, *inputs)
+        output: Array
+        if self.name == SPEECH and inputs[0].shape[1] > _MAX_KEPT_POSITIONS:
+            output = checkpoint(super().__call__, key, *inputs, use_reentrant=False)
+        else:
+            output = super().__call__(key, *inputs)
         if self.inner(key).kind == "Embedding":
             sizes = output.detach().square().mean(-1, keepdim=True)
 
@@ -123,7 +130,7 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
     if runner.has(SPEECH) and SPEECH not in covered:
         key = f"{SPEECH}.inner.layers.0.self_attn.sdpa.pos_encoding.max_seq_len"
         max_samples = int(runner.native.layer_config.get(key, 4096)) * _SAMPLES_PER_FRAME
-        samples = Inputs().waveform()[:max_samples]
+        samples = Inputs().waveform()[: runner.window_samples or max_samples]
         translation = None
         if runner.has(DECODER):
             translation = runner.native.translate_audio(
@@ -138,7 +145,7 @@ def _measure(model: Model, examples: Sequence[Example], has_decoder: bool) -> di
     generator = torch.Generator().manual_seed(0)
     positions = 0
     for example in examples:
-        part, source = example.encoder, torch.tensor(example.source)[None]
+        part, source = example.encoder, torch.tensor(example.whole_source)[None]
         # The encoder's output is in a list, which is empty for a language model.
         memory = [run(part, run(f"{part}_frontend", source))] if part else []
         if has_decoder and example.target:
