@@ -14,12 +14,13 @@ import click
 from unity_ggml.base.inputs import InputFiles
 from unity_ggml.base.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.cli.command import MODEL_NAME, PATH, TEXT_FILE, Command
-from unity_ggml.cli.options import json_option, recordings_option, runtime_options
+from unity_ggml.cli.options import json_option, recordings_or_folders_option, runtime_options
 from unity_ggml.cli.printing import print_json, print_table, progress_bar
 from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.formats import UnityError, read_file
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
+from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.comparison import Comparison, compare_models
 from unity_ggml.toolkit.comparison.page import render
 
@@ -28,7 +29,7 @@ from unity_ggml.toolkit.comparison.page import render
 @click.argument("base", type=MODEL_NAME)
 @click.argument("files", metavar="FILE...", type=MODEL_NAME, nargs=-1, required=True)
 @input_options
-@recordings_option
+@recordings_or_folders_option
 @click.option(
     "--references",
     type=TEXT_FILE,
@@ -69,7 +70,7 @@ def compare(
     if max_kl is not None and "final_proj" not in read_file(base_path).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
     text_files = [file_behind(name) for name in (*inputs, references) if name]
-    input_files = InputFiles([base_path, *paths, *text_files, *options["audio"]])
+    input_files = InputFiles([base_path, *paths, *text_files, *find_recordings(options["audio"])])
     if html:
         check_distinct(html, input_files)
         check_not_a_model(html)

@@ -15,6 +15,7 @@ from unity_ggml.formats.trimming import is_table
 from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.packages import require
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Runner
+from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.comparison.report import Comparison, FileResult
 from unity_ggml.toolkit.example_language import find_french
 
@@ -39,7 +40,8 @@ def compare_models(
 ) -> Comparison:
     """Returns the size, speed and quality of each of `files`, measured against `base`.
 
-    `references` has one line for each text and then for each recording.
+    `references` has one line for each text and then for each recording. A folder in `audio`
+    stands for the recordings under it, in order of name.
 
     Without `tgt_lang`, speech alone is transcribed, and text goes into French or, failing that,
     the model's first other language. T5 then takes it as a prompt.
@@ -47,7 +49,7 @@ def compare_models(
     require("compare", "jiwer", "sacrebleu")
     from unity_ggml.toolkit.comparison import measure  # sacrebleu is slow to import.
 
-    files, audio = _as_list(files), _as_list(audio)
+    files, audio = _as_list(files), find_recordings(audio)
     runner = Runner(Path(base), threads, device)
     runner.check_options(src_lang, tgt_lang, beam_size)
     lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
@@ -67,14 +69,14 @@ def compare_models(
             _check_default_source(other, runner)
     del other  # This frees its memory.
     for recording in audio:
-        measure.read_recording(Path(recording))
+        measure.read_recording(recording)
     if expected and not runner.has(DECODER):
         raise UnityError(f"{base} has no decoder, so it has no output to score against references")
     if lines and not tgt_lang and runner.has(DECODER) and runner.native.needs_target:
         tgt_lang = _other_language(runner, shared_languages or runner.protocol.targets, src_lang)
 
     options = TranslateOptions(src_lang=src_lang, tgt_lang=tgt_lang, beam_size=beam_size)
-    inputs = measure.Inputs(lines, [*map(Path, audio)], expected, options)
+    inputs = measure.Inputs(lines, audio, expected, options)
     results: list[FileResult] = []
     with tempfile.TemporaryFile() as scratch:
         baseline = measure.Baseline(runner, inputs, scratch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,11 @@ _NO_SPACES = (
     *("cmn", "jpn", "khm", "lao", "mya", "tha", "yue", "zho"),
     *("ja", "km", "lo", "my", "th", "zh"),
 )
+# Thai, Lao, Tibetan, Burmese, Khmer, the Japanese syllables and the Chinese characters.
+_UNSPACED_CHARACTER = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+)
+_INSIDE_WORD = re.compile(r"['\u2019]|(?<=\d)[.,](?=\d)")
 
 
 def divergence(expected: Floats, found: Floats) -> np.ndarray:
@@ -103,6 +109,23 @@ def text_figures(
         "bleu": corpus_score(BLEU(tokenize="char" if by_character else "13a", force=True)),
         "wer": ratio([*map(count_edits, expected, map(words, outputs))], [*map(len, expected)]),
     }
+
+
+def transcript_error_rate(outputs: Sequence[str], references: Sequence[str]) -> Estimate:
+    """Returns the WER of recordings, which may each be in any language, or in several."""
+    expected = [*map(_spoken_words, references)]
+    edits = map(count_edits, expected, map(_spoken_words, outputs))
+    return ratio([*edits], [*map(len, expected)])
+
+
+def _spoken_words(text: str) -> list[str]:
+    """Returns the words without what cannot be heard: case, punctuation and hyphens.
+
+    In a script without spaces, each character counts as a word.
+    """
+    folded = _INSIDE_WORD.sub("", unicodedata.normalize("NFKC", text).casefold())
+    plain = "".join(" " if unicodedata.category(c).startswith("P") else c for c in folded)
+    return _UNSPACED_CHARACTER.sub(r" \g<0> ", plain).split()
 
 
 def sentence_chrf(output: str, reference: str) -> float:

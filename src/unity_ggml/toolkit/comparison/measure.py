@@ -131,7 +131,10 @@ class Baseline:
             return [*outputs, *(model.translate_audio(path, **options) for path in audio[:limit])]
 
         with errors_about(runner.path, NativeError):
-            run(1, max_length=1)  # The first call loads the weights.
+            if runner.window_samples:  # A long recording would cost nearly as much as in full.
+                model.preload()
+            else:
+                run(1, max_length=1)  # The first call loads the weights.
             start = time.perf_counter()
             return run(None), time.perf_counter() - start
 
@@ -200,13 +203,16 @@ class Baseline:
 
     def _used(self, items: Iterable[T]) -> list[T]:
         """Given an item for each input, returns those whose input reached the model."""
+        if self._base.window_samples:  # Where the base heard no speech, a file may still write.
+            return list(items)
         return list(itertools.compress(items, self._groups))
 
     def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
-        references = self._inputs.references or self._outputs
-        return figures.text_figures(
-            self._used(outputs), self._used(references), getattr(self._outputs[0], "language", None)
-        )
+        texts = self._used(outputs), self._used(self._inputs.references or self._outputs)
+        found = figures.text_figures(*texts, getattr(self._outputs[0], "language", None))
+        if self._base.window_samples:
+            found["wer"] = figures.transcript_error_rate(*texts)
+        return found
 
     def _layer_errors(self, other: Runner, tokens: SameTokens) -> dict[str, float]:
         """Returns the median error that each block adds, given the base's input to it."""
@@ -226,7 +232,7 @@ class Baseline:
         for part in ENCODERS:
             examples = [each for group in self._groups for each in group if each.encoder == part]
             for example in examples[:_MAPPED_EXAMPLES]:
-                memory = run(part, example.source, None) if part else None
+                memory = run(part, example.whole_source, None) if part else None
                 if example.target:
                     run(DECODER, np.array(example.target), memory)
         return {name: float(np.median(np.concatenate(each))) for name, each in errors.items()}
