@@ -16,6 +16,7 @@ import numpy as np
 from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import Container, Model, TensorType, UnityError
 from unity_ggml.native_loader import encode_rows
+from unity_ggml.quantize.centring import can_centre, centre_of
 from unity_ggml.quantize.encode import encode
 from unity_ggml.quantize.plan import OUTPUT, objection, plan_types, role_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, RECIPES, TYPES, Recipe
@@ -167,7 +168,10 @@ class Budget:
             picks = np.linspace(0, tensor.num_rows - 1, _SAMPLED_ROWS + 2)[1:-1].astype(int)
             rows = np.concatenate([tensor.floats(i, i + 1) for i in picks])
             rows = np.nan_to_num(rows).clip(-6e4, 6e4)
-            rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
+            norms = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
+            if calibration and name == OUTPUT and can_centre(self._model):
+                rows -= centre_of(self._model)
+            rows /= norms
             rounder = None
             if calibration and name in calibration:
                 rounder = Rounder(calibration.moments(name), name == OUTPUT)

@@ -11,7 +11,8 @@ import numpy as np
 from unity_ggml.formats import Model, Tensor, TensorType, UnityError
 from unity_ggml.formats.tensor import Bytes
 from unity_ggml.native_loader import encode_rows
-from unity_ggml.quantize.plan import Plan
+from unity_ggml.quantize.centring import can_centre, centred
+from unity_ggml.quantize.plan import OUTPUT, Plan
 from unity_ggml.quantize.rounding import Rounders
 from unity_ggml.quantize.statistics import Calibration
 
@@ -50,12 +51,18 @@ def encode(
     """
     report = report or ErrorReport()
     rounders = Rounders(calibration) if calibration else None
+    if calibration and can_centre(model) and _is_newly_rounded(model, plan, OUTPUT):
+        model = centred(model)
     tensors = {}
     for name, tensor in model.tensors.items():
         target = plan.types[name]
         is_calibrated = calibration and name in calibration and target.is_quantized
         tensors[name] = _encoded(name, tensor, target, report, rounders if is_calibrated else None)
     return replace(model, tensors=tensors, recipe=plan.recipe, probes=b"")
+
+
+def _is_newly_rounded(model: Model, plan: Plan, name: str) -> bool:
+    return plan.types[name].is_quantized and plan.types[name] is not model.tensor(name).type
 
 
 def _encoded(

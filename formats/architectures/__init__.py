@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from unity_ggml.formats.architectures import bart, nllb, t5, unity
+from unity_ggml.formats.architectures import bart, nllb, t5, unity, whisper
 from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.model import Model
 
@@ -12,6 +12,7 @@ _TRAITS = {
     nllb.NAME: nllb.TRAITS,
     t5.NAME: t5.TRAITS,
     unity.NAME: unity.TRAITS,
+    whisper.NAME: whisper.TRAITS,
 }
 
 

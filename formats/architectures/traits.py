@@ -15,5 +15,7 @@ class Traits:
     """Whether it can speak, once it has one."""
     has_fragile_tied_output: bool = False
     """Whether its output projection, if that is its embedding too, fails in under five bits."""
+    has_off_centre_table: bool = False
+    """Whether its tied table's rows share a large vector, which its positions could hold."""
     learns_directions: bool = False
     """Whether it has a token for each language, but translates only as it was fine-tuned to."""

@@ -11,12 +11,14 @@ from unity_ggml.formats import whisper_facts
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import fixed, size, to_hparams
 from unity_ggml.formats.architectures.speech_layers import conv1d
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.byte_spelling import spell
 from unity_ggml.formats.layer import GROUP, Layer, Value
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.protocol import FROM, SEQUENCE_TO_SEQUENCE, TASK, Direction, Protocol
 
 NAME = "whisper"
+TRAITS = Traits(has_off_centre_table=True)
 TIES = {"text_decoder_frontend.embed.weight": "final_proj.weight"}
 _LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")
 

@@ -16,6 +16,7 @@ from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
 from unity_ggml.packages import require
+from unity_ggml.quantize.centring import centred_like
 from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
 from unity_ggml.toolkit.verify.inputs import Inputs
 from unity_ggml.toolkit.verify.report import Check, Report, VerificationError
@@ -91,7 +92,8 @@ def verify_file(
     if opened.format_version is None and opened.container is not GGML:
         model = _with_unknown_history(model)
     whole_source = source
-    source = _trimmed_like(model, whole_source)
+    trimmed = _trimmed_like(model, whole_source)
+    source = centred_like(model, trimmed, whole_source)
     damage = list(check_checksums(opened))
     checks = [
         *check_config(model, source),
@@ -107,7 +109,9 @@ def verify_file(
         for name, layer in model.layers.items()
         if layer.options.get("carried")
     ]
-    if source is not whole_source:
+    if source is not trimmed:
+        notes.append("The file's table of tokens is centred, and so the source's was too.")
+    if trimmed is not whole_source:
         notes.append("The file's vocabulary is trimmed, and was compared with the same tokens.")
     if absent := [name for name in source.root.children if name not in model.layers]:
         notes.append(f"The file does not have {', '.join(absent)}.")
