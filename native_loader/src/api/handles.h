@@ -53,6 +53,7 @@ class LoadedModel {
     // Returns it for a job on text. A file with no text encoder is told so, since a message about
     // its vocabulary would mislead.
     const Lexicon& lexicon_to(const char* job) const {
+        check_reads_text(model);
         model.needed<Stack>("text_encoder", job);
         return lexicon();
     }

@@ -10,8 +10,7 @@ namespace {
 
 // It comes before the check of the languages, which an encoder alone may not have.
 void check_has_decoder(const Network& model) {
-    if (hears_windows(model))
-        bad_input("this model hears speech, and cannot read text; give it audio");
+    check_reads_text(model);
     if (model.find<Stack>("text_encoder") && !model.find<Stack>("text_decoder")) {
         bad_input("this file cannot translate: it has an encoder, which `embed` runs, but no ",
                   "complete text_decoder");

@@ -18,4 +18,10 @@ inline bool hears_windows(const Network& model) {
     return model.find<LogMelFrontend>("speech_encoder_frontend");
 }
 
+inline void check_reads_text(const Network& model) {
+    if (hears_windows(model)) {
+        bad_input("this model hears speech, and cannot read text; give it audio");
+    }
+}
+
 }  // namespace unity

@@ -48,13 +48,17 @@ struct TextEmbedder {
     Direction direction{};
 };
 
+void check_no_language(const unity_embed_options& options) {
+    if (options.src_lang) bad_input("a speech encoder is told no language, so leave it out");
+}
+
 struct SpeechEmbedder {
     SpeechEmbedder(const Network& model, const unity_embed_options& options)
         : frontend(model.needed<SpeechFrontend>("speech_encoder_frontend", "embed speech")),
           encoder(model.needed<SpeechEncoder>("speech_encoder", "embed speech")),
           filterbank(model.needed<WaveformToFbank>("fbank", "embed speech").filterbank),
           depth(depth_of(options, encoder.num_layers())) {
-        if (options.src_lang) bad_input("a speech encoder is told no language, so leave it out");
+        check_no_language(options);
     }
 
     const SpeechFrontend& frontend;
@@ -62,6 +66,59 @@ struct SpeechEmbedder {
     const Filterbank& filterbank;
     const int64_t depth;
 };
+
+// Does the same for an encoder that hears windows of one length.
+struct WindowEmbedder {
+    WindowEmbedder(const Network& model, const unity_embed_options& options)
+        : frontend(model.needed<LogMelFrontend>("speech_encoder_frontend", "embed speech")),
+          encoder(model.needed<Stack>("speech_encoder", "embed speech")),
+          depth(depth_of(options, encoder.num_layers())) {
+        check_no_language(options);
+        if (frontend.output_dim != encoder.input_dim || encoder.memory() != Layer::Memory::none) {
+            bad_file("the file's speech encoder does not fit its frontend");
+        }
+    }
+
+    // Encodes one window after another, and leaves out the frames of the last one's padding.
+    std::vector<float> rows(Executor& executor, const float* samples, int64_t num_samples) const {
+        if (!num_samples) bad_input("the audio is empty");
+        std::vector<float> all;
+        for (int64_t start = 0; start < num_samples; start += frontend.window_samples()) {
+            const int64_t count = std::min(frontend.window_samples(), num_samples - start);
+            const std::vector<float> frames = frontend.features(samples + start, count);
+            const std::unique_ptr<Ops> ops = executor.begin();
+            Tensor* input = ops->graph.input(GGML_TYPE_F32, frames.data(), frontend.input_dim,
+                                             frontend.window_frames());
+            const Seqs hidden =
+                encoder.hidden_state(*ops, frontend.forward(*ops, {input, {}}), depth);
+            const float* own = values_of(ops->compute(hidden.values));
+            const int64_t num_rows = (count - 1) / LogMelFrontend::samples_per_position + 1;
+            all.insert(all.end(), own, own + num_rows * encoder.output_dim);
+        }
+        return all;
+    }
+
+    const LogMelFrontend& frontend;
+    const Stack& encoder;
+    const int64_t depth;
+};
+
+Embedded embed_samples(const Network& model, Executor& executor, const float* samples,
+                       size_t num_samples, const unity_embed_options& options) {
+    if (hears_windows(model)) {
+        const WindowEmbedder own(model, options);
+        const std::vector<float> rows = own.rows(executor, samples, num_samples);
+        const int64_t dim = own.encoder.output_dim;
+        return pooled(rows.data(), rows.size() / dim, dim, options.pooling);
+    }
+    const auto [frontend, encoder, filterbank, depth] = SpeechEmbedder(model, options);
+    const std::unique_ptr<Ops> ops = executor.begin();
+    const Seqs x = frontend.forward(*ops, filterbank, samples, num_samples);
+    const Seqs hidden = encoder.hidden_state(*ops, x, depth);
+    const int64_t dim = hidden.dim();
+    const int64_t num_rows = hidden.lens.empty() ? hidden.time() : hidden.lens[0];
+    return pooled(values_of(ops->compute(hidden.values)), num_rows, dim, options.pooling);
+}
 
 }  // namespace
 
@@ -71,6 +128,7 @@ int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
 }
 
 int64_t speech_embedding_size(const Network& model, const unity_embed_options& options) {
+    if (hears_windows(model)) return WindowEmbedder(model, options).encoder.output_dim;
     return SpeechEmbedder(model, options).encoder.output_dim;
 }
 
@@ -107,7 +165,7 @@ std::vector<Embedded> embed_texts(const Engine& engine, const Texts& texts,
 
 Embedded embed_audio(const Network& model, Executor& executor, const float* samples,
                      size_t num_samples, const unity_embed_options& options) {
-    const auto [frontend, encoder, filterbank, depth] = SpeechEmbedder(model, options);
+    speech_embedding_size(model, options);  // A wrong model or option is told before bad audio.
     constexpr size_t max_samples = UNITY_MAX_EMBED_SECONDS * UNITY_SAMPLE_RATE;
     const bool is_truncated = num_samples > max_samples;
     if (is_truncated && !options.truncate) {
@@ -117,13 +175,7 @@ Embedded embed_audio(const Network& model, Executor& executor, const float* samp
     num_samples = std::min(num_samples, max_samples);
     if (!are_finite(samples, num_samples)) bad_input("the audio contains NaN or infinity");
 
-    const std::unique_ptr<Ops> ops = executor.begin();
-    const Seqs x = frontend.forward(*ops, filterbank, samples, num_samples);
-    const Seqs hidden = encoder.hidden_state(*ops, x, depth);
-    const int64_t dim = hidden.dim();
-    const int64_t num_rows = hidden.lens.empty() ? hidden.time() : hidden.lens[0];
-    Embedded result =
-        pooled(values_of(ops->compute(hidden.values)), num_rows, dim, options.pooling);
+    Embedded result = embed_samples(model, executor, samples, num_samples, options);
     result.is_truncated = is_truncated;
     return result;
 }
