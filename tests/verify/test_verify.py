@@ -11,10 +11,10 @@ import soundfile
 import torch
 
 import unity_ggml
-from tests.helpers.faults import FFN, changed, zero_a_block
+from tests.helpers.faults import FFN, changed, configured, zero_a_block
 from tests.support import QUANTIZED, TINY, TYPES, cli, refusal, shared
 from unity_ggml.converter import Source, load_source
-from unity_ggml.formats import Layer, container_for
+from unity_ggml.formats import container_for
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import encode, plan_types, recipe_named
 from unity_ggml.toolkit.conversion import writing
@@ -65,13 +65,6 @@ def test_awkward_weights_pass(type, state_dict, save_checkpoint):
     weight[9:60, ::32] = 1
     weight[9:60:2, 1::32] = -1
     cli("convert", save_checkpoint(state_dict), "--parts=text_encoder", "--type", type, "--verify")
-
-
-def configured(model, **changes):
-    config, options = model.root.flat_config(), model.root.flat_options()
-    for key, value in changes.items():
-        (config if key in config else options)[key] = value
-    return replace(model, root=Layer.from_flat(config, options))
 
 
 def without(model, name):
