@@ -76,6 +76,15 @@ def _print_protocol(protocol: Mapping[str, Any]) -> None:
         "never writes": textwrap.shorten(" ".join(protocol["never_written"]), 80),
         "directions": textwrap.shorten(", ".join(directions), 80),
     }
+    if markers := protocol.get("markers"):
+        heads = (f"{layer}.{head}" for layer, head in protocol["alignment_heads"])
+        facts |= {
+            "reads": "speech, a window at a time",
+            "source": "",
+            "never starts with": " or ".join(protocol["never_first"]),
+            "markers": " ".join(markers.values()),
+            "alignment heads": textwrap.shorten(" ".join(heads), 80),
+        }
     click.echo()
     print_table([(key, value) for key, value in facts.items() if value], "<<")
 

@@ -64,7 +64,7 @@ def _describe_protocol(model: Model) -> dict[str, Any]:
         return [f"{{{item}}}" if isinstance(item, str) else pieces[item] for item in items]
 
     target = model.vocabularies[-1]
-    return {
+    description = {
         "role": protocol.role,
         "source": spelled(protocol.source, model.vocabulary),
         "target": spelled(protocol.target, target),
@@ -73,6 +73,13 @@ def _describe_protocol(model: Model) -> dict[str, Any]:
         "directions": [each._asdict() for each in protocol.directions],
         "takes_prompts": protocol.takes_prompts,
         "sentence_level": protocol.sentence_level,
+    }
+    if not protocol.markers:
+        return description
+    return description | {
+        "never_first": spelled(protocol.never_first, target),
+        "markers": {purpose: target.pieces[token] for purpose, token in protocol.markers.items()},
+        "alignment_heads": [list(each) for each in protocol.alignment_heads],
     }
 
 

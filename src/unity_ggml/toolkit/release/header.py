@@ -70,7 +70,9 @@ def _usage(model: Model) -> list[list[str]]:
     if model.protocol.role == LANGUAGE_MODEL:
         return [["generate", "Once upon a time"]]
     commands = []
-    if "text_decoder" in model.layers:
+    if model.protocol.markers and "text_decoder" in model.layers:
+        commands = _transcribing_usage(model)
+    elif "text_decoder" in model.layers:
         target = _example_target(model)
         if "text_encoder" in model.layers:
             commands.append(["translate", *_example_text(model), *target])
@@ -81,6 +83,13 @@ def _usage(model: Model) -> list[list[str]]:
     elif "speech_encoder" in model.layers:
         commands.append(["embed", "--audio", "speech.wav", "-o", "vectors.npy"])
     return commands or [["inspect"]]
+
+
+def _transcribing_usage(model: Model) -> list[list[str]]:
+    """Returns the commands for a text, for subtitles and, if the model can, for a translation."""
+    plain = ["translate", "--audio", "speech.wav"]
+    targets = [each.target for each in model.protocol.directions if each.source != each.target]
+    return [plain, [*plain, "-o", "speech.srt"], *([*plain, "--to", code] for code in targets[:1])]
 
 
 def _example_text(model: Model) -> list[str]:
