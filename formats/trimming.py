@@ -12,6 +12,7 @@ from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.layer import Config, Layer, join
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.pipeline import Step, pack_steps, unpack_steps
+from unity_ggml.formats.protocol import LANGUAGE_MODEL, Protocol
 from unity_ggml.formats.sentencepiece_model import ModelProto, parse_model
 from unity_ggml.formats.speech import T2U, pack_table, table_entries, with_part
 from unity_ggml.formats.tensor import CHUNK_ELEMENTS, Bytes, Tensor
@@ -45,15 +46,19 @@ def is_table(tensor_name: str) -> bool:
 def check_trimmable(model: Model) -> None:
     if not model.vocabulary or not any(map(is_table, model.specs)):
         raise UnityError("this model has no tables of tokens, so there is nothing to trim")
+    if model.protocol.role == LANGUAGE_MODEL:
+        raise UnityError("a language model's vocabulary cannot be trimmed")
     for vocabulary in model.vocabularies:
-        if not vocabulary.sentencepiece and (vocabulary.merges or vocabulary.token_types):
-            raise UnityError(
-                "only a SentencePiece vocabulary can be trimmed, and this is byte-level"
-            )
-        if not vocabulary.sentencepiece:
+        if not vocabulary.sentencepiece and not vocabulary.merges:
             raise UnityError(
                 "trimming needs the SentencePiece model; `convert --tokenizer` adds it"
             )
+
+
+def written_languages(model: Model) -> list[str]:
+    """Returns the languages whose words it has. A trimmed model for speech hears others too."""
+    kept = model.vocabulary.trimmed_to.split() if model.vocabulary else []
+    return [code for code in model.protocol.languages if code in kept or not kept]
 
 
 def first_piece_id(vocabulary: Vocabulary, sentencepiece: ModelProto) -> int:
@@ -93,15 +98,13 @@ def keep_tokens(model: Model, kept: Kept, trimming: str, trimmed_to: str) -> Mod
     assert model.vocabulary
     source_ids, target_ids = ({old: new for new, old in enumerate(ids)} for ids in kept)
     vocabulary = replace(model.vocabulary, trimming=trimming, trimmed_to=trimmed_to)
+    narrowed, generation = _within(model, trimmed_to.split())
     try:
-        protocol = model.protocol.within(trimmed_to.split()).renumbered(source_ids, target_ids)
+        protocol = narrowed.renumbered(source_ids, target_ids)
     except KeyError as error:
         raise UnityError(
             f"the trimmed vocabulary lacks the token {error}, which it needs"
         ) from None
-    generation = dict(model.generation)
-    if generation.get("tgt_lang") not in protocol.languages:
-        generation.pop("tgt_lang", None)
     hparams = _with_size(model.hparams, _SIZE_HPARAMS, len(kept.source))
     tensors = {
         name: _rows(tensor, kept.of_table(name.rpartition(".")[0])) if is_table(name) else tensor
@@ -120,6 +123,27 @@ def keep_tokens(model: Model, kept: Kept, trimming: str, trimmed_to: str) -> Mod
         probes=b"",
     )
     return _with_renumbered_spellings(trimmed, target_ids)
+
+
+def _within(model: Model, codes: Sequence[str]) -> tuple[Protocol, Config]:
+    """Returns the protocol and the defaults of a model that keeps the words of these languages."""
+    protocol, generation = model.protocol, dict(model.generation)
+    if protocol.markers and codes:
+        # It still hears and names every language, so the runtime can say what it cannot spell.
+        directions = tuple(each for each in protocol.directions if each.target in codes)
+        protocol, written = replace(protocol, directions=directions), codes
+    else:
+        protocol = protocol.within(codes)
+        written = list(protocol.languages)
+    if generation.get("tgt_lang") not in written:
+        generation.pop("tgt_lang", None)
+    if (
+        protocol.markers
+        and "tgt_lang" not in generation
+        and protocol.default_language not in written
+    ):
+        protocol = replace(protocol, default_language="")
+    return protocol, generation
 
 
 def _with_size(config: Config, keys: Sequence[str], size: int) -> Config:
@@ -155,6 +179,18 @@ def _rows(table: Tensor, kept: Sequence[int]) -> Tensor:
 
 def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabulary:
     pieces = tuple(vocabulary.pieces[index] for index in new_ids)
+    are_ranks = np.array_equal(vocabulary.scores, Vocabulary.rank_scores(len(vocabulary.pieces)))
+    return replace(
+        vocabulary,
+        pieces=pieces,
+        scores=Vocabulary.rank_scores(len(pieces)) if are_ranks else vocabulary.scores[[*new_ids]],
+        sentencepiece=vocabulary.sentencepiece and _kept_sentencepiece(vocabulary, new_ids),
+        merges=_kept_merges(vocabulary.merges, set(pieces)),
+        pipeline=pack_steps(_renumbered_steps(vocabulary.pipeline, new_ids)),
+    )
+
+
+def _kept_sentencepiece(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> bytes:
     whole = parse_model(vocabulary.sentencepiece)
     model = parse_model(vocabulary.sentencepiece)
     model.ClearField("pieces")
@@ -162,15 +198,7 @@ def _with_tokens(vocabulary: Vocabulary, new_ids: Mapping[int, int]) -> Vocabula
     for index, piece in enumerate(whole.pieces, first_piece_id(vocabulary, whole)):
         if index in new_ids or index >= len(vocabulary.pieces):  # M2M-100 has some with no token.
             model.pieces.append(piece)
-    are_ranks = np.array_equal(vocabulary.scores, Vocabulary.rank_scores(len(vocabulary.pieces)))
-    return replace(
-        vocabulary,
-        pieces=pieces,
-        scores=Vocabulary.rank_scores(len(pieces)) if are_ranks else vocabulary.scores[[*new_ids]],
-        sentencepiece=model.SerializeToString(),
-        merges=_kept_merges(vocabulary.merges, set(pieces)),
-        pipeline=pack_steps(_renumbered_steps(vocabulary.pipeline, new_ids)),
-    )
+    return bytes(model.SerializeToString())
 
 
 def _kept_merges(merges: bytes, pieces: set[str]) -> bytes:

@@ -26,7 +26,7 @@ from tests.helpers.transformers_models import CLIPS, TEXT, save
 from tests.support import TINY
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.formats.trimming import Kept, keep_tokens
-from unity_ggml.toolkit.trimming.pieces import Pieces
+from unity_ggml.toolkit.trimming.pieces import SentencePieces
 
 # A pause after a comma, a digit, a character that only v2 lacks, and one that the text model lacks.
 SPOKEN_TEXT = "Two red cats, 3 dogs. Seven 🐈 birds!"
@@ -111,7 +111,8 @@ def test_v2_spells_as_the_generation_config_does(v2):
     whole = read_file(Path("x.gguf")).model
     source = v2.ours.tokenize(TEXT)
     needed = {*range(4), *tokens, *source, *whole.protocol.language_tokens.values()}
-    kept = sorted({part for token in needed for part in Pieces(whole.vocabulary).with_parts(token)})
+    pieces = SentencePieces(whole.vocabulary)
+    kept = sorted({part for token in needed for part in pieces.with_parts(token)})
     GGUF.write(keep_tokens(whole, Kept(kept, kept), "{}", ""), Path("trimmed.gguf"))
     assert say(unity_ggml.load("trimmed.gguf"), SPOKEN_TEXT).units == found.units
 

@@ -12,7 +12,6 @@ import wordfreq
 from huggingface_hub import hf_hub_download
 
 import unity_ggml
-from tests.helpers.bart_models import save_random_model
 from tests.helpers.t5_models import (
     TEXTS,
     logits_of,
@@ -304,8 +303,6 @@ def test_refusals(tiny_file):
     Path("text.gguf").write_text("Three birds.")
     assert "text.gguf" in refusal("convert", TINY, "--vocabulary-from=text.gguf", "-o", "text.gguf")
     assert "nothing to trim" in refusal("convert", tiny_file(), "--parts=speech", "--languages=eng")
-    save_random_model("bart")
-    assert "byte-level" in refusal("convert", "bart", "--languages=eng")
     save_t5("t5", task_specific_params=None)
     assert "names no languages" in refusal("convert", "t5", "--vocabulary-size=500")
     assert not list(Path().glob("*.ggml"))

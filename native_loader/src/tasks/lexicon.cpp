@@ -109,7 +109,8 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
         alignment_heads[token_from(row[0], INT32_MAX)].push_back(token_from(row[1], INT32_MAX));
     }
     languages = Languages(codes, starts_targets ? CodeStyle::seamless : CodeStyle::bcp47);
-    if (file.metadata.find("unity.vocabulary.trimmed_to")) {
+    trimmed_to_ = file.metadata.get_or<std::string>("unity.vocabulary.trimmed_to");
+    if (!trimmed_to_.empty() && markers_.empty()) {
         languages.mark_as_trimmed();
         reads_unlisted_languages_ = false;
     }
@@ -196,6 +197,9 @@ Direction Lexicon::spoken_direction(const char* source, const char* target) cons
     const Language* spoken = source ? &languages.resolve(source) : default_language();
     if (!spoken && languages.all().size() == 1) spoken = &languages.all()[0];
     const Language* written = target ? &languages.resolve(target) : spoken;
+    if (written && !spells(*written)) {
+        bad_input("this file cannot write ", written->code, ", as it was trimmed to ", trimmed_to_);
+    }
     std::string listed;
     for (const Pair& pair : pairs_) {
         if (pair.source == pair.target) continue;
@@ -250,6 +254,11 @@ Tokens Lexicon::spoken_start(const Language& source, const Direction& direction)
         if (item < 0) refuse_target();
     }
     return tokens;
+}
+
+bool Lexicon::spells(const Language& language) const {
+    const std::vector<std::string_view> codes = split(trimmed_to_, ' ');
+    return trimmed_to_.empty() || std::count(codes.begin(), codes.end(), language.code);
 }
 
 int32_t Lexicon::marker(const std::string& purpose) const {

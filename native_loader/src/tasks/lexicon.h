@@ -38,6 +38,8 @@ class Lexicon {
     Tokens target_start(const int32_t* language) const;
     // Does the same for a direction of `spoken_direction`, once its source is known.
     Tokens spoken_start(const Language& source, const Direction& direction) const;
+    // Whether it has the language's words. A trimmed model for speech hears more than it spells.
+    bool spells(const Language& language) const;
     // Returns the token that has this purpose, or -1.
     int32_t marker(const std::string& purpose) const;
     size_t target_start_size() const { return target_.size(); }
@@ -77,6 +79,7 @@ class Lexicon {
     std::vector<Pair> pairs_;  // If there are none, each language translates into each other.
     std::map<std::string, int32_t> markers_;
     std::string default_language_;
+    std::string trimmed_to_;  // Codes with spaces between them, or empty if it has every language.
     bool reads_unlisted_languages_ = false;
 };
 

@@ -304,6 +304,15 @@ Translation Transcript::finish() {
         translation_.warnings.push_back(
             concat(std::lround(seconds_left_out_), " s of sound were left out as music or noise"));
     }
+    for (const Language& language : lexicon_.languages.all()) {
+        const auto is_in_it = [&](const Segment& each) { return each.language == language.code; };
+        const std::vector<Segment>& segments = translation_.segments;
+        if (!lexicon_.spells(language) && std::any_of(segments.begin(), segments.end(), is_in_it)) {
+            translation_.warnings.push_back(
+                concat("some speech seems to be in ", language.code,
+                       ", whose words were trimmed from this file, so its text may be wrong"));
+        }
+    }
     translation_.join_segments();
     return std::move(translation_);
 }

@@ -12,6 +12,7 @@ from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.repository import has_form_of_hub_id
 from unity_ggml.formats import Model
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
+from unity_ggml.formats.trimming import written_languages
 
 _REPOSITORY_OF_URL = re.compile(r"https://huggingface\.co/([^/]+/[^/]+)/resolve/")
 _UNKNOWN_LANGUAGE = "unk"  # Meta's name for it, which ISO 639-3 gives to a language of Brazil.
@@ -26,7 +27,7 @@ def card_fields(
     """
     fields = _origin(source, weight_files, base_model)
     fields["pipeline_tag"] = _pipeline_tag(model)
-    fields["language"] = iso_codes(list(model.protocol.languages))
+    fields["language"] = iso_codes(written_languages(model))
     return {key: value for key, value in fields.items() if value}
 
 

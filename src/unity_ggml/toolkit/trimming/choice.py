@@ -7,6 +7,7 @@ import random
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -15,12 +16,13 @@ import numpy as np
 import regex
 
 from unity_ggml.base.batches import batched
-from unity_ggml.formats import Model, UnityError
+from unity_ggml.formats import Model, UnityError, Vocabulary
 from unity_ggml.formats.protocol import Protocol
-from unity_ggml.formats.trimming import Kept
+from unity_ggml.formats.trimming import Kept, written_languages
 from unity_ggml.text_files import read_lines
+from unity_ggml.toolkit.trimming.byte_pieces import BytePieces
 from unity_ggml.toolkit.trimming.languages import Language, loan_word_counts
-from unity_ggml.toolkit.trimming.pieces import Counts, Mask, Pieces
+from unity_ggml.toolkit.trimming.pieces import Counts, Mask, Pieces, SentencePieces
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
 log = logging.getLogger(__name__)
@@ -87,19 +89,20 @@ def choose_tokens(
     """
     protocol = model.protocol
     asked_for = _named_languages(protocol, names, has_texts=bool(texts))
+    _check_are_written(model, asked_for)
     languages = asked_for if names or texts else _all_languages(model)
     codes = [language.code for language in asked_for]
-    cutters = [Pieces(vocabulary) for vocabulary in model.vocabularies]
     own_lines = _LineSample()
     is_alone = not languages and not max_size
-    of_texts = _of_texts(cutters, texts, encoding, own_lines, is_alone) if texts else []
-
     sides = []
-    for index, own_languages in enumerate(_by_side(protocol, languages, len(cutters))):
-        # The protocol's languages and tasks have the source's ids.
-        own_protocol = protocol if model.shares_tokens or index == 0 else Protocol()
-        text = of_texts[index] if texts else None
-        sides.append(_side(cutters[index], own_protocol, codes, own_languages, text, max_size))
+    with ExitStack() as stack:
+        cutters = [stack.enter_context(_open_pieces(each)) for each in model.vocabularies]
+        of_texts = _of_texts(cutters, texts, encoding, own_lines, is_alone) if texts else []
+        for index, own_languages in enumerate(_by_side(protocol, languages, len(cutters))):
+            # The protocol's languages and tasks have the source's ids.
+            own_protocol = protocol if model.shares_tokens or index == 0 else Protocol()
+            text = of_texts[index] if texts else None
+            sides.append(_side(cutters[index], own_protocol, codes, own_languages, text, max_size))
     if model.shares_tokens:
         kept = Kept(*[_filled(sides, max_size)] * 2)
     else:
@@ -112,6 +115,12 @@ def choose_tokens(
                 coverage[name] = min(coverage.get(name, np.inf), float(demand.shares[ids].sum()))
     by_script = [language.code for language in languages if not language.word_list]
     return Choice(kept, codes, coverage, by_script, own_lines.lines)
+
+
+def _open_pieces(vocabulary: Vocabulary) -> AbstractContextManager[Pieces]:
+    if vocabulary.sentencepiece:
+        return nullcontext(SentencePieces(vocabulary))
+    return BytePieces.open(vocabulary)
 
 
 def _by_side(protocol: Protocol, languages: list[Language], num_sides: int) -> list[list[Language]]:
@@ -170,6 +179,8 @@ def _named_languages(protocol: Protocol, names: Sequence[str], has_texts: bool) 
     for language in found:
         if not language.scripts and not has_texts:
             raise UnityError(f"the script of {language.code} is not known; add --vocabulary-from")
+    if protocol.markers:  # It transcribes any of its languages, whatever the others are.
+        return found
     if protocol.directions and found and not protocol.takes_prompts:
         _check_directions(protocol, [language.code for language in found])
         return found
@@ -204,24 +215,41 @@ def _check_directions(protocol: Protocol, codes: Sequence[str]) -> None:
         )
 
 
+def _check_are_written(model: Model, languages: Sequence[Language]) -> None:
+    for language in languages:
+        if model.protocol.markers and language.code not in written_languages(model):
+            raise UnityError(f"--languages: this model does not transcribe {language.code}")
+
+
 def _all_languages(model: Model) -> list[Language]:
     protocol = model.protocol
     has_unnamed_sources = model.target_vocabulary and not all(d.source for d in protocol.directions)
     if not protocol.languages or has_unnamed_sources:
         which = "source languages" if protocol.languages else "languages"
         raise UnityError(f"this model names no {which}; give --languages or --vocabulary-from")
-    return [Language.named(code, protocol) for code in protocol.languages]
+    return [Language.named(code, protocol) for code in written_languages(model)]
 
 
 def _required(protocol: Protocol, pieces: Pieces, codes: list[str], scripts: set[str]) -> set[int]:
     """Returns the tokens that stay whatever the size. With no `codes`, every language stays."""
-    is_required = ~pieces.is_text & ~pieces.is_spare
+    is_required = (~pieces.is_text & ~pieces.is_spare) | pieces.fallbacks()
     is_required |= pieces.written_in(scripts, repeats="")
     is_required |= pieces.matching(_ALWAYS_KEPT_CHARACTERS)
+    if protocol.markers:
+        # A transcript has no control tokens, such as times, but those of the protocol.
+        is_required &= ~pieces.is_control
+        is_required[_tokens_for_speech(protocol)] = True
+        return _with_parts(pieces, is_required)
     for code, token in protocol.language_tokens.items():
         is_required[token] = not codes or code in codes
     is_required |= pieces.count([each.task for each in protocol.within(codes).directions]) > 0
     return _with_parts(pieces, is_required)
+
+
+def _tokens_for_speech(protocol: Protocol) -> list[int]:
+    """Every language's token is among them, so that the model can still tell what it hears."""
+    named = *protocol.ends, *protocol.markers.values(), *protocol.language_tokens.values()
+    return [*protocol.filled(protocol.target), *named]
 
 
 def _with_parts(pieces: Pieces, tokens: Mask) -> set[int]:
@@ -339,7 +367,7 @@ def _of_texts(
         counted = list(zip(own, cutters, strict=True))
         if not any(counts[pieces.is_text].any() for counts, pieces in counted):
             raise UnityError(f"{path} has no text that the model's tokenizer knows")
-        if num_unknown := min(int(counts[pieces.unknown]) for counts, pieces in counted):
+        if num_unknown := min(pieces.num_unknown(counts) for counts, pieces in counted):
             log.warning(
                 "%s: the model does not know %d parts of it, which the coverage leaves out",
                 path,

@@ -40,6 +40,8 @@ def translate_samples(
     Both models have the same weights, so whatever changes is due to trimming. They are written to
     `folder` for the while, and only one is in memory at a time.
     """
+    if whole.protocol.markers:
+        raise UnityError("the model takes only speech; `compare --audio` measures it on yours")
     if not {"text_encoder", "text_decoder"} <= whole.layers.keys():
         raise UnityError("the model does not translate text")
     after, kept = trimmed.vocabularies[0], kept_in(trimmed, whole)

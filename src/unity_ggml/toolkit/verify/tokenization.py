@@ -13,6 +13,7 @@ import sentencepiece
 
 from unity_ggml.converter.tokenizers.pipeline import TOKEN_FLAGS
 from unity_ggml.formats import Model, Vocabulary
+from unity_ggml.formats.byte_spelling import unspell
 from unity_ggml.formats.pieces import is_text
 from unity_ggml.formats.pipeline import unpack_steps
 from unity_ggml.formats.protocol import Direction, Protocol
@@ -159,7 +160,11 @@ def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
 
 def _words_of(vocabulary: Vocabulary) -> list[str]:
     """Returns words from all over a vocabulary, as trimming may leave no usual text whole."""
-    words = [piece[1:] for piece in vocabulary.pieces if piece[:1] == "▁" and piece[1:].isalpha()]
+    if vocabulary.sentencepiece:
+        words = [piece[1:] for piece in vocabulary.pieces if piece[:1] == "▁"]
+    else:
+        words = [unspell(piece).decode(errors="replace") for piece in vocabulary.pieces]
+    words = [word for word in words if word.removeprefix(" ").isalpha()]
     return words[:: 1 + len(words) // _MAX_WORDS]
 
 
