@@ -35,13 +35,11 @@ UNITY_VECTORIZED void power_spectrum(const Frames* even, const Frames* odd, cons
                                      const float* sines, Frames* powers) {
     for (int64_t k = 0; k < num_frequencies; ++k) {
         float real[frames_at_once] = {}, imaginary[frames_at_once] = {};
-        for (int64_t n = 0, angle = 0; n < num_frequencies; ++n) {
+        for (int64_t n = 0; n < num_frequencies; ++n, ++cosines, ++sines) {
 #pragma GCC unroll 8
-            for (int64_t i = 0; i < frames_at_once; ++i) {
-                real[i] += cosines[angle] * even[n].at[i];
-                imaginary[i] += sines[angle] * odd[n].at[i];
-            }
-            angle += angle + k < period ? k : k - period;
+            for (int64_t i = 0; i < frames_at_once; ++i) real[i] += *cosines * even[n].at[i];
+#pragma GCC unroll 8
+            for (int64_t i = 0; i < frames_at_once; ++i) imaginary[i] += *sines * odd[n].at[i];
         }
         for (int64_t i = 0; i < frames_at_once; ++i) {
             powers[k].at[i] = real[i] * real[i] + imaginary[i] * imaginary[i];
@@ -52,11 +50,13 @@ UNITY_VECTORIZED void power_spectrum(const Frames* even, const Frames* odd, cons
 }  // namespace
 
 MelSpectrogram::MelSpectrogram(int64_t num_bins) {
-    for (int64_t n = 0; n < period; ++n) {
-        const double angle = 2 * 3.14159265358979323846 * n / period;
-        window_.push_back(0.5 - 0.5 * std::cos(angle));  // Hann's, periodic.
-        cosines_.push_back(std::cos(angle));
-        sines_.push_back(std::sin(angle));
+    constexpr double turn = 2 * 3.14159265358979323846;
+    for (int64_t k = 0; k < num_frequencies; ++k) {
+        window_.push_back(0.5 - 0.5 * std::cos(turn * k / period));  // Half of Hann's, periodic.
+        for (int64_t n = 0; n < num_frequencies; ++n) {
+            cosines_.push_back(std::cos(turn * k * n / period));
+            sines_.push_back(std::sin(turn * k * n / period));
+        }
     }
     const double spacing = slaney_mel(Filterbank::sample_rate / 2.0) / (num_bins + 1);
     for (int64_t bin = 0; bin < num_bins; ++bin) {
@@ -75,7 +75,7 @@ MelSpectrogram::MelSpectrogram(int64_t num_bins) {
 }
 
 std::vector<float> MelSpectrogram::features(const float* samples, int64_t num_samples,
-                                            int64_t num_frames) const {
+                                            int64_t num_frames, const Share& share) const {
     constexpr int64_t hop = Filterbank::hop_samples;
     const int64_t num_bins = triangles_.size(), last = num_frames * hop - 1;
     const auto sample = [&](int64_t index) {
@@ -84,9 +84,10 @@ std::vector<float> MelSpectrogram::features(const float* samples, int64_t num_sa
                                    : 0;
     };
     std::vector<float> logs(num_frames * num_bins, lowest_log);
-    std::vector<Frames> even(num_frequencies), odd(num_frequencies), powers(num_frequencies);
     const int64_t num_heard = std::min(num_frames, (num_samples + half_period) / hop + 1);
-    for (int64_t first = 0; first < num_heard; first += frames_at_once) {
+    share((num_heard + frames_at_once - 1) / frames_at_once, [&](int64_t task) {
+        std::vector<Frames> even(num_frequencies), odd(num_frequencies), powers(num_frequencies);
+        const int64_t first = task * frames_at_once;
         const int64_t count = std::min(frames_at_once, num_heard - first);
         for (int64_t i = 0; i < count; ++i) {
             const int64_t start = (first + i) * hop - half_period;
@@ -110,7 +111,7 @@ std::vector<float> MelSpectrogram::features(const float* samples, int64_t num_sa
                 logs[(first + i) * num_bins + bin] = std::log10(std::max(1e-10f, energy.at[i]));
             }
         }
-    }
+    });
     const float floor = *std::max_element(logs.begin(), logs.end()) - log_range;
     for (float& value : logs) value = (std::max(value, floor) + 4) / 4;
     return logs;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "file/part.h"
+
 namespace unity {
 
 // Whisper's features: Slaney's mel bins of centred frames, on a log scale of limited range.
@@ -12,8 +14,8 @@ class MelSpectrogram {
 
     // Returns `num_frames` rows of bins, for 16 kHz samples that are padded with zeros to fill
     // them.
-    std::vector<float> features(const float* samples, int64_t num_samples,
-                                int64_t num_frames) const;
+    std::vector<float> features(const float* samples, int64_t num_samples, int64_t num_frames,
+                                const Share& share) const;
 
   private:
     struct Triangle {

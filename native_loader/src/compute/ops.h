@@ -173,6 +173,8 @@ class Ops {
     // Returns the values of `x`, with zeros at its padded positions.
     Tensor* zero_padding(const Seqs& x);
 
+    Share sharing() { return executor_.sharing(); }
+
     int64_t first_step() const { return state ? state->num_steps() : 0; }
     // Returns the place of each position of `x` in its sequence. If all the sequences of the batch
     // start at the same place, there is one list for them all. Otherwise their lists follow each

@@ -28,11 +28,11 @@ class LogMelFrontend : public Layer {
     int64_t window_frames() const { return pos_encoder_.max_seq_len * frames_per_position; }
 
     // Returns the frames of a whole window, which starts with these samples.
-    std::vector<float> features(const float* samples, int64_t count) const {
+    std::vector<float> features(Ops& ops, const float* samples, int64_t count) const {
         if (count > window_samples()) {
             bad_input("a window has at most ", window_samples(), " samples, but this has ", count);
         }
-        return spectrogram_.features(samples, count, window_frames());
+        return spectrogram_.features(samples, count, window_frames(), ops.sharing());
     }
 
     Seqs run(Ops& ops, const Call& call) const override { return forward(ops, call.x); }
@@ -63,7 +63,7 @@ class WaveformToLogMel : public Layer {
         std::vector<float> batch;
         for (int64_t b = 0; b < x.batch(); ++b) {
             const std::vector<float> frames =
-                frontend_.features(static_cast<const float*>(call.data) + b * x.time(),
+                frontend_.features(ops, static_cast<const float*>(call.data) + b * x.time(),
                                    x.lens.empty() ? x.time() : x.lens[b]);
             batch.insert(batch.end(), frames.begin(), frames.end());
         }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/system.h"
 
@@ -11,6 +12,10 @@ namespace unity {
 namespace {
 
 constexpr int64_t median_width = 7, median_reach = median_width / 2;
+// Focus counts these positions before a step's start and after it, which are 0.8 s together.
+constexpr int64_t focus_before = 10, focus_after = 30;
+// Where all the heads align because nobody has chosen, only a few follow the speech.
+constexpr size_t max_focused_heads = 10;
 
 // `values` has `median_reach` more at each end.
 UNITY_VECTORIZED void median_filter(const float* values, int64_t size, float* __restrict medians) {
@@ -86,16 +91,37 @@ std::vector<int64_t> best_path(const std::vector<float>& gains, int64_t num_step
     return starts;
 }
 
+std::vector<float> focus_of(const HeadWeights& weights, const std::vector<int64_t>& starts) {
+    std::vector<std::pair<float, std::vector<float>>> heads;  // Each one's total, and its steps.
+    for (const float* row : weights.heads) {
+        auto& [total, steps] = heads.emplace_back();
+        for (const int64_t start : starts) {
+            const int64_t first = std::max<int64_t>(0, start - focus_before);
+            const int64_t end = std::min(weights.num_positions, start + focus_after);
+            total += steps.emplace_back(std::accumulate(row + first, row + end, 0.f));
+            row += weights.stride;
+        }
+    }
+    std::sort(heads.rbegin(), heads.rend());
+    heads.resize(std::min(heads.size(), max_focused_heads));
+    std::vector<float> focus(starts.size());
+    for (const auto& [total, steps] : heads) {
+        for (size_t i = 0; i < steps.size(); ++i) focus[i] += steps[i] / heads.size();
+    }
+    return focus;
+}
+
 }  // namespace
 
-std::vector<int64_t> align_steps(const HeadWeights& weights, const Share& share) {
+Alignment align_steps(const HeadWeights& weights, const Share& share) {
     std::vector<std::vector<float>> heads(weights.heads.size());
     share(heads.size(), [&](int64_t h) { heads[h] = smoothed(weights.heads[h], weights); });
     std::vector<float>& sum = heads[0];
     for (size_t h = 1; h < heads.size(); ++h) {
         for (size_t i = 0; i < sum.size(); ++i) sum[i] += heads[h][i];
     }
-    return best_path(sum, weights.num_steps, weights.num_positions);
+    const std::vector<int64_t> starts = best_path(sum, weights.num_steps, weights.num_positions);
+    return {starts, focus_of(weights, starts)};
 }
 
 }  // namespace unity

@@ -14,7 +14,13 @@ struct HeadWeights {
     int64_t num_steps, num_positions, stride;
 };
 
-// Returns the position at which each step starts. They never go back.
-std::vector<int64_t> align_steps(const HeadWeights& weights, const Share& share);
+struct Alignment {
+    std::vector<int64_t> starts;  // The position at which each step starts. They never go back.
+    // The share of each step's attention that lies around its start. It is about a half for a word
+    // that was heard, and under a tenth for one that was made up.
+    std::vector<float> focus;
+};
+
+Alignment align_steps(const HeadWeights& weights, const Share& share);
 
 }  // namespace unity

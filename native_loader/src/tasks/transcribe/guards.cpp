@@ -12,6 +12,10 @@ namespace {
 
 constexpr int64_t one_second = Filterbank::sample_rate, one_frame = Filterbank::hop_samples;
 
+constexpr float min_focus = 0.15f, min_focus_if_unlikely = 0.22f, likely_no_speech = 0.5f;
+// The first token is unlikely if the model would rather write a banned one, as in "[Music]".
+constexpr float doubtful_language = 0.8f, doubtful_first_token = -2, doubtful_token = -0.7f;
+
 // No token is spoken over this much sound. A translation follows the sound more loosely.
 constexpr int64_t max_token_frames = 250, max_translated_token_frames = 600;
 // Nobody says this many tokens in so short a time.
@@ -34,11 +38,22 @@ size_t repeated_length(const Tokens& tokens, size_t end) {
 
 }  // namespace
 
-bool is_invented(const TimedTokens& written, float no_speech, float) {
-    const std::vector<float>& log_probs = written.log_probs;
-    if (log_probs.empty()) return true;
-    const float mean = std::accumulate(log_probs.begin(), log_probs.end(), 0.f) / log_probs.size();
-    return no_speech > 0.6 && mean < -1;
+// Whisper's own test is for a high probability of no speech, but it gives music as little as 0.01.
+// Focus tells the two apart. It depends on which heads align, so the model must have doubts too.
+bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float no_speech,
+                 float language) {
+    // A loop after real speech would hide that speech's focus.
+    const size_t size =
+        std::min(written.tokens.size(), std::max(loop.value_or(SIZE_MAX), piled_tokens));
+    if (size == 0) return true;
+    const auto mean = [&](const std::vector<float>& values) {
+        return std::accumulate(values.begin(), values.begin() + size, 0.f) / size;
+    };
+    if (no_speech > likely_no_speech) return mean(written.focus) < min_focus_if_unlikely;
+    const bool has_doubts = loop || language < doubtful_language ||
+                            written.log_probs[0] < doubtful_first_token ||
+                            mean(written.log_probs) < doubtful_token;
+    return has_doubts && mean(written.focus) < min_focus;
 }
 
 std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason) {

@@ -7,9 +7,10 @@
 
 namespace unity {
 
-// Returns whether the text was made up for sound that is no speech. `no_speech` is the probability
-// that the model gave to that, and `language` the probability of its likeliest language.
-bool is_invented(const TimedTokens& written, float no_speech, float language);
+// Returns whether the text was made up for sound that is no speech. `loop` is from `find_loop`.
+// The last two are the model's probabilities for no speech, and for its likeliest language.
+bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float no_speech,
+                 float language);
 
 // Returns the token at which the text starts to say again what it has said, if it does.
 std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason);

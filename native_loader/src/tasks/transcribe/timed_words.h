@@ -13,6 +13,7 @@ struct TimedTokens {
     Tokens tokens;
     std::vector<float> log_probs;
     std::vector<int64_t> starts;  // In samples of the clip. There is one more, for the end.
+    std::vector<float> focus;     // As in `Alignment`.
 };
 
 // Returns the words, with their times in the recording. In a language that has no spaces between

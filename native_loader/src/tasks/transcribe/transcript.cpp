@@ -189,28 +189,16 @@ bool Transcript::judge_text(Window& window, SearchResult result) {
     Hypothesis& best = result.hypotheses[0];
     TimedTokens written = timed_tokens(best, window);
     const Loudness loudness(window.clip.samples);
-    const bool is_full = best.tokens.size() >= size_t(search_.decoder().frontend.max_seq_len());
-    const bool is_cut_by_user = best.stop_reason == UNITY_STOP_LENGTH && !is_full;
-
     if (!options_.raw) {
-        const int64_t size = window.clip.samples.size();
-        const float sureness =
-            window.language_probabilities[index_of_largest(window.language_probabilities)];
-        const bool is_speech = !is_invented(written, window.no_speech, sureness);
-        if (!is_speech) {
+        const std::optional<size_t> loop = find_loop(written, best.stop_reason);
+        const std::vector<float>& languages = window.language_probabilities;
+        if (is_invented(written, loop, window.no_speech, languages[index_of_largest(languages)])) {
             settle(window, {});
             return false;
         }
-        const std::optional<size_t> loop = find_loop(written, best.stop_reason);
-        if (!is_cut_by_user && window.num_splits < max_splits && size >= min_split_samples) {
-            const bool is_translated = direction_.target && direction_.target != window.language;
-            const std::optional<int64_t> cut = loop || is_full
-                                                   ? quietest_near(size / 2, size / 4, loudness)
-                                                   : find_skip(written, loudness, is_translated);
-            if (cut) {
-                split(window, *cut);
-                return false;
-            }
+        if (const auto cut = place_to_split(window, best, written, loudness, loop.has_value())) {
+            split(window, *cut);
+            return false;
         }
         if (loop && window.num_searches <= max_hotter_tries + 1) return true;
         if (loop) {
@@ -231,11 +219,26 @@ bool Transcript::judge_text(Window& window, SearchResult result) {
     return false;
 }
 
+// Returns where to cut a window whose text loops, does not fit, or leaves some speech out.
+std::optional<int64_t> Transcript::place_to_split(const Window& window, const Hypothesis& best,
+                                                  const TimedTokens& written,
+                                                  const Loudness& loudness, bool loops) const {
+    const int64_t size = window.clip.samples.size();
+    if (window.num_splits == max_splits || size < min_split_samples) return std::nullopt;
+    const bool is_cut = best.stop_reason == UNITY_STOP_LENGTH;
+    const bool is_full = best.tokens.size() >= size_t(search_.decoder().frontend.max_seq_len());
+    if (is_cut && !is_full) return std::nullopt;  // The user has set that limit.
+    if (loops || is_cut) return quietest_near(size / 2, size / 4, loudness);
+    return find_skip(written, loudness, direction_.target && direction_.target != window.language);
+}
+
 TimedTokens Transcript::timed_tokens(const Hypothesis& hypothesis, const Window& window) const {
     const size_t end = hypothesis.tokens.size() - (hypothesis.tokens.back() == special_.eos);
+    Alignment aligned = model_.align(hypothesis, start_size_, window.clip, window.encoded);
     return {{hypothesis.tokens.begin() + start_size_, hypothesis.tokens.begin() + end},
             {hypothesis.step_scores.begin() + start_size_, hypothesis.step_scores.begin() + end},
-            model_.token_starts(hypothesis, start_size_, window.clip, window.encoded)};
+            std::move(aligned.starts),
+            std::move(aligned.focus)};
 }
 
 void Transcript::split(const Window& window, int64_t cut) {

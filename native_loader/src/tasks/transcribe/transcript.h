@@ -57,6 +57,9 @@ class Transcript {
     void choose_language(Window& window, const std::vector<float>& log_probs);
     bool judge_text(Window& window, SearchResult result);
     TimedTokens timed_tokens(const Hypothesis& hypothesis, const Window& window) const;
+    std::optional<int64_t> place_to_split(const Window& window, const Hypothesis& best,
+                                          const TimedTokens& written, const Loudness& loudness,
+                                          bool loops) const;
     void split(const Window& window, int64_t cut);
     Output output_of(Hypothesis hypothesis, const TimedTokens& written, const Window& window,
                      const Loudness& loudness) const;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "tasks/transcribe/alignment.h"
-
 namespace unity {
 namespace {
 
@@ -48,8 +46,9 @@ WindowModel::WindowModel(const Engine& engine)
 }
 
 Encoded WindowModel::encode(const Clip& clip) const {
-    const std::vector<float> frames = frontend_.features(clip.samples.data(), clip.samples.size());
     const std::unique_ptr<Ops> ops = executor_.begin();
+    const std::vector<float> frames =
+        frontend_.features(*ops, clip.samples.data(), clip.samples.size());
     Tensor* input = ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim,
                                      frontend_.window_frames());
     return Encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, {input, {}})));
@@ -62,8 +61,8 @@ DecoderScorer WindowModel::new_scorer(bool exact) const {
 }
 
 // The search noted each step's queries, so the decoder need not run again.
-std::vector<int64_t> WindowModel::token_starts(const Hypothesis& hypothesis, size_t first,
-                                               const Clip& clip, const Encoded& encoded) const {
+Alignment WindowModel::align(const Hypothesis& hypothesis, size_t first, const Clip& clip,
+                             const Encoded& encoded) const {
     const int64_t num_steps = hypothesis.tokens.size() - first;
     const std::unique_ptr<Ops> ops = executor_.begin();
     const Seqs memory = encoded.input(ops->graph);
@@ -86,10 +85,10 @@ std::vector<int64_t> WindowModel::token_starts(const Hypothesis& hypothesis, siz
     const int64_t num_samples = clip.samples.size();
     HeadWeights weights{{}, num_steps, std::max<int64_t>(1, num_samples / unit), encoded.time};
     for (const Tensor* each : ops->compute(heads)) weights.heads.push_back(values_of(each));
-    std::vector<int64_t> starts = align_steps(weights, executor_.sharing());
-    for (int64_t& start : starts) start *= unit;
-    if (hypothesis.tokens.back() != eos_) starts.push_back(num_samples);
-    return starts;
+    Alignment found = align_steps(weights, executor_.sharing());
+    for (int64_t& start : found.starts) start *= unit;
+    if (hypothesis.tokens.back() != eos_) found.starts.push_back(num_samples);
+    return found;
 }
 
 }  // namespace unity

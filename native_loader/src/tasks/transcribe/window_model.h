@@ -6,6 +6,7 @@
 #include "audio/segmenter.h"
 #include "tasks/decoder_scorer.h"
 #include "tasks/engine.h"
+#include "tasks/transcribe/alignment.h"
 
 namespace unity {
 
@@ -16,13 +17,13 @@ class WindowModel {
 
     int64_t window_samples() const { return frontend_.window_samples(); }
     Encoded encode(const Clip& clip) const;
-    // Its hypotheses have the trails that `token_starts` needs.
+    // Its hypotheses have the trails that `align` needs.
     DecoderScorer new_scorer(bool exact) const;
 
-    // Returns the sample of the clip at which each token starts, from the token at `first` on.
-    // There is one more at the end, for where the last token before any EOS ends.
-    std::vector<int64_t> token_starts(const Hypothesis& hypothesis, size_t first, const Clip& clip,
-                                      const Encoded& encoded) const;
+    // Aligns the tokens from the one at `first` on. The starts are in samples of the clip, and the
+    // last is where the text ends.
+    Alignment align(const Hypothesis& hypothesis, size_t first, const Clip& clip,
+                    const Encoded& encoded) const;
 
   private:
     struct AligningLayer {
