@@ -1,9 +1,12 @@
 #include "tasks/generate/language_model.h"
 
+#include "tasks/engine.h"
+
 namespace unity {
 namespace {
 
 int64_t context_of(const Network& model) {
+    check_reads_text(model);
     if (!model.is_language_model()) bad_input("this is not a language model; use `translate`");
     const auto* decoder = model.find<Stack>("text_decoder");
     if (!decoder || decoder->memory() != Layer::Memory::none) {
