@@ -48,6 +48,10 @@ class Segment:
     def text(self) -> str:
         return self.hypotheses[0].text
 
+    @property
+    def has_word_times(self) -> bool:
+        return any(word.end is not None for word in self.hypotheses[0].words)
+
     def to_json(self) -> dict[str, Any]:
         place = {"start": self.start, "end": self.end} if self.end else {"source": self.source}
         ranked = [asdict(hypothesis, dict_factory=_without_none) for hypothesis in self.hypotheses]

@@ -26,13 +26,20 @@ class CaptionWriter:
         self._format, self._write = format, write
         # The header waits for the first cue, so that a recording that is refused writes nothing.
         self._header = "WEBVTT\n\n" if format == "vtt" else ""
-        self._num_cues = 0
+        self._num_cues = self._end_milliseconds = 0
 
     def add(self, segment: Segment) -> None:
-        from unity_ggml.media.cues import fit_cues  # Slow to import.
+        # These are slow to import.
+        from unity_ggml.media.cues import fit_cues
+        from unity_ggml.media.timed_text import TimedText
 
-        for cue in fit_cues(segment.text, segment.start, segment.end):
+        if segment.has_word_times:
+            cues = TimedText(segment).cues(self._end_milliseconds)
+        else:
+            cues = fit_cues(segment.text, segment.start, segment.end)
+        for cue in cues:
             self._num_cues += 1
+            self._end_milliseconds = cue.end_milliseconds
             self._write(self._header + self._block(cue))
             self._header = ""
 

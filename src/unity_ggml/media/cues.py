@@ -10,16 +10,16 @@ import regex
 
 MAX_LINE_CHARACTERS = 42
 MAX_CUE_MILLISECONDS = 7000
-_MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1  # With the space at which it wraps.
+MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1  # With the space at which it wraps.
 
 # The cost of each kind of break: how many characters a break would move in order to avoid it.
-_AFTER_SENTENCE = 0
+AFTER_SENTENCE = 0
 _AFTER_CLAUSE = 6
 _AT_SPACE = 30
 _BETWEEN_SYLLABLES = 36
 _MAYBE_INSIDE_SYLLABLE = 46
 _OVERTIME = 100
-_INSIDE_WORD = 1000
+INSIDE_WORD = 1000
 
 # These are the classes of Unicode's line-breaking data.
 _CLOSERS = r"[\p{lb=CL}\p{lb=CP}\p{lb=QU}]*"
@@ -46,7 +46,7 @@ class Cue(NamedTuple):
 def fit_cues(text: str, start_seconds: float, end_seconds: float) -> Iterator[Cue]:
     """Yields cues that hold all of `text`. Each gets the time of its share of the characters."""
     text = " ".join(text.split())
-    costs = _break_costs(text)
+    costs = break_costs(text)
     first, last = round(start_seconds * 1000), round(end_seconds * 1000)
 
     def time_at(position: int) -> int:
@@ -58,13 +58,13 @@ def fit_cues(text: str, start_seconds: float, end_seconds: float) -> Iterator[Cu
         end = _cue_end(text, costs, start, max(1, characters_in_time))
         # A word that is alone for longer is taken off the screen early.
         end_time = min(time_at(end), time_at(start) + MAX_CUE_MILLISECONDS)
-        yield Cue(time_at(start), end_time, _wrapped(text, costs, start, end))
+        yield Cue(time_at(start), end_time, wrapped(text, costs, start, end))
         start = end
 
 
-def _break_costs(text: str) -> list[int]:
+def break_costs(text: str) -> list[int]:
     """Returns the cost of starting a line at each position. The last is for the end of the text."""
-    costs = [2 * _INSIDE_WORD] * len(text) + [0]
+    costs = [2 * INSIDE_WORD] * len(text) + [0]
     for grapheme in regex.finditer(r"\X", text):
         if grapheme.start():
             costs[grapheme.start()] = _break_cost(text, grapheme.start())
@@ -74,17 +74,17 @@ def _break_costs(text: str) -> list[int]:
 def _break_cost(text: str, position: int) -> int:
     before, after = text[max(0, position - 8) : position], text[position]
     if after == " ":
-        return 2 * _INSIDE_WORD  # The break comes after a space.
+        return 2 * INSIDE_WORD  # The break comes after a space.
     has_space = before.endswith(" ")
     before = before.rstrip()
     if not before or _CANNOT_START_LINE.match(after) or _CANNOT_END_LINE.match(before[-1]):
-        return _INSIDE_WORD - 1 if has_space else _INSIDE_WORD + MAX_LINE_CHARACTERS
+        return INSIDE_WORD - 1 if has_space else INSIDE_WORD + MAX_LINE_CHARACTERS
     if not has_space:
         pair = before[-1] + after
         if not _UNSPACED_SCRIPT.search(pair) or _INSIDE_SYLLABLE.match(pair):
-            return _INSIDE_WORD
+            return INSIDE_WORD
     if _SENTENCE_END.search(before):
-        return _AFTER_SENTENCE
+        return AFTER_SENTENCE
     if _CLAUSE_END.search(before):
         return _AFTER_CLAUSE
     if has_space:
@@ -96,29 +96,34 @@ def _break_cost(text: str, position: int) -> int:
 
 def _cue_end(text: str, costs: list[int], start: int, characters_in_time: int) -> int:
     """Returns where the cue that begins at `start` should end, so that cues come out even."""
-    capacity = min(_MAX_CUE_CHARACTERS, characters_in_time)
+    capacity = min(MAX_CUE_CHARACTERS, characters_in_time)
     remaining = len(text) - start
-    if remaining <= capacity and _wrap_cost(text, costs, start, len(text)) < _INSIDE_WORD:
+    if remaining <= capacity and wrap_cost(text, costs, start, len(text)) < INSIDE_WORD:
         return len(text)
     num_cues = max(2, math.ceil(remaining / capacity))
     target = start + remaining / num_cues
 
     def cost(end: int) -> float:
         overtime = _OVERTIME if end - start > characters_in_time else 0
-        wrap_cost = _wrap_cost(text, costs, start, end)
-        wrap_penalty = wrap_cost if wrap_cost >= _INSIDE_WORD else 0
+        wrapping = wrap_cost(text, costs, start, end)
+        wrap_penalty = wrapping if wrapping >= INSIDE_WORD else 0
         return abs(end - target) + costs[end] + overtime + wrap_penalty
 
-    return min(range(start + 1, min(len(text), start + _MAX_CUE_CHARACTERS) + 1), key=cost)
+    return min(range(start + 1, min(len(text), start + MAX_CUE_CHARACTERS) + 1), key=cost)
 
 
-def _wrap_cost(text: str, costs: list[int], start: int, end: int) -> float:
+def wrap_cost(text: str, costs: list[int], start: int, end: int) -> float:
+    """Returns the cost of the best break into two lines. It is infinite if there is none."""
     if _fits_line(text, start, end):
         return 0
     return min((costs[each] for each in _wrap_points(text, start, end)), default=math.inf)
 
 
-def _wrapped(text: str, costs: list[int], start: int, end: int) -> list[str]:
+def can_wrap(text: str, start: int, end: int) -> bool:
+    return _fits_line(text, start, end) or bool(_wrap_points(text, start, end))
+
+
+def wrapped(text: str, costs: list[int], start: int, end: int) -> list[str]:
     """Returns one line, or two of about the same length."""
     if _fits_line(text, start, end):
         return [text[start:end].strip()]
