@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 _ABANDONED = object()
 _worker = threading.local()
-"""In a thread that `interruptibly` started, its `relay` leads to the main thread."""
+"""In a thread that `in_steps` started, its `relay` leads to the caller's thread."""
 
 
 def call(
@@ -27,7 +28,10 @@ def call(
 
     `read` copies an item out of the structure that `unity_result_{get}` gives.
     """
-    result = Handle("result", function, *arguments)
+    return items_of(Handle("result", function, *arguments), get, read)
+
+
+def items_of(result: Handle | int, get: str, read: Callable[[Any], T]) -> list[T | NativeError]:
     lib, item_at = library(), getattr(library(), f"unity_result_{get}")
     items: list[T | NativeError] = []
     for index in range(lib.unity_result_size(result)):
@@ -78,15 +82,18 @@ def callbacks(
 
 
 @contextmanager
-def callback(prototype: Any, function: Callable[..., Any]) -> Iterator[Any]:
-    """Yields `function` as a C function pointer. It gets every argument but the first, `user`.
+def callback(
+    prototype: Any, function: Callable[..., Any], *, takes_user: bool = False
+) -> Iterator[Any]:
+    """Yields `function` as a C function pointer. It gets the first argument, `user`, if it asks.
 
     An exception cannot pass through C, so C is told to give up, and the block then raises it.
     """
     raised: list[BaseException] = []
     failure = False if prototype._restype_ is ctypes.c_bool else -1
 
-    def guarded(_user: Any, *arguments: Any) -> Any:
+    def guarded(*given: Any) -> Any:
+        arguments = given if takes_user else given[1:]
         try:
             if relay := getattr(_worker, "relay", None):
                 return relay.ask(lambda: function(*arguments), failure)
@@ -104,14 +111,14 @@ def callback(prototype: Any, function: Callable[..., Any]) -> Iterator[Any]:
 
 
 class _Relay:
-    """Has the main thread run a worker's callbacks, since Ctrl-C can unblock only that thread."""
+    """Has the caller's thread run a worker's callbacks, since Ctrl-C cannot unblock a worker."""
 
     def __init__(self) -> None:
         self._requests: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
         self._replies: SimpleQueue[Any] = SimpleQueue()
 
     def ask(self, function: Callable[[], Any], failure: Any) -> Any:
-        """In the worker: returns what `function` returns in the main thread, or else `failure`."""
+        """In the worker: returns what `function` returns in the caller's thread, or `failure`."""
         self._requests.put(function)
         reply = self._replies.get()
         if reply is _ABANDONED:
@@ -122,10 +129,11 @@ class _Relay:
     def finish(self) -> None:
         self._requests.put(None)
 
-    def serve(self) -> None:
-        """In the main thread: answers requests until the worker finishes."""
+    def serve(self) -> Iterator[None]:
+        """In the caller's thread: answers requests until the worker ends, and yields after each."""
         while function := self._requests.get():
             self._replies.put(function())
+            yield
 
     def abandon(self) -> None:
         self._replies.put(_ABANDONED)
@@ -138,7 +146,19 @@ def interruptibly(context: Handle, call: Callable[[], T]) -> T:
     """
     if threading.current_thread() is not threading.main_thread():
         return call()
-    outcome: Future[T] = Future()
+    returned: list[T] = []
+    with closing(in_steps(context, lambda: returned.append(call()))) as steps:
+        for _ in steps:
+            pass
+    return returned[0]
+
+
+def in_steps(context: Handle, call: Callable[[], object]) -> Generator[None, None, None]:
+    """Has a worker make the call, runs its callbacks in this thread, and yields after each.
+
+    An exception in a callback cancels the call, as do Ctrl-C and closing the generator.
+    """
+    outcome: Future[object] = Future()
     relay = _Relay()
 
     def work() -> None:
@@ -150,17 +170,24 @@ def interruptibly(context: Handle, call: Callable[[], T]) -> T:
         finally:
             relay.finish()
 
-    worker = threading.Thread(target=work)
-    try:
-        _start(worker)
-        relay.serve()
-    except BaseException:
+    def stop() -> None:
         library().unity_context_cancel(context)
         relay.abandon()
         if worker.is_alive():
             worker.join()  # The call may be using memory that our caller is about to free.
+
+    # A program may end while it holds the generator, and must not then wait for the worker.
+    worker = threading.Thread(target=work, daemon=True)
+    atexit.register(stop)
+    try:
+        _start(worker)
+        yield from relay.serve()
+    except BaseException:
+        stop()
         raise
-    return outcome.result()
+    finally:
+        atexit.unregister(stop)
+    outcome.result()
 
 
 def _start(thread: threading.Thread) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 from unity_ggml.native_loader import corpus, generation, translation
 from unity_ggml.native_loader.arguments import (
@@ -36,6 +37,7 @@ from unity_ggml.native_loader.options import (
 )
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.speech import copy_samples
+from unity_ggml.native_loader.streams import SharedCall, Stream
 from unity_ggml.native_loader.terms import check_serves_several
 from unity_ggml.native_loader.translation import Resolved, translate_options
 
@@ -46,8 +48,12 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _CLOSED = "the model is closed; load it again to use it"
 
+MAX_STREAMS_AHEAD = 16
+"""How many streams `translate_in_order` may have started and not yet yielded."""
+
 Config = dict[str, bool | int | float | str]
 ModelT = TypeVar("ModelT", bound="NativeModel")
+StreamT = TypeVar("StreamT", bound=Stream)
 
 
 class State:
@@ -185,6 +191,11 @@ class NativeModel:
         """Whether, as for T5, a text is its prompt when no target language is given."""
         return self.protocol.get("takes_prompts") is True
 
+    @property
+    def hears_windows(self) -> bool:
+        """Whether, like Whisper, it hears windows of one length, and gives each word's time."""
+        return self.layer_kinds.get("speech_encoder_frontend") == "LogMelFrontend"
+
     @cached_property
     def directions(self) -> list[tuple[str | None, str]]:
         """The sources and targets that the model is limited to, if it is. None is any source."""
@@ -296,8 +307,53 @@ class NativeModel:
         self, blocks: Iterable[ArrayLike], **options: Unpack[TranslateOptions]
     ) -> Translation:
         """Translates speech that comes as consecutive arrays of 16 kHz mono samples."""
-        with self._context() as context, self._options(options) as c:
-            return translation.translate_blocks(context, map(as_mono, blocks), c)
+        [stream] = self.translate_streams([Stream(blocks, {})], **options)
+        return stream.result()
+
+    def translate_streams(
+        self, streams: Iterable[StreamT | None], **options: Unpack[TranslateOptions]
+    ) -> Generator[StreamT, None, None]:
+        """Translates streams together, and yields each as soon as it is done or has failed.
+
+        A stream's own options go before these. None in `streams` means that none is waiting for
+        now, and ends the call if none is open either. Closing the generator cancels the call.
+        """
+        waiting = iter(streams)
+        while True:
+            shared = SharedCall(waiting, lambda own: self._options({**options, **own.options}))
+            try:
+                with self._context() as context, self._options(options) as c:
+                    yield from cast("Iterator[StreamT]", shared.run(context, c))
+                return
+            except NativeError as error:
+                if not shared.open_streams:
+                    raise
+                # Memory may have run out, for one. Those that wait still get their turn.
+                for stream in shared.open_streams:
+                    stream.finish(error)
+                    yield cast("StreamT", stream)
+
+    def translate_in_order(
+        self, streams: Iterable[StreamT], **options: Unpack[TranslateOptions]
+    ) -> Generator[StreamT, None, None]:
+        """Does as `translate_streams` does, but yields the streams in their own order.
+
+        Each starts when the one before has been read to its end. So one file is open at a time,
+        and the first of many long recordings does not take as long as all of them.
+        """
+        started: deque[StreamT] = deque()
+
+        def paced() -> Iterator[StreamT | None]:
+            for stream in streams:
+                started.append(stream)
+                yield stream
+                while not stream.is_read or len(started) >= MAX_STREAMS_AHEAD:
+                    yield None
+
+        with closing(self.translate_streams(paced(), **options)) as finished:
+            for _ in finished:
+                while started and started[0].is_done:
+                    yield started.popleft()
 
     @overload
     def score(self, sources: str, targets: str, **options: Unpack[ScoreOptions]) -> PairScore: ...  # type: ignore[overload-overlap]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,7 +22,7 @@ from unity_ggml.native_loader.speech import SAMPLE_RATE, copy_samples
 from unity_ggml.native_loader.terms import banned_words, glossary_index, is_by_language, terms_for
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
 _SPEAKING = ("on_audio", "speaker", "unit_beam_size", "unit_min_length", "unit_max_length")
@@ -93,30 +93,7 @@ def translate_texts(
     context: Handle, texts: Sequence[str], options: Any
 ) -> list[Translation | NativeError]:
     arguments = c_texts(texts), len(texts), options
-    return run("translate_text", context, *arguments, get="get", read=_translation)
-
-
-def translate_blocks(
-    context: Handle, blocks: Iterable[NDArray[np.float32]], options: Any
-) -> Translation:
-    """Translates consecutive pieces of a 16 kHz mono recording, taking each when it is needed."""
-    remaining, held = iter(blocks), np.empty(0, np.float32)
-
-    def read(target: Any, capacity: int) -> int:
-        nonlocal held
-        while held.size == 0:
-            if (block := next(remaining, None)) is None:
-                return 0
-            held = block
-        taken, held = held[:capacity], held[capacity:]
-        np.ctypeslib.as_array(target, taken.shape)[:] = taken
-        return taken.size
-
-    with callback(library().unity_read_samples, read) as reader:
-        found = run(
-            "translate_stream", context, reader, None, options, get="get", read=_translation
-        )
-    return all_good(found)[0]
+    return run("translate_text", context, *arguments, get="get", read=copy_translation)
 
 
 def beam_search(
@@ -145,7 +122,7 @@ def beam_search(
     prompts = (library().unity_prompt * len(arrays))(*((a, len(a), source_length) for a in arrays))
     scorer = library().unity_scorer(vocabulary_size=vocabulary_size, eos=eos, pad=pad, unk=unk)
     with callback(type(scorer.step), fill) as scorer.step, translate_options(options, None) as c:
-        found = call("search", scorer, prompts, len(prompts), c, get="get", read=_translation)
+        found = call("search", scorer, prompts, len(prompts), c, get="get", read=copy_translation)
     return [translation.hypotheses for translation in all_good(found)]
 
 
@@ -153,7 +130,7 @@ def _optional(data: bytes | None) -> str | None:
     return text(data) if data else None
 
 
-def _translation(c: Any) -> Translation:
+def copy_translation(c: Any) -> Translation:
     translation = Translation(text(c.text))
     translation.score = c.score
     translation.stop_reason = text(library().unity_stop_reason_name(c.stop_reason))

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 #include <memory>
@@ -31,6 +32,8 @@ Reads lines from standard input until `exit` or its end:
       --text           translate text instead of speech
       --from LANG      the language of the input (default for text: the model's)
   -b, --beam-size N    (default: the model's own, or 5)
+      --prompt TEXT    names and context, for Whisper to read first
+      --temperature X  above 0, Whisper samples (default: 0)
       --truncate       cut a text that is too long for the model
       --speak PATH     say the translations: all in one .wav, or a file for each in a folder
       --speaker N      (default: the language's own)
@@ -39,7 +42,8 @@ Reads lines from standard input until `exit` or its end:
       --device NAME    cpu, cuda, vulkan or metal, a GPU such as cuda:1, or auto (default: cpu)
       --devices        list the devices that this program can use
   -v, --verbose        print word confidences and language scores
-      --max-audio N    the longest piece of audio, in seconds; longer audio is split (at most 15)
+      --max-audio N    the longest piece of audio, in seconds; longer audio is split
+                       (at most 15, or 30 for Whisper)
   -M, --mem N          ignored: memory is sized by the input
   -h, --help
 )";
@@ -60,6 +64,8 @@ struct Arguments {
     const char* device = "cpu";
     const char* src_lang = nullptr;
     int beam_size = 0;
+    const char* prompt = nullptr;
+    float temperature = 0;
     int max_audio_seconds = 0;
     bool truncate = false;
     const char* speak = nullptr;
@@ -93,6 +99,13 @@ Arguments parse(char** argv) {
             arguments.src_lang = value();
         } else if (flag == "-b" || flag == "--beam-size") {
             arguments.beam_size = number();
+        } else if (flag == "--prompt") {
+            arguments.prompt = value();
+        } else if (flag == "--temperature") {
+            const char* text = value();
+            char* end;
+            arguments.temperature = std::strtof(text, &end);
+            if (*end || end == text) throw UsageError(flag + " needs a number, not " + text);
         } else if (flag == "--truncate") {
             arguments.truncate = true;
         } else if (flag == "--speak") {
@@ -134,6 +147,8 @@ Arguments parse(char** argv) {
 unity_options options_for(const unity_model* model, const Arguments& arguments) {
     unity_options options = unity_model_options(model);
     options.src_lang = arguments.src_lang;
+    options.prompt = arguments.prompt;
+    options.temperature = arguments.temperature;
     options.truncate = arguments.truncate;
     options.speaker = arguments.speaker;
     options.unit_beam_size = arguments.unit_beam_size;

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from unity_ggml.locating import locate_model
 from unity_ggml.native_loader import EmbedOptions, NativeModel, TranslateOptions, Translation
 from unity_ggml.native_loader.arguments import check_arguments
 from unity_ggml.native_loader.languages import code_among
 from unity_ggml.native_loader.speech import SAMPLE_RATE
+from unity_ggml.native_loader.streams import Stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -63,16 +65,33 @@ class LoadedModel(NativeModel):
         the number of a file's sound track, from 1, and defaults to the one in `src_lang`. The
         options are those of `translate`, and `on_segment`, which gets each segment as it comes.
         """
-        from unity_ggml.media.sound import Loss  # Slow to import, and text does not need it.
+        recording = Recording(self, audio, options, sample_rate, track)
+        [recording] = self.translate_streams([recording], **options)
+        return recording.result()
 
-        warnings: list[str] = []
-        name = options.get("src_lang")  # A wrong one is left for the call to refuse.
-        language = code_among(name, self.languages) if isinstance(name, str) else None
-        blocks = _blocks(audio, sample_rate, warnings.append, track, language)
-        translation = self.translate_stream(blocks, **options)
-        translation.warnings = warnings + translation.warnings
-        translation.incomplete = any(isinstance(warning, Loss) for warning in warnings)
-        return translation
+    def translate_recordings(
+        self,
+        recordings: Iterable[File | ArrayLike],
+        *,
+        sample_rate: int = SAMPLE_RATE,
+        track: int | None = None,
+        **options: Unpack[TranslateOptions],
+    ) -> Generator[Translation | Exception, None, None]:
+        """Yields what `translate_audio` would return or raise for each recording, in their order.
+
+        With Whisper they share batches, which is faster and changes no result.
+        """
+        if isinstance(recordings, str | os.PathLike) or hasattr(recordings, "read"):
+            raise TypeError("`recordings` must be a list; for one, use `translate_audio`")
+        self.resolve_options("speech", **options)
+        streams = (Recording(self, audio, options, sample_rate, track) for audio in recordings)
+        with closing(self.translate_in_order(streams, **options)) as finished:
+            for recording in finished:
+                try:
+                    outcome: Translation | Exception = recording.result()
+                except Exception as error:
+                    outcome = error
+                yield outcome
 
     def embed_audio(
         self,
@@ -104,6 +123,36 @@ class LoadedModel(NativeModel):
         """
         blocks = _blocks(audio, sample_rate, warn, track)
         return self.translate_stream(blocks, beam_size=1, max_length=1).language_scores
+
+
+class Recording(Stream):
+    """A file or an array for `translate_streams`. Its result says what was wrong with the sound."""
+
+    def __init__(
+        self,
+        model: NativeModel,
+        audio: File | ArrayLike,
+        options: Mapping[str, Any],
+        sample_rate: int = SAMPLE_RATE,
+        track: int | None = None,
+    ) -> None:
+        name = options.get("src_lang")  # A wrong one is left for the call to refuse.
+        language = code_among(name, model.languages) if isinstance(name, str) else None
+        warnings: list[str] = []
+
+        def blocks() -> Iterator[Floats]:
+            yield from _blocks(audio, sample_rate, warnings.append, track, language)
+
+        super().__init__(blocks(), options)
+        self._warnings = warnings
+
+    def finish(self, outcome: Translation | Exception) -> None:
+        from unity_ggml.media.sound import Loss  # Slow to import, and text does not need it.
+
+        if isinstance(outcome, Translation):
+            outcome.warnings = self._warnings + outcome.warnings
+            outcome.incomplete = any(isinstance(warning, Loss) for warning in self._warnings)
+        super().finish(outcome)
 
 
 def _blocks(

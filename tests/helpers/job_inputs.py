@@ -19,14 +19,23 @@ ENGLISH = sorted({each["text"] for each in TEXT_SAMPLES if each["src_lang"] == "
 
 _DEADLY = """
 import os, signal
+from unity_ggml.jobs.translating import Translating
 from unity_ggml.jobs.worker import Worker
 
-def run(worker, items, run=Worker.run):
-    if any("deadly" in (item.source or "").rpartition("/")[2] for item in items):
+def check(item):
+    if "deadly" in (item.source or "").rpartition("/")[2]:
         os.kill(os.getpid(), signal.SIGKILL)
+
+def run(worker, items, run=Worker.run):
+    for item in items:
+        check(item)
     return run(worker, items)
 
-Worker.run = run
+def recording(worker, item, language, recording=Translating.recording):
+    check(item)
+    return recording(worker, item, language)
+
+Worker.run, Translating.recording = run, recording
 """
 
 

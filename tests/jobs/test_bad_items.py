@@ -80,7 +80,7 @@ def test_resuming_gets_past_a_line_on_which_the_process_dies(translate):
 def test_a_failure_of_the_model_is_blamed_on_no_item(
     kind, flags, languages, job, translate, monkeypatch
 ):
-    for name in "translate", "translate_each", "translate_each_to", "translate_audio":
+    for name in "translate", "translate_each", "translate_each_to", "translate_streams":
         monkeypatch.setattr(LoadedModel, name, raising(kind("it broke")))
     message = refusal(*translate, flags, "--to", languages, "-oout/")
     assert message.endswith("it broke\n") and "Failed" not in message

@@ -22,9 +22,10 @@ from unity_ggml.jobs.inputs import Input, kind_of
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items
 from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
 from unity_ggml.jobs.translating import Translating
+from unity_ggml.jobs.worker import Worker
 from unity_ggml.media.documents.files import with_work_of
 from unity_ggml.media.sound import Loss
-from unity_ggml.model import LoadedModel
+from unity_ggml.model import LoadedModel, Recording
 from unity_ggml.native_loader import Translation
 from unity_ggml.subtitles import CaptionWriter
 from unity_ggml.text_files import display_name, file_behind
@@ -120,6 +121,8 @@ class _Live(Translating):
         super().__init__(model, request.settings)
         self._write, self._speech, self._identify = write, speech, identify
         self._sound: Path | None = None
+        format = request.settings.subtitles  # It comes with only one recording.
+        self._captions = CaptionWriter(format, write) if format else None
         self.incomplete: list[str] = []
 
     def __call__(self, batches: Iterable[list[Item]]) -> Generator[list[Done], None, None]:
@@ -143,26 +146,42 @@ class _Live(Translating):
         if item.kind == "document":
             with progress_bar("Translating", "passage") as progress:
                 return self.document(path, item, progress)
-        return (self._languages_of if self._identify else self._hear)(_recording(path), item.name)
+        return self._languages_of(_recording(path), item.name)
 
-    def _hear(self, recording: File, name: str) -> Result:
-        format, options = self.settings.subtitles, self.options_for(self.languages[0])
-        captions = CaptionWriter(format, self._write) if format else None
-        on_segment = captions.add if captions else None
-        translation = self.model.translate_audio(recording, **options, on_segment=on_segment)
+    def run_recordings(self, items: Iterable[Item]) -> Generator[Done, None, None]:
+        return (Worker if self._identify else Translating).run_recordings(self, items)
+
+    def recording(self, item: Item, language: str | None) -> Recording:
+        on_segment = self._captions.add if self._captions else None
+        options = self.options_for(language) | {"on_segment": on_segment}
+        return Recording(self.model, _recording(item.source or ""), options, track=self.track)
+
+    def heard(self, item: Item, recordings: Sequence[Recording]) -> Result:
+        translation = recordings[0].result()
         if translation.incomplete:
-            self.incomplete.append(name)
-        if translation.language and not (self.languages[0] or options["src_lang"]):
+            self.incomplete.append(item.name)
+        if guess := self._guess_of_language(translation):
+            note(f"{item.name}: {guess}")
+        if self._captions:
+            self._captions.finish()
+        return self.result([] if self._captions else [self.spell(translation)], [translation])
+
+    def _guess_of_language(self, translation: Translation) -> str | None:
+        """Returns which language the model took the speech for, if it had to choose one."""
+        given = self.model.resolve_options("speech", **self.options_for(self.languages[0]))
+        if given.src_lang or not translation.segments:
+            return None
+        if not given.tgt_lang:
             chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
-            note(f"{name}: transcribed as {', '.join(chosen)}")
-        if captions:
-            captions.finish()
-        return self.result([] if captions else [self.spell(translation)], [translation])
+            return f"transcribed as {', '.join(chosen)}"
+        # Other models translate without being told a source, so their guess changes nothing.
+        if self.model.hears_windows:
+            return f"translated from {translation.source_language}"
+        return None
 
     def _languages_of(self, recording: File, name: str) -> Result:
         warnings: list[str] = []
-        track = self.options.get("track")
-        scores = self.model.identify_language(recording, track=track, warn=warnings.append)
+        scores = self.model.identify_language(recording, track=self.track, warn=warnings.append)
         if any(isinstance(warning, Loss) for warning in warnings):
             self.incomplete.append(name)
         if self.settings.as_json:

@@ -61,6 +61,8 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
     metavar="LANG",
     help="Without it, speech is transcribed. With -o, it can be several, as in fra,deu.",
 )
+@click.option("--prompt", metavar="TEXT", help="Names and context, for Whisper to read first.")
+@click.option("--temperature", type=float, help="Above 0, Whisper samples. Default: 0.")
 @click.option("--identify", is_flag=True, help="Print the likeliest languages of each recording.")
 @click.option("--format", "subtitles", type=click.Choice(FORMATS), help="Print subtitles.")
 @click.option("--speak", metavar="PATH", help="Say it into a .wav file, or a folder for several.")
@@ -68,11 +70,14 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 @click.option("--unit-beam-size", type=_POSITIVE, metavar="N", help="Default: the model's own.")
 @click.option("--unit-max-length", type=_POSITIVE, metavar="N", help="In units, for each segment.")
 @json_option
-@click.option("--raw", is_flag=True, help="Do as fairseq2 does: no splitting and no guards.")
+@click.option("--raw", is_flag=True, help="Run the bare model: no splitting and no guards.")
 @click.option(
-    "--min-pause", type=float, metavar="SECONDS", help="Split audio at such pauses. Default: 1.5."
+    "--min-pause",
+    type=float,
+    metavar="SECONDS",
+    help="Split audio at such pauses. Default: 1.5, or 0 for Whisper.",
 )
-@click.option("--beam-size", type=_POSITIVE, metavar="N", help="Default: 5.")
+@click.option("--beam-size", type=_POSITIVE, metavar="N", help="Default: 5, or 1 for raw Whisper.")
 @click.option("--n-best", type=_POSITIVE, metavar="N", help="Hypotheses to give in --json.")
 @click.option("--prefix", help="Text that each output must start with.")
 @term_options
@@ -92,9 +97,7 @@ _AS_PLAIN_LINES = "to read it as plain lines, add --plain-lines"
 @click.option("--force-eos/--no-force-eos", default=None, help="At the limit, under transformers'.")
 @model_defaults_option
 @click.option("--truncate", is_flag=True, help="Cut a text that is too long for the model.")
-@click.option(
-    "--batch-size", type=_POSITIVE, metavar="N", help="Sentences at once. Default: 32 to 96."
-)
+@click.option("--batch-size", type=_POSITIVE, metavar="N", help="Sentences or windows at once.")
 @click.option("--exact", is_flag=True, help="Score the whole vocabulary exactly. Slower.")
 @runtime_options
 def translate(
@@ -140,6 +143,9 @@ def translate(
         if has_text:
             raise click.UsageError("--track needs --audio, and no text")
         options["track"] = track
+    for name in "prompt", "temperature":
+        if options[name] is not None and (has_text or identify):
+            raise click.UsageError(f"--{name} needs --audio, and no text or --identify")
     check_early_stop(options)
     _check_speech_options(speak, identify, options)
     _check_are_not_file_names(texts, output)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 
 from unity_ggml.base.batches import batched
 from unity_ggml.base.errors import UnityError
@@ -48,13 +49,14 @@ def run_items(
     """
     num_done = num_lost = 0
     watcher.progress(num_done, num_items)
-    for batch in runner(in_batches(items)):
-        for item, result in batch:
-            tell(watcher, item, result)
-            num_lost += result.is_lost
-            yield item, result
-        num_done += len(batch)
-        watcher.progress(num_done, num_items)
+    with closing(runner(in_batches(items))) as finished:
+        for batch in finished:
+            for item, result in batch:
+                tell(watcher, item, result)
+                num_lost += result.is_lost
+                yield item, result
+            num_done += len(batch)
+            watcher.progress(num_done, num_items)
     if num_lost == num_done > 0:
         raise UnityError("every item failed")
 

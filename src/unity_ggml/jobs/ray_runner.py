@@ -8,10 +8,11 @@ import pickle
 import warnings
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unity_ggml.base.batches import batched
 from unity_ggml.base.cores import available_cores
 from unity_ggml.base.errors import UnityError
 from unity_ggml.base.inputs import InputFiles
@@ -22,6 +23,7 @@ from unity_ggml.jobs.items import Done, Item
 from unity_ggml.jobs.ray_session import LOCAL, check_ray_installed, current_actor, ray_session
 from unity_ggml.jobs.request import Request, Settings
 from unity_ggml.jobs.translating import Translating
+from unity_ggml.jobs.worker import is_stored_recording
 from unity_ggml.model import LoadedModel
 from unity_ggml.packages import installed_version
 
@@ -31,6 +33,8 @@ _MAX_DEFAULT_THREADS = 4
 _MAX_RETRIES = 5
 # Ray gives a worker at most this many batches at once, and again after its death, in any order.
 _BATCHES_IN_FLIGHT = 4
+# Short recordings go to a worker together, to share its batches. A long one fills them by itself.
+_GROUP_RECORDINGS, _GROUP_BYTES = 8, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,10 @@ class RayRunner:
             try:
                 dataset = self._translated(chain([first], batches))
                 for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
-                    yield from map(_unpack, block["batch"].to_pylist())
+                    for done in map(_unpack, block["batch"].to_pylist()):
+                        # The journal has a batch for each recording, wherever it ran.
+                        is_group = done[0][0].kind == "recording"
+                        yield from ([each] for each in done) if is_group else [done]
             except RayError as error:
                 cause = str(error).strip().splitlines()[-1]
                 raise UnityError(f"Ray failed: {cause}; --resume continues the job") from None
@@ -75,7 +82,7 @@ class RayRunner:
         num_workers, threads, num_gpus = self._share(ray.cluster_resources())
         model = self.request.model.absolute()
         arguments = model, _identity(model), self.request.settings, threads, self.device
-        blocks = [ray.put(_block(batch)) for batch in batches]
+        blocks = [ray.put(_block(batch)) for batch in _grouped(batches, num_workers)]
         dataset = ray.data.from_arrow_refs(blocks)
         # Ray means to remove the only way to limit retries, and until then warns of its use.
         can_limit = "ray_remote_args" in inspect.signature(dataset.map_batches).parameters
@@ -106,6 +113,24 @@ class RayRunner:
         threads = self.threads or max(1, min(_MAX_DEFAULT_THREADS, fair_share, max(cpus_of_nodes)))
         num_fitting = sum(each // threads for each in cpus_of_nodes)
         return wanted_workers or max(1, num_fitting), threads, int(uses_gpus)
+
+
+def _grouped(batches: Iterator[list[Item]], num_workers: int) -> Iterator[list[Item]]:
+    """Yields the batches with neighbouring recordings joined, as far as no worker is left idle."""
+    for are_recordings, group in groupby(batches, is_stored_recording):
+        if are_recordings:
+            items = [item for [item] in group]
+            count = min(_GROUP_RECORDINGS, len(items) // num_workers)
+            yield from batched(items, count, _GROUP_BYTES, _size_bytes)
+        else:
+            yield from group
+
+
+def _size_bytes(recording: Item) -> int:
+    try:
+        return Path(recording.source or "").stat().st_size
+    except OSError:
+        return 0  # The worker reports it.
 
 
 class _Identity(NamedTuple):

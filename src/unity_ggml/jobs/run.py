@@ -23,8 +23,9 @@ from unity_ggml.jobs.pipeline import Runner, Watcher, in_batches, tell
 from unity_ggml.jobs.plan import JobPlan, make_plan
 from unity_ggml.jobs.request import Request
 from unity_ggml.jobs.translating import Translating
-from unity_ggml.jobs.worker import Worker, blame
+from unity_ggml.jobs.worker import Worker, blame, is_stored_recording
 from unity_ggml.model import LoadedModel
+from unity_ggml.native_loader.model import MAX_STREAMS_AHEAD
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,14 @@ def _run_the_rest(plan: JobPlan, runner: Runner, journal: Journal, watcher: Watc
             tell(watcher, item, result)
         watcher.progress(journal.num_items, num_items)
 
-    if journal.last_run_died and isinstance(runner, Worker) and (items := next(batches, [])):
+    if journal.last_run_died and isinstance(runner, Worker):
         from unity_ggml.jobs.apart import run_apart  # Few runs need it.
 
-        record(list(zip(items, run_apart(runner, plan.model, items), strict=True)))
+        # Several recordings run at once, and any of them may have been the cause.
+        for items in islice(batches, MAX_STREAMS_AHEAD):
+            record(list(zip(items, run_apart(runner, plan.model, items), strict=True)))
+            if not is_stored_recording(items):
+                break
     with closing(runner(batches)) as finished:
         for batch in finished:
             record(batch)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.base.progress import Progress
-from unity_ggml.jobs.items import Flag, Item, Result
+from unity_ggml.jobs.items import Done, Flag, Item, Result
 from unity_ggml.jobs.request import Fields, Settings
 from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.media.brief import Translator
 from unity_ggml.media.documents.files import TranslatedDocument, translate_with_model
 from unity_ggml.media.sound import Loss
-from unity_ggml.model import LoadedModel
+from unity_ggml.model import LoadedModel, Recording
 from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.native_loader.terms import check_serves_several, fixed
 from unity_ggml.subtitles import to_srt, to_vtt
@@ -28,6 +30,7 @@ class Translating(Worker):
     def __init__(self, model: LoadedModel, settings: Settings) -> None:
         super().__init__(model, settings)
         self.options: dict[str, Any] = {**settings.options}
+        self.track: int | None = self.options.pop("track", None)
         self.options["glossary"] = fixed(self.options.get("glossary"))
         self.languages: Sequence[str | None] = settings.tgt_langs or [None]
 
@@ -40,7 +43,6 @@ class Translating(Worker):
             check_serves_several(self.options.get("glossary"))
         for language in self.languages:
             options = self.options_for(language)
-            options.pop("track", None)  # It belongs to the reading of a recording.
             if "recording" in kinds:
                 self.model.resolve_options("speech", **options)
             if set(kinds) - {"recording"} and (language or not rows_give_target):
@@ -67,7 +69,31 @@ class Translating(Worker):
         ]
 
     def run_file(self, path: str, item: Item) -> Result:
-        return self.document(path, item) if item.kind == "document" else self._recording(path, item)
+        return self.document(path, item)
+
+    def run_recordings(self, items: Iterable[Item]) -> Generator[Done, None, None]:
+        started: deque[Item] = deque()
+
+        def recordings() -> Iterator[Recording]:
+            for item in items:
+                started.append(item)
+                yield from (self.recording(item, language) for language in self.languages)
+
+        with closing(self.model.translate_in_order(recordings(), **self.options)) as finished:
+            for in_each_language in zip(*[finished] * len(self.languages), strict=True):
+                item = started.popleft()
+                yield item, self.heard(item, in_each_language)
+
+    def recording(self, item: Item, language: str | None) -> Recording:
+        options = self.options_for(language)
+        return Recording(self.model, item.source or "", options, track=self.track)
+
+    def heard(self, item: Item, recordings: Sequence[Recording]) -> Result:
+        """Returns an item's result, given its finished recording for each language."""
+        try:
+            return self._transcript(item, [each.result() for each in recordings])
+        except Exception as error:
+            return Result(error=blame(error, item.source or ""))
 
     def document(self, path: str, item: Item, progress: Progress | None = None) -> Result:
         documents = translate_with_model(
@@ -99,10 +125,7 @@ class Translating(Worker):
             return Translator(self.model, self.options_for(None, **own), self.settings.tgt_langs)
         return Translator(self.model, self.options_for(self.languages[0], **own))
 
-    def _recording(self, path: str, item: Item) -> Result:
-        found = [
-            self.model.translate_audio(path, **self.options_for(each)) for each in self.languages
-        ]
+    def _transcript(self, item: Item, found: Sequence[Translation]) -> Result:
         if format := self.settings.subtitles:
             texts = [(to_srt if format == "srt" else to_vtt)(each.segments) for each in found]
         else:

@@ -57,9 +57,10 @@ def _in_language(tracks: Sequence[av.AudioStream], code: str | None) -> list[av.
     language = _language_of(code)
     if language is None:
         return list(tracks)
-    # The models know Mandarin and Bokmål, where tracks say Chinese and Norwegian.
-    for wanted in language, MACROLANGUAGES.get(language, language), None:
-        if found := [track for track in tracks if _language_of(track.language) == wanted]:
+    # A model may know Mandarin and Bokmål where tracks say Chinese and Norwegian, or the reverse.
+    members = [each for each, family in MACROLANGUAGES.items() if family == language]
+    for wanted in [language], [MACROLANGUAGES.get(language, language), *members], [None]:
+        if found := [track for track in tracks if _language_of(track.language) in wanted]:
             return found
     return []
 
