@@ -14,6 +14,7 @@ from tests.helpers.servers import BIRDS, FRENCH_WAV, OISEAUX
 from tests.helpers.speaking_models import V2, save_speaking_model
 from tests.helpers.translation_models import NARROW, save_marian
 from tests.support import program
+from unity_ggml.subtitles import to_srt, to_vtt
 
 DROP = """(bytes) => {
     const dataTransfer = new DataTransfer();
@@ -99,6 +100,30 @@ def test_dropping_or_choosing_a_recording(page, server, model):
     page.locator("#target").select_option(label="Spanish")
     page.locator("#file").set_input_files(FRENCH_WAV)
     expect(page.locator("#result")).to_have_text(model.translate_audio(FRENCH_WAV, tgt_lang="es"))
+
+
+def test_a_model_that_reads_no_text_transcribes_and_offers_subtitles(
+    page, start_server, whisper_file
+):
+    model = unity_ggml.load(whisper_file(), 1)
+    page.goto(start_server(whisper_file()).url)
+    expect(page.locator("#target option")).to_have_text(["The same language", "English"])
+    expect(page.get_by_label("Text to translate")).to_be_hidden()
+    expect(page.get_by_text("Download the subtitles")).to_be_hidden()
+    page.locator("#source").select_option(label="French")
+    upload = {"name": "<b>talk.wav", "mimeType": "audio/wav", "buffer": FRENCH_WAV.read_bytes()}
+    page.locator("#file").set_input_files(upload)
+    expected = model.translate_audio(FRENCH_WAV, src_lang="fr")
+    for format, write in ("SRT", to_srt), ("VTT", to_vtt):
+        with page.expect_download() as started:
+            page.get_by_role("link", name=format).click()
+        assert started.value.suggested_filename.endswith(f"talk.{format.lower()}")
+        assert started.value.path().read_bytes().decode().startswith(write(expected.segments))
+    assert page.locator("#result").text_content() == expected != ""
+    expect(page.locator("b")).to_have_count(0)
+    page.evaluate(DROP, list(b"no sound"))
+    expect(page.get_by_role("alert")).to_contain_text("not a recording")
+    expect(page.get_by_text("Download the subtitles")).to_be_hidden()
 
 
 def test_another_site_may_call_the_server_only_if_allowed(page, server, start_server):

@@ -30,8 +30,10 @@ class Languages:
         self._code_of = {public: code for code, public in self.public_code.items()}
         self.targets = dict.fromkeys(self._codes, self._codes)
         """What each language can be translated into."""
-        for code in self._codes if directions else ():
+        for code in self._codes if directions or model.hears_windows else ():
             reached = {target for source, target in directions if source in (None, code)}
+            if model.hears_windows:
+                reached.add(code)  # That is transcribing.
             self.targets[code] = [target for target in self._codes if target in reached]
 
     def resolve(self, name: str, field: str) -> str:
@@ -74,7 +76,8 @@ class Languages:
         if not langcodes.tag_is_valid(public):
             return public
         tag = langcodes.get(public, normalize=False)
-        name = _ENGLISH.languages.get(tag.language or "")
+        current = langcodes.get(public).language  # Whisper has a former code for Javanese.
+        name = _ENGLISH.languages.get(tag.language or "") or _ENGLISH.languages.get(current or "")
         if name is None:
             return public
         variety = _ENGLISH.scripts.get(tag.script) if tag.script else tag.territory

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import statistics
-import zlib
-from typing import Any
+import math
+from functools import partial
+from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from unity_ggml.native_loader.results import Segment
 from unity_ggml.serve.fields import RequestFields, read_fields
 from unity_ggml.serve.flags import vtt_notes, warning_fields, warning_headers
+from unity_ggml.serve.openai_segments import segments_of, words_of
 from unity_ggml.serve.refusals import Refusal, quoted
 from unity_ggml.serve.service import Heard, Service
 from unity_ggml.subtitles import to_srt, to_vtt
@@ -21,35 +21,41 @@ MODEL_ALIAS = "whisper-1"
 
 _FORMATS = "json", "text", "srt", "vtt", "verbose_json"
 _GRANULARITIES = "timestamp_granularities[]"
-_TRANSLATION_FIELDS = "file", "model", "language", "response_format", "temperature"
-_TRANSCRIPTION_FIELDS = (
-    *_TRANSLATION_FIELDS,
-    "stream",
-    "chunking_strategy",
+_TRANSLATION_FIELDS = (
+    "file",
+    "model",
+    "language",
+    "prompt",
+    "response_format",
+    "temperature",
     _GRANULARITIES,
 )
+_TRANSCRIPTION_FIELDS = *_TRANSLATION_FIELDS, "stream", "chunking_strategy"
+
+
+class _Asked(NamedTuple):
+    """What shapes the answer."""
+
+    task: str
+    format: str
+    temperature: float
+    has_words: bool
 
 
 async def transcriptions(service: Service, request: Request) -> Response:
     _check_key(service, request)
     async with read_fields(request, service.settings) as fields:
         fields.allow_only(_TRANSCRIPTION_FIELDS)
-        format = _read_shared_fields(service, fields)
         fields.choice("stream", ["false", "False"])
         fields.choice("chunking_strategy", ["auto"])
-        _check_granularities(fields, format)
-        heard = await service.hear(fields.file("file"), _read_language(service, fields), None)
-    return _response(service, heard, format, "transcribe")
+        return await _answer(service, fields, "transcribe")
 
 
 async def translations(service: Service, request: Request) -> Response:
     _check_key(service, request)
     async with read_fields(request, service.settings) as fields:
         fields.allow_only(_TRANSLATION_FIELDS)
-        format = _read_shared_fields(service, fields)
-        english = service.languages.resolve("en", "model")
-        heard = await service.hear(fields.file("file"), _read_language(service, fields), english)
-    return _response(service, heard, format, "translate")
+        return await _answer(service, fields, "translate")
 
 
 async def models(service: Service, request: Request) -> Response:
@@ -80,17 +86,44 @@ def _check_model(service: Service, name: str) -> None:
         raise Refusal(404, message, "model", "model_not_found")
 
 
-def _read_shared_fields(service: Service, fields: RequestFields) -> str:
-    """Checks the fields that both tasks have, and returns the response's format."""
+async def _answer(service: Service, fields: RequestFields, task: str) -> Response:
     _check_model(service, fields.text("model"))
+    format = fields.choice("response_format", _FORMATS)
+    asked = _Asked(
+        task, format, _read_temperature(service, fields), _asks_for_words(service, fields, format)
+    )
+    heard = await service.hear(
+        fields.file("file"),
+        _read_language(service, fields),
+        service.languages.resolve("en", "model") if task == "translate" else None,
+        prompt=_read_prompt(service, fields),
+        temperature=asked.temperature,
+    )
+    return await service.format(partial(_response, service, heard, asked))
+
+
+def _read_temperature(service: Service, fields: RequestFields) -> float:
     try:
-        is_zero = float(fields.text("temperature", "0")) == 0
+        temperature = float(fields.text("temperature", "0"))
     except ValueError:
-        is_zero = False
-    if not is_zero:
-        message = "temperature must be 0, since this server searches and does not sample"
+        temperature = math.nan
+    if temperature != 0 and not service.model.hears_windows:
+        message = "temperature must be 0, since this model searches and does not sample"
         raise Refusal(400, message, "temperature", "unsupported_value")
-    return fields.choice("response_format", _FORMATS)
+    if not 0 <= temperature <= 1:
+        message = "temperature must be a number from 0 to 1"
+        raise Refusal(400, message, "temperature", "unsupported_value")
+    return temperature
+
+
+def _read_prompt(service: Service, fields: RequestFields) -> str | None:
+    prompt, limit = fields.text("prompt", ""), service.settings.max_characters
+    if prompt and not service.model.hears_windows:
+        raise Refusal(400, "this model takes no prompt", "prompt", "unsupported_parameter")
+    if len(prompt) > limit:
+        message = f"prompt has {len(prompt):,} characters, and the limit is {limit:,}"
+        raise Refusal(400, message, "prompt")
+    return prompt or None
 
 
 def _read_language(service: Service, fields: RequestFields) -> str | None:
@@ -98,18 +131,22 @@ def _read_language(service: Service, fields: RequestFields) -> str | None:
     return service.languages.resolve(name, "language") if name else None
 
 
-def _check_granularities(fields: RequestFields, format: str) -> None:
+def _asks_for_words(service: Service, fields: RequestFields, format: str) -> bool:
     given = fields.all(_GRANULARITIES)
-    if any(each != "segment" for each in given):
-        message = "these models give times for segments only, and not for words"
+    if any(each not in ("segment", "word") for each in given):
+        message = "timestamp_granularities may hold segment and word"
+        raise Refusal(400, message, "timestamp_granularities", "unsupported_value")
+    if "word" in given and not service.model.hears_windows:
+        message = "this model gives times for segments only, and not for words"
         raise Refusal(400, message, "timestamp_granularities", "unsupported_value")
     if given and format != "verbose_json":
         message = "timestamp_granularities needs the response_format verbose_json"
         raise Refusal(400, message, "timestamp_granularities")
+    return "word" in given
 
 
-def _response(service: Service, heard: Heard, format: str, task: str) -> Response:
-    translation = heard.translation
+def _response(service: Service, heard: Heard, asked: _Asked) -> Response:
+    translation, format = heard.translation, asked.format
     headers = warning_headers(translation.warnings)
     if format == "text":
         return PlainTextResponse(f"{translation}\n", headers=headers)
@@ -122,27 +159,11 @@ def _response(service: Service, heard: Heard, format: str, task: str) -> Respons
     if format == "verbose_json":
         code = translation.language
         body |= {
-            "task": task,
+            "task": asked.task,
             "language": service.languages.name(code).lower() if code else "",
             "duration": round(heard.seconds, 3),
-            "segments": [_segment(index, each) for index, each in enumerate(translation.segments)],
+            "segments": segments_of(translation.segments, service.model, asked.temperature),
         }
+    if asked.has_words:
+        body["words"] = words_of(translation.segments)
     return JSONResponse(body | warning_fields(translation), headers=headers)
-
-
-def _segment(index: int, segment: Segment) -> dict[str, Any]:
-    best, data = segment.hypotheses[0], segment.text.encode()
-    return {
-        "id": index,
-        "seek": round(segment.start * 100),  # In frames of 10 ms.
-        "start": segment.start,
-        "end": segment.end,
-        "text": segment.text,
-        "tokens": best.tokens,
-        "temperature": 0.0,
-        # The first two tokens are the decoder's start and the language, which are given.
-        "avg_logprob": statistics.fmean(best.step_scores[2:] or [0]),
-        "compression_ratio": len(data) / len(zlib.compress(data)),
-        # Clients require a number. The models give none, and silence never becomes a segment.
-        "no_speech_prob": 0.0,
-    }

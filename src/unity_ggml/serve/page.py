@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import wave
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -16,10 +17,11 @@ from unity_ggml.native_loader import Translation
 from unity_ggml.native_loader.options import Samples
 from unity_ggml.native_loader.speech import SAMPLE_RATE
 from unity_ggml.serve.fields import RequestFields, read_fields
-from unity_ggml.serve.flags import warning_fields, warning_headers
+from unity_ggml.serve.flags import vtt_notes, warning_fields, warning_headers
 from unity_ggml.serve.libretranslate import check_key, read_direction, read_texts
 from unity_ggml.serve.refusals import Refusal
 from unity_ggml.serve.service import Service
+from unity_ggml.subtitles import to_srt, to_vtt
 
 FILES = {
     "/": ("index.html", "text/html"),
@@ -52,13 +54,16 @@ async def about(service: Service, _request: Request) -> Response:
 
 
 async def interpret(service: Service, request: Request) -> Response:
-    """Translates a text or a recording into any language, and speaks it if asked."""
+    """Translates a text or a recording, and speaks it if asked. A recording gets subtitles too."""
     async with read_fields(request, service.settings) as fields:
         check_key(service, fields)
         fields.allow_only(_FIELDS)
         translation = await _translate(service, fields)
+        is_recording = bool(fields.all("file"))
     body: dict[str, Any] = {"translatedText": translation.text, "warnings": []}
     body |= warning_fields(translation)
+    if is_recording and translation.text:
+        body["subtitles"] = await service.format(partial(_subtitles, translation))
     if translation.audio is not None:
         body["audio"] = base64.b64encode(_as_wav(translation.audio)).decode()
     return JSONResponse(body, headers=warning_headers(translation.warnings))
@@ -69,16 +74,27 @@ async def _translate(service: Service, fields: RequestFields) -> Translation:
     if speak not in ("true", "false"):
         raise Refusal(400, "speak must be true or false")
     if fields.all("file"):
-        if fields.all("q") or fields.all("source"):
-            raise Refusal(400, "a recording takes neither q nor source")
-        target = service.languages.resolve(fields.text("target"), "target")
-        heard = await service.hear(fields.file("file"), None, target, speak=speak == "true")
+        if fields.all("q"):
+            raise Refusal(400, "give a recording or q, and not both")
+        source, target = (_language(service, fields, name) for name in ("source", "target"))
+        heard = await service.hear(fields.file("file"), source, target, speak=speak == "true")
         return heard.translation
     text = fields.text("q")
     texts, options = read_texts(service, fields), read_direction(service, fields)
     if speak == "true":
         return await service.speak(text, options)
     return (await service.translate(texts, options))[0]
+
+
+def _language(service: Service, fields: RequestFields, field: str) -> str | None:
+    """Without a source, the model finds the language. Without a target, it transcribes."""
+    name = fields.text(field, "auto")
+    return None if name == "auto" else service.languages.resolve(name, field)
+
+
+def _subtitles(translation: Translation) -> dict[str, str]:
+    vtt = to_vtt(translation.segments) + vtt_notes(translation.warnings)
+    return {"srt": to_srt(translation.segments), "vtt": vtt}
 
 
 def _as_wav(samples: Samples) -> bytes:

@@ -10,10 +10,12 @@ from typing import IO, Any, NamedTuple, TypeVar
 from unity_ggml.audio import SAMPLE_RATE, stream_file
 from unity_ggml.base.errors import UnityError
 from unity_ggml.media import documents
-from unity_ggml.native_loader import NativeError, Translation
+from unity_ggml.model import Recording
+from unity_ggml.native_loader import NativeError, TranslateOptions, Translation
 from unity_ggml.serve.batching import Batcher, TextOptions
 from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted
 from unity_ggml.serve.languages import Languages
+from unity_ggml.serve.listening import Listener
 from unity_ggml.serve.metrics import Metrics
 from unity_ggml.serve.refusals import Refusal, busy
 from unity_ggml.serve.settings import ServerSettings
@@ -64,12 +66,16 @@ class Service:
         has_spare_cores = model.device == "cpu" and model.threads > 1
         self._batcher = Batcher(self._run_batch, num_lanes=2 if has_spare_cores else 1)
         self._short_lane, self._long_lane = Lane("short"), Lane("long")
-        # These two do not run the model. One parses HTML and decodes the start of each upload, and
-        # the other decodes the whole of a long one to find its length.
+        self._short_listener = Listener(model, self._short_lane, self.beam_size)
+        self._long_listener = Listener(model, self._long_lane, self.beam_size)
+        # These two do not run the model. One parses HTML, decodes the start of each upload and
+        # writes subtitles, and the other decodes the whole of a long upload to find its length.
         self._reading_lane, self._measuring_lane = Lane("reading"), Lane("measuring")
         jobs = self.metrics.lane_jobs
         jobs.labels("batches").set_function(lambda: self._batcher.num_waiting)
-        for lane in self._short_lane, self._long_lane, self._reading_lane, self._measuring_lane:
+        jobs.labels("short").set_function(lambda: self._short_listener.num_jobs)
+        jobs.labels("long").set_function(lambda: self._long_listener.num_jobs)
+        for lane in self._reading_lane, self._measuring_lane:
             jobs.labels(lane.name).set_function(partial(getattr, lane, "num_jobs"))
 
     async def translate(self, texts: list[str], options: TextOptions) -> list[Translation]:
@@ -118,7 +124,14 @@ class Service:
         return translation
 
     async def hear(
-        self, file: IO[bytes], source: str | None, target: str | None, *, speak: bool = False
+        self,
+        file: IO[bytes],
+        source: str | None,
+        target: str | None,
+        *,
+        speak: bool = False,
+        prompt: str | None = None,
+        temperature: float | None = None,
     ) -> Heard:
         """Returns a recording's translation or, with no target, its transcript."""
         if not self.hears_speech:
@@ -131,24 +144,28 @@ class Service:
             file.seek(0)
             return _seconds_of(file, source, enough)
 
-        def translate() -> Translation:
-            file.seek(0)
-            return self.model.translate_audio(
-                file, src_lang=source, tgt_lang=target, beam_size=self.beam_size, speak=speak
-            )
-
         seconds = await self._reading_lane.run(partial(measure, SHORT_RECORDING_SECONDS))
         if seconds <= SHORT_RECORDING_SECONDS:
-            translation = await self._short_lane.run(translate)
+            listener = self._short_listener
         else:
             self._check_room_for_long_job()
             seconds = await self._measuring_lane.run(partial(measure, max_seconds))
             if seconds > max_seconds:
                 what = "a recording to be spoken" if speak else "a recording"
                 raise Refusal(413, f"{what} may last at most {max_seconds // 60} min", "file")
-            translation = await self._run_long(translate)
+            self._check_room_for_long_job()
+            listener = self._long_listener
+        file.seek(0)
+        options = TranslateOptions(
+            src_lang=source, tgt_lang=target, speak=speak, prompt=prompt, temperature=temperature
+        )
+        translation = await listener.translate(Recording(self.model, file, options))
         self.metrics.audio_seconds.inc(seconds)
         return Heard(translation, seconds)
+
+    async def format(self, job: Callable[[], T]) -> T:
+        """Runs the writing of an answer. An hour's subtitles would hold up the event loop."""
+        return await self._reading_lane.run(job)
 
     async def _run_long(self, job: Callable[[], T]) -> T:
         self._check_room_for_long_job()
@@ -156,7 +173,7 @@ class Service:
 
     def _check_room_for_long_job(self) -> None:
         """Long jobs may hold a quarter of the places, so that short ones still find some."""
-        num_jobs = self._long_lane.num_jobs + self._measuring_lane.num_jobs
+        num_jobs = self._long_listener.num_jobs + self._measuring_lane.num_jobs
         if num_jobs >= max(1, self.settings.max_requests // 4):
             raise busy("it has as many long texts and recordings as it takes at once")
 

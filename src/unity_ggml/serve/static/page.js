@@ -2,6 +2,8 @@
 
 const element = (id) => document.getElementById(id);
 
+const TRANSCRIBE = { code: "auto", name: "The same language" };
+
 async function fetchJson(path, options) {
   const response = await fetch(path, options);
   const body = await response.json();
@@ -23,6 +25,11 @@ function fillSelect(select, choices, preferred) {
 function offerTargets() {
   const source = sources.find(({ code }) => code === element("source").value);
   const targets = languages.filter(({ code }) => source.targets.includes(code));
+  if (!about.readsText) {
+    const others = targets.filter(({ code }) => code !== source.code);
+    fillSelect(element("target"), [TRANSCRIBE, ...others], element("target").value);
+    return offerSpeech();
+  }
   const other = targets.find(({ code }) => code !== source.code);
   fillSelect(element("target"), targets, element("target").value || other?.code);
   offerSpeech();
@@ -32,7 +39,19 @@ function offerSpeech() {
   element("speak-label").hidden = !about.spokenLanguages.includes(element("target").value);
 }
 
-function show({ status = "", error = "", translatedText = "", warnings = [], audio }) {
+function offerSubtitles(subtitles, fileName) {
+  element("subtitles").hidden = !subtitles;
+  for (const [format, text] of Object.entries(subtitles ?? {})) {
+    const link = element(format);
+    URL.revokeObjectURL(link.href);
+    // As plain text, it is not rendered even if the link is opened in a tab.
+    link.href = URL.createObjectURL(new Blob([text], { type: "text/plain;charset=utf-8" }));
+    link.download = `${fileName.replace(/\.[^.]*$/, "") || "subtitles"}.${format}`;
+  }
+}
+
+function show(answer, fileName) {
+  const { status = "", error = "", translatedText = "", warnings = [], subtitles, audio } = answer;
   element("status").textContent = status;
   element("error").textContent = error;
   element("result").textContent = translatedText;
@@ -41,6 +60,7 @@ function show({ status = "", error = "", translatedText = "", warnings = [], aud
   element("warnings").replaceChildren(
     ...warnings.map((text) => Object.assign(document.createElement("li"), { textContent: text })),
   );
+  offerSubtitles(subtitles, fileName);
   const player = element("speech");
   player.pause();
   player.hidden = !audio;
@@ -54,9 +74,9 @@ async function send(body) {
   body.set("target", element("target").value);
   body.set("speak", element("speak").checked && !element("speak-label").hidden);
   body.set("api_key", element("key").value);
-  show({ status: "Translating…" });
+  show({ status: body.get("target") === TRANSCRIBE.code ? "Transcribing…" : "Translating…" });
   try {
-    show(await fetchJson("interpret", { method: "POST", body, signal }));
+    show(await fetchJson("interpret", { method: "POST", body, signal }), body.get("file")?.name);
   } catch (error) {
     if (!signal.aborted) show({ error: error.message });
   }
@@ -72,18 +92,22 @@ function sendRecording(files) {
   if (files.length > 1) return show({ error: "Drop one recording at a time." });
   const body = new FormData();
   body.set("file", files[0]);
+  if (!about.readsText) body.set("source", element("source").value);
   send(body);
 }
 
 element("model").textContent = about.model;
-element("typing").hidden = element("source-label").hidden = !about.readsText;
+element("typing").hidden = !about.readsText;
 element("recording").hidden = !about.hearsSpeech;
 element("key-label").hidden = !about.keyRequired;
 const sources = languages.filter(({ targets }) => targets.length);
-if (about.takesAnySource) {
-  sources.unshift({ code: "auto", name: "Any language", targets: sources[0].targets });
+const takesAnySource = about.readsText ? about.takesAnySource : sources.length > 1;
+if (takesAnySource) {
+  const isCommon = (code) => sources.every(({ targets }) => targets.includes(code));
+  const targets = sources[0].targets.filter(isCommon);
+  sources.unshift({ code: "auto", name: "Any language", targets });
 }
-fillSelect(element("source"), sources, about.takesAnySource ? "auto" : "en");
+fillSelect(element("source"), sources, takesAnySource ? "auto" : "en");
 offerTargets();
 
 element("source").addEventListener("change", offerTargets);
