@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 from unity_ggml.converter import fairseq
@@ -44,6 +44,13 @@ class Lexicon(NamedTuple):
     target_vocabulary: Vocabulary | None = None
 
 
+def _with_bans(generation: GenerationConfig, lexicon: Lexicon, config: Any) -> Protocol:
+    if not lexicon.protocol.target:
+        return lexicon.protocol
+    size = len((lexicon.target_vocabulary or lexicon.vocabulary).pieces)
+    return replace(lexicon.protocol, never_written=generation.banned_tokens(size))
+
+
 @dataclass(frozen=True)
 class Family:
     """The defaults describe an encoder and a decoder that share one table of tokens."""
@@ -61,6 +68,10 @@ class Family:
     """A reader for each class of tokenizer. The first also reads one whose class is not named."""
     read_defaults: Callable[[GenerationConfig, Protocol], Config] = GenerationConfig.for_translation
     """Returns the defaults of the runtime's options."""
+    usual_tokenizer: Callable[[Settings], str] = lambda settings: ""
+    """Returns the hub id of the tokenizer that a model without one needs, if that is known."""
+    read_protocol: Callable[[GenerationConfig, Lexicon, Any], Protocol] = _with_bans
+    """Returns the lexicon's protocol with what the generation config adds, given the config."""
     tables: Sequence[str] = (
         *("shared.weight", "decoder.embed_tokens.weight"),
         *("encoder.embed_tokens.weight", "lm_head.weight"),
@@ -68,6 +79,7 @@ class Family:
     """The keys of the tied tables. A missing one is the first that is there."""
     input_table: str = "shared.weight"
     """The one of the `tables` that `get_input_embeddings` gives."""
+    output_table: str = "lm_head.weight"
     top_names: Collection[str] = ("shared", "encoder", "decoder", "lm_head", "final_logits_bias")
     """What a key starts with, after any `model.` or `transformer.` that a task's class adds."""
     heads: Collection[str] = ()

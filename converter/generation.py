@@ -85,7 +85,7 @@ class GenerationConfig:
     def __init__(self, repository: Repository, config: Mapping[str, Any]) -> None:
         """Reads the repository's generation config or, as older models have none, `config`."""
         path = repository.find(GENERATION_CONFIG)
-        self._where = path if path and repository.is_local else repository.where
+        self.where = path if path and repository.is_local else repository.where
         if path:
             settings = repository.settings(GENERATION_CONFIG)
         else:
@@ -102,15 +102,23 @@ class GenerationConfig:
         for key, (least, most) in _RANGES.items():
             if key not in self.given:
                 continue
-            value, kind = self.given.pop(key), type(least)
+            value, kind = self.given[key], type(least)
             if type(value) in (int, float) and least <= value <= most and kind(value) == value:
                 self.given[key] = kind(value)
             else:
-                reason = f"{key} = {value!r:.40}, as it takes a number from {least} to {most}"
-                log.warning("%s: the runtime does not follow %s", self._where, reason)
+                self.pass_over(key, f"it takes a number from {least} to {most}")
+
+    def pass_over(self, key: str, reason: str) -> None:
+        """Drops a setting, with a warning."""
+        setting = f"{key} = {self.given.pop(key)!r:.40}"
+        log.warning("%s: the runtime does not follow %s, as %s", self.where, setting, reason)
 
     def get(self, key: str) -> Any:
         return self.given.get(key, _DEFAULTS.get(key))
+
+    def sets(self, key: str) -> bool:
+        """Returns whether it gives a value other than transformers' default."""
+        return bool(self.get(key) != _DEFAULTS.get(key))
 
     def fill_in(self, settings: Mapping[str, Any]) -> None:
         """Takes those of `settings` that the generation config does not give."""
@@ -169,13 +177,13 @@ class GenerationConfig:
             options["min_length"] = max(1, shortest - prefix_length)
             if language_is_given:
                 options["language_is_given"] = True
-        self._report_all_but(honoured)
+        self.report_all_but(honoured)
         return options
 
     def _search_options(self) -> dict[str, Value]:
         early_stopping = self.get("early_stopping")
         if early_stopping not in (False, True, "never"):
-            raise UnityError(f'{self._where}: early_stopping must be true, false or "never"')
+            raise UnityError(f'{self.where}: early_stopping must be true, false or "never"')
         return {
             "beam_size": self.get("num_beams"),
             "len_penalty": self.get("length_penalty"),
@@ -202,7 +210,7 @@ class GenerationConfig:
                 "repeat_last_n": -1,
                 "no_repeat_ngram": self.get("no_repeat_ngram_size"),
             }
-        self._report_all_but({*_LIMITS, *_SAMPLING, "eos_token_id"})
+        self.report_all_but({*_LIMITS, *_SAMPLING, "eos_token_id"})
         return options
 
     def _total_length(self, total_key: str, new_key: str, given_length: int) -> int:
@@ -211,7 +219,9 @@ class GenerationConfig:
             return int(given_length + self.get(new_key))
         return int(self.get(total_key)) if total_key in self.given else 0
 
-    def _report_all_but(self, honoured: set[str]) -> None:
+    def report_all_but(self, honoured: set[str]) -> None:
+        """Warns of each other setting that would change what transformers writes."""
+
         def matters(key: str, value: Any) -> bool:
             if key in honoured or _WITHOUT_EFFECT.fullmatch(key):
                 return False
@@ -222,4 +232,4 @@ class GenerationConfig:
 
         ignored = [f"{k} = {value!r:.40}" for k, value in self.given.items() if matters(k, value)]
         if ignored:
-            log.warning("%s: the runtime does not follow %s", self._where, ", ".join(ignored))
+            log.warning("%s: the runtime does not follow %s", self.where, ", ".join(ignored))

@@ -25,7 +25,6 @@ from unity_ggml.converter.readers.checkpoint import Checkpoint, read_checkpoint
 from unity_ggml.converter.readers.documents import read_mapping
 from unity_ggml.converter.readers.lora import Adapter, AdapterWeights
 from unity_ggml.converter.readers.shards import Shards
-from unity_ggml.converter.readers.token_tables import OUTPUT
 from unity_ggml.converter.readers.wrappers import refuse_unmerged_adapter, warn_of_left_out
 from unity_ggml.converter.source import Source
 from unity_ggml.converter.transformers_speech import read_vocoder, unit_tables
@@ -35,7 +34,7 @@ from unity_ggml.formats.speech import T2U, VOCODER, with_options, with_vocoder
 log = logging.getLogger(__name__)
 
 # Every model type has a layer of one of these names, and neither of Meta's layouts has.
-_TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection)\.")
+_TELLING_LAYER = re.compile(r"(^|\.)(shared|lm_head|wte|feature_projection|encoder\.conv1)\.")
 
 
 def load(source: Source, repository: Repository) -> Model:
@@ -50,9 +49,9 @@ def load(source: Source, repository: Repository) -> Model:
     return _load(source, repository)
 
 
-def has_own_layout(checkpoint: Path) -> bool:
+def has_own_layout(keys: Collection[str]) -> bool:
     """Returns whether a checkpoint, such as one that Lightning saved, has transformers' keys."""
-    return any(map(_TELLING_LAYER.search, read_checkpoint(checkpoint)))
+    return any(map(_TELLING_LAYER.search, keys))
 
 
 def load_checkpoint(source: Source, path: Path) -> Model:
@@ -92,12 +91,11 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     updates = AdapterWeights(adapter, family) if adapter else None
     if updates and (rows := updates.num_rows(settings.get("vocab_size"))):
         settings["vocab_size"] = rows
-    source.selected(family.declare(source.overridden(family.configure(settings, ()))))
+    config = source.overridden(family.configure(settings, ()))
+    source.selected(family.declare(config))
     lexicon = _read_lexicon(source, family, settings, base, adapter)
-    if lexicon and lexicon.protocol.target:
-        size = len((lexicon.target_vocabulary or lexicon.vocabulary).pieces)
-        protocol = replace(lexicon.protocol, never_written=generation.banned_tokens(size))
-        lexicon = lexicon._replace(protocol=protocol)
+    if lexicon:
+        lexicon = lexicon._replace(protocol=family.read_protocol(generation, lexicon, config))
     vocabulary = lexicon.vocabulary if lexicon else None
     defaults = family.read_defaults(generation, lexicon.protocol) if lexicon else {}
 
@@ -111,8 +109,8 @@ def _load(source: Source, base: Repository, adapter: Adapter | None = None) -> M
     vocoder_keys = _wanted_vocoder_keys(source, shards.keys)
     needed.update(vocoder_keys)
     tables = family.tables if needed & set(family.tables) else ()
-    if OUTPUT in needed and OUTPUT not in shards.keys:
-        _check_output_is_tied(settings, shards.path)
+    if family.output_table in needed and family.output_table not in shards.keys:
+        _check_output_is_tied(settings, family.output_table, shards.path)
     checkpoint = _with_tied_tables(shards.read({*needed, *tables}), family)
     if updates:
         unread = set(shards.keys) - checkpoint.keys()
@@ -167,6 +165,8 @@ def _read_lexicon(
         repository = base
     read = tokenizer_reader(family, settings, repository)
     if not repository.has_tokenizer():
+        if usual := family.usual_tokenizer(settings):
+            raise UnityError(f"{repository.lacks(['tokenizer'])}; add --tokenizer {usual}")
         raise UnityError(
             f"{repository.lacks(['tokenizer'])}; name one with --tokenizer, which takes a folder,"
             " a hub id or a tokenizer.json"
@@ -174,7 +174,7 @@ def _read_lexicon(
     return read(repository, settings)
 
 
-def _check_output_is_tied(settings: dict[str, Any], path: Path) -> None:
+def _check_output_is_tied(settings: dict[str, Any], key: str, path: Path) -> None:
     """Raises if the embedding cannot stand for an output projection that was not saved."""
     # transformers 5 calls every T5 tied. A class that can generate saves an untied output anyway.
     is_later_t5 = settings["model_type"] == "mt5" or settings.get("scale_decoder_outputs") is False
@@ -183,7 +183,7 @@ def _check_output_is_tied(settings: dict[str, Any], path: Path) -> None:
         is_later_t5 and "ForConditionalGeneration" not in classes
     ):
         raise UnityError(
-            f"{path} has no {OUTPUT}, and this model does not share it with its embedding; save"
+            f"{path} has no {key}, and this model does not share it with its embedding; save"
             " a class that can generate, or leave it out, as --parts text_encoder does"
         )
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from unity_ggml.base.inputs import InputFiles
-from unity_ggml.converter import huggingface, licenses, meta, speech, units
+from unity_ggml.converter import huggingface, licenses, meta, openai_whisper, speech, units
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.hashes import rehashing
 from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
 from unity_ggml.converter.hub.repository import CONFIG, WEIGHTS, Repository, owns
+from unity_ggml.converter.readers.checkpoint import read_checkpoint
 from unity_ggml.converter.readers.exports import refuse_local_export
 from unity_ggml.converter.readers.fairseq2_run import is_in_run
 from unity_ggml.converter.readers.live_module import read_module
@@ -138,7 +139,10 @@ def _from_file(source: Source, path: Path) -> Model:
 
 
 def _from_checkpoint(source: Source, path: Path) -> Model:
-    if huggingface.has_own_layout(path):
+    keys = read_checkpoint(path).keys()
+    if openai_whisper.has_own_layout(keys):
+        return openai_whisper.load(source, path)
+    if huggingface.has_own_layout(keys):
         return huggingface.load_checkpoint(source, path)
     return meta.from_checkpoint(source, path, _base(source))
 

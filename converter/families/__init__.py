@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
-from unity_ggml.base.errors import UnityError
+from unity_ggml.base.errors import UnityError, errors_about
 from unity_ggml.converter.family import Family, Lexicon, Settings
 from unity_ggml.converter.hub.repository import Repository
+from unity_ggml.converter.readers.exports import refuse_mlx
 from unity_ggml.converter.supported import LONE_VOCODER
 
 
@@ -24,6 +25,8 @@ def family_of(settings: Settings, where: str) -> Family:
     """Returns the family that a config names, or raises if we cannot convert it."""
     name = settings.get("model_type")
     classes = str(settings.get("architectures"))
+    if "n_audio_state" in settings:
+        refuse_mlx(where)
     if name is None:
         raise UnityError(f"{where}: its config.json has no model_type, so it is not transformers'")
     if "hifigan" in f"{name}{classes}".lower():
@@ -41,7 +44,8 @@ def family_of(settings: Settings, where: str) -> Family:
                 " convert the model that it came from, in f32, f16 or bf16"
             )
     family = _families()[str(name)]
-    return family.variant(settings) or family
+    with errors_about(where):
+        return family.variant(settings) or family
 
 
 def tokenizer_reader(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from typing import NoReturn
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.converter.supported import CHECKPOINT_SUFFIXES
@@ -28,6 +29,7 @@ _KINDS = (
     (r"saved_model\.pb|.*\.ckpt-\d+\.index", "a TensorFlow model", _ORIGINAL),
     (r"tf_model.*\.h5", "a TensorFlow model", _SAVE_FOR_PYTORCH.format("tf")),
     (r"flax_model.*\.msgpack", "a Flax model", _SAVE_FOR_PYTORCH.format("flax")),
+    (r"weights\.npz", "an MLX model", _ORIGINAL),
     (r"rust_model\.ot", "a rust-bert model", _ORIGINAL),
 )
 _NOT_WEIGHTS = ("training_args.bin", "optimizer.pt", "scheduler.pt", "rng_state.pth")
@@ -45,6 +47,11 @@ def refuse_export(where: object, names: Iterable[str]) -> None:
     for file in files:
         if file.suffix.lower() in (".gguf", ".ggml"):
             raise UnityError(f"{where} holds no checkpoint, but {file}, which is converted already")
+
+
+def refuse_mlx(where: object) -> NoReturn:
+    """Raises for a Whisper model that has MLX's config or tensor names."""
+    raise UnityError(f"{where} is an MLX model, which does not convert; {_ORIGINAL}")
 
 
 def refuse_local_export(path: Path) -> None:

@@ -53,6 +53,7 @@ class AdapterWeights:
     def __init__(self, adapter: Adapter, family: Family) -> None:
         self._where = adapter.repository.where
         self._options = adapter.options
+        self._family = family
         self._tables = family.tables
         self._input_table = family.input_table
         # All three are by the key of the base's tensor.
@@ -134,7 +135,7 @@ class AdapterWeights:
         num_rows = self.num_rows(num_base_rows) or num_base_rows
         is_resized = num_rows != num_base_rows
         if is_resized:
-            base = token_tables.tied_anew(base, self._tables, self._input_table, is_tied)
+            base = token_tables.tied_anew(base, self._family, is_tied)
         tables = token_tables.frozen_tables(base, self._replacements, self._tables)
         # A table that was trained as a module of its own has left its tie.
         merged = base | self._replacements | tables | self._trained_in_full

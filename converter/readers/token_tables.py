@@ -11,23 +11,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from unity_ggml.converter.family import Family
 from unity_ggml.converter.readers.checkpoint import Checkpoint
 from unity_ggml.formats import Tensor
 from unity_ggml.formats.tensor import Floats, same_weights
 
-OUTPUT = "lm_head.weight"
 _OUTPUT_BIAS = "final_logits_bias"
 
 
-def tied_anew(
-    base: Checkpoint, tables: Sequence[str], input_table: str, is_tied: bool
-) -> Checkpoint:
+def tied_anew(base: Checkpoint, family: Family, is_tied: bool) -> Checkpoint:
     """Returns `base` with the ties that resizing makes, whatever values the tables had.
 
     All embeddings become one. The output projection joins them if the config says that it is tied.
     """
-    joined = [key for key in tables if key in base and (is_tied or key != OUTPUT)]
-    return base | dict.fromkeys(joined, base[input_table])
+    joined = [key for key in family.tables if is_tied or key != family.output_table]
+    return base | {key: base[family.input_table] for key in joined if key in base}
 
 
 def frozen_tables(base: Checkpoint, saved: Checkpoint, tables: Sequence[str]) -> Checkpoint:

@@ -55,8 +55,7 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
     Keys that share data share a Tensor. The first read of any checks the whole checkpoint.
     """
     try:
-        is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
-        contents, extents = _read_zip(file) if is_zip else _read_legacy(file)
+        contents, extents = _read(file)
         state = _find_state_dict(contents)
         if not _has_tensors(state):
             raise file.error(
@@ -81,6 +80,17 @@ def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
     except Exception as error:  # A broken pickle or archive can raise nearly anything.
         message = f"the checkpoint is truncated or damaged ({error}); download it again"
         raise file.error(message) from None
+
+
+def read_entry(path: Path, name: str) -> Any:
+    """Returns what a checkpoint that has been read holds beside its state dict, or None."""
+    file = MappedFile(path)
+    return _read(file)[0].get(name) if is_torch_file(file) else None
+
+
+def _read(file: MappedFile) -> tuple[Any, _Extents]:
+    is_zip = Cursor(file).take(4, "the header") == _ZIP_MAGIC
+    return _read_zip(file) if is_zip else _read_legacy(file)
 
 
 def _find_state_dict(contents: Any) -> Any:

@@ -31,6 +31,7 @@ _LAYER_WRAPPERS = {
 }
 _MODEL_WRAPPERS = {"LightningModule": "model", "UnitYFinetuneWrapper": "model"}
 
+_OUTPUTS = {"lm_head", "proj_out"}
 _PEFT_KEY = re.compile(r"\.(lora_(embedding_)?[AB]|base_layer|modules_to_save)(\.|$)")
 
 
@@ -48,7 +49,7 @@ def unwrap_keys(
     counts = Counter(path for path in paths.values() if path is not None)
     # The output stands beside the bare model, and may have most of a small adapter's tensors.
     inner = {
-        path for key, path in paths.items() if path is not None and "lm_head" not in names[key]
+        path for key, path in paths.items() if path is not None and _OUTPUTS.isdisjoint(names[key])
     }
     main_path = max(counts, key=lambda path: (path in inner, counts[path]), default=())
 

@@ -24,13 +24,19 @@ log = logging.getLogger(__name__)
 _BART_CONTROL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>")
 
 
-def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
-    """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
+def read_document(repository: Repository) -> tuple[Document, Path]:
+    """Returns the tokenizer as transformers loads it from its files, and the main one of those."""
     path = repository.find(TOKENIZER)
     document: Document = read_mapping(path) if path else _from_separate_files(repository)
     origin = path or repository.first(["vocab.json"])
     with pipeline.reading(origin):
-        document = _with_other_files(repository, document)
+        return _with_other_files(repository, document), origin
+
+
+def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
+    """Reads BART's tokenizer. `size` is the number of rows in the model's table."""
+    document, origin = read_document(repository)
+    with pipeline.reading(origin):
         frame = pipeline.framing_tokens(document)
         if frame not in ((["<s>"], ["</s>"]), ([], [])):
             raise _unsupported_frame(frame)
@@ -40,20 +46,7 @@ def read_byte_pairs(repository: Repository, size: int) -> Vocabulary:
             for token in document["added_tokens"]
         ]
         added_tokens.check_rows(all_pieces(document), size, added_tokens.MAX_SPARE_ROWS)
-        return _vocabulary(document, size, added, origin)
-
-
-def read_with_control_tokens(repository: Repository, size: int) -> Vocabulary:
-    """Reads Whisper's tokenizer, in which each added token of the form `<|...|>` is no text."""
-    path = repository.first([TOKENIZER])
-    with pipeline.reading(path):
-        document = _with_other_files(repository, read_mapping(path))
-        added = [
-            pipeline.added_step(token, token["content"][:2] + token["content"][-2:] == "<||>")
-            for token in document["added_tokens"]
-        ]
-        added_tokens.check_rows(all_pieces(document), size)
-        return _vocabulary(document, size, added, path)
+        return vocabulary_of(document, size, added, origin)
 
 
 def read_language_model_tokens(
@@ -71,7 +64,7 @@ def read_language_model_tokens(
         added_tokens.check_rows(all_pieces(document), size)
         tokens = document.get("added_tokens", [])
         added = [pipeline.added_step(token, token["special"]) for token in tokens]
-        vocabulary = _vocabulary(document, size, [*added, *_start_steps(document)], path)
+        vocabulary = vocabulary_of(document, size, [*added, *_start_steps(document)], path)
         num_tokens = len(all_pieces(document))
         types = bytearray([TokenType.NORMAL] * num_tokens)
         types.extend([TokenType.PADDING] * (size - num_tokens))
@@ -102,7 +95,9 @@ def _with_other_files(repository: Repository, document: Document) -> Document:
     return {**document, "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": configured}}
 
 
-def _vocabulary(document: Document, size: int, more_steps: list[Step], origin: Path) -> Vocabulary:
+def vocabulary_of(
+    document: Document, size: int, more_steps: list[Step], origin: Path
+) -> Vocabulary:
     pipeline.check_sections(document, ["BPE"], origin)
     steps = [*pipeline.normalizer_steps(document), *pipeline.byte_level_steps(document)]
     pieces, merges = all_pieces(document), pipeline.merge_lines(document)

@@ -20,6 +20,7 @@ from unity_ggml.formats.protocol import FROM, SEQUENCE_TO_SEQUENCE, TASK, Direct
 NAME = "whisper"
 TRAITS = Traits(has_off_centre_table=True)
 TIES = {"text_decoder_frontend.embed.weight": "final_proj.weight"}
+_NUM_ENGLISH_TOKENS = 50256
 _LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")
 
 
@@ -103,9 +104,6 @@ def protocol_for(
     markers = {"context": token("startofprev"), "no_speech": token("nospeech", "nocaptions")}
     tasks = {task: token(task) for task in ("transcribe", "translate")}
     controls = {start, token("startoflm"), *markers.values(), *tasks.values()}
-    shape = whisper_facts.Shape(
-        is_multilingual, c.num_mel_bins, c.decoder_layers, c.decoder_attention_heads
-    )
     english = Protocol(
         SEQUENCE_TO_SEQUENCE,
         target=(start, plain),
@@ -116,7 +114,7 @@ def protocol_for(
         sentence_level=False,
         never_first=tuple(ids[piece] for piece in (spell(b" "), pieces[end]) if piece in ids),
         markers=markers,
-        alignment_heads=whisper_facts.alignment_heads(shape, name),
+        alignment_heads=whisper_facts.alignment_heads(shape_of(c, pieces), name),
     )
     if not is_multilingual:
         return english
@@ -130,6 +128,22 @@ def protocol_for(
         directions=(Direction("", "en"),) if translates else transcribing(languages),
         markers=markers | tasks,
     )
+
+
+def has_multilingual_text(pieces: Sequence[str]) -> bool:
+    """The English models have GPT-2's text tokens, which are one fewer."""
+    return "<|endoftext|>" not in pieces[_NUM_ENGLISH_TOKENS : _NUM_ENGLISH_TOKENS + 1]
+
+
+def shape_of(c: WhisperConfig, pieces: Sequence[str]) -> whisper_facts.Shape:
+    sizes = c.num_mel_bins, c.decoder_layers, c.decoder_attention_heads
+    return whisper_facts.Shape(has_multilingual_text(pieces), *sizes)
+
+
+def is_distilled(c: WhisperConfig) -> bool:
+    """Turbo's decoder was cut short too, but it was then trained on every language."""
+    is_turbo = (c.num_mel_bins, c.encoder_layers, c.decoder_layers) == (128, 32, 4)
+    return c.decoder_layers < c.encoder_layers and not is_turbo
 
 
 def language_tokens(pieces: Sequence[str]) -> dict[str, int]:

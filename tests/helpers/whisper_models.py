@@ -32,6 +32,26 @@ class Whisper(NamedTuple):
         found = self.model.generate(self.features(samples), max_new_tokens=length, **options)
         return found[0].tolist()
 
+    def sequence(self, samples, length=12, **options):
+        """The tokens from `<|startoftranscript|>` on, as the runtime gives them."""
+        options |= {"max_new_tokens": length, "return_dict_in_generate": True}
+        tokens = self.model.generate(self.features(samples), **options).sequences[0].tolist()
+        return tokens[tokens.index(self.model.config.decoder_start_token_id) :]
+
+
+def raw_tokens(native, samples, length=12, **options):
+    return native.translate_audio(samples, raw=True, max_length=length, **options).tokens
+
+
+def encoded(native, features):
+    return native.forward("speech_encoder", native.forward("speech_encoder_frontend", features.mT))
+
+
+def logits_of(native, features, target):
+    embedded = native.forward("text_decoder_frontend", target)
+    hidden = native.forward("text_decoder", embedded, encoded(native, features))
+    return native.forward("final_proj", hidden)
+
 
 def samples_of(clip, seconds=2):
     return soundfile.read(clip, dtype="float32")[0][: int(16000 * seconds)]
@@ -120,13 +140,15 @@ def save_whisper(
     is_multilingual=True,
     seconds=2,
     real_ids=False,
+    ends_early=False,
     seed=0,
     **options,
 ):
     """Saves a model with heads of 32, two encoder layers and three decoder layers.
 
     With 128 `mel_bins` it has large-v3's hundredth language. With `real_ids` it has as many text
-    tokens as the published models, as whisper.cpp needs. `options` go to its config.
+    tokens as the published models, as whisper.cpp needs. With `ends_early`, its texts end before
+    the limit. `options` go to its config.
     """
     num_text_tokens = (50257 if is_multilingual else 50256) if real_ids else 0
     tokenizer = new_tokenizer(100 if mel_bins == 128 else 99, num_text_tokens)
@@ -142,6 +164,8 @@ def save_whisper(
     torch.manual_seed(seed)
     model = transformers.WhisperForConditionalGeneration(config).eval()
     _randomize(model, end)
+    if ends_early:
+        model.proj_out.weight.data[end] = 1.05 * model.proj_out.weight.data[131]
     model.generation_config = _generation_config(
         tokenizer, is_multilingual, config.max_target_positions
     )

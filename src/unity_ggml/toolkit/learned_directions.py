@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from unity_ggml.base.errors import errors_about
 from unity_ggml.formats import Model, UnityError
-from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats.architectures import traits_of, whisper
 from unity_ggml.formats.conventions import MARIAN_TAG, tokens_matching
 from unity_ggml.formats.protocol import SEQUENCE_TO_SEQUENCE, TASK, TO, Direction, Protocol
 from unity_ggml.native_loader import NativeError
@@ -43,6 +43,8 @@ def with_directions(model: Model, directions: Sequence[Direction]) -> Model:
         return replace(model, protocol=_with_tasks(protocol, directions))
     if any(each.task for each in directions):
         raise UnityError("this model is not told its task in words; give --direction as FROM:TO")
+    if protocol.markers:
+        return _with_spoken(model, directions)
     if traits_of(model).learns_directions:
         codes = list(protocol.languages)
         own = (Direction(s and _own_code(s, codes), _own_code(t, codes)) for s, t, _ in directions)
@@ -62,6 +64,25 @@ def _with_tasks(protocol: Protocol, directions: Sequence[Direction]) -> Protocol
     pairs = {(each.source, each.target) for each in declared}
     others = (each for each in protocol.directions if (each.source, each.target) not in pairs)
     return protocol.with_directions([*declared, *others])
+
+
+def _with_spoken(model: Model, directions: Sequence[Direction]) -> Model:
+    """Keeps a model that transcribes to these languages. A lone pair becomes its default."""
+    protocol = model.protocol
+    if protocol.language_tokens:  # The vocabulary has those that earlier directions left out.
+        tokens = whisper.language_tokens(model.vocabularies[0].pieces)
+        protocol = replace(protocol, languages=tokens)
+    codes = list(protocol.languages)
+    own = [Direction(s and _own_code(s, codes), _own_code(t, codes)) for s, t, _ in directions]
+    sources = {each.source for each in own}
+    if all(sources):
+        protocol = protocol.with_directions(own)
+    default = own[0].source if len(sources) == 1 else ""
+    protocol = replace(protocol, directions=tuple(dict.fromkeys(own)), default_language=default)
+    generation = {key: value for key, value in model.generation.items() if key != "tgt_lang"}
+    if len(protocol.directions) == 1 and default not in ("", own[0].target):
+        generation["tgt_lang"] = own[0].target
+    return replace(model, protocol=protocol, generation=generation)
 
 
 def _with_default_pair(model: Model, directions: Sequence[Direction]) -> Model:
