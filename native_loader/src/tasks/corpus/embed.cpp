@@ -85,8 +85,8 @@ struct WindowEmbedder {
         std::vector<float> all;
         for (int64_t start = 0; start < num_samples; start += frontend.window_samples()) {
             const int64_t count = std::min(frontend.window_samples(), num_samples - start);
-            const std::vector<float> frames = frontend.features(samples + start, count);
             const std::unique_ptr<Ops> ops = executor.begin();
+            const std::vector<float> frames = frontend.features(*ops, samples + start, count);
             Tensor* input = ops->graph.input(GGML_TYPE_F32, frames.data(), frontend.input_dim,
                                              frontend.window_frames());
             const Seqs hidden =
