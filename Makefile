@@ -8,8 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
-BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt formats/meta_layers.txt \
-	$(wildcard cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
+BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt \
+	$(wildcard formats/*.txt cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
 
 PROGRESS := $(PYTHON) cmake/progress.py
 PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt

@@ -1,7 +1,9 @@
-set(meta_layers "${PROJECT_SOURCE_DIR}/formats/meta_layers.txt")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${meta_layers}")
-file(READ "${meta_layers}" meta_layers_text)
-file(CONFIGURE OUTPUT meta_layers.inc CONTENT "R\"table(${meta_layers_text})table\"\n" @ONLY)
+foreach(table meta_layers whisper)
+  set(path "${PROJECT_SOURCE_DIR}/formats/${table}.txt")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  file(READ "${path}" text)
+  file(CONFIGURE OUTPUT ${table}.inc CONTENT "R\"table(@text@)table\"\n" @ONLY)
+endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/simd/")

@@ -74,6 +74,10 @@ class WhisperCpp:
         defaults = binding.whisper_context_default_params()
         return binding.whisper_init_from_file_with_params(str(self.path), defaults)
 
+    @property
+    def num_tokens(self):
+        return _library().whisper_n_vocab(self._context)
+
     def transcribe(self, samples, language="en", beam_size=1, **options):
         """The text of 16 kHz samples. `options` are fields of `whisper_full_params`."""
         strategies = binding.whisper_sampling_strategy
@@ -94,7 +98,7 @@ class WhisperCpp:
         samples = np.ascontiguousarray(samples, np.float32)
         assert library.whisper_pcm_to_mel(context, samples.ctypes, len(samples), self.threads) == 0
         assert library.whisper_encode(context, 0, self.threads) == 0
-        rows = np.empty((len(tokens), library.whisper_n_vocab(context)), np.float32)
+        rows = np.empty((len(tokens), self.num_tokens), np.float32)
         for position, token in enumerate(tokens):  # A call gives only its last token's logits.
             given = ctypes.byref(ctypes.c_int32(token))
             assert library.whisper_decode(context, given, 1, position, self.threads) == 0

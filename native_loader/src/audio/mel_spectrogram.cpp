@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "audio/filterbank.h"
+#include "base/mel_filters.h"
 #include "base/system.h"
 
 namespace unity {
@@ -14,15 +15,6 @@ constexpr int64_t num_frequencies = half_period + 1;
 constexpr int64_t frames_at_once = 32;
 constexpr float lowest_log = -10, log_range = 8;
 constexpr float loudest_sample = 1e6;  // Its energy is still finite.
-
-// Slaney's scale is linear up to 1 kHz, which is 15, and logarithmic above.
-double slaney_mel(double hz) {
-    return hz < 1000 ? hz * 0.015 : 15 + 27 * std::log(hz / 1000) / std::log(6.4);
-}
-
-double slaney_hz(double mel) {
-    return mel < 15 ? mel / 0.015 : 1000 * std::pow(6.4, (mel - 15) / 27);
-}
 
 // A value of several frames side by side, so that the loops over them become vectors.
 struct Frames {
@@ -58,19 +50,12 @@ MelSpectrogram::MelSpectrogram(int64_t num_bins) {
             sines_.push_back(std::sin(turn * k * n / period));
         }
     }
-    const double spacing = slaney_mel(Filterbank::sample_rate / 2.0) / (num_bins + 1);
     for (int64_t bin = 0; bin < num_bins; ++bin) {
-        const double low = slaney_hz(bin * spacing), centre = slaney_hz((bin + 1) * spacing);
-        const double high = slaney_hz((bin + 2) * spacing);
-        Triangle& triangle = triangles_.emplace_back();
-        for (int64_t k = 0; k < num_frequencies; ++k) {
-            const double hz = static_cast<double>(k) * Filterbank::sample_rate / period;
-            const double height =
-                std::min((hz - low) / (centre - low), (high - hz) / (high - centre));
-            if (height <= 0) continue;
-            if (triangle.weights.empty()) triangle.first = k;
-            triangle.weights.push_back(height * 2 / (high - low));  // Each has the same area.
-        }
+        const std::vector<float> weights = mel_filter(bin, num_bins);
+        const auto is_positive = [](float weight) { return weight > 0; };
+        const auto first = std::find_if(weights.begin(), weights.end(), is_positive);
+        const auto end = std::find_if_not(first, weights.end(), is_positive);
+        triangles_.push_back({first - weights.begin(), {first, end}});
     }
 }
 

@@ -68,6 +68,12 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
     return parts;
 }
 
+// Adds an item to a list, unless it is empty.
+inline void extend(std::string& list, char separator, std::string_view item) {
+    if (!list.empty() && !item.empty()) list += separator;
+    list += item;
+}
+
 inline std::string join(const std::string& parent, const std::string& child) {
     return parent.empty() ? child : parent + "." + child;
 }

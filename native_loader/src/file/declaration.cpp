@@ -28,14 +28,14 @@ void Declaration::frontend(const std::string& name, int64_t vocabulary_size, int
 }
 
 void Declaration::rename(const std::string& theirs, const std::string& ours) {
-    for (const char* key : {".weight", ".bias"}) {
-        auto node = file_.tensors.extract(theirs + key);
-        if (!node) continue;
-        node.key() = ours + key;
-        if (!file_.tensors.insert(std::move(node)).inserted) {
-            damaged("it has ", ours, key, " twice");
-        }
-    }
+    for (const char* key : {".weight", ".bias"}) rename_tensor(theirs + key, ours + key);
+}
+
+void Declaration::rename_tensor(const std::string& theirs, const std::string& ours) {
+    auto node = file_.tensors.extract(theirs);
+    if (!node) return;
+    node.key() = ours;
+    if (!file_.tensors.insert(std::move(node)).inserted) damaged("it has ", ours, " twice");
 }
 
 void Declaration::tie(const std::string& name, const std::string& owner) {

@@ -20,6 +20,7 @@ class Declaration {
 
     // Renames the weight and the bias of the layer that the file calls `theirs`, if it has them.
     void rename(const std::string& theirs, const std::string& ours);
+    void rename_tensor(const std::string& theirs, const std::string& ours);
     // Makes the layer `name` read the weight of `owner`, unless it has its own.
     void tie(const std::string& name, const std::string& owner);
     // Throws unless a file of this size could hold a stack of this depth.

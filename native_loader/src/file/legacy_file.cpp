@@ -1,6 +1,7 @@
 // The file of ggml's MPT example.
 #include "base/byte_spelling.h"
 #include "base/unicode.h"
+#include "file/bin_file.h"
 #include "file/mpt.h"
 #include "file/pieces.h"
 
@@ -33,11 +34,6 @@ void read_vocabulary(Cursor& cursor, int64_t size, ModelFile& file) {
 
 }  // namespace
 
-bool is_legacy_mpt(std::string_view bytes) {
-    // Meta's file has the high half of a small count where this one has `max_seq_len`.
-    return bytes.size() >= 12 && bytes.substr(8, 4).find_first_not_of('\0') != bytes.npos;
-}
-
 void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
     MptConfig c;
     for (int64_t* field : {&c.d_model, &c.max_seq_len, &c.n_heads, &c.n_layers, &c.vocab_size}) {
@@ -47,26 +43,9 @@ void read_legacy_mpt(Cursor& cursor, ModelFile& file) {
         *field = cursor.read<float>("the header");
     c.ffn_dim = 4 * c.d_model;
     c.layer_norm_epsilon = 1e-5;
-    // ggml adds the version of its quantized blocks, times 1000, to the type. Types 0 and 1 are f32
-    // and f16.
-    const auto file_type = cursor.read<uint32_t>("the header");
-    const bool is_quantized = file_type % 1000 > 1;
-    const uint32_t blocks_version = file_type / 1000;
-    if (is_quantized && blocks_version != 2) {
-        bad_file("the file is damaged, or its blocks are older than ggml's of May 2023");
-    }
+    check_file_type(cursor);
     read_vocabulary(cursor, c.vocab_size, file);
-    while (cursor.remaining()) {
-        const auto rank = cursor.read<uint32_t>("a tensor");
-        const auto name_bytes = cursor.read<uint32_t>("a tensor");
-        const auto type_id = cursor.read<int32_t>("a tensor");
-        if (rank < 1 || rank > 2 || name_bytes > max_name_bytes)
-            damaged("a tensor's header is wrong");
-        Shape shape(rank);
-        for (size_t axis = rank; axis-- > 0;) shape[axis] = cursor.read<int32_t>("a tensor");
-        const std::string name(cursor.take(name_bytes, "a tensor's name"));
-        add_tensor(file, name, take_tensor(cursor, name, type_id, shape));
-    }
+    read_bin_tensors(cursor, file);
     declare_mpt(c, file);
 }
 

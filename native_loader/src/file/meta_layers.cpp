@@ -1,9 +1,8 @@
 // Applies `formats/meta_layers.txt`, which explains its own format.
 #include <algorithm>
-#include <iterator>
-#include <sstream>
 
 #include "file/model_file.h"
+#include "file/table.h"
 
 namespace unity {
 namespace {
@@ -12,18 +11,13 @@ constexpr const char* layer_table =
 #include "meta_layers.inc"
     ;
 
-using Row = std::vector<std::string>;
-
-std::vector<Row> applicable_rows(const Config& hparams) {
+std::vector<TableRow> applicable_rows(const Config& hparams) {
     const auto is_unmet = [&](const std::string& word) {
         return word.rfind("if:", 0) == 0 && hparams.get_or<int64_t>(word.substr(3)) == 0;
     };
-    std::vector<Row> rows;
-    std::istringstream lines(layer_table);
-    for (std::string line; std::getline(lines, line);) {
-        std::istringstream words(line.substr(0, line.find('#')));
-        Row row(std::istream_iterator<std::string>{words}, {});
-        if (!row.empty() && std::none_of(row.begin(), row.end(), is_unmet)) rows.push_back(row);
+    std::vector<TableRow> rows;
+    for (const TableRow& row : table_rows(layer_table)) {
+        if (std::none_of(row.begin(), row.end(), is_unmet)) rows.push_back(row);
     }
     return rows;
 }
@@ -39,13 +33,13 @@ std::string with_numbers_as_n(std::string name) {
 }  // namespace
 
 void infer_layer_options(ModelFile& file) {
-    const std::vector<Row> rows = applicable_rows(file.hparams);
+    const std::vector<TableRow> rows = applicable_rows(file.hparams);
     const auto& entries = file.layer_config.entries();
     // Meta's converter lists the last layer first.
     for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
         const std::string name = parent_of(entry->first);
         const std::string generic = with_numbers_as_n(name);
-        const auto row = std::find_if(rows.begin(), rows.end(), [&](const Row& each) {
+        const auto row = std::find_if(rows.begin(), rows.end(), [&](const TableRow& each) {
             return each[0][0] == '*' ? ends_with(generic, each[0].substr(1)) : generic == each[0];
         });
         if (row == rows.end()) continue;

@@ -93,7 +93,9 @@ ModelFile::ModelFile(const FileOrigin& origin) {
     const std::string_view magic = bytes.substr(0, 4);
     Cursor cursor(first);
     cursor.take(magic.size(), "the header");
-    if (magic == "lmgg" && is_legacy_mpt(bytes)) {
+    if (magic == "lmgg" && is_whisper_bin(bytes)) {
+        read_whisper_bin(cursor, *this);
+    } else if (magic == "lmgg" && is_bin(bytes)) {
         read_legacy_mpt(cursor, *this);
     } else if (magic == "lmgg") {
         read_ggml(cursor, *this);

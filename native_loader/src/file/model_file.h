@@ -85,8 +85,11 @@ struct ModelFile : Keys {
 
 void read_ggml(Cursor& cursor, ModelFile& file);
 void read_gguf(Cursor& cursor, ModelFile& file);
-// These recognise and read the file of ggml's MPT example, which has the same magic as Meta's.
-bool is_legacy_mpt(std::string_view bytes);
+// These recognise and read the files of whisper.cpp and of ggml's MPT example, which have the same
+// magic as Meta's.
+bool is_bin(std::string_view bytes);
+bool is_whisper_bin(std::string_view bytes);
+void read_whisper_bin(Cursor& cursor, ModelFile& file);
 void read_legacy_mpt(Cursor& cursor, ModelFile& file);
 
 // Whether a GGUF has llama.cpp's keys, tensor names and tokenizer.

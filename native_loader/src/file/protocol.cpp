@@ -24,12 +24,6 @@ std::string id_in(const std::vector<std::string_view>& pieces, std::string_view 
     return found == pieces.end() || piece.empty() ? "" : std::to_string(found - pieces.begin());
 }
 
-// Adds an item to a list, unless it is empty.
-void extend(std::string& list, char separator, std::string_view item) {
-    if (!list.empty() && !item.empty()) list += separator;
-    list += item;
-}
-
 std::string spaced(std::initializer_list<std::string_view> words) {
     std::string list;
     for (const std::string_view word : words) extend(list, ' ', word);
