@@ -107,6 +107,16 @@ def _same_special_ids(own: Protocol, implied: Protocol) -> bool:
     return (own.target, own.ends, own.markers) == (implied.target, implied.ends, implied.markers)
 
 
+def as_stored(model: Model) -> Model:
+    """Returns the model with what a reader works out, in place of what the file leaves out."""
+    assert model.vocabulary
+    config, pieces = _implied_config(model.hparams), model.vocabulary.pieces
+    tokens = list(map(unspell, pieces[: _NUM_TEXT_TOKENS[config.vocab_size]]))
+    vocabulary = from_ranks(tokens, config.vocab_size)
+    protocol = _implied_protocol(config, pieces)
+    return replace(model, vocabulary=vocabulary, protocol=protocol, generation={})
+
+
 def warnings(model: Model) -> list[str]:
     assert model.vocabulary
     config = _implied_config(model.hparams)

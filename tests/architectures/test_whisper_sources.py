@@ -445,6 +445,9 @@ def test_openais_checkpoint_takes_the_tokens_of_its_package(seeded_whisper, monk
     )
     assert list(found.protocol.never_written) == expected.model.generation_config.suppress_tokens
 
+    report = unity_ggml.convert_model("tiny.pt", "x.gguf", verify=True).verification
+    assert "tokens" in [check.what for layer in report.layers for check in layer.checks]
+
     Path("gpt2.tiktoken").write_bytes(b"".join(lines[:-1]))
     assert "needs multilingual.tiktoken" in refusal(
         "convert", "tiny.pt", "--tokenizer", "gpt2.tiktoken"

@@ -11,7 +11,7 @@ from tests.helpers.faults import changed, configured
 from tests.helpers.whisper_models import CLIPS, samples_of
 from tests.support import assert_close
 from unity_ggml.converter import Source, load_source
-from unity_ggml.formats import GGUF
+from unity_ggml.formats import GGUF, read_file
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import encode, plan_types, recipe_named
 from unity_ggml.toolkit.verify.reference import Reference, log_mel
@@ -116,3 +116,18 @@ def test_a_fault_in_the_runtime_is_named(
 def test_the_published_tiny_passes(type):
     summary = unity_ggml.convert_model("openai/whisper-tiny", "x.gguf", type=type, verify=True)
     assert summary.verification.ok
+
+
+def test_whisper_cpps_file_is_held_to_all_that_it_can_store(seeded_whisper):
+    folder, _ = seeded_whisper(real_ids=True)
+    unity_ggml.convert_model(folder, "x.bin", type="q5_0")
+    report = unity_ggml.verify_model("x.bin", folder)
+    assert report.ok, report.verdict()
+    assert any("alignment heads give way" in note for note in report.notes)
+
+    # This changes a letter of the last text token, which has four.
+    data = bytearray(Path("x.bin").read_bytes())
+    last = read_file(Path("x.bin")).model.vocabulary.pieces[50256].encode()
+    data[data.index(b"\4\0\0\0" + last) + 4] = ord("a")
+    Path("x.bin").write_bytes(data)
+    assert "token 50256 is" in unity_ggml.verify_model("x.bin", folder).verdict()

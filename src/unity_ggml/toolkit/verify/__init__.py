@@ -11,7 +11,17 @@ from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source
 from unity_ggml.converter.loading import load_checked_source, own_vocoder
-from unity_ggml.formats import GGML, Model, TensorType, UnityError, Value, read_file
+from unity_ggml.formats import (
+    GGML,
+    WHISPER_CPP,
+    Model,
+    ModelFile,
+    TensorType,
+    UnityError,
+    Value,
+    read_file,
+    whisper_file,
+)
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.formats.trimming import keep_tokens, kept_in
 from unity_ggml.native_loader import DeviceError, NativeError, NativeModel, check_device
@@ -94,12 +104,13 @@ def verify_file(
     whole_source = source
     trimmed = _trimmed_like(model, whole_source)
     source = centred_like(model, trimmed, whole_source)
+    storable, losses = _as_storable(source, opened)
     damage = list(check_checksums(opened))
     checks = [
         *check_config(model, source),
-        *check_vocabulary(model, source),
-        *check_protocol(model, source),
-        *check_generation(model, source),
+        *check_vocabulary(model, storable),
+        *check_protocol(model, storable),
+        *check_generation(model, storable),
         *check_weights(model, source, threads, progress),
         *damage,
     ]
@@ -109,6 +120,7 @@ def verify_file(
         for name, layer in model.layers.items()
         if layer.options.get("carried")
     ]
+    notes += [f"As a .bin, {loss}." for loss in losses]
     if source is not trimmed:
         notes.append("The file's table of tokens is centred, and so the source's was too.")
     if trimmed is not whole_source:
@@ -148,6 +160,15 @@ def _trimmed_like(model: Model, source: Model) -> Model:
         return source
     kept = kept_in(model, source)
     return keep_tokens(source, kept, own.trimming, own.trimmed_to) if kept else source
+
+
+def _as_storable(source: Model, opened: ModelFile) -> tuple[Model, list[str]]:
+    """Returns the source without the settings that the file cannot hold, and a note on each."""
+    is_for_whisper_cpp = opened.container is WHISPER_CPP and whisper_file.is_whisper(source)
+    if not is_for_whisper_cpp or WHISPER_CPP.refusal(source):
+        return source, []
+    in_files_types = replace(source, tensors={**source.tensors, **opened.model.tensors})
+    return whisper_file.as_stored(source), WHISPER_CPP.warnings(in_files_types)
 
 
 def _with_unknown_history(model: Model) -> Model:

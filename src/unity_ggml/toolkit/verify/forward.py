@@ -158,6 +158,9 @@ def _check_layer(
         return Check.mismatch(name, "forward", str(error))
     if found.shape != expected.shape:
         return _wrong_shape(name, found, expected)
+    if stored.layers[name].kind == "GELU":
+        # Far below zero, where nearly all of Whisper's inputs are, PyTorch's f32 loses its digits.
+        expected = Reference(stored)(name, arguments[0].double())
     is_stack = stored.layers[name].kind in STACKS
     metric = median_frame_error if is_stack else relative_error
     limit = cpu_limit(stored, name)

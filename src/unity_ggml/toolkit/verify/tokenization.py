@@ -34,6 +34,7 @@ _AWKWARD_TEXTS = (
     "cafe\u0301 ﬁne Ａ² ½… 한 \u1112\u1161\u11ab",
     "zero\u200bwidth, soft\u00adhyphen, 🐈 and ▁",
 )
+_GPT2_WORD = r"'(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _MAX_ADDED_TOKENS = 200
 _MAX_WORDS = 500
 _LACKS_RULES = (
@@ -104,6 +105,8 @@ def _has_tokenizers() -> bool:
 def _reference(vocabulary: Vocabulary) -> _Reference:
     path = vocabulary.origin
     assert path
+    if path.suffix == ".tiktoken":
+        return _tiktoken_reference(vocabulary)
     if path.suffix.lower() != ".json":
         return _sentencepiece_reference(vocabulary)
     tokenizers = import_module("tokenizers")
@@ -156,6 +159,31 @@ def _sentencepiece_reference(vocabulary: Vocabulary) -> _Reference:
         return str(processor.decode([vocabulary.pieces[token] for token in tokens]))
 
     return _Reference(encode, decode, is_exact=not vocabulary.pipeline)
+
+
+def _tiktoken_reference(vocabulary: Vocabulary) -> _Reference:
+    """Follows tiktoken, which has no merges: it joins the pair that makes the lowest id."""
+    import regex  # Slow to import.
+
+    ids = {unspell(piece): index for index, piece in enumerate(vocabulary.pieces)}
+
+    def encode_word(word: bytes) -> list[int]:
+        parts = [word] if word in ids else [bytes([byte]) for byte in word]
+        while True:
+            pairs = enumerate(map(b"".join, itertools.pairwise(parts)))
+            if not (offers := [(ids[pair], place) for place, pair in pairs if pair in ids]):
+                return [ids[part] for part in parts]
+            _, place = min(offers)
+            parts[place : place + 2] = [parts[place] + parts[place + 1]]
+
+    def encode(text: str) -> list[int]:
+        words = regex.findall(_GPT2_WORD, text)
+        return [token for word in words for token in encode_word(word.encode())]
+
+    def decode(tokens: list[int]) -> str:
+        return unspell("".join(vocabulary.pieces[each] for each in tokens)).decode(errors="replace")
+
+    return _Reference(encode, decode, is_exact=True)
 
 
 def _words_of(vocabulary: Vocabulary) -> list[str]:
