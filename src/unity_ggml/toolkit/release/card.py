@@ -64,6 +64,8 @@ def _metadata(manifest: Manifest) -> dict[str, Any]:
     fields = manifest.get("card", {})  # The first releases have none.
     metadata |= {key: fields[key] for key in _HUB_FIELDS if key in fields}
     formats = {variant["format"] for variant in manifest["variants"]}
+    if any("whisper_cpp" in variant for variant in manifest["variants"]):
+        formats.add("whisper.cpp")
     return metadata | {"tags": sorted({"unity-ggml", *formats})}
 
 
@@ -133,7 +135,16 @@ def _instructions(manifest: Manifest) -> list[str]:
         _code(lines),
         "In Python:",
         _code(["import unity_ggml", "", f"model = unity_ggml.load({model_name!r})"]),
+        *_whisper_cpp_instructions(variants, type),
     ]
+
+
+def _whisper_cpp_instructions(variants: Sequence[Entry], type: str) -> list[str]:
+    commands = {each["type"]: each["whisper_cpp"] for each in variants if "whisper_cpp" in each}
+    if not commands:
+        return []
+    command = commands.get(type) or next(iter(commands.values()))
+    return ["Each `.bin` also runs in whisper.cpp:", _code([shlex.join(command)])]
 
 
 def _speaking_usage(model: Mapping[str, Any]) -> list[list[str]]:

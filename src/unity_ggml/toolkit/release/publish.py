@@ -28,6 +28,7 @@ from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
 from unity_ggml.toolkit.conversion.paths import file_stem, recipe_file
 from unity_ggml.toolkit.conversion.writing import (
+    check_early,
     check_requantizing,
     lacks_merges,
     preview,
@@ -101,6 +102,8 @@ def release_model(
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, audio, *map(recipe_file, type_names), *trimming.texts])
     whole = with_directions(load_checked_source(request, input_files), learned)
+    for recipe, suffix in itertools.product(recipes, suffixes):
+        check_early(whole, Path(file_stem(whole.name) + suffix), recipe, trimming)
     trimmed = trimming.applied_to(whole)
     model = trimmed.model
     _check_variants(model, request, recipes, suffixes)
@@ -201,8 +204,7 @@ def _build_variants(
             settings["calibration"] = None  # It changes nothing in f32 or f16.
         entry = folder.finished(settings)
         if not entry:
-            path = folder.workspace() / f"{file_stem(builder.source.name)}.{recipe.name}{suffix}"
-            entry = settings | builder.build(recipe, path)
+            entry = settings | builder.build(recipe, suffix, folder.workspace())
             input_files.check_unchanged()
             folder.keep(entry)
         largest = max(file["bytes"] for file in entry["files"])

@@ -9,12 +9,14 @@ from typing import Any
 from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
 from unity_ggml.converter.hub.hashes import sha256_of
-from unity_ggml.formats import GGUF, Model, container_for, read_file
+from unity_ggml.formats import GGUF, LEGACY, WHISPER_CPP, Model, container_for, read_file
 from unity_ggml.formats.gguf_file import split_layouts
 from unity_ggml.formats.storage import write_layout
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Calibration, Recipe, encode, plan_types
 from unity_ggml.toolkit.conversion import write_model
+from unity_ggml.toolkit.conversion.paths import file_stem
+from unity_ggml.toolkit.release import whisper_cpp
 from unity_ggml.toolkit.release.check import check_model
 from unity_ggml.toolkit.verify import VerificationError, verify_file
 from unity_ggml.toolkit.verify.inputs import Inputs
@@ -32,8 +34,16 @@ class Builder:
     untrimmed: Model
     """What `source` was before any trimming, against which files are verified."""
 
-    def build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
-        """Writes `path` or its parts, and returns what the manifest says of them."""
+    def build(self, recipe: Recipe, suffix: str, folder: Path) -> dict[str, Any]:
+        """Writes a file or its parts in `folder`, and returns what the manifest says of them."""
+        path = folder / f"{file_stem(self.source.name)}.{recipe.name}{suffix}"
+        if container_for(path, self.source) is not WHISPER_CPP:
+            return self._build(recipe, path)
+        name = whisper_cpp.file_name(self.source, recipe.name)
+        command = whisper_cpp.command(self.source, name)
+        return self._build(recipe, folder / name) | {"whisper_cpp": command}
+
+    def _build(self, recipe: Recipe, path: Path) -> dict[str, Any]:
         paths, num_parameters = self._write(recipe, path)
         report = verify_file(
             paths[0],
@@ -62,11 +72,13 @@ class Builder:
     def _write(self, recipe: Recipe, path: Path) -> tuple[list[Path], int]:
         """Writes the model with its probes, and returns its files and its number of weights.
 
-        Probes are computed on the rounded weights, so a draft without them is written first.
+        Probes are computed on the rounded weights, so a draft without them is written first. A
+        `.bin` has no room for them.
         """
         from unity_ggml.toolkit.release.probe_maker import make_probes  # This imports torch.
 
-        draft = path.with_name(f".draft{path.suffix}")
+        has_room = container_for(path, self.source) not in (LEGACY, WHISPER_CPP)
+        draft = path.with_name(f".draft{path.suffix}") if has_room else path
         write_model(
             self.source,
             draft,
@@ -76,6 +88,8 @@ class Builder:
             progress=self.progress,
         )
         model = read_file(draft).model
+        if not has_room:
+            return [path], model.num_parameters
         with NativeModel(draft, 1) as native:
             probes = make_probes(model, native)
         num_parameters = model.num_parameters
