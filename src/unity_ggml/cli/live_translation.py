@@ -149,7 +149,11 @@ class _Live(Translating):
         return self._languages_of(_recording(path), item.name)
 
     def run_recordings(self, items: Iterable[Item]) -> Generator[Done, None, None]:
-        return (Worker if self._identify else Translating).run_recordings(self, items)
+        if self._identify:
+            return Worker.run_recordings(self, items)
+        # Asking while the recordings run would take a second context, with threads of its own.
+        self._given = self.model.resolve_options("speech", **self.options_for(self.languages[0]))
+        return super().run_recordings(items)
 
     def recording(self, item: Item, language: str | None) -> Recording:
         on_segment = self._captions.add if self._captions else None
@@ -168,10 +172,9 @@ class _Live(Translating):
 
     def _guess_of_language(self, translation: Translation) -> str | None:
         """Returns which language the model took the speech for, if it had to choose one."""
-        given = self.model.resolve_options("speech", **self.options_for(self.languages[0]))
-        if given.src_lang or not translation.segments:
+        if self._given.src_lang or not translation.segments:
             return None
-        if not given.tgt_lang:
+        if not self._given.tgt_lang:
             chosen = dict.fromkeys(str(segment.language) for segment in translation.segments)
             return f"transcribed as {', '.join(chosen)}"
         # Other models translate without being told a source, so their guess changes nothing.
