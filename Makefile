@@ -16,14 +16,14 @@ PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
 # Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
 requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
-.PHONY: install install-demo demo demo-t5 test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-whisper-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install install-demo demo demo-t5 demo-whisper test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-whisper-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
 
 # Each compiles the runtime while pip installs the Python packages.
 install:
 	@$(MAKE) --silent --jobs 2 $(VENV)/.built $(VENV)/.packages
 
 install-demo:
-	@$(MAKE) --silent --jobs 2 $(VENV)/.demo-built build/demo/.t5-small
+	@$(MAKE) --silent --jobs 2 $(VENV)/.demo-built build/demo/.fetched
 
 # PyTorch needs a new setuptools, which must not be replaced while the build runs.
 $(VENV)/.tools: pyproject.toml constraints.txt
@@ -59,9 +59,9 @@ $(VENV)/.demo-packages: $(VENV)/.tools
 	@touch $@
 
 # The file exists only if the hub was within reach.
-.PHONY: build/demo/.t5-small
-build/demo/.t5-small: $(VENV)/.demo-packages
-	@$(PROGRESS) "Fetching t5-small, if the hub is within reach" $(BIN)/python examples/fetch_t5.py $@
+.PHONY: build/demo/.fetched
+build/demo/.fetched: $(VENV)/.demo-packages
+	@$(PROGRESS) "Fetching t5-small and whisper-tiny, if the hub is within reach" $(BIN)/python examples/fetch_models.py $@
 
 demo: install-demo
 	$(BIN)/convert-unity examples/unity_tiny -o build/demo/unity_tiny.ggml
@@ -69,8 +69,8 @@ demo: install-demo
 	$(BIN)/unity-ggml verify build/demo/unity_tiny.q8_0.ggml --source examples/unity_tiny
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml "Three blue birds sing." --from eng --to fra
 	$(BIN)/unity-ggml translate build/demo/unity_tiny.q8_0.ggml --audio tests/goldens/audio/s00_eng.wav --to deu
-	@if test -e build/demo/.t5-small; then $(MAKE) --no-print-directory --old-file install-demo demo-t5; \
-	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small."; fi
+	@if test -e build/demo/.fetched; then $(MAKE) --no-print-directory --old-file install-demo demo-t5 demo-whisper; \
+	else echo "The Hugging Face hub is out of reach, so only the tiny model ran, and not t5-small or whisper-tiny."; fi
 	@echo 'The commands are in $(BIN). Run "make install" to add what the demo did not need.'
 
 demo-t5: install-demo
@@ -79,6 +79,12 @@ demo-t5: install-demo
 	$(BIN)/unity-ggml verify build/demo/t5-small.q8_0.gguf --source google-t5/t5-small
 	@cat examples/news.txt
 	$(BIN)/unity-ggml translate build/demo/t5-small.q8_0.gguf --input examples/news.txt --to deu
+
+demo-whisper: install-demo
+	$(BIN)/convert-unity openai/whisper-tiny -o build/demo/whisper-tiny.gguf
+	$(BIN)/quantize q8_0 build/demo/whisper-tiny.gguf
+	$(BIN)/unity-ggml verify build/demo/whisper-tiny.q8_0.gguf --source openai/whisper-tiny
+	$(BIN)/unity-ggml translate build/demo/whisper-tiny.q8_0.gguf --audio tests/goldens/audio/s04_eng.wav --format srt
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile

@@ -1,7 +1,7 @@
 """Runs the examples of the README and the manual, each page in order in a folder of its own.
 
 Offline, the tiny model stands in for every published one. An example of a published model must then
-succeed, but only `make test-real` compares its output, and only for t5-small.
+succeed, but only `make test-real` compares its output, and only for t5-small and whisper-tiny.
 """
 
 import contextlib
@@ -26,8 +26,13 @@ from tests.support import GOLDENS, ROOT, TINY, read_json, shared
 from unity_ggml.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-T5_PAGES = [page for page in PAGES if any("t5-small" in each.source for each in examples_in(page))]
 T5 = "google-t5/t5-small"
+SMALL_SOURCES, SMALL_FILES = f"{T5}|openai/whisper-tiny", "t5-small|whisper-tiny"
+REAL_PAGES = [
+    page
+    for page in PAGES
+    if any(re.search(SMALL_FILES, each.source) for each in examples_in(page))
+]
 LARGE_SOURCES = r"seamlessM4T_medium|nllb-200_dense_distill_600m"
 ALIASES = {"convert-unity": ["convert"], "quantize": ["quantize"], "unity-ggml": []}
 
@@ -50,6 +55,7 @@ def fill_folder(tiny_file, t5_file):
     """Makes the files that any page may assume."""
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy(GOLDENS / "audio" / "s00_eng.wav", "talk.wav")
+    shutil.copytree(GOLDENS / "audio", "tests/goldens/audio")
     for type, infix in ("f32", ""), ("q8_0", ".q8_0"):
         shutil.copy(tiny_file(type, "gguf"), f"tiny{infix}.gguf")
         shutil.copy(t5_file(type), f"t5-small{infix}.gguf")
@@ -120,9 +126,9 @@ def run_python(source, shown, variables):
     return printed.getvalue()
 
 
-def run_page(page, has_real_t5, servers):
-    replaced = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|{T5}"
-    absent = LARGE_SOURCES if has_real_t5 else f"{LARGE_SOURCES}|t5-small"
+def run_page(page, has_real_weights, servers):
+    replaced = LARGE_SOURCES if has_real_weights else f"{LARGE_SOURCES}|{SMALL_SOURCES}"
+    absent = LARGE_SOURCES if has_real_weights else f"{LARGE_SOURCES}|{SMALL_FILES}"
     variables, ports, uses_stand_in = {}, {}, False
     if "translate medium.gguf" in page.read_text(encoding="utf-8"):
         save_speaking_model(V1, Path("speaking"))
@@ -130,7 +136,7 @@ def run_page(page, has_real_t5, servers):
     if "convert-unity small-mpt" in page.read_text(encoding="utf-8"):
         Path("small-mpt").symlink_to(shared("reference/mpt_tiny/hf"))
     for example in examples_in(page):
-        if not example.can_run or (example.needs_real_weights and not has_real_t5):
+        if not example.can_run or (example.needs_real_weights and not has_real_weights):
             continue
         for name in re.findall(replaced, example.source):
             add_stand_in(Path(name))
@@ -153,14 +159,14 @@ def run_page(page, has_real_t5, servers):
 @every_page
 def test_the_examples_run_on_the_tiny_model(page, tiny_file, servers):
     fill_folder(tiny_file, t5_file=lambda type: tiny_file(type, "gguf"))
-    run_page(page, has_real_t5=False, servers=servers)
+    run_page(page, has_real_weights=False, servers=servers)
 
 
 @pytest.mark.real_weights
-@pytest.mark.parametrize("page", T5_PAGES, ids=lambda page: page.stem)
-def test_the_examples_print_what_is_shown_on_t5_small(page, tiny_file, t5_file, servers):
+@pytest.mark.parametrize("page", REAL_PAGES, ids=lambda page: page.stem)
+def test_the_examples_print_what_is_shown_on_published_models(page, tiny_file, t5_file, servers):
     fill_folder(tiny_file, t5_file)
-    run_page(page, has_real_t5=True, servers=servers)
+    run_page(page, has_real_weights=True, servers=servers)
 
 
 @every_page
