@@ -29,9 +29,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 T5 = "google-t5/t5-small"
 SMALL_SOURCES, SMALL_FILES = f"{T5}|openai/whisper-tiny", "t5-small|whisper-tiny"
 REAL_PAGES = [
-    page
-    for page in PAGES
-    if any(re.search(SMALL_FILES, each.source) for each in examples_in(page))
+    page for page in PAGES if any(re.search(SMALL_FILES, each.source) for each in examples_in(page))
 ]
 LARGE_SOURCES = r"seamlessM4T_medium|nllb-200_dense_distill_600m"
 ALIASES = {"convert-unity": ["convert"], "quantize": ["quantize"], "unity-ggml": []}

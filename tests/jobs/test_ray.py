@@ -124,12 +124,13 @@ def test_a_job_of_files_on_a_running_cluster(cluster, translate):
     Path("in/a.md").write_text(f"# {BIRDS}\n")
     Path("in/b.txt").write_text(f"{BIRDS}\n")
     Path("in/bad.wav").write_text("not sound")
-    shutil.copy(CLIPS[0], "in/c.wav")
+    for clip in CLIPS:
+        shutil.copy(clip, "in")
     command = *translate, "--input=in", "--to=fra,deu"
     cli(*command, "-oalone", status=1)
     address = cluster.get_runtime_context().gcs_address
-    run(installed("unity-ggml"), *command, "-oray", "--ray", address, status=1)
-    assert len(files_under("ray")) == 7 and files_under("ray") == files_under("alone")
+    run(installed("unity-ggml"), *command, "-oray", "--ray-workers=1", "--ray", address, status=1)
+    assert len(files_under("ray")) == 11 and files_under("ray") == files_under("alone")
 
 
 @pytest.mark.parametrize("batch_format", ["numpy", "pandas", "pyarrow"])
