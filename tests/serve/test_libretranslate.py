@@ -262,7 +262,9 @@ def test_each_published_language_has_a_code_of_its_own(column):
     table = (ROOT / "native_loader/src/text/language_names.inc").read_text().splitlines()
     rows = [line.strip('",').split() for line in table if line.startswith('"')]
     codes = [row[column] for row in rows]
-    languages = Languages(SimpleNamespace(languages=codes, directions=[], needs_source=True))
+    languages = Languages(
+        SimpleNamespace(languages=codes, directions=[], needs_source=True, hears_windows=False)
+    )
     assert [languages.resolve(languages.public_code[code], "") for code in codes] == codes
     named = {languages.public_code[code]: languages.name(code) for code in codes}
     assert (named["de"], named["ar"], named["zh"]) == ("German", "Arabic", "Chinese")
@@ -273,7 +275,9 @@ def test_each_published_language_has_a_code_of_its_own(column):
 
 def test_traditional_chinese_is_not_answered_in_simplified():
     languages = Languages(
-        SimpleNamespace(languages=["en", "pt", "zh"], directions=[], needs_source=True)
+        SimpleNamespace(
+            languages=["en", "pt", "zh"], directions=[], needs_source=True, hears_windows=False
+        )
     )
     assert languages.resolve("pb", "target") == "pt"
     with pytest.raises(Refusal, match="zh-Hant"):
