@@ -1,7 +1,10 @@
 """A server on a model that hears windows, reads no text, and gives the times of words."""
 
+import json
+import shutil
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -11,6 +14,7 @@ from openai.types.audio import TranscriptionVerbose, TranslationVerbose
 import unity_ggml
 from tests.helpers.recordings import CLIPS, RATE, saved
 from tests.helpers.servers import BIRDS, ENGLISH_WAV, RunningServer, answer_of, wait_until
+from tests.support import read_json
 from unity_ggml.model import Recording
 from unity_ggml.native_loader.results import Hypothesis, Segment, Word
 from unity_ggml.serve.openai_segments import segments_of
@@ -32,9 +36,13 @@ def server(whisper_file):
         yield running
 
 
+def audio_of(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0).audio
+
+
 @pytest.fixture
 def audio(server):
-    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0).audio
+    return audio_of(server)
 
 
 class HeldRecordings:
@@ -149,6 +157,31 @@ def test_the_other_routes(server):
     assert languages["German"] == {"code": "de", "name": "German", "targets": ["en", "de"]}
     assert len(languages) == 99 and "Javanese" in languages
     assert server.service.beam_size == 5
+
+
+def test_a_model_that_translates_by_default_is_told_to_transcribe(
+    start_server, seeded_whisper, whisper
+):
+    shutil.copytree(seeded_whisper()[0], "tuned")
+    settings = Path("tuned/generation_config.json")
+    settings.write_text(json.dumps(read_json(settings) | {"task": "translate"}))
+    server = start_server(unity_ggml.convert_model("tuned", "tuned.gguf").path)
+    audio = audio_of(server)
+    fields = {"model": "whisper-1", "file": ENGLISH_WAV}
+    found = audio.transcriptions.create(**fields, language="de").text
+    assert found == whisper.translate_audio(ENGLISH_WAV, src_lang="de")
+    assert found != server.service.model.translate_audio(ENGLISH_WAV, src_lang="de")
+    with pytest.raises(openai.BadRequestError, match="name the language"):
+        audio.transcriptions.create(**fields)
+
+
+def test_a_model_that_only_transcribes(start_server, whisper_file):
+    server = start_server(whisper_file(encoder_layers=4))  # Like turbo, its decoder is shallower.
+    assert all(each["targets"] == [each["code"]] for each in server.get("/languages")[1])
+    assert answer_of(server.start_transcribing(SHORT))[0] == 200
+    audio = audio_of(server)
+    with pytest.raises(openai.BadRequestError, match="does not translate"):
+        audio.translations.create(model="whisper-1", file=ENGLISH_WAV)
 
 
 def test_a_model_for_english_alone(start_server, whisper_file):

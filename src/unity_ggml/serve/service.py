@@ -136,6 +136,12 @@ class Service:
         """Returns a recording's translation or, with no target, its transcript."""
         if not self.hears_speech:
             raise Refusal(400, f"{self.name} takes text, and no recordings")
+        if target is None and "tgt_lang" in self.model.generation_config:
+            # This model translates unless its target is the language that is spoken.
+            if source is None:
+                message = f"{self.name} translates by default; to transcribe, name the language"
+                raise Refusal(400, message, "language")
+            target = source
         max_seconds = self.settings.max_audio_minutes * 60
         if speak:
             max_seconds = min(max_seconds, MAX_SPOKEN_SECONDS)
