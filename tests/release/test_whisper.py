@@ -49,6 +49,6 @@ def test_whisper_cpps_files_have_its_names_and_are_gathered(seeded_whisper):
     cli("check", "out")
     model = replace(read_file(Path("out/ggml-mini-q5_0.bin")).model, name="whisper-base.en")
     assert whisper_cpp.file_name(model, "f16") == "ggml-base.en.bin"
-, "ggml-mini-q5_0.bin", "-f", "speech.wav", "-l", "auto"]
+    expected = ["-m", "ggml-mini-q5_0.bin", "-f", "speech.wav", "-l", "auto"]
     assert commands_of("out", "whisper-cli") == [expected]
     assert "whisper.cpp" in ModelCard.load("out/README.md").data.tags
