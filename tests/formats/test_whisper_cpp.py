@@ -1,5 +1,7 @@
 """Our files in whisper.cpp, and its quantizer's files in our runtime."""
 
+import re
+
 import pytest
 import torch
 import transformers
@@ -74,7 +76,7 @@ def test_both_programs_transcribe_real_speech(name, type, whisper_cpp):
         theirs = stock.transcribe(samples)
     ours = unity_ggml.load(path, threads=1).translate_audio(samples, src_lang="en").text
     for text in theirs, ours:
-        assert "each contain four small rooms" in text
+        assert re.search("each contain (four|4) small rooms", text)
 
 
 def test_the_real_tokenizer_comes_back_from_its_ranks():

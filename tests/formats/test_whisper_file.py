@@ -12,7 +12,7 @@ from tests.helpers.model_files import assert_both_readers_refuse
 from tests.helpers.whisper_models import CLIPS, samples_of
 from tests.support import ODD_TEXTS, cli, refusal
 from unity_ggml import UnityError
-from unity_ggml.formats import Tensor, read_file
+from unity_ggml.formats import WHISPER_CPP, Tensor, read_file
 from unity_ggml.formats.architectures import whisper
 from unity_ggml.formats.protocol import Protocol
 from unity_ggml.quantize import recipe_named
@@ -127,7 +127,7 @@ def test_both_readers_imply_the_same(size, encoder_layers, heads, targets, f32, 
     sizes = {"d_model": 6, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24, "vocab_size": size}
     sizes |= {"encoder_layers": encoder_layers, "decoder_layers": 4, "decoder_attention_heads": 6}
     model = with_sizes(source, **sizes)
-    unity_ggml.formats.WHISPER_CPP.write(model, Path("x.bin"))
+    WHISPER_CPP.write(model, Path("x.bin"))
 
     found, loaded = read_file(Path("x.bin")).model, unity_ggml.load("x.bin", threads=1)
     assert Protocol.from_keys(loaded.protocol, size, size) == found.protocol
@@ -207,6 +207,12 @@ def test_what_it_cannot_hold_is_reported(source, caplog):
     found = warnings(replace(source, protocol=tuned, generation={"tgt_lang": "en"}), "f32")
     for part in "-l de", "--translate", "suppressed tokens and alignment heads", "2 s at", "f32":
         assert part in found
+
+
+def test_verify_allows_for_positions_that_went_through_f16(whisper_file, gguf):
+    path = unity_ggml.convert_model(whisper_file("f16", **SMALL), "x.bin").path
+    report = unity_ggml.verify_model(path, gguf)
+    assert report.ok, report.verdict()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.helpers.speaking_models import V1, V2, save_speaking_model
+from tests.helpers.whisper_models import save_whisper
 from tests.support import GOLDENS, parse_ggml
 
 
@@ -21,6 +22,16 @@ def write_seeds(loader, folder, scratch):
     if loader != "ggml":
         save_mpt(scratch / "mpt", d_model=32, n_heads=2, n_layers=1)
         convert(scratch / "mpt", "mpt", type="q4_0")
+        # A `.bin` needs a row for each of the real tokens, so only a narrow one is small.
+        heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+        save_whisper(
+            scratch / "whisper",
+            4 if loader == "bin" else 8,
+            seconds=1,
+            real_ids=loader == "bin",
+            **heads,
+        )
+        convert(scratch / "whisper", "whisper", type="f16")
     if loader == "bin":
         return
     small = write_unity(scratch / "small", dim=8, inner=8)

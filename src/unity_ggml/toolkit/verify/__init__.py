@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.progress import Progress
 from unity_ggml.converter import Source
@@ -16,6 +18,7 @@ from unity_ggml.formats import (
     WHISPER_CPP,
     Model,
     ModelFile,
+    Tensor,
     TensorType,
     UnityError,
     Value,
@@ -172,9 +175,18 @@ def _as_storable(source: Model, opened: ModelFile) -> tuple[Model, list[str]]:
 
 
 def _with_unknown_history(model: Model) -> Model:
-    """Returns the model with the worst history: quantized from f16, and with calibration."""
-    tensors = {
-        name: replace(t, rounded_to=TensorType.F16, calibrated=True) if t.type.is_quantized else t
-        for name, t in model.tensors.items()
-    }
+    """Returns the model with the worst history: rounded from f16, and with calibration."""
+    is_rounded = any(tensor.type is not TensorType.F32 for tensor in model.tensors.values())
+    tensors = dict(model.tensors)
+    for name, tensor in model.tensors.items():
+        if tensor.type.is_quantized:
+            tensors[name] = replace(tensor, rounded_to=TensorType.F16, calibrated=True)
+        elif is_rounded and tensor.type is TensorType.F32 and _fits_f16(tensor):
+            tensors[name] = replace(tensor, rounded_to=TensorType.F16)
     return replace(model, tensors=tensors)
+
+
+def _fits_f16(tensor: Tensor) -> bool:
+    chunks = (tensor.floats(*rows) for rows in tensor.chunks())
+    with np.errstate(over="ignore"):
+        return all(np.array_equal(values, values.astype(np.float16)) for values in chunks)
