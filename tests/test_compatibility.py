@@ -9,6 +9,7 @@ import pytest
 
 import unity_ggml
 from tests.helpers.speaking_models import TEXT_OPTIONS
+from tests.helpers.whisper_models import CLIPS, samples_of
 from tests.support import ROOT, cli, read_json, run
 from unity_ggml.formats import read_file
 from unity_ggml.quantize import Calibration
@@ -74,6 +75,18 @@ def test_its_speaking_file_speaks():
     )
     assert (found.tokens, found.units) == (expected["tokens"], expected["units"])
     assert len(found.audio) == expected["num_samples"]
+
+
+@pytest.mark.parametrize("name", ["whisper.gguf", "whisper.bin"])
+def test_its_whisper_files_transcribe(name):
+    path = RELEASED / "v3.whisper" / name
+    expected = read_json(path.with_name("expected.json"))[name]
+    for each in path, unity_ggml.convert_model(path, "again.gguf").path:
+        found = unity_ggml.load(each, threads=1).translate_audio(
+            samples_of(CLIPS[0]), raw=True, src_lang="en", max_length=6
+        )
+        assert found.tokens == expected["tokens"]
+        assert found.step_scores == pytest.approx(expected["step_scores"], abs=1e-3)
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
