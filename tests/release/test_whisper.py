@@ -42,7 +42,7 @@ def test_the_cards_commands_run(seeded_whisper, monkeypatch):
 def test_whisper_cpps_files_have_its_names_and_are_gathered(seeded_whisper):
     folder, _ = seeded_whisper(real_ids=True)
     arguments = "release", folder, "--name=whisper-mini", "--formats=bin"
-    assert "q4_k" in refusal(*arguments, "--types=f16,q4_k", "-o", "out")
+    assert "cannot be q4_K" in refusal(*arguments, "--types=f16,q4_k", "-o", "out")
     assert "needs all the others" in refusal(*arguments, "--languages=jpn", "-o", "out")
     cli(*arguments, "--types=q5_0", "-o", "part")
     cli("gather", "part", "-o", "out")
