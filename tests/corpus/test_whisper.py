@@ -39,5 +39,5 @@ def test_text_and_speaking_are_refused(whisper_file):
     Path("a.txt").write_text("Birds sing.\n")
     assert "cannot read text" in refusal("embed", path, "Birds sing.", "-o", "x.npy")
     assert "cannot read text" in refusal("score", path, "a.txt", "a.txt")
-    assert "not a language model" in refusal("generate", path, "Birds")
+    assert "cannot read text" in refusal("generate", path, "Birds")
     assert "cannot speak" in refusal("translate", path, "--audio", CLIPS[0], "--speak", "x.wav")
