@@ -145,7 +145,7 @@ NATIVE_TESTS := tests/architectures/test_mpt.py tests/architectures/test_t5.py \
 	tests/speech/test_values.py tests/speech/test_commands.py \
 	$(patsubst %,tests/formats/test_%.py,containers damage false_claims llama_cpp_t5 pieces protocol whisper_file) \
 	$(patsubst %,tests/native/test_%.py,generate integrity items kernels layers marks mpt_tokens search \
-		translate_speech translate_text translation_goldens whole_text)
+		transcribe translate_speech translate_text translation_goldens whole_text)
 FUZZ_SECONDS ?= 1200
 FUZZ_LOADERS ?= ggml gguf bin
 
@@ -187,8 +187,8 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
 
-bench: install $(VENV)/.llama-cpp
-	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 onnx onnxruntime sentencex
+bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
+	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 faster-whisper onnx onnxruntime sentencex
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
 	$(BIN)/python -m benchmarks.sentence_ends
@@ -199,6 +199,7 @@ bench: install $(VENV)/.llama-cpp
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
 	$(BIN)/python -m benchmarks.marian
+	$(BIN)/python -m benchmarks.whisper
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.marks

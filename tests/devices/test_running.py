@@ -18,6 +18,7 @@ from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
 from tests.helpers.speaking_models import V1, V2, save_speaking_model
 from tests.helpers.translation_goldens import translate
+from tests.helpers.whisper_models import CLIPS, samples_of, save_whisper
 from tests.support import (
     ALL_QUANTIZED,
     SPEECH_SAMPLES,
@@ -55,6 +56,8 @@ def save_source(architecture):
             t5_models.save_madlad("source", d_model=256, d_kv=64, d_ff=256)
         case "mpt":
             save_mpt("source", d_model=256, n_heads=4)
+        case "whisper":
+            save_whisper("source", width=256)
         case _:
             return shared(f"reference/{architecture}")
     return "source"
@@ -64,7 +67,7 @@ def save_source(architecture):
     "architecture",
     [
         *("unity_tiny", "unity_tiny_hf", "nllb_tiny", "bilingual_tiny", "mpt_tiny/hf"),
-        *("unity", "bart", "w2v_bert", "mpt", "t5", "speaking_v1", "speaking_v2"),
+        *("unity", "bart", "w2v_bert", "mpt", "t5", "speaking_v1", "speaking_v2", "whisper"),
     ],
 )
 def test_verify_passes_with_every_layer_on_the_device(architecture, device, caplog):

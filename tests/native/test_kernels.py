@@ -148,3 +148,31 @@ def test_an_unknown_variant_is_refused(tiny_file, monkeypatch):
     monkeypatch.setenv("UNITY_KERNELS", "fastest")
     with pytest.raises(NativeError, match=r"runs only these:.* ggml"):
         unity_ggml.load(path)
+
+
+@pytest.mark.parametrize("num_keys", [1, 37, 100])
+def test_attention_with_rounded_keys(variant, whisper_file, num_keys):
+    """Against the same weights in f32 attention, whose keys and values `output` gives."""
+    model, name = (
+        unity_ggml.load(whisper_file("q8_0")),
+        "text_decoder.layers.0.encoder_decoder_attn",
+    )
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2, 29, 64)).astype(np.float32)
+    # A shared offset is common in real encoders, and must not cost precision.
+    memory = (random.normal(size=(2, num_keys, 64)) + 2).astype(np.float32)
+    given = {"encoder_output": memory, "encoder_seq_lens": [num_keys, (num_keys + 1) // 2]}
+    weights, values = (
+        model.forward(name, x, **given, output=o) for o in ("attn_weights", "values")
+    )
+    heads = (weights @ values).transpose(0, 2, 1, 3).reshape(x.shape)
+    expected = model.forward(f"{name}.output_proj", heads)
+    # Queries, keys, weights and values are each rounded to 8 bits, and so is the output's input.
+    assert_close(model.forward(name, x, **given), expected, 0.015)
+
+    state = unity_ggml.State()
+    first = model.forward(name, x[:, :5], **given, state=state)
+    state.reorder([1, 1, 0])
+    later = model.forward(name, x[[1, 1, 0], 5:6], memory, state=state)
+    assert_close(first, expected[:, :5], 0.015)
+    assert_close(later, expected[[1, 1, 0], 5:6], 0.015)

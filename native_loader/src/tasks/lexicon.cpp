@@ -194,7 +194,10 @@ Direction Lexicon::for_encoder(const char* source) const {
 }
 
 Direction Lexicon::spoken_direction(const char* source, const char* target) const {
-    const Language* spoken = source ? &languages.resolve(source) : default_language();
+    const Language* spoken = nullptr;
+    if (!source || std::string_view(source) != "auto") {
+        spoken = source ? &languages.resolve(source) : default_language();
+    }
     if (!spoken && languages.all().size() == 1) spoken = &languages.all()[0];
     const Language* written = target ? &languages.resolve(target) : spoken;
     if (written && !spells(*written)) {

@@ -30,6 +30,7 @@ class Lexicon {
 
     // Returns the direction for speech, in a model whose targets start with the spoken language.
     // Its source is null if the model is to find that, and so is its target if that is the same.
+    // The source "auto" sets a default aside.
     Direction spoken_direction(const char* source, const char* target) const;
 
     // Returns the tokens of a text as the encoder takes them.

@@ -10,17 +10,17 @@
 namespace unity {
 namespace {
 
-constexpr int64_t one_second = Filterbank::sample_rate, one_frame = Filterbank::hop_samples;
+constexpr int64_t one_frame = Filterbank::hop_samples;
 
 constexpr float min_focus = 0.15f, min_focus_if_unlikely = 0.22f, likely_no_speech = 0.5f;
 // The first token is unlikely if the model would rather write a banned one, as in "[Music]".
 constexpr float doubtful_language = 0.8f, doubtful_first_token = -2, doubtful_token = -0.7f;
 
 // No token is spoken over this much sound. A translation follows the sound more loosely.
-constexpr int64_t max_token_frames = 250, max_translated_token_frames = 600;
+constexpr int64_t max_token_frames = 180, max_translated_token_frames = 600;
 // Nobody says this many tokens in so short a time.
 constexpr size_t piled_tokens = 12;
-constexpr int64_t piled_samples = one_second / 5;
+constexpr int64_t piled_samples = Filterbank::sample_rate / 5;
 // A pause is judged by the mean level of this many frames.
 constexpr int64_t pause_frames = 15;
 
@@ -73,20 +73,24 @@ std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason st
     return std::nullopt;
 }
 
-std::optional<int64_t> find_skip(const TimedTokens& written, const Loudness& loudness,
-                                 bool is_translated) {
+bool stutters(const TimedTokens& written) {
+    return longest_loop(written.tokens) >= LoopTracker::min_length / 2;
+}
+
+std::optional<SampleRange> find_gap(const TimedTokens& written, const Loudness& loudness,
+                                    bool is_translated) {
     const auto active = loudness.is_active.begin();
+    int64_t most = is_translated ? max_translated_token_frames : max_token_frames;
+    std::optional<SampleRange> gap;
     for (size_t i = 0; i < written.starts.size(); ++i) {
         const int64_t start = written.starts[i] / one_frame;
         const bool is_last = i + 1 == written.starts.size();
         const int64_t end = is_last ? loudness.size() : written.starts[i + 1] / one_frame;
-        const int64_t most = is_translated ? max_translated_token_frames : max_token_frames;
-        if (std::count(active + start, active + end, true) <= most) continue;
-        const int64_t cut = start * one_frame > one_second ? start * one_frame : end * one_frame;
-        if (cut + one_second < loudness.size() * one_frame)
-            return quietest_near(cut, one_second / 2, loudness);
+        const int64_t num_active = std::count(active + start, active + end, true);
+        if (num_active > most) gap = {start * one_frame, end * one_frame};
+        most = std::max(most, num_active);
     }
-    return std::nullopt;
+    return gap;
 }
 
 int64_t quietest_near(int64_t wanted, int64_t reach, const Loudness& loudness) {

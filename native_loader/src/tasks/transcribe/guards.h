@@ -15,9 +15,16 @@ bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float n
 // Returns the token at which the text starts to say again what it has said, if it does.
 std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason);
 
-// Returns the sample at which to cut the clip, if a long stretch of its sound has no words.
-std::optional<int64_t> find_skip(const TimedTokens& written, const Loudness& loudness,
-                                 bool is_translated);
+// Returns whether it repeats a few words several times over. That may be what was said.
+bool stutters(const TimedTokens& written);
+
+struct SampleRange {
+    int64_t start, end;
+};
+
+// Returns the stretch of the clip that has the most sound without a word, if that is much.
+std::optional<SampleRange> find_gap(const TimedTokens& written, const Loudness& loudness,
+                                    bool is_translated);
 
 // Returns the quietest sample within `reach` samples of `wanted`.
 int64_t quietest_near(int64_t wanted, int64_t reach, const Loudness& loudness);

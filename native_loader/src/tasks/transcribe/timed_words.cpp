@@ -13,6 +13,9 @@ namespace {
 // Alignment gives each pause to a word beside it. One of this many frames is taken away again, so
 // that no subtitle stands over silence.
 constexpr int64_t min_trimmed_pause = 60;
+constexpr int64_t min_trimmed_margin = 25;  // The same, for the quiet that starts a window.
+// A word that lasts longer has been given music or noise, and is cut to the second length.
+constexpr int64_t max_word_frames = 250, cut_word_frames = 70;
 
 bool joins_words(const Language& language) {
     // These put spaces between sentences, but not between words.
@@ -57,7 +60,7 @@ std::pair<int64_t, int64_t> without_pauses(int64_t start, int64_t end, const Lou
         const int64_t quiet = std::min(end, loudness.find(false, frame));
         num_active += quiet - frame;
         frame = std::min(end, loudness.find(true, quiet));
-        if (frame - quiet < min_trimmed_pause) continue;
+        if (frame - quiet < (quiet ? min_trimmed_pause : min_trimmed_margin)) continue;
         close(std::min(quiet + loudness.trail, frame));
         first = std::max(quiet, frame - loudness.lead);
     }
@@ -90,8 +93,19 @@ std::vector<Word> timed_words(const TimedTokens& written, const Tokenizer& token
         std::string text = without_outer_spaces(tokenizer.decode({tokens + first, tokens + end}));
         if (text.empty()) continue;
         const float mean = std::accumulate(log_probs + first, log_probs + end, 0.f) / (end - first);
-        const auto [from, to] =
+        auto [from, to] =
             without_pauses(written.starts[first] / hop, written.starts[end] / hop, loudness);
+        if (to - from > max_word_frames) {
+            // Such sound comes before the first word of a phrase, or after the last.
+            const bool is_in_first_token = written.starts[first + 1] / hop > (from + to) / 2;
+            const bool starts_phrase =
+                words.empty() || !is_word_character(to_code_points(words.back().text).back());
+            if (is_in_first_token && starts_phrase) {
+                from = to - cut_word_frames;
+            } else {
+                to = from + cut_word_frames;
+            }
+        }
         words.push_back(
             {std::move(text), std::min(1.f, std::exp(mean)), seconds(from), seconds(to)});
     }

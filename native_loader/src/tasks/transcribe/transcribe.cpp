@@ -99,7 +99,7 @@ class WindowBatch {
         std::optional<Window> window;
         const auto start = std::chrono::steady_clock::now();
         attempt(*giver, [&] { window = giver->transcript->next_window(); });
-        giver->is_live = giver->is_live || std::chrono::steady_clock::now() - start > slow_reading;
+        giver->is_live = std::chrono::steady_clock::now() - start > slow_reading;
         if (!window) return false;
         window->encoded = model_.encode(window->clip);
         window->memory = scorer_.add(window->encoded);

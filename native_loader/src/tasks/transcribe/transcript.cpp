@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/unicode.h"
-#include "tasks/transcribe/guards.h"
 
 namespace unity {
 namespace {
@@ -13,9 +12,13 @@ namespace {
 constexpr int64_t samples_per_second = Filterbank::sample_rate;
 // A window that is less sure of its language than this has that of the speech before it.
 constexpr float sure_language = 0.8f;
-// A faulty window is heard again in two parts, and so are they.
-constexpr int max_splits = 2;
+// A faulty window is heard again in two parts, and so may they be. Each split doubles the work, so
+// there are few for a model that loops in every part.
+constexpr int max_splits_for_loop = 2, max_splits_for_stutter = 4;
 constexpr int64_t min_split_samples = 3 * samples_per_second;
+// A gap is heard without this much of each end, where the words beside it may be.
+constexpr int64_t gap_margin = 2 * samples_per_second / 5;
+constexpr size_t min_skipped_tokens = 3;
 // A loop that splitting has not cured is tried again, this much hotter each time.
 constexpr int max_hotter_tries = 2;
 constexpr float hotter = 0.4f;
@@ -188,48 +191,81 @@ void Transcript::choose_language(Window& window, const std::vector<float>& log_p
 bool Transcript::judge_text(Window& window, SearchResult result) {
     Hypothesis& best = result.hypotheses[0];
     TimedTokens written = timed_tokens(best, window);
-    const Loudness loudness(window.clip.samples);
-    if (!options_.raw) {
-        const std::optional<size_t> loop = find_loop(written, best.stop_reason);
-        const std::vector<float>& languages = window.language_probabilities;
-        if (is_invented(written, loop, window.no_speech, languages[index_of_largest(languages)])) {
-            settle(window, {});
-            return false;
-        }
-        if (const auto cut = place_to_split(window, best, written, loudness, loop.has_value())) {
-            split(window, *cut);
-            return false;
-        }
-        if (loop && window.num_searches <= max_hotter_tries + 1) return true;
-        if (loop) {
-            written.tokens.resize(*loop);
-            best.tokens.resize(start_size_ + *loop);
-            best.step_scores.resize(start_size_ + *loop);
-            best.stop_reason = UNITY_STOP_REPETITION;
-            result.hypotheses.resize(1);
-        }
+    const std::optional<size_t> loop = find_loop(written, best.stop_reason);
+    const std::vector<float>& languages = window.language_probabilities;
+    const bool is_speech = options_.raw || !is_invented(written, loop, window.no_speech,
+                                                        languages[index_of_largest(languages)]);
+    if (window.gapped) {
+        judge_gap(*window.gapped, is_speech && written.tokens.size() >= min_skipped_tokens);
+        return false;
     }
+    if (!is_speech) {
+        settle(window, {});
+        return false;
+    }
+
+    const int64_t size = window.clip.samples.size();
+    const bool is_full = best.tokens.size() >= size_t(search_.decoder().frontend.max_seq_len());
+    const bool is_cut = best.stop_reason == UNITY_STOP_LENGTH;
+    const bool may_mend = !options_.raw && (!is_cut || is_full);  // Or the user has set that limit.
+    const int max_splits = loop ? max_splits_for_loop : max_splits_for_stutter;
+    const bool may_split = may_mend && size >= min_split_samples && window.num_splits < max_splits;
+    if (may_split && (loop || is_cut || stutters(written))) {
+        split(window, size / 2, size / 4);
+        return false;
+    }
+    if (loop && !options_.raw) {
+        if (window.num_searches <= max_hotter_tries + 1) return true;
+        written.tokens.resize(*loop);
+        best.tokens.resize(start_size_ + *loop);
+        best.step_scores.resize(start_size_ + *loop);
+        best.stop_reason = UNITY_STOP_REPETITION;
+        result.hypotheses.resize(1);
+    }
+
+    const Loudness loudness(window.clip.samples);
+    const bool is_translated = direction_.target && direction_.target != window.language;
+    const auto gap = may_mend && !loop ? find_gap(written, loudness, is_translated) : std::nullopt;
     std::vector<Output> outputs;
     for (Hypothesis& each : result.hypotheses) {
         if (outputs.size() == size_t(options_.n_best)) break;
         if (!outputs.empty()) written = timed_tokens(each, window);
         outputs.push_back(output_of(std::move(each), written, window, loudness));
     }
-    settle(window, std::move(outputs));
+    if (gap) {
+        listen_to_gap({std::move(window), std::move(outputs), *gap});
+    } else {
+        settle(window, std::move(outputs));
+    }
     return false;
 }
 
-// Returns where to cut a window whose text loops, does not fit, or leaves some speech out.
-std::optional<int64_t> Transcript::place_to_split(const Window& window, const Hypothesis& best,
-                                                  const TimedTokens& written,
-                                                  const Loudness& loudness, bool loops) const {
+void Transcript::listen_to_gap(GappedText gapped) {
+    gapped.window.encoded = {};
+    gapped.window.memory = nullptr;
+    const auto& [start, samples] = gapped.window.clip;
+    const int64_t first = gapped.gap.start + gap_margin, end = gapped.gap.end - gap_margin;
+    Window gap{{start + first, {samples.begin() + first, samples.begin() + end}},
+               gapped.window.num_splits + 1,
+               gapped.window.language};
+    gap.gapped = std::make_shared<GappedText>(std::move(gapped));
+    parts_.push_back(std::move(gap));
+}
+
+void Transcript::judge_gap(GappedText& gapped, bool has_speech) {
+    const Window& window = gapped.window;
     const int64_t size = window.clip.samples.size();
-    if (window.num_splits == max_splits || size < min_split_samples) return std::nullopt;
-    const bool is_cut = best.stop_reason == UNITY_STOP_LENGTH;
-    const bool is_full = best.tokens.size() >= size_t(search_.decoder().frontend.max_seq_len());
-    if (is_cut && !is_full) return std::nullopt;  // The user has set that limit.
-    if (loops || is_cut) return quietest_near(size / 2, size / 4, loudness);
-    return find_skip(written, loudness, direction_.target && direction_.target != window.language);
+    if (!has_speech || size < min_split_samples) {
+        if (has_speech)
+            first_skip_ = std::min(first_skip_, window.clip.start_sample + gapped.gap.start);
+        return settle(window, std::move(gapped.outputs));
+    }
+    // A model that skips again would do so after each cut at a gap, so later cuts halve the rest.
+    const int64_t edge = gapped.gap.start > samples_per_second ? gapped.gap.start : gapped.gap.end;
+    if (window.num_splits >= 2 || edge + samples_per_second > size) {
+        return split(window, size / 2, size / 4);
+    }
+    split(window, edge, samples_per_second / 2);
 }
 
 TimedTokens Transcript::timed_tokens(const Hypothesis& hypothesis, const Window& window) const {
@@ -241,8 +277,10 @@ TimedTokens Transcript::timed_tokens(const Hypothesis& hypothesis, const Window&
             std::move(aligned.focus)};
 }
 
-void Transcript::split(const Window& window, int64_t cut) {
+// Cuts at the quietest moment within `reach` samples of `wanted`.
+void Transcript::split(const Window& window, int64_t wanted, int64_t reach) {
     const auto& [start, samples] = window.clip;
+    const int64_t cut = quietest_near(wanted, reach, Loudness(samples));
     for (Clip part : {Clip{start, {samples.begin(), samples.begin() + cut}},
                       Clip{start + cut, {samples.begin() + cut, samples.end()}}}) {
         unannounced_[part.start_sample];
@@ -315,6 +353,10 @@ Translation Transcript::finish() {
                 concat("some speech seems to be in ", language.code,
                        ", whose words were trimmed from this file, so its text may be wrong"));
         }
+    }
+    if (first_skip_ < INT64_MAX) {
+        translation_.warnings.push_back(concat("some speech may be missing, first near second ",
+                                               std::lround(seconds_of(first_skip_))));
     }
     translation_.join_segments();
     return std::move(translation_);

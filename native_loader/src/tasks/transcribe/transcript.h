@@ -4,11 +4,13 @@
 #include <map>
 #include <optional>
 
-#include "tasks/transcribe/timed_words.h"
+#include "tasks/transcribe/guards.h"
 #include "tasks/transcribe/transcribe.h"
 #include "tasks/transcribe/window_model.h"
 
 namespace unity {
+
+struct GappedText;
 
 // A clip on its way through the model. A first search of one step listens for its language, and
 // later ones write its text.
@@ -23,6 +25,15 @@ struct Window {
     int num_searches = 0;
     std::vector<float> language_probabilities = {};
     float no_speech = 0;
+    // If set, this window is a gap in that text, and is heard only to learn whether it has speech.
+    std::shared_ptr<GappedText> gapped = {};
+};
+
+// The text of a window that has a gap, which may be music or may be speech that was skipped.
+struct GappedText {
+    Window window;
+    std::vector<Output> outputs;
+    SampleRange gap;
 };
 
 // What a search is given.
@@ -57,10 +68,9 @@ class Transcript {
     void choose_language(Window& window, const std::vector<float>& log_probs);
     bool judge_text(Window& window, SearchResult result);
     TimedTokens timed_tokens(const Hypothesis& hypothesis, const Window& window) const;
-    std::optional<int64_t> place_to_split(const Window& window, const Hypothesis& best,
-                                          const TimedTokens& written, const Loudness& loudness,
-                                          bool loops) const;
-    void split(const Window& window, int64_t cut);
+    void listen_to_gap(GappedText gapped);
+    void judge_gap(GappedText& gapped, bool has_speech);
+    void split(const Window& window, int64_t wanted, int64_t reach);
     Output output_of(Hypothesis hypothesis, const TimedTokens& written, const Window& window,
                      const Loudness& loudness) const;
     void settle(const Window& window, std::vector<Output> outputs);
@@ -79,7 +89,7 @@ class Transcript {
     Segmenter segmenter_;
 
     bool has_ended_ = false;
-    std::deque<Window> parts_;  // Those of windows that were split.
+    std::deque<Window> parts_;  // The parts and gaps of windows that were faulty.
     // By its first sample, each window that has not been announced. It is empty until it is
     // settled.
     std::map<int64_t, std::optional<Segment>> unannounced_;
@@ -87,6 +97,7 @@ class Transcript {
     std::vector<double> heard_seconds_;   // For each language, the windows that were surely in it.
     std::vector<double> spoken_samples_;  // For each, the written windows times its probability.
     double seconds_left_out_ = 0;
+    int64_t first_skip_ = INT64_MAX;  // The first sample with no words that splitting did not mend.
     Translation translation_;
 };
 

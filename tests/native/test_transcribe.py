@@ -1,0 +1,201 @@
+"""Windows, word times, temperatures and guards, on seeded Whisper models."""
+
+import collections
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from transformers.models.whisper.generation_whisper import _dynamic_time_warping, _median_filter
+
+import unity_ggml
+from tests.helpers.whisper_models import ALIGNMENT_HEADS, CLIPS, samples_of, save_whisper
+from tests.support import GOLDENS
+from unity_ggml import NativeError
+from unity_ggml.formats import GGUF, read_file
+
+RATE = 16000
+SHORT = {"max_length": 8, "src_lang": "en"}
+
+
+@pytest.fixture(scope="module")
+def model(whisper_file):
+    return unity_ggml.load(whisper_file())
+
+
+@pytest.fixture(scope="module")
+def talk():
+    """About 20 s of speech with pauses, which is many windows of 2 s."""
+    clips = sorted((GOLDENS / "audio").glob("*.wav"))
+    pause = np.zeros(RATE // 4, np.float32)
+    return np.resize(
+        np.concatenate([x for c in clips for x in (samples_of(c, 9), pause)]), 20 * RATE
+    )
+
+
+def words_of(translation):
+    return [word for segment in translation.segments for word in segment.hypotheses[0].words]
+
+
+def token_starts(whisper, samples, tokens, num_given):
+    """Each written token's time, and the end's, by transformers' attention, filter and warping."""
+    whisper.model.set_attn_implementation("eager")
+    with torch.no_grad():
+        found = whisper.model(
+            whisper.features(samples),
+            decoder_input_ids=torch.tensor([tokens[:-1]]),
+            output_attentions=True,
+        )
+    heads = torch.stack([found.cross_attentions[layer][0, h] for layer, h in ALIGNMENT_HEADS])
+    heads = heads[:, num_given - 1 :, : len(samples) // 320]
+    standard = (heads - heads.mean(1, keepdim=True)) / heads.std(1, keepdim=True, unbiased=False)
+    steps, positions = _dynamic_time_warping(-_median_filter(standard, 7).mean(0).double().numpy())
+    return positions[np.diff(steps, prepend=-1) > 0] * 0.02
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+@pytest.mark.parametrize("clip", CLIPS[:2], ids=lambda clip: clip.stem)
+def test_word_times_are_those_of_transformers_warping(model, seeded_whisper, clip, beam_size):
+    whisper, samples = seeded_whisper()[1], samples_of(clip, 1.5)
+    found = model.translate_audio(samples, raw=True, beam_size=beam_size, max_length=20)
+    pieces = whisper.tokenizer.convert_ids_to_tokens(found.tokens[4:])
+    firsts = [i for i, piece in enumerate(pieces) if i == 0 or piece.startswith("Ġ")]
+    expected = token_starts(whisper, samples, found.tokens, 4)[firsts]
+    starts = [word.start for word in words_of(found)]
+    assert len(set(starts)) > 1
+    assert starts == pytest.approx(list(expected))
+
+
+def test_a_word_does_not_stand_over_a_long_pause(model):
+    speech = samples_of(CLIPS[0], 1)
+    samples = np.concatenate([np.zeros(RATE, np.float32), speech])
+    words = words_of(model.translate_audio(samples, raw=True, max_length=3))
+    heard = [word for word in words if word.end > 1.1]
+    assert heard
+    assert all(word.start > 0.4 for word in heard)
+
+
+@pytest.mark.parametrize("type", ["f32", "q8_0"])
+def test_results_do_not_depend_on_the_batch(whisper_file, talk, type):
+    model = unity_ggml.load(whisper_file(type))
+    if model.kernels == "ggml":
+        pytest.skip("stock products round differently at each batch size")
+    alone, *together = (
+        model.translate_audio(talk, batch_size=size, max_length=8).to_json() for size in (1, 3, 16)
+    )
+    assert len(alone["segments"]) >= 8
+    assert together == [alone, alone]
+
+
+def test_segments_and_words_come_in_order(model, talk):
+    announced = []
+    found = model.translate_audio(talk, on_segment=announced.append, **SHORT)
+    assert announced == found.segments
+    times = [time for word in words_of(found) for time in (word.start, word.end)]
+    assert times == sorted(times)
+    assert times[0] < 1
+    assert 19 < times[-1] <= 20
+    assert found.text == " ".join(segment.text for segment in found.segments)
+
+
+def test_a_live_recording_is_not_held_up_by_the_batch(model, talk):
+    has_text = threading.Event()
+
+    def blocks():
+        time.sleep(2.1)  # This is what marks it as live.
+        yield talk[: 6 * RATE]  # It reads two windows ahead, and that leaves room for no batch.
+        assert has_text.is_set()
+
+    assert model.translate_stream(blocks(), on_segment=lambda _: has_text.set(), **SHORT)
+
+
+def test_a_temperature_draws_the_same_text_each_time(model):
+    def tokens(temperature):
+        samples = samples_of(CLIPS[0])
+        return model.translate_audio(samples, raw=True, temperature=temperature, **SHORT).tokens
+
+    assert tokens(1e-4) == tokens(0)
+    assert tokens(2) == tokens(2) != tokens(0)
+
+
+@pytest.fixture(scope="module")
+def looping_model(tmp_path_factory):
+    """Without positions, and with a sharp output, it writes one token over and over."""
+    folder = tmp_path_factory.mktemp("looping")
+    whisper = save_whisper(folder, seconds=1).model
+    whisper.model.decoder.embed_positions.weight.data.zero_()
+    whisper.proj_out.weight.data *= 50
+    whisper.save_pretrained(folder)
+    return unity_ggml.load(unity_ggml.convert_model(folder, folder / "looping.gguf").path)
+
+
+def test_a_loop_is_not_written(looping_model):
+    samples = samples_of(CLIPS[0], 0.9)
+    raw = looping_model.translate_audio(samples, raw=True)
+    assert collections.Counter(raw.tokens).most_common(1)[0][1] > 30
+    guarded = looping_model.translate_audio(samples)
+    assert guarded.stop_reason == "repetition"
+    assert guarded.warnings == ["the output was stopped for repetition"]
+    assert collections.Counter(guarded.tokens).most_common(1)[0][1] == 1
+
+
+@pytest.mark.parametrize("level", [0, 0.1])
+def test_silence_and_steady_noise_give_no_text(model, level):
+    found = model.translate_audio(level * np.random.default_rng(0).normal(size=10 * RATE))
+    assert (found, found.warnings, found.stop_reason) == ("", ["no speech was found"], "no_input")
+
+
+def test_a_prompt_is_not_part_of_the_result(model):
+    samples = samples_of(CLIPS[0])
+    plain = model.translate_audio(samples, raw=True, **SHORT)
+    prompted = model.translate_audio(samples, raw=True, prompt="Nine black penguins", **SHORT)
+    assert prompted.tokens[:4] == plain.tokens[:4]
+    assert prompted.tokens != plain.tokens
+    assert model.translate_audio(samples, raw=True, prompt=" ", **SHORT).tokens == plain.tokens
+    (warning, _) = model.translate_audio(samples, prompt="penguins " * 40, **SHORT).warnings
+    assert "only its last 23 were read" in warning
+
+
+def test_a_prompt_cannot_spell_a_control_token(model, seeded_whisper):
+    marker = "<|translate|>"
+    found = model.translate_audio(samples_of(CLIPS[0]), prefix=marker, raw=True, **SHORT)
+    assert found.startswith(marker)
+    assert seeded_whisper()[1].tokenizer.convert_tokens_to_ids(marker) not in found.tokens
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tgt_lang": "deu"}, "does not translate speech to de, but only to en"),
+        ({"src_lang": "fra", "tgt_lang": "deu"}, "does not translate speech to de"),
+        ({"temperature": -1.0}, "temperature must be"),
+        ({"temperature": float("nan")}, "temperature must be"),
+        ({"glossary": {"a": "b"}}, "name them in the prompt"),
+        ({"speak": True}, "cannot speak"),
+        ({"raw": True}, "takes at most 2 s"),
+        ({"max_seq_len": 4}, "leaves no room"),
+    ],
+)
+def test_wrong_options_are_refused(model, talk, options, message):
+    with pytest.raises(NativeError, match=message):
+        model.translate_audio(talk, **options)
+
+
+def test_other_models_refuse_a_prompt(tiny_file):
+    with pytest.raises(NativeError, match="takes no prompt"):
+        unity_ggml.load(tiny_file()).translate_audio(CLIPS[0], prompt="Anna")
+
+
+def test_huge_samples_do_not_overflow(model):
+    assert model.translate_audio(samples_of(CLIPS[0]) * 1e30, raw=True, **SHORT).segments
+
+
+def test_auto_finds_the_language_whatever_the_default(whisper_file, tmp_path):
+    french = tmp_path / "french.gguf"
+    model = read_file(whisper_file()).model
+    GGUF.write(replace(model, protocol=replace(model.protocol, default_language="fr")), french)
+    loaded = unity_ggml.load(french)
+    assert loaded.resolve_options("speech").src_lang == "fr"
+    assert loaded.resolve_options("speech", src_lang="auto").src_lang is None
