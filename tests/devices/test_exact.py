@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+import unity_ggml
 from tests.helpers import speaking_models as speaking
 from tests.helpers import t5_models
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.mpt_models import logits_of, save_mpt
 from tests.helpers.transformers_models import TEXT
 from tests.helpers.translation_goldens import check_beams
+from tests.helpers.whisper_models import CLIPS, samples_of
 from tests.support import SPEECH_SAMPLES, TEXT_SAMPLES, assert_close
 from unity_ggml import State, convert_model
 
@@ -72,3 +74,16 @@ def test_mpt_matches_transformers(load):
         best = logits.log_softmax(-1).max(-1)
         assert result.tokens[-12:] == best.indices.tolist()
         assert result.step_scores == pytest.approx(best.values.tolist(), abs=1e-3)
+
+
+def test_whisper_gives_the_cpus_words_and_times(load, whisper_file, monkeypatch):
+    samples = np.concatenate([samples_of(clip) for clip in CLIPS])
+
+    def words(model):
+        found = model.translate_audio(samples, beam_size=3, max_length=10)
+        return [(w.text, w.start, w.end) for s in found.segments for w in s.hypotheses[0].words]
+
+    on_device = words(load(whisper_file()))
+    monkeypatch.delenv("UNITY_KERNELS", raising=False)
+    assert len(on_device) > 6
+    assert on_device == words(unity_ggml.load(whisper_file()))

@@ -18,7 +18,7 @@ from tests.helpers.products import stored_weights
 from tests.helpers.small_models import write_unity
 from tests.helpers.speaking_models import V1, V2, save_speaking_model
 from tests.helpers.translation_goldens import translate
-from tests.helpers.whisper_models import CLIPS, samples_of, save_whisper
+from tests.helpers.whisper_models import save_whisper
 from tests.support import (
     ALL_QUANTIZED,
     SPEECH_SAMPLES,
