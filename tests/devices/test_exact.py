@@ -85,5 +85,5 @@ def test_whisper_gives_the_cpus_words_and_times(load, whisper_file, monkeypatch)
 
     on_device = words(load(whisper_file()))
     monkeypatch.delenv("UNITY_KERNELS", raising=False)
-    assert len(on_device) > 6
+    assert len(on_device) >= len(CLIPS)
     assert on_device == words(unity_ggml.load(whisper_file()))
