@@ -156,10 +156,18 @@ def _from_model_file(source: Source, path: Path) -> Model:
     if (source.card and not needs_card) or source.hparams.keys() & model.hparams.keys():
         raise UnityError(f"{path} has its config already; to change it, convert the checkpoint")
     if source.tokenizer:
-        completed = with_merges if model.protocol.role == LANGUAGE_MODEL else with_sentencepiece
-        model = completed(model, source.tokenizer)
+        model = _with_tokenizer(model, source, source.tokenizer)
     model = source.selected(replace(source.with_extra_hparams(model), name=model.name or path.stem))
     return _with_runnable_units(model, source)
+
+
+def _with_tokenizer(model: Model, source: Source, path: Path) -> Model:
+    """Adds what MPT's legacy files and Meta's files lack of their tokenizers."""
+    if model.protocol.role == LANGUAGE_MODEL:
+        return with_merges(model, path)
+    if model.vocabulary and (model.vocabulary.merges or model.vocabulary.pipeline):
+        source.refuse("tokenizer", because="has its whole tokenizer already")
+    return with_sentencepiece(model, path)
 
 
 def _with_runnable_units(model: Model, source: Source) -> Model:

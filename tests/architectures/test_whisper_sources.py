@@ -289,6 +289,14 @@ def test_a_trainers_checkpoint_keeps_its_own_generation_config(tuned, seeded_whi
     assert load(tokenizer=seeded_whisper()[0]).protocol.default_language == "hi"
 
 
+@pytest.mark.parametrize("name", ["x.gguf", "x.bin"])
+def test_a_converted_file_takes_no_tokenizer(seeded_whisper, name):
+    folder, _ = seeded_whisper(real_ids=True)
+    unity_ggml.convert_model(folder, name)
+    message = refusal("convert", name, "--tokenizer", folder, "-o", "again.gguf")
+    assert "has its whole tokenizer already; leave out --tokenizer" in message
+
+
 def test_the_tokenizer_of_large_v2_is_refused_for_large_v3(tuned, seeded_whisper):
     edit("config.json", vocab_size=51866)
     message = refusal("convert", "tuned", "--tokenizer", seeded_whisper(real_ids=True)[0])
