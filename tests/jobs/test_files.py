@@ -153,6 +153,7 @@ def test_recordings_become_subtitles(translate):
         ("--input=docs/a.txt --audio=a.wav -oout.csv", 1, "run them apart"),
         ("--input=docs --input=nested -oout/", 1, "out/a.txt would be both a file and a folder"),
         ("--input=docs", 1, "add -o FOLDER/"),
+        ("--audio=docs", 1, "add -o FOLDER/"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_written(flags, status, message, translate):
@@ -181,4 +182,6 @@ def test_a_text_that_names_a_file_gets_a_warning(translate):
     Path("notes.txt").write_text(BIRDS)
     assert "use --input" in cli(*translate, "notes.txt", "--to=fra").stderr
     assert "use --input" in cli(*translate, "notes.txt", "--to=fra", "-oout", status=2).stderr
+    Path("talk.mp4").touch()
+    assert "use --audio" in cli(*translate, "talk.mp4", "--to=fra", "-oout", status=2).stderr
     assert cli(*translate, "1" * 300, "--to=fra").stderr == ""

@@ -25,7 +25,7 @@ from unity_ggml.cli.printing import note
 from unity_ggml.cli.reading_options import input_options
 from unity_ggml.cli.speech_output import check_speech_path
 from unity_ggml.cli.term_options import read_terms, term_options
-from unity_ggml.file_kinds import check_is_plain_text
+from unity_ggml.file_kinds import check_is_plain_text, is_recording
 from unity_ggml.jobs import Request, Settings
 from unity_ggml.jobs.inputs import files_of_model, kind_of
 from unity_ggml.media.documents.files import check_document_options, check_replaces_no_catalog
@@ -201,6 +201,9 @@ def _check_live(request: Request, texts: Sequence[str], speak: str | None) -> No
         )
     if speak is not None:
         check_speech_path(speak, num_sources, output)
+    for name in *request.inputs, *request.audio:
+        if name != "-" and Path(name).is_dir():
+            raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
     for name in (name for name in request.inputs if name != "-"):
         kind = kind_of(Path(name), request)
         if kind == "document" and (num_sources > 1 or settings.as_json or speak is not None):
@@ -213,8 +216,6 @@ def _check_live(request: Request, texts: Sequence[str], speak: str | None) -> No
                 f"{name} is a table, so it must be a regular file, with no TEXT or --speak;"
                 f" {_AS_PLAIN_LINES}"
             )
-        if Path(name).is_dir():
-            raise UnityError(f"{name} is a folder; to translate its files, add -o FOLDER/")
         Path(name).stat()  # A mistyped name should not wait for the files before it.
         check_is_plain_text(name, settings.options["src_lang"], plain_lines=request.plain_lines)
         if kind == "document":
@@ -227,10 +228,11 @@ def _check_are_not_file_names(texts: Sequence[str], output: str) -> None:
     for text in texts:
         if not os.path.isfile(text):  # noqa: PTH113 (pathlib raises for too long a name)
             continue
+        option = "--audio" if is_recording(text) else "--input"
         # The translation of a name should not replace that of the file.
         if Path(text).suffix and output != "-":
-            raise click.UsageError(f"{text} is a file; to translate it, use --input")
-        note(f"Warning: translating the name {text!r}; to translate that file, use --input.")
+            raise click.UsageError(f"{text} is a file; to translate it, use {option}")
+        note(f"Warning: translating the name {text!r}; to translate that file, use {option}.")
 
 
 def _check_speech_options(speak: str | None, identify: bool, options: dict[str, Any]) -> None:
