@@ -49,8 +49,12 @@ class Segment:
         return self.hypotheses[0].text
 
     @property
+    def words(self) -> list[Word]:
+        return self.hypotheses[0].words
+
+    @property
     def has_word_times(self) -> bool:
-        return any(word.end is not None for word in self.hypotheses[0].words)
+        return any(word.end is not None for word in self.words)
 
     def to_json(self) -> dict[str, Any]:
         place = {"start": self.start, "end": self.end} if self.end else {"source": self.source}
@@ -88,6 +92,11 @@ class Translation(str):
     @property
     def text(self) -> str:
         return str(self)
+
+    @property
+    def words(self) -> list[Word]:
+        """Those of all the segments."""
+        return [word for segment in self.segments for word in segment.words]
 
     @property
     def hypotheses(self) -> list[Hypothesis]:

@@ -103,7 +103,7 @@ def test_words_and_segments(audio, whisper):
     )
     verbose = TranscriptionVerbose.model_validate(found.to_dict())
     expected = whisper.translate_audio(ENGLISH_WAV, src_lang="de")
-    words = [word for each in expected.segments for word in each.hypotheses[0].words]
+    words = expected.words
     assert [(w.word, w.start, w.end) for w in verbose.words] == [
         (w.text, w.start, w.end) for w in words
     ]

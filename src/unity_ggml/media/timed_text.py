@@ -66,7 +66,7 @@ class TimedText:
 
     def _place_words(self, segment: Segment) -> None:
         """Shares each word's time among its characters, as a long one may have to be broken."""
-        words = [(without_spaces(w.text), w.start, w.end) for w in segment.hypotheses[0].words]
+        words = [(without_spaces(w.text), w.start, w.end) for w in segment.words]
         whole = without_spaces(self.text)
         if "".join(text for text, _, _ in words) != whole:  # Someone has edited the text.
             words = [(whole, segment.start, segment.end)]

@@ -23,7 +23,7 @@ class _Stretch(NamedTuple):
 
 
 def words_of(segments: Sequence[Segment]) -> list[dict[str, Any]]:
-    words = (word for segment in segments for word in segment.hypotheses[0].words)
+    words = (word for segment in segments for word in segment.words)
     return [{"word": word.text, "start": word.start, "end": word.end} for word in words]
 
 
