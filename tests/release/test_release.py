@@ -88,6 +88,7 @@ def test_the_manifest_and_the_card(source, published):
     )
     assert yaml.safe_load(card.split("---")[1])["license"] == "mit"
     assert "Mean KL | Top-1 agreement" in card
+    assert "input was a made-up sound" in card
 
 
 def test_names_stay_text(source):

@@ -27,6 +27,7 @@ def test_the_cards_commands_run(seeded_whisper, monkeypatch):
     card = ModelCard.load("out/README.md").data
     assert (card.pipeline_tag, card.license) == ("automatic-speech-recognition", "mit")
     assert card.language == ["en", "ja"]
+    assert "| Bits per weight |\n" in Path("out/README.md").read_text()  # It heard no speech.
 
     monkeypatch.chdir("out")
     shutil.copy(CLIPS[0], "speech.wav")

@@ -14,6 +14,8 @@ from unity_ggml.converter import Source, load_source
 from unity_ggml.formats import GGUF, read_file
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import encode, plan_types, recipe_named
+from unity_ggml.toolkit.verify.forward import measure_quality
+from unity_ggml.toolkit.verify.inputs import Inputs
 from unity_ggml.toolkit.verify.reference import Reference, log_mel
 
 FRONTEND = "speech_encoder_frontend"
@@ -54,6 +56,28 @@ def test_a_sound_file_passes(out, options, seeded_whisper):
     assert ran == set(unity_ggml.load(out).layers) - {"causal_mask"}
     assert "tokens" in [each.what for each in checks["vocabulary"]]
     assert (report.quality["mean_kl"] < 1e-9) == (out == "f32.gguf")
+
+
+def test_quality_is_measured_on_the_transcript_or_not_at_all(seeded_whisper):
+    folder, whisper = seeded_whisper()
+    unity_ggml.convert_model(folder, "x.gguf", type="q4_0")
+    unheard = unity_ggml.verify_model("x.gguf", folder)
+    assert unheard.ok and not unheard.quality
+    assert any("--audio" in note for note in unheard.notes)
+
+    samples, model = samples_of(CLIPS[0], 1.5), unity_ggml.load("x.gguf")
+    features = whisper.features(samples)
+    tokens = torch.tensor([model.translate_stream([samples], raw=True).tokens[:-1]])
+    with torch.no_grad():
+        p = whisper.model(features, decoder_input_ids=tokens).logits.double().log_softmax(-1)
+    memory = model.forward("speech_encoder", model.forward(FRONTEND, features.mT.numpy()))
+    x = model.forward("text_decoder_frontend", tokens.int().numpy())
+    logits = model.forward("final_proj", model.forward("text_decoder", x, memory))
+    q = torch.tensor(logits).double().log_softmax(-1)
+    expected = float((p.exp() * (p - q)).sum(-1).mean())
+    found = measure_quality(model, load_source(Source.of(folder)), Inputs(samples))
+    # The two sets of features differ by rounding, which can move an 8-bit activation.
+    assert found["mean_kl"] == pytest.approx(expected, rel=0.02)
 
 
 def mirrored_taps(weights):

@@ -160,17 +160,28 @@ def _files(variants: Sequence[Entry]) -> list[str]:
     measures = list(dict.fromkeys(key for variant in variants for key in variant["quality"]))
     header = ["File", "Type", "MB", "Bits per weight", *map(_quality_title, measures)]
     rows = [header, ["---"] * len(header), *(_row(variant, measures) for variant in variants)]
-    notes = [
-        "Each file was verified against the source, layer by layer. The last columns compare it"
-        " with the source on one short input: an error or a KL divergence is best at 0, and an"
-        " agreement at 1. `unity-ggml compare` measures a file on your own data, and"
-        " `manifest.json` has the recipes and hashes."
-    ]
+    notes = ["Each file was verified against the source, layer by layer."]
+    if measures:
+        notes.append(
+            "The last columns compare it with the source on one short input: an error or a KL"
+            " divergence is best at 0, and an agreement at 1."
+        )
+    if any(map(_heard_no_speech, variants)):
+        notes.append("The speech encoder's input was a made-up sound, and not speech.")
+    notes.append(
+        "`unity-ggml compare` measures a file on your own data, and `manifest.json` has the recipes"
+        " and hashes."
+    )
     if any(len(variant["files"]) > 1 for variant in variants):
         notes.append("A file in several parts is opened by its first.")
     if any(variant["format"] == "bin" for variant in variants):
         notes.append("A `.bin` has no room for the tests of its layers that `check` runs.")
     return ["\n".join(f"| {' | '.join(row)} |" for row in rows), " ".join(notes)]
+
+
+def _heard_no_speech(variant: Entry) -> bool:
+    has_figure = any(key.startswith("speech_encoder") for key in variant["quality"])
+    return has_figure and not variant.get("audio")
 
 
 def _quality_title(key: str) -> str:

@@ -150,6 +150,8 @@ def verify_file(
     checks += check_forward(native, model, source, inputs)
     sound = all(check.ok for check in checks)
     quality = measure_quality(native, source, inputs) if sound else {}
+    if sound and not quality and native.hears_windows and inputs.samples is None:
+        notes.append("Its quality was not measured, which needs speech from --audio.")
     if native.device != "cpu":
         notes.append(f"The layers ran on {native.device}, and have its limits.")
     notes += [f"The CPU ran {each}, which {native.device} cannot." for each in native.fallbacks]

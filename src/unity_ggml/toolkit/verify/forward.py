@@ -213,7 +213,11 @@ def _made_up(length: int, width: int) -> Array:
 def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[str, float]:
     """Returns how far the file's outputs are from those of the source's own weights, in f32."""
     reference = Reference(source)
-    if not source.target_vocabulary:  # On random tokens, a trained model magnifies any noise.
+    if _hears_windows(source) and "text_decoder" in native.layer_kinds:
+        inputs = replace(inputs, sentence=_transcript(native, source, inputs))
+        if not inputs.sentence:
+            return {}
+    elif not source.target_vocabulary:  # On random tokens, a trained model magnifies any noise.
         with suppress(NativeError):
             inputs = replace(inputs, sentence=tuple(native.tokenize(_SENTENCE)))
 
@@ -238,6 +242,17 @@ def measure_quality(native: NativeModel, source: Model, inputs: Inputs) -> dict[
     return quality
 
 
+def _transcript(native: NativeModel, source: Model, inputs: Inputs) -> tuple[int, ...]:
+    """Returns the tokens that the file writes for the user's speech, from the decoder's start.
+
+    On any other text or sound the decoder only guesses, and its figures would mean nothing.
+    """
+    if inputs.samples is None or not native.layer_kinds.keys() >= source.root.children.keys():
+        return ()
+    heard = native.translate_stream([_first_window(source, inputs).numpy()], raw=True)
+    return tuple(heard.tokens[:-1]) if heard.text else ()
+
+
 def _run_model(
     run: Run, native: NativeModel, source: Model, inputs: Inputs, wanted: set[str]
 ) -> dict[str, Array]:
@@ -245,6 +260,8 @@ def _run_model(
 
     def embed(frontend: str, length: int) -> Array:
         size = source.layers[f"{frontend}.embed"].settings["num_embeddings"]
+        if _hears_windows(source):
+            length = len(inputs.sentence) or length
         if positions := source.layers.get(f"{frontend}.pos_encoder"):
             length = min(length, positions.settings["max_seq_len"])
         if not inputs.sentence or max(inputs.sentence) >= size:
@@ -293,11 +310,8 @@ def _run_model(
 
 def _as_target(sentence: list[int], protocol: Protocol) -> list[int]:
     """Returns a decoder's input for a sentence that was tokenized as a source."""
-    if protocol.role == LANGUAGE_MODEL:
+    if protocol.role == LANGUAGE_MODEL or protocol.markers:  # A transcript has its start.
         return sentence
-    if protocol.markers:  # It is a transcript.
-        language = "en" if "en" in protocol.languages else next(iter(protocol.languages), "")
-        return [*protocol.filled(protocol.target, language), *sentence]
     # The token that ends the source moves to the front, where a target has its start.
     start = [*protocol.filled(protocol.target), sentence[-1]][0]
     return [start, *sentence[:-1]]
