@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from unity_ggml.formats.tensor import Bytes
 from unity_ggml.native_loader import encode_rows
 from unity_ggml.quantize.centring import can_centre, centred
 from unity_ggml.quantize.plan import OUTPUT, Plan
-from unity_ggml.quantize.rounding import Rounders
+from unity_ggml.quantize.rounding import Rounder, Rounders, searches_scales
 from unity_ggml.quantize.statistics import Calibration
 
 _LARGEST_F16 = 65504
@@ -57,7 +59,10 @@ def encode(
     for name, tensor in model.tensors.items():
         target = plan.types[name]
         is_calibrated = calibration and name in calibration and target.is_quantized
-        tensors[name] = _encoded(name, tensor, target, report, rounders if is_calibrated else None)
+        rounder = None
+        if rounders and is_calibrated:
+            rounder = partial(rounders.get, name, searches_scales(model, target))
+        tensors[name] = _encoded(name, tensor, target, report, rounder)
     return replace(model, tensors=tensors, recipe=plan.recipe, probes=b"")
 
 
@@ -66,7 +71,11 @@ def _is_newly_rounded(model: Model, plan: Plan, name: str) -> bool:
 
 
 def _encoded(
-    name: str, tensor: Tensor, target: TensorType, report: ErrorReport, rounders: Rounders | None
+    name: str,
+    tensor: Tensor,
+    target: TensorType,
+    report: ErrorReport,
+    rounder: Callable[[], Rounder] | None,
 ) -> Tensor:
     if tensor.type is target and (target.is_integer or target.is_quantized):
         return tensor
@@ -76,8 +85,8 @@ def _encoded(
         if target is TensorType.F32 and np.isfinite(rows).all():
             return np.ascontiguousarray(rows).view(np.uint8)
         # Values that fit f16 cannot overflow a scale. Any others go on below, to be reported.
-        if rounders and np.abs(rows).max() < _LARGEST_F16:
-            data, values = rounders[name].encode(rows, target)
+        if rounder and np.abs(rows).max() < _LARGEST_F16:
+            data, values = rounder().encode(rows, target)
             squares = (float(np.square(x).sum(dtype=np.float64)) for x in (values - rows, rows))
             report.record(name, start, *squares)
             return data
@@ -95,4 +104,4 @@ def _encoded(
         report.record(name, start, result.error_squares, result.value_squares)
         return result.data
 
-    return replace(tensor, type=target, read=read, calibrated=tensor.calibrated or bool(rounders))
+    return replace(tensor, type=target, read=read, calibrated=tensor.calibrated or bool(rounder))

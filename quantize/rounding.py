@@ -6,7 +6,8 @@ import threading
 
 import numpy as np
 
-from unity_ggml.formats import TensorType
+from unity_ggml.formats import Model, TensorType
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.tensor import Bytes, Floats
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize.bounds import bounds_of, row_errors
@@ -14,12 +15,32 @@ from unity_ggml.quantize.correlations import doubt
 from unity_ggml.quantize.plan import OUTPUT
 from unity_ggml.quantize.statistics import Calibration, Moments
 
+_GROUP_SIZE = 16
+
+
+def searches_scales(model: Model, target: TensorType) -> bool:
+    return target in (TensorType.Q2_K, TensorType.Q3_K) and traits_of(model).searches_scales
+
+
+def _order_of(importance: Floats, group_size: int) -> np.ndarray:
+    """Returns the columns from the least important, with those of each group kept together."""
+    groups = importance.reshape(-1, group_size)
+    order = np.argsort(groups.sum(axis=1), kind="stable")
+    columns = group_size * order[:, None] + np.argsort(groups[order], kind="stable")
+    return columns.ravel().astype(np.int32)
+
 
 class Rounder:
     """Chooses scales by each input's importance, and then levels by GPTQ."""
 
-    def __init__(self, moments: Moments, scores_tokens: bool = False) -> None:
-        """`scores_tokens` says that the matrix is an output projection."""
+    def __init__(
+        self, moments: Moments, scores_tokens: bool = False, by_group: bool = False
+    ) -> None:
+        """`scores_tokens` says that the matrix is an output projection.
+
+        `by_group` rounds one group of columns after another, so that each scale can suit the
+        errors so far. That is only for the types that `searches_scales` accepts.
+        """
         squares, correlations, count, caution = moments
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
@@ -28,7 +49,7 @@ class Rounder:
             padding += float(np.median(squares)) / mean
         padded = squares / np.float32(mean) + np.float32(padding)
         self._importance = padded
-        self._order = np.argsort(padded, kind="stable").astype(np.int32)
+        self._order = _order_of(padded, _GROUP_SIZE if by_group else 1)
         roots = np.sqrt(squares / np.float32(mean))[self._order]
         self._factor = correlations[self._order].take(self._order, axis=1)
         self._factor *= roots * np.float32(1 - doubt(len(squares), count) - caution)
@@ -64,15 +85,17 @@ class Rounders:
 
     def __init__(self, calibration: Calibration) -> None:
         self.calibration = calibration
-        self._recent: dict[str, Rounder] = {}
+        self._recent: dict[tuple[str, bool], Rounder] = {}
         self._lock = threading.Lock()
 
-    def __getitem__(self, name: str) -> Rounder:
-        key = self.calibration.inputs_of(name)
+    def get(self, name: str, by_group: bool) -> Rounder:
+        key = self.calibration.inputs_of(name), by_group
         with self._lock:
             if key not in self._recent:
                 if len(self._recent) == 2:
                     oldest = next(iter(self._recent))
                     del self._recent[oldest]
-                self._recent[key] = Rounder(self.calibration.moments(name), name == OUTPUT)
+                self._recent[key] = Rounder(
+                    self.calibration.moments(name), name == OUTPUT, by_group
+                )
             return self._recent[key]

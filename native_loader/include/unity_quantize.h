@@ -33,7 +33,9 @@ UNITY_API unity_status unity_factor_moments(float* moments, int64_t size);
 
 /* Encodes rows in a quantized type, choosing scales by each column's `importance`. Unless `factor`
  * is NULL, each weight is then rounded so as to cancel the errors of those before it (GPTQ). Row j
- * of the factored moments is that of column `order[j]`, and the last is rounded first. */
+ * of the factored moments is that of column `order[j]`, and the last is rounded first. In q2_K
+ * and q3_K, an order that keeps each 16 neighbouring columns together also lets each such group's
+ * scale be chosen again, to suit the errors so far. */
 UNITY_API unity_status unity_encode_calibrated(int32_t ggml_type, const float* values,
                                                int64_t num_rows, int64_t row_size,
                                                const float* importance, const float* factor,

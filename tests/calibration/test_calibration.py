@@ -23,7 +23,8 @@ from tests.support import (
 from unity_ggml.formats import TensorType, read_file
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize import Calibration
-from unity_ggml.quantize.statistics import CalibrationWriter
+from unity_ggml.quantize.rounding import Rounder
+from unity_ggml.quantize.statistics import CalibrationWriter, Moments
 from unity_ggml.toolkit.calibration import working_copy
 from unity_ggml.toolkit.calibration.examples import Example, Runner
 from unity_ggml.toolkit.calibration.sensitivity import measure_sensitivities
@@ -127,6 +128,21 @@ def test_feedback_halves_the_error_in_every_type(type):
         )
     )
     assert calibrated < plain / 2
+
+
+@pytest.mark.parametrize("type", [TensorType.Q2_K, TensorType.Q3_K])
+def test_choosing_scales_group_by_group_lowers_the_error(type):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 200)) @ rng.normal(size=(200, 512)) + 5 * rng.normal(
+        size=(4000, 512)
+    )
+    rows, seen = rng.normal(size=(70, 512)).astype(np.float32), x[:3000].astype(np.float32)
+    moments = Moments(np.square(seen).mean(0), np.corrcoef(seen.T).astype(np.float32), len(seen))
+    fixed, searched = (
+        np.square(x[3000:] @ (Rounder(moments, by_group=each).encode(rows, type)[1] - rows).T).sum()
+        for each in (False, True)
+    )
+    assert searched < 0.9 * fixed
 
 
 def test_the_output_projection_gains_on_tokens_that_calibration_never_saw(tiny_file):

@@ -17,6 +17,7 @@ void factor_moments(float* moments, int64_t size);
 
 // Chooses the levels of `encoded` again, and keeps its scales. It must already hold an encoding of
 // `values`. Row and column j of `factor` belong to column `order[j]` of the weights.
+// In q2_K and q3_K, if the order takes one group after another, it chooses their scales again too.
 void round_with_feedback(ggml_type type, const float* values, int64_t num_rows, int64_t row_size,
                          const float* factor, const int32_t* order, void* encoded);
 
