@@ -200,6 +200,7 @@ bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/python -m benchmarks.t5
 	$(BIN)/python -m benchmarks.marian
 	$(BIN)/python -m benchmarks.whisper
+	$(BIN)/python -m benchmarks.whisper_types
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.marks

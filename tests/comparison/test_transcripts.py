@@ -42,6 +42,17 @@ def test_the_rate_is_jiwers_by_words_or_by_characters():
     assert rate(["我用 Linux", "a dog"], ["我爱Linux", "a cat"]) == 2 / 5
 
 
+def test_a_bin_measures_as_the_same_weights_do_in_gguf(whisper_file):
+    base = whisper_file(real_ids=True)
+    files = [unity_ggml.quantize_model(base, "q4_0", name) for name in ("x.gguf", "x.bin")]
+    clip = Path("clip.wav")
+    soundfile.write(clip, samples_of(CLIPS[0], 1), 16000)
+    gguf, bin = unity_ggml.compare_models(base, files, audio=clip, beam_size=1, threads=1).files
+    # The positions are f16 in one and f32 in the other.
+    assert bin.figures["kl"].value == pytest.approx(gguf.figures["kl"].value, rel=0.1)
+    assert bin.figures["wer"].value > 0
+
+
 def test_figures_are_those_of_transformers_and_jiwer(seeded_whisper, whisper_file):
     Path("clips").mkdir()
     samples = samples_of(CLIPS[0], 0.4)

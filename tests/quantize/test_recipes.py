@@ -1,6 +1,7 @@
 """Mixed recipes, overrides, and the types whose blocks have 256 weights."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import gguf
@@ -11,9 +12,10 @@ import torch
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.support import ALL_QUANTIZED, TINY, cli, read_json, refusal
-from unity_ggml.formats import TensorType, read_file
+from unity_ggml.formats import GGUF, Tensor, TensorType, read_file
+from unity_ggml.formats.architectures import whisper
 from unity_ggml.native_loader import decode_rows, encode_rows
-from unity_ggml.quantize import RECIPES
+from unity_ggml.quantize import RECIPES, plan_types
 from unity_ggml.quantize.bounds import bounds_of, row_errors
 
 
@@ -135,3 +137,25 @@ def test_a_wrong_override(rule, message, tiny_file):
 def test_a_wrong_recipe(recipe, message, tiny_file):
     Path("r.json").write_text(json.dumps(recipe))
     assert message in refusal("quantize", "r.json", tiny_file())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "convolution", "table", "values", "wide_rows"),
+    [("q4_0", "f16", "q4_0", "q4_0", "q4_0"), ("q3_k_m", "q5_0", "q5_0", "q5_0", "q3_K")],
+)
+def test_whisper_at_a_width_that_is_no_multiple_of_256(
+    recipe, convolution, table, values, wide_rows
+):
+    model = whisper.declare(whisper.WhisperConfig())
+    unread = {n: Tensor(each.shape, TensorType.F32, None) for n, each in model.specs.items()}
+    types = plan_types(replace(model, tensors=unread), RECIPES[recipe], GGUF).types
+    expected = {
+        "speech_encoder_frontend.conv1": "f16",
+        "speech_encoder_frontend.conv2": convolution,
+        "speech_encoder_frontend.pos_encoder": "f16",
+        "text_decoder_frontend.pos_encoder": "f16",
+        "final_proj": table,
+        "speech_encoder.layers.0.self_attn.v_proj": values,
+        "text_decoder.layers.0.ffn.output_proj": wide_rows,
+    }
+    assert {name: str(types[f"{name}.weight"]) for name in expected} == expected
