@@ -15,6 +15,7 @@ from tests.helpers.whisper_models import ALIGNMENT_HEADS, CLIPS, samples_of, sav
 from tests.support import GOLDENS
 from unity_ggml import NativeError
 from unity_ggml.formats import GGUF, read_file
+from unity_ggml.native_loader.streams import Stream
 
 RATE = 16000
 SHORT = {"max_length": 8, "src_lang": "en"}
@@ -120,6 +121,26 @@ def test_a_temperature_draws_the_same_text_each_time(model):
     assert tokens(2) == tokens(2) != tokens(0)
 
 
+def test_a_live_recording_is_not_held_up_by_a_split_window(tmp_path):
+    """The model has no doubts and never ends, so each long window is split."""
+    whisper = save_whisper(
+        tmp_path, seconds=4, is_multilingual=False, tie_word_embeddings=False
+    ).model
+    whisper.proj_out.weight.data *= 50
+    whisper.save_pretrained(tmp_path)
+    model = unity_ggml.load(unity_ggml.convert_model(tmp_path, tmp_path / "endless.gguf").path)
+    sound, announced = np.resize(samples_of(CLIPS[0], 1.5), 8 * RATE), []
+
+    def blocks():
+        time.sleep(2.1)
+        yield sound
+        assert announced
+
+    model.translate_stream(blocks(), on_segment=announced.append, no_repeat_ngram=2)
+    unsplit = model.translate_audio(sound, max_length=8)
+    assert announced[0].end < unsplit.segments[0].end - 0.5
+
+
 @pytest.fixture(scope="module")
 def looping_model(tmp_path_factory):
     """Without positions, and with a sharp output, it writes one token over and over."""
@@ -129,6 +150,20 @@ def looping_model(tmp_path_factory):
     whisper.proj_out.weight.data *= 50
     whisper.save_pretrained(folder)
     return unity_ggml.load(unity_ggml.convert_model(folder, folder / "looping.gguf").path)
+
+
+def test_a_prefix_is_not_cut_off_with_a_loop(looping_model):
+    prefix = " ".join(["a"] * 8)
+    found = looping_model.translate_audio(samples_of(CLIPS[0], 0.9), prefix=prefix)
+    assert found.stop_reason == "repetition"
+    assert found.startswith(prefix)
+
+
+def test_a_prefix_that_repeats_itself_is_no_loop(model):
+    prefix = " ".join(["a"] * 30)
+    assert model.translate_audio(samples_of(CLIPS[0], 0.3), prefix=prefix, **SHORT).startswith(
+        prefix
+    )
 
 
 def test_a_loop_is_not_written(looping_model):
@@ -156,6 +191,27 @@ def test_a_prompt_is_not_part_of_the_result(model):
     assert model.translate_audio(samples, raw=True, prompt=" ", **SHORT).tokens == plain.tokens
     (warning, _) = model.translate_audio(samples, prompt="penguins " * 40, **SHORT).warnings
     assert "only its last 23 were read" in warning
+
+
+def test_a_prompt_may_have_a_banned_word(model):
+    options = {"raw": True, "prompt": "Anna and Ben", **SHORT}
+    plain = model.translate_audio(samples_of(CLIPS[0]), **options)
+    banned = model.translate_audio(samples_of(CLIPS[0]), ban=["Anna", "Ben"], **options)
+    assert banned.tokens == plain.tokens
+
+
+def test_a_search_with_no_token_left_ends_only_its_own_recording(tmp_path):
+    """The model wants to write only times, which raw mode alone allows."""
+    whisper = save_whisper(tmp_path, tie_word_embeddings=False).model
+    whisper.proj_out.weight.data[-1501:] *= 50
+    whisper.save_pretrained(tmp_path)
+    model = unity_ggml.load(unity_ggml.convert_model(tmp_path, tmp_path / "times.gguf").path)
+    samples = samples_of(CLIPS[0])
+    stuck, other = Stream([samples], {}), Stream([samples], {"raw": True})
+    assert len(list(model.translate_streams([stuck, other], **SHORT))) == 2
+    with pytest.raises(NativeError, match="rule out every token"):
+        stuck.result()
+    assert other.result().tokens == model.translate_audio(samples, raw=True, **SHORT).tokens
 
 
 def test_a_prompt_cannot_spell_a_control_token(model, seeded_whisper):

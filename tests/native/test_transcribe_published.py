@@ -56,6 +56,14 @@ def test_a_minute_without_speech_gives_no_text(published, size, options, kind):
     assert published(size).translate_audio(sound, **options) == ""
 
 
+def test_a_warning_counts_the_music_even_if_there_is_nothing_else(published):
+    found = published("tiny").translate_audio(synthetic("piano", 10))
+    assert found.warnings == [
+        "no speech was found",
+        "10 s of sound were left out as music or noise",
+    ]
+
+
 def test_speech_between_music_is_kept_and_nothing_is_added(published):
     speech, text = joined(clips("LJ", 70, 72))
     sound = np.concatenate([synthetic("piano", 20), speech, synthetic("band", 25)])

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "api/options.h"
 #include "api/result.h"

@@ -158,6 +158,7 @@ class Searches::Search {
 
     const size_t id;
     SearchResult result;
+    std::optional<Error> dead_end;  // If this is set, it is done and has no result.
 
   private:
     void follow_prefix(int32_t token, float log_prob) {
@@ -278,7 +279,7 @@ class Searches::Search {
             if (allowed.size() == 2 * beam_size) break;
             Tokens tokens = beams_[extension.beam].so_far.tokens;
             tokens.push_back(extension.next.token);
-            const WordBan::Verdict verdict = prompt_.ban->judge(tokens);
+            const WordBan::Verdict verdict = prompt_.ban->judge(tokens, prompt_.text_start);
             if (verdict == WordBan::Verdict::allowed) allowed.push_back(extension);
             const bool can_grow = extension.next.token != special_.eos && !is_last;
             const bool is_among_best = allowed.size() + on_probation.size() < beam_size;
@@ -335,7 +336,8 @@ class Searches::Search {
             next.insert(std::partition_point(next.begin(), next.end(), is_better), std::move(beam));
         }
         if (result.hypotheses.empty() && next.empty()) {
-            bad_input("the options rule out every token after ", beams_[0].so_far.tokens.size());
+            dead_end.emplace(UNITY_ERROR_INPUT, concat("the options rule out every token after ",
+                                                       beams_[0].so_far.tokens.size()));
         }
         beams_ = std::move(next);
         if (!beams_.empty() && (is_settled() || is_beyond_reach())) beams_.clear();
@@ -403,7 +405,8 @@ void Searches::add(const Prompt& prompt, size_t id, const SpecialTokens& special
     num_source_tokens_ += prompt.source_length;
 }
 
-std::vector<std::pair<size_t, SearchResult>> Searches::step(Scorer& scorer) {
+std::vector<std::pair<size_t, SearchResult>> Searches::step(
+    Scorer& scorer, const std::function<void(size_t id, const Error&)>& on_dead_end) {
     std::vector<Query> queries;
     for (const auto& search : running_) search->add_queries(queries);
     const std::vector<Scores> scores = scorer.step(queries);
@@ -413,7 +416,12 @@ std::vector<std::pair<size_t, SearchResult>> Searches::step(Scorer& scorer) {
     for (std::unique_ptr<Search>& search : running_) {
         search->advance(scores);
         if (!search->is_done()) continue;
-        finished.emplace_back(search->id, std::move(search->result));
+        if (search->dead_end) {
+            if (!on_dead_end) throw *search->dead_end;
+            on_dead_end(search->id, *search->dead_end);
+        } else {
+            finished.emplace_back(search->id, std::move(search->result));
+        }
         num_source_tokens_ -= search->source_length();
         search.reset();
     }

@@ -2,10 +2,12 @@
 // `Scorer`.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "compute/scores.h"
 #include "unity.h"
 
@@ -57,6 +59,8 @@ struct Prompt {
     // Above 0, one beam draws each token from the likeliest few. The seed fixes what is drawn.
     float temperature = 0;
     uint64_t seed = 0;
+    // The tokens before this one only set the decoder going, so the ban does not read them.
+    size_t text_start = 1;
 };
 
 struct Hypothesis {
@@ -95,7 +99,9 @@ class Searches {
     void add(const Prompt& prompt, size_t id, const SpecialTokens& special,
              const unity_options& options);
     // Takes one step of each search. Returns the id and the result of each that has ended.
-    std::vector<std::pair<size_t, SearchResult>> step(Scorer& scorer);
+    // If one has no token left to write, its error goes to `on_dead_end`, or else is thrown.
+    std::vector<std::pair<size_t, SearchResult>> step(
+        Scorer& scorer, const std::function<void(size_t id, const Error&)>& on_dead_end = {});
 
   private:
     class Search;

@@ -21,8 +21,8 @@ WordBan::WordBan(const char* const* words, const Tokenizer& tokenizer)
     while (words && words[size_]) ++size_;
 }
 
-WordBan::Verdict WordBan::judge(const Tokens& tokens) const {
-    const std::string bytes = tokenizer_.decode({tokens.begin() + 1, tokens.end()});
+WordBan::Verdict WordBan::judge(const Tokens& tokens, size_t first) const {
+    const std::string bytes = tokenizer_.decode({tokens.begin() + first, tokens.end()});
     std::u32string text = to_code_points(repair_utf8(bytes));
     // The first bytes of a character do not tell whether it is a letter.
     while (!text.empty() && text.back() == U'\ufffd') text.pop_back();

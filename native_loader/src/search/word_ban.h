@@ -22,8 +22,8 @@ class WordBan {
 
     size_t size() const { return size_; }
 
-    // The first token only starts the decoder, and is no part of the text.
-    Verdict judge(const Tokens& tokens) const;
+    // The text starts with the token at `first`.
+    Verdict judge(const Tokens& tokens, size_t first) const;
     // Throws if `text`, which an output is to have, has a banned word. `what` names it.
     void check(std::u32string_view text, const char* what) const;
 

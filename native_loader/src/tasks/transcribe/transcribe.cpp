@@ -99,8 +99,10 @@ class WindowBatch {
         std::optional<Window> window;
         const auto start = std::chrono::steady_clock::now();
         attempt(*giver, [&] { window = giver->transcript->next_window(); });
-        giver->is_live = std::chrono::steady_clock::now() - start > slow_reading;
         if (!window) return false;
+        if (window->num_splits == 0) {  // A part of an earlier window takes no reading.
+            giver->is_live = std::chrono::steady_clock::now() - start > slow_reading;
+        }
         window->encoded = model_.encode(window->clip);
         window->memory = scorer_.add(window->encoded);
         ++giver->num_running;
@@ -116,7 +118,11 @@ class WindowBatch {
     }
 
     void step() {
-        for (auto& [id, result] : searches_.step(scorer_)) {
+        const auto fail = [&](size_t id, const Error& error) {
+            attempt(running_.at(id).owner, [&] { throw error; });
+            release(id);
+        };
+        for (auto& [id, result] : searches_.step(scorer_, fail)) {
             Running& own = running_.at(id);
             bool goes_on = false;
             attempt(own.owner, [&, &result = result] {
@@ -126,10 +132,14 @@ class WindowBatch {
                 scorer_.add_again(own.window.memory);
                 search(id);
             } else {
-                --own.owner.num_running;
-                running_.erase(id);
+                release(id);
             }
         }
+    }
+
+    void release(size_t id) {
+        --running_.at(id).owner.num_running;
+        running_.erase(id);
     }
 
     void close_finished() {

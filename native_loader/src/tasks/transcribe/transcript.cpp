@@ -150,6 +150,7 @@ Prompt Transcript::text_prompt(const Window& window) const {
     };
     add(context_);
     add(lexicon_.spoken_start(*window.language, direction_));
+    prompt.text_start = start_size_;
     if (window.clip.start_sample == first_sample_) add(prefix_);
     prompt.given_length = prompt.prefix.size();
     prompt.source_length = window.encoded.time;
@@ -190,8 +191,12 @@ void Transcript::choose_language(Window& window, const std::vector<float>& log_p
 
 bool Transcript::judge_text(Window& window, SearchResult result) {
     Hypothesis& best = result.hypotheses[0];
-    TimedTokens written = timed_tokens(best, window);
-    const std::optional<size_t> loop = find_loop(written, best.stop_reason);
+    TimedTokens written = timed_tokens(best, start_size_, window);
+    // A user's prefix may repeat itself, so only what follows it can be a loop.
+    const size_t num_given = result.prefix_size - start_size_;
+    const TimedTokens chosen = num_given ? timed_tokens(best, result.prefix_size, window) : written;
+    std::optional<size_t> loop = find_loop(chosen, best.stop_reason);
+    if (loop) *loop += num_given;
     const std::vector<float>& languages = window.language_probabilities;
     const bool is_speech = options_.raw || !is_invented(written, loop, window.no_speech,
                                                         languages[index_of_largest(languages)]);
@@ -210,7 +215,7 @@ bool Transcript::judge_text(Window& window, SearchResult result) {
     const bool may_mend = !options_.raw && (!is_cut || is_full);  // Or the user has set that limit.
     const int max_splits = loop ? max_splits_for_loop : max_splits_for_stutter;
     const bool may_split = may_mend && size >= min_split_samples && window.num_splits < max_splits;
-    if (may_split && (loop || is_cut || stutters(written))) {
+    if (may_split && (loop || is_cut || stutters(chosen))) {
         split(window, size / 2, size / 4);
         return false;
     }
@@ -229,7 +234,7 @@ bool Transcript::judge_text(Window& window, SearchResult result) {
     std::vector<Output> outputs;
     for (Hypothesis& each : result.hypotheses) {
         if (outputs.size() == size_t(options_.n_best)) break;
-        if (!outputs.empty()) written = timed_tokens(each, window);
+        if (!outputs.empty()) written = timed_tokens(each, start_size_, window);
         outputs.push_back(output_of(std::move(each), written, window, loudness));
     }
     if (gap) {
@@ -268,11 +273,12 @@ void Transcript::judge_gap(GappedText& gapped, bool has_speech) {
     split(window, edge, samples_per_second / 2);
 }
 
-TimedTokens Transcript::timed_tokens(const Hypothesis& hypothesis, const Window& window) const {
+TimedTokens Transcript::timed_tokens(const Hypothesis& hypothesis, size_t first,
+                                     const Window& window) const {
     const size_t end = hypothesis.tokens.size() - (hypothesis.tokens.back() == special_.eos);
-    Alignment aligned = model_.align(hypothesis, start_size_, window.clip, window.encoded);
-    return {{hypothesis.tokens.begin() + start_size_, hypothesis.tokens.begin() + end},
-            {hypothesis.step_scores.begin() + start_size_, hypothesis.step_scores.begin() + end},
+    Alignment aligned = model_.align(hypothesis, first, window.clip, window.encoded);
+    return {{hypothesis.tokens.begin() + first, hypothesis.tokens.begin() + end},
+            {hypothesis.step_scores.begin() + first, hypothesis.step_scores.begin() + end},
             std::move(aligned.starts),
             std::move(aligned.focus)};
 }
@@ -339,11 +345,10 @@ Translation Transcript::finish() {
         scores.push_back({lexicon_.languages.all()[i].code, float(spoken_samples_[i] / total)});
     }
     translation_.set_languages(direction_.source, direction_.target);
-    if (translation_.segments.empty()) {
-        translation_.warnings.push_back("no speech was found");
-    } else if (seconds_left_out_ >= 1) {
-        translation_.warnings.push_back(
-            concat(std::lround(seconds_left_out_), " s of sound were left out as music or noise"));
+    if (translation_.segments.empty()) translation_.warnings.push_back("no speech was found");
+    if (seconds_left_out_ > 0) {
+        translation_.warnings.push_back(concat(std::max(1L, std::lround(seconds_left_out_)),
+                                               " s of sound were left out as music or noise"));
     }
     for (const Language& language : lexicon_.languages.all()) {
         const auto is_in_it = [&](const Segment& each) { return each.language == language.code; };

@@ -67,7 +67,8 @@ class Transcript {
     Prompt text_prompt(const Window& window) const;
     void choose_language(Window& window, const std::vector<float>& log_probs);
     bool judge_text(Window& window, SearchResult result);
-    TimedTokens timed_tokens(const Hypothesis& hypothesis, const Window& window) const;
+    TimedTokens timed_tokens(const Hypothesis& hypothesis, size_t first,
+                             const Window& window) const;
     void listen_to_gap(GappedText gapped);
     void judge_gap(GappedText& gapped, bool has_speech);
     void split(const Window& window, int64_t wanted, int64_t reach);

@@ -21,6 +21,9 @@ WindowModel::WindowModel(const Engine& engine)
     if (frontend_.output_dim != encoder_.input_dim || encoder_.memory() != Layer::Memory::none) {
         bad_file("the file's speech encoder does not fit its frontend");
     }
+    if (decoder_.stack.memory() != Layer::Memory::required) {
+        bad_file("the file's decoder does not attend to its encoder");
+    }
     const auto attention_of = [&](int64_t layer) {
         const auto* found = engine.model.find<MultiheadAttention>(
             concat("text_decoder.layers.", layer, ".encoder_decoder_attn"));
