@@ -10,8 +10,8 @@
 namespace unity {
 namespace {
 
-constexpr int64_t period = Filterbank::frame_samples, half_period = period / 2;
-constexpr int64_t num_frequencies = half_period + 1;
+constexpr int64_t frame_length = Filterbank::frame_samples, half_frame = frame_length / 2;
+constexpr int64_t num_frequencies = half_frame + 1;
 constexpr int64_t frames_at_once = 32;
 constexpr float lowest_log = -10, log_range = 8;
 constexpr float loudest_sample = 1e6;  // Its energy is still finite.
@@ -44,10 +44,11 @@ UNITY_VECTORIZED void power_spectrum(const Frames* even, const Frames* odd, cons
 MelSpectrogram::MelSpectrogram(int64_t num_bins) {
     constexpr double turn = 2 * 3.14159265358979323846;
     for (int64_t k = 0; k < num_frequencies; ++k) {
-        window_.push_back(0.5 - 0.5 * std::cos(turn * k / period));  // Half of Hann's, periodic.
+        window_.push_back(0.5 -
+                          0.5 * std::cos(turn * k / frame_length));  // Half of Hann's, periodic.
         for (int64_t n = 0; n < num_frequencies; ++n) {
-            cosines_.push_back(std::cos(turn * k * n / period));
-            sines_.push_back(std::sin(turn * k * n / period));
+            cosines_.push_back(std::cos(turn * k * n / frame_length));
+            sines_.push_back(std::sin(turn * k * n / frame_length));
         }
     }
     for (int64_t bin = 0; bin < num_bins; ++bin) {
@@ -69,19 +70,19 @@ std::vector<float> MelSpectrogram::features(const float* samples, int64_t num_sa
                                    : 0;
     };
     std::vector<float> logs(num_frames * num_bins, lowest_log);
-    const int64_t num_heard = std::min(num_frames, (num_samples + half_period) / hop + 1);
+    const int64_t num_heard = std::min(num_frames, (num_samples + half_frame) / hop + 1);
     share((num_heard + frames_at_once - 1) / frames_at_once, [&](int64_t task) {
         std::vector<Frames> even(num_frequencies), odd(num_frequencies), powers(num_frequencies);
         const int64_t first = task * frames_at_once;
         const int64_t count = std::min(frames_at_once, num_heard - first);
         for (int64_t i = 0; i < count; ++i) {
-            const int64_t start = (first + i) * hop - half_period;
-            for (int64_t n = 1; n < half_period; ++n) {
-                const float early = sample(start + n), late = sample(start + period - n);
+            const int64_t start = (first + i) * hop - half_frame;
+            for (int64_t n = 1; n < half_frame; ++n) {
+                const float early = sample(start + n), late = sample(start + frame_length - n);
                 even[n].at[i] = (early + late) * window_[n];
                 odd[n].at[i] = (early - late) * window_[n];
             }
-            even[half_period].at[i] = sample(start + half_period);
+            even[half_frame].at[i] = sample(start + half_frame);
         }
         power_spectrum(even.data(), odd.data(), cosines_.data(), sines_.data(), powers.data());
         for (int64_t bin = 0; bin < num_bins; ++bin) {
