@@ -20,9 +20,10 @@ constexpr int64_t trail_margin = 12;
 constexpr int64_t max_untrimmed = 25;
 constexpr int64_t min_useful_pause = 10;
 constexpr int64_t window_margin = 50;
-// A window gives up this many frames for each frame by which an earlier pause is longer, until the
-// pause is `ample_pause` long.
-constexpr int64_t worth_of_pause = 20, ample_pause = 50;
+// A window ends in a dip of this length, which the closing of a consonant does not fill. Each dB
+// by which the dip lies under the second on either side is worth giving up half a second for.
+constexpr int64_t dip_length = 20, frames_per_db = 50;
+constexpr float ample_dip = 30;
 // Sound this brief, with this much quiet on both sides, is no word and does not end a pause.
 constexpr int64_t max_lone_click = 8;
 constexpr int64_t quiet_around_click = 40;
@@ -130,6 +131,29 @@ Clip without_silent_edges(Clip clip) {
     return clip;
 }
 
+// Dips are judged by the speech around them, since a room's own noise is active in a recording
+// that has digital silence too.
+int64_t latest_good_dip(const Loudness& loudness, int64_t earliest, int64_t limit) {
+    const auto loudest = [&](int64_t middle, int64_t reach) {
+        const auto levels = loudness.levels.begin();
+        return *std::max_element(levels + std::max<int64_t>(0, middle - reach),
+                                 levels + std::min(loudness.size(), middle + reach));
+    };
+    int64_t best = earliest;
+    float best_worth = 0;
+    for (int64_t frame = earliest; frame < std::min(limit, loudness.size()); ++frame) {
+        const int64_t start = std::max<int64_t>(0, frame - dip_length / 2);
+        const bool is_pause = loudness.find(true, start) >= start + dip_length;
+        const float depth = loudest(frame, frames_per_second) - loudest(frame, dip_length / 2);
+        const float worth =
+            frame + frames_per_db * (is_pause ? ample_dip : std::min(depth, ample_dip));
+        if (worth > best_worth) best = frame;
+        best_worth = std::max(best_worth, worth);
+    }
+    while (!loudness.is_active[best] && !loudness.is_active[best - 1]) --best;
+    return best;
+}
+
 }  // namespace
 
 Loudness::Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
@@ -208,34 +232,35 @@ std::optional<Clip> Segmenter::next() {
         const bool is_tight = first <= max_untrimmed && size - end <= max_untrimmed;
         if (is_short && next_speech == size && is_tight) return without_silent_edges(take(0, size));
         const int64_t pause = next_speech == size ? size - end : (next_speech - end) / 2;
-        Clip clip = take(std::max<int64_t>(0, first - loudness.lead),
-                         end + std::min(loudness.trail, pause));
+        const int64_t start = std::max<int64_t>(0, first - loudness.lead);
+        const int64_t stop = end + std::min(loudness.trail, pause);
+        Clip clip = take(start, aim_ == Aim::windows ? std::min(stop, start + max_frames_) : stop);
         if (has_speech(frame_levels(clip.samples))) return without_silent_edges(std::move(clip));
     }
 }
 
 // Returns the frame at which the speech that starts at `first` should stop.
 int64_t Segmenter::find_end(const Loudness& loudness, int64_t first) const {
-    const int64_t limit = first + max_frames_ - loudness.lead - loudness.trail;
+    // A sentence may run over by its margin, but a window may not.
+    const bool is_window = aim_ == Aim::windows;
+    const int64_t margin = is_window ? std::min(first, loudness.lead) : 0;
+    const int64_t limit =
+        first + max_frames_ - (is_window ? margin + trail_margin : loudness.lead + loudness.trail);
     const int64_t earliest = first + max_frames_ / 5;
-    int64_t best = 0, best_worth = 0;
+    int64_t best = 0, best_length = min_useful_pause - 1;
     for (int64_t start = loudness.find(false, first); start <= limit;) {
         const int64_t stop = loudness.find(true, start);
         if (stop == loudness.size() || (min_pause_frames_ && stop - start >= min_pause_frames_)) {
             return start;
         }
-        const int64_t length = stop - start;
-        const int64_t worth =
-            aim_ == Aim::windows ? start + worth_of_pause * std::min(length, ample_pause) : length;
-        if (stop >= earliest && length >= min_useful_pause - 1 && worth >= best_worth) {
+        if (stop >= earliest && stop - start >= best_length) {
             best = start;
-            best_worth = worth;
+            best_length = stop - start;
         }
         start = loudness.find(false, stop);
     }
-    // A sentence may run over by its margin, but a window may not.
-    const int64_t margin = aim_ == Aim::windows ? std::min(first, loudness.lead) : 0;
     if (!has_more_ && loudness.size() - first + margin <= max_frames_) return loudness.size();
+    if (is_window) return latest_good_dip(loudness, (first + limit) / 2, limit);
     if (best) return best;
     // There is no pause at all, so cut at the quietest moment of the second half.
     const auto levels = loudness.levels.begin();

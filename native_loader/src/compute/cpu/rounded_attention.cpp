@@ -13,6 +13,9 @@ constexpr int64_t queries_per_task = 16 * queries_at_once;
 // The largest weight of a query. It keeps the f16 scales of small weights from underflowing.
 constexpr float top_weight = 1 << 20;
 
+// Any shift gives the same attention, so a mean need not read every key.
+constexpr int64_t keys_per_sample = 8;
+
 // The layout of one head's keys and values. They are two rows of `width` floats. The first has the
 // tiles of the keys, and the second has those of the values and then each channel's mean.
 struct RoundedHead {
@@ -67,10 +70,10 @@ struct RoundedHead {
   private:
     const float* means_of(const float* x, int64_t stride, float* __restrict means) const {
         std::fill_n(means, head_dim, 0.f);
-        for (int64_t j = 0; j < num_keys; ++j, x += stride) {
-            for (int64_t d = 0; d < head_dim; ++d) means[d] += x[d];
+        for (int64_t j = 0; j < num_keys; j += keys_per_sample) {
+            for (int64_t d = 0; d < head_dim; ++d) means[d] += x[j * stride + d];
         }
-        for (int64_t d = 0; d < head_dim; ++d) means[d] /= num_keys;
+        for (int64_t d = 0; d < head_dim; ++d) means[d] /= divide_up(num_keys, keys_per_sample);
         return means;
     }
 
