@@ -52,7 +52,11 @@ def speed(folder: Path, rounds: int) -> None:
     converter = ctranslate2.converters.TransformersConverter(NAME, copy_files=["tokenizer.json"])
     converter.convert(str(ct2), quantization="int8")
     settings = {name: each for name, each in workers.ct2_settings().items() if "worker" not in name}
-    best = min(settings, key=lambda name: timed("batched", ct2, [short], settings[name])["seconds"])
+    # One trial of each is too noisy to tell them apart.
+    trials: dict[str, list[float]] = {name: [] for name in settings}
+    for name in [*settings] * 2:
+        trials[name] += timed("batched", ct2, [short, short], settings[name])["seconds"]
+    best = min(trials, key=lambda name: statistics.median(trials[name]))
     print(f"{len(samples) / SAMPLE_RATE:.0f} s of speech; faster-whisper's setting is {best}")
 
     # The last two are far slower, and run once.
