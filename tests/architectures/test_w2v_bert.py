@@ -104,8 +104,8 @@ def test_what_cannot_be_converted_is_named():
     assert "write this model as .gguf" in refusal("convert", "w2v", "-o", "x.ggml")
     save_random_model("rotary", position_embeddings_type="rotary")
     assert "position_embeddings_type = 'rotary'" in refusal("convert", "rotary")
-    Path("w2v/config.json").write_text(json.dumps({"model_type": "whisper"}))
-    assert "'whisper' is not supported" in refusal("convert", "w2v")
+    Path("w2v/config.json").write_text(json.dumps({"model_type": "hubert"}))
+    assert "'hubert' is not supported" in refusal("convert", "w2v")
 
 
 def test_a_hub_id(hub):

@@ -83,7 +83,9 @@ def test_score_and_embed_outlive_a_kill(flags, name, tiny_file):
 
     def has_a_batch():
         """Vectors follow their line, so the second batch's line shows that the first is whole."""
-        return results.exists() and len(re.findall(rb"[0-9a-f]{8} \[\[", results.read_bytes())) > 1
+        # A pattern that starts with plain bytes is searched faster than the job writes vectors.
+        line_start = rb" \[\[(?<=[0-9a-f]{8} \[\[)"
+        return results.exists() and len(re.findall(line_start, results.read_bytes())) > 1
 
     with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not has_a_batch():
