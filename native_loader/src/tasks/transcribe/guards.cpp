@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t one_frame = Filterbank::hop_samples;
 
 constexpr float min_focus = 0.15f, min_focus_if_unlikely = 0.22f, likely_no_speech = 0.5f;
+constexpr float guessed_token = -2;
 // The first token is unlikely if the model would rather write a banned one, as in "[Music]".
 constexpr float doubtful_language = 0.8f, doubtful_first_token = -2, doubtful_token = -0.7f;
 
@@ -49,7 +50,11 @@ bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float n
     const auto mean = [&](const std::vector<float>& values) {
         return std::accumulate(values.begin(), values.begin() + size, 0.f) / size;
     };
-    if (no_speech > likely_no_speech) return mean(written.focus) < min_focus_if_unlikely;
+    if (no_speech > likely_no_speech) {
+        // A brief noise draws attention as a word does, but the model can only guess which.
+        return mean(written.focus) < min_focus_if_unlikely ||
+               mean(written.log_probs) < guessed_token;
+    }
     const bool has_doubts = loop || language < doubtful_language ||
                             written.log_probs[0] < doubtful_first_token ||
                             mean(written.log_probs) < doubtful_token;
