@@ -78,17 +78,8 @@ class _Handler(BaseHTTPRequestHandler):
         listing = re.fullmatch(r"/api/models(/[^/]+/[^/]+)/tree/([^/?]+).*", self.path)
         if listing and not self.server.refusal:
             self.list_files(f"{listing[1]}/resolve/{listing[2]}/")
-        elif found := self.answer():
-            key, start, size = found
-            hub = self.server
-            hub.downloads.append((key, start))
-            if key in hub.replacements:
-                self.wfile.write(hub.replacements.pop(key)[start:])
-                return
-            if hub.cut == key:
-                size, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
-            with hub.files[key].open("rb") as stream:
-                self.connection.sendfile(stream, start, size - start)
+        else:
+            self.answer()
 
     def list_files(self, start):
         names = [key.removeprefix(start) for key in self.server.files if key.startswith(start)]
@@ -173,8 +164,26 @@ class _Handler(BaseHTTPRequestHandler):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         if start and start >= size:
             return self.reply_empty(416, {})
-        if self.command == "GET" and key in hub.replacements:
-            size = len(hub.replacements[key])
+        if self.command == "HEAD":
+            return self.send_file_headers(key, start, size)
+        return self.send_file(key, start, size)
+
+    def send_file(self, key, start, size):
+        """Changes the hub's state first, because a client may go on as soon as it has headers."""
+        hub, end = self.server, size
+        hub.downloads.append((key, start))
+        if (replacement := hub.replacements.pop(key, None)) is not None:
+            self.send_file_headers(key, start, len(replacement))
+            self.wfile.write(replacement[start:])
+            return
+        if hub.cut == key:
+            end, hub.cut, hub.refusal = size // 2, None, 403 if hub.stays_down else None
+        self.send_file_headers(key, start, size)
+        with hub.files[key].open("rb") as stream:
+            self.connection.sendfile(stream, start, end - start)
+
+    def send_file_headers(self, key, start, size):
+        hub = self.server
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(size - start))
         if start:
@@ -189,7 +198,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("ETag", f'"{hashlib.sha1(blob).hexdigest()}"')
         self.send_header("X-Repo-Commit", hub.commit)
         self.end_headers()
-        return key, start, size
 
     def log_message(self, *arguments):
         pass
