@@ -200,12 +200,30 @@ def test_a_prompt_may_have_a_banned_word(model):
     assert banned.tokens == plain.tokens
 
 
-def test_a_search_with_no_token_left_ends_only_its_own_recording(tmp_path):
-    """The model wants to write only times, which raw mode alone allows."""
-    whisper = save_whisper(tmp_path, tie_word_embeddings=False).model
-    whisper.proj_out.weight.data[-1501:] *= 50
-    whisper.save_pretrained(tmp_path)
-    model = unity_ggml.load(unity_ggml.convert_model(tmp_path, tmp_path / "times.gguf").path)
+@pytest.mark.parametrize(("type", "real_ids"), [("f32", False), ("q8_0", True)])
+def test_a_model_that_insists_on_times_writes_its_best_text(tmp_path, type, real_ids):
+    """Hundreds of times are likelier than any text, and the order of the text is as it was."""
+    whisper = save_whisper(tmp_path, tie_word_embeddings=False, real_ids=real_ids).model
+    found = []
+    for gain in 0, 50:
+        whisper.proj_out.weight.data[-1501:].normal_(std=gain / 8)
+        whisper.save_pretrained(tmp_path)
+        path = unity_ggml.convert_model(tmp_path, tmp_path / f"{gain}.gguf", type=type).path
+        model = unity_ggml.load(path)
+        found.append(model.translate_audio(samples_of(CLIPS[0], 0.3), beam_size=1, **SHORT))
+    plain, insisting = found
+    assert len(plain.tokens) == 12
+    assert insisting.tokens == plain.tokens
+    assert insisting.score < -20
+
+
+def test_a_search_with_no_token_left_ends_only_its_own_recording(whisper_file, tmp_path):
+    """The model may write only times, which raw mode alone allows."""
+    source = read_file(whisper_file()).model
+    end = source.protocol.ends[0]
+    protocol = replace(source.protocol, never_written=tuple(range(end)))
+    GGUF.write(replace(source, protocol=protocol), tmp_path / "times.gguf")
+    model = unity_ggml.load(tmp_path / "times.gguf")
     samples = samples_of(CLIPS[0])
     stuck, other = Stream([samples], {}), Stream([samples], {"raw": True})
     assert len(list(model.translate_streams([stuck, other], **SHORT))) == 2

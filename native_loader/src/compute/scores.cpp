@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t lanes = 16;
 constexpr int64_t chunk_size = 64;
 constexpr int64_t exps_at_once = 256;
+// Whisper rules out over a thousand tokens, of which only a few are usually likely together.
+constexpr int64_t usual_ruled_out = 32;
 
 // Writes the largest value of each chunk into `peaks`. Returns whether any value is NaN.
 UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
@@ -61,6 +63,43 @@ float threshold_for(std::vector<float> peaks, size_t k) {
     return peaks[k - 1];
 }
 
+// Returns the `k` best tokens, best first.
+std::vector<int32_t> top_tokens(const float* logits, int64_t size, const std::vector<float>& peaks,
+                                int64_t k) {
+    k = std::clamp<int64_t>(k, 1, size);
+    // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
+    const float threshold = threshold_for(peaks, k);
+    std::vector<int32_t> tokens;
+    for (int64_t start = 0; start < size; start += chunk_size) {
+        if (peaks[start / chunk_size] < threshold) continue;
+        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+            if (logits[i] >= threshold) tokens.push_back(i);
+        }
+    }
+    std::partial_sort(tokens.begin(), tokens.begin() + k, tokens.end(), [&](int32_t a, int32_t b) {
+        return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
+    });
+    tokens.resize(k);
+    return tokens;
+}
+
+// Drops the candidates that follow the last that the query asks for. Returns whether there were
+// enough.
+bool keep_asked(std::vector<Candidate>& best, const Query& query) {
+    const std::vector<int32_t>* ruled_out = query.ruled_out;
+    int64_t count = 0;
+    for (size_t i = 0; i < best.size(); ++i) {
+        if (ruled_out && std::binary_search(ruled_out->begin(), ruled_out->end(), best[i].token)) {
+            continue;
+        }
+        if (++count >= query.num_best) {
+            best.resize(i + 1);
+            return true;
+        }
+    }
+    return false;
+}
+
 }  // namespace
 
 Scores undefined_scores(const Query& query) {
@@ -75,22 +114,15 @@ Scores select_scores(const float* logits, int64_t size, const Query& query) {
     const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
     const auto log_prob = [&](int32_t token) { return logits[token] - peak - log_sum; };
 
-    // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
-    const int64_t k = std::clamp<int64_t>(query.num_best, 1, size);
-    const float threshold = threshold_for(peaks, k);
-    std::vector<int32_t> tokens;
-    for (int64_t start = 0; start < size; start += chunk_size) {
-        if (peaks[start / chunk_size] < threshold) continue;
-        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
-            if (logits[i] >= threshold) tokens.push_back(i);
-        }
-    }
-    std::partial_sort(tokens.begin(), tokens.begin() + k, tokens.end(), [&](int32_t a, int32_t b) {
-        return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-    });
-
     Scores scores;
-    for (int64_t i = 0; i < k; ++i) scores.best.push_back({tokens[i], log_prob(tokens[i])});
+    const int64_t num_ruled_out = query.ruled_out ? query.ruled_out->size() : 0;
+    for (const int64_t num_spare : {std::min(usual_ruled_out, num_ruled_out), num_ruled_out}) {
+        scores.best.clear();
+        for (const int32_t token : top_tokens(logits, size, peaks, query.num_best + num_spare)) {
+            scores.best.push_back({token, log_prob(token)});
+        }
+        if (keep_asked(scores.best, query)) break;
+    }
     for (const int32_t token : query.wanted) scores.wanted.push_back(log_prob(token));
     return scores;
 }
@@ -98,7 +130,8 @@ Scores select_scores(const float* logits, int64_t size, const Query& query) {
 Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits) {
     const int64_t num_candidates = std::max(min_candidates, 3 * query.num_best);
-    const Scores rough = select_scores(rough_logits, size, {0, 0, num_candidates, query.wanted});
+    const Scores rough =
+        select_scores(rough_logits, size, {0, 0, num_candidates, query.wanted, query.ruled_out});
     const Candidate top = rough.best[0];
     if (std::isnan(top.log_prob)) return rough;
     std::vector<int32_t> tokens;
@@ -128,7 +161,7 @@ Scores rescore(const float* rough_logits, int64_t size, const Query& query, int6
     std::stable_sort(
         scores.best.begin(), scores.best.end(),
         [](const Candidate& a, const Candidate& b) { return a.log_prob > b.log_prob; });
-    scores.best.resize(std::min<size_t>(scores.best.size(), query.num_best));
+    keep_asked(scores.best, query);
     return scores;
 }
 

@@ -25,6 +25,9 @@ struct Query {
     int32_t token;
     int64_t num_best;
     std::vector<int32_t> wanted;  // Tokens to score whether or not they are among the best.
+    // Null, or sorted tokens that the caller has no use for. They keep their probability, and may
+    // be listed among the best, but do not count towards `num_best`.
+    const std::vector<int32_t>* ruled_out = nullptr;
 };
 
 // What a scorer noted at one step of a sequence, and through `earlier` at the steps before.

@@ -14,9 +14,6 @@ namespace {
 // A ban may rule out several of a step's best tokens, so each step asks for this many more.
 constexpr size_t spare_tokens_per_banned_word = 4;
 constexpr size_t max_spare_tokens = 64;
-// A step asks for a spare token for each that is never written, up to this many. Whisper has over a
-// thousand, of which only a few are ever likely together.
-constexpr size_t max_spare_for_unwritten = 32;
 constexpr int64_t num_drawn_from = 32;
 // What is left below this is lost in the rounding of the probabilities.
 constexpr double min_probability_left = 1e-7;
@@ -120,9 +117,8 @@ class Searches::Search {
                 query.num_best = 2 * options_.beam_size + 3 + banned.size();
                 if (special_.renormalizes) {
                     query.wanted = banned;
-                } else {
-                    query.num_best +=
-                        std::min(special_.never_written.size(), max_spare_for_unwritten);
+                } else if (!special_.never_written.empty()) {
+                    query.ruled_out = &special_.never_written;
                 }
                 if (prompt_.temperature > 0) query.num_best += num_drawn_from;
                 if (prompt_.ban) {

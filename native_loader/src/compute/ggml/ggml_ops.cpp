@@ -48,25 +48,41 @@ Tensor* tensor_of(const Matrix& matrix, Executor& executor) {
     return matrix.as<PlainMatrix>(executor).tensor;
 }
 
+// Returns logits in which the tokens that each query rules out come last.
+Tensor* with_ruled_out_last(Graph& graph, Tensor* logits, const std::vector<Query>& queries) {
+    const int64_t size = logits->ne[0];
+    std::vector<const std::vector<int32_t>*> lists;  // The queries share a few.
+    std::vector<int32_t> rows;
+    for (const Query& query : queries) {
+        rows.push_back(std::find(lists.begin(), lists.end(), query.ruled_out) - lists.begin());
+        if (size_t(rows.back()) == lists.size()) lists.push_back(query.ruled_out);
+    }
+    if (lists.size() == 1 && !lists[0]) return logits;
+    std::vector<float> penalties(lists.size() * size);
+    for (size_t i = 0; i < lists.size(); ++i) {
+        if (!lists[i]) continue;
+        for (const int32_t token : *lists[i]) penalties[i * size + token] = -1e30f;
+    }
+    Tensor* table = graph.input(GGML_TYPE_F32, penalties.data(), size, lists.size());
+    Tensor* indices = graph.input(GGML_TYPE_I32, rows.data(), rows.size());
+    return ggml_add(graph, logits, ggml_get_rows(graph, table, indices));
+}
+
 // One position's share of what `best_tokens` computed.
 struct Selection {
     int64_t num_best;
     const int32_t* best_tokens;  // These are in no particular order.
     const float* best_logits;
-    const float* best_probabilities;
+    float top_logit, top_probability;  // Those of the best token, even if it is ruled out.
     const float* wanted_logits;
 };
 
 // The softmax of an unlikely token underflows. So only the best token's is used, and the others'
 // log-probabilities follow from their logits.
 Scores to_scores(const Selection& found, const Query& query) {
-    const int64_t top =
-        std::max_element(found.best_logits, found.best_logits + found.num_best) - found.best_logits;
-    const float top_log_prob = std::log(found.best_probabilities[top]);
+    const float top_log_prob = std::log(found.top_probability);
     if (!std::isfinite(top_log_prob)) return undefined_scores(query);
-    const auto log_prob = [&](float logit) {
-        return logit - found.best_logits[top] + top_log_prob;
-    };
+    const auto log_prob = [&](float logit) { return logit - found.top_logit + top_log_prob; };
 
     Scores scores;
     for (int64_t i = 0; i < found.num_best; ++i) {
@@ -229,19 +245,23 @@ std::vector<Scores> Ops::best_tokens(const Matrix& weight, Tensor* bias, Tensor*
     }
 
     Tensor* logits = ggml_reshape_2d(graph, project(weight, hidden, bias), size, batch);
-    Tensor* best = ggml_top_k(graph, logits, num_best);
+    Tensor* best = ggml_top_k(graph, with_ruled_out_last(graph, logits, queries), num_best);
+    Tensor* top = ggml_top_k(graph, logits, 1);
     const auto pick = [&](Tensor* values, Tensor* tokens) {
         return ggml_get_rows(graph, ggml_reshape_3d(graph, values, 1, size, batch), tokens);
     };
-    const std::vector<Tensor*> found =
-        compute({best, pick(logits, best), pick(ggml_soft_max(graph, logits), best),
-                 pick(logits, graph.input(GGML_TYPE_I32, wanted.data(), num_wanted, batch))});
+    const std::vector<Tensor*> found = compute(
+        {best, pick(logits, best), pick(logits, top), pick(ggml_soft_max(graph, logits), top),
+         pick(logits, graph.input(GGML_TYPE_I32, wanted.data(), num_wanted, batch))});
 
     std::vector<Scores> scores;
     for (int64_t i = 0; i < batch; ++i) {
-        const Selection own{num_best, static_cast<const int32_t*>(found[0]->data) + i * num_best,
-                            values_of(found[1]) + i * num_best, values_of(found[2]) + i * num_best,
-                            values_of(found[3]) + i * num_wanted};
+        const Selection own{num_best,
+                            static_cast<const int32_t*>(found[0]->data) + i * num_best,
+                            values_of(found[1]) + i * num_best,
+                            values_of(found[2])[i],
+                            values_of(found[3])[i],
+                            values_of(found[4]) + i * num_wanted};
         scores.push_back(to_scores(own, queries[i]));
     }
     return scores;
