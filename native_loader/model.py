@@ -5,11 +5,10 @@ from __future__ import annotations
 import ctypes
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from unity_ggml.native_loader import corpus, generation, translation
 from unity_ggml.native_loader.arguments import (
@@ -37,7 +36,7 @@ from unity_ggml.native_loader.options import (
 )
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.speech import copy_samples
-from unity_ggml.native_loader.streams import SharedCall, Stream
+from unity_ggml.native_loader.streams import Stream, StreamT, run_in_order, run_together
 from unity_ggml.native_loader.terms import check_serves_several
 from unity_ggml.native_loader.translation import Resolved, translate_options
 
@@ -48,12 +47,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _CLOSED = "the model is closed; load it again to use it"
 
-MAX_STREAMS_AHEAD = 16
-"""How many streams `translate_in_order` may have started and not yet yielded."""
-
 Config = dict[str, bool | int | float | str]
 ModelT = TypeVar("ModelT", bound="NativeModel")
-StreamT = TypeVar("StreamT", bound=Stream)
 
 
 class State:
@@ -318,20 +313,7 @@ class NativeModel:
         A stream's own options go before these. None in `streams` means that none is waiting for
         now, and ends the call if none is open either. Closing the generator cancels the call.
         """
-        waiting = iter(streams)
-        while True:
-            shared = SharedCall(waiting, lambda own: self._options({**options, **own.options}))
-            try:
-                with self._context() as context, self._options(options) as c:
-                    yield from cast("Iterator[StreamT]", shared.run(context, c))
-                return
-            except NativeError as error:
-                if not shared.open_streams:
-                    raise
-                # Memory may have run out, for one. Those that wait still get their turn.
-                for stream in shared.open_streams:
-                    stream.finish(error)
-                    yield cast("StreamT", stream)
+        return run_together(streams, self._context, lambda own: self._options({**options, **own}))
 
     def translate_in_order(
         self, streams: Iterable[StreamT], **options: Unpack[TranslateOptions]
@@ -341,19 +323,7 @@ class NativeModel:
         Each starts when the one before has been read to its end. So one file is open at a time,
         and the first of many long recordings does not take as long as all of them.
         """
-        started: deque[StreamT] = deque()
-
-        def paced() -> Iterator[StreamT | None]:
-            for stream in streams:
-                started.append(stream)
-                yield stream
-                while not stream.is_read or len(started) >= MAX_STREAMS_AHEAD:
-                    yield None
-
-        with closing(self.translate_streams(paced(), **options)) as finished:
-            for _ in finished:
-                while started and started[0].is_done:
-                    yield started.popleft()
+        return run_in_order(streams, partial(self.translate_streams, **options))
 
     @overload
     def score(self, sources: str, targets: str, **options: Unpack[ScoreOptions]) -> PairScore: ...  # type: ignore[overload-overlap]

@@ -7,18 +7,25 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from unity_ggml.native_loader.arguments import as_mono
 from unity_ggml.native_loader.calls import callback, in_steps, items_of
 from unity_ggml.native_loader.lazy_numpy import np
-from unity_ggml.native_loader.library import Handle, library
+from unity_ggml.native_loader.library import Handle, NativeError, library
 from unity_ggml.native_loader.options import Samples
 from unity_ggml.native_loader.results import Translation
 from unity_ggml.native_loader.translation import copy_translation
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+MAX_STREAMS_AHEAD = 16
+"""How many streams `run_in_order` may have started and not yet yielded."""
+
+StreamT = TypeVar("StreamT", bound="Stream")
+OptionsWith = Callable[[Mapping[str, Any]], AbstractContextManager[Any]]
+"""Gives the `unity_options` of a call, with these put over them."""
 
 
 class Stream:
@@ -69,25 +76,63 @@ class Stream:
         self._blocks = iter(())  # This closes a file that was not read to its end.
 
 
-class SharedCall:
-    """One `unity_translate_recordings`. `options_of` gives a stream's `unity_options`."""
+def run_together(
+    streams: Iterable[StreamT | None],
+    new_context: Callable[[], AbstractContextManager[Handle]],
+    options_with: OptionsWith,
+) -> Generator[StreamT, None, None]:
+    """Yields each stream when it is done. A call that fails takes only its open streams with it."""
+    waiting = iter(streams)
+    while True:
+        shared = _SharedCall(waiting, options_with)
+        try:
+            with new_context() as context, options_with({}) as options:
+                yield from shared.run(context, options)
+            return
+        except NativeError as error:
+            if not shared.open_streams:
+                raise
+            # Memory may have run out, for one. Those that wait still get their turn.
+            for stream in shared.open_streams:
+                stream.finish(error)
+                yield stream
 
-    def __init__(
-        self,
-        waiting: Iterator[Stream | None],
-        options_of: Callable[[Stream], AbstractContextManager[Any]],
-    ) -> None:
-        self._waiting, self._options_of = waiting, options_of
+
+def run_in_order(
+    streams: Iterable[StreamT],
+    run: Callable[[Iterator[StreamT | None]], Generator[StreamT, None, None]],
+) -> Generator[StreamT, None, None]:
+    """Gives `run` each stream once the one before has been read, and yields them in their order."""
+    started: deque[StreamT] = deque()
+
+    def paced() -> Iterator[StreamT | None]:
+        for stream in streams:
+            started.append(stream)
+            yield stream
+            while not stream.is_read or len(started) >= MAX_STREAMS_AHEAD:
+                yield None
+
+    with closing(run(paced())) as finished:
+        for _ in finished:
+            while started and started[0].is_done:
+                yield started.popleft()
+
+
+class _SharedCall(Generic[StreamT]):
+    """One `unity_translate_recordings`."""
+
+    def __init__(self, waiting: Iterator[StreamT | None], options_with: OptionsWith) -> None:
+        self._waiting, self._options_with = waiting, options_with
         self._keys = count(1)
         # Each stack keeps alive what the stream's options point to.
-        self._open: dict[int, tuple[Stream, ExitStack]] = {}
-        self._done: deque[Stream] = deque()
+        self._open: dict[int, tuple[StreamT, ExitStack]] = {}
+        self._done: deque[StreamT] = deque()
 
     @property
-    def open_streams(self) -> list[Stream]:
+    def open_streams(self) -> list[StreamT]:
         return [stream for stream, _ in self._open.values()]
 
-    def run(self, context: Handle, options: Any) -> Generator[Stream, None, None]:
+    def run(self, context: Handle, options: Any) -> Generator[StreamT, None, None]:
         """Yields each stream as soon as it is done."""
         lib = library()
         with (
@@ -109,7 +154,7 @@ class SharedCall:
         self._open[key] = stream, stack
         recording.contents.read, recording.contents.user = self._reader, key
         try:
-            options = stack.enter_context(self._options_of(stream))
+            options = stack.enter_context(self._options_with(stream.options))
             recording.contents.options = ctypes.pointer(options)
         except Exception as error:
             stream.fail(error)

@@ -25,7 +25,7 @@ from unity_ggml.jobs.request import Request
 from unity_ggml.jobs.translating import Translating
 from unity_ggml.jobs.worker import Worker, blame, is_stored_recording
 from unity_ggml.model import LoadedModel
-from unity_ggml.native_loader.model import MAX_STREAMS_AHEAD
+from unity_ggml.native_loader.streams import MAX_STREAMS_AHEAD
 
 
 @dataclass(frozen=True)
