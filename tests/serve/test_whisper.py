@@ -1,5 +1,6 @@
 """A server on a model that hears windows, reads no text, and gives the times of words."""
 
+import io
 import json
 import shutil
 import threading
@@ -17,6 +18,7 @@ from tests.helpers.servers import BIRDS, ENGLISH_WAV, RunningServer, answer_of, 
 from tests.support import read_json
 from unity_ggml.model import Recording
 from unity_ggml.native_loader.results import Hypothesis, Segment, Word
+from unity_ggml.serve import service
 from unity_ggml.serve.openai_segments import segments_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -233,10 +235,31 @@ def test_an_answer_does_not_wait_for_a_later_request(start_server, monkeypatch):
     assert answer_of(second)[0] == 200 and held.num_calls == 1
 
 
-def test_long_uploads_neither_hold_up_short_ones_nor_take_all_places(
-    start_server, whisper_file, monkeypatch
+def test_a_short_recording_joins_the_batch_of_a_long_one_and_passes_one_that_waits(
+    start_server, whisper_file, whisper, monkeypatch
 ):
-    server = start_server(whisper_file(), max_requests=4)
+    expected = [whisper.translate_audio(io.BytesIO(each)) for each in (LONG, LONG, SHORT)]
+    monkeypatch.setattr(service, "MAX_LONG_RECORDINGS_IN_BATCH", 1)
+    server = start_server(whisper_file(), max_requests=8)
+    held = HeldRecordings(server, monkeypatch)
+    connections = [server.start_transcribing(LONG)]
+    wait_until(lambda: held.order)
+    connections.append(server.start_transcribing(LONG))
+    wait_until(lambda: server.metric("unity_lane_jobs", lane="long") == 2)
+    assert answer_of(server.start_transcribing(LONG))[0] == 429
+    connections.append(server.start_transcribing(SHORT))
+    wait_until(lambda: server.metric("unity_lane_jobs", lane="short") == 2)
+    held.release(0)
+    wait_until(lambda: len(held.order) == 2)
+    assert held.num_calls == 1 and not held.order[0].is_done
+    held.release(1)
+    held.release(2)
+    assert [answer_of(each)[1]["text"] for each in connections] == expected
+    assert held.order[1].result() == expected[2] != expected[1]
+
+
+def test_long_uploads_neither_hold_up_short_ones_nor_take_all_places(start_server, monkeypatch):
+    server = start_server(max_requests=4)
     held = HeldRecordings(server, monkeypatch)
     long = server.start_transcribing(LONG)
     wait_until(lambda: held.order)

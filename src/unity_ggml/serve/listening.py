@@ -100,6 +100,23 @@ class Listener:
                 _fail(recording, done, error)
 
 
+class LimitedListener:
+    """Lets only a few recordings at a time into a listener's call, so that others find room."""
+
+    def __init__(self, listener: Listener, limit: int) -> None:
+        self._listener, self._places = listener, asyncio.Semaphore(limit)
+        self.num_jobs = 0
+        """The recordings that wait, and those in the call."""
+
+    async def translate(self, recording: Recording) -> Translation:
+        self.num_jobs += 1
+        try:
+            async with self._places:
+                return await self._listener.translate(recording)
+        finally:
+            self.num_jobs -= 1
+
+
 def _fail(recording: Recording, done: Future[None], error: Exception) -> None:
     recording.finish(error)
     done.set_result(None)

@@ -15,7 +15,7 @@ from unity_ggml.native_loader import NativeError, TranslateOptions, Translation
 from unity_ggml.serve.batching import Batcher, TextOptions
 from unity_ggml.serve.lanes import Lane, StoppableModel, check_still_wanted
 from unity_ggml.serve.languages import Languages
-from unity_ggml.serve.listening import Listener
+from unity_ggml.serve.listening import LimitedListener, Listener
 from unity_ggml.serve.metrics import Metrics
 from unity_ggml.serve.refusals import Refusal, busy
 from unity_ggml.serve.settings import ServerSettings
@@ -25,6 +25,10 @@ T = TypeVar("T")
 # Work past these sizes runs in the long lane, where it holds up nothing short.
 SHORT_TEXT_CHARACTERS = 2000
 SHORT_RECORDING_SECONDS = 30
+
+# A model that hears windows takes them from up to 16 recordings in turn, so long ones can share its
+# batch with short ones. They get only some of those places, since they keep them for long.
+MAX_LONG_RECORDINGS_IN_BATCH = 8
 
 # Spoken output is held in memory and sent whole, at about 2.5 MB a minute.
 MAX_SPOKEN_CHARACTERS = 2000
@@ -67,7 +71,11 @@ class Service:
         self._batcher = Batcher(self._run_batch, num_lanes=2 if has_spare_cores else 1)
         self._short_lane, self._long_lane = Lane("short"), Lane("long")
         self._short_listener = Listener(model, self._short_lane, self.beam_size)
-        self._long_listener = Listener(model, self._long_lane, self.beam_size)
+        self._long_listener = (
+            LimitedListener(self._short_listener, MAX_LONG_RECORDINGS_IN_BATCH)
+            if model.hears_windows
+            else Listener(model, self._long_lane, self.beam_size)
+        )
         # These two do not run the model. One parses HTML, decodes the start of each upload and
         # writes subtitles, and the other decodes the whole of a long upload to find its length.
         self._reading_lane, self._measuring_lane = Lane("reading"), Lane("measuring")
@@ -151,9 +159,8 @@ class Service:
             return _seconds_of(file, source, enough)
 
         seconds = await self._reading_lane.run(partial(measure, SHORT_RECORDING_SECONDS))
-        if seconds <= SHORT_RECORDING_SECONDS:
-            listener = self._short_listener
-        else:
+        listener: Listener | LimitedListener = self._short_listener
+        if seconds > SHORT_RECORDING_SECONDS:
             self._check_room_for_long_job()
             seconds = await self._measuring_lane.run(partial(measure, max_seconds))
             if seconds > max_seconds:
