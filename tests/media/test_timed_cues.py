@@ -59,6 +59,31 @@ def test_a_long_sentence_breaks_at_a_clause_or_else_at_a_pause():
     assert texts_of(segment(spoken(f"{first} {second} | {rest}")))[1] == rest
 
 
+def test_a_little_word_stays_with_the_next():
+    text = "It was reserved for the founders of the later century to produce letters of a new kind"
+    lines = [line for _, _, cue in cues_of(segment(spoken(text))) for line in cue.split("\n")]
+    assert len(lines) > 2
+    assert not {line.split()[-1] for line in lines} & {"for", "the", "of", "to", "a"}
+
+
+def test_a_word_that_took_the_pause_before_it_starts_a_cue():
+    start = "Several older keepers counted every single bird"
+    rest = "while younger people watched from their boats nearby"
+    before = spoken(start)
+    for seconds, first_cue in (0.3, f"{start} there"), (1, start):
+        on = before[-1][2]
+        words = [*before, ("there", on, on + seconds), *spoken(rest, on + seconds)]
+        assert texts_of(segment(words))[0] == first_cue
+
+
+def test_no_word_is_left_alone_unless_it_is_a_sentence():
+    for text, first_line in [
+        ("meandering, white lines or rivers in the page.", "meandering, white lines"),
+        ("Absolutely. White lines are rivers in the page.", "Absolutely."),
+    ]:
+        assert cues_of(segment(spoken(text)))[0][2].split("\n")[0] == first_line
+
+
 def test_an_abbreviation_is_no_place_to_break():
     text = "Late in the evening we were taken to see Dr. Watson in his rooms above the old bakery."
     assert not texts_of(segment(spoken(text)))[0].endswith("Dr.")

@@ -15,9 +15,10 @@ MAX_CUE_CHARACTERS = 2 * MAX_LINE_CHARACTERS + 1  # With the space at which it w
 # The cost of each kind of break: how many characters a break would move in order to avoid it.
 AFTER_SENTENCE = 0
 _AFTER_CLAUSE = 6
-_AT_SPACE = 30
+AT_SPACE = 30
 _BETWEEN_SYLLABLES = 36
 _MAYBE_INSIDE_SYLLABLE = 46
+_ORPHAN = 40
 _OVERTIME = 100
 INSIDE_WORD = 1000
 
@@ -90,7 +91,7 @@ def _break_cost(text: str, position: int) -> int:
     if has_space:
         # Scripts such as Thai put spaces between clauses.
         is_clause = _UNSPACED_SCRIPT.match(before[-1]) and _UNSPACED_SCRIPT.match(after)
-        return _AFTER_CLAUSE if is_clause else _AT_SPACE
+        return _AFTER_CLAUSE if is_clause else AT_SPACE
     return _MAYBE_INSIDE_SYLLABLE if _UNMARKED_SYLLABLE.match(after) else _BETWEEN_SYLLABLES
 
 
@@ -128,8 +129,22 @@ def wrapped(text: str, costs: list[int], start: int, end: int) -> list[str]:
     if _fits_line(text, start, end):
         return [text[start:end].strip()]
     middle = (start + end) / 2
-    point = min(_wrap_points(text, start, end), key=lambda each: costs[each] + abs(each - middle))
+
+    def cost(point: int) -> float:
+        return costs[point] + abs(point - middle) + orphan_cost(text, start, point, end)
+
+    point = min(_wrap_points(text, start, end), key=cost)
     return [text[start:point].strip(), text[point:end].strip()]
+
+
+def orphan_cost(text: str, start: int, point: int, end: int) -> int:
+    """Returns the cost of each word that a break leaves alone, unless it is a whole sentence."""
+    before, after = text[start:point].strip(), text[point:end].strip()
+    if _SENTENCE_END.search(before[-8:]):
+        return 0
+    return _ORPHAN * sum(
+        " " not in it and not _UNSPACED_SCRIPT.search(it) for it in (before, after)
+    )
 
 
 def _wrap_points(text: str, start: int, end: int) -> list[int]:

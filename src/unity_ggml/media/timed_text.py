@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 
+import regex
+
 from unity_ggml.media import cues
 from unity_ggml.media.cues import INSIDE_WORD, MAX_CUE_MILLISECONDS, Cue
 from unity_ggml.native_loader.languages import full_code_of
@@ -19,9 +21,19 @@ _MAX_SENTENCE_MILLISECONDS = 15_000
 
 # These add to the costs of `cues.break_costs`, which are in characters.
 _PAUSE_MILLISECONDS_A_CHARACTER = 20
+_AFTER_LITTLE_WORD = 24
+_BEFORE_LITTLE_WORD = -6
 _AFTER_ABBREVIATION = 60
 _TOO_BRIEF = 60
 _WITHOUT_OWN_TIME = 100
+
+# In most languages with capitals, such a word is an article, a preposition or a conjunction, which
+# belongs with what follows.
+_LITTLE_WORD = regex.compile(r"(?<=^| )\p{Ll}{1,3} ")
+
+# The model gives a pause inside a clause to the word after it, which then lasts longer than this.
+_SLOWEST_MILLISECONDS_A_LETTER = 120
+_LONGEST_HIDDEN_PAUSE_MILLISECONDS = 160  # It is a guess, and so counts for less than a comma.
 
 Span = tuple[int, int]
 """Positions in the text. The first is never that of a space."""
@@ -37,10 +49,12 @@ class TimedText:
         self._starts: dict[int, int] = {}
         self._ends: dict[int, int] = {}
         self._word_starts: set[int] = set()
+        self._hidden_pauses: dict[int, int] = {}
         self._place_words(segment)
         sentences = split_sentences(self.text, full_code_of(segment.language or ""))
         sizes = [len(without_spaces(each)) for each in sentences]
         self._sentence_starts = {self._letters[count] for count in accumulate(sizes[:-1])}
+        self._weigh_spaces()
 
     def sentences(self) -> list[Span]:
         """Returns stretches of about a sentence, which a long pause ends too."""
@@ -80,6 +94,17 @@ class TimedText:
                 self._ends[position] = first + (last - first) * (index + 1) // len(text)
                 if index == 0:
                     self._word_starts.add(position)
+                    self._hidden_pauses[position] = _hidden_pause(text, last - first)
+
+    def _weigh_spaces(self) -> None:
+        """Tells the better from the worse of the spaces that follow no punctuation."""
+        plain = {at for at, cost in enumerate(self._costs) if cost == cues.AT_SPACE}
+        little_words = [word.span() for word in _LITTLE_WORD.finditer(self.text)]
+        after_little = {end for _, end in little_words}
+        for position in plain & after_little:
+            self._costs[position] += _AFTER_LITTLE_WORD
+        for position in plain & {start for start, _ in little_words} - after_little:
+            self._costs[position] += _BEFORE_LITTLE_WORD
 
     def _divided(self, fits: Callable[[Span], bool]) -> list[Span]:
         if not self.text:
@@ -116,13 +141,17 @@ class TimedText:
         briefest = min(self._duration((start, position)), self._duration((position, end)))
         if briefest < MIN_CUE_MILLISECONDS:
             cost += _TOO_BRIEF
+        cost += cues.orphan_cost(self.text, start, position, end)
+        pause = self._pause(position) + self._hidden_pauses.get(position, 0)
         # The longer the span, the more cues it makes, and the less its very middle matters.
         off_centre = abs(position - (start + end) / 2) / (end - start) * cues.MAX_CUE_CHARACTERS
-        return cost + off_centre - self._pause(position) / _PAUSE_MILLISECONDS_A_CHARACTER
+        return cost + off_centre - pause / _PAUSE_MILLISECONDS_A_CHARACTER
 
     def _fits_cue(self, span: Span) -> bool:
         is_brief = self._duration(span) <= MAX_CUE_MILLISECONDS
-        return is_brief and cues.wrap_cost(self.text, self._costs, *span) < INSIDE_WORD
+        # Two cues read better than two lines that part a little word from the next.
+        too_costly = cues.AT_SPACE + _AFTER_LITTLE_WORD
+        return is_brief and cues.wrap_cost(self.text, self._costs, *span) < too_costly
 
     def _duration(self, span: Span) -> int:
         first, last = self.milliseconds(span)
@@ -131,6 +160,14 @@ class TimedText:
     def _pause(self, position: int) -> int:
         """Returns the milliseconds of silence before a character."""
         return self._starts[position] - self.milliseconds((0, position))[1]
+
+
+def _hidden_pause(word: str, milliseconds: int) -> int:
+    """Returns how much of a word's time was probably silence before it."""
+    if not word.isalpha():  # Digits take long to say, and punctuation takes the pause after it.
+        return 0
+    excess = milliseconds - _SLOWEST_MILLISECONDS_A_LETTER * (len(word) + 1)
+    return min(max(excess, 0), _LONGEST_HIDDEN_PAUSE_MILLISECONDS)
 
 
 def without_spaces(text: str) -> str:
