@@ -87,7 +87,10 @@ class GenerationConfig:
         path = repository.find(GENERATION_CONFIG)
         self.where = path if path and repository.is_local else repository.where
         if path:
-            settings = repository.settings(GENERATION_CONFIG)
+            try:
+                settings = repository.settings(GENERATION_CONFIG)
+            except UnityError as error:
+                raise UnityError(f"{error}; mend it, or delete it to do without it") from None
         else:
             settings = {key: value for key, value in config.items() if key in _DEFAULTS}
         self.config = config

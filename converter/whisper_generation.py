@@ -37,6 +37,7 @@ LANGUAGE_CODES = {
     for code, names in (entry.split(":") for entry in _NAMES.split())
     for name in names.split(",")
 }
+_NUM_MULTILINGUAL_TOKENS = 50257
 _TASKS = ("transcribe", "translate")
 # `read_protocol` follows these, or says why it does not.
 _OF_THE_PROTOCOL = (
@@ -55,9 +56,7 @@ def read_protocol(
     pieces = lexicon.vocabulary.pieces
     generation.fill_in({"forced_decoder_ids": generation.config.get("forced_decoder_ids")})
     _drop_foreign_ids(generation, pieces)
-    is_multilingual = generation.get("is_multilingual")
-    if not isinstance(is_multilingual, bool):
-        is_multilingual = whisper.has_multilingual_text(pieces)
+    is_multilingual = _is_multilingual(generation, pieces)
     name = f"{generation.where} {generation.config.get('_name_or_path')}"
     protocol = whisper.protocol_for(config, pieces, is_multilingual=is_multilingual, name=name)
     protocol = replace(
@@ -141,6 +140,26 @@ def _drop_foreign_ids(generation: GenerationConfig, pieces: Sequence[str]) -> No
             for key in set(_OF_THE_PROTOCOL) - {"language", "task"}:
                 generation.given.pop(key, None)
             return
+
+
+def _is_multilingual(generation: GenerationConfig, pieces: Sequence[str]) -> bool:
+    """A model that is given the other kind's first tokens writes nonsense, or nothing."""
+    claimed, has_text = generation.get("is_multilingual"), whisper.has_multilingual_text(pieces)
+    if not isinstance(claimed, bool) or claimed == has_text:
+        return has_text
+    if claimed:
+        generation.pass_over("is_multilingual", "the vocabulary is an English model's")
+        return False
+    if _table(generation, "lang_to_id"):  # With this, transformers finds the language anyway.
+        generation.pass_over("is_multilingual", "it also lists the model's languages")
+        return True
+    if "<|endoftext|>" in pieces[_NUM_MULTILINGUAL_TOKENS:]:
+        log.warning(
+            "%s: is_multilingual is false, so the model is given no language or task, but its"
+            " vocabulary is multilingual; delete that setting, unless it was trained without them",
+            generation.where,
+        )
+    return False
 
 
 def _table(generation: GenerationConfig, key: str) -> dict[str, Any]:

@@ -105,6 +105,8 @@ def suggest_cards(name: str) -> str:
     for word, kind in _UNSUPPORTED.items():
         if word in name.lower():
             return not_supported(kind)
+    if "whisper" in name.lower():
+        return "a hub id starts with its owner, as openai/whisper-base does"
     by_lower_case = {each.lower(): each for each in built_in_cards()}
     close = difflib.get_close_matches(name.lower(), by_lower_case, 1, 0.8)
     listed = f"the built-in cards are {', '.join(built_in_cards())}"

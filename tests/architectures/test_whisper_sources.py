@@ -107,6 +107,7 @@ def test_a_sound_folder_converts_in_silence(tuned, caplog):
         ({"forced_decoder_ids": [[1, [GERMAN]], 2]}, "and task"),
         ({"language": "klingon"}, "no such language"),
         ({"language": ["de", "fr"]}, "no such language"),
+        ({"is_multilingual": False}, "also lists the model's languages"),
         ({"task": "summarize"}, "no such task"),
         ({"max_length": 20}, "max_length = 20, as it would cut"),
         ({"max_new_tokens": 25}, "max_new_tokens = 25, as it would cut"),
@@ -237,6 +238,21 @@ def test_directions(tuned, directions, languages, source, target):
     assert len(model.protocol.languages) == languages
     assert (model.protocol.default_language, model.generation.get("tgt_lang")) == (source, target)
     assert raw_tokens(unity_ggml.load(path), SAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("is_multilingual", "warning"), [(False, "an English model's"), (True, "delete that setting")]
+)
+def test_a_vocabulary_of_the_other_kind_is_reported(is_multilingual, warning, caplog):
+    save_whisper("tuned", 32, is_multilingual=is_multilingual, real_ids=True)
+    edit(GENERATION, is_multilingual=not is_multilingual, lang_to_id=None)
+    assert list(load().protocol.languages) == ["en"]
+    assert warning in caplog.text
+
+
+def test_an_unreadable_generation_config_may_be_deleted(tuned):
+    Path("tuned", GENERATION).write_text("")
+    assert "or delete it" in refusal("convert", "tuned")
 
 
 def test_an_english_model_with_added_words_is_still_english(caplog):

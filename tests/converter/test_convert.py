@@ -215,6 +215,7 @@ def test_a_wrong_card(changes, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["whisper-tiny"], "starts with its owner, as openai/whisper"),
         (["seamlessm4t_medium"], "did you mean seamlessM4T_medium?"),
         (["models/absent.pt"], "no such file"),
         (["."], "no checkpoint"),
