@@ -202,7 +202,10 @@ def test_ctrl_c_while_an_iterator_is_stalled(tiny_file):
 def test_ctrl_c_while_the_output_is_stalled(mpt):
     def is_writing():
         threads = Path(f"/proc/{process.pid}/task").iterdir()
-        return any("pipe_write" in (each / "wchan").read_text() for each in threads)
+        try:
+            return any("pipe_write" in (each / "wchan").read_text() for each in threads)
+        except (FileNotFoundError, ProcessLookupError):  # A thread has just ended.
+            return False
 
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import random
 from pathlib import Path
 
@@ -15,35 +14,6 @@ BIRDS = "Three blue birds sing."
 OISEAUX = "Trois oiseaux bleus chantent."
 CLIPS = sorted((GOLDENS / "audio").glob("*_eng.wav"))
 ENGLISH = sorted({each["text"] for each in TEXT_SAMPLES if each["src_lang"] == "eng"})
-
-
-_DEADLY = """
-import os, signal
-from unity_ggml.jobs.translating import Translating
-from unity_ggml.jobs.worker import Worker
-
-def check(item):
-    if "deadly" in (item.source or "").rpartition("/")[2]:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-def run(worker, items, run=Worker.run):
-    for item in items:
-        check(item)
-    return run(worker, items)
-
-def recording(worker, item, language, recording=Translating.recording):
-    check(item)
-    return recording(worker, item, language)
-
-Worker.run, Translating.recording = run, recording
-"""
-
-
-def deadly_environment(folder):
-    """Makes each new process die on a text or a file called deadly, as if it had crashed."""
-    Path(folder).mkdir()
-    Path(folder, "sitecustomize.py").write_text(_DEADLY)
-    return os.environ | {"PYTHONPATH": str(Path(folder).absolute())}
 
 
 def mixed_rows(count, share_of_sentences):

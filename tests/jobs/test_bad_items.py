@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.job_inputs import BIRDS, OISEAUX, deadly_environment, files_under, load_table
+from tests.helpers.interruptions import deadly_environment
+from tests.helpers.job_inputs import BIRDS, OISEAUX, files_under, load_table
 from tests.support import cli, installed, refusal, run
 from unity_ggml import DeviceError, FileChangedError, LoadedModel
 from unity_ggml.jobs.parts import TableCopy
@@ -59,7 +60,7 @@ def test_anything_that_an_item_raises(step, error, cause, job, monkeypatch):
 
 def test_resuming_gets_past_a_file_on_which_the_process_dies(job):
     Path("in/deadly.md").write_text(f"{BIRDS}\n")
-    environment = deadly_environment("hook")
+    environment = deadly_environment()
     run(installed("unity-ggml"), *job, status=-signal.SIGKILL, env=environment)
     run(installed("unity-ggml"), *job, status=1, env=environment)
     assert only_error() == ("in/deadly.md", "the process that ran it died, with status -9")
@@ -68,7 +69,7 @@ def test_resuming_gets_past_a_file_on_which_the_process_dies(job):
 def test_resuming_gets_past_a_line_on_which_the_process_dies(translate):
     Path("in.txt").write_text(f"{BIRDS}\ndeadly\n42\n")
     command = installed("unity-ggml"), *translate, "--input=in.txt", "--to=fra", "-oo", "--resume"
-    environment = deadly_environment("hook")
+    environment = deadly_environment()
     run(*command, status=-signal.SIGKILL, env=environment)
     assert "line 2: the process that ran it died" in run(*command, status=1, env=environment).stderr
     assert Path("o").read_text() == f"{OISEAUX}\n\n42\n"

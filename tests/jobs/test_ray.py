@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers.interruptions import deadly_environment
 from tests.helpers.job_inputs import (
     BIRDS,
     CLIPS,
     ENGLISH,
     OISEAUX,
-    deadly_environment,
     files_under,
     load_table,
     mixed_rows,
@@ -81,7 +81,7 @@ def test_an_item_that_kills_its_worker_fails_alone(translate):
     for name in "a.md", "deadly.md", "z.md":
         Path("in", name).write_text(f"{BIRDS}\n")
     job = *translate, "--input=in", "--to=fra", "-oout/", "--ray-workers=1", "--ray"
-    result = run(installed("unity-ggml"), *job, status=1, env=deadly_environment("hook"))
+    result = run(installed("unity-ggml"), *job, status=1, env=deadly_environment())
     assert "Failed: in/deadly.md: the process that ran it died" in result.stderr
     assert set(files_under("out")) == {"a.md", "z.md", "unity-errors.jsonl"}
 

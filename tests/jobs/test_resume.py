@@ -5,13 +5,13 @@ import json
 import os
 import random
 import re
-import subprocess
-import time
+import signal
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+from tests.helpers.interruptions import ctrl_c_after, killed_after
 from tests.helpers.job_inputs import (
     BIRDS,
     CLIPS,
@@ -22,7 +22,7 @@ from tests.helpers.job_inputs import (
     mixed_rows,
     save_table,
 )
-from tests.support import cli, installed, refusal
+from tests.support import cli, installed, refusal, run
 from unity_ggml.formats import UnityError
 from unity_ggml.jobs import Request, Settings, Watcher, run_job
 from unity_ggml.jobs.journal import Journal
@@ -37,22 +37,13 @@ def test_a_job_that_is_killed_at_random_moments(suffix, translate):
     command = *translate, f"--input=in.{suffix}", "--to-field=to", "--beam-size=1", "--resume"
     refusal(*command, f"-owhole/out.{suffix}")
 
-    generator, results = random.Random(0), Path(f"killed/.out.{suffix}.job/results")
-    arguments = [installed("unity-ggml"), *map(str, command), f"-okilled/out.{suffix}"]
-
-    def size():
-        try:
-            return results.stat().st_size
-        except FileNotFoundError:
-            return 0
-
+    generator = random.Random(0)
+    job = installed("unity-ggml"), *command, f"-okilled/out.{suffix}"
     for _ in range(3):
-        wanted = size() + generator.randrange(1, 20_000)
-        with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
-            while size() < wanted and process.poll() is None:
-                time.sleep(0.001)
-            time.sleep(generator.random() / 200)
-            process.kill()
+        environment = killed_after(
+            Journal, "append", generator.randint(1, 4), generator.random() / 200
+        )
+        run(*job, status=-signal.SIGKILL, env=environment)
     assert "Resuming after" in refusal(*command, f"-okilled/out.{suffix}")
     assert files_under("killed") == files_under("whole")
 
@@ -78,19 +69,8 @@ def test_score_and_embed_outlive_a_kill(flags, name, tiny_file):
     command = task, tiny_file(), *rest, "--threads=1", "--resume"
     refusal(*command, f"-owhole/{name}")
 
-    results = Path(f"killed/.{name}.job/results")
-    arguments = [installed("unity-ggml"), *map(str, command), f"-okilled/{name}"]
-
-    def has_a_batch():
-        """Vectors follow their line, so the second batch's line shows that the first is whole."""
-        # A pattern that starts with plain bytes is searched faster than the job writes vectors.
-        line_start = rb" \[\[(?<=[0-9a-f]{8} \[\[)"
-        return results.exists() and len(re.findall(line_start, results.read_bytes())) > 1
-
-    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not has_a_batch():
-            time.sleep(0.001)
-        process.kill()
+    job = installed("unity-ggml"), *command, f"-okilled/{name}"
+    run(*job, status=-signal.SIGKILL, env=killed_after(Journal, "append", 1))
     num_done, num_items = re.findall(
         r"Resuming after (\S+) of (\S+)", refusal(*command, f"-okilled/{name}")
     )[0]
@@ -119,19 +99,11 @@ def test_score_and_embed_resume_only_their_own_job(tiny_file, monkeypatch):
 
 
 @pytest.fixture
-def interrupted(translate, monkeypatch):
+def interrupted(translate):
     """The command of a job that got Ctrl-C after two of its three batches."""
     Path("in.txt").write_text("".join(f"{BIRDS if n % 99 == 0 else n}\n" for n in range(600)))
     command = *translate, "--input=in.txt", "--to=fra", "--json", "-oout.txt"
-    append = Journal.append
-
-    def append_two(journal, results):
-        if journal.num_items == 512:
-            raise KeyboardInterrupt
-        append(journal, results)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", append_two)
+    with ctrl_c_after(512):
         assert "with --resume" in cli(*command, status=1).stderr
     assert not Path("out.txt").exists()
     return command

@@ -11,12 +11,12 @@ import pytest
 from av.stream import Disposition
 
 import unity_ggml
-from tests.helpers.job_inputs import deadly_environment, files_under, load_table
+from tests.helpers.interruptions import ctrl_c_after, deadly_environment
+from tests.helpers.job_inputs import files_under, load_table
 from tests.helpers.recordings import CLIPS, RATE, TRANSCRIPTS, save_tracks, saved
 from tests.support import cli, installed, json_lines, refusal, run, shared
 from unity_ggml import NativeError, UnityError
 from unity_ggml.jobs.items import Item
-from unity_ggml.jobs.journal import Journal
 from unity_ggml.jobs.ray_runner import _grouped
 from unity_ggml.native_loader.streams import Stream
 
@@ -127,7 +127,9 @@ def test_the_command_shares_batches_and_prints_in_order(command, whisper, events
     assert events == ["__init__"] * 4 + ["finish"] * 4
     expected = [whisper.translate_audio(clip, **RAW) for clip in SHORT]
     assert json_lines(result) == [each.to_json() for each in expected]
-    assert all(word["start"] <= word["end"] for word in json_lines(result)[0]["words"])
+    words = [w for each in json_lines(result) for s in each["segments"] for w in s["words"]]
+    assert words and all(word["start"] <= word["end"] for word in words)
+    assert result.stdout.count('"confidence"') == len(words)
     assert f"in/3.wav: transcribed as {expected[3].language}\n" in result.stderr
 
 
@@ -162,22 +164,14 @@ def test_a_prompt_and_a_temperature(command, whisper, whisper_file, tiny_file):
         assert console.stdout == f"{whisper.translate_audio('a.wav', **options)}\n"
 
 
-def test_a_job_shares_batches_and_resumes_after_each_recording(command, events, monkeypatch):
+def test_a_job_shares_batches_and_resumes_after_each_recording(command, events):
     Path("in/1.wav").write_text("no sound")
     job = *command, "--audio=in", "--format=srt", "--prompt=Birds", "--resume"
     refusal(*job, "-owhole/")
     assert events.count("__init__") == 4 and events[-2:] == ["finish"] * 2
     assert set(files_under("whole")) >= {"0.srt", "2.srt", "3.srt"}
     assert [each["file"] for each in load_table("whole/unity-errors.jsonl")] == ["in/1.wav"]
-    append = Journal.append
-
-    def append_three(journal, results):
-        if journal.num_items == 3:
-            raise KeyboardInterrupt
-        append(journal, results)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", append_three)
+    with ctrl_c_after(3):
         cli(*job, "-oout/", status=1)
     assert "prompt has changed" in refusal(*job, "-oout/", "--prompt=Cats")
     assert "temperature has changed" in refusal(*job, "-oout/", "--temperature=1")
@@ -190,7 +184,7 @@ def test_resuming_gets_past_a_recording_that_killed_those_beside_it(command):
         Path(f"in/{name}.wav").unlink()
     Path("in/3.wav").rename("in/deadly.wav")
     job = installed("unity-ggml"), *command, "--audio=in", "-oout/", "--resume"
-    environment = deadly_environment("hook")
+    environment = deadly_environment()
     run(*job, status=-signal.SIGKILL, env=environment)
     result = run(*job, status=1, env=environment)
     assert "Failed: in/deadly.wav: the process that ran it died" in result.stderr

@@ -6,9 +6,8 @@ import json
 import os
 import random
 import shutil
-import subprocess
+import signal
 import sys
-import time
 from pathlib import Path
 
 import gguf
@@ -18,6 +17,7 @@ import yaml
 
 import unity_ggml
 from tests.helpers.faults import FFN, changed, zero_a_block
+from tests.helpers.interruptions import killed_after
 from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import ROOT, TINY, cli, installed, read_json, refusal, run
@@ -27,6 +27,7 @@ from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import RECIPES
 from unity_ggml.toolkit.conversion import writing
 from unity_ggml.toolkit.release import folder, variant
+from unity_ggml.toolkit.release.folder import Folder
 
 OPTIONS = "--types=f16,q8_0", "--formats=gguf,ggml", "--split-size=120kB"
 
@@ -226,11 +227,8 @@ def test_nothing_is_published_if_a_check_fails(monkeypatch):
 
 
 def test_a_rerun_after_a_kill_keeps_the_finished_files(source, published):
-    process = subprocess.Popen([installed("unity-ggml"), "release", source, *OPTIONS, "-o", "out"])
-    while not list(Path("out").glob(".unfinished/*.json")) and process.poll() is None:
-        time.sleep(0.002)
-    process.kill()
-    assert process.wait() != 0
+    command = installed("unity-ggml"), "release", source, *OPTIONS, "-o", "out"
+    run(*command, status=-signal.SIGKILL, env=killed_after(Folder, "keep", 1))
     assert [path.name for path in Path("out").iterdir()] == [".unfinished"]
     finished = next(Path("out").glob(".unfinished/small.q8_0-00001*"))
     written = finished.stat().st_mtime_ns

@@ -2,7 +2,7 @@
 
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from tests.helpers.servers import (
     BIRDS,
@@ -26,8 +26,12 @@ def connect(port, data):
 
 
 def wait_for_closing(client):
-    while client.recv(4096):
-        pass
+    """Returns what the server sent. Closing is a reset if our last bytes came just too late."""
+    received = b""
+    with suppress(ConnectionResetError):
+        while data := client.recv(4096):
+            received += data
+    return received
 
 
 def test_more_idle_connections_than_open_files(tiny_file):
@@ -66,7 +70,7 @@ def test_a_connection_that_never_finishes_its_headers_is_closed(start_server, mo
     server = start_server()
     for data in IDLE[:2]:
         with connect(server.port, data) as client:
-            assert client.recv(1) == b""
+            assert wait_for_closing(client) == b""
 
 
 def test_a_body_that_has_stalled_makes_room(start_server, monkeypatch):
@@ -80,4 +84,4 @@ def test_a_body_that_has_stalled_makes_room(start_server, monkeypatch):
     with ExitStack() as stack:
         stalled = [stack.enter_context(connect(server.port, start)) for _ in range(4)]
         assert server.get("/health") == (200, {"status": "ok"})
-        assert stalled[0].recv(1) == b""
+        assert wait_for_closing(stalled[0]) == b""

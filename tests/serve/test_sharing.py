@@ -55,7 +55,8 @@ def test_waiting_requests_share_a_batch(start_server):
     assert [answer_of(each) for each in connections] == [ANSWER] * 6
     assert list(map(len, held.calls)) == [1, 5]
     assert server.metric("unity_batch_texts_count") == 2
-    assert server.metric("unity_requests_total", path="/translate", status="200") == 6
+    # A request is counted after its answer has been sent.
+    wait_until(lambda: server.metric("unity_requests_total", path="/translate", status="200") == 6)
 
 
 def test_a_second_batch_runs_beside_the_first_once_enough_requests_wait(start_server):
