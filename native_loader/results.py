@@ -59,7 +59,10 @@ class Segment:
     def to_json(self) -> dict[str, Any]:
         place = {"start": self.start, "end": self.end} if self.end else {"source": self.source}
         ranked = [asdict(hypothesis, dict_factory=_without_none) for hypothesis in self.hypotheses]
-        return {**place, "language": self.language, **ranked[0], "hypotheses": ranked}
+        fields = {**place, "language": self.language, **ranked[0]}
+        # Timed words are bulky, and hours of them are common, so they are not given twice.
+        is_repeat = self.has_word_times and len(ranked) == 1
+        return fields if is_repeat else fields | {"hypotheses": ranked}
 
 
 def _without_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,7 +119,7 @@ class Translation(str):
         segments = [segment.to_json() for segment in self.segments]
         fields = {"text": self.text, **vars(self)}
         fields.pop("audio", None)
-        if self.hypotheses:
+        if self.hypotheses and not self.segments[0].has_word_times:
             for key in "tokens", "step_scores", "words", "hypotheses":
                 fields[key] = segments[0][key]
         return fields | {"segments": segments}

@@ -17,6 +17,7 @@ _RECORDINGS = (
     "3gp aac ac3 aif aiff amr au avi caf flac m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg oga ogg"
     " ogv opus sph wav webm wma wmv"
 )
+_UNSUPPORTED_SUBTITLES = "dfxp itt lrc sami sbv scc smi stl sub ttml"
 # Each is described with the way to get text out of it.
 _NOT_TEXT = _by_suffix(
     {
@@ -55,7 +56,7 @@ _STRUCTURED = _by_suffix(
             " pug razor svelte tmpl tpl twig vue"
         ),
         "a file of keys and values": "cfg conf desktop ftl ics ini properties rc strings toml vcf",
-        "a kind of subtitles that is not supported": "dfxp itt lrc sami sbv scc smi stl sub ttml",
+        "a kind of subtitles that is not supported": _UNSUPPORTED_SUBTITLES,
         "source code": (
             "bash bat c cc cjs clj cmake cmd cpp cs css cxx dart ex exs go gradle groovy h hpp hs"
             " java jl js jsx kt kts less lua m mjs mm php pl pm proto ps1 py pyi r rb rs sass scala"
@@ -96,6 +97,13 @@ def check_can_hold_text(output: PathLike) -> None:
     if is_binary(output):
         raise UnityError(
             f"{output}: the output is text, and not a {suffix_of(output)} file; choose another name"
+        )
+
+
+def check_can_hold_transcript(output: PathLike) -> None:
+    if suffix_of(output).removeprefix(".") in ("ass", "ssa", *_UNSUPPORTED_SUBTITLES.split()):
+        raise UnityError(
+            f"{output}: a recording's subtitles cannot be {suffix_of(output)}; choose .srt or .vtt"
         )
 
 

@@ -202,6 +202,16 @@ def test_output_gets_what_standard_output_would(tiny_file):
         assert cli(*command, "-o-").stdout == cli(*command).stdout
 
 
+def test_the_name_of_a_transcript_does_not_lie_about_its_format(tiny_file):
+    Path("a.wav").write_bytes(saved(CLIPS[0]))
+    command = "translate", tiny_file(), "--audio=a.wav"
+    cli(*command, "-oa.JSON")
+    assert Path("a.JSON").read_text() == cli(*command, "--json").stdout
+    for name in "a.ass", "a.lrc":
+        assert "choose .srt or .vtt" in refusal(*command, "-o", name)
+        assert not Path(name).exists()
+
+
 def test_output_destroys_nothing(tiny_file):
     files = {"lines": b"Red.\n", "a.wav": saved(CLIPS[0]), "old.srt": b"earlier"}
     files["model"] = tiny_file().read_bytes()

@@ -25,7 +25,7 @@ from unity_ggml.cli.printing import note
 from unity_ggml.cli.reading_options import input_options
 from unity_ggml.cli.speech_output import check_speech_path
 from unity_ggml.cli.term_options import read_terms, term_options
-from unity_ggml.file_kinds import check_is_plain_text, is_recording
+from unity_ggml.file_kinds import check_can_hold_transcript, check_is_plain_text, is_recording
 from unity_ggml.jobs import Request, Settings
 from unity_ggml.jobs.inputs import files_of_model, kind_of
 from unity_ggml.media.documents.files import check_document_options, check_replaces_no_catalog
@@ -153,6 +153,9 @@ def translate(
     tgt_langs = _split_languages(options.pop("tgt_lang"))
     suffix = Path(output).suffix.lower().removeprefix(".")
     implied = suffix if audio and suffix in FORMATS else None
+    if audio and not output.endswith("/") and not Path(output).is_dir():
+        check_can_hold_transcript(output)
+        as_json = as_json or (suffix == "json" and not subtitles)
     settings = Settings(tgt_langs, options, as_json, subtitles or implied, encoding)
     fields = flags.table_fields()
     request = Request(
