@@ -63,6 +63,17 @@ def test_products(cpu, type):
             np.testing.assert_array_equal(model.forward("", noise), here.forward("", noise))
 
 
+@pytest.mark.parametrize("cpu", FAST_CPUS)
+def test_rounded_attention(cpu, whisper_file):
+    path, name = whisper_file("q8_0"), "text_decoder.layers.0.encoder_decoder_attn"
+    random = np.random.default_rng(0)
+    x, memory = (random.normal(size=(1, length, 64)).astype(np.float32) for length in (29, 70))
+    with EmulatedModel(path, cpu) as model:
+        for new_state in lambda: None, unity_ggml.State:
+            expected = unity_ggml.load(path).forward(name, x, memory, state=new_state())
+            assert_close(model.forward(name, x, memory, state=new_state()), expected, 1e-3)
+
+
 @pytest.mark.parametrize("cpu", KERNELS)
 def test_a_vocoder(cpu):
     theirs = save_speaking_model(V1, "source")

@@ -176,3 +176,14 @@ def test_attention_with_rounded_keys(variant, whisper_file, num_keys):
     later = model.forward(name, x[[1, 1, 0], 5:6], memory, state=state)
     assert_close(first, expected[:, :5], 0.015)
     assert_close(later, expected[[1, 1, 0], 5:6], 0.015)
+
+
+def test_rounded_attention_does_not_depend_on_the_other_queries(variant, whisper_file):
+    """One head makes two threads divide the queries between them."""
+    path = whisper_file("q8_0", encoder_attention_heads=1, decoder_attention_heads=1)
+    name, random = "text_decoder.layers.0.encoder_decoder_attn", np.random.default_rng(0)
+    x, memory = (random.normal(size=(length, 64)).astype(np.float32) for length in (601, 70))
+    whole = unity_ggml.load(path, threads=2).forward(name, x, memory)
+    alone = unity_ggml.load(path, threads=1)
+    np.testing.assert_array_equal(whole, alone.forward(name, x, memory))
+    np.testing.assert_array_equal(whole[590:], alone.forward(name, x[590:], memory))

@@ -1,5 +1,7 @@
 #include "compute/cpu/kernel_ops.h"
 
+#include <numeric>
+
 namespace unity {
 namespace {
 
@@ -21,6 +23,20 @@ std::vector<AttendedRows> attended_rows(const std::vector<Span>& spans, int64_t 
         all.push_back({b * num_queries, num_queries, b * keys.time(), num_keys});
     }
     return all;
+}
+
+// Divides each sequence's queries, which must all see every key, into as many as `num_parts`.
+std::vector<AttendedRows> divided(const std::vector<AttendedRows>& sequences, int64_t num_parts) {
+    constexpr int64_t least_queries = 256;  // Each part rounds the keys and values again.
+    std::vector<AttendedRows> parts;
+    for (const auto& [first_query, num_queries, first_key, num_keys] : sequences) {
+        const int64_t size = std::max(least_queries, divide_up(num_queries, num_parts));
+        for (int64_t i = 0; i < num_queries; i += size) {
+            parts.push_back(
+                {first_query + i, std::min(size, num_queries - i), first_key, num_keys});
+        }
+    }
+    return parts;
 }
 
 }  // namespace
@@ -87,9 +103,8 @@ Tensor* KernelOps::bias_by_distance(const DistanceBias& bias) {
                         [&] { return look_up(*bias.table, graph.indices(bias.rows)); });
 }
 
-// There is one task for each head of each sequence.
+// There is one task for each head of each sequence, or of each part of a long one.
 Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
-    if (rounds(queries) && spans.empty()) return attend_rounded(queries, memory);
     const Seqs& keys = memory.keys;
     const int64_t dim = keys.dim(), time = queries.values->ne[1], num_heads = queries.num_heads;
     std::vector<Tensor*> sources = {queries.values, keys.values, memory.values};
@@ -97,7 +112,10 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
     Tensor* bias = queries.bias.table ? bias_by_distance(queries.bias) : nullptr;
     if (bias) sources.push_back(bias);
 
-    const std::vector<AttendedRows> sequences = attended_rows(spans, time, keys);
+    const bool is_rounded = rounds(queries);
+    std::vector<AttendedRows> sequences = attended_rows(spans, time, keys);
+    if (is_rounded)
+        sequences = divided(sequences, num_threads_ / std::gcd<int64_t>(num_threads_, num_heads));
     const auto attend_head = [=, values = memory.values](Tensor* result, int64_t task) {
         const AttendedRows& own = sequences[task / num_heads];
         const int64_t channel = task % num_heads * (dim / num_heads);
@@ -126,7 +144,11 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
                 head.distance_bias = values_of(distances->distance_bias) + channel;
             }
         }
-        kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
+        if (is_rounded) {
+            kernels_.attend_rounded(head, scratch(kernels_.rounded_scratch_size(head)));
+        } else {
+            kernels_.attend(head, scratch(kernels_.attention_scratch_size(head)));
+        }
     };
     const int64_t work = 2 * ggml_nelements(keys.values) * sequences[0].num_queries;
     return for_each({num_heads * int64_t(sequences.size()), work, attend_head},

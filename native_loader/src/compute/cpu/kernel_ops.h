@@ -21,7 +21,7 @@ class KernelOps : public PortableOps {
     Tensor* attend(const Queries& queries, const KeysAndValues& memory) override;
     Tensor* attend_cached(const Queries& queries, const CachedRows& memory) override;
 
-    // This and `attend_rounded` are defined in `rounded_attention.cpp`.
+    // This and `rounds` are defined in `rounded_sources.cpp`.
     Tensor* attend_to_sources(const Queries& queries, const void* layer,
                               const KeysAndValues* added) override;
 
@@ -35,6 +35,7 @@ class KernelOps : public PortableOps {
 
   protected:
     Tensor* product(const Matrix& weight, Tensor* x, Tensor* bias) override;
+    Tensor* dot_products(Tensor* a, Tensor* b) override;
 
   private:
     // A matrix in strips of `tile_rows` rows, and the kernel that multiplies by one.
@@ -54,11 +55,7 @@ class KernelOps : public PortableOps {
     // Returns the bias as `[heads, distances]`. Layers that share a table share the result too.
     Tensor* bias_by_distance(const DistanceBias& bias);
 
-    // Where a sequence's queries are among the rows of a batch, and where its keys are.
-    struct RoundedRun;
     static bool rounds(const Queries& queries);
-    Tensor* attend_rounded(const Queries& queries, const KeysAndValues& memory);
-    Tensor* attend_runs(const Queries& queries, std::vector<RoundedRun> runs, Tensor* packing);
 
     Tensor* rounded_inputs(Tensor* x, InputForm form);
     Tensor* tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough);

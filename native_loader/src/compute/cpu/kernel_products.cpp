@@ -133,6 +133,23 @@ Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
     return multiply_strips(weight, {rows, strip_bytes, kernel}, x, bias);
 }
 
+// Only the plain case is worth a kernel: one head's scores, by which words get their times.
+Tensor* KernelOps::dot_products(Tensor* a, Tensor* b) {
+    const auto is_plain = [](const Tensor* x) {
+        return x->type == GGML_TYPE_F32 && ggml_is_matrix(x) && ggml_is_contiguous(x);
+    };
+    if (!is_plain(a) || !is_plain(b)) return Ops::dot_products(a, b);
+    const int64_t size = a->ne[0], num_rows = a->ne[1], num_columns = b->ne[1];
+    const auto run = [=](Tensor* result, int64_t task) {
+        const int64_t row = task * tile_rows;
+        kernels_.multiply_f32({values_of(a) + row * size, values_of(b), size, num_columns, nullptr,
+                               values_of(result) + row, num_rows,
+                               std::min(tile_rows, num_rows - row)});
+    };
+    return for_each({divide_up(num_rows, tile_rows), size * num_rows * num_columns, run},
+                    {num_rows, num_columns}, {a, b});
+}
+
 // Our kernels round only a block's scale to f16, and that is 127 times smaller than its inputs.
 Tensor* KernelOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
     return project(weight, x, bias);

@@ -172,6 +172,9 @@ struct Kernels {
     float (*exponentiate)(float* scores, int64_t size, float peak);
     size_t (*attention_scratch_size)(const HeadAttention& head);  // Counts floats.
     void (*attend)(const HeadAttention& head, float* scratch);
+    // These two are for `Queries::may_round`, and heads whose width divides into blocks.
+    size_t (*rounded_scratch_size)(const HeadAttention& head);
+    void (*attend_rounded)(const HeadAttention& head, float* scratch);
     // `scratch` needs `num_heads` rows, each of `num_rows` floats rounded up to a multiple of 16.
     void (*attend_cached)(const CachedAttention& step, float* scratch);
 };

@@ -14,6 +14,18 @@ constexpr int rows_per_pass = columns == 1   ? 32
                               : columns == 2 ? 16
                                              : 8;
 
+// Adds to each lane the product of four bytes by four. These are x86's three names, where signs
+// need more care.
+inline Ints add_products(Ints sums, Ints a, Ints b) {
+    return vdotq_s32(sums, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
+}
+
+constexpr int byte_offset = 0;
+
+inline Ints add_offset_products(Ints sums, Ints a, Ints b) {
+    return add_products(sums, a, b);
+}
+
 // Four rows' slots, times `num_runs` runs of one input.
 template <int num_runs>
 [[gnu::always_inline]] inline Ints dot_column(const int8x16_t* slots, const int8_t* values) {

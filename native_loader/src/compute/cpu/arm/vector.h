@@ -39,6 +39,10 @@ inline Floats splat(float value) {
     return vdupq_n_f32(value);
 }
 
+inline Ints splat_quad(int32_t quad) {
+    return vdupq_n_s32(quad);
+}
+
 inline Floats multiply_add(Floats a, Floats b, Floats c) {
     return vfmaq_f32(c, a, b);
 }

@@ -3,6 +3,7 @@
 #include "compute/cpu/simd/convolution.h"
 #include "compute/cpu/simd/dense.h"
 #include "compute/cpu/simd/elementwise.h"
+#include "compute/cpu/simd/rounded_attention.h"
 #include "compute/cpu/simd/tiles.h"
 
 #ifdef __aarch64__
@@ -30,6 +31,8 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     exponentiate,
     attention_scratch_size,
     attend,
+    rounded_scratch_size,
+    attend_rounded,
     attend_cached,
 };
 

@@ -55,6 +55,14 @@ inline Ints add_signed_products(Ints sums, Ints weights, Ints inputs) {
     return add_products(sums, UNITY_INTRINSIC(abs_epi8)(weights), inputs);
 }
 
+// The first of two signed operands is stored with this added to each of its bytes.
+constexpr int byte_offset = has_vnni ? 128 : 0;
+
+inline Ints add_offset_products(Ints sums, Ints offset_bytes, Ints signed_bytes) {
+    return has_vnni ? add_products(sums, offset_bytes, signed_bytes)
+                    : add_signed_products(sums, offset_bytes, signed_bytes);
+}
+
 template <class T>
 constexpr bool is_signed = !has_vnni && (T::bits == 8 || T::format.has_table());
 

@@ -63,6 +63,10 @@ inline Floats splat(float value) {
     return UNITY_INTRINSIC(set1_ps)(value);
 }
 
+inline Ints splat_quad(int32_t quad) {
+    return UNITY_INTRINSIC(set1_epi32)(quad);
+}
+
 inline Floats multiply_add(Floats a, Floats b, Floats c) {
     return UNITY_INTRINSIC(fmadd_ps)(a, b, c);
 }

@@ -1,5 +1,6 @@
-// Attention over many keys, as two products with q8_0 matrices: the keys, and the transposed
-// values. They take a quarter of the memory of f32, and the beams of a source read them together.
+// Attention from a few queries to a long source, as two products with q8_0 matrices: the keys, and
+// the transposed values. They take a quarter of the memory of f32, and a source's beams read them
+// together. `simd/rounded_attention.h` is for many queries.
 #include <algorithm>
 
 #include "compute/cpu/kernel_ops.h"
@@ -9,7 +10,6 @@ namespace {
 
 // Their scores stay in the cache, and they are enough to pay for reading the keys.
 constexpr int64_t queries_at_once = 12;
-constexpr int64_t queries_per_task = 16 * queries_at_once;
 // The largest weight of a query. It keeps the f16 scales of small weights from underflowing.
 constexpr float top_weight = 1 << 20;
 
@@ -126,72 +126,16 @@ struct RoundedHead {
     }
 };
 
-}  // namespace
-
-// `keys` and `values` have a row for each head, from the given rows on.
-struct KernelOps::RoundedRun {
+// The neighbouring queries that attend to one source, whose cache has a row for each head.
+struct Run {
     int64_t first_query, num_queries, num_keys;
-    const Tensor *keys, *values;
-    int64_t first_key_row, first_value_row;
+    const KeyValueCache* cache;
 };
+
+}  // namespace
 
 bool KernelOps::rounds(const Queries& queries) {
     return queries.may_round && queries.values->ne[0] / queries.num_heads % block_size == 0;
-}
-
-// `packing` is the node that must come first, or null.
-Tensor* KernelOps::attend_runs(const Queries& queries, std::vector<RoundedRun> runs,
-                               Tensor* packing) {
-    Tensor* asked = queries.values;
-    const int64_t dim = asked->ne[0], num_heads = queries.num_heads, head_dim = dim / num_heads;
-    const int64_t num_runs = runs.size(), work = 2 * ggml_nelements(asked) * runs[0].num_keys;
-    const auto attend_head = [=, scale = queries.scale](Tensor* result, int64_t task) {
-        const RoundedRun& run = runs[task % num_runs];
-        const int64_t head = task / num_runs;
-        const RoundedHead layout(kernels_, head_dim, run.num_keys);
-        const float* keys = values_of(run.keys) + (run.first_key_row + head) * run.keys->ne[0];
-        const float* values =
-            values_of(run.values) + (run.first_value_row + head) * run.keys->ne[0];
-        for (int64_t first = 0; first < run.num_queries; first += queries_at_once) {
-            const int64_t offset = (run.first_query + first) * dim + head * head_dim;
-            layout.attend(values_of(asked) + offset,
-                          std::min(queries_at_once, run.num_queries - first), dim, scale, keys,
-                          values, values_of(result) + offset, scratch(layout.scratch_size()));
-        }
-    };
-    std::vector<Tensor*> sources = {asked};
-    if (packing) sources.push_back(packing);
-    return for_each({num_runs * num_heads, work, attend_head}, {dim, asked->ne[1], asked->ne[2]},
-                    sources);
-}
-
-Tensor* KernelOps::attend_rounded(const Queries& queries, const KeysAndValues& memory) {
-    const Seqs keys = memory.keys;
-    const int64_t dim = keys.dim(), num_heads = queries.num_heads, head_dim = dim / num_heads;
-    const int64_t time = queries.values->ne[1];
-    const int64_t width = RoundedHead(kernels_, head_dim, keys.time()).width;
-    const auto len_of = [keys](int64_t b) {
-        return keys.lens.empty() ? keys.time() : keys.lens[b];
-    };
-    const auto pack = [=, values = memory.values](Tensor* result, int64_t task) {
-        const int64_t b = task / num_heads, head = task % num_heads;
-        const int64_t offset = b * keys.time() * dim + head * head_dim;
-        float* row = values_of(result) + (2 * b * num_heads + head) * width;
-        RoundedHead(kernels_, head_dim, len_of(b))
-            .pack(values_of(keys.values) + offset, values_of(values) + offset, dim, row,
-                  row + num_heads * width);
-    };
-    const int64_t work = 2 * ggml_nelements(keys.values) * work_per_value;
-    Tensor* packed = for_each({keys.batch() * num_heads, work, pack},
-                              {width, 2 * num_heads * keys.batch()}, {keys.values, memory.values});
-    std::vector<RoundedRun> runs;
-    for (int64_t b = 0; b < keys.batch(); ++b) {
-        for (int64_t first = 0; first < time; first += queries_per_task) {
-            runs.push_back({b * time + first, std::min(queries_per_task, time - first), len_of(b),
-                            packed, packed, 2 * b * num_heads, (2 * b + 1) * num_heads});
-        }
-    }
-    return attend_runs(queries, std::move(runs), packed);
 }
 
 Tensor* KernelOps::attend_to_sources(const Queries& queries, const void* layer,
@@ -217,16 +161,30 @@ Tensor* KernelOps::attend_to_sources(const Queries& queries, const void* layer,
         first_row += source->rows.size();
     }
 
-    std::vector<RoundedRun> runs;
+    std::vector<Run> runs;
     for (int64_t b = 0; b < queries.values->ne[2]; ++b) {
         SourceMemory& source = state->source_of(b);
-        const KeyValueCache& cache = source.caches[layer];
-        if (runs.empty() || runs.back().keys != cache.keys) {
-            runs.push_back({b * time, 0, source.len, cache.keys, cache.values, 0, 0});
-        }
+        const KeyValueCache* cache = &source.caches[layer];
+        if (runs.empty() || runs.back().cache != cache)
+            runs.push_back({b * time, 0, source.len, cache});
         runs.back().num_queries += time;
     }
-    return attend_runs(queries, std::move(runs), nullptr);
+    Tensor* asked = queries.values;
+    const int64_t num_runs = runs.size(), work = 2 * ggml_nelements(asked) * runs[0].num_keys;
+    const auto attend_head = [=, scale = queries.scale](Tensor* result, int64_t task) {
+        const Run& run = runs[task / num_heads];
+        const int64_t head = task % num_heads;
+        const RoundedHead layout(kernels_, head_dim, run.num_keys);
+        const float* keys = values_of(run.cache->keys) + head * layout.width;
+        const float* values = values_of(run.cache->values) + head * layout.width;
+        for (int64_t first = 0; first < run.num_queries; first += queries_at_once) {
+            const int64_t offset = (run.first_query + first) * dim + head * head_dim;
+            layout.attend(values_of(asked) + offset,
+                          std::min(queries_at_once, run.num_queries - first), dim, scale, keys,
+                          values, values_of(result) + offset, scratch(layout.scratch_size()));
+        }
+    };
+    return for_each({num_runs * num_heads, work, attend_head}, {dim, time, asked->ne[2]}, {asked});
 }
 
 }  // namespace unity
