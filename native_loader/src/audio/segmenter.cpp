@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "audio/filterbank.h"
 #include "base/error.h"
 #include "base/portable.h"
 
@@ -154,6 +153,19 @@ int64_t latest_good_dip(const Loudness& loudness, int64_t earliest, int64_t limi
     return best;
 }
 
+// Reads until `samples` has `size` of them. Returns false if the recording ended first.
+bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
+    while (samples.size() < size) {
+        const size_t held = samples.size();
+        samples.resize(std::min<size_t>(size, held + Filterbank::sample_rate));
+        const size_t count = read(&samples[held], samples.size() - held);
+        samples.resize(held + count);
+        if (count == 0) return false;
+        if (!are_finite(&samples[held], count)) bad_input("the audio contains NaN or infinity");
+    }
+    return true;
+}
+
 }  // namespace
 
 Loudness::Loudness(const std::vector<float>& samples) : levels(frame_levels(samples)) {
@@ -188,16 +200,13 @@ int64_t Loudness::find(bool active, int64_t start) const {
     return start;
 }
 
-bool fill(const SampleReader& read, std::vector<float>& samples, size_t size) {
-    while (samples.size() < size) {
-        const size_t held = samples.size();
-        samples.resize(std::min<size_t>(size, held + Filterbank::sample_rate));
-        const size_t count = read(&samples[held], samples.size() - held);
-        samples.resize(held + count);
-        if (count == 0) return false;
-        if (!are_finite(&samples[held], count)) bad_input("the audio contains NaN or infinity");
+Clip read_whole(const SampleReader& read, int64_t max_samples) {
+    Clip whole{0, {}};
+    if (fill(read, whole.samples, max_samples + 1)) {
+        bad_input("raw mode does not split audio, and takes at most ", seconds_of(max_samples),
+                  " s");
     }
-    return true;
+    return whole;
 }
 
 Segmenter::Segmenter(SampleReader read, double max_seconds, double min_pause_seconds, Aim aim)
@@ -286,7 +295,7 @@ std::vector<Clip> split_at_pauses(const Clip& clip, double min_pause_seconds) {
         position += count;
         return count;
     };
-    const double ample_seconds = 1.0 + clip.samples.size() / double{Filterbank::sample_rate};
+    const double ample_seconds = 1.0 + seconds_of(clip.samples.size());
     Segmenter segmenter(read, ample_seconds, min_pause_seconds);
     std::vector<Clip> parts;
     while (std::optional<Clip> part = segmenter.next()) {

@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "audio/filterbank.h"
+
 namespace unity {
 
 // Fills up to `capacity` 16 kHz samples and returns how many, or 0 at the end.
@@ -15,9 +17,13 @@ struct Clip {
     std::vector<float> samples;
 };
 
-// Reads until `samples` has `size` of them. Returns false if the recording ended first. Throws on
-// NaN and infinity.
-bool fill(const SampleReader& read, std::vector<float>& samples, size_t size);
+inline double seconds_of(int64_t num_samples) {
+    return static_cast<double>(num_samples) / Filterbank::sample_rate;
+}
+
+// Returns a whole recording, for raw mode. Throws if it is longer than this, or has NaN or
+// infinity.
+Clip read_whole(const SampleReader& read, int64_t max_samples);
 
 // Which frames of 10 ms may be speech.
 struct Loudness {

@@ -269,6 +269,18 @@ int32_t Lexicon::marker(const std::string& purpose) const {
     return found == markers_.end() ? -1 : found->second;
 }
 
+const SpecialTokens& Lexicon::for_text_alone() const {
+    std::call_once(has_text_alone_, [&] {
+        text_alone_ = special;
+        Tokens& banned = text_alone_.never_written;
+        for (int32_t token = 0; size_t(token) < target_tokenizer->pieces().size(); ++token) {
+            if (token != special.eos && !target_tokenizer->is_text(token)) banned.push_back(token);
+        }
+        std::sort(banned.begin(), banned.end());
+    });
+    return text_alone_;
+}
+
 bool Lexicon::source_shows_target() const {
     return has_item(source_, to_slot) || has_item(source_, task_slot);
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class Lexicon {
     bool spells(const Language& language) const;
     // Returns the token that has this purpose, or -1.
     int32_t marker(const std::string& purpose) const;
+    // Returns `special`, with every token that is no text, such as a time, never written.
+    const SpecialTokens& for_text_alone() const;
     size_t target_start_size() const { return target_.size(); }
 
     // Whether a text's source is another for each target language.
@@ -82,6 +85,9 @@ class Lexicon {
     std::string default_language_;
     std::string trimmed_to_;  // Codes with spaces between them, or empty if it has every language.
     bool reads_unlisted_languages_ = false;
+    // This is made on first use, since it takes a pass over the vocabulary and few models need it.
+    mutable SpecialTokens text_alone_{};
+    mutable std::once_flag has_text_alone_;
 };
 
 }  // namespace unity

@@ -5,6 +5,7 @@
 #include "base/portable.h"
 #include "layers/speech_encoder.h"
 #include "tasks/corpus/text_encoder.h"
+#include "tasks/window_encoder.h"
 
 namespace unity {
 namespace {
@@ -70,36 +71,30 @@ struct SpeechEmbedder {
 // Does the same for an encoder that hears windows of one length.
 struct WindowEmbedder {
     WindowEmbedder(const Network& model, const unity_embed_options& options)
-        : frontend(model.needed<LogMelFrontend>("speech_encoder_frontend", "embed speech")),
-          encoder(model.needed<Stack>("speech_encoder", "embed speech")),
-          depth(depth_of(options, encoder.num_layers())) {
+        : encoder(model, "embed speech"), depth(depth_of(options, encoder.stack.num_layers())) {
         check_no_language(options);
-        if (frontend.output_dim != encoder.input_dim || encoder.memory() != Layer::Memory::none) {
-            bad_file("the file's speech encoder does not fit its frontend");
-        }
     }
+
+    int64_t dim() const { return encoder.stack.output_dim; }
 
     // Encodes one window after another, and leaves out the frames of the last one's padding.
     std::vector<float> rows(Executor& executor, const float* samples, int64_t num_samples) const {
         if (!num_samples) bad_input("the audio is empty");
         std::vector<float> all;
-        for (int64_t start = 0; start < num_samples; start += frontend.window_samples()) {
-            const int64_t count = std::min(frontend.window_samples(), num_samples - start);
+        const int64_t window = encoder.frontend.window_samples();
+        for (int64_t start = 0; start < num_samples; start += window) {
+            const int64_t count = std::min(window, num_samples - start);
             const std::unique_ptr<Ops> ops = executor.begin();
-            const std::vector<float> frames = frontend.features(*ops, samples + start, count);
-            Tensor* input = ops->graph.input(GGML_TYPE_F32, frames.data(), frontend.input_dim,
-                                             frontend.window_frames());
-            const Seqs hidden =
-                encoder.hidden_state(*ops, frontend.forward(*ops, {input, {}}), depth);
+            const Seqs x = encoder.input(*ops, samples + start, count);
+            const Seqs hidden = encoder.stack.hidden_state(*ops, x, depth);
             const float* own = values_of(ops->compute(hidden.values));
             const int64_t num_rows = (count - 1) / LogMelFrontend::samples_per_position + 1;
-            all.insert(all.end(), own, own + num_rows * encoder.output_dim);
+            all.insert(all.end(), own, own + num_rows * dim());
         }
         return all;
     }
 
-    const LogMelFrontend& frontend;
-    const Stack& encoder;
+    const WindowEncoder encoder;
     const int64_t depth;
 };
 
@@ -108,8 +103,7 @@ Embedded embed_samples(const Network& model, Executor& executor, const float* sa
     if (hears_windows(model)) {
         const WindowEmbedder own(model, options);
         const std::vector<float> rows = own.rows(executor, samples, num_samples);
-        const int64_t dim = own.encoder.output_dim;
-        return pooled(rows.data(), rows.size() / dim, dim, options.pooling);
+        return pooled(rows.data(), rows.size() / own.dim(), own.dim(), options.pooling);
     }
     const auto [frontend, encoder, filterbank, depth] = SpeechEmbedder(model, options);
     const std::unique_ptr<Ops> ops = executor.begin();
@@ -128,7 +122,7 @@ int64_t text_embedding_size(const Network& model, const Lexicon& lexicon,
 }
 
 int64_t speech_embedding_size(const Network& model, const unity_embed_options& options) {
-    if (hears_windows(model)) return WindowEmbedder(model, options).encoder.output_dim;
+    if (hears_windows(model)) return WindowEmbedder(model, options).dim();
     return SpeechEmbedder(model, options).encoder.output_dim;
 }
 

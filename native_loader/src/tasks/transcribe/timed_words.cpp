@@ -1,8 +1,6 @@
 #include "tasks/transcribe/timed_words.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "audio/filterbank.h"
@@ -71,10 +69,11 @@ std::pair<int64_t, int64_t> without_pauses(int64_t start, int64_t end, const Lou
 
 }  // namespace
 
-std::string without_outer_spaces(std::string text) {
-    text.erase(0, text.find_first_not_of(' '));
-    text.erase(text.find_last_not_of(' ') + 1);
-    return text;
+TimedTokens TimedTokens::without_first(size_t count) const {
+    return {{tokens.begin() + count, tokens.end()},
+            {log_probs.begin() + count, log_probs.end()},
+            {starts.begin() + count, starts.end()},
+            {focus.begin() + count, focus.end()}};
 }
 
 std::vector<Word> timed_words(const TimedTokens& written, const Tokenizer& tokenizer,
@@ -87,13 +86,12 @@ std::vector<Word> timed_words(const TimedTokens& written, const Tokenizer& token
     const std::vector<size_t> starts =
         word_starts(written.tokens, tokenizer, joins_words(language));
     const auto tokens = written.tokens.begin();
-    const auto log_probs = written.log_probs.begin();
     std::vector<Word> words;
     for (size_t w = 0; w + 1 < starts.size(); ++w) {
         const size_t first = starts[w], end = starts[w + 1];
-        std::string text = without_outer_spaces(tokenizer.decode({tokens + first, tokens + end}));
-        if (text.empty()) continue;
-        const float mean = std::accumulate(log_probs + first, log_probs + end, 0.f) / (end - first);
+        std::optional<Word> word = word_of(tokenizer.decode({tokens + first, tokens + end}),
+                                           &written.log_probs[first], end - first);
+        if (!word) continue;
         auto [from, to] =
             without_pauses(written.starts[first] / hop, written.starts[end] / hop, loudness);
         if (to - from > max_word_frames) {
@@ -107,8 +105,9 @@ std::vector<Word> timed_words(const TimedTokens& written, const Tokenizer& token
                 to = from + cut_word_frames;
             }
         }
-        words.push_back(
-            {std::move(text), std::min(1.f, std::exp(mean)), seconds(from), seconds(to)});
+        word->start_seconds = seconds(from);
+        word->end_seconds = seconds(to);
+        words.push_back(std::move(*word));
     }
     return words;
 }

@@ -10,6 +10,8 @@ namespace unity {
 
 // The tokens that a search wrote for a clip, without those that start and end every target.
 struct TimedTokens {
+    TimedTokens without_first(size_t count) const;
+
     Tokens tokens;
     std::vector<float> log_probs;
     std::vector<int64_t> starts;  // In samples of the clip. There is one more, for the end.
@@ -20,7 +22,5 @@ struct TimedTokens {
 // words, each run of tokens that spells whole characters is a word.
 std::vector<Word> timed_words(const TimedTokens& written, const Tokenizer& tokenizer,
                               const Language& language, const Clip& clip, const Loudness& loudness);
-
-std::string without_outer_spaces(std::string text);
 
 }  // namespace unity

@@ -13,14 +13,10 @@ constexpr const char* hearing = "transcribe speech";
 WindowModel::WindowModel(const Engine& engine)
     : executor_(engine.executor),
       eos_(engine.lexicon.special.eos),
-      frontend_(engine.model.needed<LogMelFrontend>("speech_encoder_frontend", hearing)),
-      encoder_(engine.model.needed<Stack>("speech_encoder", hearing)),
+      encoder_(engine.model, hearing),
       decoder_{engine.model.needed<EmbeddingFrontend>("text_decoder_frontend", hearing),
                engine.model.needed<Stack>("text_decoder", hearing),
                engine.model.needed<Linear>("final_proj", hearing)} {
-    if (frontend_.output_dim != encoder_.input_dim || encoder_.memory() != Layer::Memory::none) {
-        bad_file("the file's speech encoder does not fit its frontend");
-    }
     if (decoder_.stack.memory() != Layer::Memory::required) {
         bad_file("the file's decoder does not attend to its encoder");
     }
@@ -50,11 +46,8 @@ WindowModel::WindowModel(const Engine& engine)
 
 Encoded WindowModel::encode(const Clip& clip) const {
     const std::unique_ptr<Ops> ops = executor_.begin();
-    const std::vector<float> frames =
-        frontend_.features(*ops, clip.samples.data(), clip.samples.size());
-    Tensor* input = ops->graph.input(GGML_TYPE_F32, frames.data(), frontend_.input_dim,
-                                     frontend_.window_frames());
-    return Encoded(*ops, encoder_.forward(*ops, frontend_.forward(*ops, {input, {}})));
+    const Seqs x = encoder_.input(*ops, clip.samples.data(), clip.samples.size());
+    return Encoded(*ops, encoder_.stack.forward(*ops, x));
 }
 
 DecoderScorer WindowModel::new_scorer(bool exact) const {

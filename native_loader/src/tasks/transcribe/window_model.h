@@ -7,6 +7,7 @@
 #include "tasks/decoder_scorer.h"
 #include "tasks/engine.h"
 #include "tasks/transcribe/alignment.h"
+#include "tasks/window_encoder.h"
 
 namespace unity {
 
@@ -15,7 +16,7 @@ class WindowModel {
   public:
     explicit WindowModel(const Engine& engine);
 
-    int64_t window_samples() const { return frontend_.window_samples(); }
+    int64_t window_samples() const { return encoder_.frontend.window_samples(); }
     Encoded encode(const Clip& clip) const;
     // Its hypotheses have the trails that `align` needs.
     DecoderScorer new_scorer(bool exact) const;
@@ -33,8 +34,7 @@ class WindowModel {
 
     Executor& executor_;
     int32_t eos_;
-    const LogMelFrontend& frontend_;
-    const Stack& encoder_;
+    const WindowEncoder encoder_;
     TokenDecoder decoder_;
     std::vector<AligningLayer> aligning_;
 };

@@ -10,8 +10,7 @@
 namespace unity {
 namespace {
 
-constexpr double sample_rate = Filterbank::sample_rate;
-constexpr int max_raw_seconds = 120;
+constexpr int64_t max_raw_samples = 120 * Filterbank::sample_rate;
 // A pause this long may be inside a sentence, or between two.
 constexpr double doubtful_pause_seconds = 0.6;
 // Wording alone does not make a translation this much shorter than those of its parts.
@@ -49,12 +48,7 @@ class SpeechTranslator {
         if (speaker_) translation_.speech.emplace();
         if (!engine.lexicon.can_choose_language())
             bad_file("the file's vocabulary has no languages");
-        check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
-        check_range("min_pause", options.min_pause, 0.f, 60.f);
-        if (options.glossary) {
-            bad_input("a glossary finds its terms in text, and cannot be used with a recording");
-        }
-        if (options.tgt_langs) bad_input("a recording takes one target language at a time");
+        check_recording_options(engine.model, options);
         search_.check_room();
     }
 
@@ -95,7 +89,7 @@ class SpeechTranslator {
         prompt.source_length = Filterbank::count_frames(clip.samples.size());
         for (const Language& each : languages_) prompt.choices.push_back(each.token);
         SearchResult result = search_.run(encoded, prompt);
-        Heard heard{clip.start_sample / sample_rate, clip.samples.size() / sample_rate,
+        Heard heard{seconds_of(clip.start_sample), seconds_of(clip.samples.size()),
                     std::move(encoded), result.choice_log_probs,
                     search_.outputs(std::move(result))};
         heard.num_tokens = heard.best().tokens.size() - prompt.prefix.size();
@@ -171,6 +165,24 @@ class SpeechTranslator {
 
 }  // namespace
 
+void check_recording_options(const Network& model, const unity_options& options) {
+    check_range("max_segment_seconds", options.max_segment_seconds, 1.f, 60.f);
+    check_range("min_pause", options.min_pause, 0.f, 60.f);
+    if (options.glossary) {
+        bad_input("a glossary finds its terms in text",
+                  hears_windows(model) ? "; for a recording, name them in the prompt"
+                                       : ", and cannot be used with a recording");
+    }
+    if (options.tgt_langs) bad_input("a recording takes one target language at a time");
+}
+
+SampleReader unless_cancelled(const SampleReader& read, Executor& executor) {
+    return [&read, &executor](float* samples, size_t capacity) {
+        executor.check_cancelled();
+        return read(samples, capacity);
+    };
+}
+
 Direction speech_direction(const Engine& engine, const unity_options& options) {
     return SpeechTranslator(engine, options).direction();
 }
@@ -179,17 +191,10 @@ Translation translate_speech(const Engine& engine, const SampleReader& read,
                              const unity_options& options, const OnSegment& on_segment) {
     SpeechTranslator translator(engine, options, on_segment);
     if (options.raw) {
-        Clip whole{0, {}};
-        if (fill(read, whole.samples, max_raw_seconds * sample_rate + 1)) {
-            bad_input("raw mode does not split audio, and takes at most ", max_raw_seconds, " s");
-        }
-        translator.add(whole);
+        translator.add(read_whole(read, max_raw_samples));
     } else {
-        const auto read_unless_cancelled = [&](float* samples, size_t capacity) {
-            engine.executor.check_cancelled();  // Hours of silence would reach no graph.
-            return read(samples, capacity);
-        };
-        Segmenter segmenter(read_unless_cancelled, options.max_segment_seconds, options.min_pause);
+        Segmenter segmenter(unless_cancelled(read, engine.executor), options.max_segment_seconds,
+                            options.min_pause);
         while (const std::optional<Clip> clip = segmenter.next()) translator.add(*clip);
     }
     return translator.finish();

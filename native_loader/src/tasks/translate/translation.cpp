@@ -1,6 +1,8 @@
 #include "tasks/translate/translation.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace unity {
 namespace {
@@ -15,6 +17,19 @@ std::string restored_warning(const std::vector<std::string>& marks) {
 }
 
 }  // namespace
+
+std::optional<Word> word_of(std::string text, const float* log_probs, size_t count) {
+    text = without_outer_spaces(std::move(text));
+    if (text.empty()) return std::nullopt;
+    const float mean = std::accumulate(log_probs, log_probs + count, 0.f) / count;
+    return Word{std::move(text), std::min(1.f, std::exp(mean))};
+}
+
+std::string without_outer_spaces(std::string text) {
+    text.erase(0, text.find_first_not_of(' '));
+    text.erase(text.find_last_not_of(' ') + 1);
+    return text;
+}
 
 void Translation::set_languages(const Language* source, const Language* target) {
     std::stable_sort(language_scores.begin(), language_scores.end(),

@@ -17,6 +17,10 @@ struct Word {
     double end_seconds = 0;
 };
 
+// Returns the word that `count` tokens spell, without times. Mere spaces are no word.
+std::optional<Word> word_of(std::string text, const float* log_probs, size_t count);
+std::string without_outer_spaces(std::string text);
+
 struct Output {
     Hypothesis hypothesis;
     std::string text;

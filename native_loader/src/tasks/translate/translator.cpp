@@ -1,8 +1,6 @@
 #include "tasks/translate/translator.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "base/unicode.h"
 #include "tasks/translate/holes.h"
@@ -110,12 +108,10 @@ std::vector<Word> TextSearch::words(const Hypothesis& hypothesis) const {
     for (size_t start = first, end; start < size; start = end) {
         end = start + 1;
         while (end < size && !tokenizer.starts_word(tokens[end])) ++end;
-        std::string text = decode({tokens.begin() + start, tokens.begin() + end});
-        text.erase(0, text.find_first_not_of(' '));
-        text.erase(text.find_last_not_of(' ') + 1);
-        const auto scores = hypothesis.step_scores.begin();
-        const float mean = std::accumulate(scores + start, scores + end, 0.f) / (end - start);
-        if (!text.empty()) found.push_back({std::move(text), std::min(1.f, std::exp(mean))});
+        const std::string text = decode({tokens.begin() + start, tokens.begin() + end});
+        if (const auto word = word_of(text, &hypothesis.step_scores[start], end - start)) {
+            found.push_back(*word);
+        }
     }
     return found;
 }

@@ -54,6 +54,12 @@ class TextSearch {
     WordBan ban_;
 };
 
+// Throws if the options are wrong for any recording.
+void check_recording_options(const Network& model, const unity_options& options);
+// Returns a reader that throws once the executor is cancelled. Hours of silence would reach no
+// graph.
+SampleReader unless_cancelled(const SampleReader& read, Executor& executor);
+
 // Checks the options as `translate_speech` does, and returns the direction that they ask for.
 Direction speech_direction(const Engine& engine, const unity_options& options);
 
