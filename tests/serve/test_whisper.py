@@ -97,6 +97,11 @@ def test_each_field_reaches_the_model(fields, options, audio, whisper):
     assert found == whisper.translate_audio(ENGLISH_WAV, tgt_lang="en", **options)
 
 
+def test_the_language_auto_is_no_language(audio, whisper):
+    found = audio.transcriptions.create(model="whisper-1", file=ENGLISH_WAV, language="auto")
+    assert found.text == whisper.translate_audio(ENGLISH_WAV)
+
+
 def test_words_and_segments(audio, whisper):
     fields = {"model": "whisper-1", "file": ENGLISH_WAV, "response_format": "verbose_json"}
     assert audio.transcriptions.create(**fields).words is None

@@ -128,7 +128,7 @@ def _read_prompt(service: Service, fields: RequestFields) -> str | None:
 
 def _read_language(service: Service, fields: RequestFields) -> str | None:
     name = fields.text("language", "")
-    return service.languages.resolve(name, "language") if name else None
+    return None if name.lower() in ("", "auto") else service.languages.resolve(name, "language")
 
 
 def _asks_for_words(service: Service, fields: RequestFields, format: str) -> bool:
