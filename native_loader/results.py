@@ -43,6 +43,8 @@ class Segment:
     language: str | None
     hypotheses: list[Hypothesis]
     """The `n_best`, best first."""
+    no_speech_probability: float = 0
+    """Whisper's, for this window."""
 
     @property
     def text(self) -> str:

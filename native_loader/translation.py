@@ -151,7 +151,8 @@ def copy_translation(c: Any) -> Translation:
 
 def _segment(c: Any) -> Segment:
     ranked = [_hypothesis(each) for each in c.hypotheses[: c.num_hypotheses]]
-    return Segment(text(c.source), c.start_seconds, c.end_seconds, _optional(c.language), ranked)
+    times, language = (c.start_seconds, c.end_seconds), _optional(c.language)
+    return Segment(text(c.source), *times, language, ranked, c.no_speech_probability)
 
 
 def _words(words: Sequence[Any]) -> list[Word]:

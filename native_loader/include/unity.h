@@ -294,10 +294,11 @@ typedef struct unity_options {
     int32_t early_stop_window;  /* If not 0, stops after this many tokens in a row... */
     float early_stop_threshold; /* ...whose probabilities are above this. */
 
-    int32_t batch_size;        /* How many sentences are translated at once, or 0 to choose. */
-    float max_segment_seconds; /* Longer audio is split at its best pauses. */
+    int32_t batch_size; /* How many sentences are translated at once, or 0 to choose. */
+    /* Longer audio is split at its best pauses. 0 means 15, or 30 for Whisper. */
+    float max_segment_seconds;
     /* Audio is split at every pause of this many seconds, and at a shorter one where a sentence
-     * would be lost. 0 turns both off. */
+     * would be lost. 0 turns both off. -1 means 1.5, or 0 for Whisper. */
     float min_pause;
 
     /* By default, a large quantized vocabulary is scored from three or four bits of each weight,
@@ -416,6 +417,7 @@ typedef struct unity_segment {
     const char* language;
     const unity_hypothesis* hypotheses; /* Best first. There is at least one. */
     size_t num_hypotheses;
+    float no_speech_probability; /* Whisper's, for this window. It is 0 for other models. */
 } unity_segment;
 
 typedef struct unity_language_score {

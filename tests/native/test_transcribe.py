@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from transformers.models.whisper.generation_whisper import _dynamic_time_warping, _median_filter
 
 import unity_ggml
 from tests.helpers.whisper_models import ALIGNMENT_HEADS, CLIPS, samples_of, save_whisper
-from tests.support import GOLDENS
+from tests.support import GOLDENS, refusal
 from unity_ggml import NativeError
-from unity_ggml.formats import GGUF, read_file
+from unity_ggml.formats import GGUF, Layer, read_file
 from unity_ggml.native_loader.streams import Stream
 
 RATE = 16000
@@ -99,6 +100,26 @@ def test_segments_and_words_come_in_order(model, talk):
     assert times[0] < 1
     assert 19 < times[-1] <= 20
     assert found.text == " ".join(segment.text for segment in found.segments)
+
+
+def test_windows_are_the_same_without_the_models_defaults(tmp_path):
+    """Other models would have two segments for each, by its length and by its pause."""
+    save_whisper(tmp_path, seconds=30)
+    model = unity_ggml.load(unity_ggml.convert_model(tmp_path, tmp_path / "long.gguf").path)
+    speech = samples_of(CLIPS[0], 1.5)
+    for sound in np.resize(speech, 20 * RATE), np.concatenate([speech, np.zeros(2 * RATE), speech]):
+        found = model.translate_audio(sound, model_defaults=False, **SHORT)
+        expected = model.translate_audio(sound, **SHORT)
+        assert (len(found.segments), found.warnings) == (len(expected.segments), expected.warnings)
+
+
+def test_the_probability_of_no_speech_is_that_of_transformers(model, seeded_whisper):
+    whisper, samples = seeded_whisper()[1], samples_of(CLIPS[0])
+    start = torch.tensor([[whisper.model.config.decoder_start_token_id]])
+    logits = whisper.model(whisper.features(samples), decoder_input_ids=start).logits[0, 0]
+    expected = logits.softmax(0)[whisper.tokenizer.convert_tokens_to_ids("<|nocaptions|>")].item()
+    (segment,) = model.translate_audio(samples, raw=True, **SHORT).segments
+    assert segment.no_speech_probability == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_live_recording_is_not_held_up_by_the_batch(model, talk):
@@ -255,6 +276,39 @@ def test_a_prompt_cannot_spell_a_control_token(model, seeded_whisper):
 def test_wrong_options_are_refused(model, talk, options, message):
     with pytest.raises(NativeError, match=message):
         model.translate_audio(talk, **options)
+
+
+def test_a_recording_that_is_too_long_for_raw_mode_is_named(whisper_file, talk, tmp_path):
+    soundfile.write(tmp_path / "talk.wav", talk, RATE)
+    message = refusal("translate", whisper_file(), "--raw", "--audio", tmp_path / "talk.wav")
+    assert "talk.wav: raw mode does not split audio" in message
+
+
+@pytest.mark.parametrize(
+    ("heads", "message"),
+    [
+        (((1, 0), (2, 1), (1, 0)), "head 0 of layer 1 twice"),
+        (((3, 0),), "layer 3, which its decoder lacks"),
+        (((1, 2),), "a head that its decoder lacks"),
+    ],
+)
+def test_wrong_alignment_heads_are_refused(whisper_file, tmp_path, heads, message):
+    source = read_file(whisper_file()).model
+    protocol = replace(source.protocol, alignment_heads=heads)
+    GGUF.write(replace(source, protocol=protocol), tmp_path / "heads.gguf")
+    with pytest.raises(NativeError, match=message):
+        unity_ggml.load(tmp_path / "heads.gguf").translate_audio(samples_of(CLIPS[0]))
+
+
+def test_a_decoder_that_does_not_attend_to_the_encoder_is_refused(whisper_file, tmp_path):
+    def kept(values):
+        return {name: each for name, each in values.items() if "encoder_decoder_attn" not in name}
+
+    source = read_file(whisper_file()).model
+    root = Layer.from_flat(kept(source.root.flat_config()), kept(source.root.flat_options()))
+    GGUF.write(replace(source, root=root, tensors=kept(source.tensors)), tmp_path / "deaf.gguf")
+    with pytest.raises(NativeError, match="decoder does not attend to its encoder"):
+        unity_ggml.load(tmp_path / "deaf.gguf").translate_audio(samples_of(CLIPS[0]))
 
 
 def test_other_models_refuse_a_prompt(tiny_file):

@@ -115,6 +115,7 @@ def test_words_and_segments(audio, whisper):
         (w.text, w.start, w.end) for w in words
     ]
     assert words and verbose.language == "german"
+    assert verbose.segments[0].no_speech_prob == expected.segments[0].no_speech_probability > 0
     assert "".join(each.text for each in verbose.segments).replace(" ", "") == "".join(
         expected.split()
     )

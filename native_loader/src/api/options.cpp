@@ -7,6 +7,8 @@ using namespace unity;
 
 namespace {
 
+constexpr float pause_of_model = -1;
+
 // Sets `field` to the file's setting `key`, if it has one. The range is checked when it is used.
 template <class Field>
 void read_setting(const LoadedModel* model, const char* key, Field& field) {
@@ -23,6 +25,15 @@ void read_setting(const LoadedModel* model, const char* key, Field& field) {
     } else {
         if (const auto* real = settings.get<double>(key)) field = std::clamp(*real, -1e30, 1e30);
     }
+}
+
+// How a recording is cut follows from the model's structure, so it holds without its settings too.
+void settle_segments(const LoadedModel& model, unity_options& options) {
+    const bool has_windows = hears_windows(model.model);
+    if (options.max_segment_seconds == 0) options.max_segment_seconds = has_windows ? 30 : 15;
+    // Other models may drop a clip's later sentences. Readers pause for up to 1 s inside a
+    // sentence.
+    if (options.min_pause == pause_of_model) options.min_pause = has_windows ? 0 : 1.5f;
 }
 
 template <class Options>
@@ -46,16 +57,13 @@ void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     options.len_penalty = 1;
     options.normalize_scores = true;
     options.early_stop_threshold = 0.9f;
-    options.max_segment_seconds = 15;
-    // A model may drop a clip's later sentences. Readers pause for up to 1 s inside a sentence.
-    options.min_pause = 1.5f;
+    options.min_pause = pause_of_model;
     options.speaker = -1;
     if (model && hears_windows(model->model)) {
         options.beam_size = 0;
         options.search_rule = "transformers";
-        options.max_segment_seconds = 30;
-        options.min_pause = 0;
     }
+    if (model) settle_segments(*model, options);
     read_setting(model, "tgt_lang", options.tgt_lang);
     read_setting(model, "beam_size", options.beam_size);
     read_setting(model, "min_length", options.min_length);
@@ -66,9 +74,11 @@ void unity::set_defaults(const LoadedModel* model, unity_options& options) {
     read_setting(model, "force_eos", options.force_eos);
 }
 
-// transformers decodes Whisper greedily, and its makers' own program with five beams.
 void unity::settle(const LoadedModel* model, unity_options& options) {
-    if (options.beam_size || !model || !hears_windows(model->model)) return;
+    if (!model) return;
+    settle_segments(*model, options);
+    if (options.beam_size || !hears_windows(model->model)) return;
+    // transformers decodes Whisper greedily, and its makers' own program with five beams.
     options.beam_size = std::max(options.n_best, options.raw ? 1 : 5);
 }
 

@@ -26,7 +26,8 @@ unity_segment unity_result::view_of(const Segment& s) {
             s.end_seconds,
             s.language.c_str(),
             viewed(s.outputs, hypothesis),
-            s.outputs.size()};
+            s.outputs.size(),
+            s.no_speech_probability};
 }
 
 unity_speech unity_result::view_of(const Speech& s) {

@@ -106,7 +106,12 @@ Lexicon::Lexicon(const ModelFile& file, const StoredVocabulary& vocabulary)
         markers_.emplace(row[0], token_from(row[1], target_tokenizer->pieces().size()));
     }
     for (const auto& row : rows_of(file.protocol, "alignment_heads", 2)) {
-        alignment_heads[token_from(row[0], INT32_MAX)].push_back(token_from(row[1], INT32_MAX));
+        std::vector<int64_t>& heads = alignment_heads[token_from(row[0], INT32_MAX)];
+        const int64_t head = token_from(row[1], INT32_MAX);
+        if (std::count(heads.begin(), heads.end(), head)) {
+            damaged("its protocol aligns by head ", head, " of layer ", row[0], " twice");
+        }
+        heads.push_back(head);
     }
     languages = Languages(codes, starts_targets ? CodeStyle::seamless : CodeStyle::bcp47);
     trimmed_to_ = file.metadata.get_or<std::string>("unity.vocabulary.trimmed_to");

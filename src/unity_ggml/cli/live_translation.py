@@ -22,11 +22,11 @@ from unity_ggml.jobs.inputs import Input, kind_of
 from unity_ggml.jobs.items import Done, Flag, Item, Items, Result, argument_items
 from unity_ggml.jobs.pipeline import BATCH_ITEMS, run_items
 from unity_ggml.jobs.translating import Translating
-from unity_ggml.jobs.worker import Worker
+from unity_ggml.jobs.worker import Worker, blame
 from unity_ggml.media.documents.files import with_work_of
 from unity_ggml.media.sound import Loss
 from unity_ggml.model import LoadedModel, Recording
-from unity_ggml.native_loader import Translation
+from unity_ggml.native_loader import NativeError, Translation
 from unity_ggml.subtitles import CaptionWriter
 from unity_ggml.text_files import display_name, file_behind
 
@@ -161,7 +161,10 @@ class _Live(Translating):
         return Recording(self.model, _recording(item.source or ""), options, track=self.track)
 
     def heard(self, item: Item, recordings: Sequence[Recording]) -> Result:
-        translation = recordings[0].result()
+        try:
+            translation = recordings[0].result()
+        except NativeError as error:  # The runtime does not know the file's name.
+            return Result(error=blame(error))
         if translation.incomplete:
             self.incomplete.append(item.name)
         if guess := self._guess_of_language(translation):

@@ -46,8 +46,7 @@ def segments_of(
                     "temperature": temperature,
                     "avg_logprob": statistics.fmean(each.log_probs or [0]),
                     "compression_ratio": len(data) / len(zlib.compress(data)),
-                    # Clients require a number. What is not speech never becomes a segment.
-                    "no_speech_prob": 0.0,
+                    "no_speech_prob": segment.no_speech_probability,
                 }
             )
     return described

@@ -21,6 +21,7 @@ void Timeline::settle(const Window& window, std::vector<Output> outputs) {
     const std::string& code = (direction_.target ? direction_.target : window.language)->code;
     Segment segment{
         "", start, start + seconds, code, std::move(outputs), uses_spaces(code) ? " " : ""};
+    segment.no_speech_probability = window.no_speech;
     if (segment.outputs.empty()) {
         seconds_left_out_ += seconds;
     } else {

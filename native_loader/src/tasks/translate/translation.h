@@ -41,6 +41,7 @@ struct Segment {
     std::vector<Output> outputs;  // Best first, and never empty.
     std::string separator;  // Goes between earlier text and this segment's, if neither is empty.
     std::string lead = {};  // What stood before it in the source. It is copied as it was.
+    float no_speech_probability = 0;
 };
 
 struct Translation {
