@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import tempfile
 from collections.abc import Sequence
-from itertools import islice
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +27,10 @@ from unity_ggml.toolkit.comparison.figures import divergence
 MODEL = "openai/whisper-base"
 TYPES = ["q5_0", "q5_k", "q4_1", "q4_0", "q4_k", "q3_k", "q2_k"]
 SPEECH = SHARED / "real" / "speech"
-NUM_TEST_CLIPS = 26
+# Each part of the clips is heard by files that were calibrated on the other two. KL uses the first.
+PARTS = [slice(0, 26), slice(26, 58), slice(58, 90)]
 PAUSE_SECONDS = 0.4
-# The test clips of each window that KL is measured on: two nearly full, and one mostly padding.
+# The clips of each window that KL is measured on: two nearly full, and one mostly padding.
 WINDOWS = [slice(0, 3), slice(15, 20), slice(21, 22)]
 
 
@@ -40,12 +41,12 @@ class Window(NamedTuple):
 
 
 class Judge:
-    """Scores files in whisper.cpp, on the test clips."""
+    """Scores files in whisper.cpp."""
 
     def __init__(self, base: Path, f16: Path, threads: int) -> None:
         self._threads = threads
-        clips = list(islice(transcribed_clips(SPEECH, "LJ"), NUM_TEST_CLIPS))
-        self._samples, self._reference = joined(clips, PAUSE_SECONDS)
+        clips = list(transcribed_clips(SPEECH, "LJ"))
+        self._parts = [joined(clips[part], PAUSE_SECONDS) for part in PARTS]
         self._normalize = transformers.WhisperTokenizer.from_pretrained(MODEL).normalize
         with unity_ggml.load(base, threads) as model:
             self._windows = [
@@ -54,6 +55,7 @@ class Judge:
             ]
         self._expected = self._logits(f16)
         self.num_tokens = len(self._expected)
+        self.num_words = sum(len(self._normalize(text).split()) for _, text in self._parts)
 
     def _logits(self, path: Path) -> Floats:
         with WhisperCpp(path, self._threads) as model:
@@ -63,31 +65,47 @@ class Judge:
     def kl(self, path: Path) -> str:
         return f"{divergence(self._expected, self._logits(path)).mean():.4f}"
 
-    def word_error_rate(self, path: Path) -> str:
-        with WhisperCpp(path, self._threads) as model:
-            text = model.transcribe(self._samples)
-        return f"{100 * jiwer.wer(self._normalize(self._reference), self._normalize(text)):.1f}"
+    def word_error_rate(self, paths: Sequence[Path]) -> str:
+        """Takes a file for each part. Returns the rate over all of them, and then each one's."""
+        references, texts = [], []
+        for path, (samples, reference) in zip(paths, self._parts, strict=True):
+            with WhisperCpp(path, self._threads) as model:
+                texts.append(self._normalize(model.transcribe(samples)))
+            references.append(self._normalize(reference))
+        parts = (f"{100 * jiwer.wer(*pair):.1f}" for pair in zip(references, texts, strict=True))
+        return f"{100 * jiwer.wer(references, texts):.1f} ({', '.join(parts)})"
 
 
 def measure(folder: Path, types: Sequence[str], transcribed: Sequence[str], threads: int) -> None:
     base = unity_ggml.convert_model(MODEL, folder / "base.gguf").path
     f16 = unity_ggml.quantize_model(base, "f16", folder / "f16.bin").path
     judge = Judge(base, f16, threads)
-    others = sorted(SPEECH.glob("LJ*.ogg"))[NUM_TEST_CLIPS:]
-    calibration = unity_ggml.calibrate_model(
-        base, folder / "base.calibration", audio=others, threads=threads
-    )
+    clips = sorted(SPEECH.glob("LJ*.ogg"))
+
+    @cache
+    def calibration(part: int) -> Path:
+        others = [clip for clip in clips if clip not in clips[PARTS[part]]]
+        out = folder / f"{part}.calibration"
+        return unity_ggml.calibrate_model(base, out, audio=others, threads=threads).path
+
+    def ours(type: str, part: int) -> Path:
+        out = folder / f"ours-{part}.bin"
+        return unity_ggml.quantize_model(
+            base, type, out, calibration=calibration(part), threads=threads
+        ).path
 
     print_header("Type", "MB", "KL, ours", "KL, whisper.cpp's", "WER, ours", "WER, whisper.cpp's")
-    print_row("f16", f"{f16.stat().st_size / 1e6:.0f}", "", "", judge.word_error_rate(f16), "")
+    f16_rate = judge.word_error_rate([f16] * len(PARTS))
+    print_row("f16", f"{f16.stat().st_size / 1e6:.0f}", "", "", f16_rate, "")
     for each in types:
-        ours = unity_ggml.quantize_model(
-            base, each, folder / "ours.bin", calibration=calibration, threads=threads
-        ).path
-        files = ours, whisper_cpp.quantize(f16, folder / "theirs.bin", each)
-        rates = [judge.word_error_rate(path) if each in transcribed else "" for path in files]
-        print_row(each, f"{ours.stat().st_size / 1e6:.0f}", *map(judge.kl, files), *rates)
-    print(f"\nKL is from f16, as a mean over {judge.num_tokens} tokens.")
+        first, theirs = ours(each, 0), whisper_cpp.quantize(f16, folder / "theirs.bin", each)
+        rates = ["", ""]
+        if each in transcribed:
+            files = [first, *(ours(each, part) for part in range(1, len(PARTS)))]
+            rates = [judge.word_error_rate(files), judge.word_error_rate([theirs] * len(PARTS))]
+        size = f"{first.stat().st_size / 1e6:.0f}"
+        print_row(each, size, judge.kl(first), judge.kl(theirs), *rates)
+    print(f"\nKL is from f16, over {judge.num_tokens} tokens. WER is over {judge.num_words} words.")
 
 
 def main() -> None:
