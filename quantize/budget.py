@@ -174,7 +174,7 @@ class Budget:
             rows /= norms
             rounder = None
             if calibration and name in calibration:
-                rounder = Rounder(calibration.moments(name), name == OUTPUT)
+                rounder = Rounder.of(calibration.moments(name), name == OUTPUT)
             assumed = typical * tensor.size
             plain, calibrated = measured.get(name, Sensitivity(assumed, assumed))
             # A tensor that looks harmless on little data may not be, so each has a least cost.

@@ -33,29 +33,31 @@ def _order_of(importance: Floats, group_size: int) -> np.ndarray:
 class Rounder:
     """Chooses scales by each input's importance, and then levels by GPTQ."""
 
-    def __init__(
-        self, moments: Moments, scores_tokens: bool = False, by_group: bool = False
-    ) -> None:
-        """`scores_tokens` says that the matrix is an output projection.
+    def __init__(self, hessian: Floats, by_group: bool = False) -> None:
+        """`hessian` is the inputs' second moments, damped so as to be positive definite.
 
         `by_group` rounds one group of columns after another, so that each scale can suit the
         errors so far. That is only for the types that `searches_scales` accepts.
         """
+        self._importance = hessian.diagonal().copy()
+        self._order = _order_of(self._importance, _GROUP_SIZE if by_group else 1)
+        self._factor = hessian[self._order].take(self._order, axis=1)
+        factor_moments(self._factor)
+
+    @staticmethod
+    def of(moments: Moments, scores_tokens: bool = False, by_group: bool = False) -> Rounder:
+        """`scores_tokens` says that the matrix is an output projection."""
         squares, correlations, count, caution = moments
         # An input that was silent in this data may not be in other data.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
         padding = 0.02 + caution
         if scores_tokens:  # Tokens that this data lacks have inputs that point elsewhere.
             padding += float(np.median(squares)) / mean
-        padded = squares / np.float32(mean) + np.float32(padding)
-        self._importance = padded
-        self._order = _order_of(padded, _GROUP_SIZE if by_group else 1)
-        roots = np.sqrt(squares / np.float32(mean))[self._order]
-        self._factor = correlations[self._order].take(self._order, axis=1)
-        self._factor *= roots * np.float32(1 - doubt(len(squares), count) - caution)
-        self._factor *= roots[:, None]
-        np.fill_diagonal(self._factor, padded[self._order])
-        factor_moments(self._factor)
+        roots = np.sqrt(squares / np.float32(mean))
+        hessian = correlations * (roots * np.float32(1 - doubt(len(squares), count) - caution))
+        hessian *= roots[:, None]
+        np.fill_diagonal(hessian, squares / np.float32(mean) + np.float32(padding))
+        return Rounder(hessian, by_group)
 
     def encode(self, rows: Floats, target: TensorType) -> tuple[Bytes, Floats]:
         """Returns the encoded rows, and the values that they decode to.
@@ -95,7 +97,7 @@ class Rounders:
                 if len(self._recent) == 2:
                     oldest = next(iter(self._recent))
                     del self._recent[oldest]
-                self._recent[key] = Rounder(
+                self._recent[key] = Rounder.of(
                     self.calibration.moments(name), name == OUTPUT, by_group
                 )
             return self._recent[key]

@@ -139,7 +139,9 @@ def test_choosing_scales_group_by_group_lowers_the_error(type):
     rows, seen = rng.normal(size=(70, 512)).astype(np.float32), x[:3000].astype(np.float32)
     moments = Moments(np.square(seen).mean(0), np.corrcoef(seen.T).astype(np.float32), len(seen))
     fixed, searched = (
-        np.square(x[3000:] @ (Rounder(moments, by_group=each).encode(rows, type)[1] - rows).T).sum()
+        np.square(
+            x[3000:] @ (Rounder.of(moments, by_group=each).encode(rows, type)[1] - rows).T
+        ).sum()
         for each in (False, True)
     )
     assert searched < 0.9 * fixed
