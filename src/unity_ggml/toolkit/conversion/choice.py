@@ -1,0 +1,113 @@
+"""Chooses the recipe to quantize with: the one that was named, or the best for a goal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from unity_ggml.base.inputs import PathLike
+from unity_ggml.formats import LEGACY, WHISPER_CPP, Model, UnityError, container_for
+from unity_ggml.packages import require
+from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
+from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
+from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
+from unity_ggml.quantize.recipes import TYPES
+from unity_ggml.toolkit.calibration.examples import Example, Runner
+from unity_ggml.toolkit.conversion.paths import recipe_file
+from unity_ggml.toolkit.conversion.writing import preview, writable_container
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model that is being quantized."""
+
+    source: Path
+    """The file that it was read from."""
+    model: Model
+    """That file's model, after any trimming."""
+    target: Path
+    calibration: Calibration | None
+    threads: int | None
+
+
+@dataclass(frozen=True)
+class TypeRequest:
+    """What the user asked of the types."""
+
+    recipe: Recipe
+    """For `auto`, it has only the overrides."""
+    file: Path | None
+    """The file that the recipe came from."""
+    patterns: Sequence[str]
+    """Those of `--tensor-type`."""
+    is_auto: bool
+    max_bytes: int | None
+
+    @staticmethod
+    def of(
+        type: PathLike, tensor_types: str | Sequence[str], max_size: str | int | None
+    ) -> TypeRequest:
+        rules = [tensor_types] if isinstance(tensor_types, str) else tensor_types
+        max_bytes = None if max_size is None else parse_size(max_size)
+        if is_auto := os.fspath(type).lower() == "auto":
+            if max_bytes is None:
+                raise UnityError("`auto` needs --max-size")
+            require("the type `auto`", "torch")
+        recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(rules)
+        patterns = [rule.rpartition("=")[0] for rule in rules]
+        return TypeRequest(recipe, recipe_file(type), patterns, is_auto, max_bytes)
+
+    def check(self, model: Model, target: Path) -> None:
+        """Raises before any slow step, if this does not suit the model or the target's format."""
+        if unmatched := unmatched_patterns(model, self.patterns):
+            raise UnityError(unmatched[0])
+        if self.file:  # It may serve many models, so its patterns get only a warning.
+            warn_of_unmatched(model, self.recipe)
+        has_one_type = container_for(target, model) in (LEGACY, WHISPER_CPP)
+        if self.is_auto and self.max_bytes is not None and has_one_type:
+            advice = _advice_on_size(model, target, self.max_bytes)
+            raise UnityError(f"{target}: a .bin has one type, and `auto` mixes them; {advice}")
+
+    def choose(self, subject: Subject) -> Recipe:
+        """Returns the recipe to write with, or raises if none is within the limits."""
+        if self.max_bytes is None:
+            return self.recipe
+        model, calibration = subject.model, subject.calibration
+        if self.is_auto:
+            container = writable_container(model, subject.target)
+            budget = Budget(model, container, self.max_bytes, self.recipe, calibration)
+            return budget.spend(_sensitivities(subject), subject.threads)
+        size_bytes = preview(model, subject.target, self.recipe, calibration).size_bytes
+        if size_bytes > self.max_bytes:
+            raise UnityError(
+                f"{self.recipe.name} takes {size_bytes:,} bytes, over the {self.max_bytes:,} of"
+                " --max-size; the type `auto` fits a size"
+            )
+        return self.recipe
+
+
+def _advice_on_size(model: Model, path: Path, max_bytes: int) -> str:
+    """Names the largest plain type in which `path` would fit `max_bytes`."""
+    writable_container(model, path)
+    # Of two types of one size, the K type is the more precise.
+    for name in sorted(TYPES, key=lambda name: (TYPES[name].bits, name[-1]), reverse=True):
+        with suppress(UnityError):
+            summary = preview(model, path, RECIPES[name], None)
+            if summary.size_bytes <= max_bytes and not summary.fallbacks:
+                return f"the nearest type that fits is {name}, and .gguf allows any mix"
+    return "no type fits that size, so try .gguf"
+
+
+def _sensitivities(subject: Subject) -> dict[str, Sensitivity]:
+    from unity_ggml.toolkit.calibration.sensitivity import (
+        measure_sensitivities,  # This imports torch.
+    )
+
+    examples = []
+    if calibration := subject.calibration:
+        with calibration.reading():
+            examples = [Example.from_json(each) for each in calibration.examples]
+    return measure_sensitivities(Runner(subject.source, subject.threads), examples)
