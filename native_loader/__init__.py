@@ -3,10 +3,14 @@
 from unity_ggml.native_loader.corpus import Embedding, PairScore
 from unity_ggml.native_loader.devices import Device, built_back_ends, check_device, list_devices
 from unity_ggml.native_loader.encode import (
+    BlockFormat,
+    block_format,
     decode_rows,
     encode_calibrated,
     encode_rows,
     factor_moments,
+    read_levels,
+    write_levels,
 )
 from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplexity, gather_rows
 from unity_ggml.native_loader.library import (
@@ -27,6 +31,7 @@ from unity_ggml.native_loader.sentences import split_sentences
 from unity_ggml.native_loader.translation import Resolved, beam_search
 
 __all__ = [
+    "BlockFormat",
     "CheckedRows",
     "Device",
     "DeviceError",
@@ -45,6 +50,7 @@ __all__ = [
     "TranslateOptions",
     "Translation",
     "beam_search",
+    "block_format",
     "built_back_ends",
     "check_device",
     "decode_rows",
@@ -54,5 +60,7 @@ __all__ = [
     "gather_rows",
     "install_prefix",
     "list_devices",
+    "read_levels",
     "split_sentences",
+    "write_levels",
 ]

@@ -4,6 +4,7 @@
 
 #include "api/handles.h"
 #include "compute/cpu/kernels.h"
+#include "file/block_formats.h"
 #include "quantize/feedback.h"
 #include "unity_quantize.h"
 
@@ -75,6 +76,13 @@ size_t checked_row_bytes(int32_t type_id, int64_t row_size) {
     return row_bytes;
 }
 
+const BlockFormat& checked_format(int32_t type_id, int64_t row_size) {
+    checked_row_bytes(type_id, row_size);
+    const BlockFormat* format = find_block_format(type_id);
+    if (!format) bad_input(ggml_type_name(static_cast<ggml_type>(type_id)), " has no levels");
+    return *format;
+}
+
 }  // namespace
 
 size_t unity_row_bytes(int32_t type_id, int64_t row_size) {
@@ -119,6 +127,42 @@ unity_status unity_decode_rows(int32_t type_id, const void* encoded, int64_t num
             decode_row(static_cast<ggml_type>(type_id),
                        {static_cast<const char*>(encoded) + i * row_bytes, row_bytes}, row_size,
                        values + i * row_size);
+        }
+    });
+}
+
+bool unity_find_block_format(int32_t type_id, unity_block_format* format) {
+    const BlockFormat* f = find_block_format(type_id);
+    if (!f || !format) return false;
+    *format = {f->bits(),         f->group,       f->zero, f->scale_offset,
+               f->minimum_offset, f->has_table(), {}};
+    if (f->has_table()) std::copy_n(nonlinear_levels, 16, format->table);
+    return true;
+}
+
+unity_status unity_read_levels(int32_t type_id, const void* encoded, int64_t num_rows,
+                               int64_t row_size, void* levels) {
+    return guarded([&] {
+        const BlockFormat& f = checked_format(type_id, row_size);
+        const auto* blocks = static_cast<const uint8_t*>(required(encoded, "encoded"));
+        auto* target = static_cast<uint8_t*>(required(levels, "levels"));
+        for (int64_t i = 0; i < num_rows * row_size; i += block_size) {
+            read_levels(f, blocks + i / f.size * f.bytes, i % f.size, target + i);
+        }
+    });
+}
+
+unity_status unity_write_levels(int32_t type_id, const void* levels, int64_t num_rows,
+                                int64_t row_size, void* encoded) {
+    return guarded([&] {
+        const BlockFormat& f = checked_format(type_id, row_size);
+        const auto* next = static_cast<const uint8_t*>(required(levels, "levels"));
+        auto* block = static_cast<uint8_t*>(required(encoded, "encoded"));
+        for (int64_t b = 0; b < num_rows * row_size / f.size; ++b, block += f.bytes) {
+            for (int i = 0; i < f.size; ++i, ++next) {
+                check_range<int>("a level", *next, 0, (1 << f.bits()) - 1);
+                write_level(f, block, i, *next);
+            }
         }
     });
 }
