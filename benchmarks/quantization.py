@@ -20,7 +20,7 @@ from benchmarks.measure import SHARED, THREADS, print_header, print_row, spread
 from benchmarks.news import calibration_text, passages
 from benchmarks.random_models import write_card_model
 from unity_ggml.toolkit.comparison.plot import Point, size_against_error
-from unity_ggml.toolkit.comparison.report import FIGURES
+from unity_ggml.toolkit.comparison.results import FIGURES
 
 PLOT = Path(__file__).parents[1] / "docs" / "quantization.svg"
 CALIBRATED = " calibrated"

@@ -14,7 +14,8 @@ from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, prog
 from unity_ggml.toolkit.comparison import figures
 from unity_ggml.toolkit.comparison.page import render
 from unity_ggml.toolkit.comparison.plot import Point, size_against_error
-from unity_ggml.toolkit.comparison.report import FIGURES, Comparison, Estimate, FileResult
+from unity_ggml.toolkit.comparison.report import Comparison
+from unity_ggml.toolkit.comparison.results import FIGURES, Estimate, FileResult
 
 TEXTS = [sample["text"] for sample in TEXT_SAMPLES if sample["reference"]]
 
@@ -58,10 +59,10 @@ def test_figures_are_those_of_transformers_and_sacrebleu():
 def test_text_figures():
     references = ["the cat sat on the mat", "it rains all day long", "we sing"]
     outputs = ["the cat sat on a mat", "it rains all day long today", ""]
-    found = figures.text_figures(outputs, references, "eng")
-    assert found["bleu"].value == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
-    assert found["wer"].value == pytest.approx(jiwer.wer(references, outputs))
-    assert figures.text_figures(["我爱猫。"], ["我爱小猫"], "cmn")["wer"].value == 0.25
+    found = figures.text_scores(outputs, references, "eng")
+    assert found["bleu"][0] == pytest.approx(sacrebleu.corpus_bleu(outputs, [references]).score)
+    assert found["wer"][0] == pytest.approx(jiwer.wer(references, outputs))
+    assert figures.text_scores(["我爱猫。"], ["我爱小猫"], "cmn")["wer"][0] == 0.25
 
 
 def test_an_interval_has_the_width_that_theory_gives():

@@ -25,12 +25,12 @@ from unity_ggml.toolkit.comparison.figures import transcript_error_rate
     ],
 )
 def test_what_cannot_be_heard_is_no_error(output, reference):
-    assert transcript_error_rate([output], [reference]).value == 0
+    assert transcript_error_rate([output], [reference])[0] == 0
 
 
 def test_the_rate_is_jiwers_by_words_or_by_characters():
     def rate(outputs, references):
-        return pytest.approx(transcript_error_rate(outputs, references).value)
+        return pytest.approx(transcript_error_rate(outputs, references)[0])
 
     spaced = (
         ["the cat sat on a mat today", "", "안녕 하세요"],
@@ -79,4 +79,4 @@ def test_figures_are_those_of_transformers_and_jiwer(seeded_whisper, whisper_fil
     assert found["files"][0]["kl"] == pytest.approx(kl, rel=1e-3)
     # The base heard nothing in the second recording, whose words are then all errors.
     for result, output in zip([found["base"], *found["files"]], outputs, strict=True):
-        assert result["wer"] == transcript_error_rate([output, ""], references).value
+        assert result["wer"] == transcript_error_rate([output, ""], references)[0]

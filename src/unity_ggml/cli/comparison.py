@@ -93,11 +93,19 @@ def compare(
     if as_json:
         print_json(comparison.to_json())
     else:
-        rows = [row for row in comparison.table() if any(row)]
-        print_table(rows, "<" + ">" * (len(rows[0]) - 1))
-        click.echo(comparison.caption)
+        _print_comparison(comparison)
     if max_kl is not None:
         _check_divergence(comparison, max_kl)
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    rows = [row for row in comparison.table() if any(row)]
+    print_table(rows, "<" + ">" * (len(rows[0]) - 1))
+    click.echo(f"{comparison.caption}\n")
+    if comparison.judge:
+        rows = comparison.verdict_table()
+        print_table(rows, "<" * len(rows[0]))
+    click.echo("\n".join(comparison.conclusion))
 
 
 def _with_names(comparison: Comparison, base: str, files: Sequence[str]) -> Comparison:

@@ -16,7 +16,9 @@ from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.packages import require
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.toolkit.calibration.recordings import find_recordings
-from unity_ggml.toolkit.comparison.report import Comparison, FileResult
+from unity_ggml.toolkit.comparison.report import Comparison
+from unity_ggml.toolkit.comparison.results import FileResult
+from unity_ggml.toolkit.comparison.verdict import Judge
 from unity_ggml.toolkit.example_language import find_french
 
 __all__ = ["Comparison", "compare_models"]
@@ -84,13 +86,16 @@ def compare_models(
             if progress:
                 progress(1 + len(results), 1 + len(files))
             results.append(baseline.measure(Runner(Path(path), threads, runner.native.device)))
+    own, transcribes = baseline.own_result(), not lines and tgt_lang in (None, src_lang)
+    judge = Judge.of(own, baseline.num_distinct_inputs, baseline.num_positions, transcribes)
     return Comparison(
-        base=baseline.own_result(),
+        base=own,
         files=results,
         num_inputs=len(inputs.labels),
         num_positions=baseline.num_positions,
         has_references=bool(expected),
         language=tgt_lang,
+        judge=judge if runner.has(DECODER) else None,
     )
 
 

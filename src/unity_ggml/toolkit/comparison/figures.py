@@ -9,11 +9,18 @@ from typing import Any
 
 import jiwer
 import numpy as np
+from numpy.typing import NDArray
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.toolkit.comparison.report import Estimate
+from unity_ggml.toolkit.comparison.results import Estimate
+
+Resampled = NDArray[np.float64]
+"""A figure, followed by its value on each resampling of the inputs.
+
+Every file gets the same resamplings, so the difference of two of these is a paired bootstrap.
+"""
 
 _RESAMPLES = 1000
 _NO_SPACES = (
@@ -44,20 +51,28 @@ def frame_errors(expected: Floats, found: Floats) -> np.ndarray:
     return np.asarray(np.linalg.norm(found - expected, axis=-1) / sizes)
 
 
-def _estimate(count: int, statistic: Callable[[np.ndarray], Any]) -> Estimate:
-    """Returns a statistic and its interval. It is given how often each input is drawn."""
+def _resample(count: int, statistic: Callable[[np.ndarray], Any]) -> Resampled:
+    """`statistic` is given how often each of the `count` inputs is drawn."""
     rng = np.random.default_rng(0)
     draws = (
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
     )
-    low, high = np.percentile([statistic(each) for each in draws], [2.5, 97.5])
-    return Estimate(float(statistic(np.ones(count, int))), float(low), float(high))
+    return np.array([statistic(np.ones(count, int)), *map(statistic, draws)], np.float64)
+
+
+def estimate(values: Resampled) -> Estimate:
+    low, high = np.percentile(values[1:], [2.5, 97.5])
+    return Estimate(float(values[0]), float(low), float(high))
+
+
+def _resampled_ratio(totals: Sequence[float], sizes: Sequence[int]) -> Resampled:
+    top, bottom = np.array(totals), np.array(sizes)
+    return _resample(len(top), lambda draws: draws @ top / max(1, draws @ bottom))
 
 
 def ratio(totals: Sequence[float], sizes: Sequence[int]) -> Estimate:
     """Returns the sum of `totals` over the sum of `sizes`, which have a number for each input."""
-    top, bottom = np.array(totals), np.array(sizes)
-    return _estimate(len(top), lambda draws: draws @ top / max(1, draws @ bottom))
+    return estimate(_resampled_ratio(totals, sizes))
 
 
 def mean(groups: Sequence[np.ndarray]) -> Estimate:
@@ -75,7 +90,7 @@ def quantile(groups: Sequence[np.ndarray], share: float) -> Estimate:
         counts = np.cumsum(draws[owners])
         return values[order[np.searchsorted(counts, share * counts[-1])]]
 
-    return _estimate(len(groups), statistic)
+    return estimate(_resample(len(groups), statistic))
 
 
 def count_edits(expected: Sequence[str | int], found: Sequence[str | int]) -> int:
@@ -86,15 +101,15 @@ def count_edits(expected: Sequence[str | int], found: Sequence[str | int]) -> in
     return edits.substitutions + edits.deletions + edits.insertions
 
 
-def text_figures(
+def text_scores(
     outputs: Sequence[str], references: Sequence[str], language: str | None
-) -> dict[str, Estimate]:
+) -> dict[str, Resampled]:
     """Returns chrF, BLEU and WER. In a language without spaces, a character counts as a word."""
     by_character = (language or "").partition("_")[0] in _NO_SPACES
 
-    def corpus_score(metric: Any) -> Estimate:
+    def corpus_score(metric: Any) -> Resampled:
         counts = np.array(metric._extract_corpus_statistics(outputs, [references]))
-        return _estimate(
+        return _resample(
             len(counts),
             lambda draws: metric._compute_score_from_stats((draws @ counts).tolist()).score,
         )
@@ -104,18 +119,19 @@ def text_figures(
         return list("".join(plain.split())) if by_character else plain.split()
 
     expected = [words(text) for text in references]
+    edits = map(count_edits, expected, map(words, outputs))
     return {
         "chrf": corpus_score(CHRF()),
         "bleu": corpus_score(BLEU(tokenize="char" if by_character else "13a", force=True)),
-        "wer": ratio([*map(count_edits, expected, map(words, outputs))], [*map(len, expected)]),
+        "wer": _resampled_ratio([*edits], [*map(len, expected)]),
     }
 
 
-def transcript_error_rate(outputs: Sequence[str], references: Sequence[str]) -> Estimate:
+def transcript_error_rate(outputs: Sequence[str], references: Sequence[str]) -> Resampled:
     """Returns the WER of recordings, which may each be in any language, or in several."""
     expected = [*map(_spoken_words, references)]
     edits = map(count_edits, expected, map(_spoken_words, outputs))
-    return ratio([*edits], [*map(len, expected)])
+    return _resampled_ratio([*edits], [*map(len, expected)])
 
 
 def _spoken_words(text: str) -> list[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -23,7 +24,7 @@ from unity_ggml.native_loader import (
 )
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.toolkit.comparison import figures
-from unity_ggml.toolkit.comparison.report import Change, Estimate, FileResult
+from unity_ggml.toolkit.comparison.results import Change, Estimate, FileResult
 from unity_ggml.toolkit.comparison.speech import SpeechBaseline
 from unity_ggml.toolkit.comparison.vocabularies import SameTokens, SharedTokens, tokens_of
 
@@ -79,9 +80,18 @@ class Baseline:
             num_positions += len(hidden)
         return num_positions, seconds
 
+    @property
+    def num_distinct_inputs(self) -> int:
+        """The number of different inputs that reached the model."""
+        return len(set(self._used([*self._inputs.texts, *self._inputs.audio])))
+
+    @cached_property
+    def _own_scores(self) -> dict[str, figures.Resampled]:
+        return self._text_scores(self._outputs) if self._inputs.references else {}
+
     def own_result(self) -> FileResult:
         """Returns the base's size and speed, and its scores if there are references."""
-        scores = self._text_figures(self._outputs) if self._inputs.references else {}
+        scores = {key: figures.estimate(each) for key, each in self._own_scores.items()}
         seconds = self._seconds or self._forward_seconds
         return self._result(self._base, self._outputs, seconds, scores, {}, [])
 
@@ -91,18 +101,24 @@ class Baseline:
         tokens = tokens_of(self._base, other)
         layer_errors = self._layer_errors(other, tokens)
         found, forward_seconds = self._position_figures(other, tokens)
-        changes = []
+        changes, differences = [], {}
         if outputs:
             pairs = self._used(zip(self._inputs.labels, self._outputs, outputs, strict=True))
             found["identical"] = figures.mean([np.array([a == b]) for _, a, b in pairs])
-            found |= self._text_figures(outputs) | self._speech.figures(other)
+            scores = self._text_scores(outputs)
+            found |= {key: figures.estimate(each) for key, each in scores.items()}
+            found |= self._speech.figures(other)
+            for key, own in self._own_scores.items():
+                differences[key] = figures.estimate(scores[key] - own)
             changes = [
                 Change(label, a.text, b.text, figures.sentence_chrf(b, a))
                 for label, a, b in pairs
                 if a != b
             ]
         worst = sorted(changes, key=lambda change: change.chrf)[:_MAX_CHANGES]
-        return self._result(other, outputs, seconds or forward_seconds, found, layer_errors, worst)
+        seconds = seconds or forward_seconds
+        result = self._result(other, outputs, seconds, found, layer_errors, worst)
+        return replace(result, differences=differences)
 
     def _result(
         self, runner: Runner, outputs: list[Output], seconds: float, *rest: Any
@@ -207,9 +223,9 @@ class Baseline:
             return list(items)
         return list(itertools.compress(items, self._groups))
 
-    def _text_figures(self, outputs: list[Output]) -> dict[str, Estimate]:
+    def _text_scores(self, outputs: list[Output]) -> dict[str, figures.Resampled]:
         texts = self._used(outputs), self._used(self._inputs.references or self._outputs)
-        found = figures.text_figures(*texts, getattr(self._outputs[0], "language", None))
+        found = figures.text_scores(*texts, getattr(self._outputs[0], "language", None))
         if self._base.window_samples:
             found["wer"] = figures.transcript_error_rate(*texts)
         return found

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from unity_ggml.toolkit.comparison.plot import NEGLIGIBLE, Point, size_against_error
-from unity_ggml.toolkit.comparison.report import FIGURES, Change, Comparison, Estimate, FileResult
+from unity_ggml.toolkit.comparison.report import Comparison
+from unity_ggml.toolkit.comparison.results import FIGURES, Change, Estimate, FileResult
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -76,6 +77,7 @@ def render(comparison: Comparison) -> str:
     """Returns the page's HTML."""
     labels = _short_names([each.path for each in comparison.files])
     sections = {
+        "Verdict": _verdict(comparison),
         "Figures": _figures(comparison, labels),
         "Error against size": _plot(comparison, labels),
         "Error by layer": _error_map(comparison, labels),
@@ -103,6 +105,15 @@ def _introduction(comparison: Comparison) -> str:
         f"<p>Each file is measured against the base, {escape(comparison.base.path)}, on {inputs}"
         f"{into}. The base gave {comparison.num_positions:,} {comparison.unit} to compare.</p>\n"
     )
+
+
+def _verdict(comparison: Comparison) -> str:
+    html = ""
+    if comparison.judge:
+        header, *rows = comparison.verdict_table()
+        html = _table("figures", header, ([f"<td>{escape(c)}</td>" for c in row] for row in rows))
+    *basis, last = map(escape, comparison.conclusion)
+    return html + f"<p>{' '.join([*basis, f'<strong>{last}</strong>'])}</p>"
 
 
 def _figures(comparison: Comparison, labels: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from unity_ggml.toolkit.comparison.report import Estimate
+from unity_ggml.toolkit.comparison.results import Estimate
 
 _WIDTH, _HEIGHT = 720, 400
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 590, 16, 350

@@ -2,65 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    """With `high`, the 95% interval from resampling the inputs."""
-    high: float
-
-
-@dataclass(frozen=True)
-class Change:
-    """An input for which a file's output is not the base's."""
-
-    source: str
-    base: str
-    output: str
-    chrf: float
-
-
-@dataclass(frozen=True)
-class FileResult:
-    path: str
-    bytes: int
-    bits_per_weight: float
-    seconds: float
-    """To produce every output, once the weights are loaded."""
-    tokens_per_second: float
-    """Of generated tokens or, with no decoder, of frames."""
-    figures: Mapping[str, Estimate]
-    """The measures in `FIGURES` that apply to this model and these inputs."""
-    layer_errors: Mapping[str, float]
-    """The median relative error that each block adds, given the base's input to it."""
-    changes: Sequence[Change]
-    """The outputs that differ most from the base's, worst first."""
-
-    def to_json(self) -> dict[str, Any]:
-        found = self.figures
-        values = {name: found[name].value if name in found else None for name in FIGURES}
-        fields = {key: value for key, value in asdict(self).items() if key != "figures"}
-        return {**fields, **values, "intervals": {name: each[1:] for name, each in found.items()}}
-
-
-FIGURES = {
-    "kl": ("Mean KL", ".2g"),
-    "kl_p99": ("99% KL", ".2g"),
-    "top1_agreement": ("Top-1", ".1%"),
-    "coverage": ("Coverage", ".2%"),
-    "frame_error": ("Frame error", ".2g"),
-    "identical": ("Identical", ".1%"),
-    "chrf": ("chrF", ".1f"),
-    "bleu": ("BLEU", ".1f"),
-    "wer": ("WER", ".1%"),
-    "unit_agreement": ("Units", ".1%"),
-    "spectral_distance": ("Spectral dB", ".2g"),
-}
-"""Each figure's title in a table, and the format of its numbers."""
+from unity_ggml.toolkit.comparison.results import (
+    DIFFERENCE_FORMATS,
+    FIGURES,
+    Estimate,
+    FileResult,
+    with_interval,
+)
+from unity_ggml.toolkit.comparison.verdict import PASSES, Judge
 
 
 @dataclass(frozen=True)
@@ -72,6 +25,28 @@ class Comparison:
     has_references: bool
     language: str | None
     """Of the outputs, unless speech was transcribed or the model has no languages."""
+    judge: Judge | None = None
+    """None for a model that writes no text."""
+
+    @property
+    def verdicts(self) -> list[str | None]:
+        """The verdict on each of `files`."""
+        return [self.judge.verdict(each) if self.judge else None for each in self.files]
+
+    @property
+    def choice(self) -> FileResult | None:
+        """The smallest file that passes, if any does."""
+        pairs = zip(self.files, self.verdicts, strict=True)
+        passing = (each for each, verdict in pairs if verdict in PASSES)
+        return min(passing, key=lambda each: each.bytes, default=None)
+
+    @property
+    def conclusion(self) -> list[str]:
+        """A line on what the verdicts rest on, and one that names the choice."""
+        if not self.judge:
+            return ["The model writes no text, so no file is judged."]
+        choice = self.choice
+        return [self.judge.basis(), self.judge.conclusion(choice.path if choice else None)]
 
     @property
     def has_decoder(self) -> bool:
@@ -102,13 +77,17 @@ class Comparison:
         )
 
     def to_json(self) -> dict[str, Any]:
+        pairs, choice = zip(self.files, self.verdicts, strict=True), self.choice
         return {
             "base": self.base.to_json(),
-            "files": [each.to_json() for each in self.files],
+            "files": [each.to_json() | {"verdict": verdict} for each, verdict in pairs],
             "inputs": self.num_inputs,
             "positions": self.num_positions,
             "language": self.language,
             "scored_against": "references" if self.has_references else "base",
+            "judged_by": self.judge.figure if self.judge else None,
+            "choice": choice.path if choice else None,
+            "conclusion": " ".join(self.conclusion),
         }
 
     def table(self) -> list[list[str]]:
@@ -125,6 +104,17 @@ class Comparison:
                 values.append(value)
                 intervals.append(interval)
             rows += [values, intervals]
+        return rows
+
+    def verdict_table(self) -> list[list[str]]:
+        """Returns a header, and for each file its differences from the base and its verdict."""
+        keys = DIFFERENCE_FORMATS if self.has_references else {}
+        titles = [FIGURES[key][0] for key in keys or ["kl"]]
+        rows = [["Against the base", *titles, "Verdict"]]
+        for each, verdict in zip(self.files, self.verdicts, strict=True):
+            cells = [with_interval(each.differences[key], form) for key, form in keys.items()]
+            cells = cells or [with_interval(each.figures["kl"], FIGURES["kl"][1])]
+            rows.append([each.path, *cells, str(verdict)])
         return rows
 
 

@@ -15,7 +15,7 @@ from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import NativeError, TranslateOptions, Translation
 from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.comparison import figures
-from unity_ggml.toolkit.comparison.report import Estimate
+from unity_ggml.toolkit.comparison.results import Estimate
 
 # Speaking takes several times as long as translating, so only a sample is spoken.
 MAX_INPUTS = 16
