@@ -37,6 +37,18 @@ def synthetic(kind, seconds, seed=0):
     return (0.3 * sound / np.abs(sound).max()).astype(np.float32)[: seconds * SAMPLE_RATE]
 
 
+def pink_noise(size):
+    """Each octave from 50 Hz up has the same power."""
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=size))
+    hz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
+    return np.fft.irfft(spectrum / np.sqrt(np.maximum(hz, 50)), size)
+
+
+def at_level(sound, db):
+    """The sound with this mean power, relative to full scale."""
+    return (sound * 10 ** (db / 20) / np.sqrt(np.mean(sound**2))).astype(np.float32)
+
+
 def transcribed_clips(folder, start=""):
     """The samples and the text of each clip whose name has this start, in the order of names."""
     lines = (folder / "transcripts.jsonl").read_text(encoding="utf-8").splitlines()

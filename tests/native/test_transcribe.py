@@ -12,6 +12,7 @@ import torch
 from transformers.models.whisper.generation_whisper import _dynamic_time_warping, _median_filter
 
 import unity_ggml
+from tests.helpers.sounds import at_level, pink_noise
 from tests.helpers.whisper_models import ALIGNMENT_HEADS, CLIPS, samples_of, save_whisper
 from tests.support import GOLDENS, refusal
 from unity_ggml import NativeError
@@ -201,6 +202,13 @@ def test_a_loop_is_not_written(looping_model):
 def test_silence_and_steady_noise_give_no_text(model, level):
     found = model.translate_audio(level * np.random.default_rng(0).normal(size=10 * RATE))
     assert (found, found.warnings, found.stop_reason) == ("", ["no speech was found"], "no_input")
+
+
+@pytest.mark.parametrize("db", [-15, -55])
+def test_speech_in_noise_reaches_the_model_however_quiet(model, db):
+    speech = samples_of(CLIPS[0], 1.5)
+    sound = at_level(speech, db - 3) + at_level(pink_noise(len(speech)), db)
+    assert model.translate_audio(sound, **SHORT).warnings != ["no speech was found"]
 
 
 def test_a_prompt_is_not_part_of_the_result(model):

@@ -10,7 +10,14 @@ import pytest
 import transformers
 
 import unity_ggml
-from tests.helpers.sounds import NOT_SPEECH, joined, synthetic, transcribed_clips
+from tests.helpers.sounds import (
+    NOT_SPEECH,
+    at_level,
+    joined,
+    pink_noise,
+    synthetic,
+    transcribed_clips,
+)
 from tests.support import shared
 
 pytestmark = pytest.mark.real_weights
@@ -70,6 +77,30 @@ def test_speech_between_music_is_kept_and_nothing_is_added(published):
     found = published("base").translate_audio(sound)
     assert max(lost_or_added(found, text)) <= 1
     assert 19 < words_of(found)[0].start < 21
+
+
+def brief_speech():
+    """Three seconds of speech in the middle of a window, at about -23 dB."""
+    ((samples, _),) = clips("LJ", 31, 32)
+    return np.pad(at_level(samples, -23.1)[: 3 * RATE], 200_000)
+
+
+@pytest.mark.parametrize("kind", ["piano", "band"])
+def test_a_few_words_in_much_music_are_kept(published, kind):
+    """In the whole window, alignment puts the words on the music."""
+    speech = brief_speech()
+    found = published("base").translate_audio(
+        speech + at_level(synthetic(kind, 30)[: len(speech)], -33.1)
+    )
+    assert found.startswith("The paper used for printing")
+    assert 12.5 < words_of(found)[1].start < 13.5
+
+
+@pytest.mark.parametrize("db", [-23, -53])
+def test_speech_in_noise_as_loud_as_itself_is_heard_however_quiet(published, db):
+    speech = brief_speech()
+    sound = (speech + at_level(pink_noise(len(speech)), -23)) * 10 ** ((db + 23) / 20)
+    assert published("base").translate_audio(sound, src_lang="en") != ""
 
 
 def test_music_behind_a_pause_is_not_taken_for_lost_speech(published):

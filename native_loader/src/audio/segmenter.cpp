@@ -31,7 +31,7 @@ constexpr int64_t steady_length = 40;  // No speech stays within `steady_range` 
 constexpr float digital_silence = -120;
 constexpr float speech_range = 9;  // Steady noise varies by 2 to 4 dB, and speech by over 20.
 constexpr float loud = -30;        // Sound this loud may be speech in noise, which varies less.
-constexpr float loud_speech_range = 5;
+constexpr float noisy_speech_range = 5;
 constexpr float clear_range = 25;
 constexpr float steady_range = 3.5;
 
@@ -104,14 +104,16 @@ float speech_peak(const std::vector<float>& varying) {
     return nth_lowest(varying, static_cast<int64_t>(varying.size()) - min_speech);
 }
 
-bool has_speech(std::vector<float> levels) {
+// A window's text is judged too, so its sound gets the benefit of the doubt however quiet it is.
+bool has_speech(std::vector<float> levels, Segmenter::Aim aim) {
     if (static_cast<int64_t>(levels.size()) < min_speech) return false;
     const float peak = speech_peak(varying_levels(levels));
     // Without this, noise beside digital silence would look as if it varied.
     levels.erase(std::remove(levels.begin(), levels.end(), digital_silence), levels.end());
     if (levels.empty()) return false;
+    const bool may_be_in_noise = peak > loud || aim == Segmenter::Aim::windows;
     return peak - nth_lowest(levels, levels.size() / 10) >=
-           (peak > loud ? loud_speech_range : speech_range);
+           (may_be_in_noise ? noisy_speech_range : speech_range);
 }
 
 // Returns the clip without digital silence at its ends. That is far below any real pause, and would
@@ -229,7 +231,7 @@ std::optional<Clip> Segmenter::next() {
         }
         const int64_t size = loudness.size();
         const bool is_short = buffer_start_ == 0 && !has_more_ && size <= max_frames_;
-        const int64_t first = has_speech(loudness.levels) ? loudness.find(true, 0) : size;
+        const int64_t first = has_speech(loudness.levels, aim_) ? loudness.find(true, 0) : size;
         if (first == size || (has_more_ && first > max_frames_ - loudness.trail)) {
             // Keeps enough that speech which has only just begun is seen whole next time.
             const int64_t dropped = has_more_ ? std::min(first - loudness.lead, max_frames_) : size;
@@ -244,7 +246,8 @@ std::optional<Clip> Segmenter::next() {
         const int64_t start = std::max<int64_t>(0, first - loudness.lead);
         const int64_t stop = end + std::min(loudness.trail, pause);
         Clip clip = take(start, aim_ == Aim::windows ? std::min(stop, start + max_frames_) : stop);
-        if (has_speech(frame_levels(clip.samples))) return without_silent_edges(std::move(clip));
+        if (has_speech(frame_levels(clip.samples), aim_))
+            return without_silent_edges(std::move(clip));
     }
 }
 

@@ -16,6 +16,8 @@ constexpr float min_focus = 0.15f, min_focus_if_unlikely = 0.22f, likely_no_spee
 constexpr float guessed_token = -2;
 // The first token is unlikely if the model would rather write a banned one, as in "[Music]".
 constexpr float doubtful_language = 0.8f, doubtful_first_token = -2, doubtful_token = -0.7f;
+constexpr size_t min_fluent_tokens = 3;
+constexpr float halting_token = -1;
 
 // No token is spoken over this much sound. A translation follows the sound more loosely.
 constexpr int64_t max_token_frames = 180, max_translated_token_frames = 600;
@@ -59,6 +61,13 @@ bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float n
                             written.log_probs[0] < doubtful_first_token ||
                             mean(written.log_probs) < doubtful_token;
     return has_doubts && mean(written.focus) < min_focus;
+}
+
+bool is_fluent(const TimedTokens& written, std::optional<size_t> loop, float no_speech) {
+    const std::vector<float>& log_probs = written.log_probs;
+    if (loop || log_probs.size() < min_fluent_tokens || no_speech > likely_no_speech) return false;
+    const float mean = std::accumulate(log_probs.begin(), log_probs.end(), 0.f) / log_probs.size();
+    return log_probs[0] >= doubtful_first_token && mean >= halting_token;
 }
 
 std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason) {

@@ -12,6 +12,10 @@ namespace unity {
 bool is_invented(const TimedTokens& written, std::optional<size_t> loop, float no_speech,
                  float language);
 
+// Returns whether the model wrote the text readily. If that seems invented, it may be a few real
+// words in much music, which alignment has put in the wrong place.
+bool is_fluent(const TimedTokens& written, std::optional<size_t> loop, float no_speech);
+
 // Returns the token at which the text starts to say again what it has said, if it does.
 std::optional<size_t> find_loop(const TimedTokens& written, unity_stop_reason stop_reason);
 

@@ -12,7 +12,7 @@ constexpr int64_t samples_per_second = Filterbank::sample_rate;
 constexpr float sure_language = 0.8f;
 // A faulty window is heard again in two parts, and so may they be. Each split doubles the work, so
 // there are few for a model that loops in every part.
-constexpr int max_splits_for_loop = 2, max_splits_for_stutter = 4;
+constexpr int max_splits_for_loop = 2, max_splits_for_doubt = 2, max_splits_for_stutter = 4;
 constexpr int64_t min_split_samples = 3 * samples_per_second;
 // A gap is heard without this much of each end, where the words beside it may be.
 constexpr int64_t gap_margin = 2 * samples_per_second / 5;
@@ -118,17 +118,24 @@ bool Transcript::judge_text(Window& window, SearchResult result) {
     const std::vector<float>& languages = window.language_probabilities;
     const bool is_speech = options_.raw || !is_invented(written, loop, window.no_speech,
                                                         languages[index_of_largest(languages)]);
+    const bool may_be_speech = is_speech || is_fluent(written, loop, window.no_speech);
     if (window.gapped) {
-        judge_gap(*window.gapped, is_speech && written.tokens.size() >= min_skipped_tokens);
-        return false;
-    }
-    if (!is_speech) {
-        timeline_.settle(window, {});
+        judge_gap(*window.gapped, may_be_speech && written.tokens.size() >= min_skipped_tokens);
         return false;
     }
 
     const int64_t size = window.clip.samples.size();
     const Loudness loudness(window.clip.samples);
+    if (!is_speech) {
+        if (may_be_speech && size >= min_split_samples &&
+            window.num_splits < max_splits_for_doubt) {
+            split(window, middle_pause(window, loudness));
+        } else {
+            timeline_.settle(window, {});
+        }
+        return false;
+    }
+
     const bool is_full = best.tokens.size() >= requests_.model_length();
     const bool is_cut = best.stop_reason == UNITY_STOP_LENGTH;
     const bool may_mend = !options_.raw && (!is_cut || is_full);  // Or the user has set that limit.
