@@ -64,6 +64,11 @@ def describe(model: Model) -> dict[str, Value]:
         # An earlier type is recorded only if the present one would not account for the error.
         if earlier is not tensor.type and (earlier.is_quantized or earlier.bits < tensor.type.bits):
             rounded[name] = str(earlier)
+    tuned = {
+        name: float(tensor.tuned_distance)
+        for name, tensor in model.tensors.items()
+        if tensor.tuned_distance is not None
+    }
     values: dict[str, Value] = {
         "general.architecture": model.architecture,
         # The name may be a folder's, which need not be valid UTF-8.
@@ -77,6 +82,7 @@ def describe(model: Model) -> dict[str, Value]:
         **prefixed("ties", model.ties),
         **prefixed("rounded_to", rounded),
         **prefixed("calibrated", {name: True for name, t in model.tensors.items() if t.calibrated}),
+        **prefixed("tuned_distance", tuned),
     }
     if model.vocabulary:
         values |= prefixed("protocol", model.own_protocol.to_keys())
@@ -143,11 +149,16 @@ def restore(
 def with_notes(tensors: Mapping[str, Tensor], metadata: Metadata) -> dict[str, Tensor]:
     """Returns the tensors with what the file says about how each was rounded."""
     rounded, calibrated = section(metadata, "rounded_to"), section(metadata, "calibrated")
+    tuned = section(metadata, "tuned_distance")
+    for name, distance in tuned.items():
+        if not isinstance(distance, float) or not distance >= 0:
+            raise ValueError(f"{name} has the tuned distance {distance!r}")
     return {
         name: replace(
             tensor,
             rounded_to=TensorType[rounded[name].upper()] if name in rounded else tensor.type,
             calibrated=name in calibrated,
+            tuned_distance=tuned.get(name),
         )
         for name, tensor in tensors.items()
     }

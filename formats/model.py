@@ -78,6 +78,10 @@ class Model:
     def is_quantized(self) -> bool:
         return any(tensor.type.is_quantized for tensor in self.tensors.values())
 
+    @property
+    def is_tuned(self) -> bool:
+        return any(tensor.tuned_distance is not None for tensor in self.tensors.values())
+
     def tensor(self, name: str) -> Tensor:
         """Returns the tensor that a runtime reads for `name`: its own, or the one it is tied to."""
         return self.tensors[name if name in self.tensors else self.ties[name]]

@@ -19,6 +19,7 @@ Shape = tuple[int, ...]
 
 # Large enough to hide Python's overhead, small enough to stay near the cache.
 CHUNK_ELEMENTS = 1 << 20
+UNKNOWN_DISTANCE = math.inf
 
 
 class TensorType(Enum):
@@ -97,6 +98,11 @@ class Tensor:
     """The coarsest type that a model file has held the values in; None for a checkpoint's."""
     calibrated: bool = False
     """Whether the values were rounded to keep a layer's output, and not each to its nearest."""
+    tuned_distance: float | None = None
+    """How far tuning left the values from the source's, over the source's norm; None if untuned.
+
+    It is `UNKNOWN_DISTANCE` once the tensor has been rounded again or has lost rows.
+    """
 
     @staticmethod
     def from_array(array: NDArray[Any]) -> Tensor:
@@ -155,6 +161,11 @@ class Tensor:
             shape = (shape[0], shape[1] * shape[2])
         same_axes = [n for n in self.shape if n != 1] == [n for n in shape if n != 1]
         return same_axes and self.num_rows == count_rows(shape)
+
+    def altered(self) -> Tensor:
+        """Returns the tensor without a recorded distance, before its values or rows change."""
+        is_tuned = self.tuned_distance is not None
+        return replace(self, tuned_distance=UNKNOWN_DISTANCE) if is_tuned else self
 
     def with_scale(self, scale: float) -> Tensor:
         """Returns the same weights with `scale` baked in, in place of the present factor."""

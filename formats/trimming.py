@@ -160,8 +160,11 @@ def _resized(layer: Layer, name: str, kept: Kept) -> Layer:
 
 def _rows(table: Tensor, kept: Sequence[int]) -> Tensor:
     ids = np.array(kept)
+    if len(ids) < table.shape[0]:
+        table = table.altered()
     if len(table.shape) == 1:  # A bias.
-        return replace(Tensor.from_array(table.numpy()[ids]), rounded_to=table.rounded_to)
+        bias = Tensor.from_array(table.numpy()[ids])
+        return replace(bias, rounded_to=table.rounded_to, tuned_distance=table.tuned_distance)
     rows_per_read = max(1, CHUNK_ELEMENTS // table.row_size)
 
     def read(start: int, stop: int) -> Bytes:

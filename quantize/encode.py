@@ -79,6 +79,8 @@ def _encoded(
 ) -> Tensor:
     if tensor.type is target and (target.is_integer or target.is_quantized):
         return tensor
+    if target not in (tensor.type, TensorType.F32):
+        tensor = tensor.altered()
 
     def read(start: int, stop: int) -> Bytes:
         rows = tensor.floats(start, stop)

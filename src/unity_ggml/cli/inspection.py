@@ -46,6 +46,8 @@ def _print_facts(info: Mapping[str, Any]) -> None:
     recipe = info["recipe"]["name"] if info["recipe"] else ""
     if recipe and info["calibrated"]:
         recipe += ", calibrated"
+    if recipe and info["tuned"]:
+        recipe += ", tuned"
     facts = {
         "file": f"{click.format_filename(info['path'])} ({info['container']}, {origin})",
         "name": info["name"],

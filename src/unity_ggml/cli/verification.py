@@ -23,6 +23,7 @@ _BLOCK = re.compile(r".*?\.\d+(?=\.|$)|[^.]*")
 @click.option("--source", required=True, help="What FILE was converted from.")
 @source_options
 @click.option("--all", "show_all", is_flag=True, help="Print every layer, not one row a block.")
+@click.option("--tuned", is_flag=True, help="FILE is a tuned .bin, which cannot say so itself.")
 @json_option
 @runtime_options
 def verify(file: Path, source: str, show_all: bool, as_json: bool, **options: Any) -> None:

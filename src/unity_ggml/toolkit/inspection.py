@@ -44,6 +44,7 @@ def inspect_model(path: PathLike) -> dict[str, Any]:
         "types": _sizes(model, lambda name: str(model.tensors[name].type)),
         "recipe": _recipe(model),
         "calibrated": any(tensor.calibrated for tensor in model.tensors.values()),
+        "tuned": model.is_tuned,
         "generation": dict(model.generation),
         "hparams": dict(model.hparams),
         "layer_config": model.root.flat_config(),

@@ -41,6 +41,7 @@ from unity_ggml.toolkit.verify.structure import (
     check_vocabulary,
 )
 from unity_ggml.toolkit.verify.tokenization import check_tokenization
+from unity_ggml.toolkit.verify.tuned import taken_as_tuned
 from unity_ggml.toolkit.verify.weights import check_weights
 
 if TYPE_CHECKING:
@@ -64,8 +65,12 @@ def verify_model(
     progress: Progress | None = None,
     vocoder: PathLike | None = None,
     directions: str | Sequence[str] = (),
+    tuned: bool = False,
 ) -> Report:
-    """Checks the file at `path` against `source`, which is read as `convert_model` reads it."""
+    """Checks the file at `path` against `source`, which is read as `convert_model` reads it.
+
+    `tuned` is for a tuned file that does not say so itself, as whisper.cpp's `.bin` cannot.
+    """
     require("verify", "torch")
     # A wrong path should not wait for a download.
     needs_vocoder = has_vocoder(read_file(Path(path), check_tensors=False).model)
@@ -80,7 +85,7 @@ def verify_model(
     if needs_vocoder and not has_vocoder(original):
         raise UnityError(f"{path} has a vocoder, but its source has none; name it with --vocoder")
     return verify_file(
-        Path(path), original, inputs, threads=threads, device=device, progress=progress
+        Path(path), original, inputs, threads=threads, device=device, progress=progress, tuned=tuned
     )
 
 
@@ -92,6 +97,7 @@ def verify_file(
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
+    tuned: bool = False,
 ) -> Report:
     """Checks the file at `path` against a source that is already loaded, and returns a report."""
     from unity_ggml.toolkit.verify.forward import (  # These import torch.
@@ -104,17 +110,22 @@ def verify_file(
     # Another program may have gone through f16 or calibration without saying so. Meta's does not.
     if opened.format_version is None and opened.container is not GGML:
         model = _with_unknown_history(model)
+    if tuned and not model.is_tuned:
+        model = taken_as_tuned(model)
     whole_source = source
     trimmed = _trimmed_like(model, whole_source)
     source = centred_like(model, trimmed, whole_source)
     storable, losses = _as_storable(source, opened)
     damage = list(check_checksums(opened))
+    weights = list(check_weights(model, source, threads, progress))
+    if opened.container is WHISPER_CPP and not model.is_tuned:
+        weights = _with_advice_if_tuned(weights, model, source, threads)
     checks = [
         *check_config(model, source),
         *check_vocabulary(model, storable),
         *check_protocol(model, storable),
         *check_generation(model, storable),
-        *check_weights(model, source, threads, progress),
+        *weights,
         *damage,
     ]
     notes = [
@@ -124,6 +135,8 @@ def verify_file(
         if layer.options.get("carried")
     ]
     notes += [f"As a .bin, {loss}." for loss in losses]
+    if model.is_tuned:
+        notes.append("The file is tuned, so its weights were held to the wider limits of tuning.")
     if source is not trimmed:
         notes.append("The file's table of tokens is centred, and so the source's was too.")
     if trimmed is not whole_source:
@@ -156,6 +169,20 @@ def verify_file(
         notes.append(f"The layers ran on {native.device}, and have its limits.")
     notes += [f"The CPU ran {each}, which {native.device} cannot." for each in native.fallbacks]
     return Report.of(checks, source, notes, quality)
+
+
+def _with_advice_if_tuned(
+    checks: list[Check], model: Model, source: Model, threads: int | None
+) -> list[Check]:
+    """Returns the checks of a `.bin`'s weights, with advice if tuning would explain them."""
+    if all(check.ok for check in checks):
+        return checks
+    if not all(check.ok for check in check_weights(taken_as_tuned(model), source, threads, None)):
+        return checks
+    advice = "a .bin cannot say that it was tuned, so if this one was, use `verify --tuned`"
+    return [
+        each if each.ok else replace(each, detail=f"{each.detail}; {advice}") for each in checks
+    ]
 
 
 def _trimmed_like(model: Model, source: Model) -> Model:

@@ -14,6 +14,7 @@ from unity_ggml.formats import Model, Role, Tensor
 from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, row_errors
 from unity_ggml.toolkit.verify.report import Check
 from unity_ggml.toolkit.verify.structure import owner_of
+from unity_ggml.toolkit.verify.tuned import TunedChecks, was_tuned_since
 
 _COMPUTED = {
     # Baking a scale in and taking it out again rounds twice.
@@ -26,10 +27,11 @@ _COMPUTED = {
 def check_weights(
     model: Model, source: Model, threads: int | None, progress: Progress | None
 ) -> Iterator[Check]:
-    """Yields checks that each tensor is within its type's bounds of the source's."""
+    """Yields checks that each tensor is within its type's bounds, or tuning's, of the source's."""
     declared = [name for name in source.specs if owner_of(source, name) in model.layers]
     names = list(dict.fromkeys([*declared, *model.specs, *model.tensors]))
     with ThreadPoolExecutor(threads or available_cores()) as pool:
+        tuned_checks = TunedChecks(source, pool)
 
         @cache  # A tied table is measured once.
         def measure(found: Tensor, expected: Tensor, underflow: float) -> tuple[float, float]:
@@ -42,6 +44,8 @@ def check_weights(
             layer = owner_of(source if name in source.specs else model, name)
             if problem := _incomparable(name, model, source):
                 yield Check.mismatch(layer, "weights", f"{name} {problem}")
+            elif was_tuned_since(model.tensor(name), source.tensor(name)):
+                yield from tuned_checks.of(layer, name, model.tensor(name))
             else:
                 found = model.tensor(name)
                 bounds = _bounds(found, source.specs[name].role)
