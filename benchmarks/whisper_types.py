@@ -22,7 +22,7 @@ from tests.helpers import whisper_cpp
 from tests.helpers.sounds import joined, transcribed_clips
 from tests.helpers.whisper_cpp import WhisperCpp
 from unity_ggml.formats.tensor import Floats
-from unity_ggml.toolkit.comparison.figures import divergence
+from unity_ggml.toolkit.comparison.distances import divergence
 
 MODEL = "openai/whisper-base"
 TYPES = ["q5_0", "q5_k", "q4_1", "q4_0", "q4_k", "q3_k", "q2_k"]

@@ -52,7 +52,7 @@ def test_both_generations(published, text, caplog):
 
     cli("verify", "marian.gguf", "--source=marian")
     for name in "q8_0", "q4_k_m":
-        cli("quantize", name, "marian.gguf")
+        cli("quantize", name, "marian.gguf", "--no-measure")
         cli("verify", f"marian.{name}.gguf", "--source=marian")
 
 
@@ -244,7 +244,7 @@ def test_the_other_commands():
     cli("convert", "marian", "-o", "marian.gguf")
     Path("text.txt").write_text("\n".join(shared("real/ntrex/eng.txt").read_text().split("\n")[:6]))
     cli("calibrate", "marian.gguf", "--input=text.txt", "-o", "marian.calibration")
-    cli("quantize", "q4_0", "marian.gguf", "--calibration=marian.calibration")
+    cli("quantize", "q4_0", "marian.gguf", "--calibration=marian.calibration", "--no-measure")
     cli("compare", "marian.gguf", "marian.q4_0.gguf", "--input=text.txt")
     lines = json_lines(cli("translate", "marian.gguf", "--input=text.txt", "--json"))
     assert [each["language"] for each in lines] == ["mg"] * 6

@@ -41,7 +41,7 @@ def check(num_languages, sentencepiece_model, is_resaved, texts):
 
     cli("verify", "mbart.gguf", "--source=mbart")
     for name in "q8_0", "q4_k_m":
-        cli("quantize", name, "mbart.gguf")
+        cli("quantize", name, "mbart.gguf", "--no-measure")
         cli("verify", f"mbart.{name}.gguf", "--source=mbart")
 
 
@@ -108,7 +108,7 @@ def test_the_other_commands():
         assert ours.translate("a", tgt_lang=name, max_length=1).language == code
     Path("text.txt").write_text(f"{ENGLISH}\n{GERMAN}\n")
     cli("calibrate", "mbart.gguf", "--input=text.txt", "--to=de", "-o", "mbart.calibration")
-    cli("quantize", "q4_0", "mbart.gguf", "--calibration=mbart.calibration")
+    cli("quantize", "q4_0", "mbart.gguf", "--calibration=mbart.calibration", "--no-measure")
     cli("convert", "mbart", "--languages=en,fr", "-o", "part.gguf", "--verify")
     assert unity_ggml.load("part.gguf").languages == ["en_XX", "fr_XX"]
     cli("compare", "mbart.gguf", "mbart.q4_0.gguf", "part.gguf", "--input=text.txt")

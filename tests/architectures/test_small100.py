@@ -26,7 +26,7 @@ def test_values():
 
     cli("verify", "small100.gguf", "--source=small100")
     for name in "q8_0", "q4_k_m":
-        cli("quantize", name, "small100.gguf")
+        cli("quantize", name, "small100.gguf", "--no-measure")
         cli("verify", f"small100.{name}.gguf", "--source=small100")
 
 

@@ -45,7 +45,7 @@ def test_summary(tiny_file):
     assert f"Wrote m.q8_0.ggml: {sizes[0]} -> {sizes[1]}" in output
     assert f"With -o m.q8_0.gguf it would take {sizes[2]}" in output
     assert "bits per weight" in output
-    assert "ffn.output_proj.weight" in output
+    assert "KL" not in output  # Measuring would take longer than writing.
     assert Path("m.q8_0.ggml").read_bytes() == tiny_file("q8_0").read_bytes()
 
 

@@ -80,7 +80,7 @@ def test_the_count_is_that_of_the_two_files(whole):
 
     line = f"Trimming changed {len(expected)} of 36 translations of the built-in sample"
     options = "--languages=eng,fra", "--vocabulary-size=200"
-    assert line in cli("quantize", "q4_0", whole, *options, "-o", "y.gguf").stdout
+    assert line in cli("quantize", "q4_0", whole, *options, "-o", "y.gguf", "--no-measure").stdout
     assert "changed" not in cli("quantize", "q4_0", whole, *options, "--dry-run").stdout
     assert line in cli("release", whole, "--types=q8_0", *options, "-o", "out").stdout
     assert f"That changed {len(expected)} of 36 translations" in Path("out/README.md").read_text()

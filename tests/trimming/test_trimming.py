@@ -245,7 +245,7 @@ def test_compare_and_calibration_across_vocabularies(tiny_file):
     assert "Coverage" in cli("compare", "x.gguf", whole, "--input=both.txt", "--html=x.html").stdout
 
     cli("calibrate", whole, "--input=both.txt", "-o", "statistics")
-    options = "--calibration=statistics", "--max-size=6MB"
+    options = "--calibration=statistics", "--max-size=6MB", "--no-measure"
     cli("quantize", "auto", "x.gguf", *options)
     cli("quantize", "auto", whole, *options, "--vocabulary-from=first.txt", "-o", "y.gguf")
     cli("verify", "y.gguf", "--source", TINY)

@@ -23,6 +23,7 @@ from unity_ggml.cli.streams import (
 )
 from unity_ggml.locating import locate_model
 
+ARGUMENTS = "unity_ggml.arguments"  # The key in `Context.meta` of a command's own arguments.
 HELP = {"help_option_names": ["-h", "--help"]}
 # Not checked by click, for which a missing file is a usage error.
 PATH = click.Path(path_type=Path, readable=False)
@@ -61,6 +62,7 @@ class Command(_Program):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = list(args)  # Parsing empties `args`.
+        ctx.meta[ARGUMENTS] = tuple(given)
         remaining = super().parse_args(ctx, args)
         if not ctx.resilient_parsing:
             self._warn_of_repeats(ctx, given)

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import shlex
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unity_ggml.cli.command import MODEL_NAME, PATH, output_for
+from unity_ggml.cli.command import ARGUMENTS, MODEL_NAME, PATH, output_for
 from unity_ggml.cli.options import runtime_options, source_options, threads_option, together
-from unity_ggml.cli.printing import format_bytes, format_names, print_table, progress_bar
+from unity_ggml.cli.printing import format_bytes, format_names, progress_bar
+from unity_ggml.cli.quality import advise_calibration, print_quality
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
+from unity_ggml.formats import read_file
 from unity_ggml.locating import locate_model
 from unity_ggml.quantize import RECIPES
 from unity_ggml.toolkit.conversion import Summary, convert_model, quantize_model
 from unity_ggml.toolkit.conversion.paths import find_unquantized
 from unity_ggml.toolkit.verify import VerificationError
-
-_MAX_LISTED = 5
 
 _out_option = click.option(
     "-o",
@@ -108,6 +107,11 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 )
 @click.option("--save-recipe", type=PATH, help="Write the recipe as JSON, to use as a TYPE.")
 @click.option("--dry-run", is_flag=True, help="Print the size, and write no model.")
+@click.option(
+    "--measure/--no-measure",
+    default=True,
+    help="Run a file of under eight bits on a sample, and print its loss. [default: measure]",
+)
 @trimming_options
 @_force_option
 @threads_option
@@ -129,6 +133,9 @@ def quantize(type: str, file: str | None, out: str | None, **options: Any) -> No
     _print_summary(summary, "Would write" if options["dry_run"] else "Wrote")
     if options["dry_run"]:
         click.echo(f"That is {summary.size_bytes:,} bytes.")
+    elif not options["calibration"]:
+        arguments = click.get_current_context().meta[ARGUMENTS]
+        advise_calibration(summary, read_file(model).model, model, arguments)
 
 
 def _print_summary(summary: Summary, verb: str) -> None:
@@ -151,10 +158,7 @@ def _print_summary(summary: Summary, verb: str) -> None:
         click.echo(f"Rounded plainly, as the calibration never reached them: {format_names(names)}")
     for part in summary.left_out:
         click.echo(f"Left out the {part}, which only GGUF holds.")
-    if summary.errors:
-        click.echo("Worst tensors, by relative error:")
-        worst = islice(summary.errors.items(), _MAX_LISTED)
-        print_table([("", f"{error:.2e}", name) for name, error in worst], "<><")
+    print_quality(summary)
     if summary.gguf_size_bytes:
         name = shlex.quote(click.format_filename(summary.path.with_suffix(".gguf")))
         click.echo(f"With -o {name} it would take {format_bytes(summary.gguf_size_bytes)}.")

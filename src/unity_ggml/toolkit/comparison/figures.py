@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from unity_ggml.formats.tensor import Floats
 from unity_ggml.toolkit.comparison.results import Estimate
 
 Resampled = NDArray[np.float64]
@@ -32,23 +31,6 @@ _UNSPACED_CHARACTER = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 _INSIDE_WORD = re.compile(r"['\u2019]|(?<=\d)[.,](?=\d)")
-
-
-def divergence(expected: Floats, found: Floats) -> np.ndarray:
-    """Returns the KL divergence of each row of logits from the expected one."""
-
-    def log_softmax(logits: Floats) -> np.ndarray:
-        shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
-
-    p, q = log_softmax(expected), log_softmax(found)
-    return np.asarray(np.maximum(0, (np.exp(p) * (p - q)).sum(-1)))
-
-
-def frame_errors(expected: Floats, found: Floats) -> np.ndarray:
-    """Returns each row's distance from the expected one, over that one's length."""
-    sizes = np.maximum(np.linalg.norm(expected, axis=-1), 1e-30)
-    return np.asarray(np.linalg.norm(found - expected, axis=-1) / sizes)
 
 
 def _resample(count: int, statistic: Callable[[np.ndarray], Any]) -> Resampled:

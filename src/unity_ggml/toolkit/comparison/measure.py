@@ -24,6 +24,7 @@ from unity_ggml.native_loader import (
 )
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.toolkit.comparison import figures
+from unity_ggml.toolkit.comparison.distances import frame_errors
 from unity_ggml.toolkit.comparison.results import Change, Estimate, FileResult
 from unity_ggml.toolkit.comparison.speech import SpeechBaseline
 from unity_ggml.toolkit.comparison.vocabularies import SameTokens, SharedTokens, tokens_of
@@ -32,7 +33,6 @@ MAX_AUDIO_SECONDS = 600
 _CONTINUATION_TOKENS = 32
 _MAX_CHANGES = 10
 _MAPPED_EXAMPLES = 2  # Of text, and of speech.
-_LOGITS_AT_ONCE = 1 << 23
 
 
 T = TypeVar("T")
@@ -192,11 +192,11 @@ class Baseline:
             if not np.isfinite(found).all():
                 raise UnityError(f"{other.path}: its output is not finite; it may be damaged")
             if not self._outputs:
-                errors.append(figures.frame_errors(expected, found))
+                errors.append(frame_errors(expected, found))
                 continue
-            by_step = list(self._compare_logits(other, tokens, expected, found))
-            errors.append(np.concatenate([kl for kl, _ in by_step]))
-            agreements.append(np.concatenate([same for _, same in by_step]))
+            divergences, agreed = tokens.compare_states(expected, found)
+            errors.append(divergences)
+            agreements.append(agreed)
             if isinstance(tokens, SharedTokens):
                 coverages.append(np.concatenate([tokens.has_tokens(each) for each in group]))
         if not self._outputs:
@@ -207,15 +207,6 @@ class Baseline:
             "top1_agreement": figures.mean(agreements),
             **({"coverage": figures.mean(coverages)} if coverages else {}),
         }, seconds
-
-    def _compare_logits(
-        self, other: Runner, tokens: SameTokens, expected: Floats, found: Floats
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        step = max(1, _LOGITS_AT_ONCE // self._base.stored.tensor("final_proj.weight").num_rows)
-        for start in range(0, len(found), step):
-            p = self._base.native.forward("final_proj", expected[start : start + step])
-            q = other.native.forward("final_proj", found[start : start + step])
-            yield tokens.compare_logits(p, q)
 
     def _used(self, items: Iterable[T]) -> list[T]:
         """Given an item for each input, returns those whose input reached the model."""
@@ -242,7 +233,7 @@ class Baseline:
                 found = run_block(other.native, name, x, memory)
                 x = run_block(self._base.native, name, x, memory)
                 if not name.endswith("layer_norm"):
-                    errors.setdefault(name, []).append(figures.frame_errors(x, found))
+                    errors.setdefault(name, []).append(frame_errors(x, found))
             return x
 
         for part in ENCODERS:

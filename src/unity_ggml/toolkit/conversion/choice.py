@@ -11,26 +11,14 @@ from pathlib import Path
 from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats import LEGACY, WHISPER_CPP, Model, UnityError, container_for
 from unity_ggml.packages import require
-from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
+from unity_ggml.quantize import RECIPES, Recipe, recipe_named
 from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
 from unity_ggml.quantize.recipes import TYPES
-from unity_ggml.toolkit.calibration.examples import Example, Runner
+from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.conversion.paths import recipe_file
+from unity_ggml.toolkit.conversion.subject import Subject
 from unity_ggml.toolkit.conversion.writing import preview, writable_container
-
-
-@dataclass(frozen=True)
-class Subject:
-    """The model that is being quantized."""
-
-    source: Path
-    """The file that it was read from."""
-    model: Model
-    """That file's model, after any trimming."""
-    target: Path
-    calibration: Calibration | None
-    threads: int | None
 
 
 @dataclass(frozen=True)
@@ -106,8 +94,5 @@ def _sensitivities(subject: Subject) -> dict[str, Sensitivity]:
         measure_sensitivities,  # This imports torch.
     )
 
-    examples = []
-    if calibration := subject.calibration:
-        with calibration.reading():
-            examples = [Example.from_json(each) for each in calibration.examples]
+    examples = subject.calibration_examples()
     return measure_sensitivities(Runner(subject.source, subject.threads), examples)

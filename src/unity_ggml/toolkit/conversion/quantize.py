@@ -11,11 +11,13 @@ from pathlib import Path
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import atomic_output, check_distinct
 from unity_ggml.base.progress import Progress
-from unity_ggml.formats import GGUF, WHISPER_CPP, Container, UnityError, read_file
+from unity_ggml.formats import GGUF, WHISPER_CPP, Container, TensorType, UnityError, read_file
 from unity_ggml.quantize import Calibration, Recipe
 from unity_ggml.quantize.recipes import check_recipe_output
-from unity_ggml.toolkit.conversion.choice import Subject, TypeRequest
+from unity_ggml.toolkit.conversion.choice import TypeRequest
 from unity_ggml.toolkit.conversion.paths import output_path, stem_without_type
+from unity_ggml.toolkit.conversion.quality import measure_written
+from unity_ggml.toolkit.conversion.subject import Subject
 from unity_ggml.toolkit.conversion.writing import (
     Summary,
     check_early,
@@ -38,6 +40,7 @@ def quantize_model(
     save_recipe: PathLike | None = None,
     force: bool = False,
     dry_run: bool = False,
+    measure: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
     languages: str | Sequence[str] = (),
@@ -49,7 +52,8 @@ def quantize_model(
 
     `type` is a recipe's name or file, or "auto" to fit `max_size`. Each of `tensor_types` is a
     `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and
-    `encoding` is that of the texts.
+    `encoding` is that of the texts. With `measure`, a file that has fewer than eight bits is run
+    on a small sample, for the summary's `qualities`.
     """
     path = Path(path)
     request = TypeRequest.of(type, tensor_types, max_size)
@@ -70,7 +74,7 @@ def quantize_model(
         opened.check_checksums(threads)
 
     trimmed = trimming.applied_to(opened.model)
-    subject = Subject(path, trimmed.model, target, statistics, threads)
+    subject = Subject(path, trimmed.model, bool(trimming), target, statistics, threads)
     recipe = request.choose(subject)
     summary = preview(subject.model, target, recipe, statistics)
     if save_recipe:
@@ -86,6 +90,9 @@ def quantize_model(
             progress=progress,
             inputs=input_files,
         )
+        if measure and _has_few_bits(summary):
+            found = measure_written(subject, is_thorough=False)
+            summary = replace(summary, qualities=found.qualities, unmeasured=found.omission)
     trim_summary = trimmed.summary if dry_run else trimmed.judged(target.parent, threads)
     summary = with_trimming(summary, trim_summary, opened.model, recipe)
     return replace(summary, input_size_bytes=opened.size)
@@ -97,6 +104,11 @@ def _default_path(
     if request.is_auto or (trimming and container is WHISPER_CPP):
         container = GGUF
     return source.with_name(f"{stem_without_type(source)}.{request.recipe.name}{container.suffix}")
+
+
+def _has_few_bits(summary: Summary) -> bool:
+    """Eight bits lose next to nothing, and take far less time to write than to measure."""
+    return any(TensorType[name.upper()].bits < 8 for name in summary.types.values())
 
 
 def _check_recipe_path(path: PathLike, model_path: Path, input_files: InputFiles) -> None:

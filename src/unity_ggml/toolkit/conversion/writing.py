@@ -15,6 +15,7 @@ from unity_ggml.formats.gguf_file import why_in_our_dialect
 from unity_ggml.formats.whisper_file import NEEDS_EVERY_TOKEN
 from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
 from unity_ggml.quantize.plan import calibratable
+from unity_ggml.toolkit.conversion.quality import Quality
 from unity_ggml.toolkit.trimming import Trimming, TrimSummary
 from unity_ggml.toolkit.verify import Report
 
@@ -43,6 +44,10 @@ class Summary:
     left_out: Sequence[str] = ()
     """The parts of the model that the container cannot hold."""
     trimming: TrimSummary | None = None
+    qualities: Sequence[Quality] = ()
+    """If the file was measured, how far its output is from the source's, on text and on speech."""
+    unmeasured: str = ""
+    """What was to be measured but could not be, and why."""
 
     @property
     def bits_per_weight(self) -> float:
