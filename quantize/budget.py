@@ -4,43 +4,30 @@ from __future__ import annotations
 
 import math
 import re
-import statistics
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
-from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import Container, Model, TensorType, UnityError
-from unity_ggml.native_loader import encode_rows
-from unity_ggml.quantize.centring import can_centre, centre_of
+from unity_ggml.quantize.costs import Choices, Costs
 from unity_ggml.quantize.encode import encode
-from unity_ggml.quantize.plan import OUTPUT, objection, plan_types, role_of
+from unity_ggml.quantize.plan import objection, plan_types, role_of
 from unity_ggml.quantize.recipes import QUANTIZABLE, RECIPES, TYPES, Recipe
-from unity_ggml.quantize.rounding import Rounder
 from unity_ggml.quantize.statistics import Calibration
 
-_SAMPLED_ROWS = 16
-_FLOOR = 0.2
+_MAX_MIXES = 4096
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
-Costs = Mapping[TensorType, float]
 
-
-class Sensitivity(NamedTuple):
-    """How much loss a tensor adds for each unit of relative mean square rounding error."""
-
-    plain: float
-    calibrated: float
-    """The same loss when the tensor is rounded with calibration.
-
-    Part of the loss comes from errors that all positions have in common. Calibration cancels some
-    of those even on new data, so that part is counted at half.
-    """
+class Offer(NamedTuple):
+    recipe: Recipe
+    size_bytes: int
+    cost: float
+    """The estimated loss."""
 
 
 def parse_size(size: str | int) -> int:
@@ -54,76 +41,92 @@ def parse_size(size: str | int) -> int:
 
 
 class Budget:
-    """Chooses the types that give a model its least error within `max_bytes`.
+    """Offers the recipes that have the least estimated loss for their size, within `max_bytes`.
 
-    The result keeps the overrides of `fixed`. The constructor raises if nothing can fit.
+    That defaults to the model's size in f16. All keep the overrides of `fixed`. The constructor
+    raises if nothing can fit, before it calls `estimate`, which is slow.
     """
 
     def __init__(
         self,
         model: Model,
         container: Container,
-        max_bytes: int,
+        max_bytes: int | None,
         fixed: Recipe,
         calibration: Calibration | None,
+        estimate: Callable[[Choices], Mapping[str, Costs]],
     ) -> None:
         self._model, self._arranged = model, container.arrange(model)
-        self._container, self._max_bytes = container, max_bytes
-        self._fixed, self._calibration = fixed.overrides, calibration
-        self._choices = {
-            name: [each for each in TYPES.values() if not objection(model, name, each, container)]
-            for name in self._arranged.tensors
-            if role_of(model, name) in QUANTIZABLE
+        self._container, self._fixed, self._calibration = container, fixed.overrides, calibration
+        built_in = {
+            name: replace(recipe, name="auto", overrides=recipe.overrides + self._fixed)
+            for name, recipe in RECIPES.items()
         }
-        self._smallest = {n: min(each, key=lambda t: t.bits) for n, each in self._choices.items()}
-        smallest_mix_bytes = self._size_of(self._recipe(self._smallest))
-        self._room = max_bytes - smallest_mix_bytes
-        # The built-in recipes have shorter headers than a mix, so one may fit where no mix does.
-        fixed_recipes = [
-            replace(r, name="auto", overrides=r.overrides + self._fixed) for r in RECIPES.values()
-        ]
-        sizes = [self._size_of(recipe) for recipe in fixed_recipes]
-        self._rivals = [
-            r for r, size in zip(fixed_recipes, sizes, strict=True) if size <= max_bytes
-        ]
-        least = min(smallest_mix_bytes, *sizes)
-        if least > max_bytes:
+        sizes = {name: self._size_of(recipe) for name, recipe in built_in.items()}
+        self.max_bytes = sizes["f16"] if max_bytes is None else max_bytes
+        choices = self._choices()
+        smallest = {name: min(each, key=lambda t: t.bits) for name, each in choices.items()}
+        smallest_mix_bytes = self._size_of(self._recipe(smallest))
+        least = min(smallest_mix_bytes, *sizes.values())
+        if least > self.max_bytes:
             megabytes = math.ceil(least / 10**4) / 100  # Rounded up, so that this size does fit.
             raise UnityError(
-                f"this model cannot fit {max_bytes:,} bytes; the smallest possible size is"
+                f"this model cannot fit {self.max_bytes:,} bytes; the smallest possible size is"
                 f" {megabytes:.2f} MB ({least:,} bytes)"
             )
 
-    def spend(self, sensitivities: Mapping[str, Sensitivity], threads: int | None) -> Recipe:
-        """Returns the recipe that fits and has the least estimated error."""
-        costs = self._costs(sensitivities, threads)
+        self._costs = estimate(choices)
+        self._mixes = _Mixes(model, self._costs, max(0, self.max_bytes - smallest_mix_bytes))
+        # The built-in recipes have shorter headers than a mix, so one may fit where no mix does.
+        recipes = [(built_in[name], size) for name, size in sizes.items()]
+        recipes.append((self._recipe(smallest), smallest_mix_bytes))
+        self._offers = [
+            Offer(recipe, size, self._cost_of(recipe))
+            for recipe, size in recipes
+            if size <= self.max_bytes
+        ]
+        self._offers += self._largest_mix()
 
-        def cost_of(recipe: Recipe) -> float:
-            planned = plan_types(self._model, recipe, self._container).types
-            return sum(costs[name][planned[name]] for name in costs)
+    def best(self) -> Offer:
+        return min(self._offers, key=lambda offer: offer.cost)
 
-        mixes = [self._best_mix(costs)] if self._room >= 0 else []
-        return min([*self._rivals, *mixes], key=cost_of)
+    def smallest(self, max_cost: float) -> Offer:
+        """Returns the smallest offer that costs at most `max_cost`, or else the best."""
+        mixes = [self._mix(index) for index in np.flatnonzero(self._mixes.costs <= max_cost)[:1]]
+        offers = [*self._offers, *(each for each in mixes if each.size_bytes <= self.max_bytes)]
+        within = (each for each in offers if each.cost <= max_cost)
+        return min(within, key=lambda offer: (offer.size_bytes, offer.cost), default=self.best())
 
-    def _best_mix(self, costs: Mapping[str, Costs]) -> Recipe:
-        """Starts from the smallest types, and takes the upgrades that gain most for each byte."""
-        steps = [step for name in costs for step in self._upgrades(name, costs[name])]
-        steps.sort(key=lambda step: -step[0])
-        room = self._room
-        while True:
-            types, left = dict(self._smallest), room
-            for _, name, better in steps:
-                extra = self._bytes(name, better) - self._bytes(name, types[name])
-                if extra <= left:
-                    types[name], left = better, left - extra
-            best = self._recipe(types)
-            excess = self._size_of(best) - self._max_bytes
+    def _choices(self) -> Choices:
+        """Returns the types that each matrix may have. One that an override names has only that."""
+        model, container = self._model, self._container
+        names = [name for name in self._arranged.tensors if role_of(model, name) in QUANTIZABLE]
+        half, full = (
+            plan_types(model, self._recipe(dict.fromkeys(names, each)), container).types
+            for each in (TensorType.F16, TensorType.F32)
+        )
+        return {
+            name: [half[name]]
+            if half[name] is full[name]
+            else [each for each in TYPES.values() if not objection(model, name, each, container)]
+            for name in names
+        }
+
+    def _largest_mix(self) -> Sequence[Offer]:
+        """Returns the best mix that fits, if any does. Mixes differ a little in their headers."""
+        sizes = self._mixes.extra_bytes
+        index = len(sizes) - 1
+        while index >= 0:
+            offer = self._mix(index)
+            excess = offer.size_bytes - self.max_bytes
             if excess <= 0:
-                return best
-            room -= left + excess  # The header has grown.
+                return [offer]
+            index = int(np.searchsorted(sizes, sizes[index] - excess, "right")) - 1
+        return []
 
-    def _bytes(self, name: str, tensor_type: TensorType) -> int:
-        return replace(self._model.tensor(name), type=tensor_type).nbytes
+    def _mix(self, index: int) -> Offer:
+        recipe = self._recipe(self._mixes.types(index))
+        return Offer(recipe, self._size_of(recipe), self._cost_of(recipe))
 
     def _recipe(self, types: Mapping[str, TensorType]) -> Recipe:
         overrides = ((f"^{re.escape(name)}$", each) for name, each in types.items())
@@ -133,65 +136,45 @@ class Budget:
         plan = plan_types(self._model, recipe, self._container)
         return self._container.size_of(encode(self._arranged, plan, None, self._calibration))
 
-    def _upgrades(self, name: str, costs: Costs) -> list[tuple[float, str, TensorType]]:
-        """Returns the steps to larger types that are worth taking, each with its gain per byte.
+    def _cost_of(self, recipe: Recipe) -> float:
+        planned = plan_types(self._model, recipe, self._container).types
+        return math.fsum(costs[planned[name]] for name, costs in self._costs.items())
 
-        Each step goes to the type that gains most per byte from the one before, so gains only fall.
-        """
-        if any(re.search(pattern, name) for pattern, _ in self._fixed):
-            return []
-        current = self._smallest[name]
-        peers = (each for each in costs if each.bits == current.bits)
-        current = min(peers, key=costs.__getitem__)
-        steps = [(np.inf, name, current)]
-        while True:
-            gains = {}
-            for each, cost in costs.items():
-                if each.bits > current.bits and cost < costs[current]:
-                    extra_bytes = self._bytes(name, each) - self._bytes(name, current)
-                    gains[each] = (costs[current] - cost) / extra_bytes
-            if not gains:
-                return steps
-            current = max(gains, key=gains.__getitem__)
-            steps.append((gains[current], name, current))
 
-    def _costs(self, measured: Mapping[str, Sensitivity], threads: int | None) -> dict[str, Costs]:
-        """Returns the loss that each tensor would add in each type, from a sample of its rows.
+class _Mixes:
+    """The mixes that no other beats in both size and cost, from the smallest.
 
-        A tensor that was not measured is taken to be as sensitive as the median weight.
-        """
-        densities = [each.plain / self._model.tensor(n).size for n, each in measured.items()]
-        typical = statistics.median(densities or [1.0])
+    This solves the knapsack problem by adding one tensor at a time to the best mixes so far.
+    """
 
-        def costs(name: str) -> Costs:
-            tensor, calibration = self._model.tensor(name), self._calibration
-            picks = np.linspace(0, tensor.num_rows - 1, _SAMPLED_ROWS + 2)[1:-1].astype(int)
-            rows = np.concatenate([tensor.floats(i, i + 1) for i in picks])
-            rows = np.nan_to_num(rows).clip(-6e4, 6e4)
-            norms = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-20)
-            if calibration and name == OUTPUT and can_centre(self._model):
-                rows -= centre_of(self._model)
-            rows /= norms
-            rounder = None
-            if calibration and name in calibration:
-                rounder = Rounder.of(calibration.moments(name), name == OUTPUT)
-            assumed = typical * tensor.size
-            plain, calibrated = measured.get(name, Sensitivity(assumed, assumed))
-            # A tensor that looks harmless on little data may not be, so each has a least cost.
-            floor = _FLOOR * typical * tensor.size
-            sensitivity = Sensitivity(plain + floor, calibrated + floor)
-            # Calibration does nothing for the embeddings that are tied to an output projection.
-            aliases = (alias for alias, owner in self._model.ties.items() if owner == name)
-            as_embedding = sum(measured[alias].plain for alias in aliases if alias in measured)
-            found = {}
-            for each in self._choices[name]:
-                if rounder and each.is_quantized:
-                    errors = rounder.encode(rows, each)[1] - rows
-                    found[each] = sensitivity.calibrated * rounder.effective_squares(errors)
-                    found[each] += as_embedding * float(np.square(errors).sum())
-                else:
-                    found[each] = sensitivity.plain * encode_rows(rows, each.value).error_squares
-            return {each: cost / len(rows) for each, cost in found.items()}
+    def __init__(self, model: Model, costs: Mapping[str, Costs], room_bytes: int) -> None:
+        self._types = {name: list(each) for name, each in costs.items()}
+        self._kept: dict[str, np.ndarray] = {}
+        self.extra_bytes, self.costs = np.zeros(1, np.int64), np.zeros(1)
+        # The largest tensors come first, so that the small ones can fill the gaps that they leave.
+        for name in sorted(costs, key=lambda name: -model.tensor(name).size):
+            own = np.array([replace(model.tensor(name), type=each).nbytes for each in costs[name]])
+            sizes = np.add.outer(self.extra_bytes, own - own.min()).ravel()
+            totals = np.add.outer(self.costs, [*costs[name].values()]).ravel()
+            self._kept[name] = kept = _unbeaten(sizes, totals, room_bytes)
+            self.extra_bytes, self.costs = sizes[kept], totals[kept]
 
-        with ThreadPoolExecutor(min(4, threads or available_cores())) as pool:
-            return dict(zip(self._choices, pool.map(costs, self._choices), strict=True))
+    def types(self, index: int) -> dict[str, TensorType]:
+        found = {}
+        for name, kept in reversed(self._kept.items()):
+            index, choice = divmod(int(kept[index]), len(self._types[name]))
+            found[name] = self._types[name][choice]
+        return {name: found[name] for name in self._types}
+
+
+def _unbeaten(sizes: np.ndarray, costs: np.ndarray, max_size: int) -> np.ndarray:
+    """Returns the indices of the points that cost less than every smaller one, in order of size.
+
+    If there are too many, it returns an even sample, with the first and the last.
+    """
+    fitting = np.flatnonzero(sizes <= max_size)
+    order = fitting[np.lexsort((costs[fitting], sizes[fitting]))]
+    least = np.minimum.accumulate(costs[order])
+    kept = order[np.diff(least, prepend=np.inf) < 0]
+    picks = np.linspace(0, len(kept) - 1, min(len(kept), _MAX_MIXES))
+    return np.asarray(kept[picks.round().astype(int)])

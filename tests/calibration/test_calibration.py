@@ -253,7 +253,7 @@ def test_sensitivity_predicts_the_kl_of_noise():
             q = model(ids[0], decoder_input_ids=ids[1]).logits.double().log_softmax(-1)
             found.append((p.exp() * (p - q)).sum(-1).mean())
     # Both sides are means of random draws.
-    assert predicted.plain * 0.05**2 == pytest.approx(np.mean(found), rel=0.25)
+    assert np.square(predicted).sum(0).mean() * 0.05**2 == pytest.approx(np.mean(found), rel=0.25)
 
 
 @pytest.mark.parametrize("calibrated", [False, True])

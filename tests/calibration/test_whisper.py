@@ -169,5 +169,5 @@ def test_recomputing_a_long_window_changes_no_sensitivity(calibration, whisper_f
     examples = [Example.from_json(Calibration(calibration, runner.stored).examples[0])]
     kept = sensitivity.measure_sensitivities(runner, examples)
     monkeypatch.setattr(sensitivity, "_MAX_KEPT_POSITIONS", 0)
-    assert kept["speech_encoder_frontend.conv2.weight"].plain > 0
-    assert sensitivity.measure_sensitivities(runner, examples) == kept
+    assert kept["speech_encoder_frontend.conv2.weight"].any()
+    np.testing.assert_equal(sensitivity.measure_sensitivities(runner, examples), kept)

@@ -99,6 +99,9 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 @click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
 @click.option("--max-size", metavar="SIZE", help="The budget for `auto`, such as 620MB.")
 @click.option(
+    "--max-kl", type=float, metavar="X", help="The loss that `auto` may have, such as 0.02."
+)
+@click.option(
     "--tensor-type",
     "tensor_types",
     metavar="REGEX=TYPE",
@@ -121,8 +124,8 @@ def quantize(type: str, file: str | None, out: str | None, **options: Any) -> No
     TYPE is a built-in type, a recipe's .json file, or `auto`. FILE defaults to the one unquantized
     model file in this folder.
     """
-    if type.lower() == "auto" and not options["max_size"]:
-        raise click.UsageError("`auto` needs --max-size")
+    if type.lower() == "auto" and not options["max_size"] and options["max_kl"] is None:
+        raise click.UsageError("`auto` needs --max-size or --max-kl")
     if file is None:
         model = find_unquantized(Path())
     else:

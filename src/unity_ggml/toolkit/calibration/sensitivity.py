@@ -3,12 +3,15 @@
 Small errors E in a matrix add a KL divergence of half the expected square of `sum(E * gradient)`,
 where the gradient is that of the log-probability of tokens drawn from the model itself. So one
 backward pass measures every matrix. For a model with no decoder, the loss is its output's error.
+
+The errors of different rows are independent. So the rows of a gradient can be added up with random
+signs, into a few that cost the same on average. Those few are a matrix's `Sensitivity`.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +21,7 @@ from torch.utils.checkpoint import checkpoint
 
 from unity_ggml.formats import Model
 from unity_ggml.formats.layer import join
-from unity_ggml.quantize.budget import Sensitivity
+from unity_ggml.quantize.costs import Sensitivity
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, SPEECH, Example, Runner
 from unity_ggml.toolkit.calibration.sampling import few_examples, make_examples
 from unity_ggml.toolkit.verify.inputs import Inputs
@@ -39,11 +42,12 @@ _SAMPLES_PER_FRAME = 160
 # The attention weights of more positions would take gigabytes, if every layer kept its own.
 _MAX_KEPT_POSITIONS = 1024
 
-Totals = defaultdict[str, np.ndarray]
+# At worst, an estimate is then off by an eighth.
+_NUM_SUMS = 128
 
 
 class _Product(torch.autograd.Function):
-    """A product that holds no weights, and adds to `totals` on the way back."""
+    """A product that holds no weights, and records its weight's gradient on the way back."""
 
     @staticmethod
     def forward(ctx: Any, x: Array, layer: _Measured) -> Array:
@@ -53,31 +57,42 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Array) -> tuple[Array, None]:
-        (x,) = ctx.saved_tensors
-        weight = ctx.layer.tensor("weight")
+        (x,), layer = ctx.saved_tensors, ctx.layer
+        name, weight = join(layer.name, "weight"), layer.tensor("weight")
         inputs, outputs = x.flatten(0, -2), gradients[0].flatten(0, -2)
-        result, pairs = torch.zeros_like(inputs), torch.zeros(len(inputs), len(inputs))
+        result, sums = torch.zeros_like(inputs), torch.zeros(len(inputs), _NUM_SUMS)
+        signs = layer.signs(name)
         for start, stop in weight.chunks():
             rows, part = read_rows(weight, start, stop), outputs[:, start:stop]
             result += part @ rows
-            pairs += (part * rows.square().mean(1)) @ part.T  # A row's error grows with the row.
-        pairs *= inputs @ inputs.T
-        if ctx.layer.is_robust:
-            own = pairs.diagonal().clamp(min=1e-30)
-            weights = (own.quantile(0.9) / own).clamp(max=1).sqrt()
-            pairs *= weights * weights[:, None]
-        # The diagonal is each position's own error, and the rest is what positions have in common.
-        plain, unshared = float(pairs.sum()), float(pairs.trace())
-        calibrated = (plain + unshared) / 2  # See `Sensitivity.calibrated`.
-        ctx.layer.totals[join(ctx.layer.name, "weight")] += [plain, calibrated]
+            factors = signs[start:stop] * rows.norm(dim=1)  # A row's error grows with the row.
+            sums.index_add_(1, torch.arange(start, stop) % _NUM_SUMS, part * factors)
+        if layer.is_robust:
+            sizes = (sums.square().sum(1) * inputs.square().sum(1)).clamp(min=1e-30)
+            sums *= (sizes.quantile(0.9) / sizes).clamp(max=1).sqrt()[:, None]
+        layer.total(name).addmm_(sums.T, inputs)
         return result.reshape(x.shape), None
 
 
 @dataclass(frozen=True)
 class _Measured(Reference):
+    seed: int = 0
+    """Each example has its own, so that its signs are independent of the others'."""
     is_robust: bool = False
     """Whether the few positions with the largest gradients are held back, as a median would."""
-    totals: Totals = field(default_factory=lambda: defaultdict(lambda: np.zeros(2)))
+    totals: dict[str, Array] = field(default_factory=dict)
+
+    def signs(self, name: str) -> Array:
+        """Returns a random sign for each row of a matrix. Tied matrices have the same."""
+        owner = self.model.ties.get(name, name)
+        rng = np.random.default_rng([self.seed, zlib.crc32(owner.encode())])
+        return torch.tensor(rng.choice([-1.0, 1.0], self.model.tensor(name).num_rows)).float()
+
+    def total(self, name: str) -> Array:
+        owner = self.model.ties.get(name, name)
+        if owner not in self.totals:
+            self.totals[owner] = torch.zeros(_NUM_SUMS, self.model.tensor(name).row_size)
+        return self.totals[owner]
 
     def __call__(self, key: str, *inputs: Array) -> Array:
         output: Array
@@ -86,12 +101,12 @@ class _Measured(Reference):
         else:
             output = super().__call__(key, *inputs)
         if self.inner(key).kind == "Embedding":
-            sizes = output.detach().square().mean(-1, keepdim=True)
+            name, ids = join(self.name, key, "weight"), inputs[0].flatten().long()
+            factors = self.signs(name)[ids] * output.detach().flatten(0, -2).norm(dim=1)
 
             def record(gradient: Array) -> None:
-                self.totals[join(self.name, key, "weight")] += float(
-                    (gradient.square() * sizes).sum()
-                )
+                rows = gradient.flatten(0, -2) * factors[:, None]
+                self.total(name).index_add_(0, ids % _NUM_SUMS, rows)
 
             output.requires_grad_().register_hook(record)  # type: ignore[no-untyped-call]
         return output
@@ -109,15 +124,12 @@ def measure_sensitivities(runner: Runner, given: Sequence[Example]) -> dict[str,
     """
     examples = [each for each in given if runner.has(each.encoder)]
     examples += _stand_ins(runner, {each.encoder for each in examples})
-    totals: Totals = defaultdict(lambda: np.zeros(2))
+    totals: dict[str, Sensitivity] = {}
     for part in ENCODERS:
-        own_examples = [each for each in examples if each.encoder == part]
-        for name, found in _measure(runner.stored, own_examples, runner.has(DECODER)).items():
-            totals[name] += found
-    for alias, owner in runner.stored.ties.items():
-        if alias in totals:
-            totals[owner] += totals[alias]
-    return {n: Sensitivity(*each.tolist()) for n, each in totals.items() if np.isfinite(each).all()}
+        seeded = {seed: each for seed, each in enumerate(examples) if each.encoder == part}
+        for name, found in _measure(runner.stored, seeded, runner.has(DECODER)).items():
+            totals[name] = totals.get(name, 0) + found
+    return {name: each for name, each in totals.items() if np.isfinite(each).all()}
 
 
 def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
@@ -139,24 +151,28 @@ def _stand_ins(runner: Runner, covered: set[str]) -> Iterator[Example]:
         yield from runner.speech_examples(samples, translation)
 
 
-def _measure(model: Model, examples: Sequence[Example], has_decoder: bool) -> dict[str, np.ndarray]:
-    """Returns the two numbers of each matrix's `Sensitivity`, as a mean over positions."""
-    run = _Measured(model, is_robust=not has_decoder)
+def _measure(
+    model: Model, examples: Mapping[int, Example], has_decoder: bool
+) -> dict[str, Sensitivity]:
+    """Returns each matrix's sensitivity, for the mean loss of a position. The keys are seeds."""
+    totals: dict[str, Array] = {}
     generator = torch.Generator().manual_seed(0)
     positions = 0
-    for example in examples:
+    for seed, example in examples.items():
+        run = _Measured(model, seed=seed, is_robust=not has_decoder, totals=totals)
         part, source = example.encoder, torch.tensor(example.whole_source)[None]
         # The encoder's output is in a list, which is empty for a language model.
         memory = [run(part, run(f"{part}_frontend", source))] if part else []
         if has_decoder and example.target:
             embedded = run(f"{DECODER}_frontend", torch.tensor([example.target]))
             x = run("final_proj", run(DECODER, embedded, *memory))[0].log_softmax(-1)
-            drawn = torch.multinomial(x.detach().exp().nan_to_num(1.0), 1, generator=generator)
-            loss = x.gather(1, drawn).sum()
+            # This gradient has the covariance of a drawn token's, but varies far less in size.
+            signs = 2 * torch.randint(2, x.shape, generator=generator) - 1
+            loss = (x * (x.detach() / 2).exp() * signs).sum()
         else:
             frames = memory[0][0]
             x = frames / frames.detach().norm(dim=-1, keepdim=True)
             loss = (x * torch.randn(x.shape, generator=generator)).sum()
         loss.backward()  # type: ignore[no-untyped-call]
         positions += len(x)
-    return {name: total / (2 * positions) for name, total in run.totals.items()}
+    return {name: total.div_((2 * positions) ** 0.5).numpy() for name, total in totals.items()}

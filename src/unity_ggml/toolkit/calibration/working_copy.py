@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from unity_ggml.base.output import atomic_output
-from unity_ggml.formats import GGUF, Model, Role, TensorType
+from unity_ggml.formats import GGUF, Container, Model, Role, TensorType
 from unity_ggml.quantize import Recipe, encode, plan_types
 from unity_ggml.toolkit.calibration.examples import Runner
 
@@ -32,18 +32,25 @@ def working_copy(runner: Runner, folder: Path) -> Iterator[Path]:
         yield path
 
 
-@contextmanager
 def temporary_copy(
     model: Model, recipe: Recipe | None, folder: Path, threads: int | None
-) -> Iterator[Path]:
+) -> AbstractContextManager[Path]:
     """Yields a file in `folder` that holds the model, and removes it afterwards."""
     encoded = encode(GGUF.arrange(model), plan_types(model, recipe, GGUF))
+    return temporary_file(encoded, GGUF, folder, threads)
+
+
+@contextmanager
+def temporary_file(
+    encoded: Model, container: Container, folder: Path, threads: int | None
+) -> Iterator[Path]:
+    """Does the same for a model that is already arranged and encoded for `container`."""
     finished = folder / f".unity-{uuid.uuid4().hex}.copy"
     try:
         # The copy runs while it is still a partial file. If this process is killed, a later run
         # then removes it.
         with atomic_output(finished) as partial:
-            GGUF.write(encoded, partial, threads, None)
+            container.write(encoded, partial, threads, None)
             yield partial
     finally:
         finished.unlink(missing_ok=True)

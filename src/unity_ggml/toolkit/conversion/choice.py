@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,12 +13,14 @@ from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats import LEGACY, WHISPER_CPP, Model, UnityError, container_for
 from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Recipe, recipe_named
-from unity_ggml.quantize.budget import Budget, Sensitivity, parse_size
+from unity_ggml.quantize.budget import Budget, parse_size
+from unity_ggml.quantize.costs import Choices, Costs, estimate_costs
 from unity_ggml.quantize.plan import unmatched_patterns, warn_of_unmatched
 from unity_ggml.quantize.recipes import TYPES
 from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.conversion.paths import recipe_file
 from unity_ggml.toolkit.conversion.subject import Subject
+from unity_ggml.toolkit.conversion.trials import measuring, smallest_within
 from unity_ggml.toolkit.conversion.writing import preview, writable_container
 
 
@@ -33,20 +36,28 @@ class TypeRequest:
     """Those of `--tensor-type`."""
     is_auto: bool
     max_bytes: int | None
+    max_kl: float | None
 
     @staticmethod
     def of(
-        type: PathLike, tensor_types: str | Sequence[str], max_size: str | int | None
+        type: PathLike,
+        tensor_types: str | Sequence[str],
+        max_size: str | int | None,
+        max_kl: float | None,
     ) -> TypeRequest:
         rules = [tensor_types] if isinstance(tensor_types, str) else tensor_types
         max_bytes = None if max_size is None else parse_size(max_size)
+        if max_kl is not None and not 0 < max_kl < math.inf:
+            raise UnityError(f"--max-kl must be a number above 0, such as 0.02, not {max_kl:g}")
         if is_auto := os.fspath(type).lower() == "auto":
-            if max_bytes is None:
-                raise UnityError("`auto` needs --max-size")
+            if max_bytes is None and max_kl is None:
+                raise UnityError("`auto` needs --max-size or --max-kl")
             require("the type `auto`", "torch")
+        elif max_kl is not None:
+            raise UnityError("--max-kl is for the type `auto`")
         recipe = (Recipe("auto", {}) if is_auto else recipe_named(type)).overridden(rules)
         patterns = [rule.rpartition("=")[0] for rule in rules]
-        return TypeRequest(recipe, recipe_file(type), patterns, is_auto, max_bytes)
+        return TypeRequest(recipe, recipe_file(type), patterns, is_auto, max_bytes, max_kl)
 
     def check(self, model: Model, target: Path) -> None:
         """Raises before any slow step, if this does not suit the model or the target's format."""
@@ -54,21 +65,25 @@ class TypeRequest:
             raise UnityError(unmatched[0])
         if self.file:  # It may serve many models, so its patterns get only a warning.
             warn_of_unmatched(model, self.recipe)
-        has_one_type = container_for(target, model) in (LEGACY, WHISPER_CPP)
-        if self.is_auto and self.max_bytes is not None and has_one_type:
-            advice = _advice_on_size(model, target, self.max_bytes)
+        if self.is_auto and container_for(target, model) in (LEGACY, WHISPER_CPP):
+            advice = "write a .gguf"
+            if self.max_bytes is not None:
+                advice = _advice_on_size(model, target, self.max_bytes)
             raise UnityError(f"{target}: a .bin has one type, and `auto` mixes them; {advice}")
 
     def choose(self, subject: Subject) -> Recipe:
         """Returns the recipe to write with, or raises if none is within the limits."""
+        if self.max_kl is not None:
+            with measuring(subject) as measure:
+                budget = _budget(subject, self.recipe, self.max_bytes)
+                return smallest_within(budget, self.max_kl, measure)
+        if self.is_auto:
+            return _budget(subject, self.recipe, self.max_bytes).best().recipe
         if self.max_bytes is None:
             return self.recipe
-        model, calibration = subject.model, subject.calibration
-        if self.is_auto:
-            container = writable_container(model, subject.target)
-            budget = Budget(model, container, self.max_bytes, self.recipe, calibration)
-            return budget.spend(_sensitivities(subject), subject.threads)
-        size_bytes = preview(model, subject.target, self.recipe, calibration).size_bytes
+        size_bytes = preview(
+            subject.model, subject.target, self.recipe, subject.calibration
+        ).size_bytes
         if size_bytes > self.max_bytes:
             raise UnityError(
                 f"{self.recipe.name} takes {size_bytes:,} bytes, over the {self.max_bytes:,} of"
@@ -89,10 +104,17 @@ def _advice_on_size(model: Model, path: Path, max_bytes: int) -> str:
     return "no type fits that size, so try .gguf"
 
 
-def _sensitivities(subject: Subject) -> dict[str, Sensitivity]:
-    from unity_ggml.toolkit.calibration.sensitivity import (
-        measure_sensitivities,  # This imports torch.
-    )
+def _budget(subject: Subject, fixed: Recipe, max_bytes: int | None) -> Budget:
+    model, calibration, threads = subject.model, subject.calibration, subject.threads
 
-    examples = subject.calibration_examples()
-    return measure_sensitivities(Runner(subject.source, subject.threads), examples)
+    def estimate(choices: Choices) -> dict[str, Costs]:
+        from unity_ggml.toolkit.calibration.sensitivity import (
+            measure_sensitivities,  # This imports torch.
+        )
+
+        examples = subject.calibration_examples()
+        measured = measure_sensitivities(Runner(subject.source, threads), examples)
+        return estimate_costs(model, choices, measured, calibration, threads)
+
+    container = writable_container(model, subject.target)
+    return Budget(model, container, max_bytes, fixed, calibration, estimate)

@@ -72,6 +72,7 @@ class Meter:
 
     def __init__(self, base: Runner, subject: Subject, is_thorough: bool) -> None:
         self._base, self._threads = base, subject.threads
+        self.figure = KL if base.has(DECODER) else FRAME_ERROR
         samples: dict[str, list[Example]] = {}
         if base.has(base.text_encoder) and base.stored.vocabulary:
             samples |= _text_sample(base, subject, is_thorough)
@@ -90,22 +91,25 @@ class Meter:
         if not all(np.isfinite(states).all() for _, states in self._samples.values()):
             raise UnityError(f"the output of {subject.source} itself is not finite")
 
+    @property
+    def lacks_speech(self) -> bool:
+        return self.omission == _NO_SPEECH
+
     def measure(self, path: Path) -> Measurement:
         if not self._samples:
             return Measurement(omission=self.omission)
         other = Runner(path, self._threads)
-        figure = KL if self._base.has(DECODER) else FRAME_ERROR
         qualities = []
         for name, (examples, expected) in self._samples.items():
             found = _states(other, examples)
             if not np.isfinite(found).all():
                 value = math.inf
-            elif figure == KL:
+            elif self.figure == KL:
                 value = SameTokens(self._base, other).compare_states(expected, found)[0].mean()
             else:
                 value = np.median(frame_errors(expected, found))
             value = math.inf if math.isnan(value) else float(value)
-            qualities.append(Quality(figure, value, len(found), name))
+            qualities.append(Quality(self.figure, value, len(found), name))
         return Measurement(qualities, self.omission)
 
 

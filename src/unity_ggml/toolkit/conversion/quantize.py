@@ -37,6 +37,7 @@ def quantize_model(
     tensor_types: str | Sequence[str] = (),
     calibration: PathLike | None = None,
     max_size: str | int | None = None,
+    max_kl: float | None = None,
     save_recipe: PathLike | None = None,
     force: bool = False,
     dry_run: bool = False,
@@ -50,13 +51,14 @@ def quantize_model(
 ) -> Summary:
     """Writes the model file `path` in another type, by default as `NAME.TYPE.EXT` beside it.
 
-    `type` is a recipe's name or file, or "auto" to fit `max_size`. Each of `tensor_types` is a
-    `REGEX=TYPE`. `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and
-    `encoding` is that of the texts. With `measure`, a file that has fewer than eight bits is run
-    on a small sample, for the summary's `qualities`.
+    `type` is a recipe's name or file, or "auto". That is the smallest file within `max_kl` if it
+    is given, and else the best within `max_size`. Each of `tensor_types` is a `REGEX=TYPE`.
+    `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
+    that of the texts. With `measure`, a file that has fewer than eight bits is run on a small
+    sample, for the summary's `qualities`.
     """
     path = Path(path)
-    request = TypeRequest.of(type, tensor_types, max_size)
+    request = TypeRequest.of(type, tensor_types, max_size, max_kl)
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
     input_files = InputFiles([calibration, request.file, *trimming.texts])
     with input_files.recording():
@@ -90,8 +92,8 @@ def quantize_model(
             progress=progress,
             inputs=input_files,
         )
-        if measure and _has_few_bits(summary):
-            found = measure_written(subject, is_thorough=False)
+        if measure and (max_kl or _has_few_bits(summary)):
+            found = measure_written(subject, is_thorough=bool(max_kl))
             summary = replace(summary, qualities=found.qualities, unmeasured=found.omission)
     trim_summary = trimmed.summary if dry_run else trimmed.judged(target.parent, threads)
     summary = with_trimming(summary, trim_summary, opened.model, recipe)
