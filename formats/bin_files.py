@@ -23,7 +23,12 @@ FILE_TYPES = {
     TensorType.Q4_K: 12,
     TensorType.Q5_K: 13,
     TensorType.Q6_K: 14,
+    TensorType.IQ3_XXS: 17,
     TensorType.IQ4_NL: 19,
+    TensorType.IQ3_S: 20,
+    TensorType.IQ2_S: 21,
+    TensorType.IQ4_XS: 22,
+    TensorType.BF16: 24,
 }
 """ggml's number for a file whose matrices are of each type."""
 
@@ -32,7 +37,8 @@ _TYPES = {each.value: each for each in FILE_TYPES}
 
 def file_type(matrices: TensorType) -> int:
     """Returns the number in the header, whose thousands are the version of quantized blocks."""
-    return FILE_TYPES[matrices] + (1000 * gguf.GGML_QUANT_VERSION if matrices.is_quantized else 0)
+    number = FILE_TYPES[matrices]
+    return number + (1000 * gguf.GGML_QUANT_VERSION if number > 1 else 0)
 
 
 def check_file_type(file: MappedFile, number: int) -> None:

@@ -244,7 +244,8 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
         weights[tensor.type] += tensor.size
     commonest = weights.most_common(1)[0][0]
     known = gguf.LlamaFileType.__members__
-    names = (f"MOSTLY_{commonest.name}", f"MOSTLY_{commonest.name}_M", "ALL_F32")
+    name = commonest.name
+    names = (f"ALL_{name}", f"MOSTLY_{name}", f"MOSTLY_{name}_M", f"MOSTLY_{name}_MOE", "GUESSED")
     return next(known[name] for name in names if name in known)
 
 

@@ -52,7 +52,9 @@ def refusal(model: Model) -> str | None:
 
 
 def objection(role: Role, tensor_type: TensorType) -> str | None:
-    is_known = tensor_type in bin_files.FILE_TYPES and tensor_type is not TensorType.IQ4_NL
+    is_known = (
+        tensor_type.value <= TensorType.Q6_K.value
+    )  # The later types came after its programs.
     return None if is_known else f"the legacy format has no {tensor_type}"
 
 

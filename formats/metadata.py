@@ -62,7 +62,8 @@ def describe(model: Model) -> dict[str, Value]:
     for name, tensor in model.tensors.items():
         earlier = tensor.rounded_to or tensor.type
         # An earlier type is recorded only if the present one would not account for the error.
-        if earlier is not tensor.type and (earlier.is_quantized or earlier.bits < tensor.type.bits):
+        is_coarse = earlier.is_quantized or earlier is TensorType.BF16
+        if earlier is not tensor.type and (is_coarse or earlier.bits < tensor.type.bits):
             rounded[name] = str(earlier)
     tuned = {
         name: float(tensor.tuned_distance)

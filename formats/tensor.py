@@ -37,23 +37,37 @@ class TensorType(Enum):
     Q4_K = 12
     Q5_K = 13
     Q6_K = 14
+    IQ2_XXS = 16
+    IQ2_XS = 17
+    IQ3_XXS = 18
+    IQ1_S = 19
     IQ4_NL = 20
+    IQ3_S = 21
+    IQ2_S = 22
+    IQ4_XS = 23
     I8 = 24
     I32 = 26
     I64 = 27
     F64 = 28
+    IQ1_M = 29
     BF16 = 30
+    TQ1_0 = 34
+    TQ2_0 = 35
+    MXFP4 = 39
+    NVFP4 = 40
+    Q1_0 = 41
+    Q2_0 = 42
 
     def __str__(self) -> str:
         return self.name.lower().replace("_k", "_K")
 
     @cached_property
     def block_size(self) -> int:
-        return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][0]
+        return _BLOCKS[self.value][0]
 
     @cached_property
     def block_bytes(self) -> int:
-        return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(self.value)][1]
+        return _BLOCKS[self.value][1]
 
     @property
     def bits(self) -> float:
@@ -69,6 +83,12 @@ class TensorType(Enum):
         return self in (TensorType.I8, TensorType.I32, TensorType.I64)
 
 
+# gguf-py lacks q2_0, and cannot decode q1_0. A block of either has an f16 scale, and then levels
+# from the lowest bit up, which stand for these multiples of it.
+_MULTIPLES = {TensorType.Q1_0: (-1, 1), TensorType.Q2_0: (-1, 0, 1, 2)}
+_BLOCKS = {each.value: sizes for each, sizes in gguf.GGML_QUANT_SIZES.items()} | {
+    TensorType.Q2_0.value: (64, 18)
+}
 NUMPY_TYPES: dict[TensorType, np.dtype[Any]] = {
     TensorType.F32: np.dtype("<f4"),
     TensorType.F16: np.dtype("<f2"),
@@ -77,6 +97,17 @@ NUMPY_TYPES: dict[TensorType, np.dtype[Any]] = {
     TensorType.I32: np.dtype("<i4"),
     TensorType.I64: np.dtype("<i8"),
 }
+
+
+def _decode_multiples(rows: Bytes, tensor_type: TensorType) -> Floats:
+    multiples = np.array(_MULTIPLES[tensor_type], np.float32)
+    blocks = rows.reshape(-1, tensor_type.block_bytes)
+    shifts = np.arange(0, 8, len(multiples).bit_length() - 1, dtype=np.uint8)
+    levels = blocks[:, 2:, None] >> shifts & len(multiples) - 1
+    scales = blocks[:, :2].copy().view("<f2").astype(np.float32)
+    row_size = rows.shape[1] // tensor_type.block_bytes * tensor_type.block_size
+    values: Floats = multiples[levels] * scales[:, :, None]
+    return values.reshape(len(rows), row_size)
 
 
 def count_rows(shape: Shape) -> int:
@@ -146,6 +177,8 @@ class Tensor:
         rows = self.read(start, self.num_rows if stop is None else stop)
         if self.type in NUMPY_TYPES:
             return rows.view(NUMPY_TYPES[self.type]).astype(np.float32, copy=False)
+        if self.type in _MULTIPLES:
+            return _decode_multiples(rows, self.type)
         return gguf.quants.dequantize(rows, gguf.GGMLQuantizationType(self.type.value))
 
     def numpy(self) -> Floats:

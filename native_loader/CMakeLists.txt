@@ -25,7 +25,11 @@ target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-st
 
 # So that every CPU rounds a calibrated file alike. MSVC fuses nothing unless it is asked to.
 if(NOT MSVC)
-  set_source_files_properties(src/quantize/feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+  set_source_files_properties(src/quantize/feedback.cpp src/quantize/codebook_rounding.cpp
+                              PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+  # GCC would merge two turns of the search for a word, and then use no vectors for it.
+  set_property(SOURCE src/quantize/codebook_rounding.cpp APPEND PROPERTY COMPILE_OPTIONS
+               $<$<CXX_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>)
 endif()
 
 set(our_targets unity_objects unity_cli)

@@ -27,9 +27,11 @@ class Bounds(NamedTuple):
 
 
 EXACT = Bounds(0.0, 0.0, 0.0)
-# The first six follow from the grid. The rest search for their scales, and were measured.
+_LOOSEST_CALIBRATED = 0.8
+# The first seven follow from the grid. The rest search for their scales, and were measured.
 BOUNDS = {
     TensorType.F16: Bounds(1e-3, 1e-3, 2**-24),
+    TensorType.BF16: Bounds(5e-3, 5e-3, 2**-24),  # This allows for an earlier rounding to f16.
     TensorType.Q8_0: Bounds(0.03, 0.005, 2**-17),
     TensorType.Q5_1: Bounds(0.13, 0.035, 2**-19),
     TensorType.Q5_0: Bounds(0.18, 0.064, 2**-20),
@@ -41,6 +43,22 @@ BOUNDS = {
     TensorType.Q4_K: Bounds(0.35, 0.2, 2**-14),
     TensorType.Q3_K: Bounds(0.5, 0.4, 2**-16),
     TensorType.Q2_K: Bounds(0.9, 0.75, 2**-18),
+    TensorType.IQ4_XS: Bounds(0.4, 0.25, 2**-13),
+    TensorType.IQ3_S: Bounds(0.55, 0.5, 2**-16),
+    # The signs of eight weights must be even, so even the largest may get the wrong one.
+    TensorType.IQ3_XXS: Bounds(0.75, 1.3, 2**-16),
+    TensorType.IQ2_S: Bounds(0.9, 0.75, 2**-17),
+    # Only other programs write these.
+    TensorType.MXFP4: Bounds(0.35, 0.26, 2**-24),
+    TensorType.NVFP4: Bounds(0.35, 0.26, 2**-7),  # Its scales have eight bits.
+    TensorType.IQ2_XS: Bounds(0.9, 1.4, 2**-17),
+    TensorType.IQ2_XXS: Bounds(1.1, 1.4, 2**-17),
+    TensorType.IQ1_M: Bounds(1.1, 1.3, 2**-17),
+    TensorType.IQ1_S: Bounds(1.1, 1.3, 2**-17),
+    TensorType.Q2_0: Bounds(1.0, 0.51, 2**-24),
+    TensorType.TQ2_0: Bounds(1.0, 0.51, 2**-24),
+    TensorType.TQ1_0: Bounds(1.0, 0.51, 2**-24),
+    TensorType.Q1_0: Bounds(1.0, 1.0, 2**-24),
 }
 
 
@@ -51,9 +69,9 @@ def bounds_of(tensor_type: TensorType, calibrated: bool = False) -> Bounds:
     little for the sake of the others.
     """
     plain = BOUNDS.get(tensor_type, EXACT)
-    if not calibrated:
+    if not calibrated or plain.element > _LOOSEST_CALIBRATED:
         return plain
-    return plain._replace(element=min(0.8, 5 * plain.element))
+    return plain._replace(element=min(_LOOSEST_CALIBRATED, 5 * plain.element))
 
 
 def row_errors(

@@ -20,8 +20,12 @@ OUTPUT = "final_proj.weight"
 # With its table in q4_0, t5-small loses five points of chrF.
 _COARSEST_FRAGILE_TYPE = TensorType.Q5_K
 
-# When a type does not fit, the next one to try, which is no less precise. After these comes f16.
+# When a type does not fit, the next one to try, which is no smaller. After these comes f16.
 _FALLBACKS = {
+    TensorType.IQ2_S: TensorType.Q2_K,
+    TensorType.IQ3_XXS: TensorType.Q3_K,
+    TensorType.IQ3_S: TensorType.Q3_K,
+    TensorType.IQ4_XS: TensorType.IQ4_NL,
     TensorType.Q2_K: TensorType.IQ4_NL,
     TensorType.Q3_K: TensorType.IQ4_NL,
     TensorType.IQ4_NL: TensorType.Q4_1,

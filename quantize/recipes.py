@@ -16,8 +16,9 @@ RECIPE_VERSION = 1
 TYPES = {
     name: TensorType[name.upper()]
     for name in (
-        *("f32", "f16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"),
+        *("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"),
         *("q6_k", "q5_k", "q4_k", "q3_k", "q2_k"),
+        *("iq4_xs", "iq3_s", "iq3_xxs", "iq2_s"),
     )
 }
 QUANTIZABLE = (Role.MATRIX, Role.EMBEDDING, Role.CONVOLUTION, Role.FEATURE_PROJECTION)
@@ -90,7 +91,7 @@ def _role_and_type(role_name: str, type_name: object) -> tuple[Role, TensorType]
         raise UnityError(f"unknown role {role_name!r}; the roles are {', '.join(roles)}")
     role, tensor_type = roles[role_name], _type_named(type_name)
     if tensor_type.is_quantized and role not in (*QUANTIZABLE, Role.VOCODER):
-        raise UnityError(f"the role {role_name} must be f32 or f16, not {tensor_type}")
+        raise UnityError(f"the role {role_name} must be f32, f16 or bf16, not {tensor_type}")
     return role, tensor_type
 
 

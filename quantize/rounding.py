@@ -15,19 +15,26 @@ from unity_ggml.quantize.correlations import doubt
 from unity_ggml.quantize.plan import OUTPUT
 from unity_ggml.quantize.statistics import Calibration, Moments
 
-_GROUP_SIZE = 16
+# The types that round eight weights at once, and so can only be rounded by group.
+_CODEBOOK_TYPES = (TensorType.IQ3_S, TensorType.IQ3_XXS, TensorType.IQ2_S)
+# One order serves every type, as it keeps together the groups of each of these sizes.
+_GROUP_SIZES = (8, 16, 32)
 
 
 def searches_scales(model: Model, target: TensorType) -> bool:
+    if target in _CODEBOOK_TYPES:
+        return True
     return target in (TensorType.Q2_K, TensorType.Q3_K) and traits_of(model).searches_scales
 
 
-def _order_of(importance: Floats, group_size: int) -> np.ndarray:
+def _order_of(importance: Floats, group_sizes: tuple[int, ...]) -> np.ndarray:
     """Returns the columns from the least important, with those of each group kept together."""
-    groups = importance.reshape(-1, group_size)
-    order = np.argsort(groups.sum(axis=1), kind="stable")
-    columns = group_size * order[:, None] + np.argsort(groups[order], kind="stable")
-    return columns.ravel().astype(np.int32)
+    keys: list[np.ndarray] = [importance]
+    for size in group_sizes:
+        # Ranks, since two groups with equal sums would be mixed.
+        ranks = importance.reshape(-1, size).sum(axis=1).argsort(kind="stable").argsort()
+        keys.append(ranks.repeat(size))
+    return np.lexsort(keys).astype(np.int32)
 
 
 class Rounder:
@@ -37,10 +44,10 @@ class Rounder:
         """`hessian` is the inputs' second moments, damped so as to be positive definite.
 
         `by_group` rounds one group of columns after another, so that each scale can suit the
-        errors so far. That is only for the types that `searches_scales` accepts.
+        errors so far. It must be what `searches_scales` says for the type.
         """
         self._importance = hessian.diagonal().copy()
-        self._order = _order_of(self._importance, _GROUP_SIZE if by_group else 1)
+        self._order = _order_of(self._importance, _GROUP_SIZES if by_group else ())
         self._factor = hessian[self._order].take(self._order, axis=1)
         factor_moments(self._factor)
 

@@ -21,7 +21,14 @@ GOLDENS = ROOT / "tests" / "goldens"
 SHARED = Path(os.environ.get("UNITY_SHARED_DIR", ROOT.parent / "shared"))
 QUANTIZED = ["q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
 TYPES = ["f32", "f16", *QUANTIZED]
-ALL_QUANTIZED = [*QUANTIZED, "iq4_nl", "q6_K", "q5_K", "q4_K", "q3_K", "q2_K"]
+K_TYPES = ["q6_K", "q5_K", "q4_K", "q3_K", "q2_K"]
+LEVEL_TYPES = [*QUANTIZED, *K_TYPES, "iq4_nl", "iq4_xs"]
+CODEBOOK_TYPES = ["iq3_s", "iq3_xxs", "iq2_s"]
+ALL_QUANTIZED = [*LEVEL_TYPES, *CODEBOOK_TYPES]
+READ_ONLY_TYPES = [
+    *("iq2_xs", "iq2_xxs", "iq1_m", "iq1_s", "tq2_0", "tq1_0"),
+    *("mxfp4", "nvfp4", "q2_0", "q1_0"),
+]
 
 
 def shared(relative):

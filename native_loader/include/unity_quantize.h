@@ -18,7 +18,8 @@ typedef struct unity_encode_stats {
  * divide the row. */
 UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
 
-/* Encodes rows to the bytes that ggml_quantize_chunk() gives. Thread-safe. */
+/* Encodes rows to the bytes that ggml_quantize_chunk() gives, except that iq3_s, iq3_xxs and iq2_s
+ * get a fuller search. Fails for a type that the runtime only reads. Thread-safe. */
 UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values, int64_t num_rows,
                                          int64_t row_size, void* encoded,
                                          unity_encode_stats* stats);
@@ -59,7 +60,8 @@ UNITY_API unity_status unity_factor_moments(float* moments, int64_t size);
  * is NULL, each weight is then rounded so as to cancel the errors of those before it (GPTQ). Row j
  * of the factored moments is that of column `order[j]`, and the last is rounded first. In q2_K
  * and q3_K, an order that keeps each 16 neighbouring columns together also lets each such group's
- * scale be chosen again, to suit the errors so far. */
+ * scale be chosen again, to suit the errors so far. iq3_s, iq3_xxs and iq2_s need an order that
+ * keeps together each 8, each 16 and each 32 neighbours. */
 UNITY_API unity_status unity_encode_calibrated(int32_t ggml_type, const float* values,
                                                int64_t num_rows, int64_t row_size,
                                                const float* importance, const float* factor,

@@ -41,7 +41,7 @@ def test_q8_0_gives_the_goldens_tokens(cpu, tiny_file):
 
 
 @pytest.mark.parametrize("cpu", FAST_CPUS)
-@pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
+@pytest.mark.parametrize("type", ["f32", "f16", "bf16", *ALL_QUANTIZED])
 def test_products(cpu, type):
     module = awkward_linear(type)
     path = unity_ggml.convert_model(module, "x.gguf", type=type)

@@ -11,8 +11,8 @@ import torch
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.support import (
-    ALL_QUANTIZED,
     GOLDENS,
+    LEVEL_TYPES,
     SPEECH_SAMPLES,
     TEXT_SAMPLES,
     TINY,
@@ -111,7 +111,7 @@ def test_feedback_is_the_papers_gptq():
     np.testing.assert_allclose(decode_rows(data, 2, 96), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("type", ALL_QUANTIZED)
+@pytest.mark.parametrize("type", LEVEL_TYPES)
 def test_feedback_halves_the_error_in_every_type(type):
     rng, type_id = np.random.default_rng(0), TensorType[type.upper()].value
     x = rng.normal(size=(2000, 40)) @ rng.normal(size=(40, 512)) + rng.normal(size=(2000, 512))

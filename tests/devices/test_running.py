@@ -88,7 +88,7 @@ def test_verify_finds_a_layer_that_the_device_gets_slightly_wrong(device, tiny_f
     assert unity_ggml.verify_model(tiny_file(), TINY, device=device).first_failure.name == wrong
 
 
-@pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
+@pytest.mark.parametrize("type", ["f32", "f16", "bf16", *ALL_QUANTIZED])
 def test_products_use_gguf_pys_values(type, load):
     torch.manual_seed(0)
     module = torch.nn.Linear(512, 75)

@@ -42,7 +42,7 @@ def test_it_computes_what_transformers_does(options, seeded_whisper, whisper_cpp
         assert_close(stock.logits(samples, tokens), logits_in(reference, samples, tokens), 0.02)
 
 
-@pytest.mark.parametrize("type", ALL_QUANTIZED)
+@pytest.mark.parametrize("type", ["bf16", *ALL_QUANTIZED])
 def test_it_loads_every_type(type, whisper_file, whisper_cpp):
     path = unity_ggml.quantize_model(whisper_file(**WIDE), type, "x.bin").path
     decoded = unity_ggml.quantize_model(path, "f16", "decoded.bin", force=True).path
@@ -59,7 +59,7 @@ def test_it_loads_f32(whisper_file, whisper_cpp):
         assert stock.num_tokens == 51865
 
 
-@pytest.mark.parametrize("type", [each for each in ALL_QUANTIZED if each != "iq4_nl"])
+@pytest.mark.parametrize("type", [each for each in ALL_QUANTIZED if "iq" not in each])
 def test_we_read_what_its_quantizer_wrote(type, whisper_file, whisper_cpp):
     half = unity_ggml.convert_model(whisper_file(**WIDE), "f16.bin").path
     theirs = whisper_cpp.quantize(half, "theirs.bin", type)

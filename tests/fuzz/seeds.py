@@ -44,6 +44,8 @@ def write_seeds(loader, folder, scratch):
     if loader == "ggml":
         (folder / "metas.ggml").write_bytes(whole.read_bytes()[: parse_ggml(whole)["end"]])
     else:
+        for type in "bf16", "iq4_xs", "iq3_xxs", "iq2_s":
+            convert(torch.nn.Linear(256, 3), type, type=type)
         shaw = {"pos_encoder_type": "shaw_relative", "chunk_size": 2}
         convert(write_unity(scratch / "v2", dim=8, inner=8, speech=shaw), "v2", parts="speech")
         sizes = {"d_model": 8, "decoder_layers": 1, "encoder_layers": 1, "encoder_ffn_dim": 8}

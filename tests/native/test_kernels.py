@@ -64,7 +64,7 @@ def test_verify_passes(variant, type, tiny_file):
     assert unity_ggml.verify_model(tiny_file(type), TINY).ok
 
 
-@pytest.mark.parametrize("type", ["f32", "f16", *ALL_QUANTIZED])
+@pytest.mark.parametrize("type", ["f32", "f16", "bf16", *ALL_QUANTIZED])
 def test_products_use_gguf_pys_values(variant, type):
     module = awkward_linear(type)
     model = unity_ggml.load(unity_ggml.convert_model(module, "x.gguf", type=type, verify=True))

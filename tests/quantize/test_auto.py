@@ -94,6 +94,8 @@ def test_the_file_is_the_trial_that_was_measured_within_the_kl(suffix, text_mode
     monkeypatch.setattr(quality.Meter, "measure", watch)
     unity_ggml.calibrate_model(text_model, "c", texts=TEXTS[:4], threads=1)
     options = "--calibration=c", "--max-kl=0.01", "--threads=1", "-o", f"x.{suffix}"
+    # In two or three bits, these few matrices would make the KL of one passage a matter of chance.
+    options += ("--tensor-type=ffn.output_proj=q4_k",)
     printed = re.search(r"KL ([\d.]+)", cli("quantize", "auto", text_model, *options).stdout)[1]
     passing = [data for data, kl in tried.items() if kl <= 0.01]
     assert Path(f"x.{suffix}").read_bytes() == min(passing, key=len)

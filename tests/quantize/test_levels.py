@@ -4,7 +4,7 @@ import gguf
 import numpy as np
 import pytest
 
-from tests.support import ALL_QUANTIZED
+from tests.support import LEVEL_TYPES
 from unity_ggml.formats import TensorType
 from unity_ggml.native_loader import (
     NativeError,
@@ -21,7 +21,7 @@ def decoded(data, type):
     return gguf.quants.dequantize(data, gguf.GGMLQuantizationType(type.value))
 
 
-@pytest.mark.parametrize("name", ALL_QUANTIZED)
+@pytest.mark.parametrize("name", LEVEL_TYPES)
 def test_levels_mean_what_the_block_format_says(name):
     type = TensorType[name.upper()]
     form = block_format(type.value)

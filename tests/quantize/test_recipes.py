@@ -30,7 +30,7 @@ def wide(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("type", [name for name in RECIPES if "_k" in name or "_nl" in name])
+@pytest.mark.parametrize("type", [name for name in RECIPES if "_k" in name or "iq" in name])
 def test_a_sound_file_passes(type, wide):
     assert (
         "Fell back" not in cli("convert", wide, "--type", type, "-o", "x.gguf", "--verify").stdout
@@ -67,7 +67,9 @@ def test_bounds_hold_for_awkward_rows_and_see_a_zeroed_block(type):
     assert row.max() <= bounds.row and element.max() <= bounds.element, (row.max(), element.max())
     found[-1, : target.block_size] = 0
     loosest = bounds_of(target, calibrated=True)
-    assert row_errors(found, rows, target.block_size, bounds.underflow)[1][-1] > loosest.element
+    row, element = row_errors(found, rows, target.block_size, bounds.underflow)
+    # A sound block of iq3_xxs can have a wrong sign, so only its row shows that one is zeroed.
+    assert row[-1] > loosest.row if type == "iq3_xxs" else element[-1] > loosest.element
 
 
 def test_a_quantized_convolution_is_stored_as_a_matrix():
@@ -131,7 +133,7 @@ def test_a_wrong_override(rule, message, tiny_file):
         ({"roles": {}, "name": "../x"}, "must be letters"),
         ({"roles": {}, "override": []}, "no field 'override'"),
         ({"roles": {"matrices": "q4_0"}}, "unknown role"),
-        ({"roles": {"vector": "q4_0"}}, "f32 or f16"),
+        ({"roles": {"vector": "q4_0"}}, "f32, f16 or bf16"),
     ],
 )
 def test_a_wrong_recipe(recipe, message, tiny_file):

@@ -5,6 +5,7 @@
 #include "api/handles.h"
 #include "compute/cpu/kernels.h"
 #include "file/block_formats.h"
+#include "quantize/codebook_rounding.h"
 #include "quantize/feedback.h"
 #include "unity_quantize.h"
 
@@ -76,6 +77,13 @@ size_t checked_row_bytes(int32_t type_id, int64_t row_size) {
     return row_bytes;
 }
 
+// The other types are only read. ggml would abort on some of them, for want of an importance.
+void check_writable(ggml_type type) {
+    if (ggml_is_quantized(type) && !find_block_format(type) && !find_codebook(type)) {
+        bad_input(ggml_type_name(type), " can be read, but not written");
+    }
+}
+
 const BlockFormat& checked_format(int32_t type_id, int64_t row_size) {
     checked_row_bytes(type_id, row_size);
     const BlockFormat* format = find_block_format(type_id);
@@ -99,7 +107,14 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
         required(encoded, "encoded");
         *required(stats, "stats") = {};
         const auto type = static_cast<ggml_type>(type_id);
+        check_writable(type);
         const Kernels* kernels = choose_kernels();
+        const Codebook* codebook = find_codebook(type);
+        if (codebook) {  // These are encoded many rows at a time.
+            stats->largest = largest_magnitude(values, num_rows * row_size);
+            if (!std::isfinite(stats->largest)) return;
+            round_to_codebook(*codebook, values, num_rows, row_size, {}, encoded);
+        }
         std::vector<float> decoded(row_size);
         for (int64_t i = 0; i < num_rows; ++i) {
             const float* row = values + i * row_size;
@@ -109,10 +124,14 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
             if (!std::isfinite(largest)) return;
             if (type == GGML_TYPE_F32) {
                 std::memcpy(target, row, row_bytes);
+                continue;
+            }
+            if (codebook) {
+                ggml_get_type_traits(type)->to_float(target, decoded.data(), row_size);
             } else {
                 encode_row(kernels, type, row, row_size, target, decoded.data());
-                add_squares(row, decoded.data(), row_size, *stats);
             }
+            add_squares(row, decoded.data(), row_size, *stats);
         }
     });
 }
@@ -136,7 +155,7 @@ bool unity_find_block_format(int32_t type_id, unity_block_format* format) {
     if (!f || !format) return false;
     *format = {f->bits(),         f->group,       f->zero, f->scale_offset,
                f->minimum_offset, f->has_table(), {}};
-    if (f->has_table()) std::copy_n(nonlinear_levels, 16, format->table);
+    std::copy_n(f->table.entries, 16, format->table);
     return true;
 }
 
@@ -181,6 +200,7 @@ unity_status unity_encode_calibrated(int32_t type_id, const float* values, int64
         checked_row_bytes(type_id, row_size);
         const auto type = static_cast<ggml_type>(type_id);
         if (!ggml_is_quantized(type)) bad_input(ggml_type_name(type), " is not a quantized type");
+        check_writable(type);
         if (!std::isfinite(largest_magnitude(required(values, "values"), num_rows * row_size))) {
             bad_input("the values contain NaN or infinity");
         }
@@ -190,8 +210,13 @@ unity_status unity_encode_calibrated(int32_t type_id, const float* values, int64
                 check_range<int64_t>("a column", order[j], 0, row_size - 1);
             }
         }
-        ggml_quantize_chunk(type, values, required(encoded, "encoded"), 0, num_rows, row_size,
-                            required(importance, "importance"));
+        required(encoded, "encoded");
+        required(importance, "importance");
+        if (const Codebook* codebook = find_codebook(type)) {
+            return round_to_codebook(*codebook, values, num_rows, row_size,
+                                     {importance, factor, order}, encoded);
+        }
+        ggml_quantize_chunk(type, values, encoded, 0, num_rows, row_size, importance);
         if (factor) round_with_feedback(type, values, num_rows, row_size, factor, order, encoded);
     });
 }

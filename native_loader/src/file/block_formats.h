@@ -29,6 +29,10 @@ struct Plane {
     constexpr int mask() const { return (1 << bits) - 1; }
 };
 
+struct LevelTable {
+    uint8_t entries[16];
+};
+
 struct BlockFormat {
     ggml_type type;
     int size, bytes;
@@ -36,34 +40,55 @@ struct BlockFormat {
     Plane low, high;
     int zero;
     int scale_offset, minimum_offset;  // Both are f16. The second is -1 if there is no minimum.
+    LevelTable table = {};  // If there is one, a level's entry takes its place in the value.
+    float unit = 1;         // A power of two that multiplies every scale.
 
     constexpr int bits() const { return low.bits + high.bits; }
     constexpr bool has_minimum() const { return minimum_offset >= 0; }
     // Whether each group multiplies the block's scale and minimum by integers of its own.
     constexpr bool has_factors() const { return size > 32; }
-    // Whether levels are indices of `nonlinear_levels`.
-    constexpr bool has_table() const { return type == GGML_TYPE_IQ4_NL; }
+    constexpr bool has_table() const { return table.entries[0] != 0; }
 };
+
+constexpr LevelTable nonlinear{
+    {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241}};
 
 constexpr BlockFormat q8_0{GGML_TYPE_Q8_0, 32, 34, 32, {2, 8, 32}, {}, 128, 0, -1};
 constexpr BlockFormat q5_1{GGML_TYPE_Q5_1, 32, 24, 32, {8, 4, 16}, {4, 1, 1}, 0, 0, 2};
 constexpr BlockFormat q5_0{GGML_TYPE_Q5_0, 32, 22, 32, {6, 4, 16}, {2, 1, 1}, 16, 0, -1};
 constexpr BlockFormat q4_1{GGML_TYPE_Q4_1, 32, 20, 32, {4, 4, 16}, {}, 0, 0, 2};
 constexpr BlockFormat q4_0{GGML_TYPE_Q4_0, 32, 18, 32, {2, 4, 16}, {}, 8, 0, -1};
-constexpr BlockFormat iq4_nl{GGML_TYPE_IQ4_NL, 32, 18, 32, {2, 4, 16}, {}, 128, 0, -1};
+constexpr BlockFormat iq4_nl{GGML_TYPE_IQ4_NL, 32, 18, 32, {2, 4, 16}, {}, 128, 0, -1, nonlinear};
+constexpr BlockFormat iq4_xs{GGML_TYPE_IQ4_XS, 256, 136, 32, {8, 4, 16}, {}, 128, 0, -1, nonlinear};
 constexpr BlockFormat q6_k{GGML_TYPE_Q6_K, 256, 210, 16, {0, 4, 64}, {128, 2, 32}, 32, 208, -1};
 constexpr BlockFormat q5_k{GGML_TYPE_Q5_K, 256, 176, 32, {48, 4, 32}, {16, 1, 32}, 0, 0, 2};
 constexpr BlockFormat q4_k{GGML_TYPE_Q4_K, 256, 144, 32, {16, 4, 32}, {}, 0, 0, 2};
 constexpr BlockFormat q3_k{GGML_TYPE_Q3_K, 256, 110, 16, {32, 2, 32}, {0, 1, 32}, 4, 108, -1};
 constexpr BlockFormat q2_k{GGML_TYPE_Q2_K, 256, 84, 16, {16, 2, 32}, {}, 0, 80, 82};
 
-constexpr const BlockFormat* block_formats[] = {&q8_0, &q5_1, &q5_0, &q4_1, &q4_0, &iq4_nl,
-                                                &q6_k, &q5_k, &q4_k, &q3_k, &q2_k};
+constexpr const BlockFormat* block_formats[] = {&q8_0,   &q5_1, &q5_0, &q4_1, &q4_0, &iq4_nl,
+                                                &iq4_xs, &q6_k, &q5_k, &q4_k, &q3_k, &q2_k};
 
-constexpr uint8_t nonlinear_levels[16] = {1,   24,  45,  63,  79,  93,  106, 118,
-                                          129, 141, 153, 166, 181, 197, 217, 241};
+// The types of `codebooks.h` are expanded for the kernels into blocks of this form: the scale, a
+// byte for each group's factor, and a byte for each level. A level is twice the index of its
+// magnitude, plus one if it is negative.
+constexpr int expanded_factors = 2, expanded_levels = 18;
 
-// Returns the format of a ggml type, or null if it is not one of these.
+template <class... Magnitudes>
+constexpr BlockFormat expanded(ggml_type type, int group, float unit, Magnitudes... magnitudes) {
+    LevelTable table{};
+    int level = 0;
+    ((table.entries[level++] = 128 + magnitudes, table.entries[level++] = 128 - magnitudes), ...);
+    const Plane levels{expanded_levels, level > 8 ? 4 : 3, 256};
+    return {type, 256, expanded_levels + 256, group, levels, {}, 128, 0, -1, table, unit};
+}
+
+constexpr BlockFormat iq3_s = expanded(GGML_TYPE_IQ3_S, 32, 1, 1, 3, 5, 7, 9, 11, 13, 15);
+constexpr BlockFormat iq3_xxs =
+    expanded(GGML_TYPE_IQ3_XXS, 32, 0.25f, 4, 12, 20, 28, 36, 44, 52, 62);
+constexpr BlockFormat iq2_s = expanded(GGML_TYPE_IQ2_S, 16, 0.125f, 8, 25, 43);
+
+// Returns the format in which a file holds a ggml type, or null if it is not in `block_formats`.
 constexpr const BlockFormat* find_block_format(int type) {
     for (const BlockFormat* format : block_formats) {
         if (format->type == type) return format;
@@ -123,6 +148,15 @@ struct Factors {
         }
         case GGML_TYPE_Q6_K:
             return {static_cast<int8_t>(block[192 + group]), 0};
+        case GGML_TYPE_IQ4_XS: {
+            const int low = block[4 + group / 2] >> group % 2 * 4 & 15;
+            const int high = block[2 + group / 4] >> group % 4 * 2 & 3;
+            return {(low | high << 4) - 32, 0};
+        }
+        case GGML_TYPE_IQ3_S:
+        case GGML_TYPE_IQ3_XXS:
+        case GGML_TYPE_IQ2_S:
+            return {block[expanded_factors + group], 0};
         default:
             return {1, 1};
     }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "file/block_formats.h"
 #include "file/pieces.h"
 
 namespace unity {
@@ -187,7 +186,12 @@ size_t checksum_table_bytes(size_t num_tensors) {
 }
 
 bool is_weight_type(int32_t type_id) {
-    return type_id == GGML_TYPE_F32 || type_id == GGML_TYPE_F16 || find_block_format(type_id);
+    if (type_id < 0 || type_id >= GGML_TYPE_COUNT) return false;
+    if (type_id == GGML_TYPE_F32 || type_id == GGML_TYPE_F16 || type_id == GGML_TYPE_BF16)
+        return true;
+    // The quantized types that have no decoder are those of activations.
+    const ggml_type_traits& traits = *ggml_get_type_traits(static_cast<ggml_type>(type_id));
+    return traits.is_quantized && traits.to_float;
 }
 
 }  // namespace unity

@@ -9,23 +9,10 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "file/block_formats.h"
+#include "quantize/panel.h"
 
 namespace unity {
 namespace {
-
-// Both algorithms are sequential along a row, so vector instructions work across rows.
-constexpr int64_t panel_rows = 64;
-struct alignas(64) Column : std::array<float, panel_rows> {};
-
-UNITY_VECTORIZED Column weighted_sum(const Column* columns, const float* weights, int64_t count) {
-    Column sums{};
-    for (int64_t k = 0; k < count; ++k) {
-        // Unrolled any sooner, this loop would not become vector instructions.
-#pragma GCC unroll 16
-        for (int64_t r = 0; r < panel_rows; ++r) sums[r] += columns[k][r] * weights[k];
-    }
-    return sums;
-}
 
 // The values that the weights of one group can have.
 struct Grid {
@@ -52,12 +39,12 @@ int nearest_level(const BlockFormat& f, Grid grid, float value) {
     if (!f.has_table()) return static_cast<int>(std::max(lowest, std::min(place, highest)) + 0.5f);
     // The nearest level is the number of midpoints between levels that lie below `place`.
     int level = 0;
-    for (int i = 0; i < 15; ++i) level += 2 * place > nonlinear_levels[i] + nonlinear_levels[i + 1];
+    for (int i = 0; i < 15; ++i) level += 2 * place > f.table.entries[i] + f.table.entries[i + 1];
     return level;
 }
 
 float value_of(const BlockFormat& f, Grid grid, int level) {
-    return ((f.has_table() ? nonlinear_levels[level] : level) - f.zero) * grid.scale + grid.minimum;
+    return ((f.has_table() ? f.table.entries[level] : level) - f.zero) * grid.scale + grid.minimum;
 }
 
 // q2_K tries seven scales with seven minimums, and q3_K as many scales.
@@ -152,13 +139,13 @@ void search_panel(const BlockFormat& f, const float* values, int64_t num_rows, i
     std::vector<uint8_t*> blocks(num_rows);
     for (int64_t end = row_size; end > 0; end -= searched_group) {
         const int64_t start = end - searched_group;
-        Column own[searched_group] = {}, targets[searched_group];
+        Column own[searched_group] = {}, targets[searched_group] = {};
         for (int64_t j = start; j < end; ++j) {
-            Column& target = targets[j - start];
-            target = weighted_sum(errors.data() + end, factor + j * row_size + end, row_size - end);
+            const Column feedback =
+                weighted_sum(errors.data() + end, factor + j * row_size + end, row_size - end);
             for (int64_t r = 0; r < num_rows; ++r) {
                 own[j - start][r] = values[r * row_size + order[j]];
-                target[r] += own[j - start][r];
+                targets[j - start][r] = feedback[r] + own[j - start][r];
             }
         }
         for (int64_t r = 0; r < num_rows; ++r) {
@@ -202,14 +189,6 @@ void round_panel(const BlockFormat& f, const float* values, int64_t num_rows, in
     }
 }
 
-bool takes_whole_groups(const int32_t* order, int64_t row_size) {
-    for (int64_t j = 0; j < row_size; ++j) {
-        if (order[j] / searched_group != order[j - j % searched_group] / searched_group)
-            return false;
-    }
-    return true;
-}
-
 }  // namespace
 
 void factor_moments(float* moments, int64_t size) {
@@ -235,7 +214,7 @@ void round_with_feedback(ggml_type type, const float* values, int64_t num_rows, 
                          const float* factor, const int32_t* order, void* encoded) {
     const bool is_coarse = type == GGML_TYPE_Q2_K || type == GGML_TYPE_Q3_K;
     const auto round =
-        is_coarse && takes_whole_groups(order, row_size) ? search_panel : round_panel;
+        is_coarse && keeps_together(order, row_size, searched_group) ? search_panel : round_panel;
     for (int64_t first = 0; first < num_rows; first += panel_rows) {
         round(*find_block_format(type), values + first * row_size,
               std::min(panel_rows, num_rows - first), row_size, factor, order,

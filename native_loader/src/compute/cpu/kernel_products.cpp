@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compute/cpu/kernel_ops.h"
+#include "file/codebooks.h"
 
 namespace unity {
 namespace {
@@ -25,14 +26,19 @@ struct TiledMatrix {
           num_strips(divide_up(matrix.num_rows, tile_rows)),
           data(matrix.arena.allocate(num_strips * strip_bytes)) {
         const int64_t task_strips = divide_up(task_bytes, strip_bytes);
+        const Codebook* codebook = find_codebook(matrix.type);
         executor.share(divide_up(num_strips, task_strips), [&](int64_t task) {
-            thread_local std::vector<char> scratch;
+            thread_local std::vector<char> scratch, expanded;
             const int64_t first = task * task_strips;
             const std::string_view rows =
                 matrix.read_rows(first * tile_rows, task_strips * tile_rows, scratch);
             for (int64_t strip = first; strip < std::min(first + task_strips, num_strips);
                  ++strip) {
-                kernel.pack(&rows[(strip - first) * tile_rows * matrix.row_bytes],
+                const size_t stored_bytes = tile_rows * matrix.row_bytes;
+                const std::string_view own =
+                    rows.substr((strip - first) * stored_bytes, stored_bytes);
+                if (codebook) codebook->expand(own, expanded);
+                kernel.pack(codebook ? expanded.data() : own.data(),
                             matrix.num_rows - strip * tile_rows, matrix.row_size,
                             data + strip * strip_bytes);
             }
@@ -125,10 +131,12 @@ Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, 
 }
 
 Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
-    if (ggml_is_quantized(weight.type)) return tiled_product(weight, x, bias, false);
+    if (kernels_.tiles(weight.type, false)) return tiled_product(weight, x, bias, false);
+    if (ggml_is_quantized(weight.type)) return Ops::product(weight, x, bias);
     const int64_t strip_bytes = tile_rows * weight.row_bytes;
-    const auto kernel =
-        weight.type == GGML_TYPE_F32 ? kernels_.multiply_f32 : kernels_.multiply_f16;
+    const auto kernel = weight.type == GGML_TYPE_F32   ? kernels_.multiply_f32
+                        : weight.type == GGML_TYPE_F16 ? kernels_.multiply_f16
+                                                       : kernels_.multiply_bf16;
     const char* rows = weight.keep_whole(executor_.sharing()).data();
     return multiply_strips(weight, {rows, strip_bytes, kernel}, x, bias);
 }
@@ -151,6 +159,7 @@ Tensor* KernelOps::dot_products(Tensor* a, Tensor* b) {
 }
 
 // Our kernels round only a block's scale to f16, and that is 127 times smaller than its inputs.
+// So does ggml, for the types that we leave to it.
 Tensor* KernelOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
     return project(weight, x, bias);
 }
@@ -167,7 +176,8 @@ std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, T
     const int64_t num_candidates =
         rough && rough->bits == 3 ? three_bit_candidates : four_bit_candidates;
     const TensorCopy& stored = weight.kept_rows();  // First, so that tiling does not release them.
-    Tensor* rough_logits = tiled_product(weight, hidden, bias, rough != nullptr);
+    Tensor* rough_logits =
+        rough ? tiled_product(weight, hidden, bias, true) : product(weight, hidden, bias);
     std::vector<Scores> scores(queries.size());
     const auto select = [&](Tensor*, int64_t row) {
         const auto exact_logits = [&](const std::vector<int32_t>& tokens) {

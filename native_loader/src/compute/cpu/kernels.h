@@ -58,7 +58,7 @@ struct TileKernel {
     int64_t bytes_per_256_columns;
     InputForm inputs;
     // Interleaves rows into tiles. `rows` need not be aligned, but `tiles` must be. If there are
-    // fewer than 32 rows, the last is repeated.
+    // fewer than 32 rows, the last is repeated. Those of a codebook's type must be expanded first.
     void (*pack)(const char* rows, int64_t num_rows, int64_t row_size, void* tiles);
     void (*multiply)(const Product& product);
 
@@ -146,7 +146,7 @@ struct Kernels {
     void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
     void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
 
-    // Returns the kernel for a type, or null if the type is not quantized. A rough kernel keeps
+    // Returns the kernel for a type, or null if it has no tiles. A rough kernel keeps
     // only the high bits of each level: four of q8_0 and q6_K, and three of q5_K and q4_K. No other
     // type has a rough kernel.
     const TileKernel* (*tiles)(int ggml_type, bool rough);
@@ -155,6 +155,7 @@ struct Kernels {
     // These read the file's own rows, which need not be aligned.
     void (*multiply_f32)(const Product& product);
     void (*multiply_f16)(const Product& product);
+    void (*multiply_bf16)(const Product& product);
 
     void (*activate)(Function function, const float* x, int64_t size, float* y);
     // Multiplies each value of `x` by the sigmoid of its gate.

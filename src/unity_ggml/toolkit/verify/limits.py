@@ -78,6 +78,7 @@ def rounding_in(model: Model, name: str) -> Rounding:
         for tensor, spec in model.layers[name].tensor_specs(name).items()
         if spec.role in (Role.MATRIX, Role.FEATURE_PROJECTION, Role.CONVOLUTION)
     }
-    if any(each.is_quantized for each in types):
+    # On ggml, a matrix in bf16 rounds its inputs to bf16, which has 8 bits of precision.
+    if any(each.is_quantized or each is TensorType.BF16 for each in types):
         return Rounding.TO_8_BITS
     return Rounding.TO_F16 if TensorType.F16 in types else Rounding.NONE

@@ -125,7 +125,7 @@ void multiply_columns(const Product& p, int row, int64_t column, Lookahead&) {
     for (int i = 0; i < num_vectors * columns; ++i) {
         const int v = i / columns, c = i % columns, first = row + v * lanes;
         const int64_t count = p.num_rows - first;
-        Floats total = totals[v][c] * T::step;
+        Floats total = totals[v][c] * (T::step * T::format.unit);
         if (p.bias) total += load_up_to(p.bias + first, count);
         store_up_to(p.output + (column + c) * p.output_stride + first, count, total);
     }

@@ -44,7 +44,7 @@ template <class T>
         levels |= (upper & vdupq_n_u8((1 << high) - 1)) << low;
     }
     if constexpr (T::format.has_table()) {
-        levels = vqtbl1q_u8(vld1q_u8(nonlinear_levels) ^ 128, levels);
+        levels = vqtbl1q_u8(vld1q_u8(T::format.table.entries) ^ 128, levels);
     }
     return vreinterpretq_s8_u8(levels);
 }

@@ -17,6 +17,10 @@ inline Floats load_halves(const void* p) {
     return vcvt_f32_f16(load<float16x4_t>(p));
 }
 
+inline Floats load_bf16(const void* p) {
+    return vreinterpretq_f32_u32(vshll_n_u16(load<uint16x4_t>(p), 16));
+}
+
 inline Floats load_signed_bytes(const void* p) {
     const int16x8_t wider = vmovl_s8(vcreate_s8(load<uint32_t>(p)));
     return vcvtq_f32_s32(vmovl_s16(vget_low_s16(wider)));

@@ -1,4 +1,4 @@
-// Rows of f32 or f16 weights, as the file has them, times f32 inputs.
+// Rows of f32, f16 or bf16 weights, as the file has them, times f32 inputs.
 #pragma once
 
 #include "compute/cpu/kernels.h"
@@ -10,10 +10,17 @@ namespace {
 constexpr int dense_rows = 4;
 constexpr int dense_columns = num_registers == 32 ? 6 : 3;
 
-// `Weight` is float, or uint16_t for f16.
+enum class Bf16 : uint16_t {};
+
+// `Weight` is float, uint16_t for f16, or `Bf16`.
 template <class Weight>
 inline Floats load_weights(const char* p) {
     return sizeof(Weight) == 2 ? load_halves(p) : load<Floats>(p);
+}
+
+template <>
+inline Floats load_weights<Bf16>(const char* p) {
+    return load_bf16(p);
 }
 
 template <class Weight, int columns>

@@ -74,7 +74,8 @@ const TileKernel* find_tile_kernel(int type, bool rough) {
     if (rough && type == GGML_TYPE_Q5_K) return &tile_kernel<q5_k, 3>;
     if (rough && type == GGML_TYPE_Q4_K) return &tile_kernel<q4_k, 3>;
     if (rough) return nullptr;
-    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, q6_k, q5_k, q4_k, q3_k, q2_k>(type);
+    return find_among<q8_0, q5_1, q5_0, q4_1, q4_0, iq4_nl, iq4_xs, q6_k, q5_k, q4_k, q3_k, q2_k,
+                      iq3_s, iq3_xxs, iq2_s>(type);
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     round_inputs,
     multiply_dense<float>,
     multiply_dense<uint16_t>,
+    multiply_dense<Bf16>,
     activate,
     gate,
     layer_norm,

@@ -88,7 +88,7 @@ template <class T>
         levels |= upper & bytes((1 << T::bits) - (1 << low));
     }
     if constexpr (T::format.has_table()) {
-        levels = UNITY_INTRINSIC(shuffle_epi8)(repeat_16_bytes(nonlinear_levels), levels);
+        levels = UNITY_INTRINSIC(shuffle_epi8)(repeat_16_bytes(T::format.table.entries), levels);
     }
     return is_signed<T> ? levels ^ bytes(-128) : levels;
 }
@@ -178,7 +178,7 @@ void multiply_columns(const Product& p, int row, int64_t column, Lookahead& look
     for (int i = 0; i < 2 * columns; ++i) {
         const int first = row + i % 2 * lanes;
         const int64_t count = p.num_rows - first;
-        Floats total = totals[i] * T::step;
+        Floats total = totals[i] * (T::step * T::format.unit);
         if (p.bias) total += load_up_to(p.bias + first, count);
         store_up_to(p.output + (column + i / 2) * p.output_stride + first, count, total);
     }

@@ -18,6 +18,9 @@ using Floats = __m512;
 inline Floats load_halves(const void* p) {
     return _mm512_cvtph_ps(load<__m256i>(p));
 }
+inline Floats load_bf16(const void* p) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(p)), 16));
+}
 inline Floats load_signed_bytes(const void* p) {
     return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(load<__m128i>(p)));
 }
@@ -41,6 +44,9 @@ using Ints = __m256i;
 using Floats = __m256;
 inline Floats load_halves(const void* p) {
     return _mm256_cvtph_ps(load<__m128i>(p));
+}
+inline Floats load_bf16(const void* p) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(p)), 16));
 }
 inline Floats load_signed_bytes(const void* p) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(p))));

@@ -7,6 +7,7 @@ import platform
 import torch
 
 from unity_ggml.formats import Tensor, TensorType
+from unity_ggml.quantize.recipes import TYPES
 
 Array = torch.Tensor
 
@@ -28,10 +29,13 @@ def round_activations(
     x: Array, weight_type: TensorType, kernels: str | None
 ) -> tuple[Array, Array | None]:
     """Returns the rounded input and, where ggml keeps each block's sum in f16, that sum's error."""
-    is_ggml = kernels == "ggml"
+    # We have kernels for the types that we write, and leave the others to ggml.
+    is_ggml = kernels == "ggml" or weight_type not in TYPES.values()
+    if weight_type is TensorType.BF16 and kernels in ("ggml", COARSEST_GPU):
+        return x.bfloat16().float(), None
     if not kernels or not weight_type.is_quantized:
         return (x.half().float() if kernels == COARSEST_GPU else x), None
-    size = weight_type.block_size if is_ggml else 32
+    size = 256 if is_ggml and weight_type.block_size == 256 else 32
     blocks = torch.unflatten(x, -1, (-1, size))
     peak = blocks.abs().amax(-1, keepdim=True)
     scale = peak / 127
