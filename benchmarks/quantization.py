@@ -1,6 +1,6 @@
 """Size against quality on published weights, and `auto` at the medium model's size.
 
-Calibration and measurement use different text and recordings. Writes `docs/quantization.svg`.
+Calibration and measurement use different text and recordings.
 """
 
 from __future__ import annotations
@@ -19,10 +19,8 @@ from benchmarks import measure
 from benchmarks.measure import SHARED, THREADS, print_header, print_row, spread
 from benchmarks.news import calibration_text, passages
 from benchmarks.random_models import write_card_model
-from unity_ggml.toolkit.comparison.plot import Point, size_against_error
 from unity_ggml.toolkit.comparison.results import FIGURES
 
-PLOT = Path(__file__).parents[1] / "docs" / "quantization.svg"
 CALIBRATED = " calibrated"
 
 
@@ -33,7 +31,7 @@ def command(title: str, *arguments: object) -> None:
 
 def compare(
     name: str, folder: Path, calibration_data: Sequence[object], types: Sequence[str], **data: Any
-) -> unity_ggml.Comparison:
+) -> None:
     """`auto` gets five bits for each weight."""
     base, statistics_file = (
         unity_ggml.convert_model(name, folder / "f32.gguf"),
@@ -63,7 +61,6 @@ def compare(
         )
         print_row(each, *sizes, *(format(file.figures[key].value, FIGURES[key][1]) for key in keys))
     print(f"\n{found.num_inputs} inputs, {found.num_positions} positions.")
-    return found
 
 
 def bart(folder: Path) -> None:
@@ -71,12 +68,7 @@ def bart(folder: Path) -> None:
     types = ["q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
     types += [each + CALIBRATED for each in ("auto", "q4_k_m", "q3_k_m")]
     data = "--input", folder / "text", "--max-tokens=16384"
-    found = compare("facebook/bart-large-cnn", folder, data, types, texts=passages(), beam_size=1)
-    points = [
-        Point(each, file.bytes / 1e6, file.figures["kl"], "#c2410c" if " " in each else "#2563eb")
-        for each, file in zip(types, found.files, strict=True)
-    ]
-    PLOT.write_text(size_against_error(points, "Mean KL"))
+    compare("facebook/bart-large-cnn", folder, data, types, texts=passages(), beam_size=1)
 
 
 def w2v_bert(folder: Path) -> None:

@@ -9,6 +9,7 @@ import sacrebleu
 import torch
 
 import unity_ggml
+from benchmarks import quality_plot
 from tests.helpers.bart_models import save_random_model
 from tests.support import GOLDENS, SPEECH_SAMPLES, TEXT_SAMPLES, TINY, cli, program, refusal, run
 from unity_ggml.toolkit.comparison import figures
@@ -138,6 +139,22 @@ def test_the_plot_puts_each_error_on_the_line_with_its_label():
     lines = re.findall(r'<path d="M\d+ ([\d.]+)H.*\n<text.*>(.*)</text>', svg)
     labels = [dict(lines)[y] for y in re.findall(r'cy="([\d.]+)"', svg)]
     assert labels == ["0.01", "0.001", "≈ 0", "≈ 0"]
+
+
+def test_the_manuals_plot_shows_its_tables():
+    page = quality_plot.PAGE.read_text(encoding="utf-8")
+    saved = quality_plot.PLOT.read_text(encoding="utf-8")
+    assert quality_plot.draw(page) == saved, "run `python -m benchmarks.quality_plot`"
+
+    rows = "f32 | 240 | 56", "q2_k, tuned | 23 | 55", "llama.cpp's q4_0 | 40 | 55.5"
+    page = "## Translations\n\n| Type | MB | chrF |\n|-|-|-|\n" + "".join(
+        f"| {r} |\n" for r in rows
+    )
+    colours = quality_plot.COLOURS
+    assert list(quality_plot.translation_points(page)) == [
+        ("q2_k", 23, (1, 1, 1), colours["unity-ggml, tuned"]),
+        ("q4_0", 40, (0.5, 0.5, 0.5), colours["llama.cpp"]),
+    ]
 
 
 def test_the_page_shows_every_figure_under_a_short_name():
