@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
 from unity_ggml.converter.hub import cards
+from unity_ggml.converter.readers.readme import read_front_matter
 from unity_ggml.formats import Model
-
-log = logging.getLogger(__name__)
 
 _METAS_LICENSE = "cc-by-nc-4.0"
 _METAS_REPOSITORY = re.compile(r"facebook/(nllb|(hf-)?seamless-m4t)", re.IGNORECASE)
@@ -42,23 +38,12 @@ def relicensed(model: Model, *licenses: str) -> Model:
 
 def with_readme(model: Model, readme: Path | None) -> Model:
     """Returns the model under the licence that the front matter of its `README.md` gives."""
-    text = readme.read_text(encoding="utf-8-sig", errors="replace") if readme else ""
-    front_matter = text.split("\n---")[0] if text.startswith("---") else ""
-    try:
-        fields = yaml.load(front_matter, yaml.BaseLoader)  # It reads every value as text.
-    except (yaml.YAMLError, RecursionError):
-        log.warning("%s: its front matter is not valid YAML, so its licence is not read", readme)
-        return model
-
-    def field(key: str) -> str:
-        value = fields.get(key) if isinstance(fields, dict) else None
-        items = value if isinstance(value, list) else [value]
-        return ", ".join(dict.fromkeys(item for item in items if isinstance(item, str)))
-
-    if _METAS_REPOSITORY.search(field("base_model")):
+    fields = read_front_matter(readme) if readme else {}
+    if _METAS_REPOSITORY.search(fields.get("base_model", "")):
         model = _inheriting(model, _METAS_LICENSE)
-    name = field("license_name") if field("license") in ("", "other") else ""
-    return relicensed(model, name or field("license"))
+    license = fields.get("license", "")
+    name = fields.get("license_name") if license in ("", "other") else ""
+    return relicensed(model, name or license)
 
 
 def with_license_of_vocabulary(model: Model) -> Model:

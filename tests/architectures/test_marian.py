@@ -21,6 +21,7 @@ from tests.helpers.translation_models import (
 from tests.support import ODD_TEXTS, assert_close, cli, json_lines, refusal, shared
 from unity_ggml.formats import read_file
 from unity_ggml.native_loader.languages import find_language
+from unity_ggml.toolkit.conversion import quality
 
 ENGLISH = "The children are reading three books in the garden."
 FRENCH = "Les enfants lisent trois livres dans le jardin."
@@ -238,7 +239,8 @@ def test_trimming():
     assert "name both languages" in refusal("convert", "marian", "--languages=fr", "-o", "x.gguf")
 
 
-def test_the_other_commands():
+def test_the_other_commands(monkeypatch):
+    monkeypatch.setattr(quality, "PASSAGES", quality.PASSAGES[:2])  # Its vocabulary is large.
     save_marian("marian", **NARROW)
     edit_json("marian/config.json", max_length=10)
     cli("convert", "marian", "-o", "marian.gguf")

@@ -178,7 +178,7 @@ def test_every_command():
     assert same["kl"] == 0 < rounded["kl"]
     cli("release", "t5", "-o", "out", "--types=q8_0", "--split-size=1MB")
     cli("check", "out")
-    assert "--to ru" in Path("out/README.md").read_text()
+    assert "--to de" in Path("out/README.md").read_text()
     assert "t5" in cli("inspect", "t5.gguf").stdout
     assert "no bucketed relative positions" in refusal("convert", "t5", "-o", "t5.ggml")
 

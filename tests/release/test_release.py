@@ -163,11 +163,11 @@ def test_check_reads_the_sums(copy):
     sums = (copy / "SHA256SUMS").read_text()
     (copy / "SHA256SUMS").write_text(sums.replace("  ", " *") + "\n", "utf-8-sig", newline="\r\n")
     cli("check", copy)
-    (copy / "README.md").write_text("changed")
+    (copy / "small.q8_0.ggml").write_text("changed")
     (copy / "small.f16.ggml").rename(copy / "other.ggml")
     message = refusal("check", copy)
     assert all(
-        part in message for part in ("README.md: its SHA", "but missing", "other.ggml: not listed")
+        part in message for part in ("q8_0.ggml: its SHA", "but missing", "other.ggml: not listed")
     )
     (copy / "SHA256SUMS").unlink()
     assert "not a finished release" in refusal("check", copy)
@@ -298,9 +298,6 @@ def test_a_rerun_says_what_it_replaces_or_drops(source, copy):
         assert part in warnings
     assert "f16.ggml" not in (copy / "manifest.json").read_text()
     cli("check", copy)
-    (copy / "README.md").write_text("mine")
-    assert "was edited" in refusal("release", source, "-o", copy)
-    assert (copy / "README.md").read_text() == "mine"
 
 
 def test_a_type_that_a_format_cannot_hold_is_refused_before_any_work():
@@ -319,11 +316,14 @@ def test_push_survives_a_failed_upload(source, hub):
     assert "proxy" in message
     assert "HF_TOKEN" not in message
     assert not hub.commits
+    with Path("out/README.md").open("a") as card:
+        card.write("\n## Mine\n")
     hub.refusal, hub.failing_uploads = None, 1
     result = run(*command, env=hub.environment)
     assert "trying again" in result.stderr
     assert "Published it on the hub as owner/small." in result.stdout
     assert hub.commits == [("owner/small", contents("out"))]
+    assert b"## Mine" in contents("out")["README.md"]
 
 
 def test_the_workflows_commands(source, hub):

@@ -9,11 +9,11 @@ import pytest
 
 import unity_ggml
 from tests.helpers.faults import FFN, changed, zero_a_block
+from tests.helpers.tuned_files import as_if_tuned, moved
 from tests.support import TINY, cli, refusal
 from unity_ggml.converter import Source, load_source
-from unity_ggml.formats import GGUF, Role, Tensor, TensorType, container_for, read_file
+from unity_ggml.formats import GGUF, Tensor, TensorType, read_file
 from unity_ggml.formats.trimming import Kept, keep_tokens
-from unity_ggml.quantize import encode, plan_types, recipe_named
 from unity_ggml.quantize.tuned_bounds import departure, marked_as_tuned
 from unity_ggml.toolkit.verify import _with_advice_if_tuned
 from unity_ggml.toolkit.verify.tuned import taken_as_tuned
@@ -22,31 +22,6 @@ from unity_ggml.toolkit.verify.weights import check_weights
 MATRIX, NORM = f"{FFN}.weight", "text_encoder.layers.1.ffn_layer_norm.weight"
 SQUARE = "text_encoder.layers.1.self_attn.q_proj.weight"
 BIAS = f"{FFN}.bias"
-
-
-def moved(tensor, rng, share):
-    values = tensor.numpy()
-    return Tensor.from_array((values * rng.normal(1, share, values.shape)).astype(np.float32))
-
-
-def as_if_tuned(source, path, fault=lambda model: model):
-    """Writes the model in q8_0 with its weights moved further than rounding would, and reads it."""
-    container, rng = container_for(Path(path), source), np.random.default_rng(0)
-    shares = {Role.MATRIX: 0.08, Role.EMBEDDING: 0.08, Role.VECTOR: 0.01}
-    new = {
-        name: moved(tensor, rng, shares[source.specs[name].role])
-        for name, tensor in source.tensors.items()
-        if source.specs[name].role in shares and name not in source.ties
-    }
-    model = fault(replace(source, tensors={**source.tensors, **new}))
-    model = encode(container.arrange(model), plan_types(model, recipe_named("q8_0"), container))
-    marked = {
-        name: marked_as_tuned(tensor, source.tensor(name))
-        for name, tensor in model.tensors.items()
-        if source.ties.get(name, name) in new
-    }
-    container.write(replace(model, tensors={**model.tensors, **marked}), Path(path), 1)
-    return read_file(Path(path)).model
 
 
 def failures(model, source):

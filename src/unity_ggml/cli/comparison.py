@@ -14,7 +14,12 @@ import click
 from unity_ggml.base.inputs import InputFiles
 from unity_ggml.base.output import atomic_output, check_distinct, check_not_a_model
 from unity_ggml.cli.command import MODEL_NAME, PATH, TEXT_FILE, Command
-from unity_ggml.cli.options import json_option, recordings_or_folders_option, runtime_options
+from unity_ggml.cli.options import (
+    json_option,
+    recordings_or_folders_option,
+    runtime_options,
+    together,
+)
 from unity_ggml.cli.printing import print_json, print_table, progress_bar
 from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.formats import UnityError, read_file
@@ -24,21 +29,25 @@ from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.comparison import Comparison, compare_models
 from unity_ggml.toolkit.comparison.page import render
 
+scoring_options = together(
+    recordings_or_folders_option,
+    click.option(
+        "--references",
+        type=TEXT_FILE,
+        metavar="FILE",
+        help="The right output for each line and recording.",
+    ),
+    click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs."),
+    click.option("--to", "tgt_lang", metavar="LANG", help="Default: French for text."),
+    click.option("--beam-size", type=click.IntRange(1), metavar="N", help="Default: 5."),
+)
+
 
 @click.command(cls=Command)
 @click.argument("base", type=MODEL_NAME)
 @click.argument("files", metavar="FILE...", type=MODEL_NAME, nargs=-1, required=True)
 @input_options
-@recordings_or_folders_option
-@click.option(
-    "--references",
-    type=TEXT_FILE,
-    metavar="FILE",
-    help="The right output for each line and recording.",
-)
-@click.option("--from", "src_lang", metavar="LANG", help="The language of the inputs.")
-@click.option("--to", "tgt_lang", metavar="LANG", help="Default: French for text.")
-@click.option("--beam-size", type=click.IntRange(1), metavar="N", help="Default: 5.")
+@scoring_options
 @click.option("--html", type=PATH, help="Write a page with a plot and the changed sentences.")
 @click.option("--max-kl", type=click.FloatRange(0), help="Fail if a file's mean KL is above this.")
 @json_option
@@ -63,9 +72,7 @@ def compare(
         raise click.UsageError("give --input or --audio")
     if max_kl is not None and math.isnan(max_kl):
         raise click.UsageError("--max-kl must be a number")
-    if [*inputs, references].count("-") > 1:
-        raise click.UsageError("only one of --input and --references can be standard input")
-    check_are_lines([*inputs, references], plain_lines)
+    check_test_set(inputs, references, plain_lines)
     base_path, *paths = map(locate_model, [base, *files])
     if max_kl is not None and "final_proj" not in read_file(base_path).model.layers:
         raise UnityError(f"{base} has no decoder, so it has no KL for --max-kl to limit")
@@ -96,6 +103,12 @@ def compare(
         _print_comparison(comparison)
     if max_kl is not None:
         _check_divergence(comparison, max_kl)
+
+
+def check_test_set(inputs: Sequence[str], references: str | None, plain_lines: bool) -> None:
+    if [*inputs, references].count("-") > 1:
+        raise click.UsageError("only one of --input and --references can be standard input")
+    check_are_lines([*inputs, references], plain_lines)
 
 
 def _print_comparison(comparison: Comparison) -> None:

@@ -46,7 +46,7 @@ def _parse_hparams(_context: Any, _option: Any, pairs: Sequence[str]) -> dict[st
     return hparams
 
 
-source_options = together(
+loading_options = together(
     click.option("--card", metavar="NAME|FILE", help="The card of a local checkpoint."),
     click.option(
         "--tokenizer",
@@ -72,6 +72,9 @@ source_options = together(
         help="A direction that a fine-tune learned, with T5's task. Can be repeated.",
     ),
     click.option("--revision", help="A branch, tag or commit on the hub."),
+)
+source_options = together(
+    loading_options,
     click.option("--audio", type=PATH, help="Speech to verify on, instead of a made-up sound."),
 )
 

@@ -9,12 +9,16 @@ from typing import Any
 import click
 
 from unity_ggml.cli.command import MODEL_NAME, PATH, Command
+from unity_ggml.cli.comparison import check_test_set, scoring_options
 from unity_ggml.cli.conversion import label_options
-from unity_ggml.cli.options import json_option, runtime_options, source_options
+from unity_ggml.cli.options import json_option, loading_options, runtime_options
 from unity_ggml.cli.printing import format_bytes, print_json, print_table, progress_bar
+from unity_ggml.cli.reading_options import input_option
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.locating import locate_model
+from unity_ggml.text_files import read_lines
 from unity_ggml.toolkit.release import check_model, gather_releases, release_model
+from unity_ggml.toolkit.release.card_fields import RELATIONS
 from unity_ggml.toolkit.release.publish import MAX_FILE_BYTES
 
 _out_option = click.option("-o", "--out", type=PATH, required=True, help="The release's folder.")
@@ -29,6 +33,14 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @click.option(
     "--formats", "--format", default="gguf", show_default=True, help="Any of gguf,ggml,bin."
 )
+@click.option(
+    "--file",
+    "files",
+    metavar="[TYPE=]FILE",
+    multiple=True,
+    help="Add a file that is quantized already, such as a tuned one. Can be repeated.",
+)
+@click.option("--tuned", is_flag=True, help="Each .bin of --file is tuned, which it cannot say.")
 @click.option("--parts", default="", help="Keep only these of speech,text,t2u,vocoder.")
 @click.option("--calibration", type=PATH, help="Round with the statistics that `calibrate` saved.")
 @click.option(
@@ -41,19 +53,35 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
 @click.option(
     "--base-model",
     metavar="REPO",
-    help="The original on the hub, for the model card. [default: the source, if it is there]",
+    help="What SOURCE is a fine-tune of, on the hub. [default: what the source says]",
 )
+@click.option(
+    "--base-relation",
+    type=click.Choice(RELATIONS),
+    help="Give `quantized` if SOURCE is only a copy of that model.",
+)
+@input_option
+@scoring_options
 @_push_option
 @_private_option
-@source_options
+@loading_options
 @trimming_options
 @runtime_options
-def release(source: str, out: Path, **options: Any) -> None:
+def release(
+    source: str, out: Path, inputs: Sequence[str], references: str | None, **options: Any
+) -> None:
     """Make a folder of verified model files, ready to publish.
 
     SOURCE is converted, quantized and verified in each type. The files appear only if all pass, and
-    are uploaded only with --push.
+    are uploaded only with --push. With --input or --audio, the model card gives what `compare`
+    measures on them. The first recording is also the one to verify on.
     """
+    check_test_set(inputs, references, click.get_current_context().params["plain_lines"])
+    encoding = options["encoding"]
+    if inputs:
+        options["texts"] = (line for name in inputs for line in read_lines(name, encoding))
+    if references is not None:
+        options["references"] = read_lines(references, encoding)
     with progress_bar("Writing", "B") as progress:
         manifest = release_model(source, out, progress=progress, **options)
     _print_summary(manifest, out, options["push"])

@@ -38,17 +38,15 @@ _plain_lines_option = click.option(
     "--plain-lines", is_flag=True, help="Read text files line by line, whatever their suffixes."
 )
 reading_options = together(encoding_option, _plain_lines_option)
-input_options = together(
-    click.option(
-        "--input",
-        "inputs",
-        type=TEXT_FILE,
-        metavar="FILE|-",
-        multiple=True,
-        help="Text, a line at a time. Can be repeated.",
-    ),
-    reading_options,
+input_option = click.option(
+    "--input",
+    "inputs",
+    type=TEXT_FILE,
+    metavar="FILE|-",
+    multiple=True,
+    help="Text, a line at a time. Can be repeated.",
 )
+input_options = together(input_option, reading_options)
 
 
 def check_are_lines(names: Iterable[str | None], plain_lines: bool) -> None:

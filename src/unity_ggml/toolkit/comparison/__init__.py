@@ -54,7 +54,7 @@ def compare_models(
     files, audio = _as_list(files), find_recordings(audio)
     runner = Runner(Path(base), threads, device)
     runner.check_options(src_lang, tgt_lang, beam_size)
-    lines, expected = _aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
+    lines, expected = aligned([texts] if isinstance(texts, str) else texts, len(audio), references)
     parts = {}  # The parts that each file needs, with what goes through them.
     if lines:
         parts[runner.text_encoder] = "text"
@@ -103,7 +103,7 @@ def _as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
-def _aligned(
+def aligned(
     texts: Iterable[str], num_recordings: int, references: Iterable[str] | None
 ) -> tuple[list[str], list[str] | None]:
     """Returns the lines of text that are not blank, and a reference for each and each recording.

@@ -51,6 +51,8 @@ class Quality:
     num_positions: int
     sample: str
     """What it was measured on, such as "built-in text"."""
+    top1_agreement: float | None = None
+    """The share of tokens at which both favour the same one. It comes with a finite KL."""
 
     @property
     def loss(self) -> str:
@@ -101,15 +103,16 @@ class Meter:
         other = Runner(path, self._threads)
         qualities = []
         for name, (examples, expected) in self._samples.items():
-            found = _states(other, examples)
+            found, agreement = _states(other, examples), None
             if not np.isfinite(found).all():
                 value = math.inf
             elif self.figure == KL:
-                value = SameTokens(self._base, other).compare_states(expected, found)[0].mean()
+                kl, is_same = SameTokens(self._base, other).compare_states(expected, found)
+                value, agreement = kl.mean(), float(is_same.mean())
             else:
                 value = np.median(frame_errors(expected, found))
             value = math.inf if math.isnan(value) else float(value)
-            qualities.append(Quality(self.figure, value, len(found), name))
+            qualities.append(Quality(self.figure, value, len(found), name, agreement))
         return Measurement(qualities, self.omission)
 
 

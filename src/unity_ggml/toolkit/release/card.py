@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
 from unity_ggml.converter.licenses import is_non_commercial
-from unity_ggml.locating.choice import Entry, choose_variant, default_type, types_of
+from unity_ggml.locating.choice import choose_variant, default_type, types_of
+from unity_ggml.toolkit.release.card_files import (
+    files_section,
+    programs_of,
+    programs_section,
+    quality_section,
+)
+from unity_ggml.toolkit.release.markdown import code, text
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
 Manifest = Mapping[str, Any]
 
+CARD = "README.md"
 _HUB_FIELDS = (
     *("base_model", "base_model_relation", "base_model_revision"),
     *("pipeline_tag", "language"),
@@ -27,32 +35,24 @@ _HUB_LICENSES = (
     *("cc-by-nc-3.0", "cc-by-nc-4.0", "cc-by-nc-sa-3.0", "cc-by-nc-sa-4.0", "cc-by-nc-nd-4.0"),
     *("unknown", "other"),
 )
-_QUALITY_TITLES = {"mean_kl": "Mean KL", "top1_agreement": "Top-1 agreement"}
 
 
 def model_card(manifest: Manifest) -> str:
     """Returns the card's text."""
+    variants = manifest["variants"]
+    type = default_type(variants) or types_of(variants)[-1]
     metadata = yaml.safe_dump(_metadata(manifest), allow_unicode=True, sort_keys=False)
     paragraphs = [
         f"---\n{metadata}---",
-        f"# {_text(manifest['model']['name'])}",
+        f"# {text(manifest['model']['name'])}",
         *_introduction(manifest),
         "## Running",
-        *_instructions(manifest),
-        "## Files",
-        *_files(manifest["variants"]),
+        *_instructions(manifest, type),
+        *files_section(variants),
+        *quality_section(variants),
+        *programs_section(variants, type),
     ]
     return "\n\n".join(paragraphs) + "\n"
-
-
-def _text(value: object) -> str:
-    """Escapes `value`, so that any Markdown or HTML in it shows as plain text."""
-    return re.sub(r"[\\`*\[\]<>&|#!~]|(?<![^\W_])_", r"\\\g<0>", " ".join(str(value).split()))
-
-
-def _code(lines: Sequence[str]) -> str:
-    """Returns an indented block, which nothing in a line can end, as it could a fenced one."""
-    return "\n".join(f"    {' '.join(line.splitlines())}".rstrip() for line in lines)
 
 
 def _metadata(manifest: Manifest) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def _metadata(manifest: Manifest) -> dict[str, Any]:
     fields = manifest.get("card", {})  # The first releases have none.
     metadata |= {key: fields[key] for key in _HUB_FIELDS if key in fields}
     formats = {variant["format"] for variant in manifest["variants"]}
-    if any("whisper_cpp" in variant for variant in manifest["variants"]):
+    if any("whisper.cpp" in programs_of(variant) for variant in manifest["variants"]):
         formats.add("whisper.cpp")
     return metadata | {"tags": sorted({"unity-ggml", *formats})}
 
@@ -72,22 +72,26 @@ def _metadata(manifest: Manifest) -> dict[str, Any]:
 def _introduction(manifest: Manifest) -> list[str]:
     model, fields = manifest["model"], manifest.get("card", {})
     paragraphs = [
-        f"This is {_text(manifest['source']['name'])} ({model['parameters']:,} weights), converted"
-        f" by unity-ggml {_text(manifest['tool']['version'])} to run without PyTorch."
+        f"This is {text(manifest['source']['name'])} ({model['parameters']:,} weights), converted"
+        f" by unity-ggml {text(manifest['tool']['version'])} to run without PyTorch."
     ]
-    if commit := fields.get("base_model_revision"):
+    commit = fields.get("base_model_revision")
+    if fields.get("base_model_relation") == "finetune":
+        version = f", at commit {text(commit)}" if commit else ""
+        paragraphs.append(f"It is a fine-tune of {text(fields['base_model'])}{version}.")
+    elif commit:
         paragraphs.append(
-            f"It was made from commit {_text(commit)} of {_text(fields['base_model'])}."
+            f"It was made from commit {text(commit)} of {text(fields['base_model'])}."
         )
     paragraphs.append(_license_terms(model["license"]))
     if base_license := model.get("base_license"):
         paragraphs[-1] += (
-            f" They come from a model under {_text(base_license)}, which does not allow"
+            f" They come from a model under {text(base_license)}, which does not allow"
             " commercial use."
         )
     if trimming := model.get("trimming"):
         sizes = f"{trimming['tokens']:,} of {trimming['source_tokens']:,} tokens"
-        languages = _text(", ".join(trimming["languages"]))
+        languages = text(", ".join(trimming["languages"]))
         purpose = f", for {languages}" if languages else ""
         paragraphs.append(f"The vocabulary is trimmed to {sizes}{purpose}.")
         for sample in manifest.get("trimming_effect", {}).get("samples", ()):
@@ -96,23 +100,21 @@ def _introduction(manifest: Manifest) -> list[str]:
             counts = f"{sample['changed']:,} of {sample['translations']:,}"
             paragraphs[-1] += f" {step} changed {counts} translations of {kind}."
     if spoken := model.get("spoken_languages"):
-        paragraphs.append(f"Only GGUF holds the vocoder, which speaks {_text(', '.join(spoken))}.")
+        paragraphs.append(f"Only GGUF holds the vocoder, which speaks {text(', '.join(spoken))}.")
     return paragraphs
 
 
 def _license_terms(license: str) -> str:
     if not license:
         return "The source does not state a licence. Find it out before you use these weights."
-    terms = f"The weights keep their source's licence, {_text(license)}."
+    terms = f"The weights keep their source's licence, {text(license)}."
     if is_non_commercial(license):
         terms += " It does not allow commercial use."
     return terms
 
 
-def _instructions(manifest: Manifest) -> list[str]:
-    variants = manifest["variants"]
-    type = default_type(variants) or types_of(variants)[-1]
-    variant = choose_variant(variants, type, "the release")
+def _instructions(manifest: Manifest, type: str) -> list[str]:
+    variant = choose_variant(manifest["variants"], type, "the release")
     if repository := manifest.get("card", {}).get("repository"):
         model_name = f"{repository}:{type}"
         how = (
@@ -130,21 +132,12 @@ def _instructions(manifest: Manifest) -> list[str]:
     return [
         "unity-ggml is not on PyPI. Install it from a clone of its source, with Python 3.10 or"
         " later and a C++17 compiler:",
-        _code(["pip install ./lite"]),
+        code(["pip install ./lite"]),
         f"{how} `check` tests that the file is whole, and that each layer runs right on your CPU.",
-        _code(lines),
+        code(lines),
         "In Python:",
-        _code(["import unity_ggml", "", f"model = unity_ggml.load({model_name!r})"]),
-        *_whisper_cpp_instructions(variants, type),
+        code(["import unity_ggml", "", f"model = unity_ggml.load({model_name!r})"]),
     ]
-
-
-def _whisper_cpp_instructions(variants: Sequence[Entry], type: str) -> list[str]:
-    commands = {each["type"]: each["whisper_cpp"] for each in variants if "whisper_cpp" in each}
-    if not commands:
-        return []
-    command = commands.get(type) or next(iter(commands.values()))
-    return ["Each `.bin` also runs in whisper.cpp:", _code([shlex.join(command)])]
 
 
 def _speaking_usage(model: Mapping[str, Any]) -> list[list[str]]:
@@ -154,46 +147,3 @@ def _speaking_usage(model: Mapping[str, Any]) -> list[list[str]]:
         return []
     language = "fra" if "fra" in spoken else spoken[0]
     return [[*command[:-1], language, "--speak", "out.wav"]]
-
-
-def _files(variants: Sequence[Entry]) -> list[str]:
-    measures = list(dict.fromkeys(key for variant in variants for key in variant["quality"]))
-    header = ["File", "Type", "MB", "Bits per weight", *map(_quality_title, measures)]
-    rows = [header, ["---"] * len(header), *(_row(variant, measures) for variant in variants)]
-    notes = ["Each file was verified against the source, layer by layer."]
-    if measures:
-        notes.append(
-            "The last columns compare it with the source on one short input: an error or a KL"
-            " divergence is best at 0, and an agreement at 1."
-        )
-    if any(map(_heard_no_speech, variants)):
-        notes.append("The speech encoder's input was a made-up sound, and not speech.")
-    notes.append(
-        "`unity-ggml compare` measures a file on your own data, and `manifest.json` has the recipes"
-        " and hashes."
-    )
-    if any(len(variant["files"]) > 1 for variant in variants):
-        notes.append("A file in several parts is opened by its first.")
-    if any(variant["format"] == "bin" for variant in variants):
-        notes.append("A `.bin` has no room for the tests of its layers that `check` runs.")
-    return ["\n".join(f"| {' | '.join(row)} |" for row in rows), " ".join(notes)]
-
-
-def _heard_no_speech(variant: Entry) -> bool:
-    has_figure = any(key.startswith("speech_encoder") for key in variant["quality"])
-    return has_figure and not variant.get("audio")
-
-
-def _quality_title(key: str) -> str:
-    words = key.replace("_median_frame", "").replace("_", " ")
-    return _QUALITY_TITLES.get(key) or _text(words.capitalize())
-
-
-def _row(variant: Entry, measures: Sequence[str]) -> list[str]:
-    name, type = _text(variant["files"][0]["name"]), _text(variant["type"])
-    if len(variant["files"]) > 1:
-        name += f" ({len(variant['files'])} parts)"
-    if variant["calibration"]:
-        type += ", calibrated"
-    sizes = f"{variant['bytes'] / 1e6:.1f}", f"{variant['bits_per_weight']:.2f}"
-    return [name, type, *sizes, *(_text(variant["quality"].get(key, "-")) for key in measures)]

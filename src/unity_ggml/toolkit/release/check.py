@@ -15,6 +15,7 @@ from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.locating.manifest import MANIFEST, file_names
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
+from unity_ggml.toolkit.release.card import CARD
 from unity_ggml.toolkit.release.manifest import read_manifest
 from unity_ggml.toolkit.release.probes import replay
 from unity_ggml.toolkit.release.sums import SUMS, read_sums
@@ -81,13 +82,21 @@ def check_sums(folder: Path) -> Iterator[Finding]:
     problems = {p: f"not listed in {SUMS}" for p in expected_files if p.name not in sums}
     if not models:
         problems[folder] = "it holds no model file"
+    is_card_edited = False
     for name, expected in sums.items():
         if not (path := folder / name).is_file():
             problems[path] = f"listed in {SUMS}, but missing"
+        elif name == CARD:
+            is_card_edited = sha256_of(path) != expected
         elif sha256_of(path) != expected:
             problems[path] = f"its SHA-256 is not the one in {SUMS}"
     yield from (Finding(str(path), False, f"{path}: {why}") for path, why in problems.items())
-    if not problems:
+    if problems:
+        return
+    if is_card_edited:
+        detail = f"{CARD} was edited, as a card may be, and the other {len(sums) - 1} files match"
+        yield Finding(str(folder / SUMS), True, detail)
+    else:
         yield Finding(str(folder / SUMS), True, f"all {len(sums)} files match")
 
 

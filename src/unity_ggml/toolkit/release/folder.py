@@ -16,13 +16,14 @@ from unity_ggml.base.output import atomic_output
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.locating.choice import Entry
 from unity_ggml.locating.manifest import MANIFEST, file_names
-from unity_ggml.toolkit.release.card import model_card
+from unity_ggml.toolkit.release.authors_text import AuthorsText, with_authors_text
+from unity_ggml.toolkit.release.card import CARD, model_card
 from unity_ggml.toolkit.release.manifest import differences, identity_of, read_manifest
-from unity_ggml.toolkit.release.sums import SUMS, format_sums, read_sums
+from unity_ggml.toolkit.release.sums import SUMS, format_sums
 
 log = logging.getLogger(__name__)
 
-CARD, _STAGING = "README.md", ".unfinished"
+_STAGING = ".unfinished"
 
 
 def _write_json(path: Path, value: Any) -> None:
@@ -48,22 +49,20 @@ class Folder:
         self._header = header
         self._staging = path / _STAGING
         self._work = self._staging / "work"
-        self._published = self._read_earlier_release() if (path / MANIFEST).exists() else []
+        self._earlier = self._read_earlier_release() if (path / MANIFEST).exists() else {}
+        self._published: list[Entry] = self._earlier.get("variants", [])
         self._check_has_nothing_else()
 
-    def _read_earlier_release(self) -> list[Entry]:
-        """Returns its variants, or raises if it cannot be added to."""
+    def _read_earlier_release(self) -> dict[str, Any]:
+        """Returns its manifest, or raises if it cannot be added to."""
         manifest = read_manifest(self.path)
         if differing := list(differences(identity_of(self._header), manifest)):
             raise UnityError(
                 f"{self.path} holds another release, whose manifest differs in"
                 f" {' and '.join(differing)}; use another folder"
             )
-        card = self.path / CARD
-        is_finished = (self.path / SUMS).exists() and card.exists()
-        if is_finished and sha256_of(card) != read_sums(self.path).get(CARD):
-            raise UnityError(f"{card} was edited, and would be lost; move it away first")
-        return list(manifest["variants"])
+        AuthorsText.read(self.path, manifest)  # This raises now if it would after the work.
+        return manifest
 
     def _check_has_nothing_else(self) -> None:
         ours = set(file_names([*self._published, *self._staged()]))
@@ -121,19 +120,30 @@ class Folder:
         record = self._staging / f"{entry['type']}.{entry['format']}.json"
         _write_json(record, [self._header, entry])
 
-    def publish(self, entries: Sequence[Entry]) -> dict[str, Any]:
-        """Adds the entries to any earlier release, and returns the manifest.
+    def with_earlier(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Returns the entries with those of any earlier release that stay, largest first."""
+        new = {(entry["format"], entry["type"]): entry for entry in entries}
+        kept = [old for old in self._published if self._stays(old, new)]
+        return sorted([*kept, *new.values()], key=lambda entry: (-entry["bytes"], entry["type"]))
+
+    def path_of(self, entry: Entry) -> Path:
+        """Returns where a variant's file, or its first part, is now."""
+        file = entry["files"][0]
+        place = self._staging if _has(self._staging, file) else self.path
+        return place / str(file["name"])
+
+    def publish(
+        self, variants: Sequence[Entry], gathered: Sequence[AuthorsText] = ()
+    ) -> dict[str, Any]:
+        """Makes these variants the release, and returns the manifest.
 
         `SHA256SUMS` goes first and comes back last, so a folder that has it is always whole.
         """
-        new = {(entry["format"], entry["type"]): entry for entry in entries}
-        kept = [old for old in self._published if self._stays(old, new)]
-        variants = sorted(
-            [*kept, *new.values()], key=lambda entry: (-entry["bytes"], entry["type"])
-        )
         manifest = {**self._header, "variants": variants}
-        _write_json(self._work / MANIFEST, manifest)
-        _write_text(self._work / CARD, model_card(manifest))
+        # The card is read only now, as its author may have gone on writing during the work.
+        own = [AuthorsText.read(self.path, self._earlier)] if self._earlier else []
+        _write_json(self.workspace() / MANIFEST, manifest)
+        _write_text(self._work / CARD, with_authors_text(model_card(manifest), [*own, *gathered]))
         sums = {name: sha256_of(self._work / name) for name in (MANIFEST, CARD)}
         sums |= {file["name"]: file["sha256"] for entry in variants for file in entry["files"]}
         _write_text(self._work / SUMS, format_sums(sums))
@@ -156,7 +166,7 @@ class Folder:
         """Returns whether a variant of the earlier release is kept beside the new ones."""
         names = file_names([old])
         if successor := new.get((old["format"], old["type"])):
-            settings = ("recipe", "calibration", "audio", "split_size")
+            settings = ("recipe", "original", "calibration", "audio", "split_size")
             if changed := [key for key in settings if successor.get(key) != old.get(key)]:
                 log.warning("%s is replaced by one with another %s", names[0], changed[0])
             return False
@@ -176,8 +186,9 @@ class Folder:
         return [entry for header, entry in records if identity_of(header) == identity]
 
     def _is_whole(self, entry: Entry) -> bool:
-        def has(place: Path, file: dict[str, Any]) -> bool:
-            path: Path = place / file["name"]
-            return path.is_file() and sha256_of(path) == str(file["sha256"])
+        return all(_has(self._staging, file) or _has(self.path, file) for file in entry["files"])
 
-        return all(has(self._staging, file) or has(self.path, file) for file in entry["files"])
+
+def _has(place: Path, file: Mapping[str, Any]) -> bool:
+    path: Path = place / file["name"]
+    return path.is_file() and sha256_of(path) == str(file["sha256"])

@@ -12,7 +12,7 @@ from typing import Any
 from unity_ggml.converter import Source
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import Model, metadata
-from unity_ggml.formats.protocol import LANGUAGE_MODEL
+from unity_ggml.formats.protocol import LANGUAGE_MODEL, Direction
 from unity_ggml.formats.speech import spoken_languages
 from unity_ggml.locating.manifest import MANIFEST_VERSION
 from unity_ggml.packages import installed_version
@@ -106,7 +106,21 @@ def _example_target(model: Model) -> list[str]:
     languages = model.protocol.targets
     if not languages:
         return []
+    if (direction := example_direction(model)) and direction.task:
+        return ["--to", direction.target]
     return [
         "--to",
         str(model.generation.get("tgt_lang") or find_french(languages) or languages[-1]),
     ]
+
+
+def example_direction(model: Model) -> Direction | None:
+    """Returns the first direction, which is the one that a fine-tune declared.
+
+    MADLAD has hundreds in no such order, and French stands for them.
+    """
+    directions = model.protocol.directions
+    if not directions or directions[0].source:
+        return next(iter(directions), None)
+    french = find_french([each.target for each in directions])
+    return next((each for each in directions if each.target == french), directions[0])

@@ -20,6 +20,13 @@ def header_of(manifest: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in manifest.items() if key != "variants"}
 
 
+def with_repository(header: dict[str, Any], repository: str | None) -> dict[str, Any]:
+    """Returns the header with the repository, from which the card's commands then load."""
+    if not repository or "/" not in repository:  # Only the hub knows the owner.
+        return header
+    return header | {"card": header.get("card", {}) | {"repository": repository}}
+
+
 def identity_of(manifest: dict[str, Any]) -> dict[str, Any]:
     """Returns the fields in which two releases must agree to be joined.
 

@@ -1,14 +1,14 @@
-"""Makes a release from a source, or from the releases that several jobs made."""
+"""Makes a release from a source."""
 
 from __future__ import annotations
 
 import itertools
 import logging
 import os
-import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unity_ggml.base.errors import errors_about
 from unity_ggml.base.inputs import InputFiles, PathLike
@@ -20,12 +20,12 @@ from unity_ggml.formats import GGML, GGUF, Model, UnityError, Value
 from unity_ggml.formats.containers import SUFFIXES
 from unity_ggml.formats.speech import has_vocoder
 from unity_ggml.locating.choice import Entry
-from unity_ggml.locating.manifest import file_names
-from unity_ggml.native_loader import check_device
+from unity_ggml.native_loader import TranslateOptions, check_device
 from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Calibration, Recipe, recipe_named
 from unity_ggml.quantize.budget import parse_size
 from unity_ggml.quantize.plan import warn_of_unmatched
+from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.conversion.paths import file_stem, recipe_file
 from unity_ggml.toolkit.conversion.writing import (
     check_early,
@@ -35,12 +35,14 @@ from unity_ggml.toolkit.conversion.writing import (
     writable_container,
 )
 from unity_ggml.toolkit.learned_directions import parse_directions, with_directions
-from unity_ggml.toolkit.release.card_fields import card_fields
-from unity_ggml.toolkit.release.check import CheckReport, check_sums
+from unity_ggml.toolkit.release.card_fields import RELATIONS, card_fields
+from unity_ggml.toolkit.release.evaluation import Evaluation
 from unity_ggml.toolkit.release.folder import Folder
 from unity_ggml.toolkit.release.header import make_header
 from unity_ggml.toolkit.release.hub import check_repository_name, upload
-from unity_ggml.toolkit.release.manifest import header_of, identity_of, read_manifest
+from unity_ggml.toolkit.release.manifest import with_repository
+from unity_ggml.toolkit.release.measuring import with_figures
+from unity_ggml.toolkit.release.ready_file import ReadyFile
 from unity_ggml.toolkit.release.variant import Builder
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify.inputs import Inputs
@@ -68,7 +70,7 @@ def release_model(
     hparams: Mapping[str, Value] | None = None,
     base: PathLike | None = None,
     revision: str | None = None,
-    audio: PathLike | None = None,
+    audio: PathLike | Sequence[PathLike] | None = None,
     threads: int | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
@@ -78,35 +80,69 @@ def release_model(
     vocabulary_size: int | None = None,
     encoding: str | None = None,
     base_model: str | None = None,
+    base_relation: str | None = None,
     directions: str | Sequence[str] = (),
+    files: PathLike | Sequence[PathLike] = (),
+    tuned: bool = False,
+    texts: Iterable[str] | None = None,
+    references: Iterable[str] | None = None,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    beam_size: int | None = None,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
     Nothing appears there unless every file passes. Files that an earlier run finished are kept.
-    `push` is a repository on the hub to upload to. `base_model` is the original's repository, for
-    the model card, where the source does not tell it.
+    `push` is a repository on the hub to upload to. `base_model` is the repository that the source
+    is a fine-tune of or, with `base_relation="quantized"`, a copy of.
+
+    `files` were quantized beforehand, and are verified and added. `tuned` says that each `.bin` of
+    them is tuned. `texts`, `audio` and `references` are a test set, as for `compare_models`, whose
+    figures go on the card. The first recording is also the one to verify on.
     """
     require("release", "torch")
     type_names = _listed(types)
-    recipes, suffixes = _parse_variants(type_names, _listed(formats))
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    ready = [ReadyFile.open(path, tuned) for path in paths]
+    recipes, suffixes = _parse_variants(type_names, _listed(formats), ready)
+    if tuned and not any(each.is_tuned for each in ready):
+        raise UnityError("--tuned is for a .bin that is given with --file")
+    if base_relation and base_relation not in RELATIONS:
+        raise UnityError(f"--base-relation must be {' or '.join(RELATIONS)}")
     check_repository_name(push)
     check_repository_name(base_model)
     learned = parse_directions(directions)
     max_file_bytes = parse_size(split_size)
     check_device(device)
-    verification_inputs = Inputs.read(audio)
+    recordings = find_recordings(audio or ())
+    speech = next(iter(recordings), None)
+    verification_inputs = Inputs.read(speech)
+    search = TranslateOptions(src_lang=src_lang, tgt_lang=tgt_lang, beam_size=beam_size)
+    evaluation = Evaluation.of(texts, recordings, references, search)
     request = Source.of(
         source, card, tokenizer, hparams, parts, "", base, revision, vocoder, name, license
     )
 
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
-    input_files = InputFiles([calibration, audio, *map(recipe_file, type_names), *trimming.texts])
+    input_files = InputFiles(
+        [
+            calibration,
+            *recordings,
+            *map(recipe_file, type_names),
+            *trimming.texts,
+            *(part for each in ready for part in each.parts),
+        ]
+    )
     whole = with_directions(load_checked_source(request, input_files), learned)
     for recipe, suffix in itertools.product(recipes, suffixes):
         check_early(whole, Path(file_stem(whole.name) + suffix), recipe, trimming)
     trimmed = trimming.applied_to(whole)
     model = trimmed.model
     _check_variants(model, request, recipes, suffixes)
+    for each in ready:
+        each.check_is_of(model)
+    if evaluation:
+        evaluation.check_suits(model)
 
     statistics = Calibration(Path(calibration), model) if calibration else None
     builder = Builder(
@@ -115,17 +151,22 @@ def release_model(
     # What every variant is built with, as the manifest records it. Files go by their SHA-256.
     shared = {
         "calibration": sha256_of(Path(calibration)) if calibration else None,
-        "audio": sha256_of(Path(audio)) if audio else None,
+        "audio": sha256_of(speech) if speech else None,
         "split_size": max_file_bytes,
     }
     header = make_header(request, model, input_files.weight_files)
-    header["card"] = card_fields(request, model, input_files.weight_files, base_model)
+    header["card"] = card_fields(
+        request, model, input_files.weight_files, base_model, base_relation, len(learned)
+    )
     if summary := trimmed.judged(Path(out), threads):
         samples = [sample.to_json() for sample in summary.samples]
         header["trimming_effect"] = {"samples": samples, "why_no_samples": summary.why_no_samples}
-    with Folder.locked(Path(out), _with_repository(header, push), input_files) as folder:
-        entries = _build_variants(folder, builder, recipes, suffixes, shared, input_files)
-        manifest = folder.publish(entries)
+    with Folder.locked(Path(out), with_repository(header, push), input_files) as folder:
+        jobs = [*_adopting(builder, ready, shared), *_building(builder, recipes, suffixes, shared)]
+        entries = [_finish(job, folder, input_files) for job in jobs]
+        variants = with_figures(folder.with_earlier(entries), folder, builder, evaluation)
+        input_files.check_unchanged()
+        manifest = folder.publish(variants)
     if push:
         upload(Path(out), push, private=private)
     return manifest
@@ -137,22 +178,25 @@ def _listed(items: str | Sequence[PathLike]) -> list[str]:
     return list(dict.fromkeys(filter(None, (word.strip() for word in words))))
 
 
-def _parse_variants(types: list[str], formats: list[str]) -> tuple[list[Recipe], list[str]]:
+def _parse_variants(
+    types: list[str], formats: list[str], ready: Sequence[ReadyFile]
+) -> tuple[list[Recipe], list[str]]:
     """Returns the recipes and the suffixes. A release has each recipe in each container."""
     recipes = [recipe_named(each) for each in types]
     suffixes = list(dict.fromkeys(f".{each.lower().lstrip('.')}" for each in formats))
     if not suffixes or not set(suffixes) <= set(SUFFIXES):
         raise UnityError(f"--formats must list some of {', '.join(s[1:] for s in SUFFIXES)}")
-    if not recipes or len({recipe.name for recipe in recipes}) < len(recipes):
+    if not (recipes or ready) or len({recipe.name for recipe in recipes}) < len(recipes):
         raise UnityError("--types must list one or more types, whose names differ")
+    taken = {(recipe.name.lower(), suffix) for recipe in recipes for suffix in suffixes}
+    for each in ready:
+        if (each.type.lower(), each.suffix) in taken:
+            raise UnityError(
+                f"the release would have two of {each.type}; name one, as in --file"
+                f" NAME={each.path}"
+            )
+        taken.add((each.type.lower(), each.suffix))
     return recipes, suffixes
-
-
-def _with_repository(header: dict[str, Any], repository: str | None) -> dict[str, Any]:
-    """Returns the header with the repository, from which the card's commands then load."""
-    if not repository or "/" not in repository:  # Only the hub knows the owner.
-        return header
-    return header | {"card": header.get("card", {}) | {"repository": repository}}
 
 
 def _may_quantize(recipe: Recipe) -> bool:
@@ -163,7 +207,7 @@ def _check_variants(
     model: Model, source: Source, recipes: list[Recipe], suffixes: list[str]
 ) -> None:
     """Raises before any file is built if one of them cannot be."""
-    check_requantizing(model, Path(source.location), recipes[0], force=False)
+    check_requantizing(model, Path(source.location), RECIPES["f32"], force=False)
     if lacks_merges(model) and GGUF.suffix in suffixes:
         raise UnityError(f"{source.location} has no merges, which GGUF needs; pass --tokenizer")
     if source.asks_for_vocoder and GGUF.suffix not in suffixes:
@@ -185,85 +229,44 @@ def _check_variants(
                 preview(model, Path(stem + suffix), recipe, None)
 
 
-def _build_variants(
-    folder: Folder,
-    builder: Builder,
-    recipes: list[Recipe],
-    suffixes: list[str],
-    shared: Entry,
-    input_files: InputFiles,
-) -> list[Entry]:
-    """Builds each variant that no earlier run finished, and returns the entries of them all."""
-    entries = []
+class _Job(NamedTuple):
+    settings: Entry
+    """A later run keeps a variant's files if these are all the same."""
+    make: Callable[[Path], Entry]
+
+
+def _adopting(builder: Builder, ready: Sequence[ReadyFile], shared: Entry) -> Iterator[_Job]:
+    for each in ready:
+        recipe = each.recipe.to_json() if each.recipe else None
+        settings = {"type": each.type, "format": each.suffix[1:], "recipe": recipe, **shared}
+        original = [sha256_of(part) for part in each.parts]
+        settings |= {"calibration": None, "original": original, "tuned": each.is_tuned}
+        yield _Job(settings, partial(builder.adopt, each))
+
+
+def _building(
+    builder: Builder, recipes: list[Recipe], suffixes: list[str], shared: Entry
+) -> Iterator[_Job]:
     # A quantized file briefly takes twice its size, so those go first, while the disk is emptiest.
     recipes = sorted(recipes, key=_may_quantize, reverse=True)
     for recipe, suffix in itertools.product(recipes, suffixes):
-        # A later run keeps a variant's files if these are all the same.
         settings = {"type": recipe.name, "format": suffix[1:], "recipe": recipe.to_json(), **shared}
+        settings["original"] = None
         if not _may_quantize(recipe):
             settings["calibration"] = None  # It changes nothing in f32 or f16.
-        entry = folder.finished(settings)
-        if not entry:
-            entry = settings | builder.build(recipe, suffix, folder.workspace())
-            input_files.check_unchanged()
-            folder.keep(entry)
-        largest = max(file["bytes"] for file in entry["files"])
-        if largest > builder.max_file_bytes:
-            log.warning("only GGUF can be split, so one %s file has %d bytes", suffix, largest)
-        entries.append(entry)
-    return entries
+        yield _Job(settings, partial(builder.build, recipe, suffix))
 
 
-def gather_releases(
-    folders: Sequence[PathLike], out: PathLike, *, push: str | None = None, private: bool = False
-) -> dict[str, Any]:
-    """Joins releases of one source into what one run would have made, and returns its manifest."""
-    check_repository_name(push)
-    manifests = {}
-    input_files = InputFiles(file for each in folders for file in Path(each).glob("[!.]*"))
-    for each in map(Path, folders):
-        CheckReport(list(check_sums(each))).raise_if_failed()
-        manifests[each] = read_manifest(each)
-    first = next(iter(manifests.values()))
-    for each, found in manifests.items():
-        if identity_of(found) != identity_of(first):
-            raise UnityError(
-                f"{each} and {folders[0]} differ in their source or version of unity-ggml"
-            )
-    _check_variants_agree(manifests)
-
-    with Folder.locked(Path(out), _with_repository(header_of(first), push), input_files) as folder:
-        entries = []
-        for each, found in manifests.items():
-            _copy_variants(found["variants"], each, folder, input_files)
-            entries += found["variants"]
-        manifest = folder.publish(entries)
-    if push:
-        upload(Path(out), push, private=private)
-    return manifest
-
-
-def _copy_variants(
-    entries: Sequence[Entry], origin: Path, folder: Folder, input_files: InputFiles
-) -> None:
-    for entry in entries:
-        if folder.finished(entry):
-            continue
-        workspace = folder.workspace()
-        for name in file_names([entry]):
-            shutil.copyfile(origin / name, workspace / name)
+def _finish(job: _Job, folder: Folder, input_files: InputFiles) -> Entry:
+    """Makes the variant, unless an earlier run finished it, and returns its entry."""
+    entry = folder.finished(job.settings)
+    if not entry:
+        entry = job.settings | job.make(folder.workspace())
         input_files.check_unchanged()
         folder.keep(entry)
-
-
-def _check_variants_agree(manifests: Mapping[Path, Mapping[str, Any]]) -> None:
-    """Several folders may have one type in one format only if they have the same files for it."""
-    seen: dict[tuple[str, str], Any] = {}
-    for folder, manifest in manifests.items():
-        for entry in manifest["variants"]:
-            earlier_files = seen.setdefault((entry["type"], entry["format"]), entry["files"])
-            if entry["files"] != earlier_files:
-                raise UnityError(
-                    f"{folder} has another {entry['type']} than an earlier folder;"
-                    " give their recipes different names"
-                )
+    largest = max(file["bytes"] for file in entry["files"])
+    if largest > entry["split_size"]:
+        log.warning(
+            "only GGUF can be split, so one .%s file has %d bytes", entry["format"], largest
+        )
+    return entry
