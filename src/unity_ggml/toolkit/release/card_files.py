@@ -157,7 +157,8 @@ def _test_table(variants: Sequence[Entry]) -> str:
         columns[title] = ["-", *cells]
     if has_verdicts:
         columns["Verdict"] = ["-", *(test["verdict"] for test in tests)]
-    return table(list(columns), zip(*columns.values(), strict=True))
+    of_source, *of_files = zip(*columns.values(), strict=True)
+    return table(list(columns), [of_source, *of_files] if source else of_files)
 
 
 def programs_section(variants: Sequence[Entry], type: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which other programs run a file, and how. Nothing is claimed that has not been tried."""
+"""Which other programs run a file, and how."""
 
 from __future__ import annotations
 
