@@ -112,6 +112,9 @@ def test_speech_is_measured_only_on_a_calibration_and_says_so(whisper_file):
     summary = measured(whisper_file(), "q4_0", calibration="c")
     assert [each.sample for each in summary.qualities] == ["the calibration's own speech"]
     assert not summary.unmeasured
+    Path("mine.txt").write_text(TEXTS[0], encoding="utf-8")
+    trimmed = measured(whisper_file(), "q4_0", calibration="c", vocabulary_from="mine.txt")
+    assert 0 < trimmed.qualities[0].num_positions <= summary.qualities[0].num_positions
 
 
 def test_a_trimmed_file_is_measured_for_rounding_alone(text_model, few_passages):
@@ -173,3 +176,9 @@ def test_the_advice_to_calibrate_can_be_pasted(text_model):
     assert "Run: " not in cli(*quantize).stdout
     assert read_file(Path("out dir/x.gguf")).model.tensor("final_proj.weight").calibrated
     assert "Run: quantize --calibration" in cli("quantize", "q4_0", *options).stdout
+
+
+def test_converting_straight_to_four_bits_says_what_it_costs():
+    for type, is_advised in ("q4_0", True), ("q5_0", False):
+        output = cli("convert", TINY, "--parts=text", "--type", type, "-o", "x.gguf").stdout
+        assert ("without calibration" in output) is is_advised

@@ -11,7 +11,7 @@ import click
 from unity_ggml.cli.command import ARGUMENTS, MODEL_NAME, PATH, output_for
 from unity_ggml.cli.options import runtime_options, source_options, threads_option, together
 from unity_ggml.cli.printing import format_bytes, format_names, progress_bar
-from unity_ggml.cli.quality import advise_calibration, print_quality
+from unity_ggml.cli.quality import advise_calibration, advise_converting_first, print_quality
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.verification import print_report
 from unity_ggml.formats import read_file
@@ -90,6 +90,8 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     if summary.verification:
         print_report(summary.verification)
     _print_summary(summary, "Wrote")
+    if options["type"] and summary.errors:  # Otherwise it rounded nothing.
+        advise_converting_first(summary, read_file(summary.path).model)
 
 
 @click.command(cls=TrimmingCommand, epilog=f"The built-in types are {', '.join(RECIPES)}.")

@@ -1,4 +1,4 @@
-"""What `quantize` says of a file's quality."""
+"""What `quantize` and `convert` say of a file's quality."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from unity_ggml.toolkit.conversion.quality import KL, RUINOUS, reads_english
 # The widest type whose levels have under five bits. Its scales take the fifth.
 _FOUR_BITS = TensorType.Q4_1.bits
 _MIN_COARSE_SHARE = 0.25
+_COST = "Below five bits, a file loses two to five times as much without calibration."
 
 
 def print_quality(summary: Summary) -> None:
@@ -39,11 +40,9 @@ def advise_calibration(
     summary: Summary, model: Model, source: Path, arguments: Sequence[str]
 ) -> None:
     """Gives the commands that calibrate `source` and repeat `arguments`, if that would pay."""
-    has_speech = f"{SPEECH}_frontend" in model.layers
-    reader = DECODER if model.protocol.role == LANGUAGE_MODEL else TEXT
-    has_text = model.vocabulary is not None and f"{reader}_frontend" in model.layers
-    if not (has_text or has_speech) or not _is_coarse(summary, model):
+    if not _wants_calibration(summary, model):
         return
+    has_text, has_speech = _takes_text(model), _takes_speech(model)
     statistics = summary.path.with_name(source.with_suffix(".calibration").name)
     commands = [["quantize", "--calibration", _argument(statistics), *arguments]]
     if not statistics.exists():  # One that does may have been made from the user's own data.
@@ -52,11 +51,28 @@ def advise_calibration(
         output = [] if statistics.parent == source.parent else ["-o", _argument(statistics)]
         commands.insert(0, ["unity-ggml", "calibrate", _argument(source), *inputs, *output])
     line = click.format_filename(" && ".join(map(shlex.join, commands)))
-    click.echo(f"Without calibration, so few bits lose two to five times as much. Run: {line}")
+    click.echo(f"{_COST} Run: {line}")
 
 
-def _is_coarse(summary: Summary, model: Model) -> bool:
-    """Returns whether a good part of the matrices' weights have fewer than five bits."""
+def advise_converting_first(summary: Summary, model: Model) -> None:
+    """`convert` has no file of its source, and so can neither calibrate nor measure."""
+    if _wants_calibration(summary, model):
+        click.echo(f"{_COST} Convert to f16, and then use `calibrate` and `quantize`.")
+
+
+def _takes_text(model: Model) -> bool:
+    reader = DECODER if model.protocol.role == LANGUAGE_MODEL else TEXT
+    return model.vocabulary is not None and f"{reader}_frontend" in model.layers
+
+
+def _takes_speech(model: Model) -> bool:
+    return f"{SPEECH}_frontend" in model.layers
+
+
+def _wants_calibration(summary: Summary, model: Model) -> bool:
+    """Returns whether it can be run, and a good part of its weights have fewer than five bits."""
+    if not (_takes_text(model) or _takes_speech(model)):
+        return False
     matrices = [n for n in summary.types if n in model.specs and role_of(model, n) is Role.MATRIX]
     coarse = [n for n in matrices if TensorType[summary.types[n].upper()].bits <= _FOUR_BITS]
     sizes = [sum(model.tensor(name).size for name in names) for names in (coarse, matrices)]

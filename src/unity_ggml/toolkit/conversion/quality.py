@@ -31,7 +31,7 @@ KL, FRAME_ERROR = "KL", "frame error"
 RUINOUS = "ruinous"
 # The figure below which each word applies. docs/quantization.md says what they rest on.
 _WORDS = {
-    KL: {"negligible": 0.005, "slight": 0.05, "noticeable": 0.15, "heavy": 0.5},
+    KL: {"negligible": 0.005, "slight": 0.05, "noticeable": 0.1, "heavy": 0.5},
     FRAME_ERROR: {"negligible": 0.02, "slight": 0.07, "noticeable": 0.2, "heavy": 0.5},
 }
 _POSITIONS_PER_PASSAGE = 160
