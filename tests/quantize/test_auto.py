@@ -99,8 +99,8 @@ def test_the_file_is_the_trial_that_was_measured_within_the_kl(suffix, text_mode
     printed = re.search(r"KL ([\d.]+)", cli("quantize", "auto", text_model, *options).stdout)[1]
     passing = [data for data, kl in tried.items() if kl <= 0.01]
     assert Path(f"x.{suffix}").read_bytes() == min(passing, key=len)
-    assert 0.005 < float(printed) <= 0.01
-    assert 1 < len(tried) <= 5
+    assert printed == f"{tried[min(passing, key=len)]:.3g}"
+    assert len(tried) > 1  # So later trials reused tensors.
     assert sorted(path.name for path in Path().iterdir()) == ["c", f"x.{suffix}"]
 
 

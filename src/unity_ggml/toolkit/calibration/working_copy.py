@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from unity_ggml.base.output import atomic_output
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import GGUF, Container, Model, Role, TensorType
 from unity_ggml.quantize import Recipe, encode, plan_types
 from unity_ggml.toolkit.calibration.examples import Runner
@@ -37,12 +38,16 @@ def temporary_copy(
 ) -> AbstractContextManager[Path]:
     """Yields a file in `folder` that holds the model, and removes it afterwards."""
     encoded = encode(GGUF.arrange(model), plan_types(model, recipe, GGUF))
-    return temporary_file(encoded, GGUF, folder, threads)
+    return temporary_file(encoded, GGUF, folder, threads, None)
 
 
 @contextmanager
 def temporary_file(
-    encoded: Model, container: Container, folder: Path, threads: int | None
+    encoded: Model,
+    container: Container,
+    folder: Path,
+    threads: int | None,
+    progress: Progress | None,
 ) -> Iterator[Path]:
     """Does the same for a model that is already arranged and encoded for `container`."""
     finished = folder / f".unity-{uuid.uuid4().hex}.copy"
@@ -50,7 +55,7 @@ def temporary_file(
         # The copy runs while it is still a partial file. If this process is killed, a later run
         # then removes it.
         with atomic_output(finished) as partial:
-            container.write(encoded, partial, threads, None)
+            container.write(encoded, partial, threads, progress)
             yield partial
     finally:
         finished.unlink(missing_ok=True)

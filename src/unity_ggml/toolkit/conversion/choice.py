@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unity_ggml.base.inputs import PathLike
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import LEGACY, WHISPER_CPP, Model, UnityError, container_for
 from unity_ggml.packages import require
 from unity_ggml.quantize import RECIPES, Recipe, recipe_named
@@ -71,10 +72,10 @@ class TypeRequest:
                 advice = _advice_on_size(model, target, self.max_bytes)
             raise UnityError(f"{target}: a .bin has one type, and `auto` mixes them; {advice}")
 
-    def choose(self, subject: Subject) -> Recipe:
+    def choose(self, subject: Subject, progress: Progress | None) -> Recipe:
         """Returns the recipe to write with, or raises if none is within the limits."""
         if self.max_kl is not None:
-            with measuring(subject) as measure:
+            with measuring(subject, progress) as measure:
                 budget = _budget(subject, self.recipe, self.max_bytes)
                 return smallest_within(budget, self.max_kl, measure)
         if self.is_auto:

@@ -77,7 +77,7 @@ def quantize_model(
 
     trimmed = trimming.applied_to(opened.model)
     subject = Subject(path, trimmed.model, bool(trimming), target, statistics, threads)
-    recipe = request.choose(subject)
+    recipe = request.choose(subject, progress)
     summary = preview(subject.model, target, recipe, statistics)
     if save_recipe:
         _save_recipe(recipe, Path(save_recipe), input_files)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from unity_ggml.base.progress import Progress
 from unity_ggml.formats import Tensor, TensorType, UnityError, read_file
 from unity_ggml.quantize import Recipe, encode, plan_types
 from unity_ggml.quantize.budget import Budget, Offer
@@ -81,7 +82,7 @@ def _cost_for(kl: float, trials: Sequence[_Trial]) -> float:
 
 
 @contextmanager
-def measuring(subject: Subject) -> Iterator[Measure]:
+def measuring(subject: Subject, progress: Progress | None) -> Iterator[Measure]:
     """Yields a function that writes a temporary file with a recipe, and returns its KL.
 
     With both text and speech, that is the larger of the two.
@@ -107,8 +108,9 @@ def measuring(subject: Subject) -> Iterator[Measure]:
             # Rounding is slow, and most tensors have had their type in an earlier trial.
             tensors = {n: rounded.get((n, plan.types[n]), t) for n, t in arranged.tensors.items()}
             encoded = encode(replace(arranged, tensors=tensors), plan, None, subject.calibration)
-            writing = temporary_file(encoded, container, subject.target.parent, subject.threads)
-            path = files.enter_context(writing)
+            path = files.enter_context(
+                temporary_file(encoded, container, subject.target.parent, subject.threads, progress)
+            )
             files.callback(rounded.clear)  # Windows cannot remove a file that is open.
             for name, tensor in read_file(path).model.tensors.items():
                 if tensor.type.is_quantized and name not in never_kept:
