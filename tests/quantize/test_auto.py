@@ -124,3 +124,12 @@ def test_a_kl_that_cannot_be_measured_is_refused(text_model, whisper_file):
     assert "a .bin has one type" in refused(whisper_file(), out="x.bin")
     encoder = unity_ggml.convert_model(TINY, "encoder.gguf", layers="^text_encoder").path
     assert "predicts no tokens" in refused(encoder)
+
+
+def test_an_encoder_gets_a_mix_that_beats_the_plain_type_of_its_size(monkeypatch):
+    monkeypatch.setattr(quality, "PASSAGES", PASSAGES[:2])
+    base = unity_ggml.convert_model(TINY, "encoder.gguf", layers="^text_encoder").path
+    plain = unity_ggml.quantize_model(base, "q4_1", measure=True)
+    auto = unity_ggml.quantize_model(base, "auto", max_size=plain.size_bytes, measure=True)
+    assert auto.size_bytes <= plain.size_bytes
+    assert auto.qualities[0].value < plain.qualities[0].value
