@@ -42,6 +42,7 @@ def check_main_job(scripts, packages):
         assert Path(path).is_relative_to(packages)
     prefix = packages / "unity_ggml/_native"
     assert (prefix / "share/licenses/unity/ggml.txt").exists()
+    assert (packages / "unity_ggml/toolkit/calibration/text/eng.txt").exists()
     assert run(scripts / "unity-ggml", "--version").stdout.startswith("unity-ggml, version ")
     run(scripts / "convert-unity", TINY)
     run(scripts / "quantize", "q8_0")

@@ -15,6 +15,7 @@ from unity_ggml.cli.reading_options import check_are_lines, input_options
 from unity_ggml.locating import locate_model
 from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.calibration import MAX_TOKENS, calibrate_model
+from unity_ggml.toolkit.calibration.examples import SPEECH
 from unity_ggml.toolkit.conversion.paths import output_path
 
 
@@ -42,17 +43,17 @@ def calibrate(
     out: str | None,
     **options: Any,
 ) -> None:
-    """Gather statistics on your own data, to quantize more accurately.
+    """Gather statistics on a model's inputs, to quantize more accurately.
 
     This runs text and audio through FILE, and saves a file for `quantize --calibration`.
+    Without --input, it uses text that comes with unity-ggml. Speech needs --audio.
     """
-    if not inputs and not options["audio"]:
-        raise click.UsageError("give --input or --audio")
     check_are_lines(inputs, plain_lines)
     model = locate_model(file)
     path = output_path(output_for(file, model, out), model.with_suffix(".calibration"), model)
     check_distinct(path, map(file_behind, inputs))
-    texts = (line for name in dict.fromkeys(inputs) for line in read_lines(name, encoding))
+    lines = (line for name in dict.fromkeys(inputs) for line in read_lines(name, encoding))
+    texts = lines if inputs else None
     with progress_bar("Calibrating", " blocks") as progress:
         summary = calibrate_model(model, path, texts=texts, progress=progress, **options)
     seen = ", ".join(f"{count:,} in {part}" for part, count in summary.positions.items())
@@ -62,3 +63,5 @@ def calibrate(
         click.echo(
             f"Not reached, so they will be rounded plainly: {format_names(summary.unreached)}"
         )
+    if not options["audio"] and any(name.startswith(SPEECH) for name in summary.unreached):
+        click.echo("To calibrate the speech encoder, give --audio.")

@@ -17,6 +17,7 @@ from unity_ggml.toolkit.calibration.examples import Example, Runner
 from unity_ggml.toolkit.calibration.recorder import Recorder
 from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.calibration.sampling import few_examples, make_examples, make_windows
+from unity_ggml.toolkit.calibration.shipped import reads_text, shipped_texts
 from unity_ggml.toolkit.calibration.transcripts import TargetDrawer
 from unity_ggml.toolkit.calibration.working_copy import working_copy
 
@@ -41,7 +42,7 @@ def calibrate_model(
     path: PathLike,
     out: PathLike,
     *,
-    texts: Iterable[str] = (),
+    texts: Iterable[str] | None = None,
     audio: PathLike | Sequence[PathLike] = (),
     src_lang: str | None = None,
     tgt_langs: str | Sequence[str] = (),
@@ -55,7 +56,7 @@ def calibrate_model(
     It uses a seeded sample of about `max_tokens` tokens of text, and as many frames of speech.
     The decoder runs on the model's own output, in each of `tgt_langs` or else all its languages.
     A model that hears windows gets enough of them to write about `max_tokens` tokens.
-    `audio` may name folders.
+    `audio` may name folders. Without `texts`, a model that reads text gets the shipped text.
     """
     audio = find_recordings(audio)
     tgt_langs = [tgt_langs] if isinstance(tgt_langs, str) else tgt_langs
@@ -65,6 +66,8 @@ def calibrate_model(
     with input_files.recording():
         runner = Runner(Path(path), threads, device)
     runner.check_options(src_lang, *tgt_langs)
+    if texts is None and audio and not reads_text(runner):
+        texts = ()
 
     with (
         atomic_output(Path(out), input_files) as temporary,
@@ -72,6 +75,8 @@ def calibrate_model(
         zipfile.ZipFile(temporary, "w") as archive,
     ):
         runner.native = LoadedModel(weights, threads, device=device)
+        if texts is None:
+            texts, src_lang = shipped_texts(runner, src_lang, max_tokens)
         writer = CalibrationWriter(archive, runner.stored)
         if runner.window_samples:
             examples = make_windows(runner, texts, audio, max_tokens)

@@ -11,6 +11,7 @@ from pathlib import Path
 from unity_ggml.base.inputs import PathLike
 from unity_ggml.formats.tensor import Floats
 from unity_ggml.native_loader import TranslateOptions
+from unity_ggml.native_loader.languages import code_among
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, SPEECH, TEXT, Example, Runner
 from unity_ggml.toolkit.calibration.recordings import sample_seconds, sample_windows
 
@@ -70,8 +71,11 @@ def make_windows(
 
 def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
     """Returns the target languages in a seeded order. None means taking a text as a prompt."""
-    targets: list[str | None] = [*runner.protocol.targets]
-    if runner.protocol.takes_prompts and not src_lang:
+    protocol = runner.protocol
+    source = code_among(src_lang, list(protocol.languages)) if src_lang else None
+    reachable = [each for each in protocol.targets if protocol.translates(source, each)]
+    targets: list[str | None] = [*(reachable if source and reachable else protocol.targets)]
+    if protocol.takes_prompts and not src_lang:
         targets.append(None)
     return random.Random(0).sample(targets, len(targets))
 
