@@ -44,7 +44,7 @@ def test_the_files_are_passages_of_distinct_sentences():
     for language in LANGUAGES:
         found = sentences(language)
         assert len(set(found)) == len(found)
-        assert len(found) > 1200 if language == "eng" else len(found) == 25
+        assert len(found) >= 2500 if language == "eng" else len(found) == 25
         assert all(each and each == each.strip() for each in found)
         assert all(5 <= len(passage) <= 8 for passage in read_passages(language))
 
