@@ -17,7 +17,7 @@ from unity_ggml.toolkit.calibration.examples import Example, Runner
 from unity_ggml.toolkit.calibration.recorder import Recorder
 from unity_ggml.toolkit.calibration.recordings import find_recordings
 from unity_ggml.toolkit.calibration.sampling import few_examples, make_examples, make_windows
-from unity_ggml.toolkit.calibration.shipped import reads_text, shipped_texts
+from unity_ggml.toolkit.calibration.shipped import check_reads_text, reads_text, shipped_texts
 from unity_ggml.toolkit.calibration.transcripts import TargetDrawer
 from unity_ggml.toolkit.calibration.working_copy import working_copy
 
@@ -68,6 +68,8 @@ def calibrate_model(
     runner.check_options(src_lang, *tgt_langs)
     if texts is None and audio and not reads_text(runner):
         texts = ()
+    if texts is None:
+        check_reads_text(runner)  # Before the slow copy.
 
     with (
         atomic_output(Path(out), input_files) as temporary,

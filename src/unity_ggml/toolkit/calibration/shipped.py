@@ -14,7 +14,7 @@ from typing import NamedTuple
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.protocol import Protocol
 from unity_ggml.native_loader.languages import are_same_language, code_among
-from unity_ggml.toolkit.calibration.examples import DECODER, Runner
+from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Runner
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,7 @@ def shipped_texts(runner: Runner, src_lang: str | None, max_tokens: int) -> Ship
     They are in `src_lang`, or else in a language that the model takes. If that is not English and
     the model can write it, about `max_tokens` tokens of the English are translated into it.
     """
-    if not reads_text(runner):
-        raise UnityError(f"{runner.path} hears speech, and none is shipped; give --audio")
+    check_reads_text(runner)
     protocol = runner.protocol
     if not src_lang and any(not each.source for each in protocol.directions):
         return ShippedTexts(_shuffled(_in_any_language(runner)), None)
@@ -69,6 +68,12 @@ def shipped_texts(runner: Runner, src_lang: str | None, max_tokens: int) -> Ship
 
 def reads_text(runner: Runner) -> bool:
     return runner.has(runner.text_encoder) and runner.stored.vocabulary is not None
+
+
+def check_reads_text(runner: Runner) -> None:
+    if not reads_text(runner) and runner.has(SPEECH):
+        raise UnityError(f"{runner.path} takes only speech, and none is shipped; give --audio")
+    runner.require(runner.text_encoder, "text")
 
 
 def _source_of(protocol: Protocol) -> str | None:
