@@ -143,7 +143,7 @@ test-ray: install
 SANITIZED := build/sanitize/unity_ggml/_native
 NATIVE_TESTS := tests/architectures/test_mpt.py tests/architectures/test_t5.py \
 	tests/speech/test_values.py tests/speech/test_commands.py \
-	$(patsubst %,tests/formats/test_%.py,containers damage false_claims llama_cpp_t5 pieces protocol whisper_file) \
+	$(patsubst %,tests/formats/test_%.py,containers damage false_claims llama_cpp_t5 other_types pieces protocol whisper_file) \
 	$(patsubst %,tests/native/test_%.py,generate integrity items kernels layers marks mpt_tokens search \
 		transcribe translate_speech translate_text translation_goldens whole_text)
 FUZZ_SECONDS ?= 1200

@@ -53,16 +53,17 @@ class LlamaT5:
         """The decoder's start, and at most `length` more tokens."""
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._context), True)
         self._run(llama_cpp.llama_encode, source)
-        size, eos = (
-            get(self._vocabulary)
-            for get in (llama_cpp.llama_vocab_n_tokens, llama_cpp.llama_vocab_eos)
-        )
+        eos = llama_cpp.llama_vocab_eos(self._vocabulary)
         tokens = [llama_cpp.llama_model_decoder_start_token(self._model)]
         while len(tokens) <= length and (ignore_eos or tokens[-1] != eos):
             self._run(llama_cpp.llama_decode, tokens[-1:])
-            logits = llama_cpp.llama_get_logits_ith(self._context, -1)
-            tokens.append(int(np.ctypeslib.as_array(logits, (size,)).argmax()))
+            tokens.append(int(self.last_logits().argmax()))
         return tokens
+
+    def last_logits(self) -> np.ndarray:
+        """Those of the decoder's last step. Its next step overwrites them."""
+        logits = llama_cpp.llama_get_logits_ith(self._context, -1)
+        return np.ctypeslib.as_array(logits, (llama_cpp.llama_vocab_n_tokens(self._vocabulary),))
 
     def _run(self, function: ctypes._CFuncPtr, tokens: Sequence[int]) -> None:
         array = (llama_cpp.llama_token * len(tokens))(*tokens)

@@ -322,7 +322,7 @@ def _read_part(
     table_bytes = checksum_table_bytes(len(offsets))
     if dialect.is_ours:
         ends_right = position == file.size and tensor.nbytes == table_bytes
-    elif _FORMAT_VERSION in values and values.get(_TENSORS_END) == position:
+    elif _FORMAT_VERSION in values and not _is_rewritten(values, position, file):
         file.require(position, table_bytes, "the table of checksums")
         ends_right = position + table_bytes == file.size
     else:
@@ -331,6 +331,17 @@ def _read_part(
     if not ends_right:
         raise file.error("the file is damaged: it does not end with its checksums")
     return Part(file, offsets), values
+
+
+def _is_rewritten(values: metadata.Metadata, tensors_end: int, file: MappedFile) -> bool:
+    """Returns whether another program wrote the tensors of a file in llama.cpp's layout.
+
+    If they have the size that ours had, as bf16 does after f16, only the keys that now follow our
+    last one show it.
+    """
+    if values.get(_TENSORS_END) != tensors_end:
+        return True
+    return tensors_end == file.size and list(values)[-1] != _TENSORS_END
 
 
 def _without_claims_about_weights(values: metadata.Metadata) -> dict[str, Any]:

@@ -68,6 +68,15 @@ def test_its_t5_files_translate(name):
     assert unity_ggml.quantize_model(FAMILIES / name, "f16", "again.gguf").path.exists()
 
 
+def test_its_file_of_many_types_translates():
+    path = RELEASED / "v4.types" / "t5.gguf"
+    expected = read_json(path.with_name("expected.json"))  # From the same weights in f32.
+    options = {"raw": True, "beam_size": 1, "min_length": 6, "max_length": 6}
+    found = unity_ggml.load(path).translate("A house.", tgt_lang="deu", **options)
+    assert found.tokens == expected["tokens"]
+    assert found.step_scores == pytest.approx(expected["step_scores"], abs=0.02)
+
+
 def test_its_speaking_file_speaks():
     expected = read_json(FAMILIES / "expected.json")["speaking.gguf"]
     found = unity_ggml.load(FAMILIES / "speaking.gguf").translate(

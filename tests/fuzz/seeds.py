@@ -9,6 +9,7 @@ import torch
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
+from tests.helpers.other_types import SAMPLE
 from tests.helpers.small_models import write_unity
 from tests.helpers.speaking_models import V1, V2, save_speaking_model
 from tests.helpers.whisper_models import save_whisper
@@ -46,6 +47,7 @@ def write_seeds(loader, folder, scratch):
     else:
         for type in "bf16", "iq4_xs", "iq3_xxs", "iq2_s":
             convert(torch.nn.Linear(256, 3), type, type=type)
+        convert(SAMPLE, "other_types", layers="text_encoder")
         shaw = {"pos_encoder_type": "shaw_relative", "chunk_size": 2}
         convert(write_unity(scratch / "v2", dim=8, inner=8, speech=shaw), "v2", parts="speech")
         sizes = {"d_model": 8, "decoder_layers": 1, "encoder_layers": 1, "encoder_ffn_dim": 8}

@@ -9,12 +9,14 @@ import pytest
 import unity_ggml
 from tests.helpers import t5_models
 from tests.helpers.layer_goldens import CASES, check_case
+from tests.helpers.other_types import SAMPLE, write_in_types
 from tests.helpers.products import awkward_linear, stored_weights
 from tests.helpers.small_models import with_large_vocabulary, with_wide_vocabulary
 from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
+from unity_ggml.formats import TensorType, read_file
 from unity_ggml.native_loader import encode_rows
 
 # The features that each variant needs, as Linux names them.
@@ -79,6 +81,37 @@ def test_products_use_gguf_pys_values(variant, type):
     assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
     for width in range(1, 15) if variant in FEATURES else ():
         np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
+
+
+def test_products_with_every_type_of_llama_cpps(variant):
+    model = unity_ggml.load(SAMPLE)
+    x = np.random.default_rng(0).integers(-8, 9, (9, 256)).astype(np.float32)
+    x[:, ::32] = 127  # Eight bits hold these inputs exactly.
+    for name, tensor in read_file(SAMPLE).model.tensors.items():
+        if tensor.type.is_quantized:
+            layer = name.removesuffix(".weight")
+            whole = model.forward(layer, x)
+            assert_close(whole, x.astype(np.float64) @ tensor.numpy().T, 1e-5)
+            np.testing.assert_array_equal(model.forward(layer, x[:1]), whole[:1])
+    assert unity_ggml.verify_model(SAMPLE, SAMPLE).ok
+
+
+@pytest.mark.parametrize("type", [TensorType.TQ2_0, TensorType.IQ3_XXS], ids=str)
+def test_a_table_with_no_rough_kernel_gives_the_best_tokens(type, wide_vocabulary_file):
+    def encode(rows, type):
+        if type is TensorType.TQ2_0:
+            return gguf.quants.quantize(rows, gguf.GGMLQuantizationType.TQ2_0)
+        return encode_rows(rows, type.value).data
+
+    path = write_in_types(wide_vocabulary_file, "x.gguf", {"final_proj.weight": type}.get, encode)
+    decoded = unity_ggml.quantize_model(path, "f32", "f32.gguf", force=True).path
+    options = {"tgt_lang": "fra_Latn", "beam_size": 1, "min_length": 8, "max_length": 8}
+    found, expected = (
+        unity_ggml.load(each).translate("Red cats.", **options) for each in (path, decoded)
+    )
+    assert found.tokens == expected.tokens
+    # Only the normaliser comes from rounded inputs.
+    assert found.step_scores == pytest.approx(expected.step_scores, abs=0.02)
 
 
 def test_a_vocoder(variant):

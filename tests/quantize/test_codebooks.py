@@ -57,6 +57,13 @@ def test_with_feedback_it_beats_the_k_types_at_its_size(type, hessian):
     assert log_error(type) < (1 - share) * log_error(small) + share * log_error(large) - 0.1
 
 
+def test_a_large_weight_that_matters_little_does_not_cost_a_row_its_calibration(type):
+    rows, importance = ROWS.copy(), np.ones(512, np.float32)
+    rows[:, 5], importance[5] = 20, 0.02
+    data, _ = Rounder(np.diag(importance), by_group=True).encode(rows, type)
+    assert (data != encode_rows(rows, type.value).data).any(axis=1).all()
+
+
 def test_a_row_does_not_depend_on_the_others(type, hessian):
     rounder = Rounder(hessian, by_group=True)
     np.testing.assert_array_equal(

@@ -41,6 +41,14 @@ std::string part_suffix(int64_t index, int64_t count) {
     return suffix;
 }
 
+// Returns whether another program wrote the tensors, which end at `cursor`. If they have the size
+// that ours had, as bf16 does after f16, only the keys that now follow our last one show it.
+bool is_rewritten(const Config& keys, const Cursor& cursor) {
+    const std::string end = "unity.tensors_end";
+    if (keys.get_or<int64_t>(end) != int64_t(cursor.offset())) return true;
+    return !cursor.remaining() && keys.entries().back().first != end;
+}
+
 // Reads one part, and adds its tensors to `file` and its keys to `own`.
 void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     if (const auto version = cursor.read<uint32_t>("the header"); version != 2 && version != 3) {
@@ -72,9 +80,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
     if (has_llama_cpp_layout(file.metadata)) {
         // llama.cpp refuses tensors that it does not know, so the table follows the last tensor
         // instead of being one. Its quantizer copies our keys but drops the table.
-        // `unity.tensors_end` then no longer matches, which tells us that there is no table.
-        if (own.metadata.get_or<int64_t>("unity.tensors_end") != int64_t(cursor.offset()))
-            table_bytes = 0;
+        if (is_rewritten(own.metadata, cursor)) table_bytes = 0;
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
     if (cursor.remaining() || part.checksums.size() != table_bytes) {

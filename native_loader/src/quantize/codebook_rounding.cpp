@@ -23,6 +23,9 @@ constexpr int largest_factor = 15;  // It multiplies the scale by 31.
 constexpr int num_trials = 9;
 // The best scales are about this much above their estimates, in all three types.
 constexpr float headroom = 1.25f;
+// A scale that suits the important weights may cut a large one short. Verifying takes an error of
+// 0.8 of a block's peak for damage, so a factor that errs by more than this share is a last resort.
+constexpr float largest_error = 0.75f, last_resort_penalty = 1e6f;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
 // A codebook, prepared for searching. Each half of a word is a number with a digit for each of its
@@ -187,6 +190,23 @@ UNITY_VECTORIZED void round_run(const Search& search, const Group& group, const 
     }
 }
 
+// Raises the cost of each row in which a weight's error is over its limit.
+UNITY_VECTORIZED void penalize_strays(const Column& limits, int size, Rounded& rounded) {
+    Integers strays{};
+    for (int j = 0; j < size; ++j) {
+        for (int64_t r = 0; r < panel_rows; ++r)
+            strays[r] |= std::abs(rounded.errors[j][r]) > limits[r];
+    }
+    for (int64_t r = 0; r < panel_rows; ++r)
+        rounded.costs[r] *= 1 + last_resort_penalty * strays[r];
+}
+
+float peak_of(const float* values, int size) {
+    float peak = 0;
+    for (int i = 0; i < size; ++i) peak = std::max(peak, std::abs(values[i]));
+    return peak;
+}
+
 // Rounds the rows of one panel.
 class PanelRounder {
   public:
@@ -201,6 +221,7 @@ class PanelRounder {
           encoded_(encoded),
           estimates_(row_size / book_.group_size),
           block_scales_(row_size / Codebook::block_weights),
+          limits_(row_size / Codebook::block_weights),
           errors_(row_size) {}
 
     void round() {
@@ -222,9 +243,9 @@ class PanelRounder {
 
     // The best scale lies between one that reaches the group's peak and one that suits its spread.
     float estimate_scale(const float* values, const float* importance) const {
-        float peak = 0, squares = 0, total = 1e-30f;
+        const float peak = peak_of(values, book_.group_size);
+        float squares = 0, total = 1e-30f;
         for (int i = 0; i < book_.group_size; ++i) {
-            peak = std::max(peak, std::abs(values[i]));
             squares += importance[i] * values[i] * values[i];
             total += importance[i];
         }
@@ -245,6 +266,9 @@ class PanelRounder {
                 const ggml_fp16_t half = ggml_fp32_to_fp16(largest / (2 * largest_factor + 1));
                 std::memcpy(block_at(r, first), &half, sizeof(half));
                 block_scales_[first / Codebook::block_weights][r] = ggml_fp16_to_fp32(half);
+                const float peak =
+                    peak_of(values_ + r * row_size_ + first, Codebook::block_weights);
+                limits_[first / Codebook::block_weights][r] = largest_error * peak;
             }
         }
     }
@@ -270,9 +294,8 @@ class PanelRounder {
         }
     }
 
-    const Column& block_scales() const {
-        return block_scales_[group_.columns[0] / Codebook::block_weights];
-    }
+    int64_t present_block() const { return group_.columns[0] / Codebook::block_weights; }
+    const Column& block_scales() const { return block_scales_[present_block()]; }
 
     void round_group(const Integers& factors) {
         Column scales = block_scales();
@@ -298,6 +321,7 @@ class PanelRounder {
         least.fill(infinity);
         for (int trial = 0; trial < num_trials; ++trial) {
             round_group(factors);
+            penalize_strays(limits_[present_block()], book_.group_size, rounded_);
             for (int64_t r = 0; r < panel_rows; ++r) {
                 if (rounded_.costs[r] < least[r]) {
                     least[r] = rounded_.costs[r];
@@ -334,7 +358,9 @@ class PanelRounder {
     uint8_t* encoded_;
 
     std::vector<Column> estimates_;  // Of each group's scale.
-    std::vector<Column> block_scales_, errors_;
+    std::vector<Column> block_scales_;
+    std::vector<Column> limits_;  // Of one weight's error, in each block.
+    std::vector<Column> errors_;
     Group group_{};
     Rounded rounded_{};
 };
