@@ -87,7 +87,7 @@ def _sampled_errors(
 
     def rounded(target: TensorType) -> Floats:
         if calibration and name in calibration and target.is_quantized:
-            return rounder(searches_scales(model, target)).encode(rows, target)[1]
+            return rounder(searches_scales(target)).encode(rows, target)[1]
         return decode_rows(encode_rows(rows, target.value).data, target.value, rows.shape[1])
 
     return {each: (rounded(each) - rows) / lengths for each in types}

@@ -61,7 +61,7 @@ def encode(
         is_calibrated = calibration and name in calibration and target.is_quantized
         rounder = None
         if rounders and is_calibrated:
-            rounder = partial(rounders.get, name, searches_scales(model, target))
+            rounder = partial(rounders.get, name, searches_scales(target))
         tensors[name] = _encoded(name, tensor, target, report, rounder)
     return replace(model, tensors=tensors, recipe=plan.recipe, probes=b"")
 

@@ -6,8 +6,7 @@ import threading
 
 import numpy as np
 
-from unity_ggml.formats import Model, TensorType
-from unity_ggml.formats.architectures import traits_of
+from unity_ggml.formats import TensorType
 from unity_ggml.formats.tensor import Bytes, Floats
 from unity_ggml.native_loader import decode_rows, encode_calibrated, encode_rows, factor_moments
 from unity_ggml.quantize.bounds import bounds_of, row_errors
@@ -21,10 +20,8 @@ _CODEBOOK_TYPES = (TensorType.IQ3_S, TensorType.IQ3_XXS, TensorType.IQ2_S)
 _GROUP_SIZES = (8, 16, 32)
 
 
-def searches_scales(model: Model, target: TensorType) -> bool:
-    if target in _CODEBOOK_TYPES:
-        return True
-    return target in (TensorType.Q2_K, TensorType.Q3_K) and traits_of(model).searches_scales
+def searches_scales(target: TensorType) -> bool:
+    return target in (*_CODEBOOK_TYPES, TensorType.Q2_K, TensorType.Q3_K)
 
 
 def _order_of(importance: Floats, group_sizes: tuple[int, ...]) -> np.ndarray:
@@ -80,13 +77,6 @@ class Rounder:
             data[stray] = encode_rows(rows[stray], target.value).data
             values[stray] = decode_rows(data[stray], target.value, rows.shape[1])
         return data, values
-
-    def effective_squares(self, errors: Floats) -> float:
-        """Returns the sum of squares of independent errors that would change the output as much."""
-        ordered = errors[:, self._order]
-        mixed = ordered + ordered @ np.triu(self._factor, 1).T
-        output_change = float((np.square(mixed) @ self._factor.diagonal()).sum())
-        return output_change / float(self._importance.mean())
 
 
 class Rounders:

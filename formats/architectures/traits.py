@@ -17,7 +17,5 @@ class Traits:
     """Whether its output projection, if that is its embedding too, fails in under five bits."""
     has_off_centre_table: bool = False
     """Whether its tied table's rows share a large vector, which its positions could hold."""
-    searches_scales: bool = False
-    """Whether calibration rounds it a group at a time under four bits, as was measured to pay."""
     learns_directions: bool = False
     """Whether it has a token for each language, but translates only as it was fine-tuned to."""

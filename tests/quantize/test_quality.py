@@ -162,7 +162,7 @@ def test_a_failure_to_measure_keeps_the_file(error, text_model, monkeypatch):
 
 
 def test_a_source_that_would_fill_the_memory_is_not_run(text_model, monkeypatch):
-    monkeypatch.setattr(quality, "_memory_bytes", lambda: text_model.stat().st_size)
+    monkeypatch.setattr(quality, "memory_bytes", lambda: text_model.stat().st_size)
     assert "memory" in measured(text_model, "q4_0").unmeasured
 
 

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from unity_ggml.base.output import check_distinct
 from unity_ggml.cli.command import ARGUMENTS, MODEL_NAME, PATH, output_for
 from unity_ggml.cli.options import runtime_options, source_options, threads_option, together
 from unity_ggml.cli.printing import format_bytes, format_names, progress_bar
 from unity_ggml.cli.quality import advise_calibration, advise_converting_first, print_quality
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
+from unity_ggml.cli.tuning import StatusPrinter, print_tuning, tuning_options
 from unity_ggml.cli.verification import print_report
 from unity_ggml.formats import read_file
 from unity_ggml.locating import locate_model
 from unity_ggml.quantize import RECIPES
+from unity_ggml.text_files import file_behind, read_lines
 from unity_ggml.toolkit.conversion import Summary, convert_model, quantize_model
 from unity_ggml.toolkit.conversion.paths import find_unquantized
 from unity_ggml.toolkit.verify import VerificationError
@@ -110,6 +114,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
     multiple=True,
     help="Give the matrices that match another type. Can be repeated.",
 )
+@tuning_options
 @click.option("--save-recipe", type=PATH, help="Write the recipe as JSON, to use as a TYPE.")
 @click.option("--dry-run", is_flag=True, help="Print the size, and write no model.")
 @click.option(
@@ -120,7 +125,9 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
 @trimming_options
 @_force_option
 @threads_option
-def quantize(type: str, file: str | None, out: str | None, **options: Any) -> None:
+def quantize(
+    type: str, file: str | None, out: str | None, inputs: Sequence[str], **options: Any
+) -> None:
     """Write a model file in a smaller type, as NAME.TYPE.EXT.
 
     TYPE is a built-in type, a recipe's .json file, or `auto`. FILE defaults to the one unquantized
@@ -133,12 +140,21 @@ def quantize(type: str, file: str | None, out: str | None, **options: Any) -> No
     else:
         model = locate_model(file)
         out = output_for(file, model, out)
+    if inputs:
+        if out:
+            check_distinct(Path(out), map(file_behind, inputs))
+        names = dict.fromkeys(inputs)
+        options["texts"] = (
+            line for name in names for line in read_lines(name, options["encoding"])
+        )
     with progress_bar("Quantizing", "B") as progress:
-        summary = quantize_model(model, type, out, progress=progress, **options)
+        summary = quantize_model(
+            model, type, out, progress=progress, on_tuning=StatusPrinter(), **options
+        )
     _print_summary(summary, "Would write" if options["dry_run"] else "Wrote")
     if options["dry_run"]:
         click.echo(f"That is {summary.size_bytes:,} bytes.")
-    elif not options["calibration"]:
+    elif not options["calibration"] and not summary.tuning:
         arguments = click.get_current_context().meta[ARGUMENTS]
         advise_calibration(summary, read_file(model).model, model, arguments)
 
@@ -163,6 +179,8 @@ def _print_summary(summary: Summary, verb: str) -> None:
         click.echo(f"Rounded plainly, as the calibration never reached them: {format_names(names)}")
     for part in summary.left_out:
         click.echo(f"Left out the {part}, which only GGUF holds.")
+    if summary.tuning:
+        print_tuning(summary.tuning)
     print_quality(summary)
     if summary.gguf_size_bytes:
         name = shlex.quote(click.format_filename(summary.path.with_suffix(".gguf")))

@@ -76,7 +76,7 @@ _options = together(
 def trimming_options(command: F) -> F:
     @functools.wraps(command)
     def checked(plain_lines: bool, **arguments: Any) -> Any:
-        check_are_lines(arguments["vocabulary_from"], plain_lines)
+        check_are_lines([*arguments["vocabulary_from"], *arguments.get("inputs", ())], plain_lines)
         return command(**arguments)
 
     return _options(cast(F, checked))

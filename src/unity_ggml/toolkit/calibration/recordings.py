@@ -60,7 +60,7 @@ def sample_seconds(paths: Sequence[PathLike], seconds_left: float) -> Iterator[F
         seconds_left -= len(samples) / speed / SAMPLE_RATE
         if seconds_left <= 0:
             break
-        yield _at_speed(samples, speed)
+        yield at_speed(samples, speed)
 
 
 def sample_windows(paths: Sequence[Path], size: int, count: int) -> list[Floats]:
@@ -74,18 +74,18 @@ def sample_windows(paths: Sequence[Path], size: int, count: int) -> list[Floats]
     for index in range(num_groups):
         group = paths[len(paths) * index // num_groups : len(paths) * (index + 1) // num_groups]
         share = (count - len(windows)) // (num_groups - index)
-        pieces: Iterator[Floats] = (piece for path in group for piece in _pieces(path, size))
+        pieces: Iterator[Floats] = (piece for path in group for piece in sound_pieces(path, size))
         if (index + 1) % _PERIOD_OF_LONE_CLIPS:
-            pieces = _packed(pieces, size)
+            pieces = packed(pieces, size)
         candidates = list(itertools.islice(pieces, _SPREAD * share))
         taken = min(share, len(candidates))
         # Each is from the middle of its part of the candidates.
         windows += [candidates[len(candidates) * (2 * i + 1) // (2 * taken)] for i in range(taken)]
-    others = (_at_speed(each, speed)[:size] for speed, each in itertools.product(_SPEEDS, windows))
+    others = (at_speed(each, speed)[:size] for speed, each in itertools.product(_SPEEDS, windows))
     return [*windows, *itertools.islice(others, count - len(windows))]
 
 
-def _pieces(path: Path, size: int) -> Iterator[Floats]:
+def sound_pieces(path: Path, size: int) -> Iterator[Floats]:
     """Yields a recording in pieces of `size` samples, but not the silent ones."""
 
     def cut() -> Iterator[Floats]:
@@ -100,7 +100,7 @@ def _pieces(path: Path, size: int) -> Iterator[Floats]:
     return (piece for piece in cut() if np.abs(piece).max(initial=0) > _SILENT_PEAK)
 
 
-def _packed(pieces: Iterable[Floats], size: int) -> Iterator[Floats]:
+def packed(pieces: Iterable[Floats], size: int) -> Iterator[Floats]:
     """Joins pieces, whole and in order, for as long as they fit `size` samples."""
     held = np.empty(0, np.float32)
     for piece in pieces:
@@ -113,6 +113,6 @@ def _packed(pieces: Iterable[Floats], size: int) -> Iterator[Floats]:
         yield held
 
 
-def _at_speed(samples: Floats, speed: float) -> Floats:
+def at_speed(samples: Floats, speed: float) -> Floats:
     blocks = stream_array(samples, round(speed * SAMPLE_RATE))
     return np.concatenate([np.empty(0, np.float32), *blocks])

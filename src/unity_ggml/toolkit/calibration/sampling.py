@@ -34,13 +34,13 @@ def make_examples(
     texts: Iterable[str],
     audio: Sequence[PathLike],
     src_lang: str | None,
-    tgt_langs: Sequence[str],
+    tgt_langs: Sequence[str | None],
     max_tokens: int,
 ) -> list[Example]:
     """Returns about `max_tokens` positions of text, and then as many of speech."""
     if audio:
         runner.require(SPEECH, "audio")
-    languages = list(tgt_langs) or _all_targets(runner, src_lang)
+    languages = list(tgt_langs) or all_targets(runner, src_lang)
     target_languages = itertools.cycle(languages or [None])
 
     examples: list[Example] = []
@@ -60,7 +60,7 @@ def make_windows(
     runner: Runner, texts: Iterable[str], audio: Sequence[Path], max_tokens: int
 ) -> list[Example]:
     """Returns enough windows for about `max_tokens` tokens of targets, which they still lack."""
-    if _sample(texts, 1):
+    if sample_texts(texts, 1):
         runner.require(TEXT, "text")
     for part in SPEECH, DECODER:
         runner.require(part, "audio")
@@ -69,7 +69,7 @@ def make_windows(
     return [runner.window_example(samples, []) for samples in windows]
 
 
-def _all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
+def all_targets(runner: Runner, src_lang: str | None) -> list[str | None]:
     """Returns the target languages in a seeded order. None means taking a text as a prompt."""
     protocol = runner.protocol
     source = code_among(src_lang, list(protocol.languages)) if src_lang else None
@@ -87,7 +87,7 @@ def _text_batches(
         texts = [texts]
     if runner.is_language_model:
         texts = _joined(texts)
-    lines = _sample(texts, max_tokens // 4 + 1)  # Enough if a line has four tokens or more.
+    lines = sample_texts(texts, max_tokens // 4 + 1)  # Enough if a line has four tokens or more.
     if not lines:
         return
     runner.require(runner.text_encoder, "text")
@@ -135,7 +135,7 @@ def _joined(lines: Iterable[str]) -> Iterator[str]:
     yield passage
 
 
-def _sample(texts: Iterable[str], size: int) -> list[str]:
+def sample_texts(texts: Iterable[str], size: int) -> list[str]:
     """Returns a seeded sample of all of `texts`, holding no more than `size` pieces at a time."""
     rng = random.Random(0)
     kept: list[str] = []

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from unity_ggml.base.memory import memory_bytes
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.protocol import Protocol
 from unity_ggml.formats.tensor import Floats
@@ -37,7 +37,6 @@ _WORDS = {
 _POSITIONS_PER_PASSAGE = 160
 _USUAL_TARGETS = "fra", "deu", "rus"
 _NO_SPEECH = "speech, for want of a sample; `compare --audio` takes yours"
-_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def open_meter(subject: Subject, is_thorough: bool) -> Iterator[Meter]:
 def measure_written(subject: Subject, is_thorough: bool) -> Measurement:
     """Measures the subject's target. That file is written already, so a failure is only noted."""
     needed_bytes = sum(each.nbytes for each in subject.model.tensors.values())
-    if not is_thorough and needed_bytes > _memory_bytes() / 2:
+    if not is_thorough and needed_bytes > memory_bytes() / 2:
         return Measurement(omission="running the source would take over half of the memory")
     try:
         with open_meter(subject, is_thorough) as meter:
@@ -199,13 +198,3 @@ def _speech_sample(base: Runner, subject: Subject) -> list[Example]:
 
 def _states(runner: Runner, examples: Sequence[Example]) -> Floats:
     return np.concatenate([runner.hidden_states(each) for each in examples])
-
-
-def _memory_bytes() -> float:
-    """Returns the memory of the machine or of the container, or infinity if neither is known."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(ValueError, OSError):
-        limits.append(int(_CONTAINER_MEMORY.read_text()))
-    return min(limits)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import atomic_output, check_distinct
 from unity_ggml.base.progress import Progress
 from unity_ggml.formats import GGUF, WHISPER_CPP, Container, TensorType, UnityError, read_file
+from unity_ggml.formats.tensor import UNKNOWN_DISTANCE
 from unity_ggml.quantize import Calibration, Recipe
 from unity_ggml.quantize.recipes import check_recipe_output
 from unity_ggml.toolkit.conversion.choice import TypeRequest
@@ -27,6 +29,7 @@ from unity_ggml.toolkit.conversion.writing import (
     write_model,
 )
 from unity_ggml.toolkit.trimming import Trimming
+from unity_ggml.toolkit.tuning.request import TuningProgress, TuningRequest
 
 
 def quantize_model(
@@ -38,6 +41,12 @@ def quantize_model(
     calibration: PathLike | None = None,
     max_size: str | int | None = None,
     max_kl: float | None = None,
+    tune: float | None = None,
+    texts: Iterable[str] | None = None,
+    audio: PathLike | Sequence[PathLike] = (),
+    src_lang: str | None = None,
+    tgt_langs: str | Sequence[str] = (),
+    on_tuning: TuningProgress | None = None,
     save_recipe: PathLike | None = None,
     force: bool = False,
     dry_run: bool = False,
@@ -56,11 +65,16 @@ def quantize_model(
     `languages`, `vocabulary_from` and `vocabulary_size` trim the vocabulary, and `encoding` is
     that of the texts. With `measure`, a file that has fewer than eight bits is run on a small
     sample, for the summary's `qualities`.
+
+    `tune` is a number of minutes to tune for, on `texts` and `audio`, which `src_lang` and
+    `tgt_langs` describe as for `calibrate_model`. `on_tuning` is told how far it has come.
     """
     path = Path(path)
     request = TypeRequest.of(type, tensor_types, max_size, max_kl)
     trimming = Trimming.of(languages, vocabulary_from, vocabulary_size, encoding)
-    input_files = InputFiles([calibration, request.file, *trimming.texts])
+    tuning = TuningRequest.of(tune, texts, audio, src_lang, tgt_langs)
+    recordings = tuning.audio if tuning else []
+    input_files = InputFiles([calibration, request.file, *trimming.texts, *recordings])
     with input_files.recording():
         opened = read_file(path)
     check_requantizing(opened.model, path, request.recipe, force)
@@ -77,21 +91,20 @@ def quantize_model(
 
     trimmed = trimming.applied_to(opened.model)
     subject = Subject(path, trimmed.model, bool(trimming), target, statistics, threads)
-    recipe = request.choose(subject, progress)
+    recipe = request.choose(_with_marks(subject) if tuning else subject, progress)
     summary = preview(subject.model, target, recipe, statistics)
     if save_recipe:
         _save_recipe(recipe, Path(save_recipe), input_files)
 
     if not dry_run:
-        summary = write_model(
-            subject.model,
-            target,
-            recipe,
-            calibration=statistics,
-            threads=threads,
-            progress=progress,
-            inputs=input_files,
-        )
+        write = partial(write_model, threads=threads, progress=progress, inputs=input_files)
+        if tuning:
+            from unity_ggml.toolkit.tuning.run import tuned  # This imports torch.
+
+            with tuned(subject, recipe, tuning, on_tuning) as (model, status):
+                summary = replace(write(model, target, recipe), tuning=status)
+        else:
+            summary = write(subject.model, target, recipe, calibration=statistics)
         if measure and (max_kl or _has_few_bits(summary)):
             found = measure_written(subject, is_thorough=bool(max_kl))
             summary = replace(summary, qualities=found.qualities, unmeasured=found.omission)
@@ -106,6 +119,15 @@ def _default_path(
     if request.is_auto or (trimming and container is WHISPER_CPP):
         container = GGUF
     return source.with_name(f"{stem_without_type(source)}.{request.recipe.name}{container.suffix}")
+
+
+def _with_marks(subject: Subject) -> Subject:
+    """Marks every tensor as tuning may, so that a limit on the size counts those marks."""
+    marked = {
+        name: replace(tensor, tuned_distance=UNKNOWN_DISTANCE, calibrated=len(tensor.shape) > 1)
+        for name, tensor in subject.model.tensors.items()
+    }
+    return replace(subject, model=replace(subject.model, tensors=marked))
 
 
 def _has_few_bits(summary: Summary) -> bool:

@@ -17,6 +17,7 @@ from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_t
 from unity_ggml.quantize.plan import calibratable
 from unity_ggml.toolkit.conversion.quality import Quality
 from unity_ggml.toolkit.trimming import Trimming, TrimSummary
+from unity_ggml.toolkit.tuning.request import TuningStatus
 from unity_ggml.toolkit.verify import Report
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Summary:
     left_out: Sequence[str] = ()
     """The parts of the model that the container cannot hold."""
     trimming: TrimSummary | None = None
+    tuning: TuningStatus | None = None
     qualities: Sequence[Quality] = ()
     """If the file was measured, how far its output is from the source's, on text and on speech."""
     unmeasured: str = ""

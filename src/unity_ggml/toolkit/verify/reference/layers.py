@@ -81,7 +81,7 @@ def _relative_encoding(m: Scope, x: Array) -> Array:
     return read_rows(m.model.tensor(RELATIVE_POSITIONS), centre - time + 1, centre + time)
 
 
-def _split_heads(x: Array, num_heads: int) -> Array:
+def split_heads(x: Array, num_heads: int) -> Array:
     return torch.unflatten(x, -1, (num_heads, -1)).transpose(-3, -2)
 
 
@@ -89,7 +89,7 @@ def _scores(sdpa: Scope, x: Array, q: Array, k: Array) -> Array:
     """Returns unscaled attention scores. Queries and keys are `(batch, heads, time, head_dim)`."""
     distance = torch.arange(k.shape[2]) - torch.arange(q.shape[2])[:, None]
     if sdpa.kind == "RelativePositionSDPA":
-        r = _split_heads(sdpa("r_proj", sdpa("pos_encoding", x)), q.shape[1])
+        r = split_heads(sdpa("r_proj", sdpa("pos_encoding", x)), q.shape[1])
         content = (q + sdpa.weight("u_bias")[:, None]) @ k.mT
         by_distance = (q + sdpa.weight("v_bias")[:, None]) @ r.mT
         return content + by_distance.gather(-1, (distance + q.shape[2] - 1).expand_as(content))
@@ -103,7 +103,7 @@ def _scores(sdpa: Scope, x: Array, q: Array, k: Array) -> Array:
     return content
 
 
-def _position_bias(m: Scope, length: int) -> Array:
+def position_bias(m: Scope, length: int) -> Array:
     """Returns T5's bias on attention scores, in the shape `(heads, queries, keys)`."""
     s = m.settings
     distance = torch.arange(length) - torch.arange(length)[:, None]
@@ -120,12 +120,12 @@ def _position_bias(m: Scope, length: int) -> Array:
 def _attention(m: Scope, x: Array, memory: Array | None = None) -> Array:
     source = x if memory is None else memory
     q, k, v = (
-        _split_heads(m(key, given), m.settings["num_heads"])
+        split_heads(m(key, given), m.settings["num_heads"])
         for key, given in (("q_proj", x), ("k_proj", source), ("v_proj", source))
     )
     scores = _scores(m.inner("sdpa"), x, q, k) * m.settings.get("scale", q.shape[-1] ** -0.5)
     if m.has("position_bias"):
-        scores = scores + _position_bias(m.inner("position_bias"), x.shape[1])
+        scores = scores + position_bias(m.inner("position_bias"), x.shape[1])
     if m.settings["causal"]:
         scores += torch.full(scores.shape[-2:], -torch.inf).triu(1)
     if chunk_size := m.settings.get("chunk_size"):
@@ -138,7 +138,7 @@ def _attention(m: Scope, x: Array, memory: Array | None = None) -> Array:
 def _alibi_attention(m: Scope, x: Array) -> Array:
     s, qkv = m.settings, m("qkv_proj", x)
     clipped = qkv.clamp(-s["clip_qkv"], s["clip_qkv"]) if s["clip_qkv"] else qkv
-    q, k, v = (_split_heads(each, s["num_heads"]) for each in clipped.chunk(3, -1))
+    q, k, v = (split_heads(each, s["num_heads"]) for each in clipped.chunk(3, -1))
     # Heads past the largest power of two take the slopes that lie between those of the others.
     whole = 2 ** (s["num_heads"].bit_length() - 1)
     steps = [i + 1 if i < whole else i - whole + 0.5 for i in range(s["num_heads"])]

@@ -1,0 +1,1 @@
+"""`quantize --tune`. Only `request.py` may be imported without PyTorch."""

@@ -1,0 +1,185 @@
+"""`quantize --tune`, from end to end. Its clock counts forward passes, and not time."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import unity_ggml
+from tests.helpers import mpt_models
+from tests.helpers.whisper_models import CLIPS, save_whisper
+from tests.support import GOLDENS, TEXT_SAMPLES, TINY, cli, refusal
+from unity_ggml.formats import read_file
+from unity_ggml.toolkit.calibration.examples import Runner
+from unity_ggml.toolkit.tuning import descent, material, memory, tuner
+from unity_ggml.toolkit.tuning.request import TuningRequest
+
+pytestmark = pytest.mark.usefixtures("passes")
+
+TEST_TEXTS = [
+    each["text"] for each in TEXT_SAMPLES if each["reference"] and each["src_lang"] == "eng"
+]
+TEXTS = [
+    f"{number} {colour} {animals} {act}."
+    for number in ("Two", "Three", "Four", "Five")
+    for colour in ("red", "blue", "white", "black")
+    for animals in ("cats", "dogs", "birds", "goats")
+    for act in ("sleep", "sing", "run today")
+]
+TEXTS = [each for each in TEXTS if each not in TEST_TEXTS]
+SECONDS = 1 / 60
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    out = tmp_path_factory.mktemp("text") / "text.gguf"
+    return unity_ggml.convert_model(TINY, out, parts="text").path
+
+
+def tune(path, out="x.gguf", type="q4_0", seconds=25, **options):
+    options = {"texts": TEXTS, "src_lang": "eng", "threads": 1} | options
+    return unity_ggml.quantize_model(path, type, out, tune=seconds * SECONDS, **options)
+
+
+def test_a_tuned_file_is_nearer_in_the_runtime_and_verifies(base):
+    Path("in.txt").write_text("\n".join(TEXTS))
+    options = "--input=in.txt", "--from=eng", "--to=fra", "--no-measure", "--threads=1"
+    result = cli("quantize", "q4_0", base, "-o", "x.gguf", "--tune=0.8", *options)
+    before, after = re.search(r"lowered the KL from (\S+) to (\S+), on", result.stdout).groups()
+    assert float(after) < float(before)
+    assert f"Tuning: KL {before}, 1 min left" in result.stderr
+    assert "calibrat" not in result.stdout
+    assert not Path("x.gguf.tuning").exists()
+
+    plain = unity_ggml.quantize_model(base, "q4_0", "plain.gguf")
+    assert Path("x.gguf").stat().st_size < 1.01 * plain.size_bytes
+    files = ["x.gguf", plain.path]
+    found = unity_ggml.compare_models(base, files, texts=TEST_TEXTS, src_lang="eng", tgt_lang="fra")
+    assert found.files[0].figures["kl"].value < found.files[1].figures["kl"].value
+    assert read_file(Path("x.gguf")).model.is_tuned
+    cli("verify", "x.gguf", "--source", TINY)
+
+
+def test_speech_and_text_in_metas_format(tiny_file):
+    summary = tune(tiny_file(), "x.ggml", audio=GOLDENS / "audio", tgt_langs="fra", seconds=40)
+    assert summary.tuning.best < summary.tuning.start
+    model = read_file(summary.path).model
+    tuned = {name.partition(".")[0] for name, t in model.tensors.items() if t.tuned_distance}
+    assert {"speech_encoder", "text_encoder", "text_decoder"} <= tuned
+    cli("verify", "x.ggml", "--source", TINY)
+
+
+@pytest.mark.parametrize(("out", "is_calibrated"), [("x.bin", False), ("x.gguf", True)])
+def test_whisper(out, is_calibrated):
+    save_whisper("whisper", real_ids=out == "x.bin")
+    path = unity_ggml.convert_model("whisper", "whisper.gguf").path
+    calibration = (
+        unity_ggml.calibrate_model(path, "c", audio=CLIPS, max_tokens=800)
+        if is_calibrated
+        else None
+    )
+    summary = tune(path, out, texts=None, src_lang=None, audio=CLIPS, calibration=calibration)
+    assert summary.tuning.best < summary.tuning.start
+    cli("verify", out, "--source", "whisper", *(["--tuned"] if out == "x.bin" else []))
+
+
+def test_a_language_model_on_the_shipped_text():
+    mpt_models.save_mpt("mpt")
+    summary = tune(unity_ggml.convert_model("mpt").path, texts=None, src_lang=None)
+    assert summary.tuning.best < summary.tuning.start
+    cli("verify", "x.gguf", "--source", "mpt")
+
+
+def test_an_encoder_and_a_trimmed_model(base):
+    encoder = unity_ggml.convert_model(base, "encoder.gguf", layers="^text_encoder").path
+    status = tune(encoder).tuning
+    assert (status.figure, status.best < status.start) == ("frame error", True)
+    status = tune(base, "trimmed.gguf", languages="eng,fra").tuning
+    assert status.best < status.start
+    cli("verify", "trimmed.gguf", "--source", TINY)
+
+
+def test_a_limit_on_the_size_counts_the_marks_of_tuning(base):
+    limit = unity_ggml.quantize_model(base, "q4_0", dry_run=True).size_bytes + 100
+    with pytest.raises(unity_ggml.UnityError, match="over the"):
+        tune(base, max_size=limit)
+    assert tune(base, type="auto", max_size=limit).path.stat().st_size <= limit
+
+
+def test_it_never_writes_a_worse_file(base, monkeypatch):
+    monkeypatch.setattr(tuner, "round_matrix", lambda *_: None)
+    monkeypatch.setattr(descent, "_RATE_PER_GRID_STEP", 100)
+    status = tune(base).tuning
+    assert status.best == status.start
+    plain = unity_ggml.quantize_model(base, "q4_0", "plain.gguf")
+    assert Path("x.gguf").read_bytes() == plain.path.read_bytes()
+
+
+def test_it_resumes_from_its_best_state(base, monkeypatch, passes):
+    seen = []
+
+    def kill_in_descent(status):
+        seen.append(status)
+        if status.seconds_left < 20:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tune(base, seconds=60, on_tuning=kill_in_descent)
+    assert seen[-1].best < seen[-1].start
+    assert not Path("x.gguf").exists()
+
+    saved = Path("x.gguf.tuning").read_bytes()
+    for other in {"type": "q5_0"}, {"texts": TEXTS[1:]}:
+        with pytest.raises(unity_ggml.UnityError, match="another model, type or data"):
+            tune(base, **other)
+    Path("x.gguf.tuning").write_bytes(saved[:-40])
+    with pytest.raises(unity_ggml.UnityError, match="damaged"):
+        tune(base)
+    Path("x.gguf.tuning").write_bytes(saved)
+
+    monkeypatch.setattr(tuner, "round_matrix", lambda *_: pytest.fail("it rounded again"))
+    resumed = []
+    tune(base, seconds=60, on_tuning=resumed.append)
+    assert resumed[0].best == seen[-1].best
+    assert 0 < resumed[0].seconds_left < 35
+    assert resumed[-1].best <= seen[-1].best * 1.01  # The last figure is of scales in f16.
+
+
+def test_what_is_held_back_is_never_learnt_from(base, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        material, "make_examples", lambda _, texts, *rest: given.append(texts) or []
+    )
+    data = material.Material(Runner(base, 1), TuningRequest.of(1, TEXTS * 2, (), "eng", ()))
+    with pytest.raises(unity_ggml.UnityError, match="nothing to tune on"):
+        data.held_back()
+    batches = data.batches()
+    assert [next(batches) for _ in range(4)] == [None] * 4
+    held, first, second, *_ = given
+    assert len(held) == len(TEXTS) // 10
+    assert not set(held) & {*first, *second}
+    assert {*held, *first, *second, *given[3]} >= set(TEXTS)
+
+
+def test_it_leaves_pytorch_as_it_was(base):
+    before = torch.get_num_threads(), torch.get_rng_state().tolist()
+    tune(base, seconds=1)
+    assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
+
+
+def test_refusals(base, whisper_file, monkeypatch):
+    Path("few.txt").write_text("One.\nTwo.\n" * 20)
+    for arguments, message in [
+        (["q4_0", base, "--tune=0"], "minutes above 0"),
+        (["q4_0", base, "--tune=nan"], "minutes above 0"),
+        (["q4_0", base, "--input=few.txt"], "are for --tune"),
+        (["f16", base, "--tune=1"], "for quantized types"),
+        (["q4_0", base, "--tune=1", "--input=few.txt"], "at least 10 different lines"),
+        (["q4_0", base, "--tune=1", "--audio", CLIPS[0]], "cannot take audio"),
+        (["q4_0", whisper_file(), "--tune=1"], "give --audio"),
+    ]:
+        assert message in refusal("quantize", *arguments, "-o", "x.gguf")
+    monkeypatch.setattr(memory, "memory_bytes", lambda: 10**8)
+    assert "GB of memory" in refusal("quantize", "q4_0", base, "--tune=1", "-o", "x.gguf")
+    assert [each.name for each in Path().iterdir()] == ["few.txt"]
