@@ -117,3 +117,11 @@ def test_both_versions_of_its_calibration_hold_the_same_moments():
         expected, found = first.moments(name), second.moments(name)
         assert found.squares == pytest.approx(expected.squares, rel=1e-6)
         assert found.correlations == pytest.approx(expected.correlations, abs=1 / 511)
+
+
+def test_a_tuned_file_still_verifies():
+    path = RELEASED / "v3.tuned" / "tuned.gguf"
+    tensor = read_file(path).model.tensor("text_encoder.layers.0.self_attn.q_proj.weight")
+    assert tensor.tuned_distance == pytest.approx(0.117839, abs=1e-6)
+    report = unity_ggml.verify_model(path, path.with_name("source.gguf"))
+    assert report.ok, report.verdict()
