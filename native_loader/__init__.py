@@ -9,8 +9,6 @@ from unity_ggml.native_loader.encode import (
     encode_calibrated,
     encode_rows,
     factor_moments,
-    read_levels,
-    write_levels,
 )
 from unity_ggml.native_loader.generation import CheckedRows, Generation, Perplexity, gather_rows
 from unity_ggml.native_loader.library import (
@@ -60,7 +58,5 @@ __all__ = [
     "gather_rows",
     "install_prefix",
     "list_devices",
-    "read_levels",
     "split_sentences",
-    "write_levels",
 ]

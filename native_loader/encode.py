@@ -25,13 +25,8 @@ class EncodedRows(NamedTuple):
 
 
 class BlockFormat(NamedTuple):
-    """How a type stores a weight as a level. See `unity_block_format`."""
+    """Where a block has its f16 scale and minimum, in bytes from its start."""
 
-    bits: int
-    group_size: int
-    zero: int
-    table: tuple[int, ...] | None
-    """If there is one, a level's entry takes its place in `(level - zero) * scale + minimum`."""
     scale_offset: int
     minimum_offset: int | None
 
@@ -41,14 +36,8 @@ def block_format(ggml_type: int) -> BlockFormat | None:
     found = library().unity_block_format()
     if not library().unity_find_block_format(ggml_type, found):
         return None
-    return BlockFormat(
-        found.bits,
-        found.group_size,
-        found.zero,
-        tuple(found.table) if found.has_table else None,
-        found.scale_offset,
-        found.minimum_offset if found.minimum_offset >= 0 else None,
-    )
+    has_minimum = found.minimum_offset >= 0
+    return BlockFormat(found.scale_offset, found.minimum_offset if has_minimum else None)
 
 
 def encode_rows(rows: NDArray[np.float32], ggml_type: int) -> EncodedRows:
@@ -63,28 +52,11 @@ def encode_rows(rows: NDArray[np.float32], ggml_type: int) -> EncodedRows:
 
 
 def decode_rows(data: NDArray[np.uint8], ggml_type: int, row_size: int) -> NDArray[np.float32]:
-    data = _encoded_rows(data, ggml_type, row_size)
+    row_bytes = library().unity_row_bytes(ggml_type, row_size)
+    data = _dense(data.reshape(len(data), row_bytes), np.uint8)
     rows = np.empty((len(data), row_size), np.float32)
     library().unity_decode_rows(ggml_type, data.ctypes.data, *rows.shape, rows.ctypes.data)
     return rows
-
-
-def read_levels(data: NDArray[np.uint8], ggml_type: int, row_size: int) -> NDArray[np.uint8]:
-    """Returns the level of each weight, as a `(rows, row_size)` array."""
-    data = _encoded_rows(data, ggml_type, row_size)
-    levels = np.empty((len(data), row_size), np.uint8)
-    library().unity_read_levels(ggml_type, data.ctypes.data, *levels.shape, levels.ctypes.data)
-    return levels
-
-
-def write_levels(
-    data: NDArray[np.uint8], ggml_type: int, levels: NDArray[np.uint8]
-) -> NDArray[np.uint8]:
-    """Returns a copy of `data` with other levels under the same scales."""
-    levels = _dense(levels.reshape(len(data), levels.shape[1]), np.uint8)
-    data = _encoded_rows(data, ggml_type, levels.shape[1]).copy()
-    library().unity_write_levels(ggml_type, levels.ctypes.data, *levels.shape, data.ctypes.data)
-    return data
 
 
 def factor_moments(moments: NDArray[np.float32]) -> None:
@@ -114,10 +86,6 @@ def encode_calibrated(
         ggml_type, rows.ctypes.data, *rows.shape, *(array.ctypes.data for array in arrays)
     )
     return data
-
-
-def _encoded_rows(data: NDArray[np.uint8], ggml_type: int, row_size: int) -> NDArray[np.uint8]:
-    return _dense(data.reshape(len(data), library().unity_row_bytes(ggml_type, row_size)), np.uint8)
 
 
 def _dense(array: NDArray[Any], dtype: type) -> NDArray[Any]:

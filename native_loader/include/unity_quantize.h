@@ -28,29 +28,15 @@ UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values,
 UNITY_API unity_status unity_decode_rows(int32_t ggml_type, const void* encoded, int64_t num_rows,
                                          int64_t row_size, float* values);
 
-/* How a quantized type stores a weight: as an unsigned level, whose value is
- * `(level - zero) * scale + minimum`. A block's f16 scale and minimum, times small integers in the
- * types with blocks of 256, give those of each group. */
+/* Where a block of a quantized type has its f16 scale and minimum. Each of its weights is the sum
+ * of a multiple of the one and a multiple of the other. */
 typedef struct unity_block_format {
-    int32_t bits; /* Of a level. */
-    int32_t group_size;
-    int32_t zero;
     int32_t scale_offset;   /* In bytes from the start of a block. */
     int32_t minimum_offset; /* The same, or -1 if there is no minimum. */
-    int32_t has_table;      /* Whether `table[level]` takes the level's place in the value. */
-    int32_t table[16];
 } unity_block_format;
 
 /* Fills in `format`. Returns false if the type does not store a level for each weight. */
 UNITY_API bool unity_find_block_format(int32_t ggml_type, unity_block_format* format);
-
-/* Unpacks the level of each weight into a byte. The type must have a block format. Thread-safe. */
-UNITY_API unity_status unity_read_levels(int32_t ggml_type, const void* encoded, int64_t num_rows,
-                                         int64_t row_size, void* levels);
-
-/* Replaces the levels of `encoded`, and keeps its scales. Thread-safe. */
-UNITY_API unity_status unity_write_levels(int32_t ggml_type, const void* levels, int64_t num_rows,
-                                          int64_t row_size, void* encoded);
 
 /* Factors the second moments of a matrix's inputs in place, for unity_encode_calibrated(). They
  * must be positive definite. */

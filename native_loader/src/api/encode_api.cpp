@@ -84,13 +84,6 @@ void check_writable(ggml_type type) {
     }
 }
 
-const BlockFormat& checked_format(int32_t type_id, int64_t row_size) {
-    checked_row_bytes(type_id, row_size);
-    const BlockFormat* format = find_block_format(type_id);
-    if (!format) bad_input(ggml_type_name(static_cast<ggml_type>(type_id)), " has no levels");
-    return *format;
-}
-
 }  // namespace
 
 size_t unity_row_bytes(int32_t type_id, int64_t row_size) {
@@ -153,37 +146,8 @@ unity_status unity_decode_rows(int32_t type_id, const void* encoded, int64_t num
 bool unity_find_block_format(int32_t type_id, unity_block_format* format) {
     const BlockFormat* f = find_block_format(type_id);
     if (!f || !format) return false;
-    *format = {f->bits(),         f->group,       f->zero, f->scale_offset,
-               f->minimum_offset, f->has_table(), {}};
-    std::copy_n(f->table.entries, 16, format->table);
+    *format = {f->scale_offset, f->minimum_offset};
     return true;
-}
-
-unity_status unity_read_levels(int32_t type_id, const void* encoded, int64_t num_rows,
-                               int64_t row_size, void* levels) {
-    return guarded([&] {
-        const BlockFormat& f = checked_format(type_id, row_size);
-        const auto* blocks = static_cast<const uint8_t*>(required(encoded, "encoded"));
-        auto* target = static_cast<uint8_t*>(required(levels, "levels"));
-        for (int64_t i = 0; i < num_rows * row_size; i += block_size) {
-            read_levels(f, blocks + i / f.size * f.bytes, i % f.size, target + i);
-        }
-    });
-}
-
-unity_status unity_write_levels(int32_t type_id, const void* levels, int64_t num_rows,
-                                int64_t row_size, void* encoded) {
-    return guarded([&] {
-        const BlockFormat& f = checked_format(type_id, row_size);
-        const auto* next = static_cast<const uint8_t*>(required(levels, "levels"));
-        auto* block = static_cast<uint8_t*>(required(encoded, "encoded"));
-        for (int64_t b = 0; b < num_rows * row_size / f.size; ++b, block += f.bytes) {
-            for (int i = 0; i < f.size; ++i, ++next) {
-                check_range<int>("a level", *next, 0, (1 << f.bits()) - 1);
-                write_level(f, block, i, *next);
-            }
-        }
-    });
 }
 
 unity_status unity_factor_moments(float* moments, int64_t size) {
