@@ -208,6 +208,7 @@ bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/python -m benchmarks.trimming
 	$(BIN)/python -m benchmarks.bart
 	$(BIN)/python -m benchmarks.quantization
+	$(BIN)/python -m benchmarks.tuning
 	$(BIN)/python -m benchmarks.mpt
 
 clean:

@@ -66,9 +66,9 @@ class Judge:
         return f"{divergence(self._expected, self._logits(path)).mean():.4f}"
 
     def word_error_rate(self, paths: Sequence[Path]) -> str:
-        """Takes a file for each part. Returns the rate over all of them, and then each one's."""
+        """Takes a file for each of the first parts. Returns the rate over those, and each one's."""
         references, texts = [], []
-        for path, (samples, reference) in zip(paths, self._parts, strict=True):
+        for path, (samples, reference) in zip(paths, self._parts, strict=False):
             with WhisperCpp(path, self._threads) as model:
                 texts.append(self._normalize(model.transcribe(samples)))
             references.append(self._normalize(reference))

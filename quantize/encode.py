@@ -53,7 +53,7 @@ def encode(
     """
     report = report or ErrorReport()
     rounders = Rounders(calibration) if calibration else None
-    if calibration and can_centre(model) and _is_newly_rounded(model, plan, OUTPUT):
+    if calibration and gains_by_centring(model, plan):
         model = centred(model)
     tensors = {}
     for name, tensor in model.tensors.items():
@@ -66,8 +66,11 @@ def encode(
     return replace(model, tensors=tensors, recipe=plan.recipe, probes=b"")
 
 
-def _is_newly_rounded(model: Model, plan: Plan, name: str) -> bool:
-    return plan.types[name].is_quantized and plan.types[name] is not model.tensor(name).type
+def gains_by_centring(model: Model, plan: Plan) -> bool:
+    """Returns whether the model has a table that is off centre, and is about to be rounded."""
+    if not can_centre(model):
+        return False
+    return plan.types[OUTPUT].is_quantized and plan.types[OUTPUT] is not model.tensor(OUTPUT).type
 
 
 def _encoded(

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,6 +12,7 @@ from tests.helpers import mpt_models
 from tests.helpers.whisper_models import CLIPS, save_whisper
 from tests.support import GOLDENS, TEXT_SAMPLES, TINY, cli, refusal
 from unity_ggml.formats import read_file
+from unity_ggml.quantize.centring import centre_of
 from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.tuning import descent, material, memory, tuner
 from unity_ggml.toolkit.tuning.request import TuningRequest
@@ -82,6 +84,20 @@ def test_whisper(out, is_calibrated):
     summary = tune(path, out, texts=None, src_lang=None, audio=CLIPS, calibration=calibration)
     assert summary.tuning.best < summary.tuning.start
     cli("verify", out, "--source", "whisper", *(["--tuned"] if out == "x.bin" else []))
+
+
+def test_a_quantized_whisper_keeps_its_table_and_its_positions_in_step(whisper_file):
+    """Centring moves a vector from the one to the other, so their sum stays."""
+    path = whisper_file("q8_0")
+    calibration = unity_ggml.calibrate_model(path, "c", audio=CLIPS[:1], max_tokens=400)
+    options = {"texts": None, "src_lang": None, "audio": CLIPS, "calibration": calibration}
+    tune(path, seconds=5, force=True, **options)
+    before, after = (
+        unity_ggml.load(each).forward("text_decoder_frontend", np.arange(40)).mean(axis=0)
+        for each in (path, "x.gguf")
+    )
+    centre = centre_of(read_file(path).model)
+    assert abs((after - before) @ centre) < 0.5 * centre @ centre
 
 
 def test_a_language_model_on_the_shipped_text():
@@ -168,7 +184,7 @@ def test_it_leaves_pytorch_as_it_was(base):
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 
-def test_refusals(base, whisper_file, monkeypatch):
+def test_refusals(base, tiny_file, whisper_file, monkeypatch):
     Path("few.txt").write_text("One.\nTwo.\n" * 20)
     for arguments, message in [
         (["q4_0", base, "--tune=0"], "minutes above 0"),
@@ -177,7 +193,9 @@ def test_refusals(base, whisper_file, monkeypatch):
         (["f16", base, "--tune=1"], "for quantized types"),
         (["q4_0", base, "--tune=1", "--input=few.txt"], "at least 10 different lines"),
         (["q4_0", base, "--tune=1", "--audio", CLIPS[0]], "cannot take audio"),
+        (["q4_0", base, "--tune=1", "--to=xyz"], "xyz"),
         (["q4_0", whisper_file(), "--tune=1"], "give --audio"),
+        (["q4_0", tiny_file(), "--tune=1"], "give --audio"),
     ]:
         assert message in refusal("quantize", *arguments, "-o", "x.gguf")
     monkeypatch.setattr(memory, "memory_bytes", lambda: 10**8)

@@ -25,6 +25,7 @@ from unity_ggml.toolkit.conversion.writing import (
     check_early,
     check_requantizing,
     preview,
+    rounded_plainly,
     with_trimming,
     write_model,
 )
@@ -99,10 +100,12 @@ def quantize_model(
     if not dry_run:
         write = partial(write_model, threads=threads, progress=progress, inputs=input_files)
         if tuning:
-            from unity_ggml.toolkit.tuning.run import tuned  # This imports torch.
+            from unity_ggml.toolkit.conversion.tuned import tuned  # This imports torch.
 
             with tuned(subject, recipe, tuning, on_tuning) as (model, status):
                 summary = replace(write(model, target, recipe), tuning=status)
+            if model.is_tuned or statistics:
+                summary = replace(summary, uncalibrated=rounded_plainly(model))
         else:
             summary = write(subject.model, target, recipe, calibration=statistics)
         if measure and (max_kl or _has_few_bits(summary)):

@@ -152,7 +152,7 @@ def _prepare(
         fallbacks=fallbacks,
         errors={},
         types={name: str(tensor.type) for name, tensor in encoded.tensors.items()},
-        uncalibrated=_uncalibrated(encoded, calibration) if calibration else [],
+        uncalibrated=rounded_plainly(encoded) if calibration else [],
         left_out=left_out,
     )
     if container is GGML and encoded.is_quantized:
@@ -161,12 +161,11 @@ def _prepare(
     return encoded, summary
 
 
-def _uncalibrated(encoded: Model, calibration: Calibration) -> list[str]:
-    """Returns the quantized matrices that the calibration never reached."""
+def rounded_plainly(encoded: Model) -> list[str]:
+    """Returns the quantized matrices that no calibration or tuning reached."""
+    tensors = {name: encoded.tensor(name) for name in calibratable(encoded)}
     return [
-        name
-        for name in calibratable(encoded)
-        if name not in calibration and encoded.tensor(name).type.is_quantized
+        name for name, each in tensors.items() if each.type.is_quantized and not each.calibrated
     ]
 
 

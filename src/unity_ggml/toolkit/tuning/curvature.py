@@ -29,10 +29,12 @@ class Curvature:
 
     def add(self, inputs: Array, gradients: Array) -> None:
         inputs, gradients = inputs.flatten(0, -2), gradients.flatten(0, -2)
-        # A position counts by its gradient's size. The square would leave too few that count.
+        # A position counts by its gradient's size, and each batch equally. By the square, as theory
+        # has it, the few places where the model is about to change its mind would decide all.
         sizes = gradients.norm(dim=-1, keepdim=True)
-        self.inputs = add_moments(self.inputs, inputs * sizes.sqrt().to(inputs.dtype))
-        self.outputs = add_moments(self.outputs, gradients)
+        usual = sizes.mean().clamp(min=1e-15)
+        self.inputs = add_moments(self.inputs, inputs * (sizes / usual).sqrt().to(inputs.dtype))
+        self.outputs = add_moments(self.outputs, gradients / (sizes * usual).clamp(min=1e-35).sqrt())
         self.count += int(sizes.count_nonzero())
 
 

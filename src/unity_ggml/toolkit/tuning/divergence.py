@@ -13,7 +13,7 @@ import torch
 from unity_ggml.toolkit.tuning.products import multiply, narrowed
 from unity_ggml.toolkit.verify.reference import Array
 
-_CHUNK_POSITIONS = 128
+_CHUNK_POSITIONS, _CHUNK_TOKENS = 128, 1024
 
 
 class States(NamedTuple):
@@ -32,6 +32,12 @@ class States(NamedTuple):
         logits = self.values[chunk].detach().to(self.table.dtype) @ self.table.T
         return logits.float() if self.bias is None else logits + self.bias.detach()
 
+    def exact_logits(self, chunk: slice) -> Array:
+        """In bf16 a large logit is off by a tenth, which would blur the figures."""
+        assert self.table is not None
+        parts = [self.values[chunk] @ rows.float().T for rows in torch.split(self.table, _CHUNK_TOKENS)]
+        return torch.cat(parts, -1) + (0 if self.bias is None else self.bias)
+
 
 def losses(expected: States, found: States) -> Array:
     """Returns the loss at each position."""
@@ -39,7 +45,7 @@ def losses(expected: States, found: States) -> Array:
         return (found.values - expected.values).square().sum(-1) / _squares(expected)[:, 0] / 2
     parts = []
     for chunk in found.chunks():
-        wanted, given = (each.logits(chunk).log_softmax(-1) for each in (expected, found))
+        wanted, given = (each.exact_logits(chunk).log_softmax(-1) for each in (expected, found))
         parts.append((wanted.exp() * (wanted - given)).sum(-1))
     return torch.cat(parts)
 

@@ -79,9 +79,8 @@ class ScaledMatrix:
 
     def add_product(self, inputs: Array, output_gradients: Array) -> None:
         for start, stop in self._tensor.chunks():
-            self.add_gradients(
-                torch.arange(start, stop), output_gradients[:, start:stop].T @ inputs
-            )
+            rows = torch.arange(start, stop, device=inputs.device)  # Autograd has no default one.
+            self.add_gradients(rows, output_gradients[:, start:stop].T @ inputs)
 
     def step(self, pace: float) -> None:
         self.gains.step(pace)

@@ -53,8 +53,13 @@ class Material:
     def __init__(self, runner: Runner, request: TuningRequest) -> None:
         self._runner, self._src_lang = runner, request.src_lang
         runner.check_options(request.src_lang, *request.tgt_langs)
+        if runner.has(SPEECH) and not request.audio:
+            # Tuned on text alone, a decoder could get worse at speech without anyone seeing it.
+            raise UnityError(f"{runner.path} hears speech, and none is shipped; give --audio")
+        for target in request.tgt_langs if reads_text(runner) else ():
+            runner.native.resolve_options("text", src_lang=request.src_lang, tgt_lang=target)
         texts = request.texts
-        if texts is None and request.audio and not reads_text(runner):
+        if texts is None and runner.has(SPEECH) and not reads_text(runner):
             texts = ()
         elif texts is None:
             texts, self._src_lang = shipped_texts(runner, request.src_lang, 8 * _LOT_CHARACTERS)

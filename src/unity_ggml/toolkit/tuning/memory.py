@@ -13,6 +13,7 @@ from unity_ggml.toolkit.tuning.products import fast_type
 _FIXED_BYTES = 10**9
 # The values that a step keeps for its gradients, for each input and output of a matrix.
 _BYTES_PER_CHANNEL = 7000
+_SCORED_POSITIONS = 1200
 
 
 def needed_bytes(model: Model, device: torch.device) -> int:
@@ -21,6 +22,8 @@ def needed_bytes(model: Model, device: torch.device) -> int:
     matrices = [model.tensor(name) for name in calibratable(model) if name != OUTPUT]
     moments = 4 * sum(each.num_rows**2 + each.row_size**2 for each in matrices)
     steps = _BYTES_PER_CHANNEL * sum(each.num_rows + each.row_size for each in matrices)
+    if OUTPUT in model.specs:
+        steps += width * _SCORED_POSITIONS * model.tensor(OUTPUT).num_rows
     # The source, the native copy in 8 bits, and the start and two states in up to 5 bits.
     held = (width + 3) * model.num_parameters
     student = (width + 2.5) * model.num_parameters

@@ -12,9 +12,9 @@ from unity_ggml.toolkit.verify.reference import Array
 @functools.cache
 def fast_type(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        is_native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        is_native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()  # Older ones lack it.
     return torch.bfloat16 if is_native else torch.float32
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -73,7 +74,8 @@ class Tuner:
         self._rounded = [name for name in quantized if name in self._used]
         if not self._rounded:
             raise UnityError("--tune found no quantized matrix that this data reaches")
-        self._start_loss = self._loss_of({})
+        self._start_losses = self._losses(self._network_with({}))
+        self._start_loss = float(self._start_losses.mean())
         if not np.isfinite(self._start_loss):
             raise UnityError("the model's output is not finite, so it cannot be tuned")
 
@@ -93,14 +95,14 @@ class Tuner:
         if not self._state.is_rounded:
             rounded = self._round_again(self._measure_curvature())
             self._state.is_rounded = True
-            self._offer(rounded, self._loss_of(rounded))
+            self._offer(rounded, self._loss(self._network_with(rounded)))
         if self._clock.left:
             self._descend()
 
         changed = {
             name: self._within_bounds(name, data) for name, data in self._state.changed.items()
         }
-        self._state.loss = self._loss_of(changed)
+        self._state.loss = self._loss(self._network_with(changed))
         if not self._state.loss < self._start_loss:
             changed, self._state.loss = {}, self._start_loss
         tuned = self._model_with(changed).tensors
@@ -139,7 +141,8 @@ class Tuner:
     def _descend(self) -> None:
         clock, rounded = self._clock, self._state.changed
         descent = Descent(self._model_with(rounded), self._rounded, self._used, self._state.loss)
-        whole = clock.left
+        if not (whole := clock.left):
+            return
         between_checks = min(whole / _NUM_CHECKS, _LONGEST_BETWEEN_CHECKS)
         last_check = clock.elapsed
         for step, rows in enumerate(self._batches_until(clock.seconds), 1):
@@ -183,13 +186,21 @@ class Tuner:
         own = {name: _holding(tensors[name], data) for name, data in changed.items()}
         return replace(self._start, tensors={**tensors, **own})
 
-    def _loss_of(self, changed: Mapping[str, Bytes]) -> float:
+    def _network_with(self, changed: Mapping[str, Bytes]) -> Network:
         model = self._model_with(changed)
-        return self._loss(Network(model, weights=Weights(model, self._rounded)))
+        return Network(model, weights=Weights(model, self._rounded))
+
+    def _losses(self, network: Network) -> np.ndarray:
+        """Returns the mean loss of each kind of input: text, speech or both."""
+        found = defaultdict(list)
+        for rows, expected in self._held:
+            found[rows.encoder].append(losses(expected, network.states(rows)))
+        return np.array([float(torch.cat(each).mean()) for each in found.values()])
 
     def _loss(self, network: Network) -> float:
-        found = [losses(expected, network.states(rows)) for rows, expected in self._held]
-        return float(torch.cat(found).mean())
+        """A state that is worse than the start for any kind of input is of no use."""
+        found = self._losses(network)
+        return float(found.mean()) if (found <= self._start_losses).all() else np.inf
 
     def _status(self) -> TuningStatus:
         figure, values = "KL", [self._start_loss, self._state.loss]

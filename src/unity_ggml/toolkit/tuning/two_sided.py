@@ -22,7 +22,7 @@ _LEAST_STEPS = 12
 # An input that was silent in this data may not be in other data, and the output projection's
 # tokens that it lacks have inputs that point elsewhere. These are shares of the median square.
 _INPUT_FLOOR, _TOKEN_INPUT_FLOOR = 0.02, 1.0
-_OUTPUT_DAMPING = 0.1
+_OUTPUT_DAMPING = 0.3
 
 
 def round_matrix(tensor: Tensor, curvature: Curvature, target: TensorType) -> Bytes | None:
@@ -43,7 +43,9 @@ def round_matrix(tensor: Tensor, curvature: Curvature, target: TensorType) -> By
         outputs, _OUTPUT_DAMPING + doubt(len(outputs), curvature.count), _OUTPUT_DAMPING
     )
     order = (outputs.diagonal() * weights.square().mean(1)).argsort()
-    factor = torch.linalg.cholesky(outputs[order][:, order])
+    factor, has_failed = torch.linalg.cholesky_ex(outputs[order][:, order])
+    if has_failed:
+        return None
     weights, errors = weights[order], torch.zeros_like(weights)
     size = min(_ROWS_AT_ONCE, max(1, len(weights) // _LEAST_STEPS))
     parts = []

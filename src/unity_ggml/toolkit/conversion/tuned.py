@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -14,8 +15,9 @@ from unity_ggml.base.cores import available_cores
 from unity_ggml.formats import Model, Tensor, UnityError
 from unity_ggml.model import LoadedModel
 from unity_ggml.quantize import Recipe, encode, plan_types
-from unity_ggml.quantize.centring import can_centre, centred
-from unity_ggml.quantize.plan import OUTPUT, Plan
+from unity_ggml.quantize.centring import centred
+from unity_ggml.quantize.encode import gains_by_centring
+from unity_ggml.quantize.plan import Plan
 from unity_ggml.toolkit.calibration.examples import Runner
 from unity_ggml.toolkit.calibration.working_copy import temporary_copy, working_copy
 from unity_ggml.toolkit.conversion.subject import Subject
@@ -25,6 +27,8 @@ from unity_ggml.toolkit.tuning.material import Material
 from unity_ggml.toolkit.tuning.memory import choose_device
 from unity_ggml.toolkit.tuning.request import TuningProgress, TuningRequest, TuningStatus
 from unity_ggml.toolkit.tuning.tuner import Clock, Tuner
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -41,8 +45,8 @@ def tuned(
     if not any(each.is_quantized for each in plan.types.values()):
         raise UnityError(f"--tune is for quantized types, and {recipe.name} has none here")
     device = choose_device(arranged)
-    is_centred = can_centre(arranged) and plan.types[OUTPUT].is_quantized
-    source = centred(arranged) if is_centred and not arranged.is_quantized else arranged
+    log.info("tuning on %s", device)
+    source = centred(arranged) if gains_by_centring(arranged, plan) else arranged
 
     with _open_runner(subject) as runner, _torch_settings(device, threads):
         material = Material(runner, request)
@@ -85,7 +89,9 @@ def _open_runner(subject: Subject) -> Iterator[Runner]:
         if subject.is_trimmed:
             path = stack.enter_context(temporary_copy(subject.model, None, folder, threads))
         runner = Runner(path, threads)
-        runner.native = LoadedModel(stack.enter_context(working_copy(runner, folder)), threads)
+        with runner.native:
+            weights = stack.enter_context(working_copy(runner, folder))
+        runner.native = LoadedModel(weights, threads)
         stack.enter_context(runner.native)
         yield runner
 
@@ -96,11 +102,14 @@ def _torch_settings(device: torch.device, threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     try:
         with ExitStack() as stack:
-            stack.enter_context(torch.random.fork_rng([]))
+            stack.enter_context(torch.random.fork_rng([] if device.type == "cpu" else [device]))
             torch.default_generator.manual_seed(0)
             stack.enter_context(torch.no_grad())
             if device.type != "cpu":
+                torch.cuda.manual_seed(0)
                 stack.enter_context(device)
             yield
+    except torch.cuda.OutOfMemoryError:
+        raise UnityError("the GPU ran out of memory; hide it with CUDA_VISIBLE_DEVICES=") from None
     finally:
         torch.set_num_threads(threads_before)
