@@ -22,6 +22,8 @@ from unity_ggml.toolkit.verify.reference import Array
 # the root of the loss.
 _RATE_PER_GRID_STEP = 0.012
 _RATE_PER_ROOT_OF_LOSS = 0.003
+# The gradient of fewer positions has more chance in it, and takes a smaller step.
+_FULL_POSITIONS = 1000
 
 
 class _Product(torch.autograd.Function):
@@ -90,6 +92,7 @@ class Descent:
         del by_logits
         if found.values.requires_grad:
             found.values.backward(by_states)  # type: ignore[no-untyped-call]
+        pace *= min(1, len(found.values) / _FULL_POSITIONS)
         for part in self._parts.values():
             part.step(pace)
 

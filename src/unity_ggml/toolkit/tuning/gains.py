@@ -20,6 +20,7 @@ _MINIMUM_GROUP = 16
 # This keeps every tensor well within what `verify` allows.
 _LARGEST_GAIN = 0.25
 _MOMENTUM, _MEMORY = 0.9, 0.98
+_LARGEST_SURPRISE = 1.5
 # A gradient far below its tensor's usual one, as of a token that never came, moves little.
 _FLOOR = 0.05
 
@@ -35,6 +36,9 @@ class Gains:
     def step(self, pace: float) -> None:
         size = float(self.gradients.square().mean())
         if 0 < size < np.inf:
+            if self._num_steps:  # One unstable input must not steer the next ten steps.
+                usual = float(self._squares.mean()) / (1 - _MEMORY**self._num_steps)
+                self.gradients *= min(1, _LARGEST_SURPRISE * (usual / size) ** 0.5)
             self._num_steps += 1
             self._means.lerp_(self.gradients, 1 - _MOMENTUM)
             self._squares.lerp_(self.gradients.square(), 1 - _MEMORY)

@@ -31,7 +31,7 @@ from unity_ggml.toolkit.tuning.two_sided import round_matrix
 log = logging.getLogger(__name__)
 
 # Curvature is measured for this share of the time, or until it has had this many batches.
-_CURVATURE_SHARE, _CURVATURE_BATCHES = 0.2, 60
+_CURVATURE_SHARE, _CURVATURE_BATCHES = 0.3, 60
 _WARMING_STEPS = 5
 # A longer descent takes smaller steps than one of this many.
 _USUAL_STEPS = 50
