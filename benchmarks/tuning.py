@@ -60,7 +60,7 @@ def t5_rows(run: Run, base: Path, files: Sequence[Path]) -> None:
     for path, *own in zip(files, *kls, strict=True):
         prompts = [f"translate English to German: {line}" for line in lines]
         with unity_ggml.load(path, run.threads) as model:
-            found = model.translate(prompts, raw=True, beam_size=4, max_length=300, model_defaults=False)
+            found = model.translate(prompts, raw=True, beam_size=4, max_length=300)
         texts = [each.text for each in found]
         metrics = sacrebleu.corpus_chrf, sacrebleu.corpus_bleu
         scores = (f"{metric(texts, [news('deu')]).score:.2f}" for metric in metrics)
