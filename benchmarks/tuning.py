@@ -53,7 +53,7 @@ class Run:
 
 
 def t5_rows(run: Run, base: Path, files: Sequence[Path]) -> None:
-    """French is a language that tuning did not see."""
+    """French is a language that tuning was not asked for."""
     lines = news("eng")
     kls = [run.kl(base, files, texts=lines[:NUM_KL_LINES], tgt_lang=to) for to in ("deu", "fra")]
     print_header("File", "MB", "KL", "KL into French", "chrF", "BLEU")
@@ -74,11 +74,11 @@ def t5_at(run: Run, size: str, minutes: float) -> None:
 
 
 def t5_23(run: Run) -> None:
-    t5_at(run, "23MB", minutes=18)
+    t5_at(run, "23MB", minutes=12)
 
 
 def t5_33(run: Run) -> None:
-    t5_at(run, "32.6MB", minutes=5)
+    t5_at(run, "32.6MB", minutes=4)
 
 
 def t5_no_data(run: Run) -> None:

@@ -16,7 +16,7 @@ from unity_ggml.toolkit.calibration.examples import NO_ENCODER, TEXT, Example, R
 from unity_ggml.toolkit.tuning.curvature import Curvature
 from unity_ggml.toolkit.tuning.descent import Descent
 from unity_ggml.toolkit.tuning.divergence import States, losses, probes
-from unity_ggml.toolkit.tuning.gains import Gains, ScaledMatrix
+from unity_ggml.toolkit.tuning.gains import ScaledMatrix
 from unity_ggml.toolkit.tuning.network import Network, Weights
 from unity_ggml.toolkit.tuning.rows import pack
 from unity_ggml.toolkit.tuning.two_sided import round_matrix
@@ -104,11 +104,12 @@ def test_gains_are_what_the_bytes_decode_to(name):
     assert_close(matrix.weight.numpy(), found, 2e-3)
 
 
-def test_the_gradients_are_those_of_autograd(tiny_file, monkeypatch):
+def test_the_gradients_are_those_of_autograd(tiny_file):
     source, rounded = (read_file(tiny_file(type, "gguf")).model for type in ("f32", "q4_1"))
     matrices = [name for name, each in rounded.tensors.items() if each.type.is_quantized]
     rows = pack(token_examples(TEXT), 2)
-    expected = Network(source, weights=Weights(source, ())).states(rows)
+    teacher = Network(source, weights=Weights(source, ()))
+    expected = teacher.states(rows)
     descent, weights = Descent(rounded, matrices, (), loss=1), Weights(rounded, ())
     weights.update({name: each.weight.clone() for name, each in descent.network.matrices.items()})
     names = ["final_proj.weight", "text_encoder.layers.0.self_attn.q_proj.weight"]
@@ -120,8 +121,10 @@ def test_the_gradients_are_those_of_autograd(tiny_file, monkeypatch):
         last @ weights[names[0]].T, wanted, reduction="sum"
     ).backward()
 
-    monkeypatch.setattr(Gains, "step", lambda self, pace: None)
-    descent.step(rows, expected, 1)
+    parts = rows.divided(100)
+    assert len(parts) > 1
+    for part in parts:
+        descent.add_gradients(part, teacher.states(part))
     for name in names:
         # A gain on both the scale and the minimum is one on the whole block.
         by_block = (weights[name].grad * weights[name].detach()).unflatten(1, (-1, 32)).sum(-1)

@@ -1,6 +1,7 @@
 """`quantize --tune`, from end to end. Its clock counts forward passes, and not time."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -176,6 +177,20 @@ def test_what_is_held_back_is_never_learnt_from(base, monkeypatch):
     assert len(held) == len(TEXTS) // 10
     assert not set(held) & {*first, *second}
     assert {*held, *first, *second, *given[3]} >= set(TEXTS)
+
+
+def test_languages_that_were_not_asked_for_are_kept_up(base):
+    runner = Runner(base, 1)
+    data = material.Material(runner, TuningRequest.of(1, TEXTS, (), "eng", "fr"))
+
+    def languages(batches):
+        tokens = torch.cat([rows.target.values[rows.target.positions == 1] for rows in batches])
+        codes = {token: code for code, token in runner.protocol.language_tokens.items()}
+        return Counter(codes[token] for token in tokens.tolist())
+
+    held, learnt = data.held_back(), languages(iter(data.batches().__next__, None))
+    assert "fra" not in languages(held[material.OTHER_TARGETS])
+    assert 0 < learnt["deu"] + learnt["spa"] < learnt["fra"] / 3
 
 
 def test_it_leaves_pytorch_as_it_was(base):

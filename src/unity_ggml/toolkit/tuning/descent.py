@@ -82,8 +82,9 @@ class Descent:
         weights = Weights(model, rounded)
         weights.update({name: part.weight for name, part in self._parts.items()})
         self.network = _Student(model, weights=weights, matrices=self._matrices)
+        self._num_positions = 0
 
-    def step(self, rows: Rows, expected: States, pace: float) -> None:
+    def add_gradients(self, rows: Rows, expected: States) -> None:
         with torch.enable_grad():
             found = self.network.states(rows)
         by_states, by_logits = gradients(expected, found)
@@ -92,7 +93,12 @@ class Descent:
         del by_logits
         if found.values.requires_grad:
             found.values.backward(by_states)  # type: ignore[no-untyped-call]
-        pace *= min(1, len(found.values) / _FULL_POSITIONS)
+        self._num_positions += len(found.values)
+
+    def step(self, pace: float) -> None:
+        """Follows the gradients that were added since the last step."""
+        pace *= min(1, self._num_positions / _FULL_POSITIONS)
+        self._num_positions = 0
         for part in self._parts.values():
             part.step(pace)
 

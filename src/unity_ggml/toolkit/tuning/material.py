@@ -18,6 +18,7 @@ import numpy as np
 from unity_ggml.audio import SAMPLE_RATE
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.tensor import Floats
+from unity_ggml.native_loader.languages import code_among
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Example, Runner
 from unity_ggml.toolkit.calibration.recordings import at_speed, packed, sound_pieces
 from unity_ggml.toolkit.calibration.sampling import (
@@ -32,11 +33,13 @@ from unity_ggml.toolkit.tuning.request import TuningRequest
 from unity_ggml.toolkit.tuning.rows import Rows, pack
 
 T = TypeVar("T")
+OTHER_TARGETS = "other targets"
 
 # More than this would not be read in hours, and would only take memory.
 _MAX_TEXTS, _MAX_SECONDS = 100_000, 3 * 3600
 _MIN_TEXTS, _MIN_PIECES = 10, 2
 _HELD_SHARE = 10
+_OTHER_TARGETS_PERIOD = 6
 # Texts are translated and packed in lots of about this many characters.
 _LOT_CHARACTERS = 16_000
 _HELD_WINDOWS = 4
@@ -64,7 +67,10 @@ class Material:
         elif texts is None:
             texts, self._src_lang = shipped_texts(runner, request.src_lang, 8 * _LOT_CHARACTERS)
         texts = list(dict.fromkeys(sample_texts(texts, _MAX_TEXTS)))
-        self._targets = list(request.tgt_langs) or all_targets(runner, self._src_lang)
+        known = all_targets(runner, self._src_lang)
+        self._targets = list(request.tgt_langs) or known
+        asked = {code_among(each, runner.protocol.targets) for each in request.tgt_langs}
+        self._other_targets = [each for each in known if each not in asked] if asked else []
         self._size = runner.window_samples or _CLIP_SAMPLES
         if texts:
             runner.require(runner.text_encoder, "text")
@@ -84,21 +90,27 @@ class Material:
         self.num_lots = 0
         """How many lots `batches` has begun. Setting it skips those before."""
 
-    def held_back(self) -> list[Rows]:
-        sounds = itertools.islice(packed(self._held_pieces, self._size), _HELD_WINDOWS)
-        rng = random.Random(0)
-        lots = self._text_examples(self._held_texts, rng), self._speech_examples(list(sounds), rng)
-        batches = [batch for examples in lots for batch in self._in_batches(examples)]
-        if not batches:
+    def held_back(self) -> dict[str, list[Rows]]:
+        """Returns the batches of each kind of input. Only `OTHER_TARGETS` was not asked for."""
+        sounds = list(itertools.islice(packed(self._held_pieces, self._size), _HELD_WINDOWS))
+        rng, texts = random.Random(0), self._held_texts
+        kinds = {
+            "text": self._text_examples(texts, self._targets, rng),
+            "speech": self._speech_examples(sounds, rng),
+        }
+        if not any(kinds.values()):
             raise UnityError("there is nothing to tune on: no text with letters, and no speech")
-        return batches
+        if self._other_targets:
+            some = texts[: 1 + len(texts) // 3]
+            kinds[OTHER_TARGETS] = self._text_examples(some, self._other_targets, rng)
+        return {kind: self._in_batches(examples) for kind, examples in kinds.items() if examples}
 
     def batches(self) -> Iterator[Rows | None]:
         """Yields None after each lot, so that the caller sees the time even if lots are empty."""
         while True:
             number, rng = self.num_lots, random.Random(self.num_lots)
             self.num_lots += 1
-            found = self._in_batches(self._text_examples(self._lot_of_texts(number, rng), rng))
+            found = self._in_batches(self._mixed_examples(self._lot_of_texts(number, rng), rng))
             sounds = [self._varied_sound(rng) for _ in range(len(found) or 1) if self._pieces]
             found += self._in_batches(self._speech_examples(sounds, rng))
             yield from rng.sample(found, len(found))
@@ -128,11 +140,19 @@ class Material:
             for word in words
         )
 
-    def _text_examples(self, texts: Sequence[str], rng: random.Random) -> list[Example]:
-        targets = rng.sample(self._targets, len(self._targets))
-        examples = make_examples(self._runner, texts, (), self._src_lang, targets, 1 << 20)
-        examples = [each for each in examples if _is_scored(each, self._runner)]
+    def _mixed_examples(self, texts: Sequence[str], rng: random.Random) -> list[Example]:
+        """Some go into the languages that were not asked for, which would otherwise get worse."""
+        count = len(texts) // _OTHER_TARGETS_PERIOD if self._other_targets else 0
+        examples = self._text_examples(texts[count:], self._targets, rng)
+        examples += self._text_examples(texts[:count], self._other_targets, rng) if count else []
         return rng.sample(examples, len(examples))
+
+    def _text_examples(
+        self, texts: Sequence[str], targets: Sequence[str | None], rng: random.Random
+    ) -> list[Example]:
+        targets = rng.sample(targets, len(targets))
+        examples = make_examples(self._runner, texts, (), self._src_lang, targets, 1 << 20)
+        return [each for each in examples if _is_scored(each, self._runner)]
 
     def _varied_sound(self, rng: random.Random) -> Floats:
         clips = (

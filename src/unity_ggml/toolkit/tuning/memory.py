@@ -6,28 +6,35 @@ import torch
 
 from unity_ggml.base.errors import UnityError
 from unity_ggml.base.memory import memory_bytes
-from unity_ggml.formats import Model
+from unity_ggml.formats import Model, Tensor
 from unity_ggml.quantize.plan import OUTPUT, calibratable
 from unity_ggml.toolkit.tuning.products import fast_type
 
-_FIXED_BYTES = 10**9
-# The values that a step keeps for its gradients, for each input and output of a matrix.
-_BYTES_PER_CHANNEL = 7000
-_SCORED_POSITIONS = 1200
+_FIXED_BYTES = 2 * 10**9
+# What a pass keeps for its gradients, for each position and each input or output of a matrix.
+_BYTES_PER_CHANNEL = 3
+_BYTES_PER_PASS = 10**9
+
+
+def _matrices(model: Model) -> list[Tensor]:
+    return [model.tensor(name) for name in calibratable(model) if name != OUTPUT]
+
+
+def positions_per_pass(model: Model) -> int:
+    """Returns how many positions to run at once. A large model takes a batch in several passes."""
+    channels = sum(each.num_rows + each.row_size for each in _matrices(model))
+    num_tokens = model.tensor(OUTPUT).num_rows if OUTPUT in model.specs else 0
+    return max(1, _BYTES_PER_PASS // (_BYTES_PER_CHANNEL * (channels + num_tokens)))
 
 
 def needed_bytes(model: Model, device: torch.device) -> int:
     """Returns an estimate of the peak, which either of the two stages may have."""
     width = fast_type(device).itemsize
-    matrices = [model.tensor(name) for name in calibratable(model) if name != OUTPUT]
-    moments = 4 * sum(each.num_rows**2 + each.row_size**2 for each in matrices)
-    steps = _BYTES_PER_CHANNEL * sum(each.num_rows + each.row_size for each in matrices)
-    if OUTPUT in model.specs:
-        steps += width * _SCORED_POSITIONS * model.tensor(OUTPUT).num_rows
+    moments = 4 * sum(each.num_rows**2 + each.row_size**2 for each in _matrices(model))
     # The source, the native copy in 8 bits, and the start and two states in up to 5 bits.
     held = (width + 3) * model.num_parameters
     student = (width + 2.5) * model.num_parameters
-    return int(_FIXED_BYTES + held + steps + max(moments, student))
+    return int(_FIXED_BYTES + _BYTES_PER_PASS + held + max(moments, student))
 
 
 def choose_device(model: Model) -> torch.device:

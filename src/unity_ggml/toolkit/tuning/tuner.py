@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,7 +21,8 @@ from unity_ggml.toolkit.tuning.checkpoint import TuningState, load_state, save_s
 from unity_ggml.toolkit.tuning.curvature import Curvature, add_curvature
 from unity_ggml.toolkit.tuning.descent import Descent
 from unity_ggml.toolkit.tuning.divergence import losses
-from unity_ggml.toolkit.tuning.material import Material
+from unity_ggml.toolkit.tuning.material import OTHER_TARGETS, Material
+from unity_ggml.toolkit.tuning.memory import positions_per_pass
 from unity_ggml.toolkit.tuning.network import Network, Weights
 from unity_ggml.toolkit.tuning.request import TuningProgress, TuningStatus
 from unity_ggml.toolkit.tuning.rows import Rows
@@ -66,16 +66,20 @@ class Tuner:
         """`start` is `source` in its planned types. In neither has a tied name its own tensor."""
         self._source, self._start, self._material = source, start, material
         self._clock, self._checkpoint, self._progress = clock, checkpoint, progress
+        self._pass_size = positions_per_pass(source)
         quantized = [name for name, tensor in start.tensors.items() if tensor.type.is_quantized]
         self._teacher = Network(source, weights=Weights(source, quantized))
-        self._held = [(rows, self._teacher.states(rows)) for rows in material.held_back()]
+        self._held = {
+            kind: [(rows, self._teacher.states(rows)) for rows in batches]
+            for kind, batches in material.held_back().items()
+        }
         # The teacher has now read all that the data reaches.
         self._used = set(self._teacher.weights)
         self._rounded = [name for name in quantized if name in self._used]
         if not self._rounded:
             raise UnityError("--tune found no quantized matrix that this data reaches")
         self._start_losses = self._losses(self._network_with({}))
-        self._start_loss = float(self._start_losses.mean())
+        self._start_loss = _mean_of_asked(self._start_losses)
         if not np.isfinite(self._start_loss):
             raise UnityError("the model's output is not finite, so it cannot be tuned")
 
@@ -114,7 +118,8 @@ class Tuner:
         found: dict[str, Curvature] = {}
         end = self._clock.elapsed + _CURVATURE_SHARE * self._clock.left
         for count, rows in enumerate(self._batches_until(end), 1):
-            add_curvature(found, self._teacher, rows, self._rounded)
+            for part in rows.divided(self._pass_size):
+                add_curvature(found, self._teacher, part, self._rounded)
             if count == _CURVATURE_BATCHES:
                 break
         return found
@@ -150,7 +155,9 @@ class Tuner:
             expected_steps = step / max(1 - share_left, 1e-6)
             pace = min(step / _WARMING_STEPS, share_left)
             pace *= min(1, _USUAL_STEPS / expected_steps) ** 0.25
-            descent.step(rows, self._teacher.states(rows), pace)
+            for part in rows.divided(self._pass_size):
+                descent.add_gradients(part, self._teacher.states(part))
+            descent.step(pace)
             if clock.elapsed > last_check + between_checks and clock.left > between_checks / 2:
                 self._offer(rounded | descent.encoded(), self._loss(descent.network))
                 last_check = clock.elapsed
@@ -190,28 +197,35 @@ class Tuner:
         model = self._model_with(changed)
         return Network(model, weights=Weights(model, self._rounded))
 
-    def _losses(self, network: Network) -> np.ndarray:
-        """Returns the mean loss of each kind of input: text, speech or both."""
-        found = defaultdict(list)
-        for rows, expected in self._held:
-            found[rows.encoder].append(losses(expected, network.states(rows)))
-        return np.array([float(torch.cat(each).mean()) for each in found.values()])
+    def _losses(self, network: Network) -> dict[str, float]:
+        """Returns the mean loss of each kind of input."""
+        return {
+            kind: float(torch.cat([losses(own, network.states(rows)) for rows, own in held]).mean())
+            for kind, held in self._held.items()
+        }
 
     def _loss(self, network: Network) -> float:
         """A state that is worse than the start for any kind of input is of no use."""
         found = self._losses(network)
-        return float(found.mean()) if (found <= self._start_losses).all() else np.inf
+        is_no_worse = all(found[kind] <= start for kind, start in self._start_losses.items())
+        return _mean_of_asked(found) if is_no_worse else np.inf
 
     def _status(self) -> TuningStatus:
+        asked = (held for kind, held in self._held.items() if kind != OTHER_TARGETS)
+        states = [own for held in asked for _, own in held]
         figure, values = "KL", [self._start_loss, self._state.loss]
-        if self._held[0][1].table is None:
+        if states[0].table is None:
             figure, values = "frame error", [(2 * each) ** 0.5 for each in values]
-        num_positions = sum(len(expected.values) for _, expected in self._held)
+        num_positions = sum(len(each.values) for each in states)
         return TuningStatus(figure, values[0], values[1], num_positions, self._clock.left)
 
     def _report(self) -> None:
         if self._progress:
             self._progress(self._status())
+
+
+def _mean_of_asked(by_kind: Mapping[str, float]) -> float:
+    return float(np.mean([loss for kind, loss in by_kind.items() if kind != OTHER_TARGETS]))
 
 
 def _whole(tensor: Tensor) -> Bytes:
