@@ -29,13 +29,21 @@ class Run:
     folder: Path
     threads: int
 
-    def files(self, base: Path, type: str, minutes: float, calibration: Path, **data: Any) -> list[Path]:
+    def files(
+        self, base: Path, type: str, minutes: float, calibration: Path, **data: Any
+    ) -> list[Path]:
         """Returns a file that is only calibrated, and one of the same types that is tuned."""
         options: dict[str, Any] = {"calibration": calibration, "threads": self.threads}
         suffix = data.pop("suffix", ".gguf")
         recipe = self.folder / "recipe.json"
         tuned = unity_ggml.quantize_model(
-            base, type, self.folder / f"tuned{suffix}", tune=minutes, save_recipe=recipe, **options, **data
+            base,
+            type,
+            self.folder / f"tuned{suffix}",
+            tune=minutes,
+            save_recipe=recipe,
+            **options,
+            **data,
         )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"\n{tuned.tuning}, peak memory {peak:.1f} GB", flush=True)
@@ -84,7 +92,9 @@ def t5_33(run: Run) -> None:
 def t5_no_data(run: Run) -> None:
     base, calibration = run.prepared(T5)
     out = run.folder / "q4_k_m.gguf"
-    t5_rows(run, base, [unity_ggml.quantize_model(base, "q4_k_m", out, calibration=calibration).path])
+    t5_rows(
+        run, base, [unity_ggml.quantize_model(base, "q4_k_m", out, calibration=calibration).path]
+    )
 
 
 def bart(run: Run) -> None:
@@ -104,7 +114,9 @@ def whisper(run: Run) -> None:
     files = run.files(base, "q2_k", 14, calibration, audio=heard, suffix=".bin")
     f16 = unity_ggml.quantize_model(base, "f16", run.folder / "f16.bin").path
     judge = whisper_types.Judge(base, f16, run.threads)
-    foreign = [each for code in ("de", "es") for each in whisper_types.SPEECH.glob(f"fleurs-{code}*")]
+    foreign = [
+        each for code in ("de", "es") for each in whisper_types.SPEECH.glob(f"fleurs-{code}*")
+    ]
     print_header("File", "MB", "KL", "WER", "KL in German and Spanish, in our runtime")
     print_row("f16", "", "", judge.word_error_rate([f16]), "")
     for path, kl in zip(files, run.kl(base, files, audio=sorted(foreign)), strict=True):

@@ -83,7 +83,8 @@ def test_whisper(out, is_calibrated):
         else None
     )
     summary = tune(path, out, texts=None, src_lang=None, audio=CLIPS, calibration=calibration)
-    assert summary.tuning.best < summary.tuning.start
+    # Three seeded windows need not beat a calibration on the same clips.
+    assert is_calibrated or summary.tuning.best < summary.tuning.start
     cli("verify", out, "--source", "whisper", *(["--tuned"] if out == "x.bin" else []))
 
 

@@ -34,7 +34,9 @@ class Curvature:
         sizes = gradients.norm(dim=-1, keepdim=True)
         usual = sizes.mean().clamp(min=1e-15)
         self.inputs = add_moments(self.inputs, inputs * (sizes / usual).sqrt().to(inputs.dtype))
-        self.outputs = add_moments(self.outputs, gradients / (sizes * usual).clamp(min=1e-35).sqrt())
+        self.outputs = add_moments(
+            self.outputs, gradients / (sizes * usual).clamp(min=1e-35).sqrt()
+        )
         self.count += int(sizes.count_nonzero())
 
 

@@ -35,7 +35,9 @@ class States(NamedTuple):
     def exact_logits(self, chunk: slice) -> Array:
         """In bf16 a large logit is off by a tenth, which would blur the figures."""
         assert self.table is not None
-        parts = [self.values[chunk] @ rows.float().T for rows in torch.split(self.table, _CHUNK_TOKENS)]
+        parts = [
+            self.values[chunk] @ rows.float().T for rows in torch.split(self.table, _CHUNK_TOKENS)
+        ]
         return torch.cat(parts, -1) + (0 if self.bias is None else self.bias)
 
 
