@@ -66,7 +66,7 @@ def compare(
 def bart(folder: Path) -> None:
     (folder / "text").write_text("\n".join(calibration_text()), encoding="utf-8")
     types = ["q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
-    types += [each + CALIBRATED for each in ("auto", "q4_k_m", "q3_k_m")]
+    types += [each + CALIBRATED for each in ("auto", "q4_k_m")]
     data = "--input", folder / "text", "--max-tokens=16384"
     compare("facebook/bart-large-cnn", folder, data, types, texts=passages(), beam_size=1)
 

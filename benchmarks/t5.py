@@ -54,8 +54,6 @@ def files(f32: Path) -> Iterator[tuple[str, Path]]:
 
     for type in "q8_0", "q6_k", "q4_k_m", "q4_0":
         yield type, ours(type)
-    for type in "q4_k_m", "q3_k_m":
-        yield f"{type}, calibrated", ours(type, calibration=calibration)
     yield "f32, trimmed", ours("f32", languages="eng,deu")
     yield (
         "q4_k_m, calibrated, trimmed",
