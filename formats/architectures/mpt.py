@@ -9,10 +9,12 @@ import numpy as np
 from unity_ggml.base.errors import UnityError
 from unity_ggml.formats.architectures import layers
 from unity_ggml.formats.architectures.config import size, to_hparams
+from unity_ggml.formats.architectures.traits import Traits
 from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
 NAME = "mpt"
+TRAITS = Traits(runs_in=("llama.cpp",))
 EMBEDDING, OUTPUT = "text_decoder_frontend.embed.weight", "final_proj.weight"
 
 

@@ -17,7 +17,7 @@ from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
 NAME = "t5"
-TRAITS = Traits(has_fragile_tied_output=True)
+TRAITS = Traits(has_fragile_tied_output=True, runs_in=("llama.cpp", "transformers"))
 SOURCE_TABLE = "text_encoder_frontend.embed.weight"
 TARGET_TABLE = "text_decoder_frontend.embed.weight"
 OUTPUT = "final_proj.weight"

@@ -19,3 +19,5 @@ class Traits:
     """Whether its tied table's rows share a large vector, which its positions could hold."""
     learns_directions: bool = False
     """Whether it has a token for each language, but translates only as it was fine-tuned to."""
+    runs_in: tuple[str, ...] = ()
+    """The other programs that know it, if a file is in their format."""

@@ -15,7 +15,7 @@ from unity_ggml.formats.layer import GROUP, Layer
 from unity_ggml.formats.model import Model
 
 NAME = "unity"
-TRAITS = Traits(takes_vocoder=True)
+TRAITS = Traits(takes_vocoder=True, runs_in=("unity.cpp",))
 TIES = nllb.TIES | {"t2u_model.decoder_frontend.embed.weight": "t2u_model.final_proj.weight"}
 
 

@@ -18,7 +18,7 @@ from unity_ggml.formats.model import Model
 from unity_ggml.formats.protocol import FROM, SEQUENCE_TO_SEQUENCE, TASK, Direction, Protocol
 
 NAME = "whisper"
-TRAITS = Traits(has_off_centre_table=True)
+TRAITS = Traits(has_off_centre_table=True, runs_in=("whisper.cpp",))
 TIES = {"text_decoder_frontend.embed.weight": "final_proj.weight"}
 _NUM_ENGLISH_TOKENS = 50256
 _LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")

@@ -237,7 +237,7 @@ def test_a_rerun_after_a_kill_keeps_the_finished_files(source, published):
     assert contents("out") == contents(published)
 
 
-@pytest.mark.parametrize("step", range(12))
+@pytest.mark.parametrize("step", range(13))
 def test_a_stop_at_any_rename_is_recovered(step, source, monkeypatch):
     def replace(self, target):
         if next(steps) == step:
@@ -248,8 +248,8 @@ def test_a_stop_at_any_rename_is_recovered(step, source, monkeypatch):
     original, steps = Path.replace, iter(range(100))
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", replace)
-        cli(*arguments, status=int(step < 11))
-    assert Path("out/SHA256SUMS").exists() == (step == 11)
+        cli(*arguments, status=int(step < 12))
+    assert Path("out/SHA256SUMS").exists() == (step == 12)
     assert all(unity_ggml.check_model(path).ok for path in Path("out").glob("*.gguf"))
     cli(*arguments)
     cli("check", "out")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from unity_ggml.formats import GGML, GGUF, WHISPER_CPP, Model, ModelFile, TensorType
-from unity_ggml.formats.architectures import mpt, t5, unity
+from unity_ggml.formats.architectures import traits_of
 from unity_ggml.formats.gguf_file import why_in_our_dialect
+from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.toolkit.release import whisper_cpp
 from unity_ggml.toolkit.release.header import example_direction
 
@@ -14,21 +15,26 @@ from unity_ggml.toolkit.release.header import example_direction
 def other_programs(opened: ModelFile, name: str, source: Model) -> dict[str, Any]:
     """Returns each program's command for the file `name` or, for transformers, its config."""
     model, found = opened.model, dict[str, Any]()
-    if opened.container is WHISPER_CPP:
+    programs = traits_of(model).runs_in
+    if opened.container is WHISPER_CPP and "whisper.cpp" in programs:
         if model.tensor("final_proj.weight").type is not TensorType.F32:  # It aborts on those.
             found["whisper.cpp"] = whisper_cpp.command(source, name)
     elif opened.container is GGML:
         parts = {"speech_encoder", "text_encoder", "text_decoder"}
         is_whole = parts <= model.layers.keys() and not model.vocabularies[0].trimming
-        if model.architecture == unity.NAME and is_whole:
+        if "unity.cpp" in programs and is_whole:
             found["unity.cpp"] = ["unity", "--model", name]
-    elif opened.container is GGUF and not why_in_our_dialect(model):
-        if model.architecture == mpt.NAME:
+    elif opened.container is GGUF and "llama.cpp" in programs and not why_in_our_dialect(model):
+        if model.protocol.role == LANGUAGE_MODEL:
             found["llama.cpp"] = ["llama-completion", "-m", name, "-p", "Once upon a time"]
-        elif model.architecture == t5.NAME:
+        else:
             found["llama.cpp"] = ["llama-completion", "-m", name, "--temp", "0", "-p"]
             found["llama.cpp"].append(_t5_prompt(model))
-            if len(opened.parts) == 1 and _shares_position_biases(model):
+            if (
+                "transformers" in programs
+                and len(opened.parts) == 1
+                and _shares_position_biases(model)
+            ):
                 found["transformers"] = _t5_config(model)
     return found
 
