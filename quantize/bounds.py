@@ -82,13 +82,15 @@ def row_errors(
     def ratios(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.where(errors == 0, 0, errors / sizes)
 
-    def norms(array: np.ndarray) -> np.ndarray:
-        return np.asarray(np.einsum("ij,ij->i", array, array, dtype=np.float64) ** 0.5)
-
-    def peaks(array: np.ndarray) -> np.ndarray:
-        return np.asarray(array.reshape(len(array), -1, block_size).max(axis=2))
-
     with np.errstate(all="ignore"):
         error = np.maximum(np.abs(found - expected) - np.float32(underflow), 0)
-        by_block = ratios(peaks(error), peaks(np.abs(expected)))
-        return ratios(norms(error), norms(expected)), by_block.max(axis=1)
+        by_block = ratios(block_peaks(error, block_size), block_peaks(expected, block_size))
+        return ratios(row_norms(error), row_norms(expected)), by_block.max(axis=1)
+
+
+def row_norms(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64) ** 0.5)
+
+
+def block_peaks(rows: np.ndarray, block_size: int) -> np.ndarray:
+    return np.asarray(np.abs(rows).reshape(len(rows), -1, block_size).max(axis=2))

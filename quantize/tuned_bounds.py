@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from unity_ggml.formats import Tensor, TensorType
 from unity_ggml.formats.tensor import UNKNOWN_DISTANCE
-from unity_ggml.quantize.bounds import bounds_of
+from unity_ggml.quantize.bounds import block_peaks, bounds_of, row_norms
 
 _ROW_ALLOWANCE = 0.2
 # A zeroed row is at 1 from the source's, and an unrelated one at about 1.4.
@@ -61,10 +61,10 @@ def departure(tuned: Tensor, source: Tensor, pool: Executor | None = None) -> De
             found, expected = tuned.floats(*rows), source.floats(*rows)
             difference = np.abs(found - expected)
             beyond_underflow = np.maximum(difference - np.float32(underflow), 0)
-            is_zero = _peaks(found, block_size) == 0
-            has_weights = _peaks(expected, block_size) > _UNDERFLOWS_IN_ZERO * underflow
+            is_zero = block_peaks(found, block_size) == 0
+            has_weights = block_peaks(expected, block_size) > _UNDERFLOWS_IN_ZERO * underflow
             zeroed = (is_zero & has_weights).any(axis=1)
-            return _norms(difference), _norms(beyond_underflow), _norms(expected), zeroed
+            return row_norms(difference), row_norms(beyond_underflow), row_norms(expected), zeroed
 
     chunks = (pool.map if pool else map)(measure, tuned.chunks())
     differences, errors, sizes, zeroed = map(np.concatenate, zip(*chunks, strict=True))
@@ -89,11 +89,3 @@ def marked_as_tuned(tuned: Tensor, source: Tensor) -> Tensor:
 
 def _row_limit(types: set[TensorType]) -> float:
     return min(_MAX_ROW_LIMIT, _ROW_ALLOWANCE + sum(bounds_of(each).row for each in types))
-
-
-def _norms(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64) ** 0.5)
-
-
-def _peaks(rows: np.ndarray, block_size: int) -> np.ndarray:
-    return np.asarray(np.abs(rows).reshape(len(rows), -1, block_size).max(axis=2))
