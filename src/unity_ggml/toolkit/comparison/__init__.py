@@ -16,6 +16,7 @@ from unity_ggml.native_loader import TranslateOptions
 from unity_ggml.packages import require
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, Runner
 from unity_ggml.toolkit.calibration.recordings import find_recordings
+from unity_ggml.toolkit.comparison.cases import Cases
 from unity_ggml.toolkit.comparison.report import Comparison
 from unity_ggml.toolkit.comparison.results import FileResult
 from unity_ggml.toolkit.comparison.verdict import Judge
@@ -78,7 +79,7 @@ def compare_models(
         tgt_lang = _other_language(runner, shared_languages or runner.protocol.targets, src_lang)
 
     options = TranslateOptions(src_lang=src_lang, tgt_lang=tgt_lang, beam_size=beam_size)
-    inputs = measure.Inputs(lines, audio, expected, options)
+    inputs = Cases(lines, audio, expected, options)
     results: list[FileResult] = []
     with tempfile.TemporaryFile() as scratch:
         baseline = measure.Baseline(runner, inputs, scratch)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -19,11 +19,11 @@ from unity_ggml.native_loader import (
     GenerateOptions,
     Generation,
     NativeError,
-    TranslateOptions,
     Translation,
 )
 from unity_ggml.toolkit.calibration.examples import DECODER, ENCODERS, Example, Runner, run_block
 from unity_ggml.toolkit.comparison import figures
+from unity_ggml.toolkit.comparison.cases import Cases
 from unity_ggml.toolkit.comparison.distances import frame_errors
 from unity_ggml.toolkit.comparison.results import Change, Estimate, FileResult
 from unity_ggml.toolkit.comparison.speech import SpeechBaseline
@@ -39,22 +39,10 @@ T = TypeVar("T")
 Output = Translation | Generation
 
 
-@dataclass(frozen=True)
-class Inputs:
-    texts: Sequence[str]
-    audio: Sequence[Path]
-    references: Sequence[str] | None
-    options: TranslateOptions
-
-    @property
-    def labels(self) -> list[str]:
-        return [*self.texts, *(path.name for path in self.audio)]
-
-
 class Baseline:
     """The base's outputs. Its hidden states are kept in `scratch`, so memory does not grow."""
 
-    def __init__(self, base: Runner, inputs: Inputs, scratch: IO[bytes]) -> None:
+    def __init__(self, base: Runner, inputs: Cases, scratch: IO[bytes]) -> None:
         self._base, self._inputs, self._scratch = base, inputs, scratch
         self._outputs, self._seconds = self._translate(base)
         self._groups = list(self._examples())

@@ -18,12 +18,12 @@ from unity_ggml.native_loader import NativeError, TranslateOptions
 from unity_ggml.native_loader.languages import find_language
 from unity_ggml.packages import require
 from unity_ggml.toolkit.comparison import aligned, compare_models
-from unity_ggml.toolkit.comparison.measure import Inputs
+from unity_ggml.toolkit.comparison.cases import Cases
 from unity_ggml.toolkit.comparison.results import Estimate
 
 
 @dataclass(frozen=True)
-class Evaluation(Inputs):
+class Evaluation(Cases):
     @staticmethod
     def of(
         texts: Iterable[str] | None,
