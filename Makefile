@@ -7,7 +7,7 @@ export UNITY_DOWNLOAD_DIR ?= $(CURDIR)/build/downloads
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
-NATIVE := $(shell find native_loader examples tests -name '*.cpp' -o -name '*.[ch]')
+NATIVE := $(shell find native_loader examples tests web -name '*.cpp' -o -name '*.[ch]')
 BUILD_FILES := CMakeLists.txt native_loader/CMakeLists.txt \
 	$(wildcard formats/*.txt cmake/*.cmake cmake/*.in native_loader/src/*/*.inc)
 

@@ -6,7 +6,9 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -233,7 +235,9 @@ unity_status translate(unity_context* context, const std::string& input, bool is
         const char* text = input.c_str();
         return unity_translate_text(context, &text, 1, &options, result);
     }
-    WavReader wav(input);
+    std::ifstream file(std::filesystem::u8path(input), std::ios::binary);
+    if (!file) throw std::runtime_error(input + ": " + std::strerror(errno));
+    WavReader wav(file, input);
     const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
         return static_cast<WavReader*>(reader)->read(samples, capacity);
     };

@@ -27,10 +27,10 @@ std::string clock_time(uint64_t frames) {
 
 }  // namespace
 
-WavReader::WavReader(const std::string& path) : chunks_(path) {
+WavReader::WavReader(std::istream& file, const std::string& name) : chunks_(file) {
     const std::string problem = chunks_.is_at_file() ? read_header() : "not a WAV file";
     if (!problem.empty()) {
-        throw std::runtime_error(path + ": " + problem +
+        throw std::runtime_error(name + ": " + problem +
                                  "; convert it with `ffmpeg -i INPUT -ar 16000 output.wav`");
     }
 }

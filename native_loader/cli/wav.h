@@ -10,8 +10,8 @@
 // Streams a 16 kHz WAV file of integer or float samples, mixed down to one channel.
 class WavReader {
   public:
-    // Throws a message that says how to convert any other file.
-    explicit WavReader(const std::string& path);
+    // Throws a message that starts with `name`, and says how to convert any other file.
+    WavReader(std::istream& file, const std::string& name);
 
     size_t read(float* samples, size_t capacity);
 

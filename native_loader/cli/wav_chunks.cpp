@@ -1,10 +1,6 @@
 #include "wav_chunks.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <filesystem>
-#include <stdexcept>
 #include <string_view>
 
 namespace {
@@ -67,11 +63,6 @@ bool is_mark(std::string_view bytes, size_t offset) {
 }
 
 }  // namespace
-
-WavChunks::WavChunks(const std::string& path)
-    : file_(std::filesystem::u8path(path), std::ios::binary) {
-    if (!file_) throw std::runtime_error(path + ": " + std::strerror(errno));
-}
 
 std::optional<std::string> WavChunks::read_header() {
     skip(12);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
+#include <istream>
 #include <optional>
 #include <string>
 
@@ -9,7 +9,7 @@
 // it. It follows the rules of Python's `unity_ggml.media.chunked`, which gives the reasons.
 class WavChunks {
   public:
-    explicit WavChunks(const std::string& path);
+    explicit WavChunks(std::istream& file) : file_(file) {}
 
     // Whether the header of a WAV file comes next, after `offset` bytes.
     bool is_at_file(size_t offset = 0);
@@ -33,7 +33,7 @@ class WavChunks {
     bool ends_sound(size_t offset);
     bool is_padding(size_t offset);
 
-    std::ifstream file_;
+    std::istream& file_;
     std::string held_;  // Read from the file, and not yet taken from `held_start_` on.
     size_t held_start_ = 0;
     uint64_t declared_left_ = 0;
