@@ -17,6 +17,8 @@
 #include <sys/auxv.h>
 #elif defined(__aarch64__) && defined(__APPLE__)
 #include <sys/sysctl.h>
+#elif defined(__EMSCRIPTEN__)
+#include <emscripten.h>
 #endif
 
 #include <algorithm>
@@ -31,6 +33,12 @@
 #include <vector>
 
 #include "base/error.h"
+
+#ifdef __EMSCRIPTEN__
+// A module without threads has no `PThread`.
+EM_JS(int, count_idle_workers, (),
+      { return typeof PThread == "object" ? PThread.unusedWorkers.length : 0; })
+#endif
 
 namespace unity {
 namespace {
@@ -205,6 +213,20 @@ bool File::was_written() const {
            modified_ns(status) != modified_ns_;
 }
 
+#ifdef __EMSCRIPTEN__
+
+// Emscripten's `mmap` would round to 64 KiB, and touch it all.
+constexpr std::align_val_t cache_line{64};
+
+PageBuffer::PageBuffer(size_t size_bytes, PageSize)
+    : data_(::operator new(size_bytes, cache_line)), size_(size_bytes) {}
+
+PageBuffer::~PageBuffer() {
+    ::operator delete(data_, cache_line);
+}
+
+#else
+
 PageBuffer::PageBuffer(size_t size_bytes, PageSize page_size)
     : data_(mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
       size_(size_bytes) {
@@ -216,6 +238,7 @@ PageBuffer::~PageBuffer() {
     munmap(data_, size_);
 }
 
+#endif
 #endif
 
 void prefer_page_size([[maybe_unused]] PageSize page_size, [[maybe_unused]] void* data,
@@ -276,6 +299,14 @@ int available_cores() {
     }
 #endif
     return cores;
+}
+
+bool can_start_thread() {
+#ifdef __EMSCRIPTEN__
+    return count_idle_workers() > 0;
+#else
+    return true;
+#endif
 }
 
 void pause_core() {

@@ -15,6 +15,12 @@
 
 namespace unity {
 
+#ifdef __wasm__
+constexpr bool is_web_assembly = true;
+#else
+constexpr bool is_web_assembly = false;
+#endif
+
 // Where the bytes of a file are: in a buffer, behind a descriptor, or else at the path `name`.
 struct FileOrigin {
     std::string name;  // Messages show it.
@@ -58,7 +64,7 @@ class File {
 // Huge pages suit memory that is large and used all over, and small ones that of which little is.
 enum class PageSize { small, huge };
 
-// Page-aligned memory, which the system provides only as it is touched.
+// Memory that the system provides only as it is touched. It is aligned to a cache line at least.
 class PageBuffer {
   public:
     explicit PageBuffer(size_t size_bytes, PageSize page_size = PageSize::huge);
@@ -87,6 +93,10 @@ CpuFeatures cpu_features();
 // Limited by the process's affinity, and by the CPU quota of its control group and of each group
 // above that. `formats/cores.py` has the same rule.
 int available_cores();
+
+// In WebAssembly, a thread needs a worker that already waits. One that is made now would start only
+// when the caller has returned to JavaScript, so joining it could take forever.
+bool can_start_thread();
 
 // Tells the core that this thread is spinning.
 void pause_core();

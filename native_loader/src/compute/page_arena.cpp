@@ -16,6 +16,8 @@ constexpr size_t max_step_bytes = 64 << 20;
 
 char* PageArena::allocate(size_t size_bytes) {
     const std::lock_guard lock(mutex_);
+    // It has no huge pages, and all that is reserved counts as used.
+    if (is_web_assembly) return static_cast<char*>(buffers_.emplace_back(size_bytes).data());
     size_bytes = GGML_PAD(size_bytes, line_bytes);
     if (size_bytes > bytes_left_) {
         const size_t wanted = std::max(size_bytes, std::min(total_bytes_, max_step_bytes));

@@ -61,7 +61,8 @@ class CpuExecutor : public Executor {
         pool_.run(count, [&](int64_t number, int) { task(number); });
     }
 
-    int max_lanes() const override { return observer ? 1 : num_threads(); }
+    // Each lane starts threads of its own, beside those of this executor.
+    int max_lanes() const override { return observer || is_web_assembly ? 1 : num_threads(); }
 
     void run_lanes(int count, const std::function<void(Executor&)>& job) override {
         if (count == 1) return job(*this);

@@ -77,7 +77,7 @@ class ThreadPool::Crew {
         workers_.reserve(num_threads - 1);
         // If the system refuses a thread, fewer threads do the same work.
         try {
-            for (int thread = 1; thread < num_threads; ++thread) {
+            for (int thread = 1; thread < num_threads && can_start_thread(); ++thread) {
                 workers_.emplace_back([this, thread] { serve(thread); });
             }
         } catch (const std::system_error&) {
