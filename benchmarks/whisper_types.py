@@ -1,6 +1,7 @@
 """whisper-base in each type, from our quantizer and from whisper.cpp's, both run by whisper.cpp.
 
-It needs what `make test-whisper-cpp` installs. It measures no time, so the machine may be busy.
+It needs what `make test-whisper-cpp` installs. It measures no time, so the machine may be busy,
+though tuning then gains less.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jiwer
 import numpy as np
@@ -76,35 +77,47 @@ class Judge:
         return f"{100 * jiwer.wer(references, texts):.1f} ({', '.join(parts)})"
 
 
-def measure(folder: Path, types: Sequence[str], transcribed: Sequence[str], threads: int) -> None:
+def measure(
+    folder: Path, types: Sequence[str], transcribed: Sequence[str], minutes: float, threads: int
+) -> None:
+    """With `minutes`, each type also gets a row for files that are tuned for that long."""
     base = unity_ggml.convert_model(MODEL, folder / "base.gguf").path
     f16 = unity_ggml.quantize_model(base, "f16", folder / "f16.bin").path
     judge = Judge(base, f16, threads)
     clips = sorted(SPEECH.glob("LJ*.ogg"))
 
+    def heard(part: int) -> list[Path]:
+        return [clip for clip in clips if clip not in clips[PARTS[part]]]
+
     @cache
     def calibration(part: int) -> Path:
-        others = [clip for clip in clips if clip not in clips[PARTS[part]]]
         out = folder / f"{part}.calibration"
-        return unity_ggml.calibrate_model(base, out, audio=others, threads=threads).path
+        return unity_ggml.calibrate_model(base, out, audio=heard(part), threads=threads).path
 
-    def ours(type: str, part: int) -> Path:
+    def ours(type: str, part: int, is_tuned: bool) -> Path:
+        tuning: dict[str, Any] = {"tune": minutes, "audio": heard(part)} if is_tuned else {}
         out = folder / f"ours-{part}.bin"
         return unity_ggml.quantize_model(
-            base, type, out, calibration=calibration(part), threads=threads
+            base, type, out, calibration=calibration(part), threads=threads, **tuning
         ).path
+
+    def our_figures(type: str, is_tuned: bool) -> tuple[str, str]:
+        parts = range(len(PARTS) if type in transcribed else 1)
+        files = [ours(type, part, is_tuned) for part in parts]
+        return judge.kl(files[0]), judge.word_error_rate(files) if type in transcribed else ""
 
     print_header("Type", "MB", "KL, ours", "KL, whisper.cpp's", "WER, ours", "WER, whisper.cpp's")
     f16_rate = judge.word_error_rate([f16] * len(PARTS))
     print_row("f16", f"{f16.stat().st_size / 1e6:.0f}", "", "", f16_rate, "")
     for each in types:
-        first, theirs = ours(each, 0), whisper_cpp.quantize(f16, folder / "theirs.bin", each)
-        rates = ["", ""]
-        if each in transcribed:
-            files = [first, *(ours(each, part) for part in range(1, len(PARTS)))]
-            rates = [judge.word_error_rate(files), judge.word_error_rate([theirs] * len(PARTS))]
-        size = f"{first.stat().st_size / 1e6:.0f}"
-        print_row(each, size, judge.kl(first), judge.kl(theirs), *rates)
+        theirs = whisper_cpp.quantize(f16, folder / "theirs.bin", each)
+        their_rate = judge.word_error_rate([theirs] * len(PARTS)) if each in transcribed else ""
+        size = f"{theirs.stat().st_size / 1e6:.0f}"
+        kl, rate = our_figures(each, is_tuned=False)
+        print_row(each, size, kl, judge.kl(theirs), rate, their_rate)
+        if minutes:
+            kl, rate = our_figures(each, is_tuned=True)
+            print_row(f"{each}, tuned", size, kl, "", rate, "")
     print(f"\nKL is from f16, over {judge.num_tokens} tokens. WER is over {judge.num_words} words.")
 
 
@@ -112,10 +125,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--types", nargs="+", default=TYPES)
     parser.add_argument("--wer", nargs="*", default=["q3_k"], help="The types that transcribe.")
+    parser.add_argument("--tune", type=float, default=0, metavar="MINUTES")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        measure(Path(folder), options.types, options.wer, options.threads)
+        measure(Path(folder), options.types, options.wer, options.tune, options.threads)
 
 
 if __name__ == "__main__":
