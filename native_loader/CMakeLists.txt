@@ -10,6 +10,20 @@ list(FILTER sources EXCLUDE REGEX "/simd/")
 set(kernel_list src/compute/cpu/kernels.cpp)
 list(REMOVE_ITEM sources ${kernel_list})
 add_library(unity_objects OBJECT ${sources})
+if(NOT UNITY_QUANTIZER)
+  skip_sources(unity_objects "^src/(quantize/|api/encode_api)")
+endif()
+if(UNITY_SPEAKING)
+  skip_sources(unity_objects "^src/tasks/no_speaker")
+else()
+  skip_sources(unity_objects "^src/(tasks/speak/|api/speak_api)")
+endif()
+if(NOT UNITY_LANGUAGE_MODELS)
+  skip_sources(unity_objects "^src/(tasks/generate/|api/generate_api)")
+endif()
+if(NOT UNITY_SCORING)
+  skip_sources(unity_objects "^src/(tasks/corpus/|api/corpus_api)")
+endif()
 # base/ is left out, as the system's headers define macros that would reach other files.
 compile_together(unity_objects compute "^src/(compute/|api/encode_api)")
 compile_together(unity_objects tasks "^src/(tasks|audio|search)/")
@@ -20,6 +34,8 @@ target_compile_definitions(unity_objects PUBLIC UNITY_BUILDING PRIVATE UNITY_VER
 foreach(back_end CUDA VULKAN METAL)
   target_compile_definitions(unity_objects PRIVATE UNITY_HAS_${back_end}=$<BOOL:${UNITY_${back_end}}>)
 endforeach()
+set_property(SOURCE "${PROJECT_BINARY_DIR}/together/api.cpp" APPEND PROPERTY COMPILE_DEFINITIONS
+             UNITY_HAS_SCORING=$<BOOL:${UNITY_SCORING}>)
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
 
@@ -32,7 +48,7 @@ if(NOT MSVC)
                $<$<CXX_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>)
 endif()
 
-set(our_targets unity_objects unity_cli)
+set(our_targets unity_objects)
 set(variants)
 if(MSVC)
   message(WARNING "The fast kernels need the vector extensions of GCC or clang, so this build runs "
@@ -78,13 +94,16 @@ foreach(variant ${variants})
   list(APPEND our_targets ${variant})
 endforeach()
 
-# The program has its own copy of the runtime, so it can be moved anywhere.
-add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/utf8_console.cpp
-               cli/wav.cpp cli/wav_chunks.cpp cli/wav_writer.cpp)
-compile_together(unity_cli console "^cli/(main|speech_output|wav|wav_chunks|wav_writer)[.]cpp$")
-# On Windows it gets an import library too, which must not replace the DLL's.
-set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
-target_link_libraries(unity_cli PRIVATE unity_objects)
+if(UNITY_CONSOLE)
+  # The program has its own copy of the runtime, so it can be moved anywhere.
+  add_executable(unity_cli cli/main.cpp cli/interrupt.cpp cli/speech_output.cpp cli/utf8_console.cpp
+                 cli/wav.cpp cli/wav_chunks.cpp cli/wav_writer.cpp)
+  compile_together(unity_cli console "^cli/(main|speech_output|wav|wav_chunks|wav_writer)[.]cpp$")
+  # On Windows it gets an import library too, which must not replace the DLL's.
+  set_target_properties(unity_cli PROPERTIES OUTPUT_NAME unity ARCHIVE_OUTPUT_NAME unity_cli)
+  target_link_libraries(unity_cli PRIVATE unity_objects)
+  list(APPEND our_targets unity_cli)
+endif()
 
 if(CMAKE_CROSSCOMPILING)
   add_executable(unity_serve EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/arm/serve.cpp")
@@ -120,6 +139,11 @@ foreach(target ${our_targets})
   endif()
 endforeach()
 
+# A WebAssembly module links unity_objects, and installs nothing.
+if(EMSCRIPTEN)
+  return()
+endif()
+
 add_library(unity SHARED)
 if(UNITY_SANITIZE)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime_dir
@@ -140,7 +164,7 @@ endif()
 
 if(UNITY_CUDA OR UNITY_VULKAN)
   # Their libraries are seldom on the system's path.
-  set_target_properties(unity unity_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(unity ${our_targets} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
 include("${PROJECT_SOURCE_DIR}/cmake/install.cmake")

@@ -39,7 +39,7 @@ typedef struct unity_glossary unity_glossary;
 
 typedef enum unity_status {
     UNITY_OK = 0,
-    UNITY_ERROR_SYSTEM = 1,  /* The file cannot be opened, or memory ran out. */
+    UNITY_ERROR_SYSTEM = 1,  /* The file cannot be opened, or there is too little memory. */
     UNITY_ERROR_FILE = 2,    /* The file is damaged, or not a model that this release runs. */
     UNITY_ERROR_INPUT = 3,   /* An argument is wrong. */
     UNITY_CANCELLED = 4,     /* unity_context_cancel() was called, or a callback gave up. */
@@ -129,7 +129,8 @@ typedef struct unity_load_options {
 } unity_load_options;
 
 /* Loads a .ggml, GGUF or legacy MPT file. This reads the whole file, and refuses one that was cut
- * short or whose checksums are wrong.
+ * short or whose checksums are wrong. One that a 32-bit process cannot hold is refused at once,
+ * with UNITY_ERROR_SYSTEM.
  *
  * The file stays open, and each weight is read into memory when it is first needed. If the file has
  * been overwritten by then, that call fails with UNITY_ERROR_CHANGED. */
@@ -350,6 +351,11 @@ typedef struct unity_options {
      * reads before each window. */
     float temperature;
     const char* prompt;
+
+    /* If not NULL, unity_translate_text() calls this on the caller's thread with each sentence as
+     * soon as it is final, in order. The pieces with one index in the result join into exactly that
+     * translation's `text`, unless it fails. No result changes. Return false to give up. */
+    bool (*on_text)(void* user, size_t translation, const char* text);
 } unity_options;
 
 /* Indexes a glossary, which any number of calls, threads and models may then share. `entries` has a

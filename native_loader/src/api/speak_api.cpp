@@ -1,5 +1,6 @@
 #include "api/result.h"
 #include "tasks/speak/languages.h"
+#include "tasks/speak/vocoder.h"
 
 using namespace unity;
 

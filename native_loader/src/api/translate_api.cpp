@@ -28,8 +28,12 @@ Direction direction_of(int32_t task, const unity_context& context, const unity_o
     }
     Failures none(Texts{});
     if (task == UNITY_TASK_SCORE) {
-        score_pairs({loaded.model, loaded.lexicon_to("score translations"), *context.executor}, {},
-                    {}, options, none);
+        if constexpr (UNITY_HAS_SCORING) {
+            const Lexicon& lexicon = loaded.lexicon_to("score translations");
+            score_pairs({loaded.model, lexicon, *context.executor}, {}, {}, options, none);
+        } else {
+            left_out("score", "UNITY_SCORING");
+        }
     } else {
         check_has_decoder(loaded.model);
         translate_text(context.engine(), {}, options, none);

@@ -74,7 +74,8 @@ std::vector<float> frame_levels(const std::vector<float>& samples) {
         const size_t first = std::max<size_t>(i, 1) - 1, end = std::min(i + 2, energies.size());
         double sum = 0;
         for (size_t j = first; j < end; ++j) sum += energies[j];
-        const size_t count = std::min(end * frame_samples, samples.size()) - first * frame_samples;
+        const size_t count =
+            std::min<size_t>(end * frame_samples, samples.size()) - first * frame_samples;
         levels.push_back(std::max<float>(digital_silence, 10 * std::log10(sum / count + 1e-30)));
     }
     return levels;

@@ -38,6 +38,11 @@ template <class... Parts>
     throw Error(UNITY_ERROR_INPUT, concat(parts...));
 }
 
+// For a part that the CMake `option` has left out of this build.
+[[noreturn]] inline void left_out(const char* job, const char* option) {
+    bad_input("this build cannot ", job, "; build it with -D", option, "=ON");
+}
+
 inline void check_output_is_finite(bool is_finite) {
     if (!is_finite) bad_file("the model's output is not finite; its weights may be damaged");
 }

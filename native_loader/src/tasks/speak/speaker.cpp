@@ -1,10 +1,36 @@
 #include "tasks/speak/speaker.h"
 
 #include "tasks/speak/languages.h"
+#include "tasks/speak/settings.h"
+#include "tasks/speak/unit_model.h"
+#include "tasks/speak/vocoder.h"
 
 namespace unity {
+namespace {
 
-Speaker::Speaker(const Engine& engine, const unity_options& options, const Language* language)
+class UnitSpeaker : public Speaker {
+  public:
+    UnitSpeaker(const Engine& engine, const unity_options& options, const Language* language);
+
+    void speak(const TokenDecoder& decoder, const Encoded& source, const Tokens& text,
+               size_t translation, Speech& speech) const override;
+
+  private:
+    Encoded encode(const TokenDecoder& decoder, const Encoded& source, Tokens text) const;
+    Units to_units(const Tokens& tokens) const;
+
+    Executor& executor_;
+    const unity_options& options_;
+    const Language& language_;
+    Vocoder vocoder_;
+    Voice voice_;
+    std::unique_ptr<UnitModel> unit_model_;
+    const Stack* encoder_ = nullptr;
+    Settings settings_;
+};
+
+UnitSpeaker::UnitSpeaker(const Engine& engine, const unity_options& options,
+                         const Language* language)
     : executor_(engine.executor),
       options_(options),
       language_(checked_spoken(engine, language)),
@@ -18,7 +44,7 @@ Speaker::Speaker(const Engine& engine, const unity_options& options, const Langu
     }
 }
 
-Encoded Speaker::encode(const TokenDecoder& decoder, const Encoded& source, Tokens text) const {
+Encoded UnitSpeaker::encode(const TokenDecoder& decoder, const Encoded& source, Tokens text) const {
     if (!settings_.flag("reads_eos")) text.pop_back();
     const std::unique_ptr<Ops> ops = executor_.begin();
     const Seqs memory = source.input(ops->graph);
@@ -34,7 +60,7 @@ Encoded Speaker::encode(const TokenDecoder& decoder, const Encoded& source, Toke
 // Returns the vocoder's unit for each token. Meta's code and transformers both give the vocoder the
 // EOS as the unit that has PAD's number. They fail on any other symbol that is no unit, whereas
 // this leaves it out.
-Units Speaker::to_units(const Tokens& tokens) const {
+Units UnitSpeaker::to_units(const Tokens& tokens) const {
     const int32_t eos = settings_.integer("eos_idx"), pad = settings_.integer("pad_idx");
     const int32_t offset = settings_.integer("unit_offset");
     Units units;
@@ -45,8 +71,8 @@ Units Speaker::to_units(const Tokens& tokens) const {
     return units;
 }
 
-void Speaker::speak(const TokenDecoder& decoder, const Encoded& source, const Tokens& text,
-                    size_t translation, Speech& speech) const {
+void UnitSpeaker::speak(const TokenDecoder& decoder, const Encoded& source, const Tokens& text,
+                        size_t translation, Speech& speech) const {
     const auto [tokens, is_cut] = unit_model_->run(executor_, encode(decoder, source, text), text);
     const Units units = to_units(tokens);
     speech.units.insert(speech.units.end(), units.begin(), units.end());
@@ -59,6 +85,13 @@ void Speaker::speak(const TokenDecoder& decoder, const Encoded& source, const To
             throw Error(UNITY_CANCELLED, "the audio's writer failed");
         }
     });
+}
+
+}  // namespace
+
+std::unique_ptr<Speaker> make_speaker(const Engine& engine, const unity_options& options,
+                                      const Language* language) {
+    return std::make_unique<UnitSpeaker>(engine, options, language);
 }
 
 }  // namespace unity

@@ -44,7 +44,7 @@ class SpeechTranslator {
           source_(options.src_lang ? &engine.lexicon.languages.resolve(options.src_lang) : nullptr),
           target_(options.tgt_lang ? &engine.lexicon.languages.resolve(options.tgt_lang) : source_),
           language_seconds_(languages_.size()) {
-        if (options.speak) speaker_.emplace(engine, options, target_);
+        if (options.speak) speaker_ = make_speaker(engine, options, target_);
         if (speaker_) translation_.speech.emplace();
         if (!engine.lexicon.can_choose_language())
             bad_file("the file's vocabulary has no languages");
@@ -156,7 +156,7 @@ class SpeechTranslator {
     TextSearch search_;
     const Language* source_;
     const Language* target_;
-    std::optional<Speaker> speaker_;
+    std::unique_ptr<Speaker> speaker_;
     std::vector<double> language_seconds_;  // Each clip's length times the language's probability.
     double total_seconds_ = 0;
     size_t num_empty_ = 0;

@@ -70,7 +70,7 @@ class TextTranslator {
                    direction_,
                    translator_.max_seq_len(),
                    sentence_limit(engine.model.file(), options, translator_.max_seq_len())} {
-        if (options.speak) speaker_.emplace(engine, options_, direction_.target);
+        if (options.speak) speaker_ = make_speaker(engine, options_, direction_.target);
         if (options.on_segment) bad_input("on_segment is for recordings, not for text");
         if (!setting_.glossary.empty()) check_glossary();
         translator_.text_search().check_room();
@@ -320,7 +320,7 @@ class TextTranslator {
     TokenTranslator translator_;
     TokenTranslator phrase_translator_;
     const TextSetting setting_;
-    std::optional<Speaker> speaker_;
+    std::unique_ptr<Speaker> speaker_;
     std::map<size_t, std::unique_ptr<TextPlan>> plans_;  // By the index of their text.
     Phrases phrases_;
     std::vector<Phrases::iterator> waiting_phrases_;
