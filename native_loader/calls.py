@@ -12,7 +12,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from unity_ggml.native_loader.library import Handle, NativeError, library
+from unity_ggml.native_loader.library import Handle, NativeError, library, text
 
 T = TypeVar("T")
 
@@ -79,6 +79,12 @@ def callbacks(
             pointer = stack.enter_context(callback(prototype, partial(adapter, function)))
             setattr(options, name, pointer)
         yield
+
+
+def pass_text(function: Callable[[int, str], object], index: int, data: bytes) -> bool:
+    """The adapter of an `on_text`."""
+    function(index, text(data))
+    return True
 
 
 @contextmanager

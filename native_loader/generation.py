@@ -7,13 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
-from unity_ggml.native_loader.calls import all_good, callbacks, interruptibly, run
+from unity_ggml.native_loader.calls import all_good, callbacks, interruptibly, pass_text, run
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_text, library, text
 from unity_ggml.native_loader.options import (
     DraftHead,
     GenerateOptions,
-    OnText,
     checked,
     defaults,
     set_fields,
@@ -90,14 +89,9 @@ def generate(
         options.max_seq_len = 0
     texts = [_text(prompt) for prompt in prompts]
     arguments = (library().unity_text * len(texts))(*texts), len(texts), options
-    with callbacks(options, given, {"on_text": _on_text, "draft_head": _draft_head}):
+    with callbacks(options, given, {"on_text": pass_text, "draft_head": _draft_head}):
         set_fields(options, given)
         return all_good(run("generate", context, *arguments, get="generation", read=_generation))
-
-
-def _on_text(function: OnText, index: int, data: bytes) -> bool:
-    function(index, text(data))
-    return True
 
 
 def _draft_head(function: DraftHead, pointer: Any, proposals: Any, capacity: int) -> int:

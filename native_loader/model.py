@@ -288,6 +288,8 @@ class NativeModel:
         if len(languages) > 1:
             check_serves_several(options.get("glossary"))
         if options.get("glossary") and not options.get("speak"):
+            if options.get("on_text") and len(languages) > 1:
+                raise NativeError("with a glossary, on_text takes one target language at a time")
             # Each language's terms make other sources of the texts.
             return {
                 each: self.translate_each(batch, **options | {"tgt_lang": each})

@@ -21,7 +21,7 @@ Samples: TypeAlias = "NDArray[np.float32]"
 OnAudio = Callable[[int, Samples], object]
 """Takes the index of an input, and the next samples of its translation."""
 OnText = Callable[[int, str], object]
-"""Takes the index of a prompt, and more of its text."""
+"""Takes the index of an input, and more of its output."""
 DraftHead = Callable[[int, list[int], "NDArray[np.float32]"], Iterable[int]]
 """Takes the index of a prompt, its tokens so far and the hidden states that were just kept."""
 
@@ -64,6 +64,8 @@ class TranslateOptions(ScoreOptions, total=False):
     temperature: float | None
     on_segment: Callable[[Segment], object] | None
     """Gets each segment of a recording as soon as it is translated."""
+    on_text: OnText | None
+    """Gets each sentence of a text as soon as it is translated, in order."""
     speak: bool | None
     on_audio: OnAudio | None
     """Gets the sound of `speak` as it comes, and the result then has none."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from unity_ggml.native_loader.calls import all_good, call, callback, callbacks, run
+from unity_ggml.native_loader.calls import all_good, call, callback, callbacks, pass_text, run
 from unity_ggml.native_loader.lazy_numpy import np
 from unity_ggml.native_loader.library import Handle, NativeError, c_texts, library, text
 from unity_ggml.native_loader.options import (
@@ -57,7 +57,7 @@ def translate_options(
         glossary = terms_for(glossary, target)
     index = glossary_index(glossary)  # This name keeps it alive until the block ends.
     options.glossary = index and index._as_parameter_
-    with callbacks(options, given, {"on_audio": _on_audio, "on_segment": _on_segment}):
+    with callbacks(options, given, _ADAPTERS):
         set_fields(options, given)
         _fit_defaults(options, set(given))
         yield options
@@ -82,6 +82,13 @@ def _on_audio(function: OnAudio, index: int, samples: Any, count: int) -> bool:
 def _on_segment(function: Callable[[Segment], object], address: int) -> bool:
     function(_segment(library().unity_segment.from_address(address)))
     return True
+
+
+_ADAPTERS: dict[str, Callable[..., bool]] = {
+    "on_audio": _on_audio,
+    "on_segment": _on_segment,
+    "on_text": pass_text,
+}
 
 
 def resolve(context: Handle, task: int, options: Any) -> Resolved:

@@ -151,7 +151,11 @@ class Placer {
         const std::u32string phrase(part(source_.text, words));
         WordQuery query{
             {phrase}, source_.share_before(words.start), source_.share_before(words.end)};
-        if (const auto found = phrases_.find(without_symbols(phrase)); found != phrases_.end()) {
+        // A phrase without letters was not asked for, though another sentence may have asked for
+        // it.
+        const std::u32string key = without_symbols(phrase);
+        const auto found = phrases_.find(key);
+        if (found != phrases_.end() && std::any_of(key.begin(), key.end(), is_letter)) {
             std::u32string& clue = query.clues.emplace_back(found->second);
             std::copy_if(phrase.begin(), phrase.end(), std::back_inserter(clue),
                          [](char32_t c) { return c >= first_symbol; });

@@ -34,6 +34,24 @@ struct Job {
     bool is_copied = false;  // Whether it is its own translation, and only to be spoken.
 };
 
+// Some neighbouring jobs.
+struct Jobs {
+    const Job* begin() const { return first; }
+    const Job* end() const { return last; }
+
+    const Job* first;
+    const Job* last;
+};
+
+// How far a streamed text has got. Splitting one of the current jobs changes none of this.
+struct Progress {
+    size_t num_final_jobs = 0;
+    size_t num_later_jobs = 0;
+    size_t num_final_segments = 0;
+    std::string final_text;
+    bool may_lack_sentence = false;  // In the final text.
+};
+
 // What the texts of one call have in common.
 struct TextSetting {
     const Lexicon& lexicon;
@@ -56,10 +74,17 @@ class TextPlan {
         return translation.segments[job.segment].outputs;
     }
 
+    // Returns the jobs that are being worked on. Unless the text is streamed, that is all of them.
+    Jobs current_jobs() const {
+        return {jobs.data() + progress.num_final_jobs,
+                jobs.data() + jobs.size() - progress.num_later_jobs};
+    }
+
     const std::string_view text;
     const std::set<size_t> ends;
     Translation translation;  // The segment of a job has no outputs until the job is run.
     std::vector<Job> jobs;
+    Progress progress;
 
   private:
     void add_whole(const std::u32string& characters);

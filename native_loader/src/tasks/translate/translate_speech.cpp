@@ -173,6 +173,8 @@ void check_recording_options(const Network& model, const unity_options& options)
                   hears_windows(model) ? "; for a recording, name them in the prompt"
                                        : ", and cannot be used with a recording");
     }
+    if (options.on_text)
+        bad_input("on_text is for text, not for recordings, which have on_segment");
     if (options.tgt_langs) bad_input("a recording takes one target language at a time");
 }
 

@@ -9,6 +9,7 @@
 #include "base/unicode.h"
 #include "tasks/translate/lost_sentences.h"
 #include "tasks/translate/text_plan.h"
+#include "tasks/translate/text_stream.h"
 #include "text/mark_placement.h"
 
 namespace unity {
@@ -16,6 +17,14 @@ namespace {
 
 // Each round splits a sentence once. This bounds the time that a text of many stops can take.
 constexpr int max_rounds_of_splitting = 4;
+
+// Returns how many sentences a stream translates next. The first goes alone, so that it comes soon,
+// and later ones in batches, which are faster. Batches keep growing in a very long text, because
+// each may make a new plan of the whole.
+size_t next_batch_size(size_t num_done) {
+    constexpr size_t usual_size = 16;
+    return std::max(std::min(num_done + 1, usual_size), num_done / 8);
+}
 
 // Returns the options for a quick search for a few words, whose output is only compared with a
 // sentence's translation.
@@ -43,11 +52,13 @@ std::vector<Range> doubtful_parts(const Job& job) {
     return parts.size() > 1 ? parts : std::vector<Range>{};
 }
 
-// Gives `plan` the outputs that `earlier` has for the same sources.
+// Gives `plan` the progress of `earlier`, and the outputs that it has for the same sources.
 void take_outputs(TextPlan& plan, TextPlan& earlier) {
+    plan.progress = earlier.progress;
+    plan.translation.may_lack_sentence = earlier.progress.may_lack_sentence;
     std::map<std::pair<Tokens, bool>, const std::vector<Output>*> known;
     for (const Job& job : earlier.jobs) {
-        if (!job.is_copied)
+        if (!job.is_copied && !earlier.outputs_of(job).empty())
             known[{job.source.tokens, job.source.takes_prefix}] = &earlier.outputs_of(job);
     }
     for (const Job& job : plan.jobs) {
@@ -60,6 +71,7 @@ class TextTranslator {
   public:
     TextTranslator(const Engine& engine, const unity_options& options)
         : lexicon_(engine.lexicon),
+          executor_(engine.executor),
           options_(options),
           direction_(engine.lexicon.direction(options.src_lang, options.tgt_lang)),
           translator_(engine, options, direction_),
@@ -71,7 +83,8 @@ class TextTranslator {
                    translator_.max_seq_len(),
                    sentence_limit(engine.model.file(), options, translator_.max_seq_len())} {
         if (options.speak) speaker_ = make_speaker(engine, options_, direction_.target);
-        if (options.on_segment) bad_input("on_segment is for recordings, not for text");
+        if (options.on_segment)
+            bad_input("on_segment is for recordings, not for text, which has on_text");
         if (!setting_.glossary.empty()) check_glossary();
         translator_.text_search().check_room();
     }
@@ -85,7 +98,7 @@ class TextTranslator {
         for (const size_t index : batch) {
             const auto plan = [&] {
                 for (TextTranslator* each : all) {
-                    each->plans_[index] = std::make_unique<TextPlan>(each->setting_, texts[index]);
+                    each->plans_[index] = each->plan_for(texts[index]);
                 }
             };
             if (failures.attempt(index, plan)) continue;
@@ -101,6 +114,30 @@ class TextTranslator {
         }
     }
 
+    // Gives the same `translations`, but works through the sentences in their order, and sends each
+    // when it is final.
+    void translate_in_order(const Texts& texts, const Failures::Batch& batch, Failures& failures,
+                            TextStream& stream) {
+        start_over();
+        auto next = std::lower_bound(batch.begin(), batch.end(), first_unfinished_);
+        for (size_t num_done = 0; next != batch.end() || !plans_.empty();) {
+            size_t room = next_batch_size(num_done);
+            num_done += room;
+            for (const auto& [index, plan] : plans_) admit_jobs(*plan, room);
+            for (; room && next != batch.end(); ++next) {
+                failures.attempt(*next, [&] {
+                    std::unique_ptr<TextPlan> plan = plan_for(texts[*next]);
+                    plan->progress.num_later_jobs = plan->jobs.size();
+                    admit_jobs(*plan, room);
+                    plans_[*next] = std::move(plan);
+                });
+            }
+            run_open_jobs({this});
+            search_further();
+            send_current_jobs(failures, stream);
+        }
+    }
+
     std::vector<Translation> translations;  // One for each text.
 
   private:
@@ -113,6 +150,53 @@ class TextTranslator {
         plans_.clear();
         waiting_phrases_.clear();
         phrases_.clear();
+    }
+
+    // Planning many texts takes long, and reaches no graph that would see a request to cancel.
+    std::unique_ptr<TextPlan> plan_for(std::string_view text) const {
+        executor_.check_cancelled();
+        return std::make_unique<TextPlan>(setting_, text);
+    }
+
+    static void admit_jobs(TextPlan& plan, size_t& room) {
+        const size_t count = std::min(room, plan.progress.num_later_jobs);
+        plan.progress.num_later_jobs -= count;
+        room -= count;
+    }
+
+    // Afterwards only the last plan is left, and only if it has more jobs.
+    void send_current_jobs(Failures& failures, TextStream& stream) {
+        while (!plans_.empty()) {
+            const size_t index = plans_.begin()->first;
+            TextPlan& plan = *plans_.begin()->second;
+            const bool is_sound = failures.attempt(index, [&] {
+                for (const Job& job : plan.current_jobs()) {
+                    make_final(plan, job);
+                    stream.send(index, plan.progress.final_text);
+                }
+                if (plan.progress.num_later_jobs) return;
+                translations[index] = finish(index);
+                stream.send(index, translations[index].text);
+            });
+            if (is_sound && plan.progress.num_later_jobs) return;
+            first_unfinished_ = index + 1;
+            plans_.erase(index);
+        }
+    }
+
+    // Adds the segments up to the job's to the final text. The plan keeps the outputs as the model
+    // wrote them, because speech and a new plan need those.
+    void make_final(TextPlan& plan, const Job& job) const {
+        Progress& progress = plan.progress;
+        ++progress.num_final_jobs;
+        progress.may_lack_sentence = plan.translation.may_lack_sentence;
+        if (job.is_copied) return;
+        while (progress.num_final_segments < job.segment) {
+            plan.translation.segments[progress.num_final_segments++].append_to(progress.final_text);
+        }
+        Segment own = plan.translation.segments[progress.num_final_segments++];
+        if (job.prepared) restore(own.outputs[0], job);
+        own.append_to(progress.final_text);
     }
 
     void check_glossary() const {
@@ -132,7 +216,7 @@ class TextTranslator {
     std::vector<OpenJob> open_jobs() const {
         std::vector<OpenJob> found;
         for (const auto& [index, plan] : plans_) {
-            for (const Job& job : plan->jobs) {
+            for (const Job& job : plan->current_jobs()) {
                 std::vector<Output>& outputs = plan->outputs_of(job);
                 if (!job.is_copied && outputs.empty()) found.push_back({&job.source, &outputs});
             }
@@ -157,7 +241,7 @@ class TextTranslator {
     void search_further() {
         recover_lost_sentences();
         for (const auto& [index, plan] : plans_) {
-            for (const Job& job : plan->jobs) {
+            for (const Job& job : plan->current_jobs()) {
                 if (!job.prepared) continue;
                 ask_for(marked_phrases(job.prepared->sentence, job.prepared->stand_ins));
                 ask_for(job.prepared->capitals.phrases());
@@ -170,7 +254,12 @@ class TextTranslator {
         TextPlan& plan = *plans_.at(index);
         for (const Job& job : plan.jobs) {
             if (speaker_) speak(plan, job, index);
-            if (job.prepared) restore(plan, job);
+            if (!job.prepared) continue;
+            std::vector<Output>& outputs = plan.outputs_of(job);
+            for (const View mark : restore(outputs[0], job)) {
+                plan.translation.restored.push_back(to_utf8(mark));
+            }
+            for (size_t i = 1; i < outputs.size(); ++i) restore(outputs[i], job);
         }
         plan.translation.join_segments();
         return std::move(plan.translation);
@@ -179,7 +268,7 @@ class TextTranslator {
     void recover_lost_sentences() {
         for (int round = 0;; ++round) {
             for (const auto& [index, plan] : plans_) {
-                for (const Job& job : plan->jobs) ask_for(inputs_of_parts(job));
+                for (const Job& job : plan->current_jobs()) ask_for(inputs_of_parts(job));
             }
             translate_phrases();
             bool has_split = false;
@@ -212,7 +301,7 @@ class TextTranslator {
     // the plan if a loss is only suspected.
     std::set<size_t> check_for_losses(TextPlan& plan) const {
         std::set<size_t> ends = plan.ends;
-        for (const Job& job : plan.jobs) {
+        for (const Job& job : plan.current_jobs()) {
             const std::vector<std::u32string> inputs = inputs_of_parts(job);
             if (inputs.empty()) continue;
             const Output& best = plan.outputs_of(job)[0];
@@ -286,25 +375,23 @@ class TextTranslator {
         return target;
     }
 
-    // Puts the sentence's capitals and marks into each of the job's outputs.
-    void restore(TextPlan& plan, const Job& job) const {
+    // Puts the sentence's capitals and marks into one of the job's outputs. Returns the marks whose
+    // places it had to guess.
+    std::vector<View> restore(Output& output, const Job& job) const {
         const auto& [sentence, stand_ins, capitals] = *job.prepared;
         const std::string language = direction_.target ? direction_.target->full_code : "";
-        for (Output& output : plan.outputs_of(job)) {
-            std::u32string text = stand_ins.with_symbols(to_code_points(output.text));
-            const std::vector<View> guessed = stand_ins.complete(text);
-            const size_t num_given = length_of_prefix(job, text);
-            text = text.substr(0, num_given) +
-                   capitals.restore(text.substr(num_given), phrases_, language);
-            text = place_marks(sentence, stand_ins, text, phrases_);
-            output.text = to_utf8(stand_ins.with_marks(text));
-            for (Word& word : output.words) {
-                const std::u32string own = stand_ins.with_symbols(to_code_points(word.text));
-                word.text = to_utf8(stand_ins.with_marks(capitals.restore_if_whole(own, language)));
-            }
-            if (&output != &plan.outputs_of(job)[0]) continue;
-            for (const View mark : guessed) plan.translation.restored.push_back(to_utf8(mark));
+        std::u32string text = stand_ins.with_symbols(to_code_points(output.text));
+        const std::vector<View> guessed = stand_ins.complete(text);
+        const size_t num_given = length_of_prefix(job, text);
+        text = text.substr(0, num_given) +
+               capitals.restore(text.substr(num_given), phrases_, language);
+        text = place_marks(sentence, stand_ins, text, phrases_);
+        output.text = to_utf8(stand_ins.with_marks(text));
+        for (Word& word : output.words) {
+            const std::u32string own = stand_ins.with_symbols(to_code_points(word.text));
+            word.text = to_utf8(stand_ins.with_marks(capitals.restore_if_whole(own, language)));
         }
+        return guessed;
     }
 
     // Returns how much of an output is the user's prefix, which keeps its own case.
@@ -315,6 +402,7 @@ class TextTranslator {
     }
 
     const Lexicon& lexicon_;
+    Executor& executor_;
     const unity_options options_;
     Direction direction_;
     TokenTranslator translator_;
@@ -324,6 +412,7 @@ class TextTranslator {
     std::map<size_t, std::unique_ptr<TextPlan>> plans_;  // By the index of their text.
     Phrases phrases_;
     std::vector<Phrases::iterator> waiting_phrases_;
+    size_t first_unfinished_ = 0;  // A stream that is tried again must not speak a text twice.
 };
 
 // Returns a translator for each target language.
@@ -346,23 +435,48 @@ std::list<TextTranslator> translators_for(const Engine& engine, unity_options op
     return translators;
 }
 
+Failures::Batch indices_of(const Texts& texts) {
+    Failures::Batch indices(texts.size());
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
+}
+
+void translate_at_once(std::list<TextTranslator>& translators, const Lexicon& lexicon,
+                       const Texts& texts, Failures& failures) {
+    std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
+    for (TextTranslator& each : translators) {
+        if (groups.empty() || lexicon.source_shows_target()) groups.emplace_back();
+        groups.back().push_back(&each);
+    }
+    for (const std::vector<TextTranslator*>& group : groups) {
+        failures.attempt_together(indices_of(texts), [&](const Failures::Batch& batch) {
+            TextTranslator::translate_together(group, texts, batch, failures);
+        });
+    }
+}
+
+void translate_as_stream(std::list<TextTranslator>& translators, const unity_options& options,
+                         const Texts& texts, Failures& failures) {
+    size_t first_index = 0;
+    for (TextTranslator& each : translators) {
+        TextStream stream(options, first_index, texts.size());
+        failures.attempt_together(indices_of(texts), [&](const Failures::Batch& batch) {
+            each.translate_in_order(texts, batch, failures, stream);
+        });
+        first_index += texts.size();
+    }
+}
+
 }  // namespace
 
 std::vector<Translation> translate_text(const Engine& engine, const Texts& texts,
                                         const unity_options& options, Failures& failures) {
     std::list<TextTranslator> translators = translators_for(engine, options);
-    std::vector<std::vector<TextTranslator*>> groups;  // Those of a group have the same sources.
-    for (TextTranslator& each : translators) {
-        if (groups.empty() || engine.lexicon.source_shows_target()) groups.emplace_back();
-        groups.back().push_back(&each);
-        each.translations.resize(texts.size());
-    }
-    Failures::Batch every_text(texts.size());
-    std::iota(every_text.begin(), every_text.end(), 0);
-    for (const std::vector<TextTranslator*>& group : groups) {
-        failures.attempt_together(every_text, [&](const Failures::Batch& batch) {
-            TextTranslator::translate_together(group, texts, batch, failures);
-        });
+    for (TextTranslator& each : translators) each.translations.resize(texts.size());
+    if (options.on_text) {
+        translate_as_stream(translators, options, texts, failures);
+    } else {
+        translate_at_once(translators, engine.lexicon, texts, failures);
     }
     std::vector<Translation> all;
     for (TextTranslator& each : translators) {

@@ -31,6 +31,12 @@ std::string without_outer_spaces(std::string text) {
     return text;
 }
 
+void Segment::append_to(std::string& text) const {
+    const std::string& best = outputs[0].text;
+    text += lead;
+    if (!best.empty()) text += (text.empty() ? "" : separator) + best;
+}
+
 void Translation::set_languages(const Language* source, const Language* target) {
     std::stable_sort(language_scores.begin(), language_scores.end(),
                      [](const auto& a, const auto& b) { return a.probability > b.probability; });
@@ -48,8 +54,7 @@ void Translation::join_segments() {
     bool has_hole = false, has_empty_sentence = false;
     for (const Segment& segment : segments) {
         const Output& best = segment.outputs[0];
-        text += segment.lead;
-        if (!best.text.empty()) text += (text.empty() ? "" : segment.separator) + best.text;
+        segment.append_to(text);
         ++counts[best.hypothesis.stop_reason];
         has_hole |= best.has_hole;
         has_empty_sentence |= !segment.source.empty() && best.text.empty() &&

@@ -42,6 +42,9 @@ struct Segment {
     std::string separator;  // Goes between earlier text and this segment's, if neither is empty.
     std::string lead = {};  // What stood before it in the source. It is copied as it was.
     float no_speech_probability = 0;
+
+    // Adds the best output to the text of the segments before it.
+    void append_to(std::string& text) const;
 };
 
 struct Translation {

@@ -1,4 +1,4 @@
-// Takes the place of speak/ in a build without UNITY_SPEAKING.
+// Takes the place of the rest of this folder in a build without UNITY_SPEAKING.
 #include "tasks/speak/speaker.h"
 
 namespace unity {

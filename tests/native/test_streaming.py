@@ -1,0 +1,97 @@
+"""Text comes a sentence at a time, and is the same text."""
+
+import ctypes
+import random
+
+import pytest
+
+import unity_ggml
+from tests.support import GOLDENS, SPEECH_SAMPLES
+from unity_ggml import NativeError
+from unity_ggml.native_loader.library import c_texts, library
+
+BIRDS, OISEAUX = "Three blue birds sing.", "Trois oiseaux bleus chantent."
+GOATS, CHEVRES = "Four goats sleep.", "Quatre chèvres dorment."
+LOSING = "Three blue birds sing b. Nine goats sleep."
+SENTENCES = [
+    *(
+        BIRDS,
+        GOATS,
+        GOATS.upper(),
+        "Three <b>blue</b> birds sing.",
+        "Three <i>blue</i> birds sing.",
+    ),
+    *("Four {count} goats sleep.", "1234.", "- Four goats sleep.", "🙂", "https://example.org/a"),
+    # The model loses a part of these, so they are split and translated again.
+    *(f"<i>{LOSING}</i>", LOSING, "Three blue birds sing b. " * 7 + GOATS),
+]
+
+
+def streamed(translate, *arguments, **options):
+    """Returns the result, and each piece with its index."""
+    pieces = []
+    return translate(*arguments, on_text=lambda *piece: pieces.append(piece), **options), pieces
+
+
+def joined(pieces, count):
+    assert [index for index, _ in pieces] == sorted(index for index, _ in pieces)
+    return ["".join(text for own, text in pieces if own == index) for index in range(count)]
+
+
+def test_each_sentence_is_a_piece(model):
+    _, pieces = streamed(model.translate, [f"{BIRDS} {GOATS}\n\n{BIRDS}\n", GOATS], tgt_lang="fra")
+    assert pieces == [
+        *((0, OISEAUX), (0, f" {CHEVRES}"), (0, f"\n\n{OISEAUX}"), (0, "\n")),
+        (1, CHEVRES),
+    ]
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam_size": 1}, {"beam_size": 2, "n_best": 2, "prefix": "Un"}]
+)
+def test_streaming_changes_nothing(options, model):
+    rng = random.Random(len(options))
+    texts = [
+        "".join(each + rng.choice([" ", "\n", "\n\n  "]) for each in rng.sample(SENTENCES, count))
+        for count in (len(SENTENCES), 0, 1, 5, 3, len(SENTENCES))
+    ]
+    expected = model.translate(texts, tgt_lang="fra", **options)
+    found, pieces = streamed(model.translate, texts, tgt_lang="fra", **options)
+    assert joined(pieces, len(texts)) == found == expected
+    assert [vars(each) for each in found] == [vars(each) for each in expected]
+    assert "segments" in vars(found[0])
+    assert "Nine goats sleep." in [segment.source for segment in found[0].segments]
+
+
+def test_several_languages_come_one_after_another(model):
+    found, pieces = streamed(model.translate_to, [f"{BIRDS} {GOATS}", GOATS], ["fra", "deu"])
+    assert joined(pieces, 4) == found["fra"] + found["deu"]
+
+
+def test_a_bad_text_fails_alone(model):
+    found, pieces = streamed(model.translate_each, [BIRDS, "Caf\udce9", GOATS], tgt_lang="fra")
+    assert pieces == [(0, OISEAUX), (2, CHEVRES)]
+    assert isinstance(found[1], NativeError)
+
+
+def test_the_first_sentence_waits_for_no_other_and_false_cancels(tiny_file):
+    def count_graphs(text, goes_on):
+        model, pieces, result = unity_ggml.load(tiny_file(), threads=1), [], ctypes.c_void_p()
+        with model._context() as context, model._options({"tgt_lang": "fra"}) as options:
+            options.on_text = type(options.on_text)(lambda *piece: pieces.append(piece) or goes_on)
+            arguments = context, c_texts([text]), 1, options, ctypes.byref(result)
+            if goes_on:
+                library().unity_translate_text(*arguments)
+                library().unity_result_free(result)
+            else:
+                with pytest.raises(NativeError, match="on_text gave up"):
+                    library().unity_translate_text(*arguments)
+            assert [piece.decode() for *_, piece in pieces] == [CHEVRES]
+            return library().unity_context_usage(context).num_graphs
+
+    assert count_graphs(" ".join([GOATS] + [BIRDS] * 50), False) == count_graphs(GOATS, True)
+
+
+def test_a_recording_refuses_it(model):
+    with pytest.raises(NativeError, match="which have on_segment"):
+        model.translate_audio(GOLDENS / SPEECH_SAMPLES[0]["wav"], on_text=print)
