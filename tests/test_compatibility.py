@@ -32,6 +32,13 @@ def test_the_first_release_opens_whole():
     )
 
 
+def test_a_release_with_a_page_opens_whole():
+    """Two small files stand in for the page, so that the sample holds no compiled runtime."""
+    folder = RELEASED / "v5.page"
+    assert unity_ggml.gather_releases([folder], "again") == read_json(folder / "manifest.json")
+    assert unity_ggml.check_model("again").findings[0].detail == "all 5 files match"
+
+
 def test_its_mpt_files_open_whole():
     findings = unity_ggml.check_model(RELEASED / "v1.mpt").findings
     assert [each.ok for each in findings] == [True] * 3

@@ -49,6 +49,7 @@ _private_option = click.option("--private", is_flag=True, help="If REPO is new, 
     default=str(MAX_FILE_BYTES),
     help="Split a larger GGUF. [default: under 2GiB]",
 )
+@click.option("--web", is_flag=True, help="Add a static page that runs the model in a browser.")
 @label_options
 @click.option(
     "--base-model",
@@ -105,6 +106,8 @@ def _print_summary(manifest: Mapping[str, Any], out: Path, repo: str | None) -> 
         saved = f"{trim['removed_parameters']:,} weights"
         print_trimming(trim, trim["source_tokens"], saved, **manifest.get("trimming_effect", {}))
     click.echo(f"Wrote the release to {click.format_filename(out)}. Every file was verified.")
+    if "page" in manifest:
+        click.echo("Put the folder on any static host, and its index.html runs the model.")
     if repo:
         click.echo(f"Published it on the hub as {repo}.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ def parse_manifest(folder: Path, check: Callable[[Any], object] | None = None) -
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         if (version := manifest["manifest_version"]) == MANIFEST_VERSION:
             _check_variants(manifest["variants"], path)
+            _check_names(page_names(manifest), path)
+            _check_sums(manifest.get("page", ()))
             if check:
                 check(manifest)
     except UnityError:
@@ -40,11 +42,19 @@ def _check_variants(variants: object, path: Path) -> None:
     if not isinstance(variants, list) or not variants:
         raise TypeError
     for entry in variants:
-        for name in *file_names([entry]), entry["type"], entry["format"]:
-            if not _is_plain_name(name):
-                raise UnityError(f"{path}: {name!r} is not the name of a file beside it")
-        if not all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in entry["files"]):
-            raise ValueError
+        _check_names([*file_names([entry]), entry["type"], entry["format"]], path)
+        _check_sums(entry["files"])
+
+
+def _check_names(names: Sequence[str], path: Path) -> None:
+    for name in names:
+        if not _is_plain_name(name):
+            raise UnityError(f"{path}: {name!r} is not the name of a file beside it")
+
+
+def _check_sums(files: Sequence[Mapping[str, Any]]) -> None:
+    if not all(re.fullmatch("[0-9a-f]{64}", file["sha256"]) for file in files):
+        raise ValueError
 
 
 def _is_plain_name(name: str) -> bool:
@@ -55,3 +65,8 @@ def _is_plain_name(name: str) -> bool:
 
 def file_names(entries: Sequence[Entry]) -> list[str]:
     return [file["name"] for entry in entries for file in entry["files"]]
+
+
+def page_names(manifest: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the files of the release's web page, if it has one."""
+    return [file["name"] for file in manifest.get("page", ())]

@@ -26,6 +26,7 @@ from unity_ggml.subtitles import to_srt, to_vtt
 FILES = {
     "/": ("index.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
+    "/backend.js": ("backend.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
 }
 _POLICY = "default-src 'self'; media-src data:; img-src data:; frame-ancestors 'none'"

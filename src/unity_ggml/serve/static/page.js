@@ -1,20 +1,20 @@
-// Whatever comes from the user or the server is written with textContent, and so stays text.
+// The page of the server and of a release, which differ only in their backend.js. That has:
+//
+//   connect(report)                     describes the model, and may report its loading first
+//   interpret(request, signal, onText)  gives the answer, and may give its text in pieces first
+//
+// Whatever comes from the user or the model is written with textContent, and so stays text.
+
+import { connect, interpret } from "./backend.js";
 
 const element = (id) => document.getElementById(id);
 
 const TRANSCRIBE = { code: "auto", name: "The same language" };
 
-async function fetchJson(path, options) {
-  const response = await fetch(path, options);
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
-}
+let about;
+let sources;
 
-const [about, languages] = await Promise.all([fetchJson("about"), fetchJson("languages")]);
-languages.sort((a, b) => a.name.localeCompare(b.name));
-
-// The request whose answer is awaited. A newer one aborts it, which frees its place on the server.
+// The request whose answer is awaited. A newer one aborts it, which stops its work.
 let running = new AbortController();
 
 function fillSelect(select, choices, preferred) {
@@ -22,9 +22,23 @@ function fillSelect(select, choices, preferred) {
   if (choices.some(({ code }) => code === preferred)) select.value = preferred;
 }
 
+function offerSources() {
+  about.languages.sort((a, b) => a.name.localeCompare(b.name));
+  sources = about.languages.filter(({ targets }) => targets.length);
+  const takesAnySource = about.readsText ? about.takesAnySource : sources.length > 1;
+  if (takesAnySource) {
+    const isCommon = (code) => sources.every(({ targets }) => targets.includes(code));
+    const targets = sources[0].targets.filter(isCommon);
+    sources.unshift({ code: "auto", name: "Any language", targets });
+  }
+  const english = sources.find(({ name }) => name === "English");
+  fillSelect(element("source"), sources, takesAnySource ? "auto" : english?.code);
+  offerTargets();
+}
+
 function offerTargets() {
   const source = sources.find(({ code }) => code === element("source").value);
-  const targets = languages.filter(({ code }) => source.targets.includes(code));
+  const targets = about.languages.filter(({ code }) => source.targets.includes(code));
   if (!about.readsText) {
     const others = targets.filter(({ code }) => code !== source.code);
     fillSelect(element("target"), [TRANSCRIBE, ...others], element("target").value);
@@ -53,6 +67,9 @@ function offerSubtitles(subtitles, fileName) {
 function show(answer, fileName) {
   const { status = "", error = "", translatedText = "", warnings = [], subtitles, audio } = answer;
   element("status").textContent = status;
+  element("progress").hidden = answer.fraction === undefined;
+  element("progress").value = answer.fraction ?? 0;
+  element("stop").hidden = !answer.isRunning;
   element("error").textContent = error;
   element("result").textContent = translatedText;
   element("result").classList.toggle("flagged", warnings.length > 0);
@@ -67,63 +84,77 @@ function show(answer, fileName) {
   if (audio) player.src = `data:audio/wav;base64,${audio}`;
 }
 
-async function send(body) {
+function showModel({ model, status, fraction }) {
+  document.title = model;
+  element("model").textContent = model;
+  show({ status, fraction });
+}
+
+async function send(request) {
   running.abort();
   running = new AbortController();
   const { signal } = running;
-  body.set("target", element("target").value);
-  body.set("speak", element("speak").checked && !element("speak-label").hidden);
-  body.set("api_key", element("key").value);
-  show({ status: body.get("target") === TRANSCRIBE.code ? "Transcribing…" : "Translating…" });
+  const target = element("target").value;
+  const speak = element("speak").checked && !element("speak-label").hidden;
+  const whole = { ...request, target, speak, key: element("key").value };
+  show({ status: target === TRANSCRIBE.code ? "Transcribing…" : "Translating…", isRunning: true });
   try {
-    show(await fetchJson("interpret", { method: "POST", body, signal }), body.get("file")?.name);
+    const answer = await interpret(whole, signal, (text) => element("result").append(text));
+    show(answer, request.file?.name);
   } catch (error) {
     if (!signal.aborted) show({ error: error.message });
   }
 }
 
+function stop() {
+  running.abort();
+  show({ status: "Stopped before the end.", translatedText: element("result").textContent });
+}
+
 function sendText(event) {
   event.preventDefault();
   const text = element("text").value;
-  if (text) send(new URLSearchParams({ q: text, source: element("source").value }));
+  if (text) send({ text, source: element("source").value });
 }
 
 function sendRecording(files) {
-  if (files.length > 1) return show({ error: "Drop one recording at a time." });
-  const body = new FormData();
-  body.set("file", files[0]);
-  if (!about.readsText) body.set("source", element("source").value);
-  send(body);
+  if (files.length > 1) {
+    running.abort();
+    return show({ error: "Drop one recording at a time." });
+  }
+  send({ file: files[0], source: about.readsText ? undefined : element("source").value });
 }
 
-element("model").textContent = about.model;
-element("typing").hidden = !about.readsText;
-element("recording").hidden = !about.hearsSpeech;
-element("key-label").hidden = !about.keyRequired;
-const sources = languages.filter(({ targets }) => targets.length);
-const takesAnySource = about.readsText ? about.takesAnySource : sources.length > 1;
-if (takesAnySource) {
-  const isCommon = (code) => sources.every(({ targets }) => targets.includes(code));
-  const targets = sources[0].targets.filter(isCommon);
-  sources.unshift({ code: "auto", name: "Any language", targets });
+function listen() {
+  element("source").addEventListener("change", offerTargets);
+  element("target").addEventListener("change", offerSpeech);
+  element("form").addEventListener("submit", sendText);
+  element("stop").addEventListener("click", stop);
+  element("text").addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) sendText(event);
+  });
+  element("file").addEventListener("change", ({ target }) => {
+    if (target.files.length) sendRecording(target.files);
+    target.value = ""; // So that the same file can be chosen again, for another language.
+  });
+  document.addEventListener("dragover", (event) => event.preventDefault());
+  document.addEventListener("drop", (event) => {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    sendRecording(event.dataTransfer.files);
+  });
 }
-fillSelect(element("source"), sources, takesAnySource ? "auto" : "en");
-offerTargets();
 
-element("source").addEventListener("change", offerTargets);
-element("target").addEventListener("change", offerSpeech);
-element("form").addEventListener("submit", sendText);
-element("text").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) sendText(event);
-});
-element("file").addEventListener("change", ({ target }) => {
-  if (target.files.length) sendRecording(target.files);
-  target.value = ""; // So that the same file can be chosen again, for another language.
-});
-document.addEventListener("dragover", (event) => event.preventDefault());
-document.addEventListener("drop", (event) => {
-  if (!event.dataTransfer.files.length) return;
-  event.preventDefault();
-  sendRecording(event.dataTransfer.files);
-});
-element("translate").disabled = false;
+show({ status: "Loading…" });
+try {
+  about = await connect(showModel);
+  showModel(about);
+  element("typing").hidden = !about.readsText;
+  element("recording").hidden = !about.hearsSpeech;
+  element("key-label").hidden = !about.keyRequired;
+  offerSources();
+  listen();
+  element("form").hidden = false;
+} catch (error) {
+  show({ error: error.message });
+}

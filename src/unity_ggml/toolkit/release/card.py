@@ -18,6 +18,7 @@ from unity_ggml.toolkit.release.card_files import (
     quality_section,
 )
 from unity_ggml.toolkit.release.markdown import code, text
+from unity_ggml.toolkit.release.web_page import page_section
 from unity_ggml.toolkit.trimming.summary import OWN_TEXT
 
 Manifest = Mapping[str, Any]
@@ -48,6 +49,7 @@ def model_card(manifest: Manifest) -> str:
         *_introduction(manifest),
         "## Running",
         *_instructions(manifest, type),
+        *page_section(manifest),
         *files_section(variants),
         *quality_section(variants),
         *programs_section(variants, type),

@@ -13,7 +13,7 @@ from unity_ggml.base.output import PART_SUFFIX
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGML, Model, UnityError, read_file
 from unity_ggml.formats.containers import SUFFIXES
-from unity_ggml.locating.manifest import MANIFEST, file_names
+from unity_ggml.locating.manifest import MANIFEST, file_names, page_names
 from unity_ggml.native_loader import NativeError, NativeModel, check_device
 from unity_ggml.toolkit.release.card import CARD
 from unity_ggml.toolkit.release.manifest import read_manifest
@@ -73,10 +73,11 @@ def check_sums(folder: Path) -> Iterator[Finding]:
     try:
         sums = read_sums(folder)
         is_release = MANIFEST in sums and (folder / MANIFEST).is_file()
-        declared = file_names(read_manifest(folder)["variants"]) if is_release else []
+        manifest = read_manifest(folder) if is_release else {}
     except UnityError as error:
         yield Finding(str(folder / SUMS), False, str(error))
         return
+    declared = [*file_names(manifest.get("variants", [])), *page_names(manifest)]
     models = model_files(folder)
     expected_files = [*models, *(folder / name for name in declared)]
     problems = {p: f"not listed in {SUMS}" for p in expected_files if p.name not in sums}

@@ -15,7 +15,7 @@ from unity_ggml.base.errors import UnityError
 from unity_ggml.base.output import atomic_output
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.locating.choice import Entry
-from unity_ggml.locating.manifest import MANIFEST, file_names
+from unity_ggml.locating.manifest import MANIFEST, file_names, page_names
 from unity_ggml.toolkit.release.authors_text import AuthorsText, with_authors_text
 from unity_ggml.toolkit.release.card import CARD, model_card
 from unity_ggml.toolkit.release.manifest import differences, identity_of, read_manifest
@@ -41,6 +41,13 @@ def _flush(path: Path) -> None:
         os.fsync(stream.fileno())
 
 
+def _copy(path: Path, folder: Path) -> dict[str, Any]:
+    """Returns the manifest's entry for the copy."""
+    copy = Path(shutil.copyfile(path, folder / path.name))
+    _flush(copy)
+    return {"name": copy.name, "bytes": copy.stat().st_size, "sha256": sha256_of(copy)}
+
+
 class Folder:
     """Holds an earlier release of the same source, or nothing."""
 
@@ -62,10 +69,15 @@ class Folder:
                 f" {' and '.join(differing)}; use another folder"
             )
         AuthorsText.read(self.path, manifest)  # This raises now if it would after the work.
+        for file in manifest.get("page", ()):
+            if (self.path / file["name"]).exists() and not _has(self.path, file):
+                raise UnityError(
+                    f"{self.path / file['name']} was changed, and would be lost; move it away"
+                )
         return manifest
 
     def _check_has_nothing_else(self) -> None:
-        ours = set(file_names([*self._published, *self._staged()]))
+        ours = {*file_names([*self._published, *self._staged()]), *page_names(self._earlier)}
         if self._published:
             ours |= {MANIFEST, CARD, SUMS}
         visible = {each.name for each in self.path.iterdir() if not each.name.startswith(".")}
@@ -133,34 +145,51 @@ class Folder:
         return place / str(file["name"])
 
     def publish(
-        self, variants: Sequence[Entry], gathered: Sequence[AuthorsText] = ()
+        self,
+        variants: Sequence[Entry],
+        gathered: Sequence[AuthorsText] = (),
+        page: Sequence[Path] = (),
     ) -> dict[str, Any]:
         """Makes these variants the release, and returns the manifest.
 
+        `page` has the files of its web page. With none, it keeps any page that it had.
         `SHA256SUMS` goes first and comes back last, so a folder that has it is always whole.
         """
-        manifest = {**self._header, "variants": variants}
+        workspace = self.workspace()
+        manifest: dict[str, Any] = {**self._header, "variants": variants}
+        page_files = [_copy(path, workspace) for path in page or self._earlier_page()]
+        if page_files:
+            manifest["page"] = sorted(page_files, key=lambda file: file["name"])
         # The card is read only now, as its author may have gone on writing during the work.
         own = [AuthorsText.read(self.path, self._earlier)] if self._earlier else []
-        _write_json(self.workspace() / MANIFEST, manifest)
+        _write_json(self._work / MANIFEST, manifest)
         _write_text(self._work / CARD, with_authors_text(model_card(manifest), [*own, *gathered]))
         sums = {name: sha256_of(self._work / name) for name in (MANIFEST, CARD)}
+        sums |= {file["name"]: file["sha256"] for file in page_files}
         sums |= {file["name"]: file["sha256"] for entry in variants for file in entry["files"]}
         _write_text(self._work / SUMS, format_sums(sums))
 
         # From here on nothing needs space on the disk.
         (self.path / SUMS).unlink(missing_ok=True)
-        for name in set(file_names(self._published)) - sums.keys():
+        for name in {*file_names(self._published), *page_names(self._earlier)} - sums.keys():
             (self.path / name).unlink(missing_ok=True)
         for name in file_names(self._staged()):
             staged = self._staging / name
             if staged.exists() and sums.get(name) == sha256_of(staged):
                 staged.replace(self.path / name)
-        for name in MANIFEST, CARD, SUMS:
+        for name in MANIFEST, *page_names(manifest), CARD, SUMS:
             (self._work / name).replace(self.path / name)
         for record in self._staging.glob("*.json"):
             record.unlink()
         return manifest
+
+    def _earlier_page(self) -> list[Path]:
+        """Returns the files of the earlier release's page, unless any is gone."""
+        paths = [self.path / name for name in page_names(self._earlier)]
+        if all(path.is_file() for path in paths):
+            return paths
+        log.warning("the page lacks some files, so it is dropped; --web writes it again")
+        return []
 
     def _stays(self, old: Entry, new: Mapping[tuple[str, str], Entry]) -> bool:
         """Returns whether a variant of the earlier release is kept beside the new ones."""

@@ -10,7 +10,7 @@ from typing import Any
 from unity_ggml.base.errors import UnityError
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.locating.choice import Entry
-from unity_ggml.locating.manifest import file_names
+from unity_ggml.locating.manifest import file_names, page_names
 from unity_ggml.toolkit.release.authors_text import AuthorsText
 from unity_ggml.toolkit.release.check import CheckReport, check_sums
 from unity_ggml.toolkit.release.folder import Folder
@@ -41,13 +41,15 @@ def gather_releases(
             )
     _check_variants_agree(manifests)
     authors = [AuthorsText.read(each, found) for each, found in manifests.items()]
+    pages = ([each / name for name in page_names(found)] for each, found in manifests.items())
+    page: list[Path] = next(filter(None, pages), [])
 
     with Folder.locked(Path(out), with_repository(header_of(first), push), input_files) as folder:
         entries = []
         for each, found in manifests.items():
             _copy_variants(found["variants"], each, folder, input_files)
             entries += found["variants"]
-        manifest = folder.publish(folder.with_earlier(entries), authors)
+        manifest = folder.publish(folder.with_earlier(entries), authors, page)
     if push:
         upload(Path(out), push, private=private)
     return manifest

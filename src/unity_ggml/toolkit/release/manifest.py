@@ -17,7 +17,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def header_of(manifest: dict[str, Any]) -> dict[str, Any]:
     """Returns what all the variants of a release have in common."""
-    return {key: value for key, value in manifest.items() if key != "variants"}
+    return {key: value for key, value in manifest.items() if key not in ("variants", "page")}
 
 
 def with_repository(header: dict[str, Any], repository: str | None) -> dict[str, Any]:

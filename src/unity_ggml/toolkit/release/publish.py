@@ -44,6 +44,7 @@ from unity_ggml.toolkit.release.manifest import with_repository
 from unity_ggml.toolkit.release.measuring import with_figures
 from unity_ggml.toolkit.release.ready_file import ReadyFile
 from unity_ggml.toolkit.release.variant import Builder
+from unity_ggml.toolkit.release.web_page import check_suits_page, is_for_browsers, page_sources
 from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.verify.inputs import Inputs
 
@@ -89,6 +90,7 @@ def release_model(
     src_lang: str | None = None,
     tgt_lang: str | None = None,
     beam_size: int | None = None,
+    web: bool = False,
 ) -> dict[str, Any]:
     """Converts, quantizes and verifies each type into the folder `out`, and returns the manifest.
 
@@ -98,9 +100,11 @@ def release_model(
 
     `files` were quantized beforehand, and are verified and added. `tuned` says that each `.bin` of
     them is tuned. `texts`, `audio` and `references` are a test set, as for `compare_models`, whose
-    figures go on the card. The first recording is also the one to verify on.
+    figures go on the card. The first recording is also the one to verify on. `web` adds a page
+    that runs the model in a browser.
     """
     require("release", "torch")
+    page = page_sources() if web else []
     type_names = _listed(types)
     paths = [files] if isinstance(files, str | os.PathLike) else files
     ready = [ReadyFile.open(path, tuned) for path in paths]
@@ -134,6 +138,8 @@ def release_model(
         ]
     )
     whole = with_directions(load_checked_source(request, input_files), learned)
+    if web:
+        check_suits_page(whole)
     for recipe, suffix in itertools.product(recipes, suffixes):
         check_early(whole, Path(file_stem(whole.name) + suffix), recipe, trimming)
     trimmed = trimming.applied_to(whole)
@@ -166,7 +172,9 @@ def release_model(
         entries = [_finish(job, folder, input_files) for job in jobs]
         variants = with_figures(folder.with_earlier(entries), folder, builder, evaluation)
         input_files.check_unchanged()
-        manifest = folder.publish(variants)
+        manifest = folder.publish(variants, page=page)
+    if "page" in manifest and not any(map(is_for_browsers, variants)):
+        log.warning("the page cannot open a split file; add a type that is under --split-size")
     if push:
         upload(Path(out), push, private=private)
     return manifest
