@@ -122,14 +122,15 @@ typedef struct unity_load_options {
     /* This is not copied. Keep it until the model and its contexts are freed, or at least until
      * unity_model_preload() returns, after which only unity_model_check() reads it. */
     const void* buffer;
-    /* Where the model lies in the file or the buffer. For a file, a size of 0 means the rest. */
+    /* Where the model lies in the file or the buffer. For a file, a size of 0 means the rest. If
+     * other data follows the model, give its exact size. Neither need be aligned. */
     uint64_t offset_bytes;
     uint64_t size_bytes;
     const unity_vocabulary* vocabulary; /* A language model uses a copy in place of its own. */
 } unity_load_options;
 
 /* Loads a .ggml, GGUF or legacy MPT file. This reads the whole file, and refuses one that was cut
- * short or whose checksums are wrong. One that a 32-bit process cannot hold is refused at once,
+ * short or whose checksums are wrong. A 32-bit process refuses one of over 2 GiB at once,
  * with UNITY_ERROR_SYSTEM.
  *
  * The file stays open, and each weight is read into memory when it is first needed. If the file has
@@ -226,6 +227,13 @@ UNITY_API const char* unity_context_fallback(const unity_context* context, size_
  * This is the only function that another thread or a signal handler may call on a context in
  * use. */
 UNITY_API void unity_context_cancel(unity_context* context);
+
+/* This is asked after each small step of a call, on any of the context's threads, so it must be
+ * quick. Return false to cancel the call. It serves a program that has only one thread. */
+typedef bool (*unity_keep_going)(void* user);
+
+/* Sets the function that the context's later calls ask. NULL removes it. */
+UNITY_API void unity_context_poll(unity_context* context, unity_keep_going keep_going, void* user);
 
 /* An observer is called with the inputs of each product with a weight matrix, on one of the
  * context's threads. Padded positions are included. The pointers last only for the call. */

@@ -95,3 +95,17 @@ def test_the_first_sentence_waits_for_no_other_and_false_cancels(tiny_file):
 def test_a_recording_refuses_it(model):
     with pytest.raises(NativeError, match="which have on_segment"):
         model.translate_audio(GOLDENS / SPEECH_SAMPLES[0]["wav"], on_text=print)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_poll_cancels_at_the_step_where_it_says_no(threads, tiny_file):
+    model, answers = unity_ggml.load(tiny_file(), threads=threads), [True] * 500
+    with model._context() as context:
+        keep_going = library().unity_keep_going(lambda _: answers.pop() if answers else False)
+        library().unity_context_poll(context, keep_going, None)
+    with pytest.raises(NativeError, match="cancelled"):
+        model.translate([BIRDS] * 50, tgt_lang="fra")
+    assert not answers
+    library().unity_context_poll(context, library().unity_keep_going(), None)
+    model._idle_contexts.append(context)
+    assert model.translate(BIRDS, tgt_lang="fra") == OISEAUX

@@ -98,6 +98,8 @@ unity_status guarded(const Body& body) noexcept {
         return set_last_error(error.status, error.what());
     } catch (const std::bad_alloc&) {
         return set_last_error(UNITY_ERROR_SYSTEM, "out of memory");
+    } catch (const std::length_error&) {  // A container has outgrown a 32-bit address space.
+        return set_last_error(UNITY_ERROR_SYSTEM, "out of memory");
     } catch (const std::exception& error) {
         return set_last_error(UNITY_ERROR_SYSTEM, error.what());
     }

@@ -19,7 +19,8 @@ template <class Options>
 void settle(const LoadedModel*, Options&) {}
 
 // Copies the fields that a structure of `size` bytes has, except for the size itself. A structure
-// must never end in padding, or a field that is added later could be copied from there.
+// must never end in padding, or a field that is added later could be copied from there. Where
+// pointers have 32 bits, the options for loading do, so their next field must have 64.
 template <class Options>
 void copy_fields(const Options* from, Options* to, size_t size) {
     constexpr size_t start = sizeof(size_t);

@@ -64,6 +64,12 @@ void unity_context_cancel(unity_context* context) {
     if (context) context->executor->cancel();
 }
 
+void unity_context_poll(unity_context* context, unity_keep_going keep_going, void* user) {
+    if (!context) return;
+    context->executor->keep_going = nullptr;
+    if (keep_going) context->executor->keep_going = [=] { return keep_going(user); };
+}
+
 unity_status unity_options_resolve(unity_context* context, int32_t task, unity_options* given) {
     return guarded([&] {
         const Claim claim(context, "context");

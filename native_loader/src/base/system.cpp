@@ -1,3 +1,11 @@
+// With these, a 32-bit program can read a model from an archive of any size and any date.
+#ifndef _FILE_OFFSET_BITS
+#define _FILE_OFFSET_BITS 64
+#endif
+#ifndef _TIME_BITS
+#define _TIME_BITS 64
+#endif
+
 #include "base/system.h"
 
 #ifdef _WIN32
@@ -75,16 +83,36 @@ std::vector<std::filesystem::path> control_groups() {
 
 }  // namespace
 
+void check_addressable(uint64_t model_bytes) {
+    if (model_bytes <= PTRDIFF_MAX) return;
+    throw Error(UNITY_ERROR_SYSTEM,
+                concat("the model has ", model_bytes / 1'000'000, " MB, which is too large for a ",
+                       8 * sizeof(void*), "-bit process; the limit is ", PTRDIFF_MAX / 1'000'000,
+                       " MB, so use a smaller type or model"));
+}
+
 File::File(const FileOrigin& origin)
     : buffer_(origin.buffer), start_(origin.offset_bytes), size_(origin.size_bytes) {
-    if (buffer_) return;
-    open_handle(origin);
-    if (start_ > whole_size_ || size_ > whole_size_ - start_) {
-        close_handle();
-        bad_input("the file has ", whole_size_, " bytes, which is too few for an offset of ",
-                  start_, " and a size of ", size_);
+    if (buffer_) {
+        check_addressable(size_);
+        const uint64_t room = UINTPTR_MAX - reinterpret_cast<uintptr_t>(buffer_);
+        if (start_ > room || size_ > room - start_) {
+            bad_input("no buffer has an offset of ", start_, " and a size of ", size_);
+        }
+        return;
     }
-    if (!size_) size_ = whole_size_ - start_;
+    open_handle(origin);
+    try {
+        if (start_ > whole_size_ || size_ > whole_size_ - start_) {
+            bad_input("the file has ", whole_size_, " bytes, which is too few for an offset of ",
+                      start_, " and a size of ", size_);
+        }
+        if (!size_) size_ = whole_size_ - start_;
+        check_addressable(size_);
+    } catch (...) {
+        close_handle();
+        throw;
+    }
 }
 
 File::~File() {

@@ -32,6 +32,9 @@ struct FileOrigin {
     bool is_whole_path() const { return !buffer && descriptor < 0 && !offset_bytes && !size_bytes; }
 };
 
+// Throws if this process has too few addresses for a model of this size.
+void check_addressable(uint64_t model_bytes);
+
 // A regular file, a stretch of one or a buffer, open for reading. Thread-safe.
 class File {
   public:

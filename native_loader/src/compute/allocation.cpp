@@ -23,6 +23,21 @@ void require_memory(size_t size_bytes) {
     std::free(trial);
 }
 
+const ggml_tensor* check_tensor_sizes(const ggml_context* context, const ggml_tensor* last) {
+    if constexpr (sizeof(size_t) >= sizeof(int64_t)) return last;
+    // Half of what a pointer's difference holds, so that padding and doubling do not wrap either.
+    constexpr double max_tensor_bytes = 1 << 30;
+    while (const ggml_tensor* next =
+               last ? ggml_get_next_tensor(context, const_cast<ggml_tensor*>(last))
+                    : ggml_get_first_tensor(context)) {
+        double size_bytes = double(ggml_type_size(next->type)) / ggml_blck_size(next->type);
+        for (const int64_t extent : next->ne) size_bytes *= extent;
+        if (size_bytes > max_tensor_bytes && !next->view_src) throw std::bad_alloc();
+        last = next;
+    }
+    return last;
+}
+
 void FreeContext::operator()(ggml_context* context) const {
     void* records = ggml_get_mem_buffer(context);
     ggml_free(context);
@@ -48,6 +63,7 @@ void FreeBuffer::operator()(ggml_backend_buffer_t buffer) const {
 }
 
 Buffer allocate(ggml_context* context, ggml_backend_buffer_type_t memory) {
+    check_tensor_sizes(context);
     require_memory(0);
     Buffer buffer(ggml_backend_alloc_ctx_tensors_from_buft(context, memory));
     if (!buffer) fail_to_allocate(memory);

@@ -12,6 +12,12 @@ namespace unity {
 // Throws unless `size_bytes`, and a margin for small records, can be allocated now.
 void require_memory(size_t size_bytes);
 
+// ggml counts a tensor's bytes in a `size_t`, which wraps around if that has 32 bits. Throws if a
+// tensor of `context` is too large for that. Checks those that follow `last`, or all if it is null,
+// and returns the last one.
+const ggml_tensor* check_tensor_sizes(const ggml_context* context,
+                                      const ggml_tensor* last = nullptr);
+
 struct FreeContext {
     void operator()(ggml_context* context) const;
 };

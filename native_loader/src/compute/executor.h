@@ -63,11 +63,14 @@ class Executor {
     void cancel() { is_cancelled_ = true; }
     bool is_cancelled() const { return is_cancelled_ || (owner_ && owner_->is_cancelled()); }
     void check_cancelled() {
-        if (!is_cancelled()) return;
+        const Executor& root = owner_ ? *owner_ : *this;
+        if (!is_cancelled() && (!root.keep_going || root.keep_going())) return;
         is_cancelled_ = false;
         throw Error(UNITY_CANCELLED, "cancelled");
     }
 
+    // If set, this is asked at each check, and its no cancels the call.
+    std::function<bool()> keep_going;
     // If set, this is called with the name of each weight matrix and the rows that it multiplies.
     std::function<void(const std::string&, const float*, int64_t num_rows, int64_t row_size)>
         observer;

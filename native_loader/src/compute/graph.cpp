@@ -20,18 +20,26 @@ bool is_nearly_full(ggml_context* block) {
 
 void Graph::clear() {
     num_blocks_in_use_ = 0;
+    last_checked_ = nullptr;
     scheduled_.clear();
     inputs_.clear();
     shared_.clear();
     marks_.clear();
 }
 
+void Graph::check_new_nodes() {
+    if (num_blocks_in_use_ == 0) return;
+    last_checked_ = check_tensor_sizes(blocks_[num_blocks_in_use_ - 1].get(), last_checked_);
+}
+
 Graph::operator ggml_context*() {
+    check_new_nodes();  // Before ggml makes a view of one, and asserts that it fits.
     if (num_blocks_in_use_ == 0 || is_nearly_full(blocks_[num_blocks_in_use_ - 1].get())) {
         if (num_blocks_in_use_ == blocks_.size()) {
             blocks_.push_back(new_context(nodes_per_block * ggml_tensor_overhead()));
         }
         ggml_reset(blocks_[num_blocks_in_use_++].get());
+        last_checked_ = nullptr;
     }
     return blocks_[num_blocks_in_use_ - 1].get();
 }
@@ -72,6 +80,8 @@ const std::string* Graph::matrix_marked_by(const Tensor* node) const {
 }
 
 ggml_cgraph* Graph::build() {
+    // An expression may have added nodes to a block after the next one was begun.
+    for (size_t i = 0; i < num_blocks_in_use_; ++i) check_tensor_sizes(blocks_[i].get());
     // Weights and caches take places in the graph too, but there are never more of them than nodes.
     const size_t capacity = 2 * num_blocks_in_use_ * nodes_per_block;
     const size_t size_bytes = ggml_graph_overhead_custom(capacity, false);

@@ -50,7 +50,10 @@ class Graph {
     void upload_inputs() const;
 
   private:
-    std::vector<Context> blocks_;  // These hold the nodes' records.
+    void check_new_nodes();
+
+    const Tensor* last_checked_ = nullptr;  // In the newest block.
+    std::vector<Context> blocks_;           // These hold the nodes' records.
     size_t num_blocks_in_use_ = 0;
     Context order_;  // This holds the graph that `build` returns.
     std::vector<Tensor*> scheduled_;

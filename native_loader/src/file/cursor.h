@@ -38,7 +38,7 @@ class Cursor {
 
     // Passes over the data of a tensor in a file, without reading it.
     TensorData& skip_tensor(uint64_t size_bytes, const std::string& name) {
-        if (size_bytes > std::min<uint64_t>(remaining(), SIZE_MAX)) truncated(name);
+        if (size_bytes > remaining()) truncated(name);
         window_.remove_prefix(std::min<uint64_t>(size_bytes, window_.size()));
         read_ahead_bytes_ = min_read_ahead_bytes;
         offset_ += size_bytes;
@@ -64,7 +64,7 @@ class Cursor {
     template <class Length>
     std::string name(std::string_view what) {
         const auto length = read<Length>(what);
-        if (length == 0 || size_t(length) > max_name_bytes) {
+        if (length == 0 || uint64_t(length) > max_name_bytes) {
             damaged(what, " claims ", length, " bytes");
         }
         return std::string(take(length, what));

@@ -87,6 +87,9 @@ const std::map<std::string, Kind> kinds = {
 Network::Network(const FileOrigin& origin, const std::vector<Device>& candidates,
                  const Share& share)
     : file_(origin), weights_(file_) {
+    uint64_t total_bytes = 0;
+    for (const Part& part : file_.parts) total_bytes += part.file.size();
+    check_addressable(total_bytes);
     check_and_fingerprint(file_, share);
     for (const auto& [key, value] : file_.layer_options.entries()) {
         const std::string name = parent_of(key);
