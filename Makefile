@@ -169,7 +169,7 @@ fuzz-%: $(SANITIZED)
 	build/sanitize/native_loader/unity_fuzz build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
 		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1024
 
-include cmake/devices.mk cmake/versions.mk
+include cmake/devices.mk cmake/versions.mk cmake/web.mk
 
 lint-workflows:
 	test -x build/actionlint/bin/actionlint || \

@@ -63,6 +63,10 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(variants neon_dotprod neon_i8mm)
   set(neon_dotprod -march=armv8.2-a+dotprod)
   set(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
+elseif(EMSCRIPTEN)
+  set(variants wasm_simd wasm_relaxed)
+  set(wasm_simd -O2)
+  set(wasm_relaxed -O2 -mrelaxed-simd)
 endif()
 
 if(NOT UNITY_ALL_KERNELS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT CMAKE_CROSSCOMPILING)
@@ -78,7 +82,10 @@ if(NOT UNITY_ALL_KERNELS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT CMA
 endif()
 
 # This file lists the variants. It stands alone, so that adding one compiles nothing else again.
-target_sources(unity_objects PRIVATE ${kernel_list})
+# Each WebAssembly module compiles it for its own variant.
+if(NOT EMSCRIPTEN)
+  target_sources(unity_objects PRIVATE ${kernel_list})
+endif()
 foreach(variant ${variants})
   string(TOUPPER UNITY_WITH_${variant} macro)
   set_property(SOURCE ${kernel_list} APPEND PROPERTY COMPILE_DEFINITIONS ${macro})

@@ -7,7 +7,7 @@ SOURCE = Path(__file__).parents[2] / "native_loader" / "src"
 # A folder may include only those before it.
 ORDER = [
     *("base", "file", "compute", "compute/ggml"),
-    *("compute/cpu", "compute/cpu/x86", "compute/cpu/arm", "compute/cpu/simd"),
+    *("compute/cpu", "compute/cpu/x86", "compute/cpu/arm", "compute/cpu/wasm", "compute/cpu/simd"),
     *("audio", "text", "search", "quantize", "layers", "model"),
     *("tasks", "tasks/generate", "tasks/speak", "tasks/translate", "tasks/transcribe"),
     *("tasks/corpus", "api"),

@@ -92,7 +92,8 @@ std::string encoded_pieces(const std::vector<std::string_view>& pieces,
     }
     bool has_bytes = true;
     for (int byte = 0; byte < 256; ++byte) has_bytes = has_bytes && ids.count(byte_piece(byte));
-    for (int byte = 0; byte < 256 && has_bytes; ++byte) types[ids[byte_piece(byte)]] = byte_token;
+    for (int byte = 0; byte < 256 && has_bytes; ++byte)
+        types[ids.at(byte_piece(byte))] = byte_token;
 
     std::string model;
     for (size_t id = 0; id < pieces.size(); ++id) {

@@ -12,6 +12,7 @@ namespace unity {
 // The build defines UNITY_WITH_... for those that it compiles.
 extern const Kernels avx2_kernels, avx512_kernels, avx512_vnni_kernels;
 extern const Kernels neon_dotprod_kernels, neon_i8mm_kernels;
+extern const Kernels wasm_simd_kernels, wasm_relaxed_kernels;
 
 namespace {
 
@@ -33,6 +34,13 @@ std::vector<const Kernels*> supported_kernels() {
 #endif
 #ifdef UNITY_WITH_NEON_DOTPROD
     if (cpu.neon_dotprod) found.push_back(&neon_dotprod_kernels);
+#endif
+    // A WebAssembly module has one of these. It would not have loaded if it could not run them.
+#ifdef UNITY_WITH_WASM_RELAXED
+    found.push_back(&wasm_relaxed_kernels);
+#endif
+#ifdef UNITY_WITH_WASM_SIMD
+    found.push_back(&wasm_simd_kernels);
 #endif
     return found;
 }

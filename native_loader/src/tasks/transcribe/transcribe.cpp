@@ -125,8 +125,8 @@ class WindowBatch {
         for (auto& [id, result] : searches_.step(scorer_, fail)) {
             Running& own = running_.at(id);
             bool goes_on = false;
-            attempt(own.owner, [&, &result = result] {
-                goes_on = own.owner.transcript->take(own.window, std::move(result));
+            attempt(own.owner, [&, &found = result] {
+                goes_on = own.owner.transcript->take(own.window, std::move(found));
             });
             if (goes_on) {
                 scorer_.add_again(own.window.memory);

@@ -3,15 +3,13 @@
 
 #include <arm_neon.h>
 
-#include "compute/cpu/scalar.h"
+#include "compute/cpu/four_lanes.h"
 
 namespace unity {
 namespace {
 
-constexpr int lanes = 4;
 constexpr int num_registers = 32;
 using Ints = int32x4_t;
-using Floats = float32x4_t;
 
 inline Floats load_halves(const void* p) {
     return vcvt_f32_f16(load<float16x4_t>(p));
@@ -24,19 +22,6 @@ inline Floats load_bf16(const void* p) {
 inline Floats load_signed_bytes(const void* p) {
     const int16x8_t wider = vmovl_s8(vcreate_s8(load<uint32_t>(p)));
     return vcvtq_f32_s32(vmovl_s16(vget_low_s16(wider)));
-}
-
-// These two touch no more than `count` floats, which may be 0 or less.
-inline Floats load_up_to(const float* p, int64_t count) {
-    if (count >= lanes) return load<Floats>(p);
-    float first[lanes] = {};
-    for (int i = 0; i < count; ++i) first[i] = p[i];
-    return load<Floats>(first);
-}
-
-inline void store_up_to(float* p, int64_t count, Floats v) {
-    if (count >= lanes) return store(p, v);
-    for (int i = 0; i < count; ++i) p[i] = v[i];
 }
 
 inline Floats splat(float value) {

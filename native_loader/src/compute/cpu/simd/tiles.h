@@ -3,6 +3,8 @@
 
 #ifdef __aarch64__
 #include "compute/cpu/arm/products.h"
+#elif defined(__wasm__)
+#include "compute/cpu/wasm/products.h"
 #else
 #include "compute/cpu/x86/products.h"
 #endif

@@ -8,6 +8,8 @@
 
 #ifdef __aarch64__
 #include "compute/cpu/arm/rounding.h"
+#elif defined(__wasm__)
+#include "compute/cpu/wasm/rounding.h"
 #else
 #include "compute/cpu/x86/rounding.h"
 #endif

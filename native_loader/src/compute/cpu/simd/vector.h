@@ -3,6 +3,8 @@
 
 #ifdef __aarch64__
 #include "compute/cpu/arm/vector.h"
+#elif defined(__wasm__)
+#include "compute/cpu/wasm/vector.h"
 #else
 #include "compute/cpu/x86/vector.h"
 #endif
