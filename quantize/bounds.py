@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unity_ggml.formats import TensorType
+from unity_ggml.formats import Tensor, TensorType
 from unity_ggml.formats.tensor import Floats
 
 
@@ -28,6 +28,8 @@ class Bounds(NamedTuple):
 
 EXACT = Bounds(0.0, 0.0, 0.0)
 _LOOSEST_CALIBRATED = 0.8
+# Rounding alone can zero a block whose weights are all within this many of `Bounds.underflow`.
+_UNDERFLOWS_IN_ZERO = 5
 # The first seven follow from the grid. The rest search for their scales, and were measured.
 BOUNDS = {
     TensorType.F16: Bounds(1e-3, 1e-3, 2**-24),
@@ -74,23 +76,44 @@ def bounds_of(tensor_type: TensorType, calibrated: bool = False) -> Bounds:
     return plain._replace(element=min(_LOOSEST_CALIBRATED, 5 * plain.element))
 
 
+def compared_block_size(tensor: Tensor) -> int:
+    """Returns how many of a tensor's weights have been rounded together, and at least 32."""
+    size = max(32, tensor.type.block_size, (tensor.rounded_to or tensor.type).block_size)
+    return tensor.row_size if tensor.row_size % size else size
+
+
 def row_errors(
     found: Floats, expected: Floats, block_size: int, underflow: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns, for each row, the two errors that `Bounds.row` and `Bounds.element` limit."""
+    """Returns, for each row, the two errors that `Bounds.row` and `Bounds.element` limit.
+
+    A zeroed block has an infinite error, since the coarsest types allow more than a whole weight.
+    """
 
     def ratios(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return np.where(errors == 0, 0, errors / sizes)
 
     with np.errstate(all="ignore"):
         error = np.maximum(np.abs(found - expected) - np.float32(underflow), 0)
-        by_block = ratios(block_peaks(error, block_size), block_peaks(expected, block_size))
-        return ratios(row_norms(error), row_norms(expected)), by_block.max(axis=1)
+        by_block = ratios(_block_peaks(error, block_size), _block_peaks(expected, block_size))
+        is_zeroed = has_zeroed_block(found, expected, block_size, underflow)
+        element = np.where(is_zeroed, np.inf, by_block.max(axis=1))
+        return ratios(row_norms(error), row_norms(expected)), element
+
+
+def has_zeroed_block(
+    found: Floats, expected: Floats, block_size: int, underflow: float
+) -> np.ndarray:
+    """Returns for each row whether it has a block of zeros where weights are expected."""
+    is_zero: np.ndarray = np.logical_not(found.reshape(len(found), -1, block_size).any(axis=2))
+    if is_zero.any():
+        is_zero &= _block_peaks(expected, block_size) > _UNDERFLOWS_IN_ZERO * underflow
+    return np.asarray(is_zero.any(axis=1))
 
 
 def row_norms(rows: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64) ** 0.5)
 
 
-def block_peaks(rows: np.ndarray, block_size: int) -> np.ndarray:
+def _block_peaks(rows: np.ndarray, block_size: int) -> np.ndarray:
     return np.asarray(np.abs(rows).reshape(len(rows), -1, block_size).max(axis=2))

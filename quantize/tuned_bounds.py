@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from unity_ggml.formats import Tensor, TensorType
 from unity_ggml.formats.tensor import UNKNOWN_DISTANCE
-from unity_ggml.quantize.bounds import block_peaks, bounds_of, row_norms
+from unity_ggml.quantize.bounds import bounds_of, compared_block_size, has_zeroed_block, row_norms
 
 _ROW_ALLOWANCE = 0.2
 # A zeroed row is at 1 from the source's, and an unrelated one at about 1.4.
@@ -19,8 +19,6 @@ _MAX_ROW_LIMIT = 0.95
 _VECTOR_LIMIT = 0.5
 # A bias may start near zero. A vector counts as having weights of at least this size.
 _MIN_VECTOR_WEIGHT = 0.02
-# Rounding alone can zero a block whose weights are all within this many of `Bounds.underflow`.
-_UNDERFLOWS_IN_ZERO = 5
 
 
 @dataclass(frozen=True)
@@ -52,18 +50,14 @@ def departure(tuned: Tensor, source: Tensor, pool: Executor | None = None) -> De
     source = source.with_scale(tuned.scale)
     types = {tuned.type, tuned.rounded_to or tuned.type}
     underflow = sum(bounds_of(each).underflow for each in types) * max(1.0, tuned.scale)
-    block_size = max(32, *(each.block_size for each in types))
-    if tuned.row_size % block_size:
-        block_size = tuned.row_size
+    block_size = compared_block_size(tuned)
 
     def measure(rows: tuple[int, int]) -> tuple[np.ndarray, ...]:
         with np.errstate(all="ignore"):
             found, expected = tuned.floats(*rows), source.floats(*rows)
             difference = np.abs(found - expected)
             beyond_underflow = np.maximum(difference - np.float32(underflow), 0)
-            is_zero = block_peaks(found, block_size) == 0
-            has_weights = block_peaks(expected, block_size) > _UNDERFLOWS_IN_ZERO * underflow
-            zeroed = (is_zero & has_weights).any(axis=1)
+            zeroed = has_zeroed_block(found, expected, block_size, underflow)
             return row_norms(difference), row_norms(beyond_underflow), row_norms(expected), zeroed
 
     chunks = (pool.map if pool else map)(measure, tuned.chunks())

@@ -68,8 +68,7 @@ def test_bounds_hold_for_awkward_rows_and_see_a_zeroed_block(type):
     found[-1, : target.block_size] = 0
     loosest = bounds_of(target, calibrated=True)
     row, element = row_errors(found, rows, target.block_size, bounds.underflow)
-    # A sound block of iq3_xxs can have a wrong sign, so only its row shows that one is zeroed.
-    assert row[-1] > loosest.row if type == "iq3_xxs" else element[-1] > loosest.element
+    assert element[-1] > loosest.element
 
 
 def test_a_quantized_convolution_is_stored_as_a_matrix():

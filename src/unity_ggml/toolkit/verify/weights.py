@@ -11,7 +11,7 @@ import numpy as np
 from unity_ggml.base.cores import available_cores
 from unity_ggml.base.progress import Progress
 from unity_ggml.formats import Model, Role, Tensor
-from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, row_errors
+from unity_ggml.quantize.bounds import EXACT, Bounds, bounds_of, compared_block_size, row_errors
 from unity_ggml.toolkit.verify.report import Check
 from unity_ggml.toolkit.verify.structure import owner_of
 from unity_ggml.toolkit.verify.tuned import TunedChecks, was_tuned_since
@@ -83,8 +83,5 @@ def _errors(
         values, truth = found.floats(*rows), expected.floats(*rows)
     if np.array_equal(values, truth):
         return 0.0, 0.0
-    block = max(32, found.type.block_size, (found.rounded_to or found.type).block_size)
-    if found.row_size % block:
-        block = found.row_size
-    row, element = row_errors(values, truth, block, underflow)
+    row, element = row_errors(values, truth, compared_block_size(found), underflow)
     return float(row.max()), float(element.max())
