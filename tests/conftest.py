@@ -67,6 +67,13 @@ def tiny_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def text_model(tmp_path_factory):
+    """The tiny model without its parts for speech, in f32."""
+    out = tmp_path_factory.mktemp("text") / "text.gguf"
+    return unity_ggml.convert_model(TINY, out, parts="text").path
+
+
+@pytest.fixture(scope="session")
 def seeded_whisper(tmp_path_factory):
     """Saves a model once for each set of `save_whisper`'s options. Gives its folder, and it."""
     from tests.helpers.whisper_models import save_whisper

@@ -25,12 +25,6 @@ def few_passages(monkeypatch):
     monkeypatch.setattr(quality, "PASSAGES", PASSAGES[:1])
 
 
-@pytest.fixture(scope="module")
-def text_model(tmp_path_factory):
-    out = tmp_path_factory.mktemp("text") / "text.gguf"
-    return unity_ggml.convert_model(TINY, out, parts="text").path
-
-
 def test_the_mix_is_the_best_of_all_that_fit(text_model):
     model, rng = read_file(text_model).model, np.random.default_rng(0)
     free = r"final_proj|text_encoder\.layers\.0\.(ffn|self_attn\.q)"

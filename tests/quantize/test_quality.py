@@ -29,12 +29,6 @@ def few_passages(monkeypatch):
     monkeypatch.setattr(quality, "PASSAGES", PASSAGES[:2])
 
 
-@pytest.fixture(scope="module")
-def text_model(tmp_path_factory):
-    out = tmp_path_factory.mktemp("text") / "text.gguf"
-    return unity_ggml.convert_model(TINY, out, parts="text").path
-
-
 def measured(path, type, **options):
     return unity_ggml.quantize_model(path, type, "x.gguf", measure=True, threads=1, **options)
 

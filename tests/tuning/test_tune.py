@@ -34,31 +34,27 @@ TEXTS = [each for each in TEXTS if each not in TEST_TEXTS]
 SECONDS = 1 / 60
 
 
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    out = tmp_path_factory.mktemp("text") / "text.gguf"
-    return unity_ggml.convert_model(TINY, out, parts="text").path
-
-
 def tune(path, out="x.gguf", type="q4_0", seconds=25, **options):
     options = {"texts": TEXTS, "src_lang": "eng", "threads": 1} | options
     return unity_ggml.quantize_model(path, type, out, tune=seconds * SECONDS, **options)
 
 
-def test_a_tuned_file_is_nearer_in_the_runtime_and_verifies(base):
+def test_a_tuned_file_is_nearer_in_the_runtime_and_verifies(text_model):
     Path("in.txt").write_text("\n".join(TEXTS))
     options = "--input=in.txt", "--from=eng", "--to=fra", "--no-measure", "--threads=1"
-    result = cli("quantize", "q4_0", base, "-o", "x.gguf", "--tune=0.8", *options)
+    result = cli("quantize", "q4_0", text_model, "-o", "x.gguf", "--tune=0.8", *options)
     before, after = re.search(r"lowered the KL from (\S+) to (\S+), on", result.stdout).groups()
     assert float(after) < float(before)
     assert f"Tuning: KL {before}, 1 min left" in result.stderr
     assert "calibrat" not in result.stdout
     assert not Path("x.gguf.tuning").exists()
 
-    plain = unity_ggml.quantize_model(base, "q4_0", "plain.gguf")
+    plain = unity_ggml.quantize_model(text_model, "q4_0", "plain.gguf")
     assert Path("x.gguf").stat().st_size < 1.01 * plain.size_bytes
     files = ["x.gguf", plain.path]
-    found = unity_ggml.compare_models(base, files, texts=TEST_TEXTS, src_lang="eng", tgt_lang="fra")
+    found = unity_ggml.compare_models(
+        text_model, files, texts=TEST_TEXTS, src_lang="eng", tgt_lang="fra"
+    )
     assert found.files[0].figures["kl"].value < found.files[1].figures["kl"].value
     assert read_file(Path("x.gguf")).model.is_tuned
     cli("verify", "x.gguf", "--source", TINY)
@@ -109,32 +105,32 @@ def test_a_language_model_on_the_shipped_text():
     cli("verify", "x.gguf", "--source", "mpt")
 
 
-def test_an_encoder_and_a_trimmed_model(base):
-    encoder = unity_ggml.convert_model(base, "encoder.gguf", layers="^text_encoder").path
+def test_an_encoder_and_a_trimmed_model(text_model):
+    encoder = unity_ggml.convert_model(text_model, "encoder.gguf", layers="^text_encoder").path
     status = tune(encoder).tuning
     assert (status.figure, status.best < status.start) == ("frame error", True)
-    status = tune(base, "trimmed.gguf", languages="eng,fra").tuning
+    status = tune(text_model, "trimmed.gguf", languages="eng,fra").tuning
     assert status.best < status.start
     cli("verify", "trimmed.gguf", "--source", TINY)
 
 
-def test_a_limit_on_the_size_counts_the_marks_of_tuning(base):
-    limit = unity_ggml.quantize_model(base, "q4_0", dry_run=True).size_bytes + 100
+def test_a_limit_on_the_size_counts_the_marks_of_tuning(text_model):
+    limit = unity_ggml.quantize_model(text_model, "q4_0", dry_run=True).size_bytes + 100
     with pytest.raises(unity_ggml.UnityError, match="over the"):
-        tune(base, max_size=limit)
-    assert tune(base, type="auto", max_size=limit).path.stat().st_size <= limit
+        tune(text_model, max_size=limit)
+    assert tune(text_model, type="auto", max_size=limit).path.stat().st_size <= limit
 
 
-def test_it_never_writes_a_worse_file(base, monkeypatch):
+def test_it_never_writes_a_worse_file(text_model, monkeypatch):
     monkeypatch.setattr(tuner, "round_matrix", lambda *_: None)
     monkeypatch.setattr(descent, "_RATE_PER_GRID_STEP", 100)
-    status = tune(base).tuning
+    status = tune(text_model).tuning
     assert status.best == status.start
-    plain = unity_ggml.quantize_model(base, "q4_0", "plain.gguf")
+    plain = unity_ggml.quantize_model(text_model, "q4_0", "plain.gguf")
     assert Path("x.gguf").read_bytes() == plain.path.read_bytes()
 
 
-def test_it_resumes_from_its_best_state(base, monkeypatch, passes):
+def test_it_resumes_from_its_best_state(text_model, monkeypatch, passes):
     seen = []
 
     def kill_in_descent(status):
@@ -143,33 +139,33 @@ def test_it_resumes_from_its_best_state(base, monkeypatch, passes):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        tune(base, seconds=60, on_tuning=kill_in_descent)
+        tune(text_model, seconds=60, on_tuning=kill_in_descent)
     assert seen[-1].best < seen[-1].start
     assert not Path("x.gguf").exists()
 
     saved = Path("x.gguf.tuning").read_bytes()
     for other in {"type": "q5_0"}, {"texts": TEXTS[1:]}:
         with pytest.raises(unity_ggml.UnityError, match="another model, type or data"):
-            tune(base, **other)
+            tune(text_model, **other)
     Path("x.gguf.tuning").write_bytes(saved[:-40])
     with pytest.raises(unity_ggml.UnityError, match="damaged"):
-        tune(base)
+        tune(text_model)
     Path("x.gguf.tuning").write_bytes(saved)
 
     monkeypatch.setattr(tuner, "round_matrix", lambda *_: pytest.fail("it rounded again"))
     resumed = []
-    tune(base, seconds=60, on_tuning=resumed.append)
+    tune(text_model, seconds=60, on_tuning=resumed.append)
     assert resumed[0].best == seen[-1].best
     assert 0 < resumed[0].seconds_left < 35
     assert resumed[-1].best <= seen[-1].best * 1.01  # The last figure is of scales in f16.
 
 
-def test_what_is_held_back_is_never_learnt_from(base, monkeypatch):
+def test_what_is_held_back_is_never_learnt_from(text_model, monkeypatch):
     given = []
     monkeypatch.setattr(
         material, "make_examples", lambda _, texts, *rest: given.append(texts) or []
     )
-    data = material.Material(Runner(base, 1), TuningRequest.of(1, TEXTS * 2, (), "eng", ()))
+    data = material.Material(Runner(text_model, 1), TuningRequest.of(1, TEXTS * 2, (), "eng", ()))
     with pytest.raises(unity_ggml.UnityError, match="nothing to tune on"):
         data.held_back()
     batches = data.batches()
@@ -180,8 +176,8 @@ def test_what_is_held_back_is_never_learnt_from(base, monkeypatch):
     assert {*held, *first, *second, *given[3]} >= set(TEXTS)
 
 
-def test_languages_that_were_not_asked_for_are_kept_up(base):
-    runner = Runner(base, 1)
+def test_languages_that_were_not_asked_for_are_kept_up(text_model):
+    runner = Runner(text_model, 1)
     data = material.Material(runner, TuningRequest.of(1, TEXTS, (), "eng", "fr"))
 
     def languages(batches):
@@ -194,26 +190,26 @@ def test_languages_that_were_not_asked_for_are_kept_up(base):
     assert 0 < learnt["deu"] + learnt["spa"] < learnt["fra"] / 3
 
 
-def test_it_leaves_pytorch_as_it_was(base):
+def test_it_leaves_pytorch_as_it_was(text_model):
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
-    tune(base, seconds=1)
+    tune(text_model, seconds=1)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
 
 
-def test_refusals(base, tiny_file, whisper_file, monkeypatch):
+def test_refusals(text_model, tiny_file, whisper_file, monkeypatch):
     Path("few.txt").write_text("One.\nTwo.\n" * 20)
     for arguments, message in [
-        (["q4_0", base, "--tune=0"], "minutes above 0"),
-        (["q4_0", base, "--tune=nan"], "minutes above 0"),
-        (["q4_0", base, "--input=few.txt"], "are for --tune"),
-        (["f16", base, "--tune=1"], "for quantized types"),
-        (["q4_0", base, "--tune=1", "--input=few.txt"], "at least 10 different lines"),
-        (["q4_0", base, "--tune=1", "--audio", CLIPS[0]], "cannot take audio"),
-        (["q4_0", base, "--tune=1", "--to=xyz"], "xyz"),
+        (["q4_0", text_model, "--tune=0"], "minutes above 0"),
+        (["q4_0", text_model, "--tune=nan"], "minutes above 0"),
+        (["q4_0", text_model, "--input=few.txt"], "are for --tune"),
+        (["f16", text_model, "--tune=1"], "for quantized types"),
+        (["q4_0", text_model, "--tune=1", "--input=few.txt"], "at least 10 different lines"),
+        (["q4_0", text_model, "--tune=1", "--audio", CLIPS[0]], "cannot take audio"),
+        (["q4_0", text_model, "--tune=1", "--to=xyz"], "xyz"),
         (["q4_0", whisper_file(), "--tune=1"], "give --audio"),
         (["q4_0", tiny_file(), "--tune=1"], "give --audio"),
     ]:
         assert message in refusal("quantize", *arguments, "-o", "x.gguf")
     monkeypatch.setattr(memory, "memory_bytes", lambda: 10**8)
-    assert "GB of memory" in refusal("quantize", "q4_0", base, "--tune=1", "-o", "x.gguf")
+    assert "GB of memory" in refusal("quantize", "q4_0", text_model, "--tune=1", "-o", "x.gguf")
     assert [each.name for each in Path().iterdir()] == ["few.txt"]

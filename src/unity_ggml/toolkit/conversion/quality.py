@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from unity_ggml.native_loader.languages import code_among
 from unity_ggml.toolkit.calibration import MAX_TOKENS
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, TEXT, Example, Runner
 from unity_ggml.toolkit.calibration.sampling import make_examples
-from unity_ggml.toolkit.calibration.working_copy import temporary_copy
 from unity_ggml.toolkit.comparison.distances import frame_errors
 from unity_ggml.toolkit.comparison.sample_text import PASSAGES
 from unity_ggml.toolkit.comparison.vocabularies import SameTokens, tokens_of
@@ -121,14 +120,10 @@ def open_meter(subject: Subject, is_thorough: bool) -> Iterator[Meter]:
 
     A trimmed model is its own base, so that the figures are of rounding alone.
     """
-    with ExitStack() as stack:
-        path = subject.source
-        if subject.is_trimmed:
-            copy = temporary_copy(subject.model, None, subject.target.parent, subject.threads)
-            path = stack.enter_context(copy)
+    with subject.as_file() as path:
         base = Runner(path, subject.threads)
-        stack.enter_context(base.native)
-        yield Meter(base, subject, is_thorough)
+        with base.native:
+            yield Meter(base, subject, is_thorough)
 
 
 def measure_written(subject: Subject, is_thorough: bool) -> Measurement:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from unity_ggml.formats import Model
 from unity_ggml.quantize import Calibration
 from unity_ggml.toolkit.calibration.examples import Example
+from unity_ggml.toolkit.calibration.working_copy import temporary_copy
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,12 @@ class Subject:
             return []
         with self.calibration.reading():
             return [Example.from_json(each) for each in self.calibration.examples]
+
+    @contextmanager
+    def as_file(self) -> Iterator[Path]:
+        """Yields a file of `model` for the runtime: the source, or a copy if it is trimmed."""
+        if not self.is_trimmed:
+            yield self.source
+            return
+        with temporary_copy(self.model, None, self.target.parent, self.threads) as path:
+            yield path

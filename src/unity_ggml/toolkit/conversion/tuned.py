@@ -19,7 +19,7 @@ from unity_ggml.quantize.centring import centred
 from unity_ggml.quantize.encode import gains_by_centring
 from unity_ggml.quantize.plan import Plan
 from unity_ggml.toolkit.calibration.examples import Runner
-from unity_ggml.toolkit.calibration.working_copy import temporary_copy, working_copy
+from unity_ggml.toolkit.calibration.working_copy import working_copy
 from unity_ggml.toolkit.conversion.subject import Subject
 from unity_ggml.toolkit.conversion.writing import writable_container
 from unity_ggml.toolkit.tuning.checkpoint import checkpoint_path
@@ -84,11 +84,9 @@ def _untied(model: Model) -> Model:
 @contextmanager
 def _open_runner(subject: Subject) -> Iterator[Runner]:
     """Yields the native model that writes the targets, with the tokens that the subject has."""
-    path, folder, threads = subject.source, subject.target.parent, subject.threads
+    folder, threads = subject.target.parent, subject.threads
     with ExitStack() as stack:
-        if subject.is_trimmed:
-            path = stack.enter_context(temporary_copy(subject.model, None, folder, threads))
-        runner = Runner(path, threads)
+        runner = Runner(stack.enter_context(subject.as_file()), threads)
         with runner.native:
             weights = stack.enter_context(working_copy(runner, folder))
         runner.native = LoadedModel(weights, threads)
