@@ -177,6 +177,11 @@ EXPORTED const char* web_start(int num_threads, const char* kernels) {
         if (kernels) setenv("UNITY_KERNELS", kernels, true);
         check(unity_model_preload(model));
         check(unity_context_new(model, num_threads, &context));
+        // Only the thread that JavaScript called can ask it.
+        const auto poll = [](void*) {
+            return !emscripten_is_main_runtime_thread() || keeps_going();
+        };
+        unity_context_poll(context, poll, nullptr);
         const bool writes = has_layer("text_decoder");
         return json::object({{"threads", json::number(unity_context_num_threads(context))},
                              {"kernels", json::text(unity_context_kernels(context))},
@@ -192,6 +197,10 @@ EXPORTED const char* web_translate(const char* from, const char* to, int beam_si
                                    const char* text) {
     return answer([&] {
         unity_options options = options_with(from, to, beam_size);
+        options.on_text = [](void*, size_t, const char* piece) {
+            send_piece(json::text(piece).c_str());
+            return true;
+        };
         unity_result* result;
         const unity_status status = unity_translate_text(context, &text, 1, &options, &result);
         return translation_json(status, result, nullptr);
@@ -211,8 +220,9 @@ EXPORTED const char* web_transcribe(const char* from, const char* to, int beam_s
         std::istream file(&buffer);
         WavReader wav = open_wav(file);
         const auto read = [](void* reader, float* samples, size_t capacity) -> int64_t {
-            return keeps_going() ? int64_t(static_cast<WavReader*>(reader)->read(samples, capacity))
-                                 : -1;
+            // Silence reaches no graph, and so no poll.
+            if (!keeps_going()) return -1;
+            return static_cast<WavReader*>(reader)->read(samples, capacity);
         };
         unity_result* result;
         const unity_status status = unity_translate_stream(context, read, &wav, &options, &result);
