@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from unity_ggml.formats.architectures.config import from_settings, updated
 from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.gguf_dialect import Dialect, Restored, restore_declared
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.pipeline import unpack_steps
 from unity_ggml.formats.sentencepiece_model import Unigram
 from unity_ggml.formats.tensor import Tensor
 from unity_ggml.formats.vocabulary import TokenType, Vocabulary
@@ -37,6 +38,7 @@ _DECODER_START = "t5.decoder_start_token_id"
 _MAX_DISTANCE = 128
 _ACTIVATIONS = {False: "relu", True: "gelu_new"}  # By whether it is gated.
 _TARGET = "unity.protocol.target"
+_PIPELINE = "unity.vocabulary.pipeline"
 _IMPLIED = ("unity.layer_options.", "unity.ties.", _TARGET)
 _NEVER_READ = "dec.blk.0.cross_attn_rel_b.weight"  # The first T5's checkpoints have it.
 # Ours and llama.cpp's. Each replaces a part of a name, in turn.
@@ -110,7 +112,7 @@ def _tokenizer_values(vocabulary: Vocabulary, start: int) -> dict[str, Any]:
         "tokenizer.ggml.pre": "default",
         "tokenizer.ggml.tokens": list(pieces),
         "tokenizer.ggml.scores": unigram.scores,
-        "tokenizer.ggml.token_type": unigram.types,
+        "tokenizer.ggml.token_type": _stored_types(vocabulary, unigram.types),
         "tokenizer.ggml.add_space_prefix": unigram.adds_leading_space,
         "tokenizer.ggml.remove_extra_whitespaces": unigram.removes_extra_spaces,
         "tokenizer.ggml.eos_token_id": np.uint32(pieces.index("</s>")),
@@ -122,8 +124,32 @@ def _tokenizer_values(vocabulary: Vocabulary, start: int) -> dict[str, Any]:
     if unigram.character_map:
         found["tokenizer.ggml.precompiled_charsmap"] = unigram.character_map
     if vocabulary.pipeline:
-        found["unity.vocabulary.pipeline"] = vocabulary.pipeline
+        found[_PIPELINE] = vocabulary.pipeline
     return found
+
+
+def _added_beyond_ascii(pieces: Sequence[str], pipeline: bytes) -> set[int]:
+    """Returns the added tokens that must not have that type in the file.
+
+    llama.cpp leaves unnormalized any bytes that so much as start an added token. After `ñ` is
+    added, that cuts `ü` in two, and loses it. Our runtime finds added tokens by the pipeline.
+    """
+    steps = (step for step in unpack_steps(pipeline) if step.name == "added")
+    ids = {int(step.argument.partition(" ")[0]) for step in steps}
+    return {index for index in ids if not pieces[index].isascii()}
+
+
+def _stored_types(vocabulary: Vocabulary, types: Sequence[int]) -> list[int]:
+    hidden = _added_beyond_ascii(vocabulary.pieces, vocabulary.pipeline)
+    return _retyped(types, hidden, TokenType.ADDED, TokenType.NORMAL)
+
+
+def _retyped(types: Sequence[int], ids: Iterable[int], old: TokenType, new: TokenType) -> list[int]:
+    changed = list(types)
+    for index in ids:
+        if changed[index] == old:
+            changed[index] = new.value
+    return changed
 
 
 def restore(file: MappedFile, found: metadata.Metadata, tensors: Mapping[str, Tensor]) -> Restored:
@@ -161,10 +187,12 @@ def _declared(found: metadata.Metadata, stored: Mapping[str, Tensor]) -> Model:
 
 def _vocabulary(found: metadata.Metadata) -> Vocabulary:
     pieces = tuple(found["tokenizer.ggml.tokens"])
+    types = [*map(TokenType, np.frombuffer(found["tokenizer.ggml.token_type"], "<i4").tolist())]
+    hidden = _added_beyond_ascii(pieces, found.get(_PIPELINE, b""))
     unigram = Unigram(
         pieces,
         np.frombuffer(found["tokenizer.ggml.scores"], "<f4").tolist(),
-        [*map(TokenType, np.frombuffer(found["tokenizer.ggml.token_type"], "<i4").tolist())],
+        _retyped(types, hidden, TokenType.NORMAL, TokenType.ADDED),
         found.get("tokenizer.ggml.precompiled_charsmap", b""),
         found.get("tokenizer.ggml.add_space_prefix", False),
         found.get("tokenizer.ggml.remove_extra_whitespaces", False),
