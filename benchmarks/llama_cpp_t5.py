@@ -51,8 +51,7 @@ class LlamaT5:
 
     def greedy(self, source: Sequence[int], length: int, ignore_eos: bool = False) -> list[int]:
         """The decoder's start, and at most `length` more tokens."""
-        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._context), True)
-        self._run(llama_cpp.llama_encode, source)
+        self._encode(source)
         eos = llama_cpp.llama_vocab_eos(self._vocabulary)
         tokens = [llama_cpp.llama_model_decoder_start_token(self._model)]
         while len(tokens) <= length and (ignore_eos or tokens[-1] != eos):
@@ -60,10 +59,23 @@ class LlamaT5:
             tokens.append(int(self.last_logits().argmax()))
         return tokens
 
+    def logits(self, source: Sequence[int], target: Sequence[int]) -> np.ndarray:
+        """Those after each token of `target`, which goes in a token at a time, as in a search."""
+        self._encode(source)
+        rows = []
+        for token in target:
+            self._run(llama_cpp.llama_decode, [token])
+            rows.append(self.last_logits().copy())
+        return np.array(rows)
+
     def last_logits(self) -> np.ndarray:
         """Those of the decoder's last step. Its next step overwrites them."""
         logits = llama_cpp.llama_get_logits_ith(self._context, -1)
         return np.ctypeslib.as_array(logits, (llama_cpp.llama_vocab_n_tokens(self._vocabulary),))
+
+    def _encode(self, source: Sequence[int]) -> None:
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._context), True)
+        self._run(llama_cpp.llama_encode, source)
 
     def _run(self, function: ctypes._CFuncPtr, tokens: Sequence[int]) -> None:
         array = (llama_cpp.llama_token * len(tokens))(*tokens)
