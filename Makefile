@@ -124,7 +124,11 @@ $(VENV)/.llama-cpp: $(VENV)/.tools
 	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(BIN)/pip install --quiet llama-cpp-python==0.3.38
 	touch $@
 
-test-llama-cpp: install $(VENV)/.llama-cpp
+# conda-forge has its programs.
+build/llama-cpp/bin/llama-quantize:
+	micromamba create --quiet --yes --prefix $(abspath build/llama-cpp) -c conda-forge 'llama.cpp=*=cpu*'
+
+test-llama-cpp: install $(VENV)/.llama-cpp build/llama-cpp/bin/llama-quantize
 	$(BIN)/pytest -m llama_cpp
 
 # The wheel has a fast build of the library, and conda-forge has the quantizer.
@@ -142,6 +146,7 @@ test-ray: install
 
 SANITIZED := build/sanitize/unity_ggml/_native
 NATIVE_TESTS := tests/architectures/test_mpt.py tests/architectures/test_t5.py \
+	tests/other_programs/test_gguf_py.py tests/other_programs/test_their_files.py \
 	tests/speech/test_values.py tests/speech/test_commands.py \
 	$(patsubst %,tests/formats/test_%.py,containers damage false_claims llama_cpp_t5 other_types pieces protocol whisper_file) \
 	$(patsubst %,tests/native/test_%.py,generate integrity items kernels layers marks mpt_tokens search \
@@ -198,6 +203,7 @@ bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/python -m benchmarks.speaking
 	$(BIN)/python -m benchmarks.vocoder_types
 	$(BIN)/python -m benchmarks.t5
+	$(BIN)/python -m benchmarks.t5_in_llama_cpp
 	$(BIN)/python -m benchmarks.marian
 	$(BIN)/python -m benchmarks.whisper
 	$(BIN)/python -m benchmarks.whisper_types

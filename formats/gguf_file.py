@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import struct
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
+from zlib_ng import zlib_ng
 
-from unity_ggml.base.errors import UnityError
-from unity_ggml.formats import binary, metadata, mpt_gguf, t5_gguf, unity_gguf
+from unity_ggml.base.errors import GET_AGAIN, UnityError
+from unity_ggml.formats import binary, metadata, mpt_gguf, seal, t5_gguf, unity_gguf
 from unity_ggml.formats.architectures import mpt, t5
 from unity_ggml.formats.binary import Cursor, MappedFile, describe_impostor
 from unity_ggml.formats.gguf_dialect import Dialect
 from unity_ggml.formats.model import Model
+from unity_ggml.formats.seal import Seal
 from unity_ggml.formats.storage import (
+    IF_EDITED,
+    Blank,
     Container,
     Layout,
     ModelFile,
@@ -33,14 +36,15 @@ ALIGNMENT = 32
 _GGUF_VERSION = 3
 CHECKSUMS = "unity.checksums"
 _ARCHITECTURE = "general.architecture"
+_FILE_TYPE = "general.file_type"
 _FORMAT_VERSION = "unity.format_version"
 _SPLIT_ID = "unity.split_id"
-# In another program's dialect, this key says where our checksums start. llama.cpp's quantizer
-# copies our keys but drops the checksums, which shows because the tensors then end elsewhere.
+# In another program's dialect, this key says where our checksums start. Its tools copy our keys but
+# drop the checksums, which in a file with no seal shows because the tensors then end elsewhere.
 _TENSORS_END = "unity.tensors_end"
-_NOT_ABOUT_WEIGHTS = (
-    *("unity.generation.", "unity.protocol.", "unity.vocabulary."),
-    t5_gguf.SCALES_OUTPUT,
+_ABOUT_WEIGHTS = (
+    *(_FORMAT_VERSION, metadata.PROBES, "unity.recipe"),
+    *("unity.rounded_to.", "unity.calibrated.", "unity.tuned_distance."),
 )
 _MAX_TENSOR_OVERHEAD = 160  # Its entry, its padding and its checksum.
 _TYPES = {tensor_type.value: tensor_type for tensor_type in TensorType}
@@ -81,7 +85,8 @@ def arrange(model: Model) -> Model:
 def layout(model: Model) -> Layout:
     dialect = _dialect_for(model)
     tensors = _stored(dialect, model, model.tensors)
-    return _layout(dialect, _values(model), dialect.byte_tensors(model), tensors, CHECKSUMS)
+    values = {**_values(model), seal.KEY: _Unsealed(tensors)}
+    return _layout(dialect, values, dialect.byte_tensors(model), tensors, CHECKSUMS)
 
 
 def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout]:
@@ -90,8 +95,10 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
     if layout_bytes(whole) <= max_bytes:
         return {path: whole}
     dialect = _dialect_for(model)
-    values, blobs = _values(model), dialect.byte_tensors(model)
-    identity = _crc_of(whole)
+    # The first part's seal covers all the parts, because a merger keeps only its keys.
+    values = {**_values(model), seal.KEY: _Unsealed(_stored(dialect, model, model.tensors))}
+    blobs = dialect.byte_tensors(model)
+    identity, checksums = _checksums_of(whole)
 
     def part(index: int, count: int, names: Iterable[str]) -> Layout:
         if index == 0:
@@ -110,7 +117,8 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
         }
         # A tensor's name must be unique among all the parts.
         table = f"{CHECKSUMS}.{index + 1}"
-        return _layout(dialect, own_values, own_blobs, _stored(dialect, model, names), table)
+        items = _layout(dialect, own_values, own_blobs, _stored(dialect, model, names), table)
+        return [item.fill(checksums) if isinstance(item, Blank) else item for item in items]
 
     groups: list[list[str]] = [[]]
     size = layout_bytes(part(0, 1, ())) + 2 * ALIGNMENT
@@ -135,15 +143,19 @@ def split_layouts(model: Model, path: Path, max_bytes: int) -> dict[Path, Layout
     }
 
 
-def _crc_of(items: Layout) -> int:
-    crc = 0
+def _checksums_of(items: Layout) -> tuple[int, list[int]]:
+    """Returns the CRC-32 of all the items, and that of each tensor."""
+    whole, checksums = 0, []
     for item in items:
         if isinstance(item, bytes):
-            crc = zlib.crc32(item, crc)
+            whole = zlib_ng.crc32(item, whole)
             continue
+        crc = 0
         for rows in item.chunks():
-            crc = zlib.crc32(item.read(*rows).data, crc)
-    return crc
+            crc = zlib_ng.crc32(item.read(*rows).data, crc)
+        whole = zlib_ng.crc32_combine(whole, crc, item.nbytes)
+        checksums.append(crc)
+    return whole, checksums
 
 
 def _part_suffix(index: int, count: int) -> str:
@@ -157,7 +169,9 @@ def _stored(dialect: Dialect, model: Model, names: Iterable[str]) -> dict[str, T
 def _values(model: Model) -> dict[str, Any]:
     dialect = _dialect_for(model)
     values = {
-        "general.file_type": np.uint32(_file_type(model)),
+        # gguf-py's writer moves the architecture before these, and llama-quantize moves them to the
+        # end. So the outline of their copies is not ours, even if no key has another size.
+        _FILE_TYPE: np.uint32(_file_type(model)),
         "general.quantization_version": np.uint32(gguf.GGML_QUANT_VERSION),
         **{k: v for k, v in metadata.describe(model).items() if not k.startswith(dialect.implied)},
         **dialect.values(model),
@@ -202,8 +216,8 @@ def _header_and_data(
     if table:
         table_bytes = checksum_table_bytes(len(tensors))
         entries.append(_Entry(table, (table_bytes,), TensorType.I8, table_bytes))
-    header = _header({_ARCHITECTURE: values[_ARCHITECTURE], **values}, entries)
-    return [header, _padding(len(header)), *body]
+    header = _header(values, blobs, entries)
+    return [*header, _padding(sum(map(len, header))), *body]
 
 
 class _Entry(NamedTuple):
@@ -213,19 +227,46 @@ class _Entry(NamedTuple):
     nbytes: int
 
 
-def _header(values: Mapping[str, Any], entries: Sequence[_Entry]) -> bytes:
-    """Returns the packed header.
+def _header(
+    values: Mapping[str, Any], blobs: Mapping[str, bytes], entries: Sequence[_Entry]
+) -> list[bytes]:
+    """Returns the packed header, in pieces.
 
     gguf-py's writer would take seconds over a vocabulary, as it packs an array item by item.
     """
-    parts = [GGUF.magic, struct.pack("<IQQ", _GGUF_VERSION, len(entries), len(values))]
-    parts.append(metadata.pack_values(values))
-    offset = 0
+    keys: dict[str, bytes] = {}
+    for key, value in values.items():
+        is_seal = isinstance(value, _Unsealed)
+        keys[key] = value.blank(keys, blobs) if is_seal else metadata.pack_values({key: value})
+    counts = struct.pack("<IQQ", _GGUF_VERSION, len(entries), len(values))
+    tensors, offset = [], 0
     for name, shape, tensor_type, nbytes in entries:
         fields = len(shape), *reversed(shape), tensor_type.value, offset
-        parts += [metadata.pack_string(name), struct.pack(f"<I{len(shape)}QIQ", *fields)]
+        tensors += [metadata.pack_string(name), struct.pack(f"<I{len(shape)}QIQ", *fields)]
         offset += _aligned(nbytes)
-    return b"".join(parts)
+    return [GGUF.magic + counts, *keys.values(), b"".join(tensors)]
+
+
+@dataclass(frozen=True)
+class _Unsealed:
+    """The value of the seal's key, until the tensors that it covers have been written."""
+
+    tensors: Mapping[str, Tensor]
+
+    def blank(self, keys: Mapping[str, bytes], blobs: Mapping[str, bytes]) -> Blank:
+        """Returns room for the key and its value. `keys` must be whole when that is filled."""
+
+        def fill(checksums: Sequence[int]) -> bytes:
+            labels = (seal.label_of(name, tensor.type) for name, tensor in self.tensors.items())
+            filled = Seal(
+                seal.outline_of(map(len, keys.values())),
+                seal.contents_of(keys, blobs),
+                list(zip(labels, checksums, strict=True)),
+            )
+            return metadata.pack_values({seal.KEY: filled.packed()})
+
+        zeros = bytes(Seal.nbytes(len(self.tensors)))
+        return Blank(len(metadata.pack_values({seal.KEY: zeros})), fill)
 
 
 def _padding(nbytes: int) -> bytes:
@@ -249,92 +290,184 @@ def _file_type(model: Model) -> gguf.LlamaFileType:
     return next(known[name] for name in names if name in known)
 
 
-def read(file: MappedFile) -> ModelFile:
-    tensors: dict[str, Tensor] = {}
-    first, values = _read_part(file, tensors, None)
-    parts, count = [first], values.get("split.count", 1)
-    if isinstance(count, int) and count > 1:
-        suffix = _part_suffix(0, count)
-        stem = file.path.name.removesuffix(suffix)
-        if values.get("split.no") or stem == file.path.name:
-            raise file.error(
-                f"this is one of {count} parts; open the first, whose name must end in {suffix}"
-            )
-        for index in range(1, count):
-            path = file.path.with_name(stem + _part_suffix(index, count))
-            if not path.exists():
-                raise UnityError(
-                    f"{path}: No such file. It is part {index + 1} of {count}, so"
-                    " download it again, into the folder of the first part"
-                )
-            other = MappedFile(path)
-            part, own = _read_part(other, tensors, values)
-            if (own.get("split.no"), own.get(_SPLIT_ID)) != (index, values.get(_SPLIT_ID)):
-                raise other.error(f"this is not part {index + 1} of the same model")
-            parts.append(part)
+@dataclass
+class _Contents:
+    """What one file holds."""
 
+    file: MappedFile
+    values: dict[str, Any]
+    key_spans: dict[str, range]
+    """Where each key lies in the file, with its value."""
+    byte_tensors: dict[str, bytes] = field(default_factory=dict)
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    offsets: dict[str, int] = field(default_factory=dict)
+    labels: dict[str, int] = field(default_factory=dict)
+    """What a seal would list each of the weights under."""
+    last_name: str = ""
+    tensors_end: int = 0
+
+
+def read(file: MappedFile) -> ModelFile:
+    first = _read_part(file, [])
+    found = [first]
+    for path in _later_paths(first):
+        found.append(_read_part(MappedFile(path), found))
+    values: dict[str, Any] = {**_byte_tensors(found), **first.values}
+
+    copied = _seal_if_copied(first)
+    for index, each in enumerate(found[1:], 1):
+        # Another program's splitter gives its parts no id, but the seal has their checksums.
+        split_id = each.values.get(_SPLIT_ID, values.get(_SPLIT_ID) if copied else None)
+        if (each.values.get("split.no"), split_id) != (index, values.get(_SPLIT_ID)):
+            raise each.file.error(f"this is not part {index + 1} of the same model")
+    if copied:
+        parts, has_our_weights = _parts_of_copy(found, copied)
+    else:
+        parts = [Part(each.file, each.offsets) for each in found]
+        has_checksums = [_ends_with_checksums(each, values) for each in found]
+        has_our_weights = has_checksums[0]
+    if not has_our_weights:
+        values = {key: value for key, value in values.items() if not key.startswith(_ABOUT_WEIGHTS)}
+
+    tensors = {name: tensor for each in found for name, tensor in each.weights.items()}
     model, our_names = _dialect_of_header(values).restore(file, values, tensors)
-    parts = [
-        Part(part.file, {our_names.get(name, name): at for name, at in part.offsets.items()})
-        for part in parts
-    ]
+    parts = [part.renamed(our_names) for part in parts]
     return ModelFile(parts, GGUF, model, values.get(_FORMAT_VERSION))
 
 
-def _read_part(
-    file: MappedFile, tensors: dict[str, Tensor], first: metadata.Metadata | None
-) -> tuple[Part, dict[str, Any]]:
-    """Adds the weights to `tensors`, and returns the keys and the byte tensors together.
+def _byte_tensors(found: Sequence[_Contents]) -> dict[str, bytes]:
+    """We put them in the first part, but another program's splitter may not."""
+    return {name: data for each in found for name, data in each.byte_tensors.items()}
 
-    `first` is what this returned for the first part, or None if this is the first.
-    """
+
+def _later_paths(first: _Contents) -> Iterator[Path]:
+    count, file = first.values.get("split.count", 1), first.file
+    if not isinstance(count, int) or count <= 1:
+        return
+    stem = file.path.name.removesuffix(_part_suffix(0, count))
+    if stem == file.path.name:
+        raise _not_the_first_part(file, count)
+    for index in range(1, count):
+        path = file.path.with_name(stem + _part_suffix(index, count))
+        if not path.exists():
+            raise UnityError(
+                f"{path}: No such file. It is part {index + 1} of {count}, so"
+                " download it again, into the folder of the first part"
+            )
+        yield path
+
+
+def _not_the_first_part(file: MappedFile, count: int) -> UnityError:
+    return file.error(
+        f"this is one of {count} parts; open the first, whose name must end in"
+        f" {_part_suffix(0, count)}"
+    )
+
+
+def _read_part(file: MappedFile, earlier: Sequence[_Contents]) -> _Contents:
     cursor = Cursor(file)
     if cursor.take(4, "the header") != GGUF.magic:
         raise file.error(describe_impostor(file.path) or "not a GGUF file")
     gguf_version = cursor.number("I", "the header")
+    if gguf_version in (2 << 24, 3 << 24):
+        raise file.error("this GGUF is big-endian; gguf-convert-endian makes it little-endian")
     if gguf_version not in (2, 3):
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
-    values = metadata.read_values(cursor, cursor.count("the list of keys", 13))
-    dialect = _dialect_of_header(first or values)
-    if dialect.is_ours or _FORMAT_VERSION in values:
-        metadata.check_version(file, values)
+    part = _Contents(file, {}, {})
+    for _ in range(cursor.count("the list of keys", 13)):
+        start = cursor.offset
+        key, value = metadata.read_value(cursor)
+        part.values[key], part.key_spans[key] = value, range(start, cursor.offset)
+    values = earlier[0].values if earlier else part.values
+    is_ours = _dialect_of_header(values).is_ours
+    if not earlier:
+        if values.get("split.no") and isinstance(count := values.get("split.count"), int):
+            raise _not_the_first_part(file, count)
+        if is_ours or _FORMAT_VERSION in values:
+            metadata.check_version(file, values)
     entries = [_read_entry(cursor) for _ in range(num_tensors)]
-    if dialect.is_ours and not (entries and entries[-1][0].startswith(CHECKSUMS)):
-        raise file.error(f"the file is damaged: its last tensor is not {CHECKSUMS}")
 
-    long_names = metadata.section(first or values, "tensor_names")
-    offsets = {}
+    long_names = metadata.section(values, "tensor_names")
     start = position = _aligned(cursor.offset)
     for stored_name, shape, tensor_type, offset in entries:
-        name = str(long_names.get(stored_name, stored_name))
+        name = part.last_name = str(long_names.get(stored_name, stored_name))
         if len(name) > binary.MAX_NAME_BYTES:
             raise file.error(f"the file is damaged: the name of {stored_name} is too long")
-        if start + offset != position or name in tensors:
+        if start + offset != position or any(name in each.weights for each in (*earlier, part)):
             raise file.error(f"the file is damaged: {name} is out of place")
         tensor = file.tensor(name, shape, tensor_type, position)
-        if dialect.is_ours and name.startswith("unity."):
-            values.setdefault(name, Cursor(file, position).take(tensor.nbytes, name))
+        if is_ours and name.startswith("unity."):
+            part.byte_tensors[name] = Cursor(file, position).take(tensor.nbytes, name)
         else:
-            tensors[name], offsets[name] = tensor, position
+            part.weights[name], part.offsets[name] = tensor, position
+            part.labels[name] = seal.label_of(stored_name, tensor_type)
         position += _aligned(tensor.nbytes)
+    part.tensors_end = position
+    return part
 
-    table_bytes = checksum_table_bytes(len(offsets))
-    if dialect.is_ours:
-        ends_right = position == file.size and tensor.nbytes == table_bytes
-    elif _FORMAT_VERSION in values and not _is_rewritten(values, position, file):
-        file.require(position, table_bytes, "the table of checksums")
-        ends_right = position + table_bytes == file.size
+
+def _ends_with_checksums(part: _Contents, first_values: metadata.Metadata) -> bool:
+    """Returns False if another program wrote the part. Raises if it ends as neither's would."""
+    file, end, has_checksums = part.file, part.tensors_end, True
+    table_bytes = checksum_table_bytes(len(part.weights))
+    if _dialect_of_header(first_values).is_ours:
+        table = part.byte_tensors[part.last_name] if part.last_name.startswith(CHECKSUMS) else b""
+        ends_right = end == file.size and len(table) == table_bytes
+    elif _FORMAT_VERSION in part.values and not _is_rewritten(part.values, end, file):
+        file.require(end, table_bytes, "the table of checksums")
+        ends_right = end + table_bytes == file.size
     else:
-        values = _without_claims_about_weights(values)
-        ends_right = position == file.size
+        ends_right, has_checksums = end == file.size, False
     if not ends_right:
-        raise file.error("the file is damaged: it does not end with its checksums")
-    return Part(file, offsets), values
+        raise file.error(f"the file is damaged: it does not end with its checksums; {IF_EDITED}")
+    return has_checksums
+
+
+def _seal_if_copied(first: _Contents) -> Seal | None:
+    """Returns the file's seal, if it has one and another program has written the file since."""
+    packed = first.values.get(seal.KEY)
+    if not isinstance(packed, bytes):
+        return None
+    found = Seal.unpack(first.file, packed)
+    return found if found.outline != seal.outline_of(map(len, first.key_spans.values())) else None
+
+
+def _parts_of_copy(found: Sequence[_Contents], copied: Seal) -> tuple[list[Part], bool]:
+    """Checks a copy's metadata. Returns its parts, and whether their weights are still ours."""
+    file, spans = found[0].file, found[0].key_spans
+    keys = {
+        key: file.window(span.start, len(span)).tobytes()
+        for key, span in spans.items()
+        if seal.is_sealed(key)
+    }
+    if seal.contents_of(keys, _byte_tensors(found)) != copied.contents:
+        raise file.error(
+            f"the file is damaged: its config or its vocabulary has changed; {GET_AGAIN}"
+        )
+    checksums = dict(copied.weights)
+    has_other_types = any(x not in checksums for each in found for x in each.labels.values())
+    # Two runs of llama-quantize can lead back to our types, with other values.
+    was_moved = _FILE_TYPE in spans and spans[_FILE_TYPE].start > spans[seal.KEY].start
+    is_requantized = has_other_types or was_moved
+
+    parts = []
+    for each in found:
+        # A tool that writes only a header leaves our table, now out of date, behind the tensors.
+        rest_bytes = each.file.size - each.tensors_end
+        if each.last_name and rest_bytes not in (0, checksum_table_bytes(len(each.weights))):
+            raise each.file.error("the file is truncated or damaged: it does not end with a tensor")
+        sealed = {
+            name: checksums[label]
+            for name, label in each.labels.items()
+            if label in checksums and (not is_requantized or len(each.weights[name].shape) == 1)
+        }
+        parts.append(Part(each.file, each.offsets, sealed))
+    return parts, not is_requantized
 
 
 def _is_rewritten(values: metadata.Metadata, tensors_end: int, file: MappedFile) -> bool:
-    """Returns whether another program wrote the tensors of a file in llama.cpp's layout.
+    """Returns whether another program rewrote a file in llama.cpp's layout that has no seal.
 
     If they have the size that ours had, as bf16 does after f16, only the keys that now follow our
     last one show it.
@@ -342,15 +475,6 @@ def _is_rewritten(values: metadata.Metadata, tensors_end: int, file: MappedFile)
     if values.get(_TENSORS_END) != tensors_end:
         return True
     return tensors_end == file.size and list(values)[-1] != _TENSORS_END
-
-
-def _without_claims_about_weights(values: metadata.Metadata) -> dict[str, Any]:
-    """Returns the keys that still hold after another program has rewritten the weights."""
-    return {
-        key: value
-        for key, value in values.items()
-        if not key.startswith("unity.") or key.startswith(_NOT_ABOUT_WEIGHTS)
-    }
 
 
 def _read_entry(cursor: Cursor) -> tuple[str, Shape, TensorType, int]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -97,13 +98,28 @@ def check_version(file: MappedFile, metadata: Metadata) -> None:
     """Raises if this release cannot read the file's format version."""
     version = metadata.get("unity.format_version")
     if not isinstance(version, int):
-        architecture = metadata.get("general.architecture")
-        raise file.error(f"not a unity-ggml model (its architecture is {architecture!r})")
+        if any(key.startswith("unity.") for key in metadata):
+            raise file.error("the file is damaged: it lacks unity.format_version")
+        raise file.error(_whose(metadata))
     if version > FORMAT_VERSION:
         raise file.error(
             f"format version {version} is newer than this release reads ({FORMAT_VERSION});"
             " upgrade unity-ggml"
         )
+
+
+def _whose(metadata: Metadata) -> str:
+    """Returns the refusal of a GGUF that is in none of the layouts that we read."""
+    lines = Path(__file__).with_name("other_programs.txt").read_text(encoding="utf-8").splitlines()
+    rows = (line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
+    program = next((program for key, program in rows if key in metadata), "another program")
+    sign = "it names no architecture, like Candle's files"
+    if architecture := metadata.get("general.architecture"):
+        sign = f"its architecture is {architecture!r}"
+    return (
+        f"this is a file for {program} ({sign}), in a layout that unity-ggml does not read;"
+        " run it there, or give the original model to convert-unity"
+    )
 
 
 def restore(
@@ -128,8 +144,12 @@ def restore(
                 raise ValueError(f"its config gives {name} the shape {spec.shape}")
         restored = with_notes(tensors, metadata)
         for name, tensor in restored.items():
-            if name in specs and tensor.fits(specs[name].shape):
-                restored[name] = replace(tensor, shape=specs[name].shape)
+            if name not in specs:
+                continue
+            shape = specs[name].shape
+            whole = tensor.as_one_row() if shape == (1, *tensor.shape) else tensor
+            if whole.fits(shape):
+                restored[name] = replace(whole, shape=shape)
     except KeyError as error:
         raise file.error(f"the file is damaged: its config lacks or misspells {error}") from None
     except ValueError as error:
@@ -219,7 +239,11 @@ def _pack_items(items: list[Any], item_type: GGUFValueType) -> bytes:
 
 
 def read_values(cursor: Cursor, count: int) -> dict[str, Any]:
-    """Reads GGUF keys and values. An array of numbers is returned as its bytes."""
+    return dict(read_value(cursor) for _ in range(count))
+
+
+def read_value(cursor: Cursor) -> tuple[str, Any]:
+    """Reads a GGUF key and its value. An array of numbers is returned as its bytes."""
 
     def read(value_type: int, key: str) -> Any:
         if value_type == GGUFValueType.STRING:
@@ -237,11 +261,6 @@ def read_values(cursor: Cursor, count: int) -> dict[str, Any]:
         count = cursor.count(key, 8, MAX_TOKENS)
         return [pieces.from_bytes(cursor.take(cursor.number("Q", key), key)) for _ in range(count)]
 
-    values = {}
-    for _ in range(count):
-        key = cursor.name("Q", "a key")
-        value_type = cursor.number("I", key)
-        values[key] = (
-            read_array(key) if value_type == GGUFValueType.ARRAY else read(value_type, key)
-        )
-    return values
+    key = cursor.name("Q", "a key")
+    value_type = cursor.number("I", key)
+    return key, read_array(key) if value_type == GGUFValueType.ARRAY else read(value_type, key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +26,19 @@ Layout = Sequence[bytes | Tensor]
 """A file's contents in order, up to the checksum table that ends it."""
 
 METADATA = "metadata"
+IF_EDITED = 'if you edited it, see "After other programs\' tools" in docs/formats.md'
 _CHECKSUM_TASK_BYTES = 1 << 25
+
+
+class Blank(bytes):
+    """Zeros in a layout, which hold the place of what depends on the tensors' checksums."""
+
+    fill: Callable[[Sequence[int]], bytes]
+
+    def __new__(cls, nbytes: int, fill: Callable[[Sequence[int]], bytes]) -> Blank:
+        blank = super().__new__(cls, nbytes)
+        blank.fill = fill
+        return blank
 
 
 def checksum_table_bytes(num_tensors: int) -> int:
@@ -80,14 +93,15 @@ def write_layout(
     """Writes `layout` and then its checksums to `path`, preparing rows on `threads` threads."""
     tensors = [item for item in layout if not isinstance(item, bytes)]
     total = layout_bytes(layout)
-    checksums = [0]  # The first is of the metadata: everything that is not a tensor.
+    checksums: list[int] = []
+    metadata: list[tuple[int, bytes]] = []  # Everything that is not a tensor, with its offset.
     # The system lets only one thread at a time write to a file, so this one does nothing else.
     tasks = (partial(_with_crc, each.read, *rows) for each in tensors for rows in each.chunks())
     with closing(results_in_order(tasks, threads)) as chunks, path.open("wb") as stream:
         _reserve(stream.fileno(), layout_bytes(layout, has_checksums))
         for item in layout:
             if isinstance(item, bytes):
-                checksums[0] = zlib_ng.crc32(item, checksums[0])
+                metadata.append((stream.tell(), item))
                 stream.write(item)
                 continue
             checksums.append(0)
@@ -97,8 +111,15 @@ def write_layout(
                 stream.write(rows.data)
                 if progress:
                     progress(stream.tell(), total)
+        metadata_crc = 0
+        for offset, data in metadata:
+            if isinstance(data, Blank):
+                stream.seek(offset)
+                stream.write(data := data.fill(checksums))
+            metadata_crc = zlib_ng.crc32(data, metadata_crc)
         if has_checksums:
-            stream.write(_checksum_table(checksums))
+            stream.seek(0, os.SEEK_END)
+            stream.write(_checksum_table([metadata_crc, *checksums]))
 
 
 def _reserve(descriptor: int, nbytes: int) -> None:
@@ -133,22 +154,40 @@ class Part:
     file: MappedFile
     offsets: Mapping[str, int]
     """Where each stored tensor's data starts, in file order."""
+    sealed: Mapping[str, int] | None = None
+    """In another program's copy of our file, the tensors' checksums that replace the table."""
+
+    def renamed(self, names: Mapping[str, str]) -> Part:
+        """Returns the part with these names for those of its tensors that `names` has."""
+
+        def rename(by_name: Mapping[str, int]) -> dict[str, int]:
+            return {names.get(name, name): value for name, value in by_name.items()}
+
+        return Part(self.file, rename(self.offsets), self.sealed and rename(self.sealed))
 
     def damaged(self, model: Model, threads: int | None = None) -> list[str]:
         """Reads every byte, and returns the tensors (or `METADATA`) whose checksum is wrong."""
+        if self.sealed is not None:
+            found = self._checksums(model, self.file.size, threads)
+            return [name for name, crc in self.sealed.items() if found[name] != crc]
         table_bytes = checksum_table_bytes(len(self.offsets))
         table_offset = self.file.size - table_bytes
-        spans = self._spans(model, table_offset)
-        tasks = (partial(self.file.crc32, start, stop - start) for _, start, stop in spans)
-        found = dict.fromkeys([METADATA, *self.offsets], 0)
-        with closing(results_in_order(tasks, threads)) as crcs:
-            for (name, start, stop), crc in zip(spans, crcs, strict=True):
-                found[name] = zlib_ng.crc32_combine(found[name], crc, stop - start)
+        found = self._checksums(model, table_offset, threads)
         stored = self.file.window(table_offset, table_bytes).view("<u4")
         names = [name for name, crc in zip(found, stored, strict=False) if found[name] != crc]
         if not names and stored[len(found) :].any():  # The table's padding must be zeros.
             return [METADATA]
         return names
+
+    def _checksums(self, model: Model, end: int, threads: int | None) -> dict[str, int]:
+        """Returns those of the bytes before `end`, in the order of the table."""
+        spans = self._spans(model, end)
+        tasks = (partial(self.file.crc32, start, stop - start) for _, start, stop in spans)
+        found = dict.fromkeys([METADATA, *self.offsets], 0)
+        with closing(results_in_order(tasks, threads)) as crcs:
+            for (name, start, stop), crc in zip(spans, crcs, strict=True):
+                found[name] = zlib_ng.crc32_combine(found[name], crc, stop - start)
+        return found
 
     def _spans(self, model: Model, end: int) -> list[tuple[str, int, int]]:
         """Returns short spans that cover the file, each as its checksum's name, start and stop."""
@@ -173,7 +212,7 @@ class ModelFile:
     container: Container
     model: Model
     format_version: int | None
-    """None for a file of another program's, which has no checksums."""
+    """None if another program wrote the weights, which then have no checksums."""
 
     @property
     def size(self) -> int:
@@ -181,14 +220,16 @@ class ModelFile:
 
     def damaged(self) -> list[str]:
         """Reads every byte, and returns the tensors (or `METADATA`) whose checksum is wrong."""
-        if self.format_version is None:
-            return []
-        return [name for part in self.parts for name in part.damaged(self.model)]
+        return [name for part in self._parts_with_checksums for name in part.damaged(self.model)]
 
     def check_checksums(self, threads: int | None = None) -> None:
-        if self.format_version is None:
-            return
-        for part in self.parts:
+        for part in self._parts_with_checksums:
             if damaged := part.damaged(self.model, threads):
                 lines = [f"the file is damaged; {GET_AGAIN}", *listing("wrong checksum", damaged)]
+                if damaged == [METADATA] and self.container.magic == b"GGUF":
+                    lines.append(f"  {IF_EDITED}")
                 raise part.file.error("\n".join(lines))
+
+    @property
+    def _parts_with_checksums(self) -> list[Part]:
+        return [part for part in self.parts if self.format_version is not None or part.sealed]

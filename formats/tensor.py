@@ -195,6 +195,14 @@ class Tensor:
         same_axes = [n for n in self.shape if n != 1] == [n for n in shape if n != 1]
         return same_axes and self.num_rows == count_rows(shape)
 
+    def as_one_row(self) -> Tensor:
+        """Returns the tensor with a first axis of size one. ggml's writer leaves those out."""
+
+        def read(start: int, stop: int) -> Bytes:
+            return self.read(0, self.num_rows).reshape(1, -1)[start:stop]
+
+        return replace(self, shape=(1, *self.shape), read=read)
+
     def altered(self) -> Tensor:
         """Returns the tensor without a recorded distance, before its values or rows change."""
         is_tuned = self.tuned_distance is not None

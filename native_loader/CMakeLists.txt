@@ -1,4 +1,4 @@
-foreach(table meta_layers whisper)
+foreach(table meta_layers other_programs whisper)
   set(path "${PROJECT_SOURCE_DIR}/formats/${table}.txt")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
   file(READ "${path}" text)

@@ -1,6 +1,9 @@
 """Our files in whisper.cpp, and its quantizer's files in our runtime."""
 
 import re
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,7 +11,7 @@ import transformers
 
 import unity_ggml
 from tests.helpers.whisper_models import CLIPS, samples_of
-from tests.support import ALL_QUANTIZED, ODD_TEXTS, TEXT_SAMPLES, assert_close, shared
+from tests.support import ALL_QUANTIZED, ODD_TEXTS, TEXT_SAMPLES, assert_close, run, shared
 from unity_ggml.formats import read_file
 from unity_ggml.formats.protocol import Protocol
 
@@ -77,6 +80,16 @@ def test_both_programs_transcribe_real_speech(name, type, whisper_cpp):
     ours = unity_ggml.load(path, threads=1).translate_audio(samples, src_lang="en").text
     for text in theirs, ours:
         assert re.search("each contain (four|4) small rooms", text)
+
+
+def test_the_cards_command_transcribes(whisper_cpp, monkeypatch):
+    unity_ggml.release_model("openai/whisper-tiny", "out", types="q8_0", formats="bin")
+    monkeypatch.chdir("out")
+    shutil.copy(CLIPS[0], "speech.wav")
+    (line,) = re.findall("^    (whisper-cli .*)", Path("README.md").read_text(), re.MULTILINE)
+    program, *arguments = shlex.split(line)
+    ours = unity_ggml.load(arguments[1], threads=1).translate_audio("speech.wav").text
+    assert ours in run(whisper_cpp.PROGRAMS / program, *arguments, "--threads", 1).stdout
 
 
 def test_the_real_tokenizer_comes_back_from_its_ranks():

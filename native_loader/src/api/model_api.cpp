@@ -100,11 +100,10 @@ unity_status unity_model_open(const unity_load_options* given, unity_model** mod
 
 unity_status unity_model_check(const unity_model* model, bool* has_checksums) {
     return guarded([&] {
-        const auto& parts = required(model, "model")->loaded->model.file().parts;
-        *required(has_checksums, "has_checksums") = !parts[0].checksums.empty();
-        if (!*has_checksums) return;
+        const ModelFile& file = required(model, "model")->loaded->model.file();
+        *required(has_checksums, "has_checksums") = has_all_checksums(file);
         const Share share = reading_threads();
-        for (const Part& part : parts) {
+        for (const Part& part : file.parts) {
             within(part.origin.name, [&] { check_checksums(part, Survey(part, share)); });
         }
     });

@@ -11,16 +11,6 @@ constexpr size_t max_damaged_listed = 40;
 // A read of this size is still in the core's own cache when its CRC is taken.
 constexpr size_t read_bytes = 16 * TensorData::block_bytes;
 
-uint32_t crc_between(const Part& part, uint64_t start, uint64_t end, uint32_t crc) {
-    std::vector<char> buffer(std::min<uint64_t>(read_bytes, end - start));
-    for (; start < end; start += buffer.size()) {
-        buffer.resize(std::min<uint64_t>(buffer.size(), end - start));
-        part.read(start, buffer.size(), buffer.data());
-        crc = crc32({buffer.data(), buffer.size()}, crc);
-    }
-    return crc;
-}
-
 uint32_t crc_of_metadata(const Part& part) {
     uint32_t crc = 0;
     uint64_t position = 0;
@@ -56,7 +46,43 @@ uint32_t crc_of_tensor(const TensorData& data, const std::vector<uint32_t>& fing
     return crc;
 }
 
+std::vector<std::string> failed_by_table(const Part& part, const Survey& found) {
+    Cursor table(part.checksums);
+    const auto next_stored = [&] { return table.read<uint32_t>("a checksum"); };
+    bool is_sound = next_stored() == found.checksums[0];
+    std::vector<std::string> failed;
+    for (size_t index = 0; index < part.tensors.size(); ++index) {
+        if (next_stored() != found.checksums[1 + index])
+            failed.push_back(part.tensors[index]->name);
+    }
+    // The rest of the table is padding, which must be zero.
+    while (table.remaining()) {
+        if (next_stored() != 0) is_sound = false;
+    }
+    if (!is_sound) failed.insert(failed.begin(), "metadata");
+    return failed;
+}
+
+std::vector<std::string> failed_by_seal(const Part& part, const Survey& found) {
+    std::vector<std::string> failed;
+    for (size_t index = 0; index < part.tensors.size(); ++index) {
+        const TensorData& data = *part.tensors[index];
+        if (data.sealed && data.sealed != found.checksums[1 + index]) failed.push_back(data.name);
+    }
+    return failed;
+}
+
 }  // namespace
+
+uint32_t crc_between(const Part& part, uint64_t start, uint64_t end, uint32_t crc) {
+    std::vector<char> buffer(std::min<uint64_t>(read_bytes, end - start));
+    for (; start < end; start += buffer.size()) {
+        buffer.resize(std::min<uint64_t>(buffer.size(), end - start));
+        part.read(start, buffer.size(), buffer.data());
+        crc = crc32({buffer.data(), buffer.size()}, crc);
+    }
+    return crc;
+}
 
 Survey::Survey(const Part& part, const Share& share) : checksums(1 + part.tensors.size()) {
     std::vector<std::pair<size_t, size_t>> chunks;  // A tensor's index, and a chunk's in that.
@@ -77,28 +103,27 @@ Survey::Survey(const Part& part, const Share& share) : checksums(1 + part.tensor
 }
 
 void check_checksums(const Part& part, const Survey& found) {
-    if (part.checksums.empty()) return;
-    Cursor table(part.checksums);
-    const auto next_stored = [&] { return table.read<uint32_t>("a checksum"); };
-    bool is_sound = next_stored() == found.checksums[0];
-    std::vector<std::string> failed;
-    for (size_t index = 0; index < part.tensors.size(); ++index) {
-        if (next_stored() != found.checksums[1 + index])
-            failed.push_back(part.tensors[index]->name);
-    }
-    // The rest of the table is padding, which must be zero.
-    while (table.remaining()) {
-        if (next_stored() != 0) is_sound = false;
-    }
-    if (!is_sound) failed.insert(failed.begin(), "metadata");
+    const std::vector<std::string> failed =
+        part.checksums.empty() ? failed_by_seal(part, found) : failed_by_table(part, found);
     if (failed.empty()) return;
     std::string names;
     for (size_t i = 0; i < std::min(failed.size(), max_damaged_listed); ++i)
         names += "\n    " + failed[i];
+    char magic[4];
+    part.read(0, sizeof(magic), magic);
+    if (failed.size() == 1 && failed[0] == "metadata" && std::string_view(magic, 4) == "GGUF")
+        names += concat("\n  ", if_edited);
     bad_file(
         "the file is damaged; download it again, or make it again from its source\n  wrong "
         "checksum (",
         failed.size(), "):", names);
+}
+
+bool has_all_checksums(const ModelFile& file) {
+    const auto is_sealed = [](const auto& entry) { return entry.second.data->sealed.has_value(); };
+    return !file.parts[0].checksums.empty() ||
+           (!file.tensors.empty() &&
+            std::all_of(file.tensors.begin(), file.tensors.end(), is_sealed));
 }
 
 void check_and_fingerprint(ModelFile& file, const Share& share) {

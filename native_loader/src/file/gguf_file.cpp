@@ -2,7 +2,9 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "file/checksums.h"
 #include "file/declaration.h"
+#include "file/seal.h"
 
 namespace unity {
 namespace {
@@ -41,25 +43,48 @@ std::string part_suffix(int64_t index, int64_t count) {
     return suffix;
 }
 
-// Returns whether another program wrote the tensors, which end at `cursor`. If they have the size
-// that ours had, as bf16 does after f16, only the keys that now follow our last one show it.
+// Returns whether another program rewrote a file with no seal, whose tensors end at `cursor`. If
+// they have the size that ours had, as bf16 does after f16, only the keys that now follow our last
+// one show it.
 bool is_rewritten(const Config& keys, const Cursor& cursor) {
     const std::string end = "unity.tensors_end";
     if (keys.get_or<int64_t>(end) != int64_t(cursor.offset())) return true;
     return !cursor.remaining() && keys.entries().back().first != end;
 }
 
-// Reads one part, and adds its tensors to `file` and its keys to `own`.
-void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
-    if (const auto version = cursor.read<uint32_t>("the header"); version != 2 && version != 3) {
+[[noreturn]] void not_the_first_part(int64_t count) {
+    bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
+             part_suffix(0, count));
+}
+
+// Reads one part, and adds its tensors to `file` and its keys to `own`. The first part sets `copy`,
+// if it shows that another program has written our file again.
+void read_part(Cursor& cursor, ModelFile& file, Keys& own, std::optional<Copy>& copy) {
+    const auto version = cursor.read<uint32_t>("the header");
+    if (version == 2 << 24 || version == 3 << 24) {
+        bad_file("this GGUF is big-endian; gguf-convert-endian makes it little-endian");
+    }
+    if (version != 2 && version != 3) {
         bad_file("GGUF version ", version, " is not supported; 2 and 3 are");
     }
     const size_t num_entries = cursor.count("the list of tensors", 32);
-    read_keys(cursor, cursor.count("the list of keys", 13), own);
-    check_version(file.metadata);
+    std::vector<KeySpan> spans;
+    for (size_t left = cursor.count("the list of keys", 13); left > 0; --left) {
+        const uint64_t start = cursor.offset();
+        std::string key = read_key(cursor, own);
+        spans.push_back({std::move(key), start, cursor.offset() - start});
+    }
+    if (file.parts.size() == 1) {
+        if (own.metadata.get_or<int64_t>("split.no") != 0) {
+            not_the_first_part(own.metadata.get_or<int64_t>("split.count"));
+        }
+        check_version(own.metadata);
+        copy = Copy::recognise(file, spans);
+    }
     std::vector<Entry> entries;
     while (entries.size() < num_entries) entries.push_back(read_entry(cursor));
 
+    if (copy && entries.empty()) return;  // gguf-py does not pad a part that has only keys.
     align(cursor, "the header");
     const uint64_t data_start = cursor.offset();
     Part& part = file.parts.back();
@@ -70,13 +95,20 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         align(cursor, name);
         part.checksums = {};
         if (name.rfind("unity.", 0) == 0) {
-            own.blobs[name] = tensor.data->hold();
-            if (name.rfind("unity.checksums", 0) == 0) part.checksums = own.blobs[name];
+            const std::string_view bytes = file.blobs[name] = tensor.data->hold();
+            if (copy) copy->add_bytes(name, bytes);
+            if (!copy && name.rfind("unity.checksums", 0) == 0) part.checksums = bytes;
         } else {
+            if (copy) copy->add_weights(entry.name, tensor);
             add_tensor(file, name, std::move(tensor));
         }
     }
     size_t table_bytes = checksum_table_bytes(part.tensors.size());
+    if (copy) {
+        // A tool that writes only a header leaves our table, now out of date, behind the tensors.
+        if (cursor.remaining() == 0 || cursor.remaining() == table_bytes) return;
+        bad_file("the file is truncated or damaged: it does not end with a tensor");
+    }
     if (has_llama_cpp_layout(file.metadata)) {
         // llama.cpp refuses tensors that it does not know, so the table follows the last tensor
         // instead of being one. Its quantizer copies our keys but drops the table.
@@ -84,11 +116,11 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own) {
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
     if (cursor.remaining() || part.checksums.size() != table_bytes) {
-        damaged("it does not end with its checksums");
+        damaged("it does not end with its checksums; ", if_edited);
     }
 }
 
-void read_later_parts(ModelFile& file) {
+void read_later_parts(ModelFile& file, std::optional<Copy>& copy) {
     const int64_t count = file.metadata.get_or<int64_t>("split.count", 1);
     const int64_t id = file.metadata.get_or<int64_t>("unity.split_id");
     if (count <= 1) return;
@@ -96,10 +128,7 @@ void read_later_parts(ModelFile& file) {
         bad_input("this is one of ", count, " parts, and a split file loads only from its path");
     }
     const std::string first = file.parts[0].origin.name, suffix = part_suffix(0, count);
-    if (file.metadata.get_or<int64_t>("split.no") != 0 || !ends_with(first, suffix)) {
-        bad_file("this is one of ", count, " parts; open the first, whose name must end in ",
-                 suffix);
-    }
+    if (!ends_with(first, suffix)) not_the_first_part(count);
     for (int64_t index = 1; index < count; ++index) {
         const std::string path =
             first.substr(0, first.size() - suffix.size()) + part_suffix(index, count);
@@ -113,9 +142,10 @@ void read_later_parts(ModelFile& file) {
             Cursor next(file.parts.emplace_back(FileOrigin{path}));
             if (next.take(4, "the header") != "GGUF") bad_file("not a GGUF file");
             Keys own;
-            read_part(next, file, own);
+            read_part(next, file, own, copy);
+            // Another program's splitter gives its parts no id, but the seal has their checksums.
             if (own.metadata.get_or<int64_t>("split.no") != index ||
-                own.metadata.get_or<int64_t>("unity.split_id") != id) {
+                own.metadata.get_or<int64_t>("unity.split_id", copy ? id : 0) != id) {
                 bad_file("this is not part ", index + 1, " of the same model");
             }
         });
@@ -131,8 +161,10 @@ bool has_llama_cpp_layout(const Config& metadata) {
 }
 
 void read_gguf(Cursor& cursor, ModelFile& file) {
-    read_part(cursor, file, file);
-    read_later_parts(file);
+    std::optional<Copy> copy;
+    read_part(cursor, file, file, copy);
+    read_later_parts(file, copy);
+    if (copy) copy->finish();
     if (!has_llama_cpp_layout(file.metadata)) return;
     const bool is_mpt = file.metadata.get_or<std::string>("general.architecture") == "mpt";
     is_mpt ? interpret_mpt_gguf(file) : interpret_t5_gguf(file);

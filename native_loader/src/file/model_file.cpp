@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "file/pieces.h"
+#include "file/table.h"
 
 namespace unity {
 namespace {
@@ -83,6 +84,24 @@ void attach_blobs(const ModelFile& file, const std::string& prefix, StoredVocabu
     }
 }
 
+constexpr const char* program_table =
+#include "other_programs.inc"
+    ;
+
+[[noreturn]] void refuse_as_anothers(const Config& metadata) {
+    std::string program;
+    for (const TableRow& row : table_rows(program_table)) {
+        if (!program.empty() || !metadata.find(row[0])) continue;
+        for (size_t word = 1; word < row.size(); ++word) extend(program, ' ', row[word]);
+    }
+    const auto architecture = metadata.get_or<std::string>("general.architecture");
+    bad_file("this is a file for ", program.empty() ? "another program" : program, " (",
+             architecture.empty() ? "it names no architecture, like Candle's files"
+                                  : concat("its architecture is '", architecture, "'"),
+             "), in a layout that unity-ggml does not read; run it there, or give the original "
+             "model to convert-unity");
+}
+
 }  // namespace
 
 ModelFile::ModelFile(const FileOrigin& origin) {
@@ -125,23 +144,28 @@ ModelFile::ModelFile(const FileOrigin& origin) {
     }
 }
 
-void read_keys(Cursor& cursor, size_t count, Keys& keys) {
-    for (size_t i = 0; i < count; ++i) {
-        const std::string key = cursor.name<uint64_t>("a key");
-        if (const auto type = cursor.read<uint32_t>(key); type == GGUF_TYPE_ARRAY) {
-            read_array(cursor, key, keys);
-        } else {
-            keys.metadata.set(key, read_value(cursor, type, key));
-        }
+std::string read_key(Cursor& cursor, Keys& keys) {
+    std::string key = cursor.name<uint64_t>("a key");
+    if (const auto type = cursor.read<uint32_t>(key); type == GGUF_TYPE_ARRAY) {
+        read_array(cursor, key, keys);
+    } else {
+        keys.metadata.set(key, read_value(cursor, type, key));
     }
+    return key;
+}
+
+void read_keys(Cursor& cursor, size_t count, Keys& keys) {
+    for (size_t i = 0; i < count; ++i) read_key(cursor, keys);
 }
 
 void check_version(const Config& metadata) {
     const auto* version = metadata.get<int64_t>("unity.format_version");
     if (!version) {
         if (has_llama_cpp_layout(metadata)) return;
-        const auto architecture = metadata.get_or<std::string>("general.architecture");
-        bad_file("not a unity-ggml model (its architecture is '", architecture, "')");
+        for (const auto& [key, value] : metadata.entries()) {
+            if (key.rfind("unity.", 0) == 0) damaged("it lacks unity.format_version");
+        }
+        refuse_as_anothers(metadata);
     }
     if (*version > format_version) {
         bad_file("format version ", *version, " is newer than this release reads (", format_version,

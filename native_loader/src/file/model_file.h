@@ -106,6 +106,7 @@ std::string_view meta_language_of(std::string_view piece);
 void infer_layer_options(ModelFile& file);
 
 // The readers of both containers share these functions.
+std::string read_key(Cursor& cursor, Keys& keys);  // Returns its name.
 void read_keys(Cursor& cursor, size_t count, Keys& keys);
 void check_version(const Config& metadata);
 Shape read_shape(Cursor& cursor, uint32_t rank, const std::string& name);

@@ -7,6 +7,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,8 @@ class TensorData {
     const size_t size;
     // For each block, the CRC-32 from the start of its chunk to the end of the block.
     std::vector<uint32_t> fingerprints;
+    // In another program's copy of our file, the checksum from the seal, if that still holds.
+    std::optional<uint32_t> sealed;
 
   private:
     Part& part_;
@@ -67,7 +70,7 @@ class Part {
     const File file;
     std::deque<TensorData> all_data;   // Of weights, and of metadata in the form of tensors.
     std::vector<TensorData*> tensors;  // The weights, in the order of the file.
-    std::string_view checksums;        // The file's last bytes, or empty if it has no checksums.
+    std::string_view checksums;        // The file's last bytes, or empty if it has no such table.
 
   private:
     std::vector<std::unique_ptr<char[]>> held_;

@@ -130,6 +130,8 @@ def _checks_passed(path: Path, threads: int | None, device: str) -> str:
         reason = ""
         if opened.container is GGML:
             reason = ": Meta's converter wrote it, or it was cut before them"
+        elif opened.parts[0].sealed is not None:
+            reason = " for its matrices, which another program quantized"
         return f"it loads, but has no checksums{reason}"
     passed = f"the checksums of all {len(opened.model.tensors):,} tensors are right"
     if not opened.model.probes:
