@@ -44,15 +44,32 @@ function(add_web_module name variant)
                       -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0)
 endfunction()
 
+# The tests of values drive these from Node.
+function(add_web_test_program name variant)
+  add_web_program(${name} ${variant} EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/arm/serve.cpp")
+  target_compile_definitions(${name} PRIVATE UNITY_WITHOUT_QUANTIZER)
+  target_link_options(${name} PRIVATE -sNODERAWFS -sEXIT_RUNTIME)
+endfunction()
+
+function(optimize level target)
+  set_property(SOURCE ${ARGN} TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${level})
+endfunction()
+
 function(add_web_targets)
+  get_target_property(ggml ggml-cpu SOURCE_DIR)
   target_compile_options(ggml-cpu PRIVATE -O2)
-  set_property(SOURCE "${PROJECT_BINARY_DIR}/together/compute.cpp" "${PROJECT_BINARY_DIR}/together/tasks.cpp"
-                      "${PROJECT_SOURCE_DIR}/native_loader/src/base/crc32.cpp"
-               TARGET_DIRECTORY unity_objects APPEND PROPERTY COMPILE_OPTIONS -O2)
+  optimize(-Os ggml-cpu "${ggml}/ggml-cpu/ops.cpp")  # Most of its operations never run.
+  optimize(-Os unity_objects "${PROJECT_BINARY_DIR}/together/tasks.cpp")
+  optimize(-O2 unity_objects "${PROJECT_BINARY_DIR}/together/compute.cpp"
+           "${PROJECT_SOURCE_DIR}/native_loader/src/base/crc32.cpp")
 
   foreach(kernels simd relaxed)
     add_web_module(unity-${kernels} wasm_${kernels})
     add_web_module(unity-${kernels}-threads wasm_${kernels})
     use_web_threads(unity-${kernels}-threads Module.threads-1)
   endforeach()
+
+  add_web_test_program(serve_wasm_simd wasm_simd)
+  add_web_test_program(serve_wasm_relaxed wasm_relaxed)
+  use_web_threads(serve_wasm_relaxed "process.argv[2]")
 endfunction()

@@ -1,6 +1,6 @@
 # Builds the WebAssembly modules into web/.
 
-.PHONY: web
+.PHONY: web web-tests
 
 # An Emscripten on the PATH is used as it is. Otherwise one comes from conda-forge.
 ifeq ($(shell command -v emcmake),)
@@ -28,3 +28,7 @@ WEB_TARGETS ?= all
 web: $(VENV)/.tools
 	$(EMCMAKE) $(BIN)/cmake -S . -B build/web -G Ninja -DUNITY_WERROR=ON $(WEB_OPTIONS) $(CMAKE_FLAGS)
 	$(BIN)/cmake --build build/web --parallel $(shell getconf _NPROCESSORS_ONLN) --target $(WEB_TARGETS)
+
+# The modules, and the programs that tests/wasm runs.
+web-tests: web
+	$(BIN)/cmake --build build/web --target serve_wasm_simd serve_wasm_relaxed

@@ -57,63 +57,75 @@ template <class T>
 constexpr bool is_signed = T::bits == 8 || !is_small(T::format.table);
 
 template <class T>
-[[gnu::always_inline]] inline Ints load_quad(const uint8_t* tile, int quad) {
-    const Ints levels = load_levels<T>(tile, quad),
+[[gnu::always_inline]] inline Ints load_slot(const uint8_t* tile, int slot) {
+    const Ints levels = load_levels<T>(tile, slot),
                zero = wasm_u8x16_splat(is_signed<T> ? 128 : 64);
     if constexpr (!T::format.has_table()) return is_signed<T> ? levels ^ zero : levels;
     return wasm_i8x16_swizzle(wasm_i8x16_sub(load<Ints>(T::format.table.entries), zero), levels);
 }
 
-// One column's block of inputs. Where one instruction cannot multiply a quad, it has two parts.
+// One column's block of inputs. Where one instruction cannot multiply a run, it has two parts.
 template <class T>
 struct Operand {
     static constexpr int num_parts = is_relaxed && !is_signed<T> ? 1 : 2;
 
     void set(const InputBlock& block) {
-        for (int i = 0; i < 2; ++i) {
-            const Ints levels = load<Ints>(block.values + 16 * i);
+        for (int run = 0; run < 2; ++run) {
+            const Ints levels = load<Ints>(block.values + run * run_size);
             if constexpr (!is_relaxed) {
-                store(quads[0] + 4 * i, even_bytes(levels));
-                store(quads[1] + 4 * i, odd_bytes(levels));
+                runs[run][0] = even_bytes(levels);
+                runs[run][1] = odd_bytes(levels);
             } else if constexpr (is_signed<T>) {
-                store(quads[0] + 4 * i, moved_bits(levels, 0, 7, 0));
-                store(quads[1] + 4 * i, moved_bits(levels, 7, 1, 0));
+                runs[run][0] = moved_bits(levels, 0, 7, 0);
+                runs[run][1] = moved_bits(levels, 7, 1, 0);
             } else {
-                store(quads[0] + 4 * i, levels);
+                runs[run][0] = levels;
             }
         }
-        scale = block.scale;
+        scale = splat(block.scale);
         for (int g = 0; g < T::num_groups; ++g) {
             const int32_t term = load<int32_t>(&block.groups[g]);
-            terms[g] = T::format.has_table() ? term / 2 : term;
+            terms[g] = splat_quad(T::format.has_table() ? term / 2 : term);
         }
     }
 
-    int32_t quads[num_parts][8];
-    float scale;
-    int32_t terms[T::num_groups];  // The bits of each group's sum, or its correction.
+    Ints runs[2][num_parts];
+    Floats scale;
+    Ints terms[T::num_groups];  // The bits of each group's sum, or its correction.
 };
 
-// Returns the products of four rows' `weights` with one group of an input.
-template <class T, int num_quads>
-[[gnu::always_inline]] inline Ints dot_group(const Ints (&weights)[num_quads],
+inline Ints turned(Ints sums) {
+    return wasm_i32x4_shuffle(sums, sums, 1, 2, 3, 0);
+}
+
+// Returns the products of four rows' slots with one group of an input.
+template <class T, int num_runs>
+[[gnu::always_inline]] inline Ints dot_group(const Ints (&slots)[num_runs][4],
                                              const Operand<T>& input, int group) {
     constexpr bool is_corrected = !T::format.has_minimum() && !is_signed<T>;
-    Ints sums = is_corrected ? splat_quad(input.terms[group]) : Ints{}, sign_sums = {};
-#pragma GCC unroll 8
-    for (int q = 0; q < num_quads; ++q) {
-        const auto part = [&](int i) { return splat_quad(input.quads[i][group * num_quads + q]); };
-        if constexpr (!is_relaxed) {
-            sums += wasm_i32x4_dot_i16x8(even_bytes(weights[q]), part(0)) +
-                    wasm_i32x4_dot_i16x8(odd_bytes(weights[q]), part(1));
-        } else if constexpr (is_signed<T>) {
-            sums = add_products(sums, part(0), weights[q]);
-            sign_sums = add_products(sign_sums, part(1), weights[q]);
-        } else {
-            sums = add_products(sums, weights[q], part(0));
+    Ints sums = is_corrected ? input.terms[group] : Ints{}, sign_sums = {};
+#pragma GCC unroll 4
+    for (int s = 0; s < 4; ++s) {
+        if (s > 0) {
+            sums = turned(sums);
+            sign_sums = turned(sign_sums);
+        }
+#pragma GCC unroll 2
+        for (int run = 0; run < num_runs; ++run) {
+            const Ints weights = slots[run][s], *parts = input.runs[group + run];
+            if constexpr (!is_relaxed) {
+                sums += wasm_i32x4_dot_i16x8(even_bytes(weights), parts[0]) +
+                        wasm_i32x4_dot_i16x8(odd_bytes(weights), parts[1]);
+            } else if constexpr (is_signed<T>) {
+                sums = add_products(sums, parts[0], weights);
+                sign_sums = add_products(sign_sums, parts[1], weights);
+            } else {
+                sums = add_products(sums, weights, parts[0]);
+            }
         }
     }
-    return sums - wasm_i32x4_shl(sign_sums, 7);  // A byte's top bit stands for -128.
+    // A byte's top bit stands for -128.
+    return is_relaxed && is_signed<T> ? sums - wasm_i32x4_shl(sign_sums, 7) : sums;
 }
 
 constexpr int vectors_per_tile = tile_rows / lanes;
@@ -130,7 +142,7 @@ template <class T>
 [[gnu::always_inline]] inline void add_group(const Floats* header, const uint8_t* tile, int vector,
                                              int group, const Operand<T>* inputs, int num_columns,
                                              Floats* totals) {
-    constexpr int num_quads = 8 / T::num_groups;
+    constexpr int num_runs = T::format.group / run_size;
     const auto term = [&](int kind) {  // The scales, or the minimums.
         const Floats shared = header[kind * vectors_per_tile + vector];
         if (!T::format.has_factors()) return shared;
@@ -140,19 +152,19 @@ template <class T>
     const Floats scales = term(0);
     const Floats minimums =
         T::format.has_minimum() ? minimums_in_steps<T>(term(1), scales) : Floats{};
-    Ints weights[num_quads];
+    Ints slots[num_runs][4];
 #pragma GCC unroll 8
-    for (int q = 0; q < num_quads; ++q) {
-        weights[q] = load_quad<T>(tile + vector * sizeof(Ints), group * num_quads + q);
+    for (int s = 0; s < 4 * num_runs; ++s) {
+        slots[s / 4][s % 4] = load_slot<T>(tile + vector * sizeof(Ints), 4 * group + s);
     }
     const Operand<T>* end = inputs + num_columns;
 #pragma GCC unroll 1
     do {
         Floats total = *totals;
         if constexpr (T::format.has_minimum()) {
-            total = multiply_add(minimums, from_bits(splat_quad(inputs->terms[group])), total);
+            total = multiply_add(minimums, from_bits(inputs->terms[group]), total);
         }
-        const Ints sums = dot_group<T>(weights, *inputs, group);
+        const Ints sums = dot_group<T>(slots, *inputs, group);
         *totals = multiply_add(to_floats(sums), scales * inputs->scale, total);
         totals += vectors_per_tile;
     } while (++inputs != end);
