@@ -1,5 +1,6 @@
 #include "api/options.h"
 #include "api/result.h"
+#include "base/sizes.h"
 
 using namespace unity;
 
@@ -16,7 +17,7 @@ class CallbackScorer : public Scorer {
             tokens.push_back(query.token);
         }
         const int64_t size = scorer_.vocabulary_size;
-        logits_.resize(queries.size() * size);
+        logits_.resize(checked_size(queries.size() * size));
         if (!scorer_.step(scorer_.user, parents.data(), tokens.data(), queries.size(),
                           logits_.data())) {
             throw Error(UNITY_CANCELLED, "the scorer failed");

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/sizes.h"
+
 namespace unity {
 namespace {
 
 std::vector<float> packed_mask(const std::vector<Span>& spans, int64_t size,
                                Visibility visibility) {
-    std::vector<float> mask(size * size, -INFINITY);
+    std::vector<float> mask(checked_size(size * size), -INFINITY);
     for (const Span& span : spans) {
         for (int64_t position = 0; position < span.count; ++position) {
             float* own_keys = &mask[(span.first_row + position) * size + span.first_row];
@@ -77,7 +79,7 @@ Tensor* Ops::attention_mask(int64_t num_queries, int64_t num_keys, Visibility vi
         "mask", {num_queries, num_keys, causal, chunk_size, left_chunks}, key_lens};
     return graph.shared(key, [&] {
         const int64_t batch = std::max<int64_t>(1, key_lens.size());
-        std::vector<float> mask(batch * num_queries * num_keys, -INFINITY);
+        std::vector<float> mask(checked_size(batch * num_queries * num_keys), -INFINITY);
         float* row = mask.data();
         for (int64_t b = 0; b < batch; ++b) {
             const int64_t length = key_lens.empty() ? num_keys : key_lens[b];

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/sizes.h"
+
 namespace unity {
 namespace {
 
@@ -90,7 +92,7 @@ std::vector<float> Weights::values(const std::string& name, const Shape& shape) 
     }
     const StoredTensor* stored = claim(name, shape, true);
     if (!stored) return {};
-    std::vector<float> widened(count_elements(shape));
+    std::vector<float> widened(checked_size(count_elements(shape)));
     std::vector<char> scratch;
     decode_row(stored->type, stored->data->read(0, stored->data->size, scratch), widened.size(),
                widened.data());

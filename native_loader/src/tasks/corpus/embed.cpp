@@ -132,6 +132,7 @@ std::vector<Embedded> embed_texts(const Engine& engine, const Texts& texts,
     std::vector<Sequence> sequences(texts.size());
     std::vector<size_t> sizes;
     for (size_t i = 0; i < texts.size(); ++i) {
+        engine.executor.check_cancelled();
         failures.attempt(i, [&] {
             sequences[i] = own.encoder.tokenize(texts[i], own.direction, options.truncate);
         });

@@ -37,6 +37,7 @@ class PairScorer {
         scores_.resize(sources.size());
         std::vector<size_t> sizes(sources.size());
         for (size_t i = 0; i < sources.size(); ++i) {
+            executor_.check_cancelled();
             if (!failures.attempt(i, [&] { tokenize(sources[i], targets[i], i); })) continue;
             sizes[i] = std::max(sources_[i].size(), decoder_inputs_[i].size());
         }

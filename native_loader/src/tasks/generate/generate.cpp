@@ -77,7 +77,7 @@ class Batch {
     // Returns how many more tokens the sequence may generate.
     int64_t room(const Continuation& s) const {
         return std::min<int64_t>(options_.max_tokens - s.num_generated(),
-                                 options_.context - s.result.tokens.size());
+                                 options_.context - int64_t(s.result.tokens.size()));
     }
 
     size_t proposal_limit(const Continuation& s) const {
