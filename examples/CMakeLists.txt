@@ -4,7 +4,7 @@ project(unity_examples C)
 
 find_package(unity REQUIRED)
 
-foreach(example run_layer translate)
+foreach(example from_memory run_layer translate)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE unity::unity)
 endforeach()

@@ -30,3 +30,14 @@ def check_a_program_builds_and_runs(prefix, tiny_model):
     assert "[libunity.so.1]" in run(program("readelf"), "--dynamic", "translate").stdout
     result = run("./translate", tiny_model, "eng", "fra", "Three blue birds sing.")
     assert result.stdout == "Trois oiseaux bleus chantent.\n"
+
+
+def check_loads_from_memory(command, tiny_model):
+    """`command` runs the example from_memory.c."""
+    command = *command, "eng", "fra", "Three blue birds sing. Four goats sleep."
+    with tiny_model.open("rb") as file:
+        found = run(*command, stdin=file).stdout
+    assert found == "Trois oiseaux bleus chantent. Quatre chèvres dorment.\n"
+    Path("cut").write_bytes(tiny_model.read_bytes()[:-1000])
+    with Path("cut").open("rb") as file:
+        assert "download it again" in run(*command, stdin=file, status=1).stderr

@@ -11,7 +11,7 @@ import soundfile
 
 import unity_ggml
 from tests.helpers.c_header import declarations
-from tests.helpers.c_programs import build
+from tests.helpers.c_programs import build, check_loads_from_memory
 from tests.support import GOLDENS, ROOT, SPEECH_SAMPLES, installed, run
 from unity_ggml.native_loader import install_prefix
 from unity_ggml.native_loader.library import Handle, library
@@ -51,6 +51,10 @@ def test_translate(examples, tiny_file):
     found = run(*command, "fra", NOT_UTF_8, "Three blue birds sing.", status=1)
     assert found.stdout == "\nTrois oiseaux bleus chantent.\n"
     assert found.stderr == "text 1: the text is not UTF-8, at byte 4\n"
+
+
+def test_from_memory(examples, tiny_file):
+    check_loads_from_memory([examples / "from_memory"], tiny_file("q8_0", "gguf"))
 
 
 def test_the_last_releases_example_builds_and_shows_a_bad_text(tiny_file):
