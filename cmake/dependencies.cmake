@@ -78,6 +78,9 @@ function(add_ggml)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   set(BUILD_SHARED_LIBS OFF)
   set(GGML_LLAMAFILE ON)
+  if(CMAKE_SIZEOF_VOID_P EQUAL 4 AND CMAKE_SYSTEM_PROCESSOR MATCHES "^arm|aarch64")
+    set(GGML_LLAMAFILE OFF)  # It needs instructions that 32-bit ARM may lack.
+  endif()
   # ggml's own thread pool, because a second OpenMP runtime beside PyTorch's can deadlock.
   set(GGML_OPENMP OFF)
   set(GGML_CCACHE OFF)

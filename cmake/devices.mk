@@ -1,7 +1,7 @@
-# Builds and tests for GPUs and ARM. Each has a folder in build/, and leaves the installed library
-# alone: Python takes the one that PYTHONPATH leads to.
+# Builds and tests for GPUs, ARM and apps. Each has a folder in build/, and leaves the installed
+# library alone: Python takes the one that PYTHONPATH leads to.
 
-.PHONY: build-vulkan test-vulkan build-cuda test-cuda bench-cuda check-cuda test-arm
+.PHONY: build-vulkan test-vulkan build-cuda test-cuda bench-cuda check-cuda test-arm test-arm32 test-static
 
 # Takes the build's name and its options.
 define build_runtime
@@ -55,3 +55,15 @@ test-arm: install
 	$(BIN)/cmake -S . -B build/arm -G Ninja -DUNITY_WERROR=ON --toolchain cmake/arm-linux.cmake
 	$(BIN)/cmake --build build/arm --target unity_serve
 	$(BIN)/pytest --numprocesses auto -m arm tests/arm
+
+# Needs Debian's g++-arm-linux-gnueabihf and qemu-user.
+test-arm32: install
+	$(call build_runtime,arm32,-DUNITY_STATIC=ON --toolchain cmake/arm32-linux.cmake)
+	$(BIN)/cmake --build build/arm32 --target unity_serve
+	$(BIN)/pytest --numprocesses auto -m arm32 tests/arm
+
+LEFT_OUT := $(foreach part,QUANTIZER SPEAKING LANGUAGE_MODELS SCORING,-DUNITY_$(part)=OFF)
+
+test-static: install
+	$(call build_runtime,static,-DUNITY_STATIC=ON -DUNITY_ALL_KERNELS=OFF $(LEFT_OUT))
+	$(BIN)/pytest -m static tests/native/test_static.py

@@ -42,7 +42,9 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/unityConfigVersion.cmake" DESTINATION
 
 # The paths in unity.pc start from its own folder, as pip and `--prefix` choose the prefix later.
 file(RELATIVE_PATH pc_to_include "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-if(NOT WIN32)
+if(UNITY_STATIC)
+  list(JOIN system_libraries " " pc_private)
+elseif(NOT WIN32)
   set(pc_rpath " -Wl,-rpath,\${libdir}")
 endif()
 configure_file("${CMAKE_CURRENT_LIST_DIR}/unity.pc.in" unity.pc @ONLY)

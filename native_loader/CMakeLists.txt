@@ -54,6 +54,8 @@ set(variants)
 if(MSVC)
   message(WARNING "The fast kernels need the vector extensions of GCC or clang, so this build runs "
                   "on ggml's slower ones. docs/installing.md says how to build with clang.")
+elseif(CMAKE_SIZEOF_VOID_P EQUAL 4 AND NOT EMSCRIPTEN)
+  # These run on ggml's kernels. A 32-bit system may well report a 64-bit processor.
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(variants avx2 avx512 avx512_vnni)
   set(avx2 -mavx2 -mfma -mf16c)
@@ -69,7 +71,7 @@ elseif(EMSCRIPTEN)
   set(wasm_relaxed -O2 -mrelaxed-simd)
 endif()
 
-if(NOT UNITY_ALL_KERNELS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT CMAKE_CROSSCOMPILING)
+if(NOT UNITY_ALL_KERNELS AND "avx2" IN_LIST variants AND NOT CMAKE_CROSSCOMPILING)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null
                   OUTPUT_VARIABLE macros ERROR_QUIET)
   if(macros MATCHES "__AVX512VNNI__")
@@ -152,27 +154,11 @@ if(EMSCRIPTEN)
   return()
 endif()
 
-add_library(unity SHARED)
-if(UNITY_SANITIZE)
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime_dir
-                  OUTPUT_STRIP_TRAILING_WHITESPACE)
-  target_link_options(unity PRIVATE -shared-libsan "LINKER:-rpath,${runtime_dir}")
-endif()
-if(WIN32)
-  set_target_properties(unity PROPERTIES PREFIX "")
+if(UNITY_STATIC)
+  include("${PROJECT_SOURCE_DIR}/cmake/static.cmake")
+else()
+  include("${PROJECT_SOURCE_DIR}/cmake/shared.cmake")
 endif()
 target_include_directories(unity PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:include>)
-target_link_libraries(unity PRIVATE unity_objects)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Another copy of ggml in the same process must not see ours.
-  file(CONFIGURE OUTPUT exports.map CONTENT "{ global: unity_*; local: *; };\n")
-  target_link_options(unity PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map")
-endif()
-
-if(UNITY_CUDA OR UNITY_VULKAN)
-  # Their libraries are seldom on the system's path.
-  set_target_properties(unity ${our_targets} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endif()
-
 include("${PROJECT_SOURCE_DIR}/cmake/install.cmake")

@@ -1,4 +1,4 @@
-"""A model in the ARM build, under qemu. It talks to `serve.cpp`."""
+"""A model in an ARM build, under qemu. It talks to `serve.cpp`."""
 
 import os
 import subprocess
@@ -10,13 +10,18 @@ import soundfile
 
 from tests.support import ROOT
 
-PROGRAM = ROOT / "build" / "arm" / "native_loader" / "unity_serve"
+CPU_OF_32_BITS = "cortex-a15"
+
+
+def command_for(cpu):
+    emulator, build = ("qemu-arm", "arm32") if cpu == CPU_OF_32_BITS else ("qemu-aarch64", "arm")
+    return [emulator, "-cpu", cpu, ROOT / "build" / build / "native_loader" / "unity_serve"]
 
 
 class EmulatedModel:
     def __init__(self, path, cpu, kernels=""):
         self._process = subprocess.Popen(
-            ["qemu-aarch64", "-cpu", cpu, PROGRAM],
+            command_for(cpu),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -55,6 +60,13 @@ class EmulatedModel:
     def translate_audio(self, path, tgt_lang, beam_size, **_):
         soundfile.read(path, dtype="float32")[0].tofile("input0")
         return self._search("-", tgt_lang, beam_size)
+
+    def whole_text(self, source, tgt_lang="-"):
+        """Translates a text or samples with the model's defaults. Gives the text or the error."""
+        is_text = isinstance(source, str)
+        Path("input0").write_bytes(source.encode() if is_text else source.tobytes())
+        self._ask("whole_text", int(is_text), tgt_lang)
+        return Path("output").read_text(encoding="utf-8")
 
     def _search(self, *words):
         hypotheses = []

@@ -14,6 +14,7 @@
 
 namespace {
 
+unity_model* model;
 unity_context* context;
 std::map<std::string, unity_state*> states;
 
@@ -41,11 +42,10 @@ const char* or_null(const std::string& word) {
 void load(std::istream& request) {
     std::string path;
     request >> path;
-    unity_model* model;
+    unity_model_free(model);
     check(unity_model_load(path.c_str(), &model));
     unity_context_free(context);
     check(unity_context_new(model, 0, &context));
-    unity_model_free(model);
     std::cout << unity_context_kernels(context);
 }
 
@@ -109,6 +109,25 @@ void translate(std::istream& request) {
     unity_result_free(result);
 }
 
+// IS_TEXT TARGET_LANGUAGE
+void whole_text(std::istream& request) {
+    bool is_text;
+    std::string to;
+    request >> is_text >> to;
+    unity_options options = unity_model_options(model);
+    options.tgt_lang = or_null(to);
+    const std::string input = read_file("input0");
+    const char* text = input.c_str();
+    const auto* samples = reinterpret_cast<const float*>(text);
+    unity_result* result;
+    const unity_status status =
+        is_text ? unity_translate_text(context, &text, 1, &options, &result)
+                : unity_translate_audio(context, samples, input.size() / 4, &options, &result);
+    const std::string found = status ? unity_last_error() : unity_result_get(result, 0)->text;
+    write_output(found.data(), found.size());
+    unity_result_free(result);
+}
+
 // TYPE ROWS COLUMNS
 void encode(std::istream& request) {
     int64_t type, num_rows, row_size;
@@ -124,8 +143,11 @@ void encode(std::istream& request) {
 }  // namespace
 
 int main() {
-    const std::map<std::string, void (*)(std::istream&)> commands = {
-        {"load", load}, {"forward", forward}, {"translate", translate}, {"encode", encode}};
+    const std::map<std::string, void (*)(std::istream&)> commands = {{"load", load},
+                                                                     {"forward", forward},
+                                                                     {"translate", translate},
+                                                                     {"whole_text", whole_text},
+                                                                     {"encode", encode}};
     for (std::string line, command; std::getline(std::cin, line);) {
         std::istringstream request(line);
         request >> command;
