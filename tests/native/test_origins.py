@@ -55,6 +55,13 @@ def test_a_stretch_must_lie_in_the_file(offset, size, program, tiny_file):
     assert "too few" in run(program, "descriptor", "archive", offset, size, status=INPUT).stderr
 
 
+def test_a_buffers_offset_cannot_wrap_around(program, tiny_file):
+    size = pack(tiny_file())
+    assert (
+        "no buffer has" in run(program, "buffer", "archive", 2**64 - 1, size, status=INPUT).stderr
+    )
+
+
 def test_a_descriptor_must_be_of_a_regular_file(program):
     assert "Is a directory" in run(program, "descriptor", ".", 0, 0, status=SYSTEM).stderr
     assert "not -1" in run(program, "descriptor", "absent", 0, 0, status=INPUT).stderr

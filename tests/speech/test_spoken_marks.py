@@ -21,3 +21,9 @@ def test_only_language_and_numbers_are_spoken(speaking):
     assert placeholder.size == 0
     is_flagged = ["speech leaves out addresses" in str(each.warnings) for each in found]
     assert is_flagged == [True, False, False, False, True]
+
+    pieces, text = [], f"<b>{A}</b>\n12\n{A}"
+    model, options = unity_ggml.load(path), {"tgt_lang": "fra", "speak": True}
+    streamed = model.translate(text, on_text=lambda _, piece: pieces.append(piece), **options)
+    assert "".join(pieces) == streamed
+    np.testing.assert_array_equal(streamed.audio, np.concatenate([plain, number, plain]))
