@@ -4,6 +4,7 @@
 // is written first and deleted last, so that no bytes stay without one.
 
 import { isNode } from "./common.js";
+import { streamOfFile } from "./disk.js";
 
 const MAX_UNUSED_MILLISECONDS = 30 * 24 * 3600 * 1000;
 const MAX_TOTAL_BYTES = 2e9;
@@ -30,8 +31,8 @@ export class ModelCache {
   }
 
   /** Returns a stream of the file's bytes. */
-  async read({ sha256 }) {
-    return (await this.#store.read(sha256)).body;
+  read({ sha256 }) {
+    return this.#store.stream(sha256);
   }
 
   async noteUse(record) {
@@ -70,34 +71,36 @@ export class ModelCache {
     const names = (await this.#store.names().catch(ignore)) ?? [];
     const records = [];
     for (const name of names.filter((each) => /^[0-9a-f]{64}\.json$/.test(each))) {
-      const read = this.#store.read(name).then((response) => response.json());
+      const read = this.#store.text(name).then(JSON.parse);
       records.push({ lastUse: 0, ...(await read.catch(ignore)), sha256: name.slice(0, 64) });
     }
     return records.sort((a, b) => b.lastUse - a.lastUse);
   }
 }
 
-// A store has names. Each is written from a string or a stream, and is read as a Response.
+// A store has names. Each is written and read as a string or as a stream.
 
 async function browserStore() {
   const cache = await caches.open("unity-ggml");
   const key = (name) => `/unity-ggml/${name}`; // It must look like a URL, but is never requested.
   return {
     names: async () => (await cache.keys()).map(({ url }) => url.split("/").at(-1)),
-    read: (name) => cache.match(key(name)),
+    text: async (name) => (await cache.match(key(name))).text(),
+    stream: async (name) => (await cache.match(key(name))).body,
     write: (name, body) => cache.put(key(name), new Response(body)),
     delete: (name) => cache.delete(key(name)),
   };
 }
 
 async function folderStore() {
-  const { openAsBlob, promises: fs } = await import("node:fs");
+  const fs = await import("node:fs/promises");
   const { homedir } = await import("node:os");
   const folder = `${process.env.XDG_CACHE_HOME || `${homedir()}/.cache`}/unity-ggml/web`;
   await fs.mkdir(folder, { recursive: true, mode: 0o700 });
   return {
     names: () => fs.readdir(folder),
-    read: async (name) => new Response((await openAsBlob(`${folder}/${name}`)).stream()),
+    text: (name) => fs.readFile(`${folder}/${name}`, "utf8"),
+    stream: (name) => streamOfFile(`${folder}/${name}`),
     write: (name, body) => fs.writeFile(`${folder}/${name}`, body),
     delete: (name) => fs.rm(`${folder}/${name}`, { force: true }),
   };

@@ -33,6 +33,9 @@ using json::Json;
 // Beside the statuses of unity.h: the recording must be decoded first.
 constexpr int not_plain_wav = -1;
 
+// Memory that has grown is never given back, so batches are smaller than in a native build.
+constexpr int sentences_at_once = 8;
+
 struct Failure {
     int status;
     std::string message;
@@ -197,6 +200,7 @@ EXPORTED const char* web_translate(const char* from, const char* to, int beam_si
                                    const char* text) {
     return answer([&] {
         unity_options options = options_with(from, to, beam_size);
+        options.batch_size = sentences_at_once;
         options.on_text = [](void*, size_t, const char* piece) {
             send_piece(json::text(piece).c_str());
             return true;

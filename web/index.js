@@ -7,6 +7,8 @@ import { decode } from "./decoding.js";
 export { toSrt, toVtt } from "./subtitles.js";
 export { UnityError };
 
+// Unlike instanceof, this also knows the objects of another frame.
+const isA = (kind, value) => Object.prototype.toString.call(value) === `[object ${kind}]`;
 const isText = (value) => typeof value === "string" && !value.includes("\0");
 const isCount = (value) => Number.isSafeInteger(value) && value > 0;
 
@@ -14,7 +16,7 @@ const isCount = (value) => Number.isSafeInteger(value) && value > 0;
 const TEXT = ["a string with no NUL character", isText];
 const COUNT = ["a whole number from 1 to 512", (value) => isCount(value) && value <= 512];
 const FUNCTION = ["a function", (value) => typeof value === "function"];
-const SIGNAL = ["an AbortSignal", (value) => value instanceof AbortSignal];
+const SIGNAL = ["an AbortSignal", (value) => isA("AbortSignal", value)];
 const LOAD_OPTIONS = {
   onProgress: FUNCTION,
   signal: SIGNAL,
@@ -98,7 +100,7 @@ function check(name, value, [expected, isRight]) {
 
 /** Returns a URL that means the same in the worker. In Node, a path becomes a `file:` URL. */
 async function absolute(url) {
-  if (url instanceof URL) return url.href;
+  if (isA("URL", url)) return url.href;
   check("the address", url, TEXT);
   if (!isNode) return new URL(url, globalThis.document?.baseURI ?? location.href).href;
   if (/^(https?|file):\/\//i.test(url)) return new URL(url).href;
@@ -107,15 +109,15 @@ async function absolute(url) {
 
 /** Returns the recording in a form that the worker can read without yielding. */
 async function soundOf(recording) {
-  if (recording instanceof Float32Array) return { channels: [recording] };
-  if (recording instanceof ArrayBuffer) return soundOf(new Uint8Array(recording));
-  if (recording instanceof Uint8Array) {
+  if (isA("Float32Array", recording)) return { channels: [recording] };
+  if (isA("ArrayBuffer", recording)) return soundOf(new Uint8Array(recording));
+  if (isA("Uint8Array", recording)) {
     return isNode ? { bytes: recording } : { blob: new Blob([recording]) };
   }
-  if (recording instanceof Blob) {
+  if (isA("Blob", recording) || isA("File", recording)) {
     return isNode ? soundOf(await recording.arrayBuffer()) : { blob: recording };
   }
-  if (isNode && (typeof recording === "string" || recording instanceof URL)) {
+  if (isNode && (typeof recording === "string" || isA("URL", recording))) {
     return { file: await absolute(recording) };
   }
   throw new TypeError("a recording must be a Float32Array, a Blob, bytes or, in Node, a path");

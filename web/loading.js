@@ -2,6 +2,7 @@
 
 import { ModelCache } from "./cache.js";
 import { isNode, megabytes, UnityError } from "./common.js";
+import { streamOfFile } from "./disk.js";
 import { ModelFile } from "./model-file.js";
 
 // What hosts send in place of a model, by how it starts.
@@ -86,11 +87,12 @@ class Loader {
   }
 
   async #readDisk() {
-    const { openAsBlob, statSync } = await import("node:fs");
+    const { statSync } = await import("node:fs");
     try {
-      const { size } = statSync(this.url);
-      const blob = await openAsBlob(this.url);
-      return new Response(blob.stream(), { headers: { "Content-Length": size } });
+      const status = statSync(this.url);
+      if (!status.isFile()) throw new Error(`${this.name} is not a file`);
+      const headers = { "Content-Length": status.size };
+      return new Response(await streamOfFile(this.url), { headers });
     } catch (error) {
       throw new UnityError("download", `The model could not be read: ${error.message}`);
     }

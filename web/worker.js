@@ -38,4 +38,6 @@ if (isNode) {
   parentPort.on("message", (request) => answer(parentPort, request));
 } else {
   self.onmessage = ({ data }) => answer(self, data);
+  // Emscripten reports a module that cannot start twice, and `load` has passed on the first.
+  self.onunhandledrejection = (event) => runtime || event.preventDefault();
 }
