@@ -16,7 +16,7 @@ PIP_INSTALL := $(BIN)/pip install --constraint constraints.txt
 # Prints one list of a pyproject.toml, a requirement to a line. Takes the file and the list's name.
 requirements = sed -n '/^$2 = \[$$/,/^]/s/^ *"\(.*\)",$$/\1/p' $1
 
-.PHONY: install install-demo demo demo-t5 demo-whisper test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-whisper-cpp test-ray test-sanitize fuzz lint lint-workflows format bench clean
+.PHONY: install install-demo demo demo-t5 demo-whisper test test-stock test-real test-full-size test-install test-fairseq2 test-llama-cpp test-whisper-cpp test-ray test-web test-sanitize fuzz lint lint-web lint-workflows format bench clean
 
 # Each compiles the runtime while pip installs the Python packages.
 install:
@@ -140,6 +140,9 @@ $(VENV)/.whisper-cpp: $(VENV)/.tools
 test-whisper-cpp: install $(VENV)/.whisper-cpp
 	$(BIN)/pytest -m whisper_cpp
 
+test-web: install web-tests lint-web
+	$(BIN)/pytest -m web
+
 test-ray: install
 	$(BIN)/pip install --quiet --constraint constraints.txt 'ray[data]>=2.61'
 	UNITY_TEST_RAY=1 $(BIN)/pytest tests/jobs/test_ray.py
@@ -175,6 +178,14 @@ fuzz-%: $(SANITIZED)
 		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1024
 
 include cmake/devices.mk cmake/versions.mk cmake/web.mk
+
+lint-web: export CONDA_PREFIX := $(abspath build/lint-web)
+lint-web: export PATH := $(abspath build/lint-web)/bin:$(PATH)
+lint-web:
+	test -x build/lint-web/bin/tsc || \
+		micromamba create --quiet --yes --prefix $(abspath build/lint-web) -c conda-forge biome=2.4 typescript=5.9
+	build/lint-web/bin/biome check --error-on-warnings
+	build/lint-web/bin/tsc --strict --noEmit --module nodenext --target es2022 tests/web/usage.mts
 
 lint-workflows:
 	test -x build/actionlint/bin/actionlint || \

@@ -36,7 +36,7 @@ else:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     """Confines each offline test to loopback, with the fixtures that it is the first to use."""
-    downloads = any(map(item.get_closest_marker, ("real_weights", "whisper_cpp", "install")))
+    downloads = any(map(item.get_closest_marker, ("real_weights", "whisper_cpp", "install", "web")))
     # Ray's processes reach each other at the machine's own address.
     with nullcontext() if downloads or os.environ.get("UNITY_TEST_RAY") else loopback.confined():
         return (yield)

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint demo test, test-sanitize]
+        targets: [lint demo test, test-sanitize, test-web]
     steps:
       - uses: actions/checkout@v7
         with:
@@ -23,6 +23,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install --yes qemu-user libclang-rt-dev
+      - if: matrix.targets == 'test-web'
+        uses: mamba-org/setup-micromamba@v2
       - env:
           TARGETS: ${{ matrix.targets }}
           # PyPI's PyTorch brings gigabytes of CUDA, for which a runner has no room.
