@@ -142,22 +142,35 @@ async function threadsToUse(wanted = MAX_DEFAULT_THREADS) {
 }
 
 function instructionsFor(kernels) {
-  const swizzle = [0xfd, 0x0e];
-  const relaxedSwizzle = [0xfd, 0x80, 0x02];
-  if (!hasInstruction(swizzle)) {
+  const select = [0xfd, 0x52];
+  if (!globalThis.WebAssembly?.validate(moduleWith(select))) {
     throw new UnityError("unsupported", "This browser cannot run WebAssembly with SIMD.");
   }
   const allowsRelaxed = kernels === undefined || kernels === "wasm_relaxed";
-  return allowsRelaxed && hasInstruction(relaxedSwizzle) ? "relaxed" : "simd";
+  return allowsRelaxed && hasRelaxedProduct() ? "relaxed" : "simd";
 }
 
-/** Validates a module whose one function applies the instruction to two vectors. */
-function hasInstruction(opcode) {
+/** It is tried, because an early V8 has the instruction and loses its third operand. */
+function hasRelaxedProduct() {
+  const dotAndAdd = [0xfd, 0x93, 0x02];
+  try {
+    const { exports } = new WebAssembly.Instance(new WebAssembly.Module(moduleWith(dotAndAdd)));
+    return exports[""](3) === 3 * 3 + 3;
+  } catch {
+    return false;
+  }
+}
+
+/** Its one function applies the instruction to three vectors of a number, and returns a lane. */
+function moduleWith(opcode) {
   const sized = (bytes) => [bytes.length, ...bytes];
   const header = [0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0];
-  const types = [1, ...sized([1, 0x60, 1, 0x7b, 1, 0x7b])];
+  const types = [1, ...sized([1, 0x60, 1, 0x7f, 1, 0x7f])];
   const functions = [3, ...sized([1, 0])];
-  const code = [10, ...sized([1, ...sized([0, 0x20, 0, 0x20, 0, ...opcode, 0x0b])])];
-  const module = Uint8Array.from([...header, ...types, ...functions, ...code]);
-  return Boolean(globalThis.WebAssembly?.validate(module));
+  const exports = [7, ...sized([1, 0, 0, 0])];
+  const splat = [0x20, 0, 0xfd, 0x11];
+  const firstLane = [0xfd, 0x1b, 0];
+  const body = [0, ...splat, ...splat, ...splat, ...opcode, ...firstLane, 0x0b];
+  const code = [10, ...sized([1, ...sized(body)])];
+  return Uint8Array.from([...header, ...types, ...functions, ...exports, ...code]);
 }
