@@ -47,8 +47,9 @@ endfunction()
 # The tests of values drive these from Node.
 function(add_web_test_program name variant)
   add_web_program(${name} ${variant} EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/arm/serve.cpp")
-  target_compile_definitions(${name} PRIVATE UNITY_WITHOUT_QUANTIZER)
   target_link_options(${name} PRIVATE -sNODERAWFS -sEXIT_RUNTIME)
+  # One of its commands calls the quantizer, which this build leaves out.
+  target_link_options(${name} PRIVATE -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0)
 endfunction()
 
 function(optimize level target)
@@ -72,4 +73,7 @@ function(add_web_targets)
   add_web_test_program(serve_wasm_simd wasm_simd)
   add_web_test_program(serve_wasm_relaxed wasm_relaxed)
   use_web_threads(serve_wasm_relaxed "process.argv[2]")
+  add_web_test_program(serve_as_on_arm wasm_relaxed)
+  target_sources(serve_as_on_arm PRIVATE "${PROJECT_SOURCE_DIR}/tests/wasm/as_on_arm.cpp")
+  target_compile_options(serve_as_on_arm PRIVATE -O2 -mrelaxed-simd -ffp-contract=off)
 endfunction()

@@ -25,10 +25,12 @@ WEB_OPTIONS := $(patsubst %,-DUNITY_%=OFF,QUANTIZER SPEAKING LANGUAGE_MODELS SCO
 # Set this to build only some of the modules, such as unity-relaxed.
 WEB_TARGETS ?= all
 
+# ggml asks the linker for its version, and Emscripten then leaves an a.out in the current folder.
 web: $(VENV)/.tools
-	$(EMCMAKE) $(BIN)/cmake -S . -B build/web -G Ninja -DUNITY_WERROR=ON $(WEB_OPTIONS) $(CMAKE_FLAGS)
+	mkdir -p build/web
+	cd build/web && $(EMCMAKE) cmake ../.. -G Ninja -DUNITY_WERROR=ON $(WEB_OPTIONS) $(CMAKE_FLAGS)
 	$(BIN)/cmake --build build/web --parallel $(shell getconf _NPROCESSORS_ONLN) --target $(WEB_TARGETS)
 
 # The modules, and the programs that tests/wasm runs.
 web-tests: web
-	$(BIN)/cmake --build build/web --target serve_wasm_simd serve_wasm_relaxed
+	$(BIN)/cmake --build build/web --target serve_wasm_simd serve_wasm_relaxed serve_as_on_arm

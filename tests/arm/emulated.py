@@ -1,4 +1,4 @@
-"""A model in an ARM build, under qemu. It talks to `serve.cpp`."""
+"""A model in a build for another CPU, such as ARM under qemu. It talks to `serve.cpp`."""
 
 import os
 import subprocess
@@ -18,10 +18,10 @@ def command_for(cpu):
     return [emulator, "-cpu", cpu, ROOT / "build" / build / "native_loader" / "unity_serve"]
 
 
-class EmulatedModel:
-    def __init__(self, path, cpu, kernels=""):
+class ServedModel:
+    def __init__(self, path, command, kernels=""):
         self._process = subprocess.Popen(
-            command_for(cpu),
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -82,3 +82,8 @@ class EmulatedModel:
         rows.tofile("input0")
         self._ask("encode", type.value, *rows.shape)
         return Path("output").read_bytes()
+
+
+class EmulatedModel(ServedModel):
+    def __init__(self, path, cpu, kernels=""):
+        super().__init__(path, command_for(cpu), kernels)
