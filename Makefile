@@ -203,7 +203,7 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
 
-bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
+bench: install web $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 faster-whisper onnx onnxruntime sentencex
 	$(BIN)/python -m benchmarks.conversion
 	$(BIN)/python -m benchmarks.translation
@@ -218,6 +218,7 @@ bench: install $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/python -m benchmarks.marian
 	$(BIN)/python -m benchmarks.whisper
 	$(BIN)/python -m benchmarks.whisper_types
+	$(BIN)/python -m benchmarks.web
 	$(BIN)/python -m benchmarks.jobs
 	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.marks
