@@ -230,4 +230,4 @@ bench: install web $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
 	$(BIN)/python -m benchmarks.mpt
 
 clean:
-	rm -rf build dist $(VENV)
+	rm -rf build dist web/unity-* $(VENV)

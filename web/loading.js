@@ -135,6 +135,10 @@ class Loader {
     try {
       this.file.open();
     } catch (error) {
+      // The runtime's own advice, to give a path, is no help here.
+      if (error.code === "input" && error.message.includes("split file")) {
+        throw new UnityError("input", `${this.name} is part of a split file. Give a whole one.`);
+      }
       throw error.code === "damaged" ? this.#damaged(error.message) : error;
     }
     return sha256;

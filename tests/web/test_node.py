@@ -125,6 +125,7 @@ def test_bad_input_is_refused_and_the_model_goes_on(model_file):
         'load("absent.gguf")': "download: The model could not be read: ENOENT",
         'load(".")': "download: The model could not be read",
         'load("pointer.gguf")': "download: .* is a Git LFS pointer",
+        "load(part)": "input: .* is part of a split file",
         'load("fast.wav")': "damaged: ",
         'load(path, { kernels: "avx2" })': "input: .*avx2",
         "load(path, { signal: AbortSignal.abort() })": "20: ",
@@ -142,7 +143,9 @@ def test_bad_input_is_refused_and_the_model_goes_on(model_file):
         '(model.close(), model.translate("Hi."))': "closed: ",
     }
     awaited = ", ".join(f"await failure({call})" for call in calls)
-    found = node(f"const model = await load(path); return [{awaited}];", path=model_file("tiny"))
+    body = f"const model = await load(path); return [{awaited}];"
+    part = ROOT / "tests/released/v1/small.q5_0-00001-of-00002.gguf"
+    found = node(body, path=model_file("tiny"), part=part)
     for message, pattern in zip(found, calls.values(), strict=True):
         assert re.match(pattern, message), message
 
