@@ -1,4 +1,7 @@
-"""The text that quality is measured on, and the other text that calibration gets."""
+"""The text that quality is measured on, and the other text that calibration gets.
+
+NTREX-128 is by Christian Federmann, Tom Kocmi and Ying Xin, under CC BY-SA 4.0.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""How well the splitter and sentencex find the line ends of news articles that were joined up."""
+"""How well the splitter and sentencex find the line ends of news articles that were joined up.
+
+The rules were tuned on NTREX-128's first 20 articles, and the next 20 are the test. Nearly all the
+missed ends are of lines that have no stop, as is common in Amharic, Oromo and Sindhi. Precision
+counts every cut inside a line as wrong, although translators often make two sentences of one.
+"""
 
 from __future__ import annotations
 

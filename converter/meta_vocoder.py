@@ -1,4 +1,13 @@
-"""Meta's vocoders, which have cards and checkpoints of their own."""
+"""Meta's vocoders, which have cards and checkpoints of their own.
+
+A card for a vocoder of other sizes, which lies beside its checkpoint, looks like this:
+
+    name: my_vocoder
+    base: vocoder_36langs
+    checkpoint: my_vocoder.pt
+    model_config:
+      upsample_initial_channel: 256
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Follows a Whisper model's generation config where it is sound. Fine-tuning often spoils it."""
+"""Follows a Whisper model's generation config where it is sound. Fine-tuning often spoils it.
+
+- `language`, `task`, `num_beams`, `length_penalty` and `no_repeat_ngram_size` become defaults. So
+  does `forced_decoder_ids`, unless it names English, as OpenAI's own multilingual configs do.
+- `suppress_tokens` and `begin_suppress_tokens` become bans. If they are missing, empty or another
+  vocabulary's, the file gets OpenAI's.
+- If `alignment_heads` are missing or another model's, the file gets those of the published model of
+  its shape, or else the later half of the decoder.
+- The vocabulary shows whether a model is multilingual. Only if `is_multilingual` is false, and
+  there is no `lang_to_id`, is such a model given no language or task.
+- `max_length` and `max_new_tokens` are not followed, since they would cut a window's text short.
+"""
 
 from __future__ import annotations
 

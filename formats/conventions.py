@@ -1,6 +1,10 @@
 """The protocols that Meta's and Google's vocabularies follow, and those of files that store none.
 
 `file/protocol.cpp` works out the same protocols for the same files.
+
+In versions 1 and 2, these keys of `unity.vocabulary` vary the protocol: `default_language`,
+`source_language_token`, `source_language_last` and `sentence_level`; the pieces `source_start`,
+`target_start` and, for T5, `decoder_start`; and `task_prefixes`, in the form of `directions`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,32 @@
-"""Meta's `.ggml`, followed by a trailer that holds what that container loses."""
+"""Meta's `.ggml`, followed by a trailer that holds what that container loses.
+
+A string is an i32 length and UTF-8. A tensor is an i32 rank, an i32 type, i64 dimensions innermost
+first, and data. Types have the ids that ggml gave them in 2023. A file has six parts:
+
+1. The bytes `lmgg`.
+2. The hparams, then the layer config. Each is an i64 count, and then for each key a string and 8
+   untyped bytes: an i64, an f64, or a string of under 8 bytes.
+3. The vocabulary: an i64 count and, unless that is 0, one string of the pieces joined by NUL (with
+   a space for `▁`), an I8 tensor of their lengths and an f32 tensor of scores.
+4. An i64 count of tensors, their i64 size in f32, and each one's name and tensor. A bias has the
+   shape `(1, n)` unless its name contains `adaptor`. A tied table is stored under each of its
+   names, with an embedding's scale baked in.
+5. The target vocabulary, as in 3.
+6. Our trailer, which Meta's runtime never reaches: the bytes `UNITYEXT`, an i64 count, that many
+   keys in GGUF's encoding, and the checksums.
+
+Files from Meta's converter end after part 5, or after part 4 if they are from before January 2024.
+One of ours that was cut exactly there passes for such a file, which has no checksums.
+
+The trailer repeats no value from part 2, so every runtime sees the same config. It holds the
+remaining keys, the strings that are too long for part 2, and the SentencePiece model as an array of
+bytes. `unity.types.hparams` and `unity.types.layer_config` give the types that part 2 lacks, with a
+`struct` code for each value: `?`, `q`, `d` or `s`.
+
+Part 3 cuts a piece at 127 bytes, and cannot tell a space from `▁`. If that changes a piece, or if
+one has a NUL or is not UTF-8, the trailer has `unity.vocabulary.pieces` and `.lengths` as GGUF
+does, and those count.
+"""
 
 from __future__ import annotations
 

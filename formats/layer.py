@@ -1,4 +1,15 @@
-"""The tree of layers that describes a model, and the tensors that each kind of layer owns."""
+"""The tree of layers that describes a model, and the tensors that each kind of layer owns.
+
+Besides `kind`, a file may give a layer the options `bias`, `causal`, `chunk_size`, `left_chunks`,
+`first_position`, `pad_last_frame`, `reads_features`, and these:
+
+- `scale`: that of attention's scores, if it is not one over the root of a head's size.
+- `vaswani_frequencies`: this table of positions has Marian's frequencies, 10000^(-2i/dim).
+- `large_inputs`: the inputs of this product may overflow f16.
+- `long_memory`: this attention has so many keys and values that, if its weights are quantized, a
+  runtime may round them to q8_0.
+- `reads_padding`: this convolution does not zero padded frames.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""The file of ggml's MPT example. It has no merges, no checksums and no room for more."""
+"""The file of ggml's MPT example. It has no merges, no checksums and no room for more.
+
+After the same four bytes as `.ggml`, it has:
+
+1. i32 `d_model`, `max_seq_len`, `n_heads`, `n_layers` and `n_vocab`; f32 `alibi_bias_max` and
+   `clip_qkv`; the i32 file type.
+2. A string for each token, with each byte written as that code point. The last repeats as padding.
+3. Tensors under transformers' names, sorted: i32 rank, name length and type, i32 dimensions
+   innermost first, the name, the data. Every matrix has the same type.
+
+Our files equal the example's byte for byte, except that a build of it that fuses multiply-adds
+rounds a rare tie in q4_0 the other way.
+"""
 
 from __future__ import annotations
 

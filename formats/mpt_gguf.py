@@ -1,4 +1,12 @@
-"""llama.cpp's dialect of GGUF for MPT: its config and tokenizer, under llama.cpp's keys."""
+"""llama.cpp's dialect of GGUF for MPT: its config and tokenizer, under llama.cpp's keys.
+
+Those are `mpt.*` and `tokenizer.ggml.*`, and they imply the protocol. A second end token is stored
+as `eot_token_id`. Of our own keys, the file has the version, the recipe, the notes on rounding, the
+generation defaults, the pipeline as an array of bytes, and the probes as a string.
+
+llama.cpp refuses tensors that it does not know. So the checksums are not a tensor here, but follow
+the last one, at the offset in `unity.tensors_end`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""How a file stores the pieces of a vocabulary, each of which may be any bytes."""
+"""How a file stores the pieces of a vocabulary, each of which may be any bytes.
+
+Two pieces may be equal. A SentencePiece model is stricter, so it has the placeholder `<piece N>`
+for a piece that is empty, repeated, over 1,000 characters long or not UTF-8, or that has a NUL or a
+space. The list of pieces then gives the token's text.
+
+M2M-100 and Opus-MT take their ids from a `vocab.json`. A word that only that file has gets a
+placeholder too, and is found when SentencePiece leaves exactly that word unknown. Pieces that only
+SentencePiece has come last, and mean `<unk>`.
+
+A vocabulary with the 256 pieces `<0x00>` to `<0xFF>` spells a character that has no piece in bytes.
+"""
 
 from __future__ import annotations
 

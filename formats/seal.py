@@ -3,6 +3,16 @@
 The table that ends a file covers each byte in its place, so it is of no use in a copy that such a
 tool wrote. All of them do copy keys. The *seal* is a key that has the checksums of what a file
 says, wherever that now lies. The native loader's `seal.cpp` reads it too.
+
+It is an array of bytes in the first part, which holds these u32s:
+
+1. A CRC-32 of the sizes of the keys, each with its value, as u64s in order. If it holds, the file
+   is as we wrote it and the table decides.
+2. The sum of the CRC-32s of the sealed keys, as they are packed, and of the vocabulary's tensors,
+   as name and data.
+3. For each tensor of the model, a CRC-32 of its stored name and u32 type, and one of its data. A
+   copy was quantized if a tensor is not listed, or if `general.file_type` follows the seal.
+4. A CRC-32 of the above.
 """
 
 from __future__ import annotations

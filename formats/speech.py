@@ -1,4 +1,21 @@
-"""The two parts with which a model speaks, and the tables among their options."""
+"""The two parts with which a model speaks, and the tables among their options.
+
+The vocoder's tensors have transformers' names, with weight norm folded in. A transposed convolution
+is stored as the matrix `(taps * out, in)`. A table is a string with a line of `name=number` for
+each entry. The layer `t2u_model` has these options:
+
+- `has_encoder`, and `reads_eos` if its input includes the text's final EOS.
+- `eos_idx`, `pad_idx`, and `unit_offset`, which is taken from a token's id to get the vocoder's.
+- `search_rule`, `beam_size` and `max_length`, the defaults of v1's search.
+- `languages`, a table of each language's token.
+- In v2, `characters`, a table of their ids; `unknown_character`, the id of any other; `spellings`,
+  a table of the tokens that are spelled otherwise than their pieces; and `gives_durations`, if each
+  unit is one frame already.
+- `carried`, if the file does not say how to run this part until it is repacked.
+
+`vocoder` has `languages` and `speakers`, tables of each language's row and of its default speaker,
+and `predicts_durations`, if units are repeated as `dur_predictor` says.
+"""
 
 from __future__ import annotations
 

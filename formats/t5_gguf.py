@@ -1,4 +1,13 @@
-"""llama.cpp's dialect of GGUF for T5: its config, tokenizer and names, under llama.cpp's keys."""
+"""llama.cpp's dialect of GGUF for T5: its config, tokenizer and names, under llama.cpp's keys.
+
+The file has the keys of ours and the checksums that `mpt_gguf.py` describes. It also has the
+vocabulary's settings, `unity.hparams.scale_decoder_outputs`, and the protocol without its `target`,
+which is `t5.decoder_start_token_id`. With no pipeline, SentencePiece tokenizes the text.
+
+These keys cannot describe a part of a model, an activation other than ReLU or the gated `gelu_new`,
+a largest distance other than 128, or separate embeddings for the two stacks. Such a model is in our
+own dialect, which shows because it lacks `t5.block_count`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""whisper.cpp's `.bin`. Its sizes, text tokens and tensors imply the rest of the model."""
+"""whisper.cpp's `.bin`. Its sizes, text tokens and tensors imply the rest of the model.
+
+After the same four bytes as `.ggml`, it has:
+
+1. Eleven i32: the vocabulary's size; the encoder's positions, width, heads and layers; the same
+   four of the decoder; the mel bins; and ggml's file type.
+2. The mel filters: i32 bins and 201, then f32 weights. We refuse filters that are not Whisper's.
+3. An i32 count, then each text token as a u32 length and its bytes. Their ids are the ranks of
+   their merges. The vocabulary's size, 51864, 51865 or 51866, implies the special tokens.
+4. Tensors as in `legacy_file.py`, under OpenAI's names. A convolution's bias is `(n, 1)`.
+
+Every matrix and the embedding have the one type. Convolutions are f16, or f32 in an f32 file, and
+the rest is f32. On a CPU, whisper.cpp 1.8 loads an f32 file but aborts when it runs it.
+"""
 
 from __future__ import annotations
 

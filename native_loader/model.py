@@ -496,6 +496,14 @@ class NativeModel:
         the result means nothing. With a `state`, `x` holds only the new steps. `output` picks
         "attn_weights", "keys" or "values" of attention, or "log_mel" of "fbank". `products` gets
         the rows that each weight matrix multiplies, by the matrix's name.
+
+        `text_*_frontend` takes ids, `(batch, time)`, and "fbank" samples in [-1, 1]. Its output,
+        or its frames stacked, go into "speech_encoder_frontend". "vocoder.hifi_gan" takes the
+        language's, the unit's and the speaker's embeddings, joined. "causal_mask" and
+        `*.pos_encoding` return the mask or the table for the length of any sequence.
+
+        Leading axes may be left out. A sequence may be as long as the position tables, an input
+        may have 2^30 values, and one attention layer 2^30 scores.
         """
         check_text("name", name)
         arguments = [Argument(x, seq_lens, is_flat=name == "fbank")]

@@ -21,7 +21,7 @@ _OUTLIER = -128
 
 
 class Packed(NamedTuple):
-    """A packed matrix of correlations, whose fields `docs/formats.md` describes."""
+    """A packed matrix of correlations, whose fields `statistics.py` describes."""
 
     step: float
     factor: bytes

@@ -1,4 +1,27 @@
-"""The calibration file: a zip of the second moments of each matrix's inputs."""
+"""The calibration file: a zip of the second moments of each matrix's inputs.
+
+It has no compression. Its entry `calibration.json` has the `version` (2), the `matrices`, and a few
+`examples` of the input. For a trimmed model it also has `trimmed_tokens`, a CRC-32 of the
+vocabulary that the examples' ids refer to.
+
+The other entries describe a matrix's input, which has n columns. Matrices that take the same input
+share its entries, and their field `inputs` gives the NAME.
+
+    NAME/squares      Each column's mean square, in f32.
+    NAME/factor       F, a thin matrix of n rows, in i8.
+    NAME/residuals    A zlib stream of R above its diagonal, row by row, in i8. -128 stands for
+                      the next outlier.
+    NAME/outliers     The values of R that do not fit i8, in i16.
+    NAME/fingerprint  For each matrix, some of its weights, by which the model is recognised.
+
+The correlation of two columns is their mean product, divided by the roots of their mean squares.
+Off the diagonal, the correlations are `F F' / 127^2 + step * R`. `step` is in the matrix's entry of
+`matrices`, and is at most 1/512. That entry may also have a `caution`, from 0 to 0.5, by which
+rounding trusts the moments less.
+
+In place of the factor, residuals and outliers, version 1 has `NAME/correlations`, which is the
+upper triangle in i16, with 32767 standing for 1.
+"""
 
 from __future__ import annotations
 

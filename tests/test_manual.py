@@ -131,17 +131,18 @@ def run_page(page, has_real_weights, servers):
     if "translate medium.gguf" in page.read_text(encoding="utf-8"):
         save_speaking_model(V1, Path("speaking"))
         unity_ggml.convert_model("speaking", "medium.gguf")
-    if "convert-unity small-mpt" in page.read_text(encoding="utf-8"):
-        Path("small-mpt").symlink_to(shared("reference/mpt_tiny/hf"))
     for example in examples_in(page):
         if not example.can_run or (example.needs_real_weights and not has_real_weights):
             continue
+        # Where this model is absent the rest is skipped, so the page's other examples come first.
+        if example.source.startswith("convert-unity small-mpt"):
+            Path("small-mpt").symlink_to(shared("reference/mpt_tiny/hf"))
         for name in re.findall(replaced, example.source):
             add_stand_in(Path(name))
         # An example that names no model goes on with the last one.
         if re.search(absent, example.source):
             uses_stand_in = True
-        elif "tiny" in example.source:
+        elif re.search(r"tiny|mpt\.gguf", example.source):
             uses_stand_in = False
         source = with_free_ports(example.source, ports)
         if example.is_python:

@@ -15,7 +15,6 @@ from tests.support import ROOT, installed, run
 from unity_ggml.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FLAGS_OF_OTHER_PROGRAMS = {"--reflink", "--flag"}  # The second is an example of text to translate.
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -68,7 +67,7 @@ def test_flags_exist(page, flags):
     programs = {"unity", "unity-ggml", "convert-unity", *main.commands}
     ours = [each for each in spans_in(page) if each[0] == "-" or each.partition(" ")[0] in programs]
     shown = set(re.findall(r"(?<!\S)--[a-z][\w-]*", " ".join(ours)))
-    assert shown - flags - FLAGS_OF_OTHER_PROGRAMS == set()
+    assert shown - flags == set()
 
 
 @every_page

@@ -1,4 +1,16 @@
-"""Asset cards: fairseq2's description of a model's architecture, languages and files."""
+"""Asset cards: fairseq2's description of a model's architecture, languages and files.
+
+A card has a `name`, and a `base` that is built in or is another document of its file. Without one
+it gives `model_type`, `model_arch` and `langs`. It may give `checkpoint`, `tokenizer`,
+`model_config`, `default_lang` and `license`. A file beside the card stands for a URL of its name.
+
+A model that speaks also needs `num_units`, `unit_langs` and, in SeamlessM4T v2, `char_tokenizer`.
+Our own field `vocoder` names the card or file that `--parts vocoder` brings. With `tokenizer_type:
+plain_spm`, as in Meta's on-device models, the languages are numbered alphabetically and a few rows
+of the embedding may have no token.
+
+`later_cards.py` reads the fields of fairseq2 up to 0.8.
+"""
 
 from __future__ import annotations
 

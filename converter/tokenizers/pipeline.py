@@ -1,4 +1,15 @@
-"""Turns a `tokenizer.json` into the steps that the runtime takes, or refuses what it cannot do."""
+"""Turns a `tokenizer.json` into the steps that the runtime takes, or refuses what it cannot do.
+
+It may have:
+
+- A model that is BPE or Unigram over SentencePiece's words, with or without byte fallback, or
+  byte-level BPE.
+- The normalizers NFC, NFD, NFKC, NFKD, `Precompiled`, `Strip`, and `Replace` with a text or with
+  one of the patterns that transformers writes.
+- The pre-tokenizer `Metaspace`, alone or after `WhitespaceSplit`, or `ByteLevel`.
+- Added tokens, plain or special, with `normalized`, `single_word`, `lstrip` and `rstrip`.
+- A post-processor that adds only the model's own start, end and language tokens.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""UnitY's text-to-unit model, which turns the text decoder's output into units of sound."""
+"""UnitY's text-to-unit model, which turns the text decoder's output into units of sound.
+
+Meta's code and transformers speak a little differently, and a file follows its source:
+
+                                    Meta                            transformers
+    The default speaker             The language's first            0
+    v1's search for units           fairseq2's, with a beam of 5    Greedy
+    v1's limit                      25 for each token, plus 50      `t2u_max_new_tokens`
+    v1 reads the text's final EOS   No                              Yes
+    v2 uses the vocoder's durations No                              Yes
+
+Meta's `Translator` also trims the sound in proportion to the padding in a batch of units. We speak
+one segment at a time, and trim nothing.
+"""
 
 from __future__ import annotations
 

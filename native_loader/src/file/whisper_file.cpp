@@ -1,4 +1,4 @@
-// whisper.cpp's `.bin`. `docs/formats.md` describes it.
+// whisper.cpp's `.bin`. `formats/whisper_file.py` describes it.
 #include <cmath>
 
 #include "base/mel_filters.h"

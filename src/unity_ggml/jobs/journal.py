@@ -1,4 +1,13 @@
-"""The folder in which a job keeps its results until all are there. docs/jobs.md has its format."""
+"""The folder in which a job keeps its results until all are there.
+
+- `job.json` has the format's `version`, the program's version, the options, and the size and CRC-32
+  of the model and each input.
+- `results` has a line for each batch: its CRC-32, a space, and a JSON list with each item's
+  outputs, flags and error. An embedding's size and CRC-32 are there too, and its bytes follow the
+  line.
+- `lock` is the running job's, `running` is a mark that stays if it dies, and `draft-*` are outputs
+  that are being written.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The signs of a cut or damaged file, which FFmpeg passes over in silence."""
+"""The signs of a cut or damaged file, which FFmpeg passes over in silence.
+
+Some loss leaves no trace. We cannot see a cut in WAV, AIFF or WebM that was written to a pipe, or
+in an MP3 with no Xing frame that is cut exactly between frames. We often cannot see one in MPEG
+streams and raw AC-3. Nor can we see changed samples in a WAV.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Reads and compares the manifests of releases."""
+"""Reads and compares the manifests of releases.
+
+Version 1 has the `tool`, the `source` and its hashes, the `model`, and the fields of the `card`.
+Each of the `variants` has its recipe, files, verification, quality, `test` and `programs`. `page`
+lists the files of `--web`.
+"""
 
 from __future__ import annotations
 

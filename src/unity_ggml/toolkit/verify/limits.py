@@ -1,6 +1,21 @@
 """How far a native layer's output may be from the reference's.
 
-docs/verification.md has the measurements behind these limits.
+These are the largest errors that were measured on the CPU, with `unity_tiny` and the published
+w2v-BERT 2.0 on 11 s of speech, in f32, f16, q8_0 and q4_1:
+
+    Layer norm, RMS norm                           8e-8
+    Embedding, positions, activation, batch norm   7e-8
+    Linear, convolution                            3e-5
+    Block in f32, f16, quantized                   8e-7, 1.3e-4, 4.7e-3
+    Stack in f32, f16                              7e-7, 5.1e-4
+
+In whisper-tiny, base and small, the log-mel features reach 2e-7. Their quantized blocks reach
+0.0097, as the reference does not round attention's keys and values. All quantized types share their
+limits, because all round activations to 8 bits.
+
+With a GPU's rounding, small models of each architecture used at most 47% of a limit on lavapipe,
+which rounds to f16, and 43% on ggml's CPU back end, which rounds to 8 bits as CUDA does. CUDA and
+Metal have not been measured.
 """
 
 from __future__ import annotations

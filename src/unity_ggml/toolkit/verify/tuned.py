@@ -1,4 +1,11 @@
-"""Checks of a tuned tensor, which is no longer the source's rounded, but must still be near it."""
+"""Checks of a tuned tensor, which is no longer the source's rounded, but must still be near it.
+
+- Its distance from the source's is what the file recorded. A `.bin` records none, and rounding
+  again or trimming drops it.
+- Each row, norm and bias is within the limits of `quantize/tuned_bounds.py`.
+- It has no block of zeros where the source has weights.
+- No norm or bias is twice as near to another of the source's as to its own.
+"""
 
 from __future__ import annotations
 
