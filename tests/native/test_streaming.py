@@ -2,11 +2,13 @@
 
 import ctypes
 import random
+import threading
+from pathlib import Path
 
 import pytest
 
 import unity_ggml
-from tests.support import GOLDENS, SPEECH_SAMPLES
+from tests.support import GOLDENS, SPEECH_SAMPLES, program, run
 from unity_ggml import NativeError
 from unity_ggml.native_loader.library import c_texts, library
 
@@ -72,6 +74,53 @@ def test_a_bad_text_fails_alone(model):
     found, pieces = streamed(model.translate_each, [BIRDS, "Caf\udce9", GOATS], tgt_lang="fra")
     assert pieces == [(0, OISEAUX), (2, CHEVRES)]
     assert isinstance(found[1], NativeError)
+
+
+def test_a_glossarys_terms_are_in_the_pieces(model):
+    options = {"tgt_lang": "fra", "glossary": {"birds": "merles"}}
+    text = f"{BIRDS} {GOATS} {BIRDS}"
+    found, pieces = streamed(model.translate, text, **options)
+    assert joined(pieces, 1) == [found] == [model.translate(text, **options)]
+    assert ["merles" in piece for _, piece in pieces] == [True, False, True]
+
+
+def test_a_callbacks_exception_ends_the_call_and_spares_the_model(model):
+    threads = []
+
+    def fail(index, text):
+        threads.append(threading.current_thread())
+        raise KeyError(text)
+
+    with pytest.raises(KeyError, match=OISEAUX):
+        model.translate([f"{BIRDS} {GOATS}", GOATS], tgt_lang="fra", on_text=fail)
+    assert threads == [threading.current_thread()]
+    assert model.translate(GOATS, tgt_lang="fra") == CHEVRES
+
+
+def test_a_batch_that_ran_out_of_memory_sends_nothing_twice(tiny_file):
+    Path("fail.cpp").write_text("""
+        #include <new>
+        extern "C" bool fail_once(int* steps_left) {
+            if (--*steps_left == 0) throw std::bad_alloc();
+            return true;
+        }
+    """)
+    run(program("c++"), "-shared", "-fPIC", "fail.cpp", "-o", "fail.so")
+    fail_once = ctypes.cast(ctypes.CDLL("./fail.so").fail_once, library().unity_keep_going)
+    model, steps_left, pieces = unity_ggml.load(tiny_file(), threads=1), ctypes.c_int(0), []
+    with model._context() as context:
+        library().unity_context_poll(context, fail_once, ctypes.byref(steps_left))
+
+    def on_text(*piece):
+        pieces.append(piece)
+        if len(pieces) == 2:  # The first text is done, and the second is begun.
+            steps_left.value = 20
+
+    texts = [GOATS, f"{BIRDS} {GOATS} {BIRDS}", GOATS]
+    found = model.translate(texts, tgt_lang="fra", on_text=on_text)
+    assert len(pieces) == 5 and joined(pieces, 3) == found
+    assert found == [CHEVRES, f"{OISEAUX} {CHEVRES} {OISEAUX}", CHEVRES]
+    assert steps_left.value < 0, "memory never ran out"
 
 
 def test_the_first_sentence_waits_for_no_other_and_false_cancels(tiny_file):
