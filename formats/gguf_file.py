@@ -296,8 +296,8 @@ class _Contents:
 
     file: MappedFile
     values: dict[str, Any]
-    key_spans: dict[str, range]
-    """Where each key lies in the file, with its value."""
+    key_spans: list[tuple[str, range]]
+    """Where each key lies in the file, with its value. Damage can give two keys one name."""
     byte_tensors: dict[str, bytes] = field(default_factory=dict)
     weights: dict[str, Tensor] = field(default_factory=dict)
     offsets: dict[str, int] = field(default_factory=dict)
@@ -324,8 +324,10 @@ def read(file: MappedFile) -> ModelFile:
         parts, has_our_weights = _parts_of_copy(found, copied)
     else:
         parts = [Part(each.file, each.offsets) for each in found]
-        has_checksums = [_ends_with_checksums(each, values) for each in found]
-        has_our_weights = has_checksums[0]
+        has_our_weights = _ends_with_checksums(first, values)
+        for each in found[1:]:
+            if not _ends_with_checksums(each, values) and has_our_weights:
+                raise _lacks_checksums(each.file)
     if not has_our_weights:
         values = {key: value for key, value in values.items() if not key.startswith(_ABOUT_WEIGHTS)}
 
@@ -374,11 +376,12 @@ def _read_part(file: MappedFile, earlier: Sequence[_Contents]) -> _Contents:
     if gguf_version not in (2, 3):
         raise file.error(f"GGUF version {gguf_version} is not supported; 2 and 3 are")
     num_tensors = cursor.count("the list of tensors", 32)
-    part = _Contents(file, {}, {})
+    part = _Contents(file, {}, [])
     for _ in range(cursor.count("the list of keys", 13)):
         start = cursor.offset
         key, value = metadata.read_value(cursor)
-        part.values[key], part.key_spans[key] = value, range(start, cursor.offset)
+        part.values[key] = value
+        part.key_spans.append((key, range(start, cursor.offset)))
     values = earlier[0].values if earlier else part.values
     is_ours = _dialect_of_header(values).is_ours
     if not earlier:
@@ -420,8 +423,12 @@ def _ends_with_checksums(part: _Contents, first_values: metadata.Metadata) -> bo
     else:
         ends_right, has_checksums = end == file.size, False
     if not ends_right:
-        raise file.error(f"the file is damaged: it does not end with its checksums; {IF_EDITED}")
+        raise _lacks_checksums(file)
     return has_checksums
+
+
+def _lacks_checksums(file: MappedFile) -> UnityError:
+    return file.error(f"the file is damaged: it does not end with its checksums; {IF_EDITED}")
 
 
 def _seal_if_copied(first: _Contents) -> Seal | None:
@@ -430,12 +437,13 @@ def _seal_if_copied(first: _Contents) -> Seal | None:
     if not isinstance(packed, bytes):
         return None
     found = Seal.unpack(first.file, packed)
-    return found if found.outline != seal.outline_of(map(len, first.key_spans.values())) else None
+    outline = seal.outline_of(len(span) for _, span in first.key_spans)
+    return found if found.outline != outline else None
 
 
 def _parts_of_copy(found: Sequence[_Contents], copied: Seal) -> tuple[list[Part], bool]:
     """Checks a copy's metadata. Returns its parts, and whether their weights are still ours."""
-    file, spans = found[0].file, found[0].key_spans
+    file, spans = found[0].file, dict(found[0].key_spans)
     keys = {
         key: file.window(span.start, len(span)).tobytes()
         for key, span in spans.items()
@@ -450,6 +458,10 @@ def _parts_of_copy(found: Sequence[_Contents], copied: Seal) -> tuple[list[Part]
     # Two runs of llama-quantize can lead back to our types, with other values.
     was_moved = _FILE_TYPE in spans and spans[_FILE_TYPE].start > spans[seal.KEY].start
     is_requantized = has_other_types or was_moved
+    # Nothing else guards the number of parts, and a T5 would run without its last tensor.
+    num_missing = len(copied.weights) - sum(len(each.weights) for each in found)
+    if num_missing > 0 and not is_requantized:
+        raise file.error(f"the file is damaged: it lacks {num_missing} of its tensors; {GET_AGAIN}")
 
     parts = []
     for each in found:

@@ -80,6 +80,17 @@ def test_a_flipped_bit_anywhere_else_is_refused(dialect):
             flip(path, offset, bit)
 
 
+def test_a_flipped_bit_that_repeats_a_key_does_not_make_the_file_a_copy():
+    source = write_unity("small", layers=2)
+    coarse = unity_ggml.convert_model(source, "coarse.gguf", type="bf16").path
+    path = unity_ggml.quantize_model(coarse, "f32", "x.gguf", force=True).path
+    start = b"unity.rounded_to.text_decoder.layers."
+    flip(path, path.read_bytes().index(start + b"0") + len(start))
+    assert read_file(path).damaged() == ["metadata"]
+    with pytest.raises(NativeError, match="damaged"):
+        unity_ggml.load(path, 1)
+
+
 def test_a_zeroed_mebibyte_stops_every_command(tiny_file):
     path = own_copy(tiny_file("f32", "gguf"))
     overwrite(path, read_file(path).parts[0].offsets[MATRIX], bytes(1 << 20))

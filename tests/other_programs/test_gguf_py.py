@@ -20,8 +20,9 @@ from tests.helpers.copies import (
     split_by_us,
 )
 from tests.helpers.model_files import assert_both_readers_refuse
+from tests.helpers.t5_models import save_madlad
 from tests.support import cli, refusal
-from unity_ggml import NativeError
+from unity_ggml import NativeError, UnityError
 from unity_ggml.formats import read_file
 
 
@@ -69,6 +70,17 @@ def test_the_first_of_our_parts_is_edited(original, script):
     assert_is_a_sound_copy(first, original)
 
 
+def test_a_later_part_that_alone_is_edited_is_refused(original, script):
+    """The first part then says that every part has a table of checksums."""
+    first, second, *_ = split_by_us(original)
+    script("gguf-new-metadata", "--general-name=X", second, "new.gguf")
+    Path("new.gguf").replace(second)
+    with pytest.raises(UnityError, match="if you edited it"):
+        read_file(first).check_checksums()
+    with pytest.raises(NativeError, match="if you edited it"):
+        unity_ggml.load(first)
+
+
 @pytest.mark.parametrize("options", [{"split_max_tensors": 3}, {"small_first_shard": True}])
 def test_its_writer_splits(options, original):
     reader = gguf.GGUFReader(original)
@@ -76,6 +88,18 @@ def test_its_writer_splits(options, original):
     copy_with_new_metadata(reader, writer, {}, [])
     assert_is_a_sound_copy(first_part("y"), original)
     assert_both_readers_refuse(max(Path().glob("y-*")), "parts; open the first")
+
+
+def test_a_copy_whose_last_part_is_not_counted_is_refused():
+    """That part has the output projection. Without it, a T5 would run as if that were tied."""
+    save_madlad("t5")
+    reader = gguf.GGUFReader(unity_ggml.convert_model("t5", "x.gguf").path)
+    assert reader.tensors[-1].name == "output.weight"
+    writer = writer_like(reader, "y.gguf", split_max_tensors=len(reader.tensors) - 1)
+    copy_with_new_metadata(reader, writer, {}, [])
+    first = first_part("y")
+    flip(first, first.read_bytes().index(b"split.count"))
+    assert_both_readers_refuse(first, "damaged: it lacks 1 of its tensors")
 
 
 def test_a_quantizer_that_copies_our_keys(original):

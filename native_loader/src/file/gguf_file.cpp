@@ -57,6 +57,10 @@ bool is_rewritten(const Config& keys, const Cursor& cursor) {
              part_suffix(0, count));
 }
 
+[[noreturn]] void lacks_checksums() {
+    damaged("it does not end with its checksums; ", if_edited);
+}
+
 // Reads one part, and adds its tensors to `file` and its keys to `own`. The first part sets `copy`,
 // if it shows that another program has written our file again.
 void read_part(Cursor& cursor, ModelFile& file, Keys& own, std::optional<Copy>& copy) {
@@ -115,9 +119,7 @@ void read_part(Cursor& cursor, ModelFile& file, Keys& own, std::optional<Copy>& 
         if (is_rewritten(own.metadata, cursor)) table_bytes = 0;
         part.checksums = cursor.take(table_bytes, "the table of checksums");
     }
-    if (cursor.remaining() || part.checksums.size() != table_bytes) {
-        damaged("it does not end with its checksums; ", if_edited);
-    }
+    if (cursor.remaining() || part.checksums.size() != table_bytes) lacks_checksums();
 }
 
 void read_later_parts(ModelFile& file, std::optional<Copy>& copy) {
@@ -147,6 +149,9 @@ void read_later_parts(ModelFile& file, std::optional<Copy>& copy) {
             if (own.metadata.get_or<int64_t>("split.no") != index ||
                 own.metadata.get_or<int64_t>("unity.split_id", copy ? id : 0) != id) {
                 bad_file("this is not part ", index + 1, " of the same model");
+            }
+            if (file.parts.back().checksums.empty() && !file.parts[0].checksums.empty()) {
+                lacks_checksums();
             }
         });
     }

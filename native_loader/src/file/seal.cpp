@@ -59,6 +59,7 @@ std::optional<Copy> Copy::recognise(const ModelFile& file, const std::vector<Key
     while (words.remaining()) {
         const uint32_t label = next_word();
         copy.checksums_[label] = next_word();
+        ++copy.num_sealed_tensors_;
     }
     bool follows_seal = false;
     for (const KeySpan& span : spans) {
@@ -90,6 +91,10 @@ void Copy::finish() {
         damaged(
             "its config or its vocabulary has changed; download it again, or make it again "
             "from its source");
+    }
+    if (listed_.size() < num_sealed_tensors_ && !is_requantized_) {
+        damaged("it lacks ", num_sealed_tensors_ - listed_.size(),
+                " of its tensors; download it again, or make it again from its source");
     }
     for (const Listed& each : listed_) {
         if (each.is_vector || !is_requantized_) each.data->sealed = each.checksum;

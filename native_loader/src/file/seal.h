@@ -28,8 +28,8 @@ class Copy {
     void add_bytes(const std::string& name, std::string_view bytes);
     void add_weights(const std::string& stored_name, const StoredTensor& tensor);
 
-    // Throws if the config or the vocabulary has changed. Gives each tensor that is still ours its
-    // checksum.
+    // Throws if the config or the vocabulary has changed, or a tensor is missing. Gives each tensor
+    // that is still ours its checksum.
     void finish();
 
   private:
@@ -41,6 +41,7 @@ class Copy {
 
     uint32_t sealed_contents_ = 0;
     uint32_t contents_ = 0;
+    size_t num_sealed_tensors_ = 0;
     std::map<uint32_t, uint32_t> checksums_;  // By each tensor's label.
     std::vector<Listed> listed_;
     bool is_requantized_ = false;
