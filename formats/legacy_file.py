@@ -24,7 +24,7 @@ from unity_ggml.formats.bin_files import MAGIC
 from unity_ggml.formats.binary import MAX_TOKENS, Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import from_code_points, spell, unspell
 from unity_ggml.formats.gguf_dialect import restore_declared
-from unity_ggml.formats.gguf_file import arrange
+from unity_ggml.formats.gguf_layout import arrange
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model
 from unity_ggml.formats.storage import Container, Layout, ModelFile, Part

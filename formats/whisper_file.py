@@ -28,7 +28,7 @@ from unity_ggml.formats.architectures.config import from_settings
 from unity_ggml.formats.bin_files import MAGIC
 from unity_ggml.formats.binary import Cursor, MappedFile
 from unity_ggml.formats.byte_spelling import unspell
-from unity_ggml.formats.gguf_file import arrange
+from unity_ggml.formats.gguf_layout import arrange
 from unity_ggml.formats.layer import Config, Role
 from unity_ggml.formats.metadata import with_notes
 from unity_ggml.formats.model import Model

@@ -14,7 +14,7 @@ from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from tests.support import cli, refusal
 from unity_ggml import NativeError
-from unity_ggml.formats import GGUF, gguf_file, read_file
+from unity_ggml.formats import GGUF, gguf_layout, read_file
 
 FFN = "text_encoder.layers.0.ffn.inner_proj"
 
@@ -29,9 +29,9 @@ def write(monkeypatch):
     """Writes a model with some of its keys replaced."""
 
     def write(model, keys=()):
-        values = gguf_file._values
+        values = gguf_layout._values
         with monkeypatch.context() as patch:
-            patch.setattr(gguf_file, "_values", lambda each: values(each) | dict(keys))
+            patch.setattr(gguf_layout, "_values", lambda each: values(each) | dict(keys))
             GGUF.write(model, Path("false.gguf"))
         return "false.gguf"
 

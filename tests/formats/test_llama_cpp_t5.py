@@ -9,7 +9,7 @@ import unity_ggml
 from tests.helpers.model_files import assert_both_readers_refuse
 from tests.helpers.t5_models import TEXTS, as_transformers, save_madlad, save_t5
 from tests.support import GOLDENS, cli, read_json
-from unity_ggml.formats import GGUF, gguf_file, read_file
+from unity_ggml.formats import GGUF, gguf_layout, read_file
 
 THEIRS = GOLDENS / "llama_cpp_t5"
 F32 = 0
@@ -63,8 +63,8 @@ def test_both_readers_declare_the_same(save):
     ],
 )
 def test_false_claims(key, value, message, monkeypatch):
-    model, values = read_file(THEIRS / "t5.gguf").model, gguf_file._values
-    monkeypatch.setattr(gguf_file, "_values", lambda each: values(each) | {key: value})
+    model, values = read_file(THEIRS / "t5.gguf").model, gguf_layout._values
+    monkeypatch.setattr(gguf_layout, "_values", lambda each: values(each) | {key: value})
     GGUF.write(model, Path("false.gguf"))
     assert_both_readers_refuse("false.gguf", message)
 

@@ -6,7 +6,7 @@ import pytest
 
 import unity_ggml
 from tests.support import GOLDENS, ROOT, read_json
-from unity_ggml.formats import GGUF, gguf_file, read_file
+from unity_ggml.formats import GGUF, gguf_layout, read_file
 from unity_ggml.formats.protocol import Protocol
 from unity_ggml.native_loader.library import library
 
@@ -84,7 +84,9 @@ def test_one_that_cannot_be_followed_is_refused_when_it_is_used(key, value, tiny
 
 
 def write_with(tiny_file, monkeypatch, key, value):
-    model, values = read_file(tiny_file("q8_0", "gguf")).model, gguf_file._values
+    model, values = read_file(tiny_file("q8_0", "gguf")).model, gguf_layout._values
     with monkeypatch.context() as patch:
-        patch.setattr(gguf_file, "_values", lambda m: values(m) | {f"unity.protocol.{key}": value})
+        patch.setattr(
+            gguf_layout, "_values", lambda m: values(m) | {f"unity.protocol.{key}": value}
+        )
         GGUF.write(model, Path("false.gguf"))

@@ -11,7 +11,7 @@ from tests.helpers.mpt_models import save_mpt
 from tests.helpers.small_models import write_unity
 from unity_ggml import NativeError, UnityError
 from unity_ggml.formats import read_file
-from unity_ggml.formats.gguf_file import split_layouts
+from unity_ggml.formats.gguf_layout import split_layouts
 from unity_ggml.formats.storage import write_layout
 
 LAYOUTS = ["ours", "llama.cpp's"]

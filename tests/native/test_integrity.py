@@ -17,7 +17,7 @@ from tests.support import GOLDENS, installed, parse_ggml, refusal, run
 from unity_ggml import FileChangedError, NativeError, UnityError
 from unity_ggml.formats import read_file
 from unity_ggml.formats.binary import MappedFile
-from unity_ggml.formats.gguf_file import split_layouts
+from unity_ggml.formats.gguf_layout import split_layouts
 from unity_ggml.formats.storage import write_layout
 
 SOURCE, FRENCH = "Three blue birds sing.", "Trois oiseaux bleus chantent."

@@ -11,7 +11,7 @@ from unity_ggml.base.inputs import InputFiles
 from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
 from unity_ggml.formats import GGML, GGUF, WHISPER_CPP, Container, Model, UnityError, container_for
-from unity_ggml.formats.gguf_file import why_in_our_dialect
+from unity_ggml.formats.gguf_layout import why_in_our_dialect
 from unity_ggml.formats.whisper_file import NEEDS_EVERY_TOKEN
 from unity_ggml.quantize import Calibration, ErrorReport, Recipe, encode, plan_types
 from unity_ggml.quantize.plan import calibratable

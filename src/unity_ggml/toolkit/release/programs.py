@@ -6,7 +6,7 @@ from typing import Any
 
 from unity_ggml.formats import GGML, GGUF, WHISPER_CPP, Model, ModelFile, TensorType
 from unity_ggml.formats.architectures import traits_of
-from unity_ggml.formats.gguf_file import why_in_our_dialect
+from unity_ggml.formats.gguf_layout import why_in_our_dialect
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.toolkit.release import whisper_cpp
 from unity_ggml.toolkit.release.header import example_direction

@@ -11,7 +11,7 @@ from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
 from unity_ggml.converter.hub.hashes import sha256_of
 from unity_ggml.formats import GGUF, LEGACY, WHISPER_CPP, Container, Model, container_for, read_file
-from unity_ggml.formats.gguf_file import split_layouts
+from unity_ggml.formats.gguf_layout import split_layouts
 from unity_ggml.formats.storage import write_layout
 from unity_ggml.native_loader import NativeModel
 from unity_ggml.quantize import Calibration, Recipe, encode, plan_types
