@@ -46,7 +46,7 @@ endfunction()
 
 # The tests of values drive these from Node.
 function(add_web_test_program name variant)
-  add_web_program(${name} ${variant} EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/arm/serve.cpp")
+  add_web_program(${name} ${variant} EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/helpers/served_model.cpp")
   target_link_options(${name} PRIVATE -sNODERAWFS -sEXIT_RUNTIME)
   # One of its commands calls the quantizer, which this build leaves out.
   target_link_options(${name} PRIVATE -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0)

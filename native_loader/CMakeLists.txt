@@ -116,7 +116,7 @@ if(UNITY_CONSOLE)
 endif()
 
 if(CMAKE_CROSSCOMPILING)
-  add_executable(unity_serve EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/arm/serve.cpp")
+  add_executable(unity_serve EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/helpers/served_model.cpp")
   target_link_libraries(unity_serve PRIVATE unity_objects)
   list(APPEND our_targets unity_serve)
 endif()

@@ -9,6 +9,7 @@ import unity_ggml
 from tests.arm.emulated import EmulatedModel
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
+from tests.helpers.served_model import check_rounded_attention
 from tests.helpers.small_models import with_large_vocabulary
 from tests.helpers.speaking_models import V1, check_generator, save_speaking_model
 from tests.helpers.t5_models import save_madlad
@@ -65,13 +66,9 @@ def test_products(cpu, type):
 
 @pytest.mark.parametrize("cpu", FAST_CPUS)
 def test_rounded_attention(cpu, whisper_file):
-    path, name = whisper_file("q8_0"), "text_decoder.layers.0.encoder_decoder_attn"
-    random = np.random.default_rng(0)
-    x, memory = (random.normal(size=(1, length, 64)).astype(np.float32) for length in (29, 70))
+    path = whisper_file("q8_0")
     with EmulatedModel(path, cpu) as model:
-        for new_state in lambda: None, unity_ggml.State:
-            expected = unity_ggml.load(path).forward(name, x, memory, state=new_state())
-            assert_close(model.forward(name, x, memory, state=new_state()), expected, 1e-3)
+        check_rounded_attention(model, path)
 
 
 @pytest.mark.parametrize("cpu", KERNELS)

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 import unity_ggml
-from tests.arm.emulated import ServedModel
 from tests.helpers.layer_goldens import CASES, check_case
 from tests.helpers.products import awkward_linear, stored_weights
+from tests.helpers.served_model import ServedModel, check_rounded_attention
 from tests.helpers.small_models import with_wide_vocabulary
 from tests.helpers.t5_models import save_madlad
 from tests.helpers.translation_goldens import check_beams
@@ -103,13 +103,9 @@ def test_every_f16_is_decoded_exactly(variant):
 
 @pytest.mark.parametrize("variant", WITH_ARMS_PRODUCT)
 def test_rounded_attention(variant, whisper_file):
-    path, name = whisper_file("q8_0"), "text_decoder.layers.0.encoder_decoder_attn"
-    random = np.random.default_rng(0)
-    x, memory = (random.normal(size=(1, length, 64)).astype(np.float32) for length in (29, 70))
+    path = whisper_file("q8_0")
     with in_node(path, variant) as model:
-        for new_state in lambda: None, unity_ggml.State:
-            expected = unity_ggml.load(path).forward(name, x, memory, state=new_state())
-            assert_close(model.forward(name, x, memory, state=new_state()), expected, 1e-3)
+        check_rounded_attention(model, path)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

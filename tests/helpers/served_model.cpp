@@ -1,5 +1,5 @@
-// Lets the tests call a build for another CPU, under qemu. Each line of the input is a request, and
-// gets one line in answer. Arrays are passed as files in the current folder.
+// Lets the tests call a build that runs under qemu or Node. Each line of the input is a request,
+// and gets one line in answer. Arrays are passed as files in the current folder.
 #include <unity.h>
 #include <unity_quantize.h>
 
