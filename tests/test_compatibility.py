@@ -3,11 +3,13 @@
 Nothing in `tests/released` may change. A new format version gets a folder.
 """
 
+import shutil
 import sys
 
 import pytest
 
 import unity_ggml
+from tests.helpers.copies import assert_is_a_sound_copy
 from tests.helpers.speaking_models import TEXT_OPTIONS
 from tests.helpers.whisper_models import CLIPS, samples_of
 from tests.support import ROOT, cli, read_json, run
@@ -132,3 +134,13 @@ def test_a_tuned_file_still_verifies():
     assert tensor.tuned_distance == pytest.approx(0.117839, abs=1e-6)
     report = unity_ggml.verify_model(path, path.with_name("source.gguf"))
     assert report.ok, report.verdict()
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("ours", "v3.tuned/tuned.gguf"), ("t5", "v1.families/t5.trimmed.gguf")]
+)
+def test_a_sealed_file_opens_whole_before_and_after_an_edit(name, source):
+    """gguf-py's `gguf-new-metadata` wrote the edited ones."""
+    for sample in f"{name}.gguf", f"{name}.edited.gguf":
+        path = shutil.copyfile(RELEASED / "v5.sealed" / sample, sample)
+        assert_is_a_sound_copy(path, RELEASED / source)
