@@ -52,7 +52,8 @@ class Rounder:
     def of(moments: Moments, scores_tokens: bool = False, by_group: bool = False) -> Rounder:
         """`scores_tokens` says that the matrix is an output projection."""
         squares, correlations, count, caution = moments
-        # An input that was silent in this data may not be in other data.
+        # An input that was silent in this data may not be in other data. Padding by a share of the
+        # median square, and not of the mean, gains little and costs up to 44% in other languages.
         mean = float(squares.mean(dtype=np.float64)) or 1.0
         padding = 0.02 + caution
         if scores_tokens:  # Tokens that this data lacks have inputs that point elsewhere.
