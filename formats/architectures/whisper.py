@@ -1,4 +1,9 @@
-"""Whisper: two convolutions over a log-mel spectrogram, and a pre-norm Transformer."""
+"""Whisper: two convolutions over a log-mel spectrogram, and a pre-norm Transformer.
+
+Its GGUF is in our own layout. `speech_encoder_frontend` is of the kind `LogMelFrontend`, which
+takes a window's `num_mel_bins` features through `conv1`, `conv2` and `pos_encoder`. Each position
+stands for 20 ms, so `max_seq_len` gives the window's length.
+"""
 
 from __future__ import annotations
 
