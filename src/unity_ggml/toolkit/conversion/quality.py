@@ -98,7 +98,7 @@ class Meter:
     def measure(self, path: Path) -> Measurement:
         if not self._samples:
             return Measurement(omission=self.omission)
-        other = Runner(path, self._threads)
+        other = Runner(path, self._threads, self._base.native.device)
         qualities = []
         for name, (examples, expected) in self._samples.items():
             found, agreement = _states(other, examples), None
@@ -115,13 +115,13 @@ class Meter:
 
 
 @contextmanager
-def open_meter(subject: Subject, is_thorough: bool) -> Iterator[Meter]:
+def open_meter(subject: Subject, is_thorough: bool, device: str = "cpu") -> Iterator[Meter]:
     """Yields a meter for files of `subject`. A thorough one takes twice as much text.
 
     A trimmed model is its own base, so that the figures are of rounding alone.
     """
     with subject.as_file() as path:
-        base = Runner(path, subject.threads)
+        base = Runner(path, subject.threads, device)
         with base.native:
             yield Meter(base, subject, is_thorough)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from unity_ggml.formats import UnityError
 from unity_ggml.formats.parts import select
@@ -47,10 +48,11 @@ def _add_sample_figures(entries: Sequence[Entry], folder: Folder, builder: Build
     if "speech_encoder" in model.layers:
         model = select(model, ["text"])
     recipe = RECIPES["f16"] if model.num_parameters > _MAX_F32_PARAMETERS else None
-    with (
-        temporary_copy(model, recipe, folder.workspace(), builder.threads) as base,
-        open_meter(Subject(base, model, False, base, None, builder.threads), True) as meter,
-    ):
+    with ExitStack() as stack:
+        copy = temporary_copy(model, recipe, folder.workspace(), builder.threads)
+        base = stack.enter_context(copy)
+        subject = Subject(base, model, False, base, None, builder.threads)
+        meter = stack.enter_context(open_meter(subject, is_thorough=True, device=builder.device))
         for entry in lacking:
             for found in meter.measure(folder.path_of(entry)).qualities:
                 speech = {k: v for k, v in entry["quality"].items() if k.startswith("speech")}
