@@ -27,13 +27,11 @@ export class ModelFile {
   /** Replaces the contents with those of a stream. `onGrowth` gets the size after each block. */
   async fill(stream, onGrowth) {
     this.size = 0;
-    // Safari cannot iterate over a stream.
-    const reader = stream.getReader();
-    for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      const end = this.size + next.value.length;
+    for await (const block of blocksIn(stream)) {
+      const end = this.size + block.length;
       // The file is the last thing in memory, so it grows in place.
       if (end > this.#capacity) this.#resize(end + 4 * BLOCK_BYTES);
-      this.#runtime.view(this.#address + this.size, next.value.length).set(next.value);
+      this.#runtime.view(this.#address + this.size, block.length).set(block);
       this.size = end;
       onGrowth(end);
     }
@@ -44,14 +42,18 @@ export class ModelFile {
     return this.#runtime.view(this.#address + start, Math.min(maxBytes, this.size - start)).slice();
   }
 
+  /** A block of the stream is overwritten when the next is asked for. */
   stream() {
+    const block = new Uint8Array(BLOCK_BYTES);
     let start = 0;
     const pull = (controller) => {
-      controller.enqueue(this.slice(start, BLOCK_BYTES));
-      start += BLOCK_BYTES;
-      if (start >= this.size) controller.close();
+      const count = Math.min(BLOCK_BYTES, this.size - start);
+      block.set(this.#runtime.view(this.#address + start, count));
+      controller.enqueue(block.subarray(0, count));
+      start += count;
+      if (start === this.size) controller.close();
     };
-    return new ReadableStream({ pull });
+    return new ReadableStream({ pull }, { highWaterMark: 0 });
   }
 
   sha256() {
@@ -83,6 +85,21 @@ export class ModelFile {
     } catch (error) {
       throw error.code === "memory" ? tooLarge(this.size) : error;
     }
+  }
+}
+
+/** Reads into one block again and again, as new ones would pile up until they were collected. */
+async function* blocksIn(stream) {
+  let reader;
+  try {
+    reader = stream.getReader({ mode: "byob" });
+  } catch {
+    reader = stream.getReader(); // Not every stream can do that. This reader ignores the block.
+  }
+  let next = await reader.read(new Uint8Array(BLOCK_BYTES));
+  while (!next.done) {
+    yield next.value;
+    next = await reader.read(new Uint8Array(next.value.buffer));
   }
 }
 
