@@ -20,6 +20,9 @@ inputs:
   languages:
     description: Keep only these languages and their tokens, separated by commas.
     default: ""
+  web:
+    description: If true, add a page that runs the model in a browser. Its WebAssembly is compiled first.
+    default: "false"
   output:
     description: The release's folder.
     default: release
@@ -36,6 +39,15 @@ runs:
     - uses: actions/setup-python@v7
       with:
         python-version: "3.11"
+    - if: inputs.web == 'true'
+      uses: mamba-org/setup-micromamba@v2
+    - if: inputs.web == 'true'
+      name: Compile the WebAssembly
+      shell: bash
+      # The model needs the room that the compiler takes.
+      run: |
+        make -C "$GITHUB_ACTION_PATH" web
+        rm -rf "$GITHUB_ACTION_PATH"/build/{web,emscripten,binaryen}
     - name: Install
       shell: bash
       env:
@@ -55,10 +67,16 @@ runs:
         PARTS: ${{ inputs.parts }}
         VOCODER: ${{ inputs.vocoder }}
         LANGUAGES: ${{ inputs.languages }}
+        WEB: ${{ inputs.web }}
         OUTPUT: ${{ inputs.output }}
         PUSH: ${{ inputs.push }}
         HF_TOKEN: ${{ inputs.hf-token }}
-      run: >-
-        unity-ggml release --types "$TYPES" --formats "$FORMATS" --parts "$PARTS"
-        --vocoder "$VOCODER" ${LANGUAGES:+--languages "$LANGUAGES"}
-        --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"
+      run: |
+        case "$WEB" in
+          true) page=--web ;;
+          false | "") page= ;;
+          *) echo "The input web must be true or false." >&2; exit 2 ;;
+        esac
+        unity-ggml release --types "$TYPES" --formats "$FORMATS" --parts "$PARTS" \
+          --vocoder "$VOCODER" ${LANGUAGES:+--languages "$LANGUAGES"} $page \
+          --out "$OUTPUT" --push "$PUSH" -- "$SOURCE"

@@ -3,9 +3,12 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 import unity_ggml
 from tests.helpers.mpt_models import save_mpt
@@ -118,3 +121,17 @@ def test_a_release_of_split_files_is_warned_of(source):
 
 def test_the_module_has_the_packages_version():
     assert cli("--version").stdout.split()[-1] == read_json(ROOT / "web/package.json")["version"]
+
+
+def test_the_page_is_pushed_with_the_rest(source, copy, hub):
+    command = "release", source, *OPTIONS, "--push=owner/small", "-o", copy
+    run(sys.executable, "-m", "unity_ggml", *command, env=hub.environment)
+    assert hub.commits == [("owner/small", contents(copy))] and "index.html" in contents(copy)
+
+
+@pytest.mark.parametrize(("web", "status"), [("true", 0), ("false", 0), ("yes", 2)])
+def test_the_action_passes_its_input_on(web, status):
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    script = f'unity-ggml() {{ echo "$@"; }}\n{step["run"]}'
+    result = subprocess.run(["bash", "-ec", script], env={"WEB": web}, capture_output=True)
+    assert (result.returncode, b"--web" in result.stdout) == (status, web == "true")
