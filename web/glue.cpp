@@ -35,6 +35,7 @@ constexpr int not_plain_wav = -1;
 
 // Memory that has grown is never given back, so batches are smaller than in a native build.
 constexpr int sentences_at_once = 8;
+constexpr int windows_at_once = 2;
 
 struct Failure {
     int status;
@@ -215,6 +216,7 @@ EXPORTED const char* web_transcribe(const char* from, const char* to, int beam_s
                                     const char* prompt) {
     return answer([&] {
         unity_options options = options_with(from, to, beam_size);
+        options.batch_size = windows_at_once;
         if (prompt) options.prompt = prompt;
         options.on_segment = [](void*, const unity_segment* segment) {
             send_piece(segment_json(*segment).c_str());
