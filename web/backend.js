@@ -64,7 +64,7 @@ function chooseFile(variants, type) {
     throw new Error("The model is too large for a browser: each of its types is split into parts.");
   }
   whole.sort((a, b) => a.bytes - b.bytes);
-  const wanted = (type ?? DEFAULT_TYPE).toLowerCase();
+  const wanted = (type || DEFAULT_TYPE).toLowerCase();
   const matching = whole.filter((each) => each.type.toLowerCase() === wanted);
   if (type && matching.length === 0) {
     const types = new Set(whole.map((each) => each.type));

@@ -1,7 +1,8 @@
 // Keeps downloaded models. Storage may be absent or full, so only `read` ever throws.
 //
 // A model's bytes are kept under their SHA-256, beside a record of where they came from. The record
-// is written first and deleted last, so that no bytes stay without one.
+// is written first, so that room is made before the bytes come. Either may be found alone or half
+// written, after a crash or while another tab loads the same model.
 
 import { isNode } from "./common.js";
 import { streamOfFile } from "./disk.js";
@@ -26,7 +27,7 @@ export class ModelCache {
 
   /** Returns the record of the file with this hash or, with none, of the last from this URL. */
   async find(url, sha256) {
-    const records = await this.#records();
+    const records = (await this.#records()).filter(({ size }) => size > 0);
     return records.find((each) => (sha256 ? each.sha256 === sha256 : each.url === url));
   }
 
@@ -66,13 +67,13 @@ export class ModelCache {
     }
   }
 
-  /** Returns the records, the last used first. A damaged one has only its hash. */
+  /** Returns the records, the last used first. One that is damaged or lost has only its hash. */
   async #records() {
     const names = (await this.#store.names().catch(ignore)) ?? [];
     const records = [];
-    for (const name of names.filter((each) => /^[0-9a-f]{64}\.json$/.test(each))) {
-      const read = this.#store.text(name).then(JSON.parse);
-      records.push({ lastUse: 0, ...(await read.catch(ignore)), sha256: name.slice(0, 64) });
+    for (const sha256 of new Set(names.flatMap((name) => name.match(/^[0-9a-f]{64}/) ?? []))) {
+      const read = this.#store.text(`${sha256}.json`).then(JSON.parse);
+      records.push({ lastUse: 0, ...(await read.catch(ignore)), sha256 });
     }
     return records.sort((a, b) => b.lastUse - a.lastUse);
   }

@@ -34,7 +34,7 @@ export class Channel {
     signal?.throwIfAborted();
     if (this.#whyClosed) throw this.#whyClosed;
     const id = this.#nextId++;
-    const token = signal && newToken();
+    const token = (signal || onPiece) && newToken(); // A callback that throws also ends the call.
     const abort = () => this.#settle(id, "reject", signal.reason);
     signal?.addEventListener("abort", abort);
     try {

@@ -1,6 +1,7 @@
 // Has the browser decode a recording. It can do that only on a page's thread, and all at once.
 
 import { SAMPLE_RATE, UnityError } from "./common.js";
+import { isBroken, leastSeconds } from "./damage.js";
 
 // An hour of stereo takes 1.4 GB while it is decoded, and much more would kill the page.
 const MAX_SECONDS = 3600;
@@ -8,7 +9,7 @@ const METADATA_MILLISECONDS = 3000;
 const ADVICE =
   "A 16 kHz WAV file of any length works: make one with `ffmpeg -i INPUT -ar 16000 output.wav`.";
 
-/** Returns the samples of each channel, at 16 kHz. */
+/** Returns the samples of each channel at 16 kHz, and as `loss` a warning if some are missing. */
 export async function decode(blob, signal) {
   const seconds = await durationOf(blob);
   signal?.throwIfAborted();
@@ -17,13 +18,24 @@ export async function decode(blob, signal) {
       "The recording is over an hour long, which is too much for a browser to decode.";
     throw new UnityError("memory", `${problem} ${ADVICE}`);
   }
-  try {
-    const context = new OfflineAudioContext(1, 1, SAMPLE_RATE);
-    const sound = await context.decodeAudioData(await blob.arrayBuffer());
-    return Array.from({ length: sound.numberOfChannels }, (_, at) => sound.getChannelData(at));
-  } catch {
-    throw new UnityError("input", `This is not a recording that the browser can decode. ${ADVICE}`);
-  }
+  const bytes = new Uint8Array(await blob.arrayBuffer().catch(refuse));
+  // Decoding takes the bytes away, so they are examined first.
+  const expectedSeconds = isBroken(bytes) ? Infinity : leastSeconds(bytes, seconds);
+  const context = new OfflineAudioContext(1, 1, SAMPLE_RATE);
+  const sound = await context.decodeAudioData(bytes.buffer).catch(refuse);
+  return {
+    channels: Array.from({ length: sound.numberOfChannels }, (_, at) => sound.getChannelData(at)),
+    loss: sound.duration < expectedSeconds ? lossAfter(sound.duration) : null,
+  };
+}
+
+function refuse() {
+  throw new UnityError("input", `This is not a recording that the browser can decode. ${ADVICE}`);
+}
+
+function lossAfter(seconds) {
+  const problem = "the recording is cut short, damaged or joined from several files";
+  return `${problem}, and only ${seconds.toFixed(1)} s of it could be read`;
 }
 
 /** Returns the length in seconds, or something that is not finite if the file does not tell. */

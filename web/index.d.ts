@@ -75,7 +75,7 @@ export interface Translation {
   text: string;
   /** If there are any, the text needs a look. Show them to the user. */
   warnings: string[];
-  /** Whether a WAV file was cut short or damaged, so that this is the text of what is left. */
+  /** Whether the recording was cut short or damaged, so that this is the text of what is left. */
   incomplete: boolean;
   /** The placeholders and addresses that the model lost, and that were put back at a guess. */
   restored: string[];

@@ -51,13 +51,17 @@ class Model {
 
   async translate(text, options = {}) {
     const { onText, signal, ...settings } = checked(options, { ...CALL_OPTIONS, onText: FUNCTION });
-    check("the text", text, TEXT);
-    return this.#channel.request("translate", { ...settings, text }, onText, signal);
+    if (typeof text !== "string") throw new TypeError("the text must be a string");
+    if (!this.readsText) throw new UnityError("input", "This model takes recordings, not text.");
+    // A NUL would end the text early. As in Python, it becomes a space.
+    const parameters = { ...settings, text: text.replaceAll("\0", " ") };
+    return this.#channel.request("translate", parameters, onText, signal);
   }
 
   async transcribe(recording, options = {}) {
     const kinds = { ...CALL_OPTIONS, prompt: TEXT, onSegment: FUNCTION };
     const { onSegment, signal, ...settings } = checked(options, kinds);
+    if (!this.hearsSpeech) throw new UnityError("input", "This model takes text, not recordings.");
     const run = (sound) =>
       this.#channel.request("transcribe", { ...settings, sound }, onSegment, signal);
     const sound = await soundOf(recording);
@@ -67,7 +71,9 @@ class Model {
       if (error?.code !== "undecoded") throw error;
       if (!globalThis.OfflineAudioContext) throw new UnityError("input", error.message);
     }
-    return run({ channels: await decode(sound.blob, signal) });
+    const { channels, loss } = await decode(sound.blob, signal);
+    const result = await run({ channels });
+    return loss ? { ...result, warnings: [loss, ...result.warnings], incomplete: true } : result;
   }
 
   memoryBytes() {

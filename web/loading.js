@@ -31,8 +31,9 @@ class Loader {
   constructor(runtime, { address, sha256, size }, onProgress) {
     this.file = new ModelFile(runtime);
     this.url = new URL(address);
-    // A query may hold a secret, which should not be shown.
-    this.name = this.url.href.replace(/[?#].*/s, "");
+    // These parts may hold a secret, which should not be shown.
+    const hidden = { username: "", password: "", search: "", hash: "" };
+    this.name = Object.assign(new URL(address), hidden).href;
     this.sha256 = sha256?.toLowerCase();
     this.size = size;
     this.onProgress = onProgress;

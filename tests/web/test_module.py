@@ -32,7 +32,7 @@ PUT = """async ([name, text]) => {
     await (await caches.open("unity-ggml")).put(`/unity-ggml/${name}`, new Response(text));
 }"""
 
-CANCEL = """async (sentence) => {
+CANCEL = """async ([sentence, way]) => {
     // This also counts what the worker sends after the call has been given up.
     let numMessages = 0;
     globalThis.Worker = class extends Worker {
@@ -44,7 +44,10 @@ CANCEL = """async (sentence) => {
     const model = await (await import("./index.js")).load("model.gguf");
     numMessages = 0;
     const controller = new AbortController();
-    const options = { to: "fr", signal: controller.signal, onText: () => controller.abort() };
+    const options = {
+        abort: { to: "fr", signal: controller.signal, onText: () => controller.abort() },
+        throw: { to: "fr", onText: () => AbortSignal.abort().throwIfAborted() },
+    }[way];
     const running = model.translate(`${sentence} `.repeat(5000), options);
     const waiting = model.translate(`${sentence} `.repeat(5000), options);
     const outcomes = await Promise.allSettled([running, waiting]);
@@ -104,11 +107,25 @@ def test_with_a_hash_the_host_is_not_asked(host, use, body):
     assert use(sha256="0" * 64)["code"] == "damaged"
 
 
+@pytest.mark.parametrize("has_hash", [False, True])
 @pytest.mark.parametrize("suffix", ["", ".json"])
-def test_a_damaged_entry_heals(page, host, use, body, suffix):
-    use()
+def test_a_damaged_entry_heals(page, host, use, body, suffix, has_hash):
+    options = {"sha256": sha256(body)} if has_hash else {}
+    use(**options)
     page.evaluate(PUT, [sha256(body) + suffix, "damaged"])
-    assert [use()["fromCache"] for _ in range(2)] == [False, True]
+    assert [use(**options)["fromCache"] for _ in range(2)] == [False, True]
+
+
+def test_two_loads_at_once_leave_one_good_entry(page, host, use, body):
+    both = f"(task) => Promise.all([task, task].map({USE}))"
+    found = page.evaluate(both, ["model.gguf", {"sha256": sha256(body)}, BIRDS])
+    assert [each["text"] for each in found] == [OISEAUX] * 2
+    assert use(sha256=sha256(body))["fromCache"] and page.evaluate(CACHED) == [sha256(body)]
+
+
+def test_a_message_shows_no_secret_of_the_address(host, use):
+    found = use(host.url.replace("//", "//secret:secret@") + "/absent.gguf?secret#secret")
+    assert f"{host.url}/absent.gguf" in found["message"] and "secret" not in found["message"]
 
 
 def test_a_damaged_file_is_refused_by_its_own_checksums(page, host, use, body):
@@ -124,6 +141,7 @@ def test_old_models_and_those_over_the_limit_are_removed(page, host, use, body):
         record = f'{{"url": "{digit}", "size": {size}, "lastUse": {now - days * day}}}'
         page.evaluate(PUT, [digit * 64, "a model"])
         page.evaluate(PUT, [f"{digit * 64}.json", record])
+    page.evaluate(PUT, ["e" * 64, "a model that has lost its record"])
     use()
     assert set(page.evaluate(CACHED)) == {"b" * 64, "d" * 64, sha256(body)}
 
@@ -158,13 +176,14 @@ def test_a_missing_part_of_the_module_is_named(host, use, name):
     assert found["code"] == "unsupported" and name in found["message"]
 
 
+@pytest.mark.parametrize("way", ["abort", "throw"])
 @pytest.mark.parametrize("isolated", [False, True], ids=["plain", "isolated"])
-def test_cancelling_stops_the_work_and_keeps_the_model(page, serve, body, isolated):
+def test_cancelling_stops_the_work_and_keeps_the_model(page, serve, body, isolated, way):
     host = serve("tiny", isolated)
     host.replies["/model.gguf"] = whole(body)
     page.goto(f"{host.url}/blank.html")
     assert page.evaluate("'SharedArrayBuffer' in globalThis") == isolated
-    reasons, num_messages, text = page.evaluate(CANCEL, BIRDS)
+    reasons, num_messages, text = page.evaluate(CANCEL, [BIRDS, way])
     assert (reasons, text) == (["AbortError"] * 2, OISEAUX)
     assert num_messages < 5000 and len(host.downloads) == 1
 

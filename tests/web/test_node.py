@@ -108,6 +108,18 @@ def test_whisper_takes_a_prompt_and_gives_the_times_of_words(model_file, native)
     assert memory < 2 * model_file("whisper").stat().st_size + 64e6
 
 
+def test_whisper_keeps_to_its_memory_over_many_windows(model_file):
+    speech = soundfile.read(GOLDENS / "audio/s04_eng.wav", dtype="int16")[0]
+    soundfile.write("long.wav", np.tile(np.pad(speech, (0, 24 * 16000)), 5), 16000)
+    body = """
+        const model = await load(path, { threads: 1 });
+        const { segments } = await model.transcribe("long.wav", { from: "en" });
+        return [segments.at(-1).end, await model.memoryBytes()];
+    """
+    end, memory = node(body, path=model_file("whisper"))
+    assert end > 100 and memory < 2 * model_file("whisper").stat().st_size + 64e6
+
+
 def test_a_download_is_cached_on_disk(serve, model_file):
     host = serve("tiny")
     body = 'return (await (await load(url)).translate(text, { to: "fr" })).text;'
@@ -133,7 +145,7 @@ def test_bad_input_is_refused_and_the_model_goes_on(model_file):
         'model.translate("Hi.", { target: "fr" })': "TypeError: target is not an option",
         'model.translate("Hi.", "fr")': "TypeError: the options must be an object",
         'model.translate("Hi.", { to: "fr", beamSize: 1.5 })': "TypeError: beamSize must be",
-        'model.translate("Hi\\0there.", { to: "fr" })': "TypeError: the text must be",
+        'model.translate(["Hi."], { to: "fr" })': "TypeError: the text must be",
         'model.translate("Hi.", { to: "fr", onText() { throw Error("mine"); } })': "Error: mine",
         'model.transcribe("fast.wav")': "input: .*44100 Hz.*ffmpeg",
         'model.transcribe("absent.wav")': "input: The recording could not be read: ENOENT",
@@ -148,6 +160,27 @@ def test_bad_input_is_refused_and_the_model_goes_on(model_file):
     found = node(body, path=model_file("tiny"), part=part)
     for message, pattern in zip(found, calls.values(), strict=True):
         assert re.match(pattern, message), message
+
+
+def test_texts_as_people_paste_them_all_at_once(model_file, native):
+    texts = ["", " \n", f"\ufeff{BIRDS}\r\n{BIRDS}\r\n", f"{BIRDS}\0{BIRDS}", f"{BIRDS} 👍🏽"]
+    body = """
+        const model = await load(path);
+        return Promise.all(texts.map((text) => model.translate(text, { to: "fr" })));
+    """
+    found = [each["text"] for each in node(body, path=model_file("tiny"), texts=texts)]
+    assert found == [native("tiny").translate(text, tgt_lang="fr") for text in texts]
+
+
+def test_a_model_says_what_it_takes(model_file):
+    body = """
+        const [reader, listener] = await Promise.all([load(t5), load(whisper)]);
+        return Promise.all([reader.transcribe("a.wav"), listener.translate("Hi.")].map(failure));
+    """
+    assert node(body, t5=model_file("t5"), whisper=model_file("whisper")) == [
+        "input: This model takes text, not recordings.",
+        "input: This model takes recordings, not text.",
+    ]
 
 
 def test_the_runtimes_warnings_reach_the_caller(model_file, native):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import av
 import numpy as np
 import pysubs2
 import pytest
@@ -18,6 +19,14 @@ pytestmark = pytest.mark.web
 
 NEWS = (ROOT / "examples/news.txt").read_text("utf-8").strip()
 SPEECH = GOLDENS / "audio/s04_eng.wav"
+FAIL_AT_THE_SECOND_PIECE = """() => {
+    const post = self.postMessage.bind(self);
+    let count = 0;
+    self.postMessage = (message) => {
+        if (message.piece && ++count === 2) throw new RangeError("no room");
+        post(message);
+    };
+}"""
 isolation = pytest.mark.parametrize("isolated", [False, True], ids=["plain", "isolated"])
 
 
@@ -109,6 +118,51 @@ def test_recordings_of_other_kinds(page, serve, native):
     for name, message in ("long.flac", "over an hour"), ("text.mp3", "not a recording"):
         transcribe(page, Path(name).resolve())
         expect(page.get_by_role("alert")).to_contain_text(message)
+
+
+def encoded(name, codec):
+    """Returns the bytes of eight seconds of speech at 48 kHz, as FFmpeg saves them."""
+    samples = np.resize(soxr.resample(soundfile.read(FRENCH_WAV)[0], 16000, 48000), 8 * 48000)
+    frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
+    frame.sample_rate = 48000
+    options = {"movflags": "faststart"} if name.endswith(".m4a") else {}
+    with av.open(name, "w", options=options) as file:
+        stream = file.add_stream(codec, 48000, layout="mono")
+        file.mux([*stream.encode(frame), *stream.encode()])
+    return Path(name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "faults"),
+    [
+        ("a.wav", "pcm_s16le", ["cut", "joined"]),
+        ("a.ogg", "libopus", ["cut", "joined"]),
+        ("a.mp3", "libmp3lame", ["cut"]),
+        ("a.flac", "flac", ["cut"]),
+        ("a.webm", "libopus", ["cut"]),
+        ("a.m4a", "aac", ["cut"]),
+        ("a.aac", "aac", []),
+    ],
+)
+def test_sound_that_the_browser_drops_is_reported(page, serve, name, codec, faults):
+    whole = encoded(name, codec)
+    bodies = {"whole": whole, "cut": whole[: len(whole) * 2 // 3], "joined": whole * 2}
+    page.goto(serve("tiny").url)
+    for kind in "whole", *faults:
+        transcribe(page, {"name": name, "mimeType": "", "buffer": bodies[kind]})
+        expect(page.locator("#status")).to_be_empty()
+        notices = " ".join(page.locator("#error, #warnings").all_text_contents())
+        is_reported = "could be read" in notices or "not a recording" in notices
+        assert is_reported == (kind != "whole"), kind
+
+
+def test_a_failure_keeps_the_text_that_came_before_it(page, serve):
+    page.goto(serve("tiny").url)
+    expect(page.locator("#form")).to_be_visible()
+    page.workers[0].evaluate(FAIL_AT_THE_SECOND_PIECE)
+    translate(page, f"{BIRDS} {BIRDS}", "French")
+    expect(page.get_by_role("alert")).to_contain_text("The model stopped")
+    expect(page.locator("#result")).to_have_text(OISEAUX)
 
 
 @pytest.mark.parametrize(

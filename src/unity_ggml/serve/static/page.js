@@ -102,7 +102,9 @@ async function send(request) {
     const answer = await interpret(whole, signal, (text) => element("result").append(text));
     show(answer, request.file?.name);
   } catch (error) {
-    if (!signal.aborted) show({ error: error.message });
+    if (signal.aborted) return;
+    // What came before the failure may have taken an hour.
+    show({ error: error.message, translatedText: element("result").textContent });
   }
 }
 
