@@ -76,6 +76,8 @@ def text_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def seeded_whisper(tmp_path_factory):
     """Saves a model once for each set of `save_whisper`'s options. Gives its folder, and it."""
+    import transformers  # noqa: F401 (Where it is left out, this skips the test.)
+
     from tests.helpers.whisper_models import save_whisper
 
     @functools.cache
