@@ -134,6 +134,15 @@ def cards_command(folder):
     return shlex.split(line)
 
 
+def completion(program, *arguments):
+    """On a busy machine, the program often exits before its thread for printing is done."""
+    for _ in range(100):
+        result = run(PROGRAMS / program, *arguments, input="", errors="replace")
+        if "total time" in result.stderr:  # That thread prints this after the text.
+            return result.stdout
+    pytest.fail(f"{program} never printed all of its output")
+
+
 @pytest.mark.parametrize("save", [save_t5, save_madlad])
 def test_the_cards_command_translates(save, monkeypatch):
     save("model")
@@ -143,7 +152,7 @@ def test_the_cards_command_translates(save, monkeypatch):
     ours = unity_ggml.load(command[2], 1)
     expected = ours.translate(command[-1], **as_transformers(1, 8))
     # A random model never ends.
-    assert llama(*command, "--predict", 8, "--threads", 1).split() == expected.split()
+    assert completion(*command, "--predict", 8, "--threads", 1).split() == expected.split()
 
 
 def test_the_cards_command_generates(monkeypatch):
@@ -152,5 +161,5 @@ def test_the_cards_command_generates(monkeypatch):
     monkeypatch.chdir("out")
     prompt = command[command.index("-p") + 1]
     expected = unity_ggml.load(command[2], 1).generate(prompt, temperature=0, max_tokens=6)
-    found = llama(*command, "--temp", 0, "--predict", 6, "--threads", 1)
+    found = completion(*command, "--temp", 0, "--predict", 6, "--threads", 1)
     assert found.removesuffix(" [end of text]\n\n\n").strip() == (prompt + expected).strip()
