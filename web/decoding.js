@@ -1,7 +1,7 @@
 // Has the browser decode a recording. It can do that only on a page's thread, and all at once.
 
 import { SAMPLE_RATE, UnityError } from "./common.js";
-import { isBroken, leastSeconds } from "./damage.js";
+import { leastSeconds } from "./damage.js";
 
 // An hour of stereo takes 1.4 GB while it is decoded, and much more would kill the page.
 const MAX_SECONDS = 3600;
@@ -20,7 +20,7 @@ export async function decode(blob, signal) {
   }
   const bytes = new Uint8Array(await blob.arrayBuffer().catch(refuse));
   // Decoding takes the bytes away, so they are examined first.
-  const expectedSeconds = isBroken(bytes) ? Infinity : leastSeconds(bytes, seconds);
+  const expectedSeconds = leastSeconds(bytes, seconds);
   const context = new OfflineAudioContext(1, 1, SAMPLE_RATE);
   const sound = await context.decodeAudioData(bytes.buffer).catch(refuse);
   return {
