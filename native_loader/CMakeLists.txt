@@ -40,10 +40,13 @@ set_property(SOURCE "${PROJECT_BINARY_DIR}/together/api.cpp" APPEND PROPERTY COM
 target_include_directories(unity_objects PUBLIC include PRIVATE src "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(unity_objects PUBLIC ${UNITY_GGML_TARGET} sentencepiece-static)
 
-# So that every CPU rounds a calibrated file alike. MSVC fuses nothing unless it is asked to.
+# So that every CPU rounds a file alike. MSVC fuses nothing unless it is asked to.
 if(NOT MSVC)
   set_source_files_properties(src/quantize/feedback.cpp src/quantize/codebook_rounding.cpp
-                              PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+                              src/quantize/k_rounding.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+  # These change no value. Without them, a loop with a choice or a square root gets no vectors.
+  set_property(SOURCE src/quantize/k_rounding.cpp APPEND PROPERTY COMPILE_OPTIONS
+               -fno-trapping-math -fno-math-errno)
   # GCC would merge two turns of the search for a word, and then use no vectors for it.
   set_property(SOURCE src/quantize/codebook_rounding.cpp APPEND PROPERTY COMPILE_OPTIONS
                $<$<CXX_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>)

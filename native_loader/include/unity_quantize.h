@@ -19,7 +19,8 @@ typedef struct unity_encode_stats {
 UNITY_API size_t unity_row_bytes(int32_t ggml_type, int64_t row_size);
 
 /* Encodes rows to the bytes that ggml_quantize_chunk() gives, except that iq3_s, iq3_xxs and iq2_s
- * get a fuller search. Fails for a type that the runtime only reads. Thread-safe. */
+ * get a fuller search. The K types get those of a ggml that is built with no fused multiply-add, on
+ * every CPU. Fails for a type that the runtime only reads. Thread-safe. */
 UNITY_API unity_status unity_encode_rows(int32_t ggml_type, const float* values, int64_t num_rows,
                                          int64_t row_size, void* encoded,
                                          unity_encode_stats* stats);

@@ -28,7 +28,7 @@ def write_in_types(source, out, type_of, encode):
     return Path(out)
 
 
-def encode_with_ggml(rows, type, importance=None):
+def encode_with_ggml(rows, type, importance=None, weighted=True):
     """Runs the quantizer in llama-cpp-python's ggml. Some of its types need an importance."""
     from llama_cpp.llama_cpp import _lib as library
 
@@ -36,5 +36,6 @@ def encode_with_ggml(rows, type, importance=None):
     importance = np.ones(rows.shape[1], np.float32) if importance is None else importance
     data = np.empty((len(rows), rows.shape[1] // type.block_size * type.block_bytes), np.uint8)
     sizes = map(ctypes.c_int64, (0, *rows.shape))
-    library.ggml_quantize_chunk(type.value, rows.ctypes, data.ctypes, *sizes, importance.ctypes)
+    weights = importance.ctypes if weighted else None
+    library.ggml_quantize_chunk(type.value, rows.ctypes, data.ctypes, *sizes, weights)
     return data

@@ -7,6 +7,7 @@
 #include "file/block_formats.h"
 #include "quantize/codebook_rounding.h"
 #include "quantize/feedback.h"
+#include "quantize/k_rounding.h"
 #include "unity_quantize.h"
 
 using namespace unity;
@@ -103,10 +104,15 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
         check_writable(type);
         const Kernels* kernels = choose_kernels();
         const Codebook* codebook = find_codebook(type);
-        if (codebook) {  // These are encoded many rows at a time.
+        const bool takes_many_rows = codebook || is_k_type(type);
+        if (takes_many_rows) {
             stats->largest = largest_magnitude(values, num_rows * row_size);
             if (!std::isfinite(stats->largest)) return;
-            round_to_codebook(*codebook, values, num_rows, row_size, {}, encoded);
+            if (codebook) {
+                round_to_codebook(*codebook, values, num_rows, row_size, {}, encoded);
+            } else {
+                round_to_k_type(type, values, num_rows * row_size, encoded);
+            }
         }
         std::vector<float> decoded(row_size);
         for (int64_t i = 0; i < num_rows; ++i) {
@@ -119,7 +125,7 @@ unity_status unity_encode_rows(int32_t type_id, const float* values, int64_t num
                 std::memcpy(target, row, row_bytes);
                 continue;
             }
-            if (codebook) {
+            if (takes_many_rows) {
                 ggml_get_type_traits(type)->to_float(target, decoded.data(), row_size);
             } else {
                 encode_row(kernels, type, row, row_size, target, decoded.data());

@@ -3,33 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <vector>
 
 #include "base/error.h"
 #include "base/system.h"
 #include "file/block_formats.h"
+#include "quantize/grid.h"
 #include "quantize/panel.h"
 
 namespace unity {
 namespace {
-
-// The values that the weights of one group can have.
-struct Grid {
-    float scale, minimum;
-};
-
-float half_at(const uint8_t* bytes) {
-    ggml_fp16_t half;
-    std::memcpy(&half, bytes, sizeof(half));
-    return ggml_fp16_to_fp32(half);
-}
-
-Grid read_grid(const BlockFormat& f, const uint8_t* block, int group) {
-    const Factors factors = group_factors(f, block, group);
-    return {half_at(block + f.scale_offset) * factors.scale,
-            f.has_minimum() ? half_at(block + f.minimum_offset) * factors.minimum : 0};
-}
 
 int nearest_level(const BlockFormat& f, Grid grid, float value) {
     const float place = grid.scale ? (value - grid.minimum) / grid.scale + f.zero : f.zero;
@@ -90,17 +73,6 @@ Factors nearby_factors(const BlockFormat& f, Factors present, int trial) {
     }
     // The levels reach further on one side, so the opposite sign is another grid.
     return {std::clamp((trial % 2 ? -1 : 1) * present.scale + step(trial / 2), -32, 31), 0};
-}
-
-void write_factors(const BlockFormat& f, uint8_t* block, int group, Factors factors) {
-    if (f.type == GGML_TYPE_Q2_K) {
-        block[group] = factors.scale | -factors.minimum << 4;
-        return;
-    }
-    BlockFormat scales = f;  // q3_K's six bits lie in two planes, as levels do.
-    scales.low = {96, 4, 8};
-    scales.high = {104, 2, 4};
-    write_level(scales, block, group, factors.scale + 32);
 }
 
 // Gives a group the factors under which it rounds best. `blocks` has each row's block.

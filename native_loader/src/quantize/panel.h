@@ -1,5 +1,5 @@
-// Rounding with feedback is sequential along a row, so vector instructions work across the rows of
-// a panel.
+// Rounding is sequential along a row or a group, so vector instructions work across the rows of a
+// panel.
 #pragma once
 
 #include <array>
@@ -18,7 +18,8 @@ template <class T>
 struct alignas(64) ColumnOf : std::array<T, panel_rows> {};
 using Column = ColumnOf<float>;
 
-UNITY_VECTORIZED Column weighted_sum(const Column* columns, const float* weights, int64_t count) {
+[[maybe_unused]] UNITY_VECTORIZED Column weighted_sum(const Column* columns, const float* weights,
+                                                      int64_t count) {
     Column sums{};
     for (int64_t k = 0; k < count; ++k) {
         // Unrolled any sooner, this loop would not become vector instructions.
