@@ -204,10 +204,10 @@ UNITY_API void unity_context_free(unity_context* context);
 UNITY_API int32_t unity_context_num_threads(const unity_context* context);
 
 /* Returns the name of the kernels that the context runs. On a GPU, that is its back end. On the
- * CPU, it is one of "avx512_vnni", "avx512", "avx2", "neon_i8mm", "neon_dotprod", "wasm_relaxed",
- * "wasm_simd" and "ggml": the best that the CPU runs, unless the environment variable UNITY_KERNELS
- * named one when the context was made. UNITY_KERNELS=portable uses ggml's kernels, and so is
- * reported as "ggml". */
+ * CPU, it is one of "avx512_vnni", "avx_vnni", "avx512", "avx2", "neon_i8mm", "neon_dotprod",
+ * "wasm_relaxed", "wasm_simd" and "ggml": the best that the CPU runs, unless the environment
+ * variable UNITY_KERNELS named one when the context was made. UNITY_KERNELS=portable uses ggml's
+ * kernels, and so is reported as "ggml". */
 UNITY_API const char* unity_context_kernels(const unity_context* context);
 
 /* Counts what a context has done so far. The last two fields stay 0 on the CPU. */

@@ -24,6 +24,7 @@ _AVX2 = {"avx2", "fma", "f16c"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
 FEATURES = {
     "avx512_vnni": _AVX512 | {"avx512_vnni"},
+    "avx_vnni": _AVX2 | {"avx_vnni"},
     "avx512": _AVX512,
     "avx2": _AVX2,
     "neon_i8mm": {"asimddp", "i8mm"},

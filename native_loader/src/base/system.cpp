@@ -298,6 +298,9 @@ CpuFeatures cpu_features() {
     found.avx512 = found.avx2 && has(saved, 0xe0) &&
                    has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
     found.avx512_vnni = found.avx512 && has(c, bit_AVX512VNNI);
+    constexpr unsigned avx_vnni = 1 << 4;  // Older compilers do not define it.
+    const bool has_second_leaf = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d);
+    found.avx_vnni = found.avx2 && has_second_leaf && has(a, avx_vnni);
 #elif defined(__aarch64__) && defined(__linux__)
     // HWCAP_CRC32, HWCAP_ASIMDDP and HWCAP2_I8MM, which older C libraries do not define.
     constexpr unsigned long crc32 = 1 << 7, dotprod = 1 << 20, i8mm = 1 << 13;

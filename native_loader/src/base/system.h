@@ -87,7 +87,7 @@ void prefer_page_size(PageSize page_size, void* data, size_t size_bytes);
 
 // Whether both the CPU and the system support these.
 struct CpuFeatures {
-    bool avx2, avx512, avx512_vnni;
+    bool avx2, avx_vnni, avx512, avx512_vnni;
     bool carryless_multiply, wide_carryless_multiply;  // Of 128 bits, and of 256.
     bool neon_dotprod, neon_i8mm, crc32;
 };

@@ -10,7 +10,7 @@
 namespace unity {
 
 // The build defines UNITY_WITH_... for those that it compiles.
-extern const Kernels avx2_kernels, avx512_kernels, avx512_vnni_kernels;
+extern const Kernels avx2_kernels, avx_vnni_kernels, avx512_kernels, avx512_vnni_kernels;
 extern const Kernels neon_dotprod_kernels, neon_i8mm_kernels;
 extern const Kernels wasm_simd_kernels, wasm_relaxed_kernels;
 
@@ -22,6 +22,9 @@ std::vector<const Kernels*> supported_kernels() {
     [[maybe_unused]] static const CpuFeatures cpu = cpu_features();
 #ifdef UNITY_WITH_AVX512_VNNI
     if (cpu.avx512_vnni) found.push_back(&avx512_vnni_kernels);
+#endif
+#ifdef UNITY_WITH_AVX_VNNI
+    if (cpu.avx_vnni) found.push_back(&avx_vnni_kernels);
 #endif
 #ifdef UNITY_WITH_AVX512
     if (cpu.avx512) found.push_back(&avx512_kernels);

@@ -13,7 +13,7 @@ constexpr int max_columns = lanes == 16 ? 6 : 5;
 template <int columns>
 constexpr int rows_per_pass = 2 * lanes;
 
-#ifdef __AVX512VNNI__
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 constexpr bool has_vnni = true;
 #else
 constexpr bool has_vnni = false;
@@ -33,9 +33,13 @@ inline Ints add_narrow_products(Ints halves, Ints unsigned_bytes, Ints signed_by
 // Adds to each lane the product of four unsigned and four signed bytes. Without VNNI, the sum of
 // two such products must fit 16 bits.
 inline Ints add_products(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
-#ifdef __AVX512VNNI__
-    // GCC copies the accumulator around the intrinsic, and runs out of registers.
+    // GCC copies the accumulator around the intrinsics, and runs out of registers.
+#if defined(__AVX512VNNI__)
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sums;
+#elif defined(__AVXVNNI__)
+    // Without the prefix, this would be AVX-512's instruction of the same name.
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(unsigned_bytes), "x"(signed_bytes));
     return sums;
 #else
     const Ints pairs = UNITY_INTRINSIC(maddubs_epi16)(unsigned_bytes, signed_bytes);
