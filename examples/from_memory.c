@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <unity.h>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 /* Returns all of a stream in memory that the caller frees, or NULL on failure. */
 static char* read_all(FILE* stream, size_t* size) {
     char* bytes = NULL;
@@ -33,6 +38,9 @@ int main(int argc, char** argv) {
         fprintf(stderr, "usage: %s FROM TO TEXT < MODEL\n", argv[0]);
         return 2;
     }
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY); /* As text, it would lose bytes and end early. */
+#endif
     size_t size;
     char* bytes = read_all(stdin, &size);
     if (!bytes) {
