@@ -177,6 +177,9 @@ fuzz-%: $(SANITIZED)
 	build/sanitize/native_loader/unity_fuzz build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
 		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -malloc_limit_mb=1024
 
+# The static and WebAssembly builds leave out every part that they can.
+LEFT_OUT := $(patsubst %,-DUNITY_%=OFF,QUANTIZER SPEAKING LANGUAGE_MODELS SCORING)
+
 include cmake/devices.mk cmake/versions.mk cmake/web.mk
 
 lint-web: export CONDA_PREFIX := $(abspath build/lint-web)

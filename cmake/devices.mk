@@ -62,8 +62,6 @@ test-arm32: install
 	$(BIN)/cmake --build build/arm32 --target unity_serve
 	$(BIN)/pytest --numprocesses auto -m arm32 tests/arm
 
-LEFT_OUT := $(foreach part,QUANTIZER SPEAKING LANGUAGE_MODELS SCORING,-DUNITY_$(part)=OFF)
-
 test-static: install
 	$(call build_runtime,static,-DUNITY_STATIC=ON -DUNITY_ALL_KERNELS=OFF $(LEFT_OUT))
 	$(BIN)/pytest -m static tests/native/test_static.py

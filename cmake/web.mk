@@ -21,14 +21,13 @@ else
 EMCMAKE := emcmake
 endif
 
-WEB_OPTIONS := $(patsubst %,-DUNITY_%=OFF,QUANTIZER SPEAKING LANGUAGE_MODELS SCORING)
 # Set this to build only some of the modules, such as unity-relaxed.
 WEB_TARGETS ?= all
 
 # ggml asks the linker for its version, and Emscripten then leaves an a.out in the current folder.
 web: $(VENV)/.tools
 	mkdir -p build/web
-	cd build/web && $(EMCMAKE) cmake ../.. -G Ninja -DUNITY_WERROR=ON $(WEB_OPTIONS) $(CMAKE_FLAGS)
+	cd build/web && $(EMCMAKE) cmake ../.. -G Ninja -DUNITY_WERROR=ON $(LEFT_OUT) $(CMAKE_FLAGS)
 	$(BIN)/cmake --build build/web --parallel $(shell getconf _NPROCESSORS_ONLN) --target $(WEB_TARGETS)
 
 # The modules, and the programs that tests/wasm runs.
