@@ -1,4 +1,4 @@
-"""A test set for `unity_tiny`, just large enough for `compare` to give a verdict."""
+"""Sentences in the words that `unity_tiny` knows."""
 
 import itertools
 from pathlib import Path
@@ -9,8 +9,17 @@ _ANIMALS = {"cows": "Kühe", "dogs": "Hunde", "cats": "Katzen", "goats": "Ziegen
 _DEEDS = {"sleep in the garden.": "schlafen im Garten.", "play today.": "spielen heute."}
 
 
+def unlike_sentences(count):
+    """Returns up to 60,000, of about 33 characters. One sentence repeated would be no work."""
+    orders = itertools.permutations([*_COLOURS, *_ANIMALS, "sleep", "play"], 6)
+    return [f"Two {' '.join(words)}." for words in itertools.islice(orders, count)]
+
+
 def write_test_set():
-    """Writes English lines and their German, and returns the options that name both."""
+    """Writes English lines and their German, and returns the options that name both.
+
+    There are just enough for `compare` to give a verdict.
+    """
     rows = list(itertools.product(*(x.items() for x in (_NUMBERS, _COLOURS, _ANIMALS, _DEEDS))))
     for side, name in enumerate(["lines", "right"]):
         lines = (" ".join(pair[side] for pair in row) for row in rows)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import unity_ggml
+from tests.helpers.sentences import unlike_sentences
 from tests.support import GOLDENS, SPEECH_SAMPLES, program, run
 from unity_ggml import NativeError
 from unity_ggml.native_loader.library import c_texts, library
@@ -117,10 +118,10 @@ def test_a_batch_that_ran_out_of_memory_sends_nothing_twice(tiny_file):
         if len(pieces) == 2:  # The first text is done, and the second is begun.
             steps_left.value = 20
 
-    texts = [GOATS, f"{BIRDS} {GOATS} {BIRDS}", GOATS]
+    texts = [GOATS, f"{BIRDS} {GOATS} Two cats sleep.", GOATS]
     found = model.translate(texts, tgt_lang="fra", on_text=on_text)
     assert len(pieces) == 5 and joined(pieces, 3) == found
-    assert found == [CHEVRES, f"{OISEAUX} {CHEVRES} {OISEAUX}", CHEVRES]
+    assert found == [CHEVRES, f"{OISEAUX} {CHEVRES} Deux chats dorment.", CHEVRES]
     assert steps_left.value < 0, "memory never ran out"
 
 
@@ -142,6 +143,27 @@ def test_the_first_sentence_waits_for_no_other_and_false_cancels(tiny_file):
     assert count_graphs(" ".join([GOATS] + [BIRDS] * 50), False) == count_graphs(GOATS, True)
 
 
+@pytest.mark.parametrize("on_text", [None, lambda *piece: None], ids=["at once", "streamed"])
+def test_a_sentence_that_occurs_again_costs_nothing(on_text, tiny_file):
+    def translate(texts):
+        model = unity_ggml.load(tiny_file(), threads=1)
+        found = model.translate(texts, tgt_lang="fra", batch_size=1, on_text=on_text)
+        with model._context() as context:
+            return found, library().unity_context_usage(context).num_graphs
+
+    # The model reads these alike, but each keeps its own marks and capitals.
+    alike = [BIRDS, "Three <b>blue</b> birds sing.", "Three <i>blue</i> birds sing.", BIRDS.upper()]
+    once, num_graphs = translate([GOATS, *alike])
+    assert once[1:] == [translate(each)[0] for each in alike] and len(set(once)) == 5
+    again = [f"{GOATS} {BIRDS}", *alike * 10], [f"{CHEVRES} {OISEAUX}", *once[1:] * 10]
+    assert translate(again[0]) == (again[1], num_graphs)
+
+
+def test_a_prefix_starts_only_the_first_of_two_equal_sentences(model):
+    found = model.translate(f"{BIRDS} {BIRDS}", tgt_lang="fra", prefix="Quatre")
+    assert found.startswith("Quatre ") and found.endswith(f". {OISEAUX}")
+
+
 def test_a_recording_refuses_it(model):
     with pytest.raises(NativeError, match="which have on_segment"):
         model.translate_audio(GOLDENS / SPEECH_SAMPLES[0]["wav"], on_text=print)
@@ -154,7 +176,7 @@ def test_a_poll_cancels_at_the_step_where_it_says_no(threads, tiny_file):
         keep_going = library().unity_keep_going(lambda _: answers.pop() if answers else False)
         library().unity_context_poll(context, keep_going, None)
     with pytest.raises(NativeError, match="cancelled"):
-        model.translate([BIRDS] * 50, tgt_lang="fra")
+        model.translate(unlike_sentences(50), tgt_lang="fra")
     assert not answers
     library().unity_context_poll(context, library().unity_keep_going(), None)
     model._idle_contexts.append(context)

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import unity_ggml
+from tests.helpers.sentences import unlike_sentences
 from tests.support import (
     TEXT_SAMPLES,
     TINY,
@@ -229,7 +230,8 @@ def test_wrong_arguments(tiny_file):
 def test_ctrl_c_stops_a_long_translation(tiny_file):
     # Hours of work in one native call.
     options = "--to=fra", "--min-length=1000", "--beam-size=200", "--batch-size=1"
-    command = [installed("unity-ggml"), "translate", tiny_file(), BIRDS * 3000, *options]
+    text = " ".join(unlike_sentences(3000))
+    command = [installed("unity-ggml"), "translate", tiny_file(), text, *options]
 
     def allow_interrupts():
         signal.signal(signal.SIGINT, signal.SIG_DFL)

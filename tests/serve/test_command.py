@@ -8,6 +8,7 @@ import pytest
 import unity_ggml
 from tests.helpers import bart_models, w2v_bert_models
 from tests.helpers.mpt_models import save_mpt
+from tests.helpers.sentences import unlike_sentences
 from tests.helpers.servers import BIRDS, OISEAUX, Client, answer_of, wait_until
 from tests.support import cli, installed, refusal, run
 from unity_ggml.serve.server import listen
@@ -33,10 +34,12 @@ def test_sigterm_lets_running_requests_finish(tiny_file, monkeypatch):
     monkeypatch.setenv("UNITY_API_KEY", "secret")
     with serving(tiny_file(), "--stop-seconds=60") as (process, client):
         assert client.translate(BIRDS, api_key="wrong")[0] == 403
-        connection = client.start_translating([BIRDS] * 300, api_key="secret")
+        connection = client.start_translating([*unlike_sentences(200), BIRDS], api_key="secret")
         wait_until(lambda: client.metric("unity_batch_texts_count"))
         process.terminate()
-        assert answer_of(connection) == (200, {"translatedText": [OISEAUX] * 300})
+        status, answer = answer_of(connection)
+        assert status == 200 and all(answer["translatedText"])
+        assert answer["translatedText"][200:] == [OISEAUX]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def test_sigterm_lets_running_requests_finish(tiny_file, monkeypatch):
 def test_the_deadline_or_a_second_signal_ends_them(tiny_file, seconds, signals):
     flags = f"--stop-seconds={seconds}", "--max-characters=1000000"
     with serving(tiny_file(), *flags) as (process, client):
-        connection = client.start_translating(f"{BIRDS} " * 40_000)
+        connection = client.start_translating(" ".join(unlike_sentences(25_000)))
         wait_until(lambda: client.metric("unity_lane_jobs", lane="long"))
         for each in signals:
             process.send_signal(each)

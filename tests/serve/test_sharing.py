@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.helpers.sentences import unlike_sentences
 from tests.helpers.servers import (
     BIRDS,
     ENGLISH_WAV,
@@ -146,7 +147,7 @@ def test_a_full_queue_refuses_until_a_client_leaves(start_server):
 def test_a_client_that_leaves_stops_its_running_job(start_server):
     server = start_server(max_characters=1_000_000)
     held = HeldModel(server, holds=lambda _: False)
-    connection = server.start_translating(f"{BIRDS} " * 40_000)
+    connection = server.start_translating(" ".join(unlike_sentences(25_000)))
     wait_until(lambda: held.calls)
     connection.close()
     wait_until(lambda: server.metric("unity_open_requests") == 0)

@@ -1,6 +1,6 @@
 // Uses a release's page in a frame as a visitor would, and posts what it showed to the host.
 
-const { text, recording } = await (await fetch("task.json")).json();
+const { text, longText, recording } = await (await fetch("task.json")).json();
 const frame = document.body.appendChild(document.createElement("iframe"));
 const element = (id) => frame.contentDocument.getElementById(id);
 
@@ -36,7 +36,7 @@ async function visit() {
     await transcribe();
   } else {
     // If this were not stopped, the next would wait for hours.
-    translate(`${text} `.repeat(20_000));
+    translate(longText);
     await until(() => element("result").textContent);
     element("stop").click();
     translate(text);

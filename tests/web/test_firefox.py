@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.firefox import firefox
+from tests.helpers.sentences import unlike_sentences
 from tests.helpers.static_host import whole
 from tests.support import GOLDENS
 
@@ -28,7 +29,8 @@ def shown_by_firefox(host, **task):
 
 def test_it_translates_and_stops_on_one_thread(serve, native):
     host = serve("t5")
-    assert shown_by_firefox(host, text=TEXT) == native("t5").translate(TEXT, tgt_lang="de")
+    shown = shown_by_firefox(host, text=TEXT, longText=" ".join(unlike_sentences(20_000)))
+    assert shown == native("t5").translate(TEXT, tgt_lang="de")
     assert len(host.downloads) == 1
 
 

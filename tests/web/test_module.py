@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from tests.helpers import static_host
+from tests.helpers.sentences import unlike_sentences
 from tests.helpers.servers import BIRDS, OISEAUX
 from tests.helpers.static_host import whole
 
@@ -32,7 +33,7 @@ PUT = """async ([name, text]) => {
     await (await caches.open("unity-ggml")).put(`/unity-ggml/${name}`, new Response(text));
 }"""
 
-CANCEL = """async ([sentence, way]) => {
+CANCEL = """async ([sentence, longText, way]) => {
     // This also counts what the worker sends after the call has been given up.
     let numMessages = 0;
     globalThis.Worker = class extends Worker {
@@ -48,8 +49,8 @@ CANCEL = """async ([sentence, way]) => {
         abort: { to: "fr", signal: controller.signal, onText: () => controller.abort() },
         throw: { to: "fr", onText: () => AbortSignal.abort().throwIfAborted() },
     }[way];
-    const running = model.translate(`${sentence} `.repeat(5000), options);
-    const waiting = model.translate(`${sentence} `.repeat(5000), options);
+    const running = model.translate(longText, options);
+    const waiting = model.translate(longText, options);
     const outcomes = await Promise.allSettled([running, waiting]);
     const { text } = await model.translate(sentence, { to: "fr" });
     return [outcomes.map(({ reason }) => reason.name), numMessages, text];
@@ -183,7 +184,8 @@ def test_cancelling_stops_the_work_and_keeps_the_model(page, serve, body, isolat
     host.replies["/model.gguf"] = whole(body)
     page.goto(f"{host.url}/blank.html")
     assert page.evaluate("'SharedArrayBuffer' in globalThis") == isolated
-    reasons, num_messages, text = page.evaluate(CANCEL, [BIRDS, way])
+    long_text = " ".join(unlike_sentences(5000))
+    reasons, num_messages, text = page.evaluate(CANCEL, [BIRDS, long_text, way])
     assert (reasons, text) == (["AbortError"] * 2, OISEAUX)
     assert num_messages < 5000 and len(host.downloads) == 1
 

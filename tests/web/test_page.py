@@ -12,6 +12,7 @@ import soxr
 from playwright.sync_api import expect
 
 from tests.helpers import static_host
+from tests.helpers.sentences import unlike_sentences
 from tests.helpers.servers import BIRDS, FRENCH_WAV, OISEAUX
 from tests.support import GOLDENS, ROOT, read_json
 
@@ -85,7 +86,7 @@ def test_whisper_tiny_transcribes_as_the_native_build_does(page, serve, native, 
 @isolation
 def test_the_page_shows_sentences_and_can_be_stopped_while_it_works(page, serve, isolated):
     page.goto(serve("tiny", isolated).url)
-    translate(page, " ".join([BIRDS] * 20_000), "French")
+    translate(page, " ".join([BIRDS, *unlike_sentences(20_000)]), "French")
     expect(page.locator("#result")).to_contain_text(OISEAUX)
     page.get_by_label("Text to translate").fill(BIRDS)
     expect(page.locator("#status")).to_have_text("Translating…")

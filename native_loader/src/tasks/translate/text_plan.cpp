@@ -188,7 +188,8 @@ void TextPlan::add_job(std::string source, Tokens tokens) {
             concat("only the first ", limit, " of ", size, " tokens were read"));
     }
     const bool is_first = !std::exchange(has_job_, true);
-    jobs.push_back({translation.segments.size(), {std::move(tokens), is_first}});
+    const bool takes_prefix = is_first && setting_.options.prefix;
+    jobs.push_back({translation.segments.size(), {std::move(tokens), takes_prefix}});
     add_segment(std::move(source));
 }
 

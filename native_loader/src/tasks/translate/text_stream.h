@@ -1,35 +1,37 @@
-// Passes translations to `on_text`, a piece at a time.
+// Works through the sentences of some texts in their order, and passes each to `on_text` when it is
+// final. The translations are the same as without a stream.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "tasks/translate/text_translator.h"
 
 namespace unity {
 
-// A batch that runs out of memory is tried again, so this remembers how much of each translation
-// has gone, and sends nothing twice.
 class TextStream {
   public:
     // The first of the texts has `first_index` in the call's result.
-    TextStream(const unity_options& options, size_t first_index, size_t num_texts)
-        : options_(options), first_index_(first_index), sent_bytes_(num_texts) {}
+    TextStream(TextTranslator& translator, const unity_options& options, size_t first_index)
+        : translator_(translator),
+          options_(options),
+          first_index_(first_index),
+          sent_bytes_(translator.translations.size()) {}
 
-    // Sends the part of `so_far` that is new. It is the start of the translation of text `index`.
-    void send(size_t index, const std::string& so_far) {
-        size_t& sent_bytes = sent_bytes_[index];
-        if (so_far.size() <= sent_bytes) return;
-        if (!options_.on_text(options_.user, first_index_ + index, so_far.c_str() + sent_bytes)) {
-            throw Error(UNITY_CANCELLED, "on_text gave up");
-        }
-        sent_bytes = so_far.size();
-    }
+    // Fills in the translator's `translations`, for a batch of the texts.
+    void translate(const Texts& texts, const Failures::Batch& batch, Failures& failures);
 
   private:
+    void send_current_jobs(Failures& failures);
+    void make_final(TextPlan& plan, const Job& job) const;
+    void send(size_t index, const std::string& so_far);
+
+    TextTranslator& translator_;
     const unity_options& options_;
     const size_t first_index_;
+    // A batch that runs out of memory is tried again, and must send and speak nothing twice.
     std::vector<size_t> sent_bytes_;
+    size_t first_unfinished_ = 0;
 };
 
 }  // namespace unity
