@@ -206,31 +206,9 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE)
 
-bench: install web $(VENV)/.llama-cpp $(VENV)/.whisper-cpp
-	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2 faster-whisper onnx onnxruntime sentencex
-	$(BIN)/python -m benchmarks.conversion
-	$(BIN)/python -m benchmarks.translation
-	$(BIN)/python -m benchmarks.sentence_ends
-	$(BIN)/python -m benchmarks.contention
-	$(BIN)/python -m benchmarks.speech
-	$(BIN)/python -m benchmarks.recordings
-	$(BIN)/python -m benchmarks.speaking
-	$(BIN)/python -m benchmarks.vocoder_types
-	$(BIN)/python -m benchmarks.t5
-	$(BIN)/python -m benchmarks.t5_in_llama_cpp
-	$(BIN)/python -m benchmarks.marian
-	$(BIN)/python -m benchmarks.whisper
-	$(BIN)/python -m benchmarks.whisper_types
-	$(BIN)/python -m benchmarks.web
-	$(BIN)/python -m benchmarks.jobs
-	$(BIN)/python -m benchmarks.serving
-	$(BIN)/python -m benchmarks.marks
-	$(BIN)/python -m benchmarks.madlad
-	$(BIN)/python -m benchmarks.trimming
-	$(BIN)/python -m benchmarks.bart
-	$(BIN)/python -m benchmarks.quantization
-	$(BIN)/python -m benchmarks.tuning
-	$(BIN)/python -m benchmarks.mpt
+bench: install $(VENV)/.llama-cpp
+	@$(PIP_INSTALL) --quiet ctranslate2 faster-whisper
+	@$(BIN)/python -m benchmarks
 
 clean:
 	rm -rf build dist web/unity-* $(VENV)

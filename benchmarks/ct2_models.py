@@ -1,17 +1,43 @@
-"""Gives CTranslate2 the weights of one of our NLLB models, in its int8."""
+"""CTranslate2's models, in its int8, and the settings that may be its best."""
 
 from __future__ import annotations
 
+import itertools
+import shutil
+from collections import ChainMap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ctranslate2.converters import TransformersConverter
 from ctranslate2.specs import TransformerSpec
 
+from benchmarks.engines import CT2_WORKERS, THREADS
+from benchmarks.measure import cpu_flags, is_intel
+from benchmarks.workers import Setting
 from unity_ggml.formats import Model
 
 
-def write_ct2_model(model: Model, folder: Path) -> None:
+def ct2_settings() -> list[Setting]:
+    choices = [[{CT2_WORKERS: "1"}, {CT2_WORKERS: str(THREADS)}]]
+    if "avx512bw" in cpu_flags():  # Its own kernels use AVX-512 only when asked.
+        choices.append([{}, {"CT2_FORCE_CPU_ISA": "AVX512"}])
+    # It multiplies with packed MKL on Intel's CPUs, and with oneDNN elsewhere. On a Zen 5, MKL
+    # takes ten times as long, so only Intel's get the choice.
+    if is_intel():
+        choices.append([{}, {"CT2_USE_MKL": "0"}])
+    return [dict(ChainMap(*each)) for each in itertools.product(*choices)]
+
+
+def convert_for_ct2(name: str, folder: Path, *tokenizer_files: str) -> Path:
+    """Converts a model of the hub with CTranslate2's own converter."""
+    converter = TransformersConverter(name, copy_files=list(tokenizer_files))
+    return Path(converter.convert(str(folder / "ct2"), quantization="int8"))
+
+
+def write_ct2_model(model: Model, folder: Path) -> Path:
+    """Gives it the weights of one of our NLLB models, whose tokenizer is in `folder`."""
+
     def array(name: str) -> np.ndarray:
         return np.array(model.tensor(name).numpy())
 
@@ -48,5 +74,8 @@ def write_ct2_model(model: Model, folder: Path) -> None:
     spec.config.decoder_start_token = "</s>"
     spec.validate()
     spec.optimize("int8")
-    folder.mkdir()
-    spec.save(str(folder))
+    output = folder / "ct2"
+    output.mkdir()
+    spec.save(str(output))
+    shutil.copy(folder / "tokenizer.model", output)
+    return output

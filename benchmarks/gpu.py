@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import shutil
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -18,11 +17,12 @@ import transformers
 from transformers.models.seamless_m4t.modeling_seamless_m4t import SeamlessM4TSpeechEncoder
 
 import unity_ggml
-from benchmarks import measure, workers
+from benchmarks import engines, measure
+from benchmarks.engines import Request
 from benchmarks.measure import print_header, print_row
 from benchmarks.random_models import write_card_model
 from benchmarks.sentences import TOKENS, make_request
-from benchmarks.workers import Request, Worker
+from benchmarks.workers import Program, Worker
 from unity_ggml.converter import Source, load_source
 
 CARDS = {"600M": "nllb-200_dense_distill_600m", "3.3B": "nllb-200_dense_3b"}
@@ -80,14 +80,12 @@ def ct2_translator(checkpoint: Path, torch_device: str) -> Iterator[Translate | 
         return
     from benchmarks.ct2_models import write_ct2_model
 
-    folder = checkpoint.with_name("ct2")
-    write_ct2_model(load_source(Source.of(checkpoint)), folder)
-    shutil.copy(checkpoint.with_name("tokenizer.model"), folder)
-    engine = "ct2-cuda" if torch_device.startswith("cuda") else "ct2"
-    with closing(Worker(workers.command(engine, folder, measure.THREADS))) as worker:
+    folder = write_ct2_model(load_source(Source.of(checkpoint)), checkpoint.parent)
+    engine = engines.ct2_tokens_on_cuda if torch_device.startswith("cuda") else engines.ct2_tokens
+    with closing(Worker(Program(engine, folder))) as worker:
         try:
             worker({"texts": ["red"], "beam_size": 1, "min_length": 1, "max_length": 1})
-        except (ValueError, BrokenPipeError):
+        except BrokenPipeError:
             yield None
         else:
             yield worker
@@ -126,15 +124,17 @@ def print_fallbacks(models: Mapping[str, unity_ggml.LoadedModel]) -> None:
 def compare_translation(size: str, folder: Path, options: argparse.Namespace) -> None:
     checkpoint = write_card_model(CARDS[size], folder)
     ours = load_ours(checkpoint, options.device)
-    engines = {type: our_translator(model) for type, model in ours.items()}
-    engines[BASELINE] = transformers_translator(ours["f16"], options.torch_device)
+    translators = {type: our_translator(model) for type, model in ours.items()}
+    translators[BASELINE] = transformers_translator(ours["f16"], options.torch_device)
     with ct2_translator(checkpoint, options.torch_device) as ct2:
         if ct2:
-            engines[CT2] = ct2
+            translators[CT2] = ct2
         for batch_size in options.batches:
             for beam_size in options.beams:
                 request = make_request(ours["f16"], batch_size, beam_size)
-                jobs = {name: partial(run_in_full, each, request) for name, each in engines.items()}
+                jobs = {
+                    name: partial(run_in_full, each, request) for name, each in translators.items()
+                }
                 work = f"NLLB-{size}, batch of {batch_size}, beam {beam_size}"
                 print_times(work, jobs, options.rounds)
     print_fallbacks(ours)

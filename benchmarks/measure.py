@@ -5,18 +5,18 @@ from __future__ import annotations
 import argparse
 import os
 import platform
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-THREADS = 2
+from benchmarks.engines import THREADS
+
 SHARED = Path(os.environ.get("UNITY_SHARED_DIR", Path(__file__).parents[2] / "shared"))
 
 # A child's peak memory starts from its parent's, so a bare interpreter stands between.
@@ -32,6 +32,7 @@ print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 10
 class Run(NamedTuple):
     seconds: float
     peak_bytes: float
+    answer: Any = None
 
 
 def run(command: Sequence[str | Path]) -> Run:
@@ -75,14 +76,22 @@ def print_header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def spread(seconds: Sequence[float]) -> str:
-    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f}-{max(seconds):.2f})"
+def _cpu_fields() -> dict[str, str]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
 
 
 def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    fields = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    fields = _cpu_fields()
     if "model name" not in fields:
-        return platform.processor()
+        return platform.processor() or platform.machine()
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+
+
+def cpu_flags() -> set[str]:
+    return set(_cpu_fields().get("flags", "").split())
+
+
+def is_intel() -> bool:
+    return _cpu_fields().get("vendor_id") == "GenuineIntel"

@@ -10,6 +10,8 @@ import json
 
 from benchmarks.measure import SHARED
 
+TEXT = SHARED / "real" / "text"
+
 
 def news(language: str) -> list[str]:
     """The 603 lines of NTREX-128."""
@@ -30,10 +32,14 @@ def passages() -> list[str]:
     return found
 
 
+def factbook() -> list[str]:
+    """Twenty passages of the World Factbook."""
+    lines = (TEXT / "factbook_passages.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line)["text"] for line in lines]
+
+
 def calibration_text() -> list[str]:
-    """Twenty passages of the World Factbook, and forty of The Time Machine."""
-    folder = SHARED / "real" / "text"
-    lines = (folder / "factbook_passages.jsonl").read_text(encoding="utf-8").splitlines()
-    novel = (folder / "time_machine_ch1-7.txt").read_text(encoding="utf-8").split("\n\n")
+    """The Factbook's passages, and forty of The Time Machine."""
+    novel = (TEXT / "time_machine_ch1-7.txt").read_text(encoding="utf-8").split("\n\n")
     paragraphs = [" ".join(each.split()) for each in novel if len(each) > 600]
-    return [*(json.loads(line)["text"] for line in lines[:20]), *paragraphs[:40]]
+    return [*factbook(), *paragraphs[:40]]

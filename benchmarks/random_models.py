@@ -14,7 +14,10 @@ from sentencepiece import sentencepiece_model_pb2
 
 from unity_ggml.converter import fairseq
 from unity_ggml.converter.hub import cards
-from unity_ggml.formats import Model, Role, Tensor
+from unity_ggml.formats import Model, Role, Tensor, Vocabulary
+from unity_ggml.formats.architectures import mpt
+from unity_ggml.formats.byte_spelling import spell
+from unity_ggml.formats.conventions import language_model_protocol
 from unity_ggml.formats.tensor import Floats
 
 TINY_TOKENIZER = Path(__file__).parents[1] / "examples" / "unity_tiny" / "tokenizer.model"
@@ -54,6 +57,21 @@ def with_random_tensors(declared: Model) -> Model:
 
     stored = {name: spec for name, spec in declared.specs.items() if name not in declared.ties}
     return replace(declared, tensors={n: tensor(n, spec.shape) for n, spec in stored.items()})
+
+
+def random_mpt() -> Model:
+    """It has 1.3 billion weights, and a vocabulary that llama.cpp accepts."""
+    config = mpt.MptConfig(n_layers=24)
+    pieces = [*(spell(bytes([byte])) for byte in range(256)), "ab"]
+    pieces += [f"w{index}" for index in range(len(pieces), config.vocab_size)]
+    vocabulary = Vocabulary(
+        tuple(pieces),
+        Vocabulary.rank_scores(len(pieces)),
+        merges=b"a b",
+        token_types=b"\1" * len(pieces),
+    )
+    model = with_random_tensors(mpt.declare(config))
+    return replace(model, vocabulary=vocabulary, protocol=language_model_protocol(()))
 
 
 def write_checkpoint(path: Path, shapes: Mapping[str, Sequence[int]]) -> None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import regex
 
 import unity_ggml
-from benchmarks.measure import interleaved, print_row
+from benchmarks.measure import print_row
 from benchmarks.news import news
 
 # NTREX's name for each file, and the two-letter code.
@@ -88,30 +88,12 @@ def measure(name: str, which: str, headlines: bool, lang: str | None) -> list[fl
     return [no_stop, *score(ours, expected), agreed, *score(theirs, expected)]
 
 
-def print_worst_cases() -> None:
-    """Prints the time for long runs of what the rules search through."""
-    print_row("Repeated", "Seconds for 0.5 M characters", "For 1 M")
-    print_row("---", "---:", "---:")
-    for unit in (".", ". ", '."', " ", "a", "a.", "A. ", ":", "|", "ก ", "a ", "Go on. ", "。"):
-        jobs = {
-            str(size): partial(unity_ggml.split_sentences, "A." + unit * (size // len(unit)))
-            for size in (500_000, 1_000_000)
-        }
-        seconds = (f"{min(each):.2f}" for each in interleaved(jobs, 2).values())
-        print_row("`" + unit.replace("|", "\\|") + "`", *seconds)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--articles", choices=ARTICLES, default="held-out")
     parser.add_argument("--headlines", action="store_true", help="join the headlines on too")
     parser.add_argument("--lang", help="tell our splitter this language instead of the true one")
-    parser.add_argument("--speed", action="store_true", help="time the worst cases instead")
     options = parser.parse_args()
-    if options.speed:
-        print_worst_cases()
-        return
-
     columns = ["No stop", "Recall", "Precision", "Precision, less shared cuts"]
     columns += ["sentencex recall", "sentencex precision"]
     print_row("Language", *columns)
