@@ -31,6 +31,7 @@ does, and those count.
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -108,25 +109,22 @@ def layout(model: Model) -> Layout:
         items.append(_pack_config(short))
         trailer[f"unity.types.{section}"] = "".join(_VALUE_CODES[type(v)] for v in short.values())
         trailer |= metadata.prefixed(section, {k: v for k, v in config.items() if k not in short})
+    lists = {}
     for field in metadata.VOCABULARIES:
-        if vocabulary := getattr(model, field):
-            blobs = _pieces_for_trailer(vocabulary) | vocabulary.blobs
-            trailer |= {f"unity.{field}.{name}": data for name, data in blobs.items()}
+        lists[field], blobs = _pack_vocabulary(getattr(model, field))
+        trailer |= {f"unity.{field}.{name}": data for name, data in blobs.items()}
 
     if model.probes:
         trailer[metadata.PROBES] = model.probes
 
     # Meta's runtime sizes its arena from this total. It counts f32, and a counter as an int64.
     arena_bytes = sum(t.size * (8 if t.type.is_integer else 4) for t in model.tensors.values())
-    items += [
-        _pack_vocabulary(model.vocabulary),
-        struct.pack("<qq", len(model.tensors), arena_bytes),
-    ]
+    items += [lists["vocabulary"], struct.pack("<qq", len(model.tensors), arena_bytes)]
     for name, tensor in model.tensors.items():
         is_row = name.endswith(".bias") and len(tensor.shape) == 1 and "adaptor" not in name
         shape = (1, *tensor.shape) if is_row else tensor.shape
         items += [_pack_string(name.encode()) + _pack_tensor_header(shape, tensor.type), tensor]
-    items.append(_pack_vocabulary(model.target_vocabulary))
+    items.append(lists["target_vocabulary"])
     return [*items, TRAILER_MAGIC, struct.pack("<q", len(trailer)), metadata.pack_values(trailer)]
 
 
@@ -152,29 +150,29 @@ def _pack_tensor_header(shape: Shape, tensor_type: TensorType) -> bytes:
     return struct.pack(f"<ii{len(shape)}q", len(shape), _TYPE_IDS[tensor_type], *shape[::-1])
 
 
-def _as_meta_lists(piece: str) -> bytes:
-    """Returns as much of a piece as fits Meta's list, with a space for `▁`."""
-    data = pieces.to_bytes(piece.replace("▁", " "))
-    if len(data) <= _MAX_PIECE_BYTES:
-        return data
-    return data[:_MAX_PIECE_BYTES].decode(errors="ignore").encode()
+def _spelled(own: Sequence[str]) -> list[bytes]:
+    """Returns each piece's bytes, with a space for `▁`."""
+    listed = pieces.to_bytes("\0".join(own).replace("▁", " ")).split(b"\0")
+    if len(listed) == len(own):  # No piece has a NUL, so the quick way was right.
+        return listed
+    return [pieces.to_bytes(piece.replace("▁", " ")) for piece in own]
 
 
-def _pieces_for_trailer(vocabulary: Vocabulary) -> dict[str, bytes]:
-    """Returns the pieces as GGUF stores them, if Meta's list would not give them back."""
-    own = vocabulary.pieces
-    text = "".join(own)
-    # A character has at most four bytes, so few pieces need measuring.
-    long_ones = (piece.replace("▁", " ") for piece in own if 4 * len(piece) > _MAX_PIECE_BYTES)
-    is_cut = any(len(pieces.to_bytes(piece)) > _MAX_PIECE_BYTES for piece in long_ones)
-    return pieces.pack(own) if is_cut or " " in text or not pieces.is_text(text) else {}
+def _shortened(piece: bytes) -> bytes:
+    """Returns as much of a piece as fits Meta's list."""
+    if len(piece) <= _MAX_PIECE_BYTES:
+        return piece
+    return piece[:_MAX_PIECE_BYTES].decode(errors="ignore").encode()
 
 
-def _pack_vocabulary(vocabulary: Vocabulary | None) -> bytes:
+def _pack_vocabulary(vocabulary: Vocabulary | None) -> tuple[bytes, dict[str, bytes]]:
+    """Returns Meta's list, and the trailer's blobs. Those have any pieces that the list changes."""
     if vocabulary is None:
-        return struct.pack("<q", 0)
-    listed = list(map(_as_meta_lists, vocabulary.pieces))
-    return b"".join([
+        return struct.pack("<q", 0), {}
+    listed, text = _spelled(vocabulary.pieces), "".join(vocabulary.pieces)
+    if is_cut := max(map(len, listed), default=0) > _MAX_PIECE_BYTES:
+        listed = list(map(_shortened, listed))
+    packed = b"".join([
         struct.pack("<q", len(listed)),
         _pack_string(b"\0".join(listed)),
         _pack_tensor_header((len(listed),), TensorType.I8),
@@ -182,6 +180,8 @@ def _pack_vocabulary(vocabulary: Vocabulary | None) -> bytes:
         _pack_tensor_header((len(listed),), TensorType.F32),
         vocabulary.scores.tobytes(),
     ])  # fmt: skip
+    is_changed = is_cut or " " in text or not pieces.is_text(text)
+    return packed, (pieces.pack(vocabulary.pieces) if is_changed else {}) | vocabulary.blobs
 
 
 def read(file: MappedFile) -> ModelFile:

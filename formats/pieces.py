@@ -13,14 +13,11 @@ A vocabulary with the 256 pieces `<0x00>` to `<0xFF>` spells a character that ha
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from unity_ggml.formats.binary import MAX_TOKENS, MappedFile, decode
-
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def to_bytes(piece: str) -> bytes:
@@ -34,7 +31,10 @@ def from_bytes(data: bytes) -> str:
 
 def is_text(piece: str) -> bool:
     """Returns whether a piece is valid UTF-8 with no NUL."""
-    return not _NOT_TEXT.search(piece)
+    try:
+        return 0 not in piece.encode()
+    except UnicodeEncodeError:
+        return False
 
 
 def pack(pieces: Sequence[str]) -> dict[str, bytes]:

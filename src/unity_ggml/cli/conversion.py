@@ -17,7 +17,6 @@ from unity_ggml.cli.quality import advise_calibration, advise_converting_first, 
 from unity_ggml.cli.trimming import TrimmingCommand, print_trimming, trimming_options
 from unity_ggml.cli.tuning import StatusPrinter, print_tuning, tuning_options
 from unity_ggml.cli.verification import print_report
-from unity_ggml.formats import read_file
 from unity_ggml.locating import locate_model
 from unity_ggml.quantize import RECIPES
 from unity_ggml.text_files import file_behind, read_lines
@@ -95,7 +94,7 @@ def convert(source: str | None, model_name: str | None, out: str | None, **optio
         print_report(summary.verification)
     _print_summary(summary, "Wrote")
     if options["type"] and summary.errors:  # Otherwise it rounded nothing.
-        advise_converting_first(summary, read_file(summary.path).model)
+        advise_converting_first(summary)
 
 
 @click.command(cls=TrimmingCommand, epilog=f"The built-in types are {', '.join(RECIPES)}.")
@@ -156,7 +155,7 @@ def quantize(
         click.echo(f"That is {summary.size_bytes:,} bytes.")
     elif not options["calibration"] and not summary.tuning:
         arguments = click.get_current_context().meta[ARGUMENTS]
-        advise_calibration(summary, read_file(model).model, model, arguments)
+        advise_calibration(summary, model, arguments)
 
 
 def _print_summary(summary: Summary, verb: str) -> None:

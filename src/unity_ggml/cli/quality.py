@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from unity_ggml.formats import Model, Role, TensorType
+from unity_ggml.formats import Model, Role, TensorType, read_file
 from unity_ggml.formats.protocol import LANGUAGE_MODEL
 from unity_ggml.quantize.plan import role_of
 from unity_ggml.toolkit.calibration.examples import DECODER, SPEECH, TEXT
@@ -36,10 +36,11 @@ def print_quality(summary: Summary) -> None:
         click.echo(f"Warning: {name} is ruined. Do not use it; give it more bits.", err=True)
 
 
-def advise_calibration(
-    summary: Summary, model: Model, source: Path, arguments: Sequence[str]
-) -> None:
+def advise_calibration(summary: Summary, source: Path, arguments: Sequence[str]) -> None:
     """Gives the commands that calibrate `source` and repeat `arguments`, if that would pay."""
+    if not _coarse_tensors(summary):
+        return  # This saves reading the file again.
+    model = read_file(source).model
     if not _wants_calibration(summary, model):
         return
     has_text, has_speech = _takes_text(model), _takes_speech(model)
@@ -54,9 +55,9 @@ def advise_calibration(
     click.echo(f"{_COST} Run: {line}")
 
 
-def advise_converting_first(summary: Summary, model: Model) -> None:
+def advise_converting_first(summary: Summary) -> None:
     """`convert` has no file of its source, and so can neither calibrate nor measure."""
-    if _wants_calibration(summary, model):
+    if _coarse_tensors(summary) and _wants_calibration(summary, read_file(summary.path).model):
         click.echo(f"{_COST} Convert to f16, and then use `calibrate` and `quantize`.")
 
 
@@ -69,12 +70,17 @@ def _takes_speech(model: Model) -> bool:
     return f"{SPEECH}_frontend" in model.layers
 
 
+def _coarse_tensors(summary: Summary) -> set[str]:
+    types = summary.types
+    return {name for name in types if TensorType[types[name].upper()].bits <= _FOUR_BITS}
+
+
 def _wants_calibration(summary: Summary, model: Model) -> bool:
     """Returns whether it can be run, and a good part of its weights have fewer than five bits."""
     if not (_takes_text(model) or _takes_speech(model)):
         return False
     matrices = [n for n in summary.types if n in model.specs and role_of(model, n) is Role.MATRIX]
-    coarse = [n for n in matrices if TensorType[summary.types[n].upper()].bits <= _FOUR_BITS]
+    coarse = _coarse_tensors(summary).intersection(matrices)
     sizes = [sum(model.tensor(name).size for name in names) for names in (coarse, matrices)]
     return sizes[0] > _MIN_COARSE_SHARE * sizes[1]
 
