@@ -6,13 +6,14 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from unity_ggml.base.checks import current_checks
 from unity_ggml.base.inputs import InputFiles
 from unity_ggml.converter import huggingface, licenses, meta, openai_whisper, speech, units
 from unity_ggml.converter.hub import cards
 from unity_ggml.converter.hub.hashes import rehashing
 from unity_ggml.converter.hub.locations import has_file_suffix, is_hub_id
 from unity_ggml.converter.hub.repository import CONFIG, WEIGHTS, Repository, owns
-from unity_ggml.converter.readers.checkpoint import read_checkpoint
+from unity_ggml.converter.readers.checkpoint import read_named_checkpoint
 from unity_ggml.converter.readers.exports import refuse_local_export
 from unity_ggml.converter.readers.fairseq2_run import is_in_run
 from unity_ggml.converter.readers.live_module import read_module
@@ -139,18 +140,18 @@ def _from_file(source: Source, path: Path) -> Model:
 
 
 def _from_checkpoint(source: Source, path: Path) -> Model:
-    keys = read_checkpoint(path).keys()
-    if openai_whisper.has_own_layout(keys):
+    saved, parent = read_named_checkpoint(path)
+    if openai_whisper.has_own_layout(saved.keys()):
         return openai_whisper.load(source, path)
-    if huggingface.has_own_layout(keys):
+    if huggingface.has_own_layout(saved.keys()):
         return huggingface.load_checkpoint(source, path)
-    return meta.from_checkpoint(source, path, _base(source))
+    return meta.from_saved(source, path, saved, parent, _base(source))
 
 
 def _from_model_file(source: Source, path: Path) -> Model:
     source.refuse("base", because="is a converted model")
     opened = read_file(path)
-    opened.check_checksums()
+    current_checks().add(opened.check_checksums)
     model = opened.model
     needs_card = missing_table(model) == "languages"
     if (source.card and not needs_card) or source.hparams.keys() & model.hparams.keys():

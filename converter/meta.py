@@ -108,7 +108,13 @@ def from_run(source: Source, path: Path, base: Model | None) -> Model:
 
 def from_checkpoint(source: Source, path: Path, base: Model | None) -> Model:
     """Loads the checkpoint at `path`. `base` supplies any parts that a fine-tune left out."""
-    wrapped, parent = read_named_checkpoint(path)
+    return from_saved(source, path, *read_named_checkpoint(path), base)
+
+
+def from_saved(
+    source: Source, path: Path, wrapped: Checkpoint, parent: str, base: Model | None
+) -> Model:
+    """Does the same, given what `read_named_checkpoint` found."""
     checkpoint = _bare_model(wrapped, path)
     given = source.card or cards.find_card(path.parent, path.stem)
     card = None

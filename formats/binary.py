@@ -7,6 +7,9 @@ import os
 import struct
 import sys
 import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from zlib_ng import zlib_ng
 
 from unity_ggml.base.errors import GET_AGAIN, UnityError
 from unity_ggml.base.inputs import changed_error, note_input
+from unity_ggml.base.parallel import results_in_order
 from unity_ggml.formats.tensor import Bytes, Shape, Tensor, TensorType
 
 # Far above any real model. The native loader's `cursor.h` has the same.
@@ -25,6 +29,8 @@ MAX_VALUE_BYTES = 1 << 28
 
 _COPY_BELOW_BYTES = 1 << 16
 _CRC_WINDOW_BYTES = 1 << 19  # Small enough to stay in a core's own cache.
+_CRC_TASK_BYTES = 1 << 25
+_SHORT_BYTES = 1 << 16  # Less than this is not worth a thread, or remembering its checksum.
 _MAX_READ_BYTES = 1 << 30  # No system reads 2 GiB in one call.
 
 
@@ -38,6 +44,8 @@ class MappedFile:
         weakref.finalize(self, self.stream.close)
         status = os.fstat(self.stream.fileno())
         self.size, self._modified_ns = status.st_size, status.st_mtime_ns
+        self._seen: dict[int, tuple[int, int]] = {}
+        """By their offset, the size and the CRC-32 of the rows that its tensors have read."""
 
     def error(self, message: str) -> UnityError:
         return UnityError(f"{self.path}: {message}")
@@ -81,8 +89,32 @@ class MappedFile:
             raise self.error(f"the file is truncated or damaged; {GET_AGAIN}")
         return data
 
-    def crc32(self, offset: int, nbytes: int) -> int:
-        """Returns the CRC-32 of `nbytes` bytes from `offset`. Thread-safe."""
+    def checksums(self, spans: Sequence[tuple[int, int]], threads: int | None = None) -> list[int]:
+        """Returns the CRC-32 of each span, which is an offset and a size.
+
+        Rows that a tensor has read are not read again, so it is those very bytes that count.
+        """
+        pieces = [(index, *each) for index, span in enumerate(spans) for each in self._cut(*span)]
+        tasks = (partial(self._crc32, at, size) for _, at, size, crc in pieces if crc is None)
+        found = [0] * len(spans)
+        with closing(results_in_order(tasks, threads)) as computed:
+            for index, _, size, known in pieces:
+                crc = next(computed) if known is None else known
+                found[index] = zlib_ng.crc32_combine(found[index], crc, size)
+        return found
+
+    def _cut(self, offset: int, nbytes: int) -> Iterator[tuple[int, int, int | None]]:
+        """Yields the pieces of a span: an offset, a size, and a CRC-32 if that is quick to get."""
+        end = offset + nbytes
+        while offset < end:
+            size, crc = self._seen.get(offset, (0, None))
+            if not 0 < size <= end - offset:
+                size = min(_CRC_TASK_BYTES, end - offset)
+                crc = self._crc32(offset, size) if size < _SHORT_BYTES else None
+            yield offset, size, crc
+            offset += size
+
+    def _crc32(self, offset: int, nbytes: int) -> int:
         crc, end = 0, offset + nbytes
         for start in range(offset, end, _CRC_WINDOW_BYTES):
             crc = zlib_ng.crc32(self.window(start, min(_CRC_WINDOW_BYTES, end - start)).data, crc)
@@ -102,7 +134,10 @@ class MappedFile:
         """Returns the contiguous tensor at `offset`, checked against the file's size."""
 
         def read(start: int, stop: int) -> Bytes:
-            rows = self.window(offset + start * row_bytes, (stop - start) * row_bytes)
+            first = offset + start * row_bytes
+            rows = self.window(first, (stop - start) * row_bytes)
+            if rows.nbytes >= _SHORT_BYTES and first not in self._seen:
+                self._seen[first] = rows.nbytes, zlib_ng.crc32(rows.data)
             return rows.reshape(stop - start, row_bytes)
 
         tensor = Tensor(shape, tensor_type, read)

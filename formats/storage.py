@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
+from typing import BinaryIO
 
 from zlib_ng import zlib_ng  # Its CRC-32 is ten times as fast as zlib's.
 
@@ -20,14 +22,13 @@ from unity_ggml.base.progress import Progress
 from unity_ggml.formats.binary import MappedFile
 from unity_ggml.formats.layer import Role
 from unity_ggml.formats.model import Model
-from unity_ggml.formats.tensor import Bytes, Tensor, TensorType
+from unity_ggml.formats.tensor import Tensor, TensorType
 
 Layout = Sequence[bytes | Tensor]
 """A file's contents in order, up to the checksum table that ends it."""
 
 METADATA = "metadata"
 IF_EDITED = 'if you edited it, see "After other programs\' tools" in docs/formats.md'
-_CHECKSUM_TASK_BYTES = 1 << 25
 
 
 class Blank(bytes):
@@ -91,35 +92,74 @@ def write_layout(
     has_checksums: bool = True,
 ) -> None:
     """Writes `layout` and then its checksums to `path`, preparing rows on `threads` threads."""
-    tensors = [item for item in layout if not isinstance(item, bytes)]
-    total = layout_bytes(layout)
-    checksums: list[int] = []
-    metadata: list[tuple[int, bytes]] = []  # Everything that is not a tensor, with its offset.
-    # The system lets only one thread at a time write to a file, so this one does nothing else.
-    tasks = (partial(_with_crc, each.read, *rows) for each in tensors for rows in each.chunks())
-    with closing(results_in_order(tasks, threads)) as chunks, path.open("wb") as stream:
+    *offsets, end = accumulate(map(_size_of, layout), initial=0)
+    placed = list(zip(offsets, layout, strict=True))
+    with path.open("wb") as stream:
         _reserve(stream.fileno(), layout_bytes(layout, has_checksums))
-        for item in layout:
-            if isinstance(item, bytes):
-                metadata.append((stream.tell(), item))
-                stream.write(item)
-                continue
-            checksums.append(0)
-            for _ in item.chunks():
-                rows, crc = next(chunks)
-                checksums[-1] = zlib_ng.crc32_combine(checksums[-1], crc, rows.nbytes)
-                stream.write(rows.data)
-                if progress:
-                    progress(stream.tell(), total)
+        output = _Output(stream)
+        checksums = output.write_all(placed, threads, progress, layout_bytes(layout))
         metadata_crc = 0
-        for offset, data in metadata:
-            if isinstance(data, Blank):
-                stream.seek(offset)
-                stream.write(data := data.fill(checksums))
-            metadata_crc = zlib_ng.crc32(data, metadata_crc)
+        for offset, item in placed:
+            if isinstance(item, Blank):
+                output.write(offset, item := item.fill(checksums))
+            if isinstance(item, bytes):
+                metadata_crc = zlib_ng.crc32(item, metadata_crc)
         if has_checksums:
-            stream.seek(0, os.SEEK_END)
-            stream.write(_checksum_table([metadata_crc, *checksums]))
+            output.write(end, _checksum_table([metadata_crc, *checksums]))
+
+
+class _Output:
+    """A file that several threads write to, each at its own place."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+
+    def write(self, offset: int, data: bytes | memoryview) -> None:
+        with self._lock:
+            self._stream.seek(offset)
+            self._stream.write(data)
+
+    def write_all(
+        self,
+        placed: Sequence[tuple[int, bytes | Tensor]],
+        threads: int | None,
+        progress: Progress | None,
+        total: int,
+    ) -> list[int]:
+        """Writes each item at its offset, and returns the CRC-32 of each tensor."""
+        tasks = (
+            partial(self._write_rows, offset, item, *rows)
+            for offset, item in placed
+            if not isinstance(item, bytes)
+            for rows in item.chunks()
+        )
+        checksums = []
+        with closing(results_in_order(tasks, threads)) as crcs:
+            for offset, item in placed:
+                if isinstance(item, bytes):
+                    self.write(offset, item)
+                    continue
+                crc = 0
+                for start, stop in item.chunks():
+                    crc = zlib_ng.crc32_combine(crc, next(crcs), (stop - start) * item.row_bytes)
+                    if progress:
+                        progress(offset + stop * item.row_bytes, total)
+                checksums.append(crc)
+        return checksums
+
+    def _write_rows(self, offset: int, tensor: Tensor, start: int, stop: int) -> int:
+        """Returns their CRC-32.
+
+        The thread that makes the rows also writes them. They are then still in its cache, and its
+        next rows take the same memory, where rows that waited in a queue would need fresh pages.
+        """
+        rows = tensor.read(start, stop)
+        self.write(offset + start * tensor.row_bytes, rows.data)
+        return zlib_ng.crc32(rows.data)
+
+
+def _size_of(item: bytes | Tensor) -> int:
+    return len(item) if isinstance(item, bytes) else item.nbytes
 
 
 def _reserve(descriptor: int, nbytes: int) -> None:
@@ -133,18 +173,10 @@ def _reserve(descriptor: int, nbytes: int) -> None:
         ctypes.CDLL(None).fallocate(descriptor, keep_size, ctypes.c_long(0), ctypes.c_long(nbytes))
 
 
-def _with_crc(read: Callable[[int, int], Bytes], start: int, stop: int) -> tuple[Bytes, int]:
-    """Returns the rows and their CRC-32, which is quickest to take while they are in the cache."""
-    rows = read(start, stop)
-    return rows, zlib_ng.crc32(rows.data)
-
-
 def layout_bytes(layout: Layout, has_checksums: bool = True) -> int:
     """Returns the size of the file that `layout` makes."""
-    tensor_bytes = [item.nbytes for item in layout if not isinstance(item, bytes)]
-    other_bytes = sum(len(item) for item in layout if isinstance(item, bytes))
-    table_bytes = checksum_table_bytes(len(tensor_bytes)) if has_checksums else 0
-    return sum(tensor_bytes) + other_bytes + table_bytes
+    num_tensors = sum(not isinstance(item, bytes) for item in layout)
+    return sum(map(_size_of, layout)) + (checksum_table_bytes(num_tensors) if has_checksums else 0)
 
 
 @dataclass(frozen=True)
@@ -181,27 +213,19 @@ class Part:
 
     def _checksums(self, model: Model, end: int, threads: int | None) -> dict[str, int]:
         """Returns those of the bytes before `end`, in the order of the table."""
-        spans = self._spans(model, end)
-        tasks = (partial(self.file.crc32, start, stop - start) for _, start, stop in spans)
-        found = dict.fromkeys([METADATA, *self.offsets], 0)
-        with closing(results_in_order(tasks, threads)) as crcs:
-            for (name, start, stop), crc in zip(spans, crcs, strict=True):
-                found[name] = zlib_ng.crc32_combine(found[name], crc, stop - start)
-        return found
-
-    def _spans(self, model: Model, end: int) -> list[tuple[str, int, int]]:
-        """Returns short spans that cover the file, each as its checksum's name, start and stop."""
-        whole, position = [], 0
+        names, spans, position = [], [], 0
         for name, offset in self.offsets.items():
-            whole.append((METADATA, position, offset))
-            position = offset + model.tensors[name].nbytes
-            whole.append((name, offset, position))
-        whole.append((METADATA, position, end))
-        return [
-            (name, offset, min(offset + _CHECKSUM_TASK_BYTES, stop))
-            for name, start, stop in whole
-            for offset in range(start, stop, _CHECKSUM_TASK_BYTES)
-        ]
+            nbytes = model.tensors[name].nbytes
+            names += [METADATA, name]
+            spans += [(position, offset - position), (offset, nbytes)]
+            position = offset + nbytes
+        names.append(METADATA)
+        spans.append((position, end - position))
+        crcs = self.file.checksums(spans, threads)
+        found = dict.fromkeys([METADATA, *self.offsets], 0)
+        for name, (_, nbytes), crc in zip(names, spans, crcs, strict=True):
+            found[name] = zlib_ng.crc32_combine(found[name], crc, max(0, nbytes))
+        return found
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,7 @@ import struct
 import threading
 import zipfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
-from unity_ggml.base.parallel import results_in_order
+from unity_ggml.base.checks import current_checks
 from unity_ggml.converter.readers.pickles import Unpickler, View
 from unity_ggml.formats import Tensor, UnityError
 from unity_ggml.formats.binary import Cursor, MappedFile
@@ -52,7 +50,7 @@ def is_torch_file(file: MappedFile) -> bool:
 def read_torch_file(file: MappedFile) -> tuple[dict[str, Tensor], str]:
     """Returns the state dict, wherever it is in the file, and the `model_name` entry.
 
-    Keys that share data share a Tensor. The first read of any checks the whole checkpoint.
+    Keys that share data share a Tensor. Reading any has the whole checkpoint checked.
     """
     try:
         contents, extents = _read(file)
@@ -122,21 +120,24 @@ def _count_tensors(entries: Mapping[Any, Any]) -> int:
 
 
 class _Guard:
-    """Checks a checkpoint once, before its first weight is read. Thread-safe."""
+    """Checks a checkpoint once, when its first weight is read or as late as the job allows."""
 
     def __init__(self, file: MappedFile) -> None:
-        self._file, self._lock = file, threading.Lock()
+        self._file, self._lock, self._checks = file, threading.Lock(), current_checks()
         self._damaged: list[str] | None = None
 
     def checking(self, tensor: Tensor) -> Tensor:
         def read(start: int, stop: int) -> Bytes:
-            with self._lock:
-                if self._damaged is None:
-                    self._damaged = _damaged_entries(self._file)
-            _refuse_damaged(self._file, self._damaged)
+            self._checks.add(self._check)
             return tensor.read(start, stop)
 
         return replace(tensor, read=read)
+
+    def _check(self) -> None:
+        with self._lock:
+            if self._damaged is None:
+                self._damaged = _damaged_entries(self._file)
+        _refuse_damaged(self._file, self._damaged)
 
 
 def check_checksums(path: Path) -> None:
@@ -163,9 +164,8 @@ def _damaged_entries(file: MappedFile) -> list[str]:
             for entry in archive.infolist()
             if "/data/" in entry.filename and _has_checksum(entry) and entry.file_size < 2**31
         ]
-    tasks = (partial(file.crc32, _data_offset(file, each), each.file_size) for each in entries)
-    with closing(results_in_order(tasks)) as crcs:
-        wrong = [each.filename for each, crc in zip(entries, crcs, strict=True) if crc != each.CRC]
+    crcs = file.checksums([(_data_offset(file, each), each.file_size) for each in entries])
+    wrong = [each.filename for each, crc in zip(entries, crcs, strict=True) if crc != each.CRC]
     return wrong if len(wrong) < len(entries) else []
 
 

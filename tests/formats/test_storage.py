@@ -25,7 +25,7 @@ def test_a_layout_is_written_in_order_with_zlibs_checksums(threads, monkeypatch)
 
 @pytest.mark.parametrize("suffix", ["ggml", "gguf"])
 def test_damage_is_found_in_any_piece_of_a_tensor(suffix, tiny_file, monkeypatch):
-    monkeypatch.setattr(storage, "_CHECKSUM_TASK_BYTES", 50_001)
+    monkeypatch.setattr(binary, "_CRC_TASK_BYTES", 50_001)
     monkeypatch.setattr(binary, "_CRC_WINDOW_BYTES", 20_003)
     whole = read_file(tiny_file("f32", suffix))
     assert whole.damaged() == []

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unity_ggml.base.checks import current_checks, postponed_checks
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import check_distinct
 from unity_ggml.base.progress import Progress
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@postponed_checks()
 def convert_model(
     source: PathLike | Module,
     out: PathLike | None = None,
@@ -121,6 +123,8 @@ def convert_model(
     is_bare = container_for(path, model) in (LEGACY, WHISPER_CPP)
     if is_bare and (name or license or is_non_commercial(model.license)):
         log.warning("%s has no room for the model's name or licence", path)
+    if trimming:  # It is slow, and runs the model.
+        current_checks().run()
     trimmed = trimming.applied_to(model)
 
     def check(written: Path) -> Report | None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from unity_ggml.base.checks import current_checks, postponed_checks
 from unity_ggml.base.inputs import InputFiles, PathLike
 from unity_ggml.base.output import atomic_output, check_distinct
 from unity_ggml.base.progress import Progress
@@ -33,6 +34,7 @@ from unity_ggml.toolkit.trimming import Trimming
 from unity_ggml.toolkit.tuning.request import TuningProgress, TuningRequest
 
 
+@postponed_checks()
 def quantize_model(
     path: PathLike,
     type: PathLike,
@@ -88,12 +90,17 @@ def quantize_model(
         _check_recipe_path(save_recipe, target, input_files)
     statistics = Calibration(Path(calibration), opened.model) if calibration else None
     if not dry_run:
-        opened.check_checksums(threads)
+        current_checks().add(partial(opened.check_checksums, threads))
+    # These are slow, or keep something before the model is written, so they must fail early.
+    fails_early = trimming or tuning or statistics or request.is_auto or save_recipe
+    if fails_early:
+        current_checks().run()
 
     trimmed = trimming.applied_to(opened.model)
     subject = Subject(path, trimmed.model, bool(trimming), target, statistics, threads)
     recipe = request.choose(_with_marks(subject) if tuning else subject, progress)
-    summary = preview(subject.model, target, recipe, statistics)
+    if dry_run or fails_early:
+        summary = preview(subject.model, target, recipe, statistics)
     if save_recipe:
         _save_recipe(recipe, Path(save_recipe), input_files)
 

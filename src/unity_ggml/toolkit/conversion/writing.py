@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from unity_ggml.base.checks import current_checks
 from unity_ggml.base.inputs import InputFiles
 from unity_ggml.base.output import atomic_output
 from unity_ggml.base.progress import Progress
@@ -73,7 +74,8 @@ def write_model(
 ) -> Summary:
     """Writes `path` whole or not at all. `check` sees the file before it takes that name.
 
-    `inputs` are the files that `model` came from, which `path` may not replace.
+    `inputs` are the files that `model` came from, which `path` may not replace. Any checks of
+    them that were postponed must pass first.
     """
     container = container_for(path, model)
     if container is GGUF and lacks_merges(model):
@@ -88,6 +90,7 @@ def write_model(
         log.warning("%s: %s", path, warning)
     with atomic_output(path, inputs) as temporary:
         container.write(encoded, temporary, threads, progress)
+        current_checks().run()
         verification = check(temporary)
     return replace(summary, errors=errors.relative_errors(), verification=verification)
 
