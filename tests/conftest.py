@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import sys
@@ -31,6 +32,11 @@ if find_spec("torch"):
     torch.set_num_threads(1)
 else:
     sys.meta_path.append(SkipOnImport)
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection a walk through all of PyTorch and transformers."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
