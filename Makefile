@@ -92,10 +92,10 @@ test: install
 test-stock: install
 	UNITY_KERNELS=ggml $(BIN)/pytest --numprocesses auto --dist loadfile tests/native tests/architectures tests/verify tests/speech
 
-# Downloads published weights.
+# Downloads published weights. Each worker may hold several copies of a model of 2 GB.
 test-real: install
 	$(BIN)/pip install --quiet --constraint constraints.txt onnx onnxruntime
-	$(BIN)/pytest -m real_weights
+	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal -m real_weights
 
 # Needs about 20 GB of disk.
 test-full-size: install
@@ -168,7 +168,7 @@ $(SANITIZED): install
 test-sanitize: $(SANITIZED)
 	LD_PRELOAD="$$(ldd $</lib/libunity.so | awk '/asan/ {print $$3}')" PYTHONPATH=$(abspath build/sanitize) \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		$(BIN)/pytest --capture=sys $(NATIVE_TESTS)
+		$(BIN)/pytest --numprocesses auto --dist loadfile --capture=sys $(NATIVE_TESTS)
 
 fuzz: $(FUZZ_LOADERS:%=fuzz-%)
 fuzz-%: $(SANITIZED)

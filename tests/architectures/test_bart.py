@@ -10,6 +10,7 @@ import transformers
 
 import unity_ggml
 from tests.helpers.bart_models import greedy, save_random_model
+from tests.helpers.onednn import on_onednn
 from tests.support import ODD_TEXTS, cli, refusal, shared
 
 
@@ -56,7 +57,7 @@ def test_published_weights():
     lines = shared("real/text/factbook_passages.jsonl").read_text(encoding="utf-8").splitlines()
     passages = [json.loads(line)["text"] for line in lines[:10]]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    expected_model = transformers.BartForConditionalGeneration.from_pretrained(name)
+    expected_model = on_onednn(transformers.BartForConditionalGeneration.from_pretrained(name))
     try:
         cli("convert", name, "--verify")
         model = unity_ggml.load("bart-large-cnn.gguf")

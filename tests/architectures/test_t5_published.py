@@ -2,10 +2,10 @@
 
 import pytest
 import sacrebleu
-import torch
 import transformers
 
 import unity_ggml
+from tests.helpers.onednn import on_onednn
 from tests.helpers.t5_models import as_transformers
 from tests.support import cli, shared
 
@@ -26,17 +26,15 @@ def news(language):
 
 
 def generate_all(name, texts, beam_size, length):
-    model = transformers.T5ForConditionalGeneration.from_pretrained(name)
+    model = on_onednn(transformers.T5ForConditionalGeneration.from_pretrained(name))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     order, outputs = sorted(range(len(texts)), key=lambda i: len(texts[i])), {}
-    torch.set_num_threads(2)
     for start in range(0, len(texts), 16):
         batch = order[start : start + 16]
         inputs = tokenizer([texts[i] for i in batch], padding=True, return_tensors="pt")
         rows = model.generate(**inputs, num_beams=beam_size, max_new_tokens=length).tolist()
         for index, row in zip(batch, rows, strict=True):
             outputs[index] = row[: row.index(1) + 1] if 1 in row else row
-    torch.set_num_threads(1)
     return [outputs[index] for index in range(len(texts))]
 
 

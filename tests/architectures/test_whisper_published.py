@@ -10,7 +10,7 @@ import torch
 import transformers
 
 import unity_ggml
-from tests.helpers.whisper_models import raw_tokens
+from tests.helpers.onednn import on_onednn
 from tests.support import ODD_TEXTS, read_json, shared
 from unity_ggml.converter.loading import load_source
 from unity_ggml.converter.source import Source
@@ -39,7 +39,7 @@ def clips():
 def expected_tokens(model, extractor, batch):
     """Each clip's tokens for each task. The encoder runs once for both."""
     features = extractor(batch, sampling_rate=16000, return_tensors="pt").input_features
-    hidden = model.model.encoder(features).last_hidden_state
+    hidden = torch.cat([model.model.encoder(each[None]).last_hidden_state for each in features])
     end = model.generation_config.eos_token_id
     for task in "transcribe", "translate":
         encoded = transformers.modeling_outputs.BaseModelOutput(hidden)
@@ -51,7 +51,7 @@ def expected_tokens(model, extractor, batch):
 @pytest.mark.parametrize("size", ["tiny", "base"])
 def test_raw_gives_transformers_tokens(size):
     folder, paths = folder_of(size), clips()
-    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    model = on_onednn(transformers.WhisperForConditionalGeneration.from_pretrained(folder))
     extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
     native = unity_ggml.load(unity_ggml.convert_model(folder, "whisper.gguf", type="f32").path)
     differing = {"transcribe": [], "translate": []}
@@ -60,8 +60,10 @@ def test_raw_gives_transformers_tokens(size):
         batch = [soundfile.read(path, 30 * 16000, dtype="float32")[0] for path in named]
         for task, rows in expected_tokens(model, extractor, batch):
             target = "eng" if task == "translate" else None
-            for path, samples, tokens in zip(named, batch, rows, strict=True):
-                if raw_tokens(native, samples, MAX_TOKENS, tgt_lang=target) != tokens:
+            options = {"raw": True, "max_length": MAX_TOKENS, "tgt_lang": target}
+            found = native.translate_recordings(batch, **options)
+            for path, ours, tokens in zip(named, found, rows, strict=True):
+                if ours.tokens != tokens:
                     differing[task].append(path.name)
     print(f"whisper-{size}, of {len(paths)} clips these differ: {differing}")
     assert all(len(names) <= 0.02 * len(paths) for names in differing.values()), differing

@@ -12,6 +12,7 @@ import transformers
 import unity_ggml
 from tests.helpers.bart_models import save_random_model
 from tests.helpers.mpt_models import save_mpt
+from tests.helpers.onednn import on_onednn
 from tests.helpers.t5_models import save_t5
 from tests.helpers.transformers_models import new_tokenizer, random_model, save
 from tests.support import TEXT_SAMPLES, cli, installed, json_lines, read_json, refusal, run, shared
@@ -246,7 +247,7 @@ def test_the_published_summarizer():
         for document in list(dict.fromkeys(documents))[:5]
     ]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    expected = transformers.BartForConditionalGeneration.from_pretrained(name)
+    expected = on_onednn(transformers.BartForConditionalGeneration.from_pretrained(name))
     try:
         cli("convert", name)
         summaries = cli("translate", "bart-large-cnn.gguf", *articles).stdout.splitlines()

@@ -10,6 +10,7 @@ import pytest
 import transformers
 
 import unity_ggml
+from tests.helpers.onednn import on_onednn
 from tests.helpers.sounds import (
     NOT_SPEECH,
     at_level,
@@ -144,6 +145,7 @@ def test_each_window_has_its_own_language(published):
 @pytest.mark.parametrize("size", ["tiny", "base"])
 def test_nine_in_ten_word_times_are_those_of_transformers(published, size):
     pipeline = transformers.pipeline("automatic-speech-recognition", f"openai/whisper-{size}")
+    on_onednn(pipeline.model)
     errors = []
     for samples, _ in clips("LJ", 0, 26, 2) + clips("fleurs", 3, 30, 6):
         theirs = pipeline(samples, return_timestamps="word", generate_kwargs={"num_beams": 1})
