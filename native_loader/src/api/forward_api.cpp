@@ -13,6 +13,7 @@ struct unity_state {
     std::shared_ptr<const LoadedModel> loaded;
     const Layer* layer = nullptr;
     size_t num_inputs = 0;
+    std::string kernels;  // They choose how the caches are laid out.
 };
 
 namespace {
@@ -25,6 +26,9 @@ State* bind_state(unity_state* handle, const unity_context& context, const Layer
         handle->loaded = context.loaded;
         handle->layer = &layer;
         handle->num_inputs = num_inputs;
+        handle->kernels = context.executor->kernels_name();
+    } else if (handle->kernels != context.executor->kernels_name()) {
+        bad_input("the state was started on other kernels, ", handle->kernels);
     } else if (handle->layer != &layer || handle->num_inputs != num_inputs) {
         bad_input("the state was started with another layer or other inputs; use one for each");
     }

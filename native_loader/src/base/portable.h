@@ -12,6 +12,15 @@ inline bool are_finite(const float* values, size_t count) {
     return std::all_of(values, values + count, [](float x) { return std::isfinite(x); });
 }
 
+// Asks the CPU to bring these bytes into its cache. They need not exist.
+inline void prefetch([[maybe_unused]] const void* data, [[maybe_unused]] size_t size_bytes) {
+#ifdef __GNUC__
+    for (size_t line = 0; line < size_bytes; line += 64) {
+        __builtin_prefetch(static_cast<const char*>(data) + line, 0, 2);
+    }
+#endif
+}
+
 // exp(x) for x <= 0, to 2e-7, in a form that compilers turn into vector instructions.
 [[gnu::always_inline]] inline float exp_nonpositive(float x) {
     constexpr float rounder = 12582912;  // 1.5 * 2^23: adding it leaves an integer in the low bits.

@@ -20,6 +20,15 @@ void copy_rows(const Tensor* source, const Tensor* target) {
 
 }  // namespace
 
+void RowBlocks::reserve(ggml_type element, int64_t width, int64_t num_rows, PageArena& arena) {
+    type = element;
+    dim = width;
+    key_bytes = ggml_row_size(type, dim);
+    while (int64_t(blocks_.size()) * rows_per_block < num_rows) {
+        blocks_.push_back(arena.allocate(rows_per_block * 2 * key_bytes));
+    }
+}
+
 KeyValueCache::KeyValueCache(const KeyValueCache& other) {
     if (!other.keys) return;
     if (!ggml_backend_buffer_is_host(other.buffer_.get())) check_gpus_are_usable();

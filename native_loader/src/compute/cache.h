@@ -2,10 +2,33 @@
 
 #include <ggml-cpp.h>
 
+#include <vector>
+
 #include "compute/allocation.h"
+#include "compute/page_arena.h"
 #include "compute/tensor.h"
 
 namespace unity {
+
+// Rows in the CPU's memory, each a key followed by its value. They come in blocks, so that growing
+// copies nothing and leaves few rows unused.
+class RowBlocks {
+  public:
+    // `element` and `width` must be the same in each call.
+    void reserve(ggml_type element, int64_t width, int64_t num_rows, PageArena& arena);
+    char* row(uint32_t number) const {
+        return blocks_[number / rows_per_block] + number % rows_per_block * 2 * key_bytes;
+    }
+
+    ggml_type type = GGML_TYPE_F32;
+    int64_t dim = 0;
+    size_t key_bytes = 0;
+
+  private:
+    static constexpr uint32_t rows_per_block = 32;
+
+    std::vector<char*> blocks_;
+};
 
 // The keys and values of one attention layer, with a row of each for every position. Rows are only
 // added or overwritten. The operation that fills a cache chooses its width and how values lie in
@@ -22,6 +45,7 @@ class KeyValueCache {
 
     Tensor* keys = nullptr;  // `[width, capacity]`
     Tensor* values = nullptr;
+    RowBlocks blocks;  // Our kernels fill these instead. A copy of the cache leaves them out.
 
   private:
     Context context_;

@@ -55,6 +55,7 @@ struct Queries {
 struct KeysAndValues {
     Seqs keys;
     Tensor* values;
+    bool may_be_f16 = false;  // Whether a cache may round them to that.
 };
 
 struct CachedRows : RowLists {
@@ -149,7 +150,7 @@ class Ops {
     virtual void remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                           const KeysAndValues& added);
     // Returns the keys and values in these rows of a cache.
-    KeysAndValues recall(const CachedRows& memory);
+    virtual KeysAndValues recall(const CachedRows& memory);
 
     // These two are for inspecting attention. The first returns `[keys, queries, heads, batch]`,
     // and the second `[head_dim, time, heads, batch]`.

@@ -7,8 +7,8 @@
 
 namespace unity {
 
-// Memory for repacked weights, which is freed all together. Most matrices are smaller than a huge
-// page, so they can have such pages only by sharing them. Thread-safe.
+// Memory for repacked weights or for caches, which is freed all together. Most of them are smaller
+// than a huge page, so they can have such pages only by sharing them. Thread-safe.
 class PageArena {
   public:
     // Returns `size_bytes` of memory, aligned to a cache line.

@@ -11,7 +11,6 @@ namespace unity {
 namespace {
 
 constexpr int64_t lanes = 16;
-constexpr int64_t chunk_size = 64;
 constexpr int64_t exps_at_once = 256;
 // Whisper rules out over a thousand tokens, of which only a few are usually likely together.
 constexpr int64_t usual_ruled_out = 32;
@@ -19,10 +18,10 @@ constexpr int64_t usual_ruled_out = 32;
 // Writes the largest value of each chunk into `peaks`. Returns whether any value is NaN.
 UNITY_VECTORIZED bool chunk_peaks(const float* values, int64_t size, float* peaks) {
     int32_t largest_bits = 0;
-    for (int64_t start = 0; start < size; start += chunk_size) {
+    for (int64_t start = 0; start < size; start += logits_per_chunk) {
         // Flipping the low bits of a negative float makes integers order as the floats do.
         int32_t peak = INT32_MIN;
-        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
+        for (int64_t i = start; i < std::min(size, start + logits_per_chunk); ++i) {
             int32_t bits;
             std::memcpy(&bits, values + i, sizeof(bits));
             largest_bits = std::max(largest_bits, bits & INT32_MAX);
@@ -63,24 +62,32 @@ float threshold_for(std::vector<float> peaks, size_t k) {
     return peaks[k - 1];
 }
 
-// Returns the `k` best tokens, best first.
-std::vector<int32_t> top_tokens(const float* logits, int64_t size, const std::vector<float>& peaks,
-                                int64_t k) {
-    k = std::clamp<int64_t>(k, 1, size);
+// Returns the `k` best tokens with their logits, best first.
+std::vector<Candidate> top_tokens(const SummedLogits& logits, int64_t k) {
+    k = std::clamp<int64_t>(k, 1, logits.size);
+    const int64_t num_chunks = (logits.size + logits_per_chunk - 1) / logits_per_chunk;
     // The k-th best token is no worse than the k-th best peak, which rules out most chunks.
-    const float threshold = threshold_for(peaks, k);
-    std::vector<int32_t> tokens;
-    for (int64_t start = 0; start < size; start += chunk_size) {
-        if (peaks[start / chunk_size] < threshold) continue;
-        for (int64_t i = start; i < std::min(size, start + chunk_size); ++i) {
-            if (logits[i] >= threshold) tokens.push_back(i);
-        }
+    const float threshold = threshold_for({logits.peaks, logits.peaks + num_chunks}, k);
+    std::vector<int32_t> starts;
+    for (int64_t chunk = 0; chunk < num_chunks; ++chunk) {
+        if (logits.peaks[chunk] < threshold) continue;
+        starts.push_back(chunk * logits_per_chunk);
+        prefetch(logits.values + starts.back(), logits_per_chunk * sizeof(float));
     }
-    std::partial_sort(tokens.begin(), tokens.begin() + k, tokens.end(), [&](int32_t a, int32_t b) {
-        return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-    });
-    tokens.resize(k);
-    return tokens;
+    std::vector<Candidate> best;
+    for (const int32_t start : starts) {
+        // This has no branch, as it would be hard to foresee.
+        int32_t tokens[logits_per_chunk], count = 0;
+        for (int32_t i = start; i < std::min(logits.size, start + logits_per_chunk); ++i) {
+            tokens[count] = i;
+            count += logits.values[i] >= threshold;
+        }
+        for (int32_t i = 0; i < count; ++i) best.push_back({tokens[i], logits.values[tokens[i]]});
+    }
+    std::nth_element(best.begin(), best.begin() + k - 1, best.end());
+    best.resize(k);
+    std::sort(best.begin(), best.end());
+    return best;
 }
 
 // Drops the candidates that follow the last that the query asks for. Returns whether there were
@@ -100,6 +107,24 @@ bool keep_asked(std::vector<Candidate>& best, const Query& query) {
     return false;
 }
 
+Scores select_from(const SummedLogits& logits, const Query& query) {
+    const auto [peak, multiple] = logits.sum;
+    if (!std::isfinite(peak) || std::isnan(multiple)) return undefined_scores(query);
+    const float log_sum = std::log(multiple);
+
+    Scores scores;
+    const int64_t num_ruled_out = query.ruled_out ? query.ruled_out->size() : 0;
+    for (const int64_t num_spare : {std::min(usual_ruled_out, num_ruled_out), num_ruled_out}) {
+        scores.best = top_tokens(logits, query.num_best + num_spare);
+        if (keep_asked(scores.best, query)) break;
+    }
+    for (Candidate& each : scores.best) each.log_prob = each.log_prob - peak - log_sum;
+    for (const int32_t token : query.wanted) {
+        scores.wanted.push_back(logits.values[token] - peak - log_sum);
+    }
+    return scores;
+}
+
 }  // namespace
 
 Scores undefined_scores(const Query& query) {
@@ -107,31 +132,27 @@ Scores undefined_scores(const Query& query) {
 }
 
 Scores select_scores(const float* logits, int64_t size, const Query& query) {
-    std::vector<float> peaks((size + chunk_size - 1) / chunk_size);
-    const bool has_nan = chunk_peaks(logits, size, peaks.data());
+    std::vector<float> peaks((size + logits_per_chunk - 1) / logits_per_chunk);
+    if (chunk_peaks(logits, size, peaks.data())) return undefined_scores(query);
     const float peak = *std::max_element(peaks.begin(), peaks.end());
-    if (has_nan || !std::isfinite(peak)) return undefined_scores(query);
-    const auto log_sum = static_cast<float>(std::log(sum_of_exps(logits, size, peak)));
-    const auto log_prob = [&](int32_t token) { return logits[token] - peak - log_sum; };
-
-    Scores scores;
-    const int64_t num_ruled_out = query.ruled_out ? query.ruled_out->size() : 0;
-    for (const int64_t num_spare : {std::min(usual_ruled_out, num_ruled_out), num_ruled_out}) {
-        scores.best.clear();
-        for (const int32_t token : top_tokens(logits, size, peaks, query.num_best + num_spare)) {
-            scores.best.push_back({token, log_prob(token)});
-        }
-        if (keep_asked(scores.best, query)) break;
-    }
-    for (const int32_t token : query.wanted) scores.wanted.push_back(log_prob(token));
-    return scores;
+    const LogitSum sum{peak, static_cast<float>(sum_of_exps(logits, size, peak))};
+    return select_from({logits, size, peaks.data(), sum}, query);
 }
 
-Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
+LogitSum total_of(const LogitSum* parts, int64_t count) {
+    float peak = -INFINITY;
+    for (int64_t i = 0; i < count; ++i) peak = std::max(peak, parts[i].peak);
+    double multiple = 0;
+    for (int64_t i = 0; i < count; ++i) {
+        multiple += parts[i].multiple * std::exp(parts[i].peak - peak);
+    }
+    return {peak, static_cast<float>(multiple)};
+}
+
+Scores rescore(const SummedLogits& logits, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits) {
     const int64_t num_candidates = std::max(min_candidates, 3 * query.num_best);
-    const Scores rough =
-        select_scores(rough_logits, size, {0, 0, num_candidates, query.wanted, query.ruled_out});
+    const Scores rough = select_from(logits, {0, 0, num_candidates, query.wanted, query.ruled_out});
     const Candidate top = rough.best[0];
     if (std::isnan(top.log_prob)) return rough;
     std::vector<int32_t> tokens;
@@ -143,10 +164,10 @@ Scores rescore(const float* rough_logits, int64_t size, const Query& query, int6
 
     // `head` is the sum over the rescored tokens, and `tail` the sum over the rest. Both are shares
     // of the approximate normaliser.
-    const double rough_log_sum = double{rough_logits[top.token]} - top.log_prob;
+    const double rough_log_sum = double{logits.values[top.token]} - top.log_prob;
     double tail = 1, head = 0;
     for (size_t i = 0; i < tokens.size(); ++i) {
-        tail -= std::exp(rough_logits[tokens[i]] - rough_log_sum);
+        tail -= std::exp(logits.values[tokens[i]] - rough_log_sum);
         head += std::exp(exact[i] - rough_log_sum);
     }
     const double log_sum = rough_log_sum + std::log(head + std::max(0.0, tail));

@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "compute/logit_sum.h"
+
 namespace unity {
 
 struct Candidate {
@@ -50,11 +52,21 @@ Scores undefined_scores(const Query& query);
 // the logits gives NaN scores.
 Scores select_scores(const float* logits, int64_t size, const Query& query);
 
+// One position's logits, and what a pass over them has found.
+struct SummedLogits {
+    const float* values;
+    int64_t size;
+    const float* peaks;  // The largest of each chunk.
+    LogitSum sum;
+};
+
+LogitSum total_of(const LogitSum* parts, int64_t count);
+
 // `rescore` returns what `select_scores` does, from logits that are only approximate. It asks
 // `exact_logits` for at least `min_candidates` of the best tokens, and for the wanted ones. The
 // other tokens count in the normaliser with their approximate logits.
 using ExactLogits = std::function<std::vector<float>(const std::vector<int32_t>& tokens)>;
-Scores rescore(const float* rough_logits, int64_t size, const Query& query, int64_t min_candidates,
+Scores rescore(const SummedLogits& logits, const Query& query, int64_t min_candidates,
                const ExactLogits& exact_logits);
 
 }  // namespace unity

@@ -50,6 +50,7 @@ class State {
     int64_t length_of(int64_t index) const;
 
     KeyValueCache& cache(const void* layer) { return caches_[layer]; }
+    PageArena& arena() { return *arena_; }  // For the blocks of those caches.
     // Returns one sequence's own caches, for layers that keep each sequence's positions apart.
     // Reordering copies these.
     LayerCaches& sequence(int64_t index) { return own_caches_[index]; }
@@ -80,6 +81,7 @@ class State {
         std::shared_ptr<SourceMemory> source;  // Or null.
     };
 
+    std::unique_ptr<PageArena> arena_ = std::make_unique<PageArena>();
     LayerCaches caches_;
     std::unordered_map<int64_t, LayerCaches> own_caches_;
     std::vector<Sequence> sequences_;

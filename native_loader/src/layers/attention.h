@@ -53,12 +53,13 @@ class MultiheadAttention : public Attention {
         if (call.output.empty()) return Attention::run(ops, call);
         if (ops.state && has_long_memory_)
             bad_input("this layer's ", call.output, " take no state");
-        const auto [keys, values] = ops.state
-                                        ? ops.recall(update_cache(ops, call.x, call.memory))
-                                        : keys_and_values(ops, call.memory ? *call.memory : call.x);
-        const Queries asked = queries(ops, call.x, keys.time(), !call.memory);
-        if (call.output == "attn_weights") return {ops.attention_weights(asked, keys), {}};
-        return {ops.split_heads(call.output == "keys" ? keys.values : values, num_heads_), {}};
+        const KeysAndValues seen = ops.state
+                                       ? ops.recall(update_cache(ops, call.x, call.memory))
+                                       : keys_and_values(ops, call.memory ? *call.memory : call.x);
+        const Queries asked = queries(ops, call.x, seen.keys.time(), !call.memory);
+        if (call.output == "attn_weights") return {ops.attention_weights(asked, seen.keys), {}};
+        Tensor* wanted = call.output == "keys" ? seen.keys.values : seen.values;
+        return {ops.split_heads(wanted, num_heads_), {}};
     }
 
     // Returns the weights of some heads, as `[keys, queries]`, for queries that were watched.
@@ -99,8 +100,7 @@ class MultiheadAttention : public Attention {
         const Visibility visibility = is_self || num_keys == x.time() ? visibility_ : Visibility();
         Queries result{q_proj_.forward(ops, x.values), num_heads_, visibility, scale_, {}, {}};
         if (ops.watched_queries.count(this)) ops.watched_queries[this] = result.values;
-        // Quantized weights round their inputs to 8 bits anyway.
-        result.may_round = has_long_memory_ && ggml_is_quantized(k_proj_.weight->type);
+        result.may_round = has_long_memory_ && is_quantized();
         if (position_bias_) result.bias = position_bias_->bias(x.time(), num_keys);
         if (positions_) {
             if (num_keys != x.time()) bad_input("relative positions need as many keys as queries");
@@ -110,8 +110,12 @@ class MultiheadAttention : public Attention {
     }
 
     KeysAndValues keys_and_values(Ops& ops, const Seqs& x) const {
-        return {x.with(k_proj_.forward(ops, x.values)), v_proj_.forward(ops, x.values)};
+        return {x.with(k_proj_.forward(ops, x.values)), v_proj_.forward(ops, x.values),
+                is_quantized()};
     }
+
+    // Quantized weights round their inputs to 8 bits, which hides the rounding of keys and values.
+    bool is_quantized() const { return ggml_is_quantized(k_proj_.weight->type); }
 
     // A state that has no sequences yet gets one for each of `memory`.
     static void start_sequences(State& state, const Seqs& memory) {

@@ -155,44 +155,4 @@ Tensor* KernelOps::attend(const Queries& queries, const KeysAndValues& memory) {
                     {dim, time, keys.batch()}, sources);
 }
 
-// A task is one whole sequence, because the beams of a sentence share rows and a thread takes
-// neighbouring tasks. If that would give too few tasks, each has only a group of a sequence's
-// heads.
-Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memory) {
-    if (queries.values->ne[1] > 1) return Ops::attend_cached(queries, memory);
-    const int64_t dim = queries.values->ne[0], num_heads = queries.num_heads;
-    const int64_t length = memory.length();
-    int64_t num_groups = memory.batch >= 8 * num_threads_ ? 1 : num_threads_;
-    while (num_heads % num_groups) --num_groups;
-    std::vector<Tensor*> sources = {queries.values};
-    Tensor* bias = queries.bias.table ? bias_by_distance(queries.bias) : nullptr;
-    if (bias) sources.push_back(bias);
-
-    const auto attend_group = [=](Tensor* result, int64_t task) {
-        const int64_t group = task / memory.batch, sequence = task % memory.batch;
-        const int64_t channel = group * dim / num_groups;
-        CachedAttention step{};
-        step.query = values_of(queries.values) + sequence * dim + channel;
-        step.keys = values_of(memory.cache->keys) + channel;
-        step.values = values_of(memory.cache->values) + channel;
-        step.output = values_of(result) + sequence * dim + channel;
-        step.stride = dim;
-        step.head_dim = dim / num_heads;
-        step.num_heads = num_heads / num_groups;
-        step.rows = &memory.rows[sequence * length];
-        step.num_rows = memory.lens.empty() ? length : memory.lens[sequence];
-        step.scale = queries.scale;
-        if (bias) {
-            const int64_t skipped =
-                queries.bias.skipped.empty() ? 0 : queries.bias.skipped[sequence];
-            step.bias = values_of(bias) + skipped * num_heads + group * step.num_heads;
-        }
-        step.bias_stride = num_heads;
-        kernels_.attend_cached(step, scratch(num_heads * (length + 16)));
-    };
-    const int64_t work = 2 * dim * length * memory.batch * work_per_value;
-    return for_each({num_groups * memory.batch, work, attend_group}, {dim, 1, memory.batch},
-                    sources);
-}
-
 }  // namespace unity

@@ -1,4 +1,4 @@
-// Products with weights on our kernels, and scoring a vocabulary from a few bits of each weight.
+// Products with weights on our kernels.
 #include <algorithm>
 
 #include "compute/cpu/kernel_ops.h"
@@ -12,12 +12,6 @@ constexpr int64_t input_chunk_bytes = 400 << 10;
 // A task has enough weights for a thread to stream, and few enough that the threads finish
 // together.
 constexpr int64_t task_bytes = 128 << 10;
-// Below this, the output projection is too small a part of a step to be worth approximating.
-constexpr int64_t min_rough_vocabulary = 8192;
-// With four bits, the true best 10 tokens are within the approximate best 32. Three bits need more
-// candidates, and in a small vocabulary, scoring those again costs all that was saved.
-constexpr int64_t four_bit_candidates = 32, three_bit_candidates = 128;
-constexpr int64_t min_three_bit_vocabulary = 40000;
 
 // A quantized matrix, repacked into strips of tiles. All of a CPU's variants pack them alike.
 struct TiledMatrix {
@@ -56,25 +50,6 @@ struct RoughMatrix : TiledMatrix {
     using TiledMatrix::TiledMatrix;
 };
 
-// Returns the products of some rows of `matrix` with one input, which is not rounded.
-std::vector<float> multiply_rows(const Kernels& kernels, const Matrix& matrix,
-                                 const TensorCopy& stored, const float* x,
-                                 const std::vector<int32_t>& rows) {
-    constexpr int64_t rows_at_once = 4;
-    const int64_t count = rows.size(), row_size = matrix.row_size;
-    std::vector<float> decoded(rows_at_once * row_size), products(count);
-    for (int64_t first = 0; first < count; first += rows_at_once) {
-        const int64_t size = std::min(rows_at_once, count - first);
-        for (int64_t i = 0; i < size; ++i) {
-            decode_row(matrix.type,
-                       stored.bytes(rows[first + i] * matrix.row_bytes, matrix.row_bytes), row_size,
-                       &decoded[i * row_size]);
-        }
-        kernels.multiply_f32({decoded.data(), x, row_size, 1, nullptr, &products[first], 0, size});
-    }
-    return products;
-}
-
 }  // namespace
 
 // Returns `x` rounded into `InputBlock`s. Several projections of one input share the result.
@@ -92,53 +67,58 @@ Tensor* KernelOps::rounded_inputs(Tensor* x, InputForm form) {
     });
 }
 
-// Shares out strips, and chunks of the inputs' positions, among the threads.
-Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* inputs,
-                                   Tensor* bias) {
+KernelOps::Strips KernelOps::strips_of(const Matrix& weight, Tensor* x, bool is_rough) {
+    if (const TileKernel* kernel = kernels_.tiles(weight.type, is_rough)) {
+        const TiledMatrix& tiled = is_rough ? weight.as<RoughMatrix>(*kernel, executor_)
+                                            : weight.as<TiledMatrix>(*kernel, executor_);
+        return {tiled.data, tiled.strip_bytes, kernel->multiply, rounded_inputs(x, kernel->inputs)};
+    }
+    const auto kernel = weight.type == GGML_TYPE_F32   ? kernels_.multiply_f32
+                        : weight.type == GGML_TYPE_F16 ? kernels_.multiply_f16
+                                                       : kernels_.multiply_bf16;
+    const int64_t strip_bytes = tile_rows * weight.row_bytes;
+    return {weight.keep_whole(executor_.sharing()).data(), strip_bytes, kernel, x};
+}
+
+// Shares out runs of strips, and chunks of the inputs' positions, among the threads.
+Tensor* KernelOps::multiply_strips(const Matrix& weight, Strips strips, Tensor* bias, Runs runs) {
+    Tensor* inputs = strips.inputs;
     const int64_t num_rows = weight.num_rows, num_columns = ggml_nrows(inputs);
-    const int64_t num_strips = divide_up(num_rows, tile_rows);
     const int64_t chunk = divide_up(num_columns, divide_up(ggml_nbytes(inputs), input_chunk_bytes));
-    const int64_t task_strips = divide_up(task_bytes, strips.strip_bytes);
-    const int64_t tasks_per_chunk = divide_up(num_strips, task_strips);
-    const auto run = [=, row_size = weight.row_size](Tensor* result, int64_t task) {
-        const int64_t column = task / tasks_per_chunk * chunk;
-        const int64_t first = task % tasks_per_chunk * task_strips;
+    const int64_t num_runs = divide_up(num_rows, runs.num_rows);
+    const auto multiply_run = [=, row_size = weight.row_size](Tensor* result, int64_t task) {
+        const int64_t column = task / num_runs * chunk, run = task % num_runs;
+        const int64_t end = std::min((run + 1) * runs.num_rows, num_rows);
+        float* output = values_of(result) + column * runs.output_width;
         Product part{};
         part.inputs = values_of(inputs) + column * inputs->ne[0];
         part.row_size = row_size;
         part.num_columns = std::min(chunk, num_columns - column);
-        part.output_stride = num_rows;
-        for (int64_t strip = first; strip < std::min(first + task_strips, num_strips); ++strip) {
-            const int64_t row = strip * tile_rows;
-            part.weights = static_cast<const char*>(strips.data) + strip * strips.strip_bytes;
+        part.output_stride = runs.output_width;
+        for (int64_t row = run * runs.num_rows; row < end; row += tile_rows) {
+            part.weights = strips.data + row / tile_rows * strips.strip_bytes;
             part.bias = bias ? values_of(bias) + row : nullptr;
-            part.output = values_of(result) + column * num_rows + row;
+            part.output = output + row;
             part.num_rows = std::min(tile_rows, num_rows - row);
             strips.multiply(part);
         }
+        for (int64_t i = 0; runs.finish && i < part.num_columns; ++i) {
+            runs.finish(output + i * runs.output_width, run);
+        }
     };
-    const int64_t num_tasks = tasks_per_chunk * divide_up(num_columns, chunk);
+    const int64_t num_tasks = num_runs * divide_up(num_columns, chunk);
     const int64_t work = num_rows * weight.row_size * num_columns;
-    return for_each({num_tasks, work, run}, {num_rows, inputs->ne[1], inputs->ne[2]}, {inputs});
-}
-
-Tensor* KernelOps::tiled_product(const Matrix& weight, Tensor* x, Tensor* bias, bool is_rough) {
-    const TileKernel& kernel = *kernels_.tiles(weight.type, is_rough);
-    const TiledMatrix& tiled = is_rough ? weight.as<RoughMatrix>(kernel, executor_)
-                                        : weight.as<TiledMatrix>(kernel, executor_);
-    return multiply_strips(weight, {tiled.data, tiled.strip_bytes, kernel.multiply},
-                           rounded_inputs(x, kernel.inputs), bias);
+    return for_each({num_tasks, work, multiply_run},
+                    {runs.output_width, inputs->ne[1], inputs->ne[2]}, {inputs});
 }
 
 Tensor* KernelOps::product(const Matrix& weight, Tensor* x, Tensor* bias) {
-    if (kernels_.tiles(weight.type, false)) return tiled_product(weight, x, bias, false);
-    if (ggml_is_quantized(weight.type)) return Ops::product(weight, x, bias);
-    const int64_t strip_bytes = tile_rows * weight.row_bytes;
-    const auto kernel = weight.type == GGML_TYPE_F32   ? kernels_.multiply_f32
-                        : weight.type == GGML_TYPE_F16 ? kernels_.multiply_f16
-                                                       : kernels_.multiply_bf16;
-    const char* rows = weight.keep_whole(executor_.sharing()).data();
-    return multiply_strips(weight, {rows, strip_bytes, kernel}, x, bias);
+    if (ggml_is_quantized(weight.type) && !kernels_.tiles(weight.type, false)) {
+        return Ops::product(weight, x, bias);
+    }
+    const Strips strips = strips_of(weight, x, false);
+    const int64_t task_rows = tile_rows * divide_up(task_bytes, strips.strip_bytes);
+    return multiply_strips(weight, strips, bias, {task_rows, weight.num_rows, {}});
 }
 
 // Only the plain case is worth a kernel: one head's scores, by which words get their times.
@@ -162,38 +142,6 @@ Tensor* KernelOps::dot_products(Tensor* a, Tensor* b) {
 // So does ggml, for the types that we leave to it.
 Tensor* KernelOps::project_large(const Matrix& weight, Tensor* x, Tensor* bias) {
     return project(weight, x, bias);
-}
-
-// The best tokens are scored again from unrounded inputs. A few of a decoder's outputs can be a
-// hundred times the others, and rounding those then costs more than rounding the weights.
-std::vector<Scores> KernelOps::best_tokens(const Matrix& weight, Tensor* bias, Tensor* hidden,
-                                           const std::vector<Query>& queries, bool exact) {
-    if (weight.num_rows < min_rough_vocabulary || !ggml_is_quantized(weight.type)) {
-        return PortableOps::best_tokens(weight, bias, hidden, queries, exact);
-    }
-    const TileKernel* rough = exact ? nullptr : kernels_.tiles(weight.type, true);
-    if (rough && rough->bits == 3 && weight.num_rows < min_three_bit_vocabulary) rough = nullptr;
-    const int64_t num_candidates =
-        rough && rough->bits == 3 ? three_bit_candidates : four_bit_candidates;
-    const TensorCopy& stored = weight.kept_rows();  // First, so that tiling does not release them.
-    Tensor* rough_logits =
-        rough ? tiled_product(weight, hidden, bias, true) : product(weight, hidden, bias);
-    std::vector<Scores> scores(queries.size());
-    const auto select = [&](Tensor*, int64_t row) {
-        const auto exact_logits = [&](const std::vector<int32_t>& tokens) {
-            const float* position = values_of(hidden) + row * weight.row_size;
-            std::vector<float> logits = multiply_rows(kernels_, weight, stored, position, tokens);
-            if (bias) {
-                for (size_t i = 0; i < tokens.size(); ++i) logits[i] += values_of(bias)[tokens[i]];
-            }
-            return logits;
-        };
-        const float* own = values_of(rough_logits) + row * weight.num_rows;
-        scores[row] = rescore(own, weight.num_rows, queries[row], num_candidates, exact_logits);
-    };
-    const int64_t work = ggml_nelements(rough_logits) * work_per_value;
-    compute(for_each({ggml_nrows(hidden), work, select}, {1}, {rough_logits, hidden}));
-    return scores;
 }
 
 }  // namespace unity

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "compute/activation.h"
+#include "compute/logit_sum.h"
 #include "compute/visibility.h"
 
 namespace unity {
@@ -96,14 +97,12 @@ struct HeadAttention {
 // The arguments for several heads' attention from one query, over scattered rows of a cache.
 struct CachedAttention {
     const float* query;
-    const float* keys;
-    const float* values;
+    const char* const* keys;  // Where each row has the key of the first of these heads.
+    int64_t num_keys;
+    int64_t bytes_to_value;  // From a key.
     float* output;
-    int64_t stride;
     int64_t head_dim;
     int64_t num_heads;
-    const int32_t* rows;
-    int64_t num_rows;
     float scale;
     // If not null, row j adds `bias[j * bias_stride + head]` to its score.
     const float* bias;
@@ -176,8 +175,14 @@ struct Kernels {
     // These two are for `Queries::may_round`, and heads whose width divides into blocks.
     size_t (*rounded_scratch_size)(const HeadAttention& head);
     void (*attend_rounded)(const HeadAttention& head, float* scratch);
-    // `scratch` needs `num_heads` rows, each of `num_rows` floats rounded up to a multiple of 16.
-    void (*attend_cached)(const CachedAttention& step, float* scratch);
+    // `scratch` needs `num_keys + 1` rows, each of `num_heads` floats rounded up to a multiple
+    // of 16.
+    void (*attend_cached_f32)(const CachedAttention& step, float* scratch);
+    void (*attend_cached_f16)(const CachedAttention& step, float* scratch);
+
+    // Also writes the largest logit of each chunk into `peaks`. The sum is NaN if a logit is.
+    // `logits` needs room for whole chunks.
+    LogitSum (*sum_logits)(float* logits, int64_t size, float* peaks);
 };
 
 // Returns the best kernels that this CPU runs, or those that the environment variable UNITY_KERNELS

@@ -44,6 +44,10 @@ inline float sum_of(Floats v) {
     return vaddvq_f32(v);
 }
 
+inline void store_sums(float* sums, const Floats (&v)[4]) {
+    store(sums, vpaddq_f32(vpaddq_f32(v[0], v[1]), vpaddq_f32(v[2], v[3])));
+}
+
 inline float largest_of(Floats v) {
     return vmaxvq_f32(v);
 }

@@ -1,8 +1,10 @@
 // Compiled once for each instruction set, with UNITY_VARIANT set to its name.
 #include "compute/cpu/simd/attention.h"
+#include "compute/cpu/simd/cached_attention.h"
 #include "compute/cpu/simd/convolution.h"
 #include "compute/cpu/simd/dense.h"
 #include "compute/cpu/simd/elementwise.h"
+#include "compute/cpu/simd/logits.h"
 #include "compute/cpu/simd/rounded_attention.h"
 #include "compute/cpu/simd/tiles.h"
 
@@ -36,7 +38,9 @@ extern const Kernels UNITY_VARIANT_KERNELS = {
     attend,
     rounded_scratch_size,
     attend_rounded,
-    attend_cached,
+    attend_cached<float>,
+    attend_cached<uint16_t>,
+    sum_logits,
 };
 
 }  // namespace unity

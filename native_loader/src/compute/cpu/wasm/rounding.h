@@ -55,10 +55,10 @@ void encode_q8(const float* values, int64_t num_blocks, Q8Block* blocks) {
 }
 
 void encode_f16(const float* values, int64_t size, uint16_t* halves, float* decoded) {
-    for (int64_t i = 0; i < size; ++i) {
-        const Ints half = to_halves(splat(values[i]));
-        halves[i] = half[0];
-        decoded[i] = from_halves(half)[0];
+    for (int64_t i = 0; i < size; i += lanes) {
+        const Ints some = to_halves(load_up_to(values + i, size - i));
+        for (int j = 0; j < smaller(lanes, size - i); ++j) halves[i + j] = some[j];
+        store_up_to(decoded + i, size - i, from_halves(some));
     }
 }
 

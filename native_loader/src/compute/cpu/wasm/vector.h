@@ -61,6 +61,10 @@ inline float sum_of(Floats v) {
     return reduce(v, [](Floats a, Floats b) { return a + b; });
 }
 
+inline void store_sums(float* sums, const Floats (&v)[4]) {
+    for (int i = 0; i < 4; ++i) sums[i] = sum_of(v[i]);
+}
+
 inline float largest_of(Floats v) {
     return reduce(v, larger);
 }

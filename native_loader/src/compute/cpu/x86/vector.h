@@ -81,17 +81,36 @@ inline Floats larger(Floats a, Floats b) {
     return UNITY_INTRINSIC(max_ps)(a, b);
 }
 
+// Combines a vector's groups of four lanes into one.
+template <class Combine>
+inline __m128 reduce_quarters(Floats v, Combine combine) {
+    const auto quarter = [&](int i) { return load<__m128>(reinterpret_cast<float*>(&v) + 4 * i); };
+    const __m128 x = combine(quarter(0), quarter(1));
+    if constexpr (lanes == 16) return combine(x, combine(quarter(2), quarter(3)));
+    return x;
+}
+
 template <class Combine>
 inline float reduce(Floats v, Combine combine) {
-    const auto quarter = [&](int i) { return load<__m128>(reinterpret_cast<float*>(&v) + 4 * i); };
-    __m128 x = combine(quarter(0), quarter(1));
-    if constexpr (lanes == 16) x = combine(x, combine(quarter(2), quarter(3)));
+    __m128 x = reduce_quarters(v, combine);
     x = combine(x, _mm_movehl_ps(x, x));
     return combine(x, _mm_movehdup_ps(x))[0];
 }
 
 inline float sum_of(Floats v) {
     return reduce(v, [](__m128 a, __m128 b) { return a + b; });
+}
+
+// Stores the sum of each vector. Four share their shuffles, and all add in the same order.
+inline void store_sums(float* sums, const Floats (&v)[4]) {
+    const auto two = [&](int i) {
+        return UNITY_INTRINSIC(unpacklo_ps)(v[i], v[i + 1]) +
+               UNITY_INTRINSIC(unpackhi_ps)(v[i], v[i + 1]);
+    };
+    const Floats a = two(0), b = two(2);
+    const Floats all =
+        UNITY_INTRINSIC(shuffle_ps)(a, b, 0x44) + UNITY_INTRINSIC(shuffle_ps)(a, b, 0xee);
+    store(sums, reduce_quarters(all, [](__m128 x, __m128 y) { return x + y; }));
 }
 
 inline float largest_of(Floats v) {
