@@ -1,5 +1,6 @@
 """Each variant of kernel against NumPy and the goldens, and 4-bit scoring against the exact."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gguf
@@ -16,8 +17,10 @@ from tests.helpers.speaking_models import V1, check_generator, save_speaking_mod
 from tests.helpers.translation_goldens import check_beams
 from tests.support import ALL_QUANTIZED, TEXT_SAMPLES, TINY, assert_close
 from unity_ggml import NativeError
-from unity_ggml.formats import TensorType, read_file
+from unity_ggml.formats import Tensor, TensorType, read_file
 from unity_ggml.native_loader import encode_rows
+from unity_ggml.quantize import RECIPES
+from unity_ggml.toolkit.conversion import write_model
 
 # The features that each variant needs, as Linux names them.
 _AVX2 = {"avx2", "fma", "f16c"}
@@ -73,14 +76,17 @@ def test_products_use_gguf_pys_values(variant, type):
     model = unity_ggml.load(unity_ggml.convert_model(module, "x.gguf", type=type, verify=True))
     weights = stored_weights("x.gguf", type)
 
-    # Eight bits hold these inputs exactly. The second would overflow sums of 16 bits.
+    # Eight bits hold these inputs exactly. A few would overflow sums of 16 bits.
     x = np.random.default_rng(0).integers(-8, 9, (1200, weights.shape[1])).astype(np.float32)
     x[:, ::32] = 127
     x[0], x[1] = 0, 127 if variant in FEATURES else x[1]
+    if variant in FEATURES:
+        x[2:6] = np.where(x[2:6] < 0, -127, 127)
     whole = model.forward("", x)
-    assert_close(whole[2:], (x @ weights.T + module.bias.data.numpy())[2:], 1e-5)
-    assert_close(whole[:2], (x @ weights.T + module.bias.data.numpy())[:2], 1e-5)
-    for width in range(1, 15) if variant in FEATURES else ():
+    expected = x @ weights.T + module.bias.data.numpy()
+    for part in slice(2), slice(2, 6), slice(6, None):
+        assert_close(whole[part], expected[part], 1e-5)
+    for width in [*range(1, 18), 65] if variant in FEATURES else ():
         np.testing.assert_array_equal(model.forward("", x[:width]), whole[:width])
 
 
@@ -182,6 +188,67 @@ def test_an_unknown_variant_is_refused(tiny_file, monkeypatch):
     monkeypatch.setenv("UNITY_KERNELS", "fastest")
     with pytest.raises(NativeError, match=r"runs only these:.* ggml"):
         unity_ggml.load(path)
+
+
+@pytest.mark.parametrize(("num_heads", "head_dim"), [(3, 64), (24, 12), (1, 160)])
+def test_cached_attention(variant, whisper_file, num_heads, head_dim):
+    """The heads leave some lanes empty, and the steps fill more than one block of the cache."""
+    dim, name = num_heads * head_dim, "text_decoder.layers.0.self_attn"
+    heads = {"encoder_attention_heads": num_heads, "decoder_attention_heads": num_heads}
+    path = whisper_file("f32", d_model=dim, **heads)
+    path = unity_ggml.quantize_model(path, "q8_0", "x.gguf", tensor_types=["output_proj=f32"]).path
+    model, state = unity_ggml.load(path, threads=2), unity_ggml.State()
+    x = np.random.default_rng(0).normal(size=(2, 20, dim)).astype(np.float32)
+    queries, keys, values = (
+        model.forward(f"{name}.{each}_proj", x).reshape(2, 20, num_heads, head_dim)
+        for each in "qkv"
+    )
+    if variant in FEATURES:
+        keys, values = keys.astype(np.float16), values.astype(np.float16)
+    scores = np.einsum("bqhd,bkhd->bhqk", queries, keys, dtype=np.float64) / head_dim**0.5
+    weights = np.tril(np.exp(scores))
+    mixed = np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(-1, keepdims=True), values)
+    expected = model.forward(f"{name}.output_proj", mixed.reshape(x.shape).astype(np.float32))
+
+    steps = [x[:, :3], *np.split(x[:, 3:], 17, axis=1)]
+    found = np.concatenate([model.forward(name, step, state=state) for step in steps], axis=1)
+    assert_close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e-9])
+def test_the_cache_holds_values_beyond_the_range_of_f16(variant, whisper_file, size):
+    model, name = read_file(whisper_file()).model, "text_decoder.layers.0.self_attn"
+    values = size * np.random.default_rng(0).normal(size=64).astype(np.float32)
+    tensors = {**model.tensors, f"{name}.v_proj.bias": Tensor.from_array(values)}
+    path = write_model(replace(model, tensors=tensors), Path("x.gguf"), RECIPES["q8_0"]).path
+    x = np.zeros((1, 1, 64), np.float32)
+    found = unity_ggml.load(path).forward(name, x, state=unity_ggml.State(), output="values")
+    np.testing.assert_allclose(found.ravel(), values, rtol=2**-11)
+
+
+def test_a_state_stays_with_its_kernels(tiny_file, monkeypatch):
+    model, state = unity_ggml.load(tiny_file()), unity_ggml.State()
+    x = np.ones((1, 1, 128), np.float32)
+    if model.kernels == "ggml":
+        pytest.skip("this CPU has no other kernels")
+    model.forward("text_decoder", x, x, state=state)
+    monkeypatch.setenv("UNITY_KERNELS", "ggml")
+    with pytest.raises(NativeError):  # An error makes the model take a new context.
+        model.forward("no layer", x)
+    with pytest.raises(NativeError, match="other kernels"):
+        model.forward("text_decoder", x, x, state=state)
+
+
+def test_an_overflow_in_one_head_is_not_lost(variant, wide_vocabulary_file):
+    """The head fills half a block of the next product's inputs with NaN."""
+    if variant not in FEATURES:
+        pytest.skip("it has ggml's products")
+    model, name = read_file(wide_vocabulary_file).model, "text_decoder.layers.0.self_attn"
+    large = Tensor.from_array(np.eye(1, 256, dtype=np.float32)[0] * 1e30)
+    tensors = {**model.tensors, f"{name}.q_proj.bias": large, f"{name}.k_proj.bias": large}
+    path = write_model(replace(model, tensors=tensors), Path("x.gguf"), RECIPES["q8_0"]).path
+    with pytest.raises(NativeError, match="not finite"):
+        unity_ggml.load(path).translate("Red cats.", tgt_lang="fra_Latn", max_length=4)
 
 
 @pytest.mark.parametrize("num_keys", [1, 37, 100])

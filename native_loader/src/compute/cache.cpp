@@ -25,7 +25,7 @@ void RowBlocks::reserve(ggml_type element, int64_t width, int64_t num_rows, Page
     dim = width;
     key_bytes = ggml_row_size(type, dim);
     while (int64_t(blocks_.size()) * rows_per_block < num_rows) {
-        blocks_.push_back(arena.allocate(rows_per_block * 2 * key_bytes));
+        blocks_.push_back(arena.allocate(rows_per_block * row_bytes()));
     }
 }
 

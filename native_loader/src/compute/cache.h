@@ -10,14 +10,17 @@
 
 namespace unity {
 
-// Rows in the CPU's memory, each a key followed by its value. They come in blocks, so that growing
-// copies nothing and leaves few rows unused.
+// Rows in the CPU's memory, each a key, its value, and a scale for each of the two. They come in
+// blocks, so that growing copies nothing and leaves few rows unused.
 class RowBlocks {
   public:
     // `element` and `width` must be the same in each call.
     void reserve(ggml_type element, int64_t width, int64_t num_rows, PageArena& arena);
     char* row(uint32_t number) const {
-        return blocks_[number / rows_per_block] + number % rows_per_block * 2 * key_bytes;
+        return blocks_[number / rows_per_block] + number % rows_per_block * row_bytes();
+    }
+    float* scales(uint32_t number) const {
+        return reinterpret_cast<float*>(row(number) + 2 * key_bytes);
     }
 
     ggml_type type = GGML_TYPE_F32;
@@ -26,6 +29,9 @@ class RowBlocks {
 
   private:
     static constexpr uint32_t rows_per_block = 32;
+
+    // The scales take a whole cache line, so that every row starts on one.
+    size_t row_bytes() const { return 2 * key_bytes + 64; }
 
     std::vector<char*> blocks_;
 };

@@ -1,11 +1,31 @@
 // The cache of keys and values on our kernels. A batch reads all of it from memory at every step,
 // so it is kept in f16 where that is allowed.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
+#include "base/system.h"
 #include "compute/cpu/kernel_ops.h"
 
 namespace unity {
+namespace {
+
+// Divides a row by the power of two that puts its peak near the top of f16's range, and returns
+// that. So no row is too large or too small.
+UNITY_VECTORIZED float fit_to_f16(const float* row, int64_t size, float* __restrict fitted) {
+    constexpr int32_t exponent_bits = 0x7f800000, top_exponent = 14;
+    int32_t peak = (top_exponent + 1) << 23;  // The least that leaves the scale a normal float.
+    for (int64_t i = 0; i < size; ++i) {
+        int32_t bits;
+        std::memcpy(&bits, row + i, sizeof(bits));
+        peak = std::max(peak, bits & exponent_bits);
+    }
+    const float scale = std::ldexp(1.f, (peak >> 23) - 127 - top_exponent), factor = 1 / scale;
+    for (int64_t i = 0; i < size; ++i) fitted[i] = row[i] * factor;
+    return scale;
+}
+
+}  // namespace
 
 void KernelOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                          const KeysAndValues& added) {
@@ -15,15 +35,18 @@ void KernelOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
                    *std::max_element(rows.begin(), rows.end()) + 1, state->arena());
     Tensor *keys = added.keys.values, *values = added.values;
     const auto write_row = [=, &blocks](Tensor*, int64_t i) {
-        char* target = blocks.row(rows[i]);
-        for (const Tensor* source : {keys, values}) {
-            const float* own = values_of(source) + i * dim;
+        for (const int side : {0, 1}) {
+            const float* own = values_of(side ? values : keys) + i * dim;
+            char* target = blocks.row(rows[i]) + side * blocks.key_bytes;
+            float& scale = blocks.scales(rows[i])[side];
             if (blocks.type == GGML_TYPE_F16) {
-                kernels_.encode_f16(own, dim, reinterpret_cast<uint16_t*>(target), scratch(dim));
+                float* fitted = scratch(2 * dim);
+                scale = fit_to_f16(own, dim, fitted);
+                kernels_.encode_f16(fitted, dim, reinterpret_cast<uint16_t*>(target), fitted + dim);
             } else {
+                scale = 1;
                 std::memcpy(target, own, blocks.key_bytes);
             }
-            target += blocks.key_bytes;
         }
     };
     const int64_t work = 2 * dim * count * work_per_value;
@@ -33,15 +56,18 @@ void KernelOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
 KeysAndValues KernelOps::recall(const CachedRows& memory) {
     const RowBlocks& blocks = memory.cache->blocks;
     const int64_t dim = blocks.dim, count = memory.rows.size();
-    const auto read_from = [&](size_t offset_bytes) {
+    const auto read = [&](int side) {
         const auto read_row = [=, &blocks, rows = memory.rows](Tensor* result, int64_t i) {
-            decode_row(blocks.type, {blocks.row(rows[i]) + offset_bytes, blocks.key_bytes}, dim,
-                       values_of(result) + i * dim);
+            float* own = values_of(result) + i * dim;
+            const char* stored = blocks.row(rows[i]) + side * blocks.key_bytes;
+            decode_row(blocks.type, {stored, blocks.key_bytes}, dim, own);
+            const float scale = blocks.scales(rows[i])[side];
+            for (int64_t d = 0; d < dim; ++d) own[d] *= scale;
         };
         return for_each({count, dim * count * work_per_value, read_row},
                         {dim, memory.length(), memory.batch}, {});
     };
-    return {{read_from(0), memory.lens}, read_from(blocks.key_bytes)};
+    return {{read(0), memory.lens}, read(1)};
 }
 
 // A task is one whole sequence, because the beams of a sentence share rows and a thread takes
@@ -73,6 +99,7 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         step.keys = keys.data();
         step.num_keys = keys.size();
         step.bytes_to_value = blocks.key_bytes;
+        step.bytes_to_scales = 2 * blocks.key_bytes - offset_bytes;
         step.output = values_of(result) + first;
         step.head_dim = dim / num_heads;
         step.num_heads = num_heads / num_groups;

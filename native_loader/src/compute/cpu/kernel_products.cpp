@@ -56,7 +56,9 @@ struct RoughMatrix : TiledMatrix {
 Tensor* KernelOps::rounded_inputs(Tensor* x, InputForm form) {
     const auto zero_in_32nds = static_cast<int64_t>(32 * form.zero);
     const Graph::Key key{
-        "rounded", {reinterpret_cast<intptr_t>(x), form.num_groups, zero_in_32nds}, {}};
+        "rounded",
+        {reinterpret_cast<intptr_t>(x), form.num_groups, zero_in_32nds, form.opposes_pairs},
+        {}};
     return graph.shared(key, [&] {
         const int64_t num_blocks = x->ne[0] / block_size;
         const auto round = [=](const float* position, float* blocks) {
@@ -71,6 +73,7 @@ KernelOps::Strips KernelOps::strips_of(const Matrix& weight, Tensor* x, bool is_
     if (const TileKernel* kernel = kernels_.tiles(weight.type, is_rough)) {
         const TiledMatrix& tiled = is_rough ? weight.as<RoughMatrix>(*kernel, executor_)
                                             : weight.as<TiledMatrix>(*kernel, executor_);
+        if (kernel->for_many && ggml_nrows(x) >= many_columns) kernel = kernel->for_many;
         return {tiled.data, tiled.strip_bytes, kernel->multiply, rounded_inputs(x, kernel->inputs)};
     }
     const auto kernel = weight.type == GGML_TYPE_F32   ? kernels_.multiply_f32

@@ -32,13 +32,15 @@ struct InputBlock {
     union {
         int32_t correction;
         float sum;
+        uint32_t negated;  // In the second, for `InputForm::opposes_pairs`.
     } groups[2];
 };
 
 // What the `groups` of an `InputBlock` must hold.
 struct InputForm {
     int num_groups;
-    float zero;  // 0 for weights with minimums.
+    float zero;                  // 0 for weights with minimums.
+    bool opposes_pairs = false;  // `x86/opposed_pairs.h` explains this.
 };
 
 // The arguments for multiplying some rows of weights by some columns of inputs.
@@ -53,6 +55,8 @@ struct Product {
     int64_t num_rows;  // This is at most 32 if the weights are tiles.
 };
 
+constexpr int64_t many_columns = 16;
+
 // Products with one quantized type, whose rows are first interleaved, 32 at a time, into tiles.
 struct TileKernel {
     int bits;  // How many bits each weight has.
@@ -62,6 +66,8 @@ struct TileKernel {
     // fewer than 32 rows, the last is repeated. Those of a codebook's type must be expanded first.
     void (*pack)(const char* rows, int64_t num_rows, int64_t row_size, void* tiles);
     void (*multiply)(const Product& product);
+    // If not null, this gives the same bits from the same tiles, and is faster for `many_columns`.
+    const TileKernel* for_many = nullptr;
 
     int64_t strip_bytes(int64_t row_size) const { return bytes_per_256_columns * row_size / 256; }
 };
@@ -99,7 +105,8 @@ struct CachedAttention {
     const float* query;
     const char* const* keys;  // Where each row has the key of the first of these heads.
     int64_t num_keys;
-    int64_t bytes_to_value;  // From a key.
+    // From a key to its value, and to the two floats by which they are to be multiplied.
+    int64_t bytes_to_value, bytes_to_scales;
     float* output;
     int64_t head_dim;
     int64_t num_heads;

@@ -42,6 +42,10 @@ struct Tiling {
     static constexpr int block_bytes = header_bytes + f.size / block_size * tile_bytes;
 };
 
+// A CPU's own files may give a tiling a `TileKernel::for_many`.
+template <class T>
+constexpr const TileKernel* kernel_for_many = nullptr;
+
 // The weights to prefetch while a strip is multiplied. Each pass over the strip prefetches its
 // share, so that memory is busy all the time and never holds up the arithmetic.
 struct Lookahead {

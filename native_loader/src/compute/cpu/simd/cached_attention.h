@@ -27,6 +27,7 @@ template <class Stored>
     const int64_t head_bytes = dim * sizeof(Stored);
     for (int64_t j = 0; j < s.num_keys; ++j, scores += stride) {
         const char *keys = s.keys[j], *later = s.keys[smaller(j + rows_ahead, s.num_keys - 1)];
+        __builtin_prefetch(keys + s.bytes_to_scales);
         for (int64_t first = 0; first < s.num_heads; first += 4) {
             Floats sums[4] = {};
 #pragma GCC unroll 4
@@ -55,14 +56,16 @@ inline Floats weigh_keys(const CachedAttention s, int64_t first, int64_t stride,
     const int64_t count = s.num_heads - first;
     Floats peaks = splat(-1e30f), sums = {};
     for (int64_t j = 0; j < s.num_keys; ++j) {
-        Floats own = load_up_to(scores + j * stride + first, count) * s.scale;
+        const float scale = s.scale * load<float>(s.keys[j] + s.bytes_to_scales);
+        Floats own = load_up_to(scores + j * stride + first, count) * scale;
         if (s.bias) own += load_up_to(s.bias + j * s.bias_stride + first, count);
         store(scores + j * stride + first, own);
         peaks = larger(peaks, own);
     }
     for (int64_t j = 0; j < s.num_keys; ++j) {
         const Floats weights = exp_nonpositive(load<Floats>(scores + j * stride + first) - peaks);
-        store(scores + j * stride + first, weights);
+        const float scale = load<float>(s.keys[j] + s.bytes_to_scales + sizeof(float));
+        store(scores + j * stride + first, weights * scale);
         sums += weights;
     }
     return sums;

@@ -6,6 +6,7 @@
 #elif defined(__wasm__)
 #include "compute/cpu/wasm/products.h"
 #else
+#include "compute/cpu/x86/opposed_pairs.h"
 #include "compute/cpu/x86/products.h"
 #endif
 
@@ -60,8 +61,12 @@ void multiply(const Product& p) {
 }
 
 template <const BlockFormat& f, int bits = f.bits(), class T = Tiling<f, bits>>
-constexpr TileKernel tile_kernel{
-    bits, 256 / f.size * T::block_bytes, {T::num_groups, T::zero}, pack<T>, multiply<T>};
+constexpr TileKernel tile_kernel{bits,
+                                 256 / f.size * T::block_bytes,
+                                 {T::num_groups, T::zero},
+                                 pack<T>,
+                                 multiply<T>,
+                                 kernel_for_many<T>};
 
 template <const BlockFormat&... formats>
 const TileKernel* find_among(int type) {

@@ -24,11 +24,15 @@ inline Ints to_halves(Floats v) {
     return (v == v ? halves >> dropped_fraction_bits : not_a_number) | sign;
 }
 
+// As integers, magnitudes have the same order, and NaN is the largest. So a NaN is never lost.
 inline float block_peak(const float* values) {
+    const auto max = [](Floats a, Floats b) {
+        return from_bits(wasm_i32x4_max(bits_of(a), bits_of(b)));
+    };
     Floats peak = {};
     for (int i = 0; i < block_size; i += lanes)
-        peak = larger(peak, absolute(load<Floats>(values + i)));
-    return largest_of(peak);
+        peak = max(peak, absolute(load<Floats>(values + i)));
+    return reduce(peak, max);
 }
 
 // `to_ints` takes 4 values, already multiplied by `factor`.

@@ -153,6 +153,26 @@ template <class T, int columns>
     }
 }
 
+template <class T, int columns>
+[[gnu::always_inline]] inline void write_totals(const Product& p, int row, int64_t column,
+                                                const Floats* totals) {
+    // These are copies, as each store might otherwise have changed them.
+    const int64_t num_rows = p.num_rows - row, output_stride = p.output_stride;
+    float* output = p.output + column * output_stride + row;
+    const auto write = [&](int64_t count) __attribute__((always_inline)) {
+        Floats bias[2] = {splat(-0.f), splat(-0.f)};  // Adding this changes no bit.
+        for (int half = 0; p.bias && half < 2; ++half) {
+            bias[half] = load_up_to(p.bias + row + half * lanes, count - half * lanes);
+        }
+#pragma GCC unroll 12
+        for (int i = 0; i < 2 * columns; ++i) {
+            store_up_to(output + i / 2 * output_stride + i % 2 * lanes, count - i % 2 * lanes,
+                        totals[i] * (T::step * T::format.unit) + bias[i % 2]);
+        }
+    };
+    __builtin_expect(num_rows >= 2 * lanes, true) ? write(2 * lanes) : write(num_rows);
+}
+
 // `2 * lanes` rows from `row`, by `columns` columns from `column`.
 template <class T, int columns>
 void multiply_columns(const Product& p, int row, int64_t column, Lookahead& lookahead) {
@@ -178,21 +198,7 @@ void multiply_columns(const Product& p, int row, int64_t column, Lookahead& look
         }
     }
     lookahead.next = ahead;
-    // These are copies, as each store might otherwise have changed them.
-    const int64_t num_rows = p.num_rows - row, output_stride = p.output_stride;
-    float* output = p.output + column * output_stride + row;
-    const auto write = [&](int64_t count) __attribute__((always_inline)) {
-        Floats bias[2] = {splat(-0.f), splat(-0.f)};  // Adding this changes no bit.
-        for (int half = 0; p.bias && half < 2; ++half) {
-            bias[half] = load_up_to(p.bias + row + half * lanes, count - half * lanes);
-        }
-#pragma GCC unroll 12
-        for (int i = 0; i < 2 * columns; ++i) {
-            store_up_to(output + i / 2 * output_stride + i % 2 * lanes, count - i % 2 * lanes,
-                        totals[i] * (T::step * T::format.unit) + bias[i % 2]);
-        }
-    };
-    __builtin_expect(num_rows >= 2 * lanes, true) ? write(2 * lanes) : write(num_rows);
+    write_totals<T, columns>(p, row, column, totals);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/cpu/kernels.h"
-#include "compute/cpu/x86/vector.h"
+#include "compute/cpu/x86/products.h"
 
 namespace unity {
 namespace {
@@ -61,10 +61,19 @@ inline __m256 reduce_each(const __m256 (&v)[8], Combine combine) {
                    _mm256_permute2f128_ps(low, high, 0x31));
 }
 
+inline __m256 sum_quads(__m256i unsigned_factors, __m256i bytes) {
+    const __m256i pairs = _mm256_maddubs_epi16(unsigned_factors, bytes);
+    return _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+
 // One block is a long chain of steps that wait for each other, so up to eight go side by side.
 [[gnu::always_inline]] inline void round_together(const float* values, int64_t count,
                                                   InputForm form, InputBlock* blocks) {
-    const auto max = [](__m256 a, __m256 b) { return _mm256_max_ps(a, b); };
+    // As integers, magnitudes have the same order, and NaN is the largest. So a NaN is never lost.
+    const auto max = [](__m256 a, __m256 b) {
+        return _mm256_castsi256_ps(
+            _mm256_max_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+    };
     const auto add = [](__m256 a, __m256 b) { return a + b; };
     const auto to_nearest = [](__m256 v) { return _mm256_cvtps_epi32(v); };
     __m256 magnitudes[8] = {}, halves[2][8] = {};
@@ -79,11 +88,18 @@ inline __m256 reduce_each(const __m256 (&v)[8], Combine combine) {
     const __m256 factors = peaks != 0 ? 127 / peaks : __m256{};
     const __m256 scales = _mm256_cvtph_ps(_mm256_cvtps_ph(peaks / 127, 0));
     for (int b = 0; b < count; ++b) {
-        const __m256i bytes = round_block(values + b * block_size, factors[b], to_nearest);
+        __m256i bytes = round_block(values + b * block_size, factors[b], to_nearest);
+        __m256 quads = sum_quads(_mm256_set1_epi8(1), bytes);
+        if (!has_vnni && form.opposes_pairs) {
+            const __m256i signs_differ = bytes ^ _mm256_slli_epi16(bytes, 8);
+            const __m256i alike = _mm256_cmpgt_epi16(signs_differ, _mm256_set1_epi16(-1));
+            const __m256i negated = _mm256_slli_epi16(alike, 8);  // Each byte is 255 or 0.
+            blocks[b].groups[1].negated = _mm256_movemask_epi8(alike);
+            quads -= sum_quads(negated, bytes) / 128;
+            bytes = _mm256_sub_epi8(bytes ^ negated, negated);
+        }
         store(blocks[b].values, bytes);
         blocks[b].scale = scales[b];
-        const __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), bytes);
-        const __m256 quads = _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
         halves[0][b] = form.num_groups == 1 ? quads : _mm256_blend_ps(quads, __m256{}, 0xf0);
         halves[1][b] = quads - halves[0][b];
     }
