@@ -9,11 +9,17 @@ const FLAC_SPARE_SECONDS = 0.01;
 const SPARE_BYTES = 4096;
 // A program that writes to a pipe leaves a size of about 0, or at least this.
 const PLACEHOLDER_SIZE = 0x7fff0000;
+const ID3V1_BYTES = 128;
 const BROKEN = Infinity;
 
 const textAt = (bytes, start, size) => String.fromCharCode(...bytes.subarray(start, start + size));
 const bigEndian = (bytes, base = 256) => bytes.reduce((value, byte) => value * base + byte, 0);
-const isPadding = (bytes) => bytes.length <= SPARE_BYTES && bytes.every((byte) => byte === 0);
+// An upload can leave a line break at the end.
+const isBlank = (byte) => byte === 0 || byte === 0x0a || byte === 0x0d;
+const isPadding = (bytes) => bytes.length <= SPARE_BYTES && bytes.every(isBlank);
+// Some programs append an ID3v1 tag to any kind of file.
+const isEnding = (bytes) =>
+  isPadding(bytes) || (bytes.length === ID3V1_BYTES && textAt(bytes, 0, 3) === "TAG");
 
 /**
  * Returns the fewest seconds that decoding should give, or Infinity if some sound is surely lost.
@@ -44,19 +50,22 @@ function isBrokenWav(bytes) {
 function hasBrokenFragment(bytes) {
   let start = 0;
   let hasFragments = false;
-  while (/^[\w ]{4}$/.test(textAt(bytes, start + 4, 4))) {
-    hasFragments ||= textAt(bytes, start + 4, 4) === "moof";
+  while (!isEnding(bytes.subarray(start))) {
+    const type = textAt(bytes, start + 4, 4);
+    if (!/^[\w ]{4}$/.test(type)) return hasFragments;
+    hasFragments ||= type === "moof";
     const size = bigEndian(bytes.subarray(start, start + 4));
     if (size === 0) return false; // It goes on to the end.
     start += size === 1 ? Math.max(16, bigEndian(bytes.subarray(start + 8, start + 16))) : size;
   }
-  return hasFragments && (start > bytes.length || !isPadding(bytes.subarray(start)));
+  return hasFragments && start > bytes.length;
 }
 
 function isBrokenOgg(bytes) {
   const headerBytes = 27;
   let start = 0;
   let isPastFirstPages = false;
+  const nextNumbers = new Map();
   while (textAt(bytes, start, 4) === "OggS") {
     const beginsStream = bytes[start + 5] & 2;
     if (beginsStream && isPastFirstPages) return true; // Another file is joined to it.
@@ -64,10 +73,23 @@ function isBrokenOgg(bytes) {
     const numSizes = bytes[start + headerBytes - 1] ?? 0;
     const sizes = bytes.subarray(start + headerBytes, start + headerBytes + numSizes);
     const end = sizes.reduce((sum, size) => sum + size, start + headerBytes + numSizes);
-    if (end > bytes.length || !hasRightChecksum(bytes.subarray(start, end))) return true;
+    const page = bytes.subarray(start, end);
+    if (end > bytes.length || !hasRightChecksum(page) || followsGap(page, nextNumbers)) return true;
     start = end;
   }
   return bytes.length - start > SPARE_BYTES;
+}
+
+/** Each stream numbers its pages. This keeps those that are due in `nextNumbers`. */
+function followsGap(page, nextNumbers) {
+  const header = new DataView(page.buffer, page.byteOffset);
+  const stream = header.getUint32(14, true);
+  const number = header.getUint32(18, true);
+  const due = nextNumbers.get(stream) ?? number;
+  // A capture of a broadcast jumps from its headers, which have no time, to where it began.
+  const hasTime = header.getBigInt64(6, true) > 0n;
+  if (hasTime || nextNumbers.has(stream)) nextNumbers.set(stream, number + 1);
+  return number > due;
 }
 
 const OGG_CHECKSUMS = Int32Array.from({ length: 256 }, (_, byte) => {
@@ -95,7 +117,7 @@ function secondsOfWebm(bytes) {
   const tracks = new Map();
   let secondsPerTick = 0.001;
   let clusterTicks = 0;
-  for (let start = 0; !isPadding(bytes.subarray(start)); ) {
+  for (let start = 0; !isEnding(bytes.subarray(start)); ) {
     const element = webmElementAt(bytes, start);
     if (!element) return BROKEN;
     const { id, bodyStart, end } = element;
@@ -142,7 +164,7 @@ function secondsOfFrames(bytes) {
     if (!isSmallEnding && !isFiller(bytes.subarray(start, next))) return BROKEN;
     start = next;
   }
-  return start > bytes.length && !isFiller(bytes.subarray(-128)) ? BROKEN : seconds;
+  return start > bytes.length && !isFiller(bytes.subarray(-ID3V1_BYTES)) ? BROKEN : seconds;
 }
 
 /** A tag has its name at its start or, in ID3v1's 128 bytes or a footer, near its end. */

@@ -61,6 +61,12 @@ def plain_files():
     }
 
 
+def without_pages(ogg, start, stop):
+    """The first two pages of Opus are headers, and here each of the others has a second."""
+    pages = [b"OggS" + rest for rest in ogg.split(b"OggS")[1:]]
+    return b"".join(pages[:start] + pages[stop:])
+
+
 def whole_files():
     files, half = plain_files(), SOUND[: 4 * RATE]
     tagged = id3_tag(50_000) + encoded(half, "mp3", "libmp3lame", piped=True) + ID3V1
@@ -73,14 +79,20 @@ def whole_files():
         "stereo.mp3": encoded(SOUND, "mp3", "libmp3lame", rate=44100, layout="stereo"),
         "tagged.aac": id3_tag(5000) + files["a.aac"],
         "tagged.flac": id3_tag(5000) + files["a.flac"],
+        "tagged.m4a": files["piped.m4a"] + ID3V1,
+        "tagged.webm": files["a.webm"] + ID3V1,
+        "uploaded.webm": files["piped.webm"] + b"\r\n",
+        "broadcast.opus": without_pages(
+            encoded(np.resize(SPEECH, 10 * RATE), "ogg", "libopus"), 2, 4
+        ),
         "libsndfile.flac": saved(SOUND, "FLAC"),
         "video.mkv": encoded(SOUND, "matroska", "libopus", video_seconds=8),
     }
 
 
 def damaged_files():
-    """Each has lost under a second, in the middle."""
-    files = {}
+    """Each has lost a second at most, in the middle."""
+    files = {"page-a.opus": without_pages(plain_files()["a.opus"], 5, 6)}
     for name, body in plain_files().items():
         start, size = len(body) * 2 // 5, len(body) // 30
         patches = {"zeros": bytes(size), "noise": np.random.default_rng(0).bytes(size), "gap": b""}
