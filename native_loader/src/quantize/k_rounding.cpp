@@ -203,6 +203,7 @@ UNITY_VECTORIZED void search_levels(const BlockFormat& f, const Column& peaks, G
     const LevelRange range(f);
     Fit fit = fit_peaks(f, peaks, f.zero, g);
     for (int sweep = 0; sweep < 5; ++sweep) {
+        int num_changes = 0;
         for (int i = 0; i < f.group; ++i) {
             for (int r = 0; r < lanes; ++r) {
                 const float value = g.values[i][r], weight = g.importance[i][r];
@@ -219,8 +220,10 @@ UNITY_VECTORIZED void search_levels(const BlockFormat& f, const Column& peaks, G
                 g.levels[i][r] = is_better ? level : old;
                 fit.products[r] = is_better ? product : old_product;
                 fit.squares[r] = is_better ? square : old_square;
+                num_changes += is_better;
             }
         }
+        if (num_changes == 0) break;
     }
     for (int r = 0; r < lanes; ++r) {
         g.scales[r] = fit.squares[r] > 0 ? fit.products[r] / fit.squares[r] : 0;
