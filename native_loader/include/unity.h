@@ -244,7 +244,8 @@ typedef void (*unity_observer)(void* user, const char* weight_name, const float*
 UNITY_API void unity_context_observe(unity_context* context, unity_observer observe, void* user);
 
 /* Makes a state, which lets a batch go through one layer a few steps at a time. It remembers the
- * keys, the values and the position that the batch has reached. */
+ * keys, the values and the position that the batch has reached. Every context that uses it must run
+ * the same kernels. */
 UNITY_API unity_status unity_state_new(unity_state** state);
 UNITY_API void unity_state_free(unity_state* state);
 

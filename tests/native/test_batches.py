@@ -8,6 +8,7 @@ import pytest
 
 import unity_ggml
 from tests.helpers import t5_models
+from tests.helpers.sentences import unlike_sentences
 from tests.support import TEXT_SAMPLES
 from unity_ggml import NativeError
 from unity_ggml.native_loader.library import library
@@ -62,6 +63,6 @@ def test_cancelling_stops_every_lane_and_only_one_call(tiny_file):
     timer = threading.Timer(0.1, library().unity_context_cancel, [context])
     timer.start()
     with pytest.raises(NativeError, match="cancelled"):
-        model.translate(TEXTS * 100, tgt_lang="fra", raw=True, min_length=900)
+        model.translate(unlike_sentences(4000), tgt_lang="fra", raw=True, min_length=900)
     model._idle_contexts.append(context)
     assert len(results(model, tgt_lang="fra")) == 2 * len(TEXTS)

@@ -65,6 +65,17 @@ def test_goldens(variant, tiny_file, goldens):
     check_beams(model, TEXT_SAMPLES[::3])
 
 
+@pytest.mark.parametrize("variant", FEATURES, indirect=True)
+def test_a_state_stays_on_its_kernels(variant, tiny_file, monkeypatch):
+    model, state = unity_ggml.load(tiny_file()), unity_ggml.State()
+    x = np.ones((1, 1, model.hparams["model_dim"]), np.float32)
+    model.forward("text_decoder", x, x, state=state)
+    monkeypatch.setenv("UNITY_KERNELS", "ggml")
+    # While the first context is taken, a call makes another.
+    with model._context(), pytest.raises(NativeError, match=f"other kernels, {variant}"):
+        model.forward("text_decoder", x, x, state=state)
+
+
 @pytest.mark.parametrize("type", ["f16", "q8_0", "q4_1"])
 def test_verify_passes(variant, type, tiny_file):
     assert unity_ggml.verify_model(tiny_file(type), TINY).ok

@@ -140,7 +140,8 @@ def test_the_first_sentence_waits_for_no_other_and_false_cancels(tiny_file):
             assert [piece.decode() for *_, piece in pieces] == [CHEVRES]
             return library().unity_context_usage(context).num_graphs
 
-    assert count_graphs(" ".join([GOATS] + [BIRDS] * 50), False) == count_graphs(GOATS, True)
+    text = " ".join([GOATS, *unlike_sentences(50)])
+    assert count_graphs(text, False) == count_graphs(GOATS, True)
 
 
 @pytest.mark.parametrize("on_text", [None, lambda *piece: None], ids=["at once", "streamed"])
