@@ -97,9 +97,10 @@ def test_too_little_memory_is_an_error(type, suffix, tiny_file):
         )
 
     outcomes = set()
-    # With much less, the system cannot load the program.
     for limit_bytes in range(12 << 20, 52 << 20, 400 << 10):
         result = console(limit_bytes)
+        if not outcomes and "error while loading shared libraries" in result.stderr:
+            continue  # With so little, the system cannot load the program.
         outcomes.add(result.returncode)
         if result.returncode == 0:
             assert FRENCH in result.stdout

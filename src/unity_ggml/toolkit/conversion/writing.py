@@ -90,7 +90,11 @@ def write_model(
         log.warning("%s: %s", path, warning)
     with atomic_output(path, inputs) as temporary:
         container.write(encoded, temporary, threads, progress)
-        current_checks().run()
+        try:
+            current_checks().run()
+        finally:  # A file that changed meanwhile fails its checksums too, but is not damaged.
+            if inputs:
+                inputs.check_unchanged()
         verification = check(temporary)
     return replace(summary, errors=errors.relative_errors(), verification=verification)
 
