@@ -20,8 +20,9 @@ class RowBlocks {
         return blocks_[number / rows_per_block] + number % rows_per_block * row_bytes();
     }
     float* scales(uint32_t number) const {
-        return reinterpret_cast<float*>(row(number) + 2 * key_bytes);
+        return reinterpret_cast<float*>(row(number) + bytes_to_scales());
     }
+    size_t bytes_to_scales() const { return 2 * key_bytes; }
 
     ggml_type type = GGML_TYPE_F32;
     int64_t dim = 0;
@@ -30,8 +31,8 @@ class RowBlocks {
   private:
     static constexpr uint32_t rows_per_block = 32;
 
-    // The scales take a whole cache line, so that every row starts on one.
-    size_t row_bytes() const { return 2 * key_bytes + 64; }
+    // The scales take a whole cache line, so that rows of the usual widths start on one.
+    size_t row_bytes() const { return bytes_to_scales() + 64; }
 
     std::vector<char*> blocks_;
 };

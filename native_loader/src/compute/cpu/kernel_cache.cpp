@@ -40,9 +40,9 @@ void KernelOps::remember(KeyValueCache& cache, const std::vector<int32_t>& rows,
             char* target = blocks.row(rows[i]) + side * blocks.key_bytes;
             float& scale = blocks.scales(rows[i])[side];
             if (blocks.type == GGML_TYPE_F16) {
-                float* fitted = scratch(2 * dim);
+                float* fitted = scratch(dim);
                 scale = fit_to_f16(own, dim, fitted);
-                kernels_.encode_f16(fitted, dim, reinterpret_cast<uint16_t*>(target), fitted + dim);
+                kernels_.encode_f16(fitted, dim, reinterpret_cast<uint16_t*>(target), nullptr);
             } else {
                 scale = 1;
                 std::memcpy(target, own, blocks.key_bytes);
@@ -99,7 +99,7 @@ Tensor* KernelOps::attend_cached(const Queries& queries, const CachedRows& memor
         step.keys = keys.data();
         step.num_keys = keys.size();
         step.bytes_to_value = blocks.key_bytes;
-        step.bytes_to_scales = 2 * blocks.key_bytes - offset_bytes;
+        step.bytes_to_scales = blocks.bytes_to_scales() - offset_bytes;
         step.output = values_of(result) + first;
         step.head_dim = dim / num_heads;
         step.num_heads = num_heads / num_groups;

@@ -150,6 +150,7 @@ struct Kernels {
 
     // Writes the same bytes as ggml's `quantize_row_q8_0_ref`, if the values are finite.
     void (*encode_q8)(const float* values, int64_t num_blocks, Q8Block* blocks);
+    // Unless `decoded` is null, it gets the values that the halves hold.
     void (*encode_f16)(const float* values, int64_t size, uint16_t* halves, float* decoded);
 
     // Returns the kernel for a type, or null if it has no tiles. A rough kernel keeps

@@ -53,6 +53,18 @@ struct Lookahead {
     int bytes_per_tile;
 };
 
+// Calls `pass(first, count)` for each run of columns. The runs are of nearly equal width, as a
+// narrow one cannot keep the multipliers busy.
+template <class Pass>
+[[gnu::always_inline]] inline void in_even_passes(int64_t num_columns, int64_t num_passes,
+                                                  Pass pass) {
+    for (int64_t first = 0; num_passes > 0; --num_passes) {
+        const int64_t count = (num_columns - first + num_passes - 1) / num_passes;
+        pass(first, count);
+        first += count;
+    }
+}
+
 // Returns a group's minimums, adjusted for the bits that a rough tiling drops.
 template <class T, class Vector>
 [[gnu::always_inline]] inline Vector minimums_in_steps(Vector minimums, Vector scales) {

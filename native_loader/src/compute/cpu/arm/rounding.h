@@ -37,7 +37,7 @@ void encode_f16(const float* values, int64_t size, uint16_t* halves, float* deco
     for (int64_t i = 0; i < size; ++i) {
         const float16_t half = values[i];
         halves[i] = load<uint16_t>(&half);
-        decoded[i] = half;
+        if (decoded) decoded[i] = half;
     }
 }
 

@@ -51,13 +51,9 @@ void multiply(const Product& p) {
     const auto* weights = static_cast<const uint8_t*>(p.weights);
     Lookahead lookahead{weights + (num_sweeps == 1 ? stream_lookahead_bytes : strip_bytes),
                         (bytes_per_tile + num_sweeps - 1) / num_sweeps};
-    // Passes of nearly equal width, as a narrow one cannot keep the multipliers busy.
-    int64_t column = 0;
-    for (int64_t passes = num_passes; passes > 0; --passes) {
-        const int64_t count = (p.num_columns - column + passes - 1) / passes;
-        multiply_up_to<T>(count, p, column, lookahead);
-        column += count;
-    }
+    in_even_passes(p.num_columns, num_passes, [&](int64_t first, int64_t count) {
+        multiply_up_to<T>(count, p, first, lookahead);
+    });
 }
 
 template <const BlockFormat& f, int bits = f.bits(), class T = Tiling<f, bits>>

@@ -62,7 +62,7 @@ void encode_f16(const float* values, int64_t size, uint16_t* halves, float* deco
     for (int64_t i = 0; i < size; i += lanes) {
         const Ints some = to_halves(load_up_to(values + i, size - i));
         for (int j = 0; j < smaller(lanes, size - i); ++j) halves[i + j] = some[j];
-        store_up_to(decoded + i, size - i, from_halves(some));
+        if (decoded) store_up_to(decoded + i, size - i, from_halves(some));
     }
 }
 

@@ -79,12 +79,10 @@ void multiply_opposed_columns(const Product& p, int64_t first, int64_t count) {
 }
 
 void multiply_opposed(const Product& p) {
-    int64_t column = 0;
-    for (int64_t passes = (p.num_columns - 1) / max_opposed_columns + 1; passes > 0; --passes) {
-        const int64_t count = (p.num_columns - column + passes - 1) / passes;
-        multiply_opposed_columns(p, column, count);
-        column += count;
-    }
+    const int64_t num_passes = (p.num_columns + max_opposed_columns - 1) / max_opposed_columns;
+    in_even_passes(p.num_columns, num_passes, [&](int64_t first, int64_t count) {
+        multiply_opposed_columns(p, first, count);
+    });
 }
 
 constexpr TileKernel opposed_kernel{8,

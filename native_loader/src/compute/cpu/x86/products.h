@@ -13,12 +13,6 @@ constexpr int max_columns = lanes == 16 ? 6 : 5;
 template <int columns>
 constexpr int rows_per_pass = 2 * lanes;
 
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-constexpr bool has_vnni = true;
-#else
-constexpr bool has_vnni = false;
-#endif
-
 inline Ints widened(Ints halves) {
     return UNITY_INTRINSIC(madd_epi16)(halves, UNITY_INTRINSIC(set1_epi16)(1));
 }

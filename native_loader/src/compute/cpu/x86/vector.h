@@ -8,6 +8,12 @@
 namespace unity {
 namespace {
 
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+constexpr bool has_vnni = true;
+#else
+constexpr bool has_vnni = false;
+#endif
+
 // The two that end in `_up_to` touch no more than `count` floats, which may be 0 or less.
 #ifdef __AVX512F__
 #define UNITY_INTRINSIC(name) _mm512_##name
