@@ -9,13 +9,16 @@ from unity_ggml.formats.tensor import Floats
 
 def divergence(expected: Floats, found: Floats) -> np.ndarray:
     """Returns the KL divergence of each row of logits from the expected one."""
+    # One row's doubles stay in the cache, so this is faster than taking all the rows at once.
+    by_row = [_row_divergence(*rows) for rows in zip(expected, found, strict=True)]
+    return np.asarray(np.maximum(0, by_row))
 
-    def log_softmax(logits: Floats) -> np.ndarray:
-        shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
-    p, q = log_softmax(expected), log_softmax(found)
-    return np.asarray(np.maximum(0, (np.exp(p) * (p - q)).sum(-1)))
+def _row_divergence(expected: Floats, found: Floats) -> float:
+    p, q = (logits.astype(np.float64) - logits.max() for logits in (expected, found))
+    weights = np.exp(p)
+    total = weights.sum()
+    return float((weights * (p - q)).sum() / total + np.log(np.exp(q).sum() / total))
 
 
 def frame_errors(expected: Floats, found: Floats) -> np.ndarray:
