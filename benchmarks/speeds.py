@@ -213,8 +213,8 @@ def _against_cp(table: Table, f32: Path, commands: Mapping[str, list[str | Path]
         partial(run, sys.executable, "-m", "unity_ggml", *each, f"--threads={THREADS}", "-o")
         for each in commands.values()
     ]
-    # Writing varies more than computing does, so it gets more rounds.
-    copied, *runs = take_turns([copy, *jobs], 1.5 * table.seconds * len(jobs))
+    # Writing varies far more than computing does, so it gets more rounds.
+    copied, *runs = take_turns([copy, *jobs], 6 * table.seconds * len(jobs))
     for work, ours in zip(commands, runs, strict=True):
         table.print_row(work, [Pair(ours, copied).speeds()], peak_mib(ours))
 
